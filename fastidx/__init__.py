@@ -1,0 +1,91 @@
+"""Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
+
+from ._api.at import at
+from ._api.fold import fold
+from ._api.gather import gather, gather_along
+from ._api.groups import group_reduce, group_softmax, segment_reduce, segment_softmax
+from ._api.matmul import gather_matmul, matmul
+from ._api.plan import Plan, plan
+from ._api.reduce import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    logsumexp,
+    max,
+    mean,
+    min,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+    prod,
+    std,
+    sum,
+    var,
+    vecdot,
+)
+from ._api.rolling import rolling
+from ._api.runtime import get_num_threads, num_threads, set_num_threads, show_config
+from ._api.scatter import scatter, scatter_along
+from ._api.view import IndexedView, view
+from ._api.windows import as_strided, windows
+from ._core import runtime as _runtime
+from ._version import __version__ as __version__
+
+__all__ = [
+    "IndexedView",
+    "Plan",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "as_strided",
+    "at",
+    "count_nonzero",
+    "fold",
+    "gather",
+    "gather_along",
+    "gather_matmul",
+    "get_num_threads",
+    "group_reduce",
+    "group_softmax",
+    "logsumexp",
+    "matmul",
+    "max",
+    "mean",
+    "min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "num_threads",
+    "plan",
+    "prod",
+    "rolling",
+    "scatter",
+    "scatter_along",
+    "segment_reduce",
+    "segment_softmax",
+    "set_num_threads",
+    "show_config",
+    "std",
+    "sum",
+    "var",
+    "vecdot",
+    "view",
+    "windows",
+]
+
+_runtime.start()

@@ -1,0 +1,3 @@
+from . import show_config
+
+show_config()

@@ -1,0 +1,1 @@
+"""The public functions, a file per family: signature, docstring and checks."""

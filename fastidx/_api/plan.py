@@ -1,0 +1,164 @@
+"""Plans: labels that are checked and sorted once, to be used many times."""
+
+import math
+import sys
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _cpu
+from .._core.dtypes import INT64
+from .._core.indices import BOUNDS, raise_bad_index
+from .._core.labels import as_labels, as_size
+from .._core.ops import check_choice
+from .._core.work import Array, Groups, Indexing, Shape
+
+_FORMAT = 1  # of a pickle; docs/groups.md describes it
+
+
+def _frozen(array: Array) -> Array:
+    """A view that cannot be made writable: the kernels trust these arrays."""
+    array.flags.writeable = False
+    return array.view()
+
+
+class Plan:
+    """Sorted labels, as `fx.plan` returns them. All its arrays are read-only int64."""
+
+    def __init__(self, index: Any, size: Any, *, bounds: str = "raise") -> None:
+        self._sort("plan", *as_labels("plan", index, size, bounds, None), bounds)
+
+    @classmethod
+    def _of(cls, who: str, labels: Indexing, sizes: Shape, bounds: str) -> "Plan":
+        made = cls.__new__(cls)
+        made._sort(who, labels, sizes, bounds)
+        return made
+
+    def _sort(self, who: str, labels: Indexing, sizes: Shape, bounds: str) -> None:
+        if math.prod(max(n, 1) for n in sizes) > sys.maxsize:
+            raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
+        try:
+            groups = _cpu.sort_labels(sizes, labels)
+        except _cpu.BadIndex:
+            raise_bad_index(who, "size", sizes, labels)
+        self._adopt(sizes, bounds, labels.shape, groups)
+
+    def _adopt(self, sizes: Shape, bounds: str, shape: Shape, groups: Any) -> None:
+        self._sizes, self._bounds, self._shape = sizes, bounds, shape
+        self._groups = Groups(*map(_frozen, groups))
+
+    @property
+    def size(self) -> int | tuple[int, ...]:
+        """The number of slots; a tuple for a tuple of label arrays."""
+        return self._sizes[0] if len(self._sizes) == 1 else self._sizes
+
+    @property
+    def bounds(self) -> str:
+        return self._bounds
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the index."""
+        return self._shape
+
+    @property
+    def unique(self) -> Array:
+        """The labels present, ascending; flat C-order positions if `size` is a tuple."""
+        return self._groups.unique.view()
+
+    @property
+    def order(self) -> Array:
+        """The flat positions of the entries that were not dropped, stably sorted by label."""
+        return self._groups.order.view()
+
+    @property
+    def offsets(self) -> Array:
+        """Where each label of `unique` starts in `order`, and then the end."""
+        return self._groups.offsets.view()
+
+    @property
+    def inverse(self) -> Array:
+        """Each entry's place in `unique`, or -1 if it was dropped; of the index's shape."""
+        return self._inverse.view()
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return _frozen(self._per_entry(np.arange(len(self.unique), dtype=INT64)))
+
+    def _per_entry(self, per_group: Array) -> Array:
+        spread = np.full(self._shape, -1, INT64)
+        spread.reshape(-1)[self.order] = np.repeat(per_group, np.diff(self.offsets))
+        return spread
+
+    def _check(self, who: str, size: Any, bounds: str) -> None:
+        check_choice(who, "bounds", bounds, BOUNDS)
+        if bounds not in ("raise", self._bounds):
+            raise ValueError(
+                f'{who}: bounds is "{bounds}", but the plan was made with "{self._bounds}"'
+            )
+        wanted = self._sizes if size is None else as_size(who, size)
+        if wanted != self._sizes:
+            raise ValueError(
+                f"{who}: the plan has size {self.size}, but this call needs {wanted[0] if len(wanted) == 1 else wanted}"
+            )
+
+    def _indexing(self, sorted_: bool = True) -> Indexing:
+        """Its own axes alone; as plain labels unless `sorted_`."""
+        index = () if sorted_ else (self._per_entry(self.unique),)
+        groups = self._groups if sorted_ else None
+        return Indexing(
+            self._shape, 0, len(self._sizes), len(self._shape), index, "drop", groups=groups
+        )
+
+    def __repr__(self) -> str:
+        return f"Plan(shape={self._shape}, size={self.size}, bounds={self._bounds!r}, groups={len(self.unique)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        head = {
+            "format": _FORMAT,
+            "size": self._sizes,
+            "bounds": self._bounds,
+            "shape": self._shape,
+        }
+        return head | self._groups._asdict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("format") != _FORMAT:
+            raise ValueError(
+                f"this plan has format {state.get('format')}; upgrade fastidx to load it"
+            )
+        unique, offsets, order = (np.array(state[name], dtype=INT64) for name in Groups._fields)
+        sizes, shape = as_size("Plan", state["size"]), tuple(state["shape"])
+        sound = (
+            unique.ndim == order.ndim == 1
+            and offsets.shape == (len(unique) + 1,)
+            and (offsets[0], offsets[-1]) == (0, len(order))
+            and (offsets[1:] > offsets[:-1]).all()
+            and (unique[1:] > unique[:-1]).all()
+            and ((unique >= 0) & (unique < math.prod(sizes))).all()
+            and ((order >= 0) & (order < math.prod(shape))).all()
+        )
+        if not sound:
+            raise ValueError("this pickled plan is damaged")
+        self._adopt(sizes, state["bounds"], shape, (unique, offsets, order))
+
+
+# Pickles name the class by its public path, which stays the same from release to release.
+Plan.__module__ = "fastidx"
+
+
+def plan(index: Any, size: Any, *, bounds: str = "raise") -> Plan:
+    """Check and sort labels once, for an index that is used many times.
+
+    The plan stands in for the index in `scatter`, `group_reduce` and `group_softmax`, where its own
+    `size` and `bounds` govern. Labels follow the rules of `group_reduce`. It costs what its index
+    costs, however large `size` is, and can be pickled.
+
+    >>> p = fx.plan([7, 2, 7, -1], 10, bounds="drop")
+    >>> p.unique, p.order, p.offsets, p.inverse
+    (array([2, 7]), array([1, 0, 2]), array([0, 1, 3]), array([ 1,  0,  1, -1]))
+    >>> fx.group_reduce([1, 2, 3, 4], p)
+    array([0, 0, 2, 0, 0, 0, 0, 4, 0, 0])
+    """
+    return Plan(index, size, bounds=bounds)

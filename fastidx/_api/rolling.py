@@ -1,0 +1,190 @@
+"""Rolling reductions, at a cost that does not grow with the window."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .. import _cpu
+from .._core.arrays import allocate, apart_from, as_array, as_integer, hand_over
+from .._core.dtypes import FLOAT64, INTEGER, rank
+from .._core.ops import OPS, check_choice, default_type, empty_result, family
+from .._core.reducing import optional_out, prepare
+from .._core.sliding import as_pads, sliding, window_sizes
+from .._core.work import Array, Reduction, RollingPass, Shape, Slide
+
+_ALIGNMENTS = ("valid", "trailing", "leading", "center")
+# Windows over several axes are taken a slab at a time, with about this many bytes of states.
+_SLAB_BYTES = 4 << 20
+
+
+def _aligned(align: str, size: int) -> tuple[int, int]:
+    before = {"trailing": size - 1, "leading": 0, "center": size // 2}[align]
+    return before, size - 1 - before
+
+
+def _slabs(
+    shape: Shape, lengths: Shape, slides: dict[int, Slide], state: int
+) -> Iterator[tuple[slice, ...]]:
+    """Boxes that cover a result of `shape`, each a few windows deep along its windowed axes."""
+    box = list(shape)
+
+    def held(axis: int) -> int:  # places that the states between two passes have along this axis
+        slide = slides.get(axis)
+        return (
+            min(lengths[axis], (box[axis] - 1) * slide.step + slide.size)
+            if slide and axis > min(slides)
+            else box[axis]
+        )
+
+    for axis in range(len(shape)):
+        excess = math.prod(map(held, range(len(shape)))) * state / _SLAB_BYTES
+        if excess > 1:
+            least = -(-2 * slides[axis].size // slides[axis].step) if axis in slides else 1
+            box[axis] = min(box[axis], max(least, int(box[axis] / excess)))
+    for corner in np.ndindex(*(-(-n // m) for n, m in zip(shape, box, strict=True))):
+        yield tuple(
+            slice(k * m, min(n, (k + 1) * m)) for k, m, n in zip(corner, box, shape, strict=True)
+        )
+
+
+def _roll(
+    result: Array, a: Array, slides: list[Slide], reduction: Reduction, min_count: int
+) -> None:
+    if len(slides) == 1:
+        _cpu.roll(result, a, slides[0], RollingPass(False, False, 1, min_count), reduction)
+        return
+    units = {
+        s.axis: math.prod(later.size for later in slides[k + 1 :]) for k, s in enumerate(slides)
+    }
+    by_axis = {s.axis: s for s in sorted(slides)}
+    state = np.dtype(f"V{_cpu.rolling_state_size(reduction)}")
+    work = []
+    for box in _slabs(result.shape, a.shape, by_axis, state.itemsize):
+        source, passes = list(box), []
+        for axis, s in by_axis.items():
+            first = box[axis].start * s.step - s.before
+            start, end = max(first, 0), (box[axis].stop - 1) * s.step - s.before + s.size
+            source[axis] = slice(start, max(start, end))
+            passes.append(s._replace(before=start - first, count=box[axis].stop - box[axis].start))
+        work.append((result[box], a[tuple(source)], passes))
+    lead = min(by_axis)  # every pass's states have their final length along this axis
+    most = max(
+        math.prod(n if d == lead else max(n, part.shape[d]) for d, n in enumerate(to.shape))
+        for to, part, _ in work
+    )
+    buffers = [allocate("rolling", (most,), state) for _ in range(min(2, len(slides) - 1))]
+    for to, part, passes in work:
+        for k, s in enumerate(passes):
+            shape, last = (
+                (*part.shape[: s.axis], s.count, *part.shape[s.axis + 1 :]),
+                k == len(passes) - 1,
+            )
+            target = to if last else buffers[k % 2][: math.prod(shape)].reshape(shape)
+            _cpu.roll(
+                target, part, s, RollingPass(k > 0, not last, units[s.axis], min_count), reduction
+            )
+            part = target
+
+
+def _blank_short_windows(
+    result: Array, shape: Shape, slides: list[Slide], least: int, blank: Array
+) -> None:
+    """Overwrite the windows that have fewer than `least` places inside the array."""
+    if len(slides) == 1:
+        (s,), n = slides, shape[slides[0].axis]
+        first = max(0, -((s.size - s.before - least) // s.step))
+        end = max(0, (n + s.before - least) // s.step + 1) if least <= min(n, s.size) else 0
+        for edge in (slice(first), slice(end, None)):
+            result[(slice(None),) * s.axis + (edge,)] = blank
+        return
+    counts = []
+    for s in slides:
+        starts = np.arange(s.count) * s.step - s.before
+        inside = np.maximum(np.minimum(starts + s.size, shape[s.axis]) - np.maximum(starts, 0), 0)
+        counts.append(inside.reshape(-1, *[1] * (result.ndim - s.axis - 1)))
+    if math.prod(int(count.min()) for count in counts) < least:
+        needed = -(-least // np.maximum(reduce(np.multiply, counts[1:]), 1e-9))
+        np.copyto(result, blank, where=counts[0] < needed)
+
+
+def rolling(
+    a: Any,
+    size: Any,
+    op: str = "mean",
+    *,
+    step: Any = 1,
+    axis: Any = None,
+    align: str = "valid",
+    pad: Any = 0,
+    min_count: int | None = None,
+    ddof: float = 0,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """Reduce each of `windows(a, size, step=step, axis=axis)`, in time linear in input and output.
+
+    `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax" (the position in
+    the window), "count", their "nan" forms, "any" or "all". No value outside a window affects its
+    result.
+
+    `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
+    that keep the length at step 1, as in pandas: "trailing", "leading" or "center". A window with
+    fewer than `min_count` values (by default 1) gives NaN, and -1 in the arg ops; passing
+    `min_count` makes other integer results float64.
+
+    >>> fx.rolling([1e17, 1, 1, 1], 2, "sum")
+    array([1.e+17, 2.e+00, 2.e+00])
+    >>> fx.rolling([1, 2, 3, 4], 2, "nanmean", align="trailing", min_count=2)
+    array([nan, 1.5, 2.5, 3.5])
+    """
+    who = "rolling"
+    check_choice(who, "op", op, family("W"))
+    check_choice(who, "align", align, _ALIGNMENTS)
+    target = optional_out(who, out)
+    array = apart_from(target, as_array(who, "a", a))
+    axes, sizes = window_sizes(who, array.ndim, size, axis)
+    if not axes:
+        raise ValueError(f"{who}: there must be an axis to slide along")
+    if align != "valid":
+        if any(map(any, as_pads(who, pad, len(axes)))):
+            raise ValueError(f"{who}: give align or pad, not both")
+        pad = [_aligned(align, n) for n in sizes]
+    slides = sliding(who, array.shape, sizes, step, 1, axes, pad)
+    counts = {s.axis: s.count for s in slides}
+    shape = tuple(counts.get(d, n) for d, n in enumerate(array.shape))
+
+    least = 1 if min_count is None else as_integer(who, "min_count", min_count)
+    if not 0 <= least <= math.prod(sizes):
+        raise ValueError(
+            f"{who}: min_count is {least}, but must be from 0 to the {math.prod(sizes)} places of a window"
+        )
+    gives = OPS[op].gives
+    if gives in ("count", "truth"):
+        least = 0
+    elif min_count is not None and gives != "position":
+        asked = np.dtype(dtype) if dtype is not None else None if target is None else target.dtype
+        if asked is not None and rank(asked) == INTEGER:
+            raise TypeError(f"{who}: with min_count the result may hold NaN, which {asked} cannot")
+        if asked is None and rank(default_type(op, array.dtype)) == INTEGER:
+            dtype = FLOAT64
+    if gives in ("same", "position"):
+        least = max(least, 1)  # nothing has no extreme
+    values, reduction, result = prepare(
+        who, op, array, array.shape, shape, dtype, target, None, ddof
+    )
+    # Lanes are 64 bits wide in any case, so the ops on booleans have no kernels of their own.
+    reduction = reduction._replace(
+        kernel={"any": "max", "all": "min"}.get(reduction.kernel, reduction.kernel)
+    )
+    if gives == "position" and array.dtype.kind == "u":
+        reduction = reduction._replace(via=array.dtype)
+    if result.size:
+        assert isinstance(values.data, np.ndarray)
+        _roll(result, values.data, slides, reduction, least)
+        if least and not reduction.kernel.startswith("nan"):
+            blank = empty_result(who, op if gives == "position" else "min", result.dtype)
+            _blank_short_windows(result, array.shape, slides, least, blank)
+    return hand_over(result, target, out)

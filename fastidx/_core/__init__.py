@@ -1,0 +1,1 @@
+"""What the families share: arrays, types, ops, indices and descriptions of work."""

@@ -1,0 +1,99 @@
+# The C++ interface, as Cython sees it. The headers in _kernels/ document it.
+from libcpp cimport bool as flag
+
+cdef extern from "boundary.h" nogil:
+    void raise_current "fx::raise_current"()
+    flag interrupted "fx::interrupted"() noexcept
+    unsigned long main_thread "fx::main_thread"
+    void* bad_index_error "fx::bad_index_error"
+
+cdef extern from "kernels.h" namespace "fx" nogil:
+    ctypedef long long i64
+    ctypedef unsigned long long u64
+
+    enum class Kind(unsigned char):
+        boolean, int8, uint8, float16, bfloat16, float32, float64, complex64, complex128, raw
+    enum class Bounds:
+        pass
+    enum class Old:
+        pass
+
+    cppclass Type:
+        Kind kind
+        flag swapped
+        i64 size
+    cppclass Shape:
+        int ndim
+        i64* shape
+    cppclass Array(Shape):
+        char* data
+        Type type
+        flag given
+        i64* strides
+    cppclass Data:
+        Array array, rows
+        i64 row_stride
+        flag drops
+    cppclass Groups:
+        i64 count
+        const i64* unique
+        const i64* offsets
+        const i64* order
+    cppclass SortedLabels:
+        Groups groups
+    cppclass Indexing:
+        Shape shape
+        int axis, axes, entry_dims, terms
+        const Array* index
+        flag along
+        Bounds bounds
+        Groups plan
+    cppclass Input:
+        Data values, weights
+        Array mask
+        flag conjugate
+    cppclass Finish:
+        double ddof
+        flag root
+    cppclass Reduction:
+        int op
+        Kind domain, via
+        Finish how
+        Array initial, fill
+    cppclass Slide:
+        int axis
+        i64 size, step, dilation, before
+    cppclass RollingPass:
+        flag of_states, to_states
+        i64 unit
+        double min_count
+
+    void gather(Array&, Array&, Indexing&, Array&, flag) except +raise_current
+    void assign(Array&, Indexing&, Data&) except +raise_current
+    void scatter(Array&, Indexing&, Input&, Reduction&, Old) except +raise_current
+    void scatter_atomic(Array&, Indexing&, Input&, const char*, Kind) except +raise_current
+    void reduce(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
+    void reduce_segments(Array&, Shape&, int, const i64*, Input&, Reduction&) except +raise_current
+    void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
+    void roll(Array&, Array&, Slide&, RollingPass&, Reduction&) except +raise_current
+    i64 rolling_state_size(Reduction&) except +raise_current
+    void fold(Array&, Array&, Slide*, int, Reduction*, Array&) except +raise_current
+    void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
+    SortedLabels sort_labels(Array&, Indexing&) except +raise_current
+    flag resolve_index(i64*, Array&, Indexing&) except +raise_current
+    i64 find_bad_index(Array&, i64, Bounds) except +raise_current
+    void list_nonzero(i64*, i64, Array&) except +raise_current
+
+cdef extern from "runtime.h" namespace "fx" nogil:
+    const int kMaxThreads, kUnlimited
+    flag has_openmp()
+    void start_threads(int, flag, flag (*)() noexcept nogil)
+    int get_threads()
+    void set_threads(int)
+    int swap_local_threads(int)
+    int isa_count()
+    const char* isa_name(int)
+    int current_isa()
+    void select_isa(int) except +raise_current
+    int find_op(const char*)
+    i64* find_threshold(const char*)

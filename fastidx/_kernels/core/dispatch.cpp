@@ -1,0 +1,104 @@
+#include "dispatch.h"
+
+#include <cstring>
+#include <stdexcept>
+#include <vector>
+
+#include "../runtime.h"
+#include "tuning.h"
+#ifdef FX_X86_LEVELS
+#include <cpuid.h>
+#endif
+
+namespace fx {
+
+namespace baseline { extern const Leaves table; }
+namespace avx2 { extern const Leaves table; }
+namespace avx512 { extern const Leaves table; }
+
+const Leaves* leaves = &baseline::table;
+
+namespace {
+
+#ifdef FX_X86_LEVELS
+const Leaves* const kTables[] = {&baseline::table, &avx2::table, &avx512::table};
+#else
+const Leaves* const kTables[] = {&baseline::table};
+#endif
+
+int level = 0;
+std::vector<ReducerList> ops;  // the reducers of each op, in the same order for every level
+
+int family(Kind kind) { return has_two_parts(kind) ? 2 : kind <= Kind::uint64 ? 0 : 1; }
+
+// How well a reducer suits the element type; 0 if it cannot take it.
+int fitness(const Reducer& r, Kind element) {
+  const bool short_float = element == Kind::float16 || element == Kind::bfloat16;
+  if (r.input == element) return 4;
+  if (r.wide && same_bits(r.input, element)) return 3;
+  if (r.input == Kind::float32 && short_float) return 2;
+  if (r.input == Kind::uint8 && element == Kind::boolean) return 2;
+  return r.wide && size_of(r.input) >= 8;
+}
+
+}  // namespace
+
+int isa_count() {
+#ifdef FX_X86_LEVELS
+  unsigned a, b, c, d;
+  const bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+  if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 1;
+#ifdef FX_EMULATE_AVX512
+  return 3;
+#endif
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")
+             ? 3 : 2;
+#else
+  return 1;
+#endif
+}
+
+const char* isa_name(int at) { return kTables[at]->isa; }
+int current_isa() { return level; }
+
+void select_isa(int chosen) {
+  level = chosen;
+  leaves = kTables[level];
+  ops.clear();
+  for (const auto list : leaves->reducers) {
+    const auto [items, count] = list();
+    for (int i = 0; i < count; ++i) {
+      if (i == 0 || std::strcmp(items[i].name, items[i - 1].name) != 0) ops.push_back({items + i, 0});
+      ++ops.back().count;
+    }
+  }
+}
+
+int find_op(const char* name) {
+  for (int op = 0; op < int(ops.size()); ++op) {
+    if (std::strcmp(ops[op].items->name, name) == 0) return op;
+  }
+  return -1;
+}
+
+const Reducer& find_reducer(int op, Kind domain, Kind element, bool wide) {
+  const Reducer* best = nullptr;
+  int score = 0;
+  const auto [items, count] = ops.at(op);
+  for (const Reducer* r = items; r < items + count; ++r) {
+    if (family(r->accumulator) != family(domain) || (wide && !r->wide)) continue;
+    if (const int fit = fitness(*r, element); fit > score) best = r, score = fit;
+  }
+  if (!best) throw std::logic_error("fastidx has no kernel for this op and type");
+  return *best;
+}
+
+i64* find_threshold(const char* wanted) {
+#define FX_MATCH(name, value) \
+  if (std::strcmp(wanted, #name) == 0) return &tuning.name;
+  FX_TUNING(FX_MATCH)
+  return nullptr;
+}
+
+}  // namespace fx

@@ -1,0 +1,13 @@
+// The chosen instruction set's leaves, and which of its reducers serves a call.
+#pragma once
+#include "../leaves.h"
+
+namespace fx {
+
+extern const Leaves* leaves;
+
+// `domain` is what the op computes in: any integer kind, float64 or complex128. The reducer reads
+// `element` directly if it can. `wide` asks for one that takes masks and weighted values.
+const Reducer& find_reducer(int op, Kind domain, Kind element, bool wide);
+
+}  // namespace fx

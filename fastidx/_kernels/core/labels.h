@@ -1,0 +1,79 @@
+// Indices of any type, layout and bounds mode, decoded a block at a time into checked slots.
+#pragma once
+#include <optional>
+
+#include "../kernels.h"
+#include "source.h"
+#include "threads.h"
+
+namespace fx {
+
+// An indexed call as two matrices with the same columns: `work` has a row per entry and `table` a
+// row per slot. Both start with the batch axes, and an entry's slot is in its own batch.
+struct IndexLayout {
+  Matrix work, table;
+  i64 batches = 1, entries = 1, slots = 1;  // the last two per batch
+  bool shared = true;                       // every batch has the same index
+  int batch_dims = 0;
+
+  // An axis that is not indexed becomes a column if it lies inside the entries of `values`, or
+  // inside the slots of `array`; `values` alone decides if it can and `either` is false.
+  IndexLayout(const Array& array, const Indexing&, const Data& values, bool either,
+              const Data* weights = nullptr);
+};
+
+// Some consecutive entries, and the range of slots that they can reach.
+struct Part {
+  i64 first, entries, base, slots;
+};
+
+class Labels {
+ public:
+  // Entries that a view among the source's arrays has dropped are dropped here too.
+  Labels(const Array& array, const Indexing&, const IndexLayout&, const Source* = nullptr);
+  Labels(const Array& index, i64 extent, Bounds);
+
+  struct Slots {
+    Entries slots;
+    bool drops;  // the list may hold kDropped
+  };
+  // The slots of up to kTile entries, listed in `buffer`.
+  Slots decode(i64 first, i64 n, i64* buffer, Scratch&) const;
+  // Leaves the dropped ones out of `slots`, which is in scratch.slots, and returns the entries left.
+  static Entries keep_present(i64 first, Entries& slots, Scratch&);
+
+  // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
+  template <class Visit> void blocks(i64 begin, i64 end, i64 most, Scratch& s, Visit visit) const {
+    for (i64 at = begin, n; at < end; at += n) {
+      n = block_at(at, min(most, end - at));
+      visit(at, decode(at, n, s.slots, s));
+      checkpoint(n);
+    }
+  }
+
+  // Throws BadIndex now, for callers that write as they decode.
+  static void validate(const Array& array, const Indexing&, const Crew&);
+
+ private:
+  struct Term {
+    Operand index;
+    i64 extent, factor;
+    Term(const Array& array, const Matrix& matrix, int end, i64 n) : index(array, matrix, end), extent(n), factor(1) {}
+  };
+  bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
+  // A block that stays in one batch needs no offset added to each entry.
+  i64 block_at(i64 at, i64 most) const { return own_.run() >= 64 ? min(most, own_.run_ahead(at)) : most; }
+
+  std::optional<Term> first_;  // apart from the rest, so that one index allocates nothing
+  std::vector<Term> rest_;
+  Walk own_;  // the part of a slot that follows from the entry's own position
+  Bounds bounds_;
+  const Source* source_ = nullptr;
+};
+
+// An array alone, as a matrix of one column.
+struct Flat : Matrix {
+  explicit Flat(const Shape& whole) : Matrix(whole) { entries.push_range(0, whole.ndim); }
+};
+
+}  // namespace fx

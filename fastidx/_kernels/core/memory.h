@@ -1,0 +1,79 @@
+// Scratch memory. A kernel takes all that it needs before its first write to the result.
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <new>
+
+#include "integers.h"
+#include "tuning.h"
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace fx {
+
+// Uninitialised storage on a cache line of its own; throws std::bad_alloc.
+template <class T> class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(i64 n) {
+    const i64 bytes = times(n, sizeof(T));
+    if (bytes == 0) return;
+    // Faulting in small pages would cost more than the work that is done in them.
+    const std::uintptr_t alignment = bytes >= (2 << 20) ? 2 << 20 : 64;
+    block_.reset(std::malloc(round_up(bytes, alignment) + alignment));
+    if (!block_) throw std::bad_alloc();
+    data_ = reinterpret_cast<T*>((std::uintptr_t(block_.get()) + alignment - 1) & -alignment);
+#ifdef MADV_HUGEPAGE
+    if (alignment > 64) madvise(data_, round_up(bytes, alignment), MADV_HUGEPAGE);
+#endif
+  }
+  T* get() const { return data_; }
+  T& operator[](i64 i) const { return data_[i]; }
+
+ private:
+  struct Free {
+    void operator()(void* block) const { std::free(block); }
+  };
+  std::unique_ptr<void, Free> block_;
+  T* data_ = nullptr;
+};
+
+// One thread's staging buffers. Only the pages that a call touches take memory.
+struct alignas(64) Scratch {
+  // The odd padding keeps the buffers out of each other's cache sets, and holds look-ahead entries.
+  using Values = char[kTile * kMaxItem + 320];
+  using Offsets = i64[kTile + 40];
+  Values raw, via;                  // an Operand's own
+  Offsets places, column_places;    // an Operand's own
+  Values values, weights, mask;     // what a Source or Sink stages
+  Values states;
+  Offsets slots, part, entries, list, bounds;
+  const char* rows[kTile + 40];
+  u32 keys[kTile + 80], picks[kTile + 80];
+  u8 empty[kTile + 64], vacant[kTile + 64];
+  Scratch() {}
+};
+
+// A Scratch per worker. The caller's own is kept between calls, so a small call allocates nothing.
+class Team {
+ public:
+  explicit Team(int workers) : size_(workers), first_(std::move(spare())) {
+    if (!first_) first_.reset(new Scratch);
+    if (workers > 1) rest_.reset(new Scratch[workers - 1]);
+  }
+  ~Team() { spare() = std::move(first_); }
+  int size() const { return size_; }
+  Scratch& operator[](int worker) const { return worker == 0 ? *first_ : rest_[worker - 1]; }
+
+ private:
+  static std::unique_ptr<Scratch>& spare() {
+    static thread_local std::unique_ptr<Scratch> kept;
+    return kept;
+  }
+  int size_;
+  std::unique_ptr<Scratch> first_;
+  std::unique_ptr<Scratch[]> rest_;
+};
+
+}  // namespace fx

@@ -1,0 +1,119 @@
+// Sorts entries into buckets of neighbouring slots, so that each bucket can be finished in cache
+// and by one thread. Tiles of entries are sorted apart and stably: walking a bucket's piece of each
+// tile in turn gives its entries in their first order. The index is read and checked only once.
+#pragma once
+#include <utility>
+
+#include "labels.h"
+
+namespace fx {
+
+// A record is a Key, the slot within the bucket, and optionally a payload and a place in the tile.
+template <class Key> class Partition {
+ public:
+  // A bucket has 2^shift slots, or more if that would make too many.
+  Partition(i64 entries, i64 slots, int shift, i64 payload_size, bool places, int workers)
+      : shift_(int(clamp(log2_up(divide_up(slots, kMaxBuckets)), shift, min(8 * sizeof(Key) - 1, 62)))),
+        buckets_(max(1, divide_up(slots, bucket_slots()))), tile_(clamp(entries, 1, tuning.tile)),
+        payload_size_(payload_size), keys_(entries), places_(places ? entries : 0),
+        payloads_(times(entries, payload_size)), starts_(times(divide_up(entries, tile_), buckets_ + 2)),
+        decoded_(workers * tile_) {}
+
+  i64 buckets() const { return buckets_; }
+  i64 bucket_slots() const { return i64(1) << shift_; }
+  int shift() const { return shift_; }
+  i64 tiles() const { return divide_up(part_.entries, tile_); }
+  i64 tile() const { return tile_; }
+
+  // `payload(entries, scratch)` gives the dense payloads of at most `block` entries.
+  template <class Payload> void fill(const Labels& labels, const Part& part, i64 block, const Crew& crew, Payload payload) {
+    part_ = part;
+    parallel_for(crew, tiles(), [&](i64 t, int worker) {
+      Scratch& s = crew[worker];
+      const i64 first = t * tile_, n = min(tile_, part.entries - first);
+      i64* slots = decoded_.get() + worker * tile_;
+      u32* starts = count(labels, t, n, slots, s);
+      const int shift = shift_;
+      const i64 mask = bucket_slots() - 1;
+      Key* keys = keys_.get() + first;
+      for (i64 at = 0; at < n; at += block) {
+        const i64 size = min(block, n - at);
+        for (i64 i = 0; i < size; ++i) {
+          const i64 to = s.list[i] = starts[(u64(slots[at + i]) >> shift) + 1]++;
+          keys[to] = Key(slots[at + i] & mask);
+        }
+        for (i64 i = 0; places_.get() && i < size; ++i) places_[first + s.list[i]] = u32(at + i);
+        if (payload_size_ == 0) continue;
+        const Places to{payloads_.get() + first * payload_size_, s.list, payload_size_, size};
+        leaves->move.put(to, payload(Entries{part.first + first + at, size}, s), payload_size_, payload_size_, false);
+      }
+      checkpoint(n);
+    });
+  }
+
+  struct Piece {
+    const Key* keys;
+    const char* payloads;
+    const u32* places;
+    i64 count, first;  // `first` is the entry at place 0
+  };
+
+  // Calls visit(Piece) for the bucket's records in the tiles begin .. end - 1.
+  template <class Visit> void pieces(i64 bucket, i64 begin, i64 end, Visit visit) const {
+    for (i64 t = begin; t < end; ++t) {
+      if (t + 8 < end) __builtin_prefetch(starts_.get() + (t + 8) * (buckets_ + 2) + bucket);
+      if (t + 4 < end) ask_for(piece(bucket, t + 4));
+      if (const Piece found = piece(bucket, t); found.count) visit(found);
+    }
+  }
+
+  i64 records(i64 bucket) const {
+    i64 total = 0;
+    for (i64 t = 0; t < tiles(); ++t) total += piece(bucket, t).count;
+    return total;
+  }
+
+ private:
+  // Decodes a tile, and returns its row of `starts_` with entry b + 1 at the start of bucket b.
+  // Placing the records moves each entry on to the start of the next. Dropped entries go last.
+  u32* count(const Labels& labels, i64 t, i64 n, i64* slots, Scratch& s) const {
+    u32* starts = starts_.get() + t * (buckets_ + 2);
+    std::fill_n(starts, buckets_ + 2, 0);
+    const int shift = shift_;
+    const i64 spare = u64(buckets_) << shift;
+    for (i64 at = 0; at < n; at += tuning.block) {
+      const i64 size = min(tuning.block, n - at);
+      i64* block = slots + at;
+      const auto decoded = labels.decode(part_.first + t * tile_ + at, size, block, s);
+      const i64 base = decoded.slots.first - part_.base;
+      for (i64 i = 0; (decoded.drops || base) && i < size; ++i) block[i] = block[i] == kDropped ? spare : block[i] + base;
+      for (i64 i = 0; i < size; ++i) ++starts[(u64(block[i]) >> shift) + 1];
+    }
+    for (i64 b = 1, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));
+    return starts;
+  }
+
+  Piece piece(i64 bucket, i64 t) const {
+    const u32* starts = starts_.get() + t * (buckets_ + 2) + bucket;
+    const i64 at = t * tile_ + starts[0];
+    return {keys_.get() + at, payloads_.get() + at * payload_size_, places_.get() ? places_.get() + at : nullptr,
+            starts[1] - starts[0], part_.first + t * tile_};
+  }
+
+  void ask_for(const Piece& piece) const {
+    const i64 n = min(piece.count, 128);
+    for (i64 i = 0; i < n; i += 64 / sizeof(Key)) __builtin_prefetch(piece.keys + i);
+    for (i64 i = 0; i < n * payload_size_; i += 64) __builtin_prefetch(piece.payloads + i);
+  }
+
+  int shift_;
+  i64 buckets_, tile_, payload_size_;
+  Part part_{};
+  Buffer<Key> keys_;
+  Buffer<u32> places_;
+  Buffer<char> payloads_;
+  Buffer<u32> starts_;
+  Buffer<i64> decoded_;
+};
+
+}  // namespace fx

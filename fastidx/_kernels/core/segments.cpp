@@ -1,0 +1,353 @@
+// A long segment is cut into chunks whose states merge pairwise. A piece of 2^k chunks is a whole
+// subtree of that merge, so threads may share a segment in pieces of any such size without
+// changing a bit.
+#include "segments.h"
+
+#include <cstring>
+
+namespace fx {
+namespace {
+
+// The list of all batches' entries, one segment after another.
+class List {
+ public:
+  explicit List(const Segments& segments)
+      : s_(segments), g_(segments.groups), first_(g_.offsets[0]), length_(g_.offsets[g_.count] - first_) {}
+
+  i64 segments() const { return s_.batches * g_.count; }
+  i64 size() const { return s_.batches * length_; }
+  i64 longest_possible() const { return length_; }
+  bool in_order() const { return !g_.order && (s_.batches == 1 || length_ == s_.entries); }
+  Positions positions() const { return {max(length_, 1), first_, g_.order, max(s_.axis_length, 1)}; }
+  i64 start(i64 segment) const {
+    if (segment < g_.count) return g_.offsets[segment] - first_;
+    return segment / g_.count * length_ + g_.offsets[segment % g_.count] - first_;
+  }
+
+  // Writes the ends of the segments from `segment` on, counted from its start, while each is at most
+  // `longest` long, all are at most `total`, and there are at most `most`. Returns how many.
+  i64 take(i64 segment, i64 most, i64 longest, i64 total, i64* ends) const {
+    i64 n = 0, end = 0;
+    if (g_.count == 1) {
+      if (length_ > longest) return 0;
+      n = most * length_ <= total ? most : total / length_;
+      leaves->index.ramp(ends, n, length_, length_);
+      return n;
+    }
+    for (i64 k = segment % g_.count; n < most; ++n) {
+      const i64 length = g_.offsets[k + 1] - g_.offsets[k];
+      if (length > longest || (end += length) > total) break;
+      ends[n] = end;
+      if (++k == g_.count) k = 0;
+    }
+    return n;
+  }
+
+  Entries entries(i64 at, i64 n, i64* buffer) const {
+    if (in_order() || n == 0) return {first_ + at, n};
+    return span(at, n, length_, s_.entries, first_, g_.order, buffer);
+  }
+  Entries slots(i64 segment, i64 n, i64* buffer) const {
+    if (!g_.unique) return {segment, n};
+    return span(segment, n, g_.count, s_.slots, 0, g_.unique, buffer);
+  }
+
+ private:
+  // Items at .. at + n - 1 of batches that each take `used` items from `first` on, out of `stride`.
+  static Entries span(i64 at, i64 n, i64 used, i64 stride, i64 first, const i64* list, i64* buffer) {
+    i64 base = at / used * stride, within = at % used;
+    if (within + n <= used) return list ? Entries{base, n, list + first + within} : Entries{base + first + within, n};
+    for (i64 i = 0; i < n; ++i) {
+      buffer[i] = base + (list ? list[first + within] : first + within);
+      if (++within == used) within = 0, base += stride;
+    }
+    return {0, n, buffer};
+  }
+
+  const Segments& s_;
+  const Groups& g_;
+  i64 first_, length_;
+};
+
+// The sizes of the blocks that leaves are given. They follow from the layout alone.
+struct Blocking {
+  bool runs;          // the rows have one column, so vectors run along the entries
+  bool direct;        // rows are read where they lie
+  bool factors;       // with a weight each
+  i64 group = 1;      // narrow rows of a long segment are taken this many at a time, as one row
+  i64 chunk;          // entries per state before merging; a segment up to chunk / group is short
+  i64 tile, tiles;    // columns at a time
+  i64 ahead = 0;
+
+  Blocking(const List& list, const Source& source, const Reducer& r) {
+    const Operand& values = source.values();
+    const i64 width = source.width(), item = source.item();
+    const bool dense = source.direct() && list.in_order() && values.entries().linear() && values.dense_ahead(0) > 0;
+    runs = width == 1;
+    factors = !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() && width >= 8;
+    direct = factors || (source.direct() && values.has_dense_rows() && (dense || width >= 8));
+    tile = tiles = 1;
+    if (runs) {
+      // An arg op reads a chunk twice, the second time from the L1 cache.
+      chunk = tuning.run_chunk * (dense && r.long_runs ? (r.seeks ? 8 : 32) / min(item, 8) : 1);
+      return;
+    }
+    if (width < 32 && (dense || !direct)) group = i64(1) << log2_up(divide_up(64, width));
+    chunk = tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? 4 : 1);
+    const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk), 128, 512);
+    const i64 widest = min(direct ? kMaxRowWidth : staged, kRowStateBytes / r.state_size) / 64 * 64;
+    tiles = divide_up(width, widest);
+    tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
+    tiles = divide_up(width, tile);
+    if (direct && tile * item <= 2048) ahead = tile * item <= 512 ? 16 : 8;
+  }
+  Columns columns(i64 k, i64 width) const { return {k * tile, min(tile, width - k * tile)}; }
+};
+
+// Merges rows of states pairwise, like the carries of a binary counter.
+class MergeTree {
+ public:
+  MergeTree(const Reducer& r, char* levels, i64 width) : r_(r), top_(levels), width_(width) {}
+  char* next() const { return top_; }
+  void push() {
+    top_ += row();
+    for (i64 n = ++pushed_; n % 2 == 0; n /= 2) merge_top();
+  }
+  char* finish() {
+    for (i64 n = pushed_ & (pushed_ - 1); n; n &= n - 1) merge_top();
+    return top_ - row();
+  }
+  const char* newest() const { return top_ - row(); }
+
+ private:
+  i64 row() const { return width_ * r_.state_size; }
+  void merge_top() {
+    top_ -= row();
+    r_.merge(top_ - row(), top_, width_, 0);
+  }
+  const Reducer& r_;
+  char* top_;
+  i64 width_, pushed_ = 0;
+};
+
+// One thread's work on one tile of columns.
+struct Folder {
+  const List& list;
+  const Blocking& b;
+  const Source& source;
+  const Sink& sink;
+  const Columns columns;
+  Scratch& s;
+  char* levels;
+  const Reducer& r = sink.reducer;
+
+  // Reduces `count` stretches of the list from `at` on, which end at s.bounds[1..], to `states`.
+  // Afterwards s.bounds leaves out the entries that a view dropped.
+  void fold(i64 at, i64 count, char* states, i64 group = 1) const {
+    s.bounds[0] = 0;
+    Entries entries = list.entries(at, s.bounds[count], s.entries);
+    checkpoint((entries.count + count) * columns.count);
+    if (source.drops() && !source.masks_drops()) entries = without_dropped(entries, count);
+    if (entries.count == 0) return r.clear(states, count * columns.count);
+    if (b.runs) {
+      const Block block = source.read(entries, columns, s);
+      r.fold_runs({block.data, s.bounds, count, at, block.mask_gap}, states);
+    } else if (group > 1 && entries.count >= 2 * group) {
+      fold_grouped(source.read(entries, columns, s), entries.count, at, states);
+    } else if (b.direct) {
+      fold_in_place(entries, count, at, states);
+    } else {
+      fold_dense(source.read(entries, columns, s), s.bounds, count, columns.count, at, 1, states);
+    }
+  }
+
+  Entries without_dropped(Entries entries, i64 count) const {
+    const u8* dropped = source.dropped(entries, s);
+    i64 kept = 0;
+    for (i64 k = 1, i = 0; k <= count; ++k) {
+      for (; i < s.bounds[k]; ++i) {
+        s.list[kept] = entries[i];
+        kept += !dropped[i];
+      }
+      s.bounds[k] = kept;
+    }
+    return {0, kept, s.list};
+  }
+
+  void fold_in_place(Entries entries, i64 count, i64 at, char* states) const {
+    const double* factors = b.factors ? source.factors(entries, s) : nullptr;
+    const Places rows = source.values().locate(entries, s);
+    const char* base = rows.base + columns.first * source.item();
+    const i64 n = entries.count, bytes = columns.count * source.item();
+    for (i64 i = 0; i < n; ++i) s.rows[i] = base + rows.offsets[i] * rows.scale;
+    // Evenly spaced rows are likely to go on beyond this block. Others must be asked for now.
+    const bool even = !entries.list && !source.values().is_view();
+    const i64 step = even ? source.values().entries().stride() : 0;
+    for (i64 i = n; i < n + b.ahead; ++i) s.rows[i] = reinterpret_cast<const char*>(std::uintptr_t(s.rows[i - 1]) + step);
+    for (i64 i = 0; !even && i < min(n, b.ahead); ++i) {
+      for (i64 byte = 0; byte < bytes; byte += 64) __builtin_prefetch(s.rows[i] + byte);
+    }
+    r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors}, states);
+  }
+
+  void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step, char* states) const {
+    const i64 ahead = step > 1 ? 16 : 0;
+    leaves->index.ramp(s.part, bounds[count] + ahead, i64(std::uintptr_t(block.data)), width * source.item());
+    std::memcpy(s.rows, s.part, (bounds[count] + ahead) * sizeof(char*));
+    r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr}, states);
+  }
+
+  // Takes `group` narrow rows as one that fills whole vectors, and folds that row up at the end.
+  void fold_grouped(Block block, i64 n, i64 at, char* states) const {
+    const i64 width = columns.count, row = width * r.state_size, whole = n / b.group * b.group;
+    alignas(64) char wide[128 * kMaxStateBytes];
+    const i64 grouped[] = {0, n / b.group}, rest[] = {0, n - whole};
+    fold_dense(block, grouped, 1, b.group * width, at, b.group, wide);
+    for (i64 half = b.group / 2; half > 0; half /= 2) r.merge(wide, wide + half * row, half * width, half);
+    if (whole < n) {
+      block.data += whole * width * source.item();
+      fold_dense(block, rest, 1, width, at + whole, 1, wide + row);
+      r.merge(wide, wide + row, width, 0);
+    }
+    std::memcpy(states, wide, row);
+  }
+
+  // Reduces one stretch of any length, and returns whether it had no values.
+  bool fold_long(i64 begin, i64 end, char* states) const {
+    MergeTree tree(r, levels, columns.count);
+    bool vacant = true;
+    for (i64 at = begin; at < end; at += b.chunk) {
+      s.bounds[1] = min(b.chunk, end - at);
+      fold(at, 1, tree.next(), b.group);
+      vacant &= s.bounds[1] == 0;
+      tree.push();
+      if (b.runs && r.settled && r.settled(tree.newest())) break;
+    }
+    std::memcpy(states, tree.finish(), columns.count * r.state_size);
+    return vacant;
+  }
+
+  // How many entries from `at` on one call of a leaf may take.
+  i64 capacity(i64 at) const {
+    if (!b.runs) return b.direct ? 1024 : kTile / columns.count;
+    const i64 dense = source.direct() && list.in_order() ? source.values().dense_ahead(list.entries(at, 0, nullptr).first) : 0;
+    return dense >= 64 ? min(dense, 1 << 16) : tuning.run_chunk;
+  }
+
+  void store(i64 segment, i64 count, char* states, bool gaps) const {
+    sink.store(list.slots(segment, count, s.list), columns, states, gaps ? s.vacant : nullptr, list.positions(), s);
+  }
+
+  // Reduces and stores the segments from `first` to `last`, but for those longer than `piece`.
+  void run(i64 first, i64 last, i64 piece) const {
+    const i64 row = columns.count * r.state_size, most = max(1, min(kRowStateBytes / 2 / row, 2048 / columns.count));
+    i64 at = list.start(first), held = 0;
+    bool gaps = false;
+    const auto flush = [&](i64 next) {
+      if (held) store(next - held, held, s.states, gaps);
+      held = 0, gaps = false;
+    };
+    for (i64 segment = first; segment < last;) {
+      char* states = s.states + held * row;
+      i64 n = list.take(segment, min(last - segment, most - held), b.chunk / b.group, capacity(at), s.bounds + 1);
+      if (n > 0) {
+        const i64 length = s.bounds[n];
+        fold(at, n, states);
+        u8 any = 0;
+        for (i64 k = 0; k < n; ++k) any |= s.vacant[held + k] = s.bounds[k + 1] == s.bounds[k];
+        gaps |= any, at += length;
+      } else if (const i64 end = list.start(segment + 1); end - at <= piece) {
+        gaps |= s.vacant[held] = fold_long(at, end, states);
+        n = 1, at = end;
+      } else {
+        flush(segment++);
+        at = end;
+      }
+      segment += n, held += n;
+      if (held == most) flush(segment);
+    }
+    flush(last);
+  }
+};
+
+// The first segment of each of `parts` ranges of about equal cost.
+i64 range_start(const List& list, i64 k, i64 parts) {
+  if (k == 0 || k == parts) return k == 0 ? 0 : list.segments();
+  const double wanted = (double(list.size()) + 2.0 * list.segments()) * k / parts;
+  i64 low = 0, high = list.segments();
+  while (low < high) {
+    const i64 middle = low + (high - low) / 2;
+    if (list.start(middle) + 2.0 * middle < wanted) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+struct Piece {
+  i64 segment, begin, end;
+};
+
+// The pieces of the segments longer than `piece`. Each such segment holds a multiple of it.
+std::vector<Piece> long_pieces(const List& list, i64 piece) {
+  std::vector<Piece> pieces;
+  for (i64 at = 0, low = 0; piece < list.longest_possible() && at < list.size(); at += piece) {
+    for (i64 high = list.segments(); high - low > 1;) {
+      const i64 middle = low + (high - low) / 2;
+      (list.start(middle) <= at ? low : high) = middle;
+    }
+    const i64 begin = list.start(low), end = list.start(low + 1);
+    if (end - begin <= piece || (!pieces.empty() && pieces.back().segment == low)) continue;
+    for (i64 from = begin; from < end; from += piece) pieces.push_back({low, from, min(end, from + piece)});
+  }
+  return pieces;
+}
+
+}  // namespace
+
+i64 cost_of(const Segments& segments, const Source& source) {
+  const List list(segments);
+  return times(times(list.size(), source.direct() ? source.item() : 8) + times(list.segments(), 16), source.width());
+}
+
+void reduce_all(const Segments& segments, const Source& source, const Sink& sink, const Crew& crew, bool prefill) {
+  const List list(segments);
+  const Reducer& r = sink.reducer;
+  const Blocking b(list, source, r);
+  const i64 parts = crew.size == 1 ? 1 : divide_up(crew.size * kTasksPerThread, b.tiles);
+  const i64 piece = parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
+  const std::vector<Piece> pieces = long_pieces(list, piece);
+  const i64 count = pieces.size(), row = round_up(b.tile * r.state_size, 64);
+  const i64 depth = log2_up(divide_up(list.longest_possible(), b.chunk)) + 2;
+  const bool shallow = depth * row <= kRowStateBytes;  // then the tree fits behind the pending states
+  const Buffer<char> levels(shallow ? 0 : crew.size * depth * row), partials(count * b.tiles * row);
+  const Buffer<u8> vacant(count * b.tiles);
+  const auto folder = [&](i64 tile, int worker) {
+    char* tree = shallow ? crew[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
+    return Folder{list, b, source, sink, b.columns(tile, source.width()), crew[worker], tree};
+  };
+
+  if (prefill) sink.prefill(segments.batches * segments.slots, crew);
+  if (list.segments() == 0) return;
+  parallel_for(crew, (count + parts) * b.tiles, [&](i64 task, int worker) {
+    const i64 k = task / b.tiles;
+    const Folder f = folder(task % b.tiles, worker);
+    if (k < count) vacant[task] = f.fold_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
+    else f.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
+  });
+  parallel_for(crew, count ? b.tiles : 0, [&](i64 tile, int worker) {
+    const Folder f = folder(tile, worker);
+    for (i64 k = 0; k < count;) {
+      const i64 segment = pieces[k].segment;
+      MergeTree tree(r, f.levels, f.columns.count);
+      f.s.vacant[0] = true;
+      for (; k < count && pieces[k].segment == segment; ++k) {
+        std::memcpy(tree.next(), partials.get() + (k * b.tiles + tile) * row, f.columns.count * r.state_size);
+        tree.push();
+        f.s.vacant[0] &= vacant[k * b.tiles + tile];
+      }
+      f.store(segment, 1, tree.finish(), f.s.vacant[0]);
+    }
+  });
+}
+
+}  // namespace fx

@@ -1,0 +1,66 @@
+#include "sink.h"
+
+#include <cstring>
+
+namespace fx {
+
+Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what, Old old)
+    : reducer(r), out(array, slots), old_(old), how_(what.how), initial_(what.initial, slots), fill_(what.fill, slots) {
+  if (old != Old::overwritten) how_.zero = -0.0;
+}
+
+bool Sink::needs_marks() const {
+  if (reducer.shows_empty || old_ == Old::included) return false;
+  if (old_ == Old::excluded) return true;
+  alignas(16) char state[kMaxStateBytes], result[kMaxItem], encoded[kMaxItem];
+  u8 empty;
+  reducer.clear(state, 1);
+  reducer.finish(state, 1, how_, result, &empty);
+  const char* identity = out.encode(result, reducer.result, 1, encoded);
+  return std::memcmp(identity, fill_.in_place({0, 1}, kOneColumn), out.type().size) != 0;
+}
+
+void Sink::prefill(i64 slots, const Crew& crew) const {
+  if (old_ != Old::overwritten) return;
+  parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
+    const i64 width = min(out.width(), kTile), height = kTile / width;
+    fill_.read_raw({0, min(height, end - begin) * width}, kOneColumn, s.values, s);
+    for (i64 i = begin; i < end; i += height) {
+      for (i64 j = 0; j < out.width(); j += width) {
+        out.write_raw({i, min(height, end - i)}, {j, min(width, out.width() - j)}, s.values, s);
+        checkpoint(kTile);
+      }
+    }
+  });
+}
+
+void Sink::store(Entries slots, Columns c, char* states, const u8* vacant, const Positions& positions,
+                 Scratch& s) const {
+  const i64 n = slots.count * c.count, size = out.type().size;
+  if (old_ == Old::included || initial_) {
+    const Operand& old = initial_ ? initial_ : out;
+    reducer.include(states, old.read(slots, c, reducer.accumulator, s.weights, s), n);
+  }
+  bool gaps = reducer.finish(states, n, how_, s.values, s.empty);
+  if (reducer.seeks) {
+    i64* found = reinterpret_cast<i64*>(s.values);
+    for (i64 i = 0; i < n; ++i) found[i] = found[i] < 0 ? -1 : positions(found[i]);
+  }
+  if (vacant && !initial_) {
+    if (!gaps) std::memset(s.empty, 0, n);
+    for (i64 i = 0; i < slots.count; ++i) {
+      if (vacant[i]) std::memset(s.empty + i * c.count, 1, c.count);
+    }
+    gaps = true;
+  }
+  if (!gaps || (old_ == Old::overwritten && !fill_)) return out.write(slots, c, s.values, reducer.result, s);
+
+  char* results = const_cast<char*>(out.encode(s.values, reducer.result, n, s.mask));
+  (old_ == Old::overwritten ? fill_ : out).read_raw(slots, c, s.weights, s);
+  for (i64 i = 0; i < n; ++i) {
+    if (s.empty[i]) std::memcpy(results + i * size, s.weights + i * size, size);
+  }
+  out.write_raw(slots, c, results, s);
+}
+
+}  // namespace fx

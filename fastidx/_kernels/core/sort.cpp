@@ -1,0 +1,152 @@
+#include "sort.h"
+
+#include <atomic>
+
+#include "partition.h"
+
+namespace fx {
+namespace {
+
+struct Record {
+  i64 slot, entry;
+};
+
+// Sorts stably by the low `bits` of the slot, and returns which of the two arrays holds the result.
+Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
+  if (n <= 24) {
+    for (i64 i = 1; i < n; ++i) {
+      for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j) std::swap(records[j - 1], records[j]);
+    }
+    return records;
+  }
+  const i64 passes = divide_up(bits, clamp(log2_up(n), 6, 11)), digit = divide_up(bits, max(passes, 1));
+  const i64 mask = (i64(1) << digit) - 1;
+  for (i64 shift = 0; shift < bits; shift += digit) {
+    i64 starts[1 << 11];
+    std::fill_n(starts, mask + 1, 0);
+    for (i64 i = 0; i < n; ++i) ++starts[records[i].slot >> shift & mask];
+    if (starts[records[0].slot >> shift & mask] == n) continue;
+    for (i64 d = 0, total = 0; d <= mask; ++d) total += std::exchange(starts[d], total);
+    for (i64 i = 0; i < n; ++i) spare[starts[records[i].slot >> shift & mask]++] = records[i];
+    std::swap(records, spare);
+    checkpoint(n);
+  }
+  return records;
+}
+
+bool looks_ascending(const Labels& labels, const Part& part, Scratch& s) {
+  i64 last = 0;
+  for (i64 k = 0; k < 16; ++k) {
+    const i64 begin = share(part.entries, k, 16), n = min(8, share(part.entries, k + 1, 16) - begin);
+    if (n == 0) continue;
+    const auto [slots, drops] = labels.decode(part.first + begin, n, s.slots, s);
+    for (i64 i = 0; i < n; last = slots[i++]) {
+      if (drops || slots[i] < last) return false;
+    }
+  }
+  return true;
+}
+
+void publish(SortedLabels& result, i64 count, i64 entries) {
+  result.offsets[count] = entries;
+  result.groups = {count, result.unique.get(), result.offsets.get(), result.order.get()};
+}
+
+}  // namespace
+
+bool group_ascending(const Labels& labels, const Part& part, const Crew& crew, SortedLabels& result) {
+  if (part.entries < tuning.sorted_entries || !looks_ascending(labels, part, crew[0])) return false;
+  const i64 tasks = crew.tasks(part.entries);
+  std::vector<std::vector<Record>> changes(tasks);
+  std::atomic<bool> ascends{true};
+  parallel_for(crew, tasks, [&](i64 task, int worker) {
+    Scratch& s = crew[worker];
+    const i64 end = share(part.entries, task + 1, tasks);
+    i64 last = -1;
+    for (i64 at = share(part.entries, task, tasks); at < end && ascends; at += tuning.block) {
+      const i64 n = min(tuning.block, end - at);
+      const auto [slots, drops] = labels.decode(part.first + at, n, s.slots + 1, s);
+      s.slots[0] = last - slots.first;
+      u64 falls = drops;
+      for (i64 i = 0; i < n; ++i) falls |= (u64(s.slots[i + 1]) - u64(s.slots[i])) >> 63;
+      if (falls) return void(ascends = false);
+      for (i64 i = 0; i < n; ++i) {
+        while (i + 8 < n && s.slots[i + 8] == s.slots[i]) i += 8;
+        if (s.slots[i + 1] != s.slots[i]) changes[task].push_back({slots[i], at + i});
+      }
+      last = slots[n - 1];
+      checkpoint(n);
+    }
+  });
+  if (!ascends) return false;
+  i64 count = 0;
+  for (const auto& found : changes) count += found.size();
+  result.unique = Buffer<i64>(count), result.offsets = Buffer<i64>(count + 1);
+  count = 0;
+  for (const auto& found : changes) {
+    for (const Record& change : found) {
+      if (count && change.slot < result.unique[count - 1]) return false;
+      if (count && change.slot == result.unique[count - 1]) continue;
+      result.unique[count] = change.slot, result.offsets[count++] = change.entry;
+    }
+  }
+  publish(result, count, part.entries);
+  return true;
+}
+
+SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& crew) {
+  SortedLabels result;
+  if (group_ascending(labels, part, crew, result)) return result;
+  const int shift = log2_up(divide_up(part.slots, max(1, part.entries / (2 * tuning.block))));
+  Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), 0, true, crew.size);
+  partition.fill(labels, part, tuning.block, crew, [](Entries, Scratch&) { return nullptr; });
+
+  // Each bucket lists its groups where there is room for the most that it can have.
+  const i64 buckets = partition.buckets();
+  std::vector<i64> starts(buckets + 1, 0), room(buckets + 1, 0), found(buckets);
+  for (i64 b = 0; b < buckets; ++b) {
+    const i64 n = partition.records(b);
+    starts[b + 1] = starts[b] + n, room[b + 1] = room[b] + min(n, partition.bucket_slots());
+  }
+  result.order = Buffer<i64>(starts[buckets] + 1);
+  result.unique = Buffer<i64>(room[buckets] + 1), result.offsets = Buffer<i64>(room[buckets] + 1);
+  std::vector<std::pair<i64, Buffer<Record>>> buffers(crew.size);
+  parallel_for(crew, buckets, [&](i64 b, int worker) {
+    const i64 n = starts[b + 1] - starts[b];
+    auto& [capacity, buffer] = buffers[worker];
+    if (n > capacity) capacity = n + n / 4, buffer = Buffer<Record>(2 * capacity);
+    Record* records = buffer.get();
+    partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
+      for (i64 i = 0; i < piece.count; ++i) *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
+    });
+    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift());
+    Record* heads = sorted == buffer.get() ? records : buffer.get();
+    i64 *order = result.order.get() + starts[b], groups = 0, last = -1;
+    for (i64 i = 0; i < n; last = sorted[i++].slot) {
+      order[i] = sorted[i].entry;
+      heads[groups] = {sorted[i].slot, i};
+      groups += sorted[i].slot != last;
+    }
+    for (i64 k = 0; k < groups; ++k) {
+      result.unique[room[b] + k] = part.base + (b << partition.shift()) + heads[k].slot;
+      result.offsets[room[b] + k] = starts[b] + heads[k].entry;
+    }
+    found[b] = groups;
+  });
+  i64 count = 0;
+  for (i64 b = 0; b < buckets; count += found[b++]) {
+    if (count == room[b]) continue;
+    std::copy_n(result.unique.get() + room[b], found[b], result.unique.get() + count);
+    std::copy_n(result.offsets.get() + room[b], found[b], result.offsets.get() + count);
+  }
+  publish(result, count, starts[buckets]);
+  return result;
+}
+
+SortedLabels sort_labels(const Array& sizes, const Indexing& ix) {
+  const IndexLayout layout(sizes, ix, Data(), false);
+  const Team team(workers_for(times(layout.entries, 64)));
+  return group_by_slot(Labels(sizes, ix, layout), {0, layout.entries, 0, layout.slots}, team);
+}
+
+}  // namespace fx

@@ -1,0 +1,72 @@
+#include "source.h"
+
+#include <cstring>
+
+namespace fx {
+
+const Reducer& reducer_for(const Input& in, const Reduction& what) {
+  if (in.weights.array.given) return find_reducer(what.op, what.domain, what.domain, true);
+  const Kind element = what.via == Kind::raw ? in.values.array.type.kind : what.via;
+  const Reducer& reducer = find_reducer(what.op, what.domain, element, in.mask.given);
+  return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true) : reducer;
+}
+
+Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind via)
+    : values_(in.values, matrix), weights_(in.weights, matrix), mask_(in.mask, matrix), kind_(kind), via_(via),
+      conjugate_(in.conjugate && has_two_parts(kind)) {
+  unconverted_ = values_.reads_as(kind) && (via == Kind::raw || same_bits(via, kind));
+}
+
+Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, const Reduction& what)
+    : Source(in, matrix, reducer.settled ? Kind::boolean : reducer.input, what.via) {
+  masks_drops_ = reducer.positional && drops();
+}
+
+const u8* Source::dropped(Entries e, Scratch& s) const {
+  std::memset(s.empty, 0, e.count);
+  values_.mark_dropped(e, s.empty, s);
+  weights_.mark_dropped(e, s.empty, s);
+  return s.empty;
+}
+
+const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
+  const ValueLeaves& value = leaves->value;
+  const i64 n = e.count * c.count;
+  const bool singles = values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && kind_ == Kind::float64;
+  const Kind pair = singles ? Kind::float32 : kind_;
+  const char* values = values_.read(e, c, pair, s.mask, s);
+  if (kind_ != Kind::complex128) {
+    value.multiply(s.values, values, weights_.read(e, c, pair, s.weights, s), n, pair);
+    return s.values;
+  }
+  std::memcpy(s.values, values, n * size_of(pair));
+  if (conjugate_) value.conjugate(s.values, n);
+  // A real weight scales each part: as a complex number it would turn an infinite part into NaN.
+  if (has_two_parts(weights_.kind())) value.multiply(s.values, s.values, weights_.read(e, c, pair, s.weights, s), n, pair);
+  else value.scale(s.values, weights_.read(e, c, Kind::float64, s.weights, s), n);
+  return s.values;
+}
+
+Block Source::read(Entries e, Columns c, Scratch& s) const {
+  const char* data = weights_ ? weighted(e, c, s) : values_.read(e, c, kind_, s.values, s, via_);
+  if (!mask_ && !masks_drops_) return {data, 0};
+  const i64 n = e.count * c.count;
+  if (mask_) mask_.read_raw(e, c, s.weights, s);
+  else std::memset(s.weights, 1, n);
+  if (masks_drops_) {
+    const u8* gone = dropped(e, s);
+    for (i64 i = 0; i < e.count; ++i) {
+      if (gone[i]) std::memset(s.weights + i * c.count, 0, c.count);
+    }
+  }
+  const char* mask = cast(s.weights, Kind::boolean, kind_, n, s.mask);
+  return {data, i64(std::uintptr_t(mask) - std::uintptr_t(data))};
+}
+
+const double* Source::factors(Entries e, Scratch& s) const {
+  const char* factors = weights_.read(e, kOneColumn, Kind::float64, s.weights, s);
+  if (factors != s.weights) std::memcpy(s.weights, factors, e.count * sizeof(double));  // to align them
+  return reinterpret_cast<const double*>(s.weights);
+}
+
+}  // namespace fx

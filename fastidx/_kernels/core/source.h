@@ -1,0 +1,42 @@
+// The values that a reducer takes in: converted, weighted and masked, a rectangle at a time.
+#pragma once
+#include "../kernels.h"
+#include "operand.h"
+
+namespace fx {
+
+const Reducer& reducer_for(const Input&, const Reduction&);
+
+class Source {
+ public:
+  // Values come out as `kind`, after a cast to `via` unless that is raw.
+  Source(const Input&, const Matrix&, Kind kind, Kind via);
+  Source(const Input&, const Matrix&, const Reducer&, const Reduction&);
+
+  const Operand& values() const { return values_; }
+  i64 width() const { return values_.width(); }
+  i64 item() const { return size_of(kind_); }
+  // Whether a reducer can read the values where they lie.
+  bool direct() const { return unconverted_ && !weights_ && !mask_ && !masks_drops_; }
+  // Whether it can, given a factor for each row.
+  bool direct_with_factors() const {
+    return unconverted_ && weights_ && weights_.columns().constant() && !mask_;
+  }
+  bool drops() const { return values_.drops() || weights_.drops(); }
+  // If so, dropped entries are masked out by read(), since leaving them out would shift positions.
+  bool masks_drops() const { return masks_drops_; }
+
+  // Flags the entries that a view has dropped, in scratch.empty.
+  const u8* dropped(Entries, Scratch&) const;
+  Block read(Entries, Columns, Scratch&) const;
+  const double* factors(Entries, Scratch&) const;
+
+ private:
+  const char* weighted(Entries, Columns, Scratch&) const;
+
+  Operand values_, weights_, mask_;
+  Kind kind_, via_;
+  bool conjugate_, unconverted_, masks_drops_ = false;
+};
+
+}  // namespace fx

@@ -1,0 +1,129 @@
+// The two ways to hold the states of slots while updates arrive.
+#pragma once
+#include <cstring>
+
+#include "sink.h"
+
+namespace fx {
+
+// What both need to know of a call.
+struct Tally {
+  const Sink& sink;
+  const Reducer& r;
+  i64 width, row;  // states and bytes per slot
+  bool marks;
+  Positions positions;
+
+  Tally(const Sink& to, i64 entries)
+      : sink(to), r(to.reducer), width(to.out.width()), row(width * r.state_size), marks(to.needs_marks()),
+        positions{entries, 0, nullptr, entries} {}
+  i64 slots_at_a_time() const { return max(1, min(2048 / width, kRowStateBytes / row)); }
+};
+
+// A state for every slot of a range, and one more that dropped entries go to.
+class DenseTable {
+ public:
+  static i64 bytes(const Tally& tally, i64 slots) { return round_up(times(slots + 1, tally.row + tally.marks), 64); }
+  DenseTable(const Tally& tally, char* memory, i64 slots)
+      : t_(tally), slots_(slots), states_(memory), marks_(reinterpret_cast<u8*>(memory + (slots + 1) * tally.row)) {}
+
+  void clear() const {
+    t_.r.clear(states_, (slots_ + 1) * t_.width);
+    if (t_.marks) std::memset(marks_, 0, slots_ + 1);
+  }
+
+  // `keys` must have room for kSlotsAhead more.
+  void add(u32* keys, const char* values, i64 n, i64 position, const u32* places) const {
+    const bool fetch = slots_ * t_.row > 2 * tuning.cached_bytes;
+    if (fetch) {
+      std::fill_n(keys + n, kSlotsAhead, 0);
+      for (i64 i = 0; i < kSlotsAhead; ++i) __builtin_prefetch(states_ + keys[i] * t_.row, 1);
+    }
+    t_.r.update({keys, values, n, t_.width, position, places, fetch}, states_);
+    u8* const marks = marks_;
+    if (t_.marks) {
+      for (i64 i = 0; i < n; ++i) marks[keys[i]] = 1;
+    }
+  }
+
+  void merge(const DenseTable& other, i64 first, i64 n) const {
+    t_.r.merge(states_ + first * t_.row, other.states_ + first * t_.row, n * t_.width, 0);
+    u8 *const marks = marks_ + first, *const others = other.marks_ + first;
+    if (t_.marks) {
+      for (i64 i = 0; i < n; ++i) marks[i] |= others[i];
+    }
+  }
+
+  // Stores those of up to slots_at_a_time() slots that had values; slot 0 is slot `base` of `out`.
+  void store(i64 first, i64 n, i64 base, Scratch& s) const {
+    char* states = states_ + first * t_.row;
+    const i64 found = t_.marks ? leaves->index.nonzero(s.picks, marks_ + first, n) : t_.r.changed(states, n, t_.width, s.picks);
+    checkpoint(n);
+    if (found == n) return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
+    if (found == 0) return;
+    std::copy_n(s.picks, found, s.list);
+    leaves->move.take(s.states, t_.row, {states, s.list, t_.row, found}, t_.row, false);
+    t_.sink.store({base + first, found, s.list}, {0, t_.width}, s.states, nullptr, t_.positions, s);
+  }
+
+ private:
+  const Tally& t_;
+  i64 slots_;
+  char* states_;
+  u8* marks_;
+};
+
+// States for only the slots that occur, in order of first appearance; for few updates in a huge
+// range. State 0 is where dropped entries go.
+class HashTable {
+ public:
+  static i64 cells(i64 most) { return i64(1) << log2_up(4 * most); }
+  static i64 bytes(const Tally& tally, i64 most) {
+    return round_up(times(most + 1, round_up(tally.row, 8) + 8) + times(cells(most), 4), 64);
+  }
+  // For at most `most` different slots.
+  HashTable(const Tally& tally, char* memory, i64 most)
+      : t_(tally), bits_(log2_up(cells(most))), states_(memory),
+        slots_(reinterpret_cast<i64*>(memory + (most + 1) * round_up(tally.row, 8))),
+        cells_(reinterpret_cast<u32*>(slots_ + most + 1)) {
+    std::fill_n(cells_, cells(most), 0);
+    t_.r.clear(states_, t_.width);
+  }
+
+  // The slots are base + slots[i]. Uses scratch.picks.
+  template <class Slot>
+  void add(const Slot* slots, i64 base, const char* values, i64 n, i64 position, const u32* places, Scratch& s) {
+    const u64 mask = (u64(1) << bits_) - 1;
+    const int shift = 64 - bits_;
+    i64 used = used_;
+    for (i64 i = 0; i < n; ++i) {
+      s.picks[i] = 0;
+      if (i64(slots[i]) == kDropped) continue;
+      const i64 slot = base + slots[i];
+      u64 at = u64(slot) * 0x9e3779b97f4a7c15 >> shift;
+      while (cells_[at] && slots_[cells_[at]] != slot) at = (at + 1) & mask;
+      if (!cells_[at]) cells_[at] = u32(used), slots_[used++] = slot;
+      s.picks[i] = cells_[at];
+    }
+    t_.r.clear(states_ + used_ * t_.row, (used - used_) * t_.width);
+    used_ = used;
+    t_.r.update({s.picks, values, n, t_.width, position, places, false}, states_);
+  }
+
+  void store(Scratch& s) const {
+    for (i64 at = 1; at < used_; at += t_.slots_at_a_time()) {
+      const Entries slots{0, min(t_.slots_at_a_time(), used_ - at), slots_ + at};
+      t_.sink.store(slots, {0, t_.width}, states_ + at * t_.row, nullptr, t_.positions, s);
+    }
+  }
+
+ private:
+  const Tally& t_;
+  int bits_;
+  char* states_;
+  i64* slots_;
+  u32* cells_;
+  i64 used_ = 1;
+};
+
+}  // namespace fx

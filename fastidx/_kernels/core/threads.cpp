@@ -1,0 +1,173 @@
+#include "threads.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+
+#include "../runtime.h"
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#ifdef __linux__
+#include <sched.h>
+#endif
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+namespace fx {
+namespace {
+
+std::atomic<int> chosen_threads{0}, quota{0};
+std::atomic<bool> forked{false};
+bool (*interrupt_hook)() = nullptr;
+
+struct ThreadState {
+  int chosen_threads = 0;
+  i64 work = 0;
+  std::atomic<bool>* failed = nullptr;  // of the parallel_for that this thread is working in
+  std::chrono::steady_clock::time_point polled{};
+};
+thread_local ThreadState self;
+
+// Round to nearest, with subnormals, whatever another library has set for this thread.
+class StandardFloats {
+ public:
+  StandardFloats() : saved_(get()) {
+    if (differs()) set(kStandard);
+  }
+  ~StandardFloats() {
+    if (differs()) set(saved_);
+  }
+
+ private:
+#if defined(__SSE2__)
+  static constexpr u64 kStandard = 0x1f80, kFlags = 0x3f;
+  static u64 get() { return _mm_getcsr(); }
+  static void set(u64 mode) { _mm_setcsr(unsigned(mode)); }
+#elif defined(__aarch64__)
+  static constexpr u64 kStandard = 0, kFlags = 0;
+  static u64 get() {
+    u64 mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void set(u64 mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+  static constexpr u64 kStandard = 0, kFlags = 0;
+  static u64 get() { return 0; }
+  static void set(u64) {}
+#endif
+  bool differs() const { return (saved_ & ~kFlags) != kStandard; }
+  u64 saved_;
+};
+
+struct Cancelled {};
+
+#ifdef _OPENMP
+int default_threads() {
+  // Read on every call and never set: threadpoolctl and PyTorch change it for the whole runtime.
+  int threads = omp_get_max_threads();
+  if (quota == kUnlimited) return threads;
+#ifdef __linux__
+  // A runtime that binds threads has narrowed this one's affinity to a single place.
+  cpu_set_t allowed;
+  if (omp_get_proc_bind() == omp_proc_bind_false && sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    threads = std::min(threads, CPU_COUNT(&allowed));
+  }
+#endif
+  return quota > 0 ? std::min<int>(threads, quota) : threads;
+}
+
+void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
+  std::atomic<i64> next{workers};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error;
+  bool interrupted = false;
+#pragma omp parallel num_threads(workers)
+  {
+    const StandardFloats mode;
+    const int worker = omp_get_thread_num();
+    std::atomic<bool>* const outer = self.failed;
+    self.failed = &failed;
+    try {
+      // The runtime may give fewer threads than were asked for.
+      for (i64 k = worker; k < workers; k += omp_get_num_threads()) run(context, k, worker);
+      for (i64 k; !failed && (k = next++) < tasks;) run(context, k, worker);
+    } catch (const Interrupted&) {
+      interrupted = failed = true;
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+    self.failed = outer;
+  }
+  if (interrupted) throw Interrupted{};
+  if (error) std::rethrow_exception(error);
+}
+#endif
+
+}  // namespace
+
+bool has_openmp() {
+#ifdef _OPENMP
+  return true;
+#else
+  return false;
+#endif
+}
+
+void start_threads(int cpu_quota, bool after_fork, bool (*interrupted)()) {
+  quota = cpu_quota;
+  forked = after_fork;
+  interrupt_hook = interrupted;
+  // GCC's OpenMP runtime hangs in a forked child once the parent has used it.
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+int get_threads() {
+#ifdef _OPENMP
+  if (forked) return 1;
+  const int chosen = self.chosen_threads ? self.chosen_threads : chosen_threads.load();
+  return chosen ? chosen : std::min(default_threads(), kMaxThreads);
+#else
+  return 1;
+#endif
+}
+
+void set_threads(int threads) {
+  if (self.chosen_threads) self.chosen_threads = threads;
+  else chosen_threads = threads;
+}
+
+int swap_local_threads(int threads) {
+  std::swap(threads, self.chosen_threads);
+  return threads;
+}
+
+int workers_for(i64 bytes) {
+  if (bytes < 2 * tuning.bytes_per_thread) return 1;
+  return int(min(get_threads(), bytes / tuning.bytes_per_thread));
+}
+
+void checkpoint(i64 elements) {
+  ThreadState& state = self;
+  if ((state.work += elements + 64) < (1 << 20)) return;
+  state.work = 0;
+  if (state.failed && *state.failed) throw Cancelled{};
+  const auto now = std::chrono::steady_clock::now();
+  if (now - state.polled < std::chrono::milliseconds(100)) return;
+  state.polled = now;
+  if (interrupt_hook && interrupt_hook()) throw Interrupted{};
+}
+
+void run_tasks(i64 tasks, [[maybe_unused]] int workers, void (*run)(const void*, i64, int), const void* context) {
+#ifdef _OPENMP
+  if (workers > 1) return run_in_parallel(tasks, workers, run, context);
+#endif
+  const StandardFloats mode;
+  for (i64 k = 0; k < tasks; ++k) run(context, k, 0);
+}
+
+}  // namespace fx

@@ -1,0 +1,38 @@
+// The one place that starts threads, sets the floating-point mode and looks for Ctrl-C.
+#pragma once
+#include "memory.h"
+
+namespace fx {
+
+// How many threads work of about `bytes` of memory traffic deserves.
+int workers_for(i64 bytes);
+
+// Counts `elements` of work. Now and then throws, if Ctrl-C was pressed or another task has failed.
+void checkpoint(i64 elements);
+
+// Some of a team's workers: all of them, or the single one that runs an enclosing task.
+struct Crew {
+  const Team& team;
+  int first, size;
+  Crew(const Team& all) : team(all), first(0), size(all.size()) {}
+  Crew(const Team& all, int worker) : team(all), first(worker), size(1) {}
+  Scratch& operator[](int worker) const { return team[first + worker]; }
+  // Into how many tasks to cut n things.
+  i64 tasks(i64 n) const { return clamp(n, 1, size == 1 ? 1 : size * kTasksPerThread); }
+};
+
+void run_tasks(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context);
+
+// Calls task(k, worker) for each k, in any order. The first exception ends the rest and is rethrown.
+template <class Task> void parallel_for(const Crew& crew, i64 tasks, const Task& task) {
+  const auto run = [](const void* context, i64 k, int worker) { (*static_cast<const Task*>(context))(k, worker); };
+  run_tasks(tasks, int(min(crew.size, tasks)), run, &task);
+}
+
+// Calls range(begin, end, scratch) on parts that cover 0 .. n - 1.
+template <class Range> void parallel_ranges(const Crew& crew, i64 n, const Range& range) {
+  const i64 tasks = crew.tasks(n);
+  parallel_for(crew, tasks, [&](i64 k, int worker) { range(share(n, k, tasks), share(n, k + 1, tasks), crew[worker]); });
+}
+
+}  // namespace fx

@@ -1,0 +1,86 @@
+// Gather, and softmax, which gathers each value's scale.
+#include <cstring>
+
+#include "core/labels.h"
+
+namespace fx {
+namespace {
+
+// Calls visit(first, slots, columns, scratch) in parallel, on blocks of at most `block` entries
+// and `width` columns that cover the work.
+template <class Visit>
+void for_each_block(const Labels& labels, i64 entries, i64 columns, i64 block, i64 width, const Crew& crew, Visit visit) {
+  const i64 tiles = divide_up(columns, width), parts = clamp(divide_up(crew.tasks(times(entries, tiles)), tiles), 1, entries);
+  parallel_for(crew, tiles * parts, [&](i64 task, int worker) {
+    const i64 first = task / parts * width, part = task % parts;
+    const Columns c{first, min(width, columns - first)};
+    Scratch& s = crew[worker];
+    labels.blocks(share(entries, part, parts), share(entries, part + 1, parts), block, s,
+                  [&](i64 at, Labels::Slots slots) { visit(at, slots, c, s); });
+  });
+}
+
+// Lists the dropped entries of a block in scratch.list.
+Entries list_dropped(i64 first, Entries slots, Scratch& s) {
+  i64 count = 0;
+  for (i64 i = 0; i < slots.count; ++i) {
+    s.list[count] = i;
+    count += slots.list[i] == kDropped;
+  }
+  return {first, count, s.list};
+}
+
+}  // namespace
+
+void gather(const Array& out, const Array& a, const Indexing& ix, const Array& fill, bool fresh) {
+  const i64 size = out.size();
+  const Team team(workers_for(times(size, out.type.size + 4)));
+  if (!fresh || size == 0 || out.type.size == 0) Labels::validate(a, ix, team);
+  if (size == 0 || out.type.size == 0) return;
+  Data result;
+  result.array = out;
+  const IndexLayout layout(a, ix, result, true);
+  const Labels labels(a, ix, layout);
+  const Operand to(out, layout.work), from(a, layout.table), filler(fill, layout.work);
+  // Strided rows are taken in strips, whose part of `a` can stay in cache.
+  const i64 width = from.has_dense_rows() ? 16 * kTile : 256;
+  for_each_block(labels, layout.batches * layout.entries, to.width(), tuning.block, width, team,
+                 [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
+    Entries entries{first, block.slots.count};
+    if (block.drops) {
+      const Entries dropped = list_dropped(first, block.slots, s);
+      copy_rows(to, dropped, filler, dropped, c, s);
+      entries = Labels::keep_present(first, block.slots, s);
+    }
+    copy_rows(to, entries, from, block.slots, c, s);
+  });
+}
+
+void softmax(const Array& out, const Data& values, const Array& scales, const Indexing& ix) {
+  if (out.size() == 0) return;
+  const Team team(workers_for(times(out.size(), 32)));
+  const IndexLayout layout(scales, ix, values, false);
+  Input in;
+  in.values = values;
+  const Source source(in, layout.work, Kind::float64, Kind::raw);
+  const Labels labels(scales, ix, layout, &source);
+  const Operand to(out, layout.work), table(scales, layout.table);
+  const i64 width = min(to.width(), 1024);
+  for_each_block(labels, layout.batches * layout.entries, to.width(), 1024 / width, width, team,
+                 [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
+    Entries entries{first, block.slots.count};
+    if (block.drops) {
+      const Entries dropped = list_dropped(first, block.slots, s);
+      std::memset(s.values, 0, dropped.count * c.count * out.type.size);
+      if (dropped.count) to.write_raw(dropped, c, s.values, s);
+      entries = Labels::keep_present(first, block.slots, s);
+      if (entries.count == 0) return;
+    }
+    const char* x = source.read(entries, c, s).data;
+    const char* scale = table.read(block.slots, c, Kind::complex128, s.weights, s);
+    leaves->value.softmax(s.mask, x, scale, entries.count * c.count);
+    to.write(entries, c, s.mask, Kind::float64, s);
+  });
+}
+
+}  // namespace fx

@@ -1,0 +1,105 @@
+// The kernels, for the Cython boundary. The front end has checked shapes and types; the kernels
+// check the values of indices, and throw BadIndex before they write anything.
+#pragma once
+#include <vector>
+
+#include "core/memory.h"
+
+namespace fx {
+
+// Labels in order: those of group k are entries order[offsets[k]] .. order[offsets[k + 1] - 1],
+// and go to slot unique[k]. Without `order` the entries are in order already.
+struct Groups {
+  i64 count = 0;
+  const i64 *unique = nullptr, *offsets = nullptr, *order = nullptr;
+};
+
+struct SortedLabels {
+  Groups groups;
+  Buffer<i64> unique, offsets, order;
+};
+
+// How a call picks slots of an array. Its `axes` indexed axes, from `axis` on, are replaced by
+// `entry_dims` axes to give `shape`, to which the values and the result of a gather broadcast.
+struct Indexing {
+  Shape shape;
+  int axis = 0, axes = 0, entry_dims = 0;
+  const Array* index = nullptr;  // null if there is a plan
+  int terms = 0;                 // of `index`: one per indexed axis, or one for all, in C order
+  bool along = false;            // the index broadcasts to all of `shape`, not only the entry axes
+  Bounds bounds = Bounds::raise;
+  Groups plan;
+
+  i64 extent(const Array& array, int term) const {
+    if (terms == axes) return array.shape[axis + term];
+    i64 n = 1;
+    for (int k = 0; k < axes; ++k) n *= array.shape[axis + k];
+    return n;
+  }
+};
+
+struct Input {
+  Data values, weights;
+  Array mask;
+  bool conjugate = false;  // the values
+};
+
+struct Reduction {
+  int op = 0;
+  Kind domain = Kind::float64;
+  Kind via = Kind::raw;  // the type that values are cast to first, if any
+  Finish how;
+  Array initial;  // takes part in every result
+  Array fill;     // the result where there are no values, in the type of `out`
+};
+
+// What becomes of the old contents of `out`.
+enum class Old {
+  overwritten,  // slots without values get the fill
+  included,     // slots without values keep their bits, and in the others the old value takes part
+  excluded,     // the same, but it does not
+};
+
+// `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
+void gather(const Array& out, const Array& a, const Indexing&, const Array& fill, bool fresh);
+void assign(const Array& out, const Indexing&, const Data& values);
+void scatter(const Array& out, const Indexing&, const Input&, const Reduction&, Old);
+void scatter_atomic(const Array& out, const Indexing&, const Input&, const char* op, Kind domain);
+// Bit k of `axes` says that axis k of `shape` is reduced; `out` has the other axes, or all.
+void reduce(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
+void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets, const Input&,
+                     const Reduction&);
+// out = exp(values - peak) * factor, where `scales` holds the results of the op "softmax".
+void softmax(const Array& out, const Data& values, const Array& scales, const Indexing&);
+
+// Windows along one axis: window k takes the places k * step + j * dilation - before.
+struct Slide {
+  int axis;
+  i64 size, step, dilation, before;
+};
+
+// Windows over several axes take a pass each, and hand on the op's states as raw items.
+struct RollingPass {
+  bool of_states, to_states;
+  i64 unit;          // what a place along this axis counts in an arg position
+  double min_count;  // for the ops that count their values
+};
+
+void roll(const Array& out, const Array& a, const Slide&, const RollingPass&, const Reduction&);
+i64 rolling_state_size(const Reduction&);
+// Without a reduction the last window wins. Places that no window covers get `zero`, or the fill.
+void fold(const Array& out, const Array& windows, const Slide* slides, int count, const Reduction*,
+          const Array& zero);
+// out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float type.
+void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);
+
+// These two take an index into an array of which `sizes` has just the shape.
+SortedLabels sort_labels(const Array& sizes, const Indexing&);
+// Writes the slot of each entry to the dense `out`, -1 where dropped; returns whether any may be.
+bool resolve_index(i64* out, const Array& sizes, const Indexing&);
+// The flat position of the first entry that `bounds` does not allow, or -1.
+i64 find_bad_index(const Array& index, i64 extent, Bounds);
+// Writes the flat positions of the true entries, of which the caller has counted `capacity`.
+void list_nonzero(i64* out, i64 capacity, const Array& mask);
+
+}  // namespace fx

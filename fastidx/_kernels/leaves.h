@@ -1,0 +1,157 @@
+// The inner loops, built once per instruction set in simd/. Each works on one block that fits in
+// cache. Everything above them (layouts, strategies, threads) is built once and knows no types.
+#pragma once
+#include "types.h"
+
+namespace fx {
+
+// Consecutive runs of dense values: run k is elements bounds[k] .. bounds[k + 1] - 1 of `data`.
+struct Runs {
+  const char* data;
+  const i64* bounds;
+  i64 count;
+  i64 position;  // of element 0
+  i64 mask_gap;  // if not 0, a value counts only if the one this many bytes on is not zero
+};
+
+// The same for dense rows: run k is rows[bounds[k]] .. rows[bounds[k + 1] - 1].
+struct RowRuns {
+  const char* const* rows;
+  const i64* bounds;
+  i64 count, width;
+  i64 position, step;  // row r is at position + r * step
+  i64 mask_gap;
+  i64 ahead;              // how many rows ahead to prefetch; `rows` has that many spare entries
+  const double* factors;  // if not null, one per row; only where Reducer::scales
+};
+
+// Rows of `width` dense values, each bound for a slot.
+struct Updates {
+  const u32* slots;
+  const char* values;
+  i64 count, width;
+  i64 position;       // update i is at position + places[i], or position + i if places is null
+  const u32* places;
+  bool prefetch;      // if so, `slots` has kSlotsAhead spare entries
+};
+constexpr i64 kSlotsAhead = 32;
+
+struct Block {
+  const char* data;
+  i64 mask_gap;
+};
+
+// Tiles of rolling windows have a multiple of this many lanes on every instruction set.
+constexpr int kRollLanes = 8;
+
+// Windows of `size` rows that start at the first `rows` rows of a dense tile, in blocks of `block`.
+struct Scan {
+  Block leading, trailing;  // the rows where windows start, and those `size` further on
+  i64 lanes, rows, block, size;
+  i64 first_output, step;  // the windows that are wanted
+  i64 position, unit;      // row r is at position (position + r) * unit
+  bool of_states, to_states;
+  Finish how;
+  double min_count;
+  char* suffixes;  // room for block * kRollLanes states
+  char* out;       // null to scan only the suffixes
+  // For a block that is a piece of a window: what follows it, that with it, and the prefix so far.
+  const char* suffix_in;
+  char *suffix_out, *prefix;
+};
+
+// The most bytes of states, and the most columns, in one row of a RowRuns.
+constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
+constexpr int kMaxStateBytes = 48;
+
+// One op for one type of input. States are opaque to the callers.
+struct Reducer {
+  const char* name;
+  Kind input, accumulator, result;
+  bool wide;        // input and accumulator are of one type; only then may there be a mask
+  bool exact;       // no order of values changes a bit
+  bool long_runs;   // a run may be longer than rounding errors would allow
+  bool positional, seeks, shows_empty, scales;
+  i64 state_size;
+  void (*clear)(char* states, i64 n);
+  void (*fold_runs)(const Runs&, char* states);        // overwrites a state per run
+  void (*fold_rows)(const RowRuns&, char* states);     // overwrites `width` states per run
+  void (*update)(const Updates&, char* states);
+  void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
+  void (*include)(char* states, const char* accumulators, i64 n);
+  // Returns whether any state is empty, where shows_empty; `empty` then flags each.
+  bool (*finish)(const char* states, i64 n, const Finish&, char* results, u8* empty);
+  bool (*settled)(const char* state);  // null for most ops
+  // Lists which of n rows of states differ from the identity, and returns how many.
+  i64 (*changed)(const char* states, i64 n, i64 width, u32* rows);
+  void (*roll)(const Scan&);  // null but for wide reducers of the rolling ops
+  void (*clear_carries)(char* carries, i64 lanes);
+};
+
+struct ReducerList {
+  const Reducer* items;
+  int count;
+};
+constexpr int kReducerLists = 4;
+
+// What an index decodes to where its entry is to be skipped.
+constexpr i64 kDropped = -0x7fffffffffffffff - 1;
+
+// Item i is at base + offsets[i] * scale.
+struct Places {
+  char* base;
+  const i64* offsets;
+  i64 scale, count;
+};
+
+struct MoveLeaves {
+  void (*copy)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64 size);
+  void (*take)(char* to, i64 to_stride, const Places& from, i64 size, bool prefetch);
+  void (*put)(const Places& to, const char* from, i64 from_stride, i64 size, bool prefetch);
+  // to[c * to_stride + r * size] = from[r * from_stride + c * size]
+  void (*transpose)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows,
+                    i64 columns, i64 size);
+  void (*swap)(char* data, i64 n, i64 size);
+};
+
+struct IndexLeaves {
+  // Copies an index, reading each entry once, and returns whether all are in 0 .. extent - 1.
+  bool (*check64)(i64* to, const char* from, i64 n, i64 extent);
+  bool (*check32)(i64* to, const char* from, i64 n, i64 extent);
+  // Applies `bounds` in place, and returns whether all entries are then in range or kDropped.
+  bool (*confine)(i64* index, i64 n, i64 extent, Bounds bounds, bool is_unsigned);
+  // total[i] = total[i] * scale + part[i] * factor, or kDropped if `drops` and either is.
+  void (*combine)(i64* total, i64 scale, const i64* part, i64 factor, i64 n, bool drops);
+  // to[i] = slots[i] - base, or `spare` for kDropped.
+  void (*narrow)(u32* to, const i64* slots, i64 n, i64 base, u32 spare);
+  void (*ramp)(i64* to, i64 n, i64 first, i64 step);
+  // Lists the bytes that are not zero, and returns how many. `to` needs 8 spare entries.
+  i64 (*nonzero)(u32* to, const u8* flags, i64 n);
+};
+
+using Cast = void (*)(char* to, const char* from, i64 n);
+
+struct ValueLeaves {
+  Cast (*find_cast)(Kind to, Kind from);  // null from float to integer and from complex to real
+  // to[i] = a[i] * b[i] in the accumulator's type. Both are of `kind`: float32 or an accumulator's.
+  void (*multiply)(char* to, const char* a, const char* b, i64 n, Kind kind);
+  // z[i] *= x[i], for complex z and real x.
+  void (*scale)(char* z, const char* x, i64 n);
+  void (*conjugate)(char* z, i64 n);
+  // to[i] = exp(x[i] - peak) * factor in float64, given the results of the op "softmax".
+  void (*softmax)(char* to, const char* x, const char* scales, i64 n);
+  // Row i of `to` gets (or gains) the sum over k of factors[i][k] * b[k], rounded once. The factors
+  // are float64; `b` is dense, and like the rows float32 or float64.
+  void (*combine_rows)(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
+                       Kind kind, bool add);
+};
+
+struct Leaves {
+  const char* isa;
+  const MoveLeaves& move;
+  const IndexLeaves& index;
+  const ValueLeaves& value;
+  ReducerList (*reducers[kReducerLists])();
+};
+
+}  // namespace fx

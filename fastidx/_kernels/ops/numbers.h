@@ -1,0 +1,188 @@
+// Arithmetic that reads the same for a scalar and for a vector of lanes.
+// The headers in this folder include no standard header, so that NVRTC can compile them too.
+#pragma once
+
+#ifdef __CUDACC__
+#define FX_INLINE __device__ __forceinline__
+#else
+#define FX_INLINE inline __attribute__((always_inline))
+#endif
+
+// Each instruction set gets its own namespace, or the linker would merge their inline functions.
+#ifndef FX_ISA
+#define FX_ISA portable
+#endif
+
+namespace fx {
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// What an op needs to know to turn its state into a result.
+struct Finish {
+  double ddof = 0;
+  double zero = 0;    // added to float sums: +0 as in NumPy's, or -0 to keep the sign of a zero
+  bool root = false;  // the standard deviation, not the variance
+};
+
+inline namespace FX_ISA {
+
+// Element types that C++ lacks, as they lie in memory.
+struct Bool { u8 byte; };
+struct Half { u16 bits; };
+struct BFloat { u16 bits; };
+template <class V> struct Complex { V re, im; };
+
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+
+template <bool C, class A, class B> struct Choose { using type = A; };
+template <class A, class B> struct Choose<false, A, B> { using type = B; };
+
+template <int Bytes> struct UnsignedOf;
+template <> struct UnsignedOf<1> { using type = u8; };
+template <> struct UnsignedOf<2> { using type = u16; };
+template <> struct UnsignedOf<4> { using type = u32; };
+template <> struct UnsignedOf<8> { using type = u64; };
+template <class T> using Unsigned = typename UnsignedOf<sizeof(T)>::type;
+
+// simd/vector.h specialises this for vectors.
+template <class V, class = void> struct Lanes {
+  using Scalar = V;
+  using Bits = Unsigned<V>;
+  static FX_INLINE V root(V x) { return V(__builtin_sqrt(x)); }
+};
+
+template <class V> struct RealOf { using type = V; };
+template <class V> struct RealOf<Complex<V>> { using type = V; };
+template <class V> using Real = typename RealOf<V>::type;
+template <class V> using Scalar = typename Lanes<Real<V>>::Scalar;
+template <class V> using Bits = typename Lanes<V>::Bits;
+template <class V> constexpr bool is_complex = !same<V, Real<V>>;
+template <class V> constexpr bool is_float = same<Scalar<V>, float> || same<Scalar<V>, double>;
+
+template <class To, class From> FX_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From), "sizes differ");
+  To to;
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
+// `value` in every lane. Subtracting zero, unlike adding it, keeps the sign of -0.
+template <class V, class S> FX_INLINE V splat(S value) {
+  if constexpr (is_complex<V>) return {splat<Real<V>>(value), splat<Real<V>>(value)};
+  else return V(Scalar<V>(value) - V{});
+}
+
+template <class V> FX_INLINE V one() {
+  if constexpr (is_complex<V>) return {one<Real<V>>(), Real<V>{}};
+  else return splat<V>(1);
+}
+
+template <class V> FX_INLINE V highest() {
+  using S = Scalar<V>;
+  if constexpr (is_float<V>) return splat<V>(__builtin_huge_val());
+  else return splat<V>(~0ull >> (64 - 8 * sizeof(S) + (S(-1) < S(1))));
+}
+
+template <class V> FX_INLINE V lowest() {
+  if constexpr (is_float<V>) return -highest<V>();
+  else return V(~highest<V>());
+}
+
+template <class V> FX_INLINE Complex<V> operator+(Complex<V> a, Complex<V> b) {
+  return {a.re + b.re, a.im + b.im};
+}
+template <class V> FX_INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) {
+  return {a.re - b.re, a.im - b.im};
+}
+template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, V b) { return {a.re * b, a.im * b}; }
+template <class V> FX_INLINE Complex<V> operator/(Complex<V> a, V b) { return {a.re / b, a.im / b}; }
+
+// The real part of a * conj(b).
+template <class V> FX_INLINE Real<V> dot(V a, V b) {
+  if constexpr (is_complex<V>) return a.re * b.re + a.im * b.im;
+  else return a * b;
+}
+
+// The mask of a value that always takes part: selecting by it compiles to nothing.
+struct Always {};
+
+template <class M, class V> FX_INLINE V when(M mask, V yes, V no) {
+  if constexpr (same<M, Always>) return yes;
+  else if constexpr (is_complex<V>) return {when(mask, yes.re, no.re), when(mask, yes.im, no.im)};
+  else return mask ? yes : no;
+}
+
+template <class M, class N> FX_INLINE auto both(M a, N b) {
+  if constexpr (same<M, Always>) return b;
+  else return N(a & b);
+}
+template <class M> FX_INLINE M either(M a, M b) { return M(a | b); }
+
+template <class V> FX_INLINE auto is_number(V x) {
+  if constexpr (is_complex<V>) return both(is_number(x.re), is_number(x.im));
+  else return x == x;
+}
+
+template <class V> FX_INLINE auto is_zero(V x) {
+  if constexpr (is_complex<V>) return both(is_zero(x.re), is_zero(x.im));
+  else return x == V{};
+}
+
+// |x|, or the larger of the two parts' for a complex number.
+template <class V> FX_INLINE Real<V> magnitude(V x) {
+  if constexpr (is_complex<V>) {
+    const Real<V> re = magnitude(x.re), im = magnitude(x.im);
+    return re > im ? re : im;
+  } else {
+    return bit_cast<V>(bit_cast<Bits<V>>(x) & ~bit_cast<Bits<V>>(splat<V>(-0.0)));
+  }
+}
+
+// The smaller of two floats, where NaN wins and -0 is below +0. The two selections differ only
+// for those cases, and OR-ing them keeps the sign of the -0 and the exponent of the NaN.
+template <class V> FX_INLINE V float_min(V a, V b) {
+  return bit_cast<V>(bit_cast<Bits<V>>(a < b ? a : b) | bit_cast<Bits<V>>(b < a ? b : a));
+}
+
+// exp(x) for x <= 0 or NaN, to about an ulp. The C library's differs between processors.
+template <class V> FX_INLINE V exp_negative(V x) {
+  constexpr double round_to_integer = 0x1.8p52;
+  x = x < -750.0 ? splat<V>(-750.0) : x;
+  const V rounded = x * 0x1.71547652b82fep0 + round_to_integer, k = rounded - round_to_integer;
+  const V r = (x - k * 0x1.62e42feep-1) - k * 0x1.a39ef35793c76p-33;  // x - k ln 2, in two parts
+  const V r2 = r * r, r4 = r2 * r2;
+  // The Taylor series from its square term to r^13, grouped for short dependency chains.
+  const V low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
+  const V middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
+  const V high =
+      (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
+  const V series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
+  // 2^(k + 100) is a normal number even where the result is not.
+  return series * bit_cast<V>((bit_cast<Bits<V>>(rounded) + 1123) << 52) * 0x1p-100;
+}
+
+// log(1 + t) for finite t >= 0 or NaN.
+FX_INLINE double log_one_plus(double t) {
+  const double u = 1 + t;
+  const u64 exponent = (bit_cast<u64>(u * 0x1.6a09e667f3bcdp0) >> 52) - 1023;
+  const double m = bit_cast<double>(bit_cast<u64>(u) - (exponent << 52));  // within sqrt 2 of 1
+  const double z = (m - 1) / (m + 1), z2 = z * z;
+  double series = 0;
+  for (int n = 21; n > 1; n -= 2) series = (series + 1.0 / n) * z2;
+  const double lost = (t - (u - 1)) / u;  // what rounding 1 + t took away
+  return double(exponent) * 0x1.62e42fefa39efp-1 + (2 * z + (2 * z * series + lost));
+}
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,31 @@
+// Settings of the whole library, for the Cython boundary.
+#pragma once
+#include "types.h"
+
+namespace fx {
+
+// More than any machine has cores; a runtime that cannot start its threads ends the process.
+constexpr int kMaxThreads = 1024;
+// As a quota: take OpenMP's thread count as it is, because the user has set it.
+constexpr int kUnlimited = -1;
+
+bool has_openmp();
+// `cpu_quota` is a container's, or 0. `interrupted` is polled by every thread, without the GIL.
+void start_threads(int cpu_quota, bool after_fork, bool (*interrupted)());
+int get_threads();
+void set_threads(int threads);
+// Overrides the count for calls from this thread (0: no override), and returns the last override.
+int swap_local_threads(int threads);
+
+// The instruction sets that are built in and that this processor has, from the baseline up.
+int isa_count();
+const char* isa_name(int level);
+int current_isa();
+void select_isa(int level);
+
+// The number by which kernels know an op, or -1.
+int find_op(const char* name);
+// A threshold of core/tuning.h, or null.
+i64* find_threshold(const char* name);
+
+}  // namespace fx

@@ -1,0 +1,95 @@
+// Reduces runs of rows, each to one row of states. Every column takes in its values in order, so
+// the width of a vector changes no bit.
+#pragma once
+#include "fold_runs.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <template <class> class Op, class A, class T>
+constexpr bool takes_factors = Op<A>::adds && !Op<A>::counts && same<A, double> && !is_narrow_integer<T>;
+
+// N adjacent columns, in the op's own state.
+template <template <class> class Op, class A, class T, int N> struct OpColumns {
+  static constexpr int columns = N;
+  using V = Pack<A, N>;
+  Op<V> state;
+  FX_INLINE void start() { state = Op<V>::identity(); }
+  FX_INLINE void add(const char* from, const RowRuns& in, i64 row) {
+    if constexpr (takes_factors<Op, A, T>) {
+      if (in.factors) return state.update(load<A, N, T>(from) * in.factors[row], V{}, Always{});
+    }
+    take_in<A, N, T>(state, from, splat<Real<V>>(in.position + row * in.step), in.mask_gap);
+  }
+  FX_INLINE void emit(char* states, i64) const { unpack<Scalar<A>, N>(states, state); }
+};
+
+// A whole vector of narrow integers to be summed; a run has at most PairSums::capacity rows.
+template <template <class> class Op, class A, class T> struct IntegerColumns {
+  using Sums = PairSums<T>;
+  static constexpr int columns = Sums::elements;
+  Sums sums;
+  FX_INLINE void start() { sums = {}; }
+  FX_INLINE void add(const char* from, const RowRuns&, i64) { sums.add(from); }
+  __attribute__((noinline)) static void widen_all(char* states, const typename Sums::Lane* lanes, i64 rows) {
+    using Total = std::conditional_t<sizeof(T) < 4, i32, i64>;
+    for (int i = 0; i < columns; ++i) {
+      const Total total = Total(lanes[i]) - Total(Sums::bias * rows);
+      write(states + i * sizeof(Op<A>), Op<A>::of_total(A(total), rows));
+    }
+  }
+  FX_INLINE void emit(char* states, i64 rows) const {
+    typename Sums::Lane even[columns / 2], odd[columns / 2], lanes[columns];
+    write(even, sums.even());
+    write(odd, sums.odd);
+    for (int i = 0; i < columns / 2; ++i) lanes[2 * i] = even[i], lanes[2 * i + 1] = odd[i];
+    widen_all(states, lanes, rows);
+  }
+};
+
+// Goes through a few rows at a time, so that each is read as a stream, with U sets of columns in
+// registers. The last sets overlap those before them where the width is not a multiple.
+template <class Columns, i64 Item, i64 StateSize, i64 MaxWidth>
+FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
+  constexpr int N = Columns::columns, U = sizeof(Columns) > 2 * kVectorBytes ? 2 : 4;
+  constexpr i64 streams = 8;
+  const RowRuns in = runs;
+  Columns held[MaxWidth / N + U];
+  for (i64 k = 0; k < in.count; ++k, states += in.width * StateSize) {
+    const i64 first = in.bounds[k], last = in.bounds[k + 1];
+    i64 begin = first;
+    do {
+      const i64 end = N == 1 || last - begin < 2 * streams ? last : begin + streams;
+      Columns* saved = held;
+      for (i64 column = 0; column < in.width; column += U * N, saved += U) {
+        Columns sets[U];
+        i64 at[U];
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          at[u] = least(column + u * N, in.width - N);
+          sets[u].start();
+          if (N > 1 && begin != first) sets[u] = saved[u];
+        }
+        for (i64 row = begin; row < end; ++row) {
+          prefetch<U * N * Item>(in.rows[row + in.ahead] + (at[U - 1] + N - U * N + 1) * Item + 60);
+          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(in.rows[row] + at[u] * Item, in, row);
+        }
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
+          else saved[u] = sets[u];
+        }
+      }
+      begin = end;
+    } while (begin < last);
+  }
+}
+
+template <template <class> class Op, class A, class T> void fold_rows(const RowRuns& runs, char* states) {
+  using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
+                                  OpColumns<Op, A, T, kLanes<A>>>;
+  constexpr i64 size = sizeof(Op<A>), widest = least(kMaxRowWidth, kRowStateBytes / size);
+  if (runs.width >= Wide::columns) fold_rows_by<Wide, sizeof(T), size, widest>(runs, states);
+  else fold_rows_by<OpColumns<Op, A, T, 1>, sizeof(T), size, Wide::columns>(runs, states);
+}
+
+}  // namespace FX_ISA
+}  // namespace fx

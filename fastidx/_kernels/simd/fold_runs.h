@@ -1,0 +1,164 @@
+// Reduces runs of dense values, each to one state.
+#pragma once
+#include "../ops/ops.h"
+#include "integer_sum.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+// Inexact ops use this many lanes on every instruction set, so that all give the same bits.
+constexpr int kFixedLanes = 16;
+// Shorter runs are folded in order, which costs less than merging lanes.
+constexpr i64 kShortRun = 32;
+
+// Takes in N elements of type T, where the mask `gap` bytes on allows.
+template <class A, int N, class T, class State>
+FX_INLINE void take_in(State& state, const char* from, Real<Pack<A, N>> at, i64 gap) {
+  if constexpr (same<A, T>) {
+    if (gap) return state.update(load<A, N, T>(from), at, !is_zero(load<A, N, T>(from + gap)));
+  }
+  state.update(load<A, N, T>(from), at, Always{});
+}
+
+template <template <class> class Op, class A, class T>
+FX_INLINE Op<A> fold_in_order(Op<A> state, const char* data, i64 from, i64 n, i64 position, i64 gap) {
+  for (i64 i = from; i < n; ++i) take_in<A, 1, T>(state, data + i * sizeof(T), Real<A>(position + i), gap);
+  return state;
+}
+
+// Lane i takes in elements i, i + lanes, ...; the lanes are merged by halves; the rest follows.
+// `start` gives each state its first value.
+template <template <class> class Op, class A, class T, class Start>
+FX_INLINE Op<A> fold_in_lanes(const char* data, i64 n, i64 position, i64 gap, Start start) {
+  using V = Vector<A>;
+  using Position = Real<V>;
+  constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, lanes = N * U;
+  Op<V> states[U];
+  FX_UNROLL for (int u = 0; u < U; ++u) start(states[u]);
+  Position at{};
+  if constexpr (Op<A>::positional) at = iota<Position>() + Scalar<A>(position);
+  i64 i = 0;
+  for (; i + lanes <= n; i += lanes) {
+    prefetch<lanes * sizeof(T)>(data + i * sizeof(T) + kStreamAhead);
+    FX_UNROLL for (int u = 0; u < U; ++u) {
+      take_in<A, N, T>(states[u], data + (i + u * N) * sizeof(T), at, gap);
+      at += Scalar<A>(N);
+    }
+  }
+  if constexpr (Op<A>::exact) {
+    for (; i + N <= n; i += N, at += Scalar<A>(N)) take_in<A, N, T>(states[0], data + i * sizeof(T), at, gap);
+  }
+  FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
+    FX_UNROLL for (int u = 0; u < half; ++u) states[u].merge(states[u + half]);
+  }
+  Op<A> singles[N];
+  unpack<Scalar<A>, N>(singles, states[0]);
+  for (int half = N / 2; half > 0; half /= 2) {
+    for (int u = 0; u < half; ++u) singles[u].merge(singles[u + half]);
+  }
+  return fold_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
+}
+
+template <template <class> class Op, class A, class T>
+Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap);
+
+// Moments about a given centre, as an op.
+template <bool SkipsNan> struct About {
+  template <class V> struct Form : Moments<V> {
+    V centre;
+    template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
+      if constexpr (SkipsNan) Moments<V>::update(x - centre, at, both(keep, is_number(x)));
+      else Moments<V>::update(x - centre, at, keep);
+    }
+  };
+};
+
+// Two passes, the second from cache: the mean, then the moments about it.
+template <bool SkipsNan, class A, class T> Var<A> fold_centred(const char* data, i64 n, i64 gap) {
+  Mean<A> mean;
+  if constexpr (SkipsNan) mean = fold_long<Nan<Mean>::Form, A, T>(data, n, 0, gap);
+  else mean = fold_long<Mean, A, T>(data, n, 0, gap);
+  if (mean.n == 0) return Var<A>::identity();
+  const A centre = mean.total / mean.n;
+  const auto start = [&](auto& state) {
+    using V = decltype(state.centre);
+    static_cast<Moments<V>&>(state) = Moments<V>::identity();
+    if constexpr (is_complex<A>) state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
+    else state.centre = splat<V>(centre);
+  };
+  return Var<A>::of_moments(centre, fold_in_lanes<About<SkipsNan>::template Form, A, T>(data, n, 0, gap, start));
+}
+
+// The first element that equals `wanted`, NaN being equal to NaN; the last one if none does.
+template <class T> i64 find_first(const char* data, i64 n, T wanted) {
+  constexpr int N = kLanes<T>;
+  const bool nan = wanted != wanted;
+  i64 i = 0;
+  for (; !nan && i + 4 * N <= n; i += 4 * N) {
+    prefetch<4 * kVectorBytes>(data + (n + i) * sizeof(T));
+    const auto equal = [&](int u) { return load<T, N, T>(data + (i + u * N) * sizeof(T)) == wanted; };
+    if (fold_or(equal(0) | equal(1) | equal(2) | equal(3))) break;
+  }
+  for (; i < n - 1; ++i) {
+    const T x = read<T>(data + i * sizeof(T));
+    if (nan ? x != x : x == wanted) break;
+  }
+  return i;
+}
+
+// An arg op finds the extreme in the elements' own narrow lanes, and then looks for it.
+template <template <class> class Op, class A, class T>
+FX_INLINE Op<A> fold_by_search(const char* data, i64 n, i64 position) {
+  Op<A> state = Op<A>::identity();
+  T best;
+  if constexpr (Op<A>::skips_nan) {
+    const auto found = [&] {
+      if constexpr (Op<A>::seeks < 0) return fold_long<Nan<Min>::Form, T, T>(data, n, 0, 0);
+      else return fold_long<Nan<Max>::Form, T, T>(data, n, 0, 0);
+    }();
+    if (found.n == 0) return state;
+    best = found.finish({});
+    state.n = found.n;
+  } else if constexpr (Op<A>::seeks < 0) {
+    best = fold_long<Min, T, T>(data, n, 0, 0).finish({});
+  } else {
+    best = fold_long<Max, T, T>(data, n, 0, 0).finish({});
+  }
+  state.take(Always{}, A(best), A(position + find_first(data, n, best)));
+  return state;
+}
+
+template <template <class> class Op, class A, class T>
+__attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap) {
+  using State = Op<A>;
+  constexpr bool unmasked = !same<A, T>;
+  if constexpr (State::adds && is_narrow_integer<T>) {
+    return State::of_total(A(integer_total<T>(data, n)), n);
+  } else if constexpr (State::centred) {
+    return {fold_centred<State::skips_nan, A, T>(data, n, gap)};
+  } else if constexpr (State::adds && State::counts && unmasked) {
+    return State::of_total(fold_long<Sum, A, T>(data, n, 0, 0).total, n);
+  } else if constexpr (State::seeks != 0 && unmasked) {
+    return fold_by_search<Op, A, T>(data, n, position);
+  } else {
+    if constexpr (State::seeks != 0) {
+      if (!gap) return fold_by_search<Op, A, T>(data, n, position);
+    }
+    const auto start = [](auto& state) { state = std::remove_reference_t<decltype(state)>::identity(); };
+    return fold_in_lanes<Op, A, T>(data, n, position, gap, start);
+  }
+}
+
+template <template <class> class Op, class A, class T> void fold_runs(const Runs& runs, char* states) {
+  const Runs in = runs;  // a local copy, which the stores below cannot alias
+  for (i64 k = 0; k < in.count; ++k) {
+    const i64 first = in.bounds[k], n = in.bounds[k + 1] - first, position = in.position + first;
+    const char* data = in.data + first * sizeof(T);
+    write(states + k * sizeof(Op<A>),
+          n < kShortRun ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
+                        : fold_long<Op, A, T>(data, n, position, in.mask_gap));
+  }
+}
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,181 @@
+// Copies of items, which need only their size.
+#include "tables.h"
+#include "vector.h"
+
+namespace fx {
+inline namespace FX_ISA {
+namespace {
+
+template <int Size> struct Fixed {
+  static constexpr i64 size = Size;
+  FX_INLINE void operator()(char* to, const char* from) const { __builtin_memcpy(to, from, Size); }
+};
+
+// From Piece to 2 * Piece bytes, as two pieces that may overlap.
+template <int Piece> struct TwoPieces {
+  i64 size;
+  FX_INLINE void operator()(char* to, const char* from) const {
+    __builtin_memcpy(to, from, Piece);
+    __builtin_memcpy(to + size - Piece, from + size - Piece, Piece);
+  }
+};
+
+struct Long {
+  i64 size;
+  FX_INLINE void operator()(char* to, const char* from) const {
+    if (size > 2048) return void(__builtin_memcpy(to, from, size));
+    using Bytes = Vector<u8>;
+    for (i64 at = 0; at + kVectorBytes < size; at += kVectorBytes) {
+      write(to + at, read<Bytes>(from + at));
+      asm("" ::: "memory");  // or the compiler turns the loop back into a call
+    }
+    write(to + size - kVectorBytes, read<Bytes>(from + size - kVectorBytes));
+  }
+};
+
+template <class Loop> FX_INLINE void by_size(i64 size, Loop loop) {
+  switch (size) {
+    case 0: return;
+    case 1: return loop(Fixed<1>{});
+    case 2: return loop(Fixed<2>{});
+    case 4: return loop(Fixed<4>{});
+    case 8: return loop(Fixed<8>{});
+    case 16: return loop(Fixed<16>{});
+  }
+  if (size < 4) loop(TwoPieces<2>{size});
+  else if (size < 8) loop(TwoPieces<4>{size});
+  else if (size < 16) loop(TwoPieces<8>{size});
+  else if (size <= 32) loop(TwoPieces<16>{size});
+  else if (size <= 64) loop(TwoPieces<32>{size});
+  else loop(Long{size});
+}
+
+template <class Loop> FX_INLINE bool by_word(i64 size, Loop loop) {
+  switch (size) {
+    case 1: return loop(u8{});
+    case 2: return loop(u16{});
+    case 4: return loop(u32{});
+    case 8: return loop(u64{});
+    default: return false;
+  }
+}
+
+// A stride known to the compiler lets it use whole vectors and shuffles.
+template <class T, int Step> bool pack_every(char* __restrict to, const char* __restrict from, i64 n) {
+  for (i64 i = 0; i < n; ++i) write(to + i * sizeof(T), read<T>(from + i * Step * i64(sizeof(T))));
+  return true;
+}
+
+void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64 size) {
+  if (to_stride == size && from_stride == size) return void(__builtin_memcpy(to, from, n * size));
+  const auto packed = [=](auto word) {
+    using T = decltype(word);
+    if (from_stride == 0) return pack_every<T, 0>(to, from, n);
+    if (from_stride == -size) return pack_every<T, -1>(to, from, n);
+    if (from_stride == 2 * size) return pack_every<T, 2>(to, from, n);
+    if (from_stride == 3 * size) return pack_every<T, 3>(to, from, n);
+    if (from_stride == 4 * size) return pack_every<T, 4>(to, from, n);
+    return false;
+  };
+  if (to_stride == size && n >= 16 && by_word(size, packed)) return;
+  by_size(size, [=](auto move) {
+#pragma GCC unroll 4
+    for (i64 i = 0; i < n; ++i) move(to + i * to_stride, from + i * from_stride);
+  });
+}
+
+// Calls visit(i, address) for each place. With `fetch`, asks for later ones early.
+template <int ForWriting, class Move, class Visit>
+FX_INLINE void visit_places(const Places places, Move move, bool fetch, Visit visit) {
+  const auto address = [&](i64 i) { return places.base + places.offsets[i] * places.scale; };
+  i64 i = 0;
+  if (fetch) {
+    const i64 span = least(move.size, 512), ahead = least(places.count, move.size > 64 ? 8 : 32);
+    const auto ask = [&](const char* item) {
+      __builtin_prefetch(item, ForWriting);
+      if constexpr (!std::is_empty_v<Move>) {
+        for (i64 at = 64; at < span; at += 64) __builtin_prefetch(item + at, ForWriting);
+        __builtin_prefetch(item + span - 1, ForWriting);
+      }
+    };
+    for (i64 j = 0; j < ahead; ++j) ask(address(j));
+    for (; i < places.count - ahead; ++i) {
+      ask(address(i + ahead));
+      visit(i, address(i));
+    }
+  }
+#pragma GCC unroll 4
+  for (; i < places.count; ++i) visit(i, address(i));
+}
+
+void take(char* to, i64 stride, const Places& from, i64 size, bool fetch) {
+  by_size(size, [&](auto move) {
+    visit_places<0>(from, move, fetch, [=](i64 i, const char* item) { move(to + i * stride, item); });
+  });
+}
+
+void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
+  by_size(size, [&](auto move) {
+    visit_places<1>(to, move, fetch, [=](i64 i, char* item) { move(item, from + i * stride); });
+  });
+}
+
+// Transposes a square of 16-byte rows, by repeatedly parting even and odd elements.
+template <class T> FX_INLINE void transpose_square(char* to, i64 to_stride, const char* from, i64 from_stride) {
+  constexpr int N = 16 / sizeof(T);
+  constexpr auto lanes = std::make_integer_sequence<int, N>();
+  Pack<T, N> rows[N], next[N];
+  FX_UNROLL for (int r = 0; r < N; ++r) rows[r] = read<Pack<T, N>>(from + r * from_stride);
+  FX_UNROLL for (int round = 1; round < N; round *= 2) {
+    FX_UNROLL for (int r = 0; r < N / 2; ++r) {
+      next[r] = every_other<0>(rows[2 * r], rows[2 * r + 1], lanes);
+      next[r + N / 2] = every_other<1>(rows[2 * r], rows[2 * r + 1], lanes);
+    }
+    FX_UNROLL for (int r = 0; r < N; ++r) rows[r] = next[r];
+  }
+  FX_UNROLL for (int r = 0; r < N; ++r) write(to + r * to_stride, rows[r]);
+}
+
+void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns, i64 size) {
+  const auto by_squares = [=](auto word) {
+    constexpr i64 item = sizeof word, N = 16 / item;
+    if (rows < N || columns < N) return false;
+    const auto square = [=](i64 r, i64 c) {  // the last squares overlap those before them
+      r = least(r, rows - N), c = least(c, columns - N);
+      transpose_square<decltype(word)>(to + c * to_stride + r * item, to_stride,
+                                       from + r * from_stride + c * item, from_stride);
+    };
+    for (i64 band = 0; band < rows; band += 4 * N) {  // four squares fill a cache line of `to`
+      for (i64 c = 0; c < columns; c += N) {
+        for (i64 r = band; r < least(rows, band + 4 * N); r += N) square(r, c);
+      }
+    }
+    return true;
+  };
+  if (from_stride > 4 * size && by_word(size, by_squares)) return;
+  if (rows >= columns) {
+    for (i64 c = 0; c < columns; ++c) copy(to + c * to_stride, size, from + c * size, from_stride, rows, size);
+  } else {
+    for (i64 r = 0; r < rows; ++r) copy(to + r * size, to_stride, from + r * from_stride, size, columns, size);
+  }
+}
+
+void swap(char* data, i64 n, i64 size) {
+  by_word(size, [=](auto word) {
+    using T = decltype(word);
+    for (i64 i = 0; i < n; ++i) {
+      const T x = read<T>(data + i * sizeof(T));
+      if constexpr (sizeof(T) == 2) write(data + i * sizeof(T), __builtin_bswap16(x));
+      if constexpr (sizeof(T) == 4) write(data + i * sizeof(T), __builtin_bswap32(x));
+      if constexpr (sizeof(T) == 8) write(data + i * sizeof(T), __builtin_bswap64(x));
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+const MoveLeaves move_leaves = {copy, take, put, transpose, swap};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,86 @@
+// Instantiates one of the lists of ops, FX_PART, for the types that each op reads directly.
+// Any other type is converted to one of these, a block at a time.
+#include "fold_rows.h"
+#include "roll.h"
+#include "states.h"
+#include "tables.h"
+
+namespace fx {
+inline namespace FX_ISA {
+namespace {
+
+using C64 = Complex<float>;
+using C128 = Complex<double>;
+
+struct Builder {
+  Reducer items[64];
+  int count = 0;
+
+  template <template <class> class Op, class A, class T> void add_one(const char* name) {
+    using State = Op<A>;
+    using Loops = States<State, A>;
+    static_assert(sizeof(State) <= kMaxStateBytes && sizeof(State) % sizeof(Scalar<A>) == 0);
+    Reducer& r = items[count++];
+    r.name = name;
+    r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;
+    r.wide = same<A, T>;
+    r.exact = State::exact;
+    r.long_runs = State::exact || (State::adds && is_narrow_integer<T>);
+    r.positional = State::positional;
+    r.seeks = State::seeks != 0;
+    r.shows_empty = State::counts || State::positional;
+    r.scales = takes_factors<Op, A, T>;
+    r.state_size = sizeof(State);
+    r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
+    r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
+    r.fold_runs = fold_runs<Op, A, T>, r.fold_rows = fold_rows<Op, A, T>;
+    r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
+    if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
+      r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
+    }
+    if constexpr (State::settles) r.settled = Loops::settled;
+  }
+  // Accumulates each of T in A.
+  template <template <class> class Op, class A, class... T> void into(const char* name) {
+    (add_one<Op, A, T>(name), ...);
+  }
+  // Accumulates each of T in itself.
+  template <template <class> class Op, class... T> void each(const char* name) {
+    (add_one<Op, T, T>(name), ...);
+  }
+
+#define FX_FAMILY(family) template <template <class> class Op> void family(const char* name)
+  FX_FAMILY(doubles) { each<Op, double>(name); }
+  FX_FAMILY(floats) { into<Op, double, float, double>(name); }
+  FX_FAMILY(wide_inexact) { each<Op, double, C128>(name); }
+  FX_FAMILY(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
+  FX_FAMILY(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
+  FX_FAMILY(means) { into<Op, double, Bool, i8, u8, i16, u16, i32, Half, BFloat>(name), inexact<Op>(name); }
+  FX_FAMILY(sums) {
+    into<Op, u64, Bool, i8, u8, i16, u16, i32, u32, u64>(name);
+    into<Op, double, Half, BFloat>(name), into<Op, C128, C64>(name), inexact<Op>(name);
+  }
+  FX_FAMILY(ordered_floats) { each<Op, float, double>(name); }
+  FX_FAMILY(ordered) { each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name); }
+  FX_FAMILY(searched) { into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name), floats<Op>(name); }
+  FX_FAMILY(booleans) { each<Op, u8>(name); }
+  FX_FAMILY(words) { each<Op, u8, u32, u64>(name); }
+};
+
+}  // namespace
+
+#define FX_JOIN(a, b) a##b
+#define FX_LIST(part) FX_JOIN(FX_OPS_, part)
+#define FX_ADD(name, op, family) builder.family<op>(name);
+
+template <> ReducerList reducer_list<FX_PART>() {
+  static const Builder built = [] {
+    Builder builder;
+    FX_LIST(FX_PART)(FX_ADD)
+    return builder;
+  }();
+  return {built.items, built.count};
+}
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,98 @@
+// Rolling windows down the rows of a tile. A window is a suffix of one block of rows and a prefix
+// of the next, so it costs the same whatever its size, and no value is ever subtracted again.
+#pragma once
+#include "fold_runs.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <template <class> class Op, class A> struct Roller {
+  static constexpr int N = kLanes<A>, U = kRollLanes / N;
+  using V = Vector<A>;
+  using State = Op<V>;
+  using Position = Real<V>;
+
+  template <bool OfStates, bool Backwards>
+  static FX_INLINE void take(State& state, const char* from, i64 position, i64 gap) {
+    if constexpr (!OfStates && !(Backwards && State::positional)) {
+      take_in<A, N, A>(state, from, splat<Position>(position), gap);
+    } else {  // an update would prefer the later of two equal values, which it meets first
+      State next = State::identity();
+      if constexpr (OfStates) next = pack<Scalar<A>, N, State>(from);
+      else take_in<A, N, A>(next, from, Position{}, gap);
+      if constexpr (State::positional) next.shift(splat<Position>(position));
+      state.merge(next);
+    }
+  }
+
+  static FX_INLINE void emit(char* to, State state, i64 start, const Scan& in) {
+    if constexpr (State::positional) state.shift(splat<Position>(-start));
+    if (in.to_states) return unpack<Scalar<A>, N>(to, state);
+    auto result = state.finish(in.how);
+    if constexpr (State::counts) {
+      result = when(state.n < in.min_count, splat<decltype(result)>(State::integral ? -1 : __builtin_nan("")), result);
+    }
+    if constexpr (State::integral && is_float<A>) write(to, __builtin_convertvector(result, Pack<i64, N>));
+    else unpack<Scalar<A>, N>(to, result);
+  }
+
+  template <bool OfStates> static FX_INLINE void scan(const Scan& in, i64 lane) {
+    using Result = decltype(Op<A>().finish({}));
+    const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.lanes * item;
+    const i64 result = in.to_states ? sizeof(Op<A>) : sizeof(Result);
+    const auto carry = [=](const char* states, int u) {
+      return states ? read<State>(states + (lane + u * N) * sizeof(Op<A>)) : State::identity();
+    };
+    const auto keep = [=](char* states, int u, const State& state) {
+      if (states) write(states + (lane + u * N) * sizeof(Op<A>), state);
+    };
+    State* suffixes = reinterpret_cast<State*>(in.suffixes);
+    char* out = in.out + lane * result;
+    i64 due = in.first_output;
+    for (i64 begin = 0; begin < in.rows; begin += in.block) {
+      const i64 end = least(begin + in.block, in.rows);
+      State state[U];
+      FX_UNROLL for (int u = 0; u < U; ++u) state[u] = carry(in.suffix_in, u);
+      for (i64 r = begin + in.block - 1; r >= begin; --r) {
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          take<OfStates, true>(state[u], in.leading.data + r * row + (lane + u * N) * item,
+                               (in.position + r) * in.unit, in.leading.mask_gap);
+          suffixes[(r - begin) * U + u] = state[u];
+        }
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u) keep(in.suffix_out, u, state[u]);
+      if (!in.out) continue;
+      FX_UNROLL for (int u = 0; u < U; ++u) state[u] = carry(in.prefix, u);
+      for (i64 r = begin; r < end; ++r) {
+        if (r == due) {
+          FX_UNROLL for (int u = 0; u < U; ++u) {
+            State window = suffixes[(r - begin) * U + u];
+            window.merge(state[u]);
+            emit(out + u * N * result, window, (in.position + r) * in.unit, in);
+          }
+          out += in.lanes * result, due += in.step;
+        }
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          take<OfStates, false>(state[u], in.trailing.data + r * row + (lane + u * N) * item,
+                                (in.position + in.size + r) * in.unit, in.trailing.mask_gap);
+        }
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u) keep(in.prefix, u, state[u]);
+    }
+  }
+
+  static void roll(const Scan& tile) {
+    const Scan in = tile;  // a local copy, which the stores cannot alias
+    for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
+      if (in.of_states) scan<true>(in, lane);
+      else scan<false>(in, lane);
+    }
+  }
+
+  static void clear(char* carries, i64 lanes) {
+    for (i64 lane = 0; lane < lanes; lane += N) write(carries + lane * sizeof(Op<A>), State::identity());
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx

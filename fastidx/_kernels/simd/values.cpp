@@ -1,0 +1,120 @@
+// Element-wise arithmetic on dense blocks: conversions and products.
+#include "tables.h"
+#include "vector.h"
+
+namespace fx {
+inline namespace FX_ISA {
+namespace {
+
+using C128 = Complex<double>;
+
+template <class To, class From> void cast(char* __restrict to, const char* __restrict from, i64 n) {
+  i64 i = 0;
+  if constexpr (same<From, Half> && (same<To, float> || same<To, double>)) {
+    for (; i + 8 <= n; i += 8) {
+      const auto x = load_halves<8>(from + 2 * i);
+      FX_UNROLL for (int j = 0; j < 8; ++j) write<To>(to + (i + j) * sizeof(To), x[j]);
+    }
+  }
+  for (; i < n; ++i) write(to + i * sizeof(To), convert<To>(read<From>(from + i * sizeof(From))));
+}
+
+template <class T> constexpr int rank = is_complex<T> ? 2 : std::is_integral_v<T> || same<T, Bool> ? 0 : 1;
+
+template <class To, class From> constexpr Cast cast_if_allowed() {
+  if constexpr (rank<To> < rank<From> && !same<To, Bool>) return nullptr;
+  else if constexpr (std::is_integral_v<To>) return cast<Unsigned<To>, From>;  // the same bits
+  else return cast<To, From>;
+}
+
+template <class... T> struct CastTable {
+  template <class To> static constexpr Cast row[] = {cast_if_allowed<To, T>()...};
+  static constexpr const Cast* rows[] = {row<T>...};
+};
+
+Cast find_cast(Kind to, Kind from) {
+  using Table = CastTable<Bool, i8, i16, i32, i64, u8, u16, u32, u64, Half, BFloat, float, double,
+                          Complex<float>, C128>;  // in the order of Kind
+  return Table::rows[int(to)][int(from)];
+}
+
+template <class A, class T> void multiply_as(char* to, const char* a, const char* b, i64 n) {
+  constexpr int N = is_complex<A> ? 1 : kLanes<A>;
+  i64 i = 0;
+  for (; i + N <= n; i += N) {
+    prefetch<64>(a + i * sizeof(T) + kStreamAhead);
+    prefetch<64>(b + i * sizeof(T) + kStreamAhead);
+    write(to + i * sizeof(A), load<A, N, T>(a + i * sizeof(T)) * load<A, N, T>(b + i * sizeof(T)));
+  }
+  for (; i < n; ++i) write(to + i * sizeof(A), load<A, 1, T>(a + i * sizeof(T)) * load<A, 1, T>(b + i * sizeof(T)));
+}
+
+void multiply(char* to, const char* a, const char* b, i64 n, Kind kind) {
+  if (kind == Kind::float32) multiply_as<double, float>(to, a, b, n);
+  else if (kind == Kind::float64) multiply_as<double, double>(to, a, b, n);
+  else if (kind == Kind::complex128) multiply_as<C128, C128>(to, a, b, n);
+  else multiply_as<u64, u64>(to, a, b, n);
+}
+
+void scale(char* __restrict z, const char* __restrict x, i64 n) {
+  for (i64 i = 0; i < n; ++i) write(z + 16 * i, read<C128>(z + 16 * i) * read<double>(x + 8 * i));
+}
+
+void conjugate(char* z, i64 n) {
+  for (i64 i = 0; i < n; ++i) write(z + 16 * i + 8, -read<double>(z + 16 * i + 8));
+}
+
+template <int N> FX_INLINE void softmax_at(char* to, const char* x, const char* scales, i64 i) {
+  const auto scale = load<C128, N, C128>(scales + 16 * i);
+  write(to + 8 * i, exp_negative(-magnitude(load<double, N, double>(x + 8 * i) - scale.re)) * scale.im);
+}
+
+void softmax(char* to, const char* x, const char* scales, i64 n) {
+  i64 i = 0;
+  for (; i + kLanes<double> <= n; i += kLanes<double>) softmax_at<kLanes<double>>(to, x, scales, i);
+  for (; i < n; ++i) softmax_at<1>(to, x, scales, i);
+}
+
+template <class T, int N>
+FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inner, i64 columns, i64 j, bool add) {
+  constexpr int U = N == 1 ? 1 : 4;
+  Pack<double, N> sums[U];
+  FX_UNROLL for (int u = 0; u < U; ++u) {
+    sums[u] = add ? load<double, N, T>(row + (j + u * N) * sizeof(T)) : Pack<double, N>{};
+  }
+  for (i64 k = 0; k < inner; ++k) {
+    FX_UNROLL for (int u = 0; u < U; ++u) {
+      sums[u] += load<double, N, T>(b + (k * columns + j + u * N) * sizeof(T)) * read<double>(factors + 8 * k);
+    }
+  }
+  FX_UNROLL for (int u = 0; u < U; ++u) {
+    if constexpr (N == 1) write(row + j * sizeof(T), T(sums[u]));
+    else write(row + (j + u * N) * sizeof(T), __builtin_convertvector(sums[u], Pack<T, N>));
+  }
+}
+
+template <class T> void combine_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns, bool add) {
+  constexpr int N = kLanes<double>;
+  for (i64 i = 0; i < to.count; ++i, factors += 8 * inner) {
+    char* __restrict row = to.base + to.offsets[i] * to.scale;
+    if (inner == 1 && !add) {  // a single product is rounded once in T as well
+      const T factor = T(read<double>(factors));
+      for (i64 j = 0; j < columns; ++j) write<T>(row + j * sizeof(T), factor * read<T>(b + j * sizeof(T)) + T(0));
+      continue;
+    }
+    i64 j = 0;
+    for (; j + 4 * N <= columns; j += 4 * N) combine_at<T, N>(row, factors, b, inner, columns, j, add);
+    for (; j < columns; ++j) combine_at<T, 1>(row, factors, b, inner, columns, j, add);
+  }
+}
+
+void combine_rows(const Places& to, const char* factors, const char* b, i64 inner, i64 columns, Kind kind, bool add) {
+  (kind == Kind::float32 ? combine_rows_of<float> : combine_rows_of<double>)(to, factors, b, inner, columns, add);
+}
+
+}  // namespace
+
+const ValueLeaves value_leaves = {find_cast, multiply, scale, conjugate, softmax, combine_rows};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,189 @@
+// Vectors of the instruction set being built, on the compilers' own vector extension.
+#pragma once
+#if defined(__SSE2__)
+#pragma GCC diagnostic push
+#ifndef __clang__  // GCC 12 warns about the "undefined" vectors in its own AVX-512 header
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include <type_traits>
+#include <utility>
+
+#include "../leaves.h"
+#include "../ops/convert.h"
+
+#define FX_UNROLL _Pragma("GCC unroll 16")
+
+namespace fx {
+inline namespace FX_ISA {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "big-endian processors are not supported");
+
+// FX_VECTOR_BYTES lets the code for wide vectors be tested on a processor that lacks them.
+#if defined(FX_VECTOR_BYTES)
+constexpr int kVectorBytes = FX_VECTOR_BYTES;
+#elif defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int N> struct PackOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T> struct PackOf<T, 1> { using type = T; };
+template <class T, int N> struct PackOf<Complex<T>, N> { using type = Complex<typename PackOf<T, N>::type>; };
+template <class T> struct PackOf<Complex<T>, 1> { using type = Complex<T>; };
+// N lanes of T; a plain T if N is 1.
+template <class T, int N> using Pack = typename PackOf<T, N>::type;
+template <class T> constexpr int kLanes = kVectorBytes / sizeof(Real<T>);
+template <class T> using Vector = Pack<T, kLanes<T>>;
+
+template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>> {
+  using Scalar = std::remove_reference_t<decltype(std::declval<V&>()[0])>;
+  static constexpr int count = sizeof(V) / sizeof(Scalar);
+  using Bits = Pack<Unsigned<Scalar>, count>;
+  static FX_INLINE V root(V x) {
+    FX_UNROLL for (int i = 0; i < count; ++i) x[i] = __builtin_sqrt(x[i]);
+    return x;
+  }
+};
+
+template <class T> constexpr Kind kind_of =
+    same<T, Bool> ? Kind::boolean : same<T, i8> ? Kind::int8 : same<T, i16> ? Kind::int16
+    : same<T, i32> ? Kind::int32 : same<T, i64> ? Kind::int64 : same<T, u8> ? Kind::uint8
+    : same<T, u16> ? Kind::uint16 : same<T, u32> ? Kind::uint32 : same<T, u64> ? Kind::uint64
+    : same<T, Half> ? Kind::float16 : same<T, BFloat> ? Kind::bfloat16
+    : same<T, float> ? Kind::float32 : same<T, double> ? Kind::float64
+    : same<T, Complex<float>> ? Kind::complex64 : Kind::complex128;
+
+FX_INLINE constexpr i64 least(i64 a, i64 b) { return a < b ? a : b; }
+
+// Every access goes through these two, so that no array needs to be aligned.
+template <class T> FX_INLINE T read(const void* from) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), from, sizeof value);
+  return value;
+}
+template <class T> FX_INLINE void write(void* to, const T& value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+// Converts each lane. Compilers split several of these into halves or scalars when left alone.
+template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
+  using Result = Pack<To, N>;
+  using S = Scalar<From>;
+  [[maybe_unused]] constexpr bool doubles = same<To, double> && same<S, float>;
+  [[maybe_unused]] constexpr bool words = same<To, i64> && same<S, i32>;
+  if constexpr (same<To, S>) return x;
+#ifdef __AVX512F__
+  else if constexpr (doubles && N == 8) return Result(_mm512_cvtps_pd(__m256(x)));
+  else if constexpr (words && N == 8) return Result(_mm512_cvtepi32_epi64(__m256i(x)));
+#endif
+#ifdef __AVX2__
+  else if constexpr (doubles && N == 4) return Result(_mm256_cvtps_pd(__m128(x)));
+  else if constexpr (words && N == 4) return Result(_mm256_cvtepi32_epi64(__m128i(x)));
+#endif
+#ifdef __SSE2__
+  else if constexpr (doubles && N == 2) return Result(_mm_cvtps_pd(__m128(_mm_cvtsi64_si128(bit_cast<i64>(x)))));
+#endif
+  else if constexpr (std::is_integral_v<S> && sizeof(To) > sizeof(S)) {
+    Result wide;
+    FX_UNROLL for (int i = 0; i < N; ++i) wide[i] = x[i];
+    return wide;
+  } else return __builtin_convertvector(x, Result);
+}
+
+template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
+#ifdef __F16C__
+  if constexpr (N == 8) return Pack<float, N>(_mm256_cvtph_ps(read<__m128i>(from)));
+  if constexpr (N == 4) return Pack<float, N>(_mm_cvtph_ps(_mm_cvtsi64_si128(read<i64>(from))));
+#endif
+  Pack<float, N> x;
+  FX_UNROLL for (int i = 0; i < N; ++i) x[i] = to_float(read<Half>(from + 2 * i));
+  return x;
+}
+
+template <int First, class V, int... I> FX_INLINE V every_other(V a, V b, std::integer_sequence<int, I...>) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, (First + 2 * I)...);
+#else
+  return __builtin_shuffle(a, b, Bits<V>{(First + 2 * I)...});
+#endif
+}
+
+// N elements of type T, as N lanes of A.
+template <class A, int N, class T> FX_INLINE Pack<A, N> load(const char* from) {
+  if constexpr (N == 1) {
+    return convert<A>(read<T>(from));
+  } else if constexpr (is_complex<T>) {
+    const auto a = load<Real<A>, N, Real<T>>(from), b = load<Real<A>, N, Real<T>>(from + N * sizeof(T) / 2);
+    constexpr auto lanes = std::make_integer_sequence<int, N>();
+    return {every_other<0>(a, b, lanes), every_other<1>(a, b, lanes)};
+  } else if constexpr (same<T, Bool>) {
+    const auto bytes = read<Pack<u8, N>>(from), ones = splat<Pack<u8, N>>(1);
+    return widen<A, N>(bytes < ones ? bytes : ones);
+  } else if constexpr (same<T, Half>) {
+    return widen<A, N>(load_halves<N>(from));
+  } else if constexpr (same<T, BFloat>) {
+    return widen<A, N>(bit_cast<Pack<float, N>>(load<u32, N, u16>(from) << 16));
+  } else {
+    return widen<A, N>(read<Pack<T, N>>(from));
+  }
+}
+
+// Writes the N lanes of `packed`, a struct of vectors of S, as N structs of scalars.
+template <class S, int N, class Packed> FX_INLINE void unpack(void* to, const Packed& packed) {
+  constexpr int fields = sizeof(Packed) / (N * sizeof(S));
+  if constexpr (fields == 1 || N == 1) {
+    write(to, packed);
+  } else {
+    struct Fields { Pack<S, N> at[fields]; };
+    const auto all = bit_cast<Fields>(packed);
+    FX_UNROLL for (int i = 0; i < N; ++i) {
+      FX_UNROLL for (int f = 0; f < fields; ++f) {
+        write<S>(static_cast<char*>(to) + (i * fields + f) * sizeof(S), all.at[f][i]);
+      }
+    }
+  }
+}
+
+// The reverse of unpack.
+template <class S, int N, class Packed> FX_INLINE Packed pack(const char* from) {
+  constexpr int fields = sizeof(Packed) / (N * sizeof(S));
+  if constexpr (fields == 1) return read<Packed>(from);
+  struct Fields { Pack<S, N> at[fields]; } all{};
+  FX_UNROLL for (int f = 0; f < fields; ++f) {
+    FX_UNROLL for (int i = 0; i < N; ++i) all.at[f][i] = read<S>(from + (i * fields + f) * sizeof(S));
+  }
+  return bit_cast<Packed>(all);
+}
+
+template <class V> FX_INLINE V iota() {
+  V v{};
+  FX_UNROLL for (int i = 0; i < Lanes<V>::count; ++i) v[i] = Scalar<V>(i);
+  return v;
+}
+
+// The OR of all the 64-bit words of a vector.
+template <class V> FX_INLINE u64 fold_or(V v) {
+  const auto words = bit_cast<Pack<u64, sizeof(V) / 8>>(v);
+  u64 all = 0;
+  FX_UNROLL for (unsigned i = 0; i < sizeof(V) / 8; ++i) all |= words[i];
+  return all;
+}
+
+// Asks for the cache lines of `Bytes` bytes. Prefetching never faults, so any address will do.
+template <int Bytes> FX_INLINE void prefetch(const char* from) {
+  FX_UNROLL for (int at = 0; at < Bytes; at += 64) __builtin_prefetch(from + at);
+}
+
+// How far ahead a loop that streams through memory prefetches.
+constexpr int kStreamAhead = 2048;
+
+}  // namespace FX_ISA
+}  // namespace fx

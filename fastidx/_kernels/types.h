@@ -1,0 +1,80 @@
+// Element types, and arrays as the boundary hands them over.
+#pragma once
+#include "ops/numbers.h"
+
+namespace fx {
+
+// `raw` is anything that is only moved, never computed with.
+enum class Kind : u8 {
+  boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+  float16, bfloat16, float32, float64, complex64, complex128, raw
+};
+constexpr int kKinds = int(Kind::raw);
+constexpr int kMaxItem = 16;
+
+FX_INLINE constexpr int size_of(Kind kind) {
+  constexpr u8 sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  return sizes[int(kind)];
+}
+FX_INLINE constexpr bool is_integer(Kind kind) { return kind >= Kind::int8 && kind <= Kind::uint64; }
+FX_INLINE constexpr bool has_two_parts(Kind kind) {
+  return kind == Kind::complex64 || kind == Kind::complex128;
+}
+// Whether converting between the two kinds changes no bit.
+FX_INLINE constexpr bool same_bits(Kind a, Kind b) {
+  return a == b || (is_integer(a) && is_integer(b) && size_of(a) == size_of(b));
+}
+
+struct Type {
+  Kind kind;
+  bool swapped;
+  i64 size;
+};
+FX_INLINE constexpr Type native(Kind kind) { return {kind, false, size_of(kind)}; }
+
+constexpr int kMaxDims = 64;
+
+struct Shape {
+  int ndim = 0;
+  i64 shape[kMaxDims];
+
+  Shape() {}  // user-provided, so that the array is never zeroed
+  i64 size() const {
+    u64 n = 1;
+    for (int d = 0; d < ndim; ++d) n *= shape[d];
+    return n;
+  }
+};
+
+// An array holds its own copy of shape and strides, which another thread could otherwise change.
+struct Array : Shape {
+  char* data = nullptr;
+  Type type{};
+  bool given = false;
+  i64 strides[kMaxDims];
+
+  Array() {}
+  // The stride along `axis` of a space whose axis `end - 1` is this array's last; 0 if broadcast.
+  i64 stride(int axis, int end) const {
+    const int d = axis - (end - ndim);
+    return d < 0 || d >= ndim || shape[d] == 1 ? 0 : strides[d];
+  }
+};
+
+// An array, or an indexed view of one. A view's `array` has the view's shape, with stride 0 along
+// the index's axes; `rows` holds checked int64 row numbers, -1 where dropped, and broadcasts to it.
+struct Data {
+  Array array, rows;
+  i64 row_stride = 0;
+  bool drops = false;  // whether `rows` holds any -1
+  Data() {}
+};
+
+enum class Bounds { raise, wrap, clip, drop, labels };  // labels: raise, on negative ones too
+
+// Thrown by kernels. The front end then finds the culprit and words the error.
+struct BadIndex {};
+// Thrown when a Python signal handler raised; its exception is already set.
+struct Interrupted {};
+
+}  // namespace fx

@@ -1,0 +1,118 @@
+"""Builds the CPU extension: the kernels once, and their inner loops once per instruction set.
+
+Environment: FASTIDX_OPENMP=0 builds without OpenMP, FASTIDX_WERROR=1 makes warnings errors, and
+FASTIDX_JOBS sets how many compilers run at once.
+"""
+
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+KERNELS = Path("fastidx/_kernels")
+# No fused multiply-add and no reassociation: every instruction set must give the same bits.
+FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-g0",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-Wall",
+    "-Wextra",
+    "-Wno-psabi",
+]
+AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
+X86_LEVELS = {
+    "avx2": AVX2,
+    "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
+}
+# For tests on a processor without AVX-512: the same 64-byte vectors, made of AVX2 instructions.
+if os.environ.get("FASTIDX_EMULATE_AVX512") == "1":
+    X86_LEVELS["avx512"] = [*AVX2, "-DFX_VECTOR_BYTES=64"]
+    FLAGS.append("-DFX_EMULATE_AVX512")
+if os.environ.get("FASTIDX_WERROR") == "1":
+    FLAGS.append("-Werror")
+
+
+class BuildKernels(build_ext):
+    def accepts(self, code: str, compile_flags: list[str], link_flags: list[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.cpp")
+            source.write_text(code)
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=compile_flags)
+                self.compiler.link_executable(
+                    objects, "probe", folder, extra_postargs=link_flags, target_lang="c++"
+                )
+            except (CompileError, LinkError):
+                return False
+        return True
+
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        code = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
+        choices = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+        for flags in choices if os.environ.get("FASTIDX_OPENMP") != "0" else []:
+            if self.accepts(code, *flags):
+                return flags
+        print("fastidx: building without OpenMP; kernels will use one thread", file=sys.stderr)
+        return [], []
+
+    def compile_one(self, source: Path, variant: str, flags: list[str]) -> str:
+        """Compile a file, unless it, its headers and its flags are as they were last time."""
+        folder = str(Path(self.build_temp, variant))
+        target = Path(self.compiler.object_filenames([str(source)], output_dir=folder)[0])
+        headers, stamp = target.with_suffix(".d"), target.with_suffix(".flags")
+        command = " ".join([*self.compiler.compiler_so, os.environ.get("CXX", ""), *flags])
+        if not self.force and target.exists() and stamp.exists() and stamp.read_text() == command:
+            inputs = [Path(word) for word in headers.read_text().split()[1:] if word != "\\"]
+            if all(p.exists() and p.stat().st_mtime < target.stat().st_mtime for p in inputs):
+                return str(target)
+        self.compiler.compile(
+            [str(source)], folder, extra_postargs=[*flags, "-MMD", "-MF", str(headers)]
+        )
+        stamp.write_text(command)
+        return str(target)
+
+    def build_extension(self, ext: Extension) -> None:
+        if self.compiler.compiler_type == "msvc":
+            sys.exit("fastidx needs GCC or Clang: its kernels use their vector extension")
+        openmp, link_openmp = self.openmp_flags()
+        x86 = self.accepts("int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], [])
+        levels = {"baseline": [], **(X86_LEVELS if x86 else {})}
+        common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
+        parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
+
+        # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
+        boundary = [*common, f"-I{KERNELS}", "-isystem", numpy.get_include(), "-O2"]
+        jobs = [(Path(source), "portable", boundary) for source in ext.sources]
+        portable = sorted([*KERNELS.glob("*.cpp"), *KERNELS.glob("core/*.cpp")])
+        jobs += [(source, "portable", common) for source in portable]
+        for level, level_flags in levels.items():
+            flags = [*FLAGS, *level_flags, f"-DFX_ISA={level}"]
+            for source in sorted(KERNELS.glob("simd/*.cpp")):
+                for part in parts if "FX_PART" in source.read_text() else ["0"]:
+                    jobs.append((source, level + part, [*flags, f"-DFX_PART={part}"]))
+        with ThreadPoolExecutor(int(os.environ.get("FASTIDX_JOBS", os.cpu_count() or 1))) as pool:
+            objects = list(pool.map(lambda job: self.compile_one(*job), jobs))
+        self.compiler.link_shared_object(
+            objects, self.get_ext_fullpath(ext.name), extra_postargs=link_openmp, target_lang="c++"
+        )
+
+
+extension = Extension("fastidx._cpu", ["fastidx/_cpu.pyx"], language="c++")
+setup(
+    ext_modules=cythonize([extension], build_dir="build/cython"),
+    cmdclass={"build_ext": BuildKernels},
+)

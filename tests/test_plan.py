@@ -1,0 +1,85 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from inputs import Draw
+from machine import THRESHOLDS, repeatable
+from numpy.testing import assert_array_equal
+
+import fastidx as fx
+
+
+@settings(max_examples=settings().max_examples * 5)
+@given(st.data())
+def test_a_plan_is_a_stable_sort(data):
+    draw = Draw(data)
+    size = draw.one([0, 1, 5, 300, 10**5, 10**12, 2**61])
+    bounds = draw.bounds([size])
+    index = draw.index(draw.shape((0, 2), 5000), size, bounds, labels=True)
+    labels = [reference.resolve(value, size, bounds) for value in index.flat]
+    order = sorted(
+        (k for k, label in enumerate(labels) if label is not None), key=labels.__getitem__
+    )
+    unique = sorted(set(labels) - {None})
+    places = {None: -1} | {label: k for k, label in enumerate(unique)}
+
+    def parts():
+        plan = fx.plan(index, size, bounds=bounds)
+        assert plan.inverse.shape == plan.shape == index.shape
+        return np.concatenate([plan.unique, plan.order, plan.offsets, plan.inverse.ravel()])
+
+    offsets = np.searchsorted(np.array([labels[k] for k in order], int), unique).tolist()
+    expected = [*unique, *order, *offsets, len(order), *map(places.get, labels)]
+    assert repeatable(parts, draw.one(THRESHOLDS)).tolist() == expected
+
+
+def test_the_largest_size():
+    plan = fx.plan([2**63 - 2, -5, 3] * 2000, 2**63 - 1, bounds="drop")
+    assert (plan.unique.tolist(), plan.offsets.tolist()) == ([3, 2**63 - 2], [0, 2000, 4000])
+    with pytest.raises(ValueError, match="64 bits"):
+        fx.plan(([0], [0]), (2**40, 2**40))
+
+
+def test_a_plan_cannot_be_changed():
+    index = np.array([1, 0])
+    plan = fx.plan(index, 2)
+    index[:] = 99
+    assert fx.scatter(np.zeros(2), plan, [5, 6]).tolist() == [6, 5]
+    for array in (plan.unique, plan.order, plan.offsets, plan.inverse):
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            array.flags.writeable = True
+
+
+def test_a_plan_of_another_size_is_refused():
+    with pytest.raises(ValueError, match="plan has size 2, but this call needs 3"):
+        fx.scatter(np.zeros(3), fx.plan([0], 2), 1)
+    with pytest.raises(IndexError, match="plan: index.0. is 2, but size is 2"):  # noqa: RUF043
+        fx.plan([2], 2)
+
+
+def test_a_stored_plan_of_format_1_loads():
+    stored = pickle.loads((Path(__file__).parent / "data" / "plan-1.pickle").read_bytes())
+    for plan in (stored, pickle.loads(pickle.dumps(stored))):
+        assert (plan.size, plan.bounds, plan.shape) == (6, "drop", (2, 3))
+        assert_array_equal(plan.inverse, [[2, 0, -1], [0, 1, 2]])
+        assert fx.group_reduce(np.arange(6).reshape(2, 3), plan).tolist() == [0, 4, 4, 0, 5, 0]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"order": [0, 2]},
+        {"unique": [0, 5]},
+        {"unique": [1, 1]},
+        {"offsets": [0, 3, 2]},
+        {"format": 2},
+    ],
+)
+def test_a_damaged_or_newer_pickle_is_refused(damage):
+    state = fx.plan([1, 0], 2).__getstate__() | damage
+    with pytest.raises(ValueError, match=r"damaged|upgrade"):
+        fx.Plan.__new__(fx.Plan).__setstate__(state)

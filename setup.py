@@ -33,6 +33,9 @@ FLAGS = [
     "-Wextra",
     "-Wno-psabi",
 ]
+# Where the compiler has them: GCC otherwise keeps a struct of vectors in memory, and copies it in
+# pieces of 16 bytes.
+HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-mstore-max=256"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
 X86_LEVELS = {
     "avx2": AVX2,
@@ -91,6 +94,7 @@ class BuildKernels(build_ext):
         openmp, link_openmp = self.openmp_flags()
         x86 = self.accepts("int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], [])
         levels = {"baseline": [], **(X86_LEVELS if x86 else {})}
+        hints = [f for f in HINTS if self.accepts("int main() {}\n", [f, "-Werror"], [])]
         common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
         parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
 
@@ -100,7 +104,7 @@ class BuildKernels(build_ext):
         portable = sorted([*KERNELS.glob("*.cpp"), *KERNELS.glob("core/*.cpp")])
         jobs += [(source, "portable", common) for source in portable]
         for level, level_flags in levels.items():
-            flags = [*FLAGS, *level_flags, f"-DFX_ISA={level}"]
+            flags = [*FLAGS, *hints, *level_flags, f"-DFX_ISA={level}"]
             for source in sorted(KERNELS.glob("simd/*.cpp")):
                 for part in parts if "FX_PART" in source.read_text() else ["0"]:
                     jobs.append((source, level + part, [*flags, f"-DFX_PART={part}"]))

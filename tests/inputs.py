@@ -139,3 +139,26 @@ class Draw:
 
     def bounds(self, lengths):
         return "drop" if 0 in lengths else self.one(["raise", "raise", "wrap", "clip", "drop"])
+
+    def slides(self, lengths, most, dilated=True):
+        """Axes, and a size, step and dilation for each, of windows that fit these lengths."""
+        axes = tuple(int(d) for d in self.rng.permutation(len(lengths))[: self.one([1, 1, 2, 3])])
+        dilation = tuple(self.one([1, 1, 2, 3]) if dilated else 1 for _ in axes)
+        size = tuple(
+            self.one(range(1, min(most, (lengths[d] - 1) // gap + 1) + 1))
+            for d, gap in zip(axes, dilation, strict=True)
+        )
+        return axes, size, tuple(self.one([1, 1, 2, 3, 4, 20]) for _ in axes), dilation
+
+    @staticmethod
+    def window_places(shape, ndim, axes, step, dilation, before=None):
+        """Each place of an array of windows, with the place in the array that it shows."""
+        for place in np.ndindex(shape):
+            source = list(place[:ndim])
+            for k, d in enumerate(axes):
+                source[d] = (
+                    place[d] * step[k]
+                    + place[ndim + k] * dilation[k]
+                    - (before[k] if before else 0)
+                )
+            yield place, tuple(source)

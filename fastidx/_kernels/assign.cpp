@@ -21,16 +21,20 @@ struct Assignment {
     const i64 strips = clamp(Crew(team).tasks(row / 4096) / parts, 1, columns.count);
     parallel_for(team, parts * strips, [&](i64 task, int worker) {
       Scratch& s = team[worker];
-      const auto entry = [&](i64 k) { return share(layout.batches, task / strips + k, parts) * layout.entries; };
+      const auto entry = [&](i64 k) {
+        return share(layout.batches, task / strips + k, parts) * layout.entries;
+      };
       const auto column = [&](i64 k) { return share(columns.count, task % strips + k, strips); };
       labels.blocks(entry(0), entry(1), tuning.block, s, [&](i64 at, Labels::Slots block) {
-        const Entries here = block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
+        const Entries here =
+            block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
         copy_rows(to, block.slots, from, here, {column(0), column(1) - column(0)}, s);
       });
     });
   }
 
-  // Copies the rows of the winners: winner(k, slot) gives the k-th one's entry, or -1, and its slot.
+  // Copies the rows of the winners: winner(k, slot) gives the k-th one's entry, or -1, and its
+  // slot.
   template <class Winner> void copy_winners(i64 count, i64 batches, Winner winner) const {
     parallel_ranges(team, batches * count, [&](i64 begin, i64 end, Scratch& s) {
       i64 batch = begin < end ? begin / count : 0, k = begin - batch * count;
@@ -54,11 +58,12 @@ struct Assignment {
     parallel_for(team, stripes, [&](i64 stripe, int worker) {
       i64* table = last.get() + stripe * size;
       std::fill_n(table, size, -1);
-      labels.blocks(share(part.entries, stripe, stripes), share(part.entries, stripe + 1, stripes), tuning.block,
-                    team[worker], [&](i64 at, Labels::Slots block) {
-        const auto [base, n, list] = block.slots;
-        for (i64 i = 0; i < n; ++i) table[list[i] == kDropped ? size - 1 : base + list[i]] = at + i;
-      });
+      labels.blocks(share(part.entries, stripe, stripes), share(part.entries, stripe + 1, stripes),
+                    tuning.block, team[worker], [&](i64 at, Labels::Slots block) {
+                      const auto [base, n, list] = block.slots;
+                      for (i64 i = 0; i < n; ++i)
+                        table[list[i] == kDropped ? size - 1 : base + list[i]] = at + i;
+                    });
     });
     copy_winners(part.slots, batches, [&](i64 k, i64& slot) {
       i64 entry = -1;
@@ -80,16 +85,19 @@ struct Assignment {
   void by_partition(const Labels& labels) const {
     const int shift = log2_up(min(tuning.cached_bytes / row, slots / 4 / team.size()));
     Partition<u32> partition(entries, slots, shift, row, false, team.size());
-    partition.fill(labels, {0, entries, 0, slots}, min(tuning.block, kTile / columns.count), team, [&](Entries here, Scratch& s) {
-      return to.encode(from.read(here, columns, from.kind(), s.values, s), from.kind(), here.count * columns.count, s.mask);
-    });
+    partition.fill(labels, {0, entries, 0, slots}, min(tuning.block, kTile / columns.count), team,
+                   [&](Entries here, Scratch& s) {
+                     return to.encode(from.read(here, columns, from.kind(), s.values, s),
+                                      from.kind(), here.count * columns.count, s.mask);
+                   });
     parallel_for(team, partition.buckets(), [&](i64 bucket, int worker) {
       Scratch& s = team[worker];
       partition.pieces(bucket, 0, partition.tiles(), [&](const auto& piece) {
         for (i64 at = 0; at < piece.count; at += tuning.block) {
           const i64 n = min(tuning.block, piece.count - at);
           std::copy_n(piece.keys + at, n, s.slots);
-          to.write_raw({bucket << partition.shift(), n, s.slots}, columns, piece.payloads + at * row, s);
+          to.write_raw({bucket << partition.shift(), n, s.slots}, columns,
+                       piece.payloads + at * row, s);
         }
         checkpoint(piece.count);
       });
@@ -113,16 +121,19 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
 
   const Labels labels(out, ix, layout, &source);
   const i64 batches = layout.shared ? layout.batches : 1;
-  const Part part = layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, job.slots};
+  const Part part =
+      layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, job.slots};
   const bool wide = row > 32, small = entries < tuning.block && row < tuning.tile;
   // Finding the winners first saves copying the losers, if the table costs less than they would.
   const bool crowded = wide ? part.slots <= 4 * part.entries
-                            : layout.shared && 4 * part.slots <= part.entries && part.slots * 8 <= tuning.private_bytes;
+                            : layout.shared && 4 * part.slots <= part.entries &&
+                                  part.slots * 8 <= tuning.private_bytes;
   if (crowded && !small) return job.by_table(labels, part, batches);
   const bool serial = layout.batches < team.size() && !small;
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, team).groups, batches);
   // One thread that writes directly is as fast as several that partition, while `out` is in cache.
-  if (serial && (team.size() > 4 || times(job.slots, row) > 4 * tuning.private_bytes)) return job.by_partition(labels);
+  if (serial && (team.size() > 4 || times(job.slots, row) > 4 * tuning.private_bytes))
+    return job.by_partition(labels);
   Labels::validate(out, ix, team);
   job.in_order(labels);
 }

@@ -16,18 +16,23 @@ using AtomicLoop = void (*)(char* base, const i64* offsets, const char* values, 
 template <template <class> class Op, class T> void update_one(char* place, T x) {
   using Word = Unsigned<T>;
   Word* word = reinterpret_cast<Word*>(place);
-  if constexpr (std::is_integral_v<T> && same<Op<T>, Sum<T>>) __atomic_fetch_add(word, Word(x), __ATOMIC_RELAXED);
-  else if constexpr (same<Op<T>, And<T>>) __atomic_fetch_and(word, bit_cast<Word>(convert<T>(x)), __ATOMIC_RELAXED);
-  else if constexpr (same<Op<T>, Or<T>>) __atomic_fetch_or(word, bit_cast<Word>(convert<T>(x)), __ATOMIC_RELAXED);
+  if constexpr (std::is_integral_v<T> && same<Op<T>, Sum<T>>)
+    __atomic_fetch_add(word, Word(x), __ATOMIC_RELAXED);
+  else if constexpr (same<Op<T>, And<T>>)
+    __atomic_fetch_and(word, bit_cast<Word>(convert<T>(x)), __ATOMIC_RELAXED);
+  else if constexpr (same<Op<T>, Or<T>>)
+    __atomic_fetch_or(word, bit_cast<Word>(convert<T>(x)), __ATOMIC_RELAXED);
   else {
-    using A = std::conditional_t<is_16_bit_float<T>, float, std::conditional_t<same<T, Bool>, u8, T>>;
+    using A =
+        std::conditional_t<is_16_bit_float<T>, float, std::conditional_t<same<T, Bool>, u8, T>>;
     Word seen = __atomic_load_n(word, __ATOMIC_RELAXED), wanted;
     do {
       Op<A> state = Op<A>::identity();
       state.update(convert<A>(bit_cast<T>(seen)), {}, Always{});
       state.update(convert<A>(x), {}, Always{});
       wanted = bit_cast<Word>(convert<T>(state.finish({0, -0.0, false})));
-    } while (wanted != seen && !__atomic_compare_exchange_n(word, &seen, wanted, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    } while (wanted != seen && !__atomic_compare_exchange_n(word, &seen, wanted, true,
+                                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED));
   }
 }
 
@@ -45,12 +50,15 @@ void update_all(char* base, const i64* offsets, const char* values, i64 n) {
 }
 
 template <template <class> class Op, bool Floats> AtomicLoop loop_for(Kind kind) {
-  static constexpr AtomicLoop integers[] = {  // in the order of Kind
-      update_all<Op, Bool>, update_all<Op, i8>, update_all<Op, i16>, update_all<Op, i32>, update_all<Op, i64>,
-      update_all<Op, u8>, update_all<Op, u16>, update_all<Op, u32>, update_all<Op, u64>};
+  static constexpr AtomicLoop integers[] = {
+      // in the order of Kind
+      update_all<Op, Bool>, update_all<Op, i8>,  update_all<Op, i16>,
+      update_all<Op, i32>,  update_all<Op, i64>, update_all<Op, u8>,
+      update_all<Op, u16>,  update_all<Op, u32>, update_all<Op, u64>};
   if constexpr (Floats) {
-    static constexpr AtomicLoop floats[] = {update_all<Op, Half>, update_all<Op, BFloat>, update_all<Op, float>,
-                                            update_all<Op, double>, update_all<Op, float, 2>, update_all<Op, double, 2>};
+    static constexpr AtomicLoop floats[] = {update_all<Op, Half>,     update_all<Op, BFloat>,
+                                            update_all<Op, float>,    update_all<Op, double>,
+                                            update_all<Op, float, 2>, update_all<Op, double, 2>};
     if (kind >= Kind::float16) return floats[int(kind) - int(Kind::float16)];
   }
   return integers[int(kind)];
@@ -66,7 +74,8 @@ AtomicLoop find_loop(std::string_view op, Kind kind) {
 
 }  // namespace
 
-void scatter_atomic(const Array& out, const Indexing& ix, const Input& in, const char* op, Kind domain) {
+void scatter_atomic(const Array& out, const Indexing& ix, const Input& in, const char* op,
+                    Kind domain) {
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
   const Kind kind = out.type.kind, staged = in.weights.array.given ? domain : kind;
   const Source source(in, layout.work, staged, Kind::raw);
@@ -82,7 +91,8 @@ void scatter_atomic(const Array& out, const Indexing& ix, const Input& in, const
   const i64 width = min(to.width(), tuning.block);
   parallel_ranges(team, entries, [&](i64 begin, i64 end, Scratch& s) {
     labels.blocks(begin, end, tuning.block / width, s, [&](i64 at, Labels::Slots block) {
-      const Entries here = block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
+      const Entries here =
+          block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
       for (i64 j = 0; here.count && j < to.width(); j += width) {
         const Columns c{j, min(width, to.width() - j)};
         const i64 n = here.count * c.count;
@@ -90,7 +100,8 @@ void scatter_atomic(const Array& out, const Indexing& ix, const Input& in, const
         const Places rows = to.locate(block.slots, s);
         to.columns().offsets(s.part, j, c.count);
         for (i64 i = 0; i < here.count; ++i) {
-          for (i64 k = 0; k < c.count; ++k) s.list[i * c.count + k] = rows.offsets[i] * rows.scale + s.part[k];
+          for (i64 k = 0; k < c.count; ++k)
+            s.list[i * c.count + k] = rows.offsets[i] * rows.scale + s.part[k];
         }
         loop(rows.base, s.list, values, n);
         checkpoint(8 * n);

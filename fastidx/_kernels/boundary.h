@@ -29,7 +29,8 @@ inline void raise_current() {
   } catch (const BadIndex&) {
     PyErr_SetString(static_cast<PyObject*>(bad_index_error), "an index is out of range");
   } catch (const std::bad_alloc&) {
-    PyErr_SetString(PyExc_MemoryError, "fastidx could not allocate scratch memory. Nothing was written.");
+    PyErr_SetString(PyExc_MemoryError,
+                    "fastidx could not allocate scratch memory. Nothing was written.");
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
   }

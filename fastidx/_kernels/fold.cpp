@@ -31,7 +31,8 @@ struct FoldAxis {
     }
     if (k > last) return {};
     const i64 tap = (at - k * step) / dilation;
-    return {k * window_stride + tap * tap_stride, skip * window_stride - taps * tap_stride, (last - k) / skip + 1, tap};
+    return {k * window_stride + tap * tap_stride, skip * window_stride - taps * tap_stride,
+            (last - k) / skip + 1, tap};
   }
 
   // How many places from this one on have the same windows, each a tap further on.
@@ -57,10 +58,13 @@ struct Direction {
       const FoldAxis& a = axes[d];
       for (const bool taps : {false, true}) {
         if (taps && a.dilation > 1) continue;
-        const i64 run = taps ? min(a.step, a.size) : max(1, a.windows - (a.size - 1) * a.dilation / a.step * 2);
-        const i64 stride = std::abs(taps ? a.tap_stride : a.window_stride), out = a.out_stride * (taps ? 1 : a.step);
+        const i64 run =
+            taps ? min(a.step, a.size) : max(1, a.windows - (a.size - 1) * a.dilation / a.step * 2);
+        const i64 stride = std::abs(taps ? a.tap_stride : a.window_stride),
+                  out = a.out_stride * (taps ? 1 : a.step);
         // The cost of an element: its share of a stretch's set-up, and of cache lines.
-        const double cost = 60.0 / min(run, a.length) + (stride == item ? 0.3 : 1 + (stride > 512)) + (std::abs(out) > 64);
+        const double cost = 60.0 / min(run, a.length) +
+                            (stride == item ? 0.3 : 1 + (stride > 512)) + (std::abs(out) > 64);
         if (best == 0 || cost <= best) best = cost, axis = d, within = taps;
       }
     }
@@ -71,7 +75,8 @@ struct Direction {
 Array by_offset(const Array& array, i64 columns, i64 stride) {
   Array view;
   view.given = true, view.data = array.data, view.type = array.type, view.ndim = 2;
-  view.shape[0] = i64(1) << 62, view.shape[1] = columns + 1, view.strides[0] = 1, view.strides[1] = stride;
+  view.shape[0] = i64(1) << 62, view.shape[1] = columns + 1, view.strides[0] = 1,
+  view.strides[1] = stride;
   return view;
 }
 
@@ -81,11 +86,14 @@ struct Stretch {
   i64 out, width;
 };
 
-// Calls visit(Stretch, scratch) in parallel, on stretches of at most `widest` that cover the result.
+// Calls visit(Stretch, scratch) in parallel, on stretches of at most `widest` that cover the
+// result.
 template <class Visit>
-void for_each_stretch(const std::vector<FoldAxis>& axes, Direction along, i64 widest, i64 cost, Visit visit) {
+void for_each_stretch(const std::vector<FoldAxis>& axes, Direction along, i64 widest, i64 cost,
+                      Visit visit) {
   const FoldAxis& run = axes[along.axis];
-  const i64 hop = along.within ? 1 : run.step, tile = min(run.length, times(widest, along.within ? 8 : hop));
+  const i64 hop = along.within ? 1 : run.step,
+            tile = min(run.length, times(widest, along.within ? 8 : hop));
   const i64 tiles = divide_up(run.length, tile);
   i64 lines = 1;
   for (const FoldAxis& axis : axes) lines *= &axis == &run ? 1 : axis.length;
@@ -112,8 +120,11 @@ void for_each_stretch(const std::vector<FoldAxis>& axes, Direction along, i64 wi
   });
 }
 
-// Lists the offsets of all that covers a stretch in `list`, and calls flush(n) each time it is full.
-template <class Flush> void list_covers(const Cover* covers, int axes, i64 offset, i64* list, i64& n, i64 most, Flush& flush) {
+// Lists the offsets of all that covers a stretch in `list`, and calls flush(n) each time it is
+// full.
+template <class Flush>
+void list_covers(const Cover* covers, int axes, i64 offset, i64* list, i64& n, i64 most,
+                 Flush& flush) {
   for (i64 k = 0; k < covers->count; ++k) {
     const i64 at = offset + covers->offset + k * covers->stride;
     if (axes > 1) list_covers(covers + 1, axes - 1, at, list, n, most, flush);
@@ -123,7 +134,8 @@ template <class Flush> void list_covers(const Cover* covers, int axes, i64 offse
 
 }  // namespace
 
-void fold(const Array& out, const Array& windows, const Slide* slides, int count, const Reduction* what, const Array& zero) {
+void fold(const Array& out, const Array& windows, const Slide* slides, int count,
+          const Reduction* what, const Array& zero) {
   if (out.size() == 0 || out.type.size == 0) return;
   std::vector<FoldAxis> axes(max(out.ndim, 1), {1, 1, 1, 1, 1, 0, 0, 0, 0});
   for (int d = 0; d < out.ndim; ++d) {
@@ -149,7 +161,8 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
     return for_each_stretch(axes, along, widest, cost, [&](const Stretch& at, Scratch& s) {
       i64 last = 0;
       bool covered = true;
-      for (const Cover* c = at.covers; c < at.covers + at.axes; ++c) last += c->offset + (c->count - 1) * c->stride, covered &= c->count > 0;
+      for (const Cover* c = at.covers; c < at.covers + at.axes; ++c)
+        last += c->offset + (c->count - 1) * c->stride, covered &= c->count > 0;
       const Columns columns{0, at.width * (to.width() / (widest + 1))};
       copy_rows(to, {at.out, 1}, covered ? from : blank, {covered ? last : 0, 1}, columns, s);
     });
@@ -165,8 +178,10 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
     i64 n = 0;
     auto flush = [&] {
       const i64 bounds[] = {0, n};
-      const char* data = direct && at.width > 1 ? nullptr : source.read({0, n, s.list}, columns, s).data;
-      for (i64 i = 0; at.width > 1 && i < n; ++i) s.rows[i] = data ? data + i * at.width * source.item() : windows.data + s.list[i];
+      const char* data =
+          direct && at.width > 1 ? nullptr : source.read({0, n, s.list}, columns, s).data;
+      for (i64 i = 0; at.width > 1 && i < n; ++i)
+        s.rows[i] = data ? data + i * at.width * source.item() : windows.data + s.list[i];
       if (at.width == 1) r.fold_runs({data, bounds, 1, 0, 0}, vacant ? total : part);
       else r.fold_rows({s.rows, bounds, 1, at.width, 0, 1, 0, 0, nullptr}, vacant ? total : part);
       if (!vacant) r.merge(total, part, at.width, 0);

@@ -9,8 +9,10 @@ namespace {
 // Calls visit(first, slots, columns, scratch) in parallel, on blocks of at most `block` entries
 // and `width` columns that cover the work.
 template <class Visit>
-void for_each_block(const Labels& labels, i64 entries, i64 columns, i64 block, i64 width, const Crew& crew, Visit visit) {
-  const i64 tiles = divide_up(columns, width), parts = clamp(divide_up(crew.tasks(times(entries, tiles)), tiles), 1, entries);
+void for_each_block(const Labels& labels, i64 entries, i64 columns, i64 block, i64 width,
+                    const Crew& crew, Visit visit) {
+  const i64 tiles = divide_up(columns, width),
+            parts = clamp(divide_up(crew.tasks(times(entries, tiles)), tiles), 1, entries);
   parallel_for(crew, tiles * parts, [&](i64 task, int worker) {
     const i64 first = task / parts * width, part = task % parts;
     const Columns c{first, min(width, columns - first)};
@@ -46,14 +48,14 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const i64 width = from.has_dense_rows() ? 16 * kTile : 256;
   for_each_block(labels, layout.batches * layout.entries, to.width(), tuning.block, width, team,
                  [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
-    Entries entries{first, block.slots.count};
-    if (block.drops) {
-      const Entries dropped = list_dropped(first, block.slots, s);
-      copy_rows(to, dropped, filler, dropped, c, s);
-      entries = Labels::keep_present(first, block.slots, s);
-    }
-    copy_rows(to, entries, from, block.slots, c, s);
-  });
+                   Entries entries{first, block.slots.count};
+                   if (block.drops) {
+                     const Entries dropped = list_dropped(first, block.slots, s);
+                     copy_rows(to, dropped, filler, dropped, c, s);
+                     entries = Labels::keep_present(first, block.slots, s);
+                   }
+                   copy_rows(to, entries, from, block.slots, c, s);
+                 });
 }
 
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing& ix) {
@@ -68,19 +70,19 @@ void softmax(const Array& out, const Data& values, const Array& scales, const In
   const i64 width = min(to.width(), 1024);
   for_each_block(labels, layout.batches * layout.entries, to.width(), 1024 / width, width, team,
                  [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
-    Entries entries{first, block.slots.count};
-    if (block.drops) {
-      const Entries dropped = list_dropped(first, block.slots, s);
-      std::memset(s.values, 0, dropped.count * c.count * out.type.size);
-      if (dropped.count) to.write_raw(dropped, c, s.values, s);
-      entries = Labels::keep_present(first, block.slots, s);
-      if (entries.count == 0) return;
-    }
-    const char* x = source.read(entries, c, s).data;
-    const char* scale = table.read(block.slots, c, Kind::complex128, s.weights, s);
-    leaves->value.softmax(s.mask, x, scale, entries.count * c.count);
-    to.write(entries, c, s.mask, Kind::float64, s);
-  });
+                   Entries entries{first, block.slots.count};
+                   if (block.drops) {
+                     const Entries dropped = list_dropped(first, block.slots, s);
+                     std::memset(s.values, 0, dropped.count * c.count * out.type.size);
+                     if (dropped.count) to.write_raw(dropped, c, s.values, s);
+                     entries = Labels::keep_present(first, block.slots, s);
+                     if (entries.count == 0) return;
+                   }
+                   const char* x = source.read(entries, c, s).data;
+                   const char* scale = table.read(block.slots, c, Kind::complex128, s.weights, s);
+                   leaves->value.softmax(s.mask, x, scale, entries.count * c.count);
+                   to.write(entries, c, s.mask, Kind::float64, s);
+                 });
 }
 
 }  // namespace fx

@@ -8,7 +8,8 @@ namespace fx {
 bool resolve_index(i64* out, const Array& sizes, const Indexing& ix) {
   const IndexLayout layout(sizes, ix, Data(), false);
   const Labels labels(sizes, ix, layout);
-  const Team team(workers_for(times(layout.entries, 16)));
+  // Threads are slow to join here: views often feed BLAS, whose threads idle ones would hold up.
+  const Team team(workers_for(layout.entries / 4));
   std::atomic<bool> any{false};
   parallel_ranges(team, layout.entries, [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = begin; at < end; at += tuning.block) {
@@ -48,7 +49,10 @@ void list_nonzero(i64* out, i64 capacity, const Array& mask) {
     const i64 end = share(size, task + 1, tasks);
     for (i64 at = share(size, task, tasks); at < end; at += kTile / 2) {
       const i64 n = min(kTile / 2, end - at);
-      visit(at, reinterpret_cast<const u8*>(flags.read({at, n}, kOneColumn, Kind::boolean, s.values, s)), n);
+      visit(
+          at,
+          reinterpret_cast<const u8*>(flags.read({at, n}, kOneColumn, Kind::boolean, s.values, s)),
+          n);
       checkpoint(n);
     }
   };
@@ -61,7 +65,8 @@ void list_nonzero(i64* out, i64 capacity, const Array& mask) {
       starts[task + 1] += count;
     });
   });
-  for (i64 task = 1; task < tasks; ++task) starts[task] = min(capacity, starts[task] + starts[task - 1]);
+  for (i64 task = 1; task < tasks; ++task)
+    starts[task] = min(capacity, starts[task] + starts[task - 1]);
   parallel_for(team, tasks, [&](i64 task, int worker) {
     Scratch& s = team[worker];
     i64 *to = out + starts[task], *const end = out + starts[task + 1];

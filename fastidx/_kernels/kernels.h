@@ -67,8 +67,8 @@ void scatter(const Array& out, const Indexing&, const Input&, const Reduction&, 
 void scatter_atomic(const Array& out, const Indexing&, const Input&, const char* op, Kind domain);
 // Bit k of `axes` says that axis k of `shape` is reduced; `out` has the other axes, or all.
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
-void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets, const Input&,
-                     const Reduction&);
+void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets,
+                     const Input&, const Reduction&);
 // out = exp(values - peak) * factor, where `scales` holds the results of the op "softmax".
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing&);
 
@@ -90,7 +90,8 @@ i64 rolling_state_size(const Reduction&);
 // Without a reduction the last window wins. Places that no window covers get `zero`, or the fill.
 void fold(const Array& out, const Array& windows, const Slide* slides, int count, const Reduction*,
           const Array& zero);
-// out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float type.
+// out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float
+// type.
 void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);
 
 // These two take an index into an array of which `sizes` has just the shape.

@@ -25,16 +25,19 @@ struct RowRuns {
   const double* factors;  // if not null, one per row; only where Reducer::scales
 };
 
-// Rows of `width` dense values, each bound for a slot.
+// Rows of `width` dense values, each bound for a slot. Slots may be a caller's unchecked index.
 struct Updates {
-  const u32* slots;
+  const char* slots;
+  bool long_slots;  // of 64 bits, not 32
+  i64 extent;       // updating stops before the first slot that is negative or not below this
   const char* values;
   i64 count, width;
-  i64 position;       // update i is at position + places[i], or position + i if places is null
+  i64 position;  // update i is at position + places[i], or position + i if places is null
   const u32* places;
-  bool prefetch;      // if so, `slots` has kSlotsAhead spare entries
+  u8* marks;       // if not null, each slot's is set
+  i64 prefetched;  // how many slots, from the first, may be read in order to prefetch their states
 };
-constexpr i64 kSlotsAhead = 32;
+constexpr i64 kSlotsAhead = 96;
 
 struct Block {
   const char* data;
@@ -68,22 +71,25 @@ constexpr int kMaxStateBytes = 48;
 struct Reducer {
   const char* name;
   Kind input, accumulator, result;
-  bool wide;        // input and accumulator are of one type; only then may there be a mask
-  bool exact;       // no order of values changes a bit
-  bool long_runs;   // a run may be longer than rounding errors would allow
+  bool wide;       // input and accumulator are of one type; only then may there be a mask
+  bool exact;      // no order of values changes a bit
+  bool long_runs;  // a run may be longer than rounding errors would allow
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
   void (*clear)(char* states, i64 n);
-  void (*fold_runs)(const Runs&, char* states);        // overwrites a state per run
-  void (*fold_rows)(const RowRuns&, char* states);     // overwrites `width` states per run
-  void (*update)(const Updates&, char* states);
+  void (*fold_runs)(const Runs&, char* states);     // overwrites a state per run
+  void (*fold_rows)(const RowRuns&, char* states);  // overwrites `width` states per run
+  i64 (*update)(const Updates&, char* states);      // returns how many it made
   void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
   void (*include)(char* states, const char* accumulators, i64 n);
   // Returns whether any state is empty, where shows_empty; `empty` then flags each.
   bool (*finish)(const char* states, i64 n, const Finish&, char* results, u8* empty);
   bool (*settled)(const char* state);  // null for most ops
-  // Lists which of n rows of states differ from the identity, and returns how many.
-  i64 (*changed)(const char* states, i64 n, i64 width, u32* rows);
+  // Includes `results` if asked to, and finishes into them, when they are of the input's type.
+  // Null for the ops that can be empty.
+  void (*finish_into)(const char* states, i64 n, const Finish&, char* results, bool include);
+  // Flags the states that differ from the identity.
+  void (*changed)(const char* states, i64 n, u8* flags);
   void (*roll)(const Scan&);  // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
 };

@@ -18,7 +18,8 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
     for (i64 at = begin; at < end; at += 64) {
       const Entries entries{at, min(64, end - at)};
       const char* factors = from.read(entries, {0, inner}, Kind::float64, s.values, s);
-      leaves->value.combine_rows(to.locate(entries, s), factors, b.data, inner, columns, b.type.kind, add);
+      leaves->value.combine_rows(to.locate(entries, s), factors, b.data, inner, columns,
+                                 b.type.kind, add);
       checkpoint(entries.count * columns);
     }
   });

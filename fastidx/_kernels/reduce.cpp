@@ -9,7 +9,9 @@ struct Guide {
   const Input& in;
   int ndim;
 
-  bool indexed(int axis) const { return in.values.rows.stride(axis, ndim) || in.weights.rows.stride(axis, ndim); }
+  bool indexed(int axis) const {
+    return in.values.rows.stride(axis, ndim) || in.weights.rows.stride(axis, ndim);
+  }
   i64 operator()(int axis) const {
     if (indexed(axis)) return max(std::abs(in.values.row_stride), std::abs(in.weights.row_stride));
     const i64 own = std::abs(in.values.array.stride(axis, ndim));
@@ -36,12 +38,13 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
   if (width < 8 && times(width, length) < 32) {
     while (split > 0 && !guide.indexed(kept.at[split - 1])) --split;
   }
-  for (int k = 0; k < kept.count; ++k) (k < split ? matrix.entries : matrix.columns).push(kept.at[k]);
+  for (int k = 0; k < kept.count; ++k)
+    (k < split ? matrix.entries : matrix.columns).push(kept.at[k]);
   return matrix.entries.size(matrix.shape);
 }
 
-void run(const Array& out, const Matrix& values, const Matrix& slots, const Segments& segments, const Input& in,
-         const Reducer& reducer, const Reduction& what) {
+void run(const Array& out, const Matrix& values, const Matrix& slots, const Segments& segments,
+         const Input& in, const Reducer& reducer, const Reduction& what) {
   const Source source(in, values, reducer, what);
   const Sink sink(out, slots, reducer, what, Old::overwritten);
   const Team team(workers_for(cost_of(segments, source)));
@@ -50,7 +53,8 @@ void run(const Array& out, const Matrix& values, const Matrix& slots, const Segm
 
 }  // namespace
 
-void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in, const Reduction& what) {
+void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
+            const Reduction& what) {
   if (out.size() == 0) return;
   const Reducer& reducer = reducer_for(in, what);
   const Guide guide{in, shape.ndim};
@@ -64,16 +68,18 @@ void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in, con
   Matrix values(shape), slots(out);
   const i64 batches = arrange(values, kept, reduced, guide, length);
   const auto in_out = [&](int axis) {
-    return out.ndim == shape.ndim ? axis : axis - __builtin_popcountll(axes & ((u64(1) << axis) - 1));
+    return out.ndim == shape.ndim ? axis
+                                  : axis - __builtin_popcountll(axes & ((u64(1) << axis) - 1));
   };
   for (const int axis : values.entries) slots.entries.push(in_out(axis));
   for (const int axis : values.columns) slots.columns.push(in_out(axis));
   values.entries.push(reduced);
-  run(out, values, slots, {{1, nullptr, offsets, nullptr}, batches, length, 1, length}, in, reducer, what);
+  run(out, values, slots, {{1, nullptr, offsets, nullptr}, batches, length, 1, length}, in, reducer,
+      what);
 }
 
-void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets, const Input& in,
-                     const Reduction& what) {
+void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets,
+                     const Input& in, const Reduction& what) {
   if (out.size() == 0) return;
   const Guide guide{in, shape.ndim};
   const i64 count = out.shape[axis], length = shape.shape[axis];

@@ -14,11 +14,13 @@ namespace {
 constexpr i64 kHeldRows = 512;
 
 const Reducer& rolling_reducer(const Reduction& what) {
-    const bool is_unsigned = what.via == Kind::boolean || (what.via >= Kind::uint8 && what.via <= Kind::uint64);
-    const Reducer& r = find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
-    if (!r.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
-    return r;
-  }
+  const bool is_unsigned =
+      what.via == Kind::boolean || (what.via >= Kind::uint8 && what.via <= Kind::uint64);
+  const Reducer& r =
+      find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
+  if (!r.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
+  return r;
+}
 
 // An array as a matrix: the entries are places within a span, and the columns are lanes.
 struct LaneMap {
@@ -32,7 +34,8 @@ struct LaneMap {
       if (d != axis && a.shape[d] != 1) others.push(d), lines *= a.shape[d];
     }
     others.sort([&](int d) { return std::abs(a.strides[d]); });
-    const bool inside = others.count && std::abs(a.strides[others.at[others.count - 1]]) < std::abs(a.strides[axis]);
+    const bool inside = others.count && std::abs(a.strides[others.at[others.count - 1]]) <
+                                            std::abs(a.strides[axis]);
     dense = inside && a.shape[others.at[others.count - 1]] >= kRollLanes;
     span_last = !dense && lines < 4 * kRollLanes;
   }
@@ -42,7 +45,9 @@ struct LaneMap {
     Array view;
     view.given = true, view.type = a.type;
     view.data = reinterpret_cast<char*>(std::uintptr_t(a.data) + origin * a.strides[axis]);
-    const auto push = [&](i64 n, i64 stride) { view.shape[view.ndim] = n, view.strides[view.ndim++] = stride; };
+    const auto push = [&](i64 n, i64 stride) {
+      view.shape[view.ndim] = n, view.strides[view.ndim++] = stride;
+    };
     push(i64(1) << 62, a.strides[axis]);  // callers clip rows to the array themselves
     if (!span_last) push(spans, length * a.strides[axis]);
     for (const int d : others) push(a.shape[d], a.strides[d]);
@@ -55,30 +60,43 @@ struct LaneMap {
 
 class Rolling {
  public:
-  Rolling(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass, const Reduction& what)
-      : r_(rolling_reducer(what)), slide_(slide), pass_(pass), what_(what), lanes_(a, slide.axis),
-        length_(a.shape[slide.axis]), count_(out.shape[slide.axis]), starts_((count_ - 1) * slide.step + 1) {
+  Rolling(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+          const Reduction& what)
+      : r_(rolling_reducer(what)),
+        slide_(slide),
+        pass_(pass),
+        what_(what),
+        lanes_(a, slide.axis),
+        length_(a.shape[slide.axis]),
+        count_(out.shape[slide.axis]),
+        starts_((count_ - 1) * slide.step + 1) {
     // Enough spans to share among many threads, but each long enough to repay its overlap.
-    const i64 size = slide.size, wanted = max(times(starts_, lanes_.lines) / (lanes_.dense ? 4096 : 1024), 64);
-    span_ = min(round_up(max(wanted, size <= kHeldRows / 8 ? 4 * size : 1), size), starts_ + slide.step - 1);
+    const i64 size = slide.size,
+              wanted = max(times(starts_, lanes_.lines) / (lanes_.dense ? 4096 : 1024), 64);
+    span_ = min(round_up(max(wanted, size <= kHeldRows / 8 ? 4 * size : 1), size),
+                starts_ + slide.step - 1);
     span_ = max(span_ / slide.step, 1) * slide.step;
     lanes_.spans = divide_up(starts_, span_);
     from_ = lanes_.operand(a, slide.axis, span_, -slide.before);
     to_ = lanes_.operand(out, slide.axis, span_ / slide.step, 0);
     total_ = lanes_.lines * lanes_.spans;
-    width_ = min(lanes_.dense || starts_ + size < 64 ? 64 : kRollLanes, round_up(total_, kRollLanes));
+    width_ =
+        min(lanes_.dense || starts_ + size < 64 ? 64 : kRollLanes, round_up(total_, kRollLanes));
     block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
-    rows_ = size <= kHeldRows ? min(round_up(width_ > kRollLanes ? 128 : 256, size), span_) : block_;
+    rows_ =
+        size <= kHeldRows ? min(round_up(width_ > kRollLanes ? 128 : 256, size), span_) : block_;
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
   }
 
   void run() const {
     const i64 tasks = divide_up(total_, width_);
-    const Team team(int(min(tasks, workers_for(times(times(lanes_.lines, starts_ + slide_.size), 32)))));
+    const Team team(
+        int(min(tasks, workers_for(times(times(lanes_.lines, starts_ + slide_.size), 32)))));
     const Buffer<char> memory(times(team.size(), bytes()));
     parallel_for(team, tasks, [&](i64 task, int worker) {
-      roll({task * width_, min(width_, total_ - task * width_)}, memory.get() + worker * bytes(), team[worker]);
+      roll({task * width_, min(width_, total_ - task * width_)}, memory.get() + worker * bytes(),
+           team[worker]);
     });
   }
 
@@ -89,16 +107,21 @@ class Rolling {
   i64 out_bytes() const { return rows_ * width_ * result_ + 192; }
   i64 suffix_bytes() const { return block_ * kRollLanes * r_.state_size; }
   i64 pieces() const { return divide_up(slide_.size, block_); }
-  i64 bytes() const { return 4 * tile_bytes() + out_bytes() + suffix_bytes() + (pieces() + 1) * carry_bytes(); }
+  i64 bytes() const {
+    return 4 * tile_bytes() + out_bytes() + suffix_bytes() + (pieces() + 1) * carry_bytes();
+  }
 
-  // Calls visit(lanes, low, high) for each run of lanes that has the same rows, of first .. end - 1,
-  // inside an axis of `length` whose spans start `span` apart at `origin`; in pieces that fit a buffer.
-  template <class Visit> void inside(Columns c, i64 first, i64 end, i64 span, i64 origin, i64 length, Visit visit) const {
+  // Calls visit(lanes, low, high) for each run of lanes that has the same rows, of first .. end -
+  // 1, inside an axis of `length` whose spans start `span` apart at `origin`; in pieces that fit a
+  // buffer.
+  template <class Visit>
+  void inside(Columns c, i64 first, i64 end, i64 span, i64 origin, i64 length, Visit visit) const {
     const auto range = [&](i64 lane) {
       const i64 start = origin + lanes_.span(lane) * span;
       return std::pair(clamp(-start, first, end), clamp(length - start, first, end));
     };
-    const bool one_span = !lanes_.span_last && lanes_.span(c.first) == lanes_.span(c.first + c.count - 1);
+    const bool one_span =
+        !lanes_.span_last && lanes_.span(c.first) == lanes_.span(c.first + c.count - 1);
     for (i64 j = 0, n; j < c.count; j += n) {
       const auto rows = range(c.first + j);
       for (n = one_span ? c.count : 1; j + n < c.count && range(c.first + j + n) == rows;) ++n;
@@ -119,7 +142,9 @@ class Rolling {
   Block stage(Columns c, i64 first, i64 n, char* tile, Scratch& s) const {
     const i64 row = width_ * item_;
     i64 found = 0;
-    const auto each = [&](auto visit) { inside(c, first, first + n, span_, -slide_.before, length_, visit); };
+    const auto each = [&](auto visit) {
+      inside(c, first, first + n, span_, -slide_.before, length_, visit);
+    };
     each([&](Columns part, Entries rows) { found += part.count * rows.count; });
     const bool gaps = found < n * c.count, masked = gaps && !pass_.of_states;
     if (gaps || c.count < width_) {
@@ -130,10 +155,12 @@ class Rolling {
     each([&](Columns part, Entries rows) {
       char* to = tile + (rows.first - first) * row + (part.first - c.first) * item_;
       const i64 bytes = part.count * item_;
-      const char* values = from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
-                                      bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.via);
+      const char* values =
+          from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
+                     bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.via);
       if (values != to) leaves->move.copy(to, row, values, bytes, rows.count, bytes);
-      for (i64 i = 0; masked && i < rows.count; ++i) std::memset(to + tile_bytes() + i * row, 0x3f, bytes);
+      for (i64 i = 0; masked && i < rows.count; ++i)
+        std::memset(to + tile_bytes() + i * row, 0x3f, bytes);
     });
     checkpoint(4 * n * width_);
     return {tile, masked ? tile_bytes() : 0};
@@ -141,24 +168,29 @@ class Rolling {
 
   // Finishes the windows that start at rows first .. first + scan.rows - 1, and writes them.
   void finish(Scan& scan, Columns c, i64 first, char* results, Scratch& s) const {
-    const i64 begin = divide_up(first, slide_.step), end = divide_up(first + scan.rows, slide_.step);
+    const i64 begin = divide_up(first, slide_.step),
+              end = divide_up(first + scan.rows, slide_.step);
     scan.out = results, scan.first_output = begin * slide_.step - first;
     r_.roll(scan);
     inside(c, begin, end, span_ / slide_.step, 0, count_, [&](Columns part, Entries rows) {
       const i64 row = width_ * result_, bytes = part.count * result_;
       const char* values = results + (rows.first - begin) * row + (part.first - c.first) * result_;
-      if (bytes != row) leaves->move.copy(s.values, bytes, values, row, rows.count, bytes), values = s.values;
+      if (bytes != row)
+        leaves->move.copy(s.values, bytes, values, row, rows.count, bytes), values = s.values;
       to_.write(rows, words(part, to_), values, pass_.to_states ? Kind::raw : r_.result, s);
     });
   }
 
   void roll(Columns c, char* memory, Scratch& s) const {
-    char *const leading = memory, *const trailing = leading + 2 * tile_bytes(), *const results = trailing + 2 * tile_bytes();
+    char *const leading = memory, *const trailing = leading + 2 * tile_bytes(),
+                *const results = trailing + 2 * tile_bytes();
     char *const suffixes = results + out_bytes(), *const carries = suffixes + suffix_bytes();
     const i64 size = slide_.size, starts = span_ - slide_.step + 1;
     Scan scan{};
-    scan.lanes = width_, scan.size = size, scan.step = slide_.step, scan.unit = pass_.unit, scan.suffixes = suffixes;
-    scan.of_states = pass_.of_states, scan.to_states = pass_.to_states, scan.how = what_.how, scan.min_count = pass_.min_count;
+    scan.lanes = width_, scan.size = size, scan.step = slide_.step, scan.unit = pass_.unit,
+    scan.suffixes = suffixes;
+    scan.of_states = pass_.of_states, scan.to_states = pass_.to_states, scan.how = what_.how,
+    scan.min_count = pass_.min_count;
     for (i64 first = 0; size <= kHeldRows && first < starts; first += rows_) {
       scan.block = size, scan.rows = min(rows_, starts - first);
       scan.leading = stage(c, first, scan.rows + size, leading, s);
@@ -196,9 +228,9 @@ class Rolling {
   const Reduction& what_;
   LaneMap lanes_;
   i64 length_, count_, starts_;
-  i64 span_;    // window starts per lane, a multiple of the step
-  i64 total_;   // lanes
-  i64 width_;   // lanes per tile
+  i64 span_;   // window starts per lane, a multiple of the step
+  i64 total_;  // lanes
+  i64 width_;  // lanes per tile
   i64 block_, rows_, item_, result_;
   Operand from_, to_;
 };
@@ -207,7 +239,8 @@ class Rolling {
 
 i64 rolling_state_size(const Reduction& what) { return rolling_reducer(what).state_size; }
 
-void roll(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass, const Reduction& what) {
+void roll(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+          const Reduction& what) {
   if (out.size() > 0) Rolling(out, a, slide, pass, what).run();
 }
 

@@ -13,12 +13,14 @@ constexpr i64 kTableRow = 32;
 
 }  // namespace
 
-void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what, Old old) {
+void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
+             Old old) {
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
   const Source source(in, layout.work, reducer, what);
   const Sink sink(out, layout.table, reducer, what, old);
-  const i64 width = source.width(), entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
+  const i64 width = source.width(), entries = layout.batches * layout.entries,
+            slots = layout.batches * layout.slots;
   const i64 written = old == Old::overwritten ? times(out.size(), out.type.size) : 0;
   const Team team(workers_for(times(entries, 16 + width * source.item()) + written));
   if (entries == 0 || out.size() == 0) {
@@ -26,19 +28,23 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
     return out.size() ? sink.prefill(slots, team) : void();
   }
   const auto by_segments = [&](const Groups& groups, bool shared) {
-    const Segments segments = shared ? Segments{groups, layout.batches, layout.entries, layout.slots, layout.entries}
-                                     : Segments{groups, 1, entries, slots, layout.entries};
+    const Segments segments =
+        shared ? Segments{groups, layout.batches, layout.entries, layout.slots, layout.entries}
+               : Segments{groups, 1, entries, slots, layout.entries};
     reduce_all(segments, source, sink, team, groups.count < segments.slots);
   };
   if (!ix.index) return by_segments(ix.plan, true);
 
   // The engine leaves out what a view has dropped by itself, so a shared index stays shared.
   const Labels sortable(out, ix, layout);
-  const Part part = layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
+  const Part part =
+      layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
   const bool cached = times(layout.slots, width * reducer.state_size) <= 2 * tuning.cached_bytes;
-  if (width > (cached ? kTableRow : kNarrowRow)) return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
+  if (width > (cached ? kTableRow : kNarrowRow))
+    return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
   // Updates of one slot in a row would wait for each other in a table.
-  if (SortedLabels sorted; layout.entries >= 4 * layout.slots && layout.shared && group_ascending(sortable, part, team, sorted)) {
+  if (SortedLabels sorted; layout.entries >= 4 * layout.slots && layout.shared &&
+                           group_ascending(sortable, part, team, sorted)) {
     return by_segments(sorted.groups, true);
   }
   if (layout.batches > 1) Labels::validate(out, ix, team);

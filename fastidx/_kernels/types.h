@@ -6,8 +6,22 @@ namespace fx {
 
 // `raw` is anything that is only moved, never computed with.
 enum class Kind : u8 {
-  boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
-  float16, bfloat16, float32, float64, complex64, complex128, raw
+  boolean,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  complex64,
+  complex128,
+  raw
 };
 constexpr int kKinds = int(Kind::raw);
 constexpr int kMaxItem = 16;
@@ -16,7 +30,9 @@ FX_INLINE constexpr int size_of(Kind kind) {
   constexpr u8 sizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   return sizes[int(kind)];
 }
-FX_INLINE constexpr bool is_integer(Kind kind) { return kind >= Kind::int8 && kind <= Kind::uint64; }
+FX_INLINE constexpr bool is_integer(Kind kind) {
+  return kind >= Kind::int8 && kind <= Kind::uint64;
+}
 FX_INLINE constexpr bool has_two_parts(Kind kind) {
   return kind == Kind::complex64 || kind == Kind::complex128;
 }

@@ -13,39 +13,50 @@ namespace {
 // merging its table, which also keeps all tables together in proportion to the index.
 i64 stripes_for(i64 entries, i64 slots, i64 width) {
   const i64 affordable = entries / slots < 4 ? 1 : max(2, entries / slots / 8);
-  return floor_power_of_two(min(min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
+  return floor_power_of_two(min(
+      min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
 }
 
 // Holds the scratch for parts of one size, so that no later part can fail for want of memory.
 class Accumulator {
  public:
-  Accumulator(const Labels& labels, const Source& source, const Tally& tally, i64 entries, i64 slots, int workers)
-      : labels_(labels), source_(source), t_(tally), block_(max(1, min(tuning.block, 4096 / tally.width))) {
+  Accumulator(const Labels& labels, const Source& source, const Tally& tally, i64 entries,
+              i64 slots, int workers)
+      : labels_(labels),
+        source_(source),
+        t_(tally),
+        block_(max(1, min(tuning.block, 4096 / tally.width))) {
     sparse_ = slots / tuning.sparse_ratio > entries + 16;
     stripes_ = stripes_for(entries, slots, t_.width);
     if (t_.r.exact) stripes_ = min(stripes_, workers);
     const i64 bytes = times(slots, t_.row);
-    const bool fits = bytes <= tuning.cached_bytes || (bytes <= tuning.private_bytes && workers <= 3 * stripes_);
+    const bool fits =
+        bytes <= tuning.cached_bytes || (bytes <= tuning.private_bytes && workers <= 3 * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
       table_bytes_ = sparse_ ? HashTable::bytes(t_, entries) : DenseTable::bytes(t_, slots);
       tables_ = stripes_;
     } else {
-      // A hashed bucket should have few enough records for the L1 cache, a dense one slots for the L2.
-      const i64 wanted = sparse_ ? slots / (entries / tuning.block + 1) : min(tuning.cached_bytes / t_.row, slots / 4 / workers);
+      // A hashed bucket should have few enough records for the L1 cache, a dense one slots for the
+      // L2.
+      const i64 wanted = sparse_ ? slots / (entries / tuning.block + 1)
+                                 : min(tuning.cached_bytes / t_.row, slots / 4 / workers);
       partition_.emplace(entries, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
                          t_.width * source.item(), t_.r.positional, workers);
       const i64 range = partition_->bucket_slots();
-      table_bytes_ = sparse_ ? HashTable::bytes(t_, min(entries, range)) : DenseTable::bytes(t_, range);
+      table_bytes_ =
+          sparse_ ? HashTable::bytes(t_, min(entries, range)) : DenseTable::bytes(t_, range);
       tables_ = workers * min(stripes_, 2);
     }
-    if (times(tables_, table_bytes_) > kBorrowed) memory_ = Buffer<char>(times(tables_, table_bytes_));
+    if (times(tables_, table_bytes_) > kBorrowed)
+      memory_ = Buffer<char>(times(tables_, table_bytes_));
   }
 
   // `ready()` is called once the whole index has been checked, before the first write.
   template <class Ready> void run(const Part& part, const Crew& crew, Ready ready) {
     base_ = memory_.get() ? memory_.get() : crew[0].states + kRowStateBytes;
     if (partition_) {
-      partition_->fill(labels_, part, block_, crew, [&](Entries entries, Scratch& s) { return values(entries, s); });
+      partition_->fill(labels_, part, block_, crew,
+                       [&](Entries entries, Scratch& s) { return values(entries, s); });
       ready();
       parallel_for(crew, partition_->buckets(), [&](i64 bucket, int worker) {
         if (sparse_) hash_bucket(part, bucket, worker, crew[worker]);
@@ -54,7 +65,8 @@ class Accumulator {
     } else if (sparse_) {
       parallel_for(crew, 1, [&](i64, int) { hash_all(part, crew[0], ready); });
     } else {
-      parallel_for(crew, stripes_, [&](i64 stripe, int worker) { sum_stripe(part, stripe, crew[worker]); });
+      parallel_for(crew, stripes_,
+                   [&](i64 stripe, int worker) { sum_stripe(part, stripe, crew[worker]); });
       ready();
       const bool few = workers_for(times(part.slots * stripes_, 2 * t_.row)) == 1;
       parallel_ranges(few ? Crew(crew.team, crew.first) : crew, part.slots,
@@ -67,15 +79,21 @@ class Accumulator {
   static constexpr i64 kBorrowed = sizeof(Scratch::states) - kRowStateBytes;
 
   char* memory(i64 table) const { return base_ + table * table_bytes_; }
-  const char* values(Entries entries, Scratch& s) const { return source_.read(entries, {0, t_.width}, s).data; }
-  i64 stripe_tile(const Part& part, i64 stripe) const { return share(divide_up(part.entries, tuning.tile), stripe, stripes_); }
+  const char* values(Entries entries, Scratch& s) const {
+    return source_.read(entries, {0, t_.width}, s).data;
+  }
+  i64 stripe_tile(const Part& part, i64 stripe) const {
+    return share(divide_up(part.entries, tuning.tile), stripe, stripes_);
+  }
 
   template <class Ready> void hash_all(const Part& part, Scratch& s, Ready ready) const {
     HashTable table(t_, memory(0), part.entries);
-    labels_.blocks(part.first, part.first + part.entries, block_, s, [&](i64 at, Labels::Slots block) {
-      const Entries slots = block.slots;
-      table.add(slots.list, slots.first, values({at, slots.count}, s), slots.count, at, nullptr, s);
-    });
+    labels_.blocks(part.first, part.first + part.entries, block_, s,
+                   [&](i64 at, Labels::Slots block) {
+                     const Entries slots = block.slots;
+                     table.add(slots.list, slots.first, values({at, slots.count}, s), slots.count,
+                               at, nullptr, s);
+                   });
     ready();
     table.store(s);
   }
@@ -83,19 +101,42 @@ class Accumulator {
   void sum_stripe(const Part& part, i64 stripe, Scratch& s) const {
     const DenseTable table(t_, memory(stripe), part.slots);
     table.clear();
-    const auto entry = [&](i64 k) { return part.first + min(part.entries, stripe_tile(part, k) * tuning.tile); };
-    labels_.blocks(entry(stripe), entry(stripe + 1), block_, s, [&](i64 at, Labels::Slots block) {
-      const Entries slots = block.slots;
-      leaves->index.narrow(s.keys, slots.list, slots.count, part.base - slots.first, u32(part.slots));
-      table.add(s.keys, values({at, slots.count}, s), slots.count, at, nullptr);
-    });
+    const auto entry = [&](i64 k) {
+      return part.first + min(part.entries, stripe_tile(part, k) * tuning.tile);
+    };
+    // A plain index is read where it lies, for as long as its entries need no bounds mode.
+    for (i64 at = entry(stripe), end = entry(stripe + 1); at < end;) {
+      const Labels::Plain plain = labels_.plain(at, end - at);
+      if (plain.count > 0) {
+        const i64 n =
+            min(plain.count,
+                source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_);
+        const i64 done = table.add(plain.index, plain.long_slots, plain.count,
+                                   plain.base - part.base, plain.extent, values({at, n}, s), n, at);
+        checkpoint(done);
+        at += done;
+        if (done == n) continue;
+      }
+      const i64 next = min(end, at + 4 * block_);
+      labels_.blocks(at, next, block_, s, [&](i64 first, Labels::Slots block) {
+        const auto [base, n, list] = block.slots;
+        const char* data = values({first, n}, s);
+        if (!block.drops)
+          return void(table.add(list, true, n, base - part.base, part.base + part.slots - base,
+                                data, n, first));
+        leaves->index.narrow(s.keys, list, n, part.base - base, u32(part.slots));
+        table.add(s.keys, false, n, 0, part.slots + 1, data, n, first);
+      });
+      at = next;
+    }
   }
 
   void merge_stripes(const Part& part, i64 begin, i64 end, Scratch& s) const {
     const DenseTable total(t_, memory(0), part.slots);
     for (i64 at = begin, step = t_.slots_at_a_time(); at < end; at += step) {
       const i64 n = min(step, end - at);
-      for (i64 stripe = 1; stripe < stripes_; ++stripe) total.merge({t_, memory(stripe), part.slots}, at, n);
+      for (i64 stripe = 1; stripe < stripes_; ++stripe)
+        total.merge({t_, memory(stripe), part.slots}, at, n);
       total.store(at, n, part.base, s);
     }
   }
@@ -106,8 +147,9 @@ class Accumulator {
     HashTable table(t_, memory(worker), min(records, partition_->bucket_slots()));
     partition_->pieces(bucket, 0, partition_->tiles(), [&](const auto& piece) {
       for (i64 at = 0; at < piece.count; at += kTile) {
-        table.add(piece.keys + at, part.base + (bucket << partition_->shift()), piece.payloads + at * size,
-                  min(kTile, piece.count - at), piece.first, piece.places ? piece.places + at : nullptr, s);
+        table.add(piece.keys + at, part.base + (bucket << partition_->shift()),
+                  piece.payloads + at * size, min(kTile, piece.count - at), piece.first,
+                  piece.places ? piece.places + at : nullptr, s);
       }
     });
     checkpoint(records);
@@ -115,21 +157,20 @@ class Accumulator {
   }
 
   void sum_bucket(const Part& part, i64 bucket, int worker, Scratch& s) const {
-    const i64 first = bucket << partition_->shift(), slots = min(partition_->bucket_slots(), part.slots - first);
+    const i64 first = bucket << partition_->shift(),
+              slots = min(partition_->bucket_slots(), part.slots - first);
     if (slots <= 0) return;
-    const i64 own = worker * min(stripes_, 2), size = t_.width * source_.item();
+    const i64 own = worker * min(stripes_, 2);
     const DenseTable total(t_, memory(own), slots);
     for (i64 stripe = 0; stripe < stripes_; ++stripe) {
       const DenseTable table(t_, memory(own + (stripe > 0)), slots);
       table.clear();
-      partition_->pieces(bucket, stripe_tile(part, stripe), stripe_tile(part, stripe + 1), [&](const auto& piece) {
-        for (i64 at = 0; at < piece.count; at += kTile) {
-          const i64 n = min(kTile, piece.count - at);
-          std::copy_n(piece.keys + at, n, s.keys);
-          table.add(s.keys, piece.payloads + at * size, n, piece.first, piece.places ? piece.places + at : nullptr);
-        }
-        checkpoint(piece.count);
-      });
+      partition_->pieces(bucket, stripe_tile(part, stripe), stripe_tile(part, stripe + 1),
+                         [&](const auto& piece) {
+                           table.add(piece.keys, false, piece.count, 0, slots, piece.payloads,
+                                     piece.count, piece.first, piece.places);
+                           checkpoint(piece.count);
+                         });
       if (stripe > 0) total.merge(table, 0, slots);
     }
     for (i64 at = 0, step = t_.slots_at_a_time(); at < slots; at += step) {
@@ -149,7 +190,8 @@ class Accumulator {
 
 }  // namespace
 
-void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source, const Sink& sink, const Team& team) {
+void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source,
+                const Sink& sink, const Team& team) {
   const Tally tally(sink, layout.entries);
   const auto prefill = [&] { sink.prefill(layout.batches * layout.slots, team); };
   if (layout.batches == 1) {
@@ -158,7 +200,8 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
     return;
   }
   // Small batches are taken several at a time.
-  const i64 each = clamp(min(2 * tuning.block / layout.entries, 16 * tuning.block / layout.slots), 1, layout.batches);
+  const i64 each = clamp(min(2 * tuning.block / layout.entries, 16 * tuning.block / layout.slots),
+                         1, layout.batches);
   const i64 parts = divide_up(layout.batches, each);
   const auto part = [&](i64 k) {
     const i64 first = k * each, n = min(each, layout.batches - first);
@@ -168,10 +211,14 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
   std::vector<Accumulator> accumulators;
   accumulators.reserve(team.size());
   for (int worker = 0; worker < (apart ? team.size() : 1); ++worker) {
-    accumulators.emplace_back(labels, source, tally, each * layout.entries, each * layout.slots, apart ? 1 : team.size());
+    accumulators.emplace_back(labels, source, tally, each * layout.entries, each * layout.slots,
+                              apart ? 1 : team.size());
   }
   prefill();
-  if (apart) parallel_for(team, parts, [&](i64 k, int worker) { accumulators[worker].run(part(k), {team, worker}, [] {}); });
+  if (apart)
+    parallel_for(team, parts, [&](i64 k, int worker) {
+      accumulators[worker].run(part(k), {team, worker}, [] {});
+    });
   for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), team, [] {});
 }
 

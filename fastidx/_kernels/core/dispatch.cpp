@@ -12,9 +12,15 @@
 
 namespace fx {
 
-namespace baseline { extern const Leaves table; }
-namespace avx2 { extern const Leaves table; }
-namespace avx512 { extern const Leaves table; }
+namespace baseline {
+extern const Leaves table;
+}
+namespace avx2 {
+extern const Leaves table;
+}
+namespace avx512 {
+extern const Leaves table;
+}
 
 const Leaves* leaves = &baseline::table;
 
@@ -53,7 +59,8 @@ int isa_count() {
 #endif
   return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")
-             ? 3 : 2;
+             ? 3
+             : 2;
 #else
   return 1;
 #endif
@@ -69,7 +76,8 @@ void select_isa(int chosen) {
   for (const auto list : leaves->reducers) {
     const auto [items, count] = list();
     for (int i = 0; i < count; ++i) {
-      if (i == 0 || std::strcmp(items[i].name, items[i - 1].name) != 0) ops.push_back({items + i, 0});
+      if (i == 0 || std::strcmp(items[i].name, items[i - 1].name) != 0)
+        ops.push_back({items + i, 0});
       ++ops.back().count;
     }
   }

@@ -17,20 +17,27 @@ i64 least_stride(const Array& array, int first, int end, int ndim) {
 
 }  // namespace
 
-IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& values, bool either, const Data* weights)
+IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& values, bool either,
+                         const Data* weights)
     : work(ix.shape), table(array) {
   const int ndim = ix.shape.ndim, after = ix.axis + ix.entry_dims;
-  const auto in_table = [&](int axis) { return axis < ix.axis ? axis : axis - ix.entry_dims + ix.axes; };
-  const i64 per_entry = max(least_stride(values.array, ix.axis, after, ndim), std::abs(values.row_stride));
+  const auto in_table = [&](int axis) {
+    return axis < ix.axis ? axis : axis - ix.entry_dims + ix.axes;
+  };
+  const i64 per_entry =
+      max(least_stride(values.array, ix.axis, after, ndim), std::abs(values.row_stride));
   const i64 per_slot = least_stride(array, ix.axis, ix.axis + ix.axes, array.ndim);
   Axes inner;
   for (int axis = 0; axis < ndim; ++axis) {
     if ((axis >= ix.axis && axis < after) || ix.shape.shape[axis] == 1) continue;
-    const i64 in_values = std::abs(values.array.stride(axis, ndim)), own = std::abs(array.strides[in_table(axis)]);
-    const bool by_values = in_values < per_entry, by_array = per_slot ? own < per_slot : axis >= after;
+    const i64 in_values = std::abs(values.array.stride(axis, ndim)),
+              own = std::abs(array.strides[in_table(axis)]);
+    const bool by_values = in_values < per_entry,
+               by_array = per_slot ? own < per_slot : axis >= after;
     const bool inside = !in_values || !per_entry ? by_array : by_values || (either && by_array);
-    const bool varies = (ix.along && ix.index->stride(axis, ndim)) || values.rows.stride(axis, ndim) ||
- (weights && weights->rows.stride(axis, ndim));
+    const bool varies = (ix.along && ix.index->stride(axis, ndim)) ||
+                        values.rows.stride(axis, ndim) ||
+                        (weights && weights->rows.stride(axis, ndim));
     (!inside ? work.entries : varies ? inner : work.columns).push(axis);
     shared &= inside || !varies;
   }
@@ -42,11 +49,13 @@ IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& val
   work.entries.push_range(ix.axis, after), table.entries.push_range(ix.axis, ix.axis + ix.axes);
   for (const int axis : inner) work.entries.push(axis), table.entries.push(in_table(axis));
   for (const int axis : work.columns) table.columns.push(in_table(axis));
-  for (int k = batch_dims; k < work.entries.count; ++k) entries *= ix.shape.shape[work.entries.at[k]];
+  for (int k = batch_dims; k < work.entries.count; ++k)
+    entries *= ix.shape.shape[work.entries.at[k]];
   for (int k = batch_dims; k < table.entries.count; ++k) slots *= array.shape[table.entries.at[k]];
 }
 
-Labels::Labels(const Array& array, const Indexing& ix, const IndexLayout& layout, const Source* source)
+Labels::Labels(const Array& array, const Indexing& ix, const IndexLayout& layout,
+               const Source* source)
     : bounds_(ix.bounds), source_(source && source->drops() ? source : nullptr) {
   Matrix matrix(ix.shape);
   matrix.entries.push(layout.work.entries);
@@ -67,7 +76,8 @@ Labels::Labels(const Array& array, const Indexing& ix, const IndexLayout& layout
     strides[k] = k < layout.batch_dims ? stride : 0;
     if (k < layout.batch_dims) stride *= ix.shape.shape[matrix.entries.at[k]];
   }
-  for (int k = 0; k < matrix.entries.count; ++k) own_.push(ix.shape.shape[matrix.entries.at[k]], strides[k]);
+  for (int k = 0; k < matrix.entries.count; ++k)
+    own_.push(ix.shape.shape[matrix.entries.at[k]], strides[k]);
 }
 
 Labels::Labels(const Array& index, i64 extent, Bounds bounds) : bounds_(bounds) {
@@ -81,7 +91,8 @@ bool Labels::decode_term(const Term& term, i64 first, i64 n, i64* to, Scratch& s
   const char* values = term.index.read({first, n}, kOneColumn, narrow ? Kind::int32 : Kind::int64,
                                        narrow ? s.via : reinterpret_cast<char*>(to), s);
   if ((narrow ? index.check32 : index.check64)(to, values, n, term.extent)) return false;
-  if (!index.confine(to, n, term.extent, bounds_, term.index.kind() == Kind::uint64)) throw BadIndex{};
+  if (!index.confine(to, n, term.extent, bounds_, term.index.kind() == Kind::uint64))
+    throw BadIndex{};
   return bounds_ == Bounds::drop;
 }
 
@@ -107,6 +118,18 @@ Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
   return {{base, n, buffer}, drops || source_};
 }
 
+Labels::Plain Labels::plain(i64 first, i64 n) const {
+  const Operand& index = first_->index;
+  const bool long_slots = index.reads_as(Kind::int64);
+  if (!rest_.empty() || source_ || first_->factor != 1 || own_.stride() != 0 ||
+      !(long_slots || index.reads_as(Kind::int32)))
+    return {};
+  n = min(n, min(index.dense_ahead(first), own_.run_ahead(first)));
+  if (n < min(16, tuning.block / 2)) return {};
+  return {n, own_.offset(first), first_->extent, index.in_place({first, n}, kOneColumn),
+          long_slots};
+}
+
 Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {
   i64 kept = 0;
   for (i64 i = 0; i < slots.count; ++i) {
@@ -126,13 +149,15 @@ void Labels::validate(const Array& array, const Indexing& ix, const Crew& crew) 
     distinct.given = true, distinct.data = ix.index[k].data, distinct.type = ix.index[k].type;
     for (int d = 0; d < ix.index[k].ndim; ++d) {
       if (ix.index[k].strides[d] == 0 && ix.index[k].shape[d] > 0) continue;
-      distinct.shape[distinct.ndim] = ix.index[k].shape[d], distinct.strides[distinct.ndim++] = ix.index[k].strides[d];
+      distinct.shape[distinct.ndim] = ix.index[k].shape[d],
+      distinct.strides[distinct.ndim++] = ix.index[k].strides[d];
     }
     const Labels labels(distinct, extent, ix.bounds);
     const bool small = workers_for(times(distinct.size(), 8)) == 1;
-    parallel_ranges(small ? Crew(crew.team, crew.first) : crew, distinct.size(), [&](i64 begin, i64 end, Scratch& s) {
-      labels.blocks(begin, end, tuning.block, s, [](i64, const Slots&) {});
-    });
+    parallel_ranges(small ? Crew(crew.team, crew.first) : crew, distinct.size(),
+                    [&](i64 begin, i64 end, Scratch& s) {
+                      labels.blocks(begin, end, tuning.block, s, [](i64, const Slots&) {});
+                    });
   }
 }
 

@@ -39,8 +39,18 @@ class Labels {
   };
   // The slots of up to kTile entries, listed in `buffer`.
   Slots decode(i64 first, i64 n, i64* buffer, Scratch&) const;
-  // Leaves the dropped ones out of `slots`, which is in scratch.slots, and returns the entries left.
+  // Leaves the dropped ones out of `slots`, which is in scratch.slots, and returns the entries
+  // left.
   static Entries keep_present(i64 first, Entries& slots, Scratch&);
+
+  // Up to n entries whose slots are base + index[i] if that is in 0 .. extent - 1, if there are any
+  // with a single dense index of 32 or 64 bits.
+  struct Plain {
+    i64 count, base, extent;
+    const char* index;
+    bool long_slots;
+  };
+  Plain plain(i64 first, i64 n) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
   template <class Visit> void blocks(i64 begin, i64 end, i64 most, Scratch& s, Visit visit) const {
@@ -58,11 +68,14 @@ class Labels {
   struct Term {
     Operand index;
     i64 extent, factor;
-    Term(const Array& array, const Matrix& matrix, int end, i64 n) : index(array, matrix, end), extent(n), factor(1) {}
+    Term(const Array& array, const Matrix& matrix, int end, i64 n)
+        : index(array, matrix, end), extent(n), factor(1) {}
   };
   bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
   // A block that stays in one batch needs no offset added to each entry.
-  i64 block_at(i64 at, i64 most) const { return own_.run() >= 64 ? min(most, own_.run_ahead(at)) : most; }
+  i64 block_at(i64 at, i64 most) const {
+    return own_.run() >= 64 ? min(most, own_.run_ahead(at)) : most;
+  }
 
   std::optional<Term> first_;  // apart from the rest, so that one index allocates nothing
   std::vector<Term> rest_;

@@ -44,9 +44,9 @@ struct alignas(64) Scratch {
   // The odd padding keeps the buffers out of each other's cache sets, and holds look-ahead entries.
   using Values = char[kTile * kMaxItem + 320];
   using Offsets = i64[kTile + 40];
-  Values raw, via;                  // an Operand's own
-  Offsets places, column_places;    // an Operand's own
-  Values values, weights, mask;     // what a Source or Sink stages
+  Values raw, via;                // an Operand's own
+  Offsets places, column_places;  // an Operand's own
+  Values values, weights, mask;   // what a Source or Sink stages
   Values states;
   Offsets slots, part, entries, list, bounds;
   const char* rows[kTile + 40];

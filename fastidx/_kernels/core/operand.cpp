@@ -28,14 +28,17 @@ Operand::Operand(const Data& data, const Matrix& matrix) : Operand(data.array, m
   row_numbers_ = reinterpret_cast<const i64*>(data.rows.data);
   row_stride_ = data.row_stride, drops_ = data.drops, large_ = true;
   for (const int axis : matrix.entries) {
-    row_walk_.push(matrix.shape.shape[axis], data.rows.stride(axis, matrix.shape.ndim) / i64(sizeof(i64)));
+    row_walk_.push(matrix.shape.shape[axis],
+                   data.rows.stride(axis, matrix.shape.ndim) / i64(sizeof(i64)));
   }
 }
 
 char* Operand::in_place(Entries e, Columns c) const {
   if (e.list || is_view()) return nullptr;
-  if (c.count > 1 && (columns_.stride() != type_.size || columns_.run_ahead(c.first) < c.count)) return nullptr;
-  if (e.count > 1 && (entries_.stride() != c.count * type_.size || entries_.run_ahead(e.first) < e.count)) {
+  if (c.count > 1 && (columns_.stride() != type_.size || columns_.run_ahead(c.first) < c.count))
+    return nullptr;
+  if (e.count > 1 &&
+      (entries_.stride() != c.count * type_.size || entries_.run_ahead(e.first) < e.count)) {
     return nullptr;
   }
   return data_ + entries_.offset(e.first) + columns_.offset(c.first);
@@ -84,7 +87,8 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
   const i64 start = columns_.offset(c.first);
 
   if (c.count == 1 || (one_run && columns_.stride() == size)) {  // a row is one item
-    if (!Write && !is_view() && entries_.constant()) return strided(dense, row, data_ + start, 0, e.count, row);
+    if (!Write && !is_view() && entries_.constant())
+      return strided(dense, row, data_ + start, 0, e.count, row);
     if (even && (entries_.linear() || entries_.run() >= 16)) {
       return entries_.runs(e.first, e.count, [&](i64 done, i64 offset, i64 n) {
         strided(dense + done * row, row, data_ + start + offset, entries_.stride(), n, row);
@@ -116,11 +120,14 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
     }
   }
   for (i64 j = 0; !by_row && j < c.count; ++j) {
-    listed(dense + j * size, row, {rows.base + s.column_places[j], rows.offsets, rows.scale, e.count}, size, false);
+    listed(dense + j * size, row,
+           {rows.base + s.column_places[j], rows.offsets, rows.scale, e.count}, size, false);
   }
 }
 
-void Operand::read_raw(Entries e, Columns c, char* to, Scratch& s) const { transfer<false>(e, c, to, s); }
+void Operand::read_raw(Entries e, Columns c, char* to, Scratch& s) const {
+  transfer<false>(e, c, to, s);
+}
 
 void Operand::write_raw(Entries e, Columns c, const char* from, Scratch& s) const {
   transfer<true>(e, c, const_cast<char*>(from), s);
@@ -133,13 +140,15 @@ void Operand::swap_bytes(char* data, i64 n) const {
 
 const char* cast(const char* values, Kind from, Kind to, i64 n, char* buffer) {
   if (same_bits(from, to)) return values;
-  const Cast convert = from == Kind::raw || to == Kind::raw ? nullptr : leaves->value.find_cast(to, from);
+  const Cast convert =
+      from == Kind::raw || to == Kind::raw ? nullptr : leaves->value.find_cast(to, from);
   if (!convert) throw std::logic_error("fastidx has no conversion between these types");
   convert(buffer, values, n);
   return buffer;
 }
 
-const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch& s, Kind via) const {
+const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch& s,
+                          Kind via) const {
   const i64 n = e.count * c.count;
   if (via == Kind::raw) via = type_.kind;
   const bool first_cast = !same_bits(type_.kind, via), second_cast = !same_bits(via, kind);
@@ -167,7 +176,8 @@ void Operand::write(Entries e, Columns c, const char* values, Kind kind, Scratch
   if (values != own) write_raw(e, c, values, s);
 }
 
-void copy_rows(const Operand& to, Entries there, const Operand& from, Entries here, Columns all, Scratch& s) {
+void copy_rows(const Operand& to, Entries there, const Operand& from, Entries here, Columns all,
+               Scratch& s) {
   const bool unchanged = to.reads_as(from.kind()) && !from.type().swapped;
   // Square tiles suit an array whose rows are not dense.
   const bool dense = to.has_dense_rows() && from.has_dense_rows();
@@ -179,7 +189,8 @@ void copy_rows(const Operand& to, Entries there, const Operand& from, Entries he
     for (i64 i = 0; i < here.count; i += height) {
       const i64 n = min(height, here.count - i);
       const Entries source = here.slice(i, n), target = there.slice(i, n);
-      if (char* own = unchanged ? to.in_place(target, c) : nullptr) from.read_raw(source, c, own, s);
+      if (char* own = unchanged ? to.in_place(target, c) : nullptr)
+        from.read_raw(source, c, own, s);
       else to.write(target, c, from.read(source, c, from.kind(), s.values, s), from.kind(), s);
       checkpoint(n * c.count);
     }

@@ -12,7 +12,9 @@ struct Entries {
   i64 first, count;
   const i64* list = nullptr;
   i64 operator[](i64 i) const { return first + (list ? list[i] : i); }
-  Entries slice(i64 from, i64 n) const { return list ? Entries{first, n, list + from} : Entries{first + from, n}; }
+  Entries slice(i64 from, i64 n) const {
+    return list ? Entries{first, n, list + from} : Entries{first + from, n};
+  }
 };
 
 struct Columns {
@@ -37,7 +39,9 @@ class Operand {
   bool is_view() const { return row_numbers_ != nullptr; }
   bool drops() const { return drops_; }
   bool reads_as(Kind kind) const { return !type_.swapped && same_bits(type_.kind, kind); }
-  bool has_dense_rows() const { return width_ == 1 || (columns_.linear() && columns_.stride() == type_.size); }
+  bool has_dense_rows() const {
+    return width_ == 1 || (columns_.linear() && columns_.stride() == type_.size);
+  }
   // How many whole rows, from this one on, lie densely in memory.
   i64 dense_ahead(i64 entry) const {
     const bool dense = !is_view() && has_dense_rows() && entries_.stride() == width_ * type_.size;
@@ -55,7 +59,8 @@ class Operand {
   void read_raw(Entries, Columns, char* to, Scratch&) const;
   void write_raw(Entries, Columns, const char* from, Scratch&) const;
 
-  // The rectangle as native `kind`, in place or in `buffer`; first cast to `via`, unless that is raw.
+  // The rectangle as native `kind`, in place or in `buffer`; first cast to `via`, unless that is
+  // raw.
   const char* read(Entries, Columns, Kind kind, char* buffer, Scratch&, Kind via = Kind::raw) const;
   // Converts n native values to this array's type and byte order, in `buffer` if they need it.
   const char* encode(const char* values, Kind kind, i64 n, char* buffer) const;
@@ -78,6 +83,7 @@ class Operand {
 const char* cast(const char* values, Kind from, Kind to, i64 n, char* buffer);
 
 // Copies rows in order, converting the type if it differs. They may have any size.
-void copy_rows(const Operand& to, Entries there, const Operand& from, Entries here, Columns, Scratch&);
+void copy_rows(const Operand& to, Entries there, const Operand& from, Entries here, Columns,
+               Scratch&);
 
 }  // namespace fx

@@ -2,6 +2,7 @@
 // and by one thread. Tiles of entries are sorted apart and stably: walking a bucket's piece of each
 // tile in turn gives its entries in their first order. The index is read and checked only once.
 #pragma once
+#include <cstring>
 #include <utility>
 
 #include "labels.h"
@@ -13,10 +14,15 @@ template <class Key> class Partition {
  public:
   // A bucket has 2^shift slots, or more if that would make too many.
   Partition(i64 entries, i64 slots, int shift, i64 payload_size, bool places, int workers)
-      : shift_(int(clamp(log2_up(divide_up(slots, kMaxBuckets)), shift, min(8 * sizeof(Key) - 1, 62)))),
-        buckets_(max(1, divide_up(slots, bucket_slots()))), tile_(clamp(entries, 1, tuning.tile)),
-        payload_size_(payload_size), keys_(entries), places_(places ? entries : 0),
-        payloads_(times(entries, payload_size)), starts_(times(divide_up(entries, tile_), buckets_ + 2)),
+      : shift_(int(
+            clamp(log2_up(divide_up(slots, kMaxBuckets)), shift, min(8 * sizeof(Key) - 1, 62)))),
+        buckets_(max(1, divide_up(slots, bucket_slots()))),
+        tile_(clamp(entries, 1, tuning.tile)),
+        payload_size_(payload_size),
+        keys_(entries),
+        places_(places ? entries : 0),
+        payloads_(times(entries, payload_size)),
+        starts_(times(divide_up(entries, tile_), buckets_ + 2)),
         decoded_(workers * tile_) {}
 
   i64 buckets() const { return buckets_; }
@@ -26,26 +32,23 @@ template <class Key> class Partition {
   i64 tile() const { return tile_; }
 
   // `payload(entries, scratch)` gives the dense payloads of at most `block` entries.
-  template <class Payload> void fill(const Labels& labels, const Part& part, i64 block, const Crew& crew, Payload payload) {
+  template <class Payload>
+  void fill(const Labels& labels, const Part& part, i64 block, const Crew& crew, Payload payload) {
     part_ = part;
     parallel_for(crew, tiles(), [&](i64 t, int worker) {
       Scratch& s = crew[worker];
       const i64 first = t * tile_, n = min(tile_, part.entries - first);
       i64* slots = decoded_.get() + worker * tile_;
       u32* starts = count(labels, t, n, slots, s);
-      const int shift = shift_;
-      const i64 mask = bucket_slots() - 1;
-      Key* keys = keys_.get() + first;
       for (i64 at = 0; at < n; at += block) {
         const i64 size = min(block, n - at);
-        for (i64 i = 0; i < size; ++i) {
-          const i64 to = s.list[i] = starts[(u64(slots[at + i]) >> shift) + 1]++;
-          keys[to] = Key(slots[at + i] & mask);
-        }
-        for (i64 i = 0; places_.get() && i < size; ++i) places_[first + s.list[i]] = u32(at + i);
-        if (payload_size_ == 0) continue;
-        const Places to{payloads_.get() + first * payload_size_, s.list, payload_size_, size};
-        leaves->move.put(to, payload(Entries{part.first + first + at, size}, s), payload_size_, payload_size_, false);
+        const char* payloads =
+            payload_size_ ? payload(Entries{part.first + first + at, size}, s) : nullptr;
+        if (payload_size_ == 4) place<4>(slots + at, size, starts, first, payloads, s.list);
+        else if (payload_size_ == 8) place<8>(slots + at, size, starts, first, payloads, s.list);
+        else place<0>(slots + at, size, starts, first, payloads, s.list);
+        u32* const places = places_.get();
+        for (i64 i = 0; places && i < size; ++i) places[first + s.list[i]] = u32(at + i);
       }
       checkpoint(n);
     });
@@ -86,18 +89,43 @@ template <class Key> class Partition {
       i64* block = slots + at;
       const auto decoded = labels.decode(part_.first + t * tile_ + at, size, block, s);
       const i64 base = decoded.slots.first - part_.base;
-      for (i64 i = 0; (decoded.drops || base) && i < size; ++i) block[i] = block[i] == kDropped ? spare : block[i] + base;
+      // The records' lines are asked for in order now, since they will be written in no order.
+      for (i64 i = 0; i < size * i64(sizeof(Key)); i += 64)
+        __builtin_prefetch(reinterpret_cast<char*>(keys_.get() + t * tile_ + at) + i, 1);
+      for (i64 i = 0; i < size * payload_size_; i += 64)
+        __builtin_prefetch(payloads_.get() + (t * tile_ + at) * payload_size_ + i, 1);
+      for (i64 i = 0; (decoded.drops || base) && i < size; ++i)
+        block[i] = block[i] == kDropped ? spare : block[i] + base;
       for (i64 i = 0; i < size; ++i) ++starts[(u64(block[i]) >> shift) + 1];
     }
     for (i64 b = 1, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));
     return starts;
   }
 
+  // Writes records, and lists where each went. Size is that of a payload, or 0 for any.
+  template <int Size>
+  void place(const i64* slots, i64 n, u32* starts, i64 first, const char* from, i64* list) const {
+    const int shift = shift_;
+    const i64 mask = bucket_slots() - 1;
+    Key* const keys = keys_.get() + first;
+    char* const payloads = payloads_.get() + first * payload_size_;
+    for (i64 i = 0; i < n; ++i) {
+      const i64 slot = slots[i], to = starts[(u64(slot) >> shift) + 1]++;
+      list[i] = to;
+      keys[to] = Key(slot & mask);
+      if constexpr (Size > 0) std::memcpy(payloads + to * Size, from + i * Size, Size);
+    }
+    if (Size == 0 && from)
+      leaves->move.put({payloads, list, payload_size_, n}, from, payload_size_, payload_size_,
+                       false);
+  }
+
   Piece piece(i64 bucket, i64 t) const {
     const u32* starts = starts_.get() + t * (buckets_ + 2) + bucket;
     const i64 at = t * tile_ + starts[0];
-    return {keys_.get() + at, payloads_.get() + at * payload_size_, places_.get() ? places_.get() + at : nullptr,
-            starts[1] - starts[0], part_.first + t * tile_};
+    return {keys_.get() + at, payloads_.get() + at * payload_size_,
+            places_.get() ? places_.get() + at : nullptr, starts[1] - starts[0],
+            part_.first + t * tile_};
   }
 
   void ask_for(const Piece& piece) const {

@@ -12,20 +12,25 @@ namespace {
 class List {
  public:
   explicit List(const Segments& segments)
-      : s_(segments), g_(segments.groups), first_(g_.offsets[0]), length_(g_.offsets[g_.count] - first_) {}
+      : s_(segments),
+        g_(segments.groups),
+        first_(g_.offsets[0]),
+        length_(g_.offsets[g_.count] - first_) {}
 
   i64 segments() const { return s_.batches * g_.count; }
   i64 size() const { return s_.batches * length_; }
   i64 longest_possible() const { return length_; }
   bool in_order() const { return !g_.order && (s_.batches == 1 || length_ == s_.entries); }
-  Positions positions() const { return {max(length_, 1), first_, g_.order, max(s_.axis_length, 1)}; }
+  Positions positions() const {
+    return {max(length_, 1), first_, g_.order, max(s_.axis_length, 1)};
+  }
   i64 start(i64 segment) const {
     if (segment < g_.count) return g_.offsets[segment] - first_;
     return segment / g_.count * length_ + g_.offsets[segment % g_.count] - first_;
   }
 
-  // Writes the ends of the segments from `segment` on, counted from its start, while each is at most
-  // `longest` long, all are at most `total`, and there are at most `most`. Returns how many.
+  // Writes the ends of the segments from `segment` on, counted from its start, while each is at
+  // most `longest` long, all are at most `total`, and there are at most `most`. Returns how many.
   i64 take(i64 segment, i64 most, i64 longest, i64 total, i64* ends) const {
     i64 n = 0, end = 0;
     if (g_.count == 1) {
@@ -49,14 +54,17 @@ class List {
   }
   Entries slots(i64 segment, i64 n, i64* buffer) const {
     if (!g_.unique) return {segment, n};
-    return span(segment, n, g_.count, s_.slots, 0, g_.unique, buffer);
+    const Entries found = span(segment, n, g_.count, s_.slots, 0, g_.unique, buffer);
+    return found[n - 1] - found[0] == n - 1 ? Entries{found[0], n} : found;  // they ascend
   }
 
  private:
   // Items at .. at + n - 1 of batches that each take `used` items from `first` on, out of `stride`.
-  static Entries span(i64 at, i64 n, i64 used, i64 stride, i64 first, const i64* list, i64* buffer) {
+  static Entries span(i64 at, i64 n, i64 used, i64 stride, i64 first, const i64* list,
+                      i64* buffer) {
     i64 base = at / used * stride, within = at % used;
-    if (within + n <= used) return list ? Entries{base, n, list + first + within} : Entries{base + first + within, n};
+    if (within + n <= used)
+      return list ? Entries{base, n, list + first + within} : Entries{base + first + within, n};
     for (i64 i = 0; i < n; ++i) {
       buffer[i] = base + (list ? list[first + within] : first + within);
       if (++within == used) within = 0, base += stride;
@@ -71,20 +79,22 @@ class List {
 
 // The sizes of the blocks that leaves are given. They follow from the layout alone.
 struct Blocking {
-  bool runs;          // the rows have one column, so vectors run along the entries
-  bool direct;        // rows are read where they lie
-  bool factors;       // with a weight each
-  i64 group = 1;      // narrow rows of a long segment are taken this many at a time, as one row
-  i64 chunk;          // entries per state before merging; a segment up to chunk / group is short
-  i64 tile, tiles;    // columns at a time
+  bool runs;        // the rows have one column, so vectors run along the entries
+  bool direct;      // rows are read where they lie
+  bool factors;     // with a weight each
+  i64 group = 1;    // narrow rows of a long segment are taken this many at a time, as one row
+  i64 chunk;        // entries per state before merging; a segment up to chunk / group is short
+  i64 tile, tiles;  // columns at a time
   i64 ahead = 0;
 
   Blocking(const List& list, const Source& source, const Reducer& r) {
     const Operand& values = source.values();
     const i64 width = source.width(), item = source.item();
-    const bool dense = source.direct() && list.in_order() && values.entries().linear() && values.dense_ahead(0) > 0;
+    const bool dense = source.direct() && list.in_order() && values.entries().linear() &&
+                       values.dense_ahead(0) > 0;
     runs = width == 1;
-    factors = !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() && width >= 8;
+    factors =
+        !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() && width >= 8;
     direct = factors || (source.direct() && values.has_dense_rows() && (dense || width >= 8));
     tile = tiles = 1;
     if (runs) {
@@ -94,7 +104,8 @@ struct Blocking {
     }
     if (width < 32 && (dense || !direct)) group = i64(1) << log2_up(divide_up(64, width));
     chunk = tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? 4 : 1);
-    const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk), 128, 512);
+    const i64 staged =
+        clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk), 128, 512);
     const i64 widest = min(direct ? kMaxRowWidth : staged, kRowStateBytes / r.state_size) / 64 * 64;
     tiles = divide_up(width, widest);
     tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
@@ -183,16 +194,19 @@ struct Folder {
     // Evenly spaced rows are likely to go on beyond this block. Others must be asked for now.
     const bool even = !entries.list && !source.values().is_view();
     const i64 step = even ? source.values().entries().stride() : 0;
-    for (i64 i = n; i < n + b.ahead; ++i) s.rows[i] = reinterpret_cast<const char*>(std::uintptr_t(s.rows[i - 1]) + step);
+    for (i64 i = n; i < n + b.ahead; ++i)
+      s.rows[i] = reinterpret_cast<const char*>(std::uintptr_t(s.rows[i - 1]) + step);
     for (i64 i = 0; !even && i < min(n, b.ahead); ++i) {
       for (i64 byte = 0; byte < bytes; byte += 64) __builtin_prefetch(s.rows[i] + byte);
     }
     r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors}, states);
   }
 
-  void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step, char* states) const {
+  void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
+                  char* states) const {
     const i64 ahead = step > 1 ? 16 : 0;
-    leaves->index.ramp(s.part, bounds[count] + ahead, i64(std::uintptr_t(block.data)), width * source.item());
+    leaves->index.ramp(s.part, bounds[count] + ahead, i64(std::uintptr_t(block.data)),
+                       width * source.item());
     std::memcpy(s.rows, s.part, (bounds[count] + ahead) * sizeof(char*));
     r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr}, states);
   }
@@ -203,7 +217,8 @@ struct Folder {
     alignas(64) char wide[128 * kMaxStateBytes];
     const i64 grouped[] = {0, n / b.group}, rest[] = {0, n - whole};
     fold_dense(block, grouped, 1, b.group * width, at, b.group, wide);
-    for (i64 half = b.group / 2; half > 0; half /= 2) r.merge(wide, wide + half * row, half * width, half);
+    for (i64 half = b.group / 2; half > 0; half /= 2)
+      r.merge(wide, wide + half * row, half * width, half);
     if (whole < n) {
       block.data += whole * width * source.item();
       fold_dense(block, rest, 1, width, at + whole, 1, wide + row);
@@ -216,11 +231,18 @@ struct Folder {
   bool fold_long(i64 begin, i64 end, char* states) const {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;
-    for (i64 at = begin; at < end; at += b.chunk) {
-      s.bounds[1] = min(b.chunk, end - at);
-      fold(at, 1, tree.next(), b.group);
-      vacant &= s.bounds[1] == 0;
-      tree.push();
+    for (i64 at = begin; at < end;) {
+      // Several chunks of single values go to the leaf at once, to share the cost of the call.
+      alignas(64) char several[16 * kMaxStateBytes];
+      const i64 count = b.runs && !r.settled ? chunks_at(at, end) : 1;
+      for (i64 k = 1; k <= count; ++k) s.bounds[k] = min(k * b.chunk, end - at);
+      at += s.bounds[count];
+      fold(at - s.bounds[count], count, count > 1 ? several : tree.next(), b.group);
+      vacant &= s.bounds[count] == 0;
+      for (i64 k = 0; k < count; ++k) {
+        if (count > 1) std::memcpy(tree.next(), several + k * r.state_size, r.state_size);
+        tree.push();
+      }
       if (b.runs && r.settled && r.settled(tree.newest())) break;
     }
     std::memcpy(states, tree.finish(), columns.count * r.state_size);
@@ -230,17 +252,26 @@ struct Folder {
   // How many entries from `at` on one call of a leaf may take.
   i64 capacity(i64 at) const {
     if (!b.runs) return b.direct ? 1024 : kTile / columns.count;
-    const i64 dense = source.direct() && list.in_order() ? source.values().dense_ahead(list.entries(at, 0, nullptr).first) : 0;
+    const i64 dense = source.direct() && list.in_order()
+                          ? source.values().dense_ahead(list.entries(at, 0, nullptr).first)
+                          : 0;
     return dense >= 64 ? min(dense, 1 << 16) : tuning.run_chunk;
   }
 
+  i64 chunks_at(i64 at, i64 end) const {
+    const i64 most = capacity(at);
+    return clamp(end - at <= most ? divide_up(end - at, b.chunk) : most / b.chunk, 1, 16);
+  }
+
   void store(i64 segment, i64 count, char* states, bool gaps) const {
-    sink.store(list.slots(segment, count, s.list), columns, states, gaps ? s.vacant : nullptr, list.positions(), s);
+    sink.store(list.slots(segment, count, s.list), columns, states, gaps ? s.vacant : nullptr,
+               list.positions(), s);
   }
 
   // Reduces and stores the segments from `first` to `last`, but for those longer than `piece`.
   void run(i64 first, i64 last, i64 piece) const {
-    const i64 row = columns.count * r.state_size, most = max(1, min(kRowStateBytes / 2 / row, 2048 / columns.count));
+    const i64 row = columns.count * r.state_size,
+              most = max(1, min(kRowStateBytes / 2 / row, 2048 / columns.count));
     i64 at = list.start(first), held = 0;
     bool gaps = false;
     const auto flush = [&](i64 next) {
@@ -249,7 +280,8 @@ struct Folder {
     };
     for (i64 segment = first; segment < last;) {
       char* states = s.states + held * row;
-      i64 n = list.take(segment, min(last - segment, most - held), b.chunk / b.group, capacity(at), s.bounds + 1);
+      i64 n = list.take(segment, min(last - segment, most - held), b.chunk / b.group, capacity(at),
+                        s.bounds + 1);
       if (n > 0) {
         const i64 length = s.bounds[n];
         fold(at, n, states);
@@ -297,7 +329,8 @@ std::vector<Piece> long_pieces(const List& list, i64 piece) {
     }
     const i64 begin = list.start(low), end = list.start(low + 1);
     if (end - begin <= piece || (!pieces.empty() && pieces.back().segment == low)) continue;
-    for (i64 from = begin; from < end; from += piece) pieces.push_back({low, from, min(end, from + piece)});
+    for (i64 from = begin; from < end; from += piece)
+      pieces.push_back({low, from, min(end, from + piece)});
   }
   return pieces;
 }
@@ -306,23 +339,28 @@ std::vector<Piece> long_pieces(const List& list, i64 piece) {
 
 i64 cost_of(const Segments& segments, const Source& source) {
   const List list(segments);
-  return times(times(list.size(), source.direct() ? source.item() : 8) + times(list.segments(), 16), source.width());
+  return times(times(list.size(), source.direct() ? source.item() : 8) + times(list.segments(), 16),
+               source.width());
 }
 
-void reduce_all(const Segments& segments, const Source& source, const Sink& sink, const Crew& crew, bool prefill) {
+void reduce_all(const Segments& segments, const Source& source, const Sink& sink, const Crew& crew,
+                bool prefill) {
   const List list(segments);
   const Reducer& r = sink.reducer;
   const Blocking b(list, source, r);
   const i64 parts = crew.size == 1 ? 1 : divide_up(crew.size * kTasksPerThread, b.tiles);
-  const i64 piece = parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
+  const i64 piece =
+      parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
   const std::vector<Piece> pieces = long_pieces(list, piece);
   const i64 count = pieces.size(), row = round_up(b.tile * r.state_size, 64);
   const i64 depth = log2_up(divide_up(list.longest_possible(), b.chunk)) + 2;
-  const bool shallow = depth * row <= kRowStateBytes;  // then the tree fits behind the pending states
+  const bool shallow =
+      depth * row <= kRowStateBytes;  // then the tree fits behind the pending states
   const Buffer<char> levels(shallow ? 0 : crew.size * depth * row), partials(count * b.tiles * row);
   const Buffer<u8> vacant(count * b.tiles);
   const auto folder = [&](i64 tile, int worker) {
-    char* tree = shallow ? crew[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
+    char* tree =
+        shallow ? crew[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
     return Folder{list, b, source, sink, b.columns(tile, source.width()), crew[worker], tree};
   };
 
@@ -331,7 +369,8 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
   parallel_for(crew, (count + parts) * b.tiles, [&](i64 task, int worker) {
     const i64 k = task / b.tiles;
     const Folder f = folder(task % b.tiles, worker);
-    if (k < count) vacant[task] = f.fold_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
+    if (k < count)
+      vacant[task] = f.fold_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
     else f.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
   });
   parallel_for(crew, count ? b.tiles : 0, [&](i64 tile, int worker) {
@@ -341,7 +380,8 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
       MergeTree tree(r, f.levels, f.columns.count);
       f.s.vacant[0] = true;
       for (; k < count && pieces[k].segment == segment; ++k) {
-        std::memcpy(tree.next(), partials.get() + (k * b.tiles + tile) * row, f.columns.count * r.state_size);
+        std::memcpy(tree.next(), partials.get() + (k * b.tiles + tile) * row,
+                    f.columns.count * r.state_size);
         tree.push();
         f.s.vacant[0] &= vacant[k * b.tiles + tile];
       }

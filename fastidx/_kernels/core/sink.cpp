@@ -4,8 +4,14 @@
 
 namespace fx {
 
-Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what, Old old)
-    : reducer(r), out(array, slots), old_(old), how_(what.how), initial_(what.initial, slots), fill_(what.fill, slots) {
+Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
+           Old old)
+    : reducer(r),
+      out(array, slots),
+      old_(old),
+      how_(what.how),
+      initial_(what.initial, slots),
+      fill_(what.fill, slots) {
   if (old != Old::overwritten) how_.zero = -0.0;
 }
 
@@ -34,9 +40,17 @@ void Sink::prefill(i64 slots, const Crew& crew) const {
   });
 }
 
-void Sink::store(Entries slots, Columns c, char* states, const u8* vacant, const Positions& positions,
-                 Scratch& s) const {
+void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
+                 const Positions& positions, Scratch& s) const {
   const i64 n = slots.count * c.count, size = out.type().size;
+  if (reducer.finish_into && !vacant && !initial_ && out.type().kind == reducer.input &&
+      !out.type().swapped) {
+    char* const own = out.in_place(slots, c);
+    if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);
+    reducer.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);
+    if (!own) out.write_raw(slots, c, s.values, s);
+    return;
+  }
   if (old_ == Old::included || initial_) {
     const Operand& old = initial_ ? initial_ : out;
     reducer.include(states, old.read(slots, c, reducer.accumulator, s.weights, s), n);
@@ -53,7 +67,8 @@ void Sink::store(Entries slots, Columns c, char* states, const u8* vacant, const
     }
     gaps = true;
   }
-  if (!gaps || (old_ == Old::overwritten && !fill_)) return out.write(slots, c, s.values, reducer.result, s);
+  if (!gaps || (old_ == Old::overwritten && !fill_))
+    return out.write(slots, c, s.values, reducer.result, s);
 
   char* results = const_cast<char*>(out.encode(s.values, reducer.result, n, s.mask));
   (old_ == Old::overwritten ? fill_ : out).read_raw(slots, c, s.weights, s);

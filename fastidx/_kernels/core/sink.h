@@ -31,7 +31,8 @@ class Sink {
   // Gives every slot the fill, if `out` is overwritten; for callers that store only some slots.
   void prefill(i64 slots, const Crew&) const;
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
-  void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&, Scratch&) const;
+  void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
+             Scratch&) const;
 
  private:
   Old old_;

@@ -15,11 +15,13 @@ struct Record {
 Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
   if (n <= 24) {
     for (i64 i = 1; i < n; ++i) {
-      for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j) std::swap(records[j - 1], records[j]);
+      for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j)
+        std::swap(records[j - 1], records[j]);
     }
     return records;
   }
-  const i64 passes = divide_up(bits, clamp(log2_up(n), 6, 11)), digit = divide_up(bits, max(passes, 1));
+  const i64 passes = divide_up(bits, clamp(log2_up(n), 6, 11)),
+            digit = divide_up(bits, max(passes, 1));
   const i64 mask = (i64(1) << digit) - 1;
   for (i64 shift = 0; shift < bits; shift += digit) {
     i64 starts[1 << 11];
@@ -37,7 +39,8 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
 bool looks_ascending(const Labels& labels, const Part& part, Scratch& s) {
   i64 last = 0;
   for (i64 k = 0; k < 16; ++k) {
-    const i64 begin = share(part.entries, k, 16), n = min(8, share(part.entries, k + 1, 16) - begin);
+    const i64 begin = share(part.entries, k, 16),
+              n = min(8, share(part.entries, k + 1, 16) - begin);
     if (n == 0) continue;
     const auto [slots, drops] = labels.decode(part.first + begin, n, s.slots, s);
     for (i64 i = 0; i < n; last = slots[i++]) {
@@ -52,9 +55,53 @@ void publish(SortedLabels& result, i64 count, i64 entries) {
   result.groups = {count, result.unique.get(), result.offsets.get(), result.order.get()};
 }
 
+// One counting sort, where a count per slot and stripe of the index fits in cache.
+SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 stripes,
+                               const Crew& crew) {
+  const i64 size = round_up(part.slots + 1, 16);  // dropped entries count as one more slot
+  const Buffer<u32> keys(part.entries), counts(stripes * size);
+  const auto entry = [&](i64 stripe) { return share(part.entries, stripe, stripes); };
+  parallel_for(crew, stripes, [&](i64 stripe, int worker) {
+    u32* const count = counts.get() + stripe * size;
+    std::fill_n(count, size, 0);
+    labels.blocks(part.first + entry(stripe), part.first + entry(stripe + 1), tuning.block,
+                  crew[worker], [&](i64 at, Labels::Slots block) {
+                    const i64 n = block.slots.count;
+                    u32* const key = keys.get() + (at - part.first);
+                    leaves->index.narrow(key, block.slots.list, n, part.base - block.slots.first,
+                                         u32(part.slots));
+                    for (i64 i = 0; i < n; ++i) ++count[key[i]];
+                  });
+  });
+  SortedLabels result;
+  const i64 most = min(part.slots, part.entries) + 2;
+  result.order = Buffer<i64>(part.entries + 1), result.unique = Buffer<i64>(most),
+  result.offsets = Buffer<i64>(most);
+  i64 *const unique = result.unique.get(), *const offsets = result.offsets.get(), groups = 0;
+  u32 *const table = counts.get(), total = 0, kept = 0;
+  for (i64 slot = 0, last = part.slots; slot <= last; ++slot) {
+    unique[groups] = part.base + slot, offsets[groups] = kept = total;
+    for (i64 at = slot; at < stripes * size; at += size) total += std::exchange(table[at], total);
+    groups += total > kept && slot < last;
+  }
+  parallel_for(crew, stripes, [&](i64 stripe, int) {
+    u32* const next = table + stripe * size;
+    const u32* const key = keys.get();
+    i64* const order = result.order.get();
+    const i64 first = part.first, end = entry(stripe + 1);
+    for (i64 i = entry(stripe); i < end; ++i) {
+      if (i + 32 < end) __builtin_prefetch(order + next[key[i + 32]], 1);
+      order[next[key[i]]++] = first + i;
+    }
+  });
+  publish(result, groups, kept);
+  return result;
+}
+
 }  // namespace
 
-bool group_ascending(const Labels& labels, const Part& part, const Crew& crew, SortedLabels& result) {
+bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
+                     SortedLabels& result) {
   if (part.entries < tuning.sorted_entries || !looks_ascending(labels, part, crew[0])) return false;
   const i64 tasks = crew.tasks(part.entries);
   std::vector<std::vector<Record>> changes(tasks);
@@ -97,6 +144,11 @@ bool group_ascending(const Labels& labels, const Part& part, const Crew& crew, S
 SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& crew) {
   SortedLabels result;
   if (group_ascending(labels, part, crew, result)) return result;
+  const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, crew.size);
+  if (part.slots <= min(4 * part.entries, tuning.cached_bytes) &&
+      part.entries * 8 <= tuning.private_bytes && crew.size <= 3 * stripes) {
+    return group_by_counting(labels, part, stripes, crew);
+  }
   const int shift = log2_up(divide_up(part.slots, max(1, part.entries / (2 * tuning.block))));
   Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), 0, true, crew.size);
   partition.fill(labels, part, tuning.block, crew, [](Entries, Scratch&) { return nullptr; });
@@ -117,7 +169,8 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
     if (n > capacity) capacity = n + n / 4, buffer = Buffer<Record>(2 * capacity);
     Record* records = buffer.get();
     partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
-      for (i64 i = 0; i < piece.count; ++i) *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
+      for (i64 i = 0; i < piece.count; ++i)
+        *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
     });
     Record* sorted = radix_sort(buffer.get(), records, n, partition.shift());
     Record* heads = sorted == buffer.get() ? records : buffer.get();

@@ -8,11 +8,16 @@ const Reducer& reducer_for(const Input& in, const Reduction& what) {
   if (in.weights.array.given) return find_reducer(what.op, what.domain, what.domain, true);
   const Kind element = what.via == Kind::raw ? in.values.array.type.kind : what.via;
   const Reducer& reducer = find_reducer(what.op, what.domain, element, in.mask.given);
-  return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true) : reducer;
+  return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true)
+                                               : reducer;
 }
 
 Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind via)
-    : values_(in.values, matrix), weights_(in.weights, matrix), mask_(in.mask, matrix), kind_(kind), via_(via),
+    : values_(in.values, matrix),
+      weights_(in.weights, matrix),
+      mask_(in.mask, matrix),
+      kind_(kind),
+      via_(via),
       conjugate_(in.conjugate && has_two_parts(kind)) {
   unconverted_ = values_.reads_as(kind) && (via == Kind::raw || same_bits(via, kind));
 }
@@ -32,7 +37,8 @@ const u8* Source::dropped(Entries e, Scratch& s) const {
 const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
   const ValueLeaves& value = leaves->value;
   const i64 n = e.count * c.count;
-  const bool singles = values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && kind_ == Kind::float64;
+  const bool singles =
+      values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && kind_ == Kind::float64;
   const Kind pair = singles ? Kind::float32 : kind_;
   const char* values = values_.read(e, c, pair, s.mask, s);
   if (kind_ != Kind::complex128) {
@@ -42,7 +48,8 @@ const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
   std::memcpy(s.values, values, n * size_of(pair));
   if (conjugate_) value.conjugate(s.values, n);
   // A real weight scales each part: as a complex number it would turn an infinite part into NaN.
-  if (has_two_parts(weights_.kind())) value.multiply(s.values, s.values, weights_.read(e, c, pair, s.weights, s), n, pair);
+  if (has_two_parts(weights_.kind()))
+    value.multiply(s.values, s.values, weights_.read(e, c, pair, s.weights, s), n, pair);
   else value.scale(s.values, weights_.read(e, c, Kind::float64, s.weights, s), n);
   return s.values;
 }
@@ -65,7 +72,8 @@ Block Source::read(Entries e, Columns c, Scratch& s) const {
 
 const double* Source::factors(Entries e, Scratch& s) const {
   const char* factors = weights_.read(e, kOneColumn, Kind::float64, s.weights, s);
-  if (factors != s.weights) std::memcpy(s.weights, factors, e.count * sizeof(double));  // to align them
+  if (factors != s.weights)
+    std::memcpy(s.weights, factors, e.count * sizeof(double));  // to align them
   return reinterpret_cast<const double*>(s.weights);
 }
 

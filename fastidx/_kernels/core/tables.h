@@ -15,7 +15,11 @@ struct Tally {
   Positions positions;
 
   Tally(const Sink& to, i64 entries)
-      : sink(to), r(to.reducer), width(to.out.width()), row(width * r.state_size), marks(to.needs_marks()),
+      : sink(to),
+        r(to.reducer),
+        width(to.out.width()),
+        row(width * r.state_size),
+        marks(to.needs_marks()),
         positions{entries, 0, nullptr, entries} {}
   i64 slots_at_a_time() const { return max(1, min(2048 / width, kRowStateBytes / row)); }
 };
@@ -23,27 +27,28 @@ struct Tally {
 // A state for every slot of a range, and one more that dropped entries go to.
 class DenseTable {
  public:
-  static i64 bytes(const Tally& tally, i64 slots) { return round_up(times(slots + 1, tally.row + tally.marks), 64); }
+  static i64 bytes(const Tally& tally, i64 slots) {
+    return round_up(times(slots + 1, tally.row + tally.marks), 64);
+  }
   DenseTable(const Tally& tally, char* memory, i64 slots)
-      : t_(tally), slots_(slots), states_(memory), marks_(reinterpret_cast<u8*>(memory + (slots + 1) * tally.row)) {}
+      : t_(tally),
+        slots_(slots),
+        states_(memory),
+        marks_(reinterpret_cast<u8*>(memory + (slots + 1) * tally.row)) {}
 
   void clear() const {
     t_.r.clear(states_, (slots_ + 1) * t_.width);
     if (t_.marks) std::memset(marks_, 0, slots_ + 1);
   }
 
-  // `keys` must have room for kSlotsAhead more.
-  void add(u32* keys, const char* values, i64 n, i64 position, const u32* places) const {
-    const bool fetch = slots_ * t_.row > 2 * tuning.cached_bytes;
-    if (fetch) {
-      std::fill_n(keys + n, kSlotsAhead, 0);
-      for (i64 i = 0; i < kSlotsAhead; ++i) __builtin_prefetch(states_ + keys[i] * t_.row, 1);
-    }
-    t_.r.update({keys, values, n, t_.width, position, places, fetch}, states_);
-    u8* const marks = marks_;
-    if (t_.marks) {
-      for (i64 i = 0; i < n; ++i) marks[keys[i]] = 1;
-    }
+  // Takes in updates for the slots from `base` on, of 32 or 64 bits, up to the first that is
+  // outside `extent`, and returns how many. `readable` slots are in memory.
+  i64 add(const void* slots, bool long_slots, i64 readable, i64 base, i64 extent,
+          const char* values, i64 n, i64 position, const u32* places = nullptr) const {
+    const bool fetch = extent * t_.row > 2 * tuning.cached_bytes;
+    return t_.r.update({static_cast<const char*>(slots), long_slots, extent, values, n, t_.width,
+                        position, places, t_.marks ? marks_ + base : nullptr, fetch ? readable : 0},
+                       states_ + base * t_.row);
   }
 
   void merge(const DenseTable& other, i64 first, i64 n) const {
@@ -57,9 +62,16 @@ class DenseTable {
   // Stores those of up to slots_at_a_time() slots that had values; slot 0 is slot `base` of `out`.
   void store(i64 first, i64 n, i64 base, Scratch& s) const {
     char* states = states_ + first * t_.row;
-    const i64 found = t_.marks ? leaves->index.nonzero(s.picks, marks_ + first, n) : t_.r.changed(states, n, t_.width, s.picks);
+    if (!t_.marks) t_.r.changed(states, n * t_.width, s.empty);
+    for (i64 i = 0; !t_.marks && t_.width > 1 && i < n; ++i) {
+      u8 any = 0;
+      for (i64 j = 0; j < t_.width; ++j) any |= s.empty[i * t_.width + j];
+      s.empty[i] = any;
+    }
+    const i64 found = leaves->index.nonzero(s.picks, t_.marks ? marks_ + first : s.empty, n);
     checkpoint(n);
-    if (found == n) return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
+    if (found == n)
+      return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
     if (found == 0) return;
     std::copy_n(s.picks, found, s.list);
     leaves->move.take(s.states, t_.row, {states, s.list, t_.row, found}, t_.row, false);
@@ -83,7 +95,9 @@ class HashTable {
   }
   // For at most `most` different slots.
   HashTable(const Tally& tally, char* memory, i64 most)
-      : t_(tally), bits_(log2_up(cells(most))), states_(memory),
+      : t_(tally),
+        bits_(log2_up(cells(most))),
+        states_(memory),
         slots_(reinterpret_cast<i64*>(memory + (most + 1) * round_up(tally.row, 8))),
         cells_(reinterpret_cast<u32*>(slots_ + most + 1)) {
     std::fill_n(cells_, cells(most), 0);
@@ -92,7 +106,8 @@ class HashTable {
 
   // The slots are base + slots[i]. Uses scratch.picks.
   template <class Slot>
-  void add(const Slot* slots, i64 base, const char* values, i64 n, i64 position, const u32* places, Scratch& s) {
+  void add(const Slot* slots, i64 base, const char* values, i64 n, i64 position, const u32* places,
+           Scratch& s) {
     const u64 mask = (u64(1) << bits_) - 1;
     const int shift = 64 - bits_;
     i64 used = used_;
@@ -107,7 +122,9 @@ class HashTable {
     }
     t_.r.clear(states_ + used_ * t_.row, (used - used_) * t_.width);
     used_ = used;
-    t_.r.update({s.picks, values, n, t_.width, position, places, false}, states_);
+    t_.r.update({reinterpret_cast<char*>(s.picks), false, used, values, n, t_.width, position,
+                 places, nullptr, 0},
+                states_);
   }
 
   void store(Scratch& s) const {

@@ -74,14 +74,16 @@ int default_threads() {
 #ifdef __linux__
   // A runtime that binds threads has narrowed this one's affinity to a single place.
   cpu_set_t allowed;
-  if (omp_get_proc_bind() == omp_proc_bind_false && sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+  if (omp_get_proc_bind() == omp_proc_bind_false &&
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
     threads = std::min(threads, CPU_COUNT(&allowed));
   }
 #endif
   return quota > 0 ? std::min<int>(threads, quota) : threads;
 }
 
-void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
+void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
+                     const void* context) {
   std::atomic<i64> next{workers};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
@@ -162,7 +164,8 @@ void checkpoint(i64 elements) {
   if (interrupt_hook && interrupt_hook()) throw Interrupted{};
 }
 
-void run_tasks(i64 tasks, [[maybe_unused]] int workers, void (*run)(const void*, i64, int), const void* context) {
+void run_tasks(i64 tasks, [[maybe_unused]] int workers, void (*run)(const void*, i64, int),
+               const void* context) {
 #ifdef _OPENMP
   if (workers > 1) return run_in_parallel(tasks, workers, run, context);
 #endif

@@ -23,16 +23,21 @@ struct Crew {
 
 void run_tasks(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context);
 
-// Calls task(k, worker) for each k, in any order. The first exception ends the rest and is rethrown.
+// Calls task(k, worker) for each k, in any order. The first exception ends the rest and is
+// rethrown.
 template <class Task> void parallel_for(const Crew& crew, i64 tasks, const Task& task) {
-  const auto run = [](const void* context, i64 k, int worker) { (*static_cast<const Task*>(context))(k, worker); };
+  const auto run = [](const void* context, i64 k, int worker) {
+    (*static_cast<const Task*>(context))(k, worker);
+  };
   run_tasks(tasks, int(min(crew.size, tasks)), run, &task);
 }
 
 // Calls range(begin, end, scratch) on parts that cover 0 .. n - 1.
 template <class Range> void parallel_ranges(const Crew& crew, i64 n, const Range& range) {
   const i64 tasks = crew.tasks(n);
-  parallel_for(crew, tasks, [&](i64 k, int worker) { range(share(n, k, tasks), share(n, k + 1, tasks), crew[worker]); });
+  parallel_for(crew, tasks, [&](i64 k, int worker) {
+    range(share(n, k, tasks), share(n, k + 1, tasks), crew[worker]);
+  });
 }
 
 }  // namespace fx

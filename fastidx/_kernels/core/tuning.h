@@ -6,24 +6,24 @@
 namespace fx {
 
 // X(name, value)
-#define FX_TUNING(X)                                                                               \
-  /* Bytes of work per thread: about 10 us, several times the cost of waking one. */               \
-  X(bytes_per_thread, 192 << 10)                                                                   \
-  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */     \
-  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */               \
-  X(run_chunk, 2048)                                                                               \
-  X(row_chunk, 64)                                                                                 \
-  /* Entries decoded at a time: index, slots and values then share the L1 cache. */                \
-  X(block, 1024)                                                                                   \
-  /* Entries that a partition sorts at a time, within the L2 cache. */                             \
-  X(tile, 32 << 10)                                                                                \
-  /* States that count as being in the L2 cache; larger tables are prefetched. */                  \
-  X(cached_bytes, 256 << 10)                                                                       \
-  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */      \
-  X(private_bytes, 16 << 20)                                                                       \
-  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */   \
-  X(sparse_ratio, 8)                                                                               \
-  /* The fewest entries for which it pays to test whether labels are already sorted. */            \
+#define FX_TUNING(X)                                                                             \
+  /* Bytes of work per thread: about 10 us, several times the cost of waking one. */             \
+  X(bytes_per_thread, 192 << 10)                                                                 \
+  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */   \
+  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */             \
+  X(run_chunk, 2048)                                                                             \
+  X(row_chunk, 64)                                                                               \
+  /* Entries decoded at a time: index, slots and values then share the L1 cache. */              \
+  X(block, 1024)                                                                                 \
+  /* Entries that a partition sorts at a time, within the L2 cache. */                           \
+  X(tile, 32 << 10)                                                                              \
+  /* States that count as being in the L2 cache; larger tables are prefetched. */                \
+  X(cached_bytes, 256 << 10)                                                                     \
+  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */    \
+  X(private_bytes, 16 << 20)                                                                     \
+  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */ \
+  X(sparse_ratio, 8)                                                                             \
+  /* The fewest entries for which it pays to test whether labels are already sorted. */          \
   X(sorted_entries, 16 << 10)
 
 struct Tuning {
@@ -36,7 +36,7 @@ inline Tuning tuning;
 // Elements in a staging buffer.
 constexpr i64 kTile = 8192;
 // More buckets than this thrash the write buffers and the TLB while a tile is sorted.
-constexpr i64 kMaxBuckets = 512;
+constexpr i64 kMaxBuckets = 256;
 // Tasks per thread, so that one slow core does not hold up the rest.
 constexpr i64 kTasksPerThread = 8;
 

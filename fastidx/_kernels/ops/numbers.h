@@ -34,9 +34,15 @@ struct Finish {
 inline namespace FX_ISA {
 
 // Element types that C++ lacks, as they lie in memory.
-struct Bool { u8 byte; };
-struct Half { u16 bits; };
-struct BFloat { u16 bits; };
+struct Bool {
+  u8 byte;
+};
+struct Half {
+  u16 bits;
+};
+struct BFloat {
+  u16 bits;
+};
 template <class V> struct Complex { V re, im; };
 
 template <class A, class B> constexpr bool same = false;
@@ -105,8 +111,12 @@ template <class V> FX_INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) {
 template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
-template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, V b) { return {a.re * b, a.im * b}; }
-template <class V> FX_INLINE Complex<V> operator/(Complex<V> a, V b) { return {a.re / b, a.im / b}; }
+template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, V b) {
+  return {a.re * b, a.im * b};
+}
+template <class V> FX_INLINE Complex<V> operator/(Complex<V> a, V b) {
+  return {a.re / b, a.im / b};
+}
 
 // The real part of a * conj(b).
 template <class V> FX_INLINE Real<V> dot(V a, V b) {

@@ -136,7 +136,10 @@ template <class V> struct Var : Moments<V> {
     Moments<V>::update(x - centre, at, keep);
   }
   FX_INLINE void tidy() {
-    if ((i64(this->n) & 63) == 63) move_to(centre + this->first / this->n);
+    // Each time that the count doubles, from 32 on.
+    const u64 count = bit_cast<u64>(this->n);
+    if ((count << 12 | u64(count < bit_cast<u64>(32.0))) == 0)
+      move_to(centre + this->first / this->n);
   }
   FX_INLINE void merge(Var other) {
     centre = when(this->n == 0.0, other.centre, centre);
@@ -198,7 +201,8 @@ template <class V> using Any = Truth<V, 1>;
 // One of the values, and where it was. Rule::beats(x, y) says that x is chosen over y wherever
 // they stand; when neither beats the other, the earlier one is chosen, or the later if Rule::late.
 template <class V, class Rule> struct Chosen : Plain {
-  static constexpr bool exact = true, positional = true, integral = Rule::seeks != 0, rolls = integral;
+  static constexpr bool exact = true, positional = true, integral = Rule::seeks != 0,
+                        rolls = integral;
   static constexpr int seeks = Rule::seeks;
   using R = Real<V>;
   V value;
@@ -249,7 +253,9 @@ template <class V, char Operator> struct Bitwise : Plain {
     merge({{}, when(keep, x, identity().bits)});
   }
   FX_INLINE void merge(const Bitwise& other) {
-    bits = V(Operator == '&' ? bits & other.bits : Operator == '|' ? bits | other.bits : bits ^ other.bits);
+    bits = V(Operator == '&'   ? bits & other.bits
+             : Operator == '|' ? bits | other.bits
+                               : bits ^ other.bits);
   }
   FX_INLINE V finish(const Finish&) const { return bits; }
 };
@@ -321,7 +327,8 @@ template <template <class> class Op> struct Nan {
 }  // namespace fx
 
 // The ops that kernels are built for: X(name, op, the family of types that it gets). The families
-// are in simd/reducers.cpp. They are spread over lists of about equal cost, which build in parallel.
+// are in simd/reducers.cpp. They are spread over lists of about equal cost, which build in
+// parallel.
 #define FX_OPS_0(X)                    \
   X("sum", Sum, sums)                  \
   X("mean", Mean, means)               \
@@ -345,12 +352,12 @@ template <template <class> class Op> struct Nan {
   X("and", And, words)                        \
   X("or", Or, words)                          \
   X("xor", Xor, words)
-#define FX_OPS_3(X)                          \
-  X("argmin", ArgMin, searched)              \
-  X("argmax", ArgMax, searched)              \
-  X("nanargmin", Nan<ArgMin>::Form, floats)  \
-  X("nanargmax", Nan<ArgMax>::Form, floats)  \
-  X("first", First, numbers)                 \
-  X("last", Last, numbers)                   \
+#define FX_OPS_3(X)                             \
+  X("argmin", ArgMin, searched)                 \
+  X("argmax", ArgMax, searched)                 \
+  X("nanargmin", Nan<ArgMin>::Form, floats)     \
+  X("nanargmax", Nan<ArgMax>::Form, floats)     \
+  X("first", First, numbers)                    \
+  X("last", Last, numbers)                      \
   X("nanfirst", Nan<First>::Form, wide_inexact) \
   X("nanlast", Nan<Last>::Form, wide_inexact)

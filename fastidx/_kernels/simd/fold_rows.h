@@ -7,7 +7,8 @@ namespace fx {
 inline namespace FX_ISA {
 
 template <template <class> class Op, class A, class T>
-constexpr bool takes_factors = Op<A>::adds && !Op<A>::counts && same<A, double> && !is_narrow_integer<T>;
+constexpr bool takes_factors =
+    Op<A>::adds && !Op<A>::counts && same<A, double> && !is_narrow_integer<T>;
 
 // N adjacent columns, in the op's own state.
 template <template <class> class Op, class A, class T, int N> struct OpColumns {
@@ -31,7 +32,8 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
   Sums sums;
   FX_INLINE void start() { sums = {}; }
   FX_INLINE void add(const char* from, const RowRuns&, i64) { sums.add(from); }
-  __attribute__((noinline)) static void widen_all(char* states, const typename Sums::Lane* lanes, i64 rows) {
+  __attribute__((noinline)) static void widen_all(char* states, const typename Sums::Lane* lanes,
+                                                  i64 rows) {
     using Total = std::conditional_t<sizeof(T) < 4, i32, i64>;
     for (int i = 0; i < columns; ++i) {
       const Total total = Total(lanes[i]) - Total(Sums::bias * rows);
@@ -49,9 +51,9 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
 
 // Goes through a few rows at a time, so that each is read as a stream, with U sets of columns in
 // registers. The last sets overlap those before them where the width is not a multiple.
-template <class Columns, i64 Item, i64 StateSize, i64 MaxWidth>
+template <class Columns, int U, i64 Item, i64 StateSize, i64 MaxWidth>
 FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
-  constexpr int N = Columns::columns, U = sizeof(Columns) > 2 * kVectorBytes ? 2 : 4;
+  constexpr int N = Columns::columns;
   constexpr i64 streams = 8;
   const RowRuns in = runs;
   Columns held[MaxWidth / N + U];
@@ -70,7 +72,10 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
           if (N > 1 && begin != first) sets[u] = saved[u];
         }
         for (i64 row = begin; row < end; ++row) {
-          prefetch<U * N * Item>(in.rows[row + in.ahead] + (at[U - 1] + N - U * N + 1) * Item + 60);
+          const char* later = in.rows[row + in.ahead];
+          prefetch<U * N * Item>(later + column * Item);
+          if constexpr (N > 1)
+            prefetch<1>(later + (at[U - 1] + N) * Item - 1);  // rows straddle lines
           FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(in.rows[row] + at[u] * Item, in, row);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -83,12 +88,20 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
   }
 }
 
-template <template <class> class Op, class A, class T> void fold_rows(const RowRuns& runs, char* states) {
+template <template <class> class Op, class A, class T>
+void fold_rows(const RowRuns& runs, char* states) {
   using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
                                   OpColumns<Op, A, T, kLanes<A>>>;
   constexpr i64 size = sizeof(Op<A>), widest = least(kMaxRowWidth, kRowStateBytes / size);
-  if (runs.width >= Wide::columns) fold_rows_by<Wide, sizeof(T), size, widest>(runs, states);
-  else fold_rows_by<OpColumns<Op, A, T, 1>, sizeof(T), size, Wide::columns>(runs, states);
+  constexpr int U = sizeof(Wide) > 2 * kVectorBytes ? 2 : 4;
+  if constexpr (takes_factors<Op, A,
+                              T>) {  // float sums are hot enough for a loop with more registers
+    if (runs.width % (8 * Wide::columns) == 0 || runs.width > 24 * Wide::columns) {
+      return fold_rows_by<Wide, 8, sizeof(T), size, widest>(runs, states);
+    }
+  }
+  if (runs.width >= Wide::columns) fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
+  else fold_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);
 }
 
 }  // namespace FX_ISA

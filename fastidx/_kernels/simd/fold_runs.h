@@ -21,8 +21,10 @@ FX_INLINE void take_in(State& state, const char* from, Real<Pack<A, N>> at, i64 
 }
 
 template <template <class> class Op, class A, class T>
-FX_INLINE Op<A> fold_in_order(Op<A> state, const char* data, i64 from, i64 n, i64 position, i64 gap) {
-  for (i64 i = from; i < n; ++i) take_in<A, 1, T>(state, data + i * sizeof(T), Real<A>(position + i), gap);
+FX_INLINE Op<A> fold_in_order(Op<A> state, const char* data, i64 from, i64 n, i64 position,
+                              i64 gap) {
+  for (i64 i = from; i < n; ++i)
+    take_in<A, 1, T>(state, data + i * sizeof(T), Real<A>(position + i), gap);
   return state;
 }
 
@@ -40,13 +42,25 @@ FX_INLINE Op<A> fold_in_lanes(const char* data, i64 n, i64 position, i64 gap, St
   i64 i = 0;
   for (; i + lanes <= n; i += lanes) {
     prefetch<lanes * sizeof(T)>(data + i * sizeof(T) + kStreamAhead);
+    if constexpr (same<T, Half>) {  // whole vectors convert twice as fast as half ones
+      FX_UNROLL for (int u = 0; u < U; u += 2) {
+        struct Halves {
+          Pack<float, N> low, high;
+        };
+        const auto x = bit_cast<Halves>(load_halves<2 * N>(data + (i + u * N) * sizeof(T)));
+        states[u].update(widen<A, N>(x.low), at, Always{});
+        states[u + 1].update(widen<A, N>(x.high), at, Always{});
+      }
+      continue;
+    }
     FX_UNROLL for (int u = 0; u < U; ++u) {
       take_in<A, N, T>(states[u], data + (i + u * N) * sizeof(T), at, gap);
       at += Scalar<A>(N);
     }
   }
   if constexpr (Op<A>::exact) {
-    for (; i + N <= n; i += N, at += Scalar<A>(N)) take_in<A, N, T>(states[0], data + i * sizeof(T), at, gap);
+    for (; i + N <= n; i += N, at += Scalar<A>(N))
+      take_in<A, N, T>(states[0], data + i * sizeof(T), at, gap);
   }
   FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
     FX_UNROLL for (int u = 0; u < half; ++u) states[u].merge(states[u + half]);
@@ -62,31 +76,43 @@ FX_INLINE Op<A> fold_in_lanes(const char* data, i64 n, i64 position, i64 gap, St
 template <template <class> class Op, class A, class T>
 Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap);
 
-// Moments about a given centre, as an op.
-template <bool SkipsNan> struct About {
+// Moments about a given centre, as an op. It need not count if every value takes part.
+template <bool SkipsNan, bool Counts> struct About {
   template <class V> struct Form : Moments<V> {
     V centre;
     template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
       if constexpr (SkipsNan) Moments<V>::update(x - centre, at, both(keep, is_number(x)));
       else Moments<V>::update(x - centre, at, keep);
+      if constexpr (!Counts) this->n = Real<V>{};
     }
   };
 };
 
-// Two passes, the second from cache: the mean, then the moments about it.
+// The moments about the mean of the first few values. If those are a 64th of a chunk, that mean is
+// within 8 standard deviations of the whole one, which costs at most 6 bits.
 template <bool SkipsNan, class A, class T> Var<A> fold_centred(const char* data, i64 n, i64 gap) {
-  Mean<A> mean;
-  if constexpr (SkipsNan) mean = fold_long<Nan<Mean>::Form, A, T>(data, n, 0, gap);
-  else mean = fold_long<Mean, A, T>(data, n, 0, gap);
+  const auto mean_of = [&](i64 count) -> Mean<A> {
+    if constexpr (SkipsNan) return fold_long<Nan<Mean>::Form, A, T>(data, count, 0, gap);
+    else return fold_long<Mean, A, T>(data, count, 0, gap);
+  };
+  Mean<A> mean = mean_of(least(n, 64));
+  if (mean.n < 32 && n > 64) mean = mean_of(n);
   if (mean.n == 0) return Var<A>::identity();
   const A centre = mean.total / mean.n;
   const auto start = [&](auto& state) {
     using V = decltype(state.centre);
-    static_cast<Moments<V>&>(state) = Moments<V>::identity();
-    if constexpr (is_complex<A>) state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
+    state.first = V{}, state.second = state.n = Real<V>{};
+    if constexpr (is_complex<A>)
+      state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
     else state.centre = splat<V>(centre);
   };
-  return Var<A>::of_moments(centre, fold_in_lanes<About<SkipsNan>::template Form, A, T>(data, n, 0, gap, start));
+  if (SkipsNan || (same<A, T> && gap)) {
+    return Var<A>::of_moments(
+        centre, fold_in_lanes<About<SkipsNan, true>::template Form, A, T>(data, n, 0, gap, start));
+  }
+  Moments<A> moments = fold_in_lanes<About<false, false>::Form, A, T>(data, n, 0, 0, start);
+  moments.n = double(n);
+  return Var<A>::of_moments(centre, moments);
 }
 
 // The first element that equals `wanted`, NaN being equal to NaN; the last one if none does.
@@ -96,7 +122,9 @@ template <class T> i64 find_first(const char* data, i64 n, T wanted) {
   i64 i = 0;
   for (; !nan && i + 4 * N <= n; i += 4 * N) {
     prefetch<4 * kVectorBytes>(data + (n + i) * sizeof(T));
-    const auto equal = [&](int u) { return load<T, N, T>(data + (i + u * N) * sizeof(T)) == wanted; };
+    const auto equal = [&](int u) {
+      return load<T, N, T>(data + (i + u * N) * sizeof(T)) == wanted;
+    };
     if (fold_or(equal(0) | equal(1) | equal(2) | equal(3))) break;
   }
   for (; i < n - 1; ++i) {
@@ -144,19 +172,23 @@ __attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position,
     if constexpr (State::seeks != 0) {
       if (!gap) return fold_by_search<Op, A, T>(data, n, position);
     }
-    const auto start = [](auto& state) { state = std::remove_reference_t<decltype(state)>::identity(); };
+    const auto start = [](auto& state) {
+      state = std::remove_reference_t<decltype(state)>::identity();
+    };
     return fold_in_lanes<Op, A, T>(data, n, position, gap, start);
   }
 }
 
-template <template <class> class Op, class A, class T> void fold_runs(const Runs& runs, char* states) {
+template <template <class> class Op, class A, class T>
+void fold_runs(const Runs& runs, char* states) {
   const Runs in = runs;  // a local copy, which the stores below cannot alias
   for (i64 k = 0; k < in.count; ++k) {
     const i64 first = in.bounds[k], n = in.bounds[k + 1] - first, position = in.position + first;
     const char* data = in.data + first * sizeof(T);
     write(states + k * sizeof(Op<A>),
-          n < kShortRun ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
-                        : fold_long<Op, A, T>(data, n, position, in.mask_gap));
+          n < kShortRun
+              ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
+              : fold_long<Op, A, T>(data, n, position, in.mask_gap));
   }
 }
 

@@ -6,20 +6,6 @@ namespace fx {
 inline namespace FX_ISA {
 namespace {
 
-// The value that is checked must be the one that is used, even if another thread is changing the
-// index. Once it has passed through here, the compiler cannot read it from memory again.
-template <class V> FX_INLINE V pinned(V x) {
-  if constexpr (std::is_integral_v<V>) asm("" : "+r"(x));
-#if defined(__x86_64__) && !defined(FX_VECTOR_BYTES)
-  else asm("" : "+v"(x));
-#elif defined(__aarch64__)
-  else asm("" : "+w"(x));
-#else
-  else asm("" : "+m"(x));
-#endif
-  return x;
-}
-
 template <class T> bool check(i64* to, const char* from, i64 n, i64 extent) {
   constexpr int N = kLanes<i64>, step = 64 / sizeof(T);
   const u64 last = extent - 1;
@@ -69,10 +55,12 @@ bool confine(i64* index, i64 n, i64 extent, Bounds bounds, bool is_unsigned) {
   return true;
 }
 
-void combine(i64* __restrict total, i64 scale, const i64* __restrict part, i64 factor, i64 n, bool drops) {
+void combine(i64* __restrict total, i64 scale, const i64* __restrict part, i64 factor, i64 n,
+             bool drops) {
   const auto sum = [=](i64 i) { return i64(u64(total[i]) * scale + u64(part[i]) * factor); };
   if (drops) {
-    for (i64 i = 0; i < n; ++i) total[i] = (total[i] == kDropped) | (part[i] == kDropped) ? kDropped : sum(i);
+    for (i64 i = 0; i < n; ++i)
+      total[i] = (total[i] == kDropped) | (part[i] == kDropped) ? kDropped : sum(i);
   } else if (factor != 1) {
     for (i64 i = 0; i < n; ++i) total[i] = sum(i);
   } else if (scale != 1) {

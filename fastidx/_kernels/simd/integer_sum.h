@@ -5,7 +5,8 @@
 namespace fx {
 inline namespace FX_ISA {
 
-template <class T> constexpr bool is_narrow_integer = same<T, Bool> || (std::is_integral_v<T> && sizeof(T) < 8);
+template <class T>
+constexpr bool is_narrow_integer = same<T, Bool> || (std::is_integral_v<T> && sizeof(T) < 8);
 
 // A lane holds two elements, which are summed apart. Signed ones are first made unsigned by a bias.
 template <class T> struct PairSums {

@@ -61,7 +61,8 @@ template <class Loop> FX_INLINE bool by_word(i64 size, Loop loop) {
 }
 
 // A stride known to the compiler lets it use whole vectors and shuffles.
-template <class T, int Step> bool pack_every(char* __restrict to, const char* __restrict from, i64 n) {
+template <class T, int Step>
+bool pack_every(char* __restrict to, const char* __restrict from, i64 n) {
   for (i64 i = 0; i < n; ++i) write(to + i * sizeof(T), read<T>(from + i * Step * i64(sizeof(T))));
   return true;
 }
@@ -110,7 +111,8 @@ FX_INLINE void visit_places(const Places places, Move move, bool fetch, Visit vi
 
 void take(char* to, i64 stride, const Places& from, i64 size, bool fetch) {
   by_size(size, [&](auto move) {
-    visit_places<0>(from, move, fetch, [=](i64 i, const char* item) { move(to + i * stride, item); });
+    visit_places<0>(from, move, fetch,
+                    [=](i64 i, const char* item) { move(to + i * stride, item); });
   });
 }
 
@@ -120,9 +122,28 @@ void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
   });
 }
 
-// Transposes a square of 16-byte rows, by repeatedly parting even and odd elements.
-template <class T> FX_INLINE void transpose_square(char* to, i64 to_stride, const char* from, i64 from_stride) {
-  constexpr int N = 16 / sizeof(T);
+// The side of the squares that are transposed in registers.
+template <class T> constexpr int kSquare = sizeof(T) == 8 && kVectorBytes > 16 ? 4 : 16 / sizeof(T);
+
+// Transposes a square by repeatedly parting even and odd elements.
+template <class T>
+FX_INLINE void transpose_square(char* to, i64 to_stride, const char* from, i64 from_stride) {
+  constexpr int N = kSquare<T>;
+#ifdef __AVX2__
+  if constexpr (sizeof(T) == 8) {  // loading halves of rows saves the slow shuffles across a vector
+    const auto pair = [=](int r, int c) {
+      return _mm256_insertf128_pd(
+          _mm256_castpd128_pd256(read<__m128d>(from + r * from_stride + 8 * c)),
+          read<__m128d>(from + (r + 2) * from_stride + 8 * c), 1);
+    };
+    FX_UNROLL for (int c = 0; c < 4; c += 2) {
+      const __m256d a = pair(0, c), b = pair(1, c);
+      write(to + c * to_stride, _mm256_unpacklo_pd(a, b));
+      write(to + (c + 1) * to_stride, _mm256_unpackhi_pd(a, b));
+    }
+    return;
+  }
+#endif
   constexpr auto lanes = std::make_integer_sequence<int, N>();
   Pack<T, N> rows[N], next[N];
   FX_UNROLL for (int r = 0; r < N; ++r) rows[r] = read<Pack<T, N>>(from + r * from_stride);
@@ -136,9 +157,10 @@ template <class T> FX_INLINE void transpose_square(char* to, i64 to_stride, cons
   FX_UNROLL for (int r = 0; r < N; ++r) write(to + r * to_stride, rows[r]);
 }
 
-void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns, i64 size) {
+void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns,
+               i64 size) {
   const auto by_squares = [=](auto word) {
-    constexpr i64 item = sizeof word, N = 16 / item;
+    constexpr i64 item = sizeof word, N = kSquare<decltype(word)>;
     if (rows < N || columns < N) return false;
     const auto square = [=](i64 r, i64 c) {  // the last squares overlap those before them
       r = least(r, rows - N), c = least(c, columns - N);
@@ -154,9 +176,11 @@ void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 r
   };
   if (from_stride > 4 * size && by_word(size, by_squares)) return;
   if (rows >= columns) {
-    for (i64 c = 0; c < columns; ++c) copy(to + c * to_stride, size, from + c * size, from_stride, rows, size);
+    for (i64 c = 0; c < columns; ++c)
+      copy(to + c * to_stride, size, from + c * size, from_stride, rows, size);
   } else {
-    for (i64 r = 0; r < rows; ++r) copy(to + r * size, to_stride, from + r * from_stride, size, columns, size);
+    for (i64 r = 0; r < rows; ++r)
+      copy(to + r * size, to_stride, from + r * from_stride, size, columns, size);
   }
 }
 

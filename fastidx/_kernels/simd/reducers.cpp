@@ -38,6 +38,10 @@ struct Builder {
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
     }
+    r.finish_into = nullptr;
+    if constexpr (!State::counts && !State::positional && same<typename Loops::Result, A>) {
+      r.finish_into = Loops::template finish_into<T>;
+    }
     if constexpr (State::settles) r.settled = Loops::settled;
   }
   // Accumulates each of T in A.
@@ -55,14 +59,20 @@ struct Builder {
   FX_FAMILY(wide_inexact) { each<Op, double, C128>(name); }
   FX_FAMILY(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
   FX_FAMILY(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
-  FX_FAMILY(means) { into<Op, double, Bool, i8, u8, i16, u16, i32, Half, BFloat>(name), inexact<Op>(name); }
+  FX_FAMILY(means) {
+    into<Op, double, Bool, i8, u8, i16, u16, i32, Half, BFloat>(name), inexact<Op>(name);
+  }
   FX_FAMILY(sums) {
     into<Op, u64, Bool, i8, u8, i16, u16, i32, u32, u64>(name);
     into<Op, double, Half, BFloat>(name), into<Op, C128, C64>(name), inexact<Op>(name);
   }
   FX_FAMILY(ordered_floats) { each<Op, float, double>(name); }
-  FX_FAMILY(ordered) { each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name); }
-  FX_FAMILY(searched) { into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name), floats<Op>(name); }
+  FX_FAMILY(ordered) {
+    each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name);
+  }
+  FX_FAMILY(searched) {
+    into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name), floats<Op>(name);
+  }
   FX_FAMILY(booleans) { each<Op, u8>(name); }
   FX_FAMILY(words) { each<Op, u8, u32, u64>(name); }
 };
@@ -76,8 +86,7 @@ struct Builder {
 template <> ReducerList reducer_list<FX_PART>() {
   static const Builder built = [] {
     Builder builder;
-    FX_LIST(FX_PART)(FX_ADD)
-    return builder;
+    FX_LIST(FX_PART)(FX_ADD) return builder;
   }();
   return {built.items, built.count};
 }

@@ -30,9 +30,11 @@ template <template <class> class Op, class A> struct Roller {
     if (in.to_states) return unpack<Scalar<A>, N>(to, state);
     auto result = state.finish(in.how);
     if constexpr (State::counts) {
-      result = when(state.n < in.min_count, splat<decltype(result)>(State::integral ? -1 : __builtin_nan("")), result);
+      result = when(state.n < in.min_count,
+                    splat<decltype(result)>(State::integral ? -1 : __builtin_nan("")), result);
     }
-    if constexpr (State::integral && is_float<A>) write(to, __builtin_convertvector(result, Pack<i64, N>));
+    if constexpr (State::integral && is_float<A>)
+      write(to, __builtin_convertvector(result, Pack<i64, N>));
     else unpack<Scalar<A>, N>(to, result);
   }
 
@@ -90,7 +92,8 @@ template <template <class> class Op, class A> struct Roller {
   }
 
   static void clear(char* carries, i64 lanes) {
-    for (i64 lane = 0; lane < lanes; lane += N) write(carries + lane * sizeof(Op<A>), State::identity());
+    for (i64 lane = 0; lane < lanes; lane += N)
+      write(carries + lane * sizeof(Op<A>), State::identity());
   }
 };
 

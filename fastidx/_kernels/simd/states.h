@@ -16,7 +16,9 @@ template <class State, class A> struct States {
   using Result = std::conditional_t<State::integral, i64, Finished>;
 
   static FX_INLINE State* cast(char* states) { return reinterpret_cast<State*>(states); }
-  static FX_INLINE const State* cast(const char* states) { return reinterpret_cast<const State*>(states); }
+  static FX_INLINE const State* cast(const char* states) {
+    return reinterpret_cast<const State*>(states);
+  }
 
   static void clear(char* states, i64 n) {
     for (i64 i = 0; i < n; ++i) cast(states)[i] = State::identity();
@@ -31,11 +33,12 @@ template <class State, class A> struct States {
   }
 
   static void include(char* __restrict states, const char* __restrict values, i64 n) {
-    for (i64 i = 0; i < n; ++i) cast(states)[i].update(read<A>(values + i * sizeof(A)), {}, Always{});
+    for (i64 i = 0; i < n; ++i)
+      cast(states)[i].update(read<A>(values + i * sizeof(A)), {}, Always{});
   }
 
-  static bool finish(const char* __restrict states, i64 n, const Finish& options, char* __restrict results,
-                     u8* __restrict empty) {
+  static bool finish(const char* __restrict states, i64 n, const Finish& options,
+                     char* __restrict results, u8* __restrict empty) {
     const Finish how = options;
     u64 any = 0;
     for (i64 i = 0; i < n; ++i) {
@@ -48,49 +51,83 @@ template <class State, class A> struct States {
 
   static bool settled(const char* state) { return cast(state)->settled(); }
 
-  static i64 changed(const char* states, i64 n, i64 width, u32* rows) {
-    using Word = Unsigned<Scalar<A>>;
-    struct Words { Word at[sizeof(State) / sizeof(Word)]; };
-    const auto difference = [&](i64 i) {
-      const auto a = read<Words>(states + i * sizeof(State)), b = bit_cast<Words>(State::identity());
-      Word bits = 0;
-      FX_UNROLL for (unsigned w = 0; w < sizeof(State) / sizeof(Word); ++w) bits |= a.at[w] ^ b.at[w];
-      return bits;
-    };
-    i64 count = 0;
+  template <class T>
+  static void finish_into(const char* __restrict states, i64 n, const Finish& options,
+                          char* __restrict results, bool include) {
+    const Finish how = options;
     for (i64 i = 0; i < n; ++i) {
-      Word bits = difference(i * width);
-      for (i64 j = 1; j < width && !bits; ++j) bits = difference(i * width + j);
-      rows[count] = u32(i);
-      count += bits != 0;
+      State state = cast(states)[i];
+      if (include) state.update(load<A, 1, T>(results + i * sizeof(T)), {}, Always{});
+      write(results + i * sizeof(T), convert<T>(state.finish(how)));
     }
-    return count;
   }
 
-  template <class T> static void update(const Updates& updates, char* __restrict bytes) {
-    const Updates in = updates;
-    State* __restrict states = cast(bytes);
-    const auto apply = [&](i64 i, i64 column, i64 width) {
+  static void changed(const char* __restrict states, i64 n, u8* __restrict flags) {
+    using Word = Unsigned<Scalar<A>>;
+    struct Words {
+      Word at[sizeof(State) / sizeof(Word)];
+    };
+    const auto identity = bit_cast<Words>(State::identity());
+    for (i64 i = 0; i < n; ++i) {
+      Word bits = 0;
+      FX_UNROLL for (unsigned w = 0; w < sizeof(State) / sizeof(Word); ++w) {
+        bits |= read<Word>(states + i * sizeof(State) + w * sizeof(Word)) ^ identity.at[w];
+      }
+      flags[i] = bits != 0;
+    }
+  }
+
+  // Width is 0 if it is not known at compile time.
+  template <class T, class Slot, int Width>
+  static FX_INLINE i64 update_as(const Updates in, State* __restrict states) {
+    const i64 width = Width ? Width : in.width, row = width * sizeof(State);
+    const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
+    const auto ask = [&](i64 i) {
+      const char* state =
+          reinterpret_cast<const char*>(reinterpret_cast<u64>(states) + slot_at(i) * row);
+      __builtin_prefetch(state, 1);
+      if (Width != 1 || 64 % sizeof(State)) __builtin_prefetch(state + row - 1, 1);
+    };
+    const auto apply = [&](i64 i) __attribute__((always_inline)) {
+      const u64 slot = pinned(slot_at(i));
+      if (__builtin_expect(slot >= u64(in.extent), false)) return false;
       Real<A> at{};
       if constexpr (State::positional) at = Real<A>(in.position + (in.places ? in.places[i] : i));
-      State& state = states[in.slots[i] * width + column];
-      state.tidy();
-      state.update(load<A, 1, T>(in.values + (i * width + column) * sizeof(T)), at, Always{});
+      if (!State::counts && !State::positional && in.marks) in.marks[slot] = 1;
+      for (i64 j = 0; j < width; ++j) {
+        State& state = states[slot * width + j];
+        state.tidy();
+        state.update(load<A, 1, T>(in.values + (i * width + j) * sizeof(T)), at, Always{});
+      }
+      return true;
     };
-    if (in.width > 1) {
-      for (i64 i = 0; i < in.count; ++i) {
-        if (in.prefetch) __builtin_prefetch(states + in.slots[i + kSlotsAhead] * in.width, 1);
-        for (i64 j = 0; j < in.width; ++j) apply(i, j, in.width);
+    constexpr int U = Width == 1 ? 4 : 1;
+    i64 i = 0;
+    for (; i + U <= in.count; i += U) {
+      prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead);
+      prefetch<1>(in.values + i * width * sizeof(T) + kStreamAhead);
+      if (i + kSlotsAhead + U <= in.prefetched) {
+        FX_UNROLL for (int u = 0; u < U; ++u) ask(i + kSlotsAhead + u);
       }
-    } else if (in.prefetch) {
-      for (i64 i = 0; i < in.count; ++i) {
-        __builtin_prefetch(states + in.slots[i + kSlotsAhead], 1);
-        apply(i, 0, 1);
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        if (!apply(i + u)) return i + u;
       }
-    } else {
-#pragma GCC unroll 2
-      for (i64 i = 0; i < in.count; ++i) apply(i, 0, 1);
     }
+    while (i < in.count && apply(i)) ++i;
+    return i;
+  }
+
+  template <class T> static i64 update(const Updates& in, char* states) {
+    if (in.width == 1)
+      return in.long_slots ? update_as<T, i64, 1>(in, cast(states))
+                           : update_as<T, i32, 1>(in, cast(states));
+    if constexpr (State::adds && is_float<A> && !is_complex<A> && std::is_floating_point_v<T>) {
+      if (in.long_slots && in.width == 2) return update_as<T, i64, 2>(in, cast(states));
+      if (in.long_slots && in.width == 3) return update_as<T, i64, 3>(in, cast(states));
+      if (in.long_slots && in.width == 4) return update_as<T, i64, 4>(in, cast(states));
+    }
+    return in.long_slots ? update_as<T, i64, 0>(in, cast(states))
+                         : update_as<T, i32, 0>(in, cast(states));
   }
 };
 

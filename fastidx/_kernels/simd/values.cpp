@@ -19,7 +19,10 @@ template <class To, class From> void cast(char* __restrict to, const char* __res
   for (; i < n; ++i) write(to + i * sizeof(To), convert<To>(read<From>(from + i * sizeof(From))));
 }
 
-template <class T> constexpr int rank = is_complex<T> ? 2 : std::is_integral_v<T> || same<T, Bool> ? 0 : 1;
+template <class T>
+constexpr int rank = is_complex<T>                            ? 2
+                     : std::is_integral_v<T> || same<T, Bool> ? 0
+                                                              : 1;
 
 template <class To, class From> constexpr Cast cast_if_allowed() {
   if constexpr (rank<To> < rank<From> && !same<To, Bool>) return nullptr;
@@ -46,7 +49,8 @@ template <class A, class T> void multiply_as(char* to, const char* a, const char
     prefetch<64>(b + i * sizeof(T) + kStreamAhead);
     write(to + i * sizeof(A), load<A, N, T>(a + i * sizeof(T)) * load<A, N, T>(b + i * sizeof(T)));
   }
-  for (; i < n; ++i) write(to + i * sizeof(A), load<A, 1, T>(a + i * sizeof(T)) * load<A, 1, T>(b + i * sizeof(T)));
+  for (; i < n; ++i)
+    write(to + i * sizeof(A), load<A, 1, T>(a + i * sizeof(T)) * load<A, 1, T>(b + i * sizeof(T)));
 }
 
 void multiply(char* to, const char* a, const char* b, i64 n, Kind kind) {
@@ -66,7 +70,8 @@ void conjugate(char* z, i64 n) {
 
 template <int N> FX_INLINE void softmax_at(char* to, const char* x, const char* scales, i64 i) {
   const auto scale = load<C128, N, C128>(scales + 16 * i);
-  write(to + 8 * i, exp_negative(-magnitude(load<double, N, double>(x + 8 * i) - scale.re)) * scale.im);
+  write(to + 8 * i,
+        exp_negative(-magnitude(load<double, N, double>(x + 8 * i) - scale.re)) * scale.im);
 }
 
 void softmax(char* to, const char* x, const char* scales, i64 n) {
@@ -76,7 +81,8 @@ void softmax(char* to, const char* x, const char* scales, i64 n) {
 }
 
 template <class T, int N>
-FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inner, i64 columns, i64 j, bool add) {
+FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inner, i64 columns,
+                          i64 j, bool add) {
   constexpr int U = N == 1 ? 1 : 4;
   Pack<double, N> sums[U];
   FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -84,7 +90,8 @@ FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inn
   }
   for (i64 k = 0; k < inner; ++k) {
     FX_UNROLL for (int u = 0; u < U; ++u) {
-      sums[u] += load<double, N, T>(b + (k * columns + j + u * N) * sizeof(T)) * read<double>(factors + 8 * k);
+      sums[u] += load<double, N, T>(b + (k * columns + j + u * N) * sizeof(T)) *
+                 read<double>(factors + 8 * k);
     }
   }
   FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -93,23 +100,29 @@ FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inn
   }
 }
 
-template <class T> void combine_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns, bool add) {
+template <class T>
+void combine_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns,
+                     bool add) {
   constexpr int N = kLanes<double>;
   for (i64 i = 0; i < to.count; ++i, factors += 8 * inner) {
     char* __restrict row = to.base + to.offsets[i] * to.scale;
     if (inner == 1 && !add) {  // a single product is rounded once in T as well
       const T factor = T(read<double>(factors));
-      for (i64 j = 0; j < columns; ++j) write<T>(row + j * sizeof(T), factor * read<T>(b + j * sizeof(T)) + T(0));
+      for (i64 j = 0; j < columns; ++j)
+        write<T>(row + j * sizeof(T), factor * read<T>(b + j * sizeof(T)) + T(0));
       continue;
     }
     i64 j = 0;
-    for (; j + 4 * N <= columns; j += 4 * N) combine_at<T, N>(row, factors, b, inner, columns, j, add);
+    for (; j + 4 * N <= columns; j += 4 * N)
+      combine_at<T, N>(row, factors, b, inner, columns, j, add);
     for (; j < columns; ++j) combine_at<T, 1>(row, factors, b, inner, columns, j, add);
   }
 }
 
-void combine_rows(const Places& to, const char* factors, const char* b, i64 inner, i64 columns, Kind kind, bool add) {
-  (kind == Kind::float32 ? combine_rows_of<float> : combine_rows_of<double>)(to, factors, b, inner, columns, add);
+void combine_rows(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
+                  Kind kind, bool add) {
+  (kind == Kind::float32 ? combine_rows_of<float> : combine_rows_of<double>)(to, factors, b, inner,
+                                                                             columns, add);
 }
 
 }  // namespace

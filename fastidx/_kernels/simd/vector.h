@@ -34,9 +34,13 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
-template <class T, int N> struct PackOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> struct PackOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
 template <class T> struct PackOf<T, 1> { using type = T; };
-template <class T, int N> struct PackOf<Complex<T>, N> { using type = Complex<typename PackOf<T, N>::type>; };
+template <class T, int N> struct PackOf<Complex<T>, N> {
+  using type = Complex<typename PackOf<T, N>::type>;
+};
 template <class T> struct PackOf<Complex<T>, 1> { using type = Complex<T>; };
 // N lanes of T; a plain T if N is 1.
 template <class T, int N> using Pack = typename PackOf<T, N>::type;
@@ -53,13 +57,22 @@ template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>>
   }
 };
 
-template <class T> constexpr Kind kind_of =
-    same<T, Bool> ? Kind::boolean : same<T, i8> ? Kind::int8 : same<T, i16> ? Kind::int16
-    : same<T, i32> ? Kind::int32 : same<T, i64> ? Kind::int64 : same<T, u8> ? Kind::uint8
-    : same<T, u16> ? Kind::uint16 : same<T, u32> ? Kind::uint32 : same<T, u64> ? Kind::uint64
-    : same<T, Half> ? Kind::float16 : same<T, BFloat> ? Kind::bfloat16
-    : same<T, float> ? Kind::float32 : same<T, double> ? Kind::float64
-    : same<T, Complex<float>> ? Kind::complex64 : Kind::complex128;
+template <class T>
+constexpr Kind kind_of = same<T, Bool>             ? Kind::boolean
+                         : same<T, i8>             ? Kind::int8
+                         : same<T, i16>            ? Kind::int16
+                         : same<T, i32>            ? Kind::int32
+                         : same<T, i64>            ? Kind::int64
+                         : same<T, u8>             ? Kind::uint8
+                         : same<T, u16>            ? Kind::uint16
+                         : same<T, u32>            ? Kind::uint32
+                         : same<T, u64>            ? Kind::uint64
+                         : same<T, Half>           ? Kind::float16
+                         : same<T, BFloat>         ? Kind::bfloat16
+                         : same<T, float>          ? Kind::float32
+                         : same<T, double>         ? Kind::float64
+                         : same<T, Complex<float>> ? Kind::complex64
+                                                   : Kind::complex128;
 
 FX_INLINE constexpr i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
@@ -89,7 +102,8 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
   else if constexpr (words && N == 4) return Result(_mm256_cvtepi32_epi64(__m128i(x)));
 #endif
 #ifdef __SSE2__
-  else if constexpr (doubles && N == 2) return Result(_mm_cvtps_pd(__m128(_mm_cvtsi64_si128(bit_cast<i64>(x)))));
+  else if constexpr (doubles && N == 2)
+    return Result(_mm_cvtps_pd(__m128(_mm_cvtsi64_si128(bit_cast<i64>(x)))));
 #endif
   else if constexpr (std::is_integral_v<S> && sizeof(To) > sizeof(S)) {
     Result wide;
@@ -99,6 +113,9 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
 }
 
 template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
+#ifdef __AVX512F__
+  if constexpr (N == 16) return Pack<float, N>(_mm512_cvtph_ps(read<__m256i>(from)));
+#endif
 #ifdef __F16C__
   if constexpr (N == 8) return Pack<float, N>(_mm256_cvtph_ps(read<__m128i>(from)));
   if constexpr (N == 4) return Pack<float, N>(_mm_cvtph_ps(_mm_cvtsi64_si128(read<i64>(from))));
@@ -108,7 +125,8 @@ template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
   return x;
 }
 
-template <int First, class V, int... I> FX_INLINE V every_other(V a, V b, std::integer_sequence<int, I...>) {
+template <int First, class V, int... I>
+FX_INLINE V every_other(V a, V b, std::integer_sequence<int, I...>) {
 #if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(a, b, (First + 2 * I)...);
 #else
@@ -121,7 +139,8 @@ template <class A, int N, class T> FX_INLINE Pack<A, N> load(const char* from) {
   if constexpr (N == 1) {
     return convert<A>(read<T>(from));
   } else if constexpr (is_complex<T>) {
-    const auto a = load<Real<A>, N, Real<T>>(from), b = load<Real<A>, N, Real<T>>(from + N * sizeof(T) / 2);
+    const auto a = load<Real<A>, N, Real<T>>(from),
+               b = load<Real<A>, N, Real<T>>(from + N * sizeof(T) / 2);
     constexpr auto lanes = std::make_integer_sequence<int, N>();
     return {every_other<0>(a, b, lanes), every_other<1>(a, b, lanes)};
   } else if constexpr (same<T, Bool>) {
@@ -142,7 +161,9 @@ template <class S, int N, class Packed> FX_INLINE void unpack(void* to, const Pa
   if constexpr (fields == 1 || N == 1) {
     write(to, packed);
   } else {
-    struct Fields { Pack<S, N> at[fields]; };
+    struct Fields {
+      Pack<S, N> at[fields];
+    };
     const auto all = bit_cast<Fields>(packed);
     FX_UNROLL for (int i = 0; i < N; ++i) {
       FX_UNROLL for (int f = 0; f < fields; ++f) {
@@ -156,11 +177,12 @@ template <class S, int N, class Packed> FX_INLINE void unpack(void* to, const Pa
 template <class S, int N, class Packed> FX_INLINE Packed pack(const char* from) {
   constexpr int fields = sizeof(Packed) / (N * sizeof(S));
   if constexpr (fields == 1) return read<Packed>(from);
-  struct Fields { Pack<S, N> at[fields]; } all{};
+  S lanes[fields][N];
   FX_UNROLL for (int f = 0; f < fields; ++f) {
-    FX_UNROLL for (int i = 0; i < N; ++i) all.at[f][i] = read<S>(from + (i * fields + f) * sizeof(S));
+    FX_UNROLL for (int i = 0; i < N; ++i) lanes[f][i] =
+        read<S>(from + (i * fields + f) * sizeof(S));
   }
-  return bit_cast<Packed>(all);
+  return read<Packed>(lanes);
 }
 
 template <class V> FX_INLINE V iota() {
@@ -175,6 +197,20 @@ template <class V> FX_INLINE u64 fold_or(V v) {
   u64 all = 0;
   FX_UNROLL for (unsigned i = 0; i < sizeof(V) / 8; ++i) all |= words[i];
   return all;
+}
+
+// The value that is checked must be the one that is used, even if another thread is changing the
+// index. Once it has passed through here, the compiler cannot read it from memory again.
+template <class V> FX_INLINE V pinned(V x) {
+  if constexpr (std::is_integral_v<V>) asm("" : "+r"(x));
+#if defined(__x86_64__) && !defined(FX_VECTOR_BYTES)
+  else asm("" : "+v"(x));
+#elif defined(__aarch64__)
+  else asm("" : "+w"(x));
+#else
+  else asm("" : "+m"(x));
+#endif
+  return x;
 }
 
 // Asks for the cache lines of `Bytes` bytes. Prefetching never faults, so any address will do.

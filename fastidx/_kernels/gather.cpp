@@ -43,11 +43,19 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   result.array = out;
   const IndexLayout layout(a, ix, result, true);
   const Labels labels(a, ix, layout);
-  const Operand to(out, layout.work), from(a, layout.table), filler(fill, layout.work);
+  const Operand to(out, layout.work), filler(fill, layout.work);
+  Operand from(a, layout.table);
+  // Where most of a small batch will be picked, reading all of it in order is faster.
+  const i64 batch_bytes = times(layout.slots, from.width() * from.type().size);
+  const bool streams = layout.batches > 1 && layout.entries >= 64 &&
+                       batch_bytes <= min(tuning.cached_bytes, 64 * layout.entries);
+  if (streams) from.assume_cached();
   // Strided rows are taken in strips, whose part of `a` can stay in cache.
   const i64 width = from.has_dense_rows() ? 16 * kTile : 256;
   for_each_block(labels, layout.batches * layout.entries, to.width(), tuning.block, width, team,
                  [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
+                   if (streams && first % layout.entries == 0)
+                     from.prefetch({first / layout.entries * layout.slots, layout.slots});
                    Entries entries{first, block.slots.count};
                    if (block.drops) {
                      const Entries dropped = list_dropped(first, block.slots, s);

@@ -41,6 +41,13 @@ FX_INLINE constexpr bool same_bits(Kind a, Kind b) {
   return a == b || (is_integer(a) && is_integer(b) && size_of(a) == size_of(b));
 }
 
+// Never faults, so any address will do. The asm keeps GCC from deleting calls of a function that
+// only prefetches, which it takes to have no effect.
+FX_INLINE void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
 struct Type {
   Kind kind;
   bool swapped;

@@ -1,14 +1,13 @@
 // Scratch memory. A kernel takes all that it needs before its first write to the result.
 #pragma once
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <memory>
 #include <new>
 
 #include "integers.h"
 #include "tuning.h"
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 namespace fx {
 
@@ -19,23 +18,35 @@ template <class T> class Buffer {
   explicit Buffer(i64 n) {
     const i64 bytes = times(n, sizeof(T));
     if (bytes == 0) return;
-    // Faulting in small pages would cost more than the work that is done in them.
-    const std::uintptr_t alignment = bytes >= (2 << 20) ? 2 << 20 : 64;
-    block_.reset(std::malloc(round_up(bytes, alignment) + alignment));
-    if (!block_) throw std::bad_alloc();
-    data_ = reinterpret_cast<T*>((std::uintptr_t(block_.get()) + alignment - 1) & -alignment);
 #ifdef MADV_HUGEPAGE
-    if (alignment > 64) madvise(data_, round_up(bytes, alignment), MADV_HUGEPAGE);
+    // Small pages would cost more in faults and TLB misses than the work that is done in them, and
+    // memory that malloc has used before may already be made of them.
+    if (bytes >= kHugePage) {
+      const i64 size = round_up(bytes, kHugePage) + kHugePage;
+      void* mapped =
+          mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      adopt(mapped == MAP_FAILED ? nullptr : mapped, size, kHugePage);
+      madvise(data_, size - kHugePage, MADV_HUGEPAGE);
+      return;
+    }
 #endif
+    adopt(std::malloc(bytes + 64), 0, 64);
   }
   T* get() const { return data_; }
   T& operator[](i64 i) const { return data_[i]; }
 
  private:
+  static constexpr i64 kHugePage = 2 << 20;
   struct Free {
-    void operator()(void* block) const { std::free(block); }
+    i64 mapped;
+    void operator()(void* block) const { mapped ? void(munmap(block, mapped)) : std::free(block); }
   };
-  std::unique_ptr<void, Free> block_;
+  void adopt(void* block, i64 mapped, std::uintptr_t alignment) {
+    if (!block) throw std::bad_alloc();
+    block_ = {block, Free{mapped}};
+    data_ = reinterpret_cast<T*>((std::uintptr_t(block) + alignment - 1) & -alignment);
+  }
+  std::unique_ptr<void, Free> block_{nullptr, Free{0}};
   T* data_ = nullptr;
 };
 

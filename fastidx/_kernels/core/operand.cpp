@@ -59,11 +59,19 @@ Places Operand::locate(Entries e, Scratch& s) const {
     return {data_ + e.first * entries_.stride(), e.list, entries_.stride(), e.count};
   }
   const i64* rows = is_view() ? row_numbers(e, s.column_places) : nullptr;
+  if (rows && rows != s.column_places && !drops_ && entries_.constant())
+    return {data_, rows, row_stride_, e.count};
   if (e.list) entries_.offsets(s.places, e.first, e.list, e.count);
   else entries_.offsets(s.places, e.first, e.count);
   // A dropped entry reads row 0, which the front end makes sure exists.
   for (i64 i = 0; rows && i < e.count; ++i) s.places[i] += max(rows[i], 0) * row_stride_;
   return {data_, s.places, 1, e.count};
+}
+
+void Operand::prefetch(Entries e) const {
+  if (dense_ahead(e.first) < e.count) return;
+  const char* first = data_ + entries_.offset(e.first);
+  for (i64 at = 0, end = e.count * entries_.stride(); at < end; at += 64) prefetch_line(first + at);
 }
 
 void Operand::mark_dropped(Entries e, u8* flags, Scratch& s) const {

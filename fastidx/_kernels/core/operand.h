@@ -52,6 +52,10 @@ class Operand {
   char* in_place(Entries, Columns) const;
   // Where each row starts. Valid until the next use of `scratch` by an operand.
   Places locate(Entries, Scratch&) const;
+  // Asks for these consecutive rows, if they are dense.
+  void prefetch(Entries) const;
+  // Says that rows will be in cache when they are picked, so that asking for each would be a waste.
+  void assume_cached() { large_ = false; }
   // Sets flags[i] if a view has dropped that entry.
   void mark_dropped(Entries, u8* flags, Scratch&) const;
 

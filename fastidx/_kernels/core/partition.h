@@ -64,7 +64,7 @@ template <class Key> class Partition {
   // Calls visit(Piece) for the bucket's records in the tiles begin .. end - 1.
   template <class Visit> void pieces(i64 bucket, i64 begin, i64 end, Visit visit) const {
     for (i64 t = begin; t < end; ++t) {
-      if (t + 8 < end) __builtin_prefetch(starts_.get() + (t + 8) * (buckets_ + 2) + bucket);
+      if (t + 8 < end) prefetch_line(starts_.get() + (t + 8) * (buckets_ + 2) + bucket);
       if (t + 4 < end) ask_for(piece(bucket, t + 4));
       if (const Piece found = piece(bucket, t); found.count) visit(found);
     }
@@ -91,9 +91,9 @@ template <class Key> class Partition {
       const i64 base = decoded.slots.first - part_.base;
       // The records' lines are asked for in order now, since they will be written in no order.
       for (i64 i = 0; i < size * i64(sizeof(Key)); i += 64)
-        __builtin_prefetch(reinterpret_cast<char*>(keys_.get() + t * tile_ + at) + i, 1);
+        prefetch_line(reinterpret_cast<char*>(keys_.get() + t * tile_ + at) + i);
       for (i64 i = 0; i < size * payload_size_; i += 64)
-        __builtin_prefetch(payloads_.get() + (t * tile_ + at) * payload_size_ + i, 1);
+        prefetch_line(payloads_.get() + (t * tile_ + at) * payload_size_ + i);
       for (i64 i = 0; (decoded.drops || base) && i < size; ++i)
         block[i] = block[i] == kDropped ? spare : block[i] + base;
       for (i64 i = 0; i < size; ++i) ++starts[(u64(block[i]) >> shift) + 1];
@@ -130,8 +130,8 @@ template <class Key> class Partition {
 
   void ask_for(const Piece& piece) const {
     const i64 n = min(piece.count, 128);
-    for (i64 i = 0; i < n; i += 64 / sizeof(Key)) __builtin_prefetch(piece.keys + i);
-    for (i64 i = 0; i < n * payload_size_; i += 64) __builtin_prefetch(piece.payloads + i);
+    for (i64 i = 0; i < n; i += 64 / sizeof(Key)) prefetch_line(piece.keys + i);
+    for (i64 i = 0; i < n * payload_size_; i += 64) prefetch_line(piece.payloads + i);
   }
 
   int shift_;

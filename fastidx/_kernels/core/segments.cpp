@@ -8,6 +8,8 @@
 namespace fx {
 namespace {
 
+constexpr i64 kChunksAtOnce = 128;
+
 // The list of all batches' entries, one segment after another.
 class List {
  public:
@@ -187,18 +189,13 @@ struct Folder {
 
   void fold_in_place(Entries entries, i64 count, i64 at, char* states) const {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
+    const i64 n = entries.count;
+    // The leaf prefetches the rows that follow these in the list, or the last one again.
+    if (!source.drops()) entries = list.entries(at, min(n + b.ahead, list.size() - at), s.entries);
     const Places rows = source.values().locate(entries, s);
     const char* base = rows.base + columns.first * source.item();
-    const i64 n = entries.count, bytes = columns.count * source.item();
-    for (i64 i = 0; i < n; ++i) s.rows[i] = base + rows.offsets[i] * rows.scale;
-    // Evenly spaced rows are likely to go on beyond this block. Others must be asked for now.
-    const bool even = !entries.list && !source.values().is_view();
-    const i64 step = even ? source.values().entries().stride() : 0;
-    for (i64 i = n; i < n + b.ahead; ++i)
-      s.rows[i] = reinterpret_cast<const char*>(std::uintptr_t(s.rows[i - 1]) + step);
-    for (i64 i = 0; !even && i < min(n, b.ahead); ++i) {
-      for (i64 byte = 0; byte < bytes; byte += 64) __builtin_prefetch(s.rows[i] + byte);
-    }
+    for (i64 i = 0; i < rows.count; ++i) s.rows[i] = base + rows.offsets[i] * rows.scale;
+    std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
     r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors}, states);
   }
 
@@ -233,7 +230,7 @@ struct Folder {
     bool vacant = true;
     for (i64 at = begin; at < end;) {
       // Several chunks of single values go to the leaf at once, to share the cost of the call.
-      alignas(64) char several[16 * kMaxStateBytes];
+      alignas(64) char several[kChunksAtOnce * kMaxStateBytes];
       const i64 count = b.runs && !r.settled ? chunks_at(at, end) : 1;
       for (i64 k = 1; k <= count; ++k) s.bounds[k] = min(k * b.chunk, end - at);
       at += s.bounds[count];
@@ -255,12 +252,13 @@ struct Folder {
     const i64 dense = source.direct() && list.in_order()
                           ? source.values().dense_ahead(list.entries(at, 0, nullptr).first)
                           : 0;
-    return dense >= 64 ? min(dense, 1 << 16) : tuning.run_chunk;
+    return dense >= 64 ? min(dense, 1 << 18) : tuning.run_chunk;
   }
 
   i64 chunks_at(i64 at, i64 end) const {
     const i64 most = capacity(at);
-    return clamp(end - at <= most ? divide_up(end - at, b.chunk) : most / b.chunk, 1, 16);
+    return clamp(end - at <= most ? divide_up(end - at, b.chunk) : most / b.chunk, 1,
+                 kChunksAtOnce);
   }
 
   void store(i64 segment, i64 count, char* states, bool gaps) const {

@@ -20,12 +20,10 @@ struct Plain {
   static constexpr bool skips_nan = false;
   static constexpr bool integral = false;  // the result is an int64, whatever V is
   static constexpr bool adds = false;      // has of_total(sum, n), so any way to sum will do
-  static constexpr bool centred = false;   // has of_moments(centre, moments)
-  static constexpr bool settles = false;   // has settled(): no further value can change it
-  static constexpr bool rolls = true;      // rolling windows take it
-  static constexpr int seeks = 0;          // the result is where the least (-1) or greatest (1) is
-  // Called before each update of a state that may take any number of them in a row.
-  FX_INLINE void tidy() {}
+  static constexpr bool centred = false;  // has of_moments(centre, moments) and update_in_series(x)
+  static constexpr bool settles = false;  // has settled(): no further value can change it
+  static constexpr bool rolls = true;     // rolling windows take it
+  static constexpr int seeks = 0;         // the result is where the least (-1) or greatest (1) is
 };
 
 template <class V> struct Sum : Plain {
@@ -135,11 +133,14 @@ template <class V> struct Var : Moments<V> {
     centre = when(both(keep, this->n == 0.0), x, centre);
     Moments<V>::update(x - centre, at, keep);
   }
-  FX_INLINE void tidy() {
-    // Each time that the count doubles, from 32 on.
-    const u64 count = bit_cast<u64>(this->n);
-    if ((count << 12 | u64(count < bit_cast<u64>(32.0))) == 0)
-      move_to(centre + this->first / this->n);
+  // For a single state that may take any number of values in a row: the centre moves to the mean
+  // each time that the count doubles, so an outlier at the start does no harm.
+  FX_INLINE void update_in_series(V x) {
+    if (__builtin_expect(bit_cast<u64>(this->n) << 12 == 0, false)) {  // zero or a power of two
+      if (this->n == 0) centre = x;
+      else if (this->n >= 32) move_to(centre + this->first / this->n);
+    }
+    Moments<V>::update(x - centre, 0, Always{});
   }
   FX_INLINE void merge(Var other) {
     centre = when(this->n == 0.0, other.centre, centre);
@@ -207,7 +208,11 @@ template <class V, class Rule> struct Chosen : Plain {
   using R = Real<V>;
   V value;
   R position;
-  static FX_INLINE Chosen identity() { return {{}, V{}, splat<R>(-1)}; }
+  // No value is plainly worse than an empty state's, so one comparison can rule most values out.
+  static FX_INLINE Chosen identity() {
+    if constexpr (seeks == 0) return {{}, V{}, splat<R>(-1)};
+    else return {{}, seeks < 0 ? highest<V>() : lowest<V>(), splat<R>(-1)};
+  }
   FX_INLINE auto empty() const { return position == splat<R>(-1); }
   template <class M> FX_INLINE void update(V x, R at, M keep) {
     if constexpr (Rule::late) take(keep, x, at);

@@ -54,6 +54,7 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
 template <class Columns, int U, i64 Item, i64 StateSize, i64 MaxWidth>
 FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
   constexpr int N = Columns::columns;
+  constexpr bool Whole = U > 4;  // then the width is at least that of all the sets
   constexpr i64 streams = 8;
   const RowRuns in = runs;
   Columns held[MaxWidth / N + U];
@@ -61,22 +62,30 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
     const i64 first = in.bounds[k], last = in.bounds[k + 1];
     i64 begin = first;
     do {
-      const i64 end = N == 1 || last - begin < 2 * streams ? last : begin + streams;
+      const i64 end =
+          N == 1 || in.width <= U * N || last - begin < 2 * streams ? last : begin + streams;
       Columns* saved = held;
+      // Later rows are asked for in the order of memory, as much of them as each step reads.
+      const char* const* later = in.rows + begin + in.ahead;
+      i64 asked = 0;
       for (i64 column = 0; column < in.width; column += U * N, saved += U) {
         Columns sets[U];
         i64 at[U];
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          at[u] = least(column + u * N, in.width - N);
+          at[u] =
+              Whole ? least(column, in.width - U * N) + u * N : least(column + u * N, in.width - N);
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = saved[u];
         }
         for (i64 row = begin; row < end; ++row) {
-          const char* later = in.rows[row + in.ahead];
-          prefetch<U * N * Item>(later + column * Item);
-          if constexpr (N > 1)
-            prefetch<1>(later + (at[U - 1] + N) * Item - 1);  // rows straddle lines
-          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(in.rows[row] + at[u] * Item, in, row);
+          if (in.ahead) {
+            prefetch<U * N * Item>(*later + asked);
+            if ((asked += U * N * Item) >= in.width * Item)
+              prefetch<1>(*later++ + in.width * Item - 1), asked = 0;
+          }
+          const char* from = in.rows[row] + at[0] * Item;
+          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(
+              from + (Whole ? u * N : at[u] - at[0]) * Item, in, row);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
@@ -96,8 +105,9 @@ void fold_rows(const RowRuns& runs, char* states) {
   constexpr int U = sizeof(Wide) > 2 * kVectorBytes ? 2 : 4;
   if constexpr (takes_factors<Op, A,
                               T>) {  // float sums are hot enough for a loop with more registers
-    if (runs.width % (8 * Wide::columns) == 0 || runs.width > 24 * Wide::columns) {
-      return fold_rows_by<Wide, 8, sizeof(T), size, widest>(runs, states);
+    constexpr int many = Wide::columns == 4 ? 16 : 8;
+    if (runs.width % (many * Wide::columns) == 0 || runs.width > 3 * many * Wide::columns) {
+      return fold_rows_by<Wide, many, sizeof(T), size, widest>(runs, states);
     }
   }
   if (runs.width >= Wide::columns) fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);

@@ -28,50 +28,52 @@ FX_INLINE Op<A> fold_in_order(Op<A> state, const char* data, i64 from, i64 n, i6
   return state;
 }
 
-// Lane i takes in elements i, i + lanes, ...; the lanes are merged by halves; the rest follows.
-// `start` gives each state its first value.
-template <template <class> class Op, class A, class T, class Start>
-FX_INLINE Op<A> fold_in_lanes(const char* data, i64 n, i64 position, i64 gap, Start start) {
+// Lane i takes in elements i, i + step, ...; the lanes are merged by halves; the rest follows.
+template <template <class> class Op, class A, class T> struct LaneFold {
   using V = Vector<A>;
-  using Position = Real<V>;
-  constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, lanes = N * U;
+  static constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
   Op<V> states[U];
-  FX_UNROLL for (int u = 0; u < U; ++u) start(states[u]);
-  Position at{};
-  if constexpr (Op<A>::positional) at = iota<Position>() + Scalar<A>(position);
-  i64 i = 0;
-  for (; i + lanes <= n; i += lanes) {
-    prefetch<lanes * sizeof(T)>(data + i * sizeof(T) + kStreamAhead);
+
+  FX_INLINE void start() { FX_UNROLL for (int u = 0; u < U; ++u) states[u] = Op<V>::identity(); }
+  FX_INLINE void take_vector(int u, const char* from, i64 position, i64 gap) {
+    Real<V> at{};
+    if constexpr (Op<A>::positional) at = iota<Real<V>>() + Scalar<A>(position);
+    take_in<A, N, T>(states[u], from, at, gap);
+  }
+  FX_INLINE void take(const char* from, i64 position = 0, i64 gap = 0) {
     if constexpr (same<T, Half>) {  // whole vectors convert twice as fast as half ones
       FX_UNROLL for (int u = 0; u < U; u += 2) {
         struct Halves {
           Pack<float, N> low, high;
         };
-        const auto x = bit_cast<Halves>(load_halves<2 * N>(data + (i + u * N) * sizeof(T)));
-        states[u].update(widen<A, N>(x.low), at, Always{});
-        states[u + 1].update(widen<A, N>(x.high), at, Always{});
+        const auto x = bit_cast<Halves>(load_halves<2 * N>(from + u * N * sizeof(T)));
+        states[u].update(widen<A, N>(x.low), V{}, Always{});
+        states[u + 1].update(widen<A, N>(x.high), V{}, Always{});
       }
-      continue;
-    }
-    FX_UNROLL for (int u = 0; u < U; ++u) {
-      take_in<A, N, T>(states[u], data + (i + u * N) * sizeof(T), at, gap);
-      at += Scalar<A>(N);
+    } else {
+      FX_UNROLL for (int u = 0; u < U; ++u)
+          take_vector(u, from + u * N * sizeof(T), position + u * N, gap);
     }
   }
-  if constexpr (Op<A>::exact) {
-    for (; i + N <= n; i += N, at += Scalar<A>(N))
-      take_in<A, N, T>(states[0], data + i * sizeof(T), at, gap);
+  // Takes in the elements from i on.
+  FX_INLINE Op<A> finish(const char* data, i64 i, i64 n, i64 position = 0, i64 gap = 0) {
+    for (; i + step <= n; i += step) {
+      prefetch<step * sizeof(T)>(data + i * sizeof(T) + kStreamAhead);
+      take(data + i * sizeof(T), position + i, gap);
+    }
+    for (; Op<A>::exact && i + N <= n; i += N)
+      take_vector(0, data + i * sizeof(T), position + i, gap);
+    FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
+      FX_UNROLL for (int u = 0; u < half; ++u) states[u].merge(states[u + half]);
+    }
+    Op<A> singles[N];
+    unpack<Scalar<A>, N>(singles, states[0]);
+    for (int half = N / 2; half > 0; half /= 2) {
+      for (int u = 0; u < half; ++u) singles[u].merge(singles[u + half]);
+    }
+    return fold_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
   }
-  FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
-    FX_UNROLL for (int u = 0; u < half; ++u) states[u].merge(states[u + half]);
-  }
-  Op<A> singles[N];
-  unpack<Scalar<A>, N>(singles, states[0]);
-  for (int half = N / 2; half > 0; half /= 2) {
-    for (int u = 0; u < half; ++u) singles[u].merge(singles[u + half]);
-  }
-  return fold_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
-}
+};
 
 template <template <class> class Op, class A, class T>
 Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap);
@@ -99,20 +101,22 @@ template <bool SkipsNan, class A, class T> Var<A> fold_centred(const char* data,
   if (mean.n < 32 && n > 64) mean = mean_of(n);
   if (mean.n == 0) return Var<A>::identity();
   const A centre = mean.total / mean.n;
-  const auto start = [&](auto& state) {
-    using V = decltype(state.centre);
-    state.first = V{}, state.second = state.n = Real<V>{};
-    if constexpr (is_complex<A>)
-      state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
-    else state.centre = splat<V>(centre);
+  const auto moments = [&](auto fold, i64 mask_gap) -> Moments<A> {
+    for (auto& state : fold.states) {
+      using V = decltype(state.centre);
+      if constexpr (is_complex<A>)
+        state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
+      else state.centre = splat<V>(centre);
+    }
+    return fold.finish(data, 0, n, 0, mask_gap);
   };
   if (SkipsNan || (same<A, T> && gap)) {
-    return Var<A>::of_moments(
-        centre, fold_in_lanes<About<SkipsNan, true>::template Form, A, T>(data, n, 0, gap, start));
+    return Var<A>::of_moments(centre,
+                              moments(LaneFold<About<SkipsNan, true>::template Form, A, T>{}, gap));
   }
-  Moments<A> moments = fold_in_lanes<About<false, false>::Form, A, T>(data, n, 0, 0, start);
-  moments.n = double(n);
-  return Var<A>::of_moments(centre, moments);
+  Moments<A> all = moments(LaneFold<About<false, false>::Form, A, T>{}, 0);
+  all.n = double(n);
+  return Var<A>::of_moments(centre, all);
 }
 
 // The first element that equals `wanted`, NaN being equal to NaN; the last one if none does.
@@ -161,7 +165,7 @@ __attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position,
   using State = Op<A>;
   constexpr bool unmasked = !same<A, T>;
   if constexpr (State::adds && is_narrow_integer<T>) {
-    return State::of_total(A(integer_total<T>(data, n)), n);
+    return State::of_total(A(IntegerFold<T>().finish(data, 0, n).total), n);
   } else if constexpr (State::centred) {
     return {fold_centred<State::skips_nan, A, T>(data, n, gap)};
   } else if constexpr (State::adds && State::counts && unmasked) {
@@ -172,17 +176,53 @@ __attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position,
     if constexpr (State::seeks != 0) {
       if (!gap) return fold_by_search<Op, A, T>(data, n, position);
     }
-    const auto start = [](auto& state) {
-      state = std::remove_reference_t<decltype(state)>::identity();
-    };
-    return fold_in_lanes<Op, A, T>(data, n, position, gap, start);
+    LaneFold<Op, A, T> fold;
+    fold.start();
+    return fold.finish(data, 0, n, position, gap);
+  }
+}
+
+// One core reads several distant streams about a fifth faster than a single one.
+constexpr int kStreams = 4;
+
+// Sums runs of one length side by side, with the bits of summing each alone.
+template <template <class> class Op, class A, class T>
+__attribute__((noinline)) void sum_side_by_side(const char* data, i64 apart, i64 n, char* states,
+                                                i64 state_gap) {
+  using Fold = std::conditional_t<is_narrow_integer<T>, IntegerFold<T>, LaneFold<Sum, A, T>>;
+  constexpr i64 turn = 128 / sizeof(T) > Fold::step ? 128 / sizeof(T) : Fold::step;
+  Fold folds[kStreams];
+  for (Fold& fold : folds) fold.start();
+  i64 i = 0;
+  for (; i + turn <= n; i += turn) {
+    FX_UNROLL for (int s = 0; s < kStreams; ++s) {
+      FX_UNROLL for (i64 j = 0; j < turn; j += Fold::step) folds[s].take(data + s * apart +
+                                                                         (i + j) * sizeof(T));
+    }
+    if constexpr (is_narrow_integer<T>) {
+      for (int s = 0; (i + turn) % Fold::capacity == 0 && s < kStreams; ++s) folds[s].spill();
+    }
+  }
+  FX_UNROLL for (int s = 0; s < kStreams; ++s) {
+    write(states + s * state_gap,
+          Op<A>::of_total(A(folds[s].finish(data + s * apart, i, n).total), n));
   }
 }
 
 template <template <class> class Op, class A, class T>
 void fold_runs(const Runs& runs, char* states) {
   const Runs in = runs;  // a local copy, which the stores below cannot alias
-  for (i64 k = 0; k < in.count; ++k) {
+  i64 k = 0;
+  if constexpr (Op<A>::adds && !is_complex<A>) {
+    const i64 n = in.bounds[1], each = in.count / kStreams;
+    bool even = n >= 256 && !in.mask_gap;
+    for (i64 j = 1; even && j <= each * kStreams; ++j) even = in.bounds[j] == j * n;
+    for (i64 j = 0; even && j < each; ++j, k += kStreams) {
+      sum_side_by_side<Op, A, T>(in.data + j * n * sizeof(T), each * n * sizeof(T), n,
+                                 states + j * sizeof(Op<A>), each * sizeof(Op<A>));
+    }
+  }
+  for (; k < in.count; ++k) {
     const i64 first = in.bounds[k], n = in.bounds[k + 1] - first, position = in.position + first;
     const char* data = in.data + first * sizeof(T);
     write(states + k * sizeof(Op<A>),

@@ -1,5 +1,6 @@
 // Sums of narrow integers in lanes only twice as wide, at the speed of memory.
 #pragma once
+#include "../ops/ops.h"
 #include "vector.h"
 
 namespace fx {
@@ -40,27 +41,38 @@ template <class V> FX_INLINE Vector<u64> add_pairs(V x) {
   }
 }
 
-// n is below 2^31, so the sum fits.
-template <class T> i64 integer_total(const char* data, i64 n) {
+// The sum of a run of fewer than 2^31 elements.
+template <class T> struct IntegerFold {
   using Sums = PairSums<T>;
-  constexpr int step = 64 / kVectorBytes;
-  const i64 vectors = n / Sums::elements;
+  static constexpr i64 step = Sums::elements, capacity = Sums::capacity * step;
+  Sums sums;
   Vector<u64> totals{};
-  for (i64 v = 0; v < vectors;) {
-    Sums sums;
-    const i64 end = least(vectors, v + Sums::capacity);
-    for (; v + step <= end; v += step) {
-      prefetch<64>(data + v * kVectorBytes + kStreamAhead);
-      FX_UNROLL for (int u = 0; u < step; ++u) sums.add(data + (v + u) * kVectorBytes);
-    }
-    for (; v < end; ++v) sums.add(data + v * kVectorBytes);
+
+  FX_INLINE void start() { *this = {}; }
+  FX_INLINE void take(const char* from) { sums.add(from); }
+  // Must be called after every `capacity` elements.
+  FX_INLINE void spill() {
     totals += add_pairs(sums.even()) + add_pairs(sums.odd);
+    sums = {};
   }
-  i64 total = -i64(Sums::bias) * vectors * Sums::elements;
-  FX_UNROLL for (int i = 0; i < kLanes<u64>; ++i) total += totals[i];
-  for (i64 i = vectors * Sums::elements; i < n; ++i) total += load<i64, 1, T>(data + i * sizeof(T));
-  return total;
-}
+  // Takes in the elements from i on.
+  FX_INLINE Sum<i64> finish(const char* data, i64 i, i64 n) {
+    constexpr i64 line = 64 / sizeof(T);
+    do {
+      const i64 end = least(n, (i / capacity + 1) * capacity);
+      for (; i + line <= end; i += line) {
+        prefetch<64>(data + i * sizeof(T) + kStreamAhead);
+        FX_UNROLL for (i64 j = 0; j < line; j += step) take(data + (i + j) * sizeof(T));
+      }
+      for (; i + step <= end; i += step) take(data + i * sizeof(T));
+      spill();
+    } while (i + step <= n);
+    i64 total = -i64(Sums::bias) * i;
+    FX_UNROLL for (int lane = 0; lane < kLanes<u64>; ++lane) total += totals[lane];
+    for (; i < n; ++i) total += load<i64, 1, T>(data + i * sizeof(T));
+    return {{}, total};
+  }
+};
 
 }  // namespace FX_ISA
 }  // namespace fx

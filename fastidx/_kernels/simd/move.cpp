@@ -86,17 +86,17 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64
 }
 
 // Calls visit(i, address) for each place. With `fetch`, asks for later ones early.
-template <int ForWriting, class Move, class Visit>
+template <class Move, class Visit>
 FX_INLINE void visit_places(const Places places, Move move, bool fetch, Visit visit) {
   const auto address = [&](i64 i) { return places.base + places.offsets[i] * places.scale; };
   i64 i = 0;
   if (fetch) {
     const i64 span = least(move.size, 512), ahead = least(places.count, move.size > 64 ? 8 : 32);
     const auto ask = [&](const char* item) {
-      __builtin_prefetch(item, ForWriting);
+      prefetch_line(item);
       if constexpr (!std::is_empty_v<Move>) {
-        for (i64 at = 64; at < span; at += 64) __builtin_prefetch(item + at, ForWriting);
-        __builtin_prefetch(item + span - 1, ForWriting);
+        for (i64 at = 64; at < span; at += 64) prefetch_line(item + at);
+        prefetch_line(item + span - 1);
       }
     };
     for (i64 j = 0; j < ahead; ++j) ask(address(j));
@@ -111,14 +111,13 @@ FX_INLINE void visit_places(const Places places, Move move, bool fetch, Visit vi
 
 void take(char* to, i64 stride, const Places& from, i64 size, bool fetch) {
   by_size(size, [&](auto move) {
-    visit_places<0>(from, move, fetch,
-                    [=](i64 i, const char* item) { move(to + i * stride, item); });
+    visit_places(from, move, fetch, [=](i64 i, const char* item) { move(to + i * stride, item); });
   });
 }
 
 void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
   by_size(size, [&](auto move) {
-    visit_places<1>(to, move, fetch, [=](i64 i, char* item) { move(item, from + i * stride); });
+    visit_places(to, move, fetch, [=](i64 i, char* item) { move(item, from + i * stride); });
   });
 }
 

@@ -85,8 +85,8 @@ template <class State, class A> struct States {
     const auto ask = [&](i64 i) {
       const char* state =
           reinterpret_cast<const char*>(reinterpret_cast<u64>(states) + slot_at(i) * row);
-      __builtin_prefetch(state, 1);
-      if (Width != 1 || 64 % sizeof(State)) __builtin_prefetch(state + row - 1, 1);
+      prefetch_line(state);
+      if (Width != 1 || 64 % sizeof(State)) prefetch_line(state + row - 1);
     };
     const auto apply = [&](i64 i) __attribute__((always_inline)) {
       const u64 slot = pinned(slot_at(i));
@@ -96,8 +96,13 @@ template <class State, class A> struct States {
       if (!State::counts && !State::positional && in.marks) in.marks[slot] = 1;
       for (i64 j = 0; j < width; ++j) {
         State& state = states[slot * width + j];
-        state.tidy();
-        state.update(load<A, 1, T>(in.values + (i * width + j) * sizeof(T)), at, Always{});
+        const A x = load<A, 1, T>(in.values + (i * width + j) * sizeof(T));
+        if constexpr (State::seeks != 0 && !State::counts) {
+          if (__builtin_expect(State::seeks < 0 ? x > state.value : x < state.value, true))
+            continue;
+        }
+        if constexpr (!State::centred) state.update(x, at, Always{});
+        else if (!State::skips_nan || is_number(x)) state.update_in_series(x);
       }
       return true;
     };

@@ -213,9 +213,9 @@ template <class V> FX_INLINE V pinned(V x) {
   return x;
 }
 
-// Asks for the cache lines of `Bytes` bytes. Prefetching never faults, so any address will do.
+// Asks for the cache lines of `Bytes` bytes.
 template <int Bytes> FX_INLINE void prefetch(const char* from) {
-  FX_UNROLL for (int at = 0; at < Bytes; at += 64) __builtin_prefetch(from + at);
+  FX_UNROLL for (int at = 0; at < Bytes; at += 64) prefetch_line(from + at);
 }
 
 // How far ahead a loop that streams through memory prefetches.

@@ -1,0 +1,88 @@
+"""Nothing is copied: the peak memory of each call, measured in a process of its own."""
+
+import sys
+
+import numpy as np
+import pytest
+from machine import extra_megabytes, run_python
+
+import fastidx as fx
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+GRAPH = """
+    rng = np.random.default_rng(0)
+    x, out = np.ones((2, 20_000, 256), np.float32)
+    source, target = rng.integers(0, 20_000, (2, 200_000))
+"""
+LABELS = "values, labels = np.ones(2**24), np.arange(2**24) * 7919 % {}"
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, (0, 2), None])
+def test_summing_a_gigabyte(axis):
+    setup = "a = np.ones((1024, 1024, 1024), np.uint8)"
+    assert extra_megabytes(setup, f"fx.sum(a, axis={axis})") < 16
+
+
+@pytest.mark.parametrize(
+    ("setup", "call", "limit"),
+    [
+        ("a = np.ones((2**22, 8), '>f4')[::-1]", "fx.var(a, axis=0, where=[True] * 8)", 4),
+        ("a = np.ones((1024, 1024), order='F')", "fx.gather(a, [5])", 2),
+        ("out = np.zeros(2**27)", "fx.scatter(out, np.arange(10), 1, 'sum')", 4),
+        ("a, i = np.ones(9), np.ones(2**24, '>i2')", "fx.gather(a, i)", 4),
+        ("o, i, v = np.ones(9), np.ones(2**24, 'u1'), np.ones(2**24, 'f2')", "fx.scatter(o, i, v, 'sum')", 4),
+        # The bounds of docs/memory.md: two bytes of table, or one record, for each entry.
+        (LABELS.format(1000), "fx.group_reduce(values, labels, 'var', size=1000)", 12),
+        (LABELS.format(2**17), "fx.group_reduce(values, labels, size=2**17)", 32 + 8),
+        (LABELS.format(2**24), "fx.group_reduce(values, labels, size=2**24)", 12 * 16 + 16),
+        ("values = np.ones(2**25)", "fx.segment_reduce(values, [0, 5, 2**25], 'var')", 4),
+        ("labels = np.arange(10**5)", "fx.plan(labels[::-1] * 10**9, 10**15)", 16),
+        # The gathered data would take 400 GB, and then 200 MB.
+        ("a, i = np.ones((2, 2**20), 'f4'), np.arange(10**5) % 2", "fx.view(a, i)", 3),
+        (GRAPH, "fx.sum(fx.view(x, source.reshape(-1, 50)), axis=1)", 8),
+        (GRAPH, "fx.scatter(out, target, fx.view(x, source), 'sum', weights=x[:1, :1])", 16),
+        (GRAPH, "fx.vecdot(fx.view(x, source), fx.view(x, target))", 8),
+        (GRAPH + "    x[:999] @ x[:256]\n", "fx.matmul(fx.view(x, source), x[:256], out=fx.view(out, target))", 20),
+        ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
+        ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),
+        ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),
+    ],
+)
+def test_scratch_is_small(setup, call, limit):
+    assert extra_megabytes(setup, call) < limit
+
+
+def test_an_index_of_more_than_two_billion_entries():
+    setup = "out, index = np.zeros(1, np.int64), np.broadcast_to(0, 2**31 + 5)"
+    call = "fx.scatter(out, index, 1, 'sum'); assert out[0] == 2147483653"
+    assert extra_megabytes(setup, call) < 4
+
+
+def test_eighty_billion_broadcast_bytes():
+    setup = "a = np.broadcast_to(np.uint8(255), (340, 340, 700_000))"
+    assert extra_megabytes(setup, "fx.sum(a, axis=-1); assert (result == 178_500_000).all()") < 4
+
+
+def test_a_few_updates_touch_only_their_own_pages():
+    out = np.zeros(2**27)  # whose pages do not exist until they are touched
+    index = np.arange(10) * 2**23
+    assert (fx.scatter(out, index, 2, "sum")[index] == 2).all()
+    setup = "out = np.zeros(2**27)"
+    for op in ("set", "sum", "max"):
+        assert extra_megabytes(setup, f"fx.scatter(out, np.arange(10) * 2**23, 1, '{op}')") < 24
+
+
+def test_want_of_scratch_is_a_memory_error_that_writes_nothing():
+    code = """
+        import resource
+        index, out = np.arange(2**24) * 7919 % 2**24, np.zeros(2**24)
+        fx.sum(out)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, resource.RLIM_INFINITY))
+        try:
+            fx.scatter(out, index, 1.0, "sum")
+        except MemoryError:
+            print(fx.any(out))
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "False"

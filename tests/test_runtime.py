@@ -1,0 +1,196 @@
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from machine import run_python
+from threadpoolctl import threadpool_limits
+
+import fastidx as fx
+from fastidx import _cpu
+from fastidx._core.runtime import cpu_quota
+
+threaded = pytest.mark.skipif(not _cpu.has_openmp(), reason="built without OpenMP")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+@threaded
+def test_a_block_sets_threads_for_its_own_python_thread():
+    outer = fx.get_num_threads()
+    with fx.num_threads(7), ThreadPoolExecutor(1) as pool:
+        with pytest.raises(KeyError), fx.num_threads(3):
+            assert fx.get_num_threads() == 3
+            raise KeyError
+        assert (fx.get_num_threads(), pool.submit(fx.get_num_threads).result()) == (7, outer)
+    assert fx.get_num_threads() == outer
+
+
+@threaded
+def test_setting_threads_leaves_openmp_alone():
+    code = """
+        from threadpoolctl import threadpool_info
+        fx.set_num_threads(5)
+        fx.sum(np.ones(10**6))
+        print(fx.get_num_threads(), *{p["num_threads"] for p in threadpool_info() if p["user_api"] == "openmp"})
+    """
+    assert run_python(code, OMP_NUM_THREADS="3") == "5 3"
+
+
+@threaded
+@linux
+def test_the_default_follows_the_environment(monkeypatch):
+    assert run_python("print(fx.get_num_threads())", OMP_NUM_THREADS="37") == "37"
+    one_core = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert run_python(f"{one_core}; print(fx.get_num_threads())") == "1"
+    with threadpool_limits(1, "openmp"):
+        assert fx.get_num_threads() == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "membership", "cores"),
+    [
+        ({"cpu.max": "150000 100000"}, "0::/", 2),
+        ({"cpu.max": "max 100000"}, "0::/", 0),
+        ({"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, "0::/a/b", 3),
+        ({"cpu/x/cpu.cfs_quota_us": "50000", "cpu/x/cpu.cfs_period_us": "100000"}, "4:cpu,cpuacct:/x", 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, "4:cpu:/", 0),
+    ],
+)
+def test_a_containers_quota(tmp_path, files, membership, cores):
+    for name, text in (files | {"self": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(str(tmp_path), str(tmp_path / "self")) == cores
+
+
+@pytest.mark.parametrize(("error", "n"), [(ValueError, 0), (ValueError, 10**6), (TypeError, 1.5)])
+def test_bad_thread_counts(error, n):
+    with pytest.raises(error, match="number of threads"):
+        fx.set_num_threads(n)
+
+
+def test_the_instruction_set_can_be_capped():
+    assert "instruction set: baseline" in run_python("fx.show_config()", FASTIDX_ISA="baseline")
+    best = _cpu.instruction_sets()[-1]
+    assert f"instruction set: {best}" in run_python("fx.show_config()", FASTIDX_ISA="avx512")
+    with pytest.raises(AssertionError, match="FASTIDX_ISA is 'sse'"):
+        run_python("", FASTIDX_ISA="sse")
+
+
+def test_the_module_prints_the_configuration():
+    printed = subprocess.run([sys.executable, "-m", "fastidx"], capture_output=True, text=True).stdout
+    assert f"fastidx {fx.__version__}" in printed and "threads:" in printed and "GPU:" in printed
+
+
+def test_importing_loads_nothing_but_numpy():
+    code = """
+        import sys, numpy
+        before = set(sys.modules)
+        import fastidx
+        print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+    """
+    assert {name for name in run_python(code).split() if "cython" not in name} <= {"fastidx", "numpy"}
+
+
+FORK = """
+    import os, signal
+    {before}
+    child = os.fork()
+    if child == 0:
+        signal.alarm(20)
+        import numpy as np, fastidx as fx
+        os._exit(int(fx.sum(np.ones(10**7)) != 10**7))
+    print(os.waitpid(child, 0)[1])
+"""
+
+
+def test_a_forked_child_does_not_hang():
+    before = "import numpy as np, fastidx as fx; fx.sum(np.ones(10**7))"
+    assert run_python(FORK.format(before=before), OMP_NUM_THREADS="2") == "0"
+
+
+@threaded
+@linux
+def test_nor_does_one_that_imports_after_the_fork():
+    before = (
+        "import ctypes; ctypes.CDLL('libgomp.so.1')"
+        ".GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)"
+    )
+    assert run_python(FORK.format(before=before), OMP_NUM_THREADS="2") == "0"
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
+    code = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        zeros = np.broadcast_to(0, 2**46)
+        for call in [
+            lambda: fx.sum(zeros),
+            lambda: fx.scatter(np.zeros(1), zeros, 1, "sum"),
+            lambda: fx.scatter(np.zeros(1), zeros, 1),
+            lambda: fx.scatter(np.zeros(1), zeros, 1, "sum", method="atomic"),
+            lambda: fx.rolling(zeros, 2, step=2**30),
+            lambda: fx.fold(np.broadcast_to(0, (2**23, 2**23)), 2**24 - 1),
+        ]:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            try:
+                call()
+            except KeyboardInterrupt:
+                print(fx.sum(np.ones(10**6, int)))
+    """
+    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 6
+
+
+@pytest.mark.skipif((sys.platform, os.uname().machine) != ("linux", "x86_64"), reason="sets MXCSR")
+def test_flushing_subnormals_elsewhere_changes_nothing():
+    code = """
+        import ctypes
+        a = np.full((64, 10**4), 5e-324)
+        libm, mode = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        libm.fegetenv(mode)
+        mode[7] |= 0x8040
+        libm.fesetenv(mode)
+        sums = np.append(fx.sum(a, axis=1), fx.sum(a[0])).view(np.int64)
+        print(*set(sums.tolist()), np.sum(a).view(np.int64))
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "10000 0"
+
+
+def test_python_threads_may_call_at_once():
+    rng = np.random.default_rng(0)
+    index, values = rng.integers(0, 999, 200_000), rng.random(200_000)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: fx.group_reduce(values, index).tobytes(), range(24))
+    assert len(set(results)) == 1
+
+
+@pytest.mark.parametrize("shape", [(50,), (200_000,), (5000, 40)])
+def test_an_index_that_changes_during_a_call_stays_inside_the_arrays(shape):
+    room, index = np.zeros((3, *shape)), np.random.default_rng(0).integers(0, shape[0], 40_000)
+    done = threading.Event()
+
+    def meddle():
+        while not done.is_set():
+            index[::7] += shape[0]
+            index[::7] -= shape[0]
+
+    thread = threading.Thread(target=meddle)
+    thread.start()
+    try:
+        room[[0, 2]] = -1
+        for op in ["sum", "set", "gather"] * 10:
+            try:
+                if op == "gather":
+                    assert fx.gather(room[1], index).min() >= 0
+                else:
+                    fx.scatter(room[1], index, 1, op)
+            except IndexError:
+                continue
+    finally:
+        done.set()
+        thread.join()
+    assert (room[[0, 2]] == -1).all()

@@ -112,7 +112,7 @@ struct Blocking {
     tiles = divide_up(width, widest);
     tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
     tiles = divide_up(width, tile);
-    if (direct && tile * item <= 2048) ahead = tile * item <= 512 ? 16 : 8;
+    if (direct && tile * item <= 2048) ahead = tile * item <= 512 ? 24 : 9;
   }
   Columns columns(i64 k, i64 width) const { return {k * tile, min(tile, width - k * tile)}; }
 };
@@ -346,7 +346,11 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
   const List list(segments);
   const Reducer& r = sink.reducer;
   const Blocking b(list, source, r);
-  const i64 parts = crew.size == 1 ? 1 : divide_up(crew.size * kTasksPerThread, b.tiles);
+  const i64 parts =
+      crew.size == 1
+          ? 1
+          : divide_up(crew.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 2)),
+                      b.tiles);
   const i64 piece =
       parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
   const std::vector<Piece> pieces = long_pieces(list, piece);

@@ -90,7 +90,7 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
     i64* const order = result.order.get();
     const i64 first = part.first, end = entry(stripe + 1);
     for (i64 i = entry(stripe); i < end; ++i) {
-      if (i + 32 < end) prefetch_line(order + next[key[i + 32]]);
+      if (i + 64 < end) prefetch_line(order + next[key[i + 64]]);
       order[next[key[i]]++] = first + i;
     }
   });

@@ -38,6 +38,6 @@ constexpr i64 kTile = 8192;
 // More buckets than this thrash the write buffers and the TLB while a tile is sorted.
 constexpr i64 kMaxBuckets = 256;
 // Tasks per thread, so that one slow core does not hold up the rest.
-constexpr i64 kTasksPerThread = 8;
+constexpr i64 kTasksPerThread = 16;
 
 }  // namespace fx

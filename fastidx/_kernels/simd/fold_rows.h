@@ -1,6 +1,8 @@
 // Reduces runs of rows, each to one row of states. Every column takes in its values in order, so
 // the width of a vector changes no bit.
 #pragma once
+#include <initializer_list>
+
 #include "fold_runs.h"
 
 namespace fx {
@@ -54,7 +56,6 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
 template <class Columns, int U, i64 Item, i64 StateSize, i64 MaxWidth>
 FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
   constexpr int N = Columns::columns;
-  constexpr bool Whole = U > 4;  // then the width is at least that of all the sets
   constexpr i64 streams = 8;
   const RowRuns in = runs;
   Columns held[MaxWidth / N + U];
@@ -72,8 +73,7 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
         Columns sets[U];
         i64 at[U];
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          at[u] =
-              Whole ? least(column, in.width - U * N) + u * N : least(column + u * N, in.width - N);
+          at[u] = least(column + u * N, in.width - N);
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = saved[u];
         }
@@ -83,9 +83,8 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
             if ((asked += U * N * Item) >= in.width * Item)
               prefetch<1>(*later++ + in.width * Item - 1), asked = 0;
           }
-          const char* from = in.rows[row] + at[0] * Item;
-          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(
-              from + (Whole ? u * N : at[u] - at[0]) * Item, in, row);
+          const char* from = in.rows[row];
+          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(from + at[u] * Item, in, row);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
@@ -97,18 +96,51 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
   }
 }
 
+// Float sums of rows that fit in U vectors, the work of embedding bags and row scatters. It is
+// bound by how many cache misses are under way, so each row takes as few instructions as can be,
+// and is asked for twice, since a processor may drop a prefetch.
+template <class T, int U, bool Scaled>
+__attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
+  constexpr int N = kLanes<double>;
+  const RowRuns in = runs;
+  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
+  i64 at[U];
+  FX_UNROLL for (int u = 0; u < U; ++u) at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
+  for (i64 k = 0; k < in.count; ++k, states += in.width * sizeof(double)) {
+    Sum<Vector<double>> sums[U];
+    FX_UNROLL for (int u = 0; u < U; ++u) sums[u] = sums[u].identity();
+    for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
+      for (const char* later : {in.rows[row + in.ahead], in.rows[row + nearer]}) {
+        prefetch<U * N * sizeof(T)>(later);
+        prefetch_line(later + last_byte);
+      }
+      const char* from = in.rows[row];
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        const auto x = load<double, N, T>(from + at[u] * sizeof(T));
+        sums[u].update(Scaled ? x * in.factors[row] : x, x, Always{});
+      }
+    }
+    FX_UNROLL for (int u = 0; u < U; ++u) write(states + at[u] * sizeof(double), sums[u]);
+  }
+}
+
+template <class T, int U = 4> FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
+  if (runs.width > U * kLanes<double>) {
+    if constexpr (U < 16) return sum_if_whole<T, U + 4>(runs, states);
+    return false;
+  }
+  (runs.factors ? sum_whole_rows<T, U, true> : sum_whole_rows<T, U, false>)(runs, states);
+  return true;
+}
+
 template <template <class> class Op, class A, class T>
 void fold_rows(const RowRuns& runs, char* states) {
   using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
                                   OpColumns<Op, A, T, kLanes<A>>>;
   constexpr i64 size = sizeof(Op<A>), widest = least(kMaxRowWidth, kRowStateBytes / size);
   constexpr int U = sizeof(Wide) > 2 * kVectorBytes ? 2 : 4;
-  if constexpr (takes_factors<Op, A,
-                              T>) {  // float sums are hot enough for a loop with more registers
-    constexpr int many = Wide::columns == 4 ? 16 : 8;
-    if (runs.width % (many * Wide::columns) == 0 || runs.width > 3 * many * Wide::columns) {
-      return fold_rows_by<Wide, many, sizeof(T), size, widest>(runs, states);
-    }
+  if constexpr (takes_factors<Op, A, T>) {
+    if (runs.width >= Wide::columns && !runs.mask_gap && sum_if_whole<T>(runs, states)) return;
   }
   if (runs.width >= Wide::columns) fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
   else fold_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);

@@ -1,4 +1,4 @@
-"""Time fastidx beside NumPy over shapes, types and layouts: python benchmarks/sweep.py [FAMILY ...]"""
+"""Time fastidx beside NumPy, over shapes, types and layouts."""
 
 import argparse
 import statistics
@@ -38,7 +38,7 @@ def main() -> None:
             if args.below is None or ratios[-1] < args.below:
                 print(f"  {case.name:46} {ours * 1e3:8.2f} ms {ratios[-1]:7.2f}x", flush=True)
         mean = statistics.geometric_mean(ratios)
-        print(f"{family}: {len(ratios)} cases, {mean:.2f}x NumPy on average, {min(ratios):.2f}x at worst")
+        print(f"{family}: {len(ratios)} cases, mean {mean:.2f}x NumPy, worst {min(ratios):.2f}x")
 
 
 if __name__ == "__main__":

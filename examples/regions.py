@@ -4,13 +4,15 @@ The photograph is scikit-image's "coins": Greek coins from Pompeii, Brooklyn Mus
 """
 
 import numpy as np
-from skimage import data, feature, measure
 from scipy import ndimage
+from skimage import data, feature, measure
 
 import fastidx as fx
 
 image = data.coins()
-filled = ndimage.binary_fill_holes(feature.canny(image, sigma=3, low_threshold=10, high_threshold=80))
+filled = ndimage.binary_fill_holes(
+    feature.canny(image, sigma=3, low_threshold=10, high_threshold=80)
+)
 regions = measure.label(ndimage.binary_opening(filled, iterations=3))
 
 # The background becomes -1, which the plan drops.
@@ -24,8 +26,15 @@ centre_row = fx.group_reduce(rows, coins, weights=image) / fx.group_reduce(image
 
 print("coin  pixels   mean    std  weighted centre row  brightest pixel")
 for k, region in enumerate(measure.regionprops(regions, image)):
-    expected = (region.area, region.intensity_mean, region.intensity_std, region.centroid_weighted[0])
+    expected = (
+        region.area,
+        region.intensity_mean,
+        region.intensity_std,
+        region.centroid_weighted[0],
+    )
     np.testing.assert_allclose((area[k], mean[k], spread[k], centre_row[k]), expected)
     assert image[tuple(brightest[k])] == region.intensity_max
-    print(f"{k:4} {area[k]:7} {mean[k]:6.1f} {spread[k]:6.1f} {centre_row[k]:20.1f}  {brightest[k]}")
+    print(
+        f"{k:4} {area[k]:7} {mean[k]:6.1f} {spread[k]:6.1f} {centre_row[k]:20.1f}  {brightest[k]}"
+    )
 print(f"{len(area)} coins, checked against skimage.measure.regionprops")

@@ -131,10 +131,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         channel_sums(image, folder)
     density = np.log1p(colour_histogram(image))[::-1]
-    panels = [image, color.gray2rgb(density * 255 / density.max()), region_colours(image), patch_means(image)]
+    panels = [
+        image,
+        color.gray2rgb(density * 255 / density.max()),
+        region_colours(image),
+        patch_means(image),
+    ]
     same_size = [transform.resize(p, image.shape, order=0, preserve_range=True) for p in panels]
     io.imsave(args.save, np.hstack(same_size).astype(np.uint8), check_contrast=False)
-    print(f"\nAll answers checked. {args.save} shows the photograph, histogram, regions and patches.")
+    print(
+        f"\nAll answers checked. {args.save} shows the photograph, histogram, regions and patches."
+    )
 
 
 if __name__ == "__main__":

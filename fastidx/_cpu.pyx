@@ -102,7 +102,7 @@ cdef int describe_input(k.Input* to, values) except -1:
 
 
 cdef int describe_reduction(k.Reduction* to, reduction) except -1:
-    kernel, domain, via, to.how.root, to.how.ddof, initial, fill = reduction
+    kernel, domain, via, to.how.root, to.how.ddof, initial, fill = <tuple>reduction
     to.op = op_codes[kernel]
     to.domain = kind_of(domain)
     to.via = Kind.raw if via is None else kind_of(via)
@@ -128,10 +128,10 @@ cdef class Indexed:
             self.it.plan.count, self.it.plan.unique = len(unique), integers(unique)
             self.it.plan.offsets, self.it.plan.order = integers(offsets), integers(order)
             return
-        self.it.terms = len(indexing.index)
+        self.it.terms = len(indexing.terms)
         self.index.resize(self.it.terms)
         for term in range(self.it.terms):
-            describe(self.index[term], indexing.index[term])
+            describe(self.index[term], indexing.terms[term])
         self.it.index = self.index.data()
 
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
-INTEGERS = [np.dtype(t) for t in "i1 i2 i4 i8 u1 u2 u4 u8".split()]
+INTEGERS = [np.dtype(t) for t in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]]
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
 WHOLE = [np.dtype(bool), *INTEGERS]
 REALS = WHOLE + FLOATS * 2

@@ -1,4 +1,4 @@
-"""Running a call under other thresholds, thread counts and instruction sets, or in a new process."""
+"""Running a call with other thresholds, threads and instruction sets, or in a new process."""
 
 import os
 import subprocess
@@ -68,7 +68,7 @@ def repeatable(call, tuning="default"):
 
 
 def run_python(code, **env):
-    """The output of a script in a new interpreter, where `np` and `fx` are imported unless it does."""
+    """The output of a script in a new interpreter, with `np` and `fx` imported unless it does."""
     code = textwrap.dedent(code)
     if "import fastidx" not in code:
         code = "import numpy as np, fastidx as fx\n" + code
@@ -85,7 +85,7 @@ def run_python(code, **env):
 
 
 def extra_megabytes(setup, call):
-    """How far `call` raises the peak resident memory of a new process, less the size of its result."""
+    """How far `call` raises the peak resident memory of a new process, beyond its result."""
     script = textwrap.dedent(setup) + textwrap.dedent(f"""
         def kilobytes(field):
             return int(open("/proc/self/status").read().split(field + ":")[1].split()[0])

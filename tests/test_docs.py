@@ -11,7 +11,11 @@ import pytest
 import fastidx as fx
 
 ROOT = Path(__file__).parent.parent
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if ">>>" in page.read_text()]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if ">>>" in page.read_text()
+]
 
 
 def run_examples(name, text):

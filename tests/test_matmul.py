@@ -10,7 +10,7 @@ from fastidx._api import matmul as module
 
 
 def draw_matrix(draw, shape, dtype):
-    """An array of small whole numbers or a view of one, that array, and each element's place in it."""
+    """Small whole numbers, perhaps as a view; the array; and each element's place in it."""
     axis = draw.one([None, 0, 0, 1, "elements"])
     whole = [draw.one([1, 9, 700]) if d == axis else n for d, n in enumerate(shape)]
     a = draw.layout(draw.rng.integers(0, 3, [50] if axis == "elements" else whole).astype(dtype))

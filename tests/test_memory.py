@@ -31,7 +31,11 @@ def test_summing_a_gigabyte(axis):
         ("a = np.ones((1024, 1024), order='F')", "fx.gather(a, [5])", 2),
         ("out = np.zeros(2**27)", "fx.scatter(out, np.arange(10), 1, 'sum')", 4),
         ("a, i = np.ones(9), np.ones(2**24, '>i2')", "fx.gather(a, i)", 4),
-        ("o, i, v = np.ones(9), np.ones(2**24, 'u1'), np.ones(2**24, 'f2')", "fx.scatter(o, i, v, 'sum')", 4),
+        (
+            "o, i, v = np.ones(9), np.ones(2**24, 'u1'), np.ones(2**24, 'f2')",
+            "fx.scatter(o, i, v, 'sum')",
+            4,
+        ),
         # The bounds of docs/memory.md: two bytes of table, or one record, for each entry.
         (LABELS.format(1000), "fx.group_reduce(values, labels, 'var', size=1000)", 12),
         (LABELS.format(2**17), "fx.group_reduce(values, labels, size=2**17)", 32 + 8),
@@ -43,7 +47,11 @@ def test_summing_a_gigabyte(axis):
         (GRAPH, "fx.sum(fx.view(x, source.reshape(-1, 50)), axis=1)", 8),
         (GRAPH, "fx.scatter(out, target, fx.view(x, source), 'sum', weights=x[:1, :1])", 16),
         (GRAPH, "fx.vecdot(fx.view(x, source), fx.view(x, target))", 8),
-        (GRAPH + "    x[:999] @ x[:256]\n", "fx.matmul(fx.view(x, source), x[:256], out=fx.view(out, target))", 20),
+        (
+            GRAPH + "    x[:999] @ x[:256]\n",
+            "fx.matmul(fx.view(x, source), x[:256], out=fx.view(out, target))",
+            20,
+        ),
         ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
         ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),
         ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),

@@ -178,7 +178,22 @@ def test_out_may_be_part_of_the_input_or_of_another_type():
     assert fx.sum(a, 0, out=a[1]).tolist() == [12, 15, 18, 21]
     assert fx.all([[1, 1]], 1, out=np.zeros(1)).tolist() == [1]
     assert fx.sum([0.1], dtype=np.float32, out=np.zeros(())) == np.float32(0.1)
-    assert fx.min(np.uint8([9, 200]), dtype=np.float32).dtype == np.float32
+
+
+@pytest.mark.parametrize("op", REDUCE_OPS)
+def test_dtype_names_the_type_of_the_result(op):
+    a = np.array([[3, 1, 2], [0, 5, 4]], np.uint8)
+    for values in (a, a.astype("f2")):
+        got = getattr(fx, op)(values, 1, dtype=np.float32)
+        assert got.dtype == np.float32
+        assert_allclose(got, getattr(fx, op)(a, 1), rtol=1e-6)
+    assert fx.all(a[:, :0], 1, dtype=float).tolist() == [1, 1]
+    assert fx.rolling(a[0], 1, "all", pad=1, dtype=float).tolist() == [1] * 5
+
+
+def test_an_empty_slice_of_a_larger_array():
+    a = np.ones((3, 5, 4))
+    assert fx.sum(a[:, :0, 0], 1).tolist() == fx.sum(a[:, :2, :0], (1, 2)).tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -34,14 +34,15 @@ def test_setting_threads_leaves_openmp_alone():
         from threadpoolctl import threadpool_info
         fx.set_num_threads(5)
         fx.sum(np.ones(10**6))
-        print(fx.get_num_threads(), *{p["num_threads"] for p in threadpool_info() if p["user_api"] == "openmp"})
+        pools = {p["num_threads"] for p in threadpool_info() if p["user_api"] == "openmp"}
+        print(fx.get_num_threads(), *pools)
     """
     assert run_python(code, OMP_NUM_THREADS="3") == "5 3"
 
 
 @threaded
 @linux
-def test_the_default_follows_the_environment(monkeypatch):
+def test_the_default_follows_the_environment():
     assert run_python("print(fx.get_num_threads())", OMP_NUM_THREADS="37") == "37"
     one_core = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
     assert run_python(f"{one_core}; print(fx.get_num_threads())") == "1"
@@ -55,7 +56,11 @@ def test_the_default_follows_the_environment(monkeypatch):
         ({"cpu.max": "150000 100000"}, "0::/", 2),
         ({"cpu.max": "max 100000"}, "0::/", 0),
         ({"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, "0::/a/b", 3),
-        ({"cpu/x/cpu.cfs_quota_us": "50000", "cpu/x/cpu.cfs_period_us": "100000"}, "4:cpu,cpuacct:/x", 1),
+        (
+            {"cpu/x/cpu.cfs_quota_us": "50000", "cpu/x/cpu.cfs_period_us": "100000"},
+            "4:cpu,cpuacct:/x",
+            1,
+        ),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, "4:cpu:/", 0),
     ],
 )
@@ -81,7 +86,9 @@ def test_the_instruction_set_can_be_capped():
 
 
 def test_the_module_prints_the_configuration():
-    printed = subprocess.run([sys.executable, "-m", "fastidx"], capture_output=True, text=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-m", "fastidx"], capture_output=True, text=True
+    ).stdout
     assert f"fastidx {fx.__version__}" in printed and "threads:" in printed and "GPU:" in printed
 
 
@@ -90,9 +97,13 @@ def test_importing_loads_nothing_but_numpy():
         import sys, numpy
         before = set(sys.modules)
         import fastidx
-        print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+        loaded = {name.split(".")[0] for name in set(sys.modules) - before}
+        print(*loaded - sys.stdlib_module_names)
     """
-    assert {name for name in run_python(code).split() if "cython" not in name} <= {"fastidx", "numpy"}
+    assert {name for name in run_python(code).split() if "cython" not in name} <= {
+        "fastidx",
+        "numpy",
+    }
 
 
 FORK = """

@@ -16,7 +16,7 @@ import fastidx as fx
 
 
 def draw_view(draw, drops=True):
-    """An array of small whole numbers, a view of it, its copy, and each element's place in the array."""
+    """Small whole numbers, a view of them, its copy, and each element's place in the array."""
     shape = draw.shape(most=300, empty=drops)
     a = draw.layout(draw.rng.integers(1, 4, shape).astype(draw.one(["f4", "f8", "i2"])))
     axis = draw.one(range(a.ndim))

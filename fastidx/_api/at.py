@@ -44,10 +44,10 @@ def _select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
         taken = axes_taken(item)
         # A single boolean masks a new axis of length 1.
         parts.append(item if taken else item[None])
-        for new in [slice(None)] * taken or [None]:
+        for _ in range(max(taken, 1)):
             numbers.append(sum(earlier is not None for earlier in basic))
             indexed.append(len(basic))
-            basic.append(new)
+            basic.append(slice(None) if taken else None)
     view = a[(*basic, ...)]
     if not parts:
         return _Selection(

@@ -58,7 +58,7 @@ def fold(
         )
     sizes = array.shape[len(shape) :]
     slides = sliding(who, shape, sizes, step, dilation, axes, pad)
-    counts = {s.axis: s.count for s in slides}
+    counts = {s.axis: s.windows for s in slides}
     expected = tuple(counts.get(d, n) for d, n in enumerate(shape)) + sizes
     if array.shape != expected:
         raise ValueError(

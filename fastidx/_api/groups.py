@@ -202,7 +202,7 @@ def group_softmax(
         sizes = (len(known.unique),)
         groups = Groups(np.arange(sizes[0], dtype=INT64), known.offsets, known.order)
         labels = known._indexing()._replace(axes=1, groups=groups)
-        entries = labels._replace(index=(known.inverse,), groups=None)
+        entries = labels._replace(terms=(known.inverse,), groups=None)
     indexing, shape = _grouping(who, data, labels, sizes, axis)
     result = _softmax_result(who, data, indexing.shape, target)
     scales = allocate(who, shape, COMPLEX128)

@@ -206,7 +206,8 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     a, b = _as_matrix(who, "a", a, under), _as_matrix(who, "b", b, under)
     if a.shape[1] != b.shape[0]:
         raise ValueError(
-            f"{who}: a, of shape {a.shape}, has not as many columns as b, of shape {b.shape}, has rows"
+            f"{who}: a, of shape {a.shape}, has not as many columns as b, of shape {b.shape}, "
+            "has rows"
         )
     shape, product = (a.shape[0], b.shape[1]), native(promote(a.dtype, b.dtype))
     result = (
@@ -249,10 +250,11 @@ def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:
     product = native(promote(x.dtype, table.dtype))
     shape = (x.shape[0], table.shape[2])
     result = result_array(who, shape, product, target)
-    groups = Plan(chosen._index, len(table))
+    with num_threads(1):  # as in _multiply
+        groups = Plan(chosen._index, len(table))
     if chosen.size < _SMALL_GROUP * len(groups.unique) or rank(product) == INTEGER:
         factors = x[..., None]._as_rows(None) if isinstance(x, IndexedView) else x[..., None]
-        reduction, _ = describe(who, "sum", product, result.dtype)
+        reduction = describe(who, "sum", product, result.dtype)
         _cpu.reduce(result, chosen.shape, (1,), Values(chosen._as_rows(None), factors), reduction)
     else:
         for label, (start, end) in zip(groups.unique, pairwise(groups.offsets), strict=True):

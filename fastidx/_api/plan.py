@@ -100,7 +100,8 @@ class Plan:
         wanted = self._sizes if size is None else as_size(who, size)
         if wanted != self._sizes:
             raise ValueError(
-                f"{who}: the plan has size {self.size}, but this call needs {wanted[0] if len(wanted) == 1 else wanted}"
+                f"{who}: the plan has size {self.size}, "
+                f"but this call needs {wanted[0] if len(wanted) == 1 else wanted}"
             )
 
     def _indexing(self, sorted_: bool = True) -> Indexing:
@@ -112,7 +113,7 @@ class Plan:
         )
 
     def __repr__(self) -> str:
-        return f"Plan(shape={self._shape}, size={self.size}, bounds={self._bounds!r}, groups={len(self.unique)})"
+        return f"Plan(shape={self._shape}, size={self.size}, bounds={self._bounds!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         head = {

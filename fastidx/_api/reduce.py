@@ -36,7 +36,8 @@ def _plain_recipe(op: str, dtype: DType) -> tuple[Reduction, DType] | None:
     if op.startswith("nanarg"):
         return None
     try:
-        reduction, result = describe(op, op, dtype, default_type(op, dtype))
+        result = default_type(op, dtype)
+        reduction = describe(op, op, dtype, result)
     except TypeError:
         return None
     return _with_fill(op, reduction, result), result
@@ -72,15 +73,26 @@ def _reduce(
     weights: Any = None,
     ddof: Any = 0,
 ) -> Any:
-    if (
-        dtype is out is initial is weights is None
-        and where is True
-        and type(ddof) is int
-        and not (keepdims or ddof)
-    ):
+    plain = dtype is out is initial is weights is None and where is True
+    if plain and keepdims is False and type(ddof) is int and ddof == 0:
         quick = _cpu.quick_reduce(a, axis, op, _plain_recipe)
         if quick is not None:
             return quick
+    return _reduce_any(op, a, axis, dtype, out, keepdims, where, initial, weights, ddof)
+
+
+def _reduce_any(
+    op: str,
+    a: Any,
+    axis: Axis,
+    dtype: Any,
+    out: Any,
+    keepdims: bool,
+    where: Any,
+    initial: Any,
+    weights: Any,
+    ddof: Any,
+) -> Any:
     target = optional_out(op, out)
     data = as_data(op, "a", a, target)
     shape = data.shape
@@ -118,6 +130,8 @@ def _reduce(
             if where is not True
             else f"{op}: All-NaN slice encountered"
         )
+    if may_find_nothing and dtype is not None:
+        result = result.astype(dtype)
     return hand_over(result, target, out)
 
 
@@ -139,7 +153,8 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
     require_number(who, "a", x.dtype)
     require_number(who, "b", y.dtype)
     product = promote(x.dtype, y.dtype)
-    reduction, computed = describe(who, "sum", product, chosen_type(dtype, target, product))
+    computed = chosen_type(dtype, target, product)
+    reduction = describe(who, "sum", product, computed)
     result = result_array(who, shape[:-1], computed, target)
     _cpu.reduce(result, shape, (len(shape) - 1,), Values(x, y, conjugate=True), reduction)
     return hand_over(result, target, out)

@@ -68,7 +68,9 @@ def _roll(
             first = box[axis].start * s.step - s.before
             start, end = max(first, 0), (box[axis].stop - 1) * s.step - s.before + s.size
             source[axis] = slice(start, max(start, end))
-            passes.append(s._replace(before=start - first, count=box[axis].stop - box[axis].start))
+            passes.append(
+                s._replace(before=start - first, windows=box[axis].stop - box[axis].start)
+            )
         work.append((result[box], a[tuple(source)], passes))
     lead = min(by_axis)  # every pass's states have their final length along this axis
     most = max(
@@ -79,7 +81,7 @@ def _roll(
     for to, part, passes in work:
         for k, s in enumerate(passes):
             shape, last = (
-                (*part.shape[: s.axis], s.count, *part.shape[s.axis + 1 :]),
+                (*part.shape[: s.axis], s.windows, *part.shape[s.axis + 1 :]),
                 k == len(passes) - 1,
             )
             target = to if last else buffers[k % 2][: math.prod(shape)].reshape(shape)
@@ -102,7 +104,7 @@ def _blank_short_windows(
         return
     counts = []
     for s in slides:
-        starts = np.arange(s.count) * s.step - s.before
+        starts = np.arange(s.windows) * s.step - s.before
         inside = np.maximum(np.minimum(starts + s.size, shape[s.axis]) - np.maximum(starts, 0), 0)
         counts.append(inside.reshape(-1, *[1] * (result.ndim - s.axis - 1)))
     if math.prod(int(count.min()) for count in counts) < least:
@@ -153,13 +155,14 @@ def rolling(
             raise ValueError(f"{who}: give align or pad, not both")
         pad = [_aligned(align, n) for n in sizes]
     slides = sliding(who, array.shape, sizes, step, 1, axes, pad)
-    counts = {s.axis: s.count for s in slides}
+    counts = {s.axis: s.windows for s in slides}
     shape = tuple(counts.get(d, n) for d, n in enumerate(array.shape))
 
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if not 0 <= least <= math.prod(sizes):
         raise ValueError(
-            f"{who}: min_count is {least}, but must be from 0 to the {math.prod(sizes)} places of a window"
+            f"{who}: min_count is {least}, but must be from 0 to the {math.prod(sizes)} places "
+            "of a window"
         )
     gives = OPS[op].gives
     if gives in ("count", "truth"):
@@ -174,10 +177,6 @@ def rolling(
         least = max(least, 1)  # nothing has no extreme
     values, reduction, result = prepare(
         who, op, array, array.shape, shape, dtype, target, None, ddof
-    )
-    # Lanes are 64 bits wide in any case, so the ops on booleans have no kernels of their own.
-    reduction = reduction._replace(
-        kernel={"any": "max", "all": "min"}.get(reduction.kernel, reduction.kernel)
     )
     if gives == "position" and array.dtype.kind == "u":
         reduction = reduction._replace(via=array.dtype)

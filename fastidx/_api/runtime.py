@@ -72,6 +72,7 @@ def show_config() -> None:
     print(f"fastidx {__version__} (Python {sys.version.split()[0]}, NumPy {np.__version__})")
     print(f"instruction set: {_cpu.get_isa()} (available: {', '.join(_cpu.instruction_sets())})")
     print(
-        f"threads: {get_num_threads()} ({'OpenMP' if _cpu.has_openmp() else 'built without OpenMP'})"
+        f"threads: {get_num_threads()} "
+        f"({'OpenMP' if _cpu.has_openmp() else 'built without OpenMP'})"
     )
     print("GPU: none (this version has no GPU backend)")

@@ -21,7 +21,7 @@ def _plain_recipe(op: str, dtype: DType) -> Reduction | str | None:
     if op not in _OPS or op.endswith("mean") or rank(dtype) is None:
         return None
     try:
-        return op if op == "set" else describe("scatter", op, dtype, dtype)[0]
+        return op if op == "set" else describe("scatter", op, dtype, dtype)
     except TypeError:
         return None
 
@@ -75,7 +75,7 @@ def update(
                     f'{who}: for "{op}", say whether the old value of a slot counts: '
                     "pass include_self=True or include_self=False"
                 )
-        reduction, _ = describe(who, op, target.dtype, target.dtype)
+        reduction = describe(who, op, target.dtype, target.dtype)
         keeps = include_self is None or include_self
         if not atomic:
             _cpu.scatter(

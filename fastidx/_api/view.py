@@ -59,9 +59,9 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         ):
             array, inner = inner.copy(), None
         entries = indexing.shape[indexing.axis :][: indexing.entry_dims]
-        terms = tuple(map(distinct, indexing.index))
+        terms = tuple(map(distinct, indexing.terms))
         places = allocate(who, np.broadcast_shapes(*(term.shape for term in terms)), INT64)
-        own = indexing._replace(shape=places.shape, axis=0, index=terms)
+        own = indexing._replace(shape=places.shape, axis=0, terms=terms)
         try:
             drops = _cpu.resolve_index(places, shape[indexing.axis :][: indexing.axes], own)
         except _cpu.BadIndex:

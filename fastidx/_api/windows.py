@@ -33,9 +33,9 @@ def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = 
     shape, strides = list(array.shape), list(array.strides)
     for slide in sliding("windows", array.shape, size, step, dilation, axis, repeats=True):
         stride = array.strides[slide.axis]
-        shape[slide.axis] = slide.count
+        shape[slide.axis] = slide.windows
         # A step that is never taken may be too large for a stride.
-        strides[slide.axis] = stride * slide.step if slide.count > 1 else stride
+        strides[slide.axis] = stride * slide.step if slide.windows > 1 else stride
         shape.append(slide.size)
         strides.append(stride * slide.dilation if slide.size > 1 else stride)
     return strided_view(array, tuple(shape), tuple(strides))
@@ -59,7 +59,8 @@ def as_strided(
     offset = as_integer(who, "offset", offset)
     if len(shape) != len(strides) or min(shape, default=0) < 0:
         raise ValueError(
-            f"{who}: shape {shape} needs a stride for each axis, and no negative length; strides is {strides}"
+            f"{who}: shape {shape} needs a stride for each axis, and no negative length; "
+            f"strides is {strides}"
         )
     if max(map(abs, (*shape, *strides, offset))) > sys.maxsize:
         raise ValueError(f"{who}: shape, strides and offset must fit in 64 bits")

@@ -59,7 +59,7 @@ def is_python(value: Any) -> bool:
 def as_values(who: str, name: str, value: Any, target: DType, out: Array | None) -> Data:
     """Data that is to end up in an array of type `target`."""
     if is_python(value):
-        return from_python(who, name, value, target)
+        value = from_python(who, name, value, target)
     return as_data(who, name, value, out)
 
 
@@ -117,7 +117,7 @@ def overlaps_itself(a: Array) -> bool:
         reach += stride * (length - 1)
     else:
         return False
-    # Two elements that overlap can be moved so that one is first along the first axis they differ in.
+    # Two elements that overlap can be shifted until one leads the first axis that they differ in.
     while a.ndim:
         if overlap(a[:1], a[1:]):
             return True
@@ -143,8 +143,7 @@ def move_last(data: Data, axis: int) -> Data:
 
 def distinct(a: Array) -> Array:
     """`a` with its broadcast axes cut to length 1."""
-    cut: Any = (*(slice(None) if stride else slice(1) for stride in a.strides), ...)
-    return a[cut]
+    return a[(*(slice(None) if stride else slice(1) for stride in a.strides), ...)]
 
 
 def apart_from(out: Array | None, a: Array) -> Array:
@@ -163,7 +162,11 @@ def as_integer(who: str, name: str, value: Any) -> int:
 
 
 def as_integers(who: str, name: str, value: Any) -> tuple[int, ...]:
-    many = isinstance(value, Iterable) and getattr(value, "ndim", 1) and not isinstance(value, str)
+    many = (
+        isinstance(value, Iterable)
+        and getattr(value, "ndim", None) != 0
+        and not isinstance(value, str)
+    )
     return tuple(as_integer(who, name, item) for item in (value if many else (value,)))
 
 

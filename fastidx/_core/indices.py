@@ -35,7 +35,7 @@ def as_index(who: str, index: Any, out: Array | None = None, name: str = "index"
 def true_positions(who: str, mask: Array) -> Array:
     """The flat positions at which a mask is true."""
     count = np.empty((), INT64)
-    reduction, _ = describe(who, "count_nonzero", mask.dtype, INT64)
+    reduction = describe(who, "count_nonzero", mask.dtype, INT64)
     _cpu.reduce(count, mask.shape, tuple(range(mask.ndim)), Values(mask), reduction)
     positions = np.empty(int(count), INT64)
     _cpu.list_nonzero(positions, mask)
@@ -52,7 +52,8 @@ def replacing(who: str, shape: Shape, parts: Sequence[Array], axis: int, bounds:
     end = axis + sum(map(axes_taken, parts))
     if end > len(shape):
         raise IndexError(
-            f"{who}: the index takes {end - axis} axes from axis {axis} on, but the array has shape {shape}"
+            f"{who}: the index takes {end - axis} axes from axis {axis} on, "
+            f"but the array has shape {shape}"
         )
     terms: list[Array] = []
     for part in parts:
@@ -62,7 +63,8 @@ def replacing(who: str, shape: Shape, parts: Sequence[Array], axis: int, bounds:
         covered = shape[axis + len(terms) :][: part.ndim]
         if part.shape != covered:
             raise IndexError(
-                f"{who}: the mask has shape {part.shape}, but the axes it covers have shape {covered}"
+                f"{who}: the mask has shape {part.shape}, "
+                f"but the axes it covers have shape {covered}"
             )
         positions = true_positions(who, part)
         if len(parts) == 1 or part.ndim == 1:
@@ -133,8 +135,8 @@ def raise_bad_index(
 ) -> NoReturn:
     """Find the first entry that a kernel refused, and say what is wrong with it."""
     axis, bounds = indexing.axis, indexing.bounds
-    flat = len(indexing.index) != indexing.axes
-    for k, index in enumerate(indexing.index):
+    flat = len(indexing.terms) != indexing.axes
+    for k, index in enumerate(indexing.terms):
         length = math.prod(shape[axis : axis + indexing.axes]) if flat else shape[axis + k]
         index = distinct(index)
         position = _cpu.find_bad_index(index, length, bounds)
@@ -142,14 +144,15 @@ def raise_bad_index(
             continue
         place = np.unravel_index(position, index.shape)
         value = int(index[place])
-        entry = "index" + (f"[{k}]" if len(indexing.index) > 1 else "")
+        entry = "index" + (f"[{k}]" if len(indexing.terms) > 1 else "")
         entry += f"[{', '.join(map(str, place))}]" if place else ""
         if name == "size":
             limit = "labels cannot be negative" if value < 0 else f"size is {length}"
         elif flat:
             limit = f"{name} has {length} elements"
         else:
-            limit = f"axis {axis_numbers[k] if axis_numbers else axis + k} of {name} has length {length}"
+            number = axis_numbers[k] if axis_numbers else axis + k
+            limit = f"axis {number} of {name} has length {length}"
         raise IndexError(
             f"{who}: {entry} is {value}, but {limit}. Nothing was written.\n"
             'To skip such entries, pass bounds="drop".'

@@ -22,7 +22,7 @@ def _size_to_hold(who: str, labels: Array) -> int:
     if labels.size == 0:
         return 0
     labels, largest = distinct(labels), np.empty((), labels.dtype)
-    reduction, _ = describe(who, "max", labels.dtype, labels.dtype)
+    reduction = describe(who, "max", labels.dtype, labels.dtype)
     _cpu.reduce(largest, labels.shape, tuple(range(labels.ndim)), Values(labels), reduction)
     return max(int(largest) + 1, 0)
 

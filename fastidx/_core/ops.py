@@ -97,11 +97,8 @@ def default_type(name: str, dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if gives == "spread" and dtype.kind == "c" else dtype
 
 
-def describe(who: str, name: str, source: DType, target: DType) -> tuple[Reduction, DType]:
-    """How to compute an op on `source` values for a `target` result, and the type to compute it in.
-
-    That type is `target` unless the op's own has to be converted afterwards.
-    """
+def describe(who: str, name: str, source: DType, target: DType) -> Reduction:
+    """How to compute an op on `source` values for a result of type `target`."""
     op = OPS[name]
     level = require_number(who, "the data", source)
     own = default_type(name, source)
@@ -123,10 +120,7 @@ def describe(who: str, name: str, source: DType, target: DType) -> tuple[Reducti
     kernel = op.kernel.removeprefix("nan") if level == INTEGER else op.kernel
     if via is not None and via == BOOL:
         kernel = _ON_BOOLEANS.get(kernel, kernel)
-    reduction = Reduction(kernel, DOMAINS[level], via, name.endswith("std"))
-    return reduction, own if op.gives in ("position", "count", "truth") and native(
-        target
-    ) != own else target
+    return Reduction(kernel, DOMAINS[level], via, name.endswith("std"))
 
 
 def empty_result(who: str, name: str, dtype: DType, fill: Any = None) -> Array:

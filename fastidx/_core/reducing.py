@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import allocate, as_data, as_out, broadcastable
-from .dtypes import BOOL, FLOAT64, INTEGER, from_python, native, promote, rank, require_number
-from .ops import check_weighted, default_type, describe
+from .dtypes import BOOL, INTEGER, from_python, native, promote, require_number
+from .ops import OPS, check_weighted, default_type, describe
 from .work import Array, Data, DType, Reduction, Rows, Shape, Values
 
 
@@ -55,8 +55,8 @@ def as_weights(
     """The weights, and the type of their products with values of type `dtype`."""
     # As in NumPy, a Python scalar takes the values' type if it is of their kind.
     weak = type(weights) in (bool, int, float, complex)
-    if weak and rank(dtype) != INTEGER:
-        weights = from_python(who, "weights", weights, FLOAT64)
+    if weak:
+        weights = from_python(who, "weights", weights, default_type("sum", dtype))
     weights = as_data(who, "weights", weights, out)
     level, own = (
         require_number(who, "weights", weights.dtype),
@@ -88,15 +88,17 @@ def prepare(
     ddof: Any = 0,
     private: bool = False,
 ) -> Prepared:
-    """With `private`, the result is never `target`, because the call may still fail after it is written."""
+    """With `private` the result is never `target`, since the call may yet fail after writing it."""
     source = data.dtype
     require_number(who, "the data", source)
     if weights is not None:
         check_weighted(who, op)
         weights, source = as_weights(who, weights, source, work_shape, target)
-    reduction, computed = describe(
-        who, op, source, chosen_type(dtype, target, default_type(op, source))
-    )
+    own = default_type(op, source)
+    computed = chosen_type(dtype, target, own)
+    reduction = describe(who, op, source, computed)
+    if private and OPS[op].gives == "position":
+        computed = own  # which can hold the -1 that the caller looks for
     if reduction.kernel == "count":  # a sum of ones, for which the values need not be read
         data, reduction = _all_true(data), reduction._replace(kernel="sum", via=BOOL)
     if reduction.kernel.endswith("var"):

@@ -38,7 +38,7 @@ def cpu_quota(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup
 
 
 def _is_forked() -> bool:
-    """Whether this process was forked and has not called exec since, which Linux keeps a flag for."""
+    """Whether this process was forked and has not called exec since; Linux has a flag for it."""
     fields = _read("/proc/self/stat").rpartition(")")[2].split()
     return len(fields) > 6 and bool(int(fields[6]) & 0x40)
 

@@ -47,7 +47,8 @@ def window_sizes(
     axes = as_axes(who, axis, ndim, repeats)
     if axis is None and len(as_integers(who, "size", size)) != ndim:
         raise ValueError(
-            f"{who}: with axis=None, size needs a number for each of the {ndim} axes, but is {size}; "
+            f"{who}: with axis=None, size needs a number for each of the {ndim} axes, "
+            f"but is {size}; "
             "pass axis= to slide along some of them"
         )
     return axes, per_axis(who, "size", size, len(axes))
@@ -79,7 +80,8 @@ def sliding(
         if reach > length:
             padded = f" ({length} with its padding)" if before or after else ""
             raise ValueError(
-                f"{who}: a window spans {reach} places, but axis {d} has length {lengths[d]}{padded}"
+                f"{who}: a window spans {reach} places, "
+                f"but axis {d} has length {lengths[d]}{padded}"
             )
         if length > sys.maxsize // 4:
             raise ValueError(f"{who}: axis {d} would have length {length}, which is too large")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
@@ -58,10 +58,10 @@ class Indexing(NamedTuple):
     axes: int
     entry_dims: int
     # One array per indexed axis, or one of flat positions in all of them.
-    index: tuple[Array, ...]
+    terms: tuple[Array, ...]
     bounds: str  # a public mode, or "labels": raise, on negative entries too
     along: bool = False  # the index broadcasts to all of `shape`, not just the entry axes
-    groups: Groups | None = None  # in place of `index`
+    groups: Groups | None = None  # in place of `terms`
 
 
 class Reduction(NamedTuple):
@@ -82,7 +82,7 @@ class Slide(NamedTuple):
     step: int
     dilation: int
     before: int
-    count: int
+    windows: int
 
 
 class RollingPass(NamedTuple):

@@ -51,18 +51,24 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
                        batch_bytes <= min(tuning.cached_bytes, 64 * layout.entries);
   if (streams) from.assume_cached();
   // Strided rows are taken in strips, whose part of `a` can stay in cache.
-  const i64 width = from.has_dense_rows() ? 16 * kTile : 256;
-  for_each_block(labels, layout.batches * layout.entries, to.width(), tuning.block, width, team,
-                 [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
+  const i64 width =
+      from.has_dense_rows()
+          ? 16 * kTile
+          : clamp(tuning.private_bytes / 4 / times(layout.slots + 1, from.type().size), 16, 256);
+  const i64 block = layout.shared && layout.batches > 1 && layout.entries > tuning.block
+                        ? 4 * tuning.block
+                        : tuning.block;
+  for_each_block(labels, layout.batches * layout.entries, to.width(), block, width, team,
+                 [&](i64 first, Labels::Slots found, Columns c, Scratch& s) {
                    if (streams && first % layout.entries == 0)
                      from.prefetch({first / layout.entries * layout.slots, layout.slots});
-                   Entries entries{first, block.slots.count};
-                   if (block.drops) {
-                     const Entries dropped = list_dropped(first, block.slots, s);
+                   Entries entries{first, found.slots.count};
+                   if (found.drops) {
+                     const Entries dropped = list_dropped(first, found.slots, s);
                      copy_rows(to, dropped, filler, dropped, c, s);
-                     entries = Labels::keep_present(first, block.slots, s);
+                     entries = Labels::keep_present(first, found.slots, s);
                    }
-                   copy_rows(to, entries, from, block.slots, c, s);
+                   copy_rows(to, entries, from, found.slots, c, s);
                  });
 }
 

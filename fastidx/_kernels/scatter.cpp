@@ -25,7 +25,7 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
   const Team team(workers_for(times(entries, 16 + width * source.item()) + written));
   if (entries == 0 || out.size() == 0) {
     Labels::validate(out, ix, team);
-    return out.size() ? sink.prefill(slots, team) : void();
+    return out.size() ? sink.prefill(0, slots, team) : void();
   }
   const auto by_segments = [&](const Groups& groups, bool shared) {
     const Segments segments =

@@ -51,23 +51,21 @@ class Accumulator {
       memory_ = Buffer<char>(times(tables_, table_bytes_));
   }
 
-  // `ready()` is called once the whole index has been checked, before the first write.
-  template <class Ready> void run(const Part& part, const Crew& crew, Ready ready) {
+  void run(const Part& part, const Crew& crew) {
     base_ = memory_.get() ? memory_.get() : crew[0].states + kRowStateBytes;
     if (partition_) {
       partition_->fill(labels_, part, block_, crew,
                        [&](Entries entries, Scratch& s) { return values(entries, s); });
-      ready();
+      if (sparse_) t_.sink.prefill(part.base, part.slots, crew);
       parallel_for(crew, partition_->buckets(), [&](i64 bucket, int worker) {
         if (sparse_) hash_bucket(part, bucket, worker, crew[worker]);
         else sum_bucket(part, bucket, worker, crew[worker]);
       });
     } else if (sparse_) {
-      parallel_for(crew, 1, [&](i64, int) { hash_all(part, crew[0], ready); });
+      parallel_for(crew, 1, [&](i64, int) { hash_all(part, crew); });
     } else {
       parallel_for(crew, stripes_,
                    [&](i64 stripe, int worker) { sum_stripe(part, stripe, crew[worker]); });
-      ready();
       const bool few = workers_for(times(part.slots * stripes_, 2 * t_.row)) == 1;
       parallel_ranges(few ? Crew(crew.team, crew.first) : crew, part.slots,
                       [&](i64 begin, i64 end, Scratch& s) { merge_stripes(part, begin, end, s); });
@@ -86,7 +84,8 @@ class Accumulator {
     return share(divide_up(part.entries, tuning.tile), stripe, stripes_);
   }
 
-  template <class Ready> void hash_all(const Part& part, Scratch& s, Ready ready) const {
+  void hash_all(const Part& part, const Crew& crew) const {
+    Scratch& s = crew[0];
     HashTable table(t_, memory(0), part.entries);
     labels_.blocks(part.first, part.first + part.entries, block_, s,
                    [&](i64 at, Labels::Slots block) {
@@ -94,7 +93,7 @@ class Accumulator {
                      table.add(slots.list, slots.first, values({at, slots.count}, s), slots.count,
                                at, nullptr, s);
                    });
-    ready();
+    t_.sink.prefill(part.base, part.slots, crew);
     table.store(s);
   }
 
@@ -193,10 +192,10 @@ class Accumulator {
 void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source,
                 const Sink& sink, const Team& team) {
   const Tally tally(sink, layout.entries);
-  const auto prefill = [&] { sink.prefill(layout.batches * layout.slots, team); };
+
   if (layout.batches == 1) {
     Accumulator(labels, source, tally, layout.entries, layout.slots, team.size())
-        .run({0, layout.entries, 0, layout.slots}, team, prefill);
+        .run({0, layout.entries, 0, layout.slots}, team);
     return;
   }
   // Small batches are taken several at a time.
@@ -214,12 +213,11 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
     accumulators.emplace_back(labels, source, tally, each * layout.entries, each * layout.slots,
                               apart ? 1 : team.size());
   }
-  prefill();
   if (apart)
     parallel_for(team, parts, [&](i64 k, int worker) {
-      accumulators[worker].run(part(k), {team, worker}, [] {});
+      accumulators[worker].run(part(k), {team, worker});
     });
-  for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), team, [] {});
+  for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), team);
 }
 
 }  // namespace fx

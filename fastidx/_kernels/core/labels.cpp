@@ -57,6 +57,8 @@ IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& val
 Labels::Labels(const Array& array, const Indexing& ix, const IndexLayout& layout,
                const Source* source)
     : bounds_(ix.bounds), source_(source && source->drops() ? source : nullptr) {
+  if (layout.shared && layout.batches > 1 && !source_)
+    period_ = layout.entries, batch_slots_ = layout.slots;
   Matrix matrix(ix.shape);
   matrix.entries.push(layout.work.entries);
   // Slots count through the batch axes, the indexed axes and the inner axes, in that order.

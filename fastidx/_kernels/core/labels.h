@@ -54,9 +54,18 @@ class Labels {
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
   template <class Visit> void blocks(i64 begin, i64 end, i64 most, Scratch& s, Visit visit) const {
+    // Whole batches that share an index decode alike, so each block serves for the next.
+    const bool whole = period_ > 0 && period_ <= most;
+    Slots last{{0, 0}, true};
     for (i64 at = begin, n; at < end; at += n) {
       n = block_at(at, min(most, end - at));
-      visit(at, decode(at, n, s.slots, s));
+      const i64 within = whole ? at % period_ : 1;
+      if (whole && within + n > period_) n -= (within + n) % period_;
+      if (within == 0 && !last.drops && last.slots.count == n)
+        last.slots.first += n / period_ * batch_slots_;
+      else last = decode(at, n, s.slots, s);
+      visit(at, last);
+      last.drops |= within != 0;
       checkpoint(n);
     }
   }
@@ -80,6 +89,7 @@ class Labels {
   std::optional<Term> first_;  // apart from the rest, so that one index allocates nothing
   std::vector<Term> rest_;
   Walk own_;  // the part of a slot that follows from the entry's own position
+  i64 period_ = 0, batch_slots_ = 0;  // entries and slots of a batch, if several share the index
   Bounds bounds_;
   const Source* source_ = nullptr;
 };

@@ -366,7 +366,7 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
     return Folder{list, b, source, sink, b.columns(tile, source.width()), crew[worker], tree};
   };
 
-  if (prefill) sink.prefill(segments.batches * segments.slots, crew);
+  if (prefill) sink.prefill(0, segments.batches * segments.slots, crew);
   if (list.segments() == 0) return;
   parallel_for(crew, (count + parts) * b.tiles, [&](i64 task, int worker) {
     const i64 k = task / b.tiles;

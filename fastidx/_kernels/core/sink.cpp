@@ -26,18 +26,32 @@ bool Sink::needs_marks() const {
   return std::memcmp(identity, fill_.in_place({0, 1}, kOneColumn), out.type().size) != 0;
 }
 
-void Sink::prefill(i64 slots, const Crew& crew) const {
+void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
   if (old_ != Old::overwritten) return;
   parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
     const i64 width = min(out.width(), kTile), height = kTile / width;
     fill_.read_raw({0, min(height, end - begin) * width}, kOneColumn, s.values, s);
     for (i64 i = begin; i < end; i += height) {
       for (i64 j = 0; j < out.width(); j += width) {
-        out.write_raw({i, min(height, end - i)}, {j, min(width, out.width() - j)}, s.values, s);
+        out.write_raw({first + i, min(height, end - i)}, {j, min(width, out.width() - j)}, s.values,
+                      s);
         checkpoint(kTile);
       }
     }
   });
+}
+
+void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) const {
+  const Places rows = out.locate(slots, s);
+  const i64 size = out.type().size, bytes = min(c.count * size, 512);
+  const auto row = [&](i64 i) { return rows.base + rows.offsets[i] * rows.scale + c.first * size; };
+  for (i64 i = -4; i < slots.count; ++i) {
+    for (i64 at = 0; i + 4 < slots.count && at < bytes + 60; at += 64)
+      prefetch_line(row(i + 4) + at);
+    if (i >= 0)
+      reducer.finish_into(states + i * c.count * reducer.state_size, c.count, how_, row(i),
+                          old_ == Old::included);
+  }
 }
 
 void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
@@ -45,6 +59,7 @@ void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
   const i64 n = slots.count * c.count, size = out.type().size;
   if (reducer.finish_into && !vacant && !initial_ && out.type().kind == reducer.input &&
       !out.type().swapped) {
+    if (slots.list && c.count >= 32 && out.has_dense_rows()) return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
     if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);
     reducer.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);
@@ -62,7 +77,8 @@ void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
   }
   if (vacant && !initial_) {
     if (!gaps) std::memset(s.empty, 0, n);
-    for (i64 i = 0; i < slots.count; ++i) {
+    for (i64 i = 0; c.count == 1 && i < n; ++i) s.empty[i] |= vacant[i];
+    for (i64 i = 0; c.count > 1 && i < slots.count; ++i) {
       if (vacant[i]) std::memset(s.empty + i * c.count, 1, c.count);
     }
     gaps = true;
@@ -72,9 +88,10 @@ void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
 
   char* results = const_cast<char*>(out.encode(s.values, reducer.result, n, s.mask));
   (old_ == Old::overwritten ? fill_ : out).read_raw(slots, c, s.weights, s);
-  for (i64 i = 0; i < n; ++i) {
-    if (s.empty[i]) std::memcpy(results + i * size, s.weights + i * size, size);
-  }
+  const i64 count = leaves->index.nonzero(s.picks, s.empty, n);
+  std::copy_n(s.picks, count, s.part);
+  leaves->move.take(s.raw, size, {s.weights, s.part, size, count}, size, false);
+  leaves->move.put({results, s.part, size, count}, s.raw, size, size, false);
   out.write_raw(slots, c, results, s);
 }
 

@@ -26,15 +26,19 @@ class Sink {
   const Reducer& reducer;
   const Operand out;
 
+  bool overwrites() const { return old_ == Old::overwritten; }
   // Whether a slot whose values left its state at the identity differs from a slot without values.
   bool needs_marks() const;
-  // Gives every slot the fill, if `out` is overwritten; for callers that store only some slots.
-  void prefill(i64 slots, const Crew&) const;
+  // Gives these slots the fill, if `out` is overwritten; for callers that store only some slots.
+  void prefill(i64 first, i64 slots, const Crew&) const;
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
   void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
              Scratch&) const;
 
  private:
+  // Finishes straight into wide rows, wherever each lies.
+  void store_rows(Entries slots, Columns, const char* states, Scratch&) const;
+
   Old old_;
   Finish how_;
   Operand initial_, fill_;

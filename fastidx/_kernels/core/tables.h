@@ -59,9 +59,16 @@ class DenseTable {
     }
   }
 
-  // Stores those of up to slots_at_a_time() slots that had values; slot 0 is slot `base` of `out`.
+  // Stores up to slots_at_a_time() slots: all if `out` is overwritten, or else those that had
+  // values. Slot 0 is slot `base` of `out`.
   void store(i64 first, i64 n, i64 base, Scratch& s) const {
     char* states = states_ + first * t_.row;
+    checkpoint(n);
+    if (t_.sink.overwrites()) {
+      for (i64 i = 0; t_.marks && i < n; ++i) s.vacant[i] = !marks_[first + i];
+      return t_.sink.store({base + first, n}, {0, t_.width}, states, t_.marks ? s.vacant : nullptr,
+                           t_.positions, s);
+    }
     if (!t_.marks) t_.r.changed(states, n * t_.width, s.empty);
     for (i64 i = 0; !t_.marks && t_.width > 1 && i < n; ++i) {
       u8 any = 0;
@@ -69,7 +76,6 @@ class DenseTable {
       s.empty[i] = any;
     }
     const i64 found = leaves->index.nonzero(s.picks, t_.marks ? marks_ + first : s.empty, n);
-    checkpoint(n);
     if (found == n)
       return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
     if (found == 0) return;

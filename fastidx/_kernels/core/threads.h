@@ -26,6 +26,7 @@ void run_tasks(i64 tasks, int workers, void (*run)(const void*, i64, int), const
 // Calls task(k, worker) for each k, in any order. The first exception ends the rest and is
 // rethrown.
 template <class Task> void parallel_for(const Crew& crew, i64 tasks, const Task& task) {
+  if (tasks == 0) return;
   const auto run = [](const void* context, i64 k, int worker) {
     (*static_cast<const Task*>(context))(k, worker);
   };

@@ -18,6 +18,7 @@ class Walk {
   // Appends an inner axis, merged with the one before it if the strides allow.
   void push(i64 n, i64 stride) {
     if (n == 1) return;
+    if (n == 0) ndim_ = 1, dims_[0] = {0, 0};  // so that no inner axis has a length to divide by
     Dim& last = dims_[ndim_ - 1];
     if (last.n <= 1 || u64(last.stride) == u64(stride) * n) last = {last.n * n, stride};
     else dims_[ndim_++] = {n, stride};

@@ -22,8 +22,9 @@ struct Plain {
   static constexpr bool adds = false;      // has of_total(sum, n), so any way to sum will do
   static constexpr bool centred = false;  // has of_moments(centre, moments) and update_in_series(x)
   static constexpr bool settles = false;  // has settled(): no further value can change it
-  static constexpr bool rolls = true;     // rolling windows take it
-  static constexpr int seeks = 0;         // the result is where the least (-1) or greatest (1) is
+  static constexpr bool exponential = false;  // has raise() and absorb()
+  static constexpr bool rolls = true;         // rolling windows take it
+  static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is
 };
 
 template <class V> struct Sum : Plain {
@@ -194,6 +195,7 @@ template <class V> using Max = Extreme<V, 1>;
 template <class V, int Sign> struct Truth : Extreme<V, Sign> {
   static constexpr bool settles = true;
   static FX_INLINE Truth identity() { return {Extreme<V, Sign>::identity()}; }
+  FX_INLINE V finish(const Finish&) const { return when(is_zero(this->best), V{}, one<V>()); }
   FX_INLINE bool settled() const { return (this->best != 0) == (Sign > 0); }
 };
 template <class V> using All = Truth<V, -1>;
@@ -281,18 +283,26 @@ template <class V> struct Count : Plain {
 
 // The sum of exponentials is exp(peak) * (1 + rest); leaving the 1 out keeps a tiny rest accurate.
 template <class V> struct LogSumExp : Plain {
-  static constexpr bool rolls = false;
+  static constexpr bool rolls = false, exponential = true;
   V peak, rest;
   static FX_INLINE LogSumExp identity() { return {{}, lowest<V>(), V{}}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
     merge({{}, when(keep, x, lowest<V>()), V{}});
   }
   FX_INLINE void merge(const LogSumExp& other) {
-    const auto higher = other.peak > peak;
-    const V ratio = exp_negative(when(other.peak == peak, V{}, -magnitude(other.peak - peak)));
-    rest = when(higher, other.rest, rest) + (when(higher, rest, other.rest) + 1.0) * ratio;
-    peak = when(higher, other.peak, peak);
+    const V rise = raise(other.peak);
+    const V ratio = exp_negative(-magnitude(rise));
+    absorb(kept(rise, ratio), other.rest * kept(-rise, ratio) + ratio);
   }
+  // The halves of a merge. The first needs only peaks, so a kernel can run ahead with it, and then
+  // take many exponentials at once.
+  FX_INLINE V raise(V to) {
+    const V rise = when(to == peak, V{}, to - peak);
+    peak = to > peak ? to : peak;
+    return rise;
+  }
+  static FX_INLINE V kept(V rise, V ratio) { return when(rise > 0.0, ratio, one<V>()); }
+  FX_INLINE void absorb(V share, V gain) { rest = rest * share + gain; }
   FX_INLINE V finish(const Finish&) const { return peak + log_one_plus(rest); }
 };
 

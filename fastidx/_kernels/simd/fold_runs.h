@@ -1,6 +1,7 @@
 // Reduces runs of dense values, each to one state.
 #pragma once
 #include "../ops/ops.h"
+#include "exponentials.h"
 #include "integer_sum.h"
 
 namespace fx {
@@ -222,14 +223,23 @@ void fold_runs(const Runs& runs, char* states) {
                                  states + j * sizeof(Op<A>), each * sizeof(Op<A>));
     }
   }
+  ExponentialsFor<Op<A>> pending;
   for (; k < in.count; ++k) {
     const i64 first = in.bounds[k], n = in.bounds[k + 1] - first, position = in.position + first;
     const char* data = in.data + first * sizeof(T);
-    write(states + k * sizeof(Op<A>),
-          n < kShortRun
-              ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
-              : fold_long<Op, A, T>(data, n, position, in.mask_gap));
+    Op<A>& state = reinterpret_cast<Op<A>*>(states)[k];
+    if constexpr (Op<A>::exponential) {
+      if (n < kShortRun && !in.mask_gap) {
+        state = Op<A>::identity();
+        for (i64 i = 0; i < n; ++i) pending.update(state, read<T>(data + i * sizeof(T)));
+        continue;
+      }
+    }
+    state = n < kShortRun
+                ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
+                : fold_long<Op, A, T>(data, n, position, in.mask_gap);
   }
+  pending.flush();
 }
 
 }  // namespace FX_ISA

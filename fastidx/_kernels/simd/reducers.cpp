@@ -73,7 +73,7 @@ struct Builder {
   FX_FAMILY(searched) {
     into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name), floats<Op>(name);
   }
-  FX_FAMILY(booleans) { each<Op, u8>(name); }
+  FX_FAMILY(booleans) { each<Op, u8, u64>(name); }  // rolling windows need the wide one
   FX_FAMILY(words) { each<Op, u8, u32, u64>(name); }
 };
 

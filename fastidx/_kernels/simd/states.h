@@ -1,6 +1,6 @@
 // Loops over arrays of an op's states.
 #pragma once
-#include "vector.h"
+#include "exponentials.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -79,7 +79,7 @@ template <class State, class A> struct States {
 
   // Width is 0 if it is not known at compile time.
   template <class T, class Slot, int Width>
-  static FX_INLINE i64 update_as(const Updates in, State* __restrict states) {
+  static FX_INLINE i64 update_as(const Updates in, State* states, ExponentialsFor<State>& pending) {
     const i64 width = Width ? Width : in.width, row = width * sizeof(State);
     const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
     const auto ask = [&](i64 i) {
@@ -101,7 +101,8 @@ template <class State, class A> struct States {
           if (__builtin_expect(State::seeks < 0 ? x > state.value : x < state.value, true))
             continue;
         }
-        if constexpr (!State::centred) state.update(x, at, Always{});
+        if constexpr (State::exponential) pending.update(state, x);
+        else if constexpr (!State::centred) state.update(x, at, Always{});
         else if (!State::skips_nan || is_number(x)) state.update_in_series(x);
       }
       return true;
@@ -122,17 +123,26 @@ template <class State, class A> struct States {
     return i;
   }
 
-  template <class T> static i64 update(const Updates& in, char* states) {
+  template <class T>
+  static FX_INLINE i64 update_any(const Updates& in, State* states,
+                                  ExponentialsFor<State>& pending) {
     if (in.width == 1)
-      return in.long_slots ? update_as<T, i64, 1>(in, cast(states))
-                           : update_as<T, i32, 1>(in, cast(states));
+      return in.long_slots ? update_as<T, i64, 1>(in, states, pending)
+                           : update_as<T, i32, 1>(in, states, pending);
     if constexpr (State::adds && is_float<A> && !is_complex<A> && std::is_floating_point_v<T>) {
-      if (in.long_slots && in.width == 2) return update_as<T, i64, 2>(in, cast(states));
-      if (in.long_slots && in.width == 3) return update_as<T, i64, 3>(in, cast(states));
-      if (in.long_slots && in.width == 4) return update_as<T, i64, 4>(in, cast(states));
+      if (in.long_slots && in.width == 2) return update_as<T, i64, 2>(in, states, pending);
+      if (in.long_slots && in.width == 3) return update_as<T, i64, 3>(in, states, pending);
+      if (in.long_slots && in.width == 4) return update_as<T, i64, 4>(in, states, pending);
     }
-    return in.long_slots ? update_as<T, i64, 0>(in, cast(states))
-                         : update_as<T, i32, 0>(in, cast(states));
+    return in.long_slots ? update_as<T, i64, 0>(in, states, pending)
+                         : update_as<T, i32, 0>(in, states, pending);
+  }
+
+  template <class T> static i64 update(const Updates& in, char* states) {
+    ExponentialsFor<State> pending;
+    const i64 done = update_any<T>(in, cast(states), pending);
+    pending.flush();
+    return done;
   }
 };
 

@@ -8,7 +8,9 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy
@@ -49,9 +51,22 @@ if os.environ.get("FASTIDX_WERROR") == "1":
     FLAGS.append("-Werror")
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide the compiler's errors, which for a probe are only its answer."""
+    saved = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 class BuildKernels(build_ext):
     def accepts(self, code: str, compile_flags: list[str], link_flags: list[str]) -> bool:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, quiet():
             source = Path(folder, "probe.cpp")
             source.write_text(code)
             try:

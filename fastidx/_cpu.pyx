@@ -127,12 +127,11 @@ cdef class Indexed:
             unique, offsets, order = indexing.groups
             self.it.plan.count, self.it.plan.unique = len(unique), integers(unique)
             self.it.plan.offsets, self.it.plan.order = integers(offsets), integers(order)
-            return
         self.it.terms = len(indexing.terms)
         self.index.resize(self.it.terms)
         for term in range(self.it.terms):
             describe(self.index[term], indexing.terms[term])
-        self.it.index = self.index.data()
+        self.it.index = self.index.data() if self.it.terms else <k.Array*>NULL
 
 
 cdef cnp.ndarray allocate(k.Shape* shape, cnp.dtype dtype):

@@ -37,12 +37,20 @@ def _grouping(who: str, data: Data, labels: Indexing, sizes: Shape, axis: Any) -
 
 
 def _labels(
-    who: str, index: Any, size: Any, bounds: str, out: Array | None, sorted_: bool = True
+    who: str,
+    data: Data,
+    index: Any,
+    size: Any,
+    axis: Any,
+    bounds: str,
+    out: Array | None,
+    atomic: bool = False,
 ) -> tuple[Indexing, Shape]:
     if not isinstance(index, Plan):
         return as_labels(who, index, size, bounds, out)
     index._check(who, size, bounds)
-    return index._indexing(sorted_), index._sizes
+    end = as_axis(who, axis, max(data.ndim or len(index.shape), 1)) + len(index.shape)
+    return index._indexing(data.shape[end:], atomic), index._sizes
 
 
 def _with_fill(who: str, op: str, work: Prepared, fill: Any) -> Reduction:
@@ -95,7 +103,7 @@ def group_reduce(
     target = optional_out(who, out)
     data = as_data(who, "values", values, target)
     indexing, shape = _grouping(
-        who, data, *_labels(who, index, size, bounds, target, not atomic), axis
+        who, data, *_labels(who, data, index, size, axis, bounds, target, atomic), axis
     )
     work = prepare(
         who, op, data, indexing.shape, shape, dtype, target, weights, ddof, private=atomic
@@ -194,14 +202,14 @@ def group_softmax(
     who = "group_softmax"
     target = optional_out(who, out)
     data = as_data(who, "values", values, target)
-    labels, sizes = _labels(who, index, size, bounds, target)
+    labels, sizes = _labels(who, data, index, size, axis, bounds, target)
     entries = labels
-    if isinstance(index, Plan) or math.prod(sizes) > 2 * math.prod(labels.shape):
+    if not labels.terms or math.prod(sizes) > 2 * math.prod(labels.shape):
         # Only the labels that occur get a scale.
         known = index if isinstance(index, Plan) else Plan._of(who, labels, sizes, bounds)
         sizes = (len(known.unique),)
         groups = Groups(np.arange(sizes[0], dtype=INT64), known.offsets, known.order)
-        labels = known._indexing()._replace(axes=1, groups=groups)
+        labels = known._indexing(None)._replace(axes=1, groups=groups)
         entries = labels._replace(terms=(known.inverse,), groups=None)
     indexing, shape = _grouping(who, data, labels, sizes, axis)
     result = _softmax_result(who, data, indexing.shape, target)

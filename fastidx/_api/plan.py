@@ -14,6 +14,7 @@ from .._core.labels import as_labels, as_size
 from .._core.ops import check_choice
 from .._core.work import Array, Groups, Indexing, Shape
 
+_NARROW_ROW = 32
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 
 
@@ -87,7 +88,7 @@ class Plan:
         return _frozen(self._per_entry(np.arange(len(self.unique), dtype=INT64)))
 
     def _per_entry(self, per_group: Array) -> Array:
-        spread = np.full(self._shape, -1, INT64)
+        spread = np.full(self._shape, -1, per_group.dtype)
         spread.reshape(-1)[self.order] = np.repeat(per_group, np.diff(self.offsets))
         return spread
 
@@ -104,12 +105,28 @@ class Plan:
                 f"but this call needs {wanted[0] if len(wanted) == 1 else wanted}"
             )
 
-    def _indexing(self, sorted_: bool = True) -> Indexing:
-        """Its own axes alone; as plain labels unless `sorted_`."""
-        index = () if sorted_ else (self._per_entry(self.unique),)
-        groups = self._groups if sorted_ else None
+    @cached_property
+    def _labels(self) -> Array:
+        return self._per_entry(
+            self.unique.astype(np.int32 if math.prod(self._sizes) < 2**31 else INT64)
+        )
+
+    @cached_property
+    def _suits_a_table(self) -> bool:
+        few_slots = math.prod(self._sizes) <= 8 * len(self.order)
+        return few_slots and not (self.order[1:] > self.order[:-1]).all()
+
+    def _indexing(self, row: Shape | None, atomic: bool = False) -> Indexing:
+        """Its own axes alone, for values whose later axes have the shape `row`.
+
+        Narrow rows may be faster to read in order, so for those the kernels get the labels too.
+        """
+        by_label = atomic or (
+            row is not None and math.prod(row) <= _NARROW_ROW and self._suits_a_table
+        )
+        terms, groups = (self._labels,) if by_label else (), None if atomic else self._groups
         return Indexing(
-            self._shape, 0, len(self._sizes), len(self._shape), index, "drop", groups=groups
+            self._shape, 0, len(self._sizes), len(self._shape), terms, "drop", groups=groups
         )
 
     def __repr__(self) -> str:

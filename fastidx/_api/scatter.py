@@ -135,12 +135,12 @@ def scatter(
         return out
     target = as_out("scatter", out)
     if isinstance(index, Plan):
-        own, axis = index._indexing(method != "atomic"), as_axis("scatter", axis, target.ndim)
-        end = axis + own.axes
+        axis = as_axis("scatter", axis, target.ndim)
+        end = axis + len(index._sizes)
         index._check("scatter", target.shape[axis:end], bounds)
-        indexing = own._replace(
-            shape=target.shape[:axis] + own.shape + target.shape[end:], axis=axis
-        )
+        row = target.shape[end:]
+        own = index._indexing(None if op == "set" else row, method == "atomic")
+        indexing = own._replace(shape=target.shape[:axis] + own.shape + row, axis=axis)
     else:
         indexing = at_axis("scatter", target.shape, index, axis, bounds, target)
     update("scatter", target, indexing, values, op, weights, include_self, method)

@@ -61,7 +61,7 @@ class Indexing(NamedTuple):
     terms: tuple[Array, ...]
     bounds: str  # a public mode, or "labels": raise, on negative entries too
     along: bool = False  # the index broadcasts to all of `shape`, not just the entry axes
-    groups: Groups | None = None  # in place of `terms`
+    groups: Groups | None = None  # the same index, sorted; `terms` may then be empty
 
 
 class Reduction(NamedTuple):

@@ -117,7 +117,7 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
   const Team team(workers_for(times(entries, 16 + row)));
   if (entries == 0 || out.size() == 0 || row == 0) return Labels::validate(out, ix, team);
   const Assignment job{layout, to, source.values(), team};
-  if (!ix.index) return job.by_groups(ix.plan, layout.batches);
+  if (ix.plan.offsets) return job.by_groups(ix.plan, layout.batches);
 
   const Labels labels(out, ix, layout, &source);
   const i64 batches = layout.shared ? layout.batches : 1;

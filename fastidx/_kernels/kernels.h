@@ -24,7 +24,7 @@ struct SortedLabels {
 struct Indexing {
   Shape shape;
   int axis = 0, axes = 0, entry_dims = 0;
-  const Array* index = nullptr;  // null if there is a plan
+  const Array* index = nullptr;  // may be null if there is a plan
   int terms = 0;                 // of `index`: one per indexed axis, or one for all, in C order
   bool along = false;            // the index broadcasts to all of `shape`, not only the entry axes
   Bounds bounds = Bounds::raise;

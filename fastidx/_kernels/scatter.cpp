@@ -7,7 +7,7 @@ namespace fx {
 namespace {
 
 // Rows up to this width are cheap enough to copy into a partition's records.
-constexpr i64 kNarrowRow = 4;
+constexpr i64 kNarrowRow = 8;
 // Up to this width, adding each row to a table in cache beats sorting the rows first.
 constexpr i64 kTableRow = 32;
 
@@ -33,15 +33,15 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
                : Segments{groups, 1, entries, slots, layout.entries};
     reduce_all(segments, source, sink, team, groups.count < segments.slots);
   };
-  if (!ix.index) return by_segments(ix.plan, true);
+  const bool cached = times(layout.slots, width * reducer.state_size) <= 2 * tuning.cached_bytes;
+  const bool wide = width > (cached ? kTableRow : kNarrowRow);
+  if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);
 
   // The engine leaves out what a view has dropped by itself, so a shared index stays shared.
   const Labels sortable(out, ix, layout);
   const Part part =
       layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
-  const bool cached = times(layout.slots, width * reducer.state_size) <= 2 * tuning.cached_bytes;
-  if (width > (cached ? kTableRow : kNarrowRow))
-    return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
+  if (wide) return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
   // Updates of one slot in a row would wait for each other in a table.
   if (SortedLabels sorted; layout.entries >= 4 * layout.slots && layout.shared &&
                            group_ascending(sortable, part, team, sorted)) {

@@ -168,7 +168,8 @@ template <class V> FX_INLINE V float_min(V a, V b) {
 // exp(x) for x <= 0 or NaN, to about an ulp. The C library's differs between processors.
 template <class V> FX_INLINE V exp_negative(V x) {
   constexpr double round_to_integer = 0x1.8p52;
-  x = x < -750.0 ? splat<V>(-750.0) : x;
+  const auto vanishes = x < -750.0;  // and is not computed, since underflow is slow
+  x = vanishes ? V{} : x;
   const V rounded = x * 0x1.71547652b82fep0 + round_to_integer, k = rounded - round_to_integer;
   const V r = (x - k * 0x1.62e42feep-1) - k * 0x1.a39ef35793c76p-33;  // x - k ln 2, in two parts
   const V r2 = r * r, r4 = r2 * r2;
@@ -179,7 +180,8 @@ template <class V> FX_INLINE V exp_negative(V x) {
       (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
   const V series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
   // 2^(k + 100) is a normal number even where the result is not.
-  return series * bit_cast<V>((bit_cast<Bits<V>>(rounded) + 1123) << 52) * 0x1p-100;
+  return vanishes ? V{}
+                  : series * bit_cast<V>((bit_cast<Bits<V>>(rounded) + 1123) << 52) * 0x1p-100;
 }
 
 // log(1 + t) for finite t >= 0 or NaN.

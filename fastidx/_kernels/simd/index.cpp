@@ -60,7 +60,7 @@ void combine(i64* __restrict total, i64 scale, const i64* __restrict part, i64 f
   const auto sum = [=](i64 i) { return i64(u64(total[i]) * scale + u64(part[i]) * factor); };
   if (drops) {
     for (i64 i = 0; i < n; ++i)
-      total[i] = (total[i] == kDropped) | (part[i] == kDropped) ? kDropped : sum(i);
+      total[i] = either(total[i] == kDropped, part[i] == kDropped) ? kDropped : sum(i);
   } else if (factor != 1) {
     for (i64 i = 0; i < n; ++i) total[i] = sum(i);
   } else if (scale != 1) {

@@ -123,24 +123,22 @@ template <class State, class A> struct States {
     return i;
   }
 
-  template <class T>
-  static FX_INLINE i64 update_any(const Updates& in, State* states,
-                                  ExponentialsFor<State>& pending) {
-    if (in.width == 1)
-      return in.long_slots ? update_as<T, i64, 1>(in, states, pending)
-                           : update_as<T, i32, 1>(in, states, pending);
-    if constexpr (State::adds && is_float<A> && !is_complex<A> && std::is_floating_point_v<T>) {
-      if (in.long_slots && in.width == 2) return update_as<T, i64, 2>(in, states, pending);
-      if (in.long_slots && in.width == 3) return update_as<T, i64, 3>(in, states, pending);
-      if (in.long_slots && in.width == 4) return update_as<T, i64, 4>(in, states, pending);
+  template <class T, class Slot>
+  static FX_INLINE i64 update_rows(const Updates& in, State* states,
+                                   ExponentialsFor<State>& pending) {
+    if (in.width == 1) return update_as<T, Slot, 1>(in, states, pending);
+    if constexpr (State::adds && same<A, double> && std::is_floating_point_v<T>) {
+      if (in.width == 2) return update_as<T, Slot, 2>(in, states, pending);
+      if (in.width == 3) return update_as<T, Slot, 3>(in, states, pending);
+      if (in.width == 4) return update_as<T, Slot, 4>(in, states, pending);
     }
-    return in.long_slots ? update_as<T, i64, 0>(in, states, pending)
-                         : update_as<T, i32, 0>(in, states, pending);
+    return update_as<T, Slot, 0>(in, states, pending);
   }
 
   template <class T> static i64 update(const Updates& in, char* states) {
     ExponentialsFor<State> pending;
-    const i64 done = update_any<T>(in, cast(states), pending);
+    const i64 done = in.long_slots ? update_rows<T, i64>(in, cast(states), pending)
+                                   : update_rows<T, i32>(in, cast(states), pending);
     pending.flush();
     return done;
   }

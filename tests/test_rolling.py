@@ -31,7 +31,7 @@ def test_rolling_is_the_op_over_each_window(op, data):
     )
     pad = [pads[d] for d in axes]
     keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.one([0, 1])}
-    least = keywords["min_count"] = draw.one(range(math.prod(size) + 1)) if draw.chance(3) else None
+    least = keywords["min_count"] = draw.one(range(math.prod(size) + 2)) if draw.chance(3) else None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "_SLAB_BYTES", draw.one([64, 2**22]))
         got = repeatable(lambda: fx.rolling(a, size, op, **keywords), "threaded")
@@ -136,7 +136,7 @@ def test_out_may_be_the_input():
         (ValueError, "not both", 2, {"align": "center", "pad": 1}),
         (ValueError, "align is 'left'", 2, {"align": "left"}),
         (ValueError, "pad is -1", 2, {"pad": -1}),
-        (ValueError, "min_count is 3", 2, {"min_count": 3}),
+        (ValueError, "min_count is -1", 2, {"min_count": -1}),
         (ValueError, "op is 'first'", 2, {"op": "first"}),
         (ValueError, "out has shape", 1, {}),
         (ValueError, "a number for each of the 1 axes", (2, 2), {}),

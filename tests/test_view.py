@@ -176,6 +176,11 @@ def test_operators_in_place_do_what_they_do_to_an_indexed_array():
     assert a.tolist() == [20, 1, 2, 33]
 
 
+def test_a_dropped_entry_does_not_win_a_planned_set():
+    values = fx.view(np.array([5.0, 6.0]), [1, -1, -1], bounds="drop")
+    assert fx.scatter(np.ones(2), fx.plan([0, 0, 1], 2), values).tolist() == [6, 1]
+
+
 def test_a_view_of_out_is_read_first():
     x = np.array([[1.0], [10.0], [100.0]])
     assert fx.scatter(x, [1, 2, 0], fx.view(x, [0, 1, 2]), "sum").ravel().tolist() == [101, 11, 110]

@@ -116,15 +116,15 @@ class Plan:
         few_slots = math.prod(self._sizes) <= 8 * len(self.order)
         return few_slots and not (self.order[1:] > self.order[:-1]).all()
 
-    def _indexing(self, row: Shape | None, atomic: bool = False) -> Indexing:
+    def _indexing(self, row: Shape | None, labels_only: bool = False) -> Indexing:
         """Its own axes alone, for values whose later axes have the shape `row`.
 
         Narrow rows may be faster to read in order, so for those the kernels get the labels too.
         """
-        by_label = atomic or (
+        by_label = labels_only or (
             row is not None and math.prod(row) <= _NARROW_ROW and self._suits_a_table
         )
-        terms, groups = (self._labels,) if by_label else (), None if atomic else self._groups
+        terms, groups = (self._labels,) if by_label else (), None if labels_only else self._groups
         return Indexing(
             self._shape, 0, len(self._sizes), len(self._shape), terms, "drop", groups=groups
         )

@@ -91,25 +91,25 @@ def _roll(
             part = target
 
 
-def _blank_short_windows(
-    result: Array, shape: Shape, slides: list[Slide], least: int, blank: Array
-) -> None:
-    """Overwrite the windows that have fewer than `least` places inside the array."""
+def _short_windows(shape: Shape, slides: list[Slide], least: int) -> list[tuple[Any, Any]]:
+    """Parts of the result, with masks, whose windows have fewer than `least` places inside."""
     if len(slides) == 1:
         (s,), n = slides, shape[slides[0].axis]
         first = max(0, -((s.size - s.before - least) // s.step))
         end = max(0, (n + s.before - least) // s.step + 1) if least <= min(n, s.size) else 0
-        for edge in (slice(first), slice(end, None)):
-            result[(slice(None),) * s.axis + (edge,)] = blank
-        return
+        return [
+            ((slice(None),) * s.axis + (edge,), True) for edge in (slice(first), slice(end, None))
+        ]
     counts = []
     for s in slides:
         starts = np.arange(s.windows) * s.step - s.before
         inside = np.maximum(np.minimum(starts + s.size, shape[s.axis]) - np.maximum(starts, 0), 0)
-        counts.append(inside.reshape(-1, *[1] * (result.ndim - s.axis - 1)))
-    if math.prod(int(count.min()) for count in counts) < least:
-        needed = -(-least // np.maximum(reduce(np.multiply, counts[1:]), 1e-9))
-        np.copyto(result, blank, where=counts[0] < needed)
+        counts.append(inside.reshape(-1, *[1] * (len(shape) - s.axis - 1)))
+    if math.prod(int(count.min()) for count in counts) >= least:
+        return []
+    others = reduce(np.multiply, counts[1:])
+    # Dividing, not multiplying, keeps all but the mask itself smaller than the result.
+    return [(..., counts[0] < np.where(others > 0, -(-least // np.maximum(others, 1)), np.inf))]
 
 
 def rolling(
@@ -159,11 +159,9 @@ def rolling(
     shape = tuple(counts.get(d, n) for d, n in enumerate(array.shape))
 
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
-    if not 0 <= least <= math.prod(sizes):
-        raise ValueError(
-            f"{who}: min_count is {least}, but must be from 0 to the {math.prod(sizes)} places "
-            "of a window"
-        )
+    if least < 0:
+        raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
+    least = min(least, math.prod(sizes) + 1)
     gives = OPS[op].gives
     if gives in ("count", "truth"):
         least = 0
@@ -182,8 +180,11 @@ def rolling(
         reduction = reduction._replace(via=array.dtype)
     if result.size:
         assert isinstance(values.data, np.ndarray)
+        # The nan ops count their values as they go; for the others the geometry tells.
+        counted = not least or reduction.kernel.startswith("nan")
+        short = [] if counted else _short_windows(array.shape, slides, least)
         _roll(result, values.data, slides, reduction, least)
-        if least and not reduction.kernel.startswith("nan"):
+        for part, mask in short:
             blank = empty_result(who, op if gives == "position" else "min", result.dtype)
-            _blank_short_windows(result, array.shape, slides, least, blank)
+            np.copyto(result[part], blank, where=mask)
     return hand_over(result, target, out)

@@ -139,7 +139,9 @@ def scatter(
         end = axis + len(index._sizes)
         index._check("scatter", target.shape[axis:end], bounds)
         row = target.shape[end:]
-        own = index._indexing(None if op == "set" else row, method == "atomic")
+        # A plan's last entry for a slot may be one that a view has dropped.
+        labels_only = method == "atomic" or (op == "set" and isinstance(values, Deferred))
+        own = index._indexing(None if op == "set" else row, labels_only)
         indexing = own._replace(shape=target.shape[:axis] + own.shape + row, axis=axis)
     else:
         indexing = at_axis("scatter", target.shape, index, axis, bounds, target)

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .. import _cpu
-from .._core.arrays import Deferred, allocate, apart_from, as_array, as_out, distinct, hand_over
+from .._core.arrays import (
+    Deferred,
+    allocate,
+    apart_from,
+    as_array,
+    as_out,
+    common_shape,
+    distinct,
+    hand_over,
+)
 from .._core.dtypes import INT64, require_movable
 from .._core.indices import at_axis, raise_bad_index
 from .._core.work import Array, DType, Indexing, Rows, Shape
@@ -60,7 +69,9 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
             array, inner = inner.copy(), None
         entries = indexing.shape[indexing.axis :][: indexing.entry_dims]
         terms = tuple(map(distinct, indexing.terms))
-        places = allocate(who, np.broadcast_shapes(*(term.shape for term in terms)), INT64)
+        places = allocate(
+            who, common_shape(who, "the index arrays", *(t.shape for t in terms)), INT64
+        )
         own = indexing._replace(shape=places.shape, axis=0, terms=terms)
         try:
             drops = _cpu.resolve_index(places, shape[indexing.axis :][: indexing.axes], own)
@@ -166,10 +177,10 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         steps = []
         for axis in range(rows.ndim):
             gaps = np.diff(rows, axis=axis)
-            steps.append(int(gaps.flat[0]) if gaps.size else 0)
+            steps.append(gaps.item(0) if gaps.size else 0)
             if (gaps != steps[-1]).any():
                 return None
-        return tuple(step * stride for step in steps), start + int(rows.flat[0]) * stride
+        return tuple(step * stride for step in steps), start + rows.item(0) * stride
 
     @property
     def strided(self) -> Array | None:

@@ -42,3 +42,10 @@ def test_example_scripts_check_their_own_answers(script, tmp_path):
     assert "checked" in done.stdout
     if script == "tour":
         assert (tmp_path / "tour.png").stat().st_size > 10_000
+
+
+def test_the_benchmarks_run():
+    command = [sys.executable, str(ROOT / "benchmarks" / "sweep.py"), "--elements", "120000"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count(" cases, ") == 6

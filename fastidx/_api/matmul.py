@@ -32,7 +32,7 @@ Matrix: TypeAlias = Array | IndexedView
 # Up to this inner size a product is bound by writing its result, and BLAS has nothing to add.
 _THIN = 4
 # A tile has at most this many elements: enough for BLAS to reach full speed, and still in cache.
-_TILE = 1 << 19
+_TILE = 1 << 20
 # With fewer multiplications than this for each matrix, a call of BLAS costs more than it saves.
 _SMALL_GROUP = 1 << 18
 
@@ -72,6 +72,13 @@ def _suits_blas(x: Matrix, dtype: DType) -> bool:
     )
 
 
+def _cut(x: Matrix, rows: slice, columns: slice) -> Matrix:
+    """`x[rows, columns]`, without the cost of parsing a key where `x` picks whole rows."""
+    if not isinstance(x, IndexedView) or _lines(x, 0) is None:
+        return x[rows, columns]  # type: ignore[no-any-return]
+    return x._of(x._a[..., columns], x._index[rows], 0, x._axes, x._drops)
+
+
 class _Tiles:
     """Rectangles of a matrix in a form that BLAS takes: in place, or copied into one buffer."""
 
@@ -81,7 +88,7 @@ class _Tiles:
         self.held: tuple[slice, slice] | None = None
 
     def __getitem__(self, key: tuple[slice, slice]) -> Array:
-        part: Matrix = self.x[key]
+        part = _cut(self.x, *key)
         if self.buffer is None:
             return np.asarray(part)
         tile = self.buffer[: part.size].reshape(part.shape)
@@ -95,10 +102,12 @@ class _Tiles:
 
 
 def _write(out: Matrix, tile: Array, op: str) -> None:
-    if isinstance(out, IndexedView):
-        out._update(tile, op)
-    else:
+    if not isinstance(out, IndexedView):
         scatter(out[None], 0, tile, op)
+    elif out._axis == 0 and out._axes == 1 and not out._drops:
+        scatter(out._a, out._index, tile, op)  # which has a quick way in
+    else:
+        out._update(tile, op)
 
 
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> None:
@@ -120,7 +129,7 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> None:
     no_rows, no_columns = _dropped(a, 0), _dropped(b, 1)
     for columns in (slice(j, min(n, j + width)) for j in range(0, n, width)):
         for rows in (slice(i, min(m, i + height)) for i in range(0, m, height)):
-            target: Matrix = out[rows, columns]
+            target = _cut(out, rows, columns)
             tile = np.asarray(target) if plain_out else total[: target.size].reshape(target.shape)
             for start in range(0, max(k, 1), depth):
                 inner = slice(start, start + depth)

@@ -12,7 +12,9 @@ namespace {
 // Stripes give threads tables of their own. Each must be long enough to pay for clearing and
 // merging its table, which also keeps all tables together in proportion to the index.
 i64 stripes_for(i64 entries, i64 slots, i64 width) {
-  const i64 affordable = entries / slots < 4 ? 1 : max(2, entries / slots / 8);
+  const i64 each = entries / slots;
+  // Beyond 16 stripes, more are taken only if they cost next to nothing.
+  const i64 affordable = each < 4 ? 1 : max(clamp(each / 8, 2, 16), each / 256);
   return floor_power_of_two(min(
       min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
 }

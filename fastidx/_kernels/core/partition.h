@@ -109,10 +109,11 @@ template <class Key> class Partition {
     const i64 mask = bucket_slots() - 1;
     Key* const keys = keys_.get() + first;
     char* const payloads = payloads_.get() + first * payload_size_;
+    // Two loops: in one, each load of a counter would wait to learn where the last record went.
+    for (i64 i = 0; i < n; ++i) list[i] = starts[(u64(slots[i]) >> shift) + 1]++;
     for (i64 i = 0; i < n; ++i) {
-      const i64 slot = slots[i], to = starts[(u64(slot) >> shift) + 1]++;
-      list[i] = to;
-      keys[to] = Key(slot & mask);
+      const i64 to = list[i];
+      keys[to] = Key(slots[i] & mask);
       if constexpr (Size > 0) std::memcpy(payloads + to * Size, from + i * Size, Size);
     }
     if (Size == 0 && from)

@@ -29,7 +29,12 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
     for (i64 i = 0; i < n; ++i) ++starts[records[i].slot >> shift & mask];
     if (starts[records[0].slot >> shift & mask] == n) continue;
     for (i64 d = 0, total = 0; d <= mask; ++d) total += std::exchange(starts[d], total);
-    for (i64 i = 0; i < n; ++i) spare[starts[records[i].slot >> shift & mask]++] = records[i];
+    for (i64 at = 0; at < n; at += 256) {  // in two loops, as in Partition::place
+      i64 to[256];
+      const i64 count = min(256, n - at);
+      for (i64 i = 0; i < count; ++i) to[i] = starts[records[at + i].slot >> shift & mask]++;
+      for (i64 i = 0; i < count; ++i) spare[to[i]] = records[at + i];
+    }
     std::swap(records, spare);
     checkpoint(n);
   }
@@ -84,14 +89,19 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
     for (i64 at = slot; at < stripes * size; at += size) total += std::exchange(table[at], total);
     groups += total > kept && slot < last;
   }
-  parallel_for(crew, stripes, [&](i64 stripe, int) {
+  parallel_for(crew, stripes, [&](i64 stripe, int worker) {
     u32* const next = table + stripe * size;
     const u32* const key = keys.get();
     i64* const order = result.order.get();
     const i64 first = part.first, end = entry(stripe + 1);
-    for (i64 i = entry(stripe); i < end; ++i) {
-      if (i + 64 < end) prefetch_line(order + next[key[i + 64]]);
-      order[next[key[i]]++] = first + i;
+    u32* const to = crew[worker].picks;
+    for (i64 at = entry(stripe); at < end; at += kTile) {  // in two loops, as in Partition::place
+      const i64 n = min(kTile, end - at);
+      for (i64 i = 0; i < n; ++i) to[i] = next[key[at + i]]++;
+      for (i64 i = 0; i < n; ++i) {
+        if (i + 32 < n) prefetch_line(order + to[i + 32]);
+        order[to[i]] = first + at + i;
+      }
     }
   });
   publish(result, groups, kept);

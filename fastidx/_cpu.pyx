@@ -31,6 +31,7 @@ UNLIMITED = k.kUnlimited
 cdef dict BOUNDS = {"raise": 0, "wrap": 1, "clip": 2, "drop": 3, "labels": 4}
 cdef dict OLD = {"overwritten": 0, "included": 1, "excluded": 2}
 cdef dict op_codes = {}
+cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 
 
 # Descriptions
@@ -388,6 +389,24 @@ def quick_gather(a, index):
     except (BadIndex, ValueError):
         return None
     return out
+
+
+def quick_rows(a, index):
+    """The checked row numbers of a[index]."""
+    cdef k.Array table, labels
+    cdef k.Indexing indexing
+    if not index_first_axis(&indexing, &labels, a, index):
+        return None
+    describe(table, a, True)
+    table.ndim = indexing.shape.ndim = 1
+    rows = allocate(&indexing.shape, INT64)
+    cdef i64* to = integers(rows)
+    try:
+        with nogil:
+            k.resolve_index(to, table, indexing)
+    except BadIndex:
+        return None
+    return rows
 
 
 def quick_scatter(out, index, values, op, recipes):

@@ -75,7 +75,7 @@ def _suits_blas(x: Matrix, dtype: DType) -> bool:
 def _cut(x: Matrix, rows: slice, columns: slice) -> Matrix:
     """`x[rows, columns]`, without the cost of parsing a key where `x` picks whole rows."""
     if not isinstance(x, IndexedView) or _lines(x, 0) is None:
-        return x[rows, columns]  # type: ignore[no-any-return]
+        return x[rows, columns]
     return x._of(x._a[..., columns], x._index[rows], 0, x._axes, x._drops)
 
 

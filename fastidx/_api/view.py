@@ -48,7 +48,12 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
     _drops: bool
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
-        self._resolve("view", "a", a, index, axis, bounds)
+        plain = type(axis) is int and axis == 0 and type(bounds) is str and bounds == "raise"
+        rows = _cpu.quick_rows(a, index) if plain else None
+        if rows is None:
+            self._resolve("view", "a", a, index, axis, bounds)
+        else:
+            self._adopt(a.view(), rows, 0, 1, False)
 
     @classmethod
     def _checked(cls, who: str, name: str, a: Array, index: Array) -> "IndexedView":
@@ -89,6 +94,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
 
     def _adopt(self, a: Array, index: Array, axis: int, axes: int, drops: bool) -> None:
         self._a, self._index, self._axis, self._axes = a, index, axis, axes
+        self._shape = a.shape[:axis] + index.shape + a.shape[axis + axes :]
         self._drops = bool(drops and index.size and distinct(index).min() < 0)
 
     @classmethod
@@ -99,11 +105,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> Shape:
-        return (
-            self._a.shape[: self._axis]
-            + self._index.shape
-            + self._a.shape[self._axis + self._axes :]
-        )
+        return self._shape
 
     @property
     def dtype(self) -> DType:

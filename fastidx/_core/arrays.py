@@ -143,6 +143,8 @@ def move_last(data: Data, axis: int) -> Data:
 
 def distinct(a: Array) -> Array:
     """`a` with its broadcast axes cut to length 1."""
+    if all(a.strides):
+        return a
     return a[(*(slice(None) if stride else slice(1) for stride in a.strides), ...)]
 
 

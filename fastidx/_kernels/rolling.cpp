@@ -94,9 +94,12 @@ class Rolling {
     const Team team(
         int(min(tasks, workers_for(times(times(lanes_.lines, starts_ + slide_.size), 32)))));
     const Buffer<char> memory(times(team.size(), bytes()));
-    parallel_for(team, tasks, [&](i64 task, int worker) {
-      roll({task * width_, min(width_, total_ - task * width_)}, memory.get() + worker * bytes(),
-           team[worker]);
+    // Threads work far apart, so that they do not wait for each other's first touch of a page.
+    const i64 each = divide_up(tasks, team.size());
+    parallel_for(team, each * team.size(), [&](i64 k, int worker) {
+      const i64 first = (k % team.size() * each + k / team.size()) * width_;
+      if (first >= total_) return;
+      roll({first, min(width_, total_ - first)}, memory.get() + worker * bytes(), team[worker]);
     });
   }
 

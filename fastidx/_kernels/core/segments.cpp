@@ -21,6 +21,7 @@ class List {
 
   i64 segments() const { return s_.batches * g_.count; }
   i64 size() const { return s_.batches * length_; }
+  bool uniform() const { return g_.count == 1; }
   i64 longest_possible() const { return length_; }
   bool in_order() const { return !g_.order && (s_.batches == 1 || length_ == s_.entries); }
   Positions positions() const {
@@ -125,6 +126,10 @@ class MergeTree {
   void push() {
     top_ += row();
     for (i64 n = ++pushed_; n % 2 == 0; n /= 2) merge_top();
+  }
+  void push(const char* states) {
+    std::memcpy(top_, states, row());
+    push();
   }
   char* finish() {
     for (i64 n = pushed_ & (pushed_ - 1); n; n &= n - 1) merge_top();
@@ -236,14 +241,34 @@ struct Folder {
       at += s.bounds[count];
       fold(at - s.bounds[count], count, count > 1 ? several : tree.next(), b.group);
       vacant &= s.bounds[count] == 0;
-      for (i64 k = 0; k < count; ++k) {
-        if (count > 1) std::memcpy(tree.next(), several + k * r.state_size, r.state_size);
-        tree.push();
-      }
+      if (count == 1) tree.push();
+      for (i64 k = 0; count > 1 && k < count; ++k) tree.push(several + k * r.state_size);
       if (b.runs && r.settled && r.settled(tree.newest())) break;
     }
     std::memcpy(states, tree.finish(), columns.count * r.state_size);
     return vacant;
+  }
+
+  // Reduces several segments of a few chunks each in one call of the leaf, which can then read them
+  // side by side. Returns how many: a multiple of 4, at most `most`.
+  i64 fold_several(i64 at, i64 most, i64 piece, char* states) const {
+    const i64 length = list.longest_possible();
+    if (!b.runs || !list.uniform() || r.settled || length <= b.chunk || length > piece) return 0;
+    const i64 chunks = divide_up(length, b.chunk);
+    const i64 n = min(min(most, kChunksAtOnce / chunks), capacity(at) / length) / 4 * 4;
+    if (n == 0) return 0;
+    alignas(64) char several[kChunksAtOnce * kMaxStateBytes];
+    for (i64 k = 0; k < n; ++k) {
+      for (i64 c = 1; c <= chunks; ++c)
+        s.bounds[k * chunks + c] = k * length + min(c * b.chunk, length);
+    }
+    fold(at, n * chunks, several);
+    for (i64 k = 0; k < n; ++k) {
+      MergeTree tree(r, levels, 1);
+      for (i64 c = 0; c < chunks; ++c) tree.push(several + (k * chunks + c) * r.state_size);
+      std::memcpy(states + k * r.state_size, tree.finish(), r.state_size);
+    }
+    return n;
   }
 
   // How many entries from `at` on one call of a leaf may take.
@@ -286,6 +311,9 @@ struct Folder {
         u8 any = 0;
         for (i64 k = 0; k < n; ++k) any |= s.vacant[held + k] = s.bounds[k + 1] == s.bounds[k];
         gaps |= any, at += length;
+      } else if ((n = fold_several(at, min(last - segment, most - held), piece, states)) > 0) {
+        std::fill_n(s.vacant + held, n, false);
+        at = list.start(segment + n);
       } else if (const i64 end = list.start(segment + 1); end - at <= piece) {
         gaps |= s.vacant[held] = fold_long(at, end, states);
         n = 1, at = end;
@@ -382,9 +410,7 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
       MergeTree tree(r, f.levels, f.columns.count);
       f.s.vacant[0] = true;
       for (; k < count && pieces[k].segment == segment; ++k) {
-        std::memcpy(tree.next(), partials.get() + (k * b.tiles + tile) * row,
-                    f.columns.count * r.state_size);
-        tree.push();
+        tree.push(partials.get() + (k * b.tiles + tile) * row);
         f.s.vacant[0] &= vacant[k * b.tiles + tile];
       }
       f.store(segment, 1, tree.finish(), f.s.vacant[0]);

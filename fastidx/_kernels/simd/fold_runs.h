@@ -215,12 +215,16 @@ void fold_runs(const Runs& runs, char* states) {
   const Runs in = runs;  // a local copy, which the stores below cannot alias
   i64 k = 0;
   if constexpr (Op<A>::adds && !is_complex<A>) {
-    const i64 n = in.bounds[1], each = in.count / kStreams;
-    bool even = n >= 256 && !in.mask_gap;
-    for (i64 j = 1; even && j <= each * kStreams; ++j) even = in.bounds[j] == j * n;
-    for (i64 j = 0; even && j < each; ++j, k += kStreams) {
-      sum_side_by_side<Op, A, T>(in.data + j * n * sizeof(T), each * n * sizeof(T), n,
-                                 states + j * sizeof(Op<A>), each * sizeof(Op<A>));
+    // The streams are the quarters of the list, if those are cut alike.
+    const i64 each = in.count / kStreams, apart = in.bounds[each];
+    bool alike = apart >= 256 * each && !in.mask_gap;
+    for (i64 j = each; alike && j <= each * kStreams; ++j)
+      alike = in.bounds[j] == in.bounds[j - each] + apart;
+    for (i64 j = 0; alike && j < each; ++j) alike = in.bounds[j + 1] - in.bounds[j] >= kShortRun;
+    for (i64 j = 0; alike && j < each; ++j, k += kStreams) {
+      sum_side_by_side<Op, A, T>(in.data + in.bounds[j] * sizeof(T), apart * sizeof(T),
+                                 in.bounds[j + 1] - in.bounds[j], states + j * sizeof(Op<A>),
+                                 each * sizeof(Op<A>));
     }
   }
   ExponentialsFor<Op<A>> pending;

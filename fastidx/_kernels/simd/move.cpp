@@ -79,6 +79,16 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64
     return false;
   };
   if (to_stride == size && n >= 16 && by_word(size, packed)) return;
+  if (size >= 64 && size <= 2048) {  // the processor does not foresee a jump to the next row
+    for (i64 i = 0, ahead = 2048 / size; i < n; ++i) {
+      for (i64 at = 0; i + ahead < n && at < size + 60; at += 64) {
+        if (from_stride != size) prefetch_line(from + (i + ahead) * from_stride + at);
+        if (to_stride != size) prefetch_line(to + (i + ahead) * to_stride + at);
+      }
+      Long{size}(to + i * to_stride, from + i * from_stride);
+    }
+    return;
+  }
   by_size(size, [=](auto move) {
 #pragma GCC unroll 4
     for (i64 i = 0; i < n; ++i) move(to + i * to_stride, from + i * from_stride);

@@ -13,13 +13,15 @@ using C64 = Complex<float>;
 using C128 = Complex<double>;
 
 struct Builder {
-  Reducer items[64];
+  static constexpr int kCapacity = 64;
+  Reducer items[kCapacity];
   int count = 0;
 
   template <template <class> class Op, class A, class T> void add_one(const char* name) {
     using State = Op<A>;
     using Loops = States<State, A>;
     static_assert(sizeof(State) <= kMaxStateBytes && sizeof(State) % sizeof(Scalar<A>) == 0);
+    if (count == kCapacity) __builtin_trap();  // the list in ops.h has grown too long
     Reducer& r = items[count++];
     r.name = name;
     r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;

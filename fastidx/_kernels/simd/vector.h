@@ -106,7 +106,7 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
     return Result(_mm_cvtps_pd(__m128(_mm_cvtsi64_si128(bit_cast<i64>(x)))));
 #endif
   else if constexpr (std::is_integral_v<S> && sizeof(To) > sizeof(S)) {
-    Result wide;
+    Result wide{};
     FX_UNROLL for (int i = 0; i < N; ++i) wide[i] = x[i];
     return wide;
   } else return __builtin_convertvector(x, Result);

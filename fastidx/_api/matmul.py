@@ -102,12 +102,10 @@ class _Tiles:
 
 
 def _write(out: Matrix, tile: Array, op: str) -> None:
-    if not isinstance(out, IndexedView):
-        scatter(out[None], 0, tile, op)
-    elif out._axis == 0 and out._axes == 1 and not out._drops:
-        scatter(out._a, out._index, tile, op)  # which has a quick way in
-    else:
+    if isinstance(out, IndexedView):
         out._update(tile, op)
+    else:
+        scatter(out[None], 0, tile, op)
 
 
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> None:

@@ -14,7 +14,7 @@ from .._core.labels import as_labels, as_size
 from .._core.ops import check_choice
 from .._core.work import Array, Groups, Indexing, Shape
 
-_NARROW_ROW = 32
+_NARROW_ROW = 32  # the widest that _kernels/scatter.cpp may take by label; it makes the choice
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 
 

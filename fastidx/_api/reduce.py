@@ -73,6 +73,7 @@ def _reduce(
     weights: Any = None,
     ddof: Any = 0,
 ) -> Any:
+    # Apart from _reduce_any, whose closures would be set up on every small call.
     plain = dtype is out is initial is weights is None and where is True
     if plain and keepdims is False and type(ddof) is int and ddof == 0:
         quick = _cpu.quick_reduce(a, axis, op, _plain_recipe)

@@ -16,7 +16,7 @@ _OPS = ("set", *family("S"))
 
 
 @lru_cache(maxsize=512)
-def _plain_recipe(op: str, dtype: DType) -> Reduction | str | None:
+def plain_recipe(op: str, dtype: DType) -> Reduction | str | None:
     """How to scatter values of `out`'s own type, or None if the call needs a closer look."""
     if op not in _OPS or op.endswith("mean") or rank(dtype) is None:
         return None
@@ -130,7 +130,7 @@ def scatter(
         weights is include_self is None
         and type(axis) is int
         and (axis, bounds, method) == (0, "raise", "deterministic")
-        and _cpu.quick_scatter(out, index, values, op, _plain_recipe)
+        and _cpu.quick_scatter(out, index, values, op, plain_recipe)
     ):
         return out
     target = as_out("scatter", out)

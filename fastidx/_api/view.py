@@ -23,7 +23,7 @@ from .._core.dtypes import INT64, require_movable
 from .._core.indices import at_axis, raise_bad_index
 from .._core.work import Array, DType, Indexing, Rows, Shape
 from .gather import take
-from .scatter import update
+from .scatter import plain_recipe, update
 from .windows import strided_view
 
 
@@ -133,7 +133,9 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         take("view", self._a, self._indexing(), None, out)
 
     def _update(self, values: Any, op: str) -> None:
-        update("view", self._a, self._indexing(), values, op)
+        plain = self._axis == 0 and self._axes == 1 and not self._drops
+        if not (plain and _cpu.quick_scatter(self._a, self._index, values, op, plain_recipe)):
+            update("view", self._a, self._indexing(), values, op)
 
     def _apart_from(self, out: Array | None) -> "IndexedView":
         a = apart_from(out, self._a)

@@ -1,9 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
 """The CPU backend: describes arrays to the C++ kernels and calls them without the GIL.
 
-The arguments are the descriptions in _core/work.py, which the front end has checked. The `quick_`
-functions take a plain, valid call straight from the user, and decline anything else.
+_core/backend.py describes the functions that every backend has. The `quick_` functions take a
+plain, valid call straight from the user, and decline anything else.
 """
+
+import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyObject
@@ -153,6 +155,24 @@ cdef cnp.ndarray copy_integers(const i64* data, cnp.npy_intp n):
     return result
 
 
+# Arrays
+
+xp = np
+empty = np.empty
+tile_scale = 1
+
+
+def copy(out, source, where=True):
+    with np.errstate(all="ignore"):
+        np.copyto(out, source, casting="unsafe", where=where)
+
+
+def segment_labels(offsets, length):
+    numbers = np.arange(-1, len(offsets), dtype=np.min_scalar_type(-len(offsets)))
+    numbers[len(offsets)] = -1
+    return np.repeat(numbers, np.diff(offsets, prepend=0, append=length))
+
+
 # Kernels
 
 def gather(out, a, indexing, fill, bint fresh):
@@ -258,10 +278,10 @@ def roll(out, a, slide, rolling_pass, reduction):
         k.roll(to, source, along, how, what)
 
 
-def rolling_state_size(reduction):
+def state_size(reduction):
     cdef k.Reduction what
     describe_reduction(&what, reduction)
-    return k.rolling_state_size(what)
+    return k.state_size(what)
 
 
 def fold(out, windows, slides, reduction, zero):

@@ -76,7 +76,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void reduce_segments(Array&, Shape&, int, const i64*, Input&, Reduction&) except +raise_current
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
     void roll(Array&, Array&, Slide&, RollingPass&, Reduction&) except +raise_current
-    i64 rolling_state_size(Reduction&) except +raise_current
+    i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Slide*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
     SortedLabels sort_labels(Array&, Indexing&) except +raise_current

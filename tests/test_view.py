@@ -181,6 +181,13 @@ def test_a_dropped_entry_does_not_win_a_planned_set():
     assert fx.scatter(np.ones(2), fx.plan([0, 0, 1], 2), values).tolist() == [6, 1]
 
 
+def test_an_extreme_of_a_masked_out_slice_is_that_of_an_empty_group():
+    view = fx.view(np.array([4.0, 5.0]), [[0, -1], [1, -1]], bounds="drop")
+    where = np.array([[False, True], [True, True]])
+    assert_array_equal(fx.min(view, 1, where=where), [np.nan, 5])
+    assert np.isnan(fx.max(view, where=np.array([False, True])))
+
+
 def test_a_view_of_out_is_read_first():
     x = np.array([[1.0], [10.0], [100.0]])
     assert fx.scatter(x, [1, 2, 0], fx.view(x, [0, 1, 2]), "sum").ravel().tolist() == [101, 11, 110]

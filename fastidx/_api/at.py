@@ -7,6 +7,7 @@ import numpy as np
 from .._core.arrays import as_array, as_out, hand_over
 from .._core.indices import BOUNDS, as_index, axes_taken, replacing
 from .._core.ops import check_choice
+from .._core.routing import routed
 from .._core.work import Array, Indexing
 from .gather import take
 from .scatter import update
@@ -18,26 +19,25 @@ class _Selection(NamedTuple):
     axis_numbers: list[int]  # of the indexed axes, in the caller's array
 
 
+def _is_basic(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice)
+
+
 def _select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
     items = [
-        item
-        if item is None or item is Ellipsis or isinstance(item, slice)
-        else as_index("at", item, out)
+        item if _is_basic(item) else as_index("at", item, out)
         for item in (key if isinstance(key, tuple) else (key,))
     ]
     if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("at: an index can have only one ellipsis")
-    used = sum(
-        axes_taken(item) if isinstance(item, np.ndarray) else isinstance(item, slice)
-        for item in items
-    )
+    used = sum(isinstance(item, slice) if _is_basic(item) else axes_taken(item) for item in items)
     if used > a.ndim:
         raise IndexError(f"at: the index takes {used} axes, but the array has shape {a.shape}")
 
     basic: list[Any] = []  # one item per axis of the view
     parts, places, indexed, numbers = [], [], [], []
     for place, item in enumerate(items):
-        if not isinstance(item, np.ndarray):
+        if _is_basic(item):
             basic += [slice(None)] * (a.ndim - used) if item is Ellipsis else [item]
             continue
         places.append(place)
@@ -59,6 +59,29 @@ def _select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
     return _Selection(view, replacing("at", view.shape, parts, axis, bounds), numbers)
 
 
+def pick(a: Array, key: Any, bounds: str = "raise", fill: Any = None) -> Array:
+    """A copy of `a[key]`."""
+    view, indexing, numbers = _select(a, key, bounds, None)
+    return take("at", view, indexing, fill, None, numbers)
+
+
+@routed("a", "key", "at")
+def _get(a: Any, key: Any, bounds: str, fill: Any) -> Any:
+    return hand_over(pick(as_array("at", "a", a), key, bounds, fill), None, None)
+
+
+@routed("target values", "key", "at")
+def _update(
+    target: Any, key: Any, values: Any, op: str, negate: bool, bounds: str, method: str
+) -> Any:
+    array = as_out("at", target, name="a")
+    if negate and array.dtype.kind == "b":
+        raise TypeError("at: booleans cannot be subtracted")
+    view, indexing, numbers = _select(array, key, bounds, array)
+    update("at", view, indexing, values, op, np.int8(-1) if negate else None, None, method, numbers)
+    return target
+
+
 class Location:
     """The elements that `fx.at(a)[key]` names. The updates work in place and return `a`."""
 
@@ -67,28 +90,10 @@ class Location:
 
     def get(self, fill: Any = None) -> Any:
         """A copy of `a[key]`, with `fill` where an index was dropped."""
-        view, indexing, numbers = _select(
-            as_array("at", "a", self._a), self._key, self._bounds, None
-        )
-        return hand_over(take("at", view, indexing, fill, None, numbers), None, None)
+        return _get(self._a, self._key, self._bounds, fill)
 
     def _update(self, op: str, values: Any, negate: bool = False) -> Any:
-        target = as_out("at", self._a, name="a")
-        if negate and target.dtype.kind == "b":
-            raise TypeError("at: booleans cannot be subtracted")
-        view, indexing, numbers = _select(target, self._key, self._bounds, target)
-        update(
-            "at",
-            view,
-            indexing,
-            values,
-            op,
-            np.int8(-1) if negate else None,
-            None,
-            self._method,
-            numbers,
-        )
-        return self._a
+        return _update(self._a, self._key, values, op, negate, self._bounds, self._method)
 
     def set(self, values: Any) -> Any:
         """`a[key] = values`, where the last duplicate wins."""

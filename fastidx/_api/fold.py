@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _cpu
 from .._core.arrays import (
     allocate,
     apart_from,
@@ -14,12 +13,16 @@ from .._core.arrays import (
     for_moving,
     hand_over,
 )
+from .._core.backend import backend
 from .._core.dtypes import require_movable
 from .._core.ops import check_choice
 from .._core.reducing import chosen_type, optional_out, prepare, result_array
+from .._core.routing import routed
 from .._core.sliding import sliding
+from .._core.work import Rows
 
 
+@routed("windows out")
 def fold(
     windows: Any,
     shape: Any,
@@ -68,7 +71,7 @@ def fold(
     if op != "set":
         _, reduction, result = prepare(who, op, array, array.shape, shape, dtype, target)
         zero = np.zeros((), result.dtype)
-        _cpu.fold(result, array, slides, reduction._replace(fill=zero), zero)
+        backend(array).fold(result, array, slides, reduction._replace(fill=zero), zero)
         return hand_over(result, target, out)
     dtype = chosen_type(dtype, target, array.dtype)
     require_movable(who, "the result", dtype)
@@ -76,11 +79,11 @@ def fold(
         result = target
     else:
         result = (
-            allocate(who, shape, dtype)
+            allocate(who, shape, dtype, array)
             if target is None
-            else result_array(who, shape, dtype, target)
+            else result_array(who, shape, dtype, target, array)
         )
     source, moved = for_moving(who, "windows", array, result)
-    assert isinstance(source, np.ndarray)
-    _cpu.fold(moved, source, slides, None, np.zeros((), moved.dtype))
+    assert not isinstance(source, Rows)
+    backend(array).fold(moved, source, slides, None, np.zeros((), moved.dtype))
     return hand_over(result, target, out)

@@ -7,8 +7,10 @@ import numpy as np
 
 from .. import _cpu
 from .._core.arrays import allocate, apart_from, as_array, as_out, for_moving, hand_over
+from .._core.backend import backend
 from .._core.dtypes import fill_value, rank, require_movable
 from .._core.indices import along_axis, at_axis, raise_bad_index
+from .._core.routing import routed
 from .._core.work import Array, Indexing
 
 
@@ -32,10 +34,10 @@ def take(
     )
     if target is not None:
         for_moving(who, "a", np.empty(0, a.dtype), target)
-    result = target if target is not None and direct else allocate(who, indexing.shape, a.dtype)
+    result = target if target is not None and direct else allocate(who, indexing.shape, a.dtype, a)
     filler = np.zeros((), result.dtype) if fill is None else fill_value(who, fill, result.dtype)
     try:
-        _cpu.gather(result, apart_from(target, a), indexing, filler, result is not target)
+        backend(a).gather(result, apart_from(target, a), indexing, filler, result is not target)
     except _cpu.BadIndex:
         raise_bad_index(who, "a", a.shape, indexing, axis_numbers)
     return result
@@ -74,12 +76,18 @@ def gather(
         result = _cpu.quick_gather(a, index)
         if result is not None:
             return result
+    return _gather(a, index, axis, bounds, fill, out)
+
+
+@routed("a out", "index", "gather")
+def _gather(a: Any, index: Any, axis: int | None, bounds: str, fill: Any, out: Any) -> Any:
     array = as_array("gather", "a", a)
     target = None if out is None else as_out("gather", out)
     indexing = at_axis("gather", array.shape, index, axis, bounds, target)
     return hand_over(take("gather", array, indexing, fill, target), target, out)
 
 
+@routed("a out", "index")
 def gather_along(
     a: Any,
     index: Any,

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _cpu
-from .._core.arrays import allocate, as_array, as_axis, as_data, hand_over
+from .._core.arrays import allocate, as_array, as_axis, as_data, converted, hand_over, to_host
+from .._core.backend import backend
 from .._core.dtypes import COMPLEX128, FLOAT64, INT64
 from .._core.indices import raise_bad_index
 from .._core.labels import as_labels
 from .._core.ops import OPS, check_atomic, check_choice, default_type, describe, empty_result
 from .._core.reducing import Prepared, chosen_type, optional_out, prepare, result_array
+from .._core.routing import routed
 from .._core.work import Array, Data, Groups, Indexing, Reduction, Shape, Values
 from .plan import Plan
 
@@ -59,12 +61,15 @@ def _with_fill(who: str, op: str, work: Prepared, fill: Any) -> Reduction:
 
 def _reduce_atomically(op: str, work: Prepared, indexing: Indexing, reduction: Reduction) -> None:
     """Start each group that has values from one of them or from the identity, then add them all."""
-    result, data = work.result, work.values.data
-    result[...] = reduction.fill
-    _cpu.assign(result, indexing, np.zeros((), result.dtype) if op in ("sum", "xor") else data)
-    _cpu.scatter_atomic(result, indexing, work.values, reduction)
+    result, kernels, adds = work.result, backend(work.result), op in ("sum", "xor")
+    assert reduction.fill is not None
+    kernels.copy(result, reduction.fill)
+    if not adds or any(reduction.fill.tobytes()):
+        kernels.assign(result, indexing, np.zeros((), result.dtype) if adds else work.values.data)
+    kernels.scatter_atomic(result, indexing, work.values, reduction)
 
 
+@routed("values weights out", "index")
 def group_reduce(
     values: Any,
     index: Any,
@@ -113,7 +118,9 @@ def group_reduce(
         if atomic:
             _reduce_atomically(op, work, indexing, reduction)
         else:
-            _cpu.scatter(work.result, indexing, work.values, reduction, "overwritten")
+            backend(work.result).scatter(
+                work.result, indexing, work.values, reduction, "overwritten"
+            )
     except _cpu.BadIndex:
         raise_bad_index(who, "size", shape, indexing)
     return hand_over(work.result, target, out)
@@ -131,9 +138,10 @@ def _segments(who: str, data: Data, offsets: Any, axis: Any) -> tuple[Array, int
         raise TypeError(
             f"{who}: offsets has type {given.dtype}, but must hold 64-bit integers at most"
         )
-    ends, length = given.astype(INT64), data.shape[axis]
+    ends, length = converted(given, INT64), data.shape[axis]
     falls = ends[1:] < ends[:-1]
-    if ends[0] < 0 or ends[-1] > length or falls.any():
+    if (ends[0] < 0) | (ends[-1] > length) | falls.any():
+        given, ends, falls = map(to_host, (given, ends, falls))
         outside = (ends < 0) | (ends > length)
         k = int(outside.argmax() if outside.any() else falls.argmax() + 1)
         reason = (
@@ -145,6 +153,7 @@ def _segments(who: str, data: Data, offsets: Any, axis: Any) -> tuple[Array, int
     return ends, axis, (*data.shape[:axis], len(ends) - 1, *data.shape[axis + 1 :])
 
 
+@routed("values weights out", "offsets")
 def segment_reduce(
     values: Any,
     offsets: Any,
@@ -170,7 +179,7 @@ def segment_reduce(
     data = as_data(who, "values", values, target)
     ends, axis, shape = _segments(who, data, offsets, axis)
     work = prepare(who, op, data, data.shape, shape, dtype, target, weights, ddof)
-    _cpu.reduce_segments(
+    backend(work.result).reduce_segments(
         work.result, data.shape, axis, ends, work.values, _with_fill(who, op, work, fill)
     )
     return hand_over(work.result, target, out)
@@ -179,9 +188,10 @@ def segment_reduce(
 def _softmax_result(who: str, data: Data, shape: Shape, target: Array | None) -> Array:
     dtype = chosen_type(None, target, default_type("logsumexp", data.dtype))
     describe(who, "logsumexp", data.dtype, dtype)  # which takes and gives the same types
-    return result_array(who, shape, dtype, target)
+    return result_array(who, shape, dtype, target, data)
 
 
+@routed("values out", "index")
 def group_softmax(
     values: Any,
     index: Any,
@@ -207,16 +217,17 @@ def group_softmax(
     if not labels.terms or math.prod(sizes) > 2 * math.prod(labels.shape):
         # Only the labels that occur get a scale.
         known = index if isinstance(index, Plan) else Plan._of(who, labels, sizes, bounds)
-        sizes = (len(known.unique),)
-        groups = Groups(np.arange(sizes[0], dtype=INT64), known.offsets, known.order)
+        unique, offsets, order = known._groups
+        sizes = (len(unique),)
+        groups = Groups(backend(unique).xp.arange(len(unique), dtype=INT64), offsets, order)
         labels = known._indexing(None)._replace(axes=1, groups=groups)
-        entries = labels._replace(terms=(known.inverse,), groups=None)
+        entries = labels._replace(terms=(known._inverse,), groups=None)
     indexing, shape = _grouping(who, data, labels, sizes, axis)
     result = _softmax_result(who, data, indexing.shape, target)
-    scales = allocate(who, shape, COMPLEX128)
+    scales = allocate(who, shape, COMPLEX128, result)
     try:
-        _cpu.scatter(scales, indexing, Values(data), _SOFTMAX, "overwritten")
-        _cpu.softmax(
+        backend(result).scatter(scales, indexing, Values(data), _SOFTMAX, "overwritten")
+        backend(result).softmax(
             result, data, scales, entries._replace(shape=indexing.shape, axis=indexing.axis)
         )
     except _cpu.BadIndex:
@@ -224,6 +235,7 @@ def group_softmax(
     return hand_over(result, target, out)
 
 
+@routed("values out", "offsets")
 def segment_softmax(values: Any, offsets: Any, *, axis: int = 0, out: Any = None) -> Any:
     """Softmax within each stretch `offsets[k]:offsets[k + 1]`; entries outside all of them get 0.
 
@@ -235,10 +247,9 @@ def segment_softmax(values: Any, offsets: Any, *, axis: int = 0, out: Any = None
     data = as_data(who, "values", values, target)
     ends, axis, shape = _segments(who, data, offsets, axis)
     result = _softmax_result(who, data, data.shape, target)
-    scales = allocate(who, shape, COMPLEX128)
-    _cpu.reduce_segments(scales, data.shape, axis, ends, Values(data), _SOFTMAX)
-    # The stretches before and after the segments get labels that are dropped.
-    numbers = np.arange(-1, len(ends), dtype=np.min_scalar_type(-len(ends)))
-    labels = np.repeat(numbers, np.diff(ends, prepend=0, append=data.shape[axis]))
-    _cpu.softmax(result, data, scales, Indexing(data.shape, axis, 1, 1, (labels,), "drop"))
+    scales = allocate(who, shape, COMPLEX128, result)
+    kernels = backend(result)
+    kernels.reduce_segments(scales, data.shape, axis, ends, Values(data), _SOFTMAX)
+    labels = kernels.segment_labels(ends, data.shape[axis])
+    kernels.softmax(result, data, scales, Indexing(data.shape, axis, 1, 1, (labels,), "drop"))
     return hand_over(result, target, out)

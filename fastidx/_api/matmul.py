@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _cpu
-from .._core.arrays import allocate, apart_from, as_array, hand_over
+from .._core.arrays import allocate, apart_from, as_array, hand_over, is_aligned, to_host
+from .._core.backend import backend, is_cupy
 from .._core.dtypes import (
     FLOAT32,
     FLOAT64,
@@ -17,9 +18,10 @@ from .._core.dtypes import (
     require_castable,
     require_number,
 )
-from .._core.indices import as_index
+from .._core.indices import as_index, true_positions
 from .._core.ops import check_choice, describe
 from .._core.reducing import optional_out, result_array
+from .._core.routing import routed
 from .._core.work import Array, DType, Rows, Values
 from .gather import gather
 from .plan import Plan
@@ -49,6 +51,10 @@ def _as_matrix(who: str, name: str, value: Any, out: Array | None) -> Matrix:
     return matrix
 
 
+def _under(x: Matrix) -> Array:
+    return x._a if isinstance(x, IndexedView) else x
+
+
 def _lines(x: Matrix, axis: int) -> Array | None:
     """The index, if `x` is a view that picks whole lines along this axis."""
     return (
@@ -62,8 +68,10 @@ def _dropped(x: Matrix, axis: int) -> Array | None:
 
 
 def _suits_blas(x: Matrix, dtype: DType) -> bool:
-    if isinstance(x, IndexedView) or x.dtype != dtype or not x.flags.aligned:
+    if isinstance(x, IndexedView) or x.dtype != dtype or not is_aligned(x):
         return False
+    if is_cupy(x):  # CuPy would copy any other
+        return bool(x.flags.forc)
     size, (rows, columns), (down, across) = dtype.itemsize, x.shape, x.strides
     return bool(
         (across == size and down >= columns * size)
@@ -84,13 +92,15 @@ class _Tiles:
 
     def __init__(self, x: Matrix, dtype: DType, elements: int) -> None:
         self.x = x
-        self.buffer = None if _suits_blas(x, dtype) else allocate("matmul", (elements,), dtype)
+        self.buffer = (
+            None if _suits_blas(x, dtype) else allocate("matmul", (elements,), dtype, _under(x))
+        )
         self.held: tuple[slice, slice] | None = None
 
     def __getitem__(self, key: tuple[slice, slice]) -> Array:
         part = _cut(self.x, *key)
         if self.buffer is None:
-            return np.asarray(part)
+            return _under(part)
         tile = self.buffer[: part.size].reshape(part.shape)
         if key != self.held:
             self.held = key
@@ -110,36 +120,38 @@ def _write(out: Matrix, tile: Array, op: str) -> None:
 
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> None:
     (m, k), n = a.shape, b.shape[1]
+    kernels = backend(_under(out))
+    multiply, room = kernels.xp.matmul, _TILE * kernels.tile_scale
     plain_out = op == "set" and _suits_blas(out, dtype)
     if plain_out and _suits_blas(a, dtype) and _suits_blas(b, dtype):
-        np.matmul(a, b, out=np.asarray(out))
+        multiply(a, b, out=out)
         return
-    depth = max(1, min(k, max(1024, _TILE // max(m, n))))
+    depth = max(1, min(k, max(1024, room // max(m, n))))
     # Tiles of whole rows keep the order in which duplicates of any index are written.
     whole_rows = isinstance(out, IndexedView) and out._index.ndim == 2
-    width = n if whole_rows else min(n, max(512, _TILE // max(m, depth)))
-    height = min(m, max(1 if whole_rows else 512, _TILE // max(width, depth)))
+    width = n if whole_rows else min(n, max(512, room // max(m, depth)))
+    height = min(m, max(1 if whole_rows else 512, room // max(width, depth)))
     left, right = _Tiles(a, dtype, height * depth), _Tiles(b, dtype, depth * width)
     total, part = (
-        allocate("matmul", (height * width if needed else 0,), dtype)
+        allocate("matmul", (height * width if needed else 0,), dtype, _under(out))
         for needed in (not plain_out, depth < k)
     )
     no_rows, no_columns = _dropped(a, 0), _dropped(b, 1)
     for columns in (slice(j, min(n, j + width)) for j in range(0, n, width)):
         for rows in (slice(i, min(m, i + height)) for i in range(0, m, height)):
             target = _cut(out, rows, columns)
-            tile = np.asarray(target) if plain_out else total[: target.size].reshape(target.shape)
+            tile = _under(target) if plain_out else total[: target.size].reshape(target.shape)
             for start in range(0, max(k, 1), depth):
                 inner = slice(start, start + depth)
                 x, y = left[rows, inner], right[inner, columns]
                 if start == 0:
-                    np.matmul(x, y, out=tile)
+                    multiply(x, y, out=tile)
                 else:
-                    tile += np.matmul(x, y, out=part[: tile.size].reshape(tile.shape))
+                    tile += multiply(x, y, out=part[: tile.size].reshape(tile.shape))
             if no_rows is not None:  # an empty sum, even where the other factor is not finite
-                tile[no_rows[rows]] = 0
+                kernels.copy(tile, np.zeros((), dtype), no_rows[rows, None])
             if no_columns is not None:
-                tile[:, no_columns[columns]] = 0
+                kernels.copy(tile, np.zeros((), dtype), no_columns[columns])
             if not plain_out:
                 _write(target, tile, op)
 
@@ -173,11 +185,13 @@ def _thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> bool:
 def _multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, op: str) -> None:
     gone = [flags for flags in (_dropped(a, 1), _dropped(b, 0)) if flags is not None]
     if gone:
-        kept = np.flatnonzero(~(gone[0] | gone[-1]))
-        a, b = IndexedView(a, kept, 1), IndexedView(b, kept, 0)
+        kept = true_positions("matmul", ~(gone[0] | gone[-1]))
+        a, b = IndexedView(a, kept, 1, bounds="clip"), IndexedView(b, kept, 0, bounds="clip")
     if out.size == 0:
         return
     dtype = product if rank(product) == INTEGER else promote(product, FLOAT32)
+    if is_cupy(_under(out)):  # both short cuts below would wait for the device
+        return _by_tiles(a, b, out, dtype, op)
     if _thin(a, b, out, dtype, op):
         return
     a, b, out = (
@@ -191,6 +205,7 @@ def _multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, op: str) -> Non
         _by_tiles(a, b, out, dtype, op)
 
 
+@routed("a b out")
 def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     """The product of two matrices, where `a`, `b` and `out` may each be an indexed view.
 
@@ -220,7 +235,7 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     result = (
         out
         if isinstance(out, IndexedView)
-        else allocate(who, shape, product)
+        else allocate(who, shape, product, _under(a))
         if under is None
         else under
     )
@@ -231,6 +246,7 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     return result if out is None else out
 
 
+@routed("x weights out", "index")
 def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:
     """Multiply each row by a matrix of its own choice: row k is `x[k] @ weights[index[k]]`.
 
@@ -256,15 +272,21 @@ def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:
     chosen = IndexedView._checked(who, "weights", table, labels)
     product = native(promote(x.dtype, table.dtype))
     shape = (x.shape[0], table.shape[2])
-    result = result_array(who, shape, product, target)
+    result = result_array(who, shape, product, target, table)
     with num_threads(1):  # as in _multiply
-        groups = Plan(chosen._index, len(table))
-    if chosen.size < _SMALL_GROUP * len(groups.unique) or rank(product) == INTEGER:
+        unique, offsets, order = Plan(chosen._index, len(table), bounds="drop")._groups
+    kernels = backend(result)
+    if chosen.size < _SMALL_GROUP * kernels.tile_scale * len(unique) or rank(product) == INTEGER:
         factors = x[..., None]._as_rows(None) if isinstance(x, IndexedView) else x[..., None]
         reduction = describe(who, "sum", product, result.dtype)
-        _cpu.reduce(result, chosen.shape, (1,), Values(chosen._as_rows(None), factors), reduction)
+        kernels.reduce(
+            result, chosen.shape, (1,), Values(chosen._as_rows(None), factors), reduction
+        )
     else:
-        for label, (start, end) in zip(groups.unique, pairwise(groups.offsets), strict=True):
-            rows = groups.order[start:end]
-            _multiply(IndexedView(x, rows), table[label], IndexedView(result, rows), product, "set")
+        for label, (start, end) in zip(to_host(unique), pairwise(to_host(offsets)), strict=True):
+            rows = order[start:end]
+            left = IndexedView(x, rows, bounds="clip")
+            _multiply(
+                left, table[label], IndexedView._of(result, rows, 0, 1, False), product, "set"
+            )
     return hand_over(result, target, out)

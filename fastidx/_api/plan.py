@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
+from .._core.arrays import as_array, converted
+from .._core.backend import backend, is_cupy
 from .._core.dtypes import INT64
 from .._core.indices import BOUNDS, raise_bad_index
 from .._core.labels import as_labels, as_size
 from .._core.ops import check_choice
-from .._core.work import Array, Groups, Indexing, Shape
+from .._core.routing import Resident, at_home, routed
+from .._core.work import Array, DType, Groups, Indexing, Shape
 
 _NARROW_ROW = 32  # the widest that _kernels/scatter.cpp may take by label; it makes the choice
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
@@ -20,13 +23,18 @@ _FORMAT = 1  # of a pickle; docs/groups.md describes it
 
 def _frozen(array: Array) -> Array:
     """A view that cannot be made writable: the kernels trust these arrays."""
-    array.flags.writeable = False
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False
     return array.view()
 
 
-class Plan:
-    """Sorted labels, as `fx.plan` returns them. All its arrays are read-only int64."""
+class Plan(Resident):
+    """Sorted labels, as `fx.plan` returns them.
 
+    All its arrays are int64, and read-only; on a GPU, where none can be, they are copies.
+    """
+
+    @routed("", "index", "plan")
     def __init__(self, index: Any, size: Any, *, bounds: str = "raise") -> None:
         self._sort("plan", *as_labels("plan", index, size, bounds, None), bounds)
 
@@ -40,7 +48,8 @@ class Plan:
         if math.prod(max(n, 1) for n in sizes) > sys.maxsize:
             raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
         try:
-            groups = _cpu.sort_labels(sizes, labels)
+            home = next(filter(is_cupy, labels.terms), labels.terms[0])
+            groups = backend(home).sort_labels(sizes, labels)
         except _cpu.BadIndex:
             raise_bad_index(who, "size", sizes, labels)
         self._adopt(sizes, bounds, labels.shape, groups)
@@ -48,6 +57,14 @@ class Plan:
     def _adopt(self, sizes: Shape, bounds: str, shape: Shape, groups: Any) -> None:
         self._sizes, self._bounds, self._shape = sizes, bounds, shape
         self._groups = Groups(*map(_frozen, groups))
+
+    @property
+    def _home(self) -> Array:
+        return self._groups.offsets
+
+    @at_home
+    def _shown(self, array: Array) -> Array:
+        return array.view() if isinstance(array, np.ndarray) else converted(array, INT64)
 
     @property
     def size(self) -> int | tuple[int, ...]:
@@ -66,30 +83,35 @@ class Plan:
     @property
     def unique(self) -> Array:
         """The labels present, ascending; flat C-order positions if `size` is a tuple."""
-        return self._groups.unique.view()
+        return self._shown(self._groups.unique)
 
     @property
     def order(self) -> Array:
         """The flat positions of the entries that were not dropped, stably sorted by label."""
-        return self._groups.order.view()
+        return self._shown(self._groups.order)
 
     @property
     def offsets(self) -> Array:
         """Where each label of `unique` starts in `order`, and then the end."""
-        return self._groups.offsets.view()
+        return self._shown(self._groups.offsets)
 
     @property
     def inverse(self) -> Array:
         """Each entry's place in `unique`, or -1 if it was dropped; of the index's shape."""
-        return self._inverse.view()
+        return self._shown(self._inverse)
 
     @cached_property
     def _inverse(self) -> Array:
-        return _frozen(self._per_entry(np.arange(len(self.unique), dtype=INT64)))
+        return _frozen(self._per_entry(None, INT64))
 
-    def _per_entry(self, per_group: Array) -> Array:
-        spread = np.full(self._shape, -1, per_group.dtype)
-        spread.reshape(-1)[self.order] = np.repeat(per_group, np.diff(self.offsets))
+    @at_home
+    def _per_entry(self, per_group: Array | None, dtype: DType) -> Array:
+        """For each entry its group's value, or the group's number; -1 if it was dropped."""
+        _, offsets, order = self._groups
+        kernels = backend(order)
+        groups = kernels.segment_labels(offsets, len(order))
+        spread: Array = kernels.xp.full(self._shape, -1, dtype)
+        spread.reshape(-1)[order] = groups if per_group is None else per_group[groups]
         return spread
 
     def _check(self, who: str, size: Any, bounds: str) -> None:
@@ -107,14 +129,14 @@ class Plan:
 
     @cached_property
     def _labels(self) -> Array:
-        return self._per_entry(
-            self.unique.astype(np.int32 if math.prod(self._sizes) < 2**31 else INT64)
-        )
+        narrow = math.prod(self._sizes) < 2**31
+        return self._per_entry(self._groups.unique, np.dtype(np.int32) if narrow else INT64)
 
     @cached_property
     def _suits_a_table(self) -> bool:
-        few_slots = math.prod(self._sizes) <= 8 * len(self.order)
-        return few_slots and not (self.order[1:] > self.order[:-1]).all()
+        order = self._groups.order
+        few_slots = math.prod(self._sizes) <= 8 * len(order)
+        return few_slots and (is_cupy(order) or not (order[1:] > order[:-1]).all())
 
     def _indexing(self, row: Shape | None, labels_only: bool = False) -> Indexing:
         """Its own axes alone, for values whose later axes have the shape `row`.
@@ -146,12 +168,13 @@ class Plan:
             raise ValueError(
                 f"this plan has format {state.get('format')}; upgrade fastidx to load it"
             )
-        unique, offsets, order = (np.array(state[name], dtype=INT64) for name in Groups._fields)
+        stored = (state[name] for name in Groups._fields)
+        unique, offsets, order = (converted(as_array("Plan", "state", x), INT64) for x in stored)
         sizes, shape = as_size("Plan", state["size"]), tuple(state["shape"])
         sound = (
             unique.ndim == order.ndim == 1
             and offsets.shape == (len(unique) + 1,)
-            and (offsets[0], offsets[-1]) == (0, len(order))
+            and (int(offsets[0]), int(offsets[-1])) == (0, len(order))
             and (offsets[1:] > offsets[:-1]).all()
             and (unique[1:] > unique[:-1]).all()
             and ((unique >= 0) & (unique < math.prod(sizes))).all()

@@ -19,12 +19,15 @@ from .._core.arrays import (
     as_values,
     broadcastable,
     common_shape,
+    converted,
     hand_over,
     move_last,
 )
+from .._core.backend import backend
 from .._core.dtypes import promote, require_castable, require_number
 from .._core.ops import OPS, default_type, describe, empty_result
 from .._core.reducing import chosen_type, optional_out, prepare, result_array
+from .._core.routing import routed
 from .._core.work import Array, DType, Reduction, Rows, Values
 
 Axis: TypeAlias = int | tuple[int, ...] | None
@@ -56,6 +59,8 @@ def _as_initial(op: str, initial: Any, reduction: Reduction, dtype: DType) -> Ar
     value = as_values(op, "initial", initial, dtype, None)
     if isinstance(value, Rows) or value.ndim:
         raise ValueError(f"{op}: initial must be a scalar, but has shape {value.shape}")
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"{op}: initial is on a GPU; pass a Python or NumPy scalar")
     require_castable(op, "initial", value.dtype, dtype)
     with np.errstate(over="ignore"):
         return value.astype(value.dtype if reduction.via is None else reduction.via)
@@ -82,6 +87,7 @@ def _reduce(
     return _reduce_any(op, a, axis, dtype, out, keepdims, where, initial, weights, ddof)
 
 
+@routed("a out where weights", who="op")
 def _reduce_any(
     op: str,
     a: Any,
@@ -124,7 +130,13 @@ def _reduce_any(
             raise ValueError(f"{op}: the reduced axes of a, of shape {shape}, are empty{hint}")
         if gives == "same" and where is not True:
             raise ValueError(f"{op}: where may leave a slice empty{hint}")
-    _cpu.reduce(result, shape, axes, values, _with_fill(op, reduction, result.dtype))
+    kernels, reduction = backend(result), _with_fill(op, reduction, result.dtype)
+    found = None
+    if gives == "same" and where is not True and initial is None:  # which only a view allows
+        found = _reduce_any("count", a, axes, bool, None, keepdims, where, None, None, 0)
+    kernels.reduce(result, shape, axes, values, reduction)
+    if found is not None and reduction.fill is not None:
+        kernels.copy(result, reduction.fill, ~found)
     if may_find_nothing and result.size and min(result) < 0:
         raise ValueError(
             f"{op}: a slice has no values"
@@ -132,10 +144,11 @@ def _reduce_any(
             else f"{op}: All-NaN slice encountered"
         )
     if may_find_nothing and dtype is not None:
-        result = result.astype(dtype)
+        result = converted(result, np.dtype(dtype))
     return hand_over(result, target, out)
 
 
+@routed("a b out")
 def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None) -> Any:
     """The sum of `conj(a) * b` along an axis, as `np.vecdot`; either may be an indexed view.
 
@@ -156,8 +169,10 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
     product = promote(x.dtype, y.dtype)
     computed = chosen_type(dtype, target, product)
     reduction = describe(who, "sum", product, computed)
-    result = result_array(who, shape[:-1], computed, target)
-    _cpu.reduce(result, shape, (len(shape) - 1,), Values(x, y, conjugate=True), reduction)
+    result = result_array(who, shape[:-1], computed, target, x)
+    backend(result).reduce(
+        result, shape, (len(shape) - 1,), Values(x, y, conjugate=True), reduction
+    )
     return hand_over(result, target, out)
 
 

@@ -1,6 +1,8 @@
 """Rolling reductions, at a cost that does not grow with the window."""
 
 import math
+import operator
+import sys
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -9,11 +11,13 @@ import numpy as np
 
 from .. import _cpu
 from .._core.arrays import allocate, apart_from, as_array, as_integer, hand_over
+from .._core.backend import backend
 from .._core.dtypes import FLOAT64, INTEGER, rank
 from .._core.ops import OPS, check_choice, default_type, empty_result, family
 from .._core.reducing import optional_out, prepare
+from .._core.routing import routed
 from .._core.sliding import as_pads, sliding, window_sizes
-from .._core.work import Array, Reduction, RollingPass, Shape, Slide
+from .._core.work import Array, Reduction, RollingPass, Rows, Shape, Slide
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
 # Windows over several axes are taken a slab at a time, with about this many bytes of states.
@@ -26,9 +30,12 @@ def _aligned(align: str, size: int) -> tuple[int, int]:
 
 
 def _slabs(
-    shape: Shape, lengths: Shape, slides: dict[int, Slide], state: int
+    shape: Shape, lengths: Shape, slides: dict[int, Slide], states: float
 ) -> Iterator[tuple[slice, ...]]:
-    """Boxes that cover a result of `shape`, each a few windows deep along its windowed axes."""
+    """Boxes that cover a result of `shape`, each a few windows deep along its windowed axes.
+
+    Each needs about this many `states`.
+    """
     box = list(shape)
 
     def held(axis: int) -> int:  # places that the states between two passes have along this axis
@@ -40,7 +47,7 @@ def _slabs(
         )
 
     for axis in range(len(shape)):
-        excess = math.prod(map(held, range(len(shape)))) * state / _SLAB_BYTES
+        excess = math.prod(map(held, range(len(shape)))) / states
         if excess > 1:
             least = -(-2 * slides[axis].size // slides[axis].step) if axis in slides else 1
             box[axis] = min(box[axis], max(least, int(box[axis] / excess)))
@@ -53,16 +60,19 @@ def _slabs(
 def _roll(
     result: Array, a: Array, slides: list[Slide], reduction: Reduction, min_count: int
 ) -> None:
+    kernels = backend(result)
     if len(slides) == 1:
-        _cpu.roll(result, a, slides[0], RollingPass(False, False, 1, min_count), reduction)
+        kernels.roll(result, a, slides[0], RollingPass(False, False, 1, min_count), reduction)
         return
     units = {
         s.axis: math.prod(later.size for later in slides[k + 1 :]) for k, s in enumerate(slides)
     }
     by_axis = {s.axis: s for s in sorted(slides)}
-    state = np.dtype(f"V{_cpu.rolling_state_size(reduction)}")
+    state = np.dtype(f"V{_cpu.state_size(reduction)}")
     work = []
-    for box in _slabs(result.shape, a.shape, by_axis, state.itemsize):
+    for box in _slabs(
+        result.shape, a.shape, by_axis, _SLAB_BYTES * kernels.tile_scale / state.itemsize
+    ):
         source, passes = list(box), []
         for axis, s in by_axis.items():
             first = box[axis].start * s.step - s.before
@@ -77,7 +87,7 @@ def _roll(
         math.prod(n if d == lead else max(n, part.shape[d]) for d, n in enumerate(to.shape))
         for to, part, _ in work
     )
-    buffers = [allocate("rolling", (most,), state) for _ in range(min(2, len(slides) - 1))]
+    buffers = [allocate("rolling", (most,), state, result) for _ in range(min(2, len(slides) - 1))]
     for to, part, passes in work:
         for k, s in enumerate(passes):
             shape, last = (
@@ -85,13 +95,13 @@ def _roll(
                 k == len(passes) - 1,
             )
             target = to if last else buffers[k % 2][: math.prod(shape)].reshape(shape)
-            _cpu.roll(
+            kernels.roll(
                 target, part, s, RollingPass(k > 0, not last, units[s.axis], min_count), reduction
             )
             part = target
 
 
-def _short_windows(shape: Shape, slides: list[Slide], least: int) -> list[tuple[Any, Any]]:
+def _short_windows(shape: Shape, slides: list[Slide], least: int, xp: Any) -> list[tuple[Any, Any]]:
     """Parts of the result, with masks, whose windows have fewer than `least` places inside."""
     if len(slides) == 1:
         (s,), n = slides, shape[slides[0].axis]
@@ -107,11 +117,15 @@ def _short_windows(shape: Shape, slides: list[Slide], least: int) -> list[tuple[
         counts.append(inside.reshape(-1, *[1] * (len(shape) - s.axis - 1)))
     if math.prod(int(count.min()) for count in counts) >= least:
         return []
-    others = reduce(np.multiply, counts[1:])
+    counts = list(map(xp.asarray, counts))
+    others = reduce(operator.mul, counts[1:])
     # Dividing, not multiplying, keeps all but the mask itself smaller than the result.
-    return [(..., counts[0] < np.where(others > 0, -(-least // np.maximum(others, 1)), np.inf))]
+    return [
+        (..., counts[0] < xp.where(others > 0, -(-least // xp.maximum(others, 1)), sys.maxsize))
+    ]
 
 
+@routed("a out")
 def rolling(
     a: Any,
     size: Any,
@@ -179,12 +193,17 @@ def rolling(
     if gives == "position" and array.dtype.kind == "u":
         reduction = reduction._replace(via=array.dtype)
     if result.size:
-        assert isinstance(values.data, np.ndarray)
+        assert not isinstance(values.data, Rows)
         # The nan ops count their values as they go; for the others the geometry tells.
         counted = not least or reduction.kernel.startswith("nan")
-        short = [] if counted else _short_windows(array.shape, slides, least)
+        short = [] if counted else _short_windows(array.shape, slides, least, backend(result).xp)
+        kernels = backend(result)
+        blank = allocate(who, (), result.dtype, result)  # while nothing has been written
+        if short:
+            kernels.copy(
+                blank, empty_result(who, op if gives == "position" else "min", blank.dtype)
+            )
         _roll(result, values.data, slides, reduction, least)
         for part, mask in short:
-            blank = empty_result(who, op if gives == "position" else "min", result.dtype)
-            np.copyto(result[part], blank, where=mask)
+            kernels.copy(result[part], blank, mask)
     return hand_over(result, target, out)

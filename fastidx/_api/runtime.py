@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _cpu
 from .._core.arrays import as_integer
+from .._core.backend import gpu_report
 from .._version import __version__
 
 
@@ -75,4 +76,4 @@ def show_config() -> None:
         f"threads: {get_num_threads()} "
         f"({'OpenMP' if _cpu.has_openmp() else 'built without OpenMP'})"
     )
-    print("GPU: none (this version has no GPU backend)")
+    print(f"GPU: {gpu_report()}")

@@ -5,10 +5,20 @@ from functools import lru_cache
 from typing import Any
 
 from .. import _cpu
-from .._core.arrays import Deferred, as_axis, as_out, as_values, broadcastable, for_moving
+from .._core.arrays import (
+    Deferred,
+    as_axis,
+    as_out,
+    as_values,
+    broadcastable,
+    for_moving,
+    is_aligned,
+)
+from .._core.backend import backend
 from .._core.dtypes import INTEGER, rank, require_castable
 from .._core.indices import along_axis, at_axis, raise_bad_index
 from .._core.ops import check_atomic, check_choice, check_weighted, describe, family
+from .._core.routing import routed
 from .._core.work import Array, DType, Indexing, Reduction, Values
 from .plan import Plan
 
@@ -27,7 +37,7 @@ def plain_recipe(op: str, dtype: DType) -> Reduction | str | None:
 
 
 def check_atomic_target(who: str, target: Array) -> None:
-    if not (target.flags.aligned and target.dtype.isnative):
+    if not (is_aligned(target) and target.dtype.isnative):
         raise ValueError(
             f'{who}: method="atomic" needs an out that is aligned and in native byte order'
         )
@@ -52,7 +62,7 @@ def update(
         and None in (rank(values.dtype), rank(target.dtype))
         and values.dtype != target.dtype
     ):
-        values = values.copy()
+        values = values._as_array()
     data = broadcastable(
         who, "values", as_values(who, "values", values, target.dtype, target), indexing.shape
     )
@@ -64,7 +74,7 @@ def update(
     try:
         if op == "set":
             data, moved = for_moving(who, "values", data, target)
-            _cpu.assign(moved, indexing, data)
+            backend(target).assign(moved, indexing, data)
             return
         require_castable(who, "values", data.dtype, target.dtype)
         if op.endswith("mean"):
@@ -78,7 +88,7 @@ def update(
         reduction = describe(who, op, target.dtype, target.dtype)
         keeps = include_self is None or include_self
         if not atomic:
-            _cpu.scatter(
+            backend(target).scatter(
                 target,
                 indexing,
                 Values(data, weights),
@@ -89,7 +99,7 @@ def update(
         if not keeps:
             raise ValueError(f'{who}: method="atomic" cannot leave the old value out')
         check_atomic_target(who, target)
-        _cpu.scatter_atomic(target, indexing, Values(data, weights), reduction)
+        backend(target).scatter_atomic(target, indexing, Values(data, weights), reduction)
     except _cpu.BadIndex:
         raise_bad_index(
             who, "out" if axis_numbers is None else "a", target.shape, indexing, axis_numbers
@@ -133,6 +143,21 @@ def scatter(
         and _cpu.quick_scatter(out, index, values, op, plain_recipe)
     ):
         return out
+    return _scatter(out, index, values, op, axis, weights, include_self, bounds, method)
+
+
+@routed("out values weights", "index", "scatter")
+def _scatter(
+    out: Any,
+    index: Any,
+    values: Any,
+    op: str,
+    axis: int | None,
+    weights: Any,
+    include_self: bool | None,
+    bounds: str,
+    method: str,
+) -> Any:
     target = as_out("scatter", out)
     if isinstance(index, Plan):
         axis = as_axis("scatter", axis, target.ndim)
@@ -149,6 +174,7 @@ def scatter(
     return out
 
 
+@routed("out values", "index")
 def scatter_along(
     out: Any,
     index: Any,

@@ -18,10 +18,14 @@ from .._core.arrays import (
     common_shape,
     distinct,
     hand_over,
+    to_host,
 )
+from .._core.backend import backend, is_cupy
 from .._core.dtypes import INT64, require_movable
-from .._core.indices import at_axis, raise_bad_index
+from .._core.indices import at_axis, raise_bad_index, unravel
+from .._core.routing import at_home, routed
 from .._core.work import Array, DType, Indexing, Rows, Shape
+from .at import pick
 from .gather import take
 from .scatter import plain_recipe, update
 from .windows import strided_view
@@ -45,7 +49,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
     _index: Array  # int64 flat positions within the indexed axes, -1 where dropped
     _axis: int
     _axes: int
-    _drops: bool
+    _drops: bool  # on a GPU: whether any may be, since looking would wait for the device
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
         plain = type(axis) is int and axis == 0 and type(bounds) is str and bounds == "raise"
@@ -61,6 +65,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         view._resolve(who, name, a, index, 0, "raise")
         return view
 
+    @routed("a", "index", "view")
     def _resolve(self, who: str, name: str, a: Any, index: Any, axis: int, bounds: str) -> None:
         # A view of the index's axes of another view is a view of the same array.
         inner = a if isinstance(a, IndexedView) else None
@@ -75,11 +80,13 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         entries = indexing.shape[indexing.axis :][: indexing.entry_dims]
         terms = tuple(map(distinct, indexing.terms))
         places = allocate(
-            who, common_shape(who, "the index arrays", *(t.shape for t in terms)), INT64
+            who, common_shape(who, "the index arrays", *(t.shape for t in terms)), INT64, array
         )
         own = indexing._replace(shape=places.shape, axis=0, terms=terms)
         try:
-            drops = _cpu.resolve_index(places, shape[indexing.axis :][: indexing.axes], own)
+            drops = backend(array).resolve_index(
+                places, shape[indexing.axis :][: indexing.axes], own
+            )
         except _cpu.BadIndex:
             raise_bad_index(who, name, shape, indexing)
         places = np.broadcast_to(places, entries)
@@ -95,13 +102,17 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
     def _adopt(self, a: Array, index: Array, axis: int, axes: int, drops: bool) -> None:
         self._a, self._index, self._axis, self._axes = a, index, axis, axes
         self._shape = a.shape[:axis] + index.shape + a.shape[axis + axes :]
-        self._drops = bool(drops and index.size and distinct(index).min() < 0)
+        self._drops = bool(drops and index.size and (is_cupy(index) or distinct(index).min() < 0))
 
     @classmethod
     def _of(cls, a: Array, index: Array, axis: int, axes: int, drops: bool) -> "IndexedView":
         view = cls.__new__(cls)
         view._adopt(a, index, axis, axes, drops)
         return view
+
+    @property
+    def _home(self) -> Array:
+        return self._a
 
     @property
     def shape(self) -> Shape:
@@ -120,14 +131,19 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     def _indexing(self) -> Indexing:
-        bounds = "drop" if self._drops else "raise"
+        bounds = "drop" if self._drops or is_cupy(self._a) else "raise"
         return Indexing(
             self.shape, self._axis, self._axes, self._index.ndim, (self._index,), bounds
         )
 
+    @at_home
     def copy(self) -> Array:
         """The gathered data, as a new array; dropped entries hold 0."""
         return take("view", self._a, self._indexing(), None, None)
+
+    def _as_array(self) -> Array:
+        """It shares the memory of `a` if it can tell at no cost that it may."""
+        return self.copy() if is_cupy(self._a) else np.asarray(self)
 
     def _copy_to(self, out: Array) -> None:
         take("view", self._a, self._indexing(), None, out)
@@ -152,7 +168,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         ):
             return index, strides[-1] if strides else 0, 0
         start = sum(min(0, (n - 1) * stride) for n, stride in zip(lengths, strides, strict=True))
-        places = np.unravel_index(np.maximum(index, 0), lengths)
+        places = unravel(np.maximum(index, 0), lengths)
         offsets = sum(place * stride for place, stride in zip(places, strides, strict=True)) - start
         return np.where(index < 0, -1, offsets), 1, start
 
@@ -163,17 +179,18 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
     def _as_rows(self, out: Array | None) -> Rows:
         a = apart_from(out, self._a)
         if a.size == 0:  # kernels may read row 0 for a dropped entry
-            a = np.broadcast_to(np.zeros((), a.dtype), [max(n, 1) for n in a.shape])
+            a = np.broadcast_to(backend(a).empty((), a.dtype), [max(n, 1) for n in a.shape])
         rows, stride, start = self._row_numbers(a)
-        first = _cpu.restride(a, self.shape, self._spread(a, (0,) * rows.ndim), start, False)
+        first = backend(a).restride(a, self.shape, self._spread(a, (0,) * rows.ndim), start, False)
         after = self.ndim - self._axis - rows.ndim
         return Rows(
             first, rows[(None,) * self._axis + (...,) + (None,) * after], stride, self._drops
         )
 
     @cached_property
+    @at_home
     def _even_spacing(self) -> tuple[Shape, int] | None:
-        if self._drops:
+        if self._drops and distinct(self._index).min() < 0:
             return None
         if self.size == 0:
             return (0,) * self._index.ndim, 0
@@ -181,10 +198,10 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         steps = []
         for axis in range(rows.ndim):
             gaps = np.diff(rows, axis=axis)
-            steps.append(gaps.item(0) if gaps.size else 0)
+            steps.append(int(gaps[(0,) * rows.ndim]) if gaps.size else 0)
             if (gaps != steps[-1]).any():
                 return None
-        return tuple(step * stride for step in steps), start + rows.item(0) * stride
+        return tuple(step * stride for step in steps), start + int(rows[(0,) * rows.ndim]) * stride
 
     @property
     def strided(self) -> Array | None:
@@ -222,19 +239,22 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
             and not isinstance(key, tuple)
             and np.ndim(key) == 1
         ):
-            return self._of(self._a, self._index[key], 0, self._axes, self._drops)
+            return self._of(self._a, pick(self._index, key), 0, self._axes, self._drops)
         # Each element is named by its flat position in `a`, which is a sum of one term per axis.
         end = self._axis + self._axes
         steps = [math.prod(self._a.shape[axis + 1 :]) for axis in range(self._a.ndim)]
         after = (...,) + (None,) * (self._a.ndim - end)
-        rows = np.broadcast_to(self._index[after], self.shape)[key]
+        rows = pick(np.broadcast_to(self._index[after], self.shape), key)
         places = rows * math.prod(self._a.shape[end:])
         own = self._axis + self._index.ndim
         for axis, step in (*enumerate(steps[: self._axis]), *enumerate(steps[end:], own)):
-            along = np.arange(self.shape[axis]).reshape(-1, *[1] * (self.ndim - axis - 1))
-            places = places + np.broadcast_to(along, self.shape)[key] * step
+            along = backend(rows).xp.arange(self.shape[axis])[
+                (...,) + (None,) * (self.ndim - axis - 1)
+            ]
+            places = places + pick(np.broadcast_to(along, self.shape), key) * step
         return self._of(self._a, np.where(rows < 0, -1, places), 0, self._a.ndim, self._drops)
 
+    @routed("self", "key", "view")
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if not all(map(_is_basic, items)):
@@ -245,6 +265,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         row = part.strided
         return hand_over(part.copy() if row is None else row, None, None)
 
+    @routed("self values", "key", "view")
     def __setitem__(self, key: Any, values: Any) -> None:
         as_out("view", self._a, name="the array under this view")
         items = key if isinstance(key, tuple) else (key,)
@@ -267,6 +288,10 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         return bool(self.copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if is_cupy(self._a):
+            raise TypeError(
+                "view: it is on a GPU, and NumPy cannot hold it; use .copy() or .strided"
+            )
         shared = None if copy else self.strided
         if shared is not None:
             return np.asarray(shared, dtype, copy=copy)
@@ -274,6 +299,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
             raise ValueError("view: the index is not evenly spaced, so an array of it needs a copy")
         return np.asarray(self.copy(), dtype)
 
+    @at_home
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
         if method == "at" and isinstance(inputs[0], IndexedView):
             raise TypeError("view: ufunc.at would update a copy; use fx.at on the array itself")
@@ -286,9 +312,9 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
                 out.copy() if isinstance(out, IndexedView) else out for out in outs
             )
         if isinstance(kwargs.get("where"), IndexedView):
-            kwargs["where"] = np.asarray(kwargs["where"])
+            kwargs["where"] = kwargs["where"]._as_array()
         results = getattr(ufunc, method)(
-            *(np.asarray(x) if isinstance(x, IndexedView) else x for x in inputs), **kwargs
+            *(x._as_array() if isinstance(x, IndexedView) else x for x in inputs), **kwargs
         )
         if not outs:
             return results
@@ -301,8 +327,11 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
             result if out is None else out for out, result in zip(outs, results, strict=True)
         )
 
+    @at_home
     def __repr__(self) -> str:
-        index = np.array2string(self._index, threshold=12, separator=", ").replace("\n", "")
+        index = np.array2string(to_host(self._index), threshold=12, separator=", ").replace(
+            "\n", ""
+        )
         return (
             f"IndexedView(shape={self.shape}, dtype={self.dtype}, of an array of shape "
             f"{self._a.shape}, axis={self._axis}, index={index})"

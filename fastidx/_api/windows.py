@@ -3,21 +3,25 @@
 import sys
 from typing import Any
 
-from .. import _cpu
-from .._core.arrays import as_array, as_integer, as_integers, overlaps_itself, span
+import numpy as np
+
+from .._core.arrays import as_array, as_integer, as_integers, is_writeable, overlaps_itself, span
+from .._core.backend import backend
 from .._core.dtypes import require_movable
+from .._core.routing import routed
 from .._core.sliding import sliding
 from .._core.work import Array, Shape
 
 
 def strided_view(a: Array, shape: Shape, strides: Shape, offset: int = 0) -> Array:
     """A view that is writable if `a` is and it does not overlap itself."""
-    view = _cpu.restride(a, shape, strides, offset, a.flags.writeable)
-    if overlaps_itself(view):
+    view = backend(a).restride(a, shape, strides, offset, is_writeable(a))
+    if isinstance(view, np.ndarray) and overlaps_itself(view):
         view.flags.writeable = False
     return view
 
 
+@routed("a")
 def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = None) -> Any:
     """A view of the sliding windows of `a`, with the window axes last.
 
@@ -41,6 +45,7 @@ def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = 
     return strided_view(array, tuple(shape), tuple(strides))
 
 
+@routed("a")
 def as_strided(
     a: Any, shape: Any, strides: Any, *, offset: int = 0, writeable: bool = False
 ) -> Any:
@@ -64,10 +69,10 @@ def as_strided(
         )
     if max(map(abs, (*shape, *strides, offset))) > sys.maxsize:
         raise ValueError(f"{who}: shape, strides and offset must fit in 64 bits")
-    if writeable and not array.flags.writeable:
+    if writeable and not is_writeable(array):
         raise ValueError(f"{who}: a is read-only, so a view of it cannot be writeable")
     if 0 in shape:
-        return _cpu.restride(array, shape, strides, 0, writeable)
+        return backend(array).restride(array, shape, strides, 0, writeable)
     low, high = span(shape, strides, array.itemsize)
     first, last = span(array.shape, array.strides, array.itemsize)
     if offset + low < first or offset + high > last:
@@ -75,4 +80,4 @@ def as_strided(
             f"{who}: the view would cover bytes {offset + low} to {offset + high}, "
             f"but a spans only {first} to {last}"
         )
-    return _cpu.restride(array, shape, strides, offset, writeable)
+    return backend(array).restride(array, shape, strides, offset, writeable)

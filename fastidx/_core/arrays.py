@@ -3,17 +3,20 @@
 import math
 import operator
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
+from .backend import backend, is_cupy
 from .dtypes import from_python, native, rank, require_castable, require_movable
+from .routing import Resident
 from .work import Array, Data, DType, Rows, Shape
 
 
-class Deferred(ABC):
+class Deferred(Resident):
     """Data that kernels can read without its being an array: an indexed view."""
 
     @abstractmethod
@@ -25,18 +28,22 @@ class Deferred(ABC):
     def dtype(self) -> DType: ...
 
     @abstractmethod
-    def copy(self) -> Array: ...
+    def _as_array(self) -> Array: ...
 
 
 def as_array(who: str, name: str, value: Any) -> Array:
     """`value` as a plain array, sharing its memory where it has any."""
     if type(value) is np.ndarray:
         return value
+    if isinstance(value, Deferred):
+        return value._as_array()
+    if is_cupy(value):
+        return cast(Array, value)
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(value, masked.MaskedArray):
         raise TypeError(f"{who}: {name} is a masked array, whose mask would be ignored")
     if hasattr(value, "__cuda_array_interface__"):
-        raise TypeError(f"{who}: {name} is on a GPU, and fastidx has no GPU backend")
+        raise TypeError(f"{who}: {name} is on a GPU; pass it as cupy.asarray({name})")
     return np.asarray(value)
 
 
@@ -65,7 +72,7 @@ def as_values(who: str, name: str, value: Any, target: DType, out: Array | None)
 
 def as_out(who: str, out: Any, shape: Shape | None = None, name: str = "out") -> Array:
     """Check that `out` can be written, element by element."""
-    if not isinstance(out, np.ndarray):
+    if not (isinstance(out, np.ndarray) or is_cupy(out)):
         raise TypeError(
             f"{who}: {name} must be an array, not {type(out).__name__}: "
             "the update would go to a copy that is then discarded"
@@ -76,15 +83,54 @@ def as_out(who: str, out: Any, shape: Shape | None = None, name: str = "out") ->
         raise ValueError(f"{who}: {name} has shape {array.shape}, but the result has shape {shape}")
     if overlaps_itself(array):
         raise ValueError(f"{who}: elements of {name} overlap each other, so it cannot be written")
-    if not array.flags.writeable:
+    if not is_writeable(array):
         raise ValueError(f"{who}: {name} is read-only")
     return array
 
 
-def allocate(who: str, shape: Shape, dtype: DType) -> Array:
+def is_writeable(a: Array) -> bool:
+    return not isinstance(a, np.ndarray) or a.flags.writeable
+
+
+def address(a: Any) -> int:
+    return int(a.ctypes.data if isinstance(a, np.ndarray) else a.data.ptr)
+
+
+def _outline(a: Array) -> Array:
+    """`a`, or a NumPy array at the same addresses, whose elements must never be read."""
+    if isinstance(a, np.ndarray):
+        return a
+    layout = {"shape": a.shape, "strides": a.strides, "typestr": f"|V{a.itemsize}", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=layout | {"data": (address(a), True)}))
+
+
+def is_aligned(a: Array) -> bool:
+    if isinstance(a, np.ndarray):
+        return a.flags.aligned
+    steps = (stride for n, stride in zip(a.shape, a.strides, strict=True) if n > 1)
+    return not a.size or math.gcd(address(a), *steps) % a.dtype.alignment == 0
+
+
+def to_host(a: Any) -> Array:
+    """For the few values that an error or a decision needs."""
+    if isinstance(a, np.ndarray):
+        return a
+    dense: Any = a if a.flags.c_contiguous else converted(a, a.dtype)  # CuPy's copy is choosier
+    return cast(Array, dense.get())
+
+
+def allocate(who: str, shape: Shape, dtype: DType, like: Data) -> Array:
+    """A new array on the device of `like`."""
     if math.prod(n for n in shape if n) * max(dtype.itemsize, 1) > sys.maxsize:
         raise MemoryError(f"{who}: a result of shape {shape} and type {dtype} is too large")
-    return np.empty(shape, dtype)
+    return backend(like.array if isinstance(like, Rows) else like).empty(shape, dtype)
+
+
+def converted(a: Array, dtype: DType) -> Array:
+    """A dense copy."""
+    copy = backend(a).empty(a.shape, dtype)
+    backend(a).copy(copy, a)
+    return copy
 
 
 def hand_over(result: Array, target: Array | None, out: Any) -> Any:
@@ -92,15 +138,16 @@ def hand_over(result: Array, target: Array | None, out: Any) -> Any:
     if target is None:
         return result if result.ndim else result[()]
     if target is not result:
-        with np.errstate(all="ignore"):
-            np.copyto(target, result, casting="unsafe")
+        backend(target).copy(target, result)
     return out
 
 
 def overlap(a: Array, b: Array) -> bool:
     """Whether the two share a byte; True also where that is too hard to tell."""
+    if not (a.size and b.size) or isinstance(a, np.ndarray) != isinstance(b, np.ndarray):
+        return False
     try:
-        return np.shares_memory(a, b, max_work=10_000)  # type: ignore[arg-type]
+        return np.shares_memory(_outline(a), _outline(b), max_work=10_000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
@@ -151,7 +198,7 @@ def distinct(a: Array) -> Array:
 def apart_from(out: Array | None, a: Array) -> Array:
     if out is None or not overlap(out, a):
         return a
-    return np.broadcast_to(distinct(a).copy(), a.shape)
+    return np.broadcast_to(converted(distinct(a), a.dtype), a.shape)
 
 
 def as_integer(who: str, name: str, value: Any) -> int:
@@ -234,4 +281,4 @@ def for_moving(who: str, name: str, source: Data, target: Array) -> tuple[Data, 
             target.dtype.byteorder + "i8"
         )
     # Only NumPy knows how to convert between units, string lengths and records.
-    return np.broadcast_to(distinct(source).astype(target.dtype), source.shape), target
+    return np.broadcast_to(converted(distinct(source), target.dtype), source.shape), target

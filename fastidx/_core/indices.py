@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _cpu
-from .arrays import apart_from, as_array, as_axis, common_shape, distinct, is_python
+from .arrays import apart_from, as_array, as_axis, common_shape, distinct, is_python, to_host
+from .backend import backend
 from .dtypes import INT64
 from .ops import check_choice, describe
 from .work import Array, Indexing, Shape, Values
@@ -34,12 +34,22 @@ def as_index(who: str, index: Any, out: Array | None = None, name: str = "index"
 
 def true_positions(who: str, mask: Array) -> Array:
     """The flat positions at which a mask is true."""
-    count = np.empty((), INT64)
+    kernels = backend(mask)
+    count = kernels.empty((), INT64)
     reduction = describe(who, "count_nonzero", mask.dtype, INT64)
-    _cpu.reduce(count, mask.shape, tuple(range(mask.ndim)), Values(mask), reduction)
-    positions = np.empty(int(count), INT64)
-    _cpu.list_nonzero(positions, mask)
+    kernels.reduce(count, mask.shape, tuple(range(mask.ndim)), Values(mask), reduction)
+    positions = kernels.empty((int(count),), INT64)
+    kernels.list_nonzero(positions, mask)
     return positions
+
+
+def unravel(positions: Array, lengths: Shape) -> list[Array]:
+    """`np.unravel_index`, without its check, for which CuPy would wait for the device."""
+    places = []
+    for length in lengths[:0:-1]:
+        places.append(positions % max(length, 1))
+        positions = positions // max(length, 1)
+    return [positions, *places[::-1]]
 
 
 def axes_taken(index: Array) -> int:
@@ -72,7 +82,7 @@ def replacing(who: str, shape: Shape, parts: Sequence[Array], axis: int, bounds:
         elif part.ndim == 0:
             raise IndexError(f"{who}: a single boolean cannot be one of several index arrays")
         else:
-            terms.extend(np.unravel_index(positions, covered))
+            terms.extend(unravel(positions, covered))
     entries = terms[0].shape
     if len(terms) > 1:
         entries = common_shape(who, "the index arrays", *(t.shape for t in terms), error=IndexError)
@@ -139,11 +149,12 @@ def raise_bad_index(
     for k, index in enumerate(indexing.terms):
         length = math.prod(shape[axis : axis + indexing.axes]) if flat else shape[axis + k]
         index = distinct(index)
-        position = _cpu.find_bad_index(index, length, bounds)
+        position = backend(index).find_bad_index(index, length, bounds)
         if position < 0:
             continue
-        place = np.unravel_index(position, index.shape)
-        value = int(index[place])
+        place = tuple(map(int, np.unravel_index(position, index.shape)))
+        key: Any = (*place, ...)
+        value = int(to_host(index[key]))
         entry = "index" + (f"[{k}]" if len(indexing.terms) > 1 else "")
         entry += f"[{', '.join(map(str, place))}]" if place else ""
         if name == "size":

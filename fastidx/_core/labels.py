@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from .. import _cpu
 from .arrays import as_integers, common_shape, distinct
+from .backend import backend
+from .dtypes import native
 from .indices import BOUNDS, as_index
 from .ops import check_choice, describe
 from .work import Array, Indexing, Shape, Values
@@ -21,9 +20,10 @@ def as_size(who: str, size: Any) -> Shape:
 def _size_to_hold(who: str, labels: Array) -> int:
     if labels.size == 0:
         return 0
-    labels, largest = distinct(labels), np.empty((), labels.dtype)
+    labels, kernels = distinct(labels), backend(labels)
+    largest = kernels.empty((), native(labels.dtype))
     reduction = describe(who, "max", labels.dtype, labels.dtype)
-    _cpu.reduce(largest, labels.shape, tuple(range(labels.ndim)), Values(labels), reduction)
+    kernels.reduce(largest, labels.shape, tuple(range(labels.ndim)), Values(labels), reduction)
     return max(int(largest) + 1, 0)
 
 

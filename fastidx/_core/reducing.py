@@ -21,11 +21,11 @@ def optional_out(who: str, out: Any) -> Array | None:
 
 
 def result_array(
-    who: str, shape: Shape, dtype: DType, target: Array | None, private: bool = False
+    who: str, shape: Shape, dtype: DType, target: Array | None, like: Data, private: bool = False
 ) -> Array:
     """`target` if a kernel can write this result straight into it, or else a new array."""
     if target is None:
-        return allocate(who, shape, dtype)
+        return allocate(who, shape, dtype, like)
     if target.shape != shape:
         raise ValueError(f"{who}: out has shape {target.shape}, but the result has shape {shape}")
     if require_number(who, "out", target.dtype) < require_number(who, "the result", dtype):
@@ -35,7 +35,7 @@ def result_array(
     return (
         target
         if not private and native(target.dtype) == native(dtype)
-        else allocate(who, shape, dtype)
+        else allocate(who, shape, dtype, like)
     )
 
 
@@ -99,10 +99,9 @@ def prepare(
     reduction = describe(who, op, source, computed)
     if private and OPS[op].gives == "position":
         computed = own  # which can hold the -1 that the caller looks for
+    result = result_array(who, result_shape, computed, target, data, private)
     if reduction.kernel == "count":  # a sum of ones, for which the values need not be read
         data, reduction = _all_true(data), reduction._replace(kernel="sum", via=BOOL)
     if reduction.kernel.endswith("var"):
         reduction = reduction._replace(ddof=as_ddof(who, ddof))
-    return Prepared(
-        Values(data, weights), reduction, result_array(who, result_shape, computed, target, private)
-    )
+    return Prepared(Values(data, weights), reduction, result)

@@ -5,35 +5,13 @@
 
 #include "core/sink.h"
 #include "core/source.h"
+#include "ops/cover.h"
 
 namespace fx {
 namespace {
 
-// The elements that cover one place of one axis, in the order of their windows.
-struct Cover {
-  i64 offset, stride, count;
-  i64 tap;  // of the first
-};
-
-// An axis of the result. One that is not windowed has a window of size 1 at each place.
-struct FoldAxis {
-  i64 length, windows, size = 1, step = 1, dilation = 1, before = 0;
-  i64 window_stride, tap_stride = 0, out_stride;
-
-  Cover cover(i64 place) const {
-    const i64 at = place + before, last = min(windows - 1, at / step);
-    i64 k = divide_up(max(0, at - (size - 1) * dilation), step), skip = 1, taps = step;
-    if (dilation > 1) {
-      const i64 common = std::gcd(step, dilation);
-      if (at % common) return {};
-      skip = dilation / common, taps = step / common;
-      while (k <= last && (at - k * step) % dilation) ++k;
-    }
-    if (k > last) return {};
-    const i64 tap = (at - k * step) / dilation;
-    return {k * window_stride + tap * tap_stride, skip * window_stride - taps * tap_stride,
-            (last - k) / skip + 1, tap};
-  }
+struct FoldAxis : WindowedAxis {
+  i64 out_stride = 0;
 
   // How many places from this one on have the same windows, each a tap further on.
   i64 same_windows(i64 place, const Cover& found) const {
@@ -137,7 +115,7 @@ void list_covers(const Cover* covers, int axes, i64 offset, i64* list, i64& n, i
 void fold(const Array& out, const Array& windows, const Slide* slides, int count,
           const Reduction* what, const Array& zero) {
   if (out.size() == 0 || out.type.size == 0) return;
-  std::vector<FoldAxis> axes(max(out.ndim, 1), {1, 1, 1, 1, 1, 0, 0, 0, 0});
+  std::vector<FoldAxis> axes(max(out.ndim, 1));
   for (int d = 0; d < out.ndim; ++d) {
     axes[d].length = out.shape[d], axes[d].out_stride = out.strides[d];
     axes[d].windows = windows.shape[d], axes[d].window_stride = windows.strides[d];
@@ -146,6 +124,7 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
     FoldAxis& axis = axes[slides[k].axis];
     axis.size = slides[k].size, axis.step = slides[k].step, axis.dilation = slides[k].dilation;
     axis.before = slides[k].before, axis.tap_stride = windows.strides[out.ndim + k];
+    axis.common = std::gcd(axis.step, axis.dilation);
   }
   const Direction along(axes, windows.type.size);
   const FoldAxis& run = axes[along.axis];

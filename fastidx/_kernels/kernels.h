@@ -53,13 +53,6 @@ struct Reduction {
   Array fill;     // the result where there are no values, in the type of `out`
 };
 
-// What becomes of the old contents of `out`.
-enum class Old {
-  overwritten,  // slots without values get the fill
-  included,     // slots without values keep their bits, and in the others the old value takes part
-  excluded,     // the same, but it does not
-};
-
 // `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
 void gather(const Array& out, const Array& a, const Indexing&, const Array& fill, bool fresh);
 void assign(const Array& out, const Indexing&, const Data& values);
@@ -86,7 +79,8 @@ struct RollingPass {
 };
 
 void roll(const Array& out, const Array& a, const Slide&, const RollingPass&, const Reduction&);
-i64 rolling_state_size(const Reduction&);
+// The bytes of the op's state with a 64-bit accumulator, as rolling passes hand it on.
+i64 state_size(const Reduction&);
 // Without a reduction the last window wins. Places that no window covers get `zero`, or the fill.
 void fold(const Array& out, const Array& windows, const Slide* slides, int count, const Reduction*,
           const Array& zero);

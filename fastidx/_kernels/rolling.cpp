@@ -13,13 +13,10 @@ namespace {
 // The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
 constexpr i64 kHeldRows = 512;
 
-const Reducer& rolling_reducer(const Reduction& what) {
+const Reducer& wide_reducer(const Reduction& what) {
   const bool is_unsigned =
       what.via == Kind::boolean || (what.via >= Kind::uint8 && what.via <= Kind::uint64);
-  const Reducer& r =
-      find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
-  if (!r.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
-  return r;
+  return find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
 }
 
 // An array as a matrix: the entries are places within a span, and the columns are lanes.
@@ -62,7 +59,7 @@ class Rolling {
  public:
   Rolling(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
           const Reduction& what)
-      : r_(rolling_reducer(what)),
+      : r_(wide_reducer(what)),
         slide_(slide),
         pass_(pass),
         what_(what),
@@ -70,6 +67,7 @@ class Rolling {
         length_(a.shape[slide.axis]),
         count_(out.shape[slide.axis]),
         starts_((count_ - 1) * slide.step + 1) {
+    if (!r_.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
     // Enough spans to share among many threads, but each long enough to repay its overlap.
     const i64 size = slide.size,
               wanted = max(times(starts_, lanes_.lines) / (lanes_.dense ? 4096 : 1024), 64);
@@ -240,7 +238,7 @@ class Rolling {
 
 }  // namespace
 
-i64 rolling_state_size(const Reduction& what) { return rolling_reducer(what).state_size; }
+i64 state_size(const Reduction& what) { return wide_reducer(what).state_size; }
 
 void roll(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
           const Reduction& what) {

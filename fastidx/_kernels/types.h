@@ -1,28 +1,9 @@
 // Element types, and arrays as the boundary hands them over.
 #pragma once
-#include "ops/numbers.h"
+#include "ops/kinds.h"
 
 namespace fx {
 
-// `raw` is anything that is only moved, never computed with.
-enum class Kind : u8 {
-  boolean,
-  int8,
-  int16,
-  int32,
-  int64,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  float16,
-  bfloat16,
-  float32,
-  float64,
-  complex64,
-  complex128,
-  raw
-};
 constexpr int kKinds = int(Kind::raw);
 constexpr int kMaxItem = 16;
 
@@ -92,8 +73,6 @@ struct Data {
   bool drops = false;  // whether `rows` holds any -1
   Data() {}
 };
-
-enum class Bounds { raise, wrap, clip, drop, labels };  // labels: raise, on negative ones too
 
 // Thrown by kernels. The front end then finds the culprit and words the error.
 struct BadIndex {};

@@ -8,11 +8,17 @@ inline namespace FX_ISA {
 FX_INLINE float to_float(BFloat x) { return bit_cast<float>(u32(x.bits) << 16); }
 
 FX_INLINE float to_float(Half x) {
+#ifdef __CUDA_ARCH__
+  float widened;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(widened) : "h"(x.bits));
+  return widened;
+#else
   const u32 sign = u32(x.bits & 0x8000) << 16, rest = u32(x.bits & 0x7fff) << 13;
   const u32 normal = rest + (rest >= 0x0f800000 ? 0x70000000u : 0x38000000u);
   const u32 subnormal = bit_cast<u32>(bit_cast<float>(rest + 0x38800000) - 0x1p-14f);
   const u32 is_subnormal = -u32(rest < 0x00800000);
   return bit_cast<float>(sign | (subnormal & is_subnormal) | (normal & ~is_subnormal));
+#endif
 }
 
 // Rounds towards the neighbour whose last bit is odd, which makes a second rounding harmless.

@@ -4,8 +4,10 @@
 
 #ifdef __CUDACC__
 #define FX_INLINE __device__ __forceinline__
+#define FX_BUILTIN(name) ::name
 #else
 #define FX_INLINE inline __attribute__((always_inline))
+#define FX_BUILTIN(name) __builtin_##name
 #endif
 
 // Each instruction set gets its own namespace, or the linker would merge their inline functions.
@@ -62,7 +64,7 @@ template <class T> using Unsigned = typename UnsignedOf<sizeof(T)>::type;
 template <class V, class = void> struct Lanes {
   using Scalar = V;
   using Bits = Unsigned<V>;
-  static FX_INLINE V root(V x) { return V(__builtin_sqrt(x)); }
+  static FX_INLINE V root(V x) { return V(FX_BUILTIN(sqrt)(x)); }
 };
 
 template <class V> struct RealOf { using type = V; };
@@ -76,9 +78,11 @@ template <class V> constexpr bool is_float = same<Scalar<V>, float> || same<Scal
 template <class To, class From> FX_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From), "sizes differ");
   To to;
-  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+  FX_BUILTIN(memcpy)(static_cast<void*>(&to), &from, sizeof to);
   return to;
 }
+
+FX_INLINE double not_a_number() { return bit_cast<double>(0xfffull << 51); }
 
 // `value` in every lane. Subtracting zero, unlike adding it, keeps the sign of -0.
 template <class V, class S> FX_INLINE V splat(S value) {
@@ -93,7 +97,7 @@ template <class V> FX_INLINE V one() {
 
 template <class V> FX_INLINE V highest() {
   using S = Scalar<V>;
-  if constexpr (is_float<V>) return splat<V>(__builtin_huge_val());
+  if constexpr (is_float<V>) return splat<V>(bit_cast<double>(0x7ffull << 52));
   else return splat<V>(~0ull >> (64 - 8 * sizeof(S) + (S(-1) < S(1))));
 }
 

@@ -327,12 +327,19 @@ struct SkipNan : Base {
   }
   FX_INLINE auto finish(const Finish& how) const {
     if constexpr (Op::centred) {  // NumPy's nanvar, unlike its var, never gives x / 0 = inf
-      return when(this->n > how.ddof, Base::finish(how), splat<Real<V>>(__builtin_nan("")));
+      return when(this->n > how.ddof, Base::finish(how), splat<Real<V>>(not_a_number()));
     } else {
       return Base::finish(how);
     }
   }
 };
+
+// Whether a single state is known to have taken in no value; most ops cannot tell.
+template <class State> FX_INLINE bool is_empty(const State& state) {
+  if constexpr (State::counts) return state.n == 0;
+  else if constexpr (State::positional) return state.empty();
+  else return false;
+}
 
 template <template <class> class Op> struct Nan {
   template <class V> using Form = SkipNan<V, Op<V>>;

@@ -31,7 +31,7 @@ template <template <class> class Op, class A> struct Roller {
     auto result = state.finish(in.how);
     if constexpr (State::counts) {
       result = when(state.n < in.min_count,
-                    splat<decltype(result)>(State::integral ? -1 : __builtin_nan("")), result);
+                    splat<decltype(result)>(State::integral ? -1 : not_a_number()), result);
     }
     if constexpr (State::integral && is_float<A>)
       write(to, __builtin_convertvector(result, Pack<i64, N>));

@@ -5,12 +5,6 @@
 namespace fx {
 inline namespace FX_ISA {
 
-template <class State> FX_INLINE bool is_empty(const State& state) {
-  if constexpr (State::counts) return state.n == 0;
-  else if constexpr (State::positional) return state.empty();
-  else return false;
-}
-
 template <class State, class A> struct States {
   using Finished = decltype(std::declval<State>().finish({}));
   using Result = std::conditional_t<State::integral, i64, Finished>;

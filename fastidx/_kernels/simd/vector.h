@@ -57,23 +57,6 @@ template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>>
   }
 };
 
-template <class T>
-constexpr Kind kind_of = same<T, Bool>             ? Kind::boolean
-                         : same<T, i8>             ? Kind::int8
-                         : same<T, i16>            ? Kind::int16
-                         : same<T, i32>            ? Kind::int32
-                         : same<T, i64>            ? Kind::int64
-                         : same<T, u8>             ? Kind::uint8
-                         : same<T, u16>            ? Kind::uint16
-                         : same<T, u32>            ? Kind::uint32
-                         : same<T, u64>            ? Kind::uint64
-                         : same<T, Half>           ? Kind::float16
-                         : same<T, BFloat>         ? Kind::bfloat16
-                         : same<T, float>          ? Kind::float32
-                         : same<T, double>         ? Kind::float64
-                         : same<T, Complex<float>> ? Kind::complex64
-                                                   : Kind::complex128;
-
 FX_INLINE constexpr i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
 // Every access goes through these two, so that no array needs to be aligned.

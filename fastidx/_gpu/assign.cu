@@ -1,0 +1,38 @@
+// The first half of a scatter that sets: finding the last entry of each cell. gather.cu copies it.
+#include "index.cuh"
+#include "source.cuh"
+
+namespace fx {
+
+// The place of a cell in a table of 2^bits places, of which at least one is still -1.
+FX_INLINE i64 place_of(i64 cell, i64* cells, i64 bits) {
+  const u64 free = ~0ull, last = (1ull << bits) - 1;
+  for (u64 place = u64(cell) * 0x9e3779b97f4a7c15ull >> (64 - bits);; place = (place + 1) & last) {
+    const u64 held = atomicCAS(reinterpret_cast<u64*>(cells + place), free, u64(cell));
+    if (held == free || held == u64(cell)) return place;
+  }
+}
+
+// Raises each cell's winner, which starts as -1, to its last entry. With `cells` the winners are a
+// hash table, so that a few updates of a huge array cost what the updates cost.
+template <class I, class P>
+FX_KERNEL claim(FX_FIXED Axes entries, FX_FIXED Index index, i64 unit, FX_FIXED Data values,
+                P* winners, i64* cells, i64 bits) {
+  constexpr i64 kStretch = kBlock * kBatch;
+  FX_EACH_BATCH(forwards, entries) {
+    // The last entries go first, after which most of the others need only look.
+    const i64 start = (entries.size - 1) / kStretch * kStretch - forwards;
+    const Entries<I> e(entries, index, start);
+    FX_UNROLL for (int u = kBatch - 1; u >= 0; --u) {
+      u32 kept = e.slot[u] >= 0;
+      values.find<true>(0, e.at[u][Operand::value_rows], kept);
+      if (!kept) continue;
+      const i64 cell = e.at[u][Operand::cell] + e.slot[u] * unit;
+      P* const winner = winners + (cells ? place_of(cell, cells, bits) : cell);
+      const P entry = P(e.number(start, u));
+      if (*static_cast<volatile P*>(winner) < entry) atomicMax(winner, entry);
+    }
+  }
+}
+
+}  // namespace fx

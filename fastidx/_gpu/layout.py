@@ -1,0 +1,121 @@
+"""The axes of a piece of work, with each operand's strides along them: the structs of axes.cuh."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.work import Array, Shape
+from . import sources
+from .launch import AxesStruct, words
+from .memory import on_device
+
+OPERANDS = sources.enumeration("axes.cuh", "Operand")
+_NEAR_AXES = sources.constant("axes.cuh", "kNearAxes")
+
+
+class Axis(NamedTuple):
+    length: int
+    strides: Shape  # for each operand
+
+    def stride(self, operand: str) -> int:
+        return self.strides[OPERANDS[operand]]
+
+    def with_strides(self, **strides: int) -> "Axis":
+        return Axis(
+            self.length, tuple(strides.get(o, self.strides[k]) for o, k in OPERANDS.items())
+        )
+
+    def in_steps_of(self, n: int) -> "Axis":
+        return Axis(self.length // n, tuple(n * stride for stride in self.strides))
+
+
+def axis(length: int, **strides: int) -> Axis:
+    return Axis(length, tuple(strides.get(operand, 0) for operand in OPERANDS))
+
+
+def axes(shape: Shape, **strides: Sequence[int]) -> list[Axis]:
+    none = (0,) * len(shape)
+    columns = zip(*(strides.get(operand, none) for operand in OPERANDS), strict=True)
+    return [Axis(length, own) for length, own in zip(shape, columns, strict=True)]
+
+
+def broadcast_strides(a: Array, ndim: int, end: int | None = None) -> Shape:
+    """The strides of `a` among `ndim` axes, where its last is the one before `end`."""
+    end = ndim if end is None else end
+    own = tuple(stride if n > 1 else 0 for n, stride in zip(a.shape, a.strides, strict=True))
+    return (0,) * (end - a.ndim) + own + (0,) * (ndim - end)
+
+
+def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
+    strides = []
+    for length in reversed(shape):
+        strides.append(unit)
+        unit *= length
+    return tuple(reversed(strides))
+
+
+def size(group: Iterable[Axis]) -> int:
+    return math.prod(each.length for each in group)
+
+
+def nearest_last(group: Iterable[Axis], *operands: str) -> list[Axis]:
+    """In an order that gives neighbouring threads neighbouring elements of the first operand."""
+    return sorted(group, key=lambda each: [-abs(each.stride(operand)) for operand in operands])
+
+
+def merged(group: Iterable[Axis]) -> list[Axis]:
+    """The same elements in the same order, on as few axes as can be, but at least one."""
+    result: list[Axis] = []
+    for each in group:
+        if each.length == 1:
+            continue
+        if result and result[-1].strides == tuple(s * each.length for s in each.strides):
+            each = Axis(result.pop().length * each.length, each.strides)
+        result.append(each)
+    return result or [axis(1)]
+
+
+def axis_struct(each: Axis) -> bytes:
+    length = max(each.length, 1)
+    shift = (length - 1).bit_length()
+    return words(length, (((1 << shift) - length) << 64) // length + 1, shift, *each.strides)
+
+
+@lru_cache(maxsize=1024)
+def _split_struct(group: tuple[Axis, ...]) -> tuple[bytes, bytes, int]:
+    outermost, *inner = merged(group)
+    structs = [axis_struct(each) for each in [*inner[::-1], *[axis(1)] * _NEAR_AXES]]
+    head = words(size(group), len(inner), *outermost.strides)
+    return (
+        head + b"".join(structs[:_NEAR_AXES]),
+        b"".join(structs[_NEAR_AXES : len(inner)]),
+        len(inner),
+    )
+
+
+def axes_struct(group: Iterable[Axis]) -> AxesStruct:
+    near, far, inner = _split_struct(tuple(group))
+    return AxesStruct((near, on_device(np.frombuffer(far, np.uint8)) if far else None), inner)
+
+
+def in_words(
+    group: list[Axis], itemsize: int, others: Iterable[Axis], offsets: Iterable[int]
+) -> tuple[list[Axis], str]:
+    """A copy of bytes from `values` to `out` as one of the widest words that its alignment allows.
+
+    `others` and `offsets` are whatever else goes into the addresses. Returns the axes and the word.
+    """
+    *outer, inner = merged([*group, axis(itemsize, values=1, out=1)])
+    if inner != axis(inner.length, values=1, out=1):
+        return [*outer, inner], "Word<1>"
+    strides = [
+        each.stride(operand)
+        for each in (*outer, *others)
+        for operand in ("values", "out")
+        if each.length > 1
+    ]
+    word = math.gcd(16, inner.length, *strides, *offsets)
+    return [*outer, inner.in_steps_of(word)], f"Word<{word}>"

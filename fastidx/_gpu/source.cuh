@@ -1,0 +1,123 @@
+// Reading what an op takes in: values, perhaps through an indexed view, with weights and a mask.
+#pragma once
+#include "../_kernels/ops/ops.h"
+#include "axes.cuh"
+#include "elements.cuh"
+
+namespace fx {
+
+// An array, or an indexed view of one.
+struct Data {
+  const char* data;
+  Type type;
+  const char* rows;  // int64 row numbers, -1 where dropped; null for a plain array
+  i64 row_stride;
+
+  // Where an element is. A dropped one clears `kept`, and points to row 0, which can be read.
+  template <bool MayBeView> FX_INLINE const char* find(i64 offset, i64 entry, u32& kept) const {
+    if (!MayBeView || !rows) return data + offset;
+    const i64 row = *reinterpret_cast<const i64*>(rows + entry);
+    if (row < 0) kept = 0;
+    return data + offset + most(row, 0) * row_stride;
+  }
+};
+
+struct Source {
+  Data values, weights;
+  const char* mask;
+  i64 via, conjugate;
+  i64 unit;  // what an entry counts in a position
+};
+
+// The element type of an array of an op's states, which rolling windows hand from pass to pass.
+struct States {};
+template <int N> struct Pack<States, N> : Pack<Dynamic, N> {};
+
+// What is known about a Source at compile time: the types of the values, of their cast and of the
+// weights (void for none), and whether there may be views or a mask.
+template <class T_, class Via_, class W_, bool Sparse> struct Form {
+  using T = T_;
+  using Via = Via_;
+  using W = W_;
+  static constexpr bool sparse = Sparse, weighted = !same<W, void>;
+};
+
+// An op, what it accumulates in, and the room that the launch code leaves for its state.
+template <class Op_, class A_, int Bytes> struct Recipe {
+  using Op = Op_;
+  using A = A_;
+  static_assert(sizeof(Op) <= Bytes, "the state is larger than the launch code expects");
+};
+
+// U packs of N neighbouring elements each.
+template <class F, int N, int U> struct Batch {
+  using W = typename Choose<F::weighted, typename F::W, u8>::type;
+  const Source& source;
+  Pack<typename F::T, N> values[U];
+  Pack<W, N> weights[U];
+  u32 kept[U];  // a bit for each element that takes part
+
+  // Pack u has count[u] elements, `step` apart. An empty one must repeat the place of another.
+  FX_INLINE Batch(const Source& from, const Offsets (&at)[U], const int (&count)[U],
+                  const Offsets& step = {})
+      : source(from) {
+    const char* places[U];
+    FX_UNROLL for (int u = 0; u < U; ++u) {
+      kept[u] = (1u << count[u]) - 1;
+      places[u] =
+          from.values.find<F::sparse>(at[u][Operand::values], at[u][Operand::value_rows], kept[u]);
+    }
+    load_packs(values, places, step[Operand::values], count);
+    if (has_weights()) {
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        places[u] = from.weights.find<F::sparse>(at[u][Operand::weights],
+                                                 at[u][Operand::weight_rows], kept[u]);
+      }
+      load_packs(weights, places, step[Operand::weights], count);
+    }
+    if (F::sparse && from.mask) {
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        for (int i = 0; i < count[u]; ++i) {
+          if (!from.mask[at[u][Operand::mask] + i * step[Operand::mask]]) kept[u] &= ~(1u << i);
+        }
+      }
+    }
+  }
+
+  FX_INLINE bool has_weights() const {
+    return F::weighted && (!same<W, Dynamic> || source.weights.data);
+  }
+  FX_INLINE bool has(int u, int i = 0) const { return kept[u] >> i & 1; }
+
+  template <class A> FX_INLINE A value(int u, int i = 0) const {
+    A x = values[u].template get<A, typename F::Via>(i, source.values.type, Kind(source.via));
+    if constexpr (F::weighted) {
+      if (!has_weights()) return x;
+      const Type& type = source.weights.type;
+      if constexpr (is_complex<A>) {
+        if (source.conjugate) x.im = -x.im;
+        const A weight = weights[u].template get<A>(i, type);
+        // A real weight scales each part, where a complex one would turn infinity into NaN.
+        return Kind(type.kind) < Kind::complex64 ? x * weight.re : x * weight;
+      } else {
+        return x * weights[u].template get<A>(i, type);
+      }
+    } else {
+      return x;
+    }
+  }
+
+  // Has `op` take in an element, which must come after all that it holds.
+  template <class A, class Op> FX_INLINE void give(Op& op, int u, int i, i64 entry) const {
+    const auto position = Real<A>(entry * source.unit);
+    if constexpr (same<typename F::T, States>) {
+      Op other = *reinterpret_cast<const Op*>(values[u].first + i * values[u].gap);
+      if constexpr (Op::positional) other.shift(position);
+      op.merge(other);
+    } else {
+      op.update(value<A>(u, i), position, Always{});
+    }
+  }
+};
+
+}  // namespace fx

@@ -1,0 +1,106 @@
+// What the threads of a warp or a block do together. Every thread of it must make each call.
+#pragma once
+#include "../_kernels/ops/numbers.h"
+
+// compiler.py defines FX_BOUNDS: kBlock, and perhaps how many blocks a multiprocessor is to hold.
+#define FX_KERNEL __global__ void __launch_bounds__(FX_BOUNDS)
+#define FX_OUTLINE static __device__ __noinline__
+#define FX_UNROLL _Pragma("unroll")
+#define FX_ROLLED _Pragma("unroll 1")
+// A struct argument that stays in constant memory, even where it is indexed at run time.
+#define FX_FIXED const __grid_constant__
+
+namespace fx {
+
+constexpr int kBlock = 256;
+constexpr int kWarp = 32;
+constexpr int kBatch = 4;  // loads that a thread has in flight at once
+constexpr u32 kWholeWarp = 0xffffffff;
+
+struct alignas(16) Word16 {
+  u64 low, high;
+};
+template <int Bytes> struct WordOf : UnsignedOf<Bytes> {};
+template <> struct WordOf<16> {
+  using type = Word16;
+};
+template <int Bytes> using Word = typename WordOf<Bytes>::type;
+
+extern __shared__ Word16 shared_memory[];
+template <class T> FX_INLINE T* shared() { return reinterpret_cast<T*>(shared_memory); }
+
+FX_INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
+FX_INLINE i64 most(i64 a, i64 b) { return a > b ? a : b; }
+FX_INLINE int lane() { return threadIdx.x % kWarp; }
+FX_INLINE int warp() { return threadIdx.x / kWarp; }
+FX_INLINE u32 earlier_lanes() { return (1u << lane()) - 1; }
+FX_INLINE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+FX_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
+
+// Another lane's value.
+template <class T> FX_INLINE T shuffle(T value, int from) {
+  struct Words {
+    u32 at[sizeof(T) / 4];
+  };
+  Words words = bit_cast<Words>(value);
+  FX_UNROLL for (u32& word : words.at)
+    word = __shfl_sync(kWholeWarp, word, from);
+  return bit_cast<T>(words);
+}
+
+// The lanes that have this lane's key, of `bits` bits. One that is not `present` has only itself.
+// A ballot for each bit costs the same for any keys; __match_any_sync is slow when they differ.
+FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {
+  u32 peers = __ballot_sync(kWholeWarp, present);
+  for (int bit = 0; bit < bits; ++bit) {
+    const bool set = key >> bit & 1;
+    const u32 ones = __ballot_sync(kWholeWarp, set);
+    peers &= set ? ones : ~ones;
+  }
+  return present ? peers : 1u << lane();
+}
+
+// Merges the states of each set of peers into its first lane, in a tree that depends on nothing
+// but the sets. Returns whether this lane is such a first one.
+template <class State> FX_INLINE bool merge_peers(State& state, u32 peers) {
+  int rank = __popc(peers & earlier_lanes());
+  const bool first = rank == 0;
+  for (u32 later = peers & ~earlier_lanes() << 1; __ballot_sync(kWholeWarp, later); rank >>= 1) {
+    const State other = shuffle(state, later ? __ffs(later) - 1 : lane());
+    if (later) state.merge(other);
+    later &= __ballot_sync(kWholeWarp, rank % 2 == 0);  // the others have just been taken in
+  }
+  return first;
+}
+
+// The sum of the earlier threads' values, and of all. `room` is shared, with a place for each warp.
+template <class T> FX_INLINE T sum_before(T value, T& total, T* room) {
+  T through = value;
+  FX_UNROLL for (int gap = 1; gap < kWarp; gap *= 2) {
+    const T other = shuffle(through, lane() < gap ? 0 : lane() - gap);
+    if (lane() >= gap) through += other;
+  }
+  if (lane() == kWarp - 1) room[warp()] = through;
+  __syncthreads();
+  T before = through - value;
+  total = 0;
+  FX_UNROLL for (int w = 0; w < kBlock / kWarp; ++w) {
+    if (w < warp()) before += room[w];
+    total += room[w];
+  }
+  __syncthreads();
+  return before;
+}
+
+// How many of n ascending values are at most `limit`.
+template <class T> FX_INLINE i64 count_up_to(const T* values, i64 n, i64 limit) {
+  i64 low = 0;
+  while (low < n) {
+    const i64 middle = low + (n - low) / 2;
+    if (i64(values[middle]) <= limit) low = middle + 1;
+    else n = middle;
+  }
+  return low;
+}
+
+}  // namespace fx

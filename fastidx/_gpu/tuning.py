@@ -1,0 +1,18 @@
+"""Where one strategy gives way to another. Tests lower these, so that small inputs reach each.
+
+They are reasoned from an H100's size and have not been measured on one. None depends on the device
+in use, since several shape the order of a float sum.
+"""
+
+typed_from = 1 << 15  # elements; smaller calls share kernels that take any type, to compile less
+threads = 1 << 18  # as many as the device holds at once
+blocks = 1 << 10  # of a kernel that leaves a partial result for each block
+grid = 1 << 16  # the most blocks of a kernel that loops over its elements
+serial_shift = 4  # a thread takes about 2 ** this loads before its work is shared out
+bin_bytes = 48 << 10  # shared memory that a block gets without asking
+binned_width = 4  # rows up to this wide go to bins; wider ones repay a sort
+entries_per_bin = 8  # at least, for bins to repay their clearing and merging
+table_ratio = 4  # with more cells than this for each entry, `set` uses a hash table
+narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
+short_window = 64  # up to this size a thread reads the core of its windows itself
+staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory

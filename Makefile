@@ -2,15 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint build
+.PHONY: demo test lint build gpu
+.PRECIOUS: .venv/extra-%
 
-demo: build
+demo: build .venv/extra-examples
 	$(BIN)/python examples/tour.py $(IMAGE)
 
-test: build
-	$(BIN)/python -m pytest
+test: build .venv/extra-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --device emulator
 
-lint: .venv/ready
+lint: .venv/extra-lint .venv/extra-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -18,11 +20,20 @@ lint: .venv/ready
 build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
+# This one uses the environment that it finds, so that it needs no network.
+gpu:
+	PYTHON=$(PYTHON) .ci/gpu
+
+# Installs a list from pyproject.toml, without building the package as pip would.
+install = $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))$(1), sep='\n')" \
+	> $@.txt && $(BIN)/python -m pip install --quiet -r $@.txt
+
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb')); \
-	print(*p['build-system']['requires'], *sum(p['project']['optional-dependencies'].values(), []), sep='\n')" \
-	> .venv/requirements.txt
-	$(BIN)/python -m pip install --quiet -r .venv/requirements.txt
+	$(call install,['build-system']['requires'])
 	$(BIN)/python -c "import os, site; print(os.getcwd(), file=open(site.getsitepackages()[0] + '/fastidx.pth', 'w'))"
+	touch $@
+
+.venv/extra-%: .venv/ready
+	$(call install,['project']['optional-dependencies']['$*'])
 	touch $@

@@ -1,15 +1,73 @@
-import os
+"""One table of tests for every backend: `--device` says which runs it.
 
+"cpu" runs all but the GPU's own tests. "emulator" and "cuda" run those, and the tests of the
+families by way of mirror.py.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import emulator
+import machine
+import mirror
+import pytest
 from hypothesis import HealthCheck, settings
 
-# FASTIDX_EXAMPLES=5000 makes the property tests a longer search, from fresh seeds.
-_EXAMPLES = os.environ.get("FASTIDX_EXAMPLES")
-settings.register_profile(
-    "fastidx",
-    max_examples=int(_EXAMPLES or 30),
-    derandomize=not _EXAMPLES,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("fastidx")
+FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile"
+SHARED = {f"test_{family}" for family in FAMILIES.split()}
+GPU_ONLY = {"test_gpu", "test_emulator"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "emulator", "cuda"], default="cpu")
+    parser.addoption("--shard", default="0/1", help="k/n runs every n-th test, from the k-th on")
+
+
+def pytest_configure(config):
+    machine.device = device = config.getoption("device")
+    if device == "emulator":
+        emulator.install()
+        os.environ["FASTIDX_CACHE_DIR"] = str(config.cache.mkdir("kernels"))
+    elif device == "cuda":
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()  # which raises if there is none
+    # FASTIDX_EXAMPLES=5000 makes the property tests a longer search, from fresh seeds.
+    examples = os.environ.get("FASTIDX_EXAMPLES")
+    settings.register_profile(
+        "fastidx",
+        max_examples=int(examples or (30 if device == "cpu" else 6)),
+        derandomize=not examples,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("fastidx")
+
+
+def pytest_ignore_collect(collection_path: Path, config):
+    name, device = collection_path.stem, config.getoption("device")
+    if not name.startswith("test_"):
+        return None
+    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY
+    return None if wanted else True
+
+
+def pytest_collection_modifyitems(config, items):
+    unsuited = {"cpu": [], "emulator": ["cpu", "large"], "cuda": ["cpu", "emulated"]}[
+        machine.device
+    ]
+    shard, shards = map(int, config.getoption("shard").split("/"))
+    suited = [item for item in items if not any(map(item.get_closest_marker, unsuited))]
+    kept = suited[shard::shards]
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
+
+
+@pytest.fixture(autouse=True)
+def _on_the_device(request, monkeypatch):
+    if machine.device != "cpu":
+        machine.seed_choices(request.node.nodeid)
+        for name in SHARED & set(sys.modules):
+            monkeypatch.setattr(sys.modules[name], "fx", mirror.on_gpu)

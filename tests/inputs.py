@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
+from machine import seed_choices
 
 INTEGERS = [np.dtype(t) for t in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]]
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
@@ -77,7 +78,9 @@ class Draw:
 
     def __init__(self, data):
         self.data = data
-        self.rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+        seed = data.draw(st.integers(0, 2**32))
+        self.rng = np.random.default_rng(seed)
+        seed_choices(seed)
 
     def one(self, choices):
         # Rotated by the seed, since Hypothesis favours the first choices.

@@ -1,12 +1,16 @@
 """Running a call with other thresholds, threads and instruction sets, or in a new process."""
 
+import importlib
 import os
+import random
 import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
 
+import emulator
 import numpy as np
+import pytest
 
 import fastidx as fx
 from fastidx import _cpu
@@ -20,6 +24,31 @@ THRESHOLDS = {
     "partitions": _TINY | {"cached_bytes": 32, "private_bytes": 32},
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},
 }
+_SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}
+GPU_THRESHOLDS = {
+    "default": {},
+    "bins": _SMALL_GPU | {"entries_per_bin": 1, "binned_width": 99, "threads": 1 << 14},
+    "sorts": _SMALL_GPU | {"bin_bytes": 0, "staged_from": 1},
+    "wide": _SMALL_GPU | {"narrow_below": 0, "table_ratio": 0, "serial_shift": 1},
+}
+
+device = "cpu"  # conftest.py sets it
+choices = random.Random(0)  # of thresholds on a GPU, and of where an index is
+
+
+def seed_choices(seed):
+    choices.seed(seed)
+    emulator.machine.random.seed(seed)
+
+
+@contextmanager
+def gpu_thresholds(name, typed):
+    from fastidx._gpu import tuning
+
+    with pytest.MonkeyPatch.context() as patch:
+        for key, value in (GPU_THRESHOLDS[name] | ({"typed_from": 0} if typed else {})).items():
+            patch.setattr(tuning, key, value)
+        yield
 
 
 @contextmanager
@@ -56,7 +85,17 @@ def bits(a):
 
 
 def repeatable(call, tuning="default"):
-    """The result of `call()`, after checking that no thread count or instruction set changes it."""
+    """The result of `call()`, after checking that no thread count or instruction set changes it.
+
+    On a GPU it is the order of the threads that differs from run to run.
+    """
+    if device != "cpu":
+        # Nearly every typed call needs a compilation of its own.
+        with gpu_thresholds(choices.choice(list(GPU_THRESHOLDS)), choices.random() < 0.15):
+            result = call()
+            expected = bits(result)
+            assert bits(call()) == expected
+        return result
     with thresholds(tuning):
         with fx.num_threads(1):
             result = call()
@@ -65,6 +104,13 @@ def repeatable(call, tuning="default"):
             with fx.num_threads(threads), instruction_set(sets[k % len(sets)]):
                 assert bits(call()) == expected, f"{threads} threads, {_cpu.get_isa()}"
     return result
+
+
+def needs(name):
+    """An optional package. CI sets FASTIDX_NO_SKIPS, under which it is an error to lack one."""
+    if os.environ.get("FASTIDX_NO_SKIPS"):
+        return importlib.import_module(name)
+    return pytest.importorskip(name)
 
 
 def run_python(code, **env):

@@ -44,6 +44,18 @@ def test_example_scripts_check_their_own_answers(script, tmp_path):
         assert (tmp_path / "tour.png").stat().st_size > 10_000
 
 
+def test_the_gpu_benchmark_runs_in_rehearsal():
+    command = [
+        sys.executable,
+        str(ROOT / "benchmarks" / "gpu.py"),
+        "--rehearse",
+        "--elements=65536",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "product of a subset" in done.stdout and "Error" not in done.stdout
+
+
 def test_the_benchmarks_run():
     command = [sys.executable, str(ROOT / "benchmarks" / "sweep.py"), "--elements", "120000"]
     done = subprocess.run(command, capture_output=True, text=True)

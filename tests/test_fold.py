@@ -48,6 +48,7 @@ def test_fold_is_the_adjoint_of_windows(data):
 
 
 @pytest.mark.parametrize(("size", "step"), [(1024, 256), (700, 300), (900, 1), (600, 2000)])
+@pytest.mark.large
 def test_long_signals(size, step):
     count = 400 if step > 1 else 3000
     frames, length = (

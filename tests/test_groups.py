@@ -135,6 +135,7 @@ def test_atomic_groups_agree_on_integers(op, planned):
 
 @pytest.mark.parametrize("groups", [3, 1000, 400_000])
 @pytest.mark.parametrize("order", ["random", "sorted", "hot"])
+@pytest.mark.large
 def test_large_groups_are_right_and_repeatable(groups, order):
     rng = np.random.default_rng(groups)
     labels, spread = rng.integers(0, groups, 300_000), rng.integers(-999, 999, 300_000) / 64
@@ -153,6 +154,7 @@ def test_large_groups_are_right_and_repeatable(groups, order):
     )
 
 
+@pytest.mark.large
 def test_one_huge_segment_among_tiny_ones():
     values = np.random.default_rng(0).normal(size=(200_000, 2))
     offsets = np.r_[0:300:3, 199_000:200_001:2]
@@ -160,6 +162,7 @@ def test_one_huge_segment_among_tiny_ones():
     assert_allclose(got, [values[a:b].sum(0) for a, b in pairwise(offsets)], rtol=1e-10)
 
 
+@pytest.mark.large
 def test_a_first_value_far_from_the_rest_does_not_spoil_a_variance():
     values = np.random.default_rng(0).normal(size=400_000)
     values[:2] = 1e8

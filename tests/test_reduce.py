@@ -98,6 +98,7 @@ SHAPES += [
 
 @pytest.mark.parametrize(("shape", "axis"), SHAPES)
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "f2", "f4", "f8"])
+@pytest.mark.large
 def test_large_reductions_are_right_and_repeatable(shape, axis, dtype):
     rng, dtype = np.random.default_rng(1), np.dtype(dtype)
     if dtype.kind in "iu":  # at the edge of the type, where narrow lanes overflow first
@@ -115,6 +116,7 @@ def test_large_reductions_are_right_and_repeatable(shape, axis, dtype):
 
 
 @pytest.mark.parametrize(("width", "axis"), [(1, 0), (3, 0), (40, 0), (2, 1)])
+@pytest.mark.large
 def test_the_error_of_a_sum_does_not_grow_with_its_length(width, axis):
     n = 2**22
     a = np.broadcast_to(0.1, (n, width) if axis == 0 else (width, n))
@@ -122,6 +124,7 @@ def test_the_error_of_a_sum_does_not_grow_with_its_length(width, axis):
     assert np.abs(fx.sum(a, axis) - exact).max() <= (256 + 22) * 2.0**-53 * exact
 
 
+@pytest.mark.large
 def test_narrow_types_do_not_overflow_or_stall():
     assert (fx.sum(np.ones((2**24 + 1000, 2), np.float32), axis=0) == 16778216).all()
     assert (fx.std(np.full((10**6, 2), 100, np.float32), axis=0) == 0).all()

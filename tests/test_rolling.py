@@ -71,6 +71,7 @@ def test_rolling_is_the_op_over_each_window(op, data):
 @pytest.mark.parametrize(
     ("size", "step"), [(40, 1), (512, 1), (513, 3), (1301, 1), (70, 900), (2600, 7)]
 )
+@pytest.mark.large
 def test_long_windows_and_series(op, shape, axis, size, step):
     a = np.random.default_rng(size).integers(0, 3000, shape).astype(float)
     a[a % 7 == 0] = np.nan if op.startswith("nan") else 0
@@ -78,6 +79,7 @@ def test_long_windows_and_series(op, shape, axis, size, step):
     assert_allclose(got, getattr(fx, op)(fx.windows(a, size, axis=axis, step=step), -1), rtol=1e-12)
 
 
+@pytest.mark.large
 def test_many_short_series_and_large_images():
     rng = np.random.default_rng(0)
     for shape, size, axis in [((3001, 12), (4,), (1,)), ((700, 800, 2), (5, 9), (1, 0))]:

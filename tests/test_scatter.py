@@ -139,6 +139,7 @@ def test_atomic_agrees_where_order_cannot_matter(op, data):
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "f4", "f8", "c16"])
+@pytest.mark.cpu
 def test_threads_that_scatter_atomically_lose_nothing(dtype):
     out, index = np.zeros(3, dtype), np.arange(300_000) % 3
     start = threading.Barrier(2)
@@ -159,6 +160,7 @@ def test_threads_that_scatter_atomically_lose_nothing(dtype):
 @pytest.mark.parametrize("width", [1, 3, 40])
 @pytest.mark.parametrize("slots", [1, 1000, 100_000, 3_000_000])
 @pytest.mark.parametrize("order", ["random", "sorted"])
+@pytest.mark.large
 def test_large_scatters_are_right_and_repeatable(slots, width, order):
     rng = np.random.default_rng(slots)
     slots, count = -(-slots // width), 300_000 // width

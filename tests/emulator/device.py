@@ -1,0 +1,157 @@
+"""The emulated device: its memory, its compiler and its launches."""
+
+import ctypes
+import hashlib
+import random
+import subprocess
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+CAPACITY = 1 << 31
+COMMON = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-Wall", "-Wextra", "-Werror"]
+KERNEL_FLAGS = [
+    "-Og",
+    "-nostdlib",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-exceptions",
+    "-fno-gnu-unique",
+    "-fvisibility-inlines-hidden",
+    "-fsanitize=thread,alignment",
+    "--param=tsan-distinguish-volatile=1",
+    "--param=tsan-instrument-func-entry-exit=0",
+    "-Wno-unknown-pragmas",
+    "-Wno-psabi",
+    "-Wno-maybe-uninitialized",
+    "-Wno-unused-but-set-parameter",
+    "-Wno-unused-but-set-variable",
+    "-Wno-unused-parameter",
+]
+
+
+class Fault(AssertionError):
+    """A kernel or a launch did what a real device would crash on or get wrong."""
+
+
+def compile_library(source, flags):
+    """The bytes of a shared library."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "library.so")
+        command = [*COMMON, *flags, "-x", "c++", "-", "-o", str(library)]
+        done = subprocess.run(command, input=source, capture_output=True, text=True)
+        if done.returncode:
+            raise Fault(done.stderr[:6000])
+        return library.read_bytes()
+
+
+def compile_kernel(source, kernel):
+    prelude = (HERE / "cuda.h").read_text().replace("#pragma once", "")
+    return compile_library(f"{prelude}{source}\nEXPORT_KERNEL({kernel})\n", KERNEL_FLAGS)
+
+
+class Memory:
+    """One allocation, which starts as noise. Kernels may touch nothing else."""
+
+    def __init__(self, size):
+        if size > CAPACITY:
+            raise MemoryError(f"Out of memory allocating {size} bytes")
+        machine.before_allocation()
+        room = np.empty(size + 260, np.uint8)
+        skipped = -room.ctypes.data % 256
+        self.bytes = room[skipped : skipped + size]
+        self.bytes[:] = machine.random.choice([0x55, 0xA7, 0xFF, 0x01])
+        self.device = machine.current
+        self.ptr = room.ctypes.data + skipped if size else 0
+        if size:
+            machine.runtime.emulator_allocated(*map(ctypes.c_size_t, (self.ptr, size)))
+            freed = machine.runtime.emulator_freed
+            weakref.finalize(self, freed, *map(ctypes.c_size_t, (self.ptr, size)))
+
+
+class Kernel:
+    """Is called as a RawKernel is, but checks the arguments against the kernel's parameters."""
+
+    def __init__(self, path):
+        assert machine.runtime
+        self.library = ctypes.PyDLL(path)
+        codes = (ctypes.c_int * 32)()
+        self.parameters = [
+            divmod(code, 4) for code in codes[: self.library.kernel_parameters(codes)]
+        ]
+
+    @staticmethod
+    def _packed(number, value, size, kind):
+        if kind == 0 and type(value) is np.int64:
+            return np.array([value])
+        if kind == 1 and type(value) is np.ndarray and (value.size, value.nbytes) == (1, size):
+            return value.copy()
+        if kind == 2 and value is None:
+            return np.zeros(1, np.uintp)
+        if kind == 2 and hasattr(value, "__cuda_array_interface__"):
+            if value.device.id != machine.current:
+                raise Fault(f"argument {number} is on another device")
+            if size == 0 or (value.itemsize == size and value.flags.c_contiguous):
+                return np.array([value.data.ptr], np.uintp)
+        wanted = ["an int64", f"a struct of {size} bytes", f"a dense array of {size}-byte items"]
+        raise Fault(
+            f"argument {number} must be {[*wanted, 'of another type'][kind]}, not {value!r}"
+        )
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        (blocks,), (threads,) = grid, block
+        if len(args) != len(self.parameters):
+            raise Fault(f"{len(args)} arguments for {len(self.parameters)} parameters")
+        if not 0 < blocks < 2**31 or sum(size for size, _ in self.parameters) > 4096:
+            raise Fault(f"a grid of {blocks} blocks, or more than 4096 bytes of arguments")
+        pairs = enumerate(zip(args, self.parameters, strict=True))
+        held = [self._packed(k, value, *parameter) for k, (value, parameter) in pairs]
+        pointers = (ctypes.c_void_p * len(held))(*(x.ctypes.data for x in held))
+        fault = machine.runtime.emulator_launch(
+            self.library.kernel_run,
+            pointers,
+            *(blocks, threads, ctypes.c_size_t(shared_mem), machine.random.randrange(1, 2**31)),
+        )
+        if fault:
+            raise Fault(fault.decode())
+
+
+class Machine:
+    """Two devices, of which one is current."""
+
+    def __init__(self):
+        self.current = 0
+        self.random = random.Random(0)  # which every launch draws its order of threads from
+        self.waits = 0  # times that the host has waited for the device
+        self.allocations_left = None
+
+    def before_allocation(self):
+        if self.allocations_left is not None:
+            self.allocations_left -= 1
+            if self.allocations_left < 0:
+                raise MemoryError("Out of memory")
+
+    @cached_property
+    def version(self):
+        """Changes with all that goes into a compiled kernel besides its source."""
+        return hashlib.sha256(
+            repr((KERNEL_FLAGS, (HERE / "cuda.h").read_text())).encode()
+        ).hexdigest()
+
+    @cached_property
+    def runtime(self):
+        code = compile_library((HERE / "runtime.cpp").read_text(), ["-O2", "-U_FORTIFY_SOURCE"])
+        with tempfile.NamedTemporaryFile(suffix=".so") as file:
+            file.write(code)
+            file.flush()
+            library = ctypes.PyDLL(file.name, ctypes.RTLD_GLOBAL)  # which keeps the GIL
+        library.emulator_launch.restype = ctypes.c_char_p
+        return library
+
+
+machine = Machine()

@@ -1,0 +1,93 @@
+"""Prints the kernels that the launch code asks for in a table of calls, without running any."""
+
+import json
+
+import emulator
+import numpy as np
+from inputs import GROUP_OPS, ROLLING_OPS
+from mirror import to_device
+
+import fastidx as fx
+
+emulator.install()
+
+from fastidx import _gpu  # noqa: E402
+from fastidx._gpu import compiler, tuning  # noqa: E402
+
+N = 1 << 16
+
+
+def zeros(shape, dtype="f4"):
+    return to_device(np.zeros(shape, dtype))
+
+
+def calls():
+    """Streaming ones, which must load 128 bits at a time, are marked with True."""
+    x, rows, index = zeros(N), zeros((N, 8)), zeros(N, "i8")
+    for dtype in ("u1", "f2", "f4", "f8"):
+        yield True, lambda t=dtype: fx.sum(zeros(N, t))
+    yield True, lambda: fx.sum(zeros((64, 1024), "u1"), 0)
+    yield True, lambda: fx.var(rows, 0)
+    yield True, lambda: fx.vecdot(x, x)
+    yield True, lambda: fx.sum(fx.view(rows, zeros((N, 4), "i4")), 1)
+    yield True, lambda: fx.gather(rows, index)
+    yield True, lambda: fx.segment_reduce(rows, [0, 9, N], weights=rows[:, :1])
+    for op in GROUP_OPS:
+        dtype = "i2" if op in ("and", "or", "xor") else "f4"
+        if not op.endswith("std"):
+            yield False, lambda op=op, t=dtype: fx.segment_reduce(zeros(N, t), [0, N], op)
+    for op in ("nanvar", "nanprod", "first"):
+        yield False, lambda op=op: fx.segment_reduce(zeros((N, 2), "c8"), [0, N], op)
+    yield False, lambda: fx.nanmean(x, where=zeros(N, bool))
+    yield False, lambda: fx.sum(zeros((8, 8, 8, 8, 16)), (0, 2, 4))
+    yield False, lambda: fx.argmax(zeros(N, "u1"))
+    yield False, lambda: fx.sum(zeros(9, "c16"))
+    for op in ("sum", "nanvar", "argmax"):
+        yield False, lambda op=op: fx.group_reduce(x, index, op, size=10)
+    yield False, lambda: fx.group_softmax(x, index, size=N)
+    yield False, lambda: fx.segment_softmax(zeros(9), [0, 9])
+    for size in (N, 9 * N):
+        yield False, lambda n=size: fx.scatter(zeros((n, 8)), index, rows, "sum")
+        yield False, lambda n=size: fx.scatter(zeros((n, 8), "f2"), index, rows)
+    atomics = [
+        "f4 sum",
+        "f8 sum",
+        "f2 sum",
+        "c8 sum",
+        "f4 max",
+        "i1 sum",
+        "i8 min",
+        "u4 xor",
+        "? or",
+    ]
+    for k, (dtype, op) in enumerate(map(str.split, atomics)):
+        for size in (N, 10)[: 1 + (k % 3 == 0)]:
+            out, values = zeros(size, dtype), zeros(N, dtype)
+            yield False, lambda a=(out, index, values, op): fx.scatter(*a, method="atomic")
+    yield False, lambda: fx.gather(x, (index,), out=zeros(N, "f8"))
+    yield False, lambda: fx.gather(zeros(9), [0], out=zeros(1, "f8"))
+    yield False, lambda: _gpu.list_nonzero(index, zeros(N, bool))
+    for op in ("mean", "nanstd", "argmax", "prod"):
+        assert op in ROLLING_OPS
+        yield False, lambda op=op: fx.rolling(x, 100, op)
+    yield False, lambda: fx.rolling(zeros((N, 2), "c8"), 30, "var", axis=0)
+    yield False, lambda: fx.rolling(rows, (3, 3), "max")
+    for op in ("sum", "set"):
+        yield False, lambda op=op: fx.fold(zeros((255, 255, 2, 2)), (256, 256), op)
+    tuning.narrow_below = 0
+    yield False, lambda: fx.scatter(zeros(9 * N), index, x, "sum")
+    yield False, lambda: fx.scatter(x, index, x)
+
+
+if __name__ == "__main__":
+    asked = {}
+    for streams, call in calls():
+
+        def note(file, kernel, inner, streams=streams):
+            main = streams and kernel.startswith(("fx::reduce", "fx::move"))
+            asked[file, kernel, inner] = asked.get((file, kernel, inner)) or main
+            return lambda *args, **keywords: None
+
+        compiler.load = note
+        call()
+    print(json.dumps([[*key, streams] for key, streams in asked.items()]))

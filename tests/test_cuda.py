@@ -1,0 +1,117 @@
+"""What CuPy and NVRTC can check without a device."""
+
+import inspect
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import emulator.cupy as stand_in
+import pytest
+from machine import needs, run_python
+
+cupy = needs("cupy")
+
+from fastidx._gpu import compiler, sources  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def specialisations():
+    script = Path(__file__).with_name("specialisations.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_table_has_every_kernel_and_every_op(specialisations):
+    asked = {(file, re.match(r"fx::(\w+)", kernel)[1]) for file, kernel, *_ in specialisations}
+    written = {
+        (path.name, name)
+        for path in sources.FOLDER.glob("*.cu")
+        for name in re.findall(r"FX_KERNEL\s+(\w+)\(", path.read_text())
+    }
+    assert asked == written
+    recipes = " ".join(kernel for _, kernel, *_ in specialisations)
+    assert [op for op in sources.OPS.values() if f"Recipe<{op}<" not in recipes] == []
+
+
+def faults(program, streams):
+    ptx = program.ptx.decode()
+    checks = {
+        "has no report of its registers": "bytes spill" not in program.log,
+        "has a warning": "warning" in program.log,
+        f"spills {program.spilled} bytes": program.spilled,
+        "flushes subnormals": ".ftz" in ptx,
+        "fuses a multiplication and an addition": re.search(r"\b(fma|mad)\.r[nzmp]\.f", ptx),
+        "has no 128-bit load": streams and not re.search(r"ld\.global\S*\.v(2\..64|4\..32)", ptx),
+    }
+    return [fault for fault, found in checks.items() if found]
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
+def test_every_kernel_compiles_cleanly(specialisations, target):
+    def check(case):
+        file, kernel, inner, streams = case
+        program = compiler.build(file, kernel, inner, target)
+        assert program.code.startswith(b"\x7fELF") and program.symbol.encode() in program.code
+        return [f"{kernel} {fault}" for fault in faults(program, streams)]
+
+    first, *others = specialisations
+    found = check(first)  # alone, while NVRTC loads itself
+    with ThreadPoolExecutor(2) as pool:
+        found += [fault for each in pool.map(check, others) for fault in each]
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize(("option", "fault"), [("--ftz=true", "flushes"), ("--fmad=true", "fuses")])
+def test_the_checks_can_fail(option, fault):
+    form = "Form<float, void, void, false>"
+    kernel = f"fx::reduce<Recipe<Var<double>, double, 32>, {form}, float, 2, true>"
+    assert fault in " ".join(faults(compiler.build("reduce.cu", kernel, 0, "sm_90", option), False))
+
+
+def test_the_check_for_spills_can_fail():
+    form = "Form<Complex<float>, void, void, false>"
+    kernel = (
+        f"fx::roll<Recipe<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 32, false>"
+    )
+    assert compiler.build("rolling.cu", kernel, 0, "sm_90").spilled
+
+
+def test_a_device_newer_than_the_compiler_gets_ptx():
+    target = compiler._target(999)
+    program = compiler.build("indices.cu", "fx::accumulate<u32>", 0, target)
+    assert target.startswith("compute_") and b".entry " + program.symbol.encode() in program.code
+
+
+def test_cupy_has_all_that_its_stand_in_has():
+    own = {"Fault", "Kernel", "Memory", "compile_kernel", "machine", "math", "np", "operator"}
+    pairs = [
+        (stand_in.ndarray, cupy.ndarray),
+        (stand_in.RawModule, cupy.RawModule),
+        (stand_in.Device, cupy.cuda.Device),
+        (stand_in.MemoryPointer, cupy.cuda.MemoryPointer),
+        (stand_in.cuda, cupy.cuda),
+        (stand_in.cuda.runtime, cupy.cuda.runtime),
+        (type(stand_in.cuda.nvrtc), cupy.cuda.nvrtc),
+    ]
+    for ours, real in pairs:
+        assert [name for name in vars(ours) if name[-1] != "_" and not hasattr(real, name)] == []
+    functions = {name for name, x in vars(stand_in).items() if inspect.isfunction(x)}
+    assert [n for n in functions - own - {"alloc"} if n[0] != "_" and not hasattr(cupy, n)] == []
+    methods = [name for name, x in vars(stand_in.ndarray).items() if inspect.isfunction(x)]
+    assert [name for name in methods if not hasattr(cupy.ndarray, name)] == []
+
+
+def test_the_report_says_why_there_is_no_gpu():
+    report = run_python("fx.show_config()", CUDA_VISIBLE_DEVICES="")
+    assert re.search(r"GPU: none \(CuPy [\d.]+ reports: cudaError", report)
+    without = "import sys; sys.modules['cupy'] = None; import fastidx; fastidx.show_config()"
+    assert "GPU: none (CuPy is not installed" in run_python(without)
+
+
+def test_numpy_calls_import_no_gpu_code():
+    code = "import sys; fx.sum(fx.view(np.ones(3), (0,))); print(*sys.modules)"
+    assert {"cupy", "fastidx._gpu"}.isdisjoint(run_python(code).split())

@@ -1,0 +1,333 @@
+"""What is the GPU's own: its devices, views, waits, memory, and each strategy at a middle size."""
+
+import pickle
+import threading
+
+import cupy
+import emulator
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from inputs import NUMBERS, Draw
+from machine import GPU_THRESHOLDS, bits, gpu_thresholds
+from mirror import download, last_device, on_gpu, to_device
+from numpy.testing import assert_allclose, assert_array_equal
+from test_at import draw_key
+
+import fastidx as fx
+from fastidx._gpu import compiler
+
+
+@given(st.data())
+def test_windows_and_strides_are_views(data):
+    draw = Draw(data)
+    a = draw.array(draw.shape(most=60, empty=False), draw.one(NUMBERS))
+    axes, size, step, dilation = draw.slides(a.shape, most=4)
+    keywords = {"step": step, "dilation": dilation, "axis": axes}
+    own, expected = to_device(a), fx.windows(a, size, **keywords)
+    for view in (
+        fx.windows(own, size, **keywords),
+        fx.as_strided(own, expected.shape, expected.strides),
+    ):
+        assert (view.data.ptr, view.strides) == (own.data.ptr, expected.strides)
+        assert bits(download(view)) == bits(expected)
+
+
+def test_a_view_that_overlaps_itself_or_leaves_its_array_is_refused():
+    a = to_device(np.arange(6))
+    with pytest.raises(ValueError, match="overlap"):
+        fx.scatter(fx.windows(a, 2), [0], 1)
+    with pytest.raises(ValueError, match="spans only 0 to 48"):
+        fx.as_strided(a, (2,), (48,))
+    fx.scatter(fx.windows(a, 2, step=3), [1], 9)
+    assert download(fx.as_strided(a, (3,), (-8,), offset=32)).tolist() == [9, 9, 2]
+
+
+@settings(max_examples=settings().max_examples * 5)
+@given(st.data())
+def test_an_indexed_view_is_indexed_as_on_the_host(data):
+    draw = Draw(data)
+    a = draw.layout(draw.rng.integers(0, 99, draw.shape(most=100, empty=False)))
+    axis = draw.one(range(a.ndim))
+    lengths = a.shape[axis : axis + draw.one([1, 1, 2])]
+    bounds, entries = draw.bounds(lengths), draw.shape((1, 2), 9, empty=False)
+    index = tuple(draw.index(entries, n, bounds) for n in lengths)
+    own = to_device(a)
+    view = fx.view(own, tuple(map(to_device, index)), axis, bounds=bounds)
+    twin = fx.view(a, index, axis, bounds=bounds)
+    assert repr(view) == repr(twin) and (view.strided is None) == (twin.strided is None)
+    key = draw_key(draw, twin.shape)
+    part = view[key]
+    assert_array_equal(
+        download(part.copy() if isinstance(part, fx.IndexedView) else part), twin[key]
+    )
+    values = np.asarray(draw.rng.integers(100, 199, np.shape(twin[key])))
+    view[key], twin[key] = to_device(values), values
+    assert_array_equal(download(own), a)
+
+
+def test_an_indexed_view_shares_memory_and_has_operators():
+    a = to_device(np.arange(10.0))
+    view = fx.view(a, np.arange(3)[:, None] * 2 + np.arange(5) + 1)
+    assert (view.strided.strides, view.strided.data.ptr) == ((16, 8), a.data.ptr + 8)
+    view = fx.view(a, [3, 0, 3])
+    view += to_device([10.0, 20, 30])
+    assert download(a)[:4].tolist() == [20, 1, 2, 33]
+    assert download(2 * view).tolist() == [66, 40, 66]
+    with pytest.raises(TypeError, match="on a GPU"):
+        np.asarray(view)
+
+
+def test_a_plan_stays_on_its_device_and_cannot_be_changed():
+    plan = fx.plan(to_device([2, 0, 2, -1]), 3, bounds="drop")
+    with last_device():
+        plan.order[...] = 99
+        for each in (plan, pickle.loads(pickle.dumps(plan))):
+            assert download(fx.group_reduce(to_device([1, 2, 4, 8]), each)).tolist() == [2, 0, 5]
+
+
+def test_mixed_devices_are_refused():
+    host, index = np.zeros(3), np.arange(3)
+    gpu, gpu_index = to_device(host), to_device(index)
+    for call in [
+        lambda: fx.gather(host, gpu_index),
+        lambda: fx.gather(gpu, index, out=host),
+        lambda: fx.scatter(gpu, index, host),
+        lambda: fx.scatter(gpu, index, [1, 2, 3]),
+        lambda: fx.scatter(host, index, gpu),
+        lambda: fx.scatter(gpu, index, gpu, "sum", weights=host),
+        lambda: fx.scatter(gpu, fx.plan(index, 3), gpu),
+        lambda: fx.scatter(host, fx.plan(gpu_index, 3), host),
+        lambda: fx.scatter(gpu, index, fx.view(host, index)),
+        lambda: fx.at(host)[:, None, gpu_index].get(),
+        lambda: fx.at(np.zeros(()))[...].set(to_device(1.0)),
+        lambda: fx.sum(gpu, where=host > 0),
+        lambda: fx.sum(gpu, out=np.zeros(())),
+        lambda: fx.sum(gpu, initial=to_device(1.0)),
+        lambda: fx.vecdot(host, gpu),
+        lambda: fx.segment_reduce(host, gpu_index),
+        lambda: fx.rolling(host, 1, out=gpu),
+        lambda: fx.view(host, gpu_index),
+        lambda: fx.view(host, index)[gpu_index],
+        lambda: fx.matmul(host[None], gpu[:, None]),
+    ]:
+        with pytest.raises(TypeError, match="GPU"):
+            call()
+    assert not host.any() and not download(gpu).any()
+
+
+@pytest.mark.emulated
+def test_two_gpus_are_mixed_devices_too():
+    with pytest.raises(TypeError, match="out is on GPU 1, but values is on GPU 0"):
+        fx.scatter(to_device([0.0]), [0], cupy.asarray(np.ones(1)))
+
+
+def test_scalars_and_host_indices_go_with_a_gpu():
+    labels = to_device([0, 2, 2])
+    for result, expected in [
+        (fx.group_reduce(1, labels, "count"), [1, 0, 2]),
+        (fx.group_reduce(2.0, labels, weights=0.5, fill=7), [1, 7, 2]),
+        (fx.scatter(to_device(np.zeros(3)), [True, False, True], np.float32(5)), [5, 0, 5]),
+        (fx.sum(labels, initial=1), 5),
+    ]:
+        assert isinstance(result, cupy.ndarray) and result.device.id == labels.device.id
+        assert download(result).tolist() == expected
+
+
+def calls_that_wait(times):
+    """Calls on arrays of 40 by 2, by how often they may wait for the device."""
+    x, index, offsets = (to_device(a) for a in (np.ones((40, 2)), np.arange(40) % 9, [0, 5, 40]))
+    plan, view = fx.plan(index, 40), fx.view(x, index)
+    out, square = to_device(np.full((40, 2), 7.0)), to_device(np.ones((2, 2)))
+    calls = [
+        [
+            lambda: fx.gather(x, index, bounds="drop", fill=1, out=out),
+            lambda: fx.gather(x, np.arange(40), out=out),
+            lambda: fx.scatter(out, index, x, bounds="clip"),
+            lambda: fx.scatter(out, index, view, "sum", bounds="wrap"),
+            lambda: fx.scatter(out, index, x, "sum", bounds="drop", method="atomic"),
+            lambda: fx.scatter(out, plan, x, "max"),
+            lambda: fx.scatter(out, plan, x),
+            lambda: fx.group_reduce(x, index, "var", size=40, bounds="drop", out=out),
+            lambda: fx.group_reduce(x, plan, "mean", out=out),
+            lambda: fx.group_softmax(x, plan, out=out),
+            lambda: fx.segment_softmax(x, [0, 40], out=out),
+            lambda: fx.var(view, 0, out=out[0]),
+            lambda: fx.view(x, index, bounds="drop").copy(),
+            lambda: fx.rolling(x, (3, 2), "max", align="center", min_count=3, out=out),
+            lambda: fx.fold(fx.windows(x, 3, axis=0), x.shape, axis=0, out=out),
+            lambda: fx.matmul(view, square, out=out),
+        ],
+        [
+            lambda: fx.gather(x, index),
+            lambda: fx.gather(x, (index, to_device([0]))),
+            lambda: fx.scatter(out, index, x),
+            lambda: fx.scatter(out, index, x, "prod"),
+            lambda: fx.scatter(out, index, x, "sum", method="atomic"),
+            lambda: fx.group_reduce(x, index, bounds="drop"),
+            lambda: fx.group_softmax(x, index, size=9, out=out),
+            lambda: fx.segment_reduce(x, offsets, out=out[:2]),
+            lambda: fx.view(x, index),
+        ],
+    ]
+    return out, calls[times]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("times", [0, 1])
+def test_only_a_check_or_a_missing_size_waits_for_the_device(times):
+    for number, call in enumerate(calls_that_wait(times)[1]):
+        before = emulator.machine.waits
+        call()
+        assert emulator.machine.waits - before == times, number
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("times", [0, 1])
+def test_nothing_is_written_when_memory_runs_out(times, monkeypatch):
+    out, calls = calls_that_wait(times)
+    for number, call in enumerate(calls):
+        before = download(out)
+        for allowed in range(99):
+            try:
+                with monkeypatch.context() as patch:
+                    patch.setattr(emulator.machine, "allocations_left", allowed)
+                    call()
+                break
+            except MemoryError:
+                assert bits(download(out)) == bits(before), number
+        fx.scatter(out, np.arange(40), 7)
+
+
+def test_subnormal_floats_survive():
+    tiny = np.full(300, 2.0**-140, np.float32)
+    for method in ("deterministic", "atomic"):
+        for size in (3, 100_000):
+            out = on_gpu.scatter(
+                np.zeros(size, "f4"), np.arange(300) % 3, tiny, "sum", method=method
+            )
+            assert (out[:3] == 100 * tiny[0]).all()
+    with gpu_thresholds("default", typed=True):
+        assert (on_gpu.sum(tiny), on_gpu.max(tiny)) == (300 * tiny[0], tiny[0])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c8"])
+@pytest.mark.parametrize(("shape", "axis"), [((4099,), 0), ((300, 16), 0), ((9, 3, 64), (0, 2))])
+def test_the_bits_of_a_sum_do_not_depend_on_alignment(shape, axis, dtype):
+    a = (np.random.default_rng(0).random(shape) * 99).astype(dtype)
+    results = set()
+    for skipped in (0, a.itemsize, 1):
+        room = np.empty(a.nbytes + 32, np.uint8)
+        start = -room.ctypes.data % 16 + skipped
+        moved = room[start : start + a.nbytes].view(dtype).reshape(shape)
+        moved[...] = a
+        with gpu_thresholds("bins", typed=True):
+            got = on_gpu.sum(
+                moved, axis, dtype=np.result_type(dtype, "f8" if dtype != "u1" else "u8")
+            )
+        results.add(bits(got))
+    assert len(results) == 1
+    assert_allclose(got, a.sum(axis, dtype=got.dtype), rtol=1e-13)
+
+
+def test_the_error_of_a_sum_does_not_grow_with_its_length(monkeypatch):
+    monkeypatch.setattr("fastidx._gpu.tuning.threads", 1)  # so that each thread takes very many
+    n = 1 << 19
+    assert abs(on_gpu.sum(np.broadcast_to(0.1, n)) - 0.1 * n) <= (256 + 19) * 2.0**-53 * 0.1 * n
+
+
+@pytest.mark.parametrize("tuning", GPU_THRESHOLDS)
+@pytest.mark.parametrize(("slots", "width"), [(3, 1), (900, 1), (70_000, 1), (50, 8)])
+def test_scatters_of_several_tiles_with_a_hot_slot(slots, width, tuning):
+    rng = np.random.default_rng(slots)
+    n = 5000 // (1 + width // 4)
+    index = np.where(rng.random(n) < 0.6, slots // 2, rng.integers(-1, slots, n))
+    values = rng.normal(size=(n, width)).astype("f4")
+    with gpu_thresholds(tuning, typed=True):
+        for op in ("set", "sum", "max"):  # the mirror holds the exact ops to the CPU's bits
+            got, expected = (
+                f.scatter(np.ones((slots, width), "f4"), index, values, op, bounds="drop")
+                for f in (on_gpu, fx)
+            )
+            assert_allclose(got, expected, rtol=1e-6)
+        on_gpu.group_reduce(values, index, "argmax", size=slots, bounds="drop")
+
+
+@pytest.mark.parametrize("op", ["sum", "nanargmax", "var"])
+@pytest.mark.parametrize(("shape", "axis"), [((2, 2500), 1), ((1200, 4), 0)])
+@pytest.mark.parametrize(("size", "step"), [(30, 1), (301, 1), (1100, 2), (700, 9), (40, 300)])
+def test_long_windows(op, shape, axis, size, step):
+    a = np.random.default_rng(size).integers(0, 300, shape).astype("f4")
+    a[a % 7 == 0] = np.nan if op.startswith("nan") else 0
+    keywords = {"axis": axis, "step": step, "pad": (size // 3, 5)}
+    with gpu_thresholds("default", typed=True):
+        got = on_gpu.rolling(a, size, op, **keywords)
+    assert_allclose(got, fx.rolling(a, size, op, **keywords), rtol=1e-6)
+
+
+def test_many_axes_that_cannot_be_merged():
+    a = np.arange(2**11).reshape((2,) * 11)
+    assert_array_equal(on_gpu.gather(a.T, [1, 0], 5), np.take(a.T, [1, 0], 5))
+    assert_array_equal(on_gpu.sum(a, (0, 2, 4, 6, 8, 10)), a.sum((0, 2, 4, 6, 8, 10)))
+
+
+@pytest.mark.emulated
+def test_division_by_multiplying_is_exact_for_63_bits():
+
+    from fastidx._gpu import layout
+
+    for length in (3, 2**32 + 1, 10**15 + 7, 2**62):
+        _, multiplier, shift = np.frombuffer(layout.axis_struct(layout.axis(length)), "u8")[
+            :3
+        ].tolist()
+        for n in (0, length - 1, length, 2**32, 2**63 - 1):
+            assert ((n * multiplier >> 64) + n) >> shift == n // length
+
+
+@pytest.mark.large
+def test_more_than_2_to_the_32_elements():
+    n = 2**32 + 5
+    ones = cupy.broadcast_to(to_device(np.uint8(1)), (n,))
+    assert int(download(fx.sum(ones))) == n
+    assert download(fx.scatter(to_device([0, 0]), ones, 1, "sum")).tolist() == [0, n]
+    with last_device():
+        a = cupy.zeros(n, np.uint8)
+    fx.scatter(a, [n - 1], 7)
+    assert (int(download(fx.argmax(a))), download(fx.gather(a, [-1])).tolist()) == (n - 1, [7])
+
+
+@pytest.mark.large
+def test_streams_that_scatter_atomically_lose_nothing():
+    out, index = to_device(np.zeros(3, "i2")), to_device(np.arange(3000) % 3)
+
+    def add():
+        with last_device(), cupy.cuda.Stream(non_blocking=True) as stream:
+            for _ in range(10):
+                fx.scatter(out, index, 1, "sum", method="atomic")
+            stream.synchronize()
+
+    last_device().synchronize()
+    threads = [threading.Thread(target=add) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert download(out).tolist() == [30_000] * 3
+
+
+def test_a_kernel_is_compiled_once_and_then_found_on_disk(tmp_path, monkeypatch):
+    built, build = [], compiler.build
+    monkeypatch.setattr(compiler, "build", lambda *args: built.append(args) or build(*args))
+    (tmp_path / "file").touch()
+    for folder, compilations in [("cache", 1), ("cache", 0), ("file/unusable", 1)]:
+        monkeypatch.setenv("FASTIDX_CACHE_DIR", str(tmp_path / folder))
+        compiler._load.cache_clear()
+        built.clear()
+        assert [on_gpu.sum(np.arange(n)) for n in (3, 4)] == [3, 6]
+        assert len(built) == compilations
+
+
+def test_the_report_names_the_device(capsys):
+    fx.show_config()
+    assert "(sm_" in capsys.readouterr().out

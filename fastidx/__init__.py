@@ -35,6 +35,7 @@ from ._api.rolling import rolling
 from ._api.runtime import get_num_threads, num_threads, set_num_threads, show_config
 from ._api.scatter import scatter, scatter_along
 from ._api.view import IndexedView, view
+from ._api.vjp import vjp
 from ._api.windows import as_strided, windows
 from ._core import runtime as _runtime
 from ._version import __version__ as __version__
@@ -85,6 +86,7 @@ __all__ = [
     "var",
     "vecdot",
     "view",
+    "vjp",
     "windows",
 ]
 

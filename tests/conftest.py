@@ -50,7 +50,7 @@ def pytest_ignore_collect(collection_path: Path, config):
     name, device = collection_path.stem, config.getoption("device")
     if not name.startswith("test_"):
         return None
-    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY
+    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | {"test_vjp"}
     return None if wanted else True
 
 

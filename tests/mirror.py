@@ -75,7 +75,7 @@ class Copies:
 
 
 def download(a):
-    if isinstance(a, np.ndarray | np.generic):
+    if not hasattr(a, "__cuda_array_interface__"):
         return a
     with a.device:
         return to_host(a)
@@ -175,7 +175,7 @@ def _call(function, given, updates=None):
         assert not copies.changed()
         raise result
 
-    got, wanted = (np.asarray(_contents(x)[()]) for x in (result, expected))
+    got, wanted = (np.asarray(np.asarray(_contents(x))[()]) for x in (result, expected))
     assert (got.shape, native(got.dtype)) == (wanted.shape, native(wanted.dtype)), own
     op = given.get("op", function.__name__)
     if function is not fx.matmul and (got.dtype.kind in "iub" or op.removeprefix("nan") in EXACT):

@@ -12,6 +12,7 @@ import fastidx as fx
 emulator.install()
 
 from fastidx import _gpu  # noqa: E402
+from fastidx._adapters.primitives import peak_sums  # noqa: E402
 from fastidx._gpu import compiler, tuning  # noqa: E402
 
 N = 1 << 16
@@ -74,6 +75,7 @@ def calls():
     yield False, lambda: fx.rolling(rows, (3, 3), "max")
     for op in ("sum", "set"):
         yield False, lambda op=op: fx.fold(zeros((255, 255, 2, 2)), (256, 256), op)
+    yield False, lambda: peak_sums(x, x, ((0, 30, 1, 1, 0, N - 29),))
     tuning.narrow_below = 0
     yield False, lambda: fx.scatter(zeros(9 * N), index, x, "sum")
     yield False, lambda: fx.scatter(x, index, x)

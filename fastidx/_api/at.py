@@ -1,5 +1,6 @@
 """`at`: any NumPy index expression, as a way into gather and scatter."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from .._core.arrays import as_array, as_out, hand_over
 from .._core.indices import BOUNDS, as_index, axes_taken, replacing
 from .._core.ops import check_choice
 from .._core.routing import routed
-from .._core.work import Array, Indexing
+from .._core.work import Array, Indexing, Shape
 from .gather import take
 from .scatter import update
 
@@ -23,22 +24,32 @@ def _is_basic(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
-def _select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
+class Split(NamedTuple):
+    """An index expression as two steps: `a[basic]`, then arrays on some axes of that."""
+
+    basic: tuple[Any, ...]
+    parts: list[Any]  # the arrays; none if there is no second step
+    indexed: list[int]  # the axes of `a[basic]` that they take
+    axis: int  # where those are to be moved, side by side
+    numbers: list[int]  # of those axes in `a`
+
+
+def split(shape: Shape, key: Any, as_part: Callable[[Any], Any]) -> Split:
     items = [
-        item if _is_basic(item) else as_index("at", item, out)
+        item if _is_basic(item) else as_part(item)
         for item in (key if isinstance(key, tuple) else (key,))
     ]
     if sum(item is Ellipsis for item in items) > 1:
         raise IndexError("at: an index can have only one ellipsis")
     used = sum(isinstance(item, slice) if _is_basic(item) else axes_taken(item) for item in items)
-    if used > a.ndim:
-        raise IndexError(f"at: the index takes {used} axes, but the array has shape {a.shape}")
+    if used > len(shape):
+        raise IndexError(f"at: the index takes {used} axes, but the array has shape {shape}")
 
     basic: list[Any] = []  # one item per axis of the view
     parts, places, indexed, numbers = [], [], [], []
     for place, item in enumerate(items):
         if _is_basic(item):
-            basic += [slice(None)] * (a.ndim - used) if item is Ellipsis else [item]
+            basic += [slice(None)] * (len(shape) - used) if item is Ellipsis else [item]
             continue
         places.append(place)
         taken = axes_taken(item)
@@ -48,36 +59,39 @@ def _select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
             numbers.append(sum(earlier is not None for earlier in basic))
             indexed.append(len(basic))
             basic.append(slice(None) if taken else None)
-    view = a[(*basic, ...)]
-    if not parts:
-        return _Selection(
-            view[None], replacing("at", (1, *view.shape), [np.zeros((), int)], 0, bounds), [0]
-        )
     # NumPy puts the index's axes first if anything stands between its arrays.
-    axis = indexed[0] if places[-1] - places[0] < len(places) else 0
+    axis = indexed[0] if parts and places[-1] - places[0] < len(places) else 0
+    return Split((*basic, ...), parts, indexed, axis, numbers)
+
+
+def select(a: Array, key: Any, bounds: str, out: Array | None) -> _Selection:
+    basic, parts, indexed, axis, numbers = split(a.shape, key, lambda x: as_index("at", x, out))
+    view = a[basic]
+    if not parts:
+        view, parts, numbers = view[None], [np.zeros((), int)], [0]
     view = np.moveaxis(view, indexed, range(axis, axis + len(indexed)))
     return _Selection(view, replacing("at", view.shape, parts, axis, bounds), numbers)
 
 
 def pick(a: Array, key: Any, bounds: str = "raise", fill: Any = None) -> Array:
     """A copy of `a[key]`."""
-    view, indexing, numbers = _select(a, key, bounds, None)
+    view, indexing, numbers = select(a, key, bounds, None)
     return take("at", view, indexing, fill, None, numbers)
 
 
 @routed("a", "key", "at")
-def _get(a: Any, key: Any, bounds: str, fill: Any) -> Any:
+def _at_get(a: Any, key: Any, bounds: str, fill: Any) -> Any:
     return hand_over(pick(as_array("at", "a", a), key, bounds, fill), None, None)
 
 
 @routed("target values", "key", "at")
-def _update(
+def _at_update(
     target: Any, key: Any, values: Any, op: str, negate: bool, bounds: str, method: str
 ) -> Any:
     array = as_out("at", target, name="a")
     if negate and array.dtype.kind == "b":
         raise TypeError("at: booleans cannot be subtracted")
-    view, indexing, numbers = _select(array, key, bounds, array)
+    view, indexing, numbers = select(array, key, bounds, array)
     update("at", view, indexing, values, op, np.int8(-1) if negate else None, None, method, numbers)
     return target
 
@@ -90,10 +104,10 @@ class Location:
 
     def get(self, fill: Any = None) -> Any:
         """A copy of `a[key]`, with `fill` where an index was dropped."""
-        return _get(self._a, self._key, self._bounds, fill)
+        return _at_get(self._a, self._key, self._bounds, fill)
 
     def _update(self, op: str, values: Any, negate: bool = False) -> Any:
-        return _update(self._a, self._key, values, op, negate, self._bounds, self._method)
+        return _at_update(self._a, self._key, values, op, negate, self._bounds, self._method)
 
     def set(self, values: Any) -> Any:
         """`a[key] = values`, where the last duplicate wins."""

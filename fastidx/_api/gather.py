@@ -67,7 +67,8 @@ def gather(
     array([ 1,  5, -9])
     """
     if (
-        type(axis) is int
+        type(a) is np.ndarray
+        and type(axis) is int
         and axis == 0
         and out is fill is None
         and type(bounds) is str

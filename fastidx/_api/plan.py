@@ -2,8 +2,9 @@
 
 import math
 import sys
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,7 +35,11 @@ class Plan(Resident):
     All its arrays are int64, and read-only; on a GPU, where none can be, they are copies.
     """
 
-    @routed("", "index", "plan")
+    # For a framework's adapter: the arrays as its own kind, and how to make such an array.
+    _foreign: Any = None
+    _export: Callable[[Array], Any] | None = None
+
+    @routed("", "index", "plan", adapted=False)
     def __init__(self, index: Any, size: Any, *, bounds: str = "raise") -> None:
         self._sort("plan", *as_labels("plan", index, size, bounds, None), bounds)
 
@@ -59,11 +64,13 @@ class Plan(Resident):
         self._groups = Groups(*map(_frozen, groups))
 
     @property
-    def _home(self) -> Array:
-        return self._groups.offsets
+    def _home(self) -> Any:
+        return self._groups.offsets if hasattr(self, "_groups") else None
 
     @at_home
     def _shown(self, array: Array) -> Array:
+        if self._export is not None:
+            return cast(Array, self._export(converted(array, INT64)))
         return array.view() if isinstance(array, np.ndarray) else converted(array, INT64)
 
     @property
@@ -189,6 +196,7 @@ class Plan(Resident):
 Plan.__module__ = "fastidx"
 
 
+@routed("", "index")
 def plan(index: Any, size: Any, *, bounds: str = "raise") -> Plan:
     """Check and sort labels once, for an index that is used many times.
 

@@ -66,7 +66,7 @@ def _as_initial(op: str, initial: Any, reduction: Reduction, dtype: DType) -> Ar
         return value.astype(value.dtype if reduction.via is None else reduction.via)
 
 
-def _reduce(
+def _quickly(
     op: str,
     a: Any,
     axis: Axis,
@@ -78,17 +78,17 @@ def _reduce(
     weights: Any = None,
     ddof: Any = 0,
 ) -> Any:
-    # Apart from _reduce_any, whose closures would be set up on every small call.
-    plain = dtype is out is initial is weights is None and where is True
+    # Apart from _reduce, whose closures would be set up on every small call.
+    plain = type(a) is np.ndarray and dtype is out is initial is weights is None and where is True
     if plain and keepdims is False and type(ddof) is int and ddof == 0:
         quick = _cpu.quick_reduce(a, axis, op, _plain_recipe)
         if quick is not None:
             return quick
-    return _reduce_any(op, a, axis, dtype, out, keepdims, where, initial, weights, ddof)
+    return _reduce(op, a, axis, dtype, out, keepdims, where, initial, weights, ddof)
 
 
 @routed("a out where weights", who="op")
-def _reduce_any(
+def _reduce(
     op: str,
     a: Any,
     axis: Axis,
@@ -133,7 +133,7 @@ def _reduce_any(
     kernels, reduction = backend(result), _with_fill(op, reduction, result.dtype)
     found = None
     if gives == "same" and where is not True and initial is None:  # which only a view allows
-        found = _reduce_any("count", a, axes, bool, None, keepdims, where, None, None, 0)
+        found = _reduce("count", a, axes, bool, None, keepdims, where, None, None, 0)
     kernels.reduce(result, shape, axes, values, reduction)
     if found is not None and reduction.fill is not None:
         kernels.copy(result, reduction.fill, ~found)
@@ -194,7 +194,7 @@ def sum(
     >>> fx.sum(np.full((2, 1000), 255, np.uint8), axis=1)
     array([255000, 255000], dtype=uint64)
     """
-    return _reduce("sum", a, axis, dtype, out, keepdims, where, initial, weights)
+    return _quickly("sum", a, axis, dtype, out, keepdims, where, initial, weights)
 
 
 def prod(
@@ -212,7 +212,7 @@ def prod(
     >>> fx.prod([2.0**1000, 2.0**1000, 2.0**-1000, 2.0**-999])
     np.float64(2.0)
     """
-    return _reduce("prod", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("prod", a, axis, dtype, out, keepdims, where, initial)
 
 
 def mean(
@@ -229,7 +229,7 @@ def mean(
     >>> fx.mean(np.array([200, 200], np.uint8))
     np.float64(200.0)
     """
-    return _reduce("mean", a, axis, dtype, out, keepdims, where)
+    return _quickly("mean", a, axis, dtype, out, keepdims, where)
 
 
 def var(
@@ -247,7 +247,7 @@ def var(
     >>> fx.var([1e15, 1e15 + 2])
     np.float64(1.0)
     """
-    return _reduce("var", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    return _quickly("var", a, axis, dtype, out, keepdims, where, ddof=ddof)
 
 
 def std(
@@ -265,7 +265,7 @@ def std(
     >>> fx.std([1, 3, 5], ddof=1)
     np.float64(2.0)
     """
-    return _reduce("std", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    return _quickly("std", a, axis, dtype, out, keepdims, where, ddof=ddof)
 
 
 def min(
@@ -283,7 +283,7 @@ def min(
     >>> fx.min([[3, 1], [2, 4]], axis=0)
     array([2, 1])
     """
-    return _reduce("min", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("min", a, axis, dtype, out, keepdims, where, initial)
 
 
 def max(
@@ -301,7 +301,7 @@ def max(
     >>> fx.max([[3, 1], [2, 4]], axis=0, initial=4)
     array([4, 4])
     """
-    return _reduce("max", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("max", a, axis, dtype, out, keepdims, where, initial)
 
 
 def argmin(
@@ -318,7 +318,7 @@ def argmin(
     >>> fx.argmin([[3, 1], [1, 4]], axis=(0, 1))
     np.int64(1)
     """
-    return _reduce("argmin", a, axis, dtype, out, keepdims, where)
+    return _quickly("argmin", a, axis, dtype, out, keepdims, where)
 
 
 def argmax(
@@ -335,7 +335,7 @@ def argmax(
     >>> fx.argmax([1, np.nan, 7])
     np.int64(1)
     """
-    return _reduce("argmax", a, axis, dtype, out, keepdims, where)
+    return _quickly("argmax", a, axis, dtype, out, keepdims, where)
 
 
 def any(
@@ -352,7 +352,7 @@ def any(
     >>> fx.any([[0, 0], [0, 2]], axis=1)
     array([False,  True])
     """
-    return _reduce("any", a, axis, dtype, out, keepdims, where)
+    return _quickly("any", a, axis, dtype, out, keepdims, where)
 
 
 def all(
@@ -369,7 +369,7 @@ def all(
     >>> fx.all([[1, 0], [1, 2]], axis=1)
     array([False,  True])
     """
-    return _reduce("all", a, axis, dtype, out, keepdims, where)
+    return _quickly("all", a, axis, dtype, out, keepdims, where)
 
 
 def count_nonzero(
@@ -386,7 +386,7 @@ def count_nonzero(
     >>> fx.count_nonzero([0.0, -0.0, 2.0, np.nan])
     np.int64(2)
     """
-    return _reduce("count_nonzero", a, axis, dtype, out, keepdims, where)
+    return _quickly("count_nonzero", a, axis, dtype, out, keepdims, where)
 
 
 def logsumexp(
@@ -403,7 +403,7 @@ def logsumexp(
     >>> fx.logsumexp([1000.0, -np.inf])
     np.float64(1000.0)
     """
-    return _reduce("logsumexp", a, axis, dtype, out, keepdims, where)
+    return _quickly("logsumexp", a, axis, dtype, out, keepdims, where)
 
 
 def nansum(
@@ -422,7 +422,7 @@ def nansum(
     >>> fx.nansum([1, np.nan, 2], weights=[10, 10, 1])
     np.float64(12.0)
     """
-    return _reduce("nansum", a, axis, dtype, out, keepdims, where, initial, weights)
+    return _quickly("nansum", a, axis, dtype, out, keepdims, where, initial, weights)
 
 
 def nanprod(
@@ -440,7 +440,7 @@ def nanprod(
     >>> fx.nanprod([3, np.nan, 2])
     np.float64(6.0)
     """
-    return _reduce("nanprod", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("nanprod", a, axis, dtype, out, keepdims, where, initial)
 
 
 def nanmean(
@@ -457,7 +457,7 @@ def nanmean(
     >>> fx.nanmean([1, np.nan, 2])
     np.float64(1.5)
     """
-    return _reduce("nanmean", a, axis, dtype, out, keepdims, where)
+    return _quickly("nanmean", a, axis, dtype, out, keepdims, where)
 
 
 def nanvar(
@@ -475,7 +475,7 @@ def nanvar(
     >>> fx.nanvar([1, np.nan, 5])
     np.float64(4.0)
     """
-    return _reduce("nanvar", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    return _quickly("nanvar", a, axis, dtype, out, keepdims, where, ddof=ddof)
 
 
 def nanstd(
@@ -493,7 +493,7 @@ def nanstd(
     >>> fx.nanstd([1, np.nan, 5])
     np.float64(2.0)
     """
-    return _reduce("nanstd", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    return _quickly("nanstd", a, axis, dtype, out, keepdims, where, ddof=ddof)
 
 
 def nanmin(
@@ -511,7 +511,7 @@ def nanmin(
     >>> fx.nanmin([3, np.nan, 2])
     np.float64(2.0)
     """
-    return _reduce("nanmin", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("nanmin", a, axis, dtype, out, keepdims, where, initial)
 
 
 def nanmax(
@@ -529,7 +529,7 @@ def nanmax(
     >>> fx.nanmax([3, np.nan, 2])
     np.float64(3.0)
     """
-    return _reduce("nanmax", a, axis, dtype, out, keepdims, where, initial)
+    return _quickly("nanmax", a, axis, dtype, out, keepdims, where, initial)
 
 
 def nanargmin(
@@ -546,7 +546,7 @@ def nanargmin(
     >>> fx.nanargmin([np.nan, np.inf])
     np.int64(1)
     """
-    return _reduce("nanargmin", a, axis, dtype, out, keepdims, where)
+    return _quickly("nanargmin", a, axis, dtype, out, keepdims, where)
 
 
 def nanargmax(
@@ -563,4 +563,4 @@ def nanargmax(
     >>> fx.nanargmax([np.nan, 1, 5, 5])
     np.int64(2)
     """
-    return _reduce("nanargmax", a, axis, dtype, out, keepdims, where)
+    return _quickly("nanargmax", a, axis, dtype, out, keepdims, where)

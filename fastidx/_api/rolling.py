@@ -17,7 +17,7 @@ from .._core.ops import OPS, check_choice, default_type, empty_result, family
 from .._core.reducing import optional_out, prepare
 from .._core.routing import routed
 from .._core.sliding import as_pads, sliding, window_sizes
-from .._core.work import Array, Reduction, RollingPass, Rows, Shape, Slide
+from .._core.work import Array, DType, Reduction, RollingPass, Rows, Shape, Slide
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
 # Windows over several axes are taken a slab at a time, with about this many bytes of states.
@@ -57,7 +57,7 @@ def _slabs(
         )
 
 
-def _roll(
+def roll(
     result: Array, a: Array, slides: list[Slide], reduction: Reduction, min_count: int
 ) -> None:
     kernels = backend(result)
@@ -125,6 +125,32 @@ def _short_windows(shape: Shape, slides: list[Slide], least: int, xp: Any) -> li
     ]
 
 
+def rolling_slides(
+    shape: Shape, size: Any, step: Any, axis: Any, align: str, pad: Any
+) -> list[Slide]:
+    who = "rolling"
+    check_choice(who, "align", align, _ALIGNMENTS)
+    axes, sizes = window_sizes(who, len(shape), size, axis)
+    if not axes:
+        raise ValueError(f"{who}: there must be an axis to slide along")
+    if align != "valid":
+        if any(map(any, as_pads(who, pad, len(axes)))):
+            raise ValueError(f"{who}: give align or pad, not both")
+        pad = [_aligned(align, n) for n in sizes]
+    return sliding(who, shape, sizes, step, 1, axes, pad)
+
+
+def rolling_type(op: str, source: DType, dtype: Any, target: Array | None, min_count: Any) -> Any:
+    """`dtype`, or float64 where `min_count` may put NaN into a result of integers."""
+    check_choice("rolling", "op", op, family("W"))
+    if min_count is None or OPS[op].gives in ("count", "truth", "position"):
+        return dtype
+    asked = np.dtype(dtype) if dtype is not None else None if target is None else target.dtype
+    if asked is not None and rank(asked) == INTEGER:
+        raise TypeError(f"rolling: with min_count the result may hold NaN, which {asked} cannot")
+    return FLOAT64 if asked is None and rank(default_type(op, source)) == INTEGER else dtype
+
+
 @routed("a out")
 def rolling(
     a: Any,
@@ -158,33 +184,20 @@ def rolling(
     """
     who = "rolling"
     check_choice(who, "op", op, family("W"))
-    check_choice(who, "align", align, _ALIGNMENTS)
     target = optional_out(who, out)
     array = apart_from(target, as_array(who, "a", a))
-    axes, sizes = window_sizes(who, array.ndim, size, axis)
-    if not axes:
-        raise ValueError(f"{who}: there must be an axis to slide along")
-    if align != "valid":
-        if any(map(any, as_pads(who, pad, len(axes)))):
-            raise ValueError(f"{who}: give align or pad, not both")
-        pad = [_aligned(align, n) for n in sizes]
-    slides = sliding(who, array.shape, sizes, step, 1, axes, pad)
+    slides = rolling_slides(array.shape, size, step, axis, align, pad)
     counts = {s.axis: s.windows for s in slides}
     shape = tuple(counts.get(d, n) for d, n in enumerate(array.shape))
 
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
-    least = min(least, math.prod(sizes) + 1)
+    least = min(least, math.prod(s.size for s in slides) + 1)
     gives = OPS[op].gives
     if gives in ("count", "truth"):
         least = 0
-    elif min_count is not None and gives != "position":
-        asked = np.dtype(dtype) if dtype is not None else None if target is None else target.dtype
-        if asked is not None and rank(asked) == INTEGER:
-            raise TypeError(f"{who}: with min_count the result may hold NaN, which {asked} cannot")
-        if asked is None and rank(default_type(op, array.dtype)) == INTEGER:
-            dtype = FLOAT64
+    dtype = rolling_type(op, array.dtype, dtype, target, min_count)
     if gives in ("same", "position"):
         least = max(least, 1)  # nothing has no extreme
     values, reduction, result = prepare(
@@ -196,14 +209,14 @@ def rolling(
         assert not isinstance(values.data, Rows)
         # The nan ops count their values as they go; for the others the geometry tells.
         counted = not least or reduction.kernel.startswith("nan")
-        short = [] if counted else _short_windows(array.shape, slides, least, backend(result).xp)
         kernels = backend(result)
+        short = [] if counted else _short_windows(array.shape, slides, least, kernels.xp)
         blank = allocate(who, (), result.dtype, result)  # while nothing has been written
         if short:
             kernels.copy(
                 blank, empty_result(who, op if gives == "position" else "min", blank.dtype)
             )
-        _roll(result, values.data, slides, reduction, least)
+        roll(result, values.data, slides, reduction, least)
         for part, mask in short:
             kernels.copy(result[part], blank, mask)
     return hand_over(result, target, out)

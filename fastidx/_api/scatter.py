@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from .. import _cpu
 from .._core.arrays import (
     Deferred,
@@ -137,7 +139,8 @@ def scatter(
     array([4., 0., 3.])
     """
     if (
-        weights is include_self is None
+        type(out) is np.ndarray
+        and weights is include_self is None
         and type(axis) is int
         and (axis, bounds, method) == (0, "raise", "deterministic")
         and _cpu.quick_scatter(out, index, values, op, plain_recipe)

@@ -31,7 +31,7 @@ from .scatter import plain_recipe, update
 from .windows import strided_view
 
 
-def _is_basic(item: Any) -> bool:
+def is_basic(item: Any) -> bool:
     return (
         item is None
         or item is Ellipsis
@@ -65,7 +65,7 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         view._resolve(who, name, a, index, 0, "raise")
         return view
 
-    @routed("a", "index", "view")
+    @routed("a", "index", "view", adapted=False)
     def _resolve(self, who: str, name: str, a: Any, index: Any, axis: int, bounds: str) -> None:
         # A view of the index's axes of another view is a view of the same array.
         inner = a if isinstance(a, IndexedView) else None
@@ -111,8 +111,8 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         return view
 
     @property
-    def _home(self) -> Array:
-        return self._a
+    def _home(self) -> Any:
+        return getattr(self, "_a", None)
 
     @property
     def shape(self) -> Shape:
@@ -254,10 +254,10 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
             places = places + pick(np.broadcast_to(along, self.shape), key) * step
         return self._of(self._a, np.where(rows < 0, -1, places), 0, self._a.ndim, self._drops)
 
-    @routed("self", "key", "view")
+    @routed("self", "key", "view", adapted=False)
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
-        if not all(map(_is_basic, items)):
+        if not all(map(is_basic, items)):
             return hand_over(self._elements(key).copy(), None, None)
         part = self._part(items)
         if part._index.ndim:
@@ -265,11 +265,11 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         row = part.strided
         return hand_over(part.copy() if row is None else row, None, None)
 
-    @routed("self values", "key", "view")
+    @routed("self values", "key", "view", adapted=False)
     def __setitem__(self, key: Any, values: Any) -> None:
         as_out("view", self._a, name="the array under this view")
         items = key if isinstance(key, tuple) else (key,)
-        part = self._part(items) if all(map(_is_basic, items)) else self._elements(key)
+        part = self._part(items) if all(map(is_basic, items)) else self._elements(key)
         part._update(values, "set")
 
     def __len__(self) -> int:
@@ -356,4 +356,11 @@ def view(a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> Indexed
     >>> table[3]
     array([-1, -1])
     """
+    if type(a) is type(index) is np.ndarray:
+        return IndexedView(a, index, axis, bounds=bounds)
+    return _view(a, index, axis, bounds)
+
+
+@routed("a", "index")
+def _view(a: Any, index: Any, axis: int, bounds: str) -> IndexedView:
     return IndexedView(a, index, axis, bounds=bounds)

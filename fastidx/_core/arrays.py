@@ -12,6 +12,7 @@ import numpy as np
 
 from .backend import backend, is_cupy
 from .dtypes import from_python, native, rank, require_castable, require_movable
+from .frameworks import refuse_hidden_compute
 from .routing import Resident
 from .work import Array, Data, DType, Rows, Shape
 
@@ -44,6 +45,7 @@ def as_array(who: str, name: str, value: Any) -> Array:
         raise TypeError(f"{who}: {name} is a masked array, whose mask would be ignored")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{who}: {name} is on a GPU; pass it as cupy.asarray({name})")
+    refuse_hidden_compute(who, name, value)
     return np.asarray(value)
 
 
@@ -66,6 +68,7 @@ def is_python(value: Any) -> bool:
 def as_values(who: str, name: str, value: Any, target: DType, out: Array | None) -> Data:
     """Data that is to end up in an array of type `target`."""
     if is_python(value):
+        refuse_hidden_compute(who, name, value)
         value = from_python(who, name, value, target)
     return as_data(who, name, value, out)
 

@@ -100,7 +100,7 @@ def is_cupy(value: Any) -> bool:
 
 def backend(a: Array) -> Backend:
     """Only a CuPy array leads to the import of the GPU backend."""
-    if isinstance(a, np.ndarray):
+    if type(a) is np.ndarray or not is_cupy(a):
         return cast(Backend, _cpu)
     from .. import _gpu
 

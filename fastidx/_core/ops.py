@@ -60,7 +60,7 @@ OPS = _PLAIN | {
     for name, op in _PLAIN.items()
     if op.has_nan_form
 }
-KERNELS = sorted({op.kernel for op in OPS.values()} | {"softmax"})
+KERNELS = sorted({op.kernel for op in OPS.values()} | {"softmax", "peaksum"})
 _ON_BOOLEANS = {"min": "all", "and": "all", "max": "any", "or": "any"}
 
 

@@ -49,26 +49,34 @@ def as_ddof(who: str, ddof: Any) -> float:
     return float(ddof)
 
 
+def _is_weak(weights: Any) -> bool:
+    return type(weights) in (bool, int, float, complex)
+
+
+def weighted_type(who: str, weights: Any, dtype: DType) -> DType:
+    """The type of the products of weights with values of type `dtype`."""
+    # As in NumPy, a Python scalar takes the values' type if it is of their kind.
+    weak = _is_weak(weights)
+    if weak:
+        weights = from_python(who, "weights", weights, default_type("sum", dtype))
+    level = require_number(who, "weights", weights.dtype)
+    own = require_number(who, "the data", dtype)
+    if weak and level <= own and dtype != BOOL:
+        return dtype
+    return promote(
+        dtype, np.dtype(np.complex64) if weak and level > own > INTEGER else weights.dtype
+    )
+
+
 def as_weights(
     who: str, weights: Any, dtype: DType, shape: Shape, out: Array | None
 ) -> tuple[Data, DType]:
     """The weights, and the type of their products with values of type `dtype`."""
-    # As in NumPy, a Python scalar takes the values' type if it is of their kind.
-    weak = type(weights) in (bool, int, float, complex)
-    if weak:
-        weights = from_python(who, "weights", weights, default_type("sum", dtype))
-    weights = as_data(who, "weights", weights, out)
-    level, own = (
-        require_number(who, "weights", weights.dtype),
-        require_number(who, "the data", dtype),
-    )
-    if weak and level <= own and dtype != BOOL:
-        product = dtype
-    else:
-        product = promote(
-            dtype, np.dtype(np.complex64) if weak and level > own > INTEGER else weights.dtype
-        )
-    return broadcastable(who, "weights", weights, shape), product
+    weak = _is_weak(weights)
+    data = from_python(who, "weights", weights, default_type("sum", dtype)) if weak else weights
+    data = as_data(who, "weights", data, out)
+    product = weighted_type(who, weights if weak else data, dtype)
+    return broadcastable(who, "weights", data, shape), product
 
 
 def _all_true(data: Data) -> Data:

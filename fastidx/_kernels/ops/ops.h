@@ -317,6 +317,22 @@ template <class V> struct SoftmaxScale : LogSumExp<V> {
   }
 };
 
+// Of (key, weight) pairs, given as complex numbers: the greatest key, and the sum of its weights.
+// The gradient of a rolling extreme is shared among ties by this.
+template <class V> struct PeakSum : Plain {
+  using R = Real<V>;
+  R key, weight;
+  static FX_INLINE PeakSum identity() { return {{}, lowest<R>(), R{}}; }
+  template <class M> FX_INLINE void update(V x, R, M keep) {
+    merge({{}, when(keep, x.re, lowest<R>()), when(keep, x.im, R{})});
+  }
+  FX_INLINE void merge(const PeakSum& other) {
+    weight = when(key >= other.key, weight, R{}) + when(other.key >= key, other.weight, R{});
+    key = when(other.key > key, other.key, key);
+  }
+  FX_INLINE V finish(const Finish&) const { return {key, weight}; }
+};
+
 // The nan form of any op. It always counts, since only the count tells that nothing was left.
 template <class V, class Op, class Base = typename Choose<Op::counts, Op, Counted<V, Op>>::type>
 struct SkipNan : Base {
@@ -363,7 +379,8 @@ template <template <class> class Op> struct Nan {
   X("nanprod", Nan<Prod>::Form, inexact)   \
   X("nancount", Nan<Count>::Form, inexact) \
   X("logsumexp", LogSumExp, doubles)       \
-  X("softmax", SoftmaxScale, doubles)
+  X("softmax", SoftmaxScale, doubles)      \
+  X("peaksum", PeakSum, pairs)
 #define FX_OPS_2(X)                           \
   X("min", Min, ordered)                      \
   X("max", Max, ordered)                      \

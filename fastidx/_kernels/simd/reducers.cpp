@@ -57,6 +57,7 @@ struct Builder {
 
 #define FX_FAMILY(family) template <template <class> class Op> void family(const char* name)
   FX_FAMILY(doubles) { each<Op, double>(name); }
+  FX_FAMILY(pairs) { each<Op, C128>(name); }
   FX_FAMILY(floats) { into<Op, double, float, double>(name); }
   FX_FAMILY(wide_inexact) { each<Op, double, C128>(name); }
   FX_FAMILY(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }

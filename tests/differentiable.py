@@ -1,0 +1,174 @@
+"""A table of calls, which the tests of vjp, PyTorch and JAX share. Each takes float arrays."""
+
+import numpy as np
+
+import fastidx as fx
+
+INDEX = np.array([2, 0, 2, -1, 1, 2])
+LABELS = np.array([3, 0, 3, 3, 1, 0])
+PADDED = np.array([1, -1, 1, 9, 0, 2])
+OFFSETS = np.array([1, 3, 3, 6])
+ALONG = np.array([[0, 2], [1, 1], [2, 0], [0, 0]])
+MASK = np.arange(12).reshape(4, 3) % 5 != 1
+ROWS, TABLE = (6, 3), (4, 3)
+REDUCTIONS = "sum prod mean var std min max logsumexp nansum nanprod nanmean nanvar nanmax"
+CASES = {}
+
+
+def add(name, shapes, call):
+    """`call(run, *arrays)` makes the call of interest as `run(function, ...)`."""
+    assert name not in CASES
+    CASES[name] = shapes, call
+
+
+def dropping(x):
+    return fx.view(x, PADDED, bounds="drop")
+
+
+for op in REDUCTIONS.split():
+    add(op, [(2, 3, 2)], lambda run, x, op=op: run(getattr(fx, op), x, (0, 2)))
+    add(
+        f"group {op}",
+        [ROWS],
+        lambda run, x, op=op: run(fx.group_reduce, x, LABELS, op, fill=0, size=5),
+    )
+    if op != "logsumexp":
+        keywords = {"axis": 0, "step": 1 + len(op) % 2, "pad": (1, 2)}
+        add(
+            f"rolling {op}",
+            [(7, 2)],
+            lambda run, x, op=op, k=keywords: run(fx.rolling, x, 4, op, **k),
+        )
+for op in ("set", "sum", "prod", "mean", "min", "max", "nanmean"):
+    for own in (True, False)[: 1 + (op != "set")]:
+        add(
+            f"scatter {op} {own}",
+            [(5, 3), ROWS],
+            lambda run, out, x, op=op, own=own: run(
+                fx.scatter, out, INDEX, x, op, include_self=own
+            ),
+        )
+for op in ("set", "sum", "max"):
+    add(
+        f"along {op}",
+        [TABLE, (4, 2)],
+        lambda run, o, x, op=op: run(fx.scatter_along, o, ALONG, x, op),
+    )
+    add(
+        f"scatter a view {op}",
+        [(5, 3), TABLE],
+        lambda run, o, x, op=op: run(fx.scatter, o, INDEX, dropping(x), op),
+    )
+    add(
+        f"scatter a row {op}",
+        [TABLE, (3,)],
+        lambda run, o, x, op=op: run(fx.scatter, o, PADDED, x, op, bounds="drop"),
+    )
+for op in ("sum", "mean", "max", "set"):
+    keywords = {"step": (2, 1), "pad": ((1, 0), (0, 0)), "dilation": (1, 2)}
+    add(
+        f"fold {op}",
+        [(2, 2, 3, 2)],
+        lambda run, x, op=op, k=keywords: run(fx.fold, x, (5, 4), op, **k),
+    )
+for op in ("first", "last", "mean", "std"):
+    add(
+        f"segment {op}",
+        [TABLE],
+        lambda run, x, op=op: run(fx.segment_reduce, dropping(x), OFFSETS, op, fill=0),
+    )
+
+PLAN = fx.plan((LABELS % 2, PADDED), (2, 3), bounds="drop")
+for name, shapes, call in [
+    ("gather", [TABLE], lambda run, x: run(fx.gather, x, INDEX.reshape(2, 3), 1)),
+    (
+        "gather pairs",
+        [TABLE],
+        lambda run, x: run(fx.gather, x, (LABELS, PADDED), bounds="drop", fill=3),
+    ),
+    ("gather flat", [TABLE], lambda run, x: run(fx.gather, x, INDEX * 9, None, bounds="wrap")),
+    ("gather of a view", [TABLE], lambda run, x: run(fx.gather, dropping(x), LABELS)),
+    ("gather along", [(1, 3)], lambda run, x: run(fx.gather_along, x, ALONG)),
+    ("scatter a plan", [(2, 3), (6,)], lambda run, o, x: run(fx.scatter, o, PLAN, x, "max")),
+    ("set a scalar", [(3,), ()], lambda run, o, x: run(fx.scatter, o, INDEX, x)),
+    (
+        "message passing",
+        [TABLE, TABLE, (6, 1)],
+        lambda run, o, x, w: run(fx.scatter, o, LABELS, dropping(x), "sum", weights=w),
+    ),
+    ("weighted sum", [TABLE, (3,)], lambda run, x, w: run(fx.sum, x, 0, weights=w)),
+    (
+        "weighted nansum",
+        [TABLE, (3,)],
+        lambda run, x, w: run(fx.nansum, x, 1, weights=w, where=MASK),
+    ),
+    ("masked mean", [TABLE], lambda run, x: run(fx.mean, x, 1, where=MASK, keepdims=True)),
+    ("max from", [TABLE], lambda run, x: run(fx.max, x, 1, where=MASK, initial=1.05)),
+    ("prod from", [TABLE], lambda run, x: run(fx.prod, x, initial=3)),
+    ("var ddof", [TABLE], lambda run, x: run(fx.var, dropping(x), 0, ddof=1)),
+    (
+        "embedding bag",
+        [TABLE],
+        lambda run, x: run(fx.mean, fx.view(x, PADDED.reshape(2, 3), bounds="drop"), 1),
+    ),
+    ("group a plan", [(6, 2), (6, 1)], lambda run, x, w: run(fx.group_reduce, x, PLAN, weights=w)),
+    (
+        "group flags",
+        [(2, 6)],
+        lambda run, x: run(fx.group_reduce, x, LABELS > 0, "var", axis=-1, size=2),
+    ),
+    (
+        "group softmax",
+        [ROWS],
+        lambda run, x: run(fx.group_softmax, x, PADDED, size=3, bounds="drop"),
+    ),
+    ("softmax of a plan", [(6,)], lambda run, x: run(fx.group_softmax, x, PLAN)),
+    ("segment softmax", [(2, 6)], lambda run, x: run(fx.segment_softmax, x, OFFSETS, axis=1)),
+    ("vecdot", [(2, 1, 3), TABLE], lambda run, x, y: run(fx.vecdot, x, y)),
+    (
+        "vecdot of views",
+        [TABLE, TABLE],
+        lambda run, x, y: run(fx.vecdot, dropping(x), fx.view(y, INDEX)),
+    ),
+    ("vecdot first axis", [(3,), (3, 2)], lambda run, x, y: run(fx.vecdot, x, y, axis=0)),
+    ("windows", [(6, 4)], lambda run, x: run(fx.windows, x, (2, 2), step=(3, 1), dilation=(1, 2))),
+    ("windows twice", [(6,)], lambda run, x: run(fx.windows, x, (2, 3), axis=(0, 0))),
+    ("rolling image", [(4, 5)], lambda run, x: run(fx.rolling, x, (3, 2), "min", align="center")),
+    ("rolling gaps", [(9,)], lambda run, x: run(fx.rolling, x, 2, "mean", step=3)),
+    (
+        "matmul",
+        [TABLE, (3, 2)],
+        lambda run, x, y: run(fx.matmul, dropping(x), fx.view(y, [1, 1, 0], 1)),
+    ),
+    ("gather_matmul", [(6, 2), (3, 2, 2)], lambda run, x, w: run(fx.gather_matmul, x, w, INDEX)),
+]:
+    add(name, shapes, call)
+
+# These have no form for vjp, which takes a function.
+EXPRESSIONS = {
+    "at get": ([(4, 3, 2)], lambda run, x: fx.at(x)[ALONG[:, 0], ::-1, None, 1].get()),
+    "at subtract": ([TABLE, (4, 6)], lambda run, o, x: fx.at(o * 1)[:, INDEX].subtract(x)),
+    "at set": ([TABLE, (6,)], lambda run, o, x: fx.at(o * 1)[INDEX, 1].set(x)),
+    "at multiply": ([TABLE, ()], lambda run, o, x: fx.at(o * 1)[1:, INDEX].multiply(x)),
+    "view copy": ([(2, 4, 3)], lambda run, x: fx.view(x, (LABELS, INDEX), 1).copy()),
+    "view of a view": ([TABLE], lambda run, x: 2 * fx.view(dropping(x), [4, 1, 0])[1:, :2]),
+}
+
+
+def inputs(name):
+    """Distinct values between 0.5 and 1.5, so that no extreme has a tie."""
+    shapes = (CASES | EXPRESSIONS)[name][0]
+    sizes = [int(np.prod(shape)) for shape in shapes]
+    values = 0.5 + (np.random.default_rng(len(name)).permutation(sum(sizes)) + 0.37) / sum(sizes)
+    return [x.reshape(s) for x, s in zip(np.split(values, np.cumsum(sizes)), shapes, strict=False)]
+
+
+def function(name):
+    """The case as a function of its arrays, which changes none of them."""
+
+    def run(called, first, *args, **keywords):
+        updates = called is fx.scatter or called is fx.scatter_along
+        return called(first * 1 if updates else first, *args, **keywords)
+
+    call = (CASES | EXPRESSIONS)[name][1]
+    return lambda *arrays: call(run, *arrays)

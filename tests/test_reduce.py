@@ -1,5 +1,6 @@
 import math
 
+import machine
 import ml_dtypes
 import numpy as np
 import pytest
@@ -84,6 +85,20 @@ def test_vecdot_matches_numpy_on_whole_numbers(data):
     a = a * (1 + 2j) if a.dtype.kind == "c" else a
     got = repeatable(lambda: fx.vecdot(a, b, axis=axis), draw.one(THRESHOLDS))
     assert_array_equal(got, np.vecdot(a, b, axis=axis), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [4, 15, 16, 64, 77, 600, 2049])
+def test_dot_products_of_dense_rows_and_of_views(length, dtype):
+    rng = np.random.default_rng(length)
+    a, b = rng.normal(size=(2, 30, length)).astype(dtype)
+    index = rng.integers(-1, 30, 70_000 // length // (1 + 9 * (machine.device != "cpu")))
+    view = fx.view(a, index, bounds="drop")
+    for x, y in ((a, b), (a, b[0]), (view, fx.view(b, index % 30))):
+        expected = np.vecdot(np.asarray(x, np.longdouble), np.asarray(y, np.longdouble))
+        got = repeatable(lambda x=x, y=y: fx.vecdot(x, y, dtype=float), "threaded")
+        assert_allclose(got, expected, atol=length * 1e-15, rtol=0)
+    assert_array_equal(fx.max(view, 1), np.where(index < 0, np.nan, a.max(1)[index]))
 
 
 SHAPES = [((300_001,), 0), ((100_001, 3), 0), ((100_001, 3), 1), ((700, 500), 0), ((700, 500), 1)]

@@ -1,4 +1,6 @@
 // Reductions over axes and over segments: each chooses a matrix for the engine in core/segments.h.
+#include <cstring>
+
 #include "core/segments.h"
 
 namespace fx {
@@ -51,12 +53,100 @@ void run(const Array& out, const Matrix& values, const Matrix& slots, const Segm
   reduce_all(segments, source, sink, team);
 }
 
+// Takes the sums of products of two float arrays whose rows are dense along the one reduced axis,
+// and returns whether it could. Unlike the engine, it stages neither factor.
+bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const Input& in,
+              const Reducer& reducer, const Reduction& what) {
+  const Kind kind = in.values.array.type.kind;
+  if (!in.weights.array.given || in.mask.given || !reducer.scales || values.columns.count != 1 ||
+      (kind != Kind::float32 && kind != Kind::float64))
+    return false;
+  const Operand factors[] = {{in.values, values}, {in.weights, values}};
+  const i64 rows = values.entries.size(values.shape), length = factors[0].width();
+  for (const Operand& factor : factors) {
+    if (!factor.reads_as(kind) || !factor.has_dense_rows()) return false;
+  }
+  // Each of the 16 lanes adds its values in a row, within what the error bound allows.
+  if (length < 4 || length > tuning.run_chunk) return false;
+  const Sink sink(out, slots, reducer, what, Old::overwritten);
+  const Team team(workers_for(times(rows, 2 * length * size_of(kind) + 64)));
+  parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
+    constexpr i64 kBlock = 512, kListed = kBlock + kDotsAhead;
+    double* const sums = reinterpret_cast<double*>(s.states);
+    for (i64 at = begin; at < end; at += kBlock) {
+      const Entries block{at, min(kBlock, end - at)};
+      std::memset(s.vacant, 0, block.count);
+      for (const int k : {0, 1}) {
+        const Places found = factors[k].locate({at, min(kListed, rows - at)}, s);
+        for (i64 i = 0; i < block.count + kDotsAhead; ++i)
+          s.rows[k * kListed + i] =
+              found.base + found.offsets[min(i, found.count - 1)] * found.scale;
+        factors[k].mark_dropped(block, s.vacant, s);
+      }
+      leaves->value.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
+      for (i64 i = 0; i < block.count; ++i) sums[i] = s.vacant[i] ? -0.0 : sums[i];
+      sink.store(block, kOneColumn, s.states, nullptr, {}, s);
+      checkpoint(block.count * length);
+    }
+  });
+  return true;
+}
+
+bool is_dense(const Array& a) {
+  i64 stride = a.type.size;
+  for (int d = a.ndim - 1; d >= 0; stride *= a.shape[d--]) {
+    if (a.shape[d] != 1 && a.strides[d] != stride) return false;
+  }
+  return !a.type.swapped;
+}
+
+// Reduces neighbouring axes of a small, dense array by calls of the leaves alone, and returns
+// whether it could. Setting up the engine would cost several times as much as the work.
+bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& in, const Reducer& r,
+                  const Reduction& what) {
+  constexpr i64 kResults = 128, kRows = 64;
+  const Array& a = in.values.array;
+  if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
+      r.positional || r.input != a.type.kind || (what.via != Kind::raw && what.via != r.input) ||
+      r.settled || a.ndim != shape.ndim || a.size() != shape.size())
+    return false;
+  i64 before = 1, length = 1, after = 1;
+  for (int d = 0; d < a.ndim; ++d) {
+    const bool reduced = axes >> d & 1;
+    if (reduced && after > 1) return false;
+    (reduced ? length : length > 1 ? after : before) *= a.shape[d];
+  }
+  const i64 n = before * after;
+  if (n > kResults || length == 0 || before * length > (after > 1 ? kRows : tuning.run_chunk) ||
+      !is_dense(a) || !is_dense(out))
+    return false;
+  const auto work = [&] {
+    alignas(64) char states[kResults * kMaxStateBytes], results[kResults * kMaxItem];
+    i64 bounds[kResults + 1];
+    const char* rows[kRows + 1];
+    u8 empty[kResults];
+    for (i64 k = 0; k <= before; ++k) bounds[k] = k * length;
+    for (i64 k = 0; after > 1 && k <= before * length; ++k)
+      rows[k] = a.data + k * after * a.type.size;
+    if (after == 1) r.fold_runs({a.data, bounds, before, 0, 0}, states);
+    else r.fold_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr}, states);
+    if (r.finish(states, n, what.how, results, empty)) return false;
+    if (cast(results, r.result, out.type.kind, n, out.data) == results)
+      std::memcpy(out.data, results, n * out.type.size);
+    return true;
+  };
+  bool done;
+  in_standard_mode([&] { done = work(); });
+  return done;
+}
+
 }  // namespace
 
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
             const Reduction& what) {
   if (out.size() == 0) return;
   const Reducer& reducer = reducer_for(in, what);
+  if (reduce_small(out, shape, axes, in, reducer, what)) return;
   const Guide guide{in, shape.ndim};
   Axes kept, reduced;
   for (int axis = 0; axis < shape.ndim; ++axis) {
@@ -65,12 +155,18 @@ void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
   kept.sort(guide);
   if (!reducer.positional) reduced.sort(guide);
   const i64 length = reduced.size(shape), offsets[] = {0, length};
-  Matrix values(shape), slots(out);
-  const i64 batches = arrange(values, kept, reduced, guide, length);
   const auto in_out = [&](int axis) {
     return out.ndim == shape.ndim ? axis
                                   : axis - __builtin_popcountll(axes & ((u64(1) << axis) - 1));
   };
+  if (in.weights.array.given && reduced.count == 1 && !guide.indexed(reduced.at[0])) {
+    Matrix rows(shape), results(out);
+    rows.entries.push(kept), rows.columns.push(reduced);
+    for (const int axis : kept) results.entries.push(in_out(axis));
+    if (dot_rows(out, rows, results, in, reducer, what)) return;
+  }
+  Matrix values(shape), slots(out);
+  const i64 batches = arrange(values, kept, reduced, guide, length);
   for (const int axis : values.entries) slots.entries.push(in_out(axis));
   for (const int axis : values.columns) slots.columns.push(in_out(axis));
   values.entries.push(reduced);

@@ -102,6 +102,14 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
         strided(dense + done * row, row, data_ + start + offset, entries_.stride(), n, row);
       });
     }
+    if (!e.list && is_view() && row_walk_.stride() == 0 && row_walk_.run() % entries_.run() == 0 &&
+        entries_.run() >= 8) {  // the entries run along the rows of a view
+      return entries_.runs(e.first, e.count, [&](i64 done, i64 offset, i64 n) {
+        const i64 number = max(row_numbers_[row_walk_.offset(e.first + done)], 0);
+        strided(dense + done * row, row, data_ + start + offset + number * row_stride_,
+                entries_.stride(), n, row);
+      });
+    }
     Places rows = locate(e, s);
     rows.base += start;
     return listed(dense, row, rows, row, large_);

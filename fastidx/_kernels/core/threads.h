@@ -22,15 +22,21 @@ struct Crew {
 };
 
 void run_tasks(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context);
+template <class Task> void run_task(const void* task, i64 k, int worker) {
+  (*static_cast<const Task*>(task))(k, worker);
+}
 
 // Calls task(k, worker) for each k, in any order. The first exception ends the rest and is
 // rethrown.
 template <class Task> void parallel_for(const Crew& crew, i64 tasks, const Task& task) {
   if (tasks == 0) return;
-  const auto run = [](const void* context, i64 k, int worker) {
-    (*static_cast<const Task*>(context))(k, worker);
-  };
-  run_tasks(tasks, int(min(crew.size, tasks)), run, &task);
+  run_tasks(tasks, int(min(crew.size, tasks)), run_task<Task>, &task);
+}
+
+// Runs a little work on this thread, with the floating-point mode that every task has.
+template <class Work> void in_standard_mode(const Work& work) {
+  const auto task = [&](i64, int) { work(); };
+  run_tasks(1, 1, run_task<decltype(task)>, &task);
 }
 
 // Calls range(begin, end, scratch) on parts that cover 0 .. n - 1.

@@ -13,7 +13,8 @@ template <class To, class From> void cast(char* __restrict to, const char* __res
   if constexpr (same<From, Half> && (same<To, float> || same<To, double>)) {
     for (; i + 8 <= n; i += 8) {
       const auto x = load_halves<8>(from + 2 * i);
-      FX_UNROLL for (int j = 0; j < 8; ++j) write<To>(to + (i + j) * sizeof(To), x[j]);
+      FX_UNROLL for (int j = 0; j < 8; ++j)
+        write<To>(to + (i + j) * sizeof(To), x[j]);
     }
   }
   for (; i < n; ++i) write(to + i * sizeof(To), convert<To>(read<From>(from + i * sizeof(From))));
@@ -125,9 +126,55 @@ void combine_rows(const Places& to, const char* factors, const char* b, i64 inne
                                                                              columns, add);
 }
 
+// In a fixed number of lanes, merged by halves, so that every instruction set gives the same bits.
+template <class T>
+void dot_rows_of(double* sums, const char* const* a, const char* const* b, i64 rows, i64 length) {
+  constexpr int N = kLanes<double>, step = 16, U = step / N;
+  const i64 whole = length / step * step, last = length * sizeof(T) - 1;
+  const bool streams = last > 1024;  // long enough for the processor to see what comes next
+  for (i64 k = 0; k < rows; ++k) {
+    const char *x = a[k], *y = b[k], *next_x = a[k + kDotsAhead], *next_y = b[k + kDotsAhead];
+    double total = -0.0;
+    if (whole) {
+      Vector<double> lanes[U];
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        lanes[u] = splat<Vector<double>>(-0.0);
+      for (i64 at = 0; at < whole * i64(sizeof(T)); at += step * sizeof(T)) {
+        prefetch<step * sizeof(T)>((streams ? x + kStreamAhead / 2 : next_x) + at);
+        prefetch<step * sizeof(T)>((streams ? y + kStreamAhead / 2 : next_y) + at);
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          lanes[u] += load<double, N, T>(x + at + u * N * sizeof(T)) *
+                      load<double, N, T>(y + at + u * N * sizeof(T));
+        }
+      }
+      FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
+        FX_UNROLL for (int u = 0; u < half; ++u)
+          lanes[u] += lanes[u + half];
+      }
+      double singles[N];
+      write(singles, lanes[0]);
+      FX_UNROLL for (int half = N / 2; half > 0; half /= 2) {
+        FX_UNROLL for (int u = 0; u < half; ++u)
+          singles[u] += singles[u + half];
+      }
+      total = singles[0];
+    }
+    prefetch_line(next_x + (streams ? 0 : last)), prefetch_line(next_y + (streams ? 0 : last));
+    for (i64 i = whole; i < length; ++i)
+      total += double(read<T>(x + i * sizeof(T))) * read<T>(y + i * sizeof(T));
+    sums[k] = total;
+  }
+}
+
+void dot_rows(double* sums, const char* const* a, const char* const* b, i64 rows, i64 length,
+              Kind kind) {
+  (kind == Kind::float32 ? dot_rows_of<float> : dot_rows_of<double>)(sums, a, b, rows, length);
+}
+
 }  // namespace
 
-const ValueLeaves value_leaves = {find_cast, multiply, scale, conjugate, softmax, combine_rows};
+const ValueLeaves value_leaves = {find_cast, multiply,     scale,   conjugate,
+                                  softmax,   combine_rows, dot_rows};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint build gpu
+.PHONY: demo test lint build gpu peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
 demo: build .venv/extra-examples
@@ -19,6 +19,25 @@ lint: .venv/extra-lint .venv/extra-test
 
 build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
+
+peers: build .venv/extra-benchmarks
+	$(BIN)/python -m benchmarks.compare --chart docs/peers.svg
+
+# asv builds each commit for itself. ASV passes it options, such as ASV="--bench Gather".
+COMMITS ?= HEAD^!
+dashboard: .venv/machine
+	$(BIN)/asv run --skip-existing $(ASV) '$(COMMITS)'
+	$(BIN)/asv publish
+	@echo "To look at it: $(BIN)/asv preview"
+
+OLD ?= HEAD~1
+NEW ?= HEAD
+compare: .venv/machine
+	$(BIN)/asv continuous --factor 1.25 $(ASV) $(OLD) $(NEW)
+
+.venv/machine: .venv/extra-benchmarks
+	$(BIN)/asv machine --yes
+	touch $@
 
 # This one uses the environment that it finds, so that it needs no network.
 gpu:

@@ -1,180 +1,154 @@
-"""The benchmark cases: each is a call of fastidx, and what a NumPy user would write instead."""
+"""The table of cases that every benchmark draws on."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
-import fastidx as fx
+from . import works
+from .works import Work
 
 
 class Case(NamedTuple):
-    name: str
-    ours: Callable[[], Any]
-    numpy: Callable[[], Any]
+    make: Callable[..., Work]
+    keywords: dict[str, Any]
+    scale: float = 1  # times the usual number of elements
+
+    def __call__(self, n: int) -> Work:
+        return self.make(max(int(n * self.scale), 1), **self.keywords)
+
+    def __repr__(self) -> str:
+        return " ".join([self.make.__name__, *(f"{k}={x}" for k, x in self.keywords.items())])
 
 
-rng = np.random.default_rng(0)
+def case(make: Callable[..., Work], scale: float = 1, **keywords: Any) -> Case:
+    return Case(make, keywords, scale)
 
 
-def data(shape: Any, dtype: Any = "f4") -> Any:
-    dtype = np.dtype(dtype)
-    if dtype.kind in "iub":
-        return rng.integers(0, 2 if dtype.kind == "b" else 100, shape, np.uint8).astype(dtype)
-    return rng.random(shape, np.float32).astype(dtype)
+# What users do most, by family: these are timed beside every peer.
+HEADLINES = {
+    "scatter": {
+        "sum into 1,000 slots": case(works.scatter),
+        "sum into a slot per 16 values": case(works.scatter, slots=1 / 16),
+        "sum, skewed index": case(works.scatter, slots=1 / 16, spread="skewed"),
+        "sum of rows of 64": case(works.scatter, 2, slots=0.1, width=64),
+        "max of rows of 64": case(works.scatter, 2, op="max", slots=0.1, width=64),
+        "set rows of 64": case(works.scatter, 2, op="set", slots=0.1, width=64),
+    },
+    "gather": {
+        "values": case(works.gather),
+        "rows of 64": case(works.gather, 2, width=64),
+        "along an axis": case(works.along, 0.5),
+    },
+    "groups": {
+        "mean of 1,000 groups": case(works.groups, op="mean"),
+        "variance of 1,000 groups": case(works.groups, op="var"),
+        "segments of rows of 64": case(works.segments, 2),
+    },
+    "reduce": {
+        "uint8 sum": case(works.reduce, 16, dtype="u1"),
+        "float16 sum": case(works.reduce, 4, dtype="f2"),
+        "float32 sum, last axis": case(works.reduce, 4),
+        "float32 sum, first axis": case(works.reduce, 4, axis=0),
+        "sum of 3 columns": case(works.reduce, 4, width=3, axis=0),
+        "variance": case(works.reduce, 4, op="var"),
+        "argmax, first axis": case(works.reduce, 4, op="argmax", axis=0),
+    },
+    "windows": {
+        "rolling mean": case(works.rolling),
+        "rolling max": case(works.rolling, op="max"),
+        "rolling mean, first axis": case(works.rolling, width=2000),
+        "fold of 8 x 8 patches": case(works.fold),
+    },
+    "views": {
+        "embedding bag": case(works.bags, 4),
+        "message passing": case(works.messages, 4),
+        "product of a subset of rows": case(works.subset_product),
+    },
+}
 
 
-def indices(slots: int, count: Any, kind: str = "uniform") -> Any:
-    index = rng.integers(0, slots, count)
-    if kind == "hot":
-        index[rng.random(count) < 0.9] = slots // 2
-    return np.sort(index) if kind == "sorted" else index
+class Sweep(NamedTuple):
+    """Cases that differ in one keyword. If its values are numbers, they are neighbours."""
+
+    cases: list[Case]
+    ordered: bool
 
 
-def scatter(n: int) -> Iterator[Case]:
-    for width in (1, 3, 8, 20, 64, 1000):
-        for slots in (10, n // width // 100, n // width, 8 * n // width):
-            for kind in ("uniform", "sorted", "hot") if width == 1 else ("uniform",):
-                shape = (width,) if width > 1 else ()
-                out, values = data((slots, *shape)), data((n // width, *shape))
-                index, name = (
-                    indices(slots, n // width, kind),
-                    f"rows of {width}, {slots} slots, {kind}",
-                )
-                yield Case(
-                    f"sum, {name}",
-                    partial(fx.scatter, out, index, values, "sum"),
-                    partial(np.add.at, out, index, values),
-                )
-                yield Case(
-                    f"set, {name}",
-                    partial(fx.scatter, out, index, values),
-                    partial(out.__setitem__, index, values),
-                )
-    for dtype in ("u1", "i8", "f2", "c16"):
-        out, index, values = data(1000, dtype), indices(1000, n), data(n, dtype)
-        yield Case(
-            f"sum, {dtype}",
-            partial(fx.scatter, out, index, values, "sum"),
-            partial(np.add.at, out, index, values),
-        )
-    for shape, axis in (((n // 8, 8), 1), ((1000, n // 1000), 0), ((1000, n // 1000), 1)):
-        out, index = data(shape), indices(shape[axis], shape)
-        yield Case(
-            f"set along {shape}, axis {axis}",
-            partial(fx.scatter_along, out, index, 1, axis=axis),
-            partial(np.put_along_axis, out, index, 1, axis),
-        )
+def _sweeps(make: Callable[..., Work], varied: dict[str, Any], **fixed: Any) -> Iterator[Sweep]:
+    for name, values in varied.items():
+        ordered = all(isinstance(x, int | float) for x in values) and name not in ("axis", "writes")
+        yield Sweep([Case(make, fixed | {name: x}) for x in values], ordered)
 
 
-def gather(n: int) -> Iterator[Case]:
-    for shape, axis, order in (
-        ((1000,), 0, "C"),
-        ((n,), 0, "C"),
-        ((n // 3, 3), 0, "C"),
-        ((n // 8, 8), 1, "C"),
-        ((n // 64, 64), 0, "F"),
-        ((1000, n // 1000), 0, "C"),
-        ((1000, n // 1000), 1, "C"),
-        ((100, n // 400, 4), 1, "C"),
-    ):
-        a = np.asarray(data(shape), order=order)
-        index = indices(shape[axis], n * shape[axis] // a.size)
-        yield Case(
-            f"{shape} {order}, axis {axis}",
-            partial(fx.gather, a, index, axis),
-            partial(np.take, a, index, axis),
-        )
-    a, mask = data(n), data(n, bool)
-    yield Case("mask", partial(fx.gather, a, mask), partial(a.__getitem__, mask))
+SHARES = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+WIDTHS = (1, 2, 3, 4, 6, 8, 12, 20, 32, 48, 100, 300, 1000)
+LENGTHS = (2, 3, 5, 8, 12, 20, 40, 100, 300, 2000, 20_000, 200_000)
+TYPES = ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c16")
+INDEX_TYPES = ("u1", "i2", "i4", "u4", "u8")
+SPREADS = ("skewed", "sorted", "equal")
+LAYOUTS = ("F", "reversed", "spaced", "swapped")
+_REDUCTIONS = "sum:f4 sum:u1 max:u1 max:f4 argmax:f4 var:f8 nanmean:f4 prod:f8"
 
-
-def reduce(n: int) -> Iterator[Case]:
-    shapes: list[tuple[Any, int]] = [((n,), 0), ((n // 1000, 20, 50), 1), ((n // 12, 4, 3), 1)]
-    shapes += [((n // k, k), axis) for k in (3, 10, 40, 2000, n // 4) for axis in (0, 1)]
-    kinds = "sum:f4 sum:u1 sum:c16 max:u1 max:f4 argmax:f4 argmax:u1 var:f8 nanmean:f4 prod:f8"
-    for op, dtype in (kind.split(":") for kind in [*kinds.split(), "count_nonzero:f4"]):
-        for shape, axis in shapes:
-            a = 1 + data(shape, dtype) / n if op == "prod" else data(shape, dtype)
-            yield Case(
-                f"{op} {dtype} {shape}, axis {axis}",
-                partial(getattr(fx, op), a, axis),
-                partial(getattr(np, op), a, axis),
+SWEEPS = {
+    "scatter": [
+        *(
+            sweep
+            for op in ("sum", "set")
+            for sweep in (
+                *_sweeps(
+                    works.scatter, {"slots": SHARES, "dtype": TYPES, "spread": SPREADS}, op=op
+                ),
+                *_sweeps(works.scatter, {"spread": SPREADS}, op=op, slots=1.0),
+                *_sweeps(works.scatter, {"width": WIDTHS}, op=op, slots=0.1),
+                *_sweeps(works.scatter, {"layout": LAYOUTS}, op=op, width=20),
             )
-    for k in (3, 64, 10**5):
-        a, b = data((n // k, k)), data((n // k, k))
-        yield Case(f"vecdot of {k}", partial(fx.vecdot, a, b), partial(np.vecdot, a, b))
-
-
-def groups(n: int) -> Iterator[Case]:
-    values = data(n, "f8")
-    for size in (3, 10**4, n // 2):
-        for kind in ("uniform", "sorted", "hot"):
-            labels = indices(size, n, kind)
-            yield Case(
-                f"sum, {size} groups, {kind}",
-                partial(fx.group_reduce, values, labels, size=size),
-                partial(np.bincount, labels, values, size),
-            )
-    for width in (1, 3, 64):
-        for length in (3, 50, 10**4):
-            rows = data((n // width, width)).squeeze()
-            offsets = np.unique(np.r_[0, indices(len(rows), len(rows) // length), len(rows)])
-            yield Case(
-                f"segments of {length} rows of {width}",
-                partial(fx.segment_reduce, rows, offsets),
-                partial(np.add.reduceat, rows, offsets[:-1]),
-            )
-
-
-def _by_cumsum(a: Any, size: int, axis: int) -> Any:
-    totals = np.moveaxis(np.cumsum(a, axis), axis, 0)
-    return totals[size:] - totals[:-size]
-
-
-def rolling(n: int) -> Iterator[Case]:
-    for shape, axis, sizes in (
-        ((n,), 0, (10, 1000, 100_000)),
-        ((n // 3, 3), 0, (100,)),
-        ((3, n // 3), 1, (100,)),
-        ((2000, n // 2000), 0, (10, 1000)),
-        ((n // 20, 20), 1, (5,)),
-    ):
-        a = data(shape, "f8")
-        for size in sizes:
-            yield Case(
-                f"sum of {size}, {shape}, axis {axis}",
-                partial(fx.rolling, a, size, "sum", axis=axis),
-                partial(_by_cumsum, a, size, axis),
-            )
-    image = data((2000, n // 2000))
-    yield Case(
-        "mean of 5 x 5",
-        partial(fx.rolling, image, (5, 5)),
-        partial(sliding_window_view(image, (5, 5)).mean, (2, 3)),
-    )
-
-
-def _by_taps(windows: Any, shape: Any, step: int) -> Any:
-    out = np.zeros(shape, windows.dtype)
-    rows, columns = windows.shape[:2]
-    for i, j in np.ndindex(windows.shape[-2:]):
-        out[i::step, j::step][:rows, :columns] += windows[..., i, j]
-    return out
-
-
-def fold(n: int) -> Iterator[Case]:
-    for size, step, channels in ((3, 1, ()), (8, 4, ()), (16, 16, ()), (8, 2, (3,)), (3, 2, (64,))):
-        side = int((n / np.prod(channels)) ** 0.5 * step / size)
-        shape = (side, side, *channels)
-        windows = fx.windows(data(shape), size, step=step, axis=(0, 1)).copy()
-        yield Case(
-            f"{size} x {size} at step {step} into {shape}",
-            partial(fx.fold, windows, shape, step=step, axis=(0, 1)),
-            partial(_by_taps, windows, shape, step),
-        )
-
-
-FAMILIES = {f.__name__: f for f in (scatter, gather, reduce, groups, rolling, fold)}
+        ),
+        *_sweeps(works.scatter, {"index_type": INDEX_TYPES}, slots=100),
+        *_sweeps(works.scatter, {"width": (1, 64)}, method="atomic", slots=0.1),
+        *_sweeps(works.along, {"width": (8, 50, 1000), "axis": (0,)}, writes=True),
+    ],
+    "gather": [
+        *_sweeps(
+            works.gather, {"slots": SHARES, "width": WIDTHS, "dtype": TYPES, "spread": SPREADS}
+        ),
+        *_sweeps(works.gather, {"index_type": INDEX_TYPES}, slots=100),
+        *_sweeps(works.gather, {"width": WIDTHS[1::2]}, axis=1),
+        *_sweeps(works.gather, {"layout": LAYOUTS}, width=64),
+        *_sweeps(works.along, {"width": (8, 50, 1000), "axis": (0,)}),
+        *_sweeps(works.masked, {"share": (0.1, 0.3, 0.5, 0.9)}),
+    ],
+    "reduce": [
+        *(
+            sweep
+            for op, dtype in (kind.split(":") for kind in _REDUCTIONS.split())
+            for axis in (0, 1)
+            for sweep in _sweeps(works.reduce, {"width": LENGTHS}, op=op, dtype=dtype, axis=axis)
+        ),
+        *(
+            s
+            for axis in (0, 1)
+            for s in _sweeps(works.reduce, {"dtype": TYPES, "layout": LAYOUTS}, axis=axis)
+        ),
+        *_sweeps(works.vecdot, {"width": LENGTHS}),
+    ],
+    "groups": [
+        *_sweeps(works.groups, {"size": SHARES, "spread": SPREADS}),
+        *_sweeps(works.groups, {"spread": SPREADS}, size=0.5),
+        *(
+            s
+            for w in (1, 3, 64)
+            for s in _sweeps(works.segments, {"length": LENGTHS[1:10:2]}, width=w)
+        ),
+        *_sweeps(works.softmax, {"size": SHARES[1:7]}),
+    ],
+    "windows": [
+        *_sweeps(works.rolling, {"size": LENGTHS, "width": (2, 3, 8, 30, 200, 2000)}),
+        *_sweeps(works.rolling, {"width": (2, 3, 8, 30, 200, 2000, 20_000)}, axis=1),
+        *_sweeps(works.blur, {"size": (3, 5)}),
+        *_sweeps(works.fold, {"step": (1, 2, 4, 8), "channels": (3, 8, 64)}),
+    ],
+    "views": [
+        *_sweeps(works.bags, {"width": WIDTHS[3:], "length": (2, 5, 20, 200)}),
+        *_sweeps(works.messages, {"width": WIDTHS[3:]}),
+        *_sweeps(works.subset_product, {"inner": (1, 2, 4, 6, 16, 64)}),
+    ],
+}

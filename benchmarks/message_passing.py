@@ -1,6 +1,6 @@
 """Forward and backward of weighted message passing, in PyTorch alone and with fastidx.
 
-Each runs in a process of its own. Peak memory is that of the whole process, read from Linux's /proc.
+Each runs in a process of its own, whose peak memory is read from Linux's /proc.
 """
 
 import argparse
@@ -64,10 +64,12 @@ if __name__ == "__main__":
         command = [sys.executable, __file__, f"--edges={options.edges}", f"--only={library}"]
         own = found[library] = json.loads(subprocess.check_output(command))
         print(
-            f"{library}: {own['ms']:.0f} ms, peak {own['MB']:.0f} MB, of which the steps add {own['added']:.0f}"
+            f"{library}: {own['ms']:.0f} ms, peak {own['MB']:.0f} MB "
+            f"({own['added']:.0f} beyond the inputs)"
         )
     theirs, ours = found.values()
     assert abs(ours["check"] / theirs["check"] - 1) < 1e-3, "the results differ"
     print(
-        f"{theirs['ms'] / ours['ms']:.1f} times as fast, in {ours['MB'] / theirs['MB']:.0%} of the peak memory"
+        f"{theirs['ms'] / ours['ms']:.1f} times as fast, "
+        f"in {ours['MB'] / theirs['MB']:.0%} of the peak memory"
     )

@@ -1,44 +1,46 @@
-"""Time fastidx beside NumPy, over shapes, types and layouts."""
+"""Look for cliffs: cases that NumPy wins, or that take twice as long as their neighbour."""
 
 import argparse
 import statistics
-import time
-from collections.abc import Callable
-from typing import Any
-
-from cases import FAMILIES
 
 import fastidx as fx
 
-
-def best_time(call: Callable[[], Any]) -> float:
-    """The least time of up to 7 calls, within about a tenth of a second."""
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 7 and sum(times) < 0.1):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+from .cases import SWEEPS
+from .timing import best_time, peer_times
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", help=f"of: {', '.join(FAMILIES)}")
+    parser.add_argument("families", nargs="*", help=f"of: {', '.join(SWEEPS)}")
     parser.add_argument("--elements", type=int, default=4_000_000)
-    parser.add_argument("--below", type=float, help="list only the cases with a lower ratio")
+    parser.add_argument("--seconds", type=float, default=0.03, help="for each timing")
+    parser.add_argument("--all", action="store_true", help="list every case")
+    parser.add_argument("--only", default="", help="words that a case's name must have")
     args = parser.parse_args()
-    if unknown := set(args.families) - set(FAMILIES):
+    if unknown := set(args.families) - set(SWEEPS):
         parser.error(f"no such family: {', '.join(unknown)}")
     fx.show_config()
-    for family in args.families or FAMILIES:
-        ratios = []
-        for case in FAMILIES[family](args.elements):
-            ours, numpy = best_time(case.ours), best_time(case.numpy)
-            ratios.append(numpy / ours)
-            if args.below is None or ratios[-1] < args.below:
-                print(f"  {case.name:46} {ours * 1e3:8.2f} ms {ratios[-1]:7.2f}x", flush=True)
-        mean = statistics.geometric_mean(ratios)
-        print(f"{family}: {len(ratios)} cases, mean {mean:.2f}x NumPy, worst {min(ratios):.2f}x")
+    for family in args.families or SWEEPS:
+        ratios, steps = [], 0
+        for sweep in SWEEPS[family]:
+            before = None
+            for case in (c for c in sweep.cases if all(w in repr(c) for w in args.only.split())):
+                work = case(args.elements)
+                ours = best_time(work.ours, args.seconds)
+                ratios.append(peer_times(work, ["NumPy"], args.seconds)["NumPy"] / ours)
+                step = ours / before if before and sweep.ordered else 1
+                steep = not 0.5 < step < 2
+                steps, before = steps + steep, ours
+                if args.all or steep or ratios[-1] < 1:
+                    note = f"  {step:.2f} times the last" * steep
+                    print(
+                        f"  {case!r:58} {ours * 1e3:8.2f} ms {ratios[-1]:7.2f}x{note}", flush=True
+                    )
+        if ratios:
+            print(
+                f"{family}: {len(ratios)} cases, mean {statistics.geometric_mean(ratios):.2f}x "
+                f"NumPy, worst {min(ratios):.2f}x, {sum(x < 1 for x in ratios)} slower, {steps} steps"
+            )
 
 
 if __name__ == "__main__":

@@ -521,6 +521,11 @@ def swap_local_threads(int threads):
     return k.swap_local_threads(threads)
 
 
+def trace_threads(bint on):
+    cdef k.ThreadTrace found = k.trace_threads(on)
+    return found.elapsed, found.shortest
+
+
 def instruction_sets():
     return [k.isa_name(level).decode() for level in range(k.isa_count())]
 

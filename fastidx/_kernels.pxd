@@ -91,6 +91,9 @@ cdef extern from "runtime.h" namespace "fx" nogil:
     int get_threads()
     void set_threads(int)
     int swap_local_threads(int)
+    cdef struct ThreadTrace:
+        double elapsed, shortest
+    ThreadTrace trace_threads(flag)
     int isa_count()
     const char* isa_name(int)
     int current_isa()

@@ -81,10 +81,10 @@ def download(a):
         return to_host(a)
 
 
-def _map(function, value):
+def mapped(function, value):
     """`value`, with the function applied to each array in it."""
     if isinstance(value, tuple):
-        return tuple(_map(function, part) for part in value)
+        return tuple(mapped(function, part) for part in value)
     if isinstance(value, fx.IndexedView):
         return value._of(
             function(value._a), function(value._index), value._axis, value._axes, value._drops
@@ -100,10 +100,10 @@ def _run(function, given, moved, on_device):
     """The result or the error of a call on copies; the copies; and the arguments made of them."""
     arrays = []
     for name in moved:
-        _map(lambda a: arrays.append(a) or a.view(), given[name])
+        mapped(lambda a: arrays.append(a) or a.view(), given[name])
     copies = Copies(arrays, on_device)
     stream = iter(copies.arrays)
-    own = given | {name: _map(lambda a: next(stream), given[name]) for name in moved}
+    own = given | {name: mapped(lambda a: next(stream), given[name]) for name in moved}
     try:
         return function(**own), copies, own
     except (ValueError, TypeError, IndexError, OverflowError, MemoryError) as error:

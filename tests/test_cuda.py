@@ -112,6 +112,8 @@ def test_the_report_says_why_there_is_no_gpu():
     assert "GPU: none (CuPy is not installed" in run_python(without)
 
 
-def test_numpy_calls_import_no_gpu_code():
+def test_numpy_calls_import_no_gpu_code_and_no_framework():
     code = "import sys; fx.sum(fx.view(np.ones(3), (0,))); print(*sys.modules)"
-    assert {"cupy", "fastidx._gpu"}.isdisjoint(run_python(code).split())
+    assert {"cupy", "torch", "jax", "dask", "xarray", "fastidx._gpu"}.isdisjoint(
+        run_python(code).split()
+    )

@@ -31,7 +31,7 @@ def computed(x):
 
 
 def chunked(draw, a, always=False):
-    """In up to about a dozen chunks of any lengths, some of them empty; or now and then as it is."""
+    """In up to about a dozen chunks of any lengths, some empty; or now and then as it is."""
     if not always and draw.chance(4):
         return a
     counts = [draw.one([0, 1, 2, 11] if a.ndim == 1 else [0, 1, 2]) for _ in a.shape]

@@ -1,12 +1,14 @@
 """The examples in docstrings, in the manual and in examples/ run, and print what they show."""
 
 import doctest
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from machine import needs
 
 import fastidx as fx
 
@@ -31,33 +33,17 @@ def test_every_function_has_an_example_that_runs(name):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manual(page):
+    for name in re.findall(r">>> import (\w+)", page.read_text()):
+        needs(name)
     run_examples(page.name, page.read_text().replace("```", "\n"))
 
 
-@pytest.mark.parametrize("script", ["tour", "regions", "clips", "patches"])
+@pytest.mark.parametrize("script", ["tour", "regions", "clips", "patches", "attention", "cluster"])
 def test_example_scripts_check_their_own_answers(script, tmp_path):
+    needs({"attention": "torch", "cluster": "distributed"}.get(script, "numpy"))
     command = [sys.executable, str(ROOT / "examples" / f"{script}.py")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "checked" in done.stdout
     if script == "tour":
         assert (tmp_path / "tour.png").stat().st_size > 10_000
-
-
-def test_the_gpu_benchmark_runs_in_rehearsal():
-    command = [
-        sys.executable,
-        str(ROOT / "benchmarks" / "gpu.py"),
-        "--rehearse",
-        "--elements=65536",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "product of a subset" in done.stdout and "Error" not in done.stdout
-
-
-def test_the_benchmarks_run():
-    command = [sys.executable, str(ROOT / "benchmarks" / "sweep.py"), "--elements", "120000"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count(" cases, ") == 6

@@ -75,9 +75,9 @@ def layer(x, w, source, target):
     scores = fx.vecdot(fx.view(x, source), fx.view(x, target))
     shares = fx.group_softmax(scores * w, target, size=x.shape[0])
     out = fx.scatter(x.clone(), target, fx.view(x, source), "sum", weights=shares[:, None])
-    fx.at(out)[:1, 1:].multiply(2.0)
+    fx.at(out)[[0], ..., 1:].multiply(2.0)
     pooled = fx.group_reduce(out, source[: len(x)], "max", size=x.shape[0], fill=0)
-    return fx.mean(pooled, 0) + fx.gather(out, [0, 1]).sum()
+    return fx.mean(pooled, 0, dtype=torch.float64) + fx.gather(out, np.array([0, 1])).sum()
 
 
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
@@ -256,6 +256,7 @@ def test_either_import_order_and_a_data_loader(first):
         x = torch.full((4, 10**6), 1e-40, dtype=torch.float64) * 1e-260
         total = lambda rows: fx.sum(torch.stack(rows), 1)
         loader = torch.utils.data.DataLoader(x, 2, num_workers=2, collate_fn=total)
-        print(len(set(fx.sum(x, 1).tolist() + torch.cat(list(loader)).tolist())), torch.get_num_threads())
+        sums = {{*fx.sum(x, 1).tolist(), *torch.cat(list(loader)).tolist()}}
+        print(len(sums), torch.get_num_threads())
     """
     assert run_python(code) == "1 2"

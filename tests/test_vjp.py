@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from inputs import Draw
 from machine import bits, repeatable
-from mirror import download, to_device
+from mirror import download, mapped, to_device
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
@@ -28,13 +28,15 @@ def gradients(called, *args, **keywords):
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_rule_matches_finite_differences(name):
-    if machine.device != "cpu" and "plan" in name:
-        pytest.skip("the table's plan is on the host")
+    def run(*args, **keywords):
+        args = [mapped(placed, x) if isinstance(x, fx.Plan) else x for x in args]
+        return fx.vjp(*args, **{k: placed(x) if k == "where" else x for k, x in keywords.items()})
+
     arrays, plain = inputs(name), function(name)
     own = list(map(placed, arrays))
-    result, pullback = CASES[name][1](fx.vjp, *own)
+    result, pullback = CASES[name][1](run, *own)
     assert_allclose(download(result), plain(*arrays), rtol=1e-13)
-    cotangent = np.random.default_rng(0).normal(size=np.shape(result))
+    cotangent = np.random.default_rng(0).normal(size=result.shape)
     found = [download(x) for x in pullback(placed(cotangent)) if x is not None]
     assert [bits(download(x)) for x in own] == list(map(bits, inputs(name)))
     for x, got in zip(arrays, found, strict=True):
@@ -83,7 +85,7 @@ def test_rolling_has_the_gradient_of_its_windows(op, data):
     axes, size, step, _ = draw.slides(a.shape, 9, dilated=False)
     view, through_windows = fx.vjp(fx.windows, a, size, step=step, axis=axes)
     result, through_op = fx.vjp(getattr(fx, op), view, tuple(range(a.ndim, view.ndim)))
-    cotangent = draw.rng.normal(size=np.shape(result))
+    cotangent = draw.rng.normal(size=result.shape)
     _, pullback = fx.vjp(fx.rolling, placed(a), size, op, step=step, axis=axes)
     expected = through_windows(through_op(cotangent)[0])[0]
     assert_allclose(download(pullback(placed(cotangent))[0]), expected, atol=1e-9, rtol=1e-9)

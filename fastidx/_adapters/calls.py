@@ -116,7 +116,7 @@ def with_host_arrays(key: str, given: Given, dtype_of: Callable[[Any], DType]) -
 
 
 def evaluate(key: str, given: Given) -> Array:
-    """The result of a call on NumPy or CuPy arrays, which changes none of them and shares nothing."""
+    """The result of a call on NumPy or CuPy arrays, which changes none and shares nothing."""
     entry = ENTRIES[key]
     if entry.updates:
         target = given[entry.data[0]]
@@ -124,4 +124,4 @@ def evaluate(key: str, given: Given) -> Array:
     result = run_on_device(entry, given)
     if key == "windows":
         return converted(result, result.dtype)
-    return result if is_cupy(result) else np.asarray(result)  # type: ignore[no-any-return]
+    return result if is_cupy(result) else np.asarray(result)

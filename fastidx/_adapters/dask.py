@@ -1,4 +1,4 @@
-"""Dask: graphs of tasks on chunks. The chunking fixes the order of every sum, and nothing else does."""
+"""Dask: graphs of tasks on chunks. The chunking alone fixes the order of every sum."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -235,7 +235,7 @@ class _Index:
 
 
 def _table(a: Any, axis: int, axes: int) -> tuple[Any, list[int], Chunks]:
-    """`a` with chunks that are ranges of flat slots; their edges; and the chunks of its other axes."""
+    """`a` in chunks that are ranges of flat slots, their edges, and its other axes' chunks."""
     whole = dict.fromkeys(range(axis + 1, axis + axes), -1)
     a = a.rechunk(whole) if a.size else da.empty(a.shape, dtype=a.dtype, chunks=-1)
     unit = math.prod(a.shape[axis + 1 : axis + axes])
@@ -323,8 +323,8 @@ def _update(
                 parts if len(edges) == 2 else [graph.add(Partial.between, x, *span) for x in parts]
             )
             place = (*before, k, *(0,) * (index.axes - 1), *after)
-            fixed = (job, axis, index.axes, keeps, old(place), graph.merged(job, own))
-            graph.add(chunks.updated, *fixed, place=place)
+            total = graph.merged(job, own)
+            graph.add(chunks.updated, job, axis, index.axes, keeps, old(place), total, place=place)
     return graph.array(out.chunks, out.dtype)
 
 
@@ -465,8 +465,8 @@ def call(key: str, given: Given) -> Any:
     who = entry.who(given)
     if key not in _FORMS:
         raise TypeError(
-            f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, group_reduce "
-            "and rolling have; for the others, use map_blocks or compute the array"
+            f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, "
+            "group_reduce and rolling have; for the others, use map_blocks or compute the array"
         )
     if not entry.updates and given.get("out") is not None:
         raise TypeError(f"{who}: a Dask array cannot be written, so out must be None")

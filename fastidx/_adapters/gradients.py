@@ -38,7 +38,7 @@ def is_constant(given: Given) -> bool:
 
 
 def needs(key: str, given: Given) -> set[str]:
-    """The data, and "result", whose values the gradient depends on; of the rest, only the shapes."""
+    """The data, and "result", whose values the gradient needs; of the rest, only the shapes."""
     data, op = ENTRIES[key].data, given.get("op", "")
     if key.endswith("softmax"):
         return {"result"}
@@ -292,12 +292,19 @@ class _Rules:
             g = fold(g, tuple(line), step=s.step, dilation=s.dilation, axis=s.axis)
         return self._share("a", shape, g)
 
+    def _of_a_copy(self, name: str, grouping: Grouping, live: Any = None) -> Gradients:
+        """For a function that gathers a view first, so that a dropped entry is a 0 like any."""
+        given = self.given | {name: dense(self.given[name])}
+        rules = _Rules(self.kit, given, self.result, self.g, self.wanted)
+        found = rules._reduction(name, grouping, given["op"], live)[0]
+        return self._share(name, grouping.shape, found[name])
+
     def fold(self) -> Gradients:
         given, line, shape = self.given, _shape(self.g), _shape(self.given["windows"])
         axes = as_axes("fold", given["axis"], len(line))
         geometry = (given["step"], given["dilation"], axes, given["pad"])
         slides = sliding("fold", line, shape[len(line) :], *geometry)
-        return self._reduction("windows", Folded(self.kit, shape, line, slides), given["op"])[0]
+        return self._of_a_copy("windows", Folded(self.kit, shape, line, slides))
 
     def rolling(self) -> Gradients:
         given, shape = self.given, _shape(self.given["a"])
@@ -305,10 +312,7 @@ class _Rules:
             shape, *(given[k] for k in ("size", "step", "axis", "align", "pad"))
         )
         live = None if given["min_count"] is None else self.kit.full((), True, bool)
-        self.given = given | {"a": dense(given["a"])}  # in which a dropped entry is a 0
-        found = self._reduction("a", Rolled(self.kit, shape, shape, slides), given["op"], live)[0]
-        self.given = given
-        return self._share("a", shape, found["a"])
+        return self._of_a_copy("a", Rolled(self.kit, shape, shape, slides), live)
 
     def peak_sums(self) -> Gradients:
         """They are linear in the weights, and constant in the keys but for jumps."""
@@ -321,7 +325,8 @@ class _Rules:
         }
 
     def matmul(self) -> Gradients:
-        a, b, found = self.given["a"], self.given["b"], {}
+        a, b = self.given["a"], self.given["b"]
+        found: Gradients = {}
         if "a" in self.wanted:
             found |= self._share("a", _shape(a), matmul(self.g, dense(b).T))
         if "b" in self.wanted:

@@ -212,11 +212,11 @@ class Folded(_Sliding):
 
 
 class Rolled(_Sliding):
-    """An element is in many windows. All of this takes time linear in the array, as rolling does."""
+    """An element is in many windows. All of this takes linear time, as rolling does."""
 
     def total(self, x: Any, op: str = "sum") -> Any:
         whole = self.kit.broadcast_to(x, self.shape)
-        keywords = {"step": self.steps, "axis": self.axes, "pad": self.pads}
+        keywords: dict[str, Any] = {"step": self.steps, "axis": self.axes, "pad": self.pads}
         return rolling(whole, self.sizes, op, min_count=0, **keywords)
 
     def _at_ends(self, y: Any, others: float) -> Any:
@@ -227,7 +227,7 @@ class Rolled(_Sliding):
         return at(self.kit.full(self.padded, others, y.dtype))[tuple(ends)].set(y)
 
     def _backwards(self, y: Any, op: str, others: float) -> Any:
-        keywords = {"axis": self.axes, "align": "leading"}
+        keywords: dict[str, Any] = {"axis": self.axes, "align": "leading"}
         return rolling(self._at_ends(y, others), self.sizes, op, **keywords)[self.inside]
 
     def spread(self, y: Any) -> Any:

@@ -20,7 +20,7 @@ from .views import make_view
 
 class _Kit(Kit):
     @property
-    def integer(self) -> DType:  # type: ignore[override]
+    def integer(self) -> DType:
         return _canonical(INT64)
 
     def cast(self, x: Any, dtype: Any) -> Any:
@@ -29,7 +29,8 @@ class _Kit(Kit):
 
 def _canonical(dtype: DType) -> DType:
     """Without x64, that is the type of 32 bits."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    own: DType = np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    return own
 
 
 def kit(like: Any = None) -> Kit:
@@ -62,7 +63,7 @@ def strided(view: IndexedView) -> None:
 
 def _require_cpu(who: str, arrays: list[Any]) -> None:
     for array in arrays:
-        default = jax.config.jax_default_device  # type: ignore[attr-defined]
+        default = jax.config.jax_default_device
         traced = getattr(default, "platform", default) or jax.default_backend()
         platforms = {traced} if is_lazy(array) else {each.platform for each in array.devices()}
         if platforms != {"cpu"}:
@@ -106,7 +107,7 @@ def _differentiable(call: _Call) -> Any:
     needed = gradients.needs(call.key, call.given)
 
     def forward(*primals: Any) -> tuple[Any, Any]:
-        arrays = [primal.value for primal in primals]
+        arrays = [jnp.asarray(primal.value) for primal in primals]
         result = function(*arrays)
         kept = [
             x if name is None or name in needed else jnp.zeros((0, *x.shape), x.dtype)
@@ -115,8 +116,8 @@ def _differentiable(call: _Call) -> Any:
         # Which arguments vary is part of the residuals' structure, and so is known while tracing.
         wanted = {
             name: None
-            for primal, name in zip(primals, call.owners, strict=True)
-            if name and primal.perturbed and rank(np.dtype(primal.value.dtype)) in (REAL, COMPLEX)
+            for primal, x, name in zip(primals, arrays, call.owners, strict=True)
+            if name and primal.perturbed and rank(np.dtype(x.dtype)) in (REAL, COMPLEX)
         }
         return result, (kept, result if "result" in needed else None, wanted)
 

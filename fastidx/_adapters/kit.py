@@ -20,19 +20,20 @@ class Kit:
         self.broadcast_to = xp.broadcast_to
 
     def full(self, shape: Shape, value: Any, dtype: Any) -> Any:
-        return self.xp.full(shape, value, dtype)
+        return self.xp.full(shape, value[()] if isinstance(value, np.ndarray) else value, dtype)
 
     def numbers(self, shape: Shape) -> Any:
         """Each element's flat position."""
         return self.xp.arange(math.prod(shape), dtype=self.integer).reshape(shape)
 
     def cast(self, x: Any, dtype: Any) -> Any:
-        if not hasattr(x, "dtype") or isinstance(x, np.generic):
+        if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
         return x if x.dtype == dtype else x.astype(dtype)
 
     def numpy_type(self, dtype: Any) -> DType:
-        return np.dtype(dtype)
+        own: DType = np.dtype(dtype)
+        return own
 
     def own_type(self, dtype: DType) -> Any:
         return dtype

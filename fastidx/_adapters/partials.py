@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-
 from .._api.gather import gather, gather_along
 from .._api.groups import group_reduce
 from .._api.plan import Plan
@@ -146,7 +145,8 @@ def by_slot(
     job: Job, axis: int, size: int, region: Region, shape: Shape, slots: Array, x: Any, weights: Any
 ) -> Partial:
     """Of values that broadcast to `shape`; `slots` has the slot of each entry, or -1."""
-    x, present = np.broadcast_to(x, shape), np.arange(size if size <= slots.size else 0)
+    x = np.broadcast_to(x, shape)
+    present: Array = np.arange(size if size <= slots.size else 0)
     if not slots.ndim:  # a single entry, which is given an axis
         slots, x, shape = slots[None], np.expand_dims(x, axis), (*shape[:axis], 1, *shape[axis:])
         if weights is not None:
@@ -165,7 +165,7 @@ def by_slot(
 
     def reduce(x: Array, op: str, **keywords: Any) -> Array:
         keywords |= {"size": len(present), "axis": axis, "bounds": "drop"}
-        return np.moveaxis(group_reduce(x, slots, op, **keywords), axis, 0)
+        return np.moveaxis(np.asarray(group_reduce(x, slots, op, **keywords)), axis, 0)
 
     def spread(y: Array) -> Array:
         return np.asarray(gather(np.moveaxis(y, 0, axis), slots, axis, bounds="drop"))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -31,6 +31,8 @@ from . import calls, gradients, results
 from .kit import Kit
 from .views import ForeignView, make_view
 
+_TWIN_START = 1 << 12  # any address but null
+
 # Types and memory
 
 
@@ -39,11 +41,15 @@ def _numpy_type(dtype: torch.dtype) -> DType:
     if dtype == torch.bfloat16:
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return cast(DType, np.dtype(ml_dtypes.bfloat16))
     try:
         return np.dtype(str(dtype).removeprefix("torch."))
     except TypeError:
         raise TypeError(f"fastidx does not know the type {dtype}") from None
+
+
+def _any_type(dtype: Any) -> DType:
+    return _numpy_type(dtype) if isinstance(dtype, torch.dtype) else np.dtype(dtype)
 
 
 def _torch_type(dtype: DType) -> torch.dtype:
@@ -113,7 +119,7 @@ class _Kit(Kit):
         return x.to(dtype) if isinstance(x, Tensor) else self.full((), x, dtype)
 
     def numpy_type(self, dtype: Any) -> DType:
-        return _numpy_type(dtype) if isinstance(dtype, torch.dtype) else np.dtype(dtype)
+        return _any_type(dtype)
 
     def own_type(self, dtype: DType) -> Any:
         return _torch_type(dtype)
@@ -135,7 +141,7 @@ def _encode(key: str, given: Given) -> tuple[list[Tensor], list[int], str]:
             value = _from_host(value)
         if isinstance(value, Tensor | torch.SymInt):
             tag, held = ("tensor", tensors) if isinstance(value, Tensor) else ("number", numbers)
-            held.append(value)  # type: ignore[attr-defined]
+            held.append(value)
             return {tag: len(held) - 1}
         if isinstance(value, np.generic | np.ndarray):
             return {"scalar": [native(value.dtype).name, encode(value.item())]}
@@ -331,7 +337,7 @@ class _Windows(torch.autograd.Function):
 
 
 def is_lazy(tensor: Tensor) -> bool:
-    return tensor.requires_grad or tensor.device.type != "cpu"
+    return bool(tensor.requires_grad or tensor.device.type != "cpu")
 
 
 def require_writable(who: str) -> None:
@@ -339,7 +345,7 @@ def require_writable(who: str) -> None:
 
 
 def is_mask(index: Tensor) -> bool:
-    return index.dtype == torch.bool
+    return bool(index.dtype == torch.bool)
 
 
 def as_array(a: Any) -> Tensor:
@@ -358,9 +364,6 @@ def _twin(tensor: Tensor) -> Array:
     layout = {"shape": tuple(tensor.shape), "strides": tuple(s * size for s in tensor.stride())}
     interface = layout | {"typestr": f"|V{size}", "data": (_TWIN_START, False), "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-_TWIN_START = 1 << 12
 
 
 def _like_twin(who: str, tensor: Tensor, twin: Array) -> Tensor | None:
@@ -456,7 +459,7 @@ def _apply(key: str, given: Given) -> Any:
     """torch.compile takes this as one step, and then runs it on tensors that hold no values."""
     entry = ENTRIES[key]
     if given.get("dtype") is not None:
-        given = given | {"dtype": _Kit.numpy_type(None, given["dtype"]).name}  # type: ignore[arg-type]
+        given = given | {"dtype": _any_type(given["dtype"]).name}
     given = calls.with_host_arrays(key, given, lambda tensor: _numpy_type(tensor.dtype))
     tensors = [x for x in calls.leaves(given) if isinstance(x, Tensor)]
     differentiable = _has_gradient(entry.who(given), tensors)

@@ -67,7 +67,6 @@ class Plan(Resident):
     def _home(self) -> Any:
         return self._groups.offsets if hasattr(self, "_groups") else None
 
-    @at_home
     def _shown(self, array: Array) -> Array:
         if self._export is not None:
             return cast(Array, self._export(converted(array, INT64)))

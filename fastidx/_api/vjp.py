@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import as_array, converted, is_writeable, overlap
-from .._core.backend import backend, is_cupy
+from .._core.backend import backend, device_of, is_cupy
 from .._core.dtypes import COMPLEX, REAL, rank
 from .._core.frameworks import framework_of
 from .._core.routing import ENTRIES, Given, parts
@@ -62,7 +61,8 @@ def vjp(
     if entry.updates:
         given["out"] = as_array(key, "out", given["out"])
     plain = {name: calls.plain(value) for name, value in given.items()}
-    given = calls.enriched(calls.with_host_arrays(key, plain, lambda a: a.dtype))
+    with device_of(next(filter(is_cupy, calls.leaves(plain)), None)):
+        given = calls.enriched(calls.with_host_arrays(key, plain, lambda a: a.dtype))
     result = calls.evaluate(key, given)
     xp = backend(result).xp
     wanted = {name for name in entry.data if name in names and _is_float(given[name])}
@@ -78,8 +78,7 @@ def vjp(
         if rank(result.dtype) not in (REAL, COMPLEX):
             return (None,) * len(names)
         own = kit.Kit(xp)
-        device: Any = result.device if is_cupy(result) else nullcontext()
-        with device, np.errstate(all="ignore"):
+        with device_of(result), np.errstate(all="ignore"):
             g = own.cast(g[()], result.dtype)
             found = gradients.gradients(own, key, given, result, g, wanted)
             # A rule may hand back the cotangent itself, or a broadcast array.

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .backend import backend, is_cupy
+from .backend import backend, device_of, is_cupy
 from .dtypes import from_python, native, rank, require_castable, require_movable
 from .frameworks import refuse_hidden_compute
 from .routing import Resident
@@ -131,8 +131,9 @@ def allocate(who: str, shape: Shape, dtype: DType, like: Data) -> Array:
 
 def converted(a: Array, dtype: DType) -> Array:
     """A dense copy."""
-    copy = backend(a).empty(a.shape, dtype)
-    backend(a).copy(copy, a)
+    with device_of(a):
+        copy = backend(a).empty(a.shape, dtype)
+        backend(a).copy(copy, a)
     return copy
 
 

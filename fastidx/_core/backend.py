@@ -1,6 +1,7 @@
 """What a backend is, and which one an array belongs to."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, Protocol, cast
 
@@ -105,6 +106,11 @@ def backend(a: Array) -> Backend:
     from .. import _gpu
 
     return _gpu
+
+
+def device_of(a: Any) -> Any:
+    """A context in which new arrays and kernels go to the device of `a`."""
+    return a.device if is_cupy(a) else nullcontext()
 
 
 def gpu_report() -> str:

@@ -3,17 +3,23 @@
 import sys
 from typing import Any
 
-_CLASSES = (
-    ("PyTorch", "torch", "Tensor"),
-    ("JAX", "jax", "Array"),
-    ("Dask", "dask.array", "Array"),
-)
+_NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
 
 
 def framework_of(value: Any) -> str | None:
-    for name, module, kind in _CLASSES:
-        if isinstance(value, getattr(sys.modules.get(module), kind, ())):
-            return name
+    if value is None or value is ... or isinstance(value, _NO_ARRAYS):
+        return None
+    if type(value).__name__ in ("dtype", "ndarray"):
+        return None
+    # By name, since torch.compile would guard on all of sys.modules if that were read.
+    for kind in type(value).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if package == "torch" and kind.__name__ == "Tensor":
+            return "PyTorch"
+        if package == "dask" and kind.__name__ == "Array":
+            return "Dask"
+        if package in ("jax", "jaxlib") and isinstance(value, sys.modules["jax"].Array):
+            return "JAX"
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from .backend import backend, is_cupy
+from .backend import backend, device_of, is_cupy
 from .frameworks import adapter, framework_of, is_lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -175,9 +175,7 @@ def at_home(method: Function) -> Function:
 
     @wraps(method)
     def call(self: Resident, *args: Any, **keywords: Any) -> Any:
-        if not is_cupy(self._home):
-            return method(self, *args, **keywords)
-        with self._home.device:
+        with device_of(self._home):
             return method(self, *args, **keywords)
 
     return cast(Function, call)

@@ -17,6 +17,14 @@ void set_threads(int threads);
 // Overrides the count for calls from this thread (0: no override), and returns the last override.
 int swap_local_threads(int threads);
 
+// Seconds that this thread's calls have spent in parallel regions, and the least that those could
+// have taken with a core for each thread.
+struct ThreadTrace {
+  double elapsed, shortest;
+};
+// Starts or ends a trace, for benchmarks, and returns what the last one has found.
+ThreadTrace trace_threads(bool on);
+
 // The instruction sets that are built in and that this processor has, from the baseline up.
 int isa_count();
 const char* isa_name(int level);

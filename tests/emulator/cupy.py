@@ -117,8 +117,11 @@ class ndarray:
         return _viewed(np.ndarray.view)(self, self.dtype if dtype is None else dtype)
 
     def reshape(self, *shape):
-        assert self.flags.c_contiguous
-        return _viewed(np.ndarray.reshape)(self, *shape)
+        return (_viewed if self.flags.c_contiguous else _computed)(np.ndarray.reshape)(self, *shape)
+
+    @property
+    def T(self):
+        return _viewed(np.transpose)(self)
 
     def get(self):
         machine.waits += 1
@@ -169,10 +172,11 @@ class ndarray:
     __hash__ = None
 
 
-for _name in "add sub mul floordiv mod neg invert or and lt gt ge ne".split():  # noqa: SIM905
+for _name in "add sub mul truediv floordiv mod neg invert or and lt gt ge eq ne".split():  # noqa: SIM905
     setattr(ndarray, f"__{_name}__", _computed(getattr(operator, f"__{_name}__")))
-ndarray.__radd__ = ndarray.__add__
+ndarray.__radd__, ndarray.__rmul__ = ndarray.__add__, ndarray.__mul__
 ndarray.__rfloordiv__ = _computed(lambda a, b: b // a)
+ndarray.__rsub__ = _computed(lambda a, b: b - a)
 
 
 def asarray(a):
@@ -186,7 +190,7 @@ def ndim(a):
 
 broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
-maximum, matmul = map(_computed, (np.maximum, np.matmul))
+maximum, matmul, exp = map(_computed, (np.maximum, np.matmul, np.exp))
 
 
 class RawModule:

@@ -4,7 +4,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <exception>
+#include <mutex>
+#include <utility>
 
 #include "../runtime.h"
 #ifdef _OPENMP
@@ -27,6 +30,8 @@ bool (*interrupt_hook)() = nullptr;
 struct ThreadState {
   int chosen_threads = 0;
   i64 work = 0;
+  bool tracing = false;
+  ThreadTrace trace{};
   std::atomic<bool>* failed = nullptr;  // of the parallel_for that this thread is working in
   std::chrono::steady_clock::time_point polled{};
 };
@@ -108,6 +113,28 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
   if (interrupted) throw Interrupted{};
   if (error) std::rethrow_exception(error);
 }
+
+double seconds(clockid_t clock) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+}
+
+void run_traced(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
+  std::mutex lock;
+  double total = 0, longest = 0;
+  const auto timed = [&](i64 k, int worker) {
+    const double start = seconds(CLOCK_THREAD_CPUTIME_ID);
+    run(context, k, worker);
+    const double taken = seconds(CLOCK_THREAD_CPUTIME_ID) - start;
+    const std::lock_guard<std::mutex> held(lock);
+    total += taken, longest = std::max(longest, taken);
+  };
+  const double start = seconds(CLOCK_MONOTONIC);
+  run_in_parallel(tasks, workers, run_task<decltype(timed)>, &timed);
+  self.trace.elapsed += seconds(CLOCK_MONOTONIC) - start;
+  self.trace.shortest += std::max(longest, total / workers);
+}
 #endif
 
 }  // namespace
@@ -148,6 +175,11 @@ int swap_local_threads(int threads) {
   return threads;
 }
 
+ThreadTrace trace_threads(bool on) {
+  self.tracing = on;
+  return std::exchange(self.trace, {});
+}
+
 int workers_for(i64 bytes) {
   if (bytes < 2 * tuning.bytes_per_thread) return 1;
   return int(min(get_threads(), bytes / tuning.bytes_per_thread));
@@ -167,7 +199,8 @@ void checkpoint(i64 elements) {
 void run_tasks(i64 tasks, [[maybe_unused]] int workers, void (*run)(const void*, i64, int),
                const void* context) {
 #ifdef _OPENMP
-  if (workers > 1) return run_in_parallel(tasks, workers, run, context);
+  if (workers > 1)
+    return (self.tracing ? run_traced : run_in_parallel)(tasks, workers, run, context);
 #endif
   const StandardFloats mode;
   for (i64 k = 0; k < tasks; ++k) run(context, k, 0);

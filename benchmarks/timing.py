@@ -1,0 +1,62 @@
+"""Timing a call, its peers, and the memory."""
+
+import importlib
+import importlib.util
+import os
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+import fastidx as fx
+
+from .works import MODULES, Call, Work
+
+
+def best_time(call: Call, budget: float = 0.1) -> float:
+    """The least time of a call in seconds, over about `budget` seconds of them after a first."""
+    call()
+    times: list[float] = []
+    batch, end = 1, time.perf_counter() + budget
+    while len(times) < 2 or time.perf_counter() < end:
+        start = time.perf_counter()
+        for _ in range(batch):
+            call()
+        times.append((time.perf_counter() - start) / batch)
+        batch = max(int(2e-4 / times[-1]), 1)
+        if times[-1] > 5 * budget:
+            break
+    return min(times)
+
+
+def installed_peers() -> list[str]:
+    return [name for name, module in MODULES.items() if importlib.util.find_spec(module)]
+
+
+def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, float]:
+    """Of those that can do this work."""
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    times = {}
+    for name in (name for name in names if name in work.peers):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                times[name] = best_time(
+                    work.peers[name](importlib.import_module(MODULES[name])), budget
+                )
+            except (AttributeError, TypeError, ValueError, RuntimeError):
+                continue  # it lacks this op, type or layout
+        time.sleep(budget * (name != "NumPy") / 2)  # until its threads have stopped spinning
+    return times
+
+
+@cache
+def read_bandwidth(size: int = 1 << 29) -> float:
+    """Bytes a second: NumPy's vectorised max, on as many threads as fastidx has."""
+    threads = fx.get_num_threads()
+    parts = np.array_split(np.ones(size // 4, np.float32), threads)
+    with ThreadPoolExecutor(threads) as pool:
+        reads = (np.max, lambda part: part.view(np.uint8).max())
+        return size / min(best_time(lambda r=r: list(pool.map(r, parts)), 0.3) for r in reads)

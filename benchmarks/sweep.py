@@ -37,9 +37,10 @@ def main() -> None:
                         f"  {case!r:58} {ours * 1e3:8.2f} ms {ratios[-1]:7.2f}x{note}", flush=True
                     )
         if ratios:
+            mean, slower = statistics.geometric_mean(ratios), sum(x < 1 for x in ratios)
             print(
-                f"{family}: {len(ratios)} cases, mean {statistics.geometric_mean(ratios):.2f}x "
-                f"NumPy, worst {min(ratios):.2f}x, {sum(x < 1 for x in ratios)} slower, {steps} steps"
+                f"{family}: {len(ratios)} cases, mean {mean:.2f}x NumPy, worst {min(ratios):.2f}x, "
+                f"{slower} slower, {steps} steps"
             )
 
 

@@ -25,6 +25,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     cppclass Shape:
         int ndim
         i64* shape
+        i64 size()
     cppclass Array(Shape):
         char* data
         Type type

@@ -21,7 +21,7 @@ THRESHOLDS = {
     "default": {},
     "threaded": {"bytes_per_thread": 8},
     "tables": _TINY | {"sorted_entries": 8},
-    "partitions": _TINY | {"cached_bytes": 32, "private_bytes": 32},
+    "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32},
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},
 }
 _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}

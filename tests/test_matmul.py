@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import Draw
+from machine import repeatable
 from numpy.testing import assert_array_equal
 
 import fastidx as fx
@@ -56,6 +57,7 @@ def test_matmul_matches_the_product_of_copies(data):
     for place, value in zip(places.flat, product.flat, strict=True):
         expected[place] = value + (expected[place] if op == "sum" else 0)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "_THIN", draw.one([4, 256]))
         patch.setattr(module, "_TILE", draw.one([16, 2**19]))
         assert_array_equal(fx.matmul(a, b), product, strict=True)
         assert fx.matmul(a, b, out=out, op=op) is out
@@ -79,6 +81,26 @@ def test_gather_matmul_matches_a_loop(data):
     assert_array_equal(
         got, np.reshape([np.array(x)[r] @ weights[index[r]] for r in range(n)], (n, m))
     )
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("op", ["set", "sum"])
+@pytest.mark.parametrize(("inner", "columns"), [(1, 9), (5, 3), (7, 16), (33, 45), (256, 21)])
+def test_products_of_a_small_factor_are_repeatable(inner, columns, op, dtype):
+    rng = np.random.default_rng(inner)
+    a, b, start = (
+        rng.normal(size=s).astype(dtype) for s in [(99, inner), (inner, columns), (99, columns)]
+    )
+    rows, expected = np.flatnonzero(rng.random(99) < 0.7), start.astype(float)
+    expected[rows] = a[rows].astype(float) @ b + start[rows] * (op == "sum")
+
+    def product():
+        out = start.copy()
+        fx.matmul(fx.view(a, rows), b, out=fx.view(out, rows), op=op)
+        return out
+
+    assert np.abs(repeatable(product, "threaded") - expected).max() < 300 * np.finfo(dtype).eps
 
 
 def test_dropped_entries_are_skipped_and_not_multiplied():

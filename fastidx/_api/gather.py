@@ -66,15 +66,8 @@ def gather(
     >>> fx.gather(a, ([0, 2, -1], [1, 1, 0]), bounds="drop", fill=-9)
     array([ 1,  5, -9])
     """
-    if (
-        type(a) is np.ndarray
-        and type(axis) is int
-        and axis == 0
-        and out is fill is None
-        and type(bounds) is str
-        and bounds == "raise"
-    ):
-        result = _cpu.quick_gather(a, index)
+    if type(a) is np.ndarray and out is fill is None and type(bounds) is str and bounds == "raise":
+        result = _cpu.quick_gather(a, index, axis, False)
         if result is not None:
             return result
     return _gather(a, index, axis, bounds, fill, out)
@@ -88,7 +81,6 @@ def _gather(a: Any, index: Any, axis: int | None, bounds: str, fill: Any, out: A
     return hand_over(take("gather", array, indexing, fill, target), target, out)
 
 
-@routed("a out", "index")
 def gather_along(
     a: Any,
     index: Any,
@@ -107,6 +99,15 @@ def gather_along(
     array([[30],
            [40]])
     """
+    if type(a) is np.ndarray and out is fill is None and type(bounds) is str and bounds == "raise":
+        result = _cpu.quick_gather(a, index, axis, True)
+        if result is not None:
+            return result
+    return _gather_along(a, index, axis, bounds, fill, out)
+
+
+@routed("a out", "index")
+def _gather_along(a: Any, index: Any, axis: int | None, bounds: str, fill: Any, out: Any) -> Any:
     array = as_array("gather_along", "a", a)
     target = None if out is None else as_out("gather_along", out)
     indexing = along_axis("gather_along", array.shape, index, axis, bounds, target)

@@ -14,8 +14,9 @@ from .._core.labels import as_labels
 from .._core.ops import OPS, check_atomic, check_choice, default_type, describe, empty_result
 from .._core.reducing import Prepared, chosen_type, optional_out, prepare, result_array
 from .._core.routing import routed
-from .._core.work import Array, Data, Groups, Indexing, Reduction, Shape, Values
+from .._core.work import Array, Data, DType, Groups, Indexing, Reduction, Shape, Values
 from .plan import Plan
+from .view import QUICK
 
 _SOFTMAX = Reduction("softmax", FLOAT64, fill=np.zeros((), COMPLEX128))
 
@@ -59,6 +60,23 @@ def _with_fill(who: str, op: str, work: Prepared, fill: Any) -> Reduction:
     return work.reduction._replace(fill=empty_result(who, op, work.result.dtype, fill))
 
 
+@_cpu.Recipes
+def _plain_recipe(op: str, dtype: DType) -> tuple[Reduction, DType] | None:
+    """How to reduce groups with the default keywords, or None if the call needs a closer look."""
+    if op not in OPS or op.endswith("count"):
+        return None
+    try:
+        result = default_type(op, dtype)
+        return describe(op, op, dtype, result)._replace(fill=empty_result(op, op, result)), result
+    except TypeError:
+        return None
+
+
+def _quickly(values: Any, index: Any, op: str, size: Any, axis: Any, ddof: Any) -> Array | None:
+    plain = type(values) in QUICK and type(axis) is type(ddof) is int and axis == ddof == 0
+    return _cpu.quick_groups(values, index, op, size, _plain_recipe) if plain else None
+
+
 def _reduce_atomically(op: str, work: Prepared, indexing: Indexing, reduction: Reduction) -> None:
     """Start each group that has values from one of them or from the identity, then add them all."""
     result, kernels, adds = work.result, backend(work.result), op in ("sum", "xor")
@@ -69,7 +87,6 @@ def _reduce_atomically(op: str, work: Prepared, indexing: Indexing, reduction: R
     kernels.scatter_atomic(result, indexing, work.values, reduction)
 
 
-@routed("values weights out", "index")
 def group_reduce(
     values: Any,
     index: Any,
@@ -102,6 +119,31 @@ def group_reduce(
     array([[0, 1],
            [2, 0]])
     """
+    plain = weights is fill is dtype is out is None and size is not None
+    if plain and (bounds, method) == ("raise", "deterministic"):
+        result = _quickly(values, index, op, size, axis, ddof)
+        if result is not None:
+            return result
+    return _group_reduce(
+        values, index, op, size, axis, weights, fill, ddof, dtype, out, bounds, method
+    )
+
+
+@routed("values weights out", "index")
+def _group_reduce(
+    values: Any,
+    index: Any,
+    op: str,
+    size: Any,
+    axis: int,
+    weights: Any,
+    fill: Any,
+    ddof: float,
+    dtype: Any,
+    out: Any,
+    bounds: str,
+    method: str,
+) -> Any:
     who = "group_reduce"
     check_choice(who, "op", op, OPS)
     atomic = check_atomic(who, op, method)
@@ -153,7 +195,6 @@ def _segments(who: str, data: Data, offsets: Any, axis: Any) -> tuple[Array, int
     return ends, axis, (*data.shape[:axis], len(ends) - 1, *data.shape[axis + 1 :])
 
 
-@routed("values weights out", "offsets")
 def segment_reduce(
     values: Any,
     offsets: Any,
@@ -173,6 +214,25 @@ def segment_reduce(
     >>> fx.segment_reduce([4, 5, 6], [0, 2, 2, 3])
     array([9, 0, 6])
     """
+    if weights is fill is dtype is out is None:
+        result = _quickly(values, offsets, op, None, axis, ddof)
+        if result is not None:
+            return result
+    return _segment_reduce(values, offsets, op, axis, weights, fill, ddof, dtype, out)
+
+
+@routed("values weights out", "offsets")
+def _segment_reduce(
+    values: Any,
+    offsets: Any,
+    op: str,
+    axis: int,
+    weights: Any,
+    fill: Any,
+    ddof: float,
+    dtype: Any,
+    out: Any,
+) -> Any:
     who = "segment_reduce"
     check_choice(who, "op", op, OPS)
     target = optional_out(who, out)

@@ -31,8 +31,11 @@ from .view import IndexedView
 
 Matrix: TypeAlias = Array | IndexedView
 
-# Up to this inner size a product is bound by writing its result, and BLAS has nothing to add.
-_THIN = 4
+# Up to this inner size and these bytes of `b`, our own kernel, which works on the rows of views in
+# place, beats BLAS with its copies.
+_THIN, _THIN_BYTES = 256, 256 << 10
+# Without a view it does so only where the product is bound by writing its result.
+_TINY = 4
 # A tile has at most this many elements: enough for BLAS to reach full speed, and still in cache.
 _TILE = 1 << 20
 # With fewer multiplications than this for each matrix, a call of BLAS costs more than it saves.
@@ -164,8 +167,10 @@ def _row_wise(x: Matrix) -> Array | Rows | None:
 
 
 def _thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType, op: str) -> bool:
-    """Use the kernel for a tiny inner size if it can do this product."""
-    if not (0 < a.shape[1] <= _THIN and dtype == out.dtype and dtype in (FLOAT32, FLOAT64)):
+    """Use the kernel for a small second factor if it can do this product."""
+    viewed = isinstance(a, IndexedView) or isinstance(out, IndexedView)
+    most = _THIN if viewed and b.size * dtype.itemsize <= _THIN_BYTES else _TINY
+    if not (0 < a.shape[1] <= most and dtype == out.dtype and dtype in (FLOAT32, FLOAT64)):
         return False
     left, target, index = _row_wise(a), _row_wise(out), _lines(out, 0)
     if left is None or target is None or _dropped(b, 1) is not None:
@@ -205,13 +210,12 @@ def _multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, op: str) -> Non
         _by_tiles(a, b, out, dtype, op)
 
 
-@routed("a b out")
 def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     """The product of two matrices, where `a`, `b` and `out` may each be an indexed view.
 
     `op="sum"` adds the product to `out`. Writing to a view scatters through its index: "set" keeps
-    the last duplicate and "sum" adds them all. The product goes through NumPy's BLAS a tile at a
-    time, in the arrays' own precision.
+    the last duplicate and "sum" adds them all. The product is taken in the arrays' own
+    precision, by NumPy's BLAS a tile at a time unless `b` is small.
 
     >>> m1, m2, r = np.array([[1.0, 2.0, 3.0]]), np.array([[1.0, 10.0]]), np.zeros((3, 2))
     >>> _ = fx.matmul(fx.view(m1.T, [2, 0]), m2, out=fx.view(r, [2, 0]))
@@ -220,6 +224,14 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
            [ 0.,  0.],
            [ 3., 30.]])
     """
+    plain = type(out) is IndexedView and type(op) is str and op in ("set", "sum")
+    if plain and _cpu.quick_matmul(a, b, out, op == "sum", _THIN, _THIN_BYTES):
+        return out
+    return _matmul(a, b, out, op)
+
+
+@routed("a b out")
+def _matmul(a: Any, b: Any, out: Any, op: str) -> Any:
     who = "matmul"
     check_choice(who, "op", op, ("set", "sum"))
     if out is None and op == "sum":

@@ -5,7 +5,6 @@ type and never narrows the accumulator, `out`, `keepdims` and `where`.
 """
 
 import math
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,11 +28,12 @@ from .._core.ops import OPS, default_type, describe, empty_result
 from .._core.reducing import chosen_type, optional_out, prepare, result_array
 from .._core.routing import routed
 from .._core.work import Array, DType, Reduction, Rows, Values
+from .view import QUICK
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
-@lru_cache(maxsize=512)
+@_cpu.Recipes
 def _plain_recipe(op: str, dtype: DType) -> tuple[Reduction, DType] | None:
     """How to reduce an array that is not empty, or None if the call needs a closer look."""
     if op.startswith("nanarg"):
@@ -79,7 +79,7 @@ def _quickly(
     ddof: Any = 0,
 ) -> Any:
     # Apart from _reduce, whose closures would be set up on every small call.
-    plain = type(a) is np.ndarray and dtype is out is initial is weights is None and where is True
+    plain = type(a) in QUICK and dtype is out is initial is weights is None and where is True
     if plain and keepdims is False and type(ddof) is int and ddof == 0:
         quick = _cpu.quick_reduce(a, axis, op, _plain_recipe)
         if quick is not None:

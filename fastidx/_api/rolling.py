@@ -107,9 +107,8 @@ def _short_windows(shape: Shape, slides: list[Slide], least: int, xp: Any) -> li
         (s,), n = slides, shape[slides[0].axis]
         first = max(0, -((s.size - s.before - least) // s.step))
         end = max(0, (n + s.before - least) // s.step + 1) if least <= min(n, s.size) else 0
-        return [
-            ((slice(None),) * s.axis + (edge,), True) for edge in (slice(first), slice(end, None))
-        ]
+        edges = [slice(first)] * (first > 0) + [slice(end, None)] * (end < s.windows)
+        return [((slice(None),) * s.axis + (edge,), True) for edge in edges]
     counts = []
     for s in slides:
         starts = np.arange(s.windows) * s.step - s.before

@@ -1,7 +1,6 @@
 """Scatter: in-place updates of the rows or elements that an index names."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,13 +26,13 @@ from .plan import Plan
 _OPS = ("set", *family("S"))
 
 
-@lru_cache(maxsize=512)
-def plain_recipe(op: str, dtype: DType) -> Reduction | str | None:
+@_cpu.Recipes
+def plain_recipe(op: str, dtype: DType) -> tuple[Reduction | None, DType] | None:
     """How to scatter values of `out`'s own type, or None if the call needs a closer look."""
     if op not in _OPS or op.endswith("mean") or rank(dtype) is None:
         return None
     try:
-        return op if op == "set" else describe("scatter", op, dtype, dtype)
+        return None if op == "set" else describe("scatter", op, dtype, dtype), dtype
     except TypeError:
         return None
 

@@ -49,7 +49,10 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
     _index: Array  # int64 flat positions within the indexed axes, -1 where dropped
     _axis: int
     _axes: int
+    _shape: Shape
     _drops: bool  # on a GPU: whether any may be, since looking would wait for the device
+    # `_a` and `_index`, for the quick functions of _cpu.pyx, where it picks whole rows of numbers.
+    _quick: tuple[Array, Array] | None = None
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
         plain = type(axis) is int and axis == 0 and type(bounds) is str and bounds == "raise"
@@ -57,7 +60,8 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
         if rows is None:
             self._resolve("view", "a", a, index, axis, bounds)
         else:
-            self._adopt(a.view(), rows, 0, 1, False)
+            self._a, self._index = self._quick = a.view(), rows
+            self._axis, self._axes, self._drops, self._shape = 0, 1, False, rows.shape + a.shape[1:]
 
     @classmethod
     def _checked(cls, who: str, name: str, a: Array, index: Array) -> "IndexedView":
@@ -339,6 +343,8 @@ class IndexedView(Deferred, NDArrayOperatorsMixin):
 
 
 IndexedView.__module__ = "fastidx"
+_cpu.set_view_type(IndexedView)
+QUICK = (np.ndarray, IndexedView)  # the types of data that the quick functions may take
 
 
 def view(a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> IndexedView:

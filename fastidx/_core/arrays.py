@@ -206,6 +206,8 @@ def apart_from(out: Array | None, a: Array) -> Array:
 
 
 def as_integer(who: str, name: str, value: Any) -> int:
+    if type(value) is int:
+        return value
     try:
         if not isinstance(value, bool | np.bool_):
             return operator.index(value)
@@ -215,6 +217,8 @@ def as_integer(who: str, name: str, value: Any) -> int:
 
 
 def as_integers(who: str, name: str, value: Any) -> tuple[int, ...]:
+    if type(value) is int:
+        return (value,)
     many = (
         isinstance(value, Iterable)
         and getattr(value, "ndim", None) != 0

@@ -1,6 +1,7 @@
 """The table of ops: which kernel computes each, on what types, with what result."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +86,7 @@ def check_atomic(who: str, op: str, method: Any) -> bool:
     return bool(method == "atomic")
 
 
+@lru_cache(maxsize=1024)
 def default_type(name: str, dtype: DType) -> DType:
     """The type of an op's result, as NumPy has it."""
     gives, dtype = OPS[name].gives, native(dtype)
@@ -97,6 +99,7 @@ def default_type(name: str, dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if gives == "spread" and dtype.kind == "c" else dtype
 
 
+@lru_cache(maxsize=1024)
 def describe(who: str, name: str, source: DType, target: DType) -> Reduction:
     """How to compute an op on `source` values for a result of type `target`."""
     op = OPS[name]

@@ -14,7 +14,7 @@ def per_axis(who: str, name: str, value: Any, count: int) -> tuple[int, ...]:
     numbers = as_integers(who, name, value)
     if min(numbers, default=1) < 1:
         raise ValueError(f"{who}: {name} is {value}, but must be at least 1")
-    if np.ndim(value) == 0:
+    if type(value) is int or (type(value) is not tuple and np.ndim(value) == 0):
         return numbers * count
     if len(numbers) != count:
         raise ValueError(
@@ -25,6 +25,8 @@ def per_axis(who: str, name: str, value: Any, count: int) -> tuple[int, ...]:
 
 def as_pads(who: str, pad: Any, count: int) -> list[tuple[int, int]]:
     """A (before, after) pair for each windowed axis, from any form that `np.pad` takes."""
+    if type(pad) is int and 0 <= pad < sys.maxsize:
+        return [(pad, pad)] * count
     widths = np.asarray(pad)
     if widths.dtype.kind not in "iu":
         raise TypeError(f"{who}: pad must hold integers, not {pad!r}")

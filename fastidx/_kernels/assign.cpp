@@ -7,6 +7,17 @@
 namespace fx {
 namespace {
 
+// Writes the numbers of a block's entries, from `at` on, into the table of their slots.
+template <class Entry> void note_entries(Entry* table, i64 slots, Entries block, i64 at) {
+  constexpr i64 kAhead = 32;
+  const i64 base = block.first, n = block.count, *const list = block.list;
+  const auto place = [=](i64 i) { return table + (list[i] == kDropped ? slots : base + list[i]); };
+  i64 i = 0;
+  if (slots * i64(sizeof(Entry)) > 2 * tuning.cached_bytes)
+    for (; i + kAhead < n; ++i) prefetch_line(place(i + kAhead)), *place(i) = Entry(at + i);
+  for (; i < n; ++i) *place(i) = Entry(at + i);
+}
+
 struct Assignment {
   const IndexLayout& layout;
   const Operand &to, &from;
@@ -25,11 +36,27 @@ struct Assignment {
         return share(layout.batches, task / strips + k, parts) * layout.entries;
       };
       const auto column = [&](i64 k) { return share(columns.count, task % strips + k, strips); };
-      labels.blocks(entry(0), entry(1), tuning.block, s, [&](i64 at, Labels::Slots block) {
-        const Entries here =
-            block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
-        copy_rows(to, block.slots, from, here, {column(0), column(1) - column(0)}, s);
-      });
+      write(labels, entry(0), entry(1), {column(0), column(1) - column(0)}, s);
+    });
+  }
+
+  // With slots that ascend, threads can share the entries too, if they cut between slots.
+  void ascending(const Labels& labels) const {
+    const Part all{0, entries, 0, slots};
+    parallel_ranges(team, entries, [&](i64 begin, i64 end, Scratch& s) {
+      const auto cut = [&](i64 at) {
+        if (at == entries) return at;
+        return first_entry_from(labels, all, labels.decode(at, 1, s.slots, s).slots[0], s);
+      };
+      write(labels, cut(begin), cut(end), columns, s);
+    });
+  }
+
+  void write(const Labels& labels, i64 begin, i64 end, Columns c, Scratch& s) const {
+    labels.blocks(begin, end, tuning.block, s, [&](i64 at, Labels::Slots block) {
+      const Entries here =
+          block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};
+      copy_rows(to, block.slots, from, here, c, s);
     });
   }
 
@@ -52,22 +79,22 @@ struct Assignment {
   }
 
   // Notes each slot's last entry in a table per stripe of the index.
-  void by_table(const Labels& labels, const Part& part, i64 batches) const {
-    const i64 stripes = clamp(part.entries / part.slots / 2, 1, team.size()), size = part.slots + 8;
-    const Buffer<i64> last(times(stripes, size));
+  template <class Entry> void by_table(const Labels& labels, const Part& part, i64 batches) const {
+    const i64 stripes = clamp(part.entries / part.slots / 2, 1, team.size());
+    const i64 size = part.slots + 64;  // with a place for dropped entries, and a line to spare
+    const Buffer<Entry> last(times(stripes, size));
     parallel_for(team, stripes, [&](i64 stripe, int worker) {
-      i64* table = last.get() + stripe * size;
+      Entry* const table = last.get() + stripe * size;
       std::fill_n(table, size, -1);
       labels.blocks(share(part.entries, stripe, stripes), share(part.entries, stripe + 1, stripes),
                     tuning.block, team[worker], [&](i64 at, Labels::Slots block) {
-                      const auto [base, n, list] = block.slots;
-                      for (i64 i = 0; i < n; ++i)
-                        table[list[i] == kDropped ? size - 1 : base + list[i]] = at + i;
+                      note_entries(table, part.slots, block.slots, at);
                     });
     });
     copy_winners(part.slots, batches, [&](i64 k, i64& slot) {
       i64 entry = -1;
-      for (i64 stripe = 0; stripe < stripes; ++stripe) entry = max(entry, last[stripe * size + k]);
+      for (i64 stripe = 0; stripe < stripes; ++stripe)
+        entry = max(entry, i64(last[stripe * size + k]));
       slot = k;
       return entry;
     });
@@ -128,8 +155,12 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
   const bool crowded = wide ? part.slots <= 4 * part.entries
                             : layout.shared && 4 * part.slots <= part.entries &&
                                   part.slots * 8 <= tuning.private_bytes;
-  if (crowded && !small) return job.by_table(labels, part, batches);
+  if (crowded && !small) {
+    return part.entries >> 31 ? job.by_table<i64>(labels, part, batches)
+                              : job.by_table<i32>(labels, part, batches);
+  }
   const bool serial = layout.batches < team.size() && !small;
+  if (serial && layout.batches == 1 && ascends(labels, part, team)) return job.ascending(labels);
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, team).groups, batches);
   // One thread that writes directly is as fast as several that partition, while `out` is in cache.
   if (serial && (team.size() > 4 || times(job.slots, row) > 4 * tuning.private_bytes))

@@ -32,6 +32,21 @@ Entries list_dropped(i64 first, Entries slots, Scratch& s) {
   return {first, count, s.list};
 }
 
+// A copy of the rows of `from`, dense in `memory`.
+Operand in_order(const Operand& from, i64 rows, char* memory, const Team& team) {
+  Array dense;
+  dense.given = true, dense.data = memory, dense.type = from.type(), dense.ndim = 2;
+  dense.shape[0] = rows, dense.shape[1] = from.width();
+  dense.strides[0] = from.width() * dense.type.size, dense.strides[1] = dense.type.size;
+  Matrix matrix(dense);
+  matrix.entries.push(0), matrix.columns.push(1);
+  const Operand copy(dense, matrix);
+  parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
+    copy_rows(copy, {begin, end - begin}, from, {begin, end - begin}, {0, from.width()}, s);
+  });
+  return copy;
+}
+
 }  // namespace
 
 void gather(const Array& out, const Array& a, const Indexing& ix, const Array& fill, bool fresh) {
@@ -45,8 +60,15 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const Labels labels(a, ix, layout);
   const Operand to(out, layout.work), filler(fill, layout.work);
   Operand from(a, layout.table);
+  // A small table whose rows are spread out, and picked many times, is first put in order.
+  const i64 row = from.width() * from.type().size;
+  const bool reorders = layout.batches == 1 && !from.has_dense_rows() &&
+                        layout.entries >= 2 * layout.slots &&
+                        times(layout.slots, row) <= tuning.private_bytes / 4;
+  const Buffer<char> ordered(reorders ? layout.slots * row : 0);
+  if (ordered.get()) from = in_order(from, layout.slots, ordered.get(), team);
   // Where most of a small batch will be picked, reading all of it in order is faster.
-  const i64 batch_bytes = times(layout.slots, from.width() * from.type().size);
+  const i64 batch_bytes = times(layout.slots, row);
   const bool streams = layout.batches > 1 && layout.entries >= 64 &&
                        batch_bytes <= min(tuning.cached_bytes, 64 * layout.entries);
   if (streams) from.assume_cached();

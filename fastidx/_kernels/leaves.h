@@ -152,6 +152,9 @@ struct ValueLeaves {
   // are float64; `b` is dense, and like the rows float32 or float64.
   void (*combine_rows)(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
                        Kind kind, bool add);
+  // The same for a larger inner size, where the factors and the sums have the type of the rows.
+  void (*multiply_rows)(const Places& to, const char* factors, const char* b, i64 inner,
+                        i64 columns, Kind kind, bool add);
   // sums[i] = the float64 dot product of rows a[i] and b[i], of float32 or float64. Both lists have
   // kDotsAhead spare entries, which are prefetched.
   void (*dot_rows)(double* sums, const char* const* a, const char* const* b, i64 rows, i64 length,

@@ -1,4 +1,4 @@
-// Matrix products with a tiny inner size, which are bound by writing the result.
+// Matrix products whose second factor stays in cache. Rows are read and written where they lie.
 #include "core/operand.h"
 #include "core/threads.h"
 #include "kernels.h"
@@ -13,14 +13,18 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
   };
   const Operand to = rows_of(out), from = rows_of(a);
   const i64 rows = out.array.shape[0], columns = b.shape[1], inner = b.shape[0];
-  const Team team(workers_for(times(rows, columns * (b.type.size + inner))));
-  parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
-    for (i64 at = begin; at < end; at += 64) {
-      const Entries entries{at, min(64, end - at)};
-      const char* factors = from.read(entries, {0, inner}, Kind::float64, s.values, s);
-      leaves->value.combine_rows(to.locate(entries, s), factors, b.data, inner, columns,
-                                 b.type.kind, add);
-      checkpoint(entries.count * columns);
+  // Up to this inner size, writing the result costs more than computing it in double precision.
+  const bool tiny = inner <= 4;
+  const auto multiply = tiny ? leaves->value.combine_rows : leaves->value.multiply_rows;
+  const i64 block = clamp(kTile / inner / 6, 1, 10) * 6;
+  const Team team(workers_for(times(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
+  parallel_ranges(team, divide_up(rows, 6), [&](i64 begin, i64 end, Scratch& s) {
+    for (i64 at = 6 * begin; at < 6 * end; at += block) {
+      const Entries entries{at, min(block, min(6 * end, rows) - at)};
+      const char* factors =
+          from.read(entries, {0, inner}, tiny ? Kind::float64 : b.type.kind, s.values, s);
+      multiply(to.locate(entries, s), factors, b.data, inner, columns, b.type.kind, add);
+      checkpoint(entries.count * columns * (1 + inner / 8));
     }
   });
 }

@@ -4,6 +4,7 @@
 #include "accumulate.h"
 
 #include "partition.h"
+#include "sort.h"
 #include "tables.h"
 
 namespace fx {
@@ -189,6 +190,31 @@ class Accumulator {
   char* base_ = nullptr;
 };
 
+// With slots that ascend, each small range of them has a stretch of the entries to itself, so
+// nothing need be partitioned. This is the order of a single stripe.
+void accumulate_ascending(const Labels& labels, const Source& source, const Tally& t,
+                          const Part& part, const Team& team) {
+  const i64 range = max(1, tuning.cached_bytes / 4 / t.row), bytes = DenseTable::bytes(t, range);
+  const i64 block = max(1, min(tuning.block, 4096 / t.width));
+  const Buffer<char> memory(team.size() * bytes);
+  parallel_for(team, divide_up(part.slots, range), [&](i64 k, int worker) {
+    Scratch& s = team[worker];
+    const i64 first = k * range, slots = min(range, part.slots - first);
+    const i64 begin = first_entry_from(labels, part, first, s),
+              end = first_entry_from(labels, part, first + slots, s);
+    if (begin >= end && !t.sink.overwrites()) return;
+    const DenseTable table(t, memory.get() + worker * bytes, slots);
+    table.clear();
+    labels.blocks(begin, end, block, s, [&](i64 at, Labels::Slots found) {
+      const auto [base, n, list] = found.slots;
+      leaves->index.narrow(s.keys, list, n, first - base, u32(slots));
+      table.add(s.keys, false, n, 0, slots, source.read({at, n}, {0, t.width}, s).data, n, at);
+    });
+    for (i64 at = 0, step = t.slots_at_a_time(); at < slots; at += step)
+      table.store(at, min(step, slots - at), first, s);
+  });
+}
+
 }  // namespace
 
 void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source,
@@ -196,9 +222,11 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
   const Tally tally(sink, layout.entries);
 
   if (layout.batches == 1) {
-    Accumulator(labels, source, tally, layout.entries, layout.slots, team.size())
-        .run({0, layout.entries, 0, layout.slots}, team);
-    return;
+    const Part all{0, layout.entries, 0, layout.slots};
+    if (times(all.slots, tally.row) > tuning.cached_bytes &&
+        all.slots / tuning.sparse_ratio <= all.entries && ascends(labels, all, team))
+      return accumulate_ascending(labels, source, tally, all, team);
+    return Accumulator(labels, source, tally, all.entries, all.slots, team.size()).run(all, team);
   }
   // Small batches are taken several at a time.
   const i64 each = clamp(min(2 * tuning.block / layout.entries, 16 * tuning.block / layout.slots),
@@ -216,9 +244,8 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
                               apart ? 1 : team.size());
   }
   if (apart)
-    parallel_for(team, parts, [&](i64 k, int worker) {
-      accumulators[worker].run(part(k), {team, worker});
-    });
+    parallel_for(team, parts,
+                 [&](i64 k, int worker) { accumulators[worker].run(part(k), {team, worker}); });
   for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), team);
 }
 

@@ -108,34 +108,60 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   return result;
 }
 
-}  // namespace
-
-bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
-                     SortedLabels& result) {
+// Calls visit(task, first entry, slots) on each block, for as long as the slots ascend, and returns
+// whether they all did. The place before a block's list holds the slot before it.
+template <class Visit>
+bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Visit visit) {
   if (part.entries < tuning.sorted_entries || !looks_ascending(labels, part, crew[0])) return false;
   const i64 tasks = crew.tasks(part.entries);
-  std::vector<std::vector<Record>> changes(tasks);
-  std::atomic<bool> ascends{true};
+  std::atomic<bool> rising{true};
   parallel_for(crew, tasks, [&](i64 task, int worker) {
     Scratch& s = crew[worker];
-    const i64 end = share(part.entries, task + 1, tasks);
+    const i64 begin = share(part.entries, task, tasks), end = share(part.entries, task + 1, tasks);
     i64 last = -1;
-    for (i64 at = share(part.entries, task, tasks); at < end && ascends; at += tuning.block) {
+    if (begin > 0) last = max(labels.decode(part.first + begin - 1, 1, s.slots, s).slots[0], -1);
+    for (i64 at = begin; at < end && rising; at += tuning.block) {
       const i64 n = min(tuning.block, end - at);
       const auto [slots, drops] = labels.decode(part.first + at, n, s.slots + 1, s);
       s.slots[0] = last - slots.first;
       u64 falls = drops;
       for (i64 i = 0; i < n; ++i) falls |= (u64(s.slots[i + 1]) - u64(s.slots[i])) >> 63;
-      if (falls) return void(ascends = false);
-      for (i64 i = 0; i < n; ++i) {
-        while (i + 8 < n && s.slots[i + 8] == s.slots[i]) i += 8;
-        if (s.slots[i + 1] != s.slots[i]) changes[task].push_back({slots[i], at + i});
-      }
+      if (falls) return void(rising = false);
+      visit(task, at, slots);
       last = slots[n - 1];
       checkpoint(n);
     }
   });
-  if (!ascends) return false;
+  return rising;
+}
+
+}  // namespace
+
+bool ascends(const Labels& labels, const Part& part, const Crew& crew) {
+  return scan_ascending(labels, part, crew, [](i64, i64, Entries) {});
+}
+
+i64 first_entry_from(const Labels& labels, const Part& part, i64 slot, Scratch& s) {
+  i64 low = part.first;
+  for (i64 high = low + part.entries; low < high;) {
+    const i64 middle = low + (high - low) / 2;
+    if (labels.decode(middle, 1, s.slots, s).slots[0] < slot) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
+                     SortedLabels& result) {
+  std::vector<std::vector<Record>> changes(crew.tasks(part.entries));
+  const auto note = [&](i64 task, i64 at, Entries slots) {
+    const i64* before = slots.list - 1;
+    for (i64 i = 0; i < slots.count; ++i) {
+      while (i + 8 < slots.count && before[i + 8] == before[i]) i += 8;
+      if (before[i + 1] != before[i]) changes[task].push_back({slots[i], at + i});
+    }
+  };
+  if (!scan_ascending(labels, part, crew, note)) return false;
   i64 count = 0;
   for (const auto& found : changes) count += found.size();
   result.unique = Buffer<i64>(count), result.offsets = Buffer<i64>(count + 1);
@@ -147,6 +173,7 @@ bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
       result.unique[count] = change.slot, result.offsets[count++] = change.entry;
     }
   }
+  if (count == 0 || result.offsets[0] != 0) return false;  // the index has changed meanwhile
   publish(result, count, part.entries);
   return true;
 }

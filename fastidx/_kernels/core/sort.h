@@ -9,4 +9,9 @@ bool group_ascending(const Labels&, const Part&, const Crew&, SortedLabels& resu
 
 SortedLabels group_by_slot(const Labels&, const Part&, const Crew&);
 
+// Whether the slots never fall and none is dropped. If so, all have been checked.
+bool ascends(const Labels&, const Part&, const Crew&);
+// The first entry of such a part whose slot is at least this one.
+i64 first_entry_from(const Labels&, const Part&, i64 slot, Scratch&);
+
 }  // namespace fx

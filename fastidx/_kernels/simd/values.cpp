@@ -126,6 +126,69 @@ void combine_rows(const Places& to, const char* factors, const char* b, i64 inne
                                                                              columns, add);
 }
 
+// R rows by U vectors of N columns, from column j on, in registers; those before `fresh` are done
+// already. Each sum runs in order, so the size of a block changes no bit.
+template <class T, int R, int U, int N>
+FX_INLINE void multiply_block(char* const* rows, const char* factors, const char* b, i64 inner,
+                              i64 columns, i64 j, i64 fresh, bool add) {
+  using V = Pack<T, N>;
+  V sums[R][U] = {};
+  for (i64 k = 0; k < inner; ++k) {
+    V line[U];
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      line[u] = read<V>(b + (k * columns + j + u * N) * sizeof(T));
+    FX_UNROLL for (int r = 0; r < R; ++r) {
+      const T factor = read<T>(factors + (r * inner + k) * sizeof(T));
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        sums[r][u] += line[u] * factor;
+    }
+  }
+  FX_UNROLL for (int r = 0; r < R; ++r) {
+    FX_UNROLL for (int u = 0; u < U; ++u) {
+      char* const to = rows[r] + (j + u * N) * sizeof(T);
+      const V sum = add ? sums[r][u] + read<V>(to) : sums[r][u];
+      if constexpr (U == 1 && N > 1) write(to, iota<V>() < T(fresh - j) ? read<V>(to) : sum);
+      else write(to, sum);
+    }
+  }
+}
+
+template <class T, int R>
+FX_INLINE void multiply_some(const Places& to, i64 first, const char* factors, const char* b,
+                             i64 inner, i64 columns, bool add) {
+  constexpr int N = kLanes<T>;
+  char *rows[R], *later[R];
+  FX_UNROLL for (int r = 0; r < R; ++r) {
+    rows[r] = to.base + to.offsets[first + r] * to.scale;
+    later[r] = to.base + to.offsets[least(first + R + r, to.count - 1)] * to.scale;
+  }
+  factors += first * inner * sizeof(T);
+  i64 j = 0;
+  for (; j + 2 * N <= columns; j += 2 * N) {
+    FX_UNROLL for (int r = 0; r < R; ++r)
+      prefetch<2 * kVectorBytes>(later[r] + j * sizeof(T));
+    multiply_block<T, R, 2, N>(rows, factors, b, inner, columns, j, j, add);
+  }
+  for (; j < columns && columns >= N; j += N)
+    multiply_block<T, R, 1, N>(rows, factors, b, inner, columns, least(j, columns - N), j, add);
+  for (; j < columns; ++j) multiply_block<T, R, 1, 1>(rows, factors, b, inner, columns, j, j, add);
+}
+
+template <class T>
+void multiply_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns,
+                      bool add) {
+  constexpr int R = 6;  // 12 sums, 2 vectors of b, a factor and a product fill 16 registers
+  i64 i = 0;
+  for (; i + R <= to.count; i += R) multiply_some<T, R>(to, i, factors, b, inner, columns, add);
+  for (; i < to.count; ++i) multiply_some<T, 1>(to, i, factors, b, inner, columns, add);
+}
+
+void multiply_rows(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
+                   Kind kind, bool add) {
+  (kind == Kind::float32 ? multiply_rows_of<float> : multiply_rows_of<double>)(to, factors, b,
+                                                                               inner, columns, add);
+}
+
 // In a fixed number of lanes, merged by halves, so that every instruction set gives the same bits.
 template <class T>
 void dot_rows_of(double* sums, const char* const* a, const char* const* b, i64 rows, i64 length) {
@@ -173,8 +236,8 @@ void dot_rows(double* sums, const char* const* a, const char* const* b, i64 rows
 
 }  // namespace
 
-const ValueLeaves value_leaves = {find_cast, multiply,     scale,   conjugate,
-                                  softmax,   combine_rows, dot_rows};
+const ValueLeaves value_leaves = {find_cast, multiply,     scale,         conjugate,
+                                  softmax,   combine_rows, multiply_rows, dot_rows};
 
 }  // namespace FX_ISA
 }  // namespace fx

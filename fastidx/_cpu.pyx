@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
+# cython: freethreading_compatible=True
 """The CPU backend: describes arrays to the C++ kernels and calls them without the GIL.
 
 _core/backend.py describes the functions that every backend has. The `quick_` functions take a
@@ -319,6 +320,7 @@ def sort_labels(tuple sizes, indexing):
     cdef k.SortedLabels found
     cdef Indexed index = Indexed(indexing)
     describe_sizes(&table, sizes)
+    allocate(&index.it.shape, INT64)  # to fail now, and not after the work, if `order` cannot fit
     with nogil:
         found = k.sort_labels(table, index.it)
     cdef k.Groups* g = &found.groups
@@ -404,6 +406,7 @@ cdef inline bint is_target(a) noexcept:
 
 cdef cnp.ndarray describe_plain(k.Data* to, data, bint raw=False):
     """Describe an array of numbers, or a view that has `_quick`; return the array, or else None."""
+    cdef int d
     if is_plain(data):
         describe(to.array, data, raw)
         return data
@@ -424,6 +427,7 @@ cdef cnp.ndarray describe_plain(k.Data* to, data, bint raw=False):
 
 cdef bint index_axis(k.Indexing* to, k.Array* labels, k.Shape* a, index, int axis) except -1:
     """Describe an index that replaces one axis of an array of this shape."""
+    cdef int d
     if not is_index(index) or cnp.PyArray_NDIM(index) + a.ndim > 64:
         return False
     describe(labels[0], index)
@@ -576,6 +580,7 @@ def quick_reduce(a, axis, op, Recipes recipes):
     if recipe is None or chosen < 0:
         return None
     cdef u64 reduced = ~<u64>0 if axis is None else <u64>1 << chosen
+    cdef int d
     for d in range(whole.ndim):
         if not reduced >> d & 1:
             kept.shape[kept.ndim] = whole.shape[d]

@@ -121,7 +121,7 @@ def run_python(code, **env):
     inherited = {k: v for k, v in os.environ.items() if k not in ("OMP_NUM_THREADS", "FASTIDX_ISA")}
     done = subprocess.run(
         [sys.executable, "-c", code],
-        env=inherited | env,
+        env=inherited | {"PYTHONPATH": os.pathsep.join(sys.path)} | env,
         capture_output=True,
         text=True,
         timeout=300,

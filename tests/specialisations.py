@@ -28,7 +28,8 @@ def calls():
     for dtype in ("u1", "f2", "f4", "f8"):
         yield True, lambda t=dtype: fx.sum(zeros(N, t))
     yield True, lambda: fx.sum(zeros((64, 1024), "u1"), 0)
-    yield True, lambda: fx.var(rows, 0)
+    yield True, lambda: fx.var(zeros((N, 8), "f8"), 0)
+    yield False, lambda: fx.var(rows, 0)  # registers hold the states of only two columns
     yield True, lambda: fx.vecdot(x, x)
     yield True, lambda: fx.sum(fx.view(rows, zeros((N, 4), "i4")), 1)
     yield True, lambda: fx.gather(rows, index)

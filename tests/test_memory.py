@@ -4,11 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-from machine import extra_megabytes, run_python
+from machine import extra_megabytes
 
 import fastidx as fx
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [pytest.mark.native, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 GRAPH = """
     rng = np.random.default_rng(0)
@@ -79,18 +79,3 @@ def test_a_few_updates_touch_only_their_own_pages():
     setup = "out = np.zeros(2**27)"
     for op in ("set", "sum", "max"):
         assert extra_megabytes(setup, f"fx.scatter(out, np.arange(10) * 2**23, 1, '{op}')") < 24
-
-
-def test_want_of_scratch_is_a_memory_error_that_writes_nothing():
-    code = """
-        import resource
-        index, out = np.arange(2**24) * 7919 % 2**24, np.zeros(2**24)
-        fx.sum(out)
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, resource.RLIM_INFINITY))
-        try:
-            fx.scatter(out, index, 1.0, "sum")
-        except MemoryError:
-            print(fx.any(out))
-    """
-    assert run_python(code, OMP_NUM_THREADS="2") == "False"

@@ -171,14 +171,6 @@ def test_flushing_subnormals_elsewhere_changes_nothing():
     assert run_python(code, OMP_NUM_THREADS="2") == "10000 0"
 
 
-def test_python_threads_may_call_at_once():
-    rng = np.random.default_rng(0)
-    index, values = rng.integers(0, 999, 200_000), rng.random(200_000)
-    with ThreadPoolExecutor(4) as pool:
-        results = pool.map(lambda _: fx.group_reduce(values, index).tobytes(), range(24))
-    assert len(set(results)) == 1
-
-
 @pytest.mark.parametrize("shape", [(50,), (200_000,), (5000, 40)])
 def test_an_index_that_changes_during_a_call_stays_inside_the_arrays(shape):
     room, index = np.zeros((3, *shape)), np.random.default_rng(0).integers(0, shape[0], 40_000)

@@ -38,7 +38,7 @@ def reduced(job: Job, shape: Shape, initial: Any, partial: Partial) -> Array:
         raise ValueError(f"{job.op}: a slice has no values, or only NaN")
     if job.base in ("min", "max") and empty.any():
         result[empty] = np.nan
-    return result.reshape(shape)
+    return result.reshape(shape)[()]
 
 
 def updated(job: Job, axis: int, axes: int, keeps: bool, old: Any, partial: Partial) -> Array:

@@ -6,21 +6,41 @@
 namespace fx {
 namespace {
 
-// Calls visit(first, slots, columns, scratch) in parallel, on blocks of at most `block` entries
-// and `width` columns that cover the work.
+// Calls visit(begin, end, columns, scratch) in parallel, on ranges of the entries by at most
+// `width` columns that cover the work.
 template <class Visit>
-void for_each_block(const Labels& labels, i64 entries, i64 columns, i64 block, i64 width,
-                    const Crew& crew, Visit visit) {
+void for_each_range(i64 entries, i64 columns, i64 width, const Crew& crew, Visit visit) {
   const i64 tiles = divide_up(columns, width),
             parts = clamp(divide_up(crew.tasks(times(entries, tiles)), tiles), 1, entries);
   parallel_for(crew, tiles * parts, [&](i64 task, int worker) {
     const i64 first = task / parts * width, part = task % parts;
-    const Columns c{first, min(width, columns - first)};
-    Scratch& s = crew[worker];
-    labels.blocks(share(entries, part, parts), share(entries, part + 1, parts), block, s,
-                  [&](i64 at, Labels::Slots slots) { visit(at, slots, c, s); });
+    visit(share(entries, part, parts), share(entries, part + 1, parts),
+          Columns{first, min(width, columns - first)}, crew[worker]);
   });
 }
+
+// Copies single items between dense arrays straight from a plain index, without decoding it.
+struct Picker {
+  const Labels::Plain plain;
+  const i64 line, size;
+  const Operand &to, &from;
+  const Picks::Reads reads;
+
+  // Returns the first entry that it has left: one that needs the bounds mode, or `end`.
+  i64 run(i64 at, i64 end) const {
+    for (bool more = plain.count > 0; more && at < end;) {
+      const i64 n = min(end - at, 32 * kTile);
+      const i64 done = leaves->move.pick(
+          to.in_place({at, 1}, {0, to.width()}),
+          {plain.index + at * (plain.long_slots ? 8 : 4), plain.long_slots, n, plain.extent,
+           from.in_place({at / line * plain.extent, 1}, {0, to.width()}), size, line - at % line,
+           line, reads});
+      at += done, more = done == n;
+      checkpoint(done);
+    }
+    return at;
+  }
+};
 
 // Lists the dropped entries of a block in scratch.list.
 Entries list_dropped(i64 first, Entries slots, Scratch& s) {
@@ -80,18 +100,30 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const i64 block = layout.shared && layout.batches > 1 && layout.entries > tuning.block
                         ? 4 * tuning.block
                         : tuning.block;
-  for_each_block(labels, layout.batches * layout.entries, to.width(), block, width, team,
-                 [&](i64 first, Labels::Slots found, Columns c, Scratch& s) {
-                   if (streams && first % layout.entries == 0)
-                     from.prefetch({first / layout.entries * layout.slots, layout.slots});
-                   Entries entries{first, found.slots.count};
-                   if (found.drops) {
-                     const Entries dropped = list_dropped(first, found.slots, s);
-                     copy_rows(to, dropped, filler, dropped, c, s);
-                     entries = Labels::keep_present(first, found.slots, s);
-                   }
-                   copy_rows(to, entries, from, found.slots, c, s);
-                 });
+  const i64 entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
+  const bool words = row <= 8 && to.reads_as(from.kind()) && !from.type().swapped && slots > 0 &&
+                     to.dense_ahead(0) >= entries && from.dense_ahead(0) >= slots;
+  const Picker picker{words ? labels.plain_batches(layout) : Labels::Plain{},
+                      layout.entries,
+                      row,
+                      to,
+                      from,
+                      streams                             ? Picks::streamed
+                      : batch_bytes > tuning.cached_bytes ? Picks::scattered
+                                                          : Picks::cached};
+  for_each_range(entries, to.width(), width, team, [&](i64 begin, i64 end, Columns c, Scratch& s) {
+    labels.blocks(picker.run(begin, end), end, block, s, [&](i64 first, Labels::Slots found) {
+      if (streams && first % layout.entries == 0)
+        from.prefetch({first / layout.entries * layout.slots, layout.slots});
+      Entries here{first, found.slots.count};
+      if (found.drops) {
+        const Entries dropped = list_dropped(first, found.slots, s);
+        copy_rows(to, dropped, filler, dropped, c, s);
+        here = Labels::keep_present(first, found.slots, s);
+      }
+      copy_rows(to, here, from, found.slots, c, s);
+    });
+  });
 }
 
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing& ix) {
@@ -104,21 +136,23 @@ void softmax(const Array& out, const Data& values, const Array& scales, const In
   const Labels labels(scales, ix, layout, &source);
   const Operand to(out, layout.work), table(scales, layout.table);
   const i64 width = min(to.width(), 1024);
-  for_each_block(labels, layout.batches * layout.entries, to.width(), 1024 / width, width, team,
-                 [&](i64 first, Labels::Slots block, Columns c, Scratch& s) {
-                   Entries entries{first, block.slots.count};
-                   if (block.drops) {
-                     const Entries dropped = list_dropped(first, block.slots, s);
-                     std::memset(s.values, 0, dropped.count * c.count * out.type.size);
-                     if (dropped.count) to.write_raw(dropped, c, s.values, s);
-                     entries = Labels::keep_present(first, block.slots, s);
-                     if (entries.count == 0) return;
-                   }
-                   const char* x = source.read(entries, c, s).data;
-                   const char* scale = table.read(block.slots, c, Kind::complex128, s.weights, s);
-                   leaves->value.softmax(s.mask, x, scale, entries.count * c.count);
-                   to.write(entries, c, s.mask, Kind::float64, s);
-                 });
+  const i64 entries = layout.batches * layout.entries;
+  for_each_range(entries, to.width(), width, team, [&](i64 begin, i64 end, Columns c, Scratch& s) {
+    labels.blocks(begin, end, 1024 / width, s, [&](i64 first, Labels::Slots block) {
+      Entries here{first, block.slots.count};
+      if (block.drops) {
+        const Entries dropped = list_dropped(first, block.slots, s);
+        std::memset(s.values, 0, dropped.count * c.count * out.type.size);
+        if (dropped.count) to.write_raw(dropped, c, s.values, s);
+        here = Labels::keep_present(first, block.slots, s);
+        if (here.count == 0) return;
+      }
+      const char* x = source.read(here, c, s).data;
+      const char* scale = table.read(block.slots, c, Kind::complex128, s.weights, s);
+      leaves->value.softmax(s.mask, x, scale, here.count * c.count);
+      to.write(here, c, s.mask, Kind::float64, s);
+    });
+  });
 }
 
 }  // namespace fx

@@ -110,7 +110,20 @@ struct Places {
   i64 scale, count;
 };
 
+// Items of a table, picked by a caller's unchecked index. Each line of the index has its own table.
+struct Picks {
+  const char* slots;
+  bool long_slots;  // of 64 bits, not 32
+  i64 count, extent;
+  const char* table;
+  i64 size;              // of an item; they are dense
+  i64 first_line, line;  // how many entries the first line has left, and each later one has
+  enum Reads { cached, scattered, streamed } reads;  // streamed: most of each small table is picked
+};
+
 struct MoveLeaves {
+  // Returns how many it copied: it stops at a slot that is negative or not below the extent.
+  i64 (*pick)(char* to, const Picks&);
   void (*copy)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64 size);
   void (*take)(char* to, i64 to_stride, const Places& from, i64 size, bool prefetch);
   void (*put)(const Places& to, const char* from, i64 from_stride, i64 size, bool prefetch);

@@ -120,16 +120,26 @@ Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
   return {{base, n, buffer}, drops || source_};
 }
 
-Labels::Plain Labels::plain(i64 first, i64 n) const {
+Labels::Plain Labels::plain_up_to(i64 first, i64 n) const {
   const Operand& index = first_->index;
   const bool long_slots = index.reads_as(Kind::int64);
   if (!rest_.empty() || source_ || first_->factor != 1 || own_.stride() != 0 ||
       !(long_slots || index.reads_as(Kind::int32)))
     return {};
-  n = min(n, min(index.dense_ahead(first), own_.run_ahead(first)));
-  if (n < min(16, tuning.block / 2)) return {};
+  n = min(n, index.dense_ahead(first));
   return {n, own_.offset(first), first_->extent, index.in_place({first, n}, kOneColumn),
           long_slots};
+}
+
+Labels::Plain Labels::plain(i64 first, i64 n) const {
+  const Plain found = plain_up_to(first, min(n, own_.run_ahead(first)));
+  return found.count < min(16, tuning.block / 2) ? Plain{} : found;
+}
+
+Labels::Plain Labels::plain_batches(const IndexLayout& layout) const {
+  const i64 all = layout.batches * layout.entries;
+  const Plain found = plain_up_to(0, all);
+  return found.count == all && found.extent == layout.slots ? found : Plain{};
 }
 
 Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {

@@ -51,6 +51,8 @@ class Labels {
     bool long_slots;
   };
   Plain plain(i64 first, i64 n) const;
+  // The same for the whole call, if the batches and their indices follow each other.
+  Plain plain_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
   template <class Visit> void blocks(i64 begin, i64 end, i64 most, Scratch& s, Visit visit) const {
@@ -81,6 +83,7 @@ class Labels {
         : index(array, matrix, end), extent(n), factor(1) {}
   };
   bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
+  Plain plain_up_to(i64 first, i64 n) const;
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {
     return own_.run() >= 64 ? min(most, own_.run_ahead(at)) : most;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <vector>
 
 #include "integers.h"
 #include "tuning.h"
@@ -66,25 +67,26 @@ struct alignas(64) Scratch {
   Scratch() {}
 };
 
-// A Scratch per worker. The caller's own is kept between calls, so a small call allocates nothing.
+// A Scratch per worker. The calling thread keeps them for its next call, which would otherwise
+// spend longer on page faults than a small call does on its work.
 class Team {
  public:
-  explicit Team(int workers) : size_(workers), first_(std::move(spare())) {
-    if (!first_) first_.reset(new Scratch);
-    if (workers > 1) rest_.reset(new Scratch[workers - 1]);
+  explicit Team(int workers) : size_(workers), kept_(spare()), scratch_(std::move(kept_)) {
+    while (int(scratch_.size()) < workers) scratch_.push_back(std::make_unique<Scratch>());
   }
-  ~Team() { spare() = std::move(first_); }
+  ~Team() { kept_ = std::move(scratch_); }
   int size() const { return size_; }
-  Scratch& operator[](int worker) const { return worker == 0 ? *first_ : rest_[worker - 1]; }
+  Scratch& operator[](int worker) const { return *scratch_[worker]; }
 
  private:
-  static std::unique_ptr<Scratch>& spare() {
-    static thread_local std::unique_ptr<Scratch> kept;
+  using List = std::vector<std::unique_ptr<Scratch>>;
+  static List& spare() {
+    static thread_local List kept;
     return kept;
   }
   int size_;
-  std::unique_ptr<Scratch> first_;
-  std::unique_ptr<Scratch[]> rest_;
+  List& kept_;  // empty meanwhile, in case a signal handler makes a call of its own
+  List scratch_;
 };
 
 }  // namespace fx

@@ -29,6 +29,7 @@ bool (*interrupt_hook)() = nullptr;
 
 struct ThreadState {
   int chosen_threads = 0;
+  int pool = 1, most = kMaxThreads, idle_steps = 0;  // see pool_for
   i64 work = 0;
   bool tracing = false;
   ThreadTrace trace{};
@@ -87,13 +88,46 @@ int default_threads() {
   return quota > 0 ? std::min<int>(threads, quota) : threads;
 }
 
+// How many more threads, up to `wanted`, the system's limits allow. OpenMP's runtimes end the
+// process if they fail to start one.
+int startable(int wanted) {
+  pthread_t threads[kMaxThreads];
+  std::mutex gate;
+  const auto wait = [](void* gate) -> void* {
+    const std::lock_guard<std::mutex> passed(*static_cast<std::mutex*>(gate));
+    return nullptr;
+  };
+  gate.lock();
+  int started = 0;
+  while (started < wanted && pthread_create(threads + started, nullptr, wait, &gate) == 0)
+    ++started;
+  gate.unlock();
+  for (int k = 0; k < started; ++k) pthread_join(threads[k], nullptr);
+  return started == wanted ? wanted : started / 2;  // which leaves room for other things
+}
+
+// The threads to ask for. GCC's runtime ends those that a step leaves out, and starts them again
+// for the next, so the pool shrinks only when it has long been too large.
+int pool_for(int workers) {
+  ThreadState& state = self;
+  workers = std::min(workers, state.most);
+  if (workers > state.pool) {
+    state.pool += startable(workers - state.pool);
+    if (state.pool < workers) state.most = state.pool;
+  }
+  state.idle_steps = workers < state.pool ? state.idle_steps + 1 : 0;
+  if (state.idle_steps > 32 || (state.idle_steps && state.pool > get_threads()))
+    state.pool = workers;
+  return state.pool;
+}
+
 void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
                      const void* context) {
   std::atomic<i64> next{workers};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
   bool interrupted = false;
-#pragma omp parallel num_threads(workers)
+#pragma omp parallel num_threads(pool_for(workers))
   {
     const StandardFloats mode;
     const int worker = omp_get_thread_num();
@@ -102,7 +136,7 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
     try {
       // The runtime may give fewer threads than were asked for.
       for (i64 k = worker; k < workers; k += omp_get_num_threads()) run(context, k, worker);
-      for (i64 k; !failed && (k = next++) < tasks;) run(context, k, worker);
+      for (i64 k; worker < workers && !failed && (k = next++) < tasks;) run(context, k, worker);
     } catch (const Interrupted&) {
       interrupted = failed = true;
     } catch (...) {

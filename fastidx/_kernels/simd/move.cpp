@@ -131,6 +131,49 @@ void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
   });
 }
 
+template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in, Move move) {
+  constexpr i64 U = 8, kAhead = 64;
+  const char* table = in.table;
+  const i64 bytes = in.extent * move.size;
+  const i64 share = in.reads == Picks::streamed ? (bytes / (in.line / U) + 63) / 64 * 64 : 0;
+  const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
+  const auto copy_one = [&](i64 i) __attribute__((always_inline)) {
+    const u64 slot = pinned(slot_at(i));
+    if (__builtin_expect(slot >= u64(in.extent), false)) return false;
+    move(to + i * move.size, table + slot * move.size);
+    return true;
+  };
+  i64 i = 0;
+  for (i64 end = in.first_line; i < in.count; end += in.line, table += bytes) {
+    end = least(end, in.count);
+    for (u64 later = u64(table) + bytes; i + U <= end; i += U, later += share) {
+      prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead);
+      for (i64 at = 0; at < share; at += 64) prefetch_line(reinterpret_cast<char*>(later + at));
+      if (in.reads == Picks::scattered && i + kAhead + U <= end) {
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          prefetch_line(reinterpret_cast<char*>(u64(table) + slot_at(i + kAhead + u) * move.size));
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        if (!copy_one(i + u)) return i + u;
+      }
+    }
+    for (; i < end; ++i) {
+      if (!copy_one(i)) return i;
+    }
+  }
+  return i;
+}
+
+i64 pick(char* to, const Picks& in) {
+  i64 done = 0;
+  by_word(in.size, [&](auto word) {
+    constexpr Fixed<sizeof word> move;
+    done = in.long_slots ? pick_as<i64>(to, in, move) : pick_as<i32>(to, in, move);
+    return true;
+  });
+  return done;
+}
+
 // The side of the squares that are transposed in registers.
 template <class T> constexpr int kSquare = sizeof(T) == 8 && kVectorBytes > 16 ? 4 : 16 / sizeof(T);
 
@@ -155,15 +198,18 @@ FX_INLINE void transpose_square(char* to, i64 to_stride, const char* from, i64 f
 #endif
   constexpr auto lanes = std::make_integer_sequence<int, N>();
   Pack<T, N> rows[N], next[N];
-  FX_UNROLL for (int r = 0; r < N; ++r) rows[r] = read<Pack<T, N>>(from + r * from_stride);
+  FX_UNROLL for (int r = 0; r < N; ++r)
+    rows[r] = read<Pack<T, N>>(from + r * from_stride);
   FX_UNROLL for (int round = 1; round < N; round *= 2) {
     FX_UNROLL for (int r = 0; r < N / 2; ++r) {
       next[r] = every_other<0>(rows[2 * r], rows[2 * r + 1], lanes);
       next[r + N / 2] = every_other<1>(rows[2 * r], rows[2 * r + 1], lanes);
     }
-    FX_UNROLL for (int r = 0; r < N; ++r) rows[r] = next[r];
+    FX_UNROLL for (int r = 0; r < N; ++r)
+      rows[r] = next[r];
   }
-  FX_UNROLL for (int r = 0; r < N; ++r) write(to + r * to_stride, rows[r]);
+  FX_UNROLL for (int r = 0; r < N; ++r)
+    write(to + r * to_stride, rows[r]);
 }
 
 void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns,
@@ -208,7 +254,7 @@ void swap(char* data, i64 n, i64 size) {
 
 }  // namespace
 
-const MoveLeaves move_leaves = {copy, take, put, transpose, swap};
+const MoveLeaves move_leaves = {pick, copy, take, put, transpose, swap};
 
 }  // namespace FX_ISA
 }  // namespace fx

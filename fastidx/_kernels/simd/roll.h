@@ -54,7 +54,8 @@ template <template <class> class Op, class A> struct Roller {
     for (i64 begin = 0; begin < in.rows; begin += in.block) {
       const i64 end = least(begin + in.block, in.rows);
       State state[U];
-      FX_UNROLL for (int u = 0; u < U; ++u) state[u] = carry(in.suffix_in, u);
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        state[u] = carry(in.suffix_in, u);
       for (i64 r = begin + in.block - 1; r >= begin; --r) {
         FX_UNROLL for (int u = 0; u < U; ++u) {
           take<OfStates, true>(state[u], in.leading.data + r * row + (lane + u * N) * item,
@@ -62,9 +63,11 @@ template <template <class> class Op, class A> struct Roller {
           suffixes[(r - begin) * U + u] = state[u];
         }
       }
-      FX_UNROLL for (int u = 0; u < U; ++u) keep(in.suffix_out, u, state[u]);
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        keep(in.suffix_out, u, state[u]);
       if (!in.out) continue;
-      FX_UNROLL for (int u = 0; u < U; ++u) state[u] = carry(in.prefix, u);
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        state[u] = carry(in.prefix, u);
       for (i64 r = begin; r < end; ++r) {
         if (r == due) {
           FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -79,13 +82,60 @@ template <template <class> class Op, class A> struct Roller {
                                 (in.position + in.size + r) * in.unit, in.trailing.mask_gap);
         }
       }
-      FX_UNROLL for (int u = 0; u < U; ++u) keep(in.prefix, u, state[u]);
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        keep(in.prefix, u, state[u]);
+    }
+  }
+
+  // Where every value takes part, all the windows that start in a block hold its last row. With
+  // that as the centre of both halves, they need no count, and merge without a division.
+  static FX_INLINE void scan_about_one_centre(const Scan& in, i64 lane) {
+    struct Sums {
+      V first;
+      Real<V> second;
+      FX_INLINE void take(V x) { first = first + x, second += dot(x, x); }
+    };
+    const i64 row = in.lanes * sizeof(A), result = sizeof(Real<A>);
+    const auto at = [&](const Block& rows, i64 r, int u) {
+      return load<A, N, A>(rows.data + r * row + (lane + u * N) * sizeof(A));
+    };
+    Sums* suffixes = reinterpret_cast<Sums*>(in.suffixes);
+    char* out = in.out + lane * result;
+    for (i64 begin = 0, due = in.first_output; begin < in.rows; begin += in.size) {
+      V centre[U];
+      Sums suffix[U] = {}, prefix[U] = {};
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        centre[u] = at(in.leading, begin + in.size - 1, u);
+      for (i64 r = in.size - 1; r >= 0; --r) {
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          suffix[u].take(at(in.leading, begin + r, u) - centre[u]);
+          suffixes[r * U + u] = suffix[u];
+        }
+      }
+      for (i64 r = begin, end = least(begin + in.size, in.rows); r < end; ++r) {
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          const Sums& before = suffixes[(r - begin) * U + u];
+          const Moments<V> window{{},
+                                  before.first + prefix[u].first,
+                                  before.second + prefix[u].second,
+                                  splat<Position>(in.size)};
+          if (r == due) emit(out + u * N * result, State::of_moments(centre[u], window), 0, in);
+          prefix[u].take(at(in.trailing, r, u) - centre[u]);
+        }
+        if (r == due) out += in.lanes * result, due += in.step;
+      }
     }
   }
 
   static void roll(const Scan& tile) {
     const Scan in = tile;  // a local copy, which the stores cannot alias
     for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
+      if constexpr (State::centred && !State::skips_nan) {
+        if (in.block == in.size && !in.leading.mask_gap && !in.of_states && !in.to_states) {
+          scan_about_one_centre(in, lane);
+          continue;
+        }
+      }
       if (in.of_states) scan<true>(in, lane);
       else scan<false>(in, lane);
     }

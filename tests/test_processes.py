@@ -1,0 +1,180 @@
+"""Living in a larger program: pools of workers, other OpenMP users, limits, and long runs."""
+
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from machine import bits, needs, run_python
+
+import fastidx as fx
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def every_family(n):
+    """Calls by the quick ways and the full ones, and the objects that they are given."""
+    rng = np.random.default_rng(0)
+    x, index, square = rng.random((n, 4)), rng.integers(0, n, n), rng.random((4, 4))
+    plan, view, offsets = fx.plan(index, n), fx.view(x, index), np.array([0, 1, n])
+
+    def failing():
+        with pytest.raises(IndexError):
+            fx.scatter(x.copy(), index + n, x)
+
+    calls = [
+        lambda: fx.scatter(np.zeros_like(x), index, x),
+        lambda: fx.scatter(np.zeros_like(x), index, view, "sum"),
+        lambda: fx.scatter(np.zeros_like(x), plan, x, "max", include_self=False),
+        lambda: fx.gather(x, index),
+        lambda: fx.gather(x, index, bounds="drop", fill=1),
+        lambda: fx.sum(x, 0),
+        lambda: fx.var(view, 0, ddof=1),
+        lambda: fx.group_reduce(x, index, "mean", size=n),
+        lambda: fx.segment_reduce(x, offsets),
+        lambda: fx.plan(index, n).order,
+        lambda: fx.rolling(x, 2, axis=0),
+        lambda: fx.fold(fx.windows(x, 2, axis=0), x.shape, axis=0),
+        lambda: fx.matmul(fx.view(x, index), square),
+        lambda: failing() or 0,
+    ]
+    return calls, (x, x.dtype, index, index.dtype, square, plan, view, offsets, None, True)
+
+
+def test_many_python_threads_get_the_same_bits():
+    calls, _ = every_family(20_000)
+    with ThreadPoolExecutor(8) as pool:  # first, so that they also race to fill the caches
+        found = list(pool.map(lambda call: bits(call()), calls * 8))
+    assert found == [bits(call()) for call in calls] * 8
+
+
+@linux
+@pytest.mark.native
+def test_a_hundred_thousand_calls_keep_no_memory_and_no_reference():
+    code = """
+        import gc, sys
+        from test_processes import every_family
+
+        def usage(calls, rounds):
+            for call in calls * rounds:
+                call()
+            gc.collect()
+            pages = int(open("/proc/self/statm").read().split()[1])
+            return np.array([pages, sys.getallocatedblocks(), *map(sys.getrefcount, held)])
+
+        (small, held), (threaded, _) = every_family(5), every_family(30_000)
+        usage(threaded, 20)
+        before = usage(small, 500)
+        usage(threaded, 40)
+        print(*usage(small, 100_000 // len(small)) - before)
+    """
+    pages, blocks, *references = map(int, run_python(code).split())
+    assert pages < 512 and blocks < 500 and max(map(abs, references)) < 50
+
+
+POOL = """
+    import numpy as np
+    import fastidx as fx
+
+    def work(seed):
+        values = np.random.default_rng(int(seed)).random(1_000_000)
+        return fx.group_reduce(values, (values * 1e9).astype(int) % 99).tobytes()
+
+    if __name__ == "__main__":
+        expected = [work(seed) for seed in range(4)]  # which starts the parent's threads
+        {workers}
+        print(found == expected)
+"""
+
+
+def run_script(folder, code):
+    (folder / "main.py").write_text(textwrap.dedent(code))
+    start = f"import runpy; runpy.run_path({str(folder / 'main.py')!r}, run_name='__main__')"
+    return run_python(f"{start}  # to import fastidx", OMP_NUM_THREADS="2")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_pools_of_processes(method, tmp_path):
+    workers = f"""import multiprocessing
+        with multiprocessing.get_context({method!r}).Pool(2) as pool:
+            found = pool.map_async(work, range(4)).get(100)"""
+    assert run_script(tmp_path, POOL.format(workers=workers)) == "True"
+
+
+@pytest.mark.parametrize("order", ["torch, fastidx", "fastidx, torch"])
+def test_beside_pytorch_and_in_its_loaders(order, tmp_path):
+    needs("torch")
+    workers = """assert torch.ones(10**7).sum() == 10**7 and work(0) == expected[0]
+        with fastidx.num_threads(3):
+            assert work(1) == expected[1] and torch.get_num_threads() == 2
+        loader = torch.utils.data.DataLoader
+        found = list(loader(range(4), None, num_workers=2, collate_fn=work, timeout=100))"""
+    assert run_script(tmp_path, f"    import {order}" + POOL.format(workers=workers)) == "True"
+
+
+CAPPED = """
+    import resource
+    def cap(spare):
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare, resource.RLIM_INFINITY))
+"""
+
+
+@linux
+@pytest.mark.native
+def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
+    """The caps are close enough to fail each large allocation, those in parallel steps too."""
+    code = """
+        n = 2**20
+        spread = np.arange(n) * 7919 % n
+        hot, line = np.where(spread % 9, 5, spread), np.arange(n, dtype=float)
+        rows, few = np.broadcast_to(np.float32(1), (n, 12)), fx.view(np.ones((9, 300)), spread % 9)
+        for shape, call in [
+            (4 * n, lambda out: fx.scatter(out, spread * 4, line, "sum")),
+            (n // 4, lambda out: fx.scatter(out, spread // 4, line)),
+            ((n, 12), lambda out: fx.scatter(out, hot, rows, "sum")),
+            (n, lambda out: fx.group_softmax(line, hot, out=out)),
+            ((1024, 1000), lambda out: fx.rolling(line.reshape(1024, -1), (1, 25), out=out)),
+            ((n, 1), lambda out: fx.sum(few, 1, out=out, keepdims=True)),
+        ]:
+            expected, out, failures = call(np.zeros(shape)), np.zeros(shape), 0
+            for spare in range(0, 2**28, 2**21):
+                cap(spare)
+                try:
+                    call(out)
+                    break
+                except MemoryError:
+                    failures += 1
+                finally:
+                    cap(2**40)
+                assert not out.any()
+            assert (out == expected).all()
+            print(failures)
+    """
+    code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
+    failures = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").split()
+    assert all(int(count) > 0 for count in failures[:5])
+
+
+@linux
+@pytest.mark.native
+def test_threads_that_cannot_start_are_done_without():
+    code = CAPPED + "    a = np.ones(2**23); cap(2**27); print(fx.sum(a), fx.sum(a))"
+    assert run_python(code, OMP_NUM_THREADS="64") == "8388608.0 8388608.0"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda huge: fx.gather(np.ones(3), huge),
+        lambda huge: fx.view(np.ones(3), huge.reshape(2**25, -1)).copy(),
+        lambda huge: fx.group_reduce([1.0], [0], size=huge.size),
+        lambda huge: fx.plan(huge, 2**40),
+        lambda huge: fx.rolling(huge, 2),
+        lambda huge: fx.sum(huge[:, None], 1),
+    ],
+)
+def test_what_no_memory_could_hold_fails_at_once(call):
+    with pytest.raises(MemoryError):
+        call(np.broadcast_to(0, 2**50))

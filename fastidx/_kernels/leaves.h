@@ -51,6 +51,8 @@ constexpr int kRollLanes = 8;
 struct Scan {
   Block leading, trailing;  // the rows where windows start, and those `size` further on
   i64 lanes, rows, block, size;
+  i64 row, out_row;        // bytes from each row to the next
+  bool in_place;           // the rows are the arrays' own, so those of the next tile are asked for
   i64 first_output, step;  // the windows that are wanted
   i64 position, unit;      // row r is at position (position + r) * unit
   bool of_states, to_states;
@@ -88,6 +90,9 @@ struct Reducer {
   // Includes `results` if asked to, and finishes into them, when they are of the input's type.
   // Null for the ops that can be empty.
   void (*finish_into)(const char* states, i64 n, const Finish&, char* results, bool include);
+  // The same for only the n places in `picks`.
+  void (*finish_picked)(const char* states, const u32* picks, i64 n, const Finish&, char* results,
+                        bool include);
   // Flags the states that differ from the identity.
   void (*changed)(const char* states, i64 n, u8* flags);
   void (*roll)(const Scan&);  // null but for wide reducers of the rolling ops
@@ -144,6 +149,7 @@ struct IndexLeaves {
   // to[i] = slots[i] - base, or `spare` for kDropped.
   void (*narrow)(u32* to, const i64* slots, i64 n, i64 base, u32 spare);
   void (*ramp)(i64* to, i64 n, i64 first, i64 step);
+  void (*addresses)(const char** to, const Places&);
   // Lists the bytes that are not zero, and returns how many. `to` needs 8 spare entries.
   i64 (*nonzero)(u32* to, const u8* flags, i64 n);
 };

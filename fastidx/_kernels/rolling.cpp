@@ -85,6 +85,11 @@ class Rolling {
         size <= kHeldRows ? min(round_up(width_ > kRollLanes ? 128 : 256, size), span_) : block_;
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
+    // Rows a large power of two apart would push each other out of the cache.
+    direct_ = lanes_.dense && slide.step == 1 && item_ == 8 && result_ == 8 &&
+              from_.reads_as(r_.accumulator) && to_.reads_as(r_.result) &&
+              (what.via == Kind::raw || same_bits(what.via, r_.accumulator)) &&
+              a.strides[slide.axis] % 2048 != 0;
   }
 
   void run() const {
@@ -171,7 +176,8 @@ class Rolling {
   void finish(Scan& scan, Columns c, i64 first, char* results, Scratch& s) const {
     const i64 begin = divide_up(first, slide_.step),
               end = divide_up(first + scan.rows, slide_.step);
-    scan.out = results, scan.first_output = begin * slide_.step - first;
+    scan.out = results, scan.out_row = width_ * result_,
+    scan.first_output = begin * slide_.step - first;
     r_.roll(scan);
     inside(c, begin, end, span_ / slide_.step, 0, count_, [&](Columns part, Entries rows) {
       const i64 row = width_ * result_, bytes = part.count * result_;
@@ -182,6 +188,22 @@ class Rolling {
     });
   }
 
+  // Scans a tile where it lies, if it is whole, dense and of the right types in both arrays.
+  bool scan_in_place(Scan scan, Columns c, i64 first) const {
+    const i64 span = lanes_.span(c.first), start = span * span_ + first;
+    if (!direct_ || c.count % kRollLanes || span != lanes_.span(c.first + c.count - 1) ||
+        start < slide_.before || start + scan.rows + scan.size > slide_.before + length_)
+      return false;
+    scan.leading = {from_.in_place({first, 1}, c), 0}, scan.out = to_.in_place({first, 1}, c);
+    if (!scan.leading.data || !scan.out) return false;
+    scan.in_place = true, scan.lanes = c.count, scan.first_output = 0;
+    scan.row = from_.entries().stride(), scan.out_row = to_.entries().stride();
+    scan.trailing = {scan.leading.data + scan.size * scan.row, 0};
+    r_.roll(scan);
+    checkpoint(4 * scan.rows * c.count);
+    return true;
+  }
+
   void roll(Columns c, char* memory, Scratch& s) const {
     char *const leading = memory, *const trailing = leading + 2 * tile_bytes(),
                 *const results = trailing + 2 * tile_bytes();
@@ -189,11 +211,12 @@ class Rolling {
     const i64 size = slide_.size, starts = span_ - slide_.step + 1;
     Scan scan{};
     scan.lanes = width_, scan.size = size, scan.step = slide_.step, scan.unit = pass_.unit,
-    scan.suffixes = suffixes;
+    scan.suffixes = suffixes, scan.row = width_ * item_;
     scan.of_states = pass_.of_states, scan.to_states = pass_.to_states, scan.how = what_.how,
     scan.min_count = pass_.min_count;
     for (i64 first = 0; size <= kHeldRows && first < starts; first += rows_) {
       scan.block = size, scan.rows = min(rows_, starts - first);
+      if (scan_in_place(scan, c, first)) continue;
       scan.leading = stage(c, first, scan.rows + size, leading, s);
       scan.trailing = {leading + size * width_ * item_, scan.leading.mask_gap};
       finish(scan, c, first, results, s);
@@ -234,6 +257,7 @@ class Rolling {
   i64 width_;  // lanes per tile
   i64 block_, rows_, item_, result_;
   Operand from_, to_;
+  bool direct_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 // Scratch memory. A kernel takes all that it needs before its first write to the result.
 #pragma once
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -12,43 +10,27 @@
 
 namespace fx {
 
-// Uninitialised storage on a cache line of its own; throws std::bad_alloc.
+struct Release {
+  i64 mapped;  // bytes, or 0 if the block is malloc's
+  void operator()(void* block) const;
+};
+using Allocation = std::unique_ptr<void, Release>;
+// Sets `data` to `bytes` of uninitialised storage on a cache line of its own; throws
+// std::bad_alloc.
+Allocation allocate(i64 bytes, void*& data);
+
 template <class T> class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(i64 n) {
-    const i64 bytes = times(n, sizeof(T));
-    if (bytes == 0) return;
-#ifdef MADV_HUGEPAGE
-    // Small pages would cost more in faults and TLB misses than the work that is done in them, and
-    // memory that malloc has used before may already be made of them.
-    if (bytes >= kHugePage) {
-      const i64 size = round_up(bytes, kHugePage) + kHugePage;
-      void* mapped =
-          mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      adopt(mapped == MAP_FAILED ? nullptr : mapped, size, kHugePage);
-      madvise(data_, size - kHugePage, MADV_HUGEPAGE);
-      return;
-    }
-#endif
-    adopt(std::malloc(bytes + 64), 0, 64);
+    if (n > 0) block_ = allocate(times(n, sizeof(T)), data_);
   }
-  T* get() const { return data_; }
-  T& operator[](i64 i) const { return data_[i]; }
+  T* get() const { return static_cast<T*>(data_); }
+  T& operator[](i64 i) const { return get()[i]; }
 
  private:
-  static constexpr i64 kHugePage = 2 << 20;
-  struct Free {
-    i64 mapped;
-    void operator()(void* block) const { mapped ? void(munmap(block, mapped)) : std::free(block); }
-  };
-  void adopt(void* block, i64 mapped, std::uintptr_t alignment) {
-    if (!block) throw std::bad_alloc();
-    block_ = {block, Free{mapped}};
-    data_ = reinterpret_cast<T*>((std::uintptr_t(block) + alignment - 1) & -alignment);
-  }
-  std::unique_ptr<void, Free> block_{nullptr, Free{0}};
-  T* data_ = nullptr;
+  Allocation block_{nullptr, Release{0}};
+  void* data_ = nullptr;
 };
 
 // One thread's staging buffers. Only the pages that a call touches take memory.

@@ -192,14 +192,28 @@ struct Folder {
     return {0, kept, s.list};
   }
 
+  void list_evenly(const char* first, i64 stride, i64 n) const {
+    static_assert(sizeof(char*) == sizeof(i64), "only 64-bit processors are supported");
+    leaves->index.ramp(reinterpret_cast<i64*>(s.rows), n, i64(std::uintptr_t(first)), stride);
+  }
+
   void fold_in_place(Entries entries, i64 count, i64 at, char* states) const {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
     const i64 n = entries.count;
+    const Operand& values = source.values();
+    if (!entries.list && values.dense_ahead(entries.first) >= n) {
+      // The processor foresees a stream of narrow rows.
+      const i64 row = source.width() * source.item(), ahead = row < 64 ? 0 : b.ahead;
+      list_evenly(values.in_place({entries.first, 1}, columns), row, n + ahead);
+      return r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors},
+                         states);
+    }
     // The leaf prefetches the rows that follow these in the list, or the last one again.
     if (!source.drops()) entries = list.entries(at, min(n + b.ahead, list.size() - at), s.entries);
-    const Places rows = source.values().locate(entries, s);
+    const Places rows = values.locate(entries, s);
     const char* base = rows.base + columns.first * source.item();
-    for (i64 i = 0; i < rows.count; ++i) s.rows[i] = base + rows.offsets[i] * rows.scale;
+    leaves->index.addresses(s.rows,
+                            {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
     std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
     r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors}, states);
   }
@@ -207,9 +221,7 @@ struct Folder {
   void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
                   char* states) const {
     const i64 ahead = step > 1 ? 16 : 0;
-    leaves->index.ramp(s.part, bounds[count] + ahead, i64(std::uintptr_t(block.data)),
-                       width * source.item());
-    std::memcpy(s.rows, s.part, (bounds[count] + ahead) * sizeof(char*));
+    list_evenly(block.data, width * source.item(), bounds[count] + ahead);
     r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr}, states);
   }
 

@@ -54,11 +54,21 @@ void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) 
   }
 }
 
+void Sink::store_picked(Entries slots, i64 picked, const char* states, const Positions& positions,
+                        Scratch& s) const {
+  const i64 row = out.width() * reducer.state_size;
+  char* const own =
+      out.width() == 1 && finishes_in_place() ? out.in_place(slots, kOneColumn) : nullptr;
+  if (own) return reducer.finish_picked(states, s.picks, picked, how_, own, old_ == Old::included);
+  std::copy_n(s.picks, picked, s.list);
+  leaves->move.take(s.states, row, {const_cast<char*>(states), s.list, row, picked}, row, false);
+  store({slots.first, picked, s.list}, {0, out.width()}, s.states, nullptr, positions, s);
+}
+
 void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
                  const Positions& positions, Scratch& s) const {
   const i64 n = slots.count * c.count, size = out.type().size;
-  if (reducer.finish_into && !vacant && !initial_ && out.type().kind == reducer.input &&
-      !out.type().swapped) {
+  if (finishes_in_place() && !vacant) {
     if (slots.list && c.count >= 32 && out.has_dense_rows()) return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
     if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);

@@ -34,8 +34,15 @@ class Sink {
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
   void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
              Scratch&) const;
+  // Stores those of these slots' states that are listed in scratch.picks.
+  void store_picked(Entries slots, i64 picked, const char* states, const Positions&,
+                    Scratch&) const;
 
  private:
+  bool finishes_in_place() const {
+    return reducer.finish_into && !initial_ && out.type().kind == reducer.input &&
+           !out.type().swapped;
+  }
   // Finishes straight into wide rows, wherever each lies.
   void store_rows(Entries slots, Columns, const char* states, Scratch&) const;
 

@@ -78,10 +78,7 @@ class DenseTable {
     const i64 found = leaves->index.nonzero(s.picks, t_.marks ? marks_ + first : s.empty, n);
     if (found == n)
       return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
-    if (found == 0) return;
-    std::copy_n(s.picks, found, s.list);
-    leaves->move.take(s.states, t_.row, {states, s.list, t_.row, found}, t_.row, false);
-    t_.sink.store({base + first, found, s.list}, {0, t_.width}, s.states, nullptr, t_.positions, s);
+    if (found) t_.sink.store_picked({base + first, n}, found, states, t_.positions, s);
   }
 
  private:

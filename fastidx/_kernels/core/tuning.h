@@ -35,6 +35,10 @@ inline Tuning tuning;
 
 // Elements in a staging buffer.
 constexpr i64 kTile = 8192;
+// Rows up to this width are cheap enough to copy into a partition's records.
+constexpr i64 kNarrowRow = 8;
+// Up to this width, adding each row to a table in cache beats sorting the rows first.
+constexpr i64 kTableRow = 32;
 // More buckets than this thrash the write buffers and the TLB while a tile is sorted.
 constexpr i64 kMaxBuckets = 256;
 // Tasks per thread, so that one slow core does not hold up the rest.

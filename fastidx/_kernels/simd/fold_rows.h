@@ -84,7 +84,8 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
               prefetch<1>(*later++ + in.width * Item - 1), asked = 0;
           }
           const char* from = in.rows[row];
-          FX_UNROLL for (int u = 0; u < U; ++u) sets[u].add(from + at[u] * Item, in, row);
+          FX_UNROLL for (int u = 0; u < U; ++u)
+            sets[u].add(from + at[u] * Item, in, row);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
@@ -105,12 +106,15 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   const RowRuns in = runs;
   const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
   i64 at[U];
-  FX_UNROLL for (int u = 0; u < U; ++u) at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
+  FX_UNROLL for (int u = 0; u < U; ++u)
+    at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
   for (i64 k = 0; k < in.count; ++k, states += in.width * sizeof(double)) {
     Sum<Vector<double>> sums[U];
-    FX_UNROLL for (int u = 0; u < U; ++u) sums[u] = sums[u].identity();
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      sums[u] = sums[u].identity();
     for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
       for (const char* later : {in.rows[row + in.ahead], in.rows[row + nearer]}) {
+        if (!in.ahead) break;
         prefetch<U * N * sizeof(T)>(later);
         prefetch_line(later + last_byte);
       }
@@ -120,13 +124,14 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
         sums[u].update(Scaled ? x * in.factors[row] : x, x, Always{});
       }
     }
-    FX_UNROLL for (int u = 0; u < U; ++u) write(states + at[u] * sizeof(double), sums[u]);
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      write(states + at[u] * sizeof(double), sums[u]);
   }
 }
 
-template <class T, int U = 4> FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
+template <class T, int U = 2> FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
   if (runs.width > U * kLanes<double>) {
-    if constexpr (U < 16) return sum_if_whole<T, U + 4>(runs, states);
+    if constexpr (U < 16) return sum_if_whole<T, U / 4 * 4 + 4>(runs, states);
     return false;
   }
   (runs.factors ? sum_whole_rows<T, U, true> : sum_whole_rows<T, U, false>)(runs, states);

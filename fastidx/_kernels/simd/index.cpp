@@ -79,6 +79,14 @@ void ramp(i64* to, i64 n, i64 first, i64 step) {
   for (i64 i = 0; i < n; ++i, value += step) to[i] = value;
 }
 
+void addresses(const char** __restrict to, const Places& places) {
+  const Places in = places;
+  for (i64 i = 0; i < in.count; ++i) {
+    if (i % 8 == 0) prefetch<1>(reinterpret_cast<const char*>(in.offsets + i) + kStreamAhead);
+    to[i] = in.base + in.offsets[i] * in.scale;
+  }
+}
+
 // For each byte, the positions of its set bits.
 struct BitPositions {
   u8 at[256][8]{};
@@ -112,7 +120,8 @@ i64 nonzero(u32* to, const u8* flags, i64 n) {
 
 }  // namespace
 
-const IndexLeaves index_leaves = {check<i64>, check<i32>, confine, combine, narrow, ramp, nonzero};
+const IndexLeaves index_leaves = {check<i64>, check<i32>, confine,   combine,
+                                  narrow,     ramp,       addresses, nonzero};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -40,9 +40,10 @@ struct Builder {
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
     }
-    r.finish_into = nullptr;
+    r.finish_into = nullptr, r.finish_picked = nullptr;
     if constexpr (!State::counts && !State::positional && same<typename Loops::Result, A>) {
       r.finish_into = Loops::template finish_into<T>;
+      r.finish_picked = Loops::template finish_picked<T>;
     }
     if constexpr (State::settles) r.settled = Loops::settled;
   }

@@ -6,6 +6,19 @@
 namespace fx {
 inline namespace FX_ISA {
 
+// Prefetches the tile below, in the order of memory, at the pace at which this one is read.
+struct NextTile {
+  i64 row = 0, at = 0;
+  FX_INLINE void ask(const Scan& in) {
+    if (!in.in_place) return;
+    const auto below = [&](const char* first, i64 stride) {
+      return reinterpret_cast<char*>(u64(first) + (in.rows + row) * stride + at + 56);
+    };
+    prefetch_line(below(in.trailing.data, in.row)), prefetch_line(below(in.out, in.out_row));
+    if ((at += 64) == in.lanes * 8) at = 0, ++row;
+  }
+};
+
 template <template <class> class Op, class A> struct Roller {
   static constexpr int N = kLanes<A>, U = kRollLanes / N;
   using V = Vector<A>;
@@ -38,9 +51,9 @@ template <template <class> class Op, class A> struct Roller {
     else unpack<Scalar<A>, N>(to, result);
   }
 
-  template <bool OfStates> static FX_INLINE void scan(const Scan& in, i64 lane) {
+  template <bool OfStates> static FX_INLINE void scan(const Scan& in, i64 lane, NextTile& next) {
     using Result = decltype(Op<A>().finish({}));
-    const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.lanes * item;
+    const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.row;
     const i64 result = in.to_states ? sizeof(Op<A>) : sizeof(Result);
     const auto carry = [=](const char* states, int u) {
       return states ? read<State>(states + (lane + u * N) * sizeof(Op<A>)) : State::identity();
@@ -75,8 +88,9 @@ template <template <class> class Op, class A> struct Roller {
             window.merge(state[u]);
             emit(out + u * N * result, window, (in.position + r) * in.unit, in);
           }
-          out += in.lanes * result, due += in.step;
+          out += in.out_row, due += in.step;
         }
+        next.ask(in);
         FX_UNROLL for (int u = 0; u < U; ++u) {
           take<OfStates, false>(state[u], in.trailing.data + r * row + (lane + u * N) * item,
                                 (in.position + in.size + r) * in.unit, in.trailing.mask_gap);
@@ -87,57 +101,73 @@ template <template <class> class Op, class A> struct Roller {
     }
   }
 
-  // Where every value takes part, all the windows that start in a block hold its last row. With
-  // that as the centre of both halves, they need no count, and merge without a division.
-  static FX_INLINE void scan_about_one_centre(const Scan& in, i64 lane) {
-    struct Sums {
-      V first;
-      Real<V> second;
-      FX_INLINE void take(V x) { first = first + x, second += dot(x, x); }
-    };
-    const i64 row = in.lanes * sizeof(A), result = sizeof(Real<A>);
+  // Half of a window in which every value takes part, so that it needs no count. All the windows
+  // that start in a block hold its last row; with that as the centre of both halves, a variance
+  // merges without a division.
+  struct Total {
+    Sum<V> sum = Sum<V>::identity();
+    FX_INLINE void take(V x, V) { sum.update(x, Position{}, Always{}); }
+    FX_INLINE State with(const Total& rest, V, i64 n) const {
+      return State::of_total(sum.total + rest.sum.total, n);
+    }
+  };
+  struct Deviations {
+    V first{};
+    Real<V> second{};
+    FX_INLINE void take(V x, V centre) {
+      first = first + (x - centre), second += dot(x - centre, x - centre);
+    }
+    FX_INLINE State with(const Deviations& rest, V centre, i64 n) const {
+      return State::of_moments(centre,
+                               {{}, first + rest.first, second + rest.second, splat<Position>(n)});
+    }
+  };
+
+  template <class Half> static FX_INLINE void scan_full(const Scan& in, i64 lane, NextTile& next) {
+    constexpr i64 result = sizeof(Op<A>().finish({}));
     const auto at = [&](const Block& rows, i64 r, int u) {
-      return load<A, N, A>(rows.data + r * row + (lane + u * N) * sizeof(A));
+      return load<A, N, A>(rows.data + r * in.row + (lane + u * N) * sizeof(A));
     };
-    Sums* suffixes = reinterpret_cast<Sums*>(in.suffixes);
+    Half* suffixes = reinterpret_cast<Half*>(in.suffixes);
     char* out = in.out + lane * result;
     for (i64 begin = 0, due = in.first_output; begin < in.rows; begin += in.size) {
       V centre[U];
-      Sums suffix[U] = {}, prefix[U] = {};
+      Half suffix[U], prefix[U];
       FX_UNROLL for (int u = 0; u < U; ++u)
         centre[u] = at(in.leading, begin + in.size - 1, u);
       for (i64 r = in.size - 1; r >= 0; --r) {
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          suffix[u].take(at(in.leading, begin + r, u) - centre[u]);
+          suffix[u].take(at(in.leading, begin + r, u), centre[u]);
           suffixes[r * U + u] = suffix[u];
         }
       }
       for (i64 r = begin, end = least(begin + in.size, in.rows); r < end; ++r) {
-        FX_UNROLL for (int u = 0; u < U; ++u) {
-          const Sums& before = suffixes[(r - begin) * U + u];
-          const Moments<V> window{{},
-                                  before.first + prefix[u].first,
-                                  before.second + prefix[u].second,
-                                  splat<Position>(in.size)};
-          if (r == due) emit(out + u * N * result, State::of_moments(centre[u], window), 0, in);
-          prefix[u].take(at(in.trailing, r, u) - centre[u]);
+        if (r == due) {
+          FX_UNROLL for (int u = 0; u < U; ++u) {
+            const Half& before = suffixes[(r - begin) * U + u];
+            emit(out + u * N * result, before.with(prefix[u], centre[u], in.size), 0, in);
+          }
+          out += in.out_row, due += in.step;
         }
-        if (r == due) out += in.lanes * result, due += in.step;
+        next.ask(in);
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          prefix[u].take(at(in.trailing, r, u), centre[u]);
       }
     }
   }
 
   static void roll(const Scan& tile) {
     const Scan in = tile;  // a local copy, which the stores cannot alias
+    NextTile next;
     for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
-      if constexpr (State::centred && !State::skips_nan) {
+      if constexpr ((State::centred || State::adds) && State::counts && !State::skips_nan) {
         if (in.block == in.size && !in.leading.mask_gap && !in.of_states && !in.to_states) {
-          scan_about_one_centre(in, lane);
+          scan_full<std::conditional_t<State::centred, Deviations, Total>>(in, lane, next);
           continue;
         }
       }
-      if (in.of_states) scan<true>(in, lane);
-      else scan<false>(in, lane);
+      if (in.of_states) scan<true>(in, lane, next);
+      else scan<false>(in, lane, next);
     }
   }
 

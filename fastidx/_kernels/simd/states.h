@@ -46,14 +46,25 @@ template <class State, class A> struct States {
   static bool settled(const char* state) { return cast(state)->settled(); }
 
   template <class T>
+  static FX_INLINE void finish_one(State state, const Finish& how, char* result, bool include) {
+    if (include) state.update(load<A, 1, T>(result), {}, Always{});
+    write(result, convert<T>(state.finish(how)));
+  }
+
+  template <class T>
   static void finish_into(const char* __restrict states, i64 n, const Finish& options,
                           char* __restrict results, bool include) {
     const Finish how = options;
-    for (i64 i = 0; i < n; ++i) {
-      State state = cast(states)[i];
-      if (include) state.update(load<A, 1, T>(results + i * sizeof(T)), {}, Always{});
-      write(results + i * sizeof(T), convert<T>(state.finish(how)));
-    }
+    for (i64 i = 0; i < n; ++i)
+      finish_one<T>(cast(states)[i], how, results + i * sizeof(T), include);
+  }
+
+  template <class T>
+  static void finish_picked(const char* __restrict states, const u32* picks, i64 n,
+                            const Finish& how, char* __restrict results, bool include) {
+    const Finish own = how;
+    for (i64 i = 0; i < n; ++i)
+      finish_one<T>(cast(states)[picks[i]], own, results + picks[i] * sizeof(T), include);
   }
 
   static void changed(const char* __restrict states, i64 n, u8* __restrict flags) {
@@ -71,10 +82,22 @@ template <class State, class A> struct States {
     }
   }
 
-  // Width is 0 if it is not known at compile time.
+  // The last vector may overlap the others, so it is read before they are written.
+  template <class T> static FX_INLINE void add_row(State* totals, const char* row, i64 width) {
+    constexpr int N = least(kLanes<double>, 4);
+    const auto sum = [=](i64 j) {
+      return read<Pack<double, N>>(totals + j) + load<double, N, T>(row + j * sizeof(T));
+    };
+    const auto last = sum(width - N);
+    for (i64 j = 0; j + N < width; j += N) write(totals + j, sum(j));
+    write(totals + width - N, last);
+  }
+
+  // Width is 0 if it is not known at compile time, and kVectors for add_row.
+  static constexpr int kVectors = -1;
   template <class T, class Slot, int Width>
   static FX_INLINE i64 update_as(const Updates in, State* states, ExponentialsFor<State>& pending) {
-    const i64 width = Width ? Width : in.width, row = width * sizeof(State);
+    const i64 width = Width > 0 ? Width : in.width, row = width * sizeof(State);
     const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
     const auto ask = [&](i64 i) {
       const char* state =
@@ -88,7 +111,9 @@ template <class State, class A> struct States {
       Real<A> at{};
       if constexpr (State::positional) at = Real<A>(in.position + (in.places ? in.places[i] : i));
       if (!State::counts && !State::positional && in.marks) in.marks[slot] = 1;
-      for (i64 j = 0; j < width; ++j) {
+      if constexpr (Width == kVectors)
+        add_row<T>(states + slot * width, in.values + i * width * sizeof(T), width);
+      for (i64 j = 0; Width != kVectors && j < width; ++j) {
         State& state = states[slot * width + j];
         const A x = load<A, 1, T>(in.values + (i * width + j) * sizeof(T));
         if constexpr (State::seeks != 0 && !State::counts) {
@@ -107,7 +132,8 @@ template <class State, class A> struct States {
       prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead);
       prefetch<1>(in.values + i * width * sizeof(T) + kStreamAhead);
       if (i + kSlotsAhead + U <= in.prefetched) {
-        FX_UNROLL for (int u = 0; u < U; ++u) ask(i + kSlotsAhead + u);
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          ask(i + kSlotsAhead + u);
       }
       FX_UNROLL for (int u = 0; u < U; ++u) {
         if (!apply(i + u)) return i + u;
@@ -124,6 +150,7 @@ template <class State, class A> struct States {
     if constexpr (State::adds && same<A, double> && std::is_floating_point_v<T>) {
       if (in.width == 2) return update_as<T, Slot, 2>(in, states, pending);
       if (in.width == 3) return update_as<T, Slot, 3>(in, states, pending);
+      if constexpr (!State::counts) return update_as<T, Slot, kVectors>(in, states, pending);
       if (in.width == 4) return update_as<T, Slot, 4>(in, states, pending);
     }
     return update_as<T, Slot, 0>(in, states, pending);

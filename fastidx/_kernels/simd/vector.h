@@ -37,11 +37,15 @@ constexpr int kVectorBytes = 16;
 template <class T, int N> struct PackOf {
   typedef T type __attribute__((vector_size(N * sizeof(T))));
 };
-template <class T> struct PackOf<T, 1> { using type = T; };
+template <class T> struct PackOf<T, 1> {
+  using type = T;
+};
 template <class T, int N> struct PackOf<Complex<T>, N> {
   using type = Complex<typename PackOf<T, N>::type>;
 };
-template <class T> struct PackOf<Complex<T>, 1> { using type = Complex<T>; };
+template <class T> struct PackOf<Complex<T>, 1> {
+  using type = Complex<T>;
+};
 // N lanes of T; a plain T if N is 1.
 template <class T, int N> using Pack = typename PackOf<T, N>::type;
 template <class T> constexpr int kLanes = kVectorBytes / sizeof(Real<T>);
@@ -52,7 +56,8 @@ template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>>
   static constexpr int count = sizeof(V) / sizeof(Scalar);
   using Bits = Pack<Unsigned<Scalar>, count>;
   static FX_INLINE V root(V x) {
-    FX_UNROLL for (int i = 0; i < count; ++i) x[i] = __builtin_sqrt(x[i]);
+    FX_UNROLL for (int i = 0; i < count; ++i)
+      x[i] = __builtin_sqrt(x[i]);
     return x;
   }
 };
@@ -90,7 +95,8 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
 #endif
   else if constexpr (std::is_integral_v<S> && sizeof(To) > sizeof(S)) {
     Result wide{};
-    FX_UNROLL for (int i = 0; i < N; ++i) wide[i] = x[i];
+    FX_UNROLL for (int i = 0; i < N; ++i)
+      wide[i] = x[i];
     return wide;
   } else return __builtin_convertvector(x, Result);
 }
@@ -104,7 +110,8 @@ template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
   if constexpr (N == 4) return Pack<float, N>(_mm_cvtph_ps(_mm_cvtsi64_si128(read<i64>(from))));
 #endif
   Pack<float, N> x;
-  FX_UNROLL for (int i = 0; i < N; ++i) x[i] = to_float(read<Half>(from + 2 * i));
+  FX_UNROLL for (int i = 0; i < N; ++i)
+    x[i] = to_float(read<Half>(from + 2 * i));
   return x;
 }
 
@@ -162,15 +169,16 @@ template <class S, int N, class Packed> FX_INLINE Packed pack(const char* from) 
   if constexpr (fields == 1) return read<Packed>(from);
   S lanes[fields][N];
   FX_UNROLL for (int f = 0; f < fields; ++f) {
-    FX_UNROLL for (int i = 0; i < N; ++i) lanes[f][i] =
-        read<S>(from + (i * fields + f) * sizeof(S));
+    FX_UNROLL for (int i = 0; i < N; ++i)
+      lanes[f][i] = read<S>(from + (i * fields + f) * sizeof(S));
   }
   return read<Packed>(lanes);
 }
 
 template <class V> FX_INLINE V iota() {
   V v{};
-  FX_UNROLL for (int i = 0; i < Lanes<V>::count; ++i) v[i] = Scalar<V>(i);
+  FX_UNROLL for (int i = 0; i < Lanes<V>::count; ++i)
+    v[i] = Scalar<V>(i);
   return v;
 }
 
@@ -178,7 +186,8 @@ template <class V> FX_INLINE V iota() {
 template <class V> FX_INLINE u64 fold_or(V v) {
   const auto words = bit_cast<Pack<u64, sizeof(V) / 8>>(v);
   u64 all = 0;
-  FX_UNROLL for (unsigned i = 0; i < sizeof(V) / 8; ++i) all |= words[i];
+  FX_UNROLL for (unsigned i = 0; i < sizeof(V) / 8; ++i)
+    all |= words[i];
   return all;
 }
 
@@ -198,7 +207,8 @@ template <class V> FX_INLINE V pinned(V x) {
 
 // Asks for the cache lines of `Bytes` bytes.
 template <int Bytes> FX_INLINE void prefetch(const char* from) {
-  FX_UNROLL for (int at = 0; at < Bytes; at += 64) prefetch_line(from + at);
+  FX_UNROLL for (int at = 0; at < Bytes; at += 64)
+    prefetch_line(from + at);
 }
 
 // How far ahead a loop that streams through memory prefetches.

@@ -1,0 +1,63 @@
+#include "memory.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+
+namespace fx {
+namespace {
+
+// Small pages would cost more in faults and TLB misses than the work that is done in them, and
+// memory that malloc has used before may already be made of them. So large blocks are mapped.
+constexpr i64 kHugePage = 2 << 20;
+
+// A few mappings of a middling size are kept, as malloc would, since clearing new pages takes a
+// tenth of a call that fits in cache. Each holds its own size in its first word.
+constexpr i64 kLargestKept = 16 << 20;
+std::atomic<i64*> kept[4];
+
+void keep(i64* block) {
+  for (auto& place : kept) {
+    if (!(block = place.exchange(block))) return;
+  }
+  munmap(block, *block);
+}
+
+Allocation map(i64 size) {
+  for (auto& place : kept) {
+    i64* block = size <= kLargestKept ? place.exchange(nullptr) : nullptr;
+    if (block && *block == size) return {block, Release{size}};
+    if (block && (block = place.exchange(block))) keep(block);
+  }
+  void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  madvise(block, size, MADV_HUGEPAGE);
+#endif
+  return {block, Release{size}};
+}
+
+}  // namespace
+
+void Release::operator()(void* block) const {
+  if (!mapped) return std::free(block);
+  if (mapped > kLargestKept) return void(munmap(block, mapped));
+  *static_cast<i64*>(block) = mapped;
+  keep(static_cast<i64*>(block));
+}
+
+Allocation allocate(i64 bytes, void*& data) {
+#ifdef __SANITIZE_ADDRESS__
+  const bool huge = false;  // which guards only malloc's blocks
+#else
+  const bool huge = bytes >= kHugePage;
+#endif
+  const std::uintptr_t alignment = huge ? kHugePage : 64;
+  Allocation block = huge ? map(round_up(bytes, kHugePage) + kHugePage)
+                          : Allocation(std::aligned_alloc(64, round_up(bytes, 64)), Release{0});
+  if (!block) throw std::bad_alloc();
+  data = reinterpret_cast<void*>((std::uintptr_t(block.get()) + alignment - 1) & -alignment);
+  return block;
+}
+
+}  // namespace fx

@@ -5,6 +5,7 @@ from ._core.work import Array, Data, DType, Reduction
 
 MAX_THREADS: int
 UNLIMITED: int
+TABLE_ROW: int
 
 class BadIndex(IndexError): ...
 

@@ -85,6 +85,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     i64 find_bad_index(Array&, i64, Bounds) except +raise_current
     void list_nonzero(i64*, i64, Array&) except +raise_current
 
+cdef extern from "core/tuning.h" namespace "fx":
+    const i64 kTableRow
+
 cdef extern from "runtime.h" namespace "fx" nogil:
     const int kMaxThreads, kUnlimited
     flag has_openmp()

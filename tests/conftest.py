@@ -17,10 +17,13 @@ from hypothesis import HealthCheck, settings
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile"
 SHARED = {f"test_{family}" for family in FAMILIES.split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
+EXTRAS = "torch jax dask onnx cuda docs porting benchmarks"
+BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "emulator", "cuda"], default="cpu")
+    parser.addoption("--core", action="store_true", help="only what needs no framework or clone")
     parser.addoption("--shard", default="0/1", help="k/n runs every n-th test, from the k-th on")
 
 
@@ -50,6 +53,8 @@ def pytest_ignore_collect(collection_path: Path, config):
     name, device = collection_path.stem, config.getoption("device")
     if not name.startswith("test_"):
         return None
+    if config.getoption("core") and name in BEYOND_CORE:
+        return True
     wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | {"test_vjp"}
     return None if wanted else True
 

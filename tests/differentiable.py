@@ -25,6 +25,16 @@ def dropping(x):
     return fx.view(x, PADDED, bounds="drop")
 
 
+add("offsets in a tuple", [ROWS], lambda run, x: run(fx.segment_softmax, x, (0, 2, 6)))
+add("segments in a tuple", [ROWS], lambda run, x: run(fx.segment_reduce, x, (0, 2, 6)))
+add("along a tuple", [(2, 3)], lambda run, x: run(fx.gather_along, x, ((0, 0), (2, 1))))
+add(
+    "choices in a tuple",
+    [(3, 2), (2, 2, 3)],
+    lambda run, x, w: run(fx.gather_matmul, x, w, (1, 0, 1)),
+)
+add("spare axes", [(5, 3), (1, 1, *ROWS)], lambda run, o, x: run(fx.scatter, o, INDEX, x, "nanmax"))
+add("a mask with spare axes", [TABLE], lambda run, x: run(fx.var, x, 0, where=MASK[None]))
 for op in REDUCTIONS.split():
     add(op, [(2, 3, 2)], lambda run, x, op=op: run(getattr(fx, op), x, (0, 2)))
     add(

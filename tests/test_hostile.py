@@ -32,6 +32,8 @@ def array(draw, types=(*NUMBERS, *OTHERS, "V0")):
     a = np.zeros(draw.one(SHAPES), draw.one(types))
     if draw.chance(6) and a.ndim:
         return fx.view(a, [0, -1, 9], draw.one(range(a.ndim)), bounds="drop")
+    if draw.chance(4) and a.dtype.itemsize and a.ndim < 9:
+        return draw.array(a.shape, a.dtype, special=True, broadcast=True)
     return a[(*(slice(draw.one([None, None, None, 0, 1])) for _ in a.shape[:2]), ...)]
 
 
@@ -50,6 +52,23 @@ def number(draw):
         if draw.chance(1 + draw.chance(4))
         else (draw.one(EXTREMES), draw.one(EXTREMES))
     )
+
+
+def key(draw):
+    def part():
+        bound = lambda: draw.one([None, None, *EXTREMES])  # noqa: E731
+        return draw.one([index, number, lambda _: slice(bound(), bound(), bound()), None, ...])
+
+    return tuple(x(draw) if callable(x) else x for x in (part() for _ in range(draw.one(range(4)))))
+
+
+def at(a, key, values, op="set", **keywords):
+    place = fx.at(a, **keywords)[key]
+    return getattr(place, {"sum": "add", "prod": "multiply"}.get(op, op), place.get)(values)
+
+
+def write_through(a, index, key, values):
+    fx.view(a, index)[key] = values
 
 
 def options(draw, names):
@@ -85,7 +104,10 @@ CALLS = {
     "fold": ((array, number), "op step dilation axis pad dtype out"),
     "matmul": ((array, array), "op out"),
     "gather_matmul": ((array, array, index), "out"),
+    "at": ((array, key, array), "op bounds method"),
+    "write_through": ((array, index, key, array), ""),
 }
+OWN = {"at": at, "write_through": write_through}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -96,10 +118,10 @@ def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
     draw.one = lambda choices: choices[draw.rng.integers(len(choices))]  # too many for Hypothesis
     makers, keywords = CALLS[name]
     for _ in range(60):
-        function = getattr(fx, draw.one(REDUCE_OPS) if name == "reduce" else name)
+        function = OWN.get(name) or getattr(fx, draw.one(REDUCE_OPS) if name == "reduce" else name)
         args, chosen = [make(draw) for make in makers], options(draw, keywords)
         out = chosen.get("out", args[0])
-        if isinstance(out, np.ndarray) and out.dtype in NUMBERS:
+        if isinstance(out, np.ndarray) and out.dtype in NUMBERS and out.flags.writeable:
             out[...] = 1
         before = bits(out) if isinstance(out, np.ndarray) else None
         try:
@@ -110,3 +132,29 @@ def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
         if isinstance(result, fx.IndexedView):
             with contextlib.suppress(*ORDINARY):
                 assert result.copy().shape == result.shape
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"plan", "view", "as_strided", *OWN}))
+@settings(max_examples=settings().max_examples // 3)
+@given(st.data())
+def test_so_does_its_gradient(name, data):
+    draw = Draw(data)
+    draw.one = lambda choices: choices[draw.rng.integers(len(choices))]
+    makers, keywords = CALLS[name]
+    for _ in range(60):
+        function = getattr(fx, draw.one(REDUCE_OPS) if name == "reduce" else name)
+        args = [make(draw, ["f4", "f8"]) if make is array else make(draw) for make in makers]
+        try:
+            result, pullback = fx.vjp(function, *args, **options(draw, keywords))
+        except ORDINARY:
+            continue
+        # Whatever has a real result has a gradient, unless that would need more than 64 axes.
+        if result.dtype.kind == "c" or any(
+            len(getattr(x, "shape", ())) > 60 for x in (*args, result)
+        ):
+            continue
+        with contextlib.suppress(MemoryError):
+            for arg, gradient in zip(args, pullback(np.ones_like(result)), strict=False):
+                if isinstance(arg, np.ndarray) and gradient is not None:
+                    assert gradient.shape == arg.shape

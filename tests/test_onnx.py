@@ -12,7 +12,7 @@ import fastidx as fx
 
 onnx = needs("onnx")
 
-UPDATES = {"none": "set", "add": "sum", "mul": "prod", "min": "min", "max": "max"}
+UPDATES = {"none": "set", "add": "sum", "mul": "prod", "min": "min", "max": "max", "mean": "mean"}
 
 
 def within(a, index, axis):
@@ -20,14 +20,24 @@ def within(a, index, axis):
     return a[tuple(slice(None if d == axis % a.ndim else n) for d, n in enumerate(index.shape))]
 
 
+def updated(data, reduction, scatter):
+    """ONNX counts the old value in a mean, and rounds a mean of integers down."""
+    floors = reduction == "mean" and data.dtype.kind == "i"
+    out = data.astype(float if floors else data.dtype)
+    scatter(out, op=UPDATES[reduction], include_self=True)
+    return np.floor(out).astype(data.dtype) if floors else out
+
+
 def scatter_elements(data, index, updates, axis=0, reduction="none"):
-    out = data.copy()
-    fx.scatter_along(within(out, index, axis), index, updates, UPDATES[reduction], axis=axis)
-    return out
+    def scatter(out, **keys):
+        fx.scatter_along(within(out, index, axis), index, updates, axis=axis, **keys)
+
+    return updated(data, reduction, scatter)
 
 
 def scatter_nd(data, index, updates, reduction="none"):
-    return fx.scatter(data.copy(), tuple(np.moveaxis(index, -1, 0)), updates, UPDATES[reduction])
+    terms = tuple(np.moveaxis(index, -1, 0))
+    return updated(data, reduction, partial(fx.scatter, index=terms, values=updates))
 
 
 def tensor_scatter(cache, updates, starts=0, mode="linear"):

@@ -16,6 +16,9 @@ from .._core.routing import ENTRIES, Given, run_on_device
 from .._core.work import Array, DType, Groups, Indexing
 from .views import ForeignView
 
+# In these a tuple is one array, as a list is; in the others it holds an index for each axis.
+_ONE_INDEX = ("gather_along", "scatter_along", "segment_reduce", "segment_softmax", "gather_matmul")
+
 
 def plain(value: Any, plan_arrays: Callable[[Plan], Any] | None = None) -> Any:
     """An argument made of tuples and dicts. A plan stays whole unless its arrays are asked for."""
@@ -105,7 +108,8 @@ def with_host_arrays(key: str, given: Given, dtype_of: Callable[[Any], DType]) -
             return part.item()
 
         if name in entry.indices:
-            result[name] = tuple(map(index, value)) if isinstance(value, tuple) else index(value)
+            several = isinstance(value, tuple) and key not in _ONE_INDEX
+            result[name] = tuple(map(index, value)) if several else index(value)
         elif name not in entry.data:
             result[name] = mapped(number, value)
         elif isinstance(value, list | tuple) and entry.updates:

@@ -29,6 +29,12 @@ def _shape(x: Any) -> Shape:
     return tuple(getattr(x, "shape", ()))
 
 
+def _fitted(x: Any, shape: Shape) -> Any:
+    """Without the leading axes of length 1 that an operand may have beyond those of `shape`."""
+    extra = len(_shape(x)) - len(shape)
+    return x.reshape(_shape(x)[extra:]) if extra > 0 else x
+
+
 def is_constant(given: Given) -> bool:
     """Whether the op counts, compares or locates, and so has no gradient."""
     op = given.get("op")
@@ -109,7 +115,7 @@ class _Rules:
         # A sum needs no mask for what is dropped: its gradient is read and written through views.
         plain = op in ("sum", "mean") and live is None and others is None
         if not (plain and op == "sum"):
-            live = both(live, both(self._present(data), self._present(weights)))
+            live = _fitted(both(live, both(self._present(data), self._present(weights))), shape)
         if plain:
             if op == "mean":
                 g = Derivative(kit, [Members(grouping, None, live)], self._wide(g)).per_element()
@@ -117,10 +123,12 @@ class _Rules:
             found = self._share(name, shape, spread, weights)
             return found | self._share("weights", shape, spread, data), []
 
-        x = None if op in ("set", "first", "last", "sum", "mean") else dense(data)
+        x = None if op in ("set", "first", "last", "sum", "mean") else _fitted(dense(data), shape)
         if base in ("min", "max"):  # which are taken in the result's type
             x = kit.cast(x, self.g.dtype)
-        factors = [] if weights is None else [self._wide(data), self._wide(weights)]
+        factors = (
+            [] if weights is None else [_fitted(self._wide(y), shape) for y in (data, weights)]
+        )
         if x is not None:
             x = kit.broadcast_to(factors[0] * factors[1] if factors else self._wide(x), shape)
             live = both(live, x == x) if op != base else live
@@ -163,7 +171,7 @@ class _Rules:
         return self._share("a", _shape(self.g), self.g)
 
     def _set(self, name: str, grouping: Grouping) -> Gradients:
-        kit, live = self.kit, self._present(self.given["values"])
+        kit, live = self.kit, _fitted(self._present(self.given["values"]), grouping.shape)
         rows = grouping.per_row() if isinstance(grouping, Indexed) and live is None else grouping
         ranks = rows.numbers() if live is None else kit.where(live, rows.numbers(), -1)
         last = rows.total(ranks, "max")

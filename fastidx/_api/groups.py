@@ -26,17 +26,22 @@ class _Grouping(NamedTuple):
     shape: Shape  # of the result
 
 
-def _grouping(who: str, data: Data, labels: Indexing, sizes: Shape, axis: Any) -> _Grouping:
-    """Place the labels' axes among those of the values."""
-    shape = data.shape if data.ndim else labels.shape
-    axis = as_axis(who, axis, max(len(shape), 1))
-    end = axis + labels.entry_dims
-    if shape[axis:end] != labels.shape:
+def _labelled(who: str, data: Data, labels: Shape, axis: Any) -> tuple[Shape, int, int]:
+    """The shape of the values, and where in it the axes of labels of this shape start and end."""
+    shape = data.shape if data.ndim else labels
+    start = as_axis(who, axis, max(len(shape), 1))
+    end = start + len(labels)
+    if shape[start:end] != labels:
         raise ValueError(
-            f"{who}: the index has shape {labels.shape}, but values, of shape {shape}, "
-            f"has {shape[axis:end]} from axis {axis} on"
+            f"{who}: the index has shape {labels}, but values, of shape {shape}, "
+            f"has {shape[start:end]} from axis {start} on"
         )
-    return _Grouping(labels._replace(shape=shape, axis=axis), shape[:axis] + sizes + shape[end:])
+    return shape, start, end
+
+
+def _grouping(who: str, data: Data, labels: Indexing, sizes: Shape, axis: Any) -> _Grouping:
+    shape, start, end = _labelled(who, data, labels.shape, axis)
+    return _Grouping(labels._replace(shape=shape, axis=start), shape[:start] + sizes + shape[end:])
 
 
 def _labels(
@@ -52,8 +57,8 @@ def _labels(
     if not isinstance(index, Plan):
         return as_labels(who, index, size, bounds, out)
     index._check(who, size, bounds)
-    end = as_axis(who, axis, max(data.ndim or len(index.shape), 1)) + len(index.shape)
-    return index._indexing(data.shape[end:], atomic), index._sizes
+    shape, _, end = _labelled(who, data, index.shape, axis)
+    return index._indexing(shape[end:], atomic), index._sizes
 
 
 def _with_fill(who: str, op: str, work: Prepared, fill: Any) -> Reduction:

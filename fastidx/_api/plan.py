@@ -18,7 +18,6 @@ from .._core.ops import check_choice
 from .._core.routing import Resident, at_home, routed
 from .._core.work import Array, DType, Groups, Indexing, Shape
 
-_NARROW_ROW = 32  # the widest that _kernels/scatter.cpp may take by label; it makes the choice
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 
 
@@ -150,7 +149,7 @@ class Plan(Resident):
         Narrow rows may be faster to read in order, so for those the kernels get the labels too.
         """
         by_label = labels_only or (
-            row is not None and math.prod(row) <= _NARROW_ROW and self._suits_a_table
+            row is not None and math.prod(row) <= _cpu.TABLE_ROW and self._suits_a_table
         )
         terms, groups = (self._labels,) if by_label else (), None if labels_only else self._groups
         return Indexing(

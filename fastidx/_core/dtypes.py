@@ -95,7 +95,10 @@ def fill_value(who: str, fill: Any, dtype: DType) -> Array:
     level = rank(dtype)
     try:
         if level is None:
-            held = np.asarray(fill, dtype=dtype)
+            if np.iscomplexobj(fill) and dtype.kind != "c":
+                raise problem
+            with np.errstate(all="raise"):
+                held = np.asarray(fill, dtype=dtype)
             if dtype.kind in "SU" and held != np.asarray(fill, dtype=dtype.kind):
                 raise problem
         else:
@@ -112,7 +115,7 @@ def fill_value(who: str, fill: Any, dtype: DType) -> Array:
                 )
             if held.item() != value if level == INTEGER else np.isinf(held) and abs(value) < np.inf:
                 raise problem
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, ArithmeticError):
         raise problem from None
     if held.ndim:
         raise problem

@@ -4,14 +4,6 @@
 #include "core/sort.h"
 
 namespace fx {
-namespace {
-
-// Rows up to this width are cheap enough to copy into a partition's records.
-constexpr i64 kNarrowRow = 8;
-// Up to this width, adding each row to a table in cache beats sorting the rows first.
-constexpr i64 kTableRow = 32;
-
-}  // namespace
 
 void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
              Old old) {

@@ -45,19 +45,33 @@ struct Half {
 struct BFloat {
   u16 bits;
 };
-template <class V> struct Complex { V re, im; };
+template <class V> struct Complex {
+  V re, im;
+};
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 
-template <bool C, class A, class B> struct Choose { using type = A; };
-template <class A, class B> struct Choose<false, A, B> { using type = B; };
+template <bool C, class A, class B> struct Choose {
+  using type = A;
+};
+template <class A, class B> struct Choose<false, A, B> {
+  using type = B;
+};
 
 template <int Bytes> struct UnsignedOf;
-template <> struct UnsignedOf<1> { using type = u8; };
-template <> struct UnsignedOf<2> { using type = u16; };
-template <> struct UnsignedOf<4> { using type = u32; };
-template <> struct UnsignedOf<8> { using type = u64; };
+template <> struct UnsignedOf<1> {
+  using type = u8;
+};
+template <> struct UnsignedOf<2> {
+  using type = u16;
+};
+template <> struct UnsignedOf<4> {
+  using type = u32;
+};
+template <> struct UnsignedOf<8> {
+  using type = u64;
+};
 template <class T> using Unsigned = typename UnsignedOf<sizeof(T)>::type;
 
 // simd/vector.h specialises this for vectors.
@@ -67,8 +81,12 @@ template <class V, class = void> struct Lanes {
   static FX_INLINE V root(V x) { return V(FX_BUILTIN(sqrt)(x)); }
 };
 
-template <class V> struct RealOf { using type = V; };
-template <class V> struct RealOf<Complex<V>> { using type = V; };
+template <class V> struct RealOf {
+  using type = V;
+};
+template <class V> struct RealOf<Complex<V>> {
+  using type = V;
+};
 template <class V> using Real = typename RealOf<V>::type;
 template <class V> using Scalar = typename Lanes<Real<V>>::Scalar;
 template <class V> using Bits = typename Lanes<V>::Bits;

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint build gpu peers dashboard compare
+.PHONY: demo test lint build sanitize wheel site gpu peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
 demo: build .venv/extra-examples
@@ -19,6 +19,20 @@ lint: .venv/extra-lint .venv/extra-test
 
 build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
+
+# The suite on kernels built with GCC's AddressSanitizer and UBSan. TESTS takes pytest's arguments.
+sanitize: .venv/extra-test
+	FASTIDX_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib \
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --capture sys -m "not native" $(TESTS)
+
+wheel: .venv/extra-wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel
+
+site: build .venv/extra-site
+	$(BIN)/mkdocs build --quiet
+	@echo "To read it: $(BIN)/mkdocs serve"
 
 peers: build .venv/extra-benchmarks
 	$(BIN)/python -m benchmarks.compare --chart docs/peers.svg

@@ -1,7 +1,6 @@
 """Builds the CPU extension: the kernels once, and their inner loops once per instruction set.
 
-Environment: FASTIDX_OPENMP=0 builds without OpenMP, FASTIDX_WERROR=1 makes warnings errors, and
-FASTIDX_JOBS sets how many compilers run at once.
+docs/architecture.md lists the environment variables that change the build.
 """
 
 import os
@@ -49,6 +48,10 @@ if os.environ.get("FASTIDX_EMULATE_AVX512") == "1":
     FLAGS.append("-DFX_EMULATE_AVX512")
 if os.environ.get("FASTIDX_WERROR") == "1":
     FLAGS.append("-Werror")
+# A sanitized build has one instruction set, this processor's, or it would take three times as long.
+SANITIZERS = ["-fsanitize=address,undefined"] * (os.environ.get("FASTIDX_SANITIZE") == "1")
+if SANITIZERS:
+    FLAGS += [*SANITIZERS, "-fno-sanitize-recover=all", "-O1", "-g1", "-march=native", "-w"]
 
 
 @contextmanager
@@ -107,14 +110,17 @@ class BuildKernels(build_ext):
         if self.compiler.compiler_type == "msvc":
             sys.exit("fastidx needs GCC or Clang: its kernels use their vector extension")
         openmp, link_openmp = self.openmp_flags()
-        x86 = self.accepts("int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], [])
+        x86 = not SANITIZERS and self.accepts(
+            "int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], []
+        )
         levels = {"baseline": [], **(X86_LEVELS if x86 else {})}
         hints = [f for f in HINTS if self.accepts("int main() {}\n", [f, "-Werror"], [])]
         common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
         parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
 
         # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
-        boundary = [*common, f"-I{KERNELS}", "-isystem", numpy.get_include(), "-O2"]
+        boundary = [*common, f"-I{KERNELS}", "-isystem", numpy.get_include()]
+        boundary += ["-O2"] * (not SANITIZERS)
         jobs = [(Path(source), "portable", boundary) for source in ext.sources]
         portable = sorted([*KERNELS.glob("*.cpp"), *KERNELS.glob("core/*.cpp")])
         jobs += [(source, "portable", common) for source in portable]
@@ -126,7 +132,10 @@ class BuildKernels(build_ext):
         with ThreadPoolExecutor(int(os.environ.get("FASTIDX_JOBS", os.cpu_count() or 1))) as pool:
             objects = list(pool.map(lambda job: self.compile_one(*job), jobs))
         self.compiler.link_shared_object(
-            objects, self.get_ext_fullpath(ext.name), extra_postargs=link_openmp, target_lang="c++"
+            objects,
+            self.get_ext_fullpath(ext.name),
+            extra_postargs=[*link_openmp, *SANITIZERS],
+            target_lang="c++",
         )
 
 

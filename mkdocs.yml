@@ -1,0 +1,25 @@
+site_name: fastidx
+site_dir: build/site
+theme: readthedocs
+strict: true
+hooks: [docs/pages.py]
+exclude_docs: "*.py"
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - promises.md
+  - porting.md
+  - indexing.md
+  - reductions.md
+  - groups.md
+  - windows.md
+  - views.md
+  - frameworks.md
+  - gpu.md
+  - memory.md
+  - performance.md
+  - platforms.md
+  - reference.md
+  - architecture.md

@@ -48,7 +48,7 @@ def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, f
                 )
             except (AttributeError, TypeError, ValueError, RuntimeError):
                 continue  # it lacks this op, type or layout
-        time.sleep(budget * (name != "NumPy") / 2)  # until its threads have stopped spinning
+        time.sleep(budget / 2)  # until its threads have stopped spinning
     return times
 
 

@@ -128,7 +128,7 @@ def _has_no_gpu_form(given, target):
 
 def _stacks_arrays(function, given):
     """Whether a tuple of arrays is taken for one array, which only NumPy does."""
-    index = given.get("index", given.get("offsets"))
+    index = given.get("index", given.get("offsets", given.get("key")))
     single = re.search("along|segment|matmul", function.__name__)
     return isinstance(index, tuple) and (single or any(isinstance(x, tuple) for x in index))
 

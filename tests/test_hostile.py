@@ -63,8 +63,8 @@ def key(draw):
 
 
 def at(a, key, values, op="set", **keywords):
-    place = fx.at(a, **keywords)[key]
-    return getattr(place, {"sum": "add", "prod": "multiply"}.get(op, op), place.get)(values)
+    methods = {"sum": "add", "prod": "multiply", "set": "set", "min": "min", "max": "max"}
+    return getattr(fx.at(a, **keywords)[key], methods.get(op, "get"))(values)
 
 
 def write_through(a, index, key, values):

@@ -245,3 +245,18 @@ def test_bad_input_is_named_and_writes_nothing(error, message, op, a, keywords):
     with pytest.raises(error, match=message):
         getattr(fx, op)(a, out=out, **keywords)
     assert out == 7
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("n", [289, 5000])
+def test_sums_of_float16_are_exact_over_its_whole_range(n):
+    rng = np.random.default_rng(n)
+    a = rng.integers(0, 2**16, (13, n), np.uint16).view(np.float16)
+    a[~np.isfinite(a)] = 2.0**-24
+    a[0], a[1], a[2], a[3] = 65504, -65504, 2.0**-5, -0.0
+    a[4, -1], a[5, 0], a[6, :2] = np.inf, np.nan, (np.inf, -np.inf)
+    with np.errstate(invalid="ignore"):
+        expected = a.astype(float).sum(1)  # which is exact too: 40 bits, and 13 for the count
+    np.testing.assert_array_equal(repeatable(lambda: fx.sum(a, 1, dtype=float)), expected)
+    zeros = fx.scatter(np.float16([-0.0]), np.zeros(n, int), a[3], "sum")
+    assert np.signbit(zeros[0])

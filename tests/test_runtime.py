@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -83,6 +85,18 @@ def test_the_instruction_set_can_be_capped():
     assert f"instruction set: {best}" in run_python("fx.show_config()", FASTIDX_ISA="avx512")
     with pytest.raises(AssertionError, match="FASTIDX_ISA is 'sse'"):
         run_python("", FASTIDX_ISA="sse")
+
+
+@pytest.mark.skipif(
+    not shutil.which("objdump") or os.uname().machine != "x86_64", reason="x86 only"
+)
+def test_the_compiler_has_fused_no_product():
+    """Also in code for other processors than this. The one allowed is vector.h's, by 1."""
+    code = subprocess.check_output(
+        ["objdump", "--disassemble", "--no-show-raw-insn", _cpu.__file__]
+    )
+    assert b"addsd" in code
+    assert set(re.findall(rb"vfn?m(?:add|sub)\w+", code)) <= {b"vfmadd231pd"}
 
 
 def test_the_module_prints_the_configuration():

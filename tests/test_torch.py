@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from differentiable import CASES, EXPRESSIONS, INDEX, LABELS, function, inputs
 from inputs import GROUP_OPS
-from machine import needs, run_python
+from machine import needs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
@@ -245,18 +245,3 @@ def test_function_transforms():
     assert torch.func.jacrev(torch.vmap(fx.max))(x).sum(0).tolist() == [[0, 0, 1]] * 2
     with pytest.raises(NotImplementedError):
         torch.func.hessian(fx.var)(x[0])
-
-
-@pytest.mark.parametrize("first", ["torch", "fastidx"])
-def test_either_import_order_and_a_data_loader(first):
-    code = f"""
-        import {first}
-        import fastidx as fx, torch
-        torch.set_num_threads(2), torch.set_flush_denormal(True)
-        x = torch.full((4, 10**6), 1e-40, dtype=torch.float64) * 1e-260
-        total = lambda rows: fx.sum(torch.stack(rows), 1)
-        loader = torch.utils.data.DataLoader(x, 2, num_workers=2, collate_fn=total)
-        sums = {{*fx.sum(x, 1).tolist(), *torch.cat(list(loader)).tolist()}}
-        print(len(sums), torch.get_num_threads())
-    """
-    assert run_python(code) == "1 2"

@@ -160,6 +160,9 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
                               : job.by_table<i32>(labels, part, batches);
   }
   const bool serial = layout.batches < team.size() && !small;
+  if (SortedLabels sorted;
+      serial && looks_like_runs(labels, part, team) && group_ascending(labels, part, team, sorted))
+    return job.by_groups(sorted.groups, batches);
   if (serial && layout.batches == 1 && ascends(labels, part, team)) return job.ascending(labels);
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, team).groups, batches);
   // One thread that writes directly is as fast as several that partition, while `out` is in cache.

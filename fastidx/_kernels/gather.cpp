@@ -22,6 +22,7 @@ void for_each_range(i64 entries, i64 columns, i64 width, const Crew& crew, Visit
 // Copies single items between dense arrays straight from a plain index, without decoding it.
 struct Picker {
   const Labels::Plain plain;
+  const bool shared;
   const i64 line, size;
   const Operand &to, &from;
   const Picks::Reads reads;
@@ -32,9 +33,9 @@ struct Picker {
       const i64 n = min(end - at, 32 * kTile);
       const i64 done = leaves->move.pick(
           to.in_place({at, 1}, {0, to.width()}),
-          {plain.index + at * (plain.long_slots ? 8 : 4), plain.long_slots, n, plain.extent,
-           from.in_place({at / line * plain.extent, 1}, {0, to.width()}), size, line - at % line,
-           line, reads});
+          {plain.index + (shared ? at % line : at) * (plain.long_slots ? 8 : 4), plain.long_slots,
+           n, plain.extent, from.in_place({at / line * plain.extent, 1}, {0, to.width()}), size,
+           shared, line - at % line, line, reads});
       at += done, more = done == n;
       checkpoint(done);
     }
@@ -104,6 +105,7 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const bool words = row <= 8 && to.reads_as(from.kind()) && !from.type().swapped && slots > 0 &&
                      to.dense_ahead(0) >= entries && from.dense_ahead(0) >= slots;
   const Picker picker{words ? labels.plain_batches(layout) : Labels::Plain{},
+                      layout.shared,
                       layout.entries,
                       row,
                       to,

@@ -122,6 +122,7 @@ struct Picks {
   i64 count, extent;
   const char* table;
   i64 size;              // of an item; they are dense
+  bool shared;           // the lines have the same slots; `slots` is where the first has got to
   i64 first_line, line;  // how many entries the first line has left, and each later one has
   enum Reads { cached, scattered, streamed } reads;  // streamed: most of each small table is picked
 };

@@ -37,7 +37,7 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
     width *= shape[axis];
   }
   // Vectors would find too little in a few values per result, so they run across the results.
-  if (width < 8 && times(width, length) < 32) {
+  if (width < 8 && times(width, length) < max(32, 72 / max(guide.in.values.array.type.size, 1))) {
     while (split > 0 && !guide.indexed(kept.at[split - 1])) --split;
   }
   for (int k = 0; k < kept.count; ++k)

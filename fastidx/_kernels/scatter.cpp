@@ -35,7 +35,7 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
       layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
   if (wide) return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
   // Updates of one slot in a row would wait for each other in a table.
-  if (SortedLabels sorted; layout.entries >= 4 * layout.slots && layout.shared &&
+  if (SortedLabels sorted; layout.shared && looks_like_runs(sortable, part, team) &&
                            group_ascending(sortable, part, team, sorted)) {
     return by_segments(sorted.groups, true);
   }

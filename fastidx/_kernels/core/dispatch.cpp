@@ -52,8 +52,8 @@ int fitness(const Reducer& r, Kind element) {
 int isa_count() {
 #ifdef FX_X86_LEVELS
   unsigned a, b, c, d;
-  const bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-  if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 1;
+  const bool older = !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C) || !(c & bit_FMA);
+  if (older || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 1;
 #ifdef FX_EMULATE_AVX512
   return 3;
 #endif

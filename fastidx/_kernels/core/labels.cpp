@@ -137,7 +137,7 @@ Labels::Plain Labels::plain(i64 first, i64 n) const {
 }
 
 Labels::Plain Labels::plain_batches(const IndexLayout& layout) const {
-  const i64 all = layout.batches * layout.entries;
+  const i64 all = (layout.shared ? 1 : layout.batches) * layout.entries;
   const Plain found = plain_up_to(0, all);
   return found.count == all && found.extent == layout.slots ? found : Plain{};
 }

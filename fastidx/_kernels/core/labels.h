@@ -51,7 +51,7 @@ class Labels {
     bool long_slots;
   };
   Plain plain(i64 first, i64 n) const;
-  // The same for the whole call, if the batches and their indices follow each other.
+  // The same for the whole call, if the batches share an index or theirs follow each other.
   Plain plain_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.

@@ -98,7 +98,8 @@ struct Blocking {
     runs = width == 1;
     factors =
         !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() && width >= 8;
-    direct = factors || (source.direct() && values.has_dense_rows() && (dense || width >= 8));
+    direct = factors ||
+             (source.direct() && values.has_dense_rows() && (dense || width >= (r.scales ? 4 : 8)));
     tile = tiles = 1;
     if (runs) {
       // An arg op reads a chunk twice, the second time from the L1 cache.

@@ -41,18 +41,21 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
   return records;
 }
 
-bool looks_ascending(const Labels& labels, const Part& part, Scratch& s) {
-  i64 last = 0;
+// The share of a sample's entries that have the slot of the one before, or -1 if any slot falls.
+double sample_repeats(const Labels& labels, const Part& part, Scratch& s) {
+  if (part.entries < tuning.sorted_entries) return -1;
+  i64 last = 0, pairs = 0, repeats = 0;
   for (i64 k = 0; k < 16; ++k) {
     const i64 begin = share(part.entries, k, 16),
               n = min(8, share(part.entries, k + 1, 16) - begin);
     if (n == 0) continue;
     const auto [slots, drops] = labels.decode(part.first + begin, n, s.slots, s);
     for (i64 i = 0; i < n; last = slots[i++]) {
-      if (drops || slots[i] < last) return false;
+      if (drops || slots[i] < last) return -1;
+      if (i > 0) ++pairs, repeats += slots[i] == last;
     }
   }
-  return true;
+  return pairs ? double(repeats) / double(pairs) : 1;
 }
 
 void publish(SortedLabels& result, i64 count, i64 entries) {
@@ -112,7 +115,7 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
 // whether they all did. The place before a block's list holds the slot before it.
 template <class Visit>
 bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Visit visit) {
-  if (part.entries < tuning.sorted_entries || !looks_ascending(labels, part, crew[0])) return false;
+  if (sample_repeats(labels, part, crew[0]) < 0) return false;
   const i64 tasks = crew.tasks(part.entries);
   std::atomic<bool> rising{true};
   parallel_for(crew, tasks, [&](i64 task, int worker) {
@@ -136,6 +139,10 @@ bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Vi
 }
 
 }  // namespace
+
+bool looks_like_runs(const Labels& labels, const Part& part, const Crew& crew) {
+  return sample_repeats(labels, part, crew[0]) >= 0.75;
+}
 
 bool ascends(const Labels& labels, const Part& part, const Crew& crew) {
   return scan_ascending(labels, part, crew, [](i64, i64, Entries) {});

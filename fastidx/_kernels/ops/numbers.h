@@ -131,7 +131,12 @@ template <class V> FX_INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) {
   return {a.re - b.re, a.im - b.im};
 }
 template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  V first = a.re * b.re, second = a.re * b.im, third = a.im * b.im, fourth = a.im * b.re;
+#if defined(__AVX512F__) && !defined(__CUDACC__)
+  // GCC 12 otherwise fuses a complex product, whatever -ffp-contract says.
+  asm("" : "+v"(first), "+v"(second), "+v"(third), "+v"(fourth));
+#endif
+  return {first - third, second + fourth};
 }
 template <class V> FX_INLINE Complex<V> operator*(Complex<V> a, V b) {
   return {a.re * b, a.im * b};

@@ -18,7 +18,7 @@ template <template <class> class Op, class A, class T, int N> struct OpColumns {
   using V = Pack<A, N>;
   Op<V> state;
   FX_INLINE void start() { state = Op<V>::identity(); }
-  FX_INLINE void add(const char* from, const RowRuns& in, i64 row) {
+  FX_INLINE void add(const char* from, const RowRuns& in, i64 row, int) {
     if constexpr (takes_factors<Op, A, T>) {
       if (in.factors) return state.update(load<A, N, T>(from) * in.factors[row], V{}, Always{});
     }
@@ -27,13 +27,27 @@ template <template <class> class Op, class A, class T, int N> struct OpColumns {
   FX_INLINE void emit(char* states, i64) const { unpack<Scalar<A>, N>(states, state); }
 };
 
+// A vector of floats to be summed, with no mask and no weights to test for.
+template <template <class> class Op, class T> struct FloatColumns {
+  static constexpr int columns = kLanes<double>;
+  Vector<double> total;
+  FX_INLINE void start() { total = Sum<Vector<double>>::identity().total; }
+  FX_INLINE void add(const char* from, const RowRuns&, i64, int u) {
+    total = FX_ISA::add(total, load<double, columns, T>(from), same<T, float> && u % 2);
+  }
+  FX_INLINE void emit(char* states, i64 rows) const {
+    for (int i = 0; i < columns; ++i)
+      write(states + i * sizeof(Op<double>), Op<double>::of_total(total[i], rows));
+  }
+};
+
 // A whole vector of narrow integers to be summed; a run has at most PairSums::capacity rows.
 template <template <class> class Op, class A, class T> struct IntegerColumns {
   using Sums = PairSums<T>;
   static constexpr int columns = Sums::elements;
   Sums sums;
   FX_INLINE void start() { sums = {}; }
-  FX_INLINE void add(const char* from, const RowRuns&, i64) { sums.add(from); }
+  FX_INLINE void add(const char* from, const RowRuns&, i64, int) { sums.add(from); }
   __attribute__((noinline)) static void widen_all(char* states, const typename Sums::Lane* lanes,
                                                   i64 rows) {
     using Total = std::conditional_t<sizeof(T) < 4, i32, i64>;
@@ -50,6 +64,9 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
     widen_all(states, lanes, rows);
   }
 };
+
+// Rows that are taken in so many sets are at least as wide as all of them.
+constexpr int kManySets = 8;
 
 // Goes through a few rows at a time, so that each is read as a stream, with U sets of columns in
 // registers. The last sets overlap those before them where the width is not a multiple.
@@ -73,7 +90,8 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
         Columns sets[U];
         i64 at[U];
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          at[u] = least(column + u * N, in.width - N);
+          at[u] = U == kManySets ? least(column, in.width - U * N) + u * N
+                                 : least(column + u * N, in.width - N);
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = saved[u];
         }
@@ -85,7 +103,7 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
           }
           const char* from = in.rows[row];
           FX_UNROLL for (int u = 0; u < U; ++u)
-            sets[u].add(from + at[u] * Item, in, row);
+            sets[u].add(from + at[u] * Item, in, row, u);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
@@ -121,7 +139,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       const char* from = in.rows[row];
       FX_UNROLL for (int u = 0; u < U; ++u) {
         const auto x = load<double, N, T>(from + at[u] * sizeof(T));
-        sums[u].update(Scaled ? x * in.factors[row] : x, x, Always{});
+        sums[u].total = add(sums[u].total, Scaled ? x * in.factors[row] : x, !Scaled && u % 2);
       }
     }
     FX_UNROLL for (int u = 0; u < U; ++u)
@@ -146,6 +164,10 @@ void fold_rows(const RowRuns& runs, char* states) {
   constexpr int U = sizeof(Wide) > 2 * kVectorBytes ? 2 : 4;
   if constexpr (takes_factors<Op, A, T>) {
     if (runs.width >= Wide::columns && !runs.mask_gap && sum_if_whole<T>(runs, states)) return;
+  }
+  if constexpr (Op<A>::adds && same<A, double> && std::is_floating_point_v<T>) {
+    if (runs.width >= kManySets * Wide::columns && !runs.mask_gap && !runs.factors)
+      return fold_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
   }
   if (runs.width >= Wide::columns) fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
   else fold_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);

@@ -35,9 +35,14 @@ template <template <class> class Op, class A, class T> struct LaneFold {
   static constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
   Op<V> states[U];
 
-  FX_INLINE void start() { FX_UNROLL for (int u = 0; u < U; ++u) states[u] = Op<V>::identity(); }
+  FX_INLINE void start() {
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      states[u] = Op<V>::identity();
+  }
   FX_INLINE void take_vector(int u, const char* from, i64 position, i64 gap) {
     Real<V> at{};
+    if constexpr (same<Op<A>, Sum<double>> && same<T, float>)
+      return void(states[u].total = add(states[u].total, load<A, N, T>(from), u % 2));
     if constexpr (Op<A>::positional) at = iota<Real<V>>() + Scalar<A>(position);
     take_in<A, N, T>(states[u], from, at, gap);
   }
@@ -53,7 +58,7 @@ template <template <class> class Op, class A, class T> struct LaneFold {
       }
     } else {
       FX_UNROLL for (int u = 0; u < U; ++u)
-          take_vector(u, from + u * N * sizeof(T), position + u * N, gap);
+        take_vector(u, from + u * N * sizeof(T), position + u * N, gap);
     }
   }
   // Takes in the elements from i on.
@@ -65,7 +70,8 @@ template <template <class> class Op, class A, class T> struct LaneFold {
     for (; Op<A>::exact && i + N <= n; i += N)
       take_vector(0, data + i * sizeof(T), position + i, gap);
     FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
-      FX_UNROLL for (int u = 0; u < half; ++u) states[u].merge(states[u + half]);
+      FX_UNROLL for (int u = 0; u < half; ++u)
+        states[u].merge(states[u + half]);
     }
     Op<A> singles[N];
     unpack<Scalar<A>, N>(singles, states[0]);
@@ -197,8 +203,8 @@ __attribute__((noinline)) void sum_side_by_side(const char* data, i64 apart, i64
   i64 i = 0;
   for (; i + turn <= n; i += turn) {
     FX_UNROLL for (int s = 0; s < kStreams; ++s) {
-      FX_UNROLL for (i64 j = 0; j < turn; j += Fold::step) folds[s].take(data + s * apart +
-                                                                         (i + j) * sizeof(T));
+      FX_UNROLL for (i64 j = 0; j < turn; j += Fold::step)
+        folds[s].take(data + s * apart + (i + j) * sizeof(T));
     }
     if constexpr (is_narrow_integer<T>) {
       for (int s = 0; (i + turn) % Fold::capacity == 0 && s < kStreams; ++s) folds[s].spill();

@@ -134,9 +134,12 @@ void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
 template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in, Move move) {
   constexpr i64 U = 8, kAhead = 64;
   const char* table = in.table;
+  u64 slots = u64(in.slots);  // of entry 0
   const i64 bytes = in.extent * move.size;
   const i64 share = in.reads == Picks::streamed ? (bytes / (in.line / U) + 63) / 64 * 64 : 0;
-  const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
+  const auto slot_at = [&](i64 i) {
+    return u64(i64(read<Slot>(reinterpret_cast<char*>(slots + i * sizeof(Slot)))));
+  };
   const auto copy_one = [&](i64 i) __attribute__((always_inline)) {
     const u64 slot = pinned(slot_at(i));
     if (__builtin_expect(slot >= u64(in.extent), false)) return false;
@@ -147,7 +150,7 @@ template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in
   for (i64 end = in.first_line; i < in.count; end += in.line, table += bytes) {
     end = least(end, in.count);
     for (u64 later = u64(table) + bytes; i + U <= end; i += U, later += share) {
-      prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead);
+      prefetch<1>(reinterpret_cast<char*>(slots + i * sizeof(Slot) + kStreamAhead));
       for (i64 at = 0; at < share; at += 64) prefetch_line(reinterpret_cast<char*>(later + at));
       if (in.reads == Picks::scattered && i + kAhead + U <= end) {
         FX_UNROLL for (int u = 0; u < U; ++u)
@@ -160,6 +163,7 @@ template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in
     for (; i < end; ++i) {
       if (!copy_one(i)) return i;
     }
+    if (in.shared) slots -= in.line * sizeof(Slot);
   }
   return i;
 }

@@ -101,6 +101,18 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
   } else return __builtin_convertvector(x, Result);
 }
 
+// a + b, to the bit; as b * 1 + a if `spare`. AMD's processors convert floats on their adders while
+// their multipliers idle. It is assembly so that the compiler still may not fuse anything itself.
+FX_INLINE Vector<double> add(Vector<double> a, Vector<double> b, [[maybe_unused]] bool spare) {
+#if defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
+  if (spare) {
+    asm("vfmadd231pd %2, %1, %0" : "+v"(a) : "v"(one<Vector<double>>()), "v"(b));
+    return a;
+  }
+#endif
+  return a + b;
+}
+
 template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
 #ifdef __AVX512F__
   if constexpr (N == 16) return Pack<float, N>(_mm512_cvtph_ps(read<__m256i>(from)));

@@ -21,11 +21,13 @@ build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 # The suite on kernels built with GCC's AddressSanitizer and UBSan. TESTS takes pytest's arguments.
+sanitized = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib $(BIN)/python
 sanitize: .venv/extra-test
 	FASTIDX_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib \
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --capture sys -m "not native" $(TESTS)
+	$(sanitized) -c "import fastidx._cpu as cpu; assert b'__asan_init' in open(cpu.__file__, 'rb').read()"
+	$(sanitized) -m pytest -n auto --maxprocesses 8 --capture sys -m "not native" $(TESTS)
 
 wheel: .venv/extra-wheel
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel
@@ -59,7 +61,7 @@ gpu:
 
 # Installs a list from pyproject.toml, without building the package as pip would.
 install = $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))$(1), sep='\n')" \
-	> $@.txt && $(BIN)/python -m pip install --quiet -r $@.txt
+	> $@.txt && $(BIN)/python -m pip install --quiet --no-compile -r $@.txt
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -48,8 +48,8 @@ def main() -> None:
     if unknown := set(args.families) - set(HEADLINES):
         parser.error(f"no such family: {', '.join(unknown)}")
     fx.show_config()
-    peers, bandwidth = installed_peers(), read_bandwidth()
-    print(f"Memory is read at {bandwidth / 1e9:.0f} GB/s. Times are in ms.\n")
+    peers, bandwidths = installed_peers(), []
+    print("Times are in ms.\n")
     columns = ["case", "ratio", "of memory's speed", "fastidx", *peers]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     ratios: dict[str, dict[str, tuple[float, str]]] = {}
@@ -63,14 +63,15 @@ def main() -> None:
             best = min(times, key=times.__getitem__)
             times[best] = min(times[best], peer_times(work, [best], args.seconds)[best])
             ours = min(first, best_time(work.ours, args.seconds))
+            bandwidths.append(read_bandwidth(args.seconds / 2))
             ratios.setdefault(family, {})[name] = times[best] / ours, best
-            cells = [f"{times[best] / ours:.2f}", f"{work.traffic / ours / bandwidth:.0%}"]
+            cells = [f"{times[best] / ours:.2f}", f"{work.traffic / ours / bandwidths[-1]:.0%}"]
             cells += [
                 f"{t * 1e3:.3g}" if t and t < 1 else f"{t * 1e3:.0f}" if t else ""
                 for t in (ours, *map(times.get, peers))
             ]
             print(f"| {family}: {name} | {' | '.join(cells)} |", flush=True)
-    print()
+    print(f"\nMemory was read at {min(bandwidths) / 1e9:.0f} to {max(bandwidths) / 1e9:.0f} GB/s.")
     for family, own in ratios.items():
         print(
             f"{family}: geometric mean {statistics.geometric_mean(x for x, _ in own.values()):.2f}"

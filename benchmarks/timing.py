@@ -53,10 +53,15 @@ def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, f
 
 
 @cache
-def read_bandwidth(size: int = 1 << 29) -> float:
-    """Bytes a second: NumPy's vectorised max, on as many threads as fastidx has."""
+def _large_array() -> np.ndarray:
+    return np.ones(1 << 27, np.float32)
+
+
+def read_bandwidth(budget: float = 0.1) -> float:
+    """Bytes a second, just now: NumPy's vectorised max, on as many threads as fastidx has."""
     threads = fx.get_num_threads()
-    parts = np.array_split(np.ones(size // 4, np.float32), threads)
+    parts = np.array_split(_large_array(), threads)
     with ThreadPoolExecutor(threads) as pool:
         reads = (np.max, lambda part: part.view(np.uint8).max())
-        return size / min(best_time(lambda r=r: list(pool.map(r, parts)), 0.3) for r in reads)
+        least = min(best_time(lambda r=r: list(pool.map(r, parts)), budget) for r in reads)
+    return _large_array().nbytes / least

@@ -99,7 +99,7 @@ def scatter(
     name = "add" if op == "sum" else op
     return Work(
         partial(fx.scatter, out, index, values, op, method=method),
-        index.nbytes + values.nbytes,
+        index.nbytes + (min(values.nbytes, 2 * out.nbytes) if op == "set" else values.nbytes),
         {
             "NumPy": lambda np: (
                 partial(ufunc.at, out, index, values)

@@ -90,6 +90,7 @@ def test_the_instruction_set_can_be_capped():
 @pytest.mark.skipif(
     not shutil.which("objdump") or os.uname().machine != "x86_64", reason="x86 only"
 )
+@pytest.mark.native
 def test_the_compiler_has_fused_no_product():
     """Also in code for other processors than this. The one allowed is vector.h's, by 1."""
     code = subprocess.check_output(

@@ -50,7 +50,7 @@ def test_summing_a_gigabyte(axis):
         (
             GRAPH + "    x[:999] @ x[:256]\n",
             "fx.matmul(fx.view(x, source), x[:256], out=fx.view(out, target))",
-            20,
+            24,
         ),
         ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
         ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),

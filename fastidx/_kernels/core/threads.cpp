@@ -88,9 +88,9 @@ int default_threads() {
   return quota > 0 ? std::min<int>(threads, quota) : threads;
 }
 
-// How many more threads, up to `wanted`, the system's limits allow. OpenMP's runtimes end the
-// process if they fail to start one.
-int startable(int wanted) {
+// Whether the system's limits allow so many more threads. OpenMP's runtimes end the process if they
+// fail to start one, and LLVM's needs more than their stacks, so near a limit none is added.
+bool can_start(int wanted) {
   pthread_t threads[kMaxThreads];
   std::mutex gate;
   const auto wait = [](void* gate) -> void* {
@@ -103,7 +103,7 @@ int startable(int wanted) {
     ++started;
   gate.unlock();
   for (int k = 0; k < started; ++k) pthread_join(threads[k], nullptr);
-  return started == wanted ? wanted : started / 2;  // which leaves room for other things
+  return started == wanted;
 }
 
 // The threads to ask for. GCC's runtime ends those that a step leaves out, and starts them again
@@ -112,8 +112,8 @@ int pool_for(int workers) {
   ThreadState& state = self;
   workers = std::min(workers, state.most);
   if (workers > state.pool) {
-    state.pool += startable(workers - state.pool);
-    if (state.pool < workers) state.most = state.pool;
+    if (can_start(workers - state.pool)) state.pool = workers;
+    else state.most = state.pool;
   }
   state.idle_steps = workers < state.pool ? state.idle_steps + 1 : 0;
   if (state.idle_steps > 32 || (state.idle_steps && state.pool > get_threads()))

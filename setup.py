@@ -125,6 +125,7 @@ class BuildKernels(build_ext):
 
         # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
         boundary = [*common, f"-I{KERNELS}", "-isystem", numpy.get_include()]
+        boundary += ["-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION"]
         boundary += ["-Wno-missing-field-initializers"]  # Cython's, where Python is newer than it
         boundary += ["-O2"] * (not SANITIZERS)
         jobs = [(Path(source), "portable", boundary) for source in ext.sources]

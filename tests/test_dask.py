@@ -287,3 +287,13 @@ def test_xarray(lazy):
         assert isinstance(got.data, da.Array) == lazy
         assert_allclose(got.compute(scheduler="sync"), expected)
     assert_array_equal(fx.sum(xr.DataArray(a), 0), a.sum(0))
+
+
+def test_an_empty_array_can_be_taken_flat():
+    a, index = da.ones((0, 3), chunks=2), np.array([4])
+    assert computed(fx.gather(a, index, None, bounds="drop", fill=7)).tolist() == [7]
+    assert computed(fx.scatter(a, index, 1, axis=None, bounds="drop")).shape == (0, 3)
+
+
+def test_include_self_may_be_any_true_value():
+    assert computed(fx.scatter(da.ones(1), [0], 3, "mean", include_self=2)).tolist() == [2]

@@ -20,7 +20,7 @@ from .._core.arrays import as_axis, as_values, broadcastable, common_shape
 from .._core.dtypes import fill_value, promote
 from .._core.indices import BOUNDS
 from .._core.labels import as_size
-from .._core.ops import check_choice, empty_result
+from .._core.ops import check_choice, empty_result, keeps_old
 from .._core.routing import ENTRIES, Given
 from .._core.work import DType, Shape
 from . import calls, chunks, partials, results
@@ -205,7 +205,9 @@ class _Index:
             raise IndexError(f"{self.who}: the index has type {part.dtype}, but must hold integers")
         elif isinstance(part, da.Array):
             raise TypeError(f"{self.who}: a mask must be in memory, since it decides the shapes")
-        elif not part.ndim or part.shape != shape[: part.ndim]:
+        elif not part.ndim:
+            raise TypeError(f"{self.who}: on Dask arrays, a mask must have at least one axis")
+        elif part.shape != shape[: part.ndim]:
             raise IndexError(
                 f"{self.who}: the mask has shape {part.shape}, but covers {shape[: part.ndim]}"
             )
@@ -246,13 +248,18 @@ def _table(a: Any, axis: int, axes: int) -> tuple[Any, list[int], Chunks]:
     )
 
 
+def _reshaped(a: Any, shape: Shape) -> Any:
+    """Dask cannot reshape an empty array."""
+    return a.reshape(shape) if a.size else da.empty(shape, dtype=a.dtype, chunks=-1)
+
+
 def _row_bytes(others: Chunks, dtype: DType) -> int:
     return math.prod(map(max, others)) * dtype.itemsize
 
 
 def _gather(who: str, given: Given) -> Any:
     a, axis = da.asarray(given["a"]), given["axis"]
-    a, axis = (a.reshape(-1), 0) if axis is None else (a, as_axis(who, axis, a.ndim))
+    a, axis = (_reshaped(a, (a.size,)), 0) if axis is None else (a, as_axis(who, axis, a.ndim))
     index = _Index(who, "a", given["index"], a.shape[axis:], given["bounds"])
     fill = (
         np.zeros((), a.dtype) if given["fill"] is None else fill_value(who, given["fill"], a.dtype)
@@ -331,7 +338,7 @@ def _update(
 def _scatter(who: str, given: Given) -> Any:
     whole, op = given["out"], given["op"]
     out, axis = (
-        (whole.reshape(-1), 0)
+        (_reshaped(whole, (whole.size,)), 0)
         if given["axis"] is None
         else (whole, as_axis(who, given["axis"], whole.ndim))
     )
@@ -340,9 +347,9 @@ def _scatter(who: str, given: Given) -> Any:
     values = given["values"]
     if not hasattr(values, "dtype"):
         given = given | {"values": as_values(who, "values", values, out.dtype, None)}
-    keeps = op != "set" and given["include_self"] in (None, True)
+    keeps = op != "set" and keeps_old(given["include_self"])
     result = _update(_Graph(who, given), Job(op, out.dtype), out, axis, index, given, keeps)
-    return result.reshape(whole.shape)
+    return result if result.shape == whole.shape else _reshaped(result, whole.shape)
 
 
 def _group_reduce(who: str, given: Given) -> Any:

@@ -12,7 +12,7 @@ from .._api.plan import Plan
 from .._api.rolling import rolling_slides
 from .._api.view import IndexedView
 from .._core.arrays import as_axes, as_axis
-from .._core.ops import OPS
+from .._core.ops import OPS, keeps_old
 from .._core.routing import ENTRIES, Given
 from .._core.sliding import sliding
 from .._core.work import Shape, Slide
@@ -187,7 +187,7 @@ class _Rules:
         """`name` is the array that is updated."""
         kit, op, g = self.kit, self.given["op"], self.g
         grouping = self._addressing(self.given[name], kind)
-        keeps = self.given.get("include_self") in (None, True)
+        keeps = keeps_old(self.given.get("include_self"))
         if op == "set":
             return self._set(name, grouping)
         if op == "sum" and keeps:

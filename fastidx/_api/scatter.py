@@ -18,7 +18,7 @@ from .._core.arrays import (
 from .._core.backend import backend
 from .._core.dtypes import INTEGER, rank, require_castable
 from .._core.indices import along_axis, at_axis, raise_bad_index
-from .._core.ops import check_atomic, check_choice, check_weighted, describe, family
+from .._core.ops import check_atomic, check_choice, check_weighted, describe, family, keeps_old
 from .._core.routing import routed
 from .._core.work import Array, DType, Indexing, Reduction, Values
 from .plan import Plan
@@ -87,7 +87,7 @@ def update(
                     "pass include_self=True or include_self=False"
                 )
         reduction = describe(who, op, target.dtype, target.dtype)
-        keeps = include_self is None or include_self
+        keeps = keeps_old(include_self)
         if not atomic:
             backend(target).scatter(
                 target,

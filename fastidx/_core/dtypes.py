@@ -99,7 +99,7 @@ def fill_value(who: str, fill: Any, dtype: DType) -> Array:
                 raise problem
             with np.errstate(all="raise"):
                 held = np.asarray(fill, dtype=dtype)
-            if dtype.kind in "SU" and held != np.asarray(fill, dtype=dtype.kind):
+            if dtype.kind in "SU" and (held != np.asarray(fill, dtype=dtype.kind)).any():
                 raise problem
         else:
             given = np.asarray(fill)

@@ -134,3 +134,8 @@ def empty_result(who: str, name: str, dtype: DType, fill: Any = None) -> Array:
     if value is None:
         value = 0 if rank(dtype) == INTEGER else np.nan
     return np.asarray(value).astype(native(dtype)).astype(dtype)
+
+
+def keeps_old(include_self: Any) -> bool:
+    """Whether the old value of a slot takes part in a scatter."""
+    return include_self is None or bool(include_self)

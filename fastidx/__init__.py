@@ -29,11 +29,11 @@ from ._api.reduce import (
     std,
     sum,
     var,
-    vecdot,
 )
 from ._api.rolling import rolling
 from ._api.runtime import get_num_threads, num_threads, set_num_threads, show_config
 from ._api.scatter import scatter, scatter_along
+from ._api.vecdot import vecdot
 from ._api.view import IndexedView, view
 from ._api.vjp import vjp
 from ._api.windows import as_strided, windows

@@ -155,8 +155,6 @@ struct IndexLeaves {
   i64 (*nonzero)(u32* to, const u8* flags, i64 n);
 };
 
-constexpr i64 kDotsAhead = 12;
-
 using Cast = void (*)(char* to, const char* from, i64 n);
 
 struct ValueLeaves {
@@ -168,6 +166,11 @@ struct ValueLeaves {
   void (*conjugate)(char* z, i64 n);
   // to[i] = exp(x[i] - peak) * factor in float64, given the results of the op "softmax".
   void (*softmax)(char* to, const char* x, const char* scales, i64 n);
+};
+
+constexpr i64 kDotsAhead = 12;
+
+struct ProductLeaves {
   // Row i of `to` gets (or gains) the sum over k of factors[i][k] * b[k], rounded once. The factors
   // are float64; `b` is dense, and like the rows float32 or float64.
   void (*combine_rows)(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
@@ -186,6 +189,7 @@ struct Leaves {
   const MoveLeaves& move;
   const IndexLeaves& index;
   const ValueLeaves& value;
+  const ProductLeaves& product;
   ReducerList (*reducers[kReducerLists])();
 };
 

@@ -15,7 +15,7 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
   const i64 rows = out.array.shape[0], columns = b.shape[1], inner = b.shape[0];
   // Up to this inner size, writing the result costs more than computing it in double precision.
   const bool tiny = inner <= 4;
-  const auto multiply = tiny ? leaves->value.combine_rows : leaves->value.multiply_rows;
+  const auto multiply = tiny ? leaves->product.combine_rows : leaves->product.multiply_rows;
   const i64 block = clamp(kTile / inner / 6, 1, 10) * 6;
   const Team team(workers_for(times(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
   parallel_ranges(team, divide_up(rows, 6), [&](i64 begin, i64 end, Scratch& s) {

@@ -83,7 +83,7 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
               found.base + found.offsets[min(i, found.count - 1)] * found.scale;
         factors[k].mark_dropped(block, s.vacant, s);
       }
-      leaves->value.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
+      leaves->product.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
       for (i64 i = 0; i < block.count; ++i) sums[i] = s.vacant[i] ? -0.0 : sums[i];
       sink.store(block, kOneColumn, s.states, nullptr, {}, s);
       checkpoint(block.count * length);

@@ -8,6 +8,7 @@ inline namespace FX_ISA {
 extern const MoveLeaves move_leaves;
 extern const IndexLeaves index_leaves;
 extern const ValueLeaves value_leaves;
+extern const ProductLeaves product_leaves;
 
 template <int Part> ReducerList reducer_list();
 template <> ReducerList reducer_list<0>();

@@ -121,6 +121,7 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
 template <class T, int U, bool Scaled>
 __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
   constexpr int N = kLanes<double>;
+  constexpr bool spare = !Scaled && U < 16;  // a multiplier, and a register for its 1
   const RowRuns in = runs;
   const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
   i64 at[U];
@@ -139,7 +140,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       const char* from = in.rows[row];
       FX_UNROLL for (int u = 0; u < U; ++u) {
         const auto x = load<double, N, T>(from + at[u] * sizeof(T));
-        sums[u].total = add(sums[u].total, Scaled ? x * in.factors[row] : x, !Scaled && u % 2);
+        sums[u].total = add(sums[u].total, Scaled ? x * in.factors[row] : x, spare && u % 2);
       }
     }
     FX_UNROLL for (int u = 0; u < U; ++u)

@@ -49,7 +49,7 @@ dashboard: .venv/machine
 OLD ?= HEAD~1
 NEW ?= HEAD
 compare: .venv/machine
-	$(BIN)/asv continuous --factor 1.25 $(ASV) $(OLD) $(NEW)
+	$(BIN)/asv continuous --factor 1.25 --attribute rounds=3 $(ASV) $(OLD) $(NEW)
 
 .venv/machine: .venv/extra-benchmarks
 	$(BIN)/asv machine --yes

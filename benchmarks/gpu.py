@@ -43,19 +43,24 @@ def cases(xp: Any, torch: Any, n: int) -> Iterator[Case]:
         yield Case(f"scatter sum, {name}", traffic, lambda: fx.scatter(out, i, v, "sum"), *peers)
         atomic = {"method": "atomic", "bounds": "clip"}
         yield Case(
-            "  atomic, clip", traffic, lambda: fx.scatter(out, i, v, "sum", **atomic), *peers
+            f"atomic sum, clip, {name}",
+            traffic,
+            lambda: fx.scatter(out, i, v, "sum", **atomic),
+            *peers,
         )
         plan = fx.plan(i, size)
-        yield Case("  with a plan", traffic, lambda: fx.scatter(out, plan, v, "sum"), *peers)
         yield Case(
-            "  set",
+            f"sum with a plan, {name}", traffic, lambda: fx.scatter(out, plan, v, "sum"), *peers
+        )
+        yield Case(
+            f"scatter set, {name}",
             traffic,
             lambda: fx.scatter(out, i, v),
             lambda: out.__setitem__(i, v),
             lambda: tout.index_put_((ti,), tv),
         )
         yield Case(
-            "  gather, clip",
+            f"gather, clip, {name}",
             traffic + v.nbytes,
             lambda: fx.gather(out, i, bounds="clip"),
             lambda: xp.take(out, i, 0),

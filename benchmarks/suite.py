@@ -36,15 +36,16 @@ class _Family(_Timed):
         """The inputs, and the making of them, are part of it."""
         self.work.ours()
 
-    def track_ratio_to_best_peer(self, name: str, n: int) -> float:
+    # To asv, less is always better.
+    def track_time_over_best_peer(self, name: str, n: int) -> float:
         peers = peer_times(self.work, installed_peers()).values()
-        return min(peers, default=float("nan")) / best_time(self.work.ours)
+        return best_time(self.work.ours) / min(peers, default=float("nan"))
 
-    def track_share_of_bandwidth(self, name: str, n: int) -> float:
-        return 100 * self.work.traffic / best_time(self.work.ours) / read_bandwidth()
+    def track_time_over_memory(self, name: str, n: int) -> float:
+        return best_time(self.work.ours) / (self.work.traffic / read_bandwidth())
 
-    track_ratio_to_best_peer.unit = "times as fast"
-    track_share_of_bandwidth.unit = "percent"
+    track_time_over_best_peer.unit = "times the fastest peer's"
+    track_time_over_memory.unit = "times that of reading as many bytes"
 
 
 class _Threads(_Timed):

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint build sanitize wheel site gpu peers dashboard compare
+.PHONY: demo test lint build sanitize build-sanitized wheel site gpu peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
 demo: build .venv/extra-examples
@@ -24,10 +24,12 @@ build: .venv/ready
 sanitized = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib $(BIN)/python
-sanitize: .venv/extra-test
-	FASTIDX_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
+sanitize: build-sanitized .venv/extra-test
 	$(sanitized) -c "import fastidx._cpu as cpu; assert b'__asan_init' in open(cpu.__file__, 'rb').read()"
 	$(sanitized) -m pytest -n auto --maxprocesses 8 --capture sys -m "not native" $(TESTS)
+
+build-sanitized: .venv/ready
+	FASTIDX_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
 
 wheel: .venv/extra-wheel
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel

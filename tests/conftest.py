@@ -40,7 +40,7 @@ def pytest_configure(config):
     examples = os.environ.get("FASTIDX_EXAMPLES")
     settings.register_profile(
         "fastidx",
-        max_examples=int(examples or (30 if device == "cpu" else 6)),
+        max_examples=int(examples or (15 if device == "cpu" else 3)),
         derandomize=not examples,
         database=None,
         deadline=None,

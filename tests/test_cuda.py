@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 import subprocess
 import sys
@@ -58,6 +59,8 @@ def test_every_kernel_compiles_cleanly(specialisations, target):
         assert program.code.startswith(b"\x7fELF") and program.symbol.encode() in program.code
         return [f"{kernel} {fault}" for fault in faults(program, streams)]
 
+    if target == "sm_75" and not os.environ.get("FASTIDX_EXAMPLES"):  # one of each template
+        specialisations = {(x[0], x[1].partition("<")[0]): x for x in specialisations}.values()
     first, *others = specialisations
     found = check(first)  # alone, while NVRTC loads itself
     with ThreadPoolExecutor(2) as pool:

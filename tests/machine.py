@@ -118,7 +118,8 @@ def run_python(code, **env):
     code = textwrap.dedent(code)
     if "import fastidx" not in code:
         code = "import numpy as np, fastidx as fx\n" + code
-    inherited = {k: v for k, v in os.environ.items() if k not in ("OMP_NUM_THREADS", "FASTIDX_ISA")}
+    # A Dask cluster leaves MKL_NUM_THREADS and its kin set in the process that started it.
+    inherited = {k: v for k, v in os.environ.items() if not k.endswith(("_NUM_THREADS", "_ISA"))}
     done = subprocess.run(
         [sys.executable, "-c", code],
         env=inherited | {"PYTHONPATH": os.pathsep.join(sys.path)} | env,

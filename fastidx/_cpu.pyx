@@ -107,11 +107,12 @@ cdef int describe_input(k.Input* to, values) except -1:
 
 
 cdef int describe_reduction(k.Reduction* to, reduction) except -1:
-    kernel, domain, via, to.how.root, to.how.ddof, initial, fill = <tuple>reduction
+    kernel, domain, via, to.how.root, to.how.ddof, initial, fill, to.to_states, start, to.first_position = <tuple>reduction
     to.op = op_codes[kernel]
     to.domain = kind_of(domain)
     to.via = Kind.raw if via is None else kind_of(via)
     describe(to.initial, initial)
+    describe(to.start, start)
     return describe(to.fill, fill)
 
 
@@ -253,6 +254,33 @@ def reduce_segments(out, tuple shape, int axis, offsets, values, reduction):
     describe_reduction(&what, reduction)
     with nogil:
         k.reduce_segments(to, whole, axis, bounds, data, what)
+
+
+def stored_state_size(reduction):
+    cdef k.Reduction what
+    describe_reduction(&what, reduction)
+    return k.stored_state_size(what)
+
+
+def merge_states(states, later, reduction):
+    cdef k.Array to, source
+    cdef k.Reduction what
+    describe(to, states)
+    describe(source, later)
+    describe_reduction(&what, reduction)
+    with nogil:
+        k.merge_states(to, source, what)
+
+
+def finish_states(out, states, reduction, str old):
+    cdef k.Array to, source
+    cdef k.Reduction what
+    cdef k.Old mode = <k.Old><int>OLD[old]
+    describe(to, out)
+    describe(source, states)
+    describe_reduction(&what, reduction)
+    with nogil:
+        k.finish_states(to, source, what, mode)
 
 
 def softmax(out, values, scales, indexing):

@@ -60,7 +60,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         int op
         Kind domain, via
         Finish how
-        Array initial, fill
+        Array initial, fill, start
+        flag to_states
+        i64 first_position
     cppclass Slide:
         int axis
         i64 size, step, dilation, before
@@ -75,6 +77,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void scatter_atomic(Array&, Indexing&, Input&, const char*, Kind) except +raise_current
     void reduce(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
     void reduce_segments(Array&, Shape&, int, const i64*, Input&, Reduction&) except +raise_current
+    i64 stored_state_size(Reduction&) except +raise_current
+    void merge_states(Array&, Array&, Reduction&) except +raise_current
+    void finish_states(Array&, Array&, Reduction&, Old) except +raise_current
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
     void roll(Array&, Array&, Slide&, RollingPass&, Reduction&) except +raise_current
     i64 state_size(Reduction&) except +raise_current

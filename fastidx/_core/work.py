@@ -72,6 +72,10 @@ class Reduction(NamedTuple):
     ddof: float = 0
     initial: Array | None = None  # takes part in every result
     fill: Array | None = None  # the result of no values, in the result's type
+    # Stored states, which only the CPU has; _kernels/kernels.h describes them.
+    to_states: bool = False
+    start: Array | None = None
+    first_position: int = 0
 
 
 class Slide(NamedTuple):

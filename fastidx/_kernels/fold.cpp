@@ -157,12 +157,13 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
     i64 n = 0;
     auto flush = [&] {
       const i64 bounds[] = {0, n};
+      char* const to = vacant ? total : part;
       const char* data =
           direct && at.width > 1 ? nullptr : source.read({0, n, s.list}, columns, s).data;
       for (i64 i = 0; at.width > 1 && i < n; ++i)
         s.rows[i] = data ? data + i * at.width * source.item() : windows.data + s.list[i];
-      if (at.width == 1) r.fold_runs({data, bounds, 1, 0, 0}, vacant ? total : part);
-      else r.fold_rows({s.rows, bounds, 1, at.width, 0, 1, 0, 0, nullptr}, vacant ? total : part);
+      if (at.width == 1) r.fold_runs({data, bounds, 1, 0, 0}, to);
+      else r.fold_rows({s.rows, bounds, 1, at.width, 0, 1, 0, 0, nullptr, s.held}, to);
       if (!vacant) r.merge(total, part, at.width, 0);
       checkpoint(n * at.width);
       vacant = false, n = 0;

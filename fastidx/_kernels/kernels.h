@@ -44,6 +44,11 @@ struct Input {
   bool conjugate = false;  // the values
 };
 
+// A reduction can start from stored states and end in them. One is a raw item: the state of the
+// op's wide reducer, which follows from `op`, `domain` and `via` alone, and then an int64 position.
+// That is -1 if no value has been taken in, whatever the state holds; else the position that an arg
+// op, `first` or `last` has chosen, which a caller may renumber; else 0. An op that orders uint64
+// values needs an unsigned `via`.
 struct Reduction {
   int op = 0;
   Kind domain = Kind::float64;
@@ -51,6 +56,13 @@ struct Reduction {
   Finish how;
   Array initial;  // takes part in every result
   Array fill;     // the result where there are no values, in the type of `out`
+
+  // For `reduce`, `reduce_segments`, and `scatter` with Old::overwritten.
+  bool to_states = false;  // `out` gets stored states, in every slot; `initial` is not used
+  Array start;  // stored states of the shape of `out`, which they may be; they precede the values
+  i64 first_position = 0;  // with either of those, it is added to the positions of the values
+
+  bool stateful() const { return to_states || start.given; }
 };
 
 // `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
@@ -62,6 +74,12 @@ void scatter_atomic(const Array& out, const Indexing&, const Input&, const char*
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
 void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets,
                      const Input&, const Reduction&);
+i64 stored_state_size(const Reduction&);
+// Merges each of `later` into its place in `states`. An op that chooses a value goes by the two
+// positions, and takes that of `later` to be the later one if they are equal.
+void merge_states(const Array& states, const Array& later, const Reduction&);
+// Finishes each state into its place in `out`, as `scatter` does with a slot's.
+void finish_states(const Array& out, const Array& states, const Reduction&, Old);
 // out = exp(values - peak) * factor, where `scales` holds the results of the op "softmax".
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing&);
 

@@ -23,6 +23,7 @@ struct RowRuns {
   i64 mask_gap;
   i64 ahead;              // how many rows ahead to prefetch; `rows` has that many spare entries
   const double* factors;  // if not null, one per row; only where Reducer::scales
+  char* held;             // kHeldBytes of room, aligned; without it, wide rows are read more slowly
 };
 
 // Rows of `width` dense values, each bound for a slot. Slots may be a caller's unchecked index.
@@ -67,6 +68,8 @@ struct Scan {
 
 // The most bytes of states, and the most columns, in one row of a RowRuns.
 constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
+// A row of states in the form that the leaf gives them, and a few vectors more.
+constexpr i64 kHeldBytes = kRowStateBytes + (4 << 10);
 constexpr int kMaxStateBytes = 48;
 
 // One op for one type of input. States are opaque to the callers.
@@ -95,6 +98,10 @@ struct Reducer {
                         bool include);
   // Flags the states that differ from the identity.
   void (*changed)(const char* states, i64 n, u8* flags);
+  // -1 for a state that shows that it is empty; else its position, or 0 if it has none.
+  void (*get_positions)(i64* to, const char* states, i64 n);
+  // The reverse: -1 makes any state the identity.
+  void (*set_positions)(char* states, const i64* positions, i64 n);
   void (*roll)(const Scan&);  // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
 };

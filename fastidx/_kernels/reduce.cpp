@@ -46,9 +46,9 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
 }
 
 void run(const Array& out, const Matrix& values, const Matrix& slots, const Segments& segments,
-         const Input& in, const Reducer& reducer, const Reduction& what) {
+         const Input& in, const Reducer& reducer, const Reduction& what, const Presence& presence) {
   const Source source(in, values, reducer, what);
-  const Sink sink(out, slots, reducer, what, Old::overwritten);
+  const Sink sink(out, slots, reducer, what, Old::overwritten, presence.flags());
   const Team team(workers_for(cost_of(segments, source)));
   reduce_all(segments, source, sink, team);
 }
@@ -85,7 +85,7 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
       }
       leaves->product.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
       for (i64 i = 0; i < block.count; ++i) sums[i] = s.vacant[i] ? -0.0 : sums[i];
-      sink.store(block, kOneColumn, s.states, nullptr, {}, s);
+      sink.store(block, kOneColumn, s.states, sink.stateful() ? s.vacant : nullptr, {}, s);
       checkpoint(block.count * length);
     }
   });
@@ -108,7 +108,7 @@ bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& i
   const Array& a = in.values.array;
   if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
       r.positional || r.input != a.type.kind || (what.via != Kind::raw && what.via != r.input) ||
-      r.settled || a.ndim != shape.ndim || a.size() != shape.size())
+      r.settled || what.stateful() || a.ndim != shape.ndim || a.size() != shape.size())
     return false;
   i64 before = 1, length = 1, after = 1;
   for (int d = 0; d < a.ndim; ++d) {
@@ -129,7 +129,7 @@ bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& i
     for (i64 k = 0; after > 1 && k <= before * length; ++k)
       rows[k] = a.data + k * after * a.type.size;
     if (after == 1) r.fold_runs({a.data, bounds, before, 0, 0}, states);
-    else r.fold_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr}, states);
+    else r.fold_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr, nullptr}, states);
     if (r.finish(states, n, what.how, results, empty)) return false;
     if (cast(results, r.result, out.type.kind, n, out.data) == results)
       std::memcpy(out.data, results, n * out.type.size);
@@ -170,8 +170,11 @@ void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
   for (const int axis : values.entries) slots.entries.push(in_out(axis));
   for (const int axis : values.columns) slots.columns.push(in_out(axis));
   values.entries.push(reduced);
+  const Presence presence(out, in, reducer, what, [&](auto& flags, auto& mask, auto& count) {
+    reduce(flags, shape, axes, mask, count);
+  });
   run(out, values, slots, {{1, nullptr, offsets, nullptr}, batches, length, 1, length}, in, reducer,
-      what);
+      what, presence);
 }
 
 void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets,
@@ -189,8 +192,12 @@ void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* 
   const i64 batches = arrange(values, kept, reduced, guide, length);
   values.entries.push(axis);
   slots.entries.push(values.entries), slots.columns.push(values.columns);
+  const Reducer& reducer = reducer_for(in, what);
+  const Presence presence(out, in, reducer, what, [&](auto& flags, auto& mask, auto& count) {
+    reduce_segments(flags, shape, axis, offsets, mask, count);
+  });
   run(out, values, slots, {{count, nullptr, offsets, nullptr}, batches, length, count, length}, in,
-      reducer_for(in, what), what);
+      reducer, what, presence);
 }
 
 }  // namespace fx

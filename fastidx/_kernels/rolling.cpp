@@ -3,7 +3,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "core/operand.h"
+#include "core/stored.h"
 #include "core/threads.h"
 #include "kernels.h"
 
@@ -12,12 +12,6 @@ namespace {
 
 // The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
 constexpr i64 kHeldRows = 512;
-
-const Reducer& wide_reducer(const Reduction& what) {
-  const bool is_unsigned =
-      what.via == Kind::boolean || (what.via >= Kind::uint8 && what.via <= Kind::uint64);
-  return find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
-}
 
 // An array as a matrix: the entries are places within a span, and the columns are lanes.
 struct LaneMap {

@@ -10,7 +10,10 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
   const Source source(in, layout.work, reducer, what);
-  const Sink sink(out, layout.table, reducer, what, old);
+  const Presence presence(out, in, reducer, what, [&](auto& flags, auto& mask, auto& count) {
+    scatter(flags, ix, mask, count, Old::overwritten);
+  });
+  const Sink sink(out, layout.table, reducer, what, old, presence.flags());
   const i64 width = source.width(), entries = layout.batches * layout.entries,
             slots = layout.batches * layout.slots;
   const i64 written = old == Old::overwritten ? times(out.size(), out.type.size) : 0;
@@ -26,7 +29,8 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
     reduce_all(segments, source, sink, team, groups.count < segments.slots);
   };
   const bool cached = times(layout.slots, width * reducer.state_size) <= 2 * tuning.cached_bytes;
-  const bool wide = width > (cached ? kTableRow : kNarrowRow);
+  // Only the engine takes masks.
+  const bool wide = width > (cached ? kTableRow : kNarrowRow) || in.mask.given;
   if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);
 
   // The engine leaves out what a view has dropped by itself, so a shared index stays shared.

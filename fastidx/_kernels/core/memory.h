@@ -5,6 +5,7 @@
 #include <new>
 #include <vector>
 
+#include "../leaves.h"
 #include "integers.h"
 #include "tuning.h"
 
@@ -42,6 +43,9 @@ struct alignas(64) Scratch {
   Offsets places, column_places;  // an Operand's own
   Values values, weights, mask;   // what a Source or Sink stages
   Values states;
+  char held[kHeldBytes];                          // a leaf's own
+  char stored[2][kStoredBlock * kMaxStateBytes];  // stored states, unpacked
+  i64 positions[2][kStoredBlock];                 // and theirs
   Offsets slots, part, entries, list, bounds;
   const char* rows[kTile + 40];
   u32 keys[kTile + 80], picks[kTile + 80];

@@ -206,7 +206,7 @@ struct Folder {
       // The processor foresees a stream of narrow rows.
       const i64 row = source.width() * source.item(), ahead = row < 64 ? 0 : b.ahead;
       list_evenly(values.in_place({entries.first, 1}, columns), row, n + ahead);
-      return r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors},
+      return r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors, s.held},
                          states);
     }
     // The leaf prefetches the rows that follow these in the list, or the last one again.
@@ -216,14 +216,16 @@ struct Folder {
     leaves->index.addresses(s.rows,
                             {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
     std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
-    r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors}, states);
+    r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
+                states);
   }
 
   void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
                   char* states) const {
     const i64 ahead = step > 1 ? 16 : 0;
     list_evenly(block.data, width * source.item(), bounds[count] + ahead);
-    r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr}, states);
+    r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr, s.held},
+                states);
   }
 
   // Takes `group` narrow rows as one that fills whole vectors, and folds that row up at the end.

@@ -1,23 +1,87 @@
 #include "sink.h"
 
 #include <cstring>
+#include <stdexcept>
+
+#include "../runtime.h"
 
 namespace fx {
+namespace {
+
+const Array kNoArray;
+
+// Calls visit(first row, rows, columns) on blocks of a rectangle that are consecutive in C order.
+template <class Visit> void for_each_block(i64 rows, Columns c, Visit visit) {
+  const i64 width = min(c.count, kStoredBlock), height = kStoredBlock / width;
+  for (i64 i = 0; i < rows; i += height) {
+    for (i64 j = 0; j < c.count; j += width)
+      visit(i, min(height, rows - i), Columns{c.first + j, min(width, c.count - j)});
+  }
+}
+
+bool same_memory(const Array& a, const Array& b) {
+  return b.given && a.data == b.data && a.ndim == b.ndim &&
+         std::equal(a.strides, a.strides + a.ndim, b.strides);
+}
+
+}  // namespace
+
+Presence::Count::Count(const Array& out, const Input& masked) : memory(out.size() + 1) {
+  static_cast<Shape&>(flags) = out;
+  flags.given = true, flags.data = memory.get() + 1, flags.type = native(Kind::boolean);
+  for (i64 d = out.ndim - 1, stride = 1; d >= 0; stride *= out.shape[d--])
+    flags.strides[d] = stride;
+  // The mask stands in for each array, and drops the entries that the array does.
+  const auto stand_in = [&](Data& to, const Data& data) {
+    to.array = masked.mask;
+    if (data.drops) to.rows = data.rows, to.drops = true;
+  };
+  stand_in(in.values, masked.values);
+  if (masked.weights.drops) stand_in(in.weights, masked.weights);
+  what.op = find_op("sum"), what.domain = Kind::int64;
+  memory[0] = false;
+  what.fill.given = true, what.fill.data = memory.get(), what.fill.type = flags.type;
+}
 
 Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
-           Old old)
+           Old old, const Array* presence)
     : reducer(r),
+      finisher_(what.stateful() ? wide_reducer(what) : r),
       out(array, slots),
+      width_(slots.columns.size(slots.shape)),
       old_(old),
       how_(what.how),
       initial_(what.initial, slots),
       fill_(what.fill, slots) {
   if (old != Old::overwritten) how_.zero = -0.0;
+  if (!what.stateful()) return;
+  if (old != Old::overwritten)
+    throw std::logic_error("fastidx cannot take both stored states and the old values of out");
+  stored_.emplace(Stored{{what.start, slots, finisher_},
+                         {what.to_states ? array : kNoArray, slots, finisher_},
+                         {presence ? *presence : kNoArray, slots},
+                         what.via,
+                         what.first_position,
+                         what.to_states && same_memory(array, what.start)});
+}
+
+Sink::Sink(const Array& array, const Matrix& slots, const Array& states, const Reduction& what,
+           Old old)
+    : reducer(wide_reducer(what)),
+      finisher_(reducer),
+      out(array, slots),
+      width_(slots.columns.size(slots.shape)),
+      old_(old),
+      how_(what.how),
+      initial_(what.initial, slots),
+      fill_(what.fill, slots),
+      stored_({{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.via, 0, false}) {
+  if (old != Old::overwritten) how_.zero = -0.0;
 }
 
 bool Sink::needs_marks() const {
   if (reducer.shows_empty || old_ == Old::included) return false;
-  if (old_ == Old::excluded) return true;
+  if (old_ == Old::excluded || stored_) return true;
   alignas(16) char state[kMaxStateBytes], result[kMaxItem], encoded[kMaxItem];
   u8 empty;
   reducer.clear(state, 1);
@@ -27,7 +91,8 @@ bool Sink::needs_marks() const {
 }
 
 void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
-  if (old_ != Old::overwritten) return;
+  if (old_ != Old::overwritten || (stored_ && stored_->in_place)) return;
+  if (stored_) return store_start(first, slots, crew);
   parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
     const i64 width = min(out.width(), kTile), height = kTile / width;
     fill_.read_raw({0, min(height, end - begin) * width}, kOneColumn, s.values, s);
@@ -41,6 +106,58 @@ void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
   });
 }
 
+void Sink::store_start(i64 first, i64 slots, const Crew& crew) const {
+  parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
+    for_each_block(end - begin, {0, width_}, [&](i64 i, i64 n, Columns c) {
+      store_block({first + begin + i, n}, c, nullptr, s);
+    });
+  });
+}
+
+StateBlock Sink::widen(Entries slots, Columns c, char* states, const u8* vacant,
+                       const Positions& positions, Scratch& s) const {
+  const i64 n = slots.count * c.count;
+  i64* const at = s.positions[1];
+  reducer.get_positions(at, states, n);
+  for (i64 i = 0; reducer.positional && i < n; ++i)
+    at[i] = at[i] < 0 ? -1 : positions(at[i]) + stored_->first_position;
+  for (i64 i = 0; vacant && i < slots.count; ++i) {
+    if (vacant[i]) std::fill_n(at + i * c.count, c.count, -1);
+  }
+  if (stored_->presence) {
+    const char* present = stored_->presence.read(slots, c, Kind::boolean, s.values, s);
+    for (i64 i = 0; i < n; ++i) at[i] = present[i] ? at[i] : -1;
+  }
+  if (reducer.state_size == finisher_.state_size) return {states, at, n};
+  // A narrow state is just its result. That of a bitwise op has the sign of `via`.
+  reducer.finish(states, n, how_, s.values, s.empty);
+  const Kind kind = same_bits(reducer.result, stored_->via) ? stored_->via : reducer.result;
+  finisher_.clear(s.stored[1], n);
+  finisher_.include(s.stored[1], cast(s.values, kind, finisher_.accumulator, n, s.weights), n);
+  return {s.stored[1], at, n};
+}
+
+void Sink::store_block(Entries slots, Columns c, const StateBlock* own, Scratch& s) const {
+  const i64 n = slots.count * c.count;
+  checkpoint(4 * n);
+  StateBlock all{s.stored[0], s.positions[0], n};
+  if (stored_->start) {
+    stored_->start.read(slots, c, all, s);
+    if (own) merge_blocks(finisher_, all, *own, false, s);
+  } else if (own) {
+    all = *own;
+  } else {
+    std::fill_n(all.positions, n, -1);
+  }
+  if (stored_->end) return stored_->end.write(slots, c, all, s);
+  // Each state gets its place in the block as its position, which then leads to the true one.
+  u8 empty[kStoredBlock], any = 0;
+  for (i64 i = 0; i < n; ++i) any |= empty[i] = all.positions[i] == -1;
+  for (i64 i = 0; i < n; ++i) s.part[i] = empty[i] ? -1 : i;
+  finisher_.set_positions(all.states, s.part, n);
+  finish(slots, c, all.states, {any ? empty : nullptr, true}, {n, 0, all.positions, INT64_MAX}, s);
+}
+
 void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) const {
   const Places rows = out.locate(slots, s);
   const i64 size = out.type().size, bytes = min(c.count * size, 512);
@@ -49,8 +166,8 @@ void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) 
     for (i64 at = 0; i + 4 < slots.count && at < bytes + 60; at += 64)
       prefetch_line(row(i + 4) + at);
     if (i >= 0)
-      reducer.finish_into(states + i * c.count * reducer.state_size, c.count, how_, row(i),
-                          old_ == Old::included);
+      finisher_.finish_into(states + i * c.count * finisher_.state_size, c.count, how_, row(i),
+                            old_ == Old::included);
   }
 }
 
@@ -67,36 +184,49 @@ void Sink::store_picked(Entries slots, i64 picked, const char* states, const Pos
 
 void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
                  const Positions& positions, Scratch& s) const {
+  if (!stored_) return finish(slots, c, states, {vacant, false}, positions, s);
+  for_each_block(slots.count, c, [&](i64 i, i64 n, Columns part) {
+    const StateBlock own =
+        widen(slots.slice(i, n), part, states, vacant ? vacant + i : nullptr, positions, s);
+    store_block(slots.slice(i, n), part, &own, s);
+    states += own.count * reducer.state_size;
+  });
+}
+
+void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const Positions& positions,
+                  Scratch& s) const {
   const i64 n = slots.count * c.count, size = out.type().size;
-  if (finishes_in_place() && !vacant) {
+  const Reducer& r = finisher_;
+  if (finishes_in_place() && !vacant.flags) {
     if (slots.list && c.count >= 32 && out.has_dense_rows()) return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
     if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);
-    reducer.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);
+    r.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);
     if (!own) out.write_raw(slots, c, s.values, s);
     return;
   }
   if (old_ == Old::included || initial_) {
     const Operand& old = initial_ ? initial_ : out;
-    reducer.include(states, old.read(slots, c, reducer.accumulator, s.weights, s), n);
+    r.include(states, old.read(slots, c, r.accumulator, s.weights, s), n);
   }
-  bool gaps = reducer.finish(states, n, how_, s.values, s.empty);
-  if (reducer.seeks) {
+  bool gaps = r.finish(states, n, how_, s.values, s.empty);
+  if (r.seeks) {
     i64* found = reinterpret_cast<i64*>(s.values);
     for (i64 i = 0; i < n; ++i) found[i] = found[i] < 0 ? -1 : positions(found[i]);
   }
-  if (vacant && !initial_) {
+  if (vacant.flags && !initial_) {
     if (!gaps) std::memset(s.empty, 0, n);
-    for (i64 i = 0; c.count == 1 && i < n; ++i) s.empty[i] |= vacant[i];
-    for (i64 i = 0; c.count > 1 && i < slots.count; ++i) {
-      if (vacant[i]) std::memset(s.empty + i * c.count, 1, c.count);
+    const bool each = c.count == 1 || vacant.by_column;
+    for (i64 i = 0; each && i < n; ++i) s.empty[i] |= vacant.flags[i];
+    for (i64 i = 0; !each && i < slots.count; ++i) {
+      if (vacant.flags[i]) std::memset(s.empty + i * c.count, 1, c.count);
     }
     gaps = true;
   }
   if (!gaps || (old_ == Old::overwritten && !fill_))
-    return out.write(slots, c, s.values, reducer.result, s);
+    return out.write(slots, c, s.values, r.result, s);
 
-  char* results = const_cast<char*>(out.encode(s.values, reducer.result, n, s.mask));
+  char* results = const_cast<char*>(out.encode(s.values, r.result, n, s.mask));
   (old_ == Old::overwritten ? fill_ : out).read_raw(slots, c, s.weights, s);
   const i64 count = leaves->index.nonzero(s.picks, s.empty, n);
   std::copy_n(s.picks, count, s.part);

@@ -1,7 +1,9 @@
-// Where a reducer's states end: finished, rounded once, and written to their slots of `out`.
+// Where a reducer's states end: finished, rounded once, and written to their slots of `out`. On the
+// way they may be merged into stored states, or be stored themselves.
 #pragma once
-#include "../kernels.h"
-#include "operand.h"
+#include <optional>
+
+#include "stored.h"
 #include "threads.h"
 
 namespace fx {
@@ -19,18 +21,50 @@ struct Positions {
   }
 };
 
+// Which slots of `out` a mask leaves any value for. Stored states must tell, and the states of most
+// ops cannot, so it takes a reduction of the mask itself.
+class Presence {
+ public:
+  // `kernel(out, input, reduction)` is the caller, with its own grouping.
+  template <class Kernel>
+  Presence(const Array& out, const Input& in, const Reducer& r, const Reduction& what,
+           Kernel kernel) {
+    if (!what.stateful() || !in.mask.given || r.shows_empty) return;
+    count_ = std::make_unique<Count>(out, in);
+    kernel(count_->flags, count_->in, count_->what);
+  }
+  // Booleans of the shape of `out`, or null if there is no need for them.
+  const Array* flags() const { return count_ ? &count_->flags : nullptr; }
+
+ private:
+  struct Count {
+    Count(const Array& out, const Input&);
+    Buffer<char> memory;
+    Array flags;
+    Input in;
+    Reduction what;
+  };
+  std::unique_ptr<Count> count_;
+};
+
 class Sink {
  public:
-  Sink(const Array& out, const Matrix& slots, const Reducer&, const Reduction&, Old);
+  Sink(const Array& out, const Matrix& slots, const Reducer&, const Reduction&, Old,
+       const Array* presence = nullptr);
+  // For finishing stored states, with store_start.
+  Sink(const Array& out, const Matrix& slots, const Array& states, const Reduction&, Old);
 
   const Reducer& reducer;
-  const Operand out;
 
+  i64 width() const { return width_; }
+  bool stateful() const { return stored_.has_value(); }
   bool overwrites() const { return old_ == Old::overwritten; }
   // Whether a slot whose values left its state at the identity differs from a slot without values.
   bool needs_marks() const;
   // Gives these slots the fill, if `out` is overwritten; for callers that store only some slots.
   void prefill(i64 first, i64 slots, const Crew&) const;
+  // Stores these slots as having no values but those of the states that they start from.
+  void store_start(i64 first, i64 slots, const Crew&) const;
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
   void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
              Scratch&) const;
@@ -39,16 +73,39 @@ class Sink {
                     Scratch&) const;
 
  private:
+  struct Stored {
+    StoredStates start, end;
+    Operand presence;
+    Kind via;
+    i64 first_position;
+    bool in_place;  // `start` is `end`
+  };
+  // Flags of slots without values: one for each slot, or for each of its columns too.
+  struct Vacant {
+    const u8* flags;
+    bool by_column;
+  };
+
   bool finishes_in_place() const {
-    return reducer.finish_into && !initial_ && out.type().kind == reducer.input &&
+    return finisher_.finish_into && !initial_ && out.type().kind == finisher_.input &&
            !out.type().swapped;
   }
+  void finish(Entries slots, Columns, char* states, Vacant, const Positions&, Scratch&) const;
+  // The reducer's states in the form of stored ones.
+  StateBlock widen(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
+                   Scratch&) const;
+  // Merges `own`, if there are any, into the states that these slots start from, and stores those.
+  void store_block(Entries slots, Columns, const StateBlock* own, Scratch&) const;
   // Finishes straight into wide rows, wherever each lies.
   void store_rows(Entries slots, Columns, const char* states, Scratch&) const;
 
+  const Reducer& finisher_;  // the wide reducer if there are stored states
+  const Operand out;
+  i64 width_;
   Old old_;
   Finish how_;
   Operand initial_, fill_;
+  std::optional<Stored> stored_;
 };
 
 }  // namespace fx

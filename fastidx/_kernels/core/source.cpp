@@ -1,15 +1,33 @@
 #include "source.h"
 
 #include <cstring>
+#include <stdexcept>
+
+#include "stored.h"
 
 namespace fx {
+namespace {
 
-const Reducer& reducer_for(const Input& in, const Reduction& what) {
+const Reducer& fastest_reducer(const Input& in, const Reduction& what) {
   if (in.weights.array.given) return find_reducer(what.op, what.domain, what.domain, true);
   const Kind element = what.via == Kind::raw ? in.values.array.type.kind : what.via;
   const Reducer& reducer = find_reducer(what.op, what.domain, element, in.mask.given);
   return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true)
                                                : reducer;
+}
+
+}  // namespace
+
+const Reducer& reducer_for(const Input& in, const Reduction& what) {
+  const Reducer& r = fastest_reducer(in, what);
+  if (!what.stateful()) return r;
+  const Reducer& wide = wide_reducer(what);
+  if (r.accumulator == Kind::uint64 && wide.accumulator == Kind::int64)
+    throw std::logic_error("fastidx needs an unsigned `via` to store states of uint64 values");
+  const bool same_state =
+      same_bits(r.accumulator, wide.accumulator) && r.state_size == wide.state_size;
+  // A state that is just one value, such as a minimum, is widened by the sink.
+  return same_state || (r.exact && !r.shows_empty) ? r : wide;
 }
 
 Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind via)

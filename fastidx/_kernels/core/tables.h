@@ -17,7 +17,7 @@ struct Tally {
   Tally(const Sink& to, i64 entries)
       : sink(to),
         r(to.reducer),
-        width(to.out.width()),
+        width(to.width()),
         row(width * r.state_size),
         marks(to.needs_marks()),
         positions{entries, 0, nullptr, entries} {}

@@ -35,6 +35,8 @@ inline Tuning tuning;
 
 // Elements in a staging buffer.
 constexpr i64 kTile = 8192;
+// Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
+constexpr i64 kStoredBlock = 256;
 // Rows up to this width are cheap enough to copy into a partition's records.
 constexpr i64 kNarrowRow = 8;
 // Up to this width, adding each row to a table in cache beats sorting the rows first.

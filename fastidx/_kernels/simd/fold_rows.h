@@ -75,25 +75,25 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
   constexpr int N = Columns::columns;
   constexpr i64 streams = 8;
   const RowRuns in = runs;
-  Columns held[MaxWidth / N + U];
+  static_assert((MaxWidth / N + U) * sizeof(Columns) <= kHeldBytes);
+  Columns* const held = reinterpret_cast<Columns*>(in.held);
+  const bool at_once = N == 1 || in.width <= U * N || !held;
   for (i64 k = 0; k < in.count; ++k, states += in.width * StateSize) {
     const i64 first = in.bounds[k], last = in.bounds[k + 1];
     i64 begin = first;
     do {
-      const i64 end =
-          N == 1 || in.width <= U * N || last - begin < 2 * streams ? last : begin + streams;
-      Columns* saved = held;
+      const i64 end = at_once || last - begin < 2 * streams ? last : begin + streams;
       // Later rows are asked for in the order of memory, as much of them as each step reads.
       const char* const* later = in.rows + begin + in.ahead;
       i64 asked = 0;
-      for (i64 column = 0; column < in.width; column += U * N, saved += U) {
+      for (i64 column = 0, saved = 0; column < in.width; column += U * N, saved += U) {
         Columns sets[U];
         i64 at[U];
         FX_UNROLL for (int u = 0; u < U; ++u) {
           at[u] = U == kManySets ? least(column, in.width - U * N) + u * N
                                  : least(column + u * N, in.width - N);
           sets[u].start();
-          if (N > 1 && begin != first) sets[u] = saved[u];
+          if (N > 1 && begin != first) sets[u] = held[saved + u];
         }
         for (i64 row = begin; row < end; ++row) {
           if (in.ahead) {
@@ -107,7 +107,7 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
-          else saved[u] = sets[u];
+          else held[saved + u] = sets[u];
         }
       }
       begin = end;

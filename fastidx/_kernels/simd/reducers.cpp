@@ -35,6 +35,7 @@ struct Builder {
     r.state_size = sizeof(State);
     r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
     r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
+    r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
     r.fold_runs = fold_runs<Op, A, T>, r.fold_rows = fold_rows<Op, A, T>;
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {

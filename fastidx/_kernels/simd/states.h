@@ -43,6 +43,20 @@ template <class State, class A> struct States {
     return any;
   }
 
+  static void get_positions(i64* __restrict to, const char* __restrict states, i64 n) {
+    for (i64 i = 0; i < n; ++i) {
+      if constexpr (State::positional) to[i] = i64(cast(states)[i].position);
+      else to[i] = -i64(is_empty(cast(states)[i]));
+    }
+  }
+
+  static void set_positions(char* __restrict states, const i64* __restrict positions, i64 n) {
+    for (i64 i = 0; i < n; ++i) {
+      if (positions[i] == -1) cast(states)[i] = State::identity();
+      else if constexpr (State::positional) cast(states)[i].position = Real<A>(positions[i]);
+    }
+  }
+
   static bool settled(const char* state) { return cast(state)->settled(); }
 
   template <class T>

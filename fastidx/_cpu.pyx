@@ -10,7 +10,6 @@ import numpy as np
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
@@ -146,16 +145,6 @@ cdef cnp.ndarray allocate(k.Shape* shape, cnp.dtype dtype):
         lengths[d] = shape.shape[d]
     Py_INCREF(dtype)
     return PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim, lengths, NULL, NULL, 0, NULL)
-
-
-cdef cnp.ndarray copy_integers(const i64* data, cnp.npy_intp n):
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INT64, 0)
-    if data:
-        memcpy(integers(result), data, n * sizeof(i64))
-    else:
-        for i in range(n):
-            integers(result)[i] = i
-    return result
 
 
 # Arrays
@@ -351,12 +340,12 @@ def sort_labels(tuple sizes, indexing):
     allocate(&index.it.shape, INT64)  # to fail now, and not after the work, if `order` cannot fit
     with nogil:
         found = k.sort_labels(table, index.it)
-    cdef k.Groups* g = &found.groups
-    return (
-        copy_integers(g.unique, g.count),
-        copy_integers(g.offsets, g.count + 1),
-        copy_integers(g.order, g.offsets[g.count]),
-    )
+    cdef i64 count = found.groups.count
+    cdef cnp.ndarray unique = np.empty(count, INT64), offsets = np.empty(count + 1, INT64)
+    cdef cnp.ndarray order = np.empty(found.groups.offsets[count], INT64)
+    with nogil:
+        found.move_to(<i64*>unique.data, <i64*>offsets.data, <i64*>order.data)
+    return unique, offsets, order
 
 
 def resolve_index(out, tuple sizes, indexing):

@@ -42,6 +42,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         const i64* order
     cppclass SortedLabels:
         Groups groups
+        void move_to(i64*, i64*, i64*) except +raise_current
     cppclass Indexing:
         Shape shape
         int axis, axes, entry_dims, terms

@@ -164,6 +164,48 @@ def test_threads_that_cannot_start_are_done_without():
     assert run_python(code, OMP_NUM_THREADS="64") == "8388608.0 8388608.0"
 
 
+@linux
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "stack",
+    [{"OMP_STACKSIZE": "512M"}, {"OMP_STACKSIZE": " 1 g "}, {"GOMP_STACKSIZE": "524288"}],
+    ids=str,
+)
+def test_so_are_threads_whose_large_stacks_do_not_fit(stack):
+    code = CAPPED + "    a = np.ones(2**23); cap(500 << 20); print(fx.sum(a))"
+    assert run_python(code, OMP_NUM_THREADS="4", **stack) == "8388608.0"
+
+
+@linux
+@pytest.mark.native
+def test_every_family_runs_on_a_small_stack():
+    code = """
+        import os, threading
+        from machine import instruction_set
+        from test_processes import every_family
+
+        def work():
+            for call in calls:
+                call()
+            print("done")
+
+        calls = every_family(5)[0] + every_family(20_000)[0]
+        for dtype in ("i1", "i4", "f4", "c16"):
+            a = np.ones((100, 1000), dtype)
+            calls += [lambda a=a, f=f, d=d: f(a, d) for f in (fx.sum, fx.var) for d in (0, 1, None)]
+            calls += [lambda a=a: fx.rolling(a, (3, 3), "var"), lambda a=a: fx.var(a[:9, :9], 0)]
+        calls += [lambda: fx.group_softmax(np.ones(9999), np.arange(9999)[::-1] * 99, size=10**9)]
+        threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        for name in fx._cpu.instruction_sets():
+            with instruction_set(name):
+                thread = threading.Thread(target=work)
+                thread.start()
+                thread.join()
+    """
+    printed = run_python(code, OMP_NUM_THREADS="2").split()
+    assert printed == ["done"] * len(fx._cpu.instruction_sets())
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -260,3 +260,9 @@ def test_sums_of_float16_are_exact_over_its_whole_range(n):
     np.testing.assert_array_equal(repeatable(lambda: fx.sum(a, 1, dtype=float)), expected)
     zeros = fx.scatter(np.float16([-0.0]), np.zeros(n, int), a[3], "sum")
     assert np.signbit(zeros[0])
+
+
+def test_many_axes_that_cannot_be_merged():
+    a = np.arange(3**9).reshape((3,) * 9)[(slice(None, None, 2),) * 9]
+    assert fx.sum(a) == a.sum()
+    assert (fx.max(a, 4) == a.max(4)).all()

@@ -171,6 +171,24 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
     assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 6
 
 
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_sort_of_crowded_labels_keeps_looking_for_ctrl_c(threads):
+    """They all fall in the second bucket, which a second thread takes if there is one."""
+    code = """
+        import signal, time
+        labels = np.random.default_rng(0).integers(2**23, 2**23 + 10**6, 2**24, np.int32)
+        looks = [time.process_time()]
+        signal.signal(signal.SIGALRM, lambda *_: looks.append(time.process_time()))
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        fx.plan(labels, 2**31)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        looks.append(time.process_time())
+        print(np.diff(looks).max(), looks[-1] - looks[0])
+    """
+    longest, total = map(float, run_python(code, OMP_NUM_THREADS=threads).split())
+    assert longest < max(0.4, total / 2)
+
+
 @pytest.mark.skipif((sys.platform, os.uname().machine) != ("linux", "x86_64"), reason="sets MXCSR")
 def test_flushing_subnormals_elsewhere_changes_nothing():
     code = """

@@ -74,6 +74,7 @@ struct Assignment {
           if (++k == count) k = 0, ++batch;
         }
         copy_rows(to, {0, n, s.slots}, from, {0, n, s.entries}, columns, s);
+        checkpoint(tuning.block - n);
       }
     });
   }
@@ -85,7 +86,7 @@ struct Assignment {
     const Buffer<Entry> last(times(stripes, size));
     parallel_for(team, stripes, [&](i64 stripe, int worker) {
       Entry* const table = last.get() + stripe * size;
-      std::fill_n(table, size, -1);
+      fill_in_pieces(table, size, Entry(-1));
       labels.blocks(share(part.entries, stripe, stripes), share(part.entries, stripe + 1, stripes),
                     tuning.block, team[worker], [&](i64 at, Labels::Slots block) {
                       note_entries(table, part.slots, block.slots, at);
@@ -136,9 +137,7 @@ struct Assignment {
 
 void assign(const Array& out, const Indexing& ix, const Data& values) {
   const IndexLayout layout(out, ix, values, true);
-  Input in;
-  in.values = values;
-  const Source source(in, layout.work, Kind::uint8, Kind::raw);
+  const Source source(values, layout.work, Kind::uint8);
   const Operand to(out, layout.table);
   const i64 entries = layout.batches * layout.entries, row = to.width() * to.type().size;
   const Team team(workers_for(times(entries, 16 + row)));

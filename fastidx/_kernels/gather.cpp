@@ -132,9 +132,7 @@ void softmax(const Array& out, const Data& values, const Array& scales, const In
   if (out.size() == 0) return;
   const Team team(workers_for(times(out.size(), 32)));
   const IndexLayout layout(scales, ix, values, false);
-  Input in;
-  in.values = values;
-  const Source source(in, layout.work, Kind::float64, Kind::raw);
+  const Source source(values, layout.work, Kind::float64);
   const Labels labels(scales, ix, layout, &source);
   const Operand to(out, layout.work), table(scales, layout.table);
   const i64 width = min(to.width(), 1024);

@@ -17,6 +17,10 @@ struct Groups {
 struct SortedLabels {
   Groups groups;
   Buffer<i64> unique, offsets, order;
+
+  // Copies the groups' arrays out, with an order even if they need none. Each is freed before the
+  // next is copied, so that only one is ever held twice.
+  void move_to(i64* unique, i64* offsets, i64* order);
 };
 
 // How a call picks slots of an array. Its `axes` indexed axes, from `axis` on, are replaced by

@@ -102,9 +102,11 @@ bool is_dense(const Array& a) {
 
 // Reduces neighbouring axes of a small, dense array by calls of the leaves alone, and returns
 // whether it could. Setting up the engine would cost several times as much as the work.
-bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& in, const Reducer& r,
-                  const Reduction& what) {
-  constexpr i64 kResults = 128, kRows = 64;
+// Its buffers must not be on the stack while the engine runs.
+__attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape, u64 axes,
+                                            const Input& in, const Reducer& r,
+                                            const Reduction& what) {
+  constexpr i64 kResults = 128, kRows = 64, kStateBytes = 4 << 10;
   const Array& a = in.values.array;
   if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
       r.positional || r.input != a.type.kind || (what.via != Kind::raw && what.via != r.input) ||
@@ -117,11 +119,11 @@ bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& i
     (reduced ? length : length > 1 ? after : before) *= a.shape[d];
   }
   const i64 n = before * after;
-  if (n > kResults || length == 0 || before * length > (after > 1 ? kRows : tuning.run_chunk) ||
-      !is_dense(a) || !is_dense(out))
+  if (n > kResults || n * r.state_size > kStateBytes || length == 0 ||
+      before * length > (after > 1 ? kRows : tuning.run_chunk) || !is_dense(a) || !is_dense(out))
     return false;
   const auto work = [&] {
-    alignas(64) char states[kResults * kMaxStateBytes], results[kResults * kMaxItem];
+    alignas(64) char states[kStateBytes], results[kResults * kMaxItem];
     i64 bounds[kResults + 1];
     const char* rows[kRows + 1];
     u8 empty[kResults];

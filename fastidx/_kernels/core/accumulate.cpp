@@ -153,8 +153,8 @@ class Accumulator {
                   piece.payloads + at * size, min(kTile, piece.count - at), piece.first,
                   piece.places ? piece.places + at : nullptr, s);
       }
+      checkpoint(4 * piece.count);
     });
-    checkpoint(records);
     table.store(s);
   }
 

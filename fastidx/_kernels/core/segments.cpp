@@ -8,8 +8,6 @@
 namespace fx {
 namespace {
 
-constexpr i64 kChunksAtOnce = 128;
-
 // The list of all batches' entries, one segment after another.
 class List {
  public:
@@ -106,7 +104,8 @@ struct Blocking {
       chunk = tuning.run_chunk * (dense && r.long_runs ? (r.seeks ? 8 : 32) / min(item, 8) : 1);
       return;
     }
-    if (width < 32 && (dense || !direct)) group = i64(1) << log2_up(divide_up(64, width));
+    if (width < kGroupedRow / 2 && (dense || !direct))
+      group = i64(1) << log2_up(divide_up(kGroupedRow, width));
     chunk = tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? 4 : 1);
     const i64 staged =
         clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk), 128, 512);
@@ -231,7 +230,7 @@ struct Folder {
   // Takes `group` narrow rows as one that fills whole vectors, and folds that row up at the end.
   void fold_grouped(Block block, i64 n, i64 at, char* states) const {
     const i64 width = columns.count, row = width * r.state_size, whole = n / b.group * b.group;
-    alignas(64) char wide[128 * kMaxStateBytes];
+    char* const wide = s.grouped;
     const i64 grouped[] = {0, n / b.group}, rest[] = {0, n - whole};
     fold_dense(block, grouped, 1, b.group * width, at, b.group, wide);
     for (i64 half = b.group / 2; half > 0; half /= 2)
@@ -249,15 +248,13 @@ struct Folder {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;
     for (i64 at = begin; at < end;) {
-      // Several chunks of single values go to the leaf at once, to share the cost of the call.
-      alignas(64) char several[kChunksAtOnce * kMaxStateBytes];
       const i64 count = b.runs && !r.settled ? chunks_at(at, end) : 1;
       for (i64 k = 1; k <= count; ++k) s.bounds[k] = min(k * b.chunk, end - at);
       at += s.bounds[count];
-      fold(at - s.bounds[count], count, count > 1 ? several : tree.next(), b.group);
+      fold(at - s.bounds[count], count, count > 1 ? s.chunks : tree.next(), b.group);
       vacant &= s.bounds[count] == 0;
       if (count == 1) tree.push();
-      for (i64 k = 0; count > 1 && k < count; ++k) tree.push(several + k * r.state_size);
+      for (i64 k = 0; count > 1 && k < count; ++k) tree.push(s.chunks + k * r.state_size);
       if (b.runs && r.settled && r.settled(tree.newest())) break;
     }
     std::memcpy(states, tree.finish(), columns.count * r.state_size);
@@ -272,15 +269,14 @@ struct Folder {
     const i64 chunks = divide_up(length, b.chunk);
     const i64 n = min(min(most, kChunksAtOnce / chunks), capacity(at) / length) / 4 * 4;
     if (n == 0) return 0;
-    alignas(64) char several[kChunksAtOnce * kMaxStateBytes];
     for (i64 k = 0; k < n; ++k) {
       for (i64 c = 1; c <= chunks; ++c)
         s.bounds[k * chunks + c] = k * length + min(c * b.chunk, length);
     }
-    fold(at, n * chunks, several);
+    fold(at, n * chunks, s.chunks);
     for (i64 k = 0; k < n; ++k) {
       MergeTree tree(r, levels, 1);
-      for (i64 c = 0; c < chunks; ++c) tree.push(several + (k * chunks + c) * r.state_size);
+      for (i64 c = 0; c < chunks; ++c) tree.push(s.chunks + (k * chunks + c) * r.state_size);
       std::memcpy(states + k * r.state_size, tree.finish(), r.state_size);
     }
     return n;

@@ -12,7 +12,7 @@ struct Record {
 };
 
 // Sorts stably by the low `bits` of the slot, and returns which of the two arrays holds the result.
-Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
+Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) {
   if (n <= 24) {
     for (i64 i = 1; i < n; ++i) {
       for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j)
@@ -20,21 +20,28 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits) {
     }
     return records;
   }
+  // A pass writes all over `spare` at once, and could then fault in a gigabyte between checkpoints.
+  in_pieces(n, [=](i64 begin, i64 end) {
+    for (i64 i = begin; i < end; i += 4096 / sizeof(Record)) spare[i].slot = 0;
+  });
   const i64 passes = divide_up(bits, clamp(log2_up(n), 6, 11)),
             digit = divide_up(bits, max(passes, 1));
   const i64 mask = (i64(1) << digit) - 1;
   for (i64 shift = 0; shift < bits; shift += digit) {
-    i64 starts[1 << 11];
+    i64 *const starts = s.slots, *const to = s.list;
     std::fill_n(starts, mask + 1, 0);
-    for (i64 i = 0; i < n; ++i) ++starts[records[i].slot >> shift & mask];
+    in_pieces(n, [=](i64 begin, i64 end) {
+      for (i64 i = begin; i < end; ++i) ++starts[records[i].slot >> shift & mask];
+    });
     if (starts[records[0].slot >> shift & mask] == n) continue;
     for (i64 d = 0, total = 0; d <= mask; ++d) total += std::exchange(starts[d], total);
-    for (i64 at = 0; at < n; at += 256) {  // in two loops, as in Partition::place
-      i64 to[256];
-      const i64 count = min(256, n - at);
-      for (i64 i = 0; i < count; ++i) to[i] = starts[records[at + i].slot >> shift & mask]++;
-      for (i64 i = 0; i < count; ++i) spare[to[i]] = records[at + i];
-    }
+    in_pieces(n, [=](i64 begin, i64 end) {
+      for (i64 at = begin; at < end; at += 256) {  // in two loops, as in Partition::place
+        const i64 count = min(256, end - at);
+        for (i64 i = 0; i < count; ++i) to[i] = starts[records[at + i].slot >> shift & mask]++;
+        for (i64 i = 0; i < count; ++i) spare[to[i]] = records[at + i];
+      }
+    });
     std::swap(records, spare);
     checkpoint(n);
   }
@@ -111,12 +118,17 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   return result;
 }
 
+// No task is so long that its list of groups takes noticeable time to grow.
+i64 scan_tasks(const Part& part, const Crew& crew) {
+  return max(crew.tasks(part.entries), min(part.entries >> 20, 1 << 12));
+}
+
 // Calls visit(task, first entry, slots) on each block, for as long as the slots ascend, and returns
 // whether they all did. The place before a block's list holds the slot before it.
 template <class Visit>
 bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Visit visit) {
   if (sample_repeats(labels, part, crew[0]) < 0) return false;
-  const i64 tasks = crew.tasks(part.entries);
+  const i64 tasks = scan_tasks(part, crew);
   std::atomic<bool> rising{true};
   parallel_for(crew, tasks, [&](i64 task, int worker) {
     Scratch& s = crew[worker];
@@ -160,7 +172,7 @@ i64 first_entry_from(const Labels& labels, const Part& part, i64 slot, Scratch& 
 
 bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
                      SortedLabels& result) {
-  std::vector<std::vector<Record>> changes(crew.tasks(part.entries));
+  std::vector<std::vector<Record>> changes(scan_tasks(part, crew));
   const auto note = [&](i64 task, i64 at, Entries slots) {
     const i64* before = slots.list - 1;
     for (i64 i = 0; i < slots.count; ++i) {
@@ -173,12 +185,14 @@ bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
   for (const auto& found : changes) count += found.size();
   result.unique = Buffer<i64>(count), result.offsets = Buffer<i64>(count + 1);
   count = 0;
-  for (const auto& found : changes) {
+  for (auto& found : changes) {
     for (const Record& change : found) {
       if (count && change.slot < result.unique[count - 1]) return false;
       if (count && change.slot == result.unique[count - 1]) continue;
       result.unique[count] = change.slot, result.offsets[count++] = change.entry;
     }
+    checkpoint(found.size());
+    found = std::vector<Record>();
   }
   if (count == 0 || result.offsets[0] != 0) return false;  // the index has changed meanwhile
   publish(result, count, part.entries);
@@ -215,29 +229,49 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
     partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
       for (i64 i = 0; i < piece.count; ++i)
         *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
+      checkpoint(piece.count);
     });
-    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift());
+    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), crew[worker]);
     Record* heads = sorted == buffer.get() ? records : buffer.get();
-    i64 *order = result.order.get() + starts[b], groups = 0, last = -1;
-    for (i64 i = 0; i < n; last = sorted[i++].slot) {
-      order[i] = sorted[i].entry;
-      heads[groups] = {sorted[i].slot, i};
-      groups += sorted[i].slot != last;
-    }
-    for (i64 k = 0; k < groups; ++k) {
-      result.unique[room[b] + k] = part.base + (b << partition.shift()) + heads[k].slot;
-      result.offsets[room[b] + k] = starts[b] + heads[k].entry;
-    }
+    i64 *const order = result.order.get() + starts[b], groups = 0;
+    in_pieces(n, [&](i64 begin, i64 end) {
+      i64 k = groups, last = begin ? sorted[begin - 1].slot : -1;
+      for (i64 i = begin; i < end; last = sorted[i++].slot) {
+        order[i] = sorted[i].entry;
+        heads[k] = {sorted[i].slot, i};
+        k += sorted[i].slot != last;
+      }
+      groups = k;
+    });
+    in_pieces(groups, [&](i64 begin, i64 end) {
+      for (i64 k = begin; k < end; ++k) {
+        result.unique[room[b] + k] = part.base + (b << partition.shift()) + heads[k].slot;
+        result.offsets[room[b] + k] = starts[b] + heads[k].entry;
+      }
+    });
     found[b] = groups;
   });
   i64 count = 0;
   for (i64 b = 0; b < buckets; count += found[b++]) {
     if (count == room[b]) continue;
-    std::copy_n(result.unique.get() + room[b], found[b], result.unique.get() + count);
-    std::copy_n(result.offsets.get() + room[b], found[b], result.offsets.get() + count);
+    copy_in_pieces(result.unique.get() + count, result.unique.get() + room[b], found[b]);
+    copy_in_pieces(result.offsets.get() + count, result.offsets.get() + room[b], found[b]);
+    checkpoint(found[b]);
   }
   publish(result, count, starts[buckets]);
   return result;
+}
+
+void SortedLabels::move_to(i64* to_unique, i64* to_offsets, i64* to_order) {
+  const auto move = [](i64* to, Buffer<i64>& from, i64 n) {
+    if (from.get()) copy_in_pieces(to, from.get(), n);
+    else in_pieces(n, [=](i64 at, i64 end) { leaves->index.ramp(to + at, end - at, at, 1); });
+    from = {};
+  };
+  const i64 count = groups.count, entries = groups.offsets[count];
+  groups = {};
+  move(to_unique, unique, count), move(to_offsets, offsets, count + 1);
+  move(to_order, order, entries);
 }
 
 SortedLabels sort_labels(const Array& sizes, const Indexing& ix) {

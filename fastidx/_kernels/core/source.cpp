@@ -45,6 +45,13 @@ Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, co
   masks_drops_ = reducer.positional && drops();
 }
 
+Source::Source(const Data& values, const Matrix& matrix, Kind kind)
+    : values_(values, matrix),
+      kind_(kind),
+      via_(Kind::raw),
+      conjugate_(false),
+      unconverted_(values_.reads_as(kind)) {}
+
 const u8* Source::dropped(Entries e, Scratch& s) const {
   std::memset(s.empty, 0, e.count);
   values_.mark_dropped(e, s.empty, s);

@@ -12,6 +12,8 @@ class Source {
   // Values come out as `kind`, after a cast to `via` unless that is raw.
   Source(const Input&, const Matrix&, Kind kind, Kind via);
   Source(const Input&, const Matrix&, const Reducer&, const Reduction&);
+  // For values alone, since an Input takes 5 KB of stack.
+  Source(const Data& values, const Matrix&, Kind kind);
 
   const Operand& values() const { return values_; }
   i64 width() const { return values_.width(); }

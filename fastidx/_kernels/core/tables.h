@@ -103,7 +103,7 @@ class HashTable {
         states_(memory),
         slots_(reinterpret_cast<i64*>(memory + (most + 1) * round_up(tally.row, 8))),
         cells_(reinterpret_cast<u32*>(slots_ + most + 1)) {
-    std::fill_n(cells_, cells(most), 0);
+    fill_in_pieces(cells_, cells(most), 0u);
     t_.r.clear(states_, t_.width);
   }
 
@@ -134,6 +134,7 @@ class HashTable {
     for (i64 at = 1; at < used_; at += t_.slots_at_a_time()) {
       const Entries slots{0, min(t_.slots_at_a_time(), used_ - at), slots_ + at};
       t_.sink.store(slots, {0, t_.width}, states_ + at * t_.row, nullptr, t_.positions, s);
+      checkpoint(4 * slots.count);
     }
   }
 

@@ -3,7 +3,10 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cctype>
 #include <chrono>
+#include <condition_variable>
+#include <cstring>
 #include <ctime>
 #include <exception>
 #include <mutex>
@@ -72,6 +75,14 @@ class StandardFloats {
 
 struct Cancelled {};
 
+// Throws if Ctrl-C was pressed. It looks only now and then, since that takes the GIL.
+void poll(ThreadState& state) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - state.polled < std::chrono::milliseconds(100)) return;
+  state.polled = now;
+  if (interrupt_hook && interrupt_hook()) throw Interrupted{};
+}
+
 #ifdef _OPENMP
 int default_threads() {
   // Read on every call and never set: threadpoolctl and PyTorch change it for the whole runtime.
@@ -88,10 +99,31 @@ int default_threads() {
   return quota > 0 ? std::min<int>(threads, quota) : threads;
 }
 
+// The bytes in a variable such as "512M" or " 20 k ", or 0. `unit` applies if it names none.
+i64 size_in(const char* variable, char unit) {
+  const char* text = std::getenv(variable);
+  if (!text) return 0;
+  char* rest;
+  const i64 n = std::strtoll(text, &rest, 10);
+  while (std::isspace(u8(*rest))) ++rest;
+  constexpr char units[] = "bkmgt";
+  const char* found = std::strchr(units, *rest ? std::tolower(u8(*rest)) : unit);
+  return found && n > 0 ? times(n, i64(1) << 10 * (found - units)) : 0;
+}
+
+// The stack that OpenMP gives a thread, or 0 for the system's default. Runtimes differ in which
+// variable wins, so the largest counts; and like them, this reads the environment once, on loading.
+const i64 stack_bytes = std::max({size_in("OMP_STACKSIZE", 'k'), size_in("OMP_STACKSIZE_ALL", 'k'),
+                                  size_in("GOMP_STACKSIZE", 'k'), size_in("KMP_STACKSIZE", 'b')});
+
 // Whether the system's limits allow so many more threads. OpenMP's runtimes end the process if they
 // fail to start one, and LLVM's needs more than their stacks, so near a limit none is added.
 bool can_start(int wanted) {
-  pthread_t threads[kMaxThreads];
+  const std::unique_ptr<pthread_t[]> threads(new (std::nothrow) pthread_t[wanted]);
+  pthread_attr_t attributes;
+  if (!threads || pthread_attr_init(&attributes) != 0) return false;
+  // A size that is refused leaves the default, as it does in the runtimes.
+  if (stack_bytes) pthread_attr_setstacksize(&attributes, stack_bytes);
   std::mutex gate;
   const auto wait = [](void* gate) -> void* {
     const std::lock_guard<std::mutex> passed(*static_cast<std::mutex*>(gate));
@@ -99,10 +131,11 @@ bool can_start(int wanted) {
   };
   gate.lock();
   int started = 0;
-  while (started < wanted && pthread_create(threads + started, nullptr, wait, &gate) == 0)
+  while (started < wanted && pthread_create(&threads[started], &attributes, wait, &gate) == 0)
     ++started;
   gate.unlock();
   for (int k = 0; k < started; ++k) pthread_join(threads[k], nullptr);
+  pthread_attr_destroy(&attributes);
   return started == wanted;
 }
 
@@ -121,13 +154,47 @@ int pool_for(int workers) {
   return state.pool;
 }
 
+// Only the calling thread can see Ctrl-C, so it must not wait for the others at OpenMP's barrier:
+// one of them may have a task that lasts for seconds.
+class Stragglers {
+ public:
+  void arrive() {
+    ++arrived_;
+    if (!asleep_) return;
+    const std::lock_guard<std::mutex> held(lock_);
+    woken_.notify_one();
+  }
+
+  void wait_for(int count) {
+    using namespace std::chrono;
+    // Waking takes tens of microseconds, so short waits spin, as the barrier would.
+    if (arrived_ == count) return;
+    for (const auto end = steady_clock::now() + microseconds(300); steady_clock::now() < end;) {
+      if (arrived_ == count) return;
+    }
+    asleep_ = true;
+    for (;; poll(self)) {
+      std::unique_lock<std::mutex> held(lock_);
+      if (woken_.wait_for(held, milliseconds(25), [&] { return arrived_ == count; })) return;
+    }
+  }
+
+ private:
+  std::atomic<int> arrived_{0};
+  std::atomic<bool> asleep_{false};
+  std::mutex lock_;
+  std::condition_variable woken_;
+};
+
 void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
                      const void* context) {
   std::atomic<i64> next{workers};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
   bool interrupted = false;
-#pragma omp parallel num_threads(pool_for(workers))
+  Stragglers others;
+  const int threads = pool_for(workers);
+#pragma omp parallel num_threads(threads)
   {
     const StandardFloats mode;
     const int worker = omp_get_thread_num();
@@ -137,11 +204,13 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
       // The runtime may give fewer threads than were asked for.
       for (i64 k = worker; k < workers; k += omp_get_num_threads()) run(context, k, worker);
       for (i64 k; worker < workers && !failed && (k = next++) < tasks;) run(context, k, worker);
+      if (worker == 0) others.wait_for(std::min(workers, omp_get_num_threads()) - 1);
     } catch (const Interrupted&) {
       interrupted = failed = true;
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
+    if (worker > 0 && worker < workers) others.arrive();
     self.failed = outer;
   }
   if (interrupted) throw Interrupted{};
@@ -224,10 +293,7 @@ void checkpoint(i64 elements) {
   if ((state.work += elements + 64) < (1 << 20)) return;
   state.work = 0;
   if (state.failed && *state.failed) throw Cancelled{};
-  const auto now = std::chrono::steady_clock::now();
-  if (now - state.polled < std::chrono::milliseconds(100)) return;
-  state.polled = now;
-  if (interrupt_hook && interrupt_hook()) throw Interrupted{};
+  poll(state);
 }
 
 void run_tasks(i64 tasks, [[maybe_unused]] int workers, void (*run)(const void*, i64, int),

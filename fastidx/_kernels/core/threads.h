@@ -10,6 +10,24 @@ int workers_for(i64 bytes);
 // Counts `elements` of work. Now and then throws, if Ctrl-C was pressed or another task has failed.
 void checkpoint(i64 elements);
 
+// Calls piece(begin, end) in order on parts that cover 0 .. n - 1, with checkpoints between them.
+template <class Piece> void in_pieces(i64 n, Piece piece) {
+  constexpr i64 kPiece = 1 << 16;
+  for (i64 at = 0; at < n; at += kPiece) {
+    if (at > 0) checkpoint(kPiece);
+    piece(at, min(n, at + kPiece));
+  }
+}
+
+template <class T> void fill_in_pieces(T* to, i64 n, T value) {
+  in_pieces(n, [=](i64 begin, i64 end) { std::fill(to + begin, to + end, value); });
+}
+
+// The two may overlap if `to` is the lower.
+template <class T> void copy_in_pieces(T* to, const T* from, i64 n) {
+  in_pieces(n, [=](i64 begin, i64 end) { std::copy(from + begin, from + end, to + begin); });
+}
+
 // Some of a team's workers: all of them, or the single one that runs an enclosing task.
 struct Crew {
   const Team& team;

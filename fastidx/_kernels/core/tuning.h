@@ -37,6 +37,10 @@ inline Tuning tuning;
 constexpr i64 kTile = 8192;
 // Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
 constexpr i64 kStoredBlock = 256;
+// Chunks of single values that go to a leaf at once, to share the cost of the call.
+constexpr i64 kChunksAtOnce = 128;
+// Narrow rows of a long segment are taken as one of at least this width, which fills whole vectors.
+constexpr i64 kGroupedRow = 64;
 // Rows up to this width are cheap enough to copy into a partition's records.
 constexpr i64 kNarrowRow = 8;
 // Up to this width, adding each row to a table in cache beats sorting the rows first.

@@ -1,5 +1,7 @@
 // Several axes of one array, taken as one: maps a flat C-order position to an offset.
 #pragma once
+#include <memory>
+
 #include "dispatch.h"
 #include "integers.h"
 
@@ -11,6 +13,7 @@ class Walk {
   Walk(const Walk& other) { *this = other; }
   Walk& operator=(const Walk& other) {
     ndim_ = other.ndim_;
+    if (ndim_ > kInline) spill();
     std::copy_n(other.dims_, ndim_, dims_);
     return *this;
   }
@@ -20,8 +23,12 @@ class Walk {
     if (n == 1) return;
     if (n == 0) ndim_ = 1, dims_[0] = {0, 0};  // so that no inner axis has a length to divide by
     Dim& last = dims_[ndim_ - 1];
-    if (last.n <= 1 || u64(last.stride) == u64(stride) * n) last = {last.n * n, stride};
-    else dims_[ndim_++] = {n, stride};
+    if (last.n <= 1 || u64(last.stride) == u64(stride) * n) {
+      last = {last.n * n, stride};
+      return;
+    }
+    if (ndim_ == kInline) spill();
+    dims_[ndim_++] = {n, stride};
   }
 
   bool linear() const { return ndim_ == 1; }
@@ -85,8 +92,20 @@ class Walk {
   struct Dim {
     i64 n, stride;
   };
+  // A call holds dozens of walks on a stack that may be small, and hardly any has more axes.
+  static constexpr int kInline = 5;
+
+  __attribute__((noinline, cold)) void spill() {
+    if (spilled_) return;
+    spilled_ = std::make_unique<Dim[]>(kMaxDims + 1);
+    std::copy_n(inline_, kInline, spilled_.get());
+    dims_ = spilled_.get();
+  }
+
   int ndim_ = 1;
-  Dim dims_[kMaxDims + 1];
+  Dim* dims_ = inline_;
+  Dim inline_[kInline];
+  std::unique_ptr<Dim[]> spilled_;
 };
 
 // Axes of a call's shape, outermost first.

@@ -119,6 +119,14 @@ cdef inline i64* integers(cnp.ndarray a) noexcept:
     return <i64*>cnp.PyArray_DATA(a)
 
 
+cdef int describe_groups(k.Groups* to, groups) except -1:
+    unique, offsets, order = groups
+    to.count, to.offsets = len(offsets) - 1, integers(offsets)
+    to.unique = <i64*>NULL if unique is None else integers(unique)
+    to.order = <i64*>NULL if order is None else integers(order)
+    return 0
+
+
 cdef class Indexed:
     """Owns the descriptions of an Indexing's arrays."""
     cdef k.Indexing it
@@ -129,9 +137,7 @@ cdef class Indexed:
         self.it.axis, self.it.axes, self.it.entry_dims = indexing.axis, indexing.axes, indexing.entry_dims
         self.it.along, self.it.bounds = indexing.along, <k.Bounds><int>BOUNDS[indexing.bounds]
         if indexing.groups is not None:
-            unique, offsets, order = indexing.groups
-            self.it.plan.count, self.it.plan.unique = len(unique), integers(unique)
-            self.it.plan.offsets, self.it.plan.order = integers(offsets), integers(order)
+            describe_groups(&self.it.plan, indexing.groups)
         self.it.terms = len(indexing.terms)
         self.index.resize(self.it.terms)
         for term in range(self.it.terms):
@@ -281,6 +287,18 @@ def softmax(out, values, scales, indexing):
     describe_data(&data, values)
     with nogil:
         k.softmax(to, data, table, index.it)
+
+
+def softmax_groups(out, values, scales, int axis, int entry_dims, offsets, order):
+    cdef k.Array to, table
+    cdef k.Data data
+    cdef k.Groups groups
+    describe(to, out)
+    describe(table, scales)
+    describe_data(&data, values)
+    describe_groups(&groups, (None, offsets, order))
+    with nogil:
+        k.softmax_groups(to, data, table, axis, entry_dims, groups)
 
 
 def roll(out, a, slide, rolling_pass, reduction):

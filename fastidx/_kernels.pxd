@@ -82,6 +82,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void merge_states(Array&, Array&, Reduction&) except +raise_current
     void finish_states(Array&, Array&, Reduction&, Old) except +raise_current
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
+    void softmax_groups(Array&, Data&, Array&, int, int, Groups&) except +raise_current
     void roll(Array&, Array&, Slide&, RollingPass&, Reduction&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Slide*, int, Reduction*, Array&) except +raise_current

@@ -16,6 +16,8 @@ GRAPH = """
     source, target = rng.integers(0, 20_000, (2, 200_000))
 """
 LABELS = "values, labels = np.ones(2**24), np.arange(2**24) * 7919 % {}"
+OFFSETS = "values, offsets = np.ones(2**24), np.arange(2**16 + 1) * 256"
+SPARSE = "values, labels = np.ones(2**22), np.arange(2**22) * 7919 % 10**9"
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, (0, 2), None])
@@ -41,6 +43,10 @@ def test_summing_a_gigabyte(axis):
         (LABELS.format(2**17), "fx.group_reduce(values, labels, size=2**17)", 32 + 8),
         (LABELS.format(2**24), "fx.group_reduce(values, labels, size=2**24)", 12 * 16 + 16),
         ("values = np.ones(2**25)", "fx.segment_reduce(values, [0, 5, 2**25], 'var')", 4),
+        (OFFSETS, "fx.segment_softmax(values, offsets)", 8),
+        # Per entry, the 36 bytes of a plan; one of distinct labels then needs most for its scales.
+        (SPARSE, "fx.plan(labels, 10**9)", 36 * 4 + 16),
+        (SPARSE, "fx.group_softmax(values, labels, size=10**9)", 36 * 4),
         ("labels = np.arange(10**5)", "fx.plan(labels[::-1] * 10**9, 10**15)", 16),
         # The gathered data would take 400 GB, and then 200 MB.
         ("a, i = np.ones((2, 2**20), 'f4'), np.arange(10**5) % 2", "fx.view(a, i)", 3),

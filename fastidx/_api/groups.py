@@ -7,14 +7,14 @@ import numpy as np
 
 from .. import _cpu
 from .._core.arrays import allocate, as_array, as_axis, as_data, converted, hand_over, to_host
-from .._core.backend import backend
+from .._core.backend import backend, is_cupy
 from .._core.dtypes import COMPLEX128, FLOAT64, INT64
 from .._core.indices import raise_bad_index
 from .._core.labels import as_labels
 from .._core.ops import OPS, check_atomic, check_choice, default_type, describe, empty_result
 from .._core.reducing import Prepared, chosen_type, optional_out, prepare, result_array
 from .._core.routing import routed
-from .._core.work import Array, Data, DType, Groups, Indexing, Reduction, Shape, Values
+from .._core.work import Array, Data, DType, Groups, Indexing, Reduction, Rows, Shape, Values
 from .plan import Plan
 from .view import QUICK
 
@@ -278,23 +278,31 @@ def group_softmax(
     target = optional_out(who, out)
     data = as_data(who, "values", values, target)
     labels, sizes = _labels(who, data, index, size, axis, bounds, target)
-    entries = labels
+    entries: Indexing | None = labels
     if not labels.terms or math.prod(sizes) > 2 * math.prod(labels.shape):
         # Only the labels that occur get a scale.
         known = index if isinstance(index, Plan) else Plan._of(who, labels, sizes, bounds)
         unique, offsets, order = known._groups
         sizes = (len(unique),)
-        groups = Groups(backend(unique).xp.arange(len(unique), dtype=INT64), offsets, order)
-        labels = known._indexing(None)._replace(axes=1, groups=groups)
-        entries = labels._replace(terms=(known._inverse,), groups=None)
+        home = data.array if isinstance(data, Rows) else data
+        # A label per entry is faster, and a plan that is used again keeps them.
+        by_groups = known is not index and not is_cupy(home) and not is_cupy(order)
+        slots: Any = None if by_groups else backend(unique).xp.arange(len(unique), dtype=INT64)
+        labels = known._indexing(None)._replace(axes=1, groups=Groups(slots, offsets, order))
+        entries = None if by_groups else labels._replace(terms=(known._inverse,), groups=None)
+        del known, unique  # which frees the labels of a plan that was made here
     indexing, shape = _grouping(who, data, labels, sizes, axis)
     result = _softmax_result(who, data, indexing.shape, target)
     scales = allocate(who, shape, COMPLEX128, result)
     try:
         backend(result).scatter(scales, indexing, Values(data), _SOFTMAX, "overwritten")
-        backend(result).softmax(
-            result, data, scales, entries._replace(shape=indexing.shape, axis=indexing.axis)
-        )
+        if entries is None:
+            axes = indexing.axis, indexing.entry_dims
+            _cpu.softmax_groups(result, data, scales, *axes, offsets, order)
+        else:
+            backend(result).softmax(
+                result, data, scales, entries._replace(shape=indexing.shape, axis=indexing.axis)
+            )
     except _cpu.BadIndex:
         raise_bad_index(who, "size", shape, indexing)
     return hand_over(result, target, out)
@@ -315,6 +323,9 @@ def segment_softmax(values: Any, offsets: Any, *, axis: int = 0, out: Any = None
     scales = allocate(who, shape, COMPLEX128, result)
     kernels = backend(result)
     kernels.reduce_segments(scales, data.shape, axis, ends, Values(data), _SOFTMAX)
-    labels = kernels.segment_labels(ends, data.shape[axis])
-    kernels.softmax(result, data, scales, Indexing(data.shape, axis, 1, 1, (labels,), "drop"))
+    if isinstance(result, np.ndarray):
+        _cpu.softmax_groups(result, data, scales, axis, 1, ends, None)
+    else:
+        labels = kernels.segment_labels(ends, data.shape[axis])
+        kernels.softmax(result, data, scales, Indexing(data.shape, axis, 1, 1, (labels,), "drop"))
     return hand_over(result, target, out)

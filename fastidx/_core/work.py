@@ -45,7 +45,7 @@ class Values(NamedTuple):
 class Groups(NamedTuple):
     """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. All dense int64."""
 
-    unique: Array
+    unique: Array  # a reduction on the CPU also takes None, for slots 0, 1, ...
     offsets: Array
     order: Array
 

@@ -8,7 +8,8 @@
 namespace fx {
 
 // Labels in order: those of group k are entries order[offsets[k]] .. order[offsets[k + 1] - 1],
-// and go to slot unique[k]. Without `order` the entries are in order already.
+// and go to slot unique[k], or in a reduction to slot k if there is no `unique`. Without `order`
+// the entries are in order already.
 struct Groups {
   i64 count = 0;
   const i64 *unique = nullptr, *offsets = nullptr, *order = nullptr;
@@ -86,6 +87,10 @@ void merge_states(const Array& states, const Array& later, const Reduction&);
 void finish_states(const Array& out, const Array& states, const Reduction&, Old);
 // out = exp(values - peak) * factor, where `scales` holds the results of the op "softmax".
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing&);
+// The same without a label for each entry. The entries are `entry_dims` axes from `axis` on, where
+// `scales` has one axis, with group k in row k. Entries in no group get 0.
+void softmax_groups(const Array& out, const Data& values, const Array& scales, int axis,
+                    int entry_dims, const Groups&);
 
 // Windows along one axis: window k takes the places k * step + j * dilation - before.
 struct Slide {

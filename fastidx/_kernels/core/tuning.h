@@ -41,6 +41,8 @@ constexpr i64 kStoredBlock = 256;
 constexpr i64 kChunksAtOnce = 128;
 // Narrow rows of a long segment are taken as one of at least this width, which fills whole vectors.
 constexpr i64 kGroupedRow = 64;
+// Values that a softmax scales at a time: they, their scales and results share the L1 cache.
+constexpr i64 kSoftmaxBlock = 1024;
 // Rows up to this width are cheap enough to copy into a partition's records.
 constexpr i64 kNarrowRow = 8;
 // Up to this width, adding each row to a table in cache beats sorting the rows first.

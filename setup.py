@@ -1,4 +1,4 @@
-"""Builds the CPU extension: the kernels once, and their inner loops once per instruction set.
+"""Builds the cache of calls, and the CPU's kernels, whose inner loops are built per instruction set.
 
 docs/architecture.md lists the environment variables that change the build.
 """
@@ -18,7 +18,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
-KERNELS = Path("fastidx/_kernels")
+KERNEL_MODULE, KERNELS = "fastidx._cpu", Path("fastidx/_kernels")
 # No fused multiply-add and no reassociation: every instruction set must give the same bits.
 FLAGS = [
     "-std=c++17",
@@ -57,6 +57,14 @@ if SANITIZERS:
         "--param=asan-instrumentation-with-call-threshold=0",
         "-fno-sanitize-address-use-after-scope",
     ]
+# For the code that Cython writes.
+BOUNDARY = [
+    f"-I{KERNELS}",
+    *("-isystem", numpy.get_include()),
+    "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
+    "-Wno-missing-field-initializers",  # Cython's, where Python is newer than it
+    *["-O2"] * (not SANITIZERS),
+]
 
 
 @contextmanager
@@ -114,6 +122,8 @@ class BuildKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         if self.compiler.compiler_type == "msvc":
             sys.exit("fastidx needs GCC or Clang: its kernels use their vector extension")
+        if ext.name != KERNEL_MODULE:
+            return super().build_extension(ext)
         openmp, link_openmp = self.openmp_flags()
         x86 = not SANITIZERS and self.accepts(
             "int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], []
@@ -124,11 +134,7 @@ class BuildKernels(build_ext):
         parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
 
         # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
-        boundary = [*common, f"-I{KERNELS}", "-isystem", numpy.get_include()]
-        boundary += ["-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION"]
-        boundary += ["-Wno-missing-field-initializers"]  # Cython's, where Python is newer than it
-        boundary += ["-O2"] * (not SANITIZERS)
-        jobs = [(Path(source), "portable", boundary) for source in ext.sources]
+        jobs = [(Path(source), "portable", [*common, *BOUNDARY]) for source in ext.sources]
         portable = sorted([*KERNELS.glob("*.cpp"), *KERNELS.glob("core/*.cpp")])
         jobs += [(source, "portable", common) for source in portable]
         for level, level_flags in levels.items():
@@ -146,8 +152,19 @@ class BuildKernels(build_ext):
         )
 
 
-extension = Extension("fastidx._cpu", ["fastidx/_cpu.pyx"], language="c++")
 setup(
-    ext_modules=cythonize([extension], build_dir="build/cython"),
+    ext_modules=cythonize(
+        [
+            Extension(KERNEL_MODULE, ["fastidx/_cpu.pyx"], language="c++"),
+            Extension(
+                "fastidx._core.executor",
+                ["fastidx/_core/executor.pyx"],
+                language="c++",
+                extra_compile_args=[*FLAGS, *BOUNDARY],
+                extra_link_args=SANITIZERS,
+            ),
+        ],
+        build_dir="build/cython",
+    ),
     cmdclass={"build_ext": BuildKernels},
 )

@@ -2,23 +2,28 @@
 # cython: freethreading_compatible=True
 """The CPU backend: describes arrays to the C++ kernels and calls them without the GIL.
 
-_core/backend.py describes the functions that every backend has.
+_core/backends.py describes the functions that every backend has.
 """
+
+import mmap
 
 import numpy as np
 
 cimport numpy as cnp
-from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.ref cimport Py_INCREF, PyObject
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
 
+from fastidx._arrays.layout import row_numbers
+from fastidx._arrays.operands import SortedLabels as _SortedLabels
+
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
     PyObject PyArray_Type
-    enum: NPY_HALF, NPY_USERDEF
+    enum: NPY_USERDEF
 
 cnp.import_array()
 
@@ -30,11 +35,9 @@ class BadIndex(IndexError):
 k.bad_index_error = <void*>BadIndex
 MAX_THREADS = k.kMaxThreads
 UNLIMITED = k.kUnlimited
-TABLE_ROW = k.kTableRow
-cdef dict BOUNDS = {"raise": 0, "wrap": 1, "clip": 2, "drop": 3, "labels": 4}
-cdef dict OLD = {"overwritten": 0, "included": 1, "excluded": 2}
-cdef dict op_codes = {}
+cdef object SortedLabels = _SortedLabels
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
+cdef char TRUE = 1
 
 
 # Descriptions
@@ -44,6 +47,8 @@ cdef Kind kind_of(cnp.dtype dtype) except *:
     cdef int number = dtype.type_num
     if number == cnp.NPY_BOOL:
         return Kind.boolean
+    if number == cnp.NPY_FLOAT64 or number == cnp.NPY_FLOAT32:
+        return Kind.float64 if size == 8 else Kind.float32
     if cnp.PyTypeNum_ISINTEGER(number):
         return <Kind>(<int>(Kind.int8 if dtype.kind == c'i' else Kind.uint8) + (size > 1) + (size > 2) + (size > 4))
     if dtype.kind == c'f' and number < NPY_USERDEF and size <= 8:
@@ -55,23 +60,41 @@ cdef Kind kind_of(cnp.dtype dtype) except *:
     return Kind.raw
 
 
+cdef inline bint same_type(cnp.ndarray a, cnp.ndarray b) except -1:
+    return a.descr is b.descr or a.descr == b.descr
+
+
+cdef inline int describe_items(k.Array* to, const char* data, cnp.dtype dtype, bint raw) except -1:
+    """With `raw`, they are only moved."""
+    to.given, to.data, to.type.size = True, <char*>data, dtype.itemsize
+    to.type.kind = Kind.raw if raw else kind_of(dtype)
+    to.type.swapped = to.type.kind != Kind.raw and not cnp.PyArray_ISNBO(dtype.byteorder)
+    return 0
+
+
+cdef int describe_scalar(k.Array* to, scalar, bint raw=False) except -1:
+    return 0 if scalar is None else describe_items(to, <bytes>scalar.data, scalar.dtype, raw)
+
+
 cdef int describe(k.Array& to, cnp.ndarray a, bint raw=False) except -1:
     if a is None:
         return 0
-    cdef cnp.dtype dtype = a.descr
     cdef k.Array* array = &to
-    array.given, array.data, array.ndim = True, <char*>cnp.PyArray_DATA(a), a.ndim
-    array.type.kind = Kind.raw if raw else kind_of(dtype)
-    array.type.swapped = array.type.kind != Kind.raw and not cnp.PyArray_ISNOTSWAPPED(a)
-    array.type.size = dtype.itemsize
+    describe_items(array, <char*>cnp.PyArray_DATA(a), a.descr, raw)
+    array.ndim = a.ndim
     for d in range(a.ndim):
         array.shape[d], array.strides[d] = a.shape[d], a.strides[d]
     return 0
 
 
+cdef inline int require_axes(Py_ssize_t ndim) except -1:
+    if ndim > 64:
+        raise ValueError(f"an array can have at most 64 axes, but this call needs {ndim}")
+    return 0
+
+
 cdef int describe_shape(k.Shape* to, tuple shape) except -1:
-    if len(shape) > 64:
-        raise ValueError(f"an array can have at most 64 axes, but this call needs {len(shape)}")
+    require_axes(len(shape))
     to.ndim = len(shape)
     for d in range(to.ndim):
         to.shape[d] = shape[d]
@@ -85,79 +108,161 @@ cdef int describe_sizes(k.Array* to, tuple sizes) except -1:
     return 0
 
 
-cdef int describe_slide(k.Slide* to, slide) except -1:
-    to.axis, to.size, to.step, to.dilation, to.before, _ = slide
+cdef int describe_windows(k.Slide* to, spec) except -1:
+    to.axis, to.size, to.step = spec.axis, spec.size, spec.step
+    to.dilation, to.before = spec.dilation, spec.before
     return 0
 
 
-cdef int describe_data(k.Data* to, data, bint raw=False) except -1:
+cdef object describe_data(k.Data* to, data, bint raw=False):
+    """An array or a View. Returns what must stay alive while the description is used."""
     if data is None or cnp.PyArray_Check(data):
-        return describe(to.array, data, raw)
-    array, rows, to.row_stride, to.drops = data
-    describe(to.array, array, raw)
-    return describe(to.rows, rows)
+        describe(to.array, data, raw)
+        return None
+    cdef cnp.ndarray a = data.array, rows = data.places
+    cdef int axis = data.axis, axes = data.axes, d, own
+    cdef i64 start = 0
+    cdef bint empty = cnp.PyArray_SIZE(a) == 0
+    if axes == 1:
+        to.row_stride = a.strides[axis]
+    else:
+        rows, to.row_stride, start = row_numbers(data)
+    # The kernels may read row 0 for a dropped entry, so there has to be one.
+    cdef cnp.ndarray items = np.zeros((), a.descr) if empty else a
+    describe_items(&to.array, <char*>cnp.PyArray_DATA(items) + (0 if empty else start), a.descr, raw)
+    describe_items(&to.rows, <char*>cnp.PyArray_DATA(rows), INT64, False)
+    require_axes(a.ndim - axes + rows.ndim)
+    to.array.ndim = to.rows.ndim = a.ndim - axes + rows.ndim
+    for d in range(to.array.ndim):
+        if axis <= d < axis + rows.ndim:
+            to.array.shape[d], to.array.strides[d] = (<cnp.ndarray>data.places).shape[d - axis], 0
+            to.rows.shape[d], to.rows.strides[d] = rows.shape[d - axis], rows.strides[d - axis]
+        else:
+            own = d if d < axis else d - rows.ndim + axes
+            to.array.shape[d], to.array.strides[d] = a.shape[own], 0 if empty else a.strides[own]
+            to.rows.shape[d], to.rows.strides[d] = 1, 0
+    to.drops = data.drops
+    return items, rows
 
 
-cdef int describe_input(k.Input* to, values) except -1:
-    data, weights, mask, to.conjugate = values
-    describe_data(&to.values, data)
-    describe_data(&to.weights, weights)
-    return describe(to.mask, mask)
+cdef void make_ones(k.Data* data) noexcept:
+    """Let every value read as True. Only a view that drops entries still needs its rows."""
+    data.array.data, data.row_stride, data.rows.given = &TRUE, 0, data.drops
+    data.array.type.kind, data.array.type.size, data.array.type.swapped = Kind.boolean, 1, False
+    for d in range(data.array.ndim):
+        data.array.strides[d] = 0
 
 
-cdef int describe_reduction(k.Reduction* to, reduction) except -1:
-    kernel, domain, via, to.how.root, to.how.ddof, initial, fill, to.to_states, start, to.first_position = <tuple>reduction
-    to.op = op_codes[kernel]
-    to.domain = kind_of(domain)
-    to.via = Kind.raw if via is None else kind_of(via)
-    describe(to.initial, initial)
-    describe(to.start, start)
-    return describe(to.fill, fill)
+cdef class Described:
+    """A Reduction for the kernels, which points into the scalars of the one that it holds."""
+    cdef k.Reduction it
+    cdef object reduction
+    cdef bint ones
+
+    def __cinit__(self, reduction):
+        self.reduction, self.ones = reduction, reduction.ones
+        self.it.op = k.find_op(reduction.kernel_name.encode())
+        self.it.domain = kind_of(reduction.domain)
+        self.it.via = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
+        self.it.how.root, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
+        self.it.to_states = reduction.to_states
+        describe_scalar(&self.it.initial, reduction.initial)
+        describe_scalar(&self.it.fill, reduction.fill)
+
+
+# By identity: a cached call has the same Reduction whatever its lengths are.
+cdef dict known_reductions = {}
+
+
+cdef Described described(reduction):
+    key = <size_t><void*>reduction
+    cdef Described found = known_reductions.get(key)
+    if found is None:
+        if len(known_reductions) >= 512:
+            known_reductions.clear()
+        found = known_reductions[key] = Described(reduction)
+    return found
+
+
+cdef Described starting_from(reduction, start, i64 first_position):
+    if start is None and first_position == 0:
+        return described(reduction)
+    cdef Described own = Described(reduction)
+    describe(own.it.start, start)
+    own.it.first_position = first_position
+    return own
+
+
+cdef object describe_input(k.Input* to, Described what, data, weights, where):
+    held = describe_data(&to.values, data)
+    if what.ones:
+        make_ones(&to.values)
+    describe(to.mask, where)
+    return held if weights is None else (held, describe_data(&to.weights, weights))
 
 
 cdef inline i64* integers(cnp.ndarray a) noexcept:
     return <i64*>cnp.PyArray_DATA(a)
 
 
-cdef int describe_groups(k.Groups* to, groups) except -1:
-    unique, offsets, order = groups
-    to.count, to.offsets = len(offsets) - 1, integers(offsets)
-    to.unique = <i64*>NULL if unique is None else integers(unique)
-    to.order = <i64*>NULL if order is None else integers(order)
+cdef void describe_groups(k.Groups* to, unique, offsets, order) noexcept:
+    to.count, to.offsets = cnp.PyArray_SIZE(offsets) - 1, integers(offsets)
+    to.unique = NULL if unique is None else integers(unique)
+    to.order = NULL if order is None else integers(order)
+
+
+cdef int describe_index(k.Indexing* to, vector[k.Array]* terms, indexing, index) except -1:
+    """`index` is an array, a tuple of them, or None beside a plan. `terms` holds their descriptions."""
+    cdef int term
+    describe_shape(&to.shape, indexing.shape)
+    to.axis, to.axes, to.entry_dims = indexing.axis, indexing.axes, indexing.entry_dims
+    to.along, to.bounds = indexing.along, <k.Bounds><int>indexing.bounds
+    if index is None:
+        return 0
+    to.terms = len(<tuple>index) if type(index) is tuple else 1
+    terms.resize(to.terms)
+    for term in range(to.terms):
+        describe(terms[0][term], (<tuple>index)[term] if type(index) is tuple else index)
+    to.index = terms.data()
     return 0
 
 
-cdef class Indexed:
-    """Owns the descriptions of an Indexing's arrays."""
-    cdef k.Indexing it
-    cdef vector[k.Array] index
-
-    def __cinit__(self, indexing):
-        describe_shape(&self.it.shape, indexing.shape)
-        self.it.axis, self.it.axes, self.it.entry_dims = indexing.axis, indexing.axes, indexing.entry_dims
-        self.it.along, self.it.bounds = indexing.along, <k.Bounds><int>BOUNDS[indexing.bounds]
-        if indexing.groups is not None:
-            describe_groups(&self.it.plan, indexing.groups)
-        self.it.terms = len(indexing.terms)
-        self.index.resize(self.it.terms)
-        for term in range(self.it.terms):
-            describe(self.index[term], indexing.terms[term])
-        self.it.index = self.index.data() if self.it.terms else <k.Array*>NULL
+cdef int describe_own_index(k.Indexing* to, vector[k.Array]* terms, k.Array* sizes, indexing, index) except -1:
+    """The same for the indexed axes alone."""
+    cdef int axis = indexing.axis, d
+    describe_index(to, terms, indexing, index)
+    describe_sizes(sizes, (<tuple>indexing.table)[axis : axis + to.axes])
+    to.axis, to.shape.ndim = 0, to.entry_dims
+    for d in range(to.entry_dims):
+        to.shape.shape[d] = to.shape.shape[axis + d]
+    return 0
 
 
-cdef cnp.ndarray allocate(k.Shape* shape, cnp.dtype dtype):
-    cdef cnp.npy_intp lengths[64]
-    for d in range(shape.ndim):
-        lengths[d] = shape.shape[d]
-    Py_INCREF(dtype)
-    return PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim, lengths, NULL, NULL, 0, NULL)
+cdef bint suits_a_table(plan, indexing) except -1:
+    """Narrow rows are faster to read in order, into a small table of states, than by the plan."""
+    cdef double slots = 1, row = 1
+    for length in plan.sizes:
+        slots *= length
+    for length in indexing.table[indexing.axis + indexing.axes :]:
+        row *= length
+    return (plan.labels is not None and not plan.in_order and row <= k.kTableRow
+            and slots * row <= k.tuning.plan_states and slots <= k.tuning.sparse_ratio * len(plan.order))
+
+
+cdef cnp.ndarray copy_integers(const i64* data, cnp.npy_intp n):
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INT64, 0)
+    if data:
+        memcpy(integers(result), data, n * sizeof(i64))
+    else:
+        for i in range(n):
+            integers(result)[i] = i
+    return result
 
 
 # Arrays
 
 xp = np
 empty = np.empty
-tile_scale = 1
 
 
 def copy(out, source, where=True):
@@ -165,235 +270,12 @@ def copy(out, source, where=True):
         np.copyto(out, source, casting="unsafe", where=where)
 
 
-def segment_labels(offsets, length):
-    numbers = np.arange(-1, len(offsets), dtype=np.min_scalar_type(-len(offsets)))
-    numbers[len(offsets)] = -1
-    return np.repeat(numbers, np.diff(offsets, prepend=0, append=length))
-
-
-# Kernels
-
-def gather(out, a, indexing, fill, bint fresh):
-    cdef k.Array to, source, filler
-    cdef Indexed index = Indexed(indexing)
-    cdef bint raw = out.dtype == a.dtype
-    describe(to, out, raw)
-    describe(source, a, raw)
-    describe(filler, fill, raw)
-    with nogil:
-        k.gather(to, source, index.it, filler, fresh)
-
-
-def assign(out, indexing, values):
-    cdef k.Array to
-    cdef k.Data data
-    cdef Indexed index = Indexed(indexing)
-    cdef bint raw = out.dtype == values.dtype
-    describe(to, out, raw)
-    describe_data(&data, values, raw)
-    with nogil:
-        k.assign(to, index.it, data)
-
-
-def scatter(out, indexing, values, reduction, str old):
-    cdef k.Array to
-    cdef k.Input data
-    cdef k.Reduction what
-    cdef Indexed index = Indexed(indexing)
-    cdef k.Old mode = <k.Old><int>OLD[old]
-    describe(to, out)
-    describe_input(&data, values)
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.scatter(to, index.it, data, what, mode)
-
-
-def scatter_atomic(out, indexing, values, reduction):
-    cdef k.Array to
-    cdef k.Input data
-    cdef Indexed index = Indexed(indexing)
-    cdef bytes name = reduction.kernel.encode()
-    cdef const char* op = name
-    cdef Kind domain = kind_of(reduction.domain)
-    describe(to, out)
-    describe_input(&data, values)
-    with nogil:
-        k.scatter_atomic(to, index.it, data, op, domain)
-
-
-def reduce(out, tuple shape, tuple axes, values, reduction):
-    cdef k.Array to
-    cdef k.Shape whole
-    cdef k.Input data
-    cdef k.Reduction what
-    cdef u64 reduced = 0
-    for axis in axes:
-        reduced |= <u64>1 << <int>axis
-    describe(to, out)
-    describe_shape(&whole, shape)
-    describe_input(&data, values)
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.reduce(to, whole, reduced, data, what)
-
-
-def reduce_segments(out, tuple shape, int axis, offsets, values, reduction):
-    cdef k.Array to
-    cdef k.Shape whole
-    cdef k.Input data
-    cdef k.Reduction what
-    cdef const i64* bounds = integers(offsets)
-    describe(to, out)
-    describe_shape(&whole, shape)
-    describe_input(&data, values)
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.reduce_segments(to, whole, axis, bounds, data, what)
-
-
-def stored_state_size(reduction):
-    cdef k.Reduction what
-    describe_reduction(&what, reduction)
-    return k.stored_state_size(what)
-
-
-def merge_states(states, later, reduction):
-    cdef k.Array to, source
-    cdef k.Reduction what
-    describe(to, states)
-    describe(source, later)
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.merge_states(to, source, what)
-
-
-def finish_states(out, states, reduction, str old):
-    cdef k.Array to, source
-    cdef k.Reduction what
-    cdef k.Old mode = <k.Old><int>OLD[old]
-    describe(to, out)
-    describe(source, states)
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.finish_states(to, source, what, mode)
-
-
-def softmax(out, values, scales, indexing):
-    cdef k.Array to, table
-    cdef k.Data data
-    cdef Indexed index = Indexed(indexing)
-    describe(to, out)
-    describe(table, scales)
-    describe_data(&data, values)
-    with nogil:
-        k.softmax(to, data, table, index.it)
-
-
-def softmax_groups(out, values, scales, int axis, int entry_dims, offsets, order):
-    cdef k.Array to, table
-    cdef k.Data data
-    cdef k.Groups groups
-    describe(to, out)
-    describe(table, scales)
-    describe_data(&data, values)
-    describe_groups(&groups, (None, offsets, order))
-    with nogil:
-        k.softmax_groups(to, data, table, axis, entry_dims, groups)
-
-
-def roll(out, a, slide, rolling_pass, reduction):
-    cdef k.Array to, source
-    cdef k.Slide along
-    cdef k.RollingPass how
-    cdef k.Reduction what
-    describe(to, out)
-    describe(source, a)
-    describe_slide(&along, slide)
-    how.of_states, how.to_states, how.unit, how.min_count = rolling_pass
-    describe_reduction(&what, reduction)
-    with nogil:
-        k.roll(to, source, along, how, what)
-
-
-def state_size(reduction):
-    cdef k.Reduction what
-    describe_reduction(&what, reduction)
-    return k.state_size(what)
-
-
-def fold(out, windows, slides, reduction, zero):
-    cdef k.Array to, source, blank
-    cdef k.Slide along[64]
-    cdef k.Reduction what
-    cdef int count = len(slides)
-    cdef k.Reduction* chosen = NULL
-    cdef bint sets = reduction is None, raw = sets and out.dtype == windows.dtype
-    describe(to, out, raw)
-    describe(source, windows, raw)
-    describe(blank, zero, raw)
-    for d in range(count):
-        describe_slide(&along[d], slides[d])
-    if not sets:
-        chosen = &what
-        describe_reduction(chosen, reduction)
-    with nogil:
-        k.fold(to, source, along, count, chosen, blank)
-
-
-def thin_matmul(out, a, b, bint add):
-    cdef k.Data to, left
-    cdef k.Array right
-    describe_data(&to, out)
-    describe_data(&left, a)
-    describe(right, b)
-    with nogil:
-        k.thin_matmul(to, left, right, add)
-
-
-def sort_labels(tuple sizes, indexing):
-    cdef k.Array table
-    cdef k.SortedLabels found
-    cdef Indexed index = Indexed(indexing)
-    describe_sizes(&table, sizes)
-    allocate(&index.it.shape, INT64)  # to fail now, and not after the work, if `order` cannot fit
-    with nogil:
-        found = k.sort_labels(table, index.it)
-    cdef i64 count = found.groups.count
-    cdef cnp.ndarray unique = np.empty(count, INT64), offsets = np.empty(count + 1, INT64)
-    cdef cnp.ndarray order = np.empty(found.groups.offsets[count], INT64)
-    with nogil:
-        found.move_to(<i64*>unique.data, <i64*>offsets.data, <i64*>order.data)
-    return unique, offsets, order
-
-
-def resolve_index(out, tuple sizes, indexing):
-    cdef k.Array table
-    cdef Indexed index = Indexed(indexing)
-    cdef i64* to = integers(out)
-    cdef bint drops
-    describe_sizes(&table, sizes)
-    with nogil:
-        drops = k.resolve_index(to, table, index.it)
-    return drops
-
-
-def find_bad_index(index, i64 extent, str bounds):
-    cdef k.Array labels
-    cdef k.Bounds mode = <k.Bounds><int>BOUNDS[bounds]
-    cdef i64 position
-    describe(labels, index)
-    with nogil:
-        position = k.find_bad_index(labels, extent, mode)
-    return position
-
-
-def list_nonzero(out, mask):
-    cdef k.Array flags
-    cdef i64* to = integers(out)
-    cdef i64 count = len(out)
-    describe(flags, mask)
-    with nogil:
-        k.list_nonzero(to, count, flags)
+def reserve(size):
+    """Its pages are never touched, so it takes address space but no memory."""
+    try:
+        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise MemoryError("fastidx could not allocate scratch memory. Nothing was written.") from None
 
 
 def restride(cnp.ndarray a, tuple shape, tuple strides, cnp.npy_intp offset, bint writeable):
@@ -410,16 +292,269 @@ def restride(cnp.ndarray a, tuple shape, tuple strides, cnp.npy_intp offset, bin
     return view
 
 
-include "_quick.pxi"
+# Kernels, each with the work of a Call and its five operands
+
+def gather(work, out, a, weights, index, where):
+    cdef k.Array to, source, fill
+    cdef k.Indexing indexing
+    cdef vector[k.Array] terms
+    cdef bint raw = same_type(out, a), fresh = work.fresh
+    describe_index(&indexing, &terms, work.indexing, index)
+    describe(to, out, raw)
+    describe(source, a, raw)
+    describe_scalar(&fill, work.fill, raw)
+    with nogil:
+        k.gather(to, source, indexing, fill, fresh)
+
+
+def assign(work, out, values, weights, index, where):
+    cdef k.Array to
+    cdef k.Data data
+    cdef k.Indexing indexing
+    cdef vector[k.Array] terms
+    cdef bint is_view = not cnp.PyArray_Check(values)
+    cdef bint raw = same_type(out, values.array if is_view else values)
+    if type(index) is SortedLabels and is_view:  # which may have dropped a slot's last entry
+        index = index.labels
+    elif type(index) is SortedLabels:
+        describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
+        index = None
+    describe_index(&indexing, &terms, work.indexing, index)
+    describe(to, out, raw)
+    held = describe_data(&data, values, raw)
+    with nogil:
+        k.assign(to, indexing, data)
+
+
+def scatter(work, out, values, weights, index, where, start=None, i64 first_position=0):
+    cdef k.Array to
+    cdef k.Input data
+    cdef k.Indexing indexing
+    cdef vector[k.Array] terms
+    cdef Described what = starting_from(work.reduction, start, first_position)
+    cdef k.Old mode = <k.Old><int>work.mode
+    labels = index
+    if type(index) is SortedLabels:
+        describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
+        labels = index.labels if suits_a_table(index, work.indexing) else None
+    describe_index(&indexing, &terms, work.indexing, labels)
+    describe(to, out)
+    held = describe_input(&data, what, values, weights, None)
+    with nogil:
+        k.scatter(to, indexing, data, what.it, mode)
+
+
+def scatter_atomic(work, out, values, weights, index, where):
+    cdef k.Array to
+    cdef k.Input data
+    cdef k.Indexing indexing
+    cdef vector[k.Array] terms
+    cdef Described what = described(work.reduction)
+    cdef bytes name = work.reduction.kernel_name.encode()
+    cdef const char* op = name
+    describe_index(&indexing, &terms, work.indexing, index.labels if type(index) is SortedLabels else index)
+    describe(to, out)
+    held = describe_input(&data, what, values, weights, None)
+    with nogil:
+        k.scatter_atomic(to, indexing, data, op, what.it.domain)
+
+
+def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0):
+    cdef k.Array to
+    cdef k.Shape whole
+    cdef k.Input data
+    cdef Described what = starting_from(work.reduction, start, first_position)
+    cdef u64 reduced = 0
+    describe_shape(&whole, work.shape)
+    for axis in <tuple>work.axes:
+        reduced |= <u64>1 << <int>axis
+    describe(to, out)
+    held = describe_input(&data, what, a, weights, where)
+    data.conjugate = weights is not None and work.conjugate
+    if <u64>whole.size() < k.kKeepsGil and <u64>to.size() < k.kKeepsGil:
+        k.reduce(to, whole, reduced, data, what.it)
+        return
+    with nogil:
+        k.reduce(to, whole, reduced, data, what.it)
+
+
+def reduce_segments(work, out, values, weights, offsets, where, start=None, i64 first_position=0):
+    cdef k.Array to
+    cdef k.Shape whole
+    cdef k.Input data
+    cdef Described what = starting_from(work.reduction, start, first_position)
+    cdef int axis = work.axis
+    describe_shape(&whole, work.shape)
+    ends = checked_offsets(offsets, whole.shape[axis])
+    cdef const i64* bounds = integers(ends)
+    describe(to, out)
+    held = describe_input(&data, what, values, weights, None)
+    with nogil:
+        k.reduce_segments(to, whole, axis, bounds, data, what.it)
+
+
+def roll(work, out, a, weights, index, where):
+    cdef k.Array to
+    cdef k.Data source
+    cdef k.Slide along
+    cdef k.RollingPass how
+    cdef Described what = described(work.reduction)
+    describe(to, out)
+    describe(source.array, a)
+    describe_windows(&along, work.windows[0])
+    how.of_states, how.to_states = work.from_states, work.to_states
+    how.unit, how.min_count = work.unit, work.min_count
+    if what.ones and not how.of_states:
+        make_ones(&source)
+    with nogil:
+        k.roll(to, source.array, along, how, what.it)
+
+
+def fold(work, out, windows, weights, index, where):
+    cdef k.Array to, source, zero
+    cdef k.Slide along[64]
+    cdef int count = len(work.windows)
+    cdef Described what = None if work.reduction is None else described(work.reduction)
+    cdef k.Reduction* chosen = NULL if what is None else &what.it
+    cdef bint raw = what is None and same_type(out, windows)
+    describe(to, out, raw)
+    describe(source, windows, raw)
+    zeros = np.zeros((), out.dtype)
+    describe(zero, zeros, raw)
+    for d in range(count):
+        describe_windows(&along[d], work.windows[d])
+    with nogil:
+        k.fold(to, source, along, count, chosen, zero)
+
+
+# The other kernels
+
+def softmax(work, out, values, scales, index):
+    cdef k.Array to, table
+    cdef k.Data data
+    cdef k.Indexing indexing
+    cdef vector[k.Array] terms
+    describe_index(&indexing, &terms, work.indexing, index)
+    describe(to, out)
+    describe(table, scales)
+    held = describe_data(&data, values)
+    with nogil:
+        k.softmax(to, data, table, indexing)
+
+
+def thin_matmul(out, a, b, bint adds):
+    cdef k.Data to, left
+    cdef k.Array right
+    held = describe_data(&to, out), describe_data(&left, a)
+    describe(right, b)
+    with nogil:
+        k.thin_matmul(to, left, right, adds)
+
+
+def state_size(reduction):
+    return k.state_size(described(reduction).it)
+
+
+def stored_state_size(reduction):
+    return k.stored_state_size(described(reduction).it)
+
+
+def merge_states(states, later, reduction):
+    cdef k.Array to, source
+    cdef Described what = described(reduction)
+    describe(to, states)
+    describe(source, later)
+    with nogil:
+        k.merge_states(to, source, what.it)
+
+
+def finish_states(out, states, reduction, int mode):
+    cdef k.Array to, source
+    cdef Described what = described(reduction)
+    describe(to, out)
+    describe(source, states)
+    with nogil:
+        k.finish_states(to, source, what.it, <k.Old>mode)
+
+
+def sort_labels(indexing, index):
+    cdef k.Array sizes
+    cdef k.Indexing own
+    cdef vector[k.Array] terms
+    cdef k.SortedLabels found
+    describe_own_index(&own, &terms, &sizes, indexing, index)
+    np.empty(indexing.entries, INT64)  # to fail now, and not after the work, if `order` cannot fit
+    with nogil:
+        found = k.sort_labels(sizes, own)
+    cdef k.Groups* g = &found.groups
+    return (
+        copy_integers(g.unique, g.count),
+        copy_integers(g.offsets, g.count + 1),
+        copy_integers(g.order, g.offsets[g.count]),
+    )
+
+
+def resolve_index(out, indexing, index):
+    cdef k.Array sizes, places
+    cdef k.Indexing own
+    cdef vector[k.Array] terms
+    describe_own_index(&own, &terms, &sizes, indexing, index)
+    describe(places, out)
+    own.shape = <k.Shape>places
+    with nogil:
+        k.resolve_index(<i64*>places.data, sizes, own)
+
+
+def find_bad_index(index, i64 extent, int bounds):
+    cdef k.Array labels
+    cdef i64 position
+    describe(labels, index)
+    with nogil:
+        position = k.find_bad_index(labels, extent, <k.Bounds>bounds)
+    return position
+
+
+def list_nonzero(out, mask):
+    cdef k.Array flags
+    cdef i64* to = integers(out)
+    cdef i64 count = len(out)
+    describe(flags, mask)
+    with nogil:
+        k.list_nonzero(to, count, flags)
+
+
+cpdef checked_offsets(offsets, i64 length):
+    ends = cnp.PyArray_FROMANY(offsets, cnp.NPY_INT64, 1, 1, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST)
+    cdef const i64* at = integers(ends)
+    cdef i64 count = cnp.PyArray_SIZE(ends), signs = at[0], i
+    for i in range(1, count):
+        signs |= (at[i] - at[i - 1]) | at[i]
+    if signs < 0 or at[count - 1] > length:
+        raise BadIndex
+    return ends
+
+
+def segment_labels(offsets, length):
+    numbers = np.arange(-1, len(offsets), dtype=np.min_scalar_type(-len(offsets)))
+    numbers[len(offsets)] = -1
+    return np.repeat(numbers, np.diff(offsets, prepend=0, append=length))
+
+
+def rises(cnp.ndarray places):
+    """Whether each of a line of int64 is greater than the one before."""
+    cdef char* at = <char*>cnp.PyArray_DATA(places)
+    cdef i64 i, step = places.strides[0]
+    for i in range(1, places.shape[0]):
+        if (<i64*>(at + i * step))[0] <= (<i64*>(at + (i - 1) * step))[0]:
+            return False
+    return True
 
 
 # Runtime
 
-def start(int quota, bint forked, kernels):
+def start(int quota, bint forked):
     k.start_threads(quota, forked, k.interrupted)
     k.select_isa(0)
-    for name in kernels:
-        op_codes[name] = k.find_op(name.encode())
 
 
 def set_main_thread(unsigned long ident):
@@ -460,10 +595,19 @@ def set_isa(name):
     k.select_isa(instruction_sets().index(name))
 
 
+cdef i64* find_threshold(str name) except NULL:
+    cdef i64* found = k.find_threshold(name.encode())
+    if not found:
+        raise KeyError(name)
+    return found
+
+
+def threshold(str name):
+    return find_threshold(name)[0]
+
+
 def swap_threshold(str name, i64 value):
     """Set a threshold of _kernels/core/tuning.h, for tests, and return the old value."""
-    cdef i64* threshold = k.find_threshold(name.encode())
-    if not threshold:
-        raise KeyError(name)
-    value, threshold[0] = threshold[0], value
+    cdef i64* found = find_threshold(name)
+    value, found[0] = found[0], value
     return value

@@ -94,6 +94,10 @@ cdef extern from "kernels.h" namespace "fx" nogil:
 
 cdef extern from "core/tuning.h" namespace "fx":
     const i64 kTableRow
+    const u64 kKeepsGil
+    cppclass Tuning:
+        i64 plan_states, sparse_ratio
+    Tuning tuning
 
 cdef extern from "runtime.h" namespace "fx" nogil:
     const int kMaxThreads, kUnlimited

@@ -1,1 +1,1 @@
-"""What the families share: arrays, types, ops, indices and descriptions of work."""
+"""The way from a public function to a kernel: conversion, dispatch, and the cache of calls."""

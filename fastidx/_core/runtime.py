@@ -5,7 +5,6 @@ import os
 import threading
 
 from .. import _cpu
-from .ops import KERNELS
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 
@@ -49,9 +48,7 @@ def start() -> None:
         raise ValueError(
             f"FASTIDX_ISA is {cap!r}, but must be one of: {', '.join(INSTRUCTION_SETS)}"
         )
-    _cpu.start(
-        _cpu.UNLIMITED if os.environ.get("OMP_NUM_THREADS") else cpu_quota(), _is_forked(), KERNELS
-    )
+    _cpu.start(_cpu.UNLIMITED if os.environ.get("OMP_NUM_THREADS") else cpu_quota(), _is_forked())
     _cpu.set_isa(_cpu.instruction_sets()[: INSTRUCTION_SETS.index(cap) + 1][-1])
     _cpu.set_main_thread(threading.main_thread().ident or 0)
     os.register_at_fork(after_in_child=lambda: _cpu.set_main_thread(threading.get_ident()))

@@ -24,7 +24,21 @@ namespace fx {
   /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */ \
   X(sparse_ratio, 8)                                                                             \
   /* The fewest entries for which it pays to test whether labels are already sorted. */          \
-  X(sorted_entries, 16 << 10)
+  X(sorted_entries, 16 << 10)                                                                    \
+  /* The most states for which a plan's narrow rows are read in order, into a table. */          \
+  X(plan_states, 128 << 10)                                                                      \
+  /* Bytes of states in one slab of windows over several axes. */                                \
+  X(slab_bytes, 4 << 20)                                                                         \
+  /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */ \
+  X(matrix_tile, 1 << 20)                                                                        \
+  /* With fewer multiplications for each matrix, a call of BLAS costs more than it saves. */     \
+  X(blas_work, 1 << 18)                                                                          \
+  /* Up to this inner size and these bytes of the second factor, thin_matmul, which works on */  \
+  /* the rows of views in place, beats BLAS with its copies. */                                  \
+  X(thin_inner, 256)                                                                             \
+  X(thin_bytes, 256 << 10)                                                                       \
+  /* Up to this inner size, a product is bound by writing its result. */                         \
+  X(tiny_inner, 4)
 
 struct Tuning {
 #define FX_FIELD(name, value) i64 name = value;
@@ -49,6 +63,8 @@ constexpr i64 kNarrowRow = 8;
 constexpr i64 kTableRow = 32;
 // More buckets than this thrash the write buffers and the TLB while a tile is sorted.
 constexpr i64 kMaxBuckets = 256;
+// A reduction of fewer elements is over before another Python thread could make use of the GIL.
+constexpr u64 kKeepsGil = 2048;
 // Tasks per thread, so that one slow core does not hold up the rest.
 constexpr i64 kTasksPerThread = 16;
 

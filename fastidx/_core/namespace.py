@@ -1,15 +1,17 @@
-"""The elementwise operations that gradient rules need, for one kind of array."""
+"""The elementwise operations that views and gradient rules need, for one kind of array."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import FLOAT32, INT64, INTEGER, rank
-from .._core.work import DType, Shape
+from .._model.dtypes import FLOAT32, INT64, INTEGER, numeric_kind
+from .._model.specs import DType, Shape
+from . import adapters
+from .backends import backend_of
 
 
-class Kit:
+class ArrayNamespace:
     """This one serves NumPy, CuPy and JAX, whose modules `xp` agree on all that it uses."""
 
     integer: Any = INT64
@@ -27,6 +29,7 @@ class Kit:
         return self.xp.arange(math.prod(shape), dtype=self.integer).reshape(shape)
 
     def cast(self, x: Any, dtype: Any) -> Any:
+        """Also of a scalar on the host."""
         if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
         return x if x.dtype == dtype else x.astype(dtype)
@@ -41,4 +44,12 @@ class Kit:
     def working_type(self, dtype: Any) -> Any:
         """What the gradient of a result of this type is computed in: 32 bits or more."""
         own = self.numpy_type(dtype)
-        return self.own_type(FLOAT32) if own.itemsize < 4 or rank(own) == INTEGER else dtype
+        return self.own_type(FLOAT32) if own.itemsize < 4 or numeric_kind(own) is INTEGER else dtype
+
+
+def namespace_of(array: Any) -> ArrayNamespace:
+    framework = adapters.framework_of(array)
+    if framework is None:
+        return ArrayNamespace(backend_of(array).xp)
+    found: ArrayNamespace = getattr(adapters, framework).namespace(array)
+    return found

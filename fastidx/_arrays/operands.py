@@ -1,0 +1,126 @@
+"""What an operand can be besides an array, and taking operands apart and together again."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from .._model.specs import INDEX, DType, Shape
+
+# One for each of OUT, DATA, WEIGHTS, INDEX and WHERE: None, an array of any kind or a View; the
+# index may also be a tuple of arrays, or SortedLabels.
+Operands: TypeAlias = tuple[Any, ...]
+
+
+class View(NamedTuple):
+    """`array`, with the axes of `places` instead of its own `axes` axes from `axis` on."""
+
+    array: Any
+    places: Any  # int64 flat positions within those axes, -1 where dropped; the kernels trust them
+    axis: int
+    axes: int
+    drops: bool  # on a GPU or in a framework: whether any may be, since looking would cost
+    extent: int = -1  # in a framework, which can resize `array`: what `places` was checked against
+
+    @property
+    def shape(self) -> Shape:
+        whole = self.array.shape
+        return (*whole[: self.axis], *self.places.shape, *whole[self.axis + self.axes :])
+
+    @property
+    def ndim(self) -> int:
+        return int(self.array.ndim - self.axes + self.places.ndim)
+
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype  # type: ignore[no-any-return]
+
+
+class SortedLabels(NamedTuple):
+    """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. The kernels trust these."""
+
+    labels: Any  # each entry's slot, -1 where dropped; of the index's shape
+    unique: Any  # these three are dense int64
+    offsets: Any
+    order: Any
+    sizes: Shape
+    bounds: str
+    in_order: bool  # the labels are known not to decrease
+
+
+class HoldsArrays:
+    """A public object that stands for an operand: an indexed view or a plan."""
+
+    _operand: Any
+
+    def _as_array(self) -> Any:
+        """What stands in for it where a function takes only arrays."""
+        raise NotImplementedError
+
+
+def leaves_of(role: int, operand: Any) -> tuple[Any, ...]:
+    """The arrays that an operand is made of; the data comes first."""
+    kind = type(operand)
+    if kind is View or kind is SortedLabels:
+        return tuple(operand[: 2 if kind is View else 4])
+    if kind is tuple and role == INDEX:
+        return tuple(operand)
+    return () if operand is None else (operand,)
+
+
+def map_leaves(function: Callable[[Any], Any], role: int, operand: Any) -> Any:
+    kind = type(operand)
+    if kind is View:
+        return View(function(operand.array), function(operand.places), *operand[2:])
+    if kind is SortedLabels:
+        return SortedLabels(*map(function, operand[:4]), *operand[4:])  # type: ignore[call-arg]
+    if kind is tuple and role == INDEX:
+        return tuple(map(function, operand))
+    return None if operand is None else function(operand)
+
+
+# For each operand: its kind, how many leaves it has, and its other fields. All are plain values.
+Structure: TypeAlias = tuple[tuple[Any, ...], ...]
+_NONE, _ARRAY, _TUPLE, _VIEW, _PLAN = "none", "array", "tuple", "view", "plan"
+
+
+def flatten(operands: Operands) -> tuple[list[Any], Structure]:
+    """So that a framework can hold a call's arrays apart from the rest of it."""
+    leaves: list[Any] = []
+    structure = []
+    for role, operand in enumerate(operands):
+        own, kind = leaves_of(role, operand), type(operand)
+        leaves += own
+        if kind is View:
+            structure.append((_VIEW, 2, operand.axis, operand.axes, operand.drops))
+        elif kind is SortedLabels:
+            structure.append((_PLAN, 4, operand.sizes, operand.bounds, operand.in_order))
+        elif kind is tuple and role == INDEX:
+            structure.append((_TUPLE, len(own)))  # type: ignore[arg-type]
+        else:
+            structure.append((_ARRAY if own else _NONE, len(own)))  # type: ignore[arg-type]
+    return leaves, tuple(structure)
+
+
+_MAKERS: dict[str, Callable[..., Any]] = {
+    _NONE: lambda: None,
+    _ARRAY: lambda array: array,
+    _TUPLE: lambda *arrays: arrays,
+    _VIEW: View,
+    _PLAN: SortedLabels,
+}
+
+
+def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:
+    stream = iter(leaves)
+    return tuple(
+        _MAKERS[kind](*[next(stream) for _ in range(count)], *fields)
+        for kind, count, *fields in structure
+    )
+
+
+def data_roles(structure: Structure) -> list[int | None]:
+    """For each leaf, the role whose data it is; None for an index, and for a view's places."""
+    return [
+        role if k == 0 and role < INDEX else None
+        for role, (_, count, *_) in enumerate(structure)
+        for k in range(count)
+    ]

@@ -1,0 +1,73 @@
+"""Finding the adapter of a framework's array, without importing the framework or any adapter.
+
+`adapters.torch`, `adapters.jax` and `adapters.dask` load one on first use. They are attributes of
+this module because `torch.compile` can follow that, but not a call of `import_module`.
+"""
+
+import sys
+from importlib import import_module
+from typing import Any, Protocol
+
+_ARRAY_CLASSES = {"torch": "Tensor", "dask": "Array"}
+_NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
+
+
+class Adapter(Protocol):
+    """A package of `_frameworks`. It knows its framework, and no family of functions."""
+
+    NAME: str
+
+    def call(self, primitive: Any, operands: Any, options: Any) -> Any:
+        """Make a call, some of whose operands are this framework's arrays."""
+
+    def is_lazy(self, array: Any) -> bool:
+        """Whether reading it as a NumPy array would compute it, or lose its gradient."""
+
+    def values(self, array: Any) -> Any:
+        """It as a NumPy or CuPy array, or None if its values are not at hand."""
+
+    def as_option(self, who: str, name: str, array: Any) -> Any:
+        """It as a NumPy array, where it stands for a number such as `size`."""
+
+    # The rest is for indexed views and plans, which only PyTorch and JAX have.
+
+    def from_host(self, array: Any) -> Any:
+        """One of its own arrays as it is, and any other as a copy of its own kind."""
+
+    def as_index(self, index: Any, like: Any) -> Any:
+        """An array that can index `like`."""
+
+    def is_mask(self, index: Any) -> bool: ...
+
+    def home(self, array: Any) -> Any:
+        """An operand that makes a result go where this array is, or None if any place will do."""
+
+    def namespace(self, like: Any) -> Any:
+        """Its ArrayNamespace, for the device of `like`."""
+
+    def restrided(self, who: str, array: Any, function: Any) -> Any:
+        """The view of `array` that `function` makes of a NumPy array of its layout, or None."""
+
+    def require_writable(self, who: str) -> None: ...
+
+
+def framework_of(value: Any) -> str | None:
+    if value is None or value is ... or isinstance(value, _NO_ARRAYS):
+        return None
+    if type(value).__name__ in ("dtype", "ndarray"):
+        return None
+    # By name, since torch.compile would guard on all of sys.modules if that were read.
+    for kind in type(value).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if kind.__name__ == _ARRAY_CLASSES.get(package):
+            return package
+        if package in ("jax", "jaxlib") and isinstance(value, sys.modules["jax"].Array):
+            return "jax"
+    return None
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("torch", "jax", "dask"):
+        raise AttributeError(name)
+    adapter = globals()[name] = import_module(f"fastidx._frameworks.{name}")
+    return adapter

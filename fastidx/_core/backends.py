@@ -1,0 +1,123 @@
+"""What a backend is, and which one an array belongs to."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any, Protocol, TypeAlias, cast
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.layout import is_cupy
+from .._model.calls import OutMode, Softmax
+from .._model.indexing import Bounds, Indexing
+from .._model.ops import Reduction
+from .._model.specs import Array, DType, Shape
+
+# kernel(work, out, data, weights, index, where): the work of a Call, and its five operands.
+Kernel: TypeAlias = Callable[..., Any]
+
+
+class Backend(Protocol):
+    """The kernels of one kind of array. Everything has been checked but the values of an index.
+
+    For one of those that is out of range a kernel raises `_cpu.BadIndex`, having written nothing.
+    An index, offsets and scalars may be on the host whatever the backend. An `Indexing` comes with
+    its table and index as `is_direct` describes them.
+    """
+
+    xp: Any  # the module that makes this kind of array
+
+    gather: Kernel  # of Gather
+    assign: Kernel  # of Scatter, for "set"
+    scatter_atomic: Kernel
+    # These three also take `start`, stored states of the shape of `out` to begin from, and
+    # `first_position`, which is added to the positions of their values.
+    scatter: Kernel
+    reduce: Kernel
+    reduce_segments: Kernel
+    roll: Kernel  # of Rolling along one axis
+    fold: Kernel
+
+    def softmax(self, work: Softmax, out: Array, data: Any, scales: Array, index: Any, /) -> None:
+        """Scale each value by its group's results of `work.scales`."""
+
+    def state_size(self, reduction: Reduction, /) -> int:
+        """The bytes of a state between two passes of `roll`."""
+
+    def stored_state_size(self, reduction: Reduction, /) -> int: ...
+
+    def merge_states(self, states: Array, later: Array, reduction: Reduction, /) -> None:
+        """Let each stored state take in the later one at its place."""
+
+    def finish_states(
+        self, out: Array, states: Array, reduction: Reduction, mode: OutMode, /
+    ) -> None: ...
+
+    def sort_labels(self, indexing: Indexing, index: Any, /) -> tuple[Array, Array, Array]:
+        """`unique`, `offsets` and `order` of SortedLabels."""
+
+    def resolve_index(self, out: Array, indexing: Indexing, index: Any, /) -> None:
+        """Write each entry's flat slot, or -1, to the dense `out`, which the index broadcasts to."""
+
+    def find_bad_index(self, index: Array, extent: int, bounds: Bounds, /) -> int:
+        """The flat position of the first entry that `bounds` does not allow, or -1."""
+
+    def list_nonzero(self, out: Array, mask: Array, /) -> None:
+        """The flat positions of the true entries, which the caller has counted."""
+
+    def checked_offsets(self, offsets: Array, length: int, /) -> Array:
+        """A copy as int64; BadIndex if they decrease or leave an axis of this length."""
+
+    def segment_labels(self, offsets: Array, length: int, /) -> Array:
+        """The segment of each place of an axis, or -1, for checked offsets."""
+
+    def empty(self, shape: Shape, dtype: DType, /) -> Array: ...
+
+    def restride(
+        self, a: Array, shape: Shape, strides: Shape, offset: int, writeable: bool, /
+    ) -> Array: ...
+
+    def copy(self, out: Array, source: Array, where: Array | bool = True, /) -> None:
+        """Broadcast and convert."""
+
+    def reserve(self, size: int, /) -> Any:
+        """Hold this many bytes back from all other use, for as long as the result lives."""
+
+    def threshold(self, name: str, /) -> int:
+        """One of its tuning numbers, for the steps that both backends share."""
+
+
+CPU = cast(Backend, _cpu)
+
+
+def backend_of(a: Array) -> Backend:
+    """Only a CuPy array leads to the import of the GPU backend."""
+    if type(a) is np.ndarray or not is_cupy(a):
+        return CPU
+    from .. import _gpu
+
+    return cast(Backend, _gpu)
+
+
+def device_of(a: Any) -> Any:
+    """A context in which new arrays and kernels go to the device of `a`."""
+    return a.device if is_cupy(a) else nullcontext()
+
+
+def gpu_report() -> str:
+    """The devices, or why there are none."""
+    try:
+        cupy = import_module("cupy")
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return "none (CuPy is not installed; the extras cuda12 and cuda13 bring it)"
+        return f"none (CuPy cannot be imported: {' '.join(str(error).split())})"
+    try:
+        runtime = cupy.cuda.runtime
+        devices = [runtime.getDeviceProperties(k) for k in range(runtime.getDeviceCount())]
+        major, minor = cupy.cuda.nvrtc.getVersion()[:2]
+    except (RuntimeError, OSError) as error:
+        return f"none (CuPy {cupy.__version__} reports: {error})"
+    names = [f"{each['name'].decode()} (sm_{each['major']}{each['minor']})" for each in devices]
+    return f"{', '.join(names)}; CuPy {cupy.__version__}, NVRTC {major}.{minor}"

@@ -1,0 +1,176 @@
+"""Turning what users pass into plain arrays and numbers, or refusing it if meaning would be lost."""
+
+import sys
+from typing import Any, cast
+
+import numpy as np
+
+from .._arrays.layout import is_cupy
+from .._arrays.operands import HoldsArrays
+from .._model.dtypes import INT64, from_python
+from .._model.specs import Array, DType
+from . import adapters
+
+PYTHON_SCALARS = frozenset({bool, int, float, complex})
+_BARE = PYTHON_SCALARS | {str, bytes, np.ndarray, *np.sctypeDict.values()}
+_EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
+
+
+def _is_masked(value: Any) -> bool:
+    """NumPy's masked arrays, and astropy's."""
+    masked = sys.modules.get("numpy.ma")
+    return bool(masked and isinstance(value, masked.MaskedArray)) or hasattr(type(value), "unmasked")
+
+
+def _unit(value: Any) -> str:
+    """That of a quantity of astropy, unyt or pint. Metadata, such as a netCDF variable's, is none."""
+    is_array = isinstance(value, np.ndarray) and value.dtype.names is None
+    if not (is_array or hasattr(type(value), "magnitude")):
+        return ""
+    unit = getattr(value, "unit", None)
+    unit = getattr(value, "units", None) if unit is None else unit
+    return "" if unit is None or str(unit) == "dimensionless" else str(unit)
+
+
+def refuse_lost_meaning(who: str, name: str, value: Any) -> None:
+    """Raise for anything that `np.asarray` would compute or strip, also within a list."""
+    if isinstance(value, list | tuple):
+        if not _BARE.issuperset(map(type, value)):
+            for item in value:
+                refuse_lost_meaning(who, name, item)
+    elif type(value) in _BARE:
+        return
+    elif _is_masked(value):
+        raise TypeError(
+            f"{who}: {name} is a masked array, whose mask would be ignored. Fill it with NaN and "
+            "use a nan op, or pass its data and use where="
+        )
+    elif unit := _unit(value):
+        raise TypeError(
+            f"{who}: {name} has the unit {unit}, which would be ignored. Pass its bare values, "
+            "in the same unit as the call's other arrays"
+        )
+    elif hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
+        raise TypeError(
+            f"{who}: {name} is backed by Dask, and would be computed. Pass a Dask array itself: "
+            "for a DataArray that is its .data, and for a list, dask.array.stack makes one"
+        )
+    elif hasattr(value, "__cuda_array_interface__"):
+        raise TypeError(f"{who}: {name} is on a GPU; pass it as cupy.asarray({name})")
+    elif hasattr(type(value), "dims") and hasattr(type(value), "data"):  # xarray wraps any array
+        refuse_lost_meaning(who, name, value.data)
+
+
+def _column_types(value: Any) -> list[str]:
+    """The names of the types that a pandas, polars or Arrow column or table has, if it is one."""
+    if hasattr(value, "column_names"):
+        types = value.schema.types
+    elif hasattr(value, "columns"):
+        types = getattr(value, "dtypes", [])
+    else:
+        types = [getattr(value, "dtype", getattr(value, "type", None))]
+    return [str(getattr(getattr(t, "categories", None), "dtype", t)).lower() for t in types]
+
+
+def _refuse_rounded_integers(who: str, name: str, value: Any, array: Array) -> None:
+    """A table makes floats of integers beside a missing value, or beside a column of floats."""
+    types = _column_types(value)
+    columns = array.T if array.ndim == 2 and array.shape[1] == len(types) else [array]
+    for declared, column in zip(types, columns, strict=False):
+        if "int64" in declared and (abs(column) >= _EXACT_INTEGERS).any():
+            raise TypeError(
+                f"{who}: {name} holds integers that would be rounded to floats, since it also has "
+                "missing values or floats. Fill or drop those first, or convert it yourself"
+            )
+
+
+def as_array(who: str, name: str, value: Any) -> Array:
+    """`value` as a plain NumPy or CuPy array, sharing its memory where it has any."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, HoldsArrays):
+        return as_array(who, name, value._as_array())
+    if is_cupy(value):
+        return cast(Array, value)
+    refuse_lost_meaning(who, name, value)
+    array = np.asanyarray(value)
+    if type(array) is not np.ndarray:
+        # A file's variable is read as a masked array even if nothing is missing.
+        whole = _is_masked(array) and not np.any(array.mask)
+        refuse_lost_meaning(who, name, None if whole else array)
+        array = np.asarray(array)
+    elif array.dtype == np.float64 and hasattr(value, "to_numpy"):
+        _refuse_rounded_integers(who, name, value, array)
+    return array
+
+
+def is_python(value: Any) -> bool:
+    """Whether this is a scalar or list that has no type of its own yet."""
+    if type(value) in PYTHON_SCALARS:
+        return True
+    return not (isinstance(value, np.generic | memoryview) or hasattr(value, "__array__"))
+
+
+def as_values(who: str, name: str, value: Any, target: DType) -> Array:
+    """Data that is to meet an array of type `target`."""
+    if not is_python(value):
+        return as_array(who, name, value)
+    refuse_lost_meaning(who, name, value)
+    return from_python(who, name, value, target)
+
+
+def as_index(who: str, name: str, value: Any) -> Array:
+    """NumPy would make floats of an empty list, and of integers that no one type holds."""
+    array = as_array(who, name, value)
+    if array.dtype.kind in "iub" or not is_python(value):
+        return array
+    items = np.asarray(value, dtype=object)
+    if not all(isinstance(item, int | np.integer) for item in items.flat):
+        return array
+    return items.astype(INT64) if all(-(2**63) <= n < 2**63 for n in items.flat) else items
+
+
+def as_out(who: str, name: str, value: Any) -> Array:
+    if not (isinstance(value, np.ndarray) or is_cupy(value)):
+        raise TypeError(
+            f"{who}: {name} must be an array, not {type(value).__name__}: "
+            "the update would go to a copy that is then discarded"
+        )
+    return as_array(who, name, value)
+
+
+def plain_option(who: str, name: str, value: Any) -> Any:
+    """An argument that is no operand, with any array in it turned into numbers."""
+    if value is None or type(value) in PYTHON_SCALARS or isinstance(value, str | type | np.generic):
+        return value
+    if type(value) in (tuple, list):
+        return type(value)(plain_option(who, name, item) for item in value)
+    if isinstance(value, tuple | range):
+        return plain_option(who, name, tuple(value))
+    if framework := adapters.framework_of(value):
+        array = getattr(adapters, framework).as_option(who, name, value)
+    elif is_cupy(value):
+        raise TypeError(f"{who}: {name} is on a GPU; pass a Python or NumPy scalar")
+    elif hasattr(value, "__array__"):
+        array = as_array(who, name, value)
+    else:
+        return value
+    return array.tolist() if array.ndim else array[()]
+
+
+def require_aligned_names(who: str, name: str, value: Any, data: Any, start: int | None) -> None:
+    """fastidx matches axes by position: those of `value` from `start` on, or else the last ones.
+
+    If both arrays name their axes, as xarray's do, the names must not say otherwise.
+    """
+    own, all_names = getattr(value, "dims", None), getattr(data, "dims", None)
+    if type(own) is not tuple or type(all_names) is not tuple:
+        return
+    first = len(all_names) - len(own) if start is None else start % max(len(all_names), 1)
+    for position, dim in enumerate(own, first):
+        if dim in all_names and all_names.index(dim) != position:
+            raise ValueError(
+                f"{who}: {name} has the dimensions {own}, which do not line up with {all_names}. "
+                "fastidx matches axes by position, so transpose it, or broadcast it with "
+                ".broadcast_like()"
+            )

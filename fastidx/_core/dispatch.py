@@ -1,0 +1,108 @@
+"""The door of every public function: finding where a call's arrays live, and running it there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
+from . import adapters, host
+from .adapters import framework_of
+from .conversion import require_aligned_names
+from .primitive import Primitive
+
+# The types that the executor may take as they are. The indexed view adds its own.
+DIRECT: set[type] = {np.ndarray, type(None), float, View}
+
+
+class Intercept(NamedTuple):
+    """Given as an argument, it makes the function return its primitive, operands and options."""
+
+    value: Any
+
+
+def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+    # The test keeps torch.compile, which cannot follow the executor, away from it.
+    if type(operands[1]) in DIRECT and type(operands[2]) in DIRECT and type(operands[0]) in DIRECT:
+        result = primitive.execute(operands, options)
+        if result is not NotImplemented:
+            return result
+    return _route(primitive, operands, options)
+
+
+def unwrapped(primitive: Primitive, role: int, value: Any) -> Any:
+    """What an indexed view or a plan stands for; an array, if this operand can be neither."""
+    if type(value) is tuple and role == INDEX:
+        if not primitive.tuples:
+            return list(value)  # which is one array
+        return tuple(x._as_array() if isinstance(x, HoldsArrays) else x for x in value)
+    if not isinstance(value, HoldsArrays):
+        return None if value is True and role == WHERE else value
+    operand = value._operand
+    if type(operand) is SortedLabels:
+        taken = role == INDEX and primitive.plans
+    else:
+        taken = role in primitive.views
+    return operand if taken else value if role == OUT else value._as_array()
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, list | tuple) and not getattr(value, "ndim", 0)
+
+
+def _adapter(primitive: Primitive, operands: Operands) -> Any:
+    """The adapter that takes this call, or None if it runs on NumPy or CuPy arrays."""
+    found = []
+    for role, operand in enumerate(operands):
+        for leaf in leaves_of(role, operand):
+            framework = framework_of(leaf)
+            if framework is not None:
+                found.append((role, leaf, getattr(adapters, framework)))
+    if not found:
+        return None
+    who, names = primitive.who, primitive.names
+    first, _, adapter = found[0]
+    for role, _, other in found:
+        if other is not adapter:
+            raise TypeError(
+                f"{who}: {names[first]} is a {adapter.NAME} array, "
+                f"but {names[role]} is a {other.NAME} array"
+            )
+    writes_host = operands[OUT] is not None and first != OUT
+    if not writes_host and any(role != INDEX for role, _, _ in found):
+        return adapter
+    lazy = [role for role, leaf, _ in found if adapter.is_lazy(leaf)]
+    if writes_host and lazy:
+        raise TypeError(
+            f"{who}: {names[lazy[0]]} is a {adapter.NAME} array whose values are not at hand, "
+            "so the array to write must be one too"
+        )
+    # Otherwise the framework's arrays are read as NumPy's, which loses nothing.
+    scalars = all(_is_scalar(x) for role, x in enumerate(operands) if role != INDEX)
+    return adapter if not writes_host and (lazy or scalars) else None
+
+
+def _require_aligned(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> None:
+    who, names, data = primitive.who, primitive.names, operands[DATA]
+    for role in (WEIGHTS, WHERE) if primitive.broadcasts else ():
+        require_aligned_names(who, names[role], operands[role], data, None)
+    axis = options[primitive.options.index("axis")] if primitive.labels else None
+    for part in leaves_of(INDEX, operands[INDEX]) if type(axis) is int else ():
+        require_aligned_names(who, names[INDEX], part, data, axis)
+
+
+def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+    if type(given[DATA]) is Intercept or type(given[OUT]) is Intercept:
+        return primitive, tuple(x.value if type(x) is Intercept else x for x in given), options
+    operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])
+    adapter = _adapter(primitive, operands)
+    if adapter is not None:
+        result = adapter.call(primitive, operands, options)
+        return given[OUT] if given[OUT] is not None and result is None else result
+    if hasattr(operands[DATA], "dims"):
+        _require_aligned(primitive, operands, options)
+    result = host.run(primitive, host.as_operands(primitive, operands), options)
+    if given[OUT] is not None:
+        return given[OUT]
+    is_scalar = type(result) is np.ndarray and not result.ndim and primitive.allocates
+    return result[()] if is_scalar else result

@@ -1,0 +1,479 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
+# cython: freethreading_compatible=True
+"""Finds the checked form of a call in a cache, and runs it on a backend.
+
+A call's signature is all that its check reads, except for lengths. Each signature has a few
+templates: that of the first call, and those that _core/tracing.py makes once the lengths change.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_SET_ITEM
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.string cimport memcmp, memcpy
+from libcpp.vector cimport vector
+
+from fastidx._arrays.operands import HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels, View as _View
+from fastidx._core import backends, memory
+from fastidx._cpu import BadIndex
+from fastidx._model.indexing import Bounds, Form
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
+    PyObject PyArray_Type
+    enum: NPY_HALF
+
+cdef extern from *:
+    """
+    #define fx_new_tuple(type, n) ((PyTypeObject*)(type))->tp_alloc((PyTypeObject*)(type), n)
+    """
+    object fx_new_tuple(object, Py_ssize_t)
+    bint __builtin_add_overflow(long long, long long, long long*)
+    bint __builtin_sub_overflow(long long, long long, long long*)
+    bint __builtin_mul_overflow(long long, long long, long long*)
+
+cnp.import_array()
+
+ctypedef long long i64
+
+cdef enum:
+    OUT, DATA, WEIGHTS, INDEX, WHERE  # as in _model/specs.py
+
+cdef enum:  # as Opcode in _core/tracing.py
+    CONSTANT, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, GUARD_EQUAL, GUARD_UNEQUAL, GUARD_LESS, GUARD_AT_MOST
+
+cdef enum:
+    SIGNATURE_BYTES = 256  # a call that needs more, or more registers, is checked every time
+    REGISTERS = 256
+    SIGNATURES = 512  # that one primitive keeps
+    TEMPLATES = 8  # that one signature keeps
+
+cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, View = _View, CPU = backends.CPU
+
+
+# Signatures
+
+cdef struct Signature:
+    int size, count
+    bint complete  # everything fitted, and could be told apart from everything else
+    char text[SIGNATURE_BYTES]
+    i64 registers[REGISTERS]  # the first `count` are the call's lengths
+
+
+cdef inline void put(Signature* s, const void* data, Py_ssize_t size) noexcept:
+    if s.size + size > SIGNATURE_BYTES:
+        s.complete = False
+    else:
+        memcpy(s.text + s.size, data, size)
+        s.size += size
+
+
+cdef inline void put_byte(Signature* s, char byte) noexcept:
+    put(s, &byte, 1)
+
+
+cdef inline void put_length(Signature* s, i64 length) noexcept:
+    if s.count == REGISTERS:
+        s.complete = False
+    else:
+        s.registers[s.count] = length
+        s.count += 1
+
+
+cdef inline int put_text(Signature* s, str text) except -1:
+    cdef Py_ssize_t size
+    cdef const char* data
+    if not text.isascii():
+        s.complete = False
+        return 0
+    data = PyUnicode_AsUTF8AndSize(text, &size)
+    put_byte(s, <char>size)
+    put(s, data, size)
+    return 0
+
+
+cdef inline int put_dtype(Signature* s, cnp.dtype dtype) except -1:
+    if dtype.type_num <= cnp.NPY_CLONGDOUBLE or dtype.type_num == NPY_HALF:
+        put_byte(s, <char>dtype.type_num)
+        put_byte(s, dtype.byteorder)
+    else:  # the number tells bfloat16 from bytes, and the text has the length or the unit
+        put_byte(s, -1)
+        put_text(s, f"{dtype.type_num}{dtype.str}")
+    if (<object>dtype).metadata is not None or (<object>dtype).names is not None or dtype.subarray or dtype.kind == c'T':
+        s.complete = False
+    return 0
+
+
+cdef inline int put_shape(Signature* s, tuple shape) except -1:
+    put_byte(s, <char>len(shape))
+    for length in shape:
+        put_length(s, length)
+    return 0
+
+
+cdef int put_array(Signature* s, a, bint may_select) except -1:
+    cdef cnp.dtype dtype
+    put_byte(s, c'a')
+    if cnp.PyArray_CheckExact(a):
+        dtype = (<cnp.ndarray>a).descr
+        put_byte(s, <char>cnp.PyArray_NDIM(a))
+        for d in range(cnp.PyArray_NDIM(a)):
+            put_length(s, cnp.PyArray_DIM(a, d))
+    else:
+        dtype = a.dtype
+        put_shape(s, a.shape)
+    if may_select and dtype.type_num == cnp.NPY_BOOL:
+        put_length(s, memory.count_selected(a))
+    return put_dtype(s, dtype)
+
+
+cdef int put_view(Signature* s, view) except -1:
+    cdef int d, axis, axes
+    cdef cnp.ndarray a, places
+    put_byte(s, c'V' if view.drops else c'v')
+    if not cnp.PyArray_CheckExact(view.array):
+        put_shape(s, view.shape)
+        return put_dtype(s, view.dtype)
+    a, places, axis, axes = view.array, view.places, view.axis, view.axes
+    put_byte(s, <char>(a.ndim - axes + places.ndim))
+    for d in range(axis):
+        put_length(s, a.shape[d])
+    for d in range(places.ndim):
+        put_length(s, places.shape[d])
+    for d in range(axis + axes, a.ndim):
+        put_length(s, a.shape[d])
+    return put_dtype(s, a.descr)
+
+
+cdef int put_operand(Signature* s, operand, bint may_select) except -1:
+    """The lengths come in the order in which `specs_of` meets them."""
+    if operand is None:
+        put_byte(s, c'-')
+    elif type(operand) is View:
+        put_view(s, operand)
+    elif type(operand) is SortedLabels:
+        put_byte(s, c'p')
+        put_shape(s, operand.labels.shape)
+        put_shape(s, operand.sizes)
+        put_text(s, operand.bounds)
+    elif type(operand) is tuple:
+        put_byte(s, c'(')
+        for part in <tuple>operand:
+            put_array(s, part, may_select)
+        put_byte(s, c')')
+    else:
+        put_array(s, operand, may_select)
+    return 0
+
+
+cdef int put_integer(Signature* s, number, bint is_length) except -1:
+    cdef int overflow
+    cdef i64 value = PyLong_AsLongLongAndOverflow(number, &overflow)
+    put_byte(s, c'n' if is_length else c'i')
+    if overflow:
+        s.complete = False
+    elif is_length:
+        put_length(s, value)
+    else:
+        put(s, &value, sizeof(value))
+    return 0
+
+
+cdef int put_option(Signature* s, option, bint has_lengths) except -1:
+    """Options that compare equal may still differ: 1 and True, or 0.0 and -0.0."""
+    cdef double number
+    cdef void* address
+    if option is None or option is True or option is False:
+        put_byte(s, c'-' if option is None else c'T' if option is True else c'F')
+    elif type(option) is int:
+        put_integer(s, option, has_lengths)
+    elif type(option) is str:
+        put_byte(s, c's')
+        put_text(s, option)
+    elif type(option) is float:
+        number = option
+        put_byte(s, c'f')
+        put(s, &number, sizeof(number))
+    elif type(option) is tuple or type(option) is list:
+        put_byte(s, c'(' if type(option) is tuple else c'[')
+        for item in option:
+            if s.complete:  # or a list that holds itself would never end
+                put_option(s, item, has_lengths)
+        put_byte(s, c')')
+    elif has_lengths and isinstance(option, np.integer) and option.dtype.kind != "m":
+        put_integer(s, int(option), True)
+    elif isinstance(option, cnp.generic):
+        put_byte(s, c'g')
+        put_dtype(s, option.dtype)
+        data = option.tobytes()
+        put(s, <const char*><bytes>data, len(data))
+    elif isinstance(option, cnp.dtype):
+        put_byte(s, c'd')
+        put_dtype(s, option)
+    elif option in BUILTIN_TYPES if type(option) is type else type(option) in ENUMERATIONS:
+        # These are never freed, so their addresses tell them apart.
+        address = <void*>option
+        put_byte(s, c't')
+        put(s, &address, sizeof(address))
+    else:
+        s.complete = False
+    return 0
+
+
+cdef frozenset BUILTIN_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()})
+cdef frozenset ENUMERATIONS = frozenset({Bounds, Form})
+
+
+# Templates
+
+cdef object rebuild(blueprint, const i64* registers):
+    if type(blueprint) is int:
+        return registers[<int>blueprint]
+    cdef tuple pattern = <tuple>(<tuple>blueprint)[0], holes = <tuple>(<tuple>blueprint)[1]
+    cdef Py_ssize_t place, filled = 0
+    result = fx_new_tuple(type(pattern), len(pattern))
+    for place in range(len(pattern)):
+        if filled < len(holes) and <int>(<tuple>holes[filled])[0] == place:
+            item = rebuild((<tuple>holes[filled])[1], registers)
+            filled += 1
+        else:
+            item = pattern[place]
+        Py_INCREF(item)
+        PyTuple_SET_ITEM(result, place, item)
+    return result
+
+
+cdef class Template:
+    """A Call for these `lengths` alone; or a `program` and a `blueprint` for any that pass it."""
+    cdef object call, blueprint, cpu_kernel
+    cdef bint traced
+    cdef vector[i64] words  # the lengths, or the program
+
+    def __cinit__(self, call, lengths, program=(), blueprint=None):
+        self.call, self.blueprint, self.traced = call, blueprint, lengths is None
+        self.words = [word for step in program for word in step] if self.traced else lengths
+
+    cdef object fitted(self, Signature* s):
+        """The Call for the lengths of this signature, or None."""
+        cdef i64* r = s.registers
+        cdef i64 opcode, a, b
+        cdef int n = s.count
+        cdef size_t at
+        if not self.traced:
+            return None if n and memcmp(r, self.words.data(), n * sizeof(i64)) else self.call
+        for at in range(0, self.words.size(), 3):
+            opcode, a, b = self.words[at], self.words[at + 1], self.words[at + 2]
+            if opcode != CONSTANT:
+                a, b = r[a], r[b]
+            if opcode >= GUARD_EQUAL:
+                if not (a == b if opcode == GUARD_EQUAL else a != b if opcode == GUARD_UNEQUAL
+                        else a < b if opcode == GUARD_LESS else a <= b):
+                    return None
+                continue
+            if n == REGISTERS:
+                return None
+            if opcode == CONSTANT:
+                r[n] = a
+            elif opcode == FLOOR_DIVIDE:
+                if b == 0 or (b == -1 and __builtin_sub_overflow(0, a, r + n)):
+                    return None
+                r[n] = a // b
+            elif (__builtin_add_overflow(a, b, r + n) if opcode == ADD
+                  else __builtin_sub_overflow(a, b, r + n) if opcode == SUBTRACT
+                  else __builtin_mul_overflow(a, b, r + n)):
+                return None
+            n += 1
+        return self.call if self.blueprint is None else rebuild(self.blueprint, r)
+
+
+# Arrays
+
+cdef (size_t, size_t) span(cnp.ndarray a) noexcept:
+    cdef size_t low = <size_t>cnp.PyArray_DATA(a), high = low + cnp.PyArray_ITEMSIZE(a)
+    for d in range(a.ndim):
+        if a.strides[d] < 0:
+            low += (a.shape[d] - 1) * a.strides[d]
+        else:
+            high += (a.shape[d] - 1) * a.strides[d]
+    return low, high
+
+
+cdef bint may_overlap((size_t, size_t) written, operand) except -1:
+    if cnp.PyArray_CheckExact(operand):
+        read = span(operand)
+        return written[0] < read[1] and read[0] < written[1]
+    if type(operand) is tuple:
+        for part in <tuple>operand:
+            if may_overlap(written, part):
+                return True
+    return type(operand) is View and may_overlap(written, operand.array)
+
+
+cdef bint plainly_writable(tuple operands) except -1:
+    """Whether `out` is a dense NumPy array that lies apart from every input."""
+    out = operands[OUT].array if type(operands[OUT]) is View else operands[OUT]
+    if not (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISWRITEABLE(out) and cnp.PyArray_ISONESEGMENT(out)):
+        return False
+    written = span(out)
+    for role in range(1, len(operands)):
+        if may_overlap(written, operands[role]):
+            return False
+    return True
+
+
+cdef object allocate(call, backend):
+    cdef cnp.npy_intp lengths[64]
+    cdef i64 size = 1
+    result = call.result
+    cdef tuple shape = result.shape
+    cdef cnp.dtype dtype = result.dtype
+    if backend is not CPU or len(shape) > 64:
+        return memory.allocate(call.who, shape, dtype, backend)
+    for d in range(len(shape)):
+        if shape[d] >= 0x40000000:  # then its bytes may be too many to count
+            return memory.allocate(call.who, shape, dtype, backend)
+        lengths[d] = shape[d]
+        size *= max(lengths[d], 1)
+        if size >= 0x40000000:
+            return memory.allocate(call.who, shape, dtype, backend)
+    Py_INCREF(dtype)
+    return PyArray_NewFromDescr(&PyArray_Type, dtype, len(shape), lengths, NULL, NULL, 0, NULL)
+
+
+cdef object float_array(double value):
+    array = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_FLOAT64, 0)
+    (<double*>cnp.PyArray_DATA(array))[0] = value
+    return array
+
+
+cdef class Executor:
+    """The cache of one Primitive, and the steps that surround every kernel."""
+    cdef object primitive
+    cdef dict templates
+    cdef unsigned lengths, views, required  # a bit for each option, or each operand
+    cdef bint tuples, masks, plans, allocates
+
+    def __cinit__(self, primitive):
+        self.primitive, self.templates = primitive, {}
+        self.lengths = sum(varies << k for k, varies in enumerate(primitive.lengths))
+        self.views = sum(1 << role for role in primitive.views)
+        self.required = sum(1 << role for role in primitive.required)
+        self.tuples, self.masks, self.plans = primitive.tuples, primitive.masks, primitive.plans
+        self.allocates = primitive.allocates
+
+    cdef object plain_operand(self, int role, value, out):
+        """What the kernels take for a user's argument, or NotImplemented if that takes more work."""
+        if value is True and role == WHERE:
+            return None
+        if type(value) is float and (role == DATA or role == WEIGHTS):
+            # Beside an array of dates or strings it would become one of those.
+            plain = out is None or (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISNUMBER(out))
+            return float_array(value) if plain else NotImplemented
+        if type(value) is tuple and role == INDEX and self.tuples:
+            for part in <tuple>value:
+                if not cnp.PyArray_CheckExact(part):
+                    return NotImplemented
+            return value
+        if isinstance(value, HoldsArrays):
+            value = value._operand
+        if type(value) is View and self.views >> role & 1 and cnp.PyArray_CheckExact(value.array):
+            return value
+        if type(value) is SortedLabels and role == INDEX and self.plans:
+            return value if cnp.PyArray_CheckExact(value.order) else NotImplemented
+        return NotImplemented
+
+    cdef tuple plain_operands(self, tuple given):
+        cdef list operands = None
+        cdef int role
+        for role in range(len(given)):
+            value = given[role]
+            if cnp.PyArray_CheckExact(value) or (value is None and not self.required >> role & 1):
+                continue
+            value = self.plain_operand(role, value, given[OUT])
+            if value is NotImplemented:
+                return None
+            if value is not given[role]:
+                operands = list(given) if operands is None else operands
+                operands[role] = value
+        return given if operands is None else tuple(operands)
+
+    cdef int sign(self, Signature* s, tuple operands, tuple options) except -1:
+        cdef int k
+        s.size, s.count, s.complete = 0, 0, True
+        for k in range(len(operands)):
+            put_operand(s, operands[k], k == INDEX and self.masks)
+        for k in range(len(options)):
+            put_option(s, options[k], self.lengths >> k & 1)
+        return 0
+
+    cdef object find(self, tuple operands, tuple options, list found):
+        """The Call. `found` gets its template, if it has one."""
+        cdef Signature s
+        cdef Template template
+        self.sign(&s, operands, options)
+        if not s.complete:
+            options = self.primitive.plain_options(options)
+            self.sign(&s, operands, options)
+        if not s.complete:
+            return self.primitive.check_arrays(operands, options)
+        key = PyBytes_FromStringAndSize(s.text, s.size)
+        cdef tuple known = self.templates.get(key, ())
+        for template in known:
+            call = template.fitted(&s)
+            if call is not None:
+                found[0] = template
+                return call
+        template = self.primitive.template(operands, options, [s.registers[k] for k in range(s.count)], len(known) > 0)
+        call = None if template is None else template.fitted(&s)
+        if call is None:  # a length on the way was too large for a register
+            return self.primitive.check_arrays(operands, options)
+        template.cpu_kernel = self.primitive.select(call.work, CPU)
+        if len(self.templates) >= SIGNATURES:
+            self.templates.clear()
+        self.templates[key] = (*known[:1], template, *known[1 : TEMPLATES - 1])
+        found[0] = template
+        return call
+
+    def check(self, tuple operands, tuple options):
+        """The Call, for operands that are NumPy or CuPy arrays already."""
+        return self.find(operands, options, [None])
+
+    def execute(self, tuple given, tuple options, backend=None):
+        """Check a call and run it.
+
+        With a backend, the operands are its arrays, and so is the result. Without one they are the
+        user's own, and the result is what the user gets: or NotImplemented, unless all are plain.
+        """
+        cdef bint from_user = backend is None
+        cdef tuple operands = self.plain_operands(given) if from_user else given
+        if operands is None:
+            return NotImplemented
+        backend = CPU if from_user else backend
+        cdef list found = [None]
+        call = self.find(operands, options, found)
+        work, out = call.work, operands[OUT]
+        if found[0] is not None and backend is CPU:
+            kernel = (<Template>found[0]).cpu_kernel
+        else:
+            kernel = self.primitive.select(work, backend)
+        if out is not None and not plainly_writable(operands):
+            operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], operands)
+        if call.warning:
+            self.primitive.warn(call)
+        result = out if out is not None and call.in_place else allocate(call, backend) if self.allocates else None
+        try:
+            made = kernel(work, result, operands[1], operands[2], operands[3], operands[4])
+        except BadIndex:
+            self.primitive.explain(call, operands[INDEX])
+        if not self.allocates:
+            return made
+        if out is None:
+            return result[()] if from_user and cnp.PyArray_NDIM(result) == 0 else result
+        if result is not out:
+            backend.copy(out, result)
+        return given[OUT]

@@ -1,0 +1,128 @@
+"""Running a call on NumPy or CuPy arrays, whatever form its arguments came in."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_cupy, unbroadcast
+from .._arrays.operands import Operands, SortedLabels, View, leaves_of, map_leaves
+from .._model.dtypes import INT64, numeric_kind
+from .._model.indexing import Bounds, Form, indexing_of
+from .._model.ops import OPS, default_type
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, Array, ArraySpec
+from . import adapters
+from .backends import CPU, backend_of, device_of
+from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
+from .memory import dense_copy
+from .primitive import Primitive
+
+
+def with_known_drops(view: View) -> View:
+    """On the CPU, `drops` says whether any entry is dropped, and not just whether one may be."""
+    places = view.places
+    if not view.drops or (places.size and (is_cupy(places) or unbroadcast(places).min() < 0)):
+        return view
+    return view._replace(drops=False)
+
+
+def trusted(view: View) -> View:
+    """A view that comes from a framework, as one whose places the kernels can trust.
+
+    Unless they are known to fit the array as it is now, those that do not are dropped.
+    """
+    a, places, axis, axes, drops, extent = view
+    if extent != math.prod(a.shape[axis : axis + axes]) or places.dtype != INT64:
+        spec, backend = ArraySpec(places.shape, places.dtype), backend_of(a)
+        indexing = indexing_of("view", "a", a.shape, spec, Form.FLAT, (axis, axes), Bounds.DROP)
+        with device_of(a):
+            checked = backend.empty(places.shape, INT64)
+            backend.resolve_index(checked, indexing, places)
+        view = View(a, checked, axis, axes, drops or backend is CPU)
+    return with_known_drops(view)
+
+
+def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> Operands:
+    """Make an array of everything, except of the framework's own arrays.
+
+    `keeps` has `owns(value)` to tell those, and `numpy_type(dtype)` for their types.
+    """
+    who, done = primitive.who, list(operands)
+
+    def dtype_of(role: int) -> Any:
+        return keeps.numpy_type(done[role].dtype) if keeps else done[role].dtype
+
+    def convert(value: Any) -> Any:
+        if type(value) is np.ndarray or (keeps and keeps.owns(value)):
+            return value
+        if role == OUT:
+            return as_out(who, name, value)
+        if role == INDEX:
+            return as_index(who, name, value)
+        if primitive.updates:
+            return as_values(who, name, value, dtype_of(OUT))
+        if role == WEIGHTS and type(value) in PYTHON_SCALARS:
+            if numeric_kind(dtype_of(DATA)) is not None:
+                return as_values(who, name, value, default_type(OPS["sum"], dtype_of(DATA)))
+        return as_array(who, name, value)
+
+    for role, (name, operand) in enumerate(zip(primitive.names, operands, strict=True)):
+        if type(operand) is View:
+            if not (keeps or type(operand.array) is np.ndarray or is_cupy(operand.array)):
+                done[role] = trusted(map_leaves(np.asarray, role, operand))
+        elif operand is None:
+            done[role] = convert(None) if role in primitive.required else None
+        elif type(operand) is not SortedLabels:
+            several = role == INDEX and primitive.tuples
+            done[role] = map_leaves(convert, role, operand) if several else convert(operand)
+    return tuple(done)
+
+
+def _place(a: Any) -> str:
+    return f"GPU {a.device.id}" if is_cupy(a) else "the host"
+
+
+def _gpu_array(primitive: Primitive, operands: Operands) -> Any:
+    """One of the call's arrays if they are on a GPU, which must be the same for all; or None."""
+    arrays = [(role, a) for role, x in enumerate(operands) for a in leaves_of(role, x)]
+    on_gpu = [(role, a) for role, a in arrays if type(a) is not np.ndarray]
+    if not on_gpu:
+        return None
+    first, home = on_gpu[0]
+    for role, a in arrays:
+        if type(a) is not np.ndarray:
+            fits = a.device.id == home.device.id
+        else:  # an index or a scalar goes with data of any kind
+            is_loose = role != OUT and type(operands[role]) not in (View, SortedLabels)
+            fits = is_loose and (role == INDEX or not a.ndim)
+        if not fits:
+            raise TypeError(
+                f"{primitive.who}: {primitive.names[first]} is on {_place(home)}, but "
+                f"{primitive.names[role]} is on {_place(a)}; fastidx moves no data between devices"
+            )
+    return home
+
+
+def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+    """For operands that are arrays already. A result without axes stays an array."""
+    home = _gpu_array(primitive, operands)
+    if home is None:
+        return primitive.execute(operands, options, CPU)
+    with home.device:
+        return primitive.execute(operands, options, backend_of(home))
+
+
+def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Array:
+    """The same, but it changes no operand, and its result is dense and shares nothing."""
+    out = operands[OUT]
+    if out is not None:
+        operands = (dense_copy(out), *operands[1:])
+    result: Array = run(primitive, operands, options)
+    return result if primitive.allocates else dense_copy(result)
+
+
+def at_hand(who: str, name: str, index: Any) -> Array | None:
+    """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet."""
+    framework = adapters.framework_of(index)
+    found = as_index(who, name, index) if framework is None else getattr(adapters, framework).values(index)
+    return found

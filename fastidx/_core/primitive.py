@@ -1,0 +1,147 @@
+"""A primitive: one way to call the kernels, with its check and its cache of checked calls."""
+
+import operator
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from enum import Flag, auto
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._arrays.operands import Operands, SortedLabels, View
+from .executor import Executor, Template
+from .._model.calls import Call
+from .._model.dtypes import require_movable
+from .._model.specs import INDEX, OUT, ArraySpec, DType, PlanSpec, Specs
+from .backends import Backend, Kernel
+from .bad_index import raise_bad_index
+from .conversion import plain_option
+from .memory import count_selected
+from .tracing import Trace, blueprint_of
+
+PRIMITIVES: dict[str, "Primitive"] = {}
+
+
+class Index(Flag):
+    """What the index may be, besides one array of integers."""
+
+    ARRAY = 0
+    TUPLE = auto()
+    MASK = auto()  # booleans select, and are not the labels 0 and 1
+    PLAN = auto()
+
+
+def specs_of(
+    operands: Operands,
+    selected: Callable[[Any], int] | None,
+    numpy_type: Callable[[Any], DType] = lambda dtype: dtype,
+    length: Callable[[int], int] = lambda n: n,
+) -> Specs:
+    """For arrays of any kind. `selected` counts a mask, and `length` sees every length in turn."""
+
+    def spec(role: int, x: Any) -> Any:
+        kind = type(x)
+        if x is None or (kind is tuple and role == INDEX):
+            return x and tuple(spec(role, part) for part in x)
+        if kind is SortedLabels:
+            shape = tuple(map(length, x.labels.shape))
+            return PlanSpec(shape, tuple(map(length, x.sizes)), x.bounds)
+        shape, dtype = tuple(map(length, x.shape)), numpy_type(x.dtype)
+        if kind is View:
+            return ArraySpec(shape, dtype, True, x.drops)
+        if role == INDEX and selected and dtype.kind == "b":
+            return ArraySpec(shape, dtype, selected=length(selected(x)))
+        return ArraySpec(shape, dtype)
+
+    return Specs(*(spec(role, x) for role, x in enumerate(operands)))
+
+
+def _with_lengths(option: Any, length: Callable[[int], int]) -> Any:
+    if type(option) in (tuple, list):
+        return type(option)(_with_lengths(item, length) for item in option)
+    is_length = type(option) is int or (isinstance(option, np.integer) and option.dtype.kind != "m")
+    return length(operator.index(option)) if is_length else option
+
+
+class Primitive:
+    """`check(who, specs, *fixed, *options)` gives a Call, and `select(work, backend)` its kernel.
+
+    `key` is unique; up to its first dot it is the function's name in errors. `names` are those of
+    the five operands, with "?" after one that may be None, and "-" for one that is not used.
+    `lengths` names the options whose integers may change from call to call, as arrays' lengths do.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        names: str,
+        check: Callable[..., Call[Any]],
+        select: Callable[[Any, Backend], Kernel],
+        *,
+        fixed: tuple[Any, ...] = (),
+        lengths: str = "",
+        views: tuple[int, ...] = (),  # the operands that it reads through an indexed view
+        index: Index = Index.ARRAY,
+        updates: bool = False,  # `out` is also read, and Python's scalars take its type
+        allocates: bool = True,  # or else the kernel makes the result, and returns it
+        warns: bool = True,
+        broadcasts: bool = False,  # the weights and `where` broadcast against the data
+        labels: bool = False,  # the index covers the data's axes from the option `axis` on
+        explain: Callable[[Call[Any], Any], NoReturn] = raise_bad_index,
+    ) -> None:
+        self.key, self.who = key, key.partition(".")[0]
+        self.names = tuple(name.rstrip("?") for name in names.split())
+        self.required = tuple(role for role, name in enumerate(names.split()) if name[-1] not in "?-")
+        self.broadcasts, self.labels = broadcasts, labels
+        self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
+        self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
+        self.lengths = tuple(name in lengths.split() for name in self.options)
+        self.views, self.updates, self.allocates, self.warns = views, updates, allocates, warns
+        self.tuples, self.masks, self.plans = (kind in index for kind in Index)
+        self.executor = Executor(self)
+        self.execute = self.executor.execute
+        PRIMITIVES[key] = self
+
+    def check(self, specs: Specs, options: tuple[Any, ...]) -> Call[Any]:
+        """Raise every error that needs no values. The lengths may be symbolic."""
+        if specs.out is not None:
+            require_movable(self.who, self.names[OUT], specs.out.dtype)
+        call = self._check(self.who, specs, *self._fixed, *options)
+        return call if self.warns or not call.warning else call._replace(warning="")
+
+    def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
+        named = zip(self.options, options, strict=False)
+        return tuple(plain_option(self.who, name, value) for name, value in named)
+
+    def check_arrays(self, operands: Operands, options: tuple[Any, ...]) -> Call[Any]:
+        """For NumPy or CuPy arrays, without the cache."""
+        return self.check(specs_of(operands, count_selected if self.masks else None), options)
+
+    def template(
+        self, operands: Operands, options: tuple[Any, ...], lengths: list[int], traced: bool
+    ) -> Template | None:
+        """Check a call whose `lengths` the cache has read: for those alone, or for any."""
+        trace = Trace(lengths)
+        stream: Iterator[Any] = iter(trace.inputs if traced else lengths)
+        # The cache's own lengths are used, so a thread that changes an array cannot mislead it.
+        selected = (lambda mask: 0) if self.masks else None
+        specs = specs_of(operands, selected, length=lambda n: next(stream))
+        options = tuple(
+            _with_lengths(option, lambda n: next(stream)) if varies else option
+            for option, varies in zip(options, self.lengths, strict=False)
+        )
+        call = self.check(specs, options)
+        if not traced:
+            return Template(call, lengths)
+        if any(abs(word) > sys.maxsize for step in trace.program for word in step):
+            return None
+        return Template(call, None, list(trace.program), blueprint_of(call))
+
+    @staticmethod
+    def warn(call: Call[Any]) -> None:
+        """Issue a call's warning, from the first frame outside fastidx."""
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastidx."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(call.warning, stacklevel=level)

@@ -1,0 +1,95 @@
+"""Checks of the arguments that many functions share: integers, axes, choices and shapes."""
+
+import operator
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from .lengths import UNKNOWN, SymbolicLength, differ, surely
+from .specs import Shape
+
+
+def as_integer(who: str, name: str, value: Any) -> int:
+    """A symbolic length stays what it is."""
+    if type(value) is int or isinstance(value, SymbolicLength):
+        return value  # type: ignore[return-value]
+    try:
+        if not isinstance(value, bool | np.bool_):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{who}: {name} must be an integer, not {value!r}")
+
+
+def is_several(value: Any) -> bool:
+    if type(value) is int or isinstance(value, str):
+        return False
+    return isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
+
+
+def as_integers(who: str, name: str, value: Any) -> tuple[int, ...]:
+    items = value if is_several(value) else (value,)
+    return tuple(as_integer(who, name, item) for item in items)
+
+
+def as_axis(who: str, axis: Any, ndim: int) -> int:
+    number = operator.index(as_integer(who, "axis", axis))
+    if not -ndim <= number < ndim:
+        raise np.exceptions.AxisError(number, ndim, who)
+    return number % ndim
+
+
+def as_axes(who: str, axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    axes = tuple(as_axis(who, item, ndim) for item in as_integers(who, "axis", axis))
+    if not repeats and len(set(axes)) < len(axes):
+        raise ValueError(f"{who}: axis={axis} names an axis twice")
+    return axes
+
+
+def as_size(who: str, size: Any) -> Shape:
+    """The number of groups, for each array of labels."""
+    sizes = as_integers(who, "size", size)
+    if not sizes or any(surely(n < 0) for n in sizes):
+        raise ValueError(f"{who}: size is {size}, but must be 0 or more")
+    return sizes
+
+
+def check_choice(who: str, name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{who}: {name} is {value!r}, but must be one of: {', '.join(choices)}")
+
+
+def broadcasts(own: Shape, shape: Shape) -> bool:
+    """Spare leading axes of length 1 do no harm, as in NumPy's assignment."""
+    padded = (1,) * (len(own) - len(shape)) + shape
+    pairs = zip(own[::-1], padded[::-1], strict=False)
+    return not any(surely(n != m) and surely(n != 1) for n, m in pairs)
+
+
+def require_broadcast(who: str, name: str, own: Shape, shape: Shape, advice: str = "") -> None:
+    if not broadcasts(own, shape):
+        raise ValueError(
+            f"{who}: {name} has shape {own}, which does not broadcast to {shape}{advice}"
+        )
+
+
+def common_shape(who: str, what: str, *shapes: Shape, error: type[Exception] = ValueError) -> Shape:
+    common = list(max(shapes, key=len))
+    for shape in shapes:
+        for d, n in enumerate(shape, len(common) - len(shape)):
+            if n is common[d] or surely(n == 1):
+                continue
+            if surely(common[d] == 1) or common[d] is UNKNOWN:
+                common[d] = n
+            elif surely(n != common[d]):
+                listed = ", ".join(map(str, shapes))
+                raise error(f"{who}: {what} have shapes {listed}, which do not broadcast")
+    return tuple(common)
+
+
+def require_out_shape(who: str, out: Shape, result: Shape) -> None:
+    if differ(out, result):
+        raise ValueError(f"{who}: out has shape {out}, but the result has shape {result}")

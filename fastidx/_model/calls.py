@@ -1,0 +1,148 @@
+"""A checked call: all that a backend, a gradient rule or a framework needs to know of it.
+
+Each is a frozen, hashable value. Its `work` says what is computed, with a class for each family.
+"""
+
+from enum import IntEnum
+from typing import Generic, NamedTuple, TypeVar
+
+from .indexing import Indexing
+from .ops import Op, Reduction
+from .specs import DType, Scalar, Shape, ShapeDtype
+from .windows import WindowSpec
+
+Work = TypeVar("Work")
+
+
+class Call(NamedTuple, Generic[Work]):
+    who: str  # the function, as errors name it
+    result: ShapeDtype  # before it is converted to the type of `out`, if that differs
+    work: Work
+    in_place: bool = True  # the kernels write `out` itself, if there is one
+    widened: bool = False  # the result is a total, in the wide type that its op chose
+    warning: str = ""
+
+
+class OutMode(IntEnum):
+    """What becomes of the old contents of `out`; as `OutMode` in _kernels/ops/kinds.h."""
+
+    OVERWRITTEN = 0  # slots without values get the fill
+    INCLUDED = 1  # those keep their bits, and in the others the old value takes part
+    EXCLUDED = 2  # the same, but it does not
+
+
+class Gather(NamedTuple):
+    indexing: Indexing
+    fill: Scalar
+    fresh: bool  # nobody else sees the result, so a bad index may be found after the first write
+
+
+class Resolve(NamedTuple):
+    """The flat slot of each entry of an index, or -1."""
+
+    indexing: Indexing
+
+
+class Sort(NamedTuple):
+    """The entries of an index, in the order of their slots."""
+
+    indexing: Indexing
+    bounds: str  # as the caller named it
+
+
+class Scatter(NamedTuple):
+    """Any op over the groups that an index makes: a scatter, or a reduction by group."""
+
+    indexing: Indexing
+    op: Op
+    reduction: Reduction | None  # None for "set"
+    mode: OutMode
+    fill: Scalar | None = None  # under OVERWRITTEN
+    atomic: bool = False
+    kernels_convert: bool = True  # for "set": from the type of the values to that of `out`
+    bounded_by: DType | None = None  # integers must be brought into this type's range first
+
+
+class Reduce(NamedTuple):
+    """Any op over axes."""
+
+    shape: Shape  # that the data, the weights and `where` broadcast to
+    axes: Shape
+    op: Op
+    reduction: Reduction
+    conjugate: bool = False  # the data
+    moved_axis: int | None = None  # this axis of the data and of the weights goes last first
+    no_position: str = ""  # the error if a slice leaves an arg op nothing to choose
+    fills_unmasked: bool = False  # slices that `where` empties need the fill written afterwards
+    bounded_by: DType | None = None  # as in Scatter
+
+
+class SegmentReduce(NamedTuple):
+    """Any op over the stretches of an axis that offsets mark."""
+
+    shape: Shape
+    axis: int
+    op: Op
+    reduction: Reduction
+
+
+class SegmentLabels(NamedTuple):
+    """The segment of each place of an axis, or -1."""
+
+    length: int
+
+
+class Softmax(NamedTuple):
+    """`scales` finds each group's peak and factor; each value is then scaled by its group's."""
+
+    scales: Scatter | SegmentReduce
+    table: Shape  # of the scales, with a row for every group
+    sorts: bool = False  # there may be far more groups than entries, so only those that occur count
+
+
+class Windows(NamedTuple):
+    """A view of sliding windows."""
+
+    shape: Shape  # that they slide over
+    windows: tuple[WindowSpec, ...]
+
+
+class Rolling(NamedTuple):
+    """Any op over sliding windows. Along several axes it takes a pass each, with states between."""
+
+    shape: Shape
+    windows: tuple[WindowSpec, ...]
+    op: Op
+    reduction: Reduction
+    min_count: int
+    blank: Scalar | None = None  # for windows that their place alone leaves short of min_count
+    from_states: bool = False
+    to_states: bool = False
+    unit: int = 1  # what a place along the axis counts in an arg position
+
+
+class PeakSums(NamedTuple):
+    """For each window, the sum of the weights at its greatest key."""
+
+    rolling: Rolling
+
+
+class Fold(NamedTuple):
+    """Any op over the elements of the windows that cover each place."""
+
+    shape: Shape  # of the array of windows
+    windows: tuple[WindowSpec, ...]
+    op: Op
+    reduction: Reduction | None  # None for "set"
+    kernels_convert: bool = True  # as in Scatter
+
+
+class Matmul(NamedTuple):
+    product: DType
+    adds: bool  # to what `out` holds
+
+
+class GatherMatmul(NamedTuple):
+    product: DType
+    choice: Indexing  # of each row's matrix
+    as_sum: Reduce  # the same, as a weighted sum through a view

@@ -1,0 +1,162 @@
+"""Which types a function takes, and how Python's scalars get one."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from .specs import Array, DType, Scalar
+
+BOOL, INT32, INT64, UINT64 = map(np.dtype, (np.bool_, np.int32, np.int64, np.uint64))
+FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = map(np.dtype, "fdFD")
+
+
+class NumericKind(IntEnum):
+    """A value may become one of its own kind or a higher one, never a lower."""
+
+    INTEGER = 0  # booleans too
+    REAL = 1
+    COMPLEX = 2
+
+
+INTEGER, REAL, COMPLEX = NumericKind
+DOMAINS = (INT64, FLOAT64, COMPLEX128)  # what the kernels compute each kind in
+_KINDS = {
+    **dict.fromkeys(map(type, map(np.dtype, "?bhilqBHILQ")), INTEGER),
+    **dict.fromkeys(map(type, map(np.dtype, "efd")), REAL),
+    **dict.fromkeys(map(type, map(np.dtype, "FD")), COMPLEX),
+}
+
+
+def numeric_kind(dtype: DType) -> NumericKind | None:
+    """None for a type that the kernels can move, but not compute with."""
+    found = _KINDS.get(type(dtype))
+    if found is None and dtype.itemsize == 2 and dtype.name == "bfloat16":
+        return REAL
+    return found
+
+
+def require_number(who: str, name: str, dtype: DType) -> NumericKind:
+    found = numeric_kind(dtype)
+    if found is None:
+        raise TypeError(
+            f"{who}: {name} has type {dtype}, but arithmetic needs bool, an integer, a float of "
+            "up to 64 bits or a complex number of up to 128"
+        )
+    return found
+
+
+def require_movable(who: str, name: str, dtype: DType) -> None:
+    if dtype.hasobject or dtype.kind == "T":
+        raise TypeError(
+            f"{who}: {name} has type {dtype}, which holds references; only types whose items "
+            "are plain bytes can be moved"
+        )
+
+
+def require_castable(who: str, what: str, source: DType, target: DType) -> None:
+    if require_number(who, what, source) > require_number(who, "the result", target):
+        raise TypeError(
+            f"{who}: cannot convert {what} from {source} to {target} without losing the "
+            f"{'imaginary part' if source.kind == 'c' else 'fraction'}"
+        )
+
+
+def kernels_convert(who: str, name: str, source: DType, target: DType) -> bool:
+    """Check that `source` may be assigned to `target`, and say whether a kernel can do that.
+
+    Only NumPy knows how to convert between units of time, string lengths and records.
+    """
+    if source == target:
+        return True
+    require_movable(who, name, source)
+    if numeric_kind(source) is not None and numeric_kind(target) is not None:
+        require_castable(who, name, source, target)
+        return True
+    if not np.can_cast(source, target, "same_kind"):
+        raise TypeError(f"{who}: cannot convert {name} from {source} to {target}")
+    return False
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def promote(a: DType, b: DType) -> DType:
+    """NumPy's common type, where bfloat16 counts as float32 beside types that it has none with."""
+    try:
+        return np.promote_types(a, b)
+    except TypeError:
+        a, b = (FLOAT32 if t.name == "bfloat16" else t for t in (a, b))
+        return np.promote_types(a, b)
+
+
+def _numpy_times(value: Any) -> Any:
+    """NumPy refuses pandas' NaT, and would cut its other times to microseconds."""
+    if isinstance(value, list | tuple):
+        return list(map(_numpy_times, value))
+    if not hasattr(value, "to_numpy"):
+        return value
+    return "NaT" if value != value else value.to_numpy()
+
+
+def from_python(who: str, name: str, value: Any, target: DType) -> Array:
+    """A scalar or nested list as an array, to be combined with an array of type `target`.
+
+    Floats keep their full precision. Integers must fit an integer target.
+    """
+    if numeric_kind(target) is None:
+        return np.asarray(_numpy_times(value) if target.kind in "mM" else value, dtype=target)
+    array = np.asarray(value)
+    # NumPy makes floats or objects of integers that no one integer type holds.
+    doubtful = array.dtype.kind == "O" or (array.dtype.kind == "f" and target.kind in "iu")
+    whole = doubtful and all(
+        isinstance(x, int | np.integer) for x in np.asarray(value, object).flat
+    )
+    if target.kind in "iu" and (whole or array.dtype.kind in "iu"):
+        try:
+            return np.asarray(value, dtype=target)
+        except OverflowError:
+            raise OverflowError(f"{who}: {name} holds an integer that {target} cannot") from None
+    if array.size == 0:
+        return array.astype(target)
+    return array.astype(FLOAT64 if numeric_kind(target) else BOOL) if whole else array
+
+
+def _held_exactly(fill: Any, dtype: DType) -> Array | None:
+    """For a type that is no number."""
+    if np.iscomplexobj(fill) and dtype.kind != "c":
+        return None
+    fill = _numpy_times(fill) if dtype.kind in "mM" else fill
+    with np.errstate(all="raise"):
+        held = np.asarray(fill, dtype=dtype)
+    if dtype.kind in "SU":
+        return None if (held != np.asarray(fill, dtype=dtype.kind)).any() else held
+    is_time = isinstance(fill, np.datetime64 | np.timedelta64) and dtype.kind == fill.dtype.kind
+    return None if is_time and not np.isnat(fill) and held.astype(fill.dtype) != fill else held
+
+
+def _held_as_number(fill: Any, dtype: DType, kind: NumericKind) -> Array | None:
+    given = np.asarray(fill)
+    if given.ndim or (numeric_kind(given.dtype) is None and not isinstance(fill, int)):
+        return None
+    value = given.item()
+    if value.imag != 0 and kind is not COMPLEX:
+        return None
+    value = value if kind is COMPLEX else value.real
+    with np.errstate(all="ignore"):
+        held = np.asarray(value if kind else int(value)).astype(native(dtype)).astype(dtype)
+    changed = held.item() != value if kind is INTEGER else np.isinf(held) and abs(value) < np.inf
+    return None if changed else held
+
+
+def fill_value(who: str, fill: Any, dtype: DType) -> Scalar:
+    """`fill` as a scalar of exactly this type. Floats may round; nothing else may change."""
+    kind = numeric_kind(dtype)
+    try:
+        held = _held_exactly(fill, dtype) if kind is None else _held_as_number(fill, dtype, kind)
+    except (TypeError, ValueError, ArithmeticError):
+        held = None
+    if held is None or held.ndim:
+        raise ValueError(f"{who}: a result of type {dtype} cannot hold fill={fill!r}")
+    return Scalar.of(held)

@@ -1,0 +1,235 @@
+"""The table of ops, and the `Reduction` that tells a backend how to compute one."""
+
+from enum import Enum, Flag, IntEnum, auto
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import check_choice
+from .dtypes import (
+    BOOL,
+    COMPLEX,
+    DOMAINS,
+    FLOAT64,
+    INT64,
+    INTEGER,
+    REAL,
+    UINT64,
+    NumericKind,
+    fill_value,
+    native,
+    numeric_kind,
+    require_castable,
+    require_number,
+)
+from .specs import DType, Scalar
+
+
+class State(IntEnum):
+    """The states of _kernels/ops/ops.h, whose lists name each in lower case."""
+
+    SUM = auto()
+    PROD = auto()
+    MEAN = auto()
+    VAR = auto()
+    MIN = auto()
+    MAX = auto()
+    ARGMIN = auto()
+    ARGMAX = auto()
+    FIRST = auto()
+    LAST = auto()
+    COUNT = auto()
+    ANY = auto()
+    ALL = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    LOGSUMEXP = auto()
+    SOFTMAX = auto()
+    PEAKSUM = auto()
+
+
+EXTREMES = frozenset({State.MIN, State.MAX})
+POSITIONAL = frozenset({State.ARGMIN, State.ARGMAX, State.FIRST, State.LAST})
+_ON_BOOLEANS = {
+    State.MIN: State.ALL,
+    State.AND: State.ALL,
+    State.MAX: State.ANY,
+    State.OR: State.ANY,
+}
+
+
+class Gives(Enum):
+    """How the type of an op's result follows from that of its values."""
+
+    TOTAL = auto()  # as NumPy's sum
+    MEAN = auto()  # a float
+    SPREAD = auto()  # a real float
+    SAME = auto()
+    POSITION = auto()
+    COUNT = auto()
+    TRUTH = auto()
+
+
+class Use(Flag):
+    """Where an op may be used, beyond groups and segments, which take every op."""
+
+    NONE = 0
+    SCATTER = auto()
+    ATOMIC = auto()
+    ROLLING = auto()
+    FOLD = auto()
+    WEIGHTS = auto()
+
+
+class Op(NamedTuple):
+    name: str
+    state: State
+    gives: Gives
+    takes: NumericKind  # the highest kind of values
+    empty: float | None  # the result of an empty group; None for NaN, or 0 in an integer type
+    uses: Use = Use.NONE
+    skips_nan: bool = False
+    take_sqrt: bool = False
+
+
+_ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
+_WITH_NAN_FORM = (
+    Op("sum", State.SUM, Gives.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS),
+    Op("prod", State.PROD, Gives.TOTAL, COMPLEX, 1, Use.SCATTER | Use.ROLLING),
+    Op("mean", State.MEAN, Gives.MEAN, COMPLEX, None, Use.SCATTER | Use.ROLLING | Use.FOLD),
+    Op("var", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING),
+    Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING, take_sqrt=True),
+    Op("min", State.MIN, Gives.SAME, REAL, None, _ANYWHERE),
+    Op("max", State.MAX, Gives.SAME, REAL, None, _ANYWHERE),
+    Op("argmin", State.ARGMIN, Gives.POSITION, REAL, -1, Use.ROLLING),
+    Op("argmax", State.ARGMAX, Gives.POSITION, REAL, -1, Use.ROLLING),
+    Op("first", State.FIRST, Gives.SAME, COMPLEX, None),
+    Op("last", State.LAST, Gives.SAME, COMPLEX, None),
+    Op("count", State.COUNT, Gives.COUNT, COMPLEX, 0, Use.ROLLING),
+)
+_WITHOUT_NAN_FORM = (
+    Op("count_nonzero", State.SUM, Gives.COUNT, COMPLEX, 0),
+    Op("any", State.ANY, Gives.TRUTH, COMPLEX, 0, Use.ROLLING),
+    Op("all", State.ALL, Gives.TRUTH, COMPLEX, 1, Use.ROLLING),
+    Op("and", State.AND, Gives.SAME, INTEGER, -1, Use.SCATTER | Use.ATOMIC),
+    Op("or", State.OR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
+    Op("xor", State.XOR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
+    Op("logsumexp", State.LOGSUMEXP, Gives.MEAN, REAL, -np.inf),
+)
+_NAN_FORMS = tuple(
+    op._replace(name="nan" + op.name, skips_nan=True, uses=op.uses & ~(Use.ATOMIC | Use.FOLD))
+    for op in _WITH_NAN_FORM
+)
+OPS = {op.name: op for op in (*_WITH_NAN_FORM, *_WITHOUT_NAN_FORM, *_NAN_FORMS)}
+# Assignment is no reduction: its kernels move bytes of any type, and it has no state.
+SET = Op("set", State.LAST, Gives.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
+
+
+@lru_cache
+def ops_for(use: Use) -> dict[str, Op]:
+    return {op.name: op for op in (SET, *OPS.values()) if use in op.uses}
+
+
+def as_op(who: str, name: Any, use: Use | None = None) -> Op:
+    choices = OPS if use is None else ops_for(use)
+    check_choice(who, "op", name, choices)
+    return choices[name]
+
+
+METHODS = ("deterministic", "atomic")
+
+
+def is_atomic(who: str, op: Op, method: Any) -> bool:
+    check_choice(who, "method", method, METHODS)
+    if method == "atomic":
+        check_choice(who, 'with method="atomic", op', op.name, ops_for(Use.ATOMIC))
+    return bool(method == "atomic")
+
+
+def require_weighted(who: str, op: Op) -> None:
+    if Use.WEIGHTS not in op.uses:
+        able = " and ".join(f'"{name}"' for name in ops_for(Use.WEIGHTS))
+        raise ValueError(f'{who}: weights go with {able} only, not with "{op.name}"')
+
+
+def default_type(op: Op, dtype: DType) -> DType:
+    """The type of an op's result, as NumPy has it."""
+    gives, dtype = op.gives, native(dtype)
+    if gives is Gives.SAME:
+        return dtype
+    if gives in (Gives.POSITION, Gives.COUNT, Gives.TRUTH):
+        return BOOL if gives is Gives.TRUTH else INT64
+    if numeric_kind(dtype) is INTEGER:
+        return FLOAT64 if gives is not Gives.TOTAL else UINT64 if dtype.kind == "u" else INT64
+    return np.dtype(dtype.char.lower()) if gives is Gives.SPREAD and dtype.kind == "c" else dtype
+
+
+def empty_result(who: str, op: Op, dtype: DType, fill: Any = None) -> Scalar:
+    """What an empty group holds: `fill`, or the op's default."""
+    if fill is not None:
+        return fill_value(who, fill, dtype)
+    missing = 0 if numeric_kind(dtype) is INTEGER else np.nan
+    value = np.asarray(missing if op.empty is None else op.empty)
+    return Scalar.of(value.astype(native(dtype)).astype(dtype))
+
+
+class Reduction(NamedTuple):
+    """An op, as a backend computes it for particular types."""
+
+    state: State
+    domain: DType  # what it computes in: int64 for any integers, float64 or complex128
+    skips_nan: bool = False
+    cast_to: DType | None = None  # what values are cast to first
+    ones: bool = False  # every value counts as 1, and so need not be read
+    take_sqrt: bool = False
+    ddof: float = 0
+    initial: Scalar | None = None  # takes part in every result
+    fill: Scalar | None = None  # the result of no values, in the result's type
+    to_states: bool = False  # end in stored states, not in results
+
+    @property
+    def kernel_name(self) -> str:
+        """As the lists of _kernels/ops/ops.h spell it."""
+        return "nan" * self.skips_nan + self.state.name.lower()
+
+
+def _compared_in(source: DType, target: DType) -> DType:
+    """Integers are compared before they are narrowed, which could change their order.
+
+    No type holds both int64 and uint64. It is then the values' own, and `bounded_by` says what to
+    do if a value of the result's type takes part.
+    """
+    common = np.promote_types(source, target)
+    return common if numeric_kind(common) is INTEGER else native(source)
+
+
+@lru_cache(maxsize=1024)
+def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
+    """How to compute an op on `source` values, for a result of type `target`."""
+    kind = require_number(who, "the data", source)
+    require_castable(who, f'the result of "{op.name}"', default_type(op, source), target)
+    wanted, state, gives, cast_to = require_number(who, "the result", target), op.state, op.gives, None
+    if gives is Gives.SAME:
+        compares = state in EXTREMES and wanted is INTEGER
+        cast_to, kind = _compared_in(source, target) if compares else native(target), wanted
+    elif state is State.COUNT:
+        if not op.skips_nan or kind is INTEGER:
+            return Reduction(State.SUM, INT64, cast_to=BOOL, ones=True)
+    elif gives in (Gives.TRUTH, Gives.COUNT) or (gives is Gives.TOTAL and target == BOOL):
+        cast_to, kind = BOOL, INTEGER
+    elif gives in (Gives.TOTAL, Gives.MEAN) and op.takes is COMPLEX:
+        kind = wanted
+    elif gives in (Gives.MEAN, Gives.SPREAD):
+        kind = max(kind, REAL)
+    elif source.kind == "u":  # a stored state has to know that its value has no sign
+        cast_to = native(source)
+    if kind > op.takes:
+        needs = "integers or booleans" if op.takes is INTEGER else "real numbers"
+        found = source if cast_to is None else cast_to
+        raise TypeError(f'{who}: "{op.name}" needs {needs}, not {found}')
+    if cast_to is not None and cast_to == BOOL:
+        state = _ON_BOOLEANS.get(state, state)
+    skips_nan = op.skips_nan and kind is not INTEGER
+    return Reduction(state, DOMAINS[kind], skips_nan, cast_to, take_sqrt=op.take_sqrt)

@@ -1,0 +1,114 @@
+"""What every reducing function checks of its values, weights, `dtype`, `ddof` and `out`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import broadcasts, require_broadcast, require_out_shape
+from .calls import Call, Work
+from .dtypes import BOOL, COMPLEX64, INTEGER, native, numeric_kind, promote, require_number
+from .lengths import differ, surely
+from .ops import EXTREMES, Gives, Op, Reduction, State, default_type, reduction_for, require_weighted
+from .specs import ArraySpec, DType, Shape, ShapeDtype, Specs
+
+
+def chosen_type(dtype: Any, out: ArraySpec | None, default: DType) -> DType:
+    return np.dtype(dtype) if dtype is not None else default if out is None else out.dtype
+
+
+def fit_result(who: str, shape: Shape, dtype: DType, out: ArraySpec | None) -> tuple[DType, bool]:
+    """Check `out`; return the type that the kernels write, and whether they write `out` itself."""
+    if out is None:
+        return dtype, True
+    require_out_shape(who, out.shape, shape)
+    if require_number(who, "out", out.dtype) < require_number(who, "the result", dtype):
+        raise TypeError(
+            f"{who}: out has type {out.dtype}, which cannot hold a result of type {dtype}"
+        )
+    return (out.dtype, True) if native(out.dtype) == native(dtype) else (dtype, False)
+
+
+def check_weights(who: str, own: Shape, shape: Shape, entries: range) -> str:
+    """Check that weights broadcast to `shape`, whose axes `entries` are the ones that are reduced.
+
+    Weights that have the shape of just those axes were likely meant for them, but broadcasting puts
+    them on the last axes. Returns a warning if that went unnoticed.
+    """
+    after = len(shape) - entries.stop
+    if not own or not after or len(own) != len(entries):
+        require_broadcast(who, "weights", own, shape)
+        return ""
+    advice = ""
+    if not differ(own, shape[entries.start : entries.stop]):
+        key = ", ".join([":"] * len(own) + ["None"] * after)
+        advice = f"; for a weight for each entry of axis {entries.start}, pass w[{key}]"
+    require_broadcast(who, "weights", own, shape, advice)
+    if not advice or broadcasts(own, ()) or any(surely(n == 0) for n in own):
+        return ""
+    return f"{who}: weights apply to the last axes of the values, as in broadcasting{advice}"
+
+
+def _weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
+    """As in NumPy, a `weak` Python scalar takes the values' type if it is of their kind."""
+    kind, own = require_number(who, "weights", weights), require_number(who, "the data", values)
+    if weak and kind <= own and values != BOOL:
+        return values
+    return promote(values, COMPLEX64 if weak and kind > own > INTEGER else weights)
+
+
+def bounded(reduction: Reduction, dtype: DType) -> tuple[Reduction, DType | None]:
+    """For a reduction in which a value of type `dtype` takes part, beside the data.
+
+    If no integer type holds both, they are compared in the widest of that value's sign, and the
+    data must first be brought into its range. That type is returned too.
+    """
+    compared = reduction.cast_to
+    if reduction.state not in EXTREMES or compared is None or numeric_kind(dtype) is not INTEGER:
+        return reduction, None
+    if np.can_cast(dtype, compared):
+        return reduction, None
+    widest = np.dtype(f"{dtype.kind}8")
+    return reduction._replace(cast_to=widest), widest
+
+
+class Reducing(NamedTuple):
+    """The parts of a Call that do not depend on the grouping."""
+
+    who: str
+    reduction: Reduction
+    result: ShapeDtype
+    in_place: bool
+    widened: bool
+    warning: str
+
+    def call(self, work: Work) -> Call[Work]:
+        return Call(self.who, self.result, work, self.in_place, self.widened, self.warning)
+
+
+def check_reducing(
+    who: str,
+    op: Op,
+    x: Specs,
+    shape: Shape,
+    entries: range,
+    result: Shape,
+    dtype: Any,
+    ddof: Any = 0,
+    weak_weights: bool = False,
+) -> Reducing:
+    """For elements of this `shape`, whose axes `entries` are reduced to give `result`."""
+    source, warning = x.data.dtype, ""
+    require_number(who, "the data", source)
+    if x.weights is not None:
+        require_weighted(who, op)
+        source = _weighted_type(who, source, x.weights.dtype, weak_weights)
+        warning = check_weights(who, x.weights.shape, shape, entries)
+    computed = chosen_type(dtype, x.out, default_type(op, source))
+    reduction = reduction_for(who, op, source, computed)
+    written, in_place = fit_result(who, result, computed, x.out)
+    if op.state is State.VAR:
+        if not isinstance(ddof, int | float | np.integer | np.floating):
+            raise TypeError(f"{who}: ddof must be a number, not {ddof!r}")
+        reduction = reduction._replace(ddof=float(ddof))
+    widened = op.gives is Gives.TOTAL and dtype is None and x.out is None
+    return Reducing(who, reduction, ShapeDtype(result, written), in_place, widened, warning)

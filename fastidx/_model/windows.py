@@ -1,0 +1,100 @@
+"""The geometry of sliding windows, shared by `windows`, `rolling` and `fold`."""
+
+import sys
+from typing import Any, NamedTuple
+
+from .arguments import as_axes, as_integer, as_integers, is_several
+from .lengths import surely
+from .specs import Shape
+
+_LONGEST = sys.maxsize // 4  # so that no place in a padded axis overflows in a kernel
+
+
+class WindowSpec(NamedTuple):
+    """Windows along one axis: window k takes the places `k * step + j * dilation - before`."""
+
+    axis: int
+    size: int
+    step: int
+    dilation: int
+    before: int
+    windows: int  # how many
+
+
+def _per_axis(who: str, name: str, value: Any, count: int) -> tuple[int, ...]:
+    """A positive number for each windowed axis; a single one serves them all."""
+    numbers = as_integers(who, name, value)
+    if any(n < 1 for n in numbers):
+        raise ValueError(f"{who}: {name} is {value}, but must be at least 1")
+    if not is_several(value):
+        return numbers * count
+    if len(numbers) != count:
+        raise ValueError(
+            f"{who}: {name} is {value}, but needs one number for each of {count} windowed axes"
+        )
+    return numbers
+
+
+def as_pads(who: str, pad: Any, count: int) -> list[Shape]:
+    """A (before, after) pair for each windowed axis, from any form that `np.pad` takes."""
+    nested = is_several(pad) and any(map(is_several, pad))
+    try:
+        rows = [
+            tuple(as_integer(who, "pad", n) for n in (row if is_several(row) else (row,)))
+            for row in (pad if nested else (pad,))
+        ]
+    except TypeError:
+        raise TypeError(f"{who}: pad must hold integers, not {pad!r}") from None
+    if len(rows) not in (1, count) or any(len(row) not in (1, 2) or min(row) < 0 for row in rows):
+        raise ValueError(
+            f"{who}: pad is {pad}, but must be a width of 0 or more, a (before, after) pair, "
+            f"or a pair for each of {count} windowed axes"
+        )
+    return [(row[0], row[-1]) for row in (rows * count if len(rows) == 1 else rows)]
+
+
+def window_sizes(
+    who: str, ndim: int, size: Any, axis: Any, repeats: bool = False
+) -> tuple[Shape, Shape]:
+    """The windowed axes and the size along each. With `repeats` an axis may be named twice."""
+    axes = as_axes(who, axis, ndim, repeats)
+    if axis is None and len(as_integers(who, "size", size)) != ndim:
+        raise ValueError(
+            f"{who}: with axis=None, size needs a number for each of the {ndim} axes, "
+            f"but is {size}; pass axis= to slide along some of them"
+        )
+    return axes, _per_axis(who, "size", size, len(axes))
+
+
+def window_specs(
+    who: str, shape: Shape, axes: Shape, sizes: Shape, step: Any, dilation: Any, pad: Any = None
+) -> tuple[WindowSpec, ...]:
+    """An empty axis that is padded, even by nothing, may have no window; any other needs one."""
+    steps = _per_axis(who, "step", step, len(axes))
+    dilations = _per_axis(who, "dilation", dilation, len(axes))
+    pads = [(0, 0)] * len(axes) if pad is None else as_pads(who, pad, len(axes))
+    lengths, specs = list(shape), []
+    for d, size, hop, gap, (before, after) in zip(axes, sizes, steps, dilations, pads, strict=True):
+        if hop > 1 and axes.count(d) > 1:
+            raise ValueError(f"{who}: axis {d} is named twice, so its step must be 1")
+        length, reach = before + lengths[d] + after, (size - 1) * gap + 1
+        too_short = surely(reach > length)
+        if too_short and (pad is None or lengths[d] != 0):
+            padded = f" ({length} with its padding)" if before or after else ""
+            raise ValueError(
+                f"{who}: a window spans {reach} places, "
+                f"but axis {d} has length {lengths[d]}{padded}"
+            )
+        if surely(length > _LONGEST) or reach > _LONGEST:
+            raise ValueError(f"{who}: axis {d} would have length {length}, which is too large")
+        lengths[d] = 0 if too_short else (length - reach) // hop + 1
+        # A step that is never taken may be too large for a stride.
+        hop = max(length, 1) if hop > 1 and surely(hop > length) else hop
+        specs.append(WindowSpec(d, size, hop, 1 if size == 1 else gap, before, lengths[d]))
+    return tuple(specs)
+
+
+def counted_shape(shape: Shape, specs: tuple[WindowSpec, ...]) -> Shape:
+    """`shape`, with the number of windows along each windowed axis."""
+    counts = {spec.axis: spec.windows for spec in specs}
+    return tuple(counts.get(d, n) for d, n in enumerate(shape))

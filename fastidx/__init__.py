@@ -1,11 +1,10 @@
 """Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
 
 from ._api.at import at
-from ._api.fold import fold
 from ._api.gather import gather, gather_along
 from ._api.groups import group_reduce, group_softmax, segment_reduce, segment_softmax
-from ._api.matmul import gather_matmul, matmul
 from ._api.plan import Plan, plan
+from ._api.products import gather_matmul, matmul, vecdot
 from ._api.reduce import (
     all,
     any,
@@ -30,13 +29,11 @@ from ._api.reduce import (
     sum,
     var,
 )
-from ._api.rolling import rolling
 from ._api.runtime import get_num_threads, num_threads, set_num_threads, show_config
 from ._api.scatter import scatter, scatter_along
-from ._api.vecdot import vecdot
 from ._api.view import IndexedView, view
-from ._api.vjp import vjp
-from ._api.windows import as_strided, windows
+from ._api.windows import as_strided, fold, rolling, windows
+from ._autodiff.vjp import vjp
 from ._core import runtime as _runtime
 from ._version import __version__ as __version__
 

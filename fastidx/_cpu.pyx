@@ -11,7 +11,6 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
@@ -145,6 +144,18 @@ cdef object describe_data(k.Data* to, data, bint raw=False):
     return items, rows
 
 
+cdef void move_last(k.Array* a, int axis) noexcept:
+    for d in range(axis, a.ndim - 1):
+        a.shape[d], a.shape[d + 1] = a.shape[d + 1], a.shape[d]
+        a.strides[d], a.strides[d + 1] = a.strides[d + 1], a.strides[d]
+
+
+cdef void move_data_last(k.Data* data, int axis) noexcept:
+    move_last(&data.array, axis)
+    if data.rows.given:
+        move_last(&data.rows, axis)
+
+
 cdef void make_ones(k.Data* data) noexcept:
     """Let every value read as True. Only a view that drops entries still needs its rows."""
     data.array.data, data.row_stride, data.rows.given = &TRUE, 0, data.drops
@@ -207,8 +218,8 @@ cdef inline i64* integers(cnp.ndarray a) noexcept:
 
 cdef void describe_groups(k.Groups* to, unique, offsets, order) noexcept:
     to.count, to.offsets = cnp.PyArray_SIZE(offsets) - 1, integers(offsets)
-    to.unique = NULL if unique is None else integers(unique)
-    to.order = NULL if order is None else integers(order)
+    to.unique = <i64*>NULL if unique is None else integers(unique)
+    to.order = <i64*>NULL if order is None else integers(order)
 
 
 cdef int describe_index(k.Indexing* to, vector[k.Array]* terms, indexing, index) except -1:
@@ -247,16 +258,6 @@ cdef bint suits_a_table(plan, indexing) except -1:
         row *= length
     return (plan.labels is not None and not plan.in_order and row <= k.kTableRow
             and slots * row <= k.tuning.plan_states and slots <= k.tuning.sparse_ratio * len(plan.order))
-
-
-cdef cnp.ndarray copy_integers(const i64* data, cnp.npy_intp n):
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INT64, 0)
-    if data:
-        memcpy(integers(result), data, n * sizeof(i64))
-    else:
-        for i in range(n):
-            integers(result)[i] = i
-    return result
 
 
 # Arrays
@@ -370,7 +371,11 @@ def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0
         reduced |= <u64>1 << <int>axis
     describe(to, out)
     held = describe_input(&data, what, a, weights, where)
-    data.conjugate = weights is not None and work.conjugate
+    if weights is not None:
+        data.conjugate = work.conjugate
+        if work.moved_axis is not None:
+            move_data_last(&data.values, work.moved_axis)
+            move_data_last(&data.weights, work.moved_axis)
     if <u64>whole.size() < k.kKeepsGil and <u64>to.size() < k.kKeepsGil:
         k.reduce(to, whole, reduced, data, what.it)
         return
@@ -415,7 +420,7 @@ def fold(work, out, windows, weights, index, where):
     cdef k.Slide along[64]
     cdef int count = len(work.windows)
     cdef Described what = None if work.reduction is None else described(work.reduction)
-    cdef k.Reduction* chosen = NULL if what is None else &what.it
+    cdef k.Reduction* chosen = <k.Reduction*>NULL if what is None else &what.it
     cdef bint raw = what is None and same_type(out, windows)
     describe(to, out, raw)
     describe(source, windows, raw)
@@ -429,17 +434,29 @@ def fold(work, out, windows, weights, index, where):
 
 # The other kernels
 
-def softmax(work, out, values, scales, index):
+def softmax(out, values, scales, labelling, labels):
     cdef k.Array to, table
     cdef k.Data data
     cdef k.Indexing indexing
     cdef vector[k.Array] terms
-    describe_index(&indexing, &terms, work.indexing, index)
+    describe_index(&indexing, &terms, labelling, labels)
     describe(to, out)
     describe(table, scales)
     held = describe_data(&data, values)
     with nogil:
         k.softmax(to, data, table, indexing)
+
+
+def softmax_groups(out, values, scales, int axis, int entry_dims, offsets, order):
+    cdef k.Array to, table
+    cdef k.Data data
+    cdef k.Groups groups
+    describe(to, out)
+    describe(table, scales)
+    held = describe_data(&data, values)
+    describe_groups(&groups, None, offsets, order)
+    with nogil:
+        k.softmax_groups(to, data, table, axis, entry_dims, groups)
 
 
 def thin_matmul(out, a, b, bint adds):
@@ -486,12 +503,12 @@ def sort_labels(indexing, index):
     np.empty(indexing.entries, INT64)  # to fail now, and not after the work, if `order` cannot fit
     with nogil:
         found = k.sort_labels(sizes, own)
-    cdef k.Groups* g = &found.groups
-    return (
-        copy_integers(g.unique, g.count),
-        copy_integers(g.offsets, g.count + 1),
-        copy_integers(g.order, g.offsets[g.count]),
-    )
+    cdef i64 count = found.groups.count
+    cdef cnp.ndarray unique = np.empty(count, INT64), offsets = np.empty(count + 1, INT64)
+    cdef cnp.ndarray order = np.empty(found.groups.offsets[count], INT64)
+    with nogil:
+        found.move_to(<i64*>unique.data, <i64*>offsets.data, <i64*>order.data)
+    return unique, offsets, order
 
 
 def resolve_index(out, indexing, index):

@@ -4,9 +4,13 @@ They share NumPy's keywords: `axis` (a number, a tuple or None), `dtype`, which 
 type and never narrows the accumulator, `out`, `keepdims` and `where`.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
-from .over_axes import Axis, reduce_over_axes
+from .._core.conversion import PYTHON_SCALARS
+from .._core.dispatch import dispatch
+from .._primitives.reduce import REDUCE
+
+Axis: TypeAlias = int | tuple[int, ...] | None
 
 
 def sum(
@@ -27,7 +31,8 @@ def sum(
     >>> fx.sum(np.full((2, 1000), 255, np.uint8), axis=1)
     array([255000, 255000], dtype=uint64)
     """
-    return reduce_over_axes("sum", a, axis, dtype, out, keepdims, where, initial, weights)
+    options = (axis, dtype, keepdims, 0, initial, type(weights) in PYTHON_SCALARS)
+    return dispatch(REDUCE["sum"], (out, a, weights, None, where), options)
 
 
 def prod(
@@ -45,7 +50,8 @@ def prod(
     >>> fx.prod([2.0**1000, 2.0**1000, 2.0**-1000, 2.0**-999])
     np.float64(2.0)
     """
-    return reduce_over_axes("prod", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["prod"], (out, a, None, None, where), options)
 
 
 def mean(
@@ -62,7 +68,8 @@ def mean(
     >>> fx.mean(np.array([200, 200], np.uint8))
     np.float64(200.0)
     """
-    return reduce_over_axes("mean", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["mean"], (out, a, None, None, where), options)
 
 
 def var(
@@ -80,7 +87,8 @@ def var(
     >>> fx.var([1e15, 1e15 + 2])
     np.float64(1.0)
     """
-    return reduce_over_axes("var", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    options = (axis, dtype, keepdims, ddof, None, False)
+    return dispatch(REDUCE["var"], (out, a, None, None, where), options)
 
 
 def std(
@@ -98,7 +106,8 @@ def std(
     >>> fx.std([1, 3, 5], ddof=1)
     np.float64(2.0)
     """
-    return reduce_over_axes("std", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    options = (axis, dtype, keepdims, ddof, None, False)
+    return dispatch(REDUCE["std"], (out, a, None, None, where), options)
 
 
 def min(
@@ -116,7 +125,8 @@ def min(
     >>> fx.min([[3, 1], [2, 4]], axis=0)
     array([2, 1])
     """
-    return reduce_over_axes("min", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["min"], (out, a, None, None, where), options)
 
 
 def max(
@@ -134,7 +144,8 @@ def max(
     >>> fx.max([[3, 1], [2, 4]], axis=0, initial=4)
     array([4, 4])
     """
-    return reduce_over_axes("max", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["max"], (out, a, None, None, where), options)
 
 
 def argmin(
@@ -151,7 +162,8 @@ def argmin(
     >>> fx.argmin([[3, 1], [1, 4]], axis=(0, 1))
     np.int64(1)
     """
-    return reduce_over_axes("argmin", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["argmin"], (out, a, None, None, where), options)
 
 
 def argmax(
@@ -168,7 +180,8 @@ def argmax(
     >>> fx.argmax([1, np.nan, 7])
     np.int64(1)
     """
-    return reduce_over_axes("argmax", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["argmax"], (out, a, None, None, where), options)
 
 
 def any(
@@ -185,7 +198,8 @@ def any(
     >>> fx.any([[0, 0], [0, 2]], axis=1)
     array([False,  True])
     """
-    return reduce_over_axes("any", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["any"], (out, a, None, None, where), options)
 
 
 def all(
@@ -202,7 +216,8 @@ def all(
     >>> fx.all([[1, 0], [1, 2]], axis=1)
     array([False,  True])
     """
-    return reduce_over_axes("all", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["all"], (out, a, None, None, where), options)
 
 
 def count_nonzero(
@@ -219,7 +234,8 @@ def count_nonzero(
     >>> fx.count_nonzero([0.0, -0.0, 2.0, np.nan])
     np.int64(2)
     """
-    return reduce_over_axes("count_nonzero", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["count_nonzero"], (out, a, None, None, where), options)
 
 
 def logsumexp(
@@ -236,7 +252,8 @@ def logsumexp(
     >>> fx.logsumexp([1000.0, -np.inf])
     np.float64(1000.0)
     """
-    return reduce_over_axes("logsumexp", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["logsumexp"], (out, a, None, None, where), options)
 
 
 def nansum(
@@ -255,7 +272,8 @@ def nansum(
     >>> fx.nansum([1, np.nan, 2], weights=[10, 10, 1])
     np.float64(12.0)
     """
-    return reduce_over_axes("nansum", a, axis, dtype, out, keepdims, where, initial, weights)
+    options = (axis, dtype, keepdims, 0, initial, type(weights) in PYTHON_SCALARS)
+    return dispatch(REDUCE["nansum"], (out, a, weights, None, where), options)
 
 
 def nanprod(
@@ -273,7 +291,8 @@ def nanprod(
     >>> fx.nanprod([3, np.nan, 2])
     np.float64(6.0)
     """
-    return reduce_over_axes("nanprod", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["nanprod"], (out, a, None, None, where), options)
 
 
 def nanmean(
@@ -290,7 +309,8 @@ def nanmean(
     >>> fx.nanmean([1, np.nan, 2])
     np.float64(1.5)
     """
-    return reduce_over_axes("nanmean", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["nanmean"], (out, a, None, None, where), options)
 
 
 def nanvar(
@@ -308,7 +328,8 @@ def nanvar(
     >>> fx.nanvar([1, np.nan, 5])
     np.float64(4.0)
     """
-    return reduce_over_axes("nanvar", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    options = (axis, dtype, keepdims, ddof, None, False)
+    return dispatch(REDUCE["nanvar"], (out, a, None, None, where), options)
 
 
 def nanstd(
@@ -326,7 +347,8 @@ def nanstd(
     >>> fx.nanstd([1, np.nan, 5])
     np.float64(2.0)
     """
-    return reduce_over_axes("nanstd", a, axis, dtype, out, keepdims, where, ddof=ddof)
+    options = (axis, dtype, keepdims, ddof, None, False)
+    return dispatch(REDUCE["nanstd"], (out, a, None, None, where), options)
 
 
 def nanmin(
@@ -344,7 +366,8 @@ def nanmin(
     >>> fx.nanmin([3, np.nan, 2])
     np.float64(2.0)
     """
-    return reduce_over_axes("nanmin", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["nanmin"], (out, a, None, None, where), options)
 
 
 def nanmax(
@@ -362,7 +385,8 @@ def nanmax(
     >>> fx.nanmax([3, np.nan, 2])
     np.float64(3.0)
     """
-    return reduce_over_axes("nanmax", a, axis, dtype, out, keepdims, where, initial)
+    options = (axis, dtype, keepdims, 0, initial, False)
+    return dispatch(REDUCE["nanmax"], (out, a, None, None, where), options)
 
 
 def nanargmin(
@@ -379,7 +403,8 @@ def nanargmin(
     >>> fx.nanargmin([np.nan, np.inf])
     np.int64(1)
     """
-    return reduce_over_axes("nanargmin", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["nanargmin"], (out, a, None, None, where), options)
 
 
 def nanargmax(
@@ -396,4 +421,5 @@ def nanargmax(
     >>> fx.nanargmax([np.nan, 1, 5, 5])
     np.int64(2)
     """
-    return reduce_over_axes("nanargmax", a, axis, dtype, out, keepdims, where)
+    options = (axis, dtype, keepdims, 0, None, False)
+    return dispatch(REDUCE["nanargmax"], (out, a, None, None, where), options)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from .. import _cpu
-from .._core.arrays import as_integer
-from .._core.backend import gpu_report
+from .._core.backends import gpu_report
+from .._model.arguments import as_integer
 from .._version import __version__
 
 

@@ -1,27 +1,12 @@
-"""True views of an array: sliding windows, and any strides that stay inside it."""
+"""Sliding windows: as a view, reduced, and put back where they came from."""
 
-import sys
 from typing import Any
 
-import numpy as np
-
-from .._core.arrays import as_array, as_integer, as_integers, is_writeable, overlaps_itself, span
-from .._core.backend import backend
-from .._core.dtypes import require_movable
-from .._core.routing import routed
-from .._core.sliding import sliding
-from .._core.work import Array, Shape
+from .._core.dispatch import dispatch
+from .._primitives.rolling import ROLLING
+from .._primitives.windows import AS_STRIDED, FOLD, WINDOWS
 
 
-def strided_view(a: Array, shape: Shape, strides: Shape, offset: int = 0) -> Array:
-    """A view that is writable if `a` is and it does not overlap itself."""
-    view = backend(a).restride(a, shape, strides, offset, is_writeable(a))
-    if isinstance(view, np.ndarray) and overlaps_itself(view):
-        view.flags.writeable = False
-    return view
-
-
-@routed("a")
 def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = None) -> Any:
     """A view of the sliding windows of `a`, with the window axes last.
 
@@ -33,19 +18,9 @@ def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = 
            [2, 3, 4],
            [4, 5, 6]])
     """
-    array = as_array("windows", "a", a)
-    shape, strides = list(array.shape), list(array.strides)
-    for slide in sliding("windows", array.shape, size, step, dilation, axis, repeats=True):
-        stride = array.strides[slide.axis]
-        shape[slide.axis] = slide.windows
-        # A step that is never taken may be too large for a stride.
-        strides[slide.axis] = stride * slide.step if slide.windows > 1 else stride
-        shape.append(slide.size)
-        strides.append(stride * slide.dilation if slide.size > 1 else stride)
-    return strided_view(array, tuple(shape), tuple(strides))
+    return dispatch(WINDOWS, (None, a, None, None, None), (size, step, dilation, axis))
 
 
-@routed("a")
 def as_strided(
     a: Any, shape: Any, strides: Any, *, offset: int = 0, writeable: bool = False
 ) -> Any:
@@ -57,27 +32,65 @@ def as_strided(
     array([[1, 2],
            [3, 4]], dtype=int16)
     """
-    who = "as_strided"
-    array = as_array(who, "a", a)
-    require_movable(who, "a", array.dtype)
-    shape, strides = as_integers(who, "shape", shape), as_integers(who, "strides", strides)
-    offset = as_integer(who, "offset", offset)
-    if len(shape) != len(strides) or min(shape, default=0) < 0:
-        raise ValueError(
-            f"{who}: shape {shape} needs a stride for each axis, and no negative length; "
-            f"strides is {strides}"
-        )
-    if max(map(abs, (*shape, *strides, offset))) > sys.maxsize:
-        raise ValueError(f"{who}: shape, strides and offset must fit in 64 bits")
-    if writeable and not is_writeable(array):
-        raise ValueError(f"{who}: a is read-only, so a view of it cannot be writeable")
-    if 0 in shape:
-        return backend(array).restride(array, shape, strides, 0, writeable)
-    low, high = span(shape, strides, array.itemsize)
-    first, last = span(array.shape, array.strides, array.itemsize)
-    if offset + low < first or offset + high > last:
-        raise ValueError(
-            f"{who}: the view would cover bytes {offset + low} to {offset + high}, "
-            f"but a spans only {first} to {last}"
-        )
-    return backend(array).restride(array, shape, strides, offset, writeable)
+    return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
+
+
+def rolling(
+    a: Any,
+    size: Any,
+    op: str = "mean",
+    *,
+    step: Any = 1,
+    axis: Any = None,
+    align: str = "valid",
+    pad: Any = 0,
+    min_count: int | None = None,
+    ddof: float = 0,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """Reduce each of `windows(a, size, step=step, axis=axis)`, in time linear in input and output.
+
+    `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax" (the position in
+    the window), "count", their "nan" forms, "any" or "all". No value outside a window affects its
+    result.
+
+    `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
+    that keep the length at step 1, as in pandas: "trailing", "leading" or "center". A window with
+    fewer than `min_count` values (by default 1) gives NaN, and -1 in the arg ops; passing
+    `min_count` makes other integer results float64.
+
+    >>> fx.rolling([1e17, 1, 1, 1], 2, "sum")
+    array([1.e+17, 2.e+00, 2.e+00])
+    >>> fx.rolling([1, 2, 3, 4], 2, "nanmean", align="trailing", min_count=2)
+    array([nan, 1.5, 2.5, 3.5])
+    """
+    options = (size, op, step, axis, align, pad, min_count, ddof, dtype)
+    return dispatch(ROLLING, (out, a, None, None, None), options)
+
+
+def fold(
+    windows: Any,
+    shape: Any,
+    op: str = "sum",
+    *,
+    step: Any = 1,
+    dilation: Any = 1,
+    axis: Any = None,
+    pad: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """The adjoint of `windows`: overlap-add, or col2im, for any number of axes.
+
+    `shape` is that of the whole result, and the last axes of `windows` are the window axes. `op` is
+    "sum", "mean", "min", "max" or "set", which keeps the last window in C order. What falls on the
+    places that `pad` adds is discarded, and places that no window covers are 0.
+
+    >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4)
+    array([1, 4, 6, 4])
+    >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4, "mean")
+    array([1., 2., 3., 4.])
+    """
+    options = (shape, op, step, dilation, axis, pad, dtype)
+    return dispatch(FOLD, (out, windows, None, None, None), options)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from .._model.indexing import Address, Bounds, Form
 from .._model.specs import INDEX, DType, Shape
 
 # One for each of OUT, DATA, WEIGHTS, INDEX and WHERE: None, an array of any kind or a View; the
@@ -33,12 +36,18 @@ class View(NamedTuple):
     def dtype(self) -> DType:
         return self.array.dtype  # type: ignore[no-any-return]
 
+    @property
+    def address(self) -> Address:
+        """How `places` picks from `array`. Only NumPy's are checked, which costs it nothing."""
+        checked = type(self.array) is np.ndarray and not self.drops
+        return Form.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP
+
 
 class SortedLabels(NamedTuple):
     """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. The kernels trust these."""
 
     labels: Any  # each entry's slot, -1 where dropped; of the index's shape
-    unique: Any  # these three are dense int64
+    unique: Any  # these three are dense int64; a reduction also takes None here, for 0, 1, ...
     offsets: Any
     order: Any
     sizes: Shape
@@ -54,6 +63,10 @@ class HoldsArrays:
     def _as_array(self) -> Any:
         """What stands in for it where a function takes only arrays."""
         raise NotImplementedError
+
+
+def unwrap(value: Any) -> Any:
+    return value._operand if isinstance(value, HoldsArrays) else value
 
 
 def leaves_of(role: int, operand: Any) -> tuple[Any, ...]:

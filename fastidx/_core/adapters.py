@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from typing import Any, Protocol
 
+_THIS = sys.modules[__name__]
 _ARRAY_CLASSES = {"torch": "Tensor", "dask": "Array"}
 _NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
 
@@ -64,6 +65,24 @@ def framework_of(value: Any) -> str | None:
         if package in ("jax", "jaxlib") and isinstance(value, sys.modules["jax"].Array):
             return "jax"
     return None
+
+
+def adapter_of(value: Any) -> Any:
+    """None unless it is a framework's array."""
+    framework = framework_of(value)
+    return None if framework is None else getattr(_THIS, framework)
+
+
+def for_view(array: Any, index: tuple[Any, ...]) -> Any:
+    """The adapter for a view of this array: its own, or that of an index that is not at hand."""
+    adapter = adapter_of(array)
+    for part in index:
+        other = adapter_of(part)
+        if other is not None and adapter is not None and other is not adapter:
+            raise TypeError(f"view: a is a {adapter.NAME} array, but index is a {other.NAME} array")
+        if other is not None and other.is_lazy(part):
+            adapter = other
+    return adapter
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _cpu
 from .._arrays.layout import is_cupy
-from .._model.calls import OutMode, Softmax
+from .._model.calls import OutMode
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
 from .._model.specs import Array, DType, Shape
@@ -39,8 +39,23 @@ class Backend(Protocol):
     roll: Kernel  # of Rolling along one axis
     fold: Kernel
 
-    def softmax(self, work: Softmax, out: Array, data: Any, scales: Array, index: Any, /) -> None:
-        """Scale each value by its group's results of `work.scales`."""
+    def softmax(
+        self, out: Array, data: Any, scales: Array, indexing: Indexing, labels: Any, /
+    ) -> None:
+        """Scale each value by the result of State.SOFTMAX in its label's row of `scales`."""
+
+    def softmax_groups(
+        self,
+        out: Array,
+        data: Any,
+        scales: Array,
+        axis: int,
+        entry_dims: int,
+        offsets: Array,
+        order: Array | None,
+        /,
+    ) -> None:
+        """The same, with row k for the entries `order[offsets[k]:offsets[k + 1]]`; others get 0."""
 
     def state_size(self, reduction: Reduction, /) -> int:
         """The bytes of a state between two passes of `roll`."""

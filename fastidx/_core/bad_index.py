@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._arrays.layout import unbroadcast
-from .._model.calls import Call
 from .._model.dtypes import INT64
 from .._model.indexing import Indexing
 from .._model.specs import Array
@@ -43,8 +42,8 @@ def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
     raise IndexError(f"{who}: the index changed during the call, and was out of range") from None
 
 
-def raise_bad_index(call: Call[Any], index: Any) -> NoReturn:
-    explain_index(call.who, call.work.indexing, index)
+def raise_bad_index(who: str, work: Any, index: Any) -> NoReturn:
+    explain_index(who, work.indexing, index)
 
 
 def explain_offsets(who: str, axis: int, length: int, offsets: Array) -> NoReturn:

@@ -11,8 +11,9 @@ from .adapters import framework_of
 from .conversion import require_aligned_names
 from .primitive import Primitive
 
-# The types that the executor may take as they are. The indexed view adds its own.
-DIRECT: set[type] = {np.ndarray, type(None), float, View}
+# The types of data that the executor may take as they are. The indexed view adds its own.
+DIRECT: set[type] = {np.ndarray, View}
+_SCALARS = frozenset({int, float, type(None)})
 
 
 class Intercept(NamedTuple):
@@ -22,17 +23,26 @@ class Intercept(NamedTuple):
 
 
 def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
-    # The test keeps torch.compile, which cannot follow the executor, away from it.
-    if type(operands[1]) in DIRECT and type(operands[2]) in DIRECT and type(operands[0]) in DIRECT:
-        result = primitive.execute(operands, options)
-        if result is not NotImplemented:
-            return result
+    # These tests keep torch.compile, which cannot follow the executor, away from it.
+    out, data, weights, index, _ = operands
+    kind = type(data if out is None else out)
+    if kind in DIRECT or (kind in _SCALARS and type(index) is np.ndarray):
+        if weights is None or type(weights) in DIRECT or type(weights) is float:
+            result = primitive.execute(operands, options)
+            if result is not NotImplemented:
+                return result
     return _route(primitive, operands, options)
+
+
+def dispatch_array(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+    """The same, but a result without axes stays an array."""
+    result = dispatch(primitive, operands, options)
+    return np.asarray(result) if isinstance(result, np.generic) else result
 
 
 def unwrapped(primitive: Primitive, role: int, value: Any) -> Any:
     """What an indexed view or a plan stands for; an array, if this operand can be neither."""
-    if type(value) is tuple and role == INDEX:
+    if role == INDEX and isinstance(value, tuple) and type(value) is not SortedLabels:
         if not primitive.tuples:
             return list(value)  # which is one array
         return tuple(x._as_array() if isinstance(x, HoldsArrays) else x for x in value)

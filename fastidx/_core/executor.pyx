@@ -351,12 +351,33 @@ cdef object float_array(double value):
     return array
 
 
+cdef object integer_array(value):
+    cdef int overflow
+    array = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_INT64, 0)
+    (<i64*>cnp.PyArray_DATA(array))[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return NotImplemented if overflow else array
+
+
+cdef object scalar_array(value, out):
+    """A Python float or int, as `from_python` converts it if `out` is an array of numbers."""
+    if out is not None and not (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISNUMBER(out)):
+        return NotImplemented
+    if type(value) is float:
+        return float_array(value)
+    if out is None or not cnp.PyArray_ISINTEGER(out):
+        return integer_array(value)
+    try:
+        return np.asarray(value, (<cnp.ndarray>out).descr)
+    except OverflowError:
+        return NotImplemented
+
+
 cdef class Executor:
     """The cache of one Primitive, and the steps that surround every kernel."""
     cdef object primitive
     cdef dict templates
     cdef unsigned lengths, views, required  # a bit for each option, or each operand
-    cdef bint tuples, masks, plans, allocates
+    cdef bint tuples, masks, plans, allocates, updates
 
     def __cinit__(self, primitive):
         self.primitive, self.templates = primitive, {}
@@ -364,21 +385,26 @@ cdef class Executor:
         self.views = sum(1 << role for role in primitive.views)
         self.required = sum(1 << role for role in primitive.required)
         self.tuples, self.masks, self.plans = primitive.tuples, primitive.masks, primitive.plans
-        self.allocates = primitive.allocates
+        self.allocates, self.updates = primitive.allocates, primitive.updates
 
     cdef object plain_operand(self, int role, value, out):
         """What the kernels take for a user's argument, or NotImplemented if that takes more work."""
         if value is True and role == WHERE:
             return None
-        if type(value) is float and (role == DATA or role == WEIGHTS):
-            # Beside an array of dates or strings it would become one of those.
-            plain = out is None or (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISNUMBER(out))
-            return float_array(value) if plain else NotImplemented
-        if type(value) is tuple and role == INDEX and self.tuples:
+        if role == DATA and (type(value) is float or type(value) is int):
+            return scalar_array(value, out if self.updates else None)
+        if role == WEIGHTS and type(value) is float:
+            return scalar_array(value, out if self.updates else None)
+        if role == INDEX and type(value) is int:
+            return integer_array(value)
+        if role == INDEX and type(value) is tuple and self.tuples:
+            parts = []
             for part in <tuple>value:
+                part = integer_array(part) if type(part) is int else part
                 if not cnp.PyArray_CheckExact(part):
                     return NotImplemented
-            return value
+                parts.append(part)
+            return tuple(parts)
         if isinstance(value, HoldsArrays):
             value = value._operand
         if type(value) is View and self.views >> role & 1 and cnp.PyArray_CheckExact(value.array):
@@ -469,7 +495,7 @@ cdef class Executor:
         try:
             made = kernel(work, result, operands[1], operands[2], operands[3], operands[4])
         except BadIndex:
-            self.primitive.explain(call, operands[INDEX])
+            self.primitive.explain(call.who, work, operands[INDEX])
         if not self.allocates:
             return made
         if out is None:

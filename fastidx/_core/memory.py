@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -84,27 +85,38 @@ def copy_overlapping(who: str, name: str, operands: Operands) -> Operands:
     )
 
 
-class Reserve:
-    """Keeps a call that writes `out` in several steps from running out of memory between them.
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = _cpu.swap_local_threads(1)
+    try:
+        yield
+    finally:
+        _cpu.swap_local_threads(threads)
 
-    Before the first write it sets aside as much as any step needs on one thread. If a step fails,
-    that is freed, and the step is taken again. So a step must write nothing if it fails, or write
-    the same when it is repeated.
+
+def write_in_steps(
+    backend: Backend, steps: list[Step], take: Callable[[Step], None], scratch: int, nested: bool = False
+) -> None:
+    """Write `out` in several steps, without running out of memory after the first.
+
+    What a step needs on one thread is set aside first: this much `scratch`, and what any kernel may
+    take, twice if the step is `nested`: it may call this function itself. If a step fails, that is
+    freed and the step is taken again. So it must write nothing if it fails, or the same again.
     """
-
-    def __init__(self, backend: Backend, size: int) -> None:
-        self._block = backend.reserve(size)
-
-    def take(self, steps: Iterable[Step], function: Callable[[Step], Any]) -> None:
-        for step in steps:
-            if self._block is not None:
-                try:
-                    function(step)
-                    continue
-                except MemoryError:
-                    self._block = None
-            threads = _cpu.swap_local_threads(1)  # new ones would take the freed memory
-            try:
-                function(step)
-            finally:
-                _cpu.swap_local_threads(threads)
+    reserve = None
+    if len(steps) > 1:
+        reserve = backend.reserve(scratch + (1 + nested) * backend.threshold("kernel_scratch"))
+    for number, step in enumerate(steps):
+        try:
+            take(step)
+        except MemoryError:
+            if reserve is None:
+                raise
+            remaining = steps[number:]
+            break
+    else:
+        return
+    del reserve
+    with one_thread():  # new threads would take the freed memory
+        for step in remaining:
+            take(step)

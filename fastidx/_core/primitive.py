@@ -85,15 +85,16 @@ class Primitive:
         index: Index = Index.ARRAY,
         updates: bool = False,  # `out` is also read, and Python's scalars take its type
         allocates: bool = True,  # or else the kernel makes the result, and returns it
+        reads_strides: bool = False,  # the result depends on where the data's elements lie
         warns: bool = True,
         broadcasts: bool = False,  # the weights and `where` broadcast against the data
         labels: bool = False,  # the index covers the data's axes from the option `axis` on
-        explain: Callable[[Call[Any], Any], NoReturn] = raise_bad_index,
+        explain: Callable[[str, Any, Any], NoReturn] = raise_bad_index,
     ) -> None:
         self.key, self.who = key, key.partition(".")[0]
         self.names = tuple(name.rstrip("?") for name in names.split())
         self.required = tuple(role for role, name in enumerate(names.split()) if name[-1] not in "?-")
-        self.broadcasts, self.labels = broadcasts, labels
+        self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
         self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
         self.lengths = tuple(name in lengths.split() for name in self.options)

@@ -47,7 +47,6 @@ class Sort(NamedTuple):
     """The entries of an index, in the order of their slots."""
 
     indexing: Indexing
-    bounds: str  # as the caller named it
 
 
 class Scatter(NamedTuple):
@@ -57,7 +56,6 @@ class Scatter(NamedTuple):
     op: Op
     reduction: Reduction | None  # None for "set"
     mode: OutMode
-    fill: Scalar | None = None  # under OVERWRITTEN
     atomic: bool = False
     kernels_convert: bool = True  # for "set": from the type of the values to that of `out`
     bounded_by: DType | None = None  # integers must be brought into this type's range first
@@ -107,6 +105,15 @@ class Windows(NamedTuple):
     windows: tuple[WindowSpec, ...]
 
 
+class Restride(NamedTuple):
+    """A view with any strides. Whether it stays inside the array is seen when it is made."""
+
+    shape: Shape
+    strides: Shape
+    offset: int
+    writeable: bool
+
+
 class Rolling(NamedTuple):
     """Any op over sliding windows. Along several axes it takes a pass each, with states between."""
 
@@ -144,5 +151,5 @@ class Matmul(NamedTuple):
 
 class GatherMatmul(NamedTuple):
     product: DType
-    choice: Indexing  # of each row's matrix
+    indexing: Indexing  # of each row's matrix
     as_sum: Reduce  # the same, as a weighted sum through a view

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 from .arguments import as_axis, as_integer, as_size, check_choice, common_shape
-from .lengths import differ, surely
+from .lengths import NotAtHand, differ, surely
 from .specs import ArraySpec, PlanSpec, Shape
 
 
@@ -91,9 +91,34 @@ class Indexing(NamedTuple):
         return self.shape[self.axis : self.axis + self.entry_dims]
 
     @property
+    def entry_axes(self) -> range:
+        return range(self.axis, self.axis + self.entry_dims)
+
+    @property
     def lengths(self) -> Shape:
         """Those of the indexed axes."""
         return self.table[self.axis : self.axis + self.axes]
+
+    def with_slots(self, slots: int) -> "Indexing":
+        """For the same entries, given as flat slots, or -1, in one axis of this length."""
+        axis, address = self.axis, (Form.FLAT, (self.axis, 1), Bounds.DROP)
+        table = (*self.table[:axis], slots, *self.table[axis + self.axes :])
+        return Indexing(self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, address)
+
+
+def split_key(key: Any) -> tuple[Key, tuple[Any, ...]]:
+    """An index expression as a Key, and its arrays and integers."""
+    pattern: list[Any] = []
+    arrays = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, slice):
+            pattern.append((item.start, item.stop, item.step))
+        elif item is None or item is Ellipsis:
+            pattern.append(None if item is None else ELLIPSIS)
+        else:
+            pattern.append(ARRAY)
+            arrays.append(item)
+    return tuple(pattern), tuple(arrays)
 
 
 def index_parts(who: str, index: Any) -> tuple[ArraySpec, ...]:
@@ -293,7 +318,7 @@ def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
     if size is None and mode in (Bounds.WRAP, Bounds.CLIP):
         raise ValueError(f'{who}: bounds="{bounds}" needs a size')
     if size is None:  # the caller has looked for the largest label, and could not
-        raise TypeError(f"{who}: the labels are not at hand, so size must be given")
+        raise NotAtHand(f"{who}: the labels are lazy or traced, so size must be given")
     sizes = as_size(who, size)
     if len(sizes) != count:
         raise ValueError(

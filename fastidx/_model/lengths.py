@@ -60,9 +60,13 @@ def differ(first: Shape, second: Shape) -> bool:
     return any(surely(n != m) for n, m in zip(first, second, strict=True))
 
 
+class NotAtHand(TypeError, ValueError):
+    """The result's shape depends on values that a framework does not have yet."""
+
+
 def require_known(who: str, shape: Shape) -> None:
     if any(n is UNKNOWN for n in shape):
-        raise TypeError(
+        raise NotAtHand(
             f"{who}: the result's shape depends on the values of a mask, which are not at "
             'hand; use an index of integers, with bounds="drop" to skip some'
         )

@@ -98,3 +98,12 @@ def counted_shape(shape: Shape, specs: tuple[WindowSpec, ...]) -> Shape:
     """`shape`, with the number of windows along each windowed axis."""
     counts = {spec.axis: spec.windows for spec in specs}
     return tuple(counts.get(d, n) for d, n in enumerate(shape))
+
+
+def part_of(spec: WindowSpec, first: int, end: int, length: int) -> tuple[slice, WindowSpec]:
+    """The places of an axis that windows `first` to `end` cover, and those windows within them."""
+    start = first * spec.step - spec.before
+    stop = start + (end - first - 1) * spec.step + spec.size
+    low = min(max(start, 0), length)
+    part = spec._replace(before=max(low - start, 0), windows=end - first)
+    return slice(low, min(max(stop, low), length)), part

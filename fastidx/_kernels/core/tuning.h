@@ -27,6 +27,8 @@ namespace fx {
   X(sorted_entries, 16 << 10)                                                                    \
   /* The most states for which a plan's narrow rows are read in order, into a table. */          \
   X(plan_states, 128 << 10)                                                                      \
+  /* A bound on the scratch that any kernel takes on one thread, whatever its input. */          \
+  X(kernel_scratch, 24 << 20)                                                                    \
   /* Bytes of states in one slab of windows over several axes. */                                \
   X(slab_bytes, 4 << 20)                                                                         \
   /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */ \

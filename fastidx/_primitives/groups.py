@@ -1,0 +1,132 @@
+"""Reductions by group and by segment."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._core.backends import Backend, Kernel, backend_of
+from .._core.bad_index import explain_offsets
+from .._core.primitive import Index, Primitive
+from .._model.arguments import as_axis
+from .._model.calls import Call, OutMode, Scatter, SegmentLabels, SegmentReduce
+from .._model.dtypes import INT64, INTEGER, native, numeric_kind
+from .._model.indexing import group_sizes, grouping_of
+from .._model.lengths import surely
+from .._model.ops import EXTREMES, SET, State, as_op, empty_result, is_atomic, reduction_for
+from .._model.reducing import check_reducing
+from .._model.specs import DATA, WEIGHTS, Array, Shape, ShapeDtype, Specs
+
+
+def _check_groups(
+    who: str,
+    x: Specs,
+    op: Any,
+    size: Any,
+    axis: Any,
+    fill: Any,
+    ddof: Any,
+    dtype: Any,
+    bounds: Any,
+    method: Any,
+    weak: bool,
+) -> Call[Scatter]:
+    op = as_op(who, op)
+    atomic = is_atomic(who, op, method)
+    indexing = grouping_of(who, x.data.shape, x.index, group_sizes(who, x.index, size, bounds), axis, bounds)
+    found = check_reducing(
+        who, op, x, indexing.shape, indexing.entry_axes, indexing.table, dtype, ddof, weak
+    )
+    result, reduction = found.result, found.reduction
+    if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
+        # An atomic would narrow the values before it compares them.
+        atomic = atomic and np.can_cast(x.data.dtype, result.dtype)
+    if atomic:  # which writes the fill before it has seen the labels, and so not to `out`
+        result = result._replace(dtype=result.dtype if x.out is None else native(result.dtype))
+        found = found._replace(result=result, in_place=False)
+        reduction = reduction_for(who, op, result.dtype, result.dtype)
+    reduction = reduction._replace(fill=empty_result(who, op, result.dtype, fill))
+    atomic = atomic and result.dtype.isnative
+    return found.call(Scatter(indexing, op, reduction, OutMode.OVERWRITTEN, atomic))
+
+
+def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
+    """Start each group that has values from one of them or from the identity, then add them all."""
+    assert work.reduction is not None and work.reduction.fill is not None
+    backend, fill, adds = backend_of(out), work.reduction.fill, work.op.state in (State.SUM, State.XOR)
+    backend.copy(out, fill.array())
+    if not adds or any(fill.data):
+        first = np.zeros((), out.dtype) if adds else values
+        backend.assign(Scatter(work.indexing, SET, None, OutMode.EXCLUDED), out, first, None, index, None)
+    backend.scatter_atomic(work, out, values, weights, index, None)
+
+
+def _select_groups(work: Scatter, backend: Backend) -> Kernel:
+    return _atomically if work.atomic else backend.scatter
+
+
+def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
+    """The axis, and the shape with a place on it for each segment."""
+    shape, offsets = x.data.shape, x.index
+    axis = as_axis(who, axis, len(shape))
+    if len(offsets.shape) != 1 or surely(offsets.shape[0] == 0):
+        raise ValueError(
+            f"{who}: offsets has shape {offsets.shape}, but needs one axis and at least one entry"
+        )
+    if offsets.dtype.kind not in "iu":
+        raise TypeError(
+            f"{who}: offsets has type {offsets.dtype}, but must hold 64-bit integers at most"
+        )
+    return axis, (*shape[:axis], offsets.shape[0] - 1, *shape[axis + 1 :])
+
+
+def _check_segments(
+    who: str, x: Specs, op: Any, axis: Any, fill: Any, ddof: Any, dtype: Any, weak: bool
+) -> Call[SegmentReduce]:
+    op, shape = as_op(who, op), x.data.shape
+    axis, table = check_offsets(who, x, axis)
+    found = check_reducing(who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak)
+    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
+    return found.call(SegmentReduce(shape, axis, op, reduction))
+
+
+def raise_bad_offsets(who: str, work: SegmentReduce, offsets: Array) -> NoReturn:
+    explain_offsets(who, work.axis, work.shape[work.axis], offsets)
+
+
+def _check_labels(who: str, x: Specs, length: int) -> Call[SegmentLabels]:
+    return Call(who, ShapeDtype((length,), INT64), SegmentLabels(length))
+
+
+def _label(work: SegmentLabels, out: Array, data: None, weights: None, offsets: Array, _: None) -> None:
+    backend = backend_of(out)
+    backend.copy(out, backend.segment_labels(backend.checked_offsets(offsets, work.length), work.length))
+
+
+GROUP_REDUCE = Primitive(
+    "group_reduce",
+    "out? values weights? index -",
+    _check_groups,
+    _select_groups,
+    lengths="size",
+    views=(DATA, WEIGHTS),
+    index=Index.TUPLE | Index.PLAN,
+    broadcasts=True,
+    labels=True,
+)
+SEGMENT_REDUCE = Primitive(
+    "segment_reduce",
+    "out? values weights? offsets -",
+    _check_segments,
+    lambda work, backend: backend.reduce_segments,
+    views=(DATA, WEIGHTS),
+    broadcasts=True,
+    explain=raise_bad_offsets,
+)
+SEGMENT_LABELS = Primitive(
+    "segment_reduce.labels",
+    "- - - offsets -",
+    _check_labels,
+    lambda *_: _label,
+    lengths="length",
+    explain=lambda who, work, offsets: explain_offsets(who, 0, work.length, offsets),
+)

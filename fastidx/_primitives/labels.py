@@ -1,0 +1,114 @@
+"""Labels: measuring how many groups they need, and sorting them."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.layout import unbroadcast
+from .._arrays.operands import SortedLabels, unwrap
+from .._core import host
+from .._core.backends import backend_of, device_of
+from .._core.memory import dense_copy
+from .._core.primitive import Index, Primitive
+from .._model.calls import Call, Sort
+from .._model.dtypes import INT32, INT64
+from .._model.indexing import Indexing, group_sizes, grouping_of
+from .._model.specs import Array, DType, Shape, ShapeDtype, Specs
+from .reduce import REDUCE
+
+
+def _size_to_hold(labels: Array) -> int:
+    if labels.size == 0 or labels.dtype.kind not in "iub":  # a wrong type is for the check to name
+        return 0
+    operands = (None, unbroadcast(labels), None, None, None)
+    largest = host.run(REDUCE["max"], operands, (None, None, False, 0, None, False))
+    return max(int(largest) + 1, 0)
+
+
+def measured(who: str, index: Any, bounds: Any) -> Shape | None:
+    """The sizes that hold the largest labels; None for a plan, or if they cannot be had."""
+    if type(unwrap(index)) is SortedLabels or (type(bounds) is str and bounds in ("wrap", "clip")):
+        return None
+    sizes = []
+    for part in index if isinstance(index, tuple) else (index,):
+        labels = host.at_hand(who, "index", part)
+        if labels is None:
+            return None
+        sizes.append(_size_to_hold(labels))
+    return tuple(sizes)
+
+
+def require_numbered(who: str, sizes: Shape) -> None:
+    if len(sizes) > 1 and math.prod(max(n, 1) for n in sizes) > sys.maxsize or sizes[0] > sys.maxsize:
+        raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
+
+
+def _check(who: str, x: Specs, size: Any, bounds: Any) -> Call[Sort]:
+    sizes = group_sizes(who, x.index, size, bounds)
+    require_numbered(who, sizes)
+    indexing = grouping_of(who, (), x.index, sizes, 0, bounds)
+    return Call(who, ShapeDtype(indexing.shape, INT64), Sort(indexing))
+
+
+def sorted_groups(indexing: Indexing, index: Any, like: Array) -> tuple[Array, Array, Array]:
+    """`unique`, `offsets` and `order` of a plan or of labels, on the device of `like`."""
+    if type(index) is SortedLabels:
+        return index.unique, index.offsets, index.order
+    return backend_of(like).sort_labels(indexing, index)
+
+
+def label_type(sizes: Shape) -> DType:
+    return INT32 if math.prod(sizes) < 2**31 else INT64
+
+
+def per_entry(out: Array, offsets: Array, order: Array, per_group: Array | None = None) -> Array:
+    """Give each entry its group's value, or else the group's number; -1 if it was dropped."""
+    groups = backend_of(order).segment_labels(offsets, len(order))
+    out[...] = -1
+    out.reshape(-1)[order] = groups if per_group is None else per_group[groups]
+    return out
+
+
+def is_in_order(order: Array) -> bool:
+    """False on a GPU, where looking would mean waiting."""
+    return isinstance(order, np.ndarray) and _cpu.rises(order)
+
+
+def _sort(work: Sort, _: None, data: None, weights: None, index: Any, where: None) -> Any:
+    parts, indexing = index if type(index) is tuple else (index,), work.indexing
+    like = next((part for part in parts if type(part) is not np.ndarray), parts[0])
+    backend, groups = backend_of(like), sorted_groups(indexing, index, like)
+    labels = backend.empty(indexing.shape, INT64)
+    backend.resolve_index(labels, indexing, index)
+    dtype = label_type(indexing.table)
+    return labels if dtype == INT64 else dense_copy(labels, dtype), *groups
+
+
+def sort_labels(index: Any, size: Any, bounds: str) -> SortedLabels:
+    """For NumPy or CuPy labels."""
+    operands = host.as_operands(SORT, (None, None, None, index, None))
+    labels, unique, offsets, order = host.run(SORT, operands, (size, bounds))
+    sizes = SORT.executor.check(operands, (size, bounds)).work.indexing.table
+    return SortedLabels(labels, unique, offsets, order, sizes, bounds, is_in_order(order))
+
+
+def inverse_of(plan: SortedLabels) -> Array:
+    with device_of(plan.order):
+        return per_entry(backend_of(plan.order).empty(plan.labels.shape, INT64), *plan[2:4])
+
+
+def _number(work: Sort, out: Array, data: None, weights: None, index: Any, where: None) -> None:
+    per_entry(out, *sorted_groups(work.indexing, index, out)[1:])
+
+
+_NAMES = "- - - index -"
+SORT = Primitive(
+    "plan", _NAMES, _check, lambda *_: _sort, lengths="size", index=Index.TUPLE, allocates=False
+)
+# Each entry's place among the labels that occur, or -1.
+INVERSE = Primitive(
+    "plan.inverse", _NAMES, _check, lambda *_: _number, lengths="size", index=Index.TUPLE | Index.PLAN
+)

@@ -1,0 +1,135 @@
+"""Reductions over axes, and dot products."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core.backends import Backend, Kernel, backend_of
+from .._core.conversion import as_values
+from .._core.memory import reduced_to_number
+from .._core.primitive import Primitive
+from .._model.arguments import as_axes, as_axis, common_shape, require_broadcast
+from .._model.calls import Call, Reduce
+from .._model.dtypes import BOOL, INT64, promote, require_castable, require_number
+from .._model.lengths import surely
+from .._model.ops import OPS, Gives, Op, Reduction, empty_result, reduction_for
+from .._model.reducing import bounded, check_reducing, chosen_type, fit_result
+from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, ShapeDtype, Specs
+from .ranges import compare_exactly
+
+
+def _with_initial(
+    who: str, reduction: Reduction, initial: Any, dtype: DType
+) -> tuple[Reduction, DType | None]:
+    value = as_values(who, "initial", initial, dtype)
+    if value.ndim:
+        raise ValueError(f"{who}: initial must be a scalar, but has shape {value.shape}")
+    require_castable(who, "initial", value.dtype, dtype)
+    reduction, limit = bounded(reduction, value.dtype)
+    with np.errstate(over="ignore"):
+        value = value.astype(value.dtype if reduction.cast_to is None else reduction.cast_to)
+    return reduction._replace(initial=Scalar.of(value)), limit
+
+
+def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
+    """An extreme or its position needs a value in each slice, of which there are `count`."""
+    hint = "; pass initial=" if op.gives is Gives.SAME else ""
+    if surely(count == 0):
+        raise ValueError(f"{who}: the reduced axes of a, of shape {x.data.shape}, are empty{hint}")
+    if hint and x.where is not None:
+        raise ValueError(f"{who}: where may leave a slice empty{hint}")
+
+
+def _check(
+    who: str, x: Specs, op: Op, axis: Any, dtype: Any, keepdims: Any, ddof: Any, initial: Any, weak: bool
+) -> Call[Reduce]:
+    shape, masked = x.data.shape, x.where is not None
+    # As in NumPy, a scalar has an axis 0 or -1 to reduce.
+    axes = () if not shape and type(axis) is int and axis in (0, -1) else as_axes(who, axis, len(shape))
+    kept = tuple(1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes)
+    entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
+    found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak)
+    if x.where is not None:
+        if x.where.dtype.kind != "b":
+            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
+        require_broadcast(who, "where", x.where.shape, shape)
+
+    reduction, limit, no_position = found.reduction, None, ""
+    if initial is not None:
+        reduction, limit = _with_initial(who, reduction, initial, found.result.dtype)
+    elif op.gives in (Gives.SAME, Gives.POSITION) and not x.data.drops:
+        _require_values(who, op, x, math.prod(shape[d] for d in axes))
+    if op.gives is Gives.SAME:  # the only ops whose own result for no values is not the one wanted
+        reduction = reduction._replace(fill=empty_result(who, op, found.result.dtype))
+    if op.gives is Gives.POSITION and not x.data.drops and (op.skips_nan or masked):
+        no_position = f"{who}: " + ("a slice has no values" if masked else "All-NaN slice encountered")
+    fills = op.gives is Gives.SAME and masked and initial is None  # which only a view allows
+    return found.call(Reduce(shape, axes, op, reduction, False, None, no_position, fills, limit))
+
+
+def _check_vecdot(who: str, x: Specs, axis: Any, dtype: Any) -> Call[Reduce]:
+    assert x.weights is not None
+    a, b = x.data.shape, x.weights.shape
+    first, second = as_axis(who, axis, len(a)), as_axis(who, axis, len(b))
+    if surely(a[first] != b[second]):
+        raise ValueError(f"{who}: along axis {axis}, a has length {a[first]} but b has {b[second]}")
+    moved = ((*s[:d], *s[d + 1 :], s[d]) for s, d in ((a, first), (b, second)))
+    *kept, length = common_shape(who, f"with axis {axis} moved last, a and b", *moved)
+    require_number(who, "a", x.data.dtype)
+    require_number(who, "b", x.weights.dtype)
+    product = promote(x.data.dtype, x.weights.dtype)
+    computed = chosen_type(dtype, x.out, product)
+    reduction = reduction_for(who, OPS["sum"], product, computed)
+    written, in_place = fit_result(who, tuple(kept), computed, x.out)
+    # Broadcasting lines the two up as they are if as many axes follow this one in each.
+    lined_up = len(a) - first == len(b) - second
+    place = len(kept) + 1 - len(a) + first if lined_up else len(kept)
+    shape = (*kept[:place], length, *kept[place:])
+    work = Reduce(shape, (place,), OPS["sum"], reduction, True, None if lined_up else first)
+    return Call(who, ShapeDtype(tuple(kept), written), work, in_place)
+
+
+def require_positions(work: Reduce, positions: Array) -> None:
+    if positions.size and reduced_to_number("min", positions, INT64) < 0:
+        raise ValueError(work.no_position)
+
+
+def _find_positions(work: Reduce, out: Array, *operands: Any) -> None:
+    backend = backend_of(out)
+    positions = backend.empty(out.shape, INT64)
+    backend.reduce(work, positions, *operands)
+    require_positions(work, positions)
+    backend.copy(out, positions)
+
+
+def _fill_unmasked(work: Reduce, out: Array, *operands: Any) -> None:
+    assert work.reduction.fill is not None
+    backend, count = backend_of(out), OPS["count"]
+    found = backend.empty(out.shape, BOOL)
+    backend.reduce(work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL)), found, *operands)
+    missing = ~found
+    backend.reduce(work, out, *operands)
+    backend.copy(out, work.reduction.fill.array(), missing)
+
+
+def _compare_with_initial(work: Reduce, out: Array, *operands: Any) -> None:
+    kernel = backend_of(out).reduce
+    compare_exactly(kernel, kernel, work, out, *operands)
+
+
+def _select(work: Reduce, backend: Backend) -> Kernel:
+    if work.no_position:
+        return _find_positions
+    if work.bounded_by is not None:
+        return _compare_with_initial
+    return _fill_unmasked if work.fills_unmasked else backend.reduce
+
+
+_NAMES, _VIEWS = "out? a weights? - where?", (DATA, WEIGHTS)
+# Weights broadcast here as `where` does, so no warning is needed that they do.
+REDUCE = {
+    name: Primitive(name, _NAMES, _check, _select, fixed=(op,), views=_VIEWS, warns=False, broadcasts=True)
+    for name, op in OPS.items()
+}
+VECDOT = Primitive("vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True)

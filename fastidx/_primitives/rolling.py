@@ -1,0 +1,156 @@
+"""Rolling reductions, at a cost that does not grow with the window."""
+
+import math
+import operator
+import sys
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .._core.backends import Backend, Kernel, backend_of
+from .._core.memory import allocate
+from .._core.primitive import Primitive
+from .._model.arguments import as_integer, check_choice
+from .._model.calls import Call, PeakSums, Rolling
+from .._model.dtypes import COMPLEX128, FLOAT64, INTEGER, numeric_kind
+from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, empty_result
+from .._model.reducing import check_reducing
+from .._model.specs import Array, Shape, ShapeDtype, Specs
+from .._model.windows import WindowSpec, as_pads, counted_shape, window_sizes, window_specs
+from .slabs import roll_in_slabs
+
+_ALIGNMENTS = ("valid", "trailing", "leading", "center")
+_NEVER_SHORT = (Gives.COUNT, Gives.TRUTH)  # these have a result for no values too
+
+
+def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
+    """None if the caller asked for no padding at all."""
+    check_choice(who, "align", align, _ALIGNMENTS)
+    pads = as_pads(who, pad, len(sizes))
+    if align == "valid":
+        return pads if any(map(any, pads)) else None
+    if any(map(any, pads)):
+        raise ValueError(f"{who}: give align or pad, not both")
+    befores = ({"trailing": n - 1, "leading": 0, "center": n // 2}[align] for n in sizes)
+    return [(before, n - 1 - before) for before, n in zip(befores, sizes, strict=True)]
+
+
+def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
+    """`dtype`, or float64 where `min_count` may put NaN into a result of integers."""
+    asked = np.dtype(dtype) if dtype is not None else None if x.out is None else x.out.dtype
+    if asked is None:
+        return FLOAT64 if numeric_kind(default_type(op, x.data.dtype)) is INTEGER else None
+    if numeric_kind(asked) is INTEGER:
+        raise TypeError(f"{who}: with min_count the result may hold NaN, which {asked} cannot")
+    return dtype
+
+
+def _least_count(who: str, op: Op, sizes: Shape, min_count: Any) -> int:
+    least = 1 if min_count is None else as_integer(who, "min_count", min_count)
+    if least < 0:
+        raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
+    if op.gives in _NEVER_SHORT:
+        return 0
+    least = min(least, math.prod(sizes) + 1)
+    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least
+
+
+def _check(
+    who: str,
+    x: Specs,
+    size: Any,
+    op: Any,
+    step: Any,
+    axis: Any,
+    align: Any,
+    pad: Any,
+    min_count: Any,
+    ddof: Any,
+    dtype: Any,
+) -> Call[Rolling]:
+    op, shape = as_op(who, op, Use.ROLLING), x.data.shape
+    axes, sizes = window_sizes(who, len(shape), size, axis)
+    if not axes:
+        raise ValueError(f"{who}: there must be an axis to slide along")
+    pads = _pads(who, sizes, align, pad)
+    specs = window_specs(who, shape, axes, sizes, step, 1, pads)
+    least = _least_count(who, op, sizes, min_count)
+    if min_count is not None and op.gives not in (*_NEVER_SHORT, Gives.POSITION):
+        dtype = _type_with_nan(who, op, x, dtype)
+    found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
+    # The nan ops count their values as they go; for the others the geometry tells.
+    blank = None
+    inside = sizes if pads is None else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
+    if not found.reduction.skips_nan and math.prod(inside) < least:
+        blank = empty_result(who, op if op.gives is Gives.POSITION else OPS["min"], found.result.dtype)
+    return found.call(Rolling(shape, specs, op, found.reduction, least, blank))
+
+
+def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
+    """Parts of the result, with masks, whose windows have fewer than `min_count` places inside."""
+    shape, least = work.shape, work.min_count
+    if len(work.windows) == 1:
+        (s,) = work.windows
+        n, first = shape[s.axis], max(0, -((s.size - s.before - least) // s.step))
+        end = max(0, (n + s.before - least) // s.step + 1) if least <= min(n, s.size) else 0
+        edges = [slice(first)] * (first > 0) + [slice(end, None)] * (end < s.windows)
+        return [((slice(None),) * s.axis + (edge,), True) for edge in edges]
+    counts = []
+    for s in work.windows:
+        starts = np.arange(s.windows) * s.step - s.before
+        inside = np.maximum(np.minimum(starts + s.size, shape[s.axis]) - np.maximum(starts, 0), 0)
+        counts.append(inside.reshape(-1, *[1] * (len(shape) - s.axis - 1)))
+    if math.prod(int(count.min()) for count in counts) >= least:
+        return []
+    counts = list(map(xp.asarray, counts))
+    others = reduce(operator.mul, counts[1:])
+    # Dividing, not multiplying, keeps all but the mask itself smaller than the result.
+    needed = xp.where(others > 0, -(-least // xp.maximum(others, 1)), sys.maxsize)
+    return [(..., counts[0] < needed)]
+
+
+def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
+    if not out.size:
+        return
+    backend = backend_of(out)
+    short = [] if work.blank is None else _short_windows(work, backend.xp)
+    if short:
+        assert work.blank is not None
+        blank = backend.empty((), out.dtype)  # while nothing has been written
+        backend.copy(blank, work.blank.array())
+    if len(work.windows) == 1:
+        backend.roll(work, out, a, None, None, None)
+    else:
+        roll_in_slabs(work, out, a)
+    for part, mask in short:
+        backend.copy(out[part], blank, mask)
+
+
+def _select(work: Rolling, backend: Backend) -> Kernel:
+    return backend.roll if work.blank is None and len(work.windows) == 1 else roll
+
+
+def _check_peaks(who: str, x: Specs, windows: Any) -> Call[PeakSums]:
+    """`windows` has the fields of a WindowSpec for each axis. No key may be NaN."""
+    shape = x.data.shape
+    specs = tuple(WindowSpec(operator.index(axis), *rest) for axis, *rest in windows)
+    rolling = Rolling(shape, specs, OPS["sum"], Reduction(State.PEAKSUM, COMPLEX128), 0)
+    return Call(who, ShapeDtype(counted_shape(shape, specs), x.data.dtype), PeakSums(rolling))
+
+
+def _sum_at_peaks(work: PeakSums, out: Array, terms: Array, keys: Array, *unused: None) -> None:
+    """The kernel takes a key and a term as the parts of a complex number."""
+    backend = backend_of(out)
+    pairs, sums = (allocate("rolling", (*x.shape, 2), FLOAT64, backend) for x in (terms, out))
+    backend.copy(pairs[..., 0], keys)
+    backend.copy(pairs[..., 1], terms)
+    if out.size:
+        roll(work.rolling, sums.view(COMPLEX128)[..., 0], pairs.view(COMPLEX128)[..., 0])
+        backend.copy(out, sums[..., 1])
+
+
+ROLLING = Primitive("rolling", "out? a - - -", _check, _select, lengths="size pad min_count")
+PEAK_SUMS = Primitive(
+    "rolling.peak_sums", "- terms keys - -", _check_peaks, lambda *_: _sum_at_peaks, lengths="windows"
+)

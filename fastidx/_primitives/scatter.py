@@ -1,0 +1,163 @@
+"""Scatter: updates of the rows or elements that an index names."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_aligned
+from .._core.backends import Backend, Kernel, backend_of
+from .._core.indices import direct_index, direct_table
+from .._core.memory import converted
+from .._core.primitive import Index, Primitive
+from .._model.arguments import require_broadcast
+from .._model.calls import Call, OutMode, Scatter
+from .._model.dtypes import INTEGER, kernels_convert, numeric_kind, require_castable
+from .._model.indexing import Form, Indexing, Key, indexing_of
+from .._model.ops import (
+    EXTREMES,
+    SET,
+    Op,
+    State,
+    Use,
+    as_op,
+    empty_result,
+    is_atomic,
+    reduction_for,
+    require_weighted,
+)
+from .._model.reducing import bounded, check_weights
+from .._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
+from .gather import dense
+from .ranges import compare_exactly
+
+
+def _check_operands(who: str, x: Specs, indexing: Indexing, op: Op, dtype: DType) -> str:
+    """Returns a warning, if the weights deserve one."""
+    require_broadcast(who, "values", x.data.shape, indexing.shape)
+    if x.weights is None:
+        return ""
+    require_weighted(who, op)
+    require_castable(who, "weights", x.weights.dtype, dtype)
+    return check_weights(who, x.weights.shape, indexing.shape, indexing.entry_axes)
+
+
+def _out_mode(who: str, op: Op, dtype: DType, include_self: Any) -> OutMode:
+    if op.state is State.MEAN and numeric_kind(dtype) is INTEGER:
+        raise TypeError(f'{who}: "{op.name}" needs a float out, not {dtype}')
+    if op.state is State.MEAN and include_self is None:
+        raise ValueError(
+            f'{who}: for "{op.name}", say whether the old value of a slot counts: '
+            "pass include_self=True or include_self=False"
+        )
+    return OutMode.INCLUDED if include_self is None or include_self else OutMode.EXCLUDED
+
+
+def _update(
+    who: str, x: Specs, indexing: Indexing, name: Any, include_self: Any, method: Any
+) -> Call[Scatter]:
+    assert x.out is not None
+    op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
+    atomic, result = is_atomic(who, op, method), ShapeDtype(x.out.shape, dtype)
+    warning = _check_operands(who, x, indexing, op, dtype)
+    if op is SET:
+        converts = kernels_convert(who, "values", source, dtype)
+        work = Scatter(indexing, op, None, OutMode.EXCLUDED, kernels_convert=converts)
+        return Call(who, result, work)
+    require_castable(who, "values", source, dtype)
+    mode = _out_mode(who, op, dtype, include_self)
+    reduction, limit = reduction_for(who, op, dtype, dtype), None
+    if atomic and mode is OutMode.EXCLUDED:
+        raise ValueError(f'{who}: method="atomic" cannot leave the old value out')
+    if op.state in EXTREMES and numeric_kind(dtype) is INTEGER and not np.can_cast(source, dtype):
+        if atomic:
+            limit = dtype
+        else:
+            reduction = reduction_for(who, op, source, dtype)
+            if mode is OutMode.INCLUDED:
+                reduction, limit = bounded(reduction, dtype)
+    work = Scatter(indexing, op, reduction, mode, atomic, bounded_by=limit)
+    return Call(who, result, work, warning=warning)
+
+
+def _check(
+    who: str, x: Specs, form: Form, axis: Any, bounds: Any, op: Any, include_self: Any, method: Any
+) -> Call[Scatter]:
+    assert x.out is not None
+    indexing = indexing_of(who, "out", x.out.shape, x.index, form, axis, bounds)
+    return _update(who, x, indexing, op, include_self, method)
+
+
+def _check_key(who: str, x: Specs, key: Key, bounds: Any, op: str, method: str) -> Call[Scatter]:
+    """Weights are there to subtract."""
+    assert x.out is not None
+    if x.weights is not None and x.out.dtype.kind == "b":
+        raise TypeError(f"{who}: booleans cannot be subtracted")
+    indexing = indexing_of(who, "a", x.out.shape, x.index, Form.KEY, key, bounds)
+    return _update(who, x, indexing, op, None, method)
+
+
+def _check_new(
+    who: str, x: Specs, form: Form, place: Any, bounds: Any, table: Shape, op: str, fill: Any, dtype: Any
+) -> Call[Scatter]:
+    indexing = indexing_of(who, "out", tuple(table), x.index, form, place, bounds)
+    known, dtype = as_op(who, op), np.dtype(dtype)
+    _check_operands(who, x, indexing, known, dtype)
+    reduction = reduction_for(who, known, dtype, dtype)
+    reduction = reduction._replace(fill=empty_result(who, known, dtype, fill))
+    work = Scatter(indexing, known, reduction, OutMode.OVERWRITTEN)
+    return Call(who, ShapeDtype(indexing.whole, dtype), work)
+
+
+def _atomically(work: Scatter, out: Array, *operands: Any) -> None:
+    if not (is_aligned(out) and out.dtype.isnative):
+        raise ValueError('scatter: method="atomic" needs an out that is aligned and in native byte order')
+    backend_of(out).scatter_atomic(work, out, *operands)
+
+
+def _kernel(work: Scatter, backend: Backend) -> Kernel:
+    return backend.assign if work.op is SET else _atomically if work.atomic else backend.scatter
+
+
+def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:
+    backend_of(out).scatter(work._replace(mode=OutMode.OVERWRITTEN, atomic=False), out, *operands)
+
+
+def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
+    indexing, backend = work.indexing, backend_of(out)
+    if work.mode is OutMode.OVERWRITTEN and indexing.subscript is not None:
+        assert work.reduction is not None and work.reduction.fill is not None
+        backend.copy(out, work.reduction.fill.array())  # also what the slices leave out
+    if not work.kernels_convert:
+        values = converted(dense(values), out.dtype)
+    operands = (direct_table(indexing, out), values, weights, direct_index(indexing, index), None)
+    if work.bounded_by is None:
+        _kernel(work, backend)(work, *operands)
+    else:
+        compare_exactly(_kernel(work, backend), _values_alone, work, *operands)
+
+
+def _select(work: Scatter, backend: Backend) -> Kernel:
+    is_ready = work.indexing.is_direct and work.kernels_convert and work.bounded_by is None
+    return _kernel(work, backend) if is_ready else _prepared
+
+
+def _primitive(key: str, names: str, check: Any, index: Index, **traits: Any) -> Primitive:
+    return Primitive(key, names, check, _select, views=(DATA, WEIGHTS), index=index, **traits)
+
+
+_NAMES, _ARRAYS = "out values weights? index -", Index.TUPLE | Index.MASK
+SCATTER = _primitive(
+    "scatter", _NAMES, _check, _ARRAYS | Index.PLAN, fixed=(Form.AXIS,), updates=True
+)
+SCATTER_ALONG = _primitive(
+    "scatter_along", _NAMES, _check, Index.ARRAY, fixed=(Form.ALONG,), updates=True
+)
+AT_UPDATE = _primitive(
+    "at.update", "a values weights? key -", _check_key, _ARRAYS, lengths="key", updates=True
+)
+# These take any Address first. The last two make a new table, as the adjoint of a gather does.
+VIEW_UPDATE = _primitive("view.update", _NAMES, _check, Index.ARRAY, updates=True)
+SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
+    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table")
+    for key, index in (("scatter.new", _ARRAYS), ("scatter.new_by_labels", Index.TUPLE))
+)

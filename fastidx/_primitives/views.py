@@ -1,0 +1,185 @@
+"""Indexed views of any kind of array: making one, taking parts of it, and writing through it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_cupy, row_numbers, unbroadcast, view_strides
+from .._arrays.operands import HoldsArrays, View, unwrap
+from .._core import adapters
+from .._core.backends import backend_of, device_of
+from .._core.conversion import as_array, as_index
+from .._core.dispatch import dispatch, dispatch_array
+from .._core.host import with_known_drops
+from .._core.indices import direct_index
+from .._core.namespace import namespace_of
+from .._core.primitive import Index, Primitive
+from .._model.arguments import as_axis, common_shape
+from .._model.calls import Call, Resolve
+from .._model.dtypes import INT64, require_movable
+from .._model.indexing import Form, indexing_of, split_key
+from .._model.specs import Array, Shape, ShapeDtype, Specs
+from .gather import AT_GET, copy_view
+from .scatter import VIEW_UPDATE
+from .windows import strided_view
+
+
+def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, table: Shape) -> Call[Resolve]:
+    indexing = indexing_of(who, "a", tuple(table), x.index, form, axis, bounds)
+    return Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
+
+
+def _resolve(work: Resolve, out: Array, home: Any, _: None, index: Any, where: None) -> None:
+    backend_of(out).resolve_index(out, work.indexing, direct_index(work.indexing, index))
+
+
+# They take an Address and the table's shape. The data, if any, only says where the result goes.
+RESOLVE, RESOLVE_LABELS = (
+    Primitive(key, "- a? - index -", _check, lambda *_: _resolve, lengths="table", index=index)
+    for key, index in (("view", Index.TUPLE | Index.MASK), ("view.labels", Index.TUPLE))
+)
+
+
+def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
+    """For `places` that were resolved against this array as it is now."""
+    if type(array) is np.ndarray:
+        view = View(array, places, axis, axes, drops)
+        return with_known_drops(view) if drops else view
+    return View(array, places, axis, axes, drops, math.prod(array.shape[axis : axis + axes]))
+
+
+def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...]) -> Array:
+    """An index that is broadcast gives places that are."""
+    home = None if type(array) is np.ndarray else array
+    if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
+        return dispatch_array(RESOLVE, (None, home, None, parts, None), options)  # type: ignore[no-any-return]
+    entries = common_shape("view", "the index arrays", *(x.shape for x in parts), error=IndexError)
+    places = dispatch_array(RESOLVE, (None, home, None, tuple(map(unbroadcast, parts)), None), options)
+    return np.broadcast_to(places, entries)
+
+
+def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
+    if type(a) is type(index) is np.ndarray and type(axis) is int and not a.dtype.hasobject:
+        if index.dtype.kind != "b" and all(index.strides):  # the usual case, with the least work
+            options = (Form.AXIS, axis, bounds, a.shape)
+            places = dispatch_array(RESOLVE, (None, None, None, index, None), options)
+            return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
+    inner = unwrap(a) if type(unwrap(a)) is View else None
+    array = a if inner is None else inner.array
+    parts = tuple(
+        part._as_array() if isinstance(part, HoldsArrays) else part
+        for part in (index if isinstance(index, tuple) else (index,))
+    )
+    adapter = adapters.for_view(array, parts)
+    if adapter is None:
+        array = as_array("view", "a", array).view()
+        require_movable("view", "a", array.dtype)
+        parts = tuple(as_index("view", "index", part) for part in parts)
+        masks = [part.dtype.kind == "b" for part in parts]
+    else:
+        array = adapter.from_host(array)
+        parts = tuple(adapter.as_index(part, array) for part in parts)
+        masks = [adapter.is_mask(part) for part in parts]
+    shape = tuple(array.shape) if inner is None else inner.shape
+    options = (Form.AXIS, axis, bounds, shape)
+    if adapter is None:
+        if type(array) is np.ndarray and any(map(is_cupy, parts)):
+            raise TypeError("view: index is on a GPU, but a is on the host; fastidx moves no data between devices")
+        places = _host_places(array, parts, options)
+    else:
+        places = dispatch_array(RESOLVE, (None, adapter.home(array), None, parts, None), options)
+    first, axes, drops = 0, len(shape), bounds == "drop"
+    if axis is not None:
+        first = as_axis("view", axis, len(shape))
+        axes = sum(part.ndim if mask else 1 for part, mask in zip(parts, masks, strict=True))
+    if inner is None:
+        return view_of(array, places, first, axes, drops)
+    within = first - inner.axis
+    if not 0 <= within <= inner.places.ndim - axes:
+        return view_of(copy_view(inner._replace(array=array)), places, first, axes, drops)
+    # A view of the index's axes of another view is a view of the same array.
+    rows = inner.places if adapter is None else adapter.as_index(inner.places, array)
+    places = copy_view(view_of(rows, places, within, axes, drops), fill=-1)
+    return _with(inner, array, places, inner.axis, drops)
+
+
+def _with(view: View, array: Any, places: Any, axis: int, drops: bool = False) -> View:
+    """Other places from among those of `view`, in the same indexed axes."""
+    made = View(array, places, axis, view.axes, view.drops or drops, view.extent)
+    return with_known_drops(made) if type(array) is np.ndarray else made
+
+
+def is_basic(key: tuple[Any, ...]) -> bool:
+    return all(
+        item is None
+        or item is Ellipsis
+        or (isinstance(item, slice | int | np.integer) and not isinstance(item, bool))
+        for item in key
+    )
+
+
+def basic_part(view: View, key: tuple[Any, ...]) -> View:
+    """What a key of integers, slices, None and ... selects."""
+    np.broadcast_to(False, view.shape)[key]  # for NumPy's errors
+    spare = [slice(None)] * (view.ndim - sum(item is not None and item is not ... for item in key))
+    items = [item for given in key for item in (spare if given is ... else [given])]
+    parts: tuple[list[Any], ...] = ([], [], [])  # before, within and after the index's axes
+    axis = 0
+    for item in items if any(item is ... for item in key) else items + spare:
+        parts[(axis >= view.axis) + (axis >= view.axis + view.places.ndim)].append(item)
+        axis += item is not None
+    before, within, after = parts
+    array = view.array[(*before, *[slice(None)] * view.axes, *after, ...)]
+    axis = sum(item is None or isinstance(item, slice) for item in before)
+    return _with(view, array, view.places[(*within, ...)], axis)
+
+
+def picked_part(view: View, key: Any) -> View:
+    """What any other key selects."""
+    pattern, arrays = split_key(key)
+
+    def pick(a: Any) -> Any:
+        return dispatch_array(AT_GET, (None, a, None, arrays, None), (pattern, "raise", None))
+
+    if view.axis == 0 and view.places.ndim and not isinstance(key, tuple) and np.ndim(key) == 1:
+        return _with(view, view.array, pick(view.places), 0)
+    # Each element is named by its flat position in the array, which is a sum of a term per axis.
+    xp, whole, shape = namespace_of(view.array), tuple(view.array.shape), view.shape
+    end, steps = view.axis + view.axes, [math.prod(whole[d + 1 :]) for d in range(len(whole))]
+    with device_of(view.array):
+        rows = pick(xp.broadcast_to(view.places[(...,) + (None,) * (len(whole) - end)], shape))
+        places = rows * math.prod(whole[end:])
+        own = view.axis + view.places.ndim
+        for axis, step in (*enumerate(steps[: view.axis]), *enumerate(steps[end:], own)):
+            along = xp.numbers((shape[axis], *[1] * (len(shape) - axis - 1)))
+            places = places + pick(xp.broadcast_to(along, shape)) * step
+        return view_of(view.array, xp.where(rows < 0, -1, places), 0, len(whole), view.drops)
+
+
+def update_view(view: View, values: Any, op: str) -> None:
+    operands = (view.array, values, None, view.places, None)
+    dispatch(VIEW_UPDATE, operands, (*view.address, op, None, "deterministic"))
+
+
+def even_spacing(view: View) -> tuple[Shape, int] | None:
+    """For NumPy or CuPy places: a stride for each of their axes and an offset, if any will do."""
+    with device_of(view.places):
+        if view.drops and view.places.size and unbroadcast(view.places).min() < 0:
+            return None
+        if 0 in view.shape:
+            return (0,) * view.places.ndim, 0
+        rows, stride, start = row_numbers(view)
+        corner, steps = (0,) * rows.ndim, []
+        for axis in range(rows.ndim):
+            gaps = np.diff(rows, axis=axis)
+            steps.append(int(gaps[corner]) if gaps.size else 0)
+            if (gaps != steps[-1]).any():
+                return None
+        return tuple(step * stride for step in steps), start + int(rows[corner]) * stride
+
+
+def as_strided_view(view: View, spacing: tuple[Shape, int] | None) -> Array | None:
+    if spacing is None:
+        return None
+    return strided_view(view.array, view.shape, view_strides(view, spacing[0]), spacing[1])

@@ -1,0 +1,137 @@
+"""True views of an array, of its sliding windows or with any strides; and fold, the adjoint of windows."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_writeable, overlaps_itself, span
+from .._core.backends import backend_of
+from .._core.memory import converted
+from .._core.primitive import Primitive
+from .._model.arguments import as_axes, as_integer, as_integers, require_out_shape
+from .._model.calls import Call, Fold, Restride, Windows
+from .._model.dtypes import kernels_convert, require_movable
+from .._model.lengths import differ, surely
+from .._model.ops import SET, Use, as_op
+from .._model.reducing import check_reducing, chosen_type, fit_result
+from .._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
+from .._model.windows import counted_shape, window_sizes, window_specs
+
+
+def strided_view(a: Array, shape: Shape, strides: Shape, offset: int = 0) -> Array:
+    """A view that is writable if `a` is and it does not overlap itself."""
+    view = backend_of(a).restride(a, shape, strides, offset, is_writeable(a))
+    if isinstance(view, np.ndarray) and overlaps_itself(view):
+        view.flags.writeable = False
+    return view
+
+
+def _check_windows(who: str, x: Specs, size: Any, step: Any, dilation: Any, axis: Any) -> Call[Windows]:
+    shape = x.data.shape
+    axes, sizes = window_sizes(who, len(shape), size, axis, repeats=True)
+    specs = window_specs(who, shape, axes, sizes, step, dilation)
+    result = ShapeDtype(counted_shape(shape, specs) + sizes, x.data.dtype)
+    return Call(who, result, Windows(shape, specs))
+
+
+def _windows(work: Windows, _: None, a: Array, *unused: None) -> Array:
+    shape, strides = list(work.shape), list(a.strides)
+    for spec in work.windows:
+        stride = a.strides[spec.axis]
+        shape[spec.axis] = spec.windows
+        # A step that is never taken may be too large for a stride.
+        strides[spec.axis] = stride * spec.step if spec.windows > 1 else stride
+        shape.append(spec.size)
+        strides.append(stride * spec.dilation)
+    return strided_view(a, tuple(shape), tuple(strides))
+
+
+def _check_strides(
+    who: str, x: Specs, shape: Any, strides: Any, offset: Any, writeable: Any
+) -> Call[Restride]:
+    require_movable(who, "a", x.data.dtype)
+    shape, strides = as_integers(who, "shape", shape), as_integers(who, "strides", strides)
+    offset = as_integer(who, "offset", offset)
+    if len(shape) != len(strides) or min(shape, default=0) < 0:
+        raise ValueError(
+            f"{who}: shape {shape} needs a stride for each axis, and no negative length; "
+            f"strides is {strides}"
+        )
+    if any(n > sys.maxsize or n < -sys.maxsize for n in (*shape, *strides, offset)):
+        raise ValueError(f"{who}: shape, strides and offset must fit in 64 bits")
+    return Call(who, ShapeDtype(shape, x.data.dtype), Restride(shape, strides, offset, bool(writeable)))
+
+
+def _restride(work: Restride, _: None, a: Array, *unused: None) -> Array:
+    shape, strides, offset, writeable = work
+    if writeable and not is_writeable(a):
+        raise ValueError("as_strided: a is read-only, so a view of it cannot be writeable")
+    if 0 in shape:
+        return backend_of(a).restride(a, shape, strides, 0, writeable)
+    low, high = span(shape, strides, a.itemsize)
+    first, last = span(a.shape, a.strides, a.itemsize)
+    if offset + low < first or offset + high > last:
+        raise ValueError(
+            f"as_strided: the view would cover bytes {offset + low} to {offset + high}, "
+            f"but a spans only {first} to {last}"
+        )
+    return backend_of(a).restride(a, shape, strides, offset, writeable)
+
+
+def _check_fold(
+    who: str, x: Specs, shape: Any, op: Any, step: Any, dilation: Any, axis: Any, pad: Any, dtype: Any
+) -> Call[Fold]:
+    op, shape, given = as_op(who, op, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
+    if any(surely(n < 0) for n in shape):
+        raise ValueError(f"{who}: shape is {shape}, but lengths cannot be negative")
+    axes = as_axes(who, axis, len(shape))
+    if len(given) != len(shape) + len(axes):
+        raise ValueError(
+            f"{who}: windows has shape {given}, but needs {len(shape) + len(axes)} axes: "
+            f"one for each of shape {shape}, and {len(axes)} for the windows"
+        )
+    sizes = window_sizes(who, len(shape), given[len(shape) :], axes)[1]
+    specs = window_specs(who, shape, axes, sizes, step, dilation, pad)
+    expected = counted_shape(shape, specs) + sizes
+    if differ(given, expected):
+        raise ValueError(
+            f"{who}: windows has shape {given}, but those of shape {shape} have {expected}"
+        )
+    if op is not SET:
+        found = check_reducing(who, op, x, given, range(0), shape, dtype)
+        reduction = found.reduction._replace(fill=Scalar.zero(found.result.dtype))
+        return found.call(Fold(given, specs, op, reduction))
+    written, in_place = chosen_type(dtype, x.out, x.data.dtype), True
+    require_movable(who, "the result", written)
+    if x.out is not None and x.out.dtype == written:
+        require_out_shape(who, x.out.shape, shape)
+    else:
+        written, in_place = fit_result(who, shape, written, x.out)
+    work = Fold(given, specs, op, None, kernels_convert(who, "windows", x.data.dtype, written))
+    return Call(who, ShapeDtype(shape, written), work, in_place)
+
+
+def _convert_and_fold(work: Fold, out: Array, windows: Array, *unused: None) -> None:
+    backend_of(out).fold(work, out, converted(windows, out.dtype), *unused)
+
+
+WINDOWS = Primitive(
+    "windows", "- a - - -", _check_windows, lambda *_: _windows, lengths="size", allocates=False
+)
+AS_STRIDED = Primitive(
+    "as_strided",
+    "- a - - -",
+    _check_strides,
+    lambda *_: _restride,
+    lengths="shape strides offset",
+    allocates=False,
+    reads_strides=True,
+)
+FOLD = Primitive(
+    "fold",
+    "out? windows - - -",
+    _check_fold,
+    lambda work, backend: backend.fold if work.kernels_convert else _convert_and_fold,
+    lengths="shape",
+)

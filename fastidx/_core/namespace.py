@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.dtypes import FLOAT32, INT64, INTEGER, numeric_kind
+from .._arrays.layout import is_cupy
+from .._model.dtypes import BOOL, FLOAT32, INT64, INTEGER, numeric_kind
 from .._model.specs import DType, Shape
 from . import adapters
 from .backends import backend_of
@@ -15,6 +16,7 @@ class ArrayNamespace:
     """This one serves NumPy, CuPy and JAX, whose modules `xp` agree on all that it uses."""
 
     integer: Any = INT64
+    boolean: Any = BOOL
 
     def __init__(self, xp: Any) -> None:
         self.xp = xp
@@ -33,6 +35,14 @@ class ArrayNamespace:
         if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
         return x if x.dtype == dtype else x.astype(dtype)
+
+    def home(self, array: Any) -> Any:
+        """An operand that makes a result go where this array is, or None if any place will do."""
+        return array if is_cupy(array) else None
+
+    def as_index(self, index: Any, like: Any) -> Any:
+        """An array that can be the places of a View of `like`."""
+        return index
 
     def numpy_type(self, dtype: Any) -> DType:
         own: DType = np.dtype(dtype)

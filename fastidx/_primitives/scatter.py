@@ -158,6 +158,6 @@ AT_UPDATE = _primitive(
 # These take any Address first. The last two make a new table, as the adjoint of a gather does.
 VIEW_UPDATE = _primitive("view.update", _NAMES, _check, Index.ARRAY, updates=True)
 SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
-    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table")
+    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table", warns=False)
     for key, index in (("scatter.new", _ARRAYS), ("scatter.new_by_labels", Index.TUPLE))
 )

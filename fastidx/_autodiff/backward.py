@@ -1,0 +1,121 @@
+"""The steps of a backward pass that the families share."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, TypeAlias
+
+from .._arrays.operands import Operands, View
+from .._core.namespace import ArrayNamespace
+from .._model.calls import Call
+from .._model.lengths import differ, surely
+from .._model.ops import EXTREMES, Op, State
+from .._model.specs import DATA, WEIGHTS, Shape
+from .._primitives.gather import dense
+from .derivatives import RULES, Derivative, Members, both
+from .groupings import Grouping, present, scatter_new, total_over_axes
+
+Gradients: TypeAlias = dict[int, Any]  # by role; a View's is that of its array
+
+
+def reads_values(op: Op) -> bool:
+    return RULES[op.state].reads_values or op.skips_nan
+
+
+def fitted(x: Any, shape: Shape) -> Any:
+    """Without the leading axes of length 1 that an operand may have beyond those of `shape`."""
+    extra = 0 if x is None else len(x.shape) - len(shape)
+    return x.reshape(x.shape[extra:]) if extra > 0 else x
+
+
+class Backward(NamedTuple):
+    """Of an operand that `needs` does not name, only `shape` and `dtype` are read."""
+
+    xp: ArrayNamespace
+    call: Call[Any]
+    operands: Operands
+    result: Any  # None, unless `needs` names it
+    g: Any  # the cotangent of the result
+    wanted: Collection[int]  # the roles whose gradients are asked for
+
+    def wide(self, x: Any) -> Any:
+        return self.xp.cast(dense(x), self.xp.working_type(self.g.dtype))
+
+    def share(self, role: int, shape: Shape, g: Any, factor: Any = None) -> Gradients:
+        """The gradient of an operand that was broadcast to `shape`, where its own is `g * factor`.
+
+        Either may be a View, and is then read in place.
+        """
+        if role not in self.wanted:
+            return {}
+        x, xp = self.operands[role], self.xp
+        own, is_view = tuple(x.shape), type(x) is View
+        if not (is_view or factor is not None or type(g) is View or differ(g.shape, own)):
+            if not differ(own, shape):
+                return {role: xp.cast(g, x.dtype)}
+        padded = (1,) * (len(shape) - len(own)) + own[max(len(own) - len(shape), 0) :]
+        axes = tuple(d for d, n in enumerate(shape) if surely(padded[d] == 1) and not surely(n == 1))
+        if type(g) is not View and (axes or not is_view):
+            g = xp.broadcast_to(g, shape)
+        if axes or (factor is not None and not is_view):
+            g, factor = total_over_axes(g, axes, weights=factor).reshape(own), None
+        if not is_view:
+            return {role: xp.cast(dense(g), x.dtype).reshape(own)}
+        table = tuple(x.array.shape)
+        return {role: scatter_new(xp, table, x.address, x.places, g, weights=factor, dtype=x.dtype)}
+
+    def of_sum(self, grouping: Grouping, g: Any) -> Gradients:
+        """What is dropped needs no mask: the gradient is read and written through views."""
+        data, weights, shape = self.operands[DATA], self.operands[WEIGHTS], grouping.shape
+        if DATA not in self.wanted and WEIGHTS not in self.wanted:
+            return {}
+        if weights is None and type(data) is not View and not differ(data.shape, shape):
+            return self.share(DATA, shape, grouping.spread(g))
+        spread = grouping.spread_lazily(g)
+        return self.share(DATA, shape, spread, weights) | self.share(WEIGHTS, shape, spread, data)
+
+    def of_reduction(
+        self,
+        grouping: Grouping,
+        live: Any = None,
+        others: Callable[[Derivative], Members] | None = None,
+        min_count: int = 0,
+    ) -> tuple[Gradients, list[Any]]:
+        """The gradients of the data and the weights; and those of any other members.
+
+        `live` masks the data, and `others` makes those members from the data's alone.
+        """
+        xp, g, shape = self.xp, self.g, grouping.shape
+        op, reduction = self.call.work.op, self.call.work.reduction
+        data, weights = self.operands[DATA], self.operands[WEIGHTS]
+        is_plain = live is None and others is None and min_count <= 1 and not op.skips_nan
+        if is_plain and op.state is State.SUM:
+            return self.of_sum(grouping, g), []
+        live = fitted(both(live, both(present(data), present(weights))), shape)
+        if is_plain and op.state is State.MEAN:
+            counted = Derivative(xp, [Members(grouping, None, live)], self.wide(g))
+            return self.of_sum(grouping, counted.per_element()), []
+
+        factors = [] if weights is None else [fitted(self.wide(y), shape) for y in (data, weights)]
+        x = None
+        if reads_values(op):
+            x = factors[0] * factors[1] if factors else fitted(dense(data), shape)
+            if op.state in EXTREMES:  # which are compared with the result, so rounded as it was
+                x = xp.cast(xp.cast(x, xp.own_type(self.call.result.dtype)), g.dtype)
+            x = xp.broadcast_to(self.wide(x), shape)
+            live = both(live, x == x) if op.skips_nan else live
+        if grouping.discards and (x is not None or factors):
+            live = both(live, grouping.spread(xp.full(g.shape, True, xp.boolean)))
+        derivative = Derivative(xp, [Members(grouping, x, live)], self.wide(g))
+        derivative.ddof = 0 if reduction is None else reduction.ddof
+        if self.result is not None:
+            derivative.result = self.wide(self.result).reshape(g.shape)
+        if others is not None:
+            derivative.members.append(others(derivative))
+        if min_count > 1:
+            derivative.g = xp.where(derivative.count() >= min_count, derivative.g, 0)
+        if op.take_sqrt:
+            derivative.g = derivative.before_sqrt()
+        own, *rest = RULES[op.state].derivative(derivative)
+        if not factors:
+            return self.share(DATA, shape, own), rest
+        data, weights = (y if live is None else xp.where(live, y, 0) for y in factors)
+        return self.share(DATA, shape, own * weights) | self.share(WEIGHTS, shape, own * data), rest

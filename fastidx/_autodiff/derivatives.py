@@ -1,0 +1,140 @@
+"""The derivative of each op, for any grouping of its elements."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from .._core.namespace import ArrayNamespace
+from .._model.ops import State
+from .groupings import HIGHEST_RANK, PRODUCT, SUM, Grouping, Total
+
+
+class Members(NamedTuple):
+    """Elements that take part in the results. A scatter has two sets: values, and old contents."""
+
+    grouping: Grouping
+    x: Any  # None if the op's derivative does not depend on it
+    live: Any  # which of them take part; None for all
+
+
+def both(a: Any, b: Any) -> Any:
+    return b if a is None else a if b is None else a & b
+
+
+class Derivative:
+    """Given the cotangent `g` of the results, each method returns those of the sets of members."""
+
+    def __init__(self, xp: ArrayNamespace, members: list[Members], g: Any) -> None:
+        self.xp, self.members, self.g = xp, members, g
+        self.result: Any = None
+        self.ddof = 0.0
+
+    def _masked(self, m: Members, x: Any, others: float) -> Any:
+        return x if m.live is None else self.xp.where(m.live, x, others)
+
+    def _total(self, term: Callable[[Any], Any], op: Total = SUM) -> Any:
+        totals = (m.grouping.total(self._masked(m, term(m.x), op.empty), op) for m in self.members)
+        return reduce(lambda a, b: a * b if op is PRODUCT else a + b, totals)
+
+    def _each(self, gradient: Callable[[Grouping, Any], Any]) -> list[Any]:
+        # What takes no part is replaced first, or its NaN would reach a second derivative.
+        return [
+            self._masked(
+                m, gradient(m.grouping, m.x if m.x is None else self._masked(m, m.x, 1)), 0
+            )
+            for m in self.members
+        ]
+
+    def _ones(self, x: Any = None) -> Any:
+        return self.xp.full((), 1, self.g.dtype)
+
+    def count(self) -> Any:
+        return self._total(self._ones)
+
+    def _at_least_one(self, count: Any) -> Any:
+        return self.xp.where(count > 0, count, 1)
+
+    def per_element(self) -> Any:
+        """The cotangent of a mean, as that of a sum."""
+        return self.g / self._at_least_one(self.count())
+
+    def sum(self, g: Any = None) -> list[Any]:
+        return self._each(lambda grouping, x: grouping.spread(self.g if g is None else g))
+
+    def mean(self) -> list[Any]:
+        return self.sum(self.per_element())
+
+    def prod(self) -> list[Any]:
+        where = self.xp.where
+        others = self.g * self._total(lambda x: where(x == 0, 1, x), PRODUCT)
+        zeros = self._total(lambda x: where(x == 0, self._ones(), 0))
+        # This is 0, but its own derivative is not, which the second derivative needs.
+        nought = self._total(lambda x: where(x == 0, x, 0))
+        none, one, two = (where(zeros == k, others, 0) for k in range(3))
+
+        def gradient(grouping: Grouping, x: Any) -> Any:
+            at_zero = grouping.spread(one + two * nought) - x * grouping.spread(two)
+            return where(
+                x == 0, at_zero, grouping.spread(none + one * nought) / where(x == 0, 1, x)
+            )
+
+        return self._each(gradient)
+
+    def var(self) -> list[Any]:
+        where, count = self.xp.where, self.count()
+        mean = self._total(lambda x: x) / self._at_least_one(count)
+        freedom = where(count > 0, where(count > self.ddof, count - self.ddof, 0), 1)
+        factor = 2 * self.g / freedom
+        return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
+
+    def before_sqrt(self) -> Any:
+        """The cotangent of a standard deviation, as that of a variance."""
+        where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
+        return where(flat, 0, self.g / (2 * where(flat, 1, self.result)))
+
+    def logsumexp(self) -> list[Any]:
+        where = self.xp.where
+        void = (self.result == -math.inf) | (self.count() == 0)
+        g, shift = where(void, 0, self.g), where(void, 0, self.result)
+        return self._each(lambda by, x: self.xp.exp(x - by.spread(shift)) * by.spread(g))
+
+    def extreme(self, sign: int) -> list[Any]:
+        """Ties share evenly. NaN wins, so it counts as infinite."""
+
+        def height(x: Any) -> Any:
+            return self.xp.where(x != x, math.inf, x * sign)
+
+        peak = height(self.result)
+        heights = [self._masked(m, height(m.x), -math.inf) for m in self.members]
+        pairs = list(zip(self.members, heights, strict=True))
+        ties = sum(m.grouping.ties(x, peak, self._masked(m, self._ones(), 0)) for m, x in pairs)
+        share = self.g / self._at_least_one(ties)
+        return [self._masked(m, m.grouping.to_ties(x, peak, share), 0) for m, x in pairs]
+
+    def chosen(self, last: bool) -> list[Any]:
+        """Only the first or the last element of a result gets its cotangent."""
+        (m,) = self.members
+        rising = m.grouping.ranks()
+        ranks = self._masked(m, rising if last else math.prod(m.grouping.shape) - rising, -1)
+        wins = ranks == m.grouping.spread(m.grouping.total(ranks, HIGHEST_RANK))
+        return [self.xp.where(both(m.live, wins), m.grouping.spread(self.g), 0)]
+
+
+class Rule(NamedTuple):
+    derivative: Callable[[Derivative], list[Any]]
+    reads_values: bool = True
+    reads_result: bool = False
+
+
+RULES = {
+    State.SUM: Rule(Derivative.sum, reads_values=False),
+    State.MEAN: Rule(Derivative.mean, reads_values=False),
+    State.FIRST: Rule(partial(Derivative.chosen, last=False), reads_values=False),
+    State.LAST: Rule(partial(Derivative.chosen, last=True), reads_values=False),
+    State.PROD: Rule(Derivative.prod),
+    State.VAR: Rule(Derivative.var),
+    State.MIN: Rule(partial(Derivative.extreme, sign=-1), reads_result=True),
+    State.MAX: Rule(partial(Derivative.extreme, sign=1), reads_result=True),
+    State.LOGSUMEXP: Rule(Derivative.logsumexp, reads_result=True),
+}

@@ -1,0 +1,241 @@
+"""The ways in which elements meet in a result. Each op's gradient is written once, over these."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from .._arrays.operands import SortedLabels, View
+from .._core.dispatch import dispatch_array
+from .._core.namespace import ArrayNamespace
+from .._model.indexing import Address, Bounds, Form, Indexing
+from .._model.lengths import require_known
+from .._model.specs import Shape
+from .._model.windows import WindowSpec
+from .._primitives.gather import GATHER_BY, GATHER_BY_LABELS
+from .._primitives.reduce import REDUCE
+from .._primitives.rolling import PEAK_SUMS, ROLLING
+from .._primitives.scatter import SCATTER_NEW, SCATTER_NEW_BY_LABELS
+from .._primitives.views import RESOLVE, RESOLVE_LABELS, view_of
+from .._primitives.windows import FOLD, WINDOWS
+
+
+class Total(NamedTuple):
+    """An op that the rules themselves take over a grouping."""
+
+    name: str
+    empty: int  # what it gives for no elements
+
+
+SUM, PRODUCT, HIGHEST_RANK = Total("sum", 0), Total("prod", 1), Total("max", -1)
+
+
+def total_over_axes(x: Any, axes: Shape, op: Total = SUM, weights: Any = None) -> Any:
+    """The reduced axes are kept."""
+    options = (axes, None, True, 0, op.empty, False)
+    return dispatch_array(REDUCE[op.name], (None, x, weights, None, None), options)
+
+
+class Grouping(ABC):
+    discards = False  # whether an element may belong to no result
+
+    def __init__(self, xp: ArrayNamespace, shape: Shape) -> None:
+        self.xp, self.shape = xp, shape  # of the elements
+
+    @abstractmethod
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        """Reduce what broadcasts to the elements."""
+
+    @abstractmethod
+    def spread(self, y: Any) -> Any:
+        """For each element, the sum of `y` over its results; it broadcasts to the elements."""
+
+    def spread_lazily(self, y: Any) -> Any:
+        """The same, but perhaps as a View."""
+        return self.spread(y)
+
+    def ranks(self) -> Any:
+        """Integers that rise in the order in which a result takes in its elements."""
+        require_known("a gradient", self.shape)
+        return self.xp.numbers(self.shape)
+
+    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+        """For each element, the sum over its results of `y * (x - mean)`."""
+        return (x - self.spread(mean)) * self.spread(y)
+
+    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+        """For each result, the sum of `ones` over the elements that are at its `peak`."""
+        return self.total(self.xp.where(x == self.spread(peak), ones, 0))
+
+    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+        """For each element, the sum of `y` over the results at whose `peak` it is."""
+        return self.xp.where(x == self.spread(peak), self.spread(y), 0)
+
+
+class Alone(Grouping):
+    """Each element has a result of its own."""
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        return x
+
+    def spread(self, y: Any) -> Any:
+        return y
+
+
+class OverAxes(Alone):
+    """The results keep their reduced axes."""
+
+    def __init__(self, xp: ArrayNamespace, shape: Shape, axes: Shape) -> None:
+        super().__init__(xp, shape)
+        self.axes = axes
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        return total_over_axes(self.xp.broadcast_to(x, self.shape), self.axes, op)
+
+
+def scatter_new(
+    xp: ArrayNamespace,
+    table: Shape,
+    address: Address,
+    index: Any,
+    x: Any,
+    op: tuple[str, float] = SUM,
+    weights: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """A new table. `op` is an op's name, and what the slots hold that nothing goes to."""
+    primitive = SCATTER_NEW_BY_LABELS if address[0] is Form.LABELS else SCATTER_NEW
+    options = (*address, table, *op, xp.numpy_type(x.dtype if dtype is None else dtype))
+    return dispatch_array(primitive, (None, x, weights, index, None), options)
+
+
+class Indexed(Grouping):
+    """Elements go to the slots of a table."""
+
+    def __init__(self, xp: ArrayNamespace, indexing: Indexing, index: Any) -> None:
+        self.xp, self.shape, self.indexing = xp, indexing.shape, indexing
+        self.index = index.labels if type(index) is SortedLabels else index
+        self.discards = indexing.bounds is Bounds.DROP
+        self.by_labels = indexing.address[0] is Form.LABELS
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether an entry takes all of the table's other axes, as they are."""
+        return self.indexing.address[0] not in (Form.ALONG, Form.KEY)
+
+    def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
+        indexing = self.indexing
+        return scatter_new(self.xp, indexing.whole, indexing.address, self.index, x, op, weights)
+
+    def spread(self, y: Any) -> Any:
+        primitive = GATHER_BY_LABELS if self.by_labels else GATHER_BY
+        operands = (None, y, None, self.index, None)
+        return dispatch_array(primitive, operands, (*self.indexing.address, None))
+
+    def spread_lazily(self, y: Any) -> Any:
+        if not self.takes_rows:
+            return self.spread(y)
+        indexing, operands = self.indexing, (None, self.xp.home(y), None, self.index, None)
+        primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
+        places = dispatch_array(primitive, operands, (*indexing.address, indexing.table))
+        return view_of(y, self.xp.as_index(places, y), indexing.axis, indexing.axes, self.discards)
+
+    def per_row(self) -> "Indexed":
+        """The same grouping with one element for each entry of the index, if it takes rows."""
+        if not self.takes_rows:
+            return self
+        indexing = self.indexing
+        before = (1,) * indexing.axis
+        after = (1,) * (len(indexing.table) - indexing.axis - indexing.axes)
+        table, shape = before + indexing.lengths + after, before + indexing.entries + after
+        return Indexed(self.xp, indexing._replace(table=table, shape=shape), self.index)
+
+
+def present(x: Any) -> Any:
+    """Which elements a View has not dropped; None for all."""
+    if type(x) is not View or not x.drops:
+        return None
+    after = len(x.array.shape) - x.axis - x.axes
+    return (x.places >= 0)[(None,) * x.axis + (...,) + (None,) * after]
+
+
+class _Sliding(Grouping):
+    def __init__(
+        self, xp: ArrayNamespace, shape: Shape, covered: Shape, windows: tuple[WindowSpec, ...]
+    ) -> None:
+        """`covered` is the shape that the windows slide over."""
+        super().__init__(xp, shape)
+        self.covered, self.windows = covered, windows
+        self.axes, self.sizes = tuple(w.axis for w in windows), tuple(w.size for w in windows)
+        self.steps = tuple(w.step for w in windows)
+        self.dilations = tuple(w.dilation for w in windows)
+        pads, padded, inside = [], list(covered), [slice(None)] * len(covered)
+        for w in windows:
+            reach, end = (w.windows - 1) * w.step + (w.size - 1) * w.dilation + 1, w.before + covered[w.axis]
+            pads.append((w.before, max(int(reach - end), 0)))
+            padded[w.axis], inside[w.axis] = end + pads[-1][1], slice(w.before, end)
+        self.pads, self.padded, self.inside = tuple(pads), tuple(padded), tuple(inside)
+
+    def _placed(self, y: Any, where: Any, others: float) -> Any:
+        """An array of the padded shape, with `y` at these slices."""
+        address = (Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
+        return scatter_new(self.xp, self.padded, address, (), y, ("last", others))
+
+
+class Folded(_Sliding):
+    """The elements are windows, and the results the places that they cover."""
+
+    discards = True
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        operands = (None, self.xp.broadcast_to(x, self.shape), None, None, None)
+        geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
+        return dispatch_array(FOLD, operands, (self.covered, op.name, *geometry, None))
+
+    def spread(self, y: Any) -> Any:
+        y = y if self.padded == self.covered else self._placed(y, self.inside, 0)
+        options = (self.sizes, self.steps, self.dilations, self.axes)
+        return dispatch_array(WINDOWS, (None, y, None, None, None), options)
+
+
+class Rolled(_Sliding):
+    """An element is in many windows. All of this takes linear time, as rolling does."""
+
+    def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
+        options = (self.sizes, name, step, self.axes, align, pad, 0, 0, None)
+        return dispatch_array(ROLLING, (None, x, None, None, None), options)
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        whole = self.xp.broadcast_to(x, self.shape)
+        return self._roll(whole, op.name, self.steps, "valid", self.pads)
+
+    def peaks(self, x: Any) -> Any:
+        """Infinite for a window that lies in the padding."""
+        found = self._roll(x, "max", self.steps, "valid", self.pads)
+        return self.xp.where(found == found, found, math.inf)
+
+    def _at_ends(self, y: Any, others: float) -> Any:
+        """On the padded axes, with each window's value at the window's last place."""
+        ends = [slice(None)] * len(self.covered)
+        for w in self.windows:
+            ends[w.axis] = slice(w.size - 1, w.size + (w.windows - 1) * w.step, w.step)
+        return self._placed(y, ends, others)
+
+    def _backwards(self, y: Any, name: str, others: float) -> Any:
+        return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
+
+    def spread(self, y: Any) -> Any:
+        return self._backwards(y, "sum", 0)
+
+    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+        return x * self.spread(y) - self.spread(mean * y)
+
+    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+        operands = (None, self.xp.broadcast_to(ones, self.shape), x, None, None)
+        return dispatch_array(PEAK_SUMS, operands, (tuple(map(tuple, self.windows)),))
+
+    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+        # No window's peak is below its elements, so one can only be at the lowest of its windows'.
+        leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
+        operands = (None, self._at_ends(y, 0), self._at_ends(-peak, -math.inf), None, None)
+        sums = dispatch_array(PEAK_SUMS, operands, (leading,))
+        return self.xp.where(x == self._backwards(peak, "min", math.inf), sums[self.inside], 0)

@@ -1,0 +1,207 @@
+"""The gradient rule of each kind of work, and what it needs to be kept from the forward pass."""
+
+import math
+from functools import singledispatch
+from typing import Any
+
+from .._arrays.operands import Operands, SortedLabels
+from .._core.dispatch import dispatch_array
+from .._model import calls
+from .._model.calls import OutMode
+from .._model.indexing import Bounds, Form, Indexing, indexing_of
+from .._model.ops import SET, Gives, State
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
+from .._primitives.gather import dense
+from .._primitives.groups import SEGMENT_LABELS
+from .._primitives.labels import INVERSE
+from .._primitives.matmul import GATHER_MATMUL, MATMUL
+from .backward import Backward, Gradients, fitted, reads_values
+from .derivatives import RULES, Derivative, Members, both
+from .groupings import HIGHEST_RANK, Alone, Folded, Indexed, OverAxes, Rolled, present
+
+RESULT = -1  # beside the roles, in what `needs` returns
+_FACTORS = frozenset({DATA, WEIGHTS})
+
+
+def _is_constant(work: Any) -> bool:
+    """Whether its op counts, compares or locates."""
+    return hasattr(work, "op") and (work.op.state not in RULES or work.op.gives is Gives.COUNT)
+
+
+def needs(work: Any, operands: Operands) -> frozenset[int]:
+    """Which of OUT, DATA, WEIGHTS and RESULT the gradient reads. It may read any index or mask."""
+    if type(work) is calls.Softmax:
+        return frozenset({RESULT})
+    factors = frozenset() if operands[WEIGHTS] is None else _FACTORS
+    if not hasattr(work, "op") or _is_constant(work) or not reads_values(work.op):
+        return factors
+    reads_result = RULES[work.op.state].reads_result or work.op.take_sqrt
+    return factors | {OUT, DATA, *[RESULT] * reads_result}
+
+
+def gradients(step: Backward) -> Gradients:
+    """A role is missing if its gradient is 0."""
+    for x in (step.g, *step.operands[:INDEX]):
+        if x is not None and step.xp.numpy_type(x.dtype).kind == "c":
+            raise TypeError(f"{step.call.who}: gradients are for real floats, not complex numbers")
+    work = step.call.work
+    return {} if not step.wanted or _is_constant(work) else _rule(work, step)
+
+
+@singledispatch
+def _rule(work: Any, step: Backward) -> Gradients:
+    raise TypeError(f"{step.call.who}: it has no gradient")
+
+
+@_rule.register
+def _gather(work: calls.Gather, step: Backward) -> Gradients:
+    summed = Indexed(step.xp, work.indexing, step.operands[INDEX]).total(step.g)
+    return step.share(DATA, work.indexing.whole, summed)
+
+
+def _assignment(grouping: Indexed, step: Backward) -> Gradients:
+    xp, live = step.xp, fitted(present(step.operands[DATA]), grouping.shape)
+    rows = grouping.per_row() if live is None else grouping
+    ranks = rows.ranks() if live is None else xp.where(live, rows.ranks(), -1)
+    last = rows.total(ranks, HIGHEST_RANK)
+    found = {OUT: xp.where(last < 0, step.g, 0)} if OUT in step.wanted else {}
+    if DATA not in step.wanted:
+        return found
+    wins = both(live, ranks == rows.spread(last))
+    return found | step.share(DATA, grouping.shape, xp.where(wins, grouping.spread(step.g), 0))
+
+
+@_rule.register
+def _scatter(work: calls.Scatter, step: Backward) -> Gradients:
+    xp, op, g = step.xp, work.op, step.g
+    grouping, includes = Indexed(xp, work.indexing, step.operands[INDEX]), work.mode is OutMode.INCLUDED
+    if op is SET:
+        return _assignment(grouping, step)
+    if work.mode is OutMode.OVERWRITTEN:
+        return step.of_reduction(grouping)[0]
+    if op.state is State.SUM and includes and not op.skips_nan:
+        return step.of_sum(grouping, g) | {OUT: g}
+    named: list[Any] = []  # the slots that got a value
+
+    def old_contents(values: Derivative) -> Members:
+        x = step.wide(step.operands[OUT]) if reads_values(op) else None
+        named.append(values.count() > 0)
+        live = named[0] if includes else xp.full((), False, xp.boolean)
+        return Members(Alone(xp, g.shape), x, live & (x == x) if op.skips_nan else live)
+
+    found, (own,) = step.of_reduction(grouping, others=old_contents)
+    return found | {OUT: xp.cast(xp.where(named[0], own, step.wide(g)), g.dtype)}
+
+
+@_rule.register
+def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
+    xp, axis = step.xp, work.moved_axis
+    if axis is not None:
+        factors = (xp.moveaxis(dense(x), axis, -1) for x in step.operands[DATA:INDEX])
+        moved = step._replace(operands=(None, *factors, None, None))
+        found: Gradients = {}
+        for role, d in _reduce(work._replace(moved_axis=None), moved).items():
+            found |= step.share(role, step.operands[role].shape, xp.moveaxis(d, -1, axis))
+        return found
+    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    step, initial, others = step._replace(g=step.g.reshape(kept)), work.reduction.initial, None
+    if initial is not None and work.op.state is not State.SUM:
+        members = Members(Alone(xp, ()), step.wide(xp.cast(initial.array(), step.g.dtype)), None)
+        others = lambda values: members  # noqa: E731
+    live = None if step.operands[WHERE] is None else xp.cast(step.operands[WHERE], xp.boolean)
+    return step.of_reduction(OverAxes(xp, work.shape, work.axes), live, others)[0]
+
+
+def _by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
+    """`slots` gives each entry's place along an axis of the table, or -1."""
+    indexing: Indexing = indexing_of(
+        step.call.who, "", table, ShapeDtype(tuple(slots.shape), slots.dtype), Form.FLAT, (axis, 1), Bounds.DROP
+    )
+    return Indexed(step.xp, indexing, slots)
+
+
+def _segments(work: calls.SegmentReduce, table: Any, step: Backward) -> Indexed:
+    operands = (None, None, None, step.operands[INDEX], None)
+    labels = dispatch_array(SEGMENT_LABELS, operands, (work.shape[work.axis],))
+    return _by_slots(step, table, work.axis, labels)
+
+
+@_rule.register
+def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
+    return step.of_reduction(_segments(work, step.call.result.shape, step))[0]
+
+
+@_rule.register
+def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
+    scales, index = work.scales, step.operands[INDEX]
+    if isinstance(scales, calls.SegmentReduce):
+        grouping = _segments(scales, work.table, step)
+    elif work.sorts:
+        indexing = scales.indexing
+        bounds = Bounds.RAISE if type(index) is SortedLabels else indexing.bounds
+        slots = dispatch_array(INVERSE, (None, None, None, index, None), (indexing.lengths, bounds))
+        grouping = Indexed(step.xp, indexing.with_slots(math.prod(indexing.entries)), slots)
+    else:
+        grouping = Indexed(step.xp, scales.indexing, index)
+    y = step.wide(step.result)
+    weighted = y * step.wide(step.g)
+    return step.share(DATA, grouping.shape, weighted - y * grouping.spread(grouping.total(weighted)))
+
+
+@_rule.register
+def _windows(work: calls.Windows, step: Backward) -> Gradients:
+    g, windows = step.g, work.windows
+    if len({w.axis for w in windows}) == len(windows):
+        return step.share(DATA, work.shape, Folded(step.xp, g.shape, work.shape, windows).total(g))
+    for w in reversed(windows):  # an axis is named twice, and then its step is 1
+        covered = list(g.shape[:-1])
+        covered[w.axis] += (w.size - 1) * w.dilation
+        covered[w.axis] = covered[w.axis] if w.step == 1 else work.shape[w.axis]
+        g = Folded(step.xp, g.shape, tuple(covered), (w,)).total(g)
+    return step.share(DATA, work.shape, g)
+
+
+@_rule.register
+def _fold(work: calls.Fold, step: Backward) -> Gradients:
+    return step.of_reduction(Folded(step.xp, work.shape, step.call.result.shape, work.windows))[0]
+
+
+@_rule.register
+def _rolling(work: calls.Rolling, step: Backward) -> Gradients:
+    grouping = Rolled(step.xp, work.shape, work.shape, work.windows)
+    return step.of_reduction(grouping, min_count=work.min_count)[0]
+
+
+@_rule.register
+def _peak_sums(work: calls.PeakSums, step: Backward) -> Gradients:
+    """They are linear in the terms, and constant in the keys but for jumps."""
+    shape, keys = work.rolling.shape, step.operands[WEIGHTS]
+    grouping = Rolled(step.xp, shape, shape, work.rolling.windows)
+    return {DATA: grouping.to_ties(keys, grouping.peaks(keys), step.g)}
+
+
+@_rule.register
+def _matmul(work: calls.Matmul, step: Backward) -> Gradients:
+    (a, b), g = step.operands[DATA:INDEX], step.g
+    found = {OUT: g} if work.adds else {}
+    if DATA in step.wanted:
+        back = dispatch_array(MATMUL, (None, g, dense(b).T, None, None), ("set",))
+        found |= step.share(DATA, a.shape, back)
+    if WEIGHTS in step.wanted:
+        back = dispatch_array(MATMUL, (None, dense(a).T, g, None, None), ("set",))
+        found |= step.share(WEIGHTS, b.shape, back)
+    return found
+
+
+@_rule.register
+def _gather_matmul(work: calls.GatherMatmul, step: Backward) -> Gradients:
+    x, table, index = step.operands[DATA:WHERE]
+    found: Gradients = {}
+    if DATA in step.wanted:
+        operands = (None, step.g, step.xp.moveaxis(table, 1, 2), index, None)
+        found |= step.share(DATA, x.shape, dispatch_array(GATHER_MATMUL, operands, ()))
+    if WEIGHTS in step.wanted:
+        chosen = Indexed(step.xp, work.indexing, index)
+        outer = chosen.total(step.g[:, None, :], weights=dense(x)[:, :, None])
+        found |= step.share(WEIGHTS, table.shape, outer)
+    return found

@@ -1,0 +1,100 @@
+"""`vjp`: gradients for NumPy and CuPy arrays."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_cupy, is_writeable, overlap
+from .._arrays.operands import View, flatten, unwrap
+from .._core import host
+from .._core.adapters import framework_of
+from .._core.backends import device_of
+from .._core.conversion import as_array
+from .._core.dispatch import Intercept, unwrapped
+from .._core.memory import dense_copy
+from .._core.namespace import namespace_of
+from .._model.dtypes import COMPLEX, REAL, numeric_kind
+from .._model.specs import INDEX, OUT, Array
+from .backward import Backward
+from .rules import gradients
+
+_FAMILIES = "gather scatter reduce groups windows products"
+_MODULES = {f"fastidx._api.{family}" for family in _FAMILIES.split()}
+
+
+def _is_float(x: Any) -> bool:
+    return x is not None and numeric_kind(x.dtype) in (REAL, COMPLEX)
+
+
+def _fresh(gradient: Any, cotangent: Array) -> Array:
+    """A rule may hand back the cotangent itself, or a broadcast array."""
+    own = as_array("vjp", "a gradient", gradient)
+    is_fresh = own.flags.c_contiguous and is_writeable(own) and not overlap(own, cotangent)
+    return own if is_fresh else dense_copy(own)
+
+
+def vjp(
+    function: Callable[..., Any], /, *args: Any, **keywords: Any
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """Call a function of fastidx, and return its result with a function for its gradients.
+
+    `pullback(cotangent)` gives one gradient for each positional argument, or None where that is not
+    real float data, and then that of `weights=`. A view's has the shape of the array under it. No
+    argument is changed: a scatter updates a copy. The pullback reads the arguments and the result,
+    so do not change those before its last use.
+
+    >>> result, pullback = fx.vjp(fx.scatter, np.zeros(2), [1, 1], [3.0, 4.0])
+    >>> result, pullback([1.0, 1.0])
+    (array([0., 4.]), (array([1., 0.]), None, array([0., 1.])))
+    """
+    refusal = f"vjp: {function!r} is not a function of fastidx that has a gradient"
+    if getattr(function, "__module__", "") not in _MODULES:
+        raise TypeError(refusal)
+    bound = inspect.signature(function).bind(*args, **keywords)
+    first, names = next(iter(bound.arguments)), list(bound.arguments)[: len(args)]
+    names += ["weights"] * (keywords.get("weights") is not None)
+    if first != "out" and bound.arguments.get("out") is not None:
+        raise TypeError("vjp: it changes no argument, so it takes no out")
+    bound.arguments[first] = Intercept(bound.arguments[first])
+    primitive, given, options = function(*bound.args, **bound.kwargs)
+    if primitive.reads_strides:
+        raise TypeError(refusal)
+    for name, value in zip(primitive.names, given, strict=True):
+        for leaf in flatten((None, None, None, unwrap(value), None))[0]:
+            if kind := framework_of(leaf):
+                raise TypeError(f"vjp: {name} is a {kind} array; it takes only NumPy's and CuPy's")
+    plain = [unwrapped(primitive, role, x) for role, x in enumerate(given)]
+    if primitive.updates:
+        plain[OUT] = as_array(primitive.who, "out", plain[OUT])
+    operands = host.as_operands(primitive, tuple(plain))
+    result = host.evaluate(primitive, operands, options)
+    roles = {name: role for role, name in enumerate(primitive.names[:INDEX])}
+    wanted = {roles[name] for name in names if name in roles and _is_float(operands[roles[name]])}
+    with device_of(result):
+        call = primitive.executor.check(operands, options)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        g = as_array("vjp", "the cotangent", cotangent)
+        if g.shape != result.shape:
+            raise ValueError(
+                f"vjp: the cotangent has shape {g.shape}, but the result has shape {result.shape}"
+            )
+        if is_cupy(g) != is_cupy(result) and (g.ndim or is_cupy(g)):
+            raise TypeError("vjp: the cotangent is not on the result's device")
+        if not _is_float(result):
+            return (None,) * len(names)
+        xp = namespace_of(result)
+        with device_of(result), np.errstate(all="ignore"):
+            g = xp.cast(g, result.dtype)
+            step = Backward(xp, call, operands, result, g, wanted)
+            found = {role: d for role, d in gradients(step).items() if role in wanted}
+            for role, d in found.items():
+                if type(unwrap(given[role])) is View and type(operands[role]) is not View:
+                    viewed = step._replace(operands=tuple(map(unwrap, given)))  # it was gathered
+                    d = viewed.share(role, d.shape, d)[role]
+                found[role] = _fresh(d, g)
+        return tuple(found.get(roles[name]) if name in roles else None for name in names)
+
+    return (result if is_cupy(result) else result[()]), pullback

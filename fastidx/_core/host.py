@@ -82,7 +82,7 @@ def _place(a: Any) -> str:
     return f"GPU {a.device.id}" if is_cupy(a) else "the host"
 
 
-def _gpu_array(primitive: Primitive, operands: Operands) -> Any:
+def gpu_array(primitive: Primitive, operands: Operands) -> Any:
     """One of the call's arrays if they are on a GPU, which must be the same for all; or None."""
     arrays = [(role, a) for role, x in enumerate(operands) for a in leaves_of(role, x)]
     on_gpu = [(role, a) for role, a in arrays if type(a) is not np.ndarray]
@@ -105,7 +105,7 @@ def _gpu_array(primitive: Primitive, operands: Operands) -> Any:
 
 def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
     """For operands that are arrays already. A result without axes stays an array."""
-    home = _gpu_array(primitive, operands)
+    home = gpu_array(primitive, operands)
     if home is None:
         return primitive.execute(operands, options, CPU)
     with home.device:

@@ -1,0 +1,90 @@
+"""The Dask adapter: it checks a call as any other is checked, and builds a graph of tasks for it.
+
+`graph` has what all graphs share, and `slots` what those with an index do. `reduce`, `gather`,
+`scatter` and `rolling` each split one kind of work over chunks, and `partials` merges the results.
+"""
+
+import math
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import dask.array as da
+import numpy as np
+
+from ..._arrays.layout import is_cupy
+from ..._arrays.operands import Operands, SortedLabels, View, leaves_of, map_leaves
+from ..._core import host
+from ..._core.memory import count_selected
+from ..._core.primitive import Primitive, specs_of
+from ..._model.lengths import NotAtHand
+from ..._model.specs import INDEX, OUT
+from ..._primitives.gather import copy_view
+from . import gather, reduce, rolling, scatter  # noqa: F401  (each registers with `split`)
+from .graph import Context, is_dask, no_dask_form, split
+
+NAME = "Dask"
+_KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
+
+
+def is_lazy(array: Any) -> bool:
+    return True
+
+
+def values(array: Any) -> None:
+    return None
+
+
+def as_option(who: str, name: str, array: Any) -> NoReturn:
+    raise TypeError(f"{who}: {name} is a Dask array, which would have to be computed")
+
+
+def from_host(array: Any) -> NoReturn:
+    """The first step towards an indexed view."""
+    no_dask_form("view")
+
+
+def _require_usable(primitive: Primitive, role: int, array: da.Array) -> None:
+    who, name = primitive.who, primitive.names[role]
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(f"{who}: {name} has unknown chunks; use its compute_chunk_sizes()")
+    if type(array._meta) is not np.ndarray and not is_cupy(array._meta):
+        raise TypeError(f"{who}: the chunks of {name} must be plain NumPy or CuPy arrays")
+    if role == INDEX and primitive.masks and array.dtype == bool:
+        raise NotAtHand(f"{who}: a mask must be in memory, since it decides the shapes")
+
+
+def _without_view(who: str, name: str, operand: Any) -> Any:
+    if type(operand) is not View:
+        return operand
+    if operand.drops:
+        raise TypeError(
+            f"{who}: {name} is a view with dropped entries, which cannot be skipped beside a Dask "
+            "array; pass its .copy(), in which they are 0"
+        )
+    return copy_view(operand)
+
+
+def _meta(array: Any) -> Any:
+    return array._meta if is_dask(array) else array
+
+
+def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> da.Array:
+    who = primitive.who
+    if operands[OUT] is not None and not primitive.updates:
+        raise TypeError(f"{who}: a Dask array cannot be written, so out must be None")
+    for role, operand in enumerate(operands):
+        for array in filter(is_dask, leaves_of(role, operand)):
+            _require_usable(primitive, role, array)
+    operands = host.as_operands(primitive, operands, _KEEPS)
+    specs = specs_of(operands, count_selected if primitive.masks else None)
+    checked = primitive.check(specs, primitive.plain_options(options))
+    metas = tuple(map_leaves(_meta, role, x) for role, x in enumerate(operands))
+    on_gpu = host.gpu_array(primitive, metas)
+    arrays = [
+        x.labels if type(x) is SortedLabels else _without_view(who, name, x)
+        for name, x in zip(primitive.names, operands, strict=True)
+    ]
+    result = split(checked.work, Context(checked, on_gpu is not None), *arrays)
+    if checked.warning:
+        primitive.warn(checked)
+    return result

@@ -1,0 +1,130 @@
+"""Partial results: what a chunk reduces to, and how those merge and finish.
+
+An array of stored states is kept as int64 words along a last axis, so that it can be indexed and
+pickled on either backend. The last word is the state's position, which is -1 while it is empty.
+"""
+
+from typing import Any, NamedTuple
+
+from ..._arrays.layout import unravel
+from ..._core.backends import Backend, backend_of
+from ..._core.memory import dense_copy
+from ..._model.calls import OutMode, Reduce, Scatter
+from ..._model.dtypes import INT64, native
+from ..._model.ops import POSITIONAL, Reduction, State, reduction_for
+from ..._model.specs import Array, DType, Shape
+from .graph import Graph, Grid, Place, edges_of, item_at, places
+
+_FAN_IN = 8  # partial results that one task merges
+
+
+class Region(NamedTuple):
+    """Where a chunk lies within the axes that are reduced."""
+
+    start: Shape
+    shape: Shape
+    whole: Shape
+
+    def renumber(self, positions: Array) -> None:
+        """Turn flat positions in the chunk into those in the whole, in place; -1 stays."""
+        if self.shape == self.whole:
+            return
+        flat: Any = 0
+        for own, start, n in zip(
+            unravel(positions, self.shape), self.start, self.whole, strict=True
+        ):
+            flat = flat * n + own + start
+        backend_of(positions).copy(positions, flat, positions >= 0)
+
+
+def regions_of(grid: Grid) -> dict[Place, Region]:
+    starts, whole = list(map(edges_of, grid)), tuple(map(sum, grid))
+    return {p: Region(item_at(starts, p), item_at(grid, p), whole) for p in places(grid)}
+
+
+class Partial(NamedTuple):
+    """A row of stored states for each of some slots. A reduction over axes has only slot 0."""
+
+    slots: Array  # ascending
+    rows: Array  # for "set", the last values in place of states
+    positions: Array | None = None  # for "set": which entry each row came from
+
+    def between(self, low: int, high: int) -> "Partial":
+        """Its slots in this range, counted from the start of the range."""
+        part = slice(int((self.slots < low).sum()), int((self.slots < high).sum()))
+        positions = None if self.positions is None else self.positions[part].copy()
+        return Partial(self.slots[part] - low, self.rows[part].copy(), positions)
+
+
+def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
+    """What chunks of this type are reduced by, to end in states."""
+    assert work.reduction is not None
+    if work.bounded_by is None:
+        return work.reduction._replace(to_states=True)
+    # The values may not fit the type in which they meet `initial` or `out`; see `finish`.
+    return reduction_for("", work.op, source, native(source))._replace(to_states=True)
+
+
+def as_records(states: Array) -> Array:
+    return states.view(f"V{states.shape[-1] * 8}")[..., 0]
+
+
+def new_states(backend: Backend, shape: Shape, reduction: Reduction) -> Array:
+    return backend.empty((*shape, backend.stored_state_size(reduction) // 8), INT64)
+
+
+def renumbered(states: Array, reduction: Reduction, region: Region) -> Array:
+    if reduction.state in POSITIONAL:
+        region.renumber(states[..., -1])
+    return states
+
+
+def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
+    """Without a reduction this is "set", where the last entry of a slot wins."""
+    backend, like = backend_of(parts[0].rows), parts[0].rows
+    slots = backend.xp.unique(backend.xp.concatenate([part.slots for part in parts]))
+    rows = backend.empty((len(slots), *like.shape[1:]), like.dtype)
+    if reduction is None:
+        latest = backend.xp.full(len(slots), -1, INT64)
+        for part in parts:
+            assert part.positions is not None
+            at = slots.searchsorted(part.slots)
+            wins = part.positions > latest[at]
+            latest[at[wins]], rows[at[wins]] = part.positions[wins], part.rows[wins]
+        return Partial(slots, rows, latest)
+    rows.fill(-1)
+    for part in parts:
+        at = slice(None) if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
+        states = rows[at]
+        backend.merge_states(as_records(states), as_records(part.rows), reduction)
+        rows[at] = states
+    return Partial(slots, rows)
+
+
+def merged(graph: Graph, reduction: Reduction | None, parts: list[Any]) -> Any:
+    """The root of a tree that the number of parts alone fixes, so no scheduler changes a bit."""
+    while len(parts) > 1:
+        groups = (parts[k : k + _FAN_IN] for k in range(0, len(parts), _FAN_IN))
+        parts = [graph.add(_merge, reduction, *group) for group in groups]
+    return parts[0]
+
+
+def finish(
+    work: Reduce | Scatter, reduction: Reduction, out: Array, states: Array, mode: OutMode
+) -> None:
+    """Write the results of states that `reduction` made."""
+    assert work.reduction is not None
+    backend = backend_of(out)
+    if work.bounded_by is None:
+        backend.finish_states(out, as_records(states), work.reduction, mode)
+        return
+    # An extreme of integers, which is compared with `initial` or `out` before it is narrowed.
+    assert reduction.cast_to is not None
+    found, initial = backend.empty(out.shape, reduction.cast_to), work.reduction.initial
+    backend.finish_states(
+        found, as_records(states), reduction._replace(to_states=False), OutMode.OVERWRITTEN
+    )
+    old = dense_copy(out) if initial is None else backend.xp.asarray(initial.array())
+    wins = found < old if work.op.state is State.MIN else found > old
+    backend.copy(out, old)
+    backend.copy(out, found, wins & (states[..., -1] >= 0))

@@ -1,0 +1,68 @@
+"""Reductions over axes: each chunk ends in states, which merge into a chunk of the result."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..._core.backends import backend_of
+from ..._model.calls import OutMode, Reduce
+from ..._model.dtypes import INT64
+from ..._model.ops import Reduction
+from ..._model.specs import Array, DType, Shape
+from .graph import Context, Graph, aligned, common_grid, item_at, places, split
+from .partials import (
+    Partial,
+    Region,
+    as_records,
+    chunk_reduction,
+    finish,
+    merged,
+    new_states,
+    regions_of,
+    renumbered,
+)
+
+
+def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:
+    backend = backend_of(a)
+    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    states = new_states(backend, kept, work.reduction)
+    backend.reduce(work, as_records(states), a, weights, None, where)
+    return Partial(backend.xp.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
+
+
+def _finish(work: Reduce, reduction: Reduction, shape: Shape, dtype: DType, total: Partial) -> Any:
+    states = total.rows.reshape(*shape, total.rows.shape[-1])
+    if work.no_position and (states[..., -1] < 0).any():
+        raise ValueError(work.no_position)
+    out = backend_of(states).empty(shape, dtype)
+    finish(work, reduction, out, states, OutMode.OVERWRITTEN)
+    return out[()]
+
+
+@split.register
+def _split(
+    work: Reduce, context: Context, out: None, a: Any, weights: Any, _: None, where: Any
+) -> da.Array:
+    if work.moved_axis is not None:
+        a, weights = (np.moveaxis(x, work.moved_axis, -1) for x in (a, weights))
+    grid = common_grid(tuple((n,) for n in work.shape), a, weights, where)
+    inputs = [aligned(x, grid) for x in (a, weights, where)]
+    axes, (shape, dtype) = sorted(work.axes), context.call.result
+    kept = tuple((1,) if d in axes else lengths for d, lengths in enumerate(grid))
+    shown = [d for d in range(len(grid)) if len(shape) == len(grid) or d not in axes]
+    graph = Graph(context, tuple(kept[d] for d in shown), *inputs)
+    reduction, regions = chunk_reduction(work, a.dtype), regions_of(tuple(grid[d] for d in axes))
+    for outer in places(kept):
+        parts = []
+        for inner, region in regions.items():
+            along = dict(zip(axes, inner, strict=True))
+            place = tuple(along.get(d, k) for d, k in enumerate(outer))
+            own = work._replace(shape=item_at(grid, place), reduction=reduction, moved_axis=None)
+            parts.append(
+                graph.add(_reduce_chunk, own, region, *(graph.chunk(x, place) for x in inputs))
+            )
+        place, total = tuple(outer[d] for d in shown), merged(graph, reduction, parts)
+        graph.add(_finish, work, reduction, item_at(graph.grid, place), dtype, total, place=place)
+    return graph.array()

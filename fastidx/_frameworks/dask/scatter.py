@@ -1,0 +1,171 @@
+"""Scatter, and reductions by group: each chunk of values ends in states for the slots it names."""
+
+import math
+from itertools import pairwise, product
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..._arrays.operands import SortedLabels
+from ..._core.backends import CPU, backend_of
+from ..._core.indices import direct_table
+from ..._model.calls import OutMode, Scatter
+from ..._model.dtypes import INT64
+from ..._model.indexing import Indexing
+from ..._model.ops import Reduction
+from ..._model.specs import Array, Shape
+from .graph import Context, Graph, Grid, aligned, auto_grid, common_grid, item_at, places, split
+from .partials import (
+    Partial,
+    Region,
+    as_records,
+    chunk_reduction,
+    finish,
+    merged,
+    new_states,
+    regions_of,
+    renumbered,
+)
+from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
+
+
+def _with_elements(indexing: Indexing, shape: Shape, slots: int) -> Indexing:
+    """For one chunk of values, whose entries are given as slots."""
+    table = (*shape[: indexing.axis], slots, *shape[indexing.entry_axes.stop :])
+    return indexing._replace(table=table, shape=shape, axes=1).with_slots(slots)
+
+
+def _reduce_chunk(
+    work: Scatter, region: Region, slots: Array, values: Array, weights: Any
+) -> Partial:
+    backend, indexing, axis = backend_of(slots), work.indexing, work.indexing.axis
+    index: Any = slots
+    # A state for every slot saves the sort, where there are no more of those than entries.
+    if work.reduction is not None and math.prod(indexing.table) <= slots.size:
+        present = backend.xp.arange(indexing.table[axis], dtype=INT64)
+    else:
+        present, offsets, order = backend.sort_labels(indexing, slots)
+        indexing = indexing.with_slots(len(present))
+        index = SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False)
+        if work.reduction is None:
+            last = order[offsets[1:] - 1]
+            rows = take(np.broadcast_to(values, indexing.shape), last, axis, indexing.entry_dims)
+            region.renumber(last)
+            return Partial(present, np.moveaxis(rows, axis, 0), last)
+    states = new_states(backend, indexing.table, work.reduction)
+    backend.scatter(
+        work._replace(indexing=indexing), as_records(states), values, weights, index, None
+    )
+    return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
+
+
+def _finish(
+    work: Scatter,
+    reduction: Reduction | None,
+    like: Array,
+    shape: Shape,
+    old: Any,
+    total: Partial | None,
+) -> Array:
+    """A chunk of the result: a copy of `old`, or else of the fill, with the partial's results."""
+    backend, axis, axes = backend_of(like), work.indexing.axis, work.indexing.axes
+    out = backend.empty(shape, like.dtype)
+    if old is None:
+        assert work.reduction is not None and work.reduction.fill is not None
+        old = work.reduction.fill.array()
+    backend.copy(out, old)
+    if total is None:
+        return out
+    rows = np.moveaxis(total.rows, 0, axis)
+    if reduction is not None:
+        states, rows = rows, take(out, total.slots, axis, axes)
+        finish(work, reduction, rows, states, work.mode)
+    put(out, total.slots, rows, axis, axes)
+    return out
+
+
+def _group_grid(sizes: Shape, state_bytes: int, known: Array | None, entries: Grid) -> Grid:
+    """The chunks of a result by group, along its groups. Only the first axis of those is cut.
+
+    A chunk ends where the labels move on for good, as sorted ones do, so that it is finished as
+    soon as a few chunks of values have been read. And its states have at most Dask's usual size.
+    """
+    unit, cuts, reached = math.prod(sizes[1:]), {0, sizes[0]}, -1
+    named = () if known is None else chunks_of(known, entries).values()
+    for low, high in sorted((own.min() // unit, own.max() // unit) for own in named if own.size):
+        if low >= reached >= 0 and high > reached:
+            cuts.add(int(low))
+        reached = max(reached, high)
+    spans = (auto_grid((b - a,), state_bytes * unit)[0] for a, b in pairwise(sorted(cuts)))
+    return (tuple(n for span in spans for n in span) or (0,), *((n,) for n in sizes[1:]))
+
+
+def _written_back(whole: da.Array, indexing: Indexing, table: da.Array) -> da.Array:
+    """`whole`, with a new table in place of its `direct_table`."""
+    if indexing.subscript is None:
+        return table
+    indexed, basic = indexing.subscript.indexed, indexing.subscript.basic
+    table = da.moveaxis(table, range(indexing.axis, indexing.axis + len(indexed)), indexed)
+    table = table[tuple(0 if item is None else slice(None) for item in basic)]
+    slices = tuple(slice(*item) for item in basic if item is not None)
+    if all(item == slice(None) for item in slices):
+        return table
+    result = whole.copy()
+    if table.size:
+        result[slices] = table
+    return result
+
+
+@split.register
+def _split(
+    work: Scatter, context: Context, out: Any, values: Any, weights: Any, index: Any, _: None
+) -> da.Array:
+    who, indexing = context.call.who, work.indexing
+    terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
+    known = known_slots(who, indexing, terms)
+    reduction = None if work.reduction is None else chunk_reduction(work, values.dtype)
+
+    # The axes that are not indexed have the chunks of the table, if there is one already.
+    table: Any = None if out is None else direct_table(indexing, out)
+    grid = common_grid(tuple((n,) for n in indexing.shape), values, weights)
+    before, indexed, after = (
+        (grid[:axis], (), grid[end:]) if out is None else split_grid(table.chunks, indexing)
+    )
+    row_bytes = max(row_size(before, after) * context.call.result.dtype.itemsize, 8)
+    entries = common_grid(auto_grid(indexing.entries, row_bytes), *terms)
+    grid = common_grid(before + entries + after, values, weights)
+    entries = grid[axis:end]
+    grid = before + entries + after
+    if table is None:
+        assert reduction is not None
+        state_bytes = row_size(before, after) * CPU.stored_state_size(reduction)
+        indexed = _group_grid(indexing.lengths, state_bytes, known, entries)
+
+    slots = Slots(context, indexing, terms, known, entries, indexed)
+    values, weights = aligned(values, grid), aligned(weights, grid)
+    graph = Graph(context, before + indexed + after, table, values, weights, slots.array)
+    on_chunk = work._replace(reduction=reduction, mode=OutMode.OVERWRITTEN, atomic=False)
+    regions, count = regions_of(entries), math.prod(indexing.lengths)
+    for i, j in product(places(before), places(after)):
+        parts: dict[Any, list[Any]] = {k: [] for k in slots.ranges}
+        for own, region in regions.items():
+            place = i + own + j
+            local = on_chunk._replace(
+                indexing=_with_elements(indexing, item_at(grid, place), count)
+            )
+            chunks = (
+                graph.chunk(slots.array, own),
+                graph.chunk(values, place),
+                graph.chunk(weights, place),
+            )
+            part = graph.add(_reduce_chunk, local, region, *chunks)
+            for k in slots.named[own]:
+                parts[k].append(
+                    graph.add(Partial.between, part, *slots.ranges[k]) if len(parts) > 1 else part
+                )
+        for k, found in parts.items():
+            place, total = i + k + j, merged(graph, reduction, found) if found else None
+            fixed = (work, reduction, graph.meta, item_at(graph.grid, place))
+            graph.add(_finish, *fixed, graph.chunk(table, place), total, place=place)
+    return _written_back(out, indexing, graph.array())

@@ -1,0 +1,153 @@
+"""An index of any form as slots, numbered so that each chunk of the table holds a range of them.
+
+The chunks follow each other in C order, and so do the slots within a chunk. A dropped entry is -1.
+"""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ... import _cpu
+from ..._arrays.layout import is_cupy, unravel
+from ..._core import host
+from ..._core.backends import backend_of
+from ..._core.bad_index import explain_index
+from ..._core.indices import direct_index
+from ..._core.memory import to_host
+from ..._model.dtypes import INT64
+from ..._model.indexing import Bounds, Form, Indexing
+from ..._model.specs import Array, Shape, ShapeDtype
+from ..._primitives.gather import GATHER_BY
+from ..._primitives.scatter import VIEW_UPDATE
+from .graph import (
+    Context,
+    Graph,
+    Grid,
+    Place,
+    aligned,
+    edges_of,
+    is_dask,
+    item_at,
+    no_dask_form,
+    places,
+)
+from .partials import regions_of
+
+
+def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
+    """Gather by flat positions within `axes` axes, from `axis` on."""
+    options = (Form.FLAT, (axis, axes), Bounds.RAISE, None)
+    return host.run(GATHER_BY, (None, a, None, slots, None), options)  # type: ignore[no-any-return]
+
+
+def put(out: Array, slots: Array, rows: Array, axis: int, axes: int) -> None:
+    """Assign to what `take` would read."""
+    options = (Form.FLAT, (axis, axes), Bounds.RAISE, "set", None, "deterministic")
+    host.run(VIEW_UPDATE, (out, rows, None, slots, None), options)
+
+
+def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:
+    """The index as arrays of integers, which broadcast to its entries."""
+    if indexing.address[0] is Form.ALONG:
+        no_dask_form(who)
+    terms = direct_index(indexing, index)
+    return terms if type(terms) is tuple else (terms,)
+
+
+def resolve(who: str, indexing: Indexing, shape: Shape, *terms: Array) -> Array:
+    """Slots in C order, for entries of this shape."""
+    backend = backend_of(next(filter(is_cupy, terms), terms[0]))
+    slots, direct = backend.empty(shape, INT64), indexing._replace(selected=None)
+    try:
+        backend.resolve_index(slots, direct, terms)
+    except _cpu.BadIndex:
+        explain_index(who, direct, terms)
+    return slots
+
+
+def _by_chunk(table: Grid, slots: Array) -> Array:
+    """Renumber slots from C order to that of the table's chunks."""
+    lengths, xp = tuple(map(sum, table)), backend_of(slots).xp
+    if all(len(own) == 1 for own in table[1:]) or not math.prod(lengths):
+        return slots
+    first, inside, size = 0, 0, 1  # the chunk's first slot, the slot within it, and its size
+    for d, place in enumerate(unravel(xp.maximum(slots, 0), lengths)):
+        edges = xp.asarray(edges_of(table[d]))
+        k = edges.searchsorted(place, "right") - 1
+        start, length = edges[k], edges[k + 1] - edges[k]
+        first = first + size * start * math.prod(lengths[d + 1 :])
+        inside, size = inside * length + place - start, size * length
+    return xp.where(slots < 0, -1, first + inside)  # type: ignore[no-any-return]
+
+
+def _slots(who: str, indexing: Indexing, table: Grid, shape: Shape, *terms: Array) -> Array:
+    return _by_chunk(table, resolve(f"{who}, in one chunk", indexing, shape, *terms))
+
+
+def known_slots(who: str, indexing: Indexing, terms: tuple[Any, ...]) -> Array | None:
+    """`resolve`, if the whole index is in memory."""
+    if any(map(is_dask, terms)):
+        return None
+    return to_host(resolve(who, indexing, indexing.entries, *terms))
+
+
+def chunks_of(slots: Array, entries: Grid) -> dict[Place, Array]:
+    """The slots that each chunk of the entries names, as one line."""
+    found = {}
+    for place, (start, shape, _) in regions_of(entries).items():
+        own = slots[(*(slice(k, k + n) for k, n in zip(start, shape, strict=True)), ...)]
+        found[place] = own[own >= 0]
+    return found
+
+
+class Slots:
+    """An index with the chunks `entries`, into axes with the chunks `table`."""
+
+    def __init__(
+        self,
+        context: Context,
+        indexing: Indexing,
+        terms: tuple[Any, ...],
+        known: Array | None,
+        entries: Grid,
+        table: Grid,
+    ) -> None:
+        chunks = list(places(table))
+        edges = edges_of(tuple(math.prod(item_at(table, place)) for place in chunks))
+        self.ranges = {place: (edges[k], edges[k + 1]) for k, place in enumerate(chunks)}
+        # The chunks of the table that each chunk of entries may name. No other is computed for it.
+        self.named = dict.fromkeys(places(entries), chunks)
+        if known is None:
+            self.array = _lazy_slots(context, indexing, terms, entries, table)
+            return
+        known = _by_chunk(table, known)
+        self.array = aligned(known, entries)
+        for place, own in chunks_of(known, entries).items() if len(chunks) > 1 else ():
+            self.named[place] = [
+                chunks[k] for k in np.unique(np.searchsorted(edges, own, "right") - 1)
+            ]
+
+
+def _lazy_slots(
+    context: Context, indexing: Indexing, terms: tuple[Any, ...], entries: Grid, table: Grid
+) -> da.Array:
+    call = context.call._replace(result=ShapeDtype(indexing.entries, INT64), work=indexing)
+    inputs = [aligned(term, entries) for term in terms]
+    graph = Graph(context._replace(call=call), entries, *inputs, layout=table)
+    for place in places(entries):
+        chunks = (graph.chunk(x, place) for x in inputs)
+        graph.add(_slots, call.who, indexing, table, item_at(entries, place), *chunks, place=place)
+    return graph.array()
+
+
+def split_grid(grid: Grid, indexing: Indexing) -> tuple[Grid, Grid, Grid]:
+    """The chunks of a table's axes before the indexed ones, of those, and of the axes after."""
+    start, end = indexing.axis, indexing.axis + indexing.axes
+    return grid[:start], grid[start:end], grid[end:]
+
+
+def row_size(*grids: Grid) -> int:
+    """The most elements that a chunk has along these axes."""
+    return math.prod(max(lengths) for grid in grids for lengths in grid)

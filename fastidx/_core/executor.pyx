@@ -293,20 +293,24 @@ cdef class Template:
 
 # Arrays
 
-cdef (size_t, size_t) span(cnp.ndarray a) noexcept:
+cdef struct Span:
+    size_t low, high
+
+
+cdef Span span(cnp.ndarray a) noexcept:
     cdef size_t low = <size_t>cnp.PyArray_DATA(a), high = low + cnp.PyArray_ITEMSIZE(a)
     for d in range(a.ndim):
         if a.strides[d] < 0:
             low += (a.shape[d] - 1) * a.strides[d]
         else:
             high += (a.shape[d] - 1) * a.strides[d]
-    return low, high
+    return Span(low, high)
 
 
-cdef bint may_overlap((size_t, size_t) written, operand) except -1:
+cdef bint may_overlap(Span written, operand) except -1:
     if cnp.PyArray_CheckExact(operand):
         read = span(operand)
-        return written[0] < read[1] and read[0] < written[1]
+        return written.low < read.high and read.low < written.high
     if type(operand) is tuple:
         for part in <tuple>operand:
             if may_overlap(written, part):

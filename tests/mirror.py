@@ -14,8 +14,8 @@ import numpy as np
 from machine import bits, choices
 
 import fastidx as fx
-from fastidx._core.arrays import to_host
-from fastidx._core.dtypes import from_python, native, rank
+from fastidx._core.memory import to_host
+from fastidx._model.dtypes import from_python, native, numeric_kind
 
 DATA = {"a", "b", "x", "values", "weights", "where", "windows", "out"}
 INDICES = {"index", "offsets", "key"}
@@ -113,10 +113,12 @@ def _run(function, given, moved, on_device):
 def _has_no_gpu_form(given, target):
     """Read-only, masked and object arrays do not exist there, nor does NumPy's casting of dates."""
     arrays = [x for name, x in given.items() if name in DATA | INDICES and hasattr(x, "dtype")]
-    odd = {x.dtype for x in arrays if rank(x.dtype) is None}
+    odd = {x.dtype for x in arrays if numeric_kind(x.dtype) is None}
     types = {given[name].dtype for name in DATA if hasattr(given.get(name), "dtype")}
     if given.get("dtype") is not None:
-        odd |= {np.dtype(given["dtype"])} if rank(np.dtype(given["dtype"])) is None else set()
+        odd |= (
+            {np.dtype(given["dtype"])} if numeric_kind(np.dtype(given["dtype"])) is None else set()
+        )
         types.add(np.dtype(given["dtype"]))
     under = target._a if isinstance(target, fx.IndexedView) else target
     return (

@@ -15,7 +15,7 @@ from .._core.adapters import adapter_of, framework_of
 from .._core.backends import device_of
 from .._core.conversion import as_array
 from .._core.dispatch import DIRECT
-from .._core.host import trusted
+from .._core.host import at_hand, trusted
 from .._core.memory import require_writable, to_host
 from .._model.specs import DATA, Array, DType, Shape
 from .._primitives.gather import copy_view
@@ -190,6 +190,19 @@ def _gathered(value: Any) -> Any:
     return value.copy() if isinstance(value, IndexedView) else value
 
 
+def _framework_strided(view: View) -> Any:
+    adapter = adapter_of(view.array)
+
+    def restride(twin: Array) -> Array | None:
+        places = at_hand("view", "index", view.places)
+        if places is None or places.shape != tuple(view.places.shape):  # as under vmap
+            return None
+        own = trusted(view._replace(array=twin, places=to_host(places)))
+        return as_strided_view(own, even_spacing(own))
+
+    return adapter.restrided("view", view.array, restride)
+
+
 class FrameworkView(IndexedView):
     """A view of a tensor or of a JAX array. The framework sees every use of it."""
 
@@ -223,17 +236,7 @@ class FrameworkView(IndexedView):
 
     @property
     def strided(self) -> Any:
-        view = self._operand
-        adapter = adapter_of(view.array)
-
-        def restride(twin: Array) -> Array | None:
-            places = adapter.values(view.places)
-            if places is None:
-                return None
-            own = trusted(view._replace(array=twin, places=to_host(places)))
-            return as_strided_view(own, even_spacing(own))
-
-        return adapter.restrided("view", view.array, restride)
+        return adapter_of(self._operand.array).untraced(_framework_strided)(self._operand)
 
     def _update(self, part: View, values: Any, op: str) -> None:
         adapter_of(part.array).require_writable("view")

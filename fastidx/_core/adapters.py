@@ -30,18 +30,18 @@ class Adapter(Protocol):
     def as_option(self, who: str, name: str, array: Any) -> Any:
         """It as a NumPy array, where it stands for a number such as `size`."""
 
+    def direct(self, primitive: Any, given: Any, options: Any) -> Any:
+        """Make a common call on the user's own arguments at once, or return NotImplemented."""
+
+    def untraced(self, function: Any) -> Any:
+        """The function, which needs values, in a form that no compiler follows."""
+
     # The rest is for indexed views and plans, which only PyTorch and JAX have.
 
     def from_host(self, array: Any) -> Any:
         """One of its own arrays as it is, and any other as a copy of its own kind."""
 
-    def as_index(self, index: Any, like: Any) -> Any:
-        """An array that can index `like`."""
-
     def is_mask(self, index: Any) -> bool: ...
-
-    def home(self, array: Any) -> Any:
-        """An operand that makes a result go where this array is, or None if any place will do."""
 
     def namespace(self, like: Any) -> Any:
         """Its ArrayNamespace, for the device of `like`."""
@@ -71,6 +71,14 @@ def adapter_of(value: Any) -> Any:
     """None unless it is a framework's array."""
     framework = framework_of(value)
     return None if framework is None else getattr(_THIS, framework)
+
+
+def untraced(function: Any, index: Any) -> Any:
+    """A function that reads the values of this index, in a form that no compiler follows."""
+    for part in index if isinstance(index, tuple) else (index,):
+        if type(part).__name__ != "ndarray" and (adapter := adapter_of(part)) is not None:
+            return adapter.untraced(function)
+    return function
 
 
 def for_view(array: Any, index: tuple[Any, ...]) -> Any:

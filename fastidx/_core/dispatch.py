@@ -25,13 +25,14 @@ class Intercept(NamedTuple):
 def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
     # These tests keep torch.compile, which cannot follow the executor, away from it.
     out, data, weights, index, _ = operands
-    kind = type(data if out is None else out)
+    main = data if out is None else out
+    kind, result = type(main), NotImplemented
     if kind in DIRECT or (kind in _SCALARS and type(index) is np.ndarray):
         if weights is None or type(weights) in DIRECT or type(weights) is float:
             result = primitive.execute(operands, options)
-            if result is not NotImplemented:
-                return result
-    return _route(primitive, operands, options)
+    elif (adapter := adapters.adapter_of(main)) is not None:
+        result = adapter.direct(primitive, operands, options)
+    return _route(primitive, operands, options) if result is NotImplemented else result
 
 
 def dispatch_array(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
@@ -107,6 +108,8 @@ def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
     operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])
     adapter = _adapter(primitive, operands)
     if adapter is not None:
+        if isinstance(given[INDEX], HoldsArrays) and given[INDEX]._twin and primitive.plans:
+            operands = (*operands[:INDEX], given[INDEX]._twin, operands[WHERE])
         result = adapter.call(primitive, operands, options)
         return given[OUT] if given[OUT] is not None and result is None else result
     if hasattr(operands[DATA], "dims"):

@@ -78,27 +78,25 @@ def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> 
     return tuple(done)
 
 
-def _place(a: Any) -> str:
-    return f"GPU {a.device.id}" if is_cupy(a) else "the host"
+def gpu_name(a: Any) -> str | None:
+    return None if type(a) is np.ndarray else f"GPU {a.device.id}"
 
 
-def gpu_array(primitive: Primitive, operands: Operands) -> Any:
-    """One of the call's arrays if they are on a GPU, which must be the same for all; or None."""
-    arrays = [(role, a) for role, x in enumerate(operands) for a in leaves_of(role, x)]
-    on_gpu = [(role, a) for role, a in arrays if type(a) is not np.ndarray]
-    if not on_gpu:
-        return None
-    first, home = on_gpu[0]
-    for role, a in arrays:
-        if type(a) is not np.ndarray:
-            fits = a.device.id == home.device.id
-        else:  # an index or a scalar goes with data of any kind
-            is_loose = role != OUT and type(operands[role]) not in (View, SortedLabels)
-            fits = is_loose and (role == INDEX or not a.ndim)
-        if not fits:
+def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) -> Any:
+    """One of the call's arrays if they are on a GPU, which must be the same for all; or None.
+
+    `device` names the device of an array, and gives None for the host.
+    """
+    arrays = [(role, a, device(a)) for role, x in enumerate(operands) for a in leaves_of(role, x)]
+    first, home, there = next((found for found in arrays if found[2]), (0, None, None))
+    for role, a, own in arrays if there else ():
+        # An index or a scalar on the host goes with data of any kind.
+        is_loose = not own and role != OUT and type(operands[role]) not in (View, SortedLabels)
+        if own != there and not (is_loose and (role == INDEX or not a.ndim)):
             raise TypeError(
-                f"{primitive.who}: {primitive.names[first]} is on {_place(home)}, but "
-                f"{primitive.names[role]} is on {_place(a)}; fastidx moves no data between devices"
+                f"{primitive.who}: {primitive.names[first]} is on {there}, but "
+                f"{primitive.names[role]} is on {own or 'the host'}; "
+                "fastidx moves no data between devices"
             )
     return home
 

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _cpu
 from .._arrays.layout import unbroadcast
 from .._arrays.operands import SortedLabels, unwrap
-from .._core import host
+from .._core import adapters, host
 from .._core.backends import backend_of, device_of
 from .._core.memory import dense_copy
 from .._core.primitive import Index, Primitive
@@ -32,6 +32,10 @@ def measured(who: str, index: Any, bounds: Any) -> Shape | None:
     """The sizes that hold the largest labels; None for a plan, or if they cannot be had."""
     if type(unwrap(index)) is SortedLabels or (type(bounds) is str and bounds in ("wrap", "clip")):
         return None
+    return adapters.untraced(_sizes_to_hold, index)(who, index)  # type: ignore[no-any-return]
+
+
+def _sizes_to_hold(who: str, index: Any) -> Shape | None:
     sizes = []
     for part in index if isinstance(index, tuple) else (index,):
         labels = host.at_hand(who, "index", part)

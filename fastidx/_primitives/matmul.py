@@ -6,6 +6,7 @@ from typing import Any
 
 from .._arrays.operands import View
 from .._core.backends import backend_of
+from .._core.dispatch import dispatch
 from .._core.memory import one_thread, to_host, write_in_steps
 from .._core.primitive import Primitive
 from .._model.arguments import check_choice
@@ -25,7 +26,7 @@ from .._model.ops import OPS, reduction_for
 from .._model.reducing import fit_result
 from .._model.specs import DATA, OUT, WEIGHTS, Array, ArraySpec, ShapeDtype, Specs
 from .tiles import multiply, scratch_to_write
-from .views import basic_part, make_view
+from .views import basic_part, make_view, update_view
 
 
 def _require_matrix(who: str, name: str, x: ArraySpec) -> None:
@@ -49,19 +50,21 @@ def _check(who: str, x: Specs, op: Any) -> Call[Matmul]:
         )
     shape, product = (a.shape[0], b.shape[1]), native(promote(a.dtype, b.dtype))
     if out is not None:
-        require_product_shape(out.shape, shape)
+        if differ(out.shape, shape):
+            raise ValueError(f"{who}: out has shape {out.shape}, but the product has shape {shape}")
         require_castable(who, "the product", product, out.dtype)
     result = ShapeDtype(shape, product if out is None else out.dtype)
     return Call(who, result, Matmul(product, op == "sum"))
 
 
-def require_product_shape(out: Any, shape: Any) -> None:
-    if differ(out, shape):
-        raise ValueError(f"matmul: out has shape {out}, but the product has shape {shape}")
-
-
 def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
     multiply(a, b, out, work.product, work.adds)
+
+
+def multiply_then_write(work: Matmul, out: View, a: Any, b: Any) -> None:
+    """The same in two calls, each of which has a gradient."""
+    product = dispatch(MATMUL, (None, a, b, None, None), ("set",))
+    update_view(out, product, "sum" if work.adds else "set")
 
 
 def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:

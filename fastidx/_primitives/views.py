@@ -79,7 +79,8 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         masks = [part.dtype.kind == "b" for part in parts]
     else:
         array = adapter.from_host(array)
-        parts = tuple(adapter.as_index(part, array) for part in parts)
+        xp = adapter.namespace(array)
+        parts = tuple(xp.as_index(part, array) for part in parts)
         masks = [adapter.is_mask(part) for part in parts]
     shape = tuple(array.shape) if inner is None else inner.shape
     options = (Form.AXIS, axis, bounds, shape)
@@ -88,7 +89,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
             raise TypeError("view: index is on a GPU, but a is on the host; fastidx moves no data between devices")
         places = _host_places(array, parts, options)
     else:
-        places = dispatch_array(RESOLVE, (None, adapter.home(array), None, parts, None), options)
+        places = dispatch_array(RESOLVE, (None, xp.home(array), None, parts, None), options)
     first, axes, drops = 0, len(shape), bounds == "drop"
     if axis is not None:
         first = as_axis("view", axis, len(shape))
@@ -99,7 +100,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     if not 0 <= within <= inner.places.ndim - axes:
         return view_of(copy_view(inner._replace(array=array)), places, first, axes, drops)
     # A view of the index's axes of another view is a view of the same array.
-    rows = inner.places if adapter is None else adapter.as_index(inner.places, array)
+    rows = inner.places if adapter is None else xp.as_index(inner.places, array)
     places = copy_view(view_of(rows, places, within, axes, drops), fill=-1)
     return _with(inner, array, places, inner.axis, drops)
 

@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 import dask.array as da
 import numpy as np
 
-from ..._arrays.layout import is_cupy
-from ..._arrays.operands import Operands, SortedLabels, View, leaves_of, map_leaves
+from ..._arrays.operands import Operands, SortedLabels, View, leaves_of
 from ..._core import host
 from ..._core.memory import count_selected
 from ..._core.primitive import Primitive, specs_of
@@ -20,7 +19,7 @@ from ..._model.lengths import NotAtHand
 from ..._model.specs import INDEX, OUT
 from ..._primitives.gather import copy_view
 from . import gather, reduce, rolling, scatter  # noqa: F401  (each registers with `split`)
-from .graph import Context, is_dask, no_dask_form, split
+from .graph import is_dask, no_dask_form, split
 
 NAME = "Dask"
 _KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
@@ -38,24 +37,32 @@ def as_option(who: str, name: str, array: Any) -> NoReturn:
     raise TypeError(f"{who}: {name} is a Dask array, which would have to be computed")
 
 
+def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+    return NotImplemented
+
+
+def untraced(function: Any) -> Any:
+    return function
+
+
 def from_host(array: Any) -> NoReturn:
     """The first step towards an indexed view."""
     no_dask_form("view")
 
 
-def _require_usable(primitive: Primitive, role: int, array: da.Array) -> None:
+def _require_usable(primitive: Primitive, role: int, array: Any) -> None:
     who, name = primitive.who, primitive.names[role]
+    if type(array._meta if is_dask(array) else array) is not np.ndarray:
+        raise TypeError(f"{who}: {name} must be a plain NumPy array, or have those as its chunks")
     if any(map(math.isnan, array.shape)):
         raise ValueError(f"{who}: {name} has unknown chunks; use its compute_chunk_sizes()")
-    if type(array._meta) is not np.ndarray and not is_cupy(array._meta):
-        raise TypeError(f"{who}: the chunks of {name} must be plain NumPy or CuPy arrays")
-    if role == INDEX and primitive.masks and array.dtype == bool:
+    if role == INDEX and primitive.masks and array.dtype == bool and is_dask(array):
         raise NotAtHand(f"{who}: a mask must be in memory, since it decides the shapes")
 
 
 def _without_view(who: str, name: str, operand: Any) -> Any:
     if type(operand) is not View:
-        return operand
+        return operand.labels if type(operand) is SortedLabels else operand
     if operand.drops:
         raise TypeError(
             f"{who}: {name} is a view with dropped entries, which cannot be skipped beside a Dask "
@@ -64,27 +71,18 @@ def _without_view(who: str, name: str, operand: Any) -> Any:
     return copy_view(operand)
 
 
-def _meta(array: Any) -> Any:
-    return array._meta if is_dask(array) else array
-
-
 def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> da.Array:
     who = primitive.who
     if operands[OUT] is not None and not primitive.updates:
         raise TypeError(f"{who}: a Dask array cannot be written, so out must be None")
-    for role, operand in enumerate(operands):
-        for array in filter(is_dask, leaves_of(role, operand)):
-            _require_usable(primitive, role, array)
     operands = host.as_operands(primitive, operands, _KEEPS)
+    for role, operand in enumerate(operands):
+        for array in leaves_of(role, operand):
+            _require_usable(primitive, role, array)
     specs = specs_of(operands, count_selected if primitive.masks else None)
     checked = primitive.check(specs, primitive.plain_options(options))
-    metas = tuple(map_leaves(_meta, role, x) for role, x in enumerate(operands))
-    on_gpu = host.gpu_array(primitive, metas)
-    arrays = [
-        x.labels if type(x) is SortedLabels else _without_view(who, name, x)
-        for name, x in zip(primitive.names, operands, strict=True)
-    ]
-    result = split(checked.work, Context(checked, on_gpu is not None), *arrays)
+    arrays = (_without_view(who, *pair) for pair in zip(primitive.names, operands, strict=True))
+    result = split(checked.work, checked, *arrays)
     if checked.warning:
         primitive.warn(checked)
     return result

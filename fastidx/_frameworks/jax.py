@@ -1,0 +1,207 @@
+"""The JAX adapter: a callback into the CPU's kernels, with the gradient rules as its derivative."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._arrays.operands import Operands, View, flatten
+from .._core import conversion, host
+from .._core.namespace import ArrayNamespace
+from .._core.primitive import Primitive
+from .._model.calls import Call
+from .._model.dtypes import INT64, INTEGER, native, numeric_kind
+from .._model.lengths import require_known
+from .._model.specs import OUT, Array, DType, ShapeDtype
+from .staging import Staged, Tape, decode, snapshots
+
+NAME = "JAX"
+_KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
+
+
+def _canonical(dtype: DType) -> DType:
+    """Without x64, that is the type of 32 bits."""
+    own: DType = np.dtype(jax.dtypes.canonicalize_dtype(native(dtype)))
+    return own
+
+
+class _Namespace(ArrayNamespace):
+    @property
+    def integer(self) -> DType:
+        return _canonical(INT64)
+
+    def cast(self, x: Any, dtype: Any) -> Any:
+        return jnp.asarray(x, _canonical(np.dtype(dtype)))
+
+    def as_index(self, index: Any, like: Any) -> Any:
+        if isinstance(index, jax.Array):
+            return index
+        return np.array(conversion.as_index("view", "index", index))
+
+
+def namespace(like: Any) -> ArrayNamespace:
+    return _Namespace(jnp)
+
+
+def is_lazy(array: Any) -> bool:
+    return isinstance(array, jax.core.Tracer)
+
+
+def values(array: Any) -> Array | None:
+    return None if is_lazy(array) else np.asarray(array)
+
+
+def as_option(who: str, name: str, array: Any) -> Array:
+    if is_lazy(array):
+        raise TypeError(f"{who}: {name} must be static, not a traced value")
+    return np.asarray(array)
+
+
+def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+    return NotImplemented
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def from_host(array: Any) -> Any:
+    return array if isinstance(array, jax.Array) else jnp.array(array)
+
+
+def is_mask(index: Any) -> bool:
+    return bool(index.dtype == bool)
+
+
+def restrided(who: str, array: Any, function: Any) -> None:
+    """JAX has no strided views."""
+
+
+def require_writable(who: str) -> NoReturn:
+    raise TypeError(f"{who}: a JAX array cannot be written; use the array that fx.scatter returns")
+
+
+def _require_cpu(who: str, arrays: list[Any]) -> None:
+    for array in arrays:
+        if is_lazy(array):
+            default = jax.config.jax_default_device
+            platform = getattr(default, "platform", default) or jax.default_backend()
+        else:
+            platform = next(iter(array.devices())).platform
+        if platform != "cpu":
+            raise TypeError(f"{who}: JAX arrays must be on the CPU, and fastidx moves none there")
+
+
+def _evaluate(staged: Staged, leaves: Any) -> Array:
+    operands = staged.operands(map(np.asarray, leaves))
+    arrays = tuple([host.trusted(x) if type(x) is View else x for x in operands])
+    return host.evaluate(staged.primitive, arrays, staged.options)
+
+
+def _narrowed(result: Array, dtype: DType) -> Array:
+    if result.dtype == dtype:
+        return result
+    with np.errstate(all="ignore"):
+        return result.astype(dtype)
+
+
+def _placed(result: Array, arrays: list[Any]) -> Any:
+    """As in JAX's own functions, the result goes where an operand was put on purpose."""
+    place = next((x.sharding for x in arrays if x.committed), None)
+    if isinstance(place, jax.sharding.NamedSharding):
+        place = jax.sharding.NamedSharding(place.mesh, jax.sharding.PartitionSpec())
+    elif place is None and jax.default_backend() != "cpu":
+        place = arrays[0].sharding
+    return jax.device_put(result, place, may_alias=True)
+
+
+@lru_cache(maxsize=1024)
+def _callback(spec: str, hosts: tuple[ShapeDtype | None, ...], result: ShapeDtype) -> Any:
+    """One function for all equal calls, so that JAX compiles it once.
+
+    NumPy arrays come as bytes, since JAX would narrow them to 32 bits; `hosts` describes those.
+    """
+    staged = decode((), spec)
+
+    def evaluate(*leaves: Any) -> Array:
+        arrays = (
+            x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape)
+            for x, own in zip(leaves, hosts, strict=True)
+        )
+        return _narrowed(_evaluate(staged, arrays), result.dtype)
+
+    outline = jax.ShapeDtypeStruct(*result)
+    return jax.jit(lambda *xs: jax.pure_callback(evaluate, outline, *xs, vmap_method="sequential"))
+
+
+def _varying_axes(array: Any) -> frozenset[Any]:
+    """Those of a `shard_map` along which each device has an array of its own."""
+    return frozenset(jax.typeof(array).manual_axis_type.varying)
+
+
+def _varying(array: Any, axes: frozenset[Any]) -> Any:
+    missing = axes - _varying_axes(array) if axes else ()
+    return jax.lax.pcast(array, tuple(missing), to="varying") if missing else array
+
+
+def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
+    """The NumPy arrays among the leaves are constants, which nobody changes any more."""
+    require_known(call.who, call.result.shape)
+    dtype = call.result.dtype if staged.operands(leaves)[OUT] is None else leaves[0].dtype
+    hosts = tuple(ShapeDtype(x.shape, x.dtype) if type(x) is np.ndarray else None for x in leaves)
+    constants = [x if own else None for x, own in zip(leaves, hosts, strict=True)]
+    callback = _callback(staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype)))
+    # An array that all devices share must get the sum of their gradients, which this arranges.
+    arrays = [None if own else x for x, own in zip(leaves, hosts, strict=True)]
+    axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))
+    tape = Tape(staged, call, leaves)
+
+    def merged(arrays: Sequence[Any], convert: Any = np.asarray) -> list[Any]:
+        return [x if own is None else convert(own) for x, own in zip(arrays, constants, strict=True)]
+
+    @jax.custom_vjp
+    def function(*arrays: Any) -> Any:
+        return _varying(callback(*merged(arrays, lambda x: x.reshape(-1).view(np.uint8))), axes)
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        arrays = [None if x is None else jnp.asarray(x.value) for x in primals]
+        result = function(*arrays)
+        # As the keys of a dict they are part of the residuals' structure, so known while tracing.
+        asked = {
+            k: None
+            for k, x in enumerate(primals)
+            if x is not None and x.perturbed and numeric_kind(arrays[k].dtype) is not INTEGER
+        }
+        return result, (tape.kept(arrays), result if tape.needs_result else None, asked)
+
+    def backward(residuals: Any, g: Any) -> tuple[Any, ...]:
+        kept, result, asked = residuals
+        if isinstance(g, jax.custom_derivatives.SymbolicZero):
+            return (None,) * len(kept)
+        flags = [k in asked for k in range(len(kept))]
+        found = tape.gradients(namespace(g), merged(kept), result, jnp.asarray(g), flags)
+        return tuple(None if d is None else _varying(d, axes) for d in found)
+
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    return function(*(None if x is None else _varying(x, axes) for x in arrays))
+
+
+def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+    who = primitive.who
+    if primitive.reads_strides:
+        raise TypeError(f"{who}: a JAX array has no strides")
+    if operands[OUT] is not None and not primitive.updates:
+        raise TypeError(f"{who}: a JAX array cannot be written, so out must be None")
+    operands = host.as_operands(primitive, operands, _KEEPS)
+    leaves, structure = flatten(operands)
+    staged = Staged(primitive, structure, primitive.plain_options(options))
+    arrays = [x for x in leaves if type(x) is not np.ndarray]
+    _require_cpu(who, arrays)
+    if not any(map(is_lazy, arrays)):
+        result = _evaluate(staged, leaves)
+        return _placed(_narrowed(result, _canonical(result.dtype)), arrays)
+    return _traced(staged, staged.check(leaves, np.dtype), snapshots(operands, np.ndarray.copy, np.asarray))

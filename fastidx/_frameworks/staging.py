@@ -1,0 +1,149 @@
+"""A call apart from its arrays, which is how PyTorch and JAX trace, store and differentiate one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._arrays.operands import Operands, SortedLabels, Structure, data_roles, leaves_of, unflatten
+from .._autodiff.backward import Backward
+from .._autodiff.rules import RESULT, gradients, needs
+from .._core.adapters import framework_of
+from .._core.host import at_hand
+from .._core.memory import count_selected
+from .._core.namespace import ArrayNamespace
+from .._core.primitive import PRIMITIVES, Primitive, specs_of
+from .._model.calls import Call
+from .._model.dtypes import native
+from .._model.indexing import Bounds, Form
+from .._model.lengths import UNKNOWN, SymbolicLength
+from .._model.specs import ShapeDtype
+
+_FORMAT = 1  # of the JSON, which a program from torch.export keeps
+_ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
+
+
+def _selected(mask: Any) -> int:
+    values = at_hand("", "", mask)
+    known = values is not None and values.shape == tuple(mask.shape)
+    return count_selected(values) if known else UNKNOWN  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)  # not a tuple, which the frameworks would take apart
+class Staged:
+    """Its leaves are the arrays of the operands, in order."""
+
+    primitive: Primitive
+    structure: Structure
+    options: tuple[Any, ...]
+
+    def operands(self, leaves: Any) -> Operands:
+        return unflatten(leaves, self.structure)
+
+    def check(self, leaves: Any, numpy_type: Any) -> Call[Any]:
+        """For leaves that may have no values, and symbolic lengths."""
+        selected = _selected if self.primitive.masks else None
+        specs = specs_of(self.operands(leaves), selected, numpy_type)
+        return self.primitive.check(specs, self.options)
+
+    def encode(self) -> tuple[list[int], str]:
+        """The symbolic lengths among the options, and all else as JSON."""
+        lengths: list[int] = []
+
+        def encode(value: Any) -> Any:
+            if type(value) in (Form, Bounds):
+                return tagged(value)
+            if isinstance(value, np.generic):
+                return {"scalar": [encode(value.dtype), value.tobytes().hex()]}
+            if value is None or isinstance(value, int | float | str):
+                return value
+            if isinstance(value, tuple | list):
+                return list(map(encode, value))
+            if isinstance(value, complex):
+                return {"complex": [value.real, value.imag]}
+            if isinstance(value, np.dtype | type):
+                return {"dtype": native(np.dtype(value)).name}
+            if isinstance(value, SymbolicLength):
+                lengths.append(value)  # type: ignore[arg-type]
+                return {"length": len(lengths) - 1}
+            raise TypeError(f"{self.primitive.who}: an argument cannot be {value!r}")
+
+        return lengths, json.dumps([_FORMAT, self.primitive.key, self.structure, encode(self.options)])
+
+
+def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
+    """The leaves, with `copy` of each NumPy or CuPy array, which its owner might change later.
+
+    Nothing ever changes the arrays of a plan, so of those it takes `share`.
+    """
+    return [
+        x if framework_of(x) else share(x) if type(operand) is SortedLabels else copy(x)
+        for role, operand in enumerate(operands)
+        for x in leaves_of(role, operand)
+    ]
+
+
+def tagged(option: Any) -> Any:
+    """An enumeration by its name, since JSON and torch.compile both keep only its number."""
+    return {type(option).__name__: option.name} if type(option) in (Form, Bounds) else option
+
+
+def untagged(option: Any) -> Any:
+    if type(option) is not dict or len(option) != 1 or not option.keys() & _ENUMERATIONS.keys():
+        return option
+    ((kind, name),) = option.items()
+    return _ENUMERATIONS[kind][name]
+
+
+_parsed = lru_cache(maxsize=1024)(json.loads)
+
+
+def decode(lengths: Sequence[int], text: str) -> Staged:
+    def decoded(value: Any) -> Any:
+        match value:
+            case list():
+                return tuple(map(decoded, value))
+            case {"length": place}:
+                return lengths[place]
+            case {"dtype": name}:
+                return np.dtype(name)
+            case {"scalar": [dtype, data]}:
+                return np.frombuffer(bytes.fromhex(data), decoded(dtype))[0]
+            case {"complex": parts}:
+                return complex(*parts)
+        return untagged(value)
+
+    version, *fields = _parsed(text)
+    if version != _FORMAT:
+        raise ValueError("another version of fastidx exported this program; export it again")
+    key, structure, options = decoded(fields)
+    return Staged(PRIMITIVES[key], structure, options)
+
+
+class Tape:
+    """What the backward pass of one call needs, other than arrays: the framework keeps those."""
+
+    def __init__(self, staged: Staged, call: Call[Any], leaves: Sequence[Any]) -> None:
+        self.staged, self.call, self.roles = staged, call, data_roles(staged.structure)
+        self.needs = needs(call.work, staged.operands(leaves))
+        self.needs_result = RESULT in self.needs
+        # What is not kept may be changed in place or freed, as with a framework's own operators.
+        self.outlines = [
+            None if role is None or role in self.needs else ShapeDtype(tuple(x.shape), x.dtype)
+            for role, x in zip(self.roles, leaves, strict=True)
+        ]
+
+    def kept(self, leaves: Sequence[Any]) -> list[Any]:
+        return [None if outline else x for outline, x in zip(self.outlines, leaves, strict=True)]
+
+    def gradients(
+        self, xp: ArrayNamespace, kept: Sequence[Any], result: Any, g: Any, asked: Sequence[bool]
+    ) -> list[Any]:
+        """One for each leaf, or None."""
+        leaves = (outline or x for outline, x in zip(self.outlines, kept, strict=True))
+        wanted = {role for role, yes in zip(self.roles, asked, strict=True) if yes and role is not None}
+        found = gradients(Backward(xp, self.call, self.staged.operands(leaves), result, g, wanted))
+        return [found.get(role) if role in wanted else None for role in self.roles]

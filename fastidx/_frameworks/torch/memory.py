@@ -1,0 +1,173 @@
+"""Tensors as NumPy or CuPy arrays on the same memory, and back."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._arrays.layout import is_cupy, laid_out_as, span
+from ..._core import conversion
+from ..._core.namespace import ArrayNamespace
+from ..._model.calls import Call
+from ..._model.dtypes import INT64, UINT64, native
+from ..._model.indexing import index_parts
+from ..._model.specs import Array, ArraySpec, DType, Shape
+
+_BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
+_TWIN_START = 1 << 12  # any address but null
+
+
+@cache
+def numpy_type(dtype: Any) -> DType:
+    """Of a type of PyTorch's or of NumPy's."""
+    if not isinstance(dtype, torch.dtype):
+        return np.dtype(dtype)  # type: ignore[no-any-return]
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith(("bfloat16", "float8")):
+        import ml_dtypes  # noqa: F401  (it teaches NumPy these names)
+    try:
+        return np.dtype(name)
+    except TypeError:
+        raise TypeError(f"fastidx does not know the type {dtype}") from None
+
+
+@cache
+def torch_type(dtype: DType) -> Any:
+    found = getattr(torch, dtype.name, None)
+    if not isinstance(found, torch.dtype):
+        raise TypeError(f"PyTorch has no type like {dtype}")
+    return found
+
+
+def result_type(call: Call[Any], out: Any) -> DType:
+    """As in PyTorch, which has few operations on them, unsigned totals are int64."""
+    if out is not None:
+        return numpy_type(out.dtype)
+    return INT64 if call.widened and call.result.dtype == UINT64 else call.result.dtype
+
+
+def _is_extension(dtype: DType) -> bool:
+    """PyTorch hands these types to NumPy only as integers."""
+    return dtype.isbuiltin == 2
+
+
+def shared(tensor: Any) -> Any:
+    """A NumPy or CuPy array on a tensor's memory. Anything else stays as it is."""
+    if not isinstance(tensor, Tensor):
+        return tensor
+    dtype = numpy_type(tensor.dtype)
+    if tensor.layout != torch.strided:
+        raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
+    if tensor.is_cpu:
+        if _is_extension(dtype):
+            return tensor.detach().resolve_neg().view(_BITS[dtype.itemsize][0]).numpy().view(dtype)
+        return tensor.numpy(force=True)
+    if not tensor.is_cuda:
+        raise TypeError(f"fastidx has no kernels for tensors on {tensor.device}")
+    import cupy
+
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    shape, strides = tuple(tensor.shape), tuple(s * dtype.itemsize for s in tensor.stride())
+    size = span(shape, strides, dtype.itemsize)[1]
+    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), size, tensor, tensor.device.index)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
+
+
+def adopted(array: Array) -> Tensor:
+    """A tensor on the memory of a dense array of fastidx's own."""
+    wrap, dtype = torch.from_dlpack if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
+    if _is_extension(array.dtype):
+        return wrap(array.view(_BITS[array.itemsize][1])).view(dtype)
+    return wrap(array)
+
+
+def copied(array: Any) -> Tensor:
+    """A tensor that nobody can change before the backward pass reads it."""
+    if is_cupy(array):
+        return adopted(array.copy())
+    array = np.asarray(array)
+    return adopted(np.array(array, np.dtype(native(array.dtype).name), order="C"))
+
+
+@contextmanager
+def _on_stream(device: Any) -> Iterator[None]:
+    import cupy
+
+    handle = torch.cuda.current_stream(device).cuda_stream
+    stream = cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    with cupy.cuda.Device(device.index), stream:
+        yield
+
+
+def current_stream(tensors: list[Tensor]) -> Any:
+    """A context in which CuPy works on PyTorch's current stream."""
+    for tensor in tensors:
+        if tensor.is_cuda:
+            return _on_stream(tensor.device)
+    return nullcontext()
+
+
+def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None]) -> Tensor | None:
+    """`function` gets a twin: an array that is laid out as the tensor is, and must not be read.
+
+    The result is the same view of the tensor; None if there is none, or it runs backwards.
+    """
+    size = tensor.element_size()
+    strides = tuple(int(s) * size for s in tensor.stride())
+    twin = laid_out_as(tuple(map(int, tensor.shape)), strides, size, _TWIN_START)
+    view = function(twin)
+    if view is None:
+        return None
+    start = view.ctypes.data - _TWIN_START
+    steps = [stride if n > 1 else 0 for n, stride in zip(view.shape, view.strides, strict=True)]
+    if any(step % size for step in (start, *steps)):
+        raise ValueError(f"{who}: a tensor's strides and offset are whole elements, of {size} bytes")
+    if min(steps, default=0) < 0:
+        return None
+    offset = tensor.storage_offset() + start // size
+    return tensor.as_strided(view.shape, [step // size for step in steps], offset)
+
+
+class TorchNamespace(ArrayNamespace):
+    integer, boolean = torch.int64, torch.bool
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(torch)
+        self.device = device
+
+    def full(self, shape: Shape, value: Any, dtype: Any) -> Any:
+        number = value.item() if isinstance(value, np.generic | np.ndarray) else value
+        return torch.full(shape, number, dtype=dtype, device=self.device)
+
+    def numbers(self, shape: Shape) -> Any:
+        return torch.arange(math.prod(shape), device=self.device).reshape(shape)
+
+    def cast(self, x: Any, dtype: Any) -> Any:
+        return x.to(self.device, dtype) if isinstance(x, Tensor) else self.full((), x, dtype)
+
+    def home(self, array: Any) -> Any:
+        return None if array.is_cpu else array.detach()
+
+    def as_index(self, index: Any, like: Any) -> Any:
+        return as_index(index, like)
+
+    def numpy_type(self, dtype: Any) -> DType:
+        return numpy_type(dtype)
+
+    def own_type(self, dtype: DType) -> Any:
+        return torch_type(dtype)
+
+
+@torch.compiler.allow_in_graph
+def as_index(index: Any, like: Tensor) -> Tensor:
+    if not isinstance(index, Tensor):
+        index = conversion.as_index("view", "index", index)
+        index_parts("view", ArraySpec(index.shape, index.dtype))
+        index = copied(index)
+    return index.to(like.device) if index.is_cpu else index

@@ -1,0 +1,144 @@
+"""The two custom operators, through which PyTorch traces, batches and differentiates every call.
+
+`fastidx::call` returns a result, and `fastidx::call_` writes its first leaf. Each takes a staged
+call: its leaves, its symbolic lengths, and the rest as JSON.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._arrays.operands import Operands, View, map_leaves
+from ..._core import host
+from ..._model.calls import Call
+from ..._model.lengths import require_known
+from ..._model.specs import OUT
+from ..staging import Staged, Tape, decode
+from .memory import (
+    TorchNamespace,
+    adopted,
+    current_stream,
+    numpy_type,
+    result_type,
+    shared,
+    torch_type,
+)
+
+
+def on_shared_memory(operands: Operands) -> Operands:
+    arrays = [map_leaves(shared, role, x) for role, x in enumerate(operands)]
+    return tuple([host.trusted(x) if type(x) is View else x for x in arrays])
+
+
+def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
+    result = host.evaluate(staged.primitive, arrays, staged.options)
+    call = staged.primitive.executor.check(arrays, staged.options)
+    dtype = result_type(call, arrays[OUT])
+    return adopted(result if result.dtype == dtype else result.view(dtype)), call
+
+
+@torch.library.custom_op("fastidx::call", mutates_args=())
+def _call(tensors: list[Tensor], numbers: list[int], spec: str) -> Tensor:
+    staged = decode(numbers, spec)
+    with current_stream(tensors):
+        return evaluate(staged, on_shared_memory(staged.operands(tensors)))[0]
+
+
+@torch.library.custom_op("fastidx::call_", mutates_args=("out",))
+def call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
+    staged, leaves = decode(numbers, spec), [out, *tensors]
+    with current_stream(leaves):
+        host.run(staged.primitive, on_shared_memory(staged.operands(leaves)), staged.options)
+
+
+def _empty_result(staged: Staged, leaves: list[Tensor], batch: tuple[int, ...] = ()) -> Tensor:
+    call = staged.check(leaves, numpy_type)
+    require_known(call.who, call.result.shape)
+    home = next((t for t in leaves if t.device.type != "cpu"), leaves[0])
+    dtype = torch_type(result_type(call, staged.operands(leaves)[OUT]))
+    return home.new_empty((*batch, *call.result.shape), dtype=dtype)
+
+
+@_call.register_fake
+def _(tensors: list[Tensor], numbers: list[int], spec: str) -> Tensor:
+    return _empty_result(decode(numbers, spec), tensors)
+
+
+def _example(tensors: list[Tensor], dims: list[int | None], k: int) -> list[Tensor]:
+    return [t if d is None else t.select(d, k) for t, d in zip(tensors, dims, strict=True)]
+
+
+@_call.register_vmap
+def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
+    if info.batch_size == 0:
+        blanks = [
+            t if d is None else t.new_zeros(()).expand(t.shape[:d] + t.shape[d + 1 :])
+            for t, d in zip(tensors, dims[0], strict=True)
+        ]
+        return _empty_result(decode(numbers, spec), blanks, (0,)), 0
+    each = (_call(_example(tensors, dims[0], k), numbers, spec) for k in range(info.batch_size))
+    return torch.stack(list(each)), 0
+
+
+@call_in_place.register_vmap
+def _(info: Any, dims: Any, out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
+    if dims[0] is None:
+        raise RuntimeError("under vmap, the tensor that fastidx writes must be batched too")
+    for k in range(info.batch_size):
+        call_in_place(out.select(dims[0], k), _example(tensors, dims[1], k), numbers, spec)
+    return None, None
+
+
+def record(ctx: Any, staged: Staged, call: Call[Any], leaves: Sequence[Tensor], result: Tensor) -> None:
+    ctx.tape = tape = Tape(staged, call, leaves)
+    ctx.save_for_backward(result if tape.needs_result else None, *tape.kept(leaves))
+
+
+def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[Any]:
+    result, *kept = ctx.saved_tensors
+    found: list[Any] = ctx.tape.gradients(TorchNamespace(g.device), kept, result, g, asked)
+    return found
+
+
+def _record_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    leaves, ctx.numbers, spec = inputs
+    staged = decode(ctx.numbers, spec)
+    record(ctx, staged, staged.check(leaves, numpy_type), leaves, output)
+
+
+def _operator_gradients(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+    return leaf_gradients(ctx, g, ctx.needs_input_grad[0]), None if ctx.numbers else [], None
+
+
+_call.register_autograd(_operator_gradients, setup_context=_record_operator)
+
+
+def result_of(staged: Staged, call: Call[Any], *leaves: Tensor) -> Tensor:
+    """A result without a gradient. Windows are a view, which no operator may return."""
+    if staged.primitive.allocates:
+        return _call(list(leaves), *staged.encode())
+    view = leaves[0].view(leaves[0].shape)
+    for w in call.work.windows:
+        view = view.unfold(w.axis, (w.size - 1) * w.dilation + 1, w.step)[..., :: w.dilation]
+    return view
+
+
+class Differentiable(torch.autograd.Function):
+    """The same with its gradient, in the form that torch.func needs."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(staged: Staged, checked: Any, *leaves: Tensor) -> Tensor:
+        return result_of(staged, checked(), *leaves)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        staged, checked, *leaves = inputs
+        record(ctx, staged, checked(), leaves, output)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+        return None, None, *leaf_gradients(ctx, g, ctx.needs_input_grad[2:])

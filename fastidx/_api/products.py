@@ -3,10 +3,8 @@
 from typing import Any
 
 from .._core.dispatch import dispatch
-from .._model.arguments import check_choice
-from .._primitives.matmul import GATHER_MATMUL, MATMUL, require_product_shape
+from .._primitives.matmul import GATHER_MATMUL, MATMUL
 from .._primitives.reduce import VECDOT
-from .view import FrameworkView
 
 
 def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None) -> Any:
@@ -32,13 +30,7 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
            [ 0.,  0.],
            [ 3., 30.]])
     """
-    if type(out) is not FrameworkView:
-        return dispatch(MATMUL, (out, a, b, None, None), (op,))
-    check_choice("matmul", "op", op, ("set", "sum"))
-    product = matmul(a, b)  # a framework has to see the scatter as a step of its own
-    require_product_shape(out.shape, tuple(product.shape))
-    out._update(out._operand, product, op)
-    return out
+    return dispatch(MATMUL, (out, a, b, None, None), (op,))
 
 
 def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:

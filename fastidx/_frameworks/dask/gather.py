@@ -4,12 +4,12 @@ from itertools import product
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
-from ..._core.backends import backend_of
 from ..._core.indices import direct_table
-from ..._model.calls import Gather
-from ..._model.specs import Array, Shape
-from .graph import Context, Graph, as_lazy, auto_grid, common_grid, item_at, places, split
+from ..._model.calls import Call, Gather
+from ..._model.specs import Array, ShapeDtype
+from .graph import Graph, auto_grid, common_grid, is_dask, places, split
 from .slots import Slots, known_slots, put, row_size, split_grid, take, terms_of
 
 
@@ -20,10 +20,8 @@ def _pick(work: Gather, low: int, high: int, chunk: Array, slots: Array) -> tupl
     return entries, take(chunk, flat[entries] - low, work.indexing.axis, work.indexing.axes)
 
 
-def _assemble(work: Gather, like: Array, shape: Shape, *pieces: tuple[Array, Array]) -> Array:
-    backend = backend_of(like)
-    out = backend.empty(shape, like.dtype)
-    backend.copy(out, work.fill.array())
+def _assemble(work: Gather, result: ShapeDtype, *pieces: tuple[Array, Array]) -> Array:
+    out = np.full(result.shape, work.fill.array(), result.dtype)
     for entries, rows in pieces:
         put(out, entries, rows, work.indexing.axis, work.indexing.entry_dims)
     return out
@@ -31,21 +29,22 @@ def _assemble(work: Gather, like: Array, shape: Shape, *pieces: tuple[Array, Arr
 
 @split.register
 def _split(
-    work: Gather, context: Context, out: None, a: Any, _: None, index: Any, where: None
+    work: Gather, call: Call[Gather], out: None, a: Any, _: None, index: Any, where: None
 ) -> da.Array:
-    who, indexing = context.call.who, work.indexing
+    who, indexing = call.who, work.indexing
     terms = terms_of(who, indexing, index)
-    table: Any = direct_table(indexing, as_lazy(a))
+    a = a if is_dask(a) else da.from_array(a, auto_grid(a.shape, a.itemsize))
+    table: Any = direct_table(indexing, a)
     before, indexed, after = split_grid(table.chunks, indexing)
     row_bytes = max(row_size(before, after) * table.itemsize, 8)  # a slot takes 8
     entries = common_grid(auto_grid(indexing.entries, row_bytes), *terms)
-    slots = Slots(context, indexing, terms, known_slots(who, indexing, terms), entries, indexed)
-    graph = Graph(context, before + entries + after, table, slots.array)
+    slots = Slots(who, indexing, terms, known_slots(who, indexing, terms), entries, indexed)
+    graph = Graph(call, before + entries + after, table, slots.array)
     for i, own, j in product(places(before), places(entries), places(after)):
         own_slots, place = graph.chunk(slots.array, own), i + own + j
         pieces = [
             graph.add(_pick, work, *slots.ranges[k], graph.chunk(table, i + k + j), own_slots)
             for k in slots.named[own]
         ]
-        graph.add(_assemble, work, graph.meta, item_at(graph.grid, place), *pieces, place=place)
+        graph.add(_assemble, work, graph.result_at(place), *pieces, place=place)
     return graph.array()

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
-from importlib import import_module
 from itertools import accumulate, product
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -13,18 +12,14 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from ..._arrays.layout import unbroadcast
 from ..._core.conversion import as_array
-from ..._core.memory import converted, dense_copy
+from ..._core.memory import converted
 from ..._model.calls import Call
-from ..._model.specs import Array, DType, Shape
+from ..._model.specs import Array, DType, Shape, ShapeDtype
 
 Grid: TypeAlias = tuple[Shape, ...]  # for each axis, the lengths of its chunks
 Place: TypeAlias = tuple[int, ...]  # of a chunk in a grid
-
-
-class Context(NamedTuple):
-    call: Call[Any]
-    on_gpu: bool  # the chunks are CuPy arrays
 
 
 def no_dask_form(who: str) -> NoReturn:
@@ -35,9 +30,9 @@ def no_dask_form(who: str) -> NoReturn:
 
 
 @singledispatch
-def split(work: Any, context: Context, *operands: Any) -> da.Array:
+def split(work: Any, call: Call[Any], *operands: Any) -> da.Array:
     """The lazy result of a call's work on its five operands, which may be in memory or lazy."""
-    no_dask_form(context.call.who)
+    no_dask_form(call.who)
 
 
 def is_dask(value: Any) -> bool:
@@ -72,8 +67,10 @@ def common_grid(default: Grid, *arrays: Any) -> Grid:
     return tuple(grid)
 
 
-def as_lazy(array: Any) -> da.Array:
-    return array if is_dask(array) else aligned(array, auto_grid(array.shape, array.itemsize))
+def cut(chunk: Array, box: Any) -> Array:
+    """A copy if it is a small part, which can then be sent or kept without the rest."""
+    piece: Array = chunk[box]
+    return piece.copy() if 2 * piece.size < chunk.size else piece
 
 
 def aligned(array: Any, grid: Grid) -> da.Array:
@@ -82,23 +79,19 @@ def aligned(array: Any, grid: Grid) -> da.Array:
         return None
     if array.ndim > len(grid):
         array = array[(0,) * (array.ndim - len(grid)) + (...,)]
+    if array.size and not is_dask(array):
+        array = unbroadcast(array)
     pairs = zip(array.shape, grid[len(grid) - array.ndim :], strict=True)
     own = tuple(lengths if n == sum(lengths) else (1,) for n, lengths in pairs)
     if not array.size:  # which Dask does not rechunk
         return da.empty(array.shape, dtype=array.dtype, chunks=own)
-    if is_dask(array):
-        return array.rechunk(own)
-    # Dask names an array after its bytes as they lie in memory, which its transpose shares.
-    return da.from_array(dense_copy(array), own, asarray=False)
+    # Unlike `tokenize`, `from_array` tells an array from its transpose: it names a C-order copy.
+    return array.rechunk(own) if is_dask(array) else da.from_array(array, own)
 
 
-def _array_module(on_gpu: bool) -> Any:
-    return import_module("cupy") if on_gpu else np
-
-
-def _as_declared(who: str, on_gpu: bool, shape: Shape, dtype: DType, chunk: Any) -> Array:
+def _as_declared(who: str, shape: Shape, dtype: DType, chunk: Any) -> Array:
     """The kernels trust the checked call, but nothing makes a Dask array's chunks match it."""
-    array: Array = _array_module(on_gpu).asarray(as_array(who, "a chunk", chunk))
+    array = as_array(who, "a chunk", chunk)
     if array.shape != shape or not np.can_cast(array.dtype, dtype, "same_kind"):
         raise ValueError(
             f"{who}: a chunk has shape {array.shape} and type {array.dtype}, but its Dask array "
@@ -114,13 +107,11 @@ class Graph:
     `layout`, which holds any other choice of chunks, must decide all that the tasks do.
     """
 
-    def __init__(self, context: Context, grid: Grid, *inputs: Any, layout: Any = None) -> None:
-        self.context, self.grid = context, grid
-        self.inputs = [x for x in inputs if x is not None]
+    def __init__(self, call: Call[Any], grid: Grid, *inputs: Any, layout: Any = None) -> None:
+        self.call, self.grid, self.inputs = call, grid, [x for x in inputs if x is not None]
         named = [x if x is None else (x.name, x.chunks) for x in inputs]
-        self.name = f"fastidx_{context.call.who}-{tokenize(repr(context), grid, named, layout)}"
+        self.name = f"fastidx_{call.who}-{tokenize(repr(call), grid, named, layout)}"
         self.token = tokenize(self.name)  # another, or Dask names a fused task like one of these
-        self.meta = _array_module(context.on_gpu).empty((0,) * len(grid), context.call.result.dtype)
         self.tasks: dict[Any, Task] = {}
 
     def chunk(self, array: da.Array, place: Place) -> Task:
@@ -129,8 +120,8 @@ class Graph:
             return None
         pairs = zip(place[len(place) - array.ndim :], array.numblocks, strict=True)
         own = tuple(k if count > 1 else 0 for k, count in pairs)
-        fixed = (self.context.call.who, self.context.on_gpu, item_at(array.chunks, own))
-        return Task(None, _as_declared, *fixed, array.dtype, TaskRef((array.name, *own)))
+        declared = (item_at(array.chunks, own), array.dtype)
+        return Task(None, _as_declared, self.call.who, *declared, TaskRef((array.name, *own)))
 
     def add(self, function: Callable[..., Any], *args: Any, place: Place | None = None) -> TaskRef:
         """With `place`, the task makes that chunk of the result."""
@@ -139,6 +130,10 @@ class Graph:
         self.tasks[key] = Task(key, function, *args)
         return TaskRef(key)
 
+    def result_at(self, place: Place) -> ShapeDtype:
+        return ShapeDtype(item_at(self.grid, place), self.call.result.dtype)
+
     def array(self) -> da.Array:
         graph = HighLevelGraph.from_collections(self.name, self.tasks, dependencies=self.inputs)
-        return da.Array(graph, self.name, self.grid, meta=self.meta)
+        meta = np.zeros((0,) * len(self.grid), self.call.result.dtype)
+        return da.Array(graph, self.name, self.grid, meta=meta)

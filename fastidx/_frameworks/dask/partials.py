@@ -1,19 +1,20 @@
 """Partial results: what a chunk reduces to, and how those merge and finish.
 
 An array of stored states is kept as int64 words along a last axis, so that it can be indexed and
-pickled on either backend. The last word is the state's position, which is -1 while it is empty.
+pickled as any other. The last word is the state's position, which is -1 while it is empty.
 """
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._arrays.layout import unravel
-from ..._core.backends import Backend, backend_of
-from ..._core.memory import dense_copy
+from ..._core.backends import CPU
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
 from ..._model.ops import POSITIONAL, Reduction, State, reduction_for
 from ..._model.specs import Array, DType, Shape
-from .graph import Graph, Grid, Place, edges_of, item_at, places
+from .graph import Graph, Grid, Place, cut, edges_of, item_at, places
 
 _FAN_IN = 8  # partial results that one task merges
 
@@ -27,14 +28,11 @@ class Region(NamedTuple):
 
     def renumber(self, positions: Array) -> None:
         """Turn flat positions in the chunk into those in the whole, in place; -1 stays."""
-        if self.shape == self.whole:
-            return
         flat: Any = 0
-        for own, start, n in zip(
-            unravel(positions, self.shape), self.start, self.whole, strict=True
-        ):
+        places = unravel(positions, self.shape)
+        for own, start, n in zip(places, self.start, self.whole, strict=False):
             flat = flat * n + own + start
-        backend_of(positions).copy(positions, flat, positions >= 0)
+        np.copyto(positions, flat, where=positions >= 0)
 
 
 def regions_of(grid: Grid) -> dict[Place, Region]:
@@ -51,9 +49,9 @@ class Partial(NamedTuple):
 
     def between(self, low: int, high: int) -> "Partial":
         """Its slots in this range, counted from the start of the range."""
-        part = slice(int((self.slots < low).sum()), int((self.slots < high).sum()))
-        positions = None if self.positions is None else self.positions[part].copy()
-        return Partial(self.slots[part] - low, self.rows[part].copy(), positions)
+        part = slice(*self.slots.searchsorted([low, high]))
+        positions = None if self.positions is None else cut(self.positions, part)
+        return Partial(self.slots[part] - low, cut(self.rows, part), positions)
 
 
 def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
@@ -69,8 +67,8 @@ def as_records(states: Array) -> Array:
     return states.view(f"V{states.shape[-1] * 8}")[..., 0]
 
 
-def new_states(backend: Backend, shape: Shape, reduction: Reduction) -> Array:
-    return backend.empty((*shape, backend.stored_state_size(reduction) // 8), INT64)
+def new_states(shape: Shape, reduction: Reduction) -> Array:
+    return np.empty((*shape, CPU.stored_state_size(reduction) // 8), INT64)
 
 
 def renumbered(states: Array, reduction: Reduction, region: Region) -> Array:
@@ -81,23 +79,21 @@ def renumbered(states: Array, reduction: Reduction, region: Region) -> Array:
 
 def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
     """Without a reduction this is "set", where the last entry of a slot wins."""
-    backend, like = backend_of(parts[0].rows), parts[0].rows
-    slots = backend.xp.unique(backend.xp.concatenate([part.slots for part in parts]))
-    rows = backend.empty((len(slots), *like.shape[1:]), like.dtype)
+    slots, like = np.unique(np.concatenate([part.slots for part in parts])), parts[0].rows
     if reduction is None:
-        latest = backend.xp.full(len(slots), -1, INT64)
+        rows, latest = np.empty((len(slots), *like.shape[1:]), like.dtype), np.full(len(slots), -1)
         for part in parts:
             assert part.positions is not None
             at = slots.searchsorted(part.slots)
             wins = part.positions > latest[at]
             latest[at[wins]], rows[at[wins]] = part.positions[wins], part.rows[wins]
         return Partial(slots, rows, latest)
-    rows.fill(-1)
+    rows = np.full((len(slots), *like.shape[1:]), -1, INT64)
     for part in parts:
-        at = slice(None) if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
-        states = rows[at]
-        backend.merge_states(as_records(states), as_records(part.rows), reduction)
-        rows[at] = states
+        own: Any = ... if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
+        states = rows[own]
+        CPU.merge_states(as_records(states), as_records(part.rows), reduction)
+        rows[own] = states
     return Partial(slots, rows)
 
 
@@ -114,17 +110,14 @@ def finish(
 ) -> None:
     """Write the results of states that `reduction` made."""
     assert work.reduction is not None
-    backend = backend_of(out)
     if work.bounded_by is None:
-        backend.finish_states(out, as_records(states), work.reduction, mode)
+        CPU.finish_states(out, as_records(states), work.reduction, mode)
         return
     # An extreme of integers, which is compared with `initial` or `out` before it is narrowed.
-    assert reduction.cast_to is not None
-    found, initial = backend.empty(out.shape, reduction.cast_to), work.reduction.initial
-    backend.finish_states(
-        found, as_records(states), reduction._replace(to_states=False), OutMode.OVERWRITTEN
-    )
-    old = dense_copy(out) if initial is None else backend.xp.asarray(initial.array())
+    found, initial = np.empty(out.shape, reduction.cast_to), work.reduction.initial
+    alone = reduction._replace(to_states=False)
+    CPU.finish_states(found, as_records(states), alone, OutMode.OVERWRITTEN)
+    old = out.copy() if initial is None else initial.array()
     wins = found < old if work.op.state is State.MIN else found > old
-    backend.copy(out, old)
-    backend.copy(out, found, wins & (states[..., -1] >= 0))
+    CPU.copy(out, old)
+    CPU.copy(out, found, wins & (states[..., -1] >= 0))

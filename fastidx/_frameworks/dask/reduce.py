@@ -5,12 +5,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.backends import backend_of
-from ..._model.calls import OutMode, Reduce
+from ..._core.backends import CPU
+from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
-from ..._model.specs import Array, DType, Shape
-from .graph import Context, Graph, aligned, common_grid, item_at, places, split
+from ..._model.specs import Array, ShapeDtype
+from .graph import Graph, aligned, common_grid, item_at, places, split
 from .partials import (
     Partial,
     Region,
@@ -25,34 +25,33 @@ from .partials import (
 
 
 def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:
-    backend = backend_of(a)
     kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
-    states = new_states(backend, kept, work.reduction)
-    backend.reduce(work, as_records(states), a, weights, None, where)
-    return Partial(backend.xp.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
+    states = new_states(kept, work.reduction)
+    CPU.reduce(work, as_records(states), a, weights, None, where)
+    return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
 
 
-def _finish(work: Reduce, reduction: Reduction, shape: Shape, dtype: DType, total: Partial) -> Any:
-    states = total.rows.reshape(*shape, total.rows.shape[-1])
+def _finish(work: Reduce, reduction: Reduction, result: ShapeDtype, total: Partial) -> Any:
+    states = total.rows.reshape(*result.shape, total.rows.shape[-1])
     if work.no_position and (states[..., -1] < 0).any():
         raise ValueError(work.no_position)
-    out = backend_of(states).empty(shape, dtype)
+    out = np.empty(*result)
     finish(work, reduction, out, states, OutMode.OVERWRITTEN)
     return out[()]
 
 
 @split.register
 def _split(
-    work: Reduce, context: Context, out: None, a: Any, weights: Any, _: None, where: Any
+    work: Reduce, call: Call[Reduce], out: None, a: Any, weights: Any, _: None, where: Any
 ) -> da.Array:
     if work.moved_axis is not None:
         a, weights = (np.moveaxis(x, work.moved_axis, -1) for x in (a, weights))
     grid = common_grid(tuple((n,) for n in work.shape), a, weights, where)
     inputs = [aligned(x, grid) for x in (a, weights, where)]
-    axes, (shape, dtype) = sorted(work.axes), context.call.result
+    axes, shape = sorted(work.axes), call.result.shape
     kept = tuple((1,) if d in axes else lengths for d, lengths in enumerate(grid))
     shown = [d for d in range(len(grid)) if len(shape) == len(grid) or d not in axes]
-    graph = Graph(context, tuple(kept[d] for d in shown), *inputs)
+    graph = Graph(call, tuple(kept[d] for d in shown), *inputs)
     reduction, regions = chunk_reduction(work, a.dtype), regions_of(tuple(grid[d] for d in axes))
     for outer in places(kept):
         parts = []
@@ -64,5 +63,5 @@ def _split(
                 graph.add(_reduce_chunk, own, region, *(graph.chunk(x, place) for x in inputs))
             )
         place, total = tuple(outer[d] for d in shown), merged(graph, reduction, parts)
-        graph.add(_finish, work, reduction, item_at(graph.grid, place), dtype, total, place=place)
+        graph.add(_finish, work, reduction, graph.result_at(place), total, place=place)
     return graph.array()

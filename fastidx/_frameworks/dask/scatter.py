@@ -8,14 +8,14 @@ import dask.array as da
 import numpy as np
 
 from ..._arrays.operands import SortedLabels
-from ..._core.backends import CPU, backend_of
+from ..._core.backends import CPU
 from ..._core.indices import direct_table
-from ..._model.calls import OutMode, Scatter
+from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
 from ..._model.ops import Reduction
-from ..._model.specs import Array, Shape
-from .graph import Context, Graph, Grid, aligned, auto_grid, common_grid, item_at, places, split
+from ..._model.specs import Array, Shape, ShapeDtype
+from .graph import Graph, Grid, aligned, auto_grid, common_grid, item_at, places, split
 from .partials import (
     Partial,
     Region,
@@ -30,51 +30,40 @@ from .partials import (
 from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
 
 
-def _with_elements(indexing: Indexing, shape: Shape, slots: int) -> Indexing:
-    """For one chunk of values, whose entries are given as slots."""
-    table = (*shape[: indexing.axis], slots, *shape[indexing.entry_axes.stop :])
-    return indexing._replace(table=table, shape=shape, axes=1).with_slots(slots)
-
-
 def _reduce_chunk(
-    work: Scatter, region: Region, slots: Array, values: Array, weights: Any
+    work: Scatter, shape: Shape, region: Region, slots: Array, values: Array, weights: Any
 ) -> Partial:
-    backend, indexing, axis = backend_of(slots), work.indexing, work.indexing.axis
+    """For elements of this shape, which the values and weights broadcast to."""
+    whole, axis = work.indexing, work.indexing.axis
+    table = (*shape[:axis], *whole.lengths, *shape[whole.entry_axes.stop :])
+    indexing = whole._replace(table=table, shape=shape).with_slots(math.prod(whole.lengths))
     index: Any = slots
     # A state for every slot saves the sort, where there are no more of those than entries.
     if work.reduction is not None and math.prod(indexing.table) <= slots.size:
-        present = backend.xp.arange(indexing.table[axis], dtype=INT64)
+        present: Array = np.arange(indexing.table[axis], dtype=INT64)
     else:
-        present, offsets, order = backend.sort_labels(indexing, slots)
+        present, offsets, order = CPU.sort_labels(indexing, slots)
         indexing = indexing.with_slots(len(present))
         index = SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False)
         if work.reduction is None:
             last = order[offsets[1:] - 1]
-            rows = take(np.broadcast_to(values, indexing.shape), last, axis, indexing.entry_dims)
+            rows = take(np.broadcast_to(values, shape), last, axis, indexing.entry_dims)
             region.renumber(last)
             return Partial(present, np.moveaxis(rows, axis, 0), last)
-    states = new_states(backend, indexing.table, work.reduction)
-    backend.scatter(
-        work._replace(indexing=indexing), as_records(states), values, weights, index, None
-    )
+    states = new_states(indexing.table, work.reduction)
+    CPU.scatter(work._replace(indexing=indexing), as_records(states), values, weights, index, None)
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
 
 
 def _finish(
-    work: Scatter,
-    reduction: Reduction | None,
-    like: Array,
-    shape: Shape,
-    old: Any,
-    total: Partial | None,
+    work: Scatter, reduction: Reduction | None, result: ShapeDtype, old: Any, total: Partial | None
 ) -> Array:
     """A chunk of the result: a copy of `old`, or else of the fill, with the partial's results."""
-    backend, axis, axes = backend_of(like), work.indexing.axis, work.indexing.axes
-    out = backend.empty(shape, like.dtype)
+    out, axis, axes = np.empty(*result), work.indexing.axis, work.indexing.axes
     if old is None:
         assert work.reduction is not None and work.reduction.fill is not None
         old = work.reduction.fill.array()
-    backend.copy(out, old)
+    CPU.copy(out, old)
     if total is None:
         return out
     rows = np.moveaxis(total.rows, 0, axis)
@@ -92,7 +81,7 @@ def _group_grid(sizes: Shape, state_bytes: int, known: Array | None, entries: Gr
     soon as a few chunks of values have been read. And its states have at most Dask's usual size.
     """
     unit, cuts, reached = math.prod(sizes[1:]), {0, sizes[0]}, -1
-    named = () if known is None else chunks_of(known, entries).values()
+    named = () if known is None else (own for _, own in chunks_of(known, entries))
     for low, high in sorted((own.min() // unit, own.max() // unit) for own in named if own.size):
         if low >= reached >= 0 and high > reached:
             cuts.add(int(low))
@@ -119,9 +108,9 @@ def _written_back(whole: da.Array, indexing: Indexing, table: da.Array) -> da.Ar
 
 @split.register
 def _split(
-    work: Scatter, context: Context, out: Any, values: Any, weights: Any, index: Any, _: None
+    work: Scatter, call: Call[Scatter], out: Any, values: Any, weights: Any, index: Any, _: None
 ) -> da.Array:
-    who, indexing = context.call.who, work.indexing
+    who, indexing = call.who, work.indexing
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
     reduction = None if work.reduction is None else chunk_reduction(work, values.dtype)
@@ -132,40 +121,31 @@ def _split(
     before, indexed, after = (
         (grid[:axis], (), grid[end:]) if out is None else split_grid(table.chunks, indexing)
     )
-    row_bytes = max(row_size(before, after) * context.call.result.dtype.itemsize, 8)
+    row_bytes = max(row_size(before, after) * call.result.dtype.itemsize, 8)
     entries = common_grid(auto_grid(indexing.entries, row_bytes), *terms)
-    grid = common_grid(before + entries + after, values, weights)
-    entries = grid[axis:end]
+    entries = common_grid(before + entries + after, values, weights)[axis:end]
     grid = before + entries + after
     if table is None:
         assert reduction is not None
         state_bytes = row_size(before, after) * CPU.stored_state_size(reduction)
         indexed = _group_grid(indexing.lengths, state_bytes, known, entries)
 
-    slots = Slots(context, indexing, terms, known, entries, indexed)
-    values, weights = aligned(values, grid), aligned(weights, grid)
-    graph = Graph(context, before + indexed + after, table, values, weights, slots.array)
+    slots = Slots(who, indexing, terms, known, entries, indexed)
+    data = aligned(values, grid), aligned(weights, grid)
+    graph = Graph(call, before + indexed + after, table, *data, slots.array)
     on_chunk = work._replace(reduction=reduction, mode=OutMode.OVERWRITTEN, atomic=False)
-    regions, count = regions_of(entries), math.prod(indexing.lengths)
+    regions = regions_of(entries)
     for i, j in product(places(before), places(after)):
         parts: dict[Any, list[Any]] = {k: [] for k in slots.ranges}
         for own, region in regions.items():
             place = i + own + j
-            local = on_chunk._replace(
-                indexing=_with_elements(indexing, item_at(grid, place), count)
-            )
-            chunks = (
-                graph.chunk(slots.array, own),
-                graph.chunk(values, place),
-                graph.chunk(weights, place),
-            )
-            part = graph.add(_reduce_chunk, local, region, *chunks)
+            chunks = (graph.chunk(slots.array, own), *(graph.chunk(x, place) for x in data))
+            part = graph.add(_reduce_chunk, on_chunk, item_at(grid, place), region, *chunks)
             for k in slots.named[own]:
-                parts[k].append(
-                    graph.add(Partial.between, part, *slots.ranges[k]) if len(parts) > 1 else part
-                )
+                share = (Partial.between, part, *slots.ranges[k])
+                parts[k].append(graph.add(*share) if len(parts) > 1 else part)
         for k, found in parts.items():
             place, total = i + k + j, merged(graph, reduction, found) if found else None
-            fixed = (work, reduction, graph.meta, item_at(graph.grid, place))
-            graph.add(_finish, *fixed, graph.chunk(table, place), total, place=place)
+            old = graph.chunk(table, place)
+            graph.add(_finish, work, reduction, graph.result_at(place), old, total, place=place)
     return _written_back(out, indexing, graph.array())

@@ -4,36 +4,27 @@ The chunks follow each other in C order, and so do the slots within a chunk. A d
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from ... import _cpu
-from ..._arrays.layout import is_cupy, unravel
+from ..._arrays.layout import unbroadcast, unravel
 from ..._core import host
-from ..._core.backends import backend_of
+from ..._core.backends import CPU
 from ..._core.bad_index import explain_index
 from ..._core.indices import direct_index
-from ..._core.memory import to_host
+from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Form, Indexing
 from ..._model.specs import Array, Shape, ShapeDtype
 from ..._primitives.gather import GATHER_BY
 from ..._primitives.scatter import VIEW_UPDATE
-from .graph import (
-    Context,
-    Graph,
-    Grid,
-    Place,
-    aligned,
-    edges_of,
-    is_dask,
-    item_at,
-    no_dask_form,
-    places,
-)
+from .graph import Graph, Grid, Place, aligned, edges_of, is_dask, item_at, no_dask_form, places
 from .partials import regions_of
+
+_FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, however small it is
 
 
 def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
@@ -56,12 +47,11 @@ def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:
     return terms if type(terms) is tuple else (terms,)
 
 
-def resolve(who: str, indexing: Indexing, shape: Shape, *terms: Array) -> Array:
+def _resolve(who: str, indexing: Indexing, shape: Shape, *terms: Array) -> Array:
     """Slots in C order, for entries of this shape."""
-    backend = backend_of(next(filter(is_cupy, terms), terms[0]))
-    slots, direct = backend.empty(shape, INT64), indexing._replace(selected=None)
+    slots, direct = np.empty(shape, INT64), indexing._replace(selected=None)
     try:
-        backend.resolve_index(slots, direct, terms)
+        CPU.resolve_index(slots, direct, terms)
     except _cpu.BadIndex:
         explain_index(who, direct, terms)
     return slots
@@ -69,37 +59,44 @@ def resolve(who: str, indexing: Indexing, shape: Shape, *terms: Array) -> Array:
 
 def _by_chunk(table: Grid, slots: Array) -> Array:
     """Renumber slots from C order to that of the table's chunks."""
-    lengths, xp = tuple(map(sum, table)), backend_of(slots).xp
+    lengths = tuple(map(sum, table))
     if all(len(own) == 1 for own in table[1:]) or not math.prod(lengths):
         return slots
     first, inside, size = 0, 0, 1  # the chunk's first slot, the slot within it, and its size
-    for d, place in enumerate(unravel(xp.maximum(slots, 0), lengths)):
-        edges = xp.asarray(edges_of(table[d]))
+    for d, place in enumerate(unravel(np.maximum(slots, 0), lengths)):
+        edges = np.asarray(edges_of(table[d]))
         k = edges.searchsorted(place, "right") - 1
         start, length = edges[k], edges[k + 1] - edges[k]
         first = first + size * start * math.prod(lengths[d + 1 :])
         inside, size = inside * length + place - start, size * length
-    return xp.where(slots < 0, -1, first + inside)  # type: ignore[no-any-return]
+    return np.where(slots < 0, -1, first + inside)
 
 
 def _slots(who: str, indexing: Indexing, table: Grid, shape: Shape, *terms: Array) -> Array:
-    return _by_chunk(table, resolve(f"{who}, in one chunk", indexing, shape, *terms))
+    return _by_chunk(table, _resolve(f"{who}, in one chunk", indexing, shape, *terms))
 
 
 def known_slots(who: str, indexing: Indexing, terms: tuple[Any, ...]) -> Array | None:
-    """`resolve`, if the whole index is in memory."""
-    if any(map(is_dask, terms)):
-        return None
-    return to_host(resolve(who, indexing, indexing.entries, *terms))
+    """The slots, unless the index is lazy, or broadcasts to far more entries than it holds.
+
+    Either way, an entry in memory that is out of range raises now.
+    """
+    held = tuple(np.empty(0, INT64) if is_dask(term) else unbroadcast(term) for term in terms)
+    count, most = math.prod(indexing.entries), max(sum(x.size for x in held), _FEW_ENTRIES)
+    if count <= most and not any(map(is_dask, terms)):
+        return _resolve(who, indexing, indexing.entries, *terms)
+    lengths = indexing.lengths if len(terms) == indexing.axes else (math.prod(indexing.lengths),)
+    pairs = zip(held, lengths, strict=True)
+    if count and any(CPU.find_bad_index(*pair, indexing.bounds) >= 0 for pair in pairs):
+        explain_index(who, indexing._replace(selected=None), held)
+    return None
 
 
-def chunks_of(slots: Array, entries: Grid) -> dict[Place, Array]:
+def chunks_of(slots: Array, entries: Grid) -> Iterator[tuple[Place, Array]]:
     """The slots that each chunk of the entries names, as one line."""
-    found = {}
     for place, (start, shape, _) in regions_of(entries).items():
-        own = slots[(*(slice(k, k + n) for k, n in zip(start, shape, strict=True)), ...)]
-        found[place] = own[own >= 0]
-    return found
+        own = slots[tuple(slice(k, k + n) for k, n in zip(start, shape, strict=True))]
+        yield place, own[own >= 0]
 
 
 class Slots:
@@ -107,7 +104,7 @@ class Slots:
 
     def __init__(
         self,
-        context: Context,
+        who: str,
         indexing: Indexing,
         terms: tuple[Any, ...],
         known: Array | None,
@@ -119,27 +116,20 @@ class Slots:
         self.ranges = {place: (edges[k], edges[k + 1]) for k, place in enumerate(chunks)}
         # The chunks of the table that each chunk of entries may name. No other is computed for it.
         self.named = dict.fromkeys(places(entries), chunks)
-        if known is None:
-            self.array = _lazy_slots(context, indexing, terms, entries, table)
+        if known is not None:
+            known = _by_chunk(table, known)
+            self.array = aligned(known, entries)
+            for place, own in chunks_of(known, entries) if len(chunks) > 1 else ():
+                numbers = np.unique(np.searchsorted(edges, own, "right") - 1)
+                self.named[place] = [chunks[k] for k in numbers]
             return
-        known = _by_chunk(table, known)
-        self.array = aligned(known, entries)
-        for place, own in chunks_of(known, entries).items() if len(chunks) > 1 else ():
-            self.named[place] = [
-                chunks[k] for k in np.unique(np.searchsorted(edges, own, "right") - 1)
-            ]
-
-
-def _lazy_slots(
-    context: Context, indexing: Indexing, terms: tuple[Any, ...], entries: Grid, table: Grid
-) -> da.Array:
-    call = context.call._replace(result=ShapeDtype(indexing.entries, INT64), work=indexing)
-    inputs = [aligned(term, entries) for term in terms]
-    graph = Graph(context._replace(call=call), entries, *inputs, layout=table)
-    for place in places(entries):
-        chunks = (graph.chunk(x, place) for x in inputs)
-        graph.add(_slots, call.who, indexing, table, item_at(entries, place), *chunks, place=place)
-    return graph.array()
+        call = Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
+        inputs = [aligned(term, entries) for term in terms]
+        graph = Graph(call, entries, *inputs, layout=table)
+        for place in places(entries):
+            parts = (graph.chunk(x, place) for x in inputs)
+            graph.add(_slots, who, indexing, table, item_at(entries, place), *parts, place=place)
+        self.array = graph.array()
 
 
 def split_grid(grid: Grid, indexing: Indexing) -> tuple[Grid, Grid, Grid]:

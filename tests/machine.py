@@ -52,13 +52,26 @@ def gpu_thresholds(name, typed):
 
 
 @contextmanager
-def thresholds(name):
-    saved = {key: _cpu.swap_threshold(key, value) for key, value in THRESHOLDS[name].items()}
+def _swapped(values):
+    saved = {key: _cpu.swap_threshold(key, value) for key, value in values.items()}
     try:
         yield
     finally:
         for key, value in saved.items():
             _cpu.swap_threshold(key, value)
+
+
+def thresholds(name):
+    return _swapped(THRESHOLDS[name])
+
+
+@contextmanager
+def shared_thresholds(**values):
+    """Those of the steps that both backends share, for each backend that has them."""
+    with _swapped(values), pytest.MonkeyPatch.context() as patch:
+        for key, value in values.items() if device != "cpu" else ():
+            patch.setattr(f"fastidx._gpu.tuning.{key}", value, raising=False)
+        yield
 
 
 @contextmanager

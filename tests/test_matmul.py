@@ -3,11 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import Draw
-from machine import repeatable
+from machine import repeatable, shared_thresholds
 from numpy.testing import assert_array_equal
 
 import fastidx as fx
-from fastidx._api import matmul as module
 
 
 def draw_matrix(draw, shape, dtype):
@@ -56,9 +55,7 @@ def test_matmul_matches_the_product_of_copies(data):
     expected = np.append(under.ravel(), 0)
     for place, value in zip(places.flat, product.flat, strict=True):
         expected[place] = value + (expected[place] if op == "sum" else 0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "_THIN", draw.one([4, 256]))
-        patch.setattr(module, "_TILE", draw.one([16, 2**19]))
+    with shared_thresholds(thin_inner=draw.one([4, 256]), matrix_tile=draw.one([16, 2**19])):
         assert_array_equal(fx.matmul(a, b), product, strict=True)
         assert fx.matmul(a, b, out=out, op=op) is out
     assert_array_equal(under.ravel(), expected[:-1])
@@ -75,8 +72,7 @@ def test_gather_matmul_matches_a_loop(data):
     )
     index = draw.index((n,), experts, "raise")
     out = draw.array((n, m), dtype) if draw.chance() else None
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "_SMALL_GROUP", draw.one([1, 2**18]))
+    with shared_thresholds(blas_work=draw.one([1, 2**18])):
         got = fx.gather_matmul(x, weights, index, out=out)
     assert_array_equal(
         got, np.reshape([np.array(x)[r] @ weights[index[r]] for r in range(n)], (n, m))

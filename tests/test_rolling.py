@@ -7,11 +7,10 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import ROLLING_OPS, Draw, types_for
-from machine import repeatable
+from machine import repeatable, shared_thresholds
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
-from fastidx._api import rolling as module
 
 
 @pytest.mark.parametrize("op", ROLLING_OPS)
@@ -32,8 +31,7 @@ def test_rolling_is_the_op_over_each_window(op, data):
     pad = [pads[d] for d in axes]
     keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.one([0, 1])}
     least = keywords["min_count"] = draw.one(range(math.prod(size) + 2)) if draw.chance(3) else None
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "_SLAB_BYTES", draw.one([64, 2**22]))
+    with shared_thresholds(slab_bytes=draw.one([64, 2**22])):
         got = repeatable(lambda: fx.rolling(a, size, op, **keywords), "threaded")
 
     shape = list(a.shape)

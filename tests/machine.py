@@ -41,24 +41,20 @@ def seed_choices(seed):
     emulator.machine.random.seed(seed)
 
 
-@contextmanager
 def gpu_thresholds(name, typed):
-    from fastidx._gpu import tuning
+    from fastidx import _gpu
 
-    with pytest.MonkeyPatch.context() as patch:
-        for key, value in (GPU_THRESHOLDS[name] | ({"typed_from": 0} if typed else {})).items():
-            patch.setattr(tuning, key, value)
-        yield
+    return _swapped(GPU_THRESHOLDS[name] | ({"typed_from": 0} if typed else {}), _gpu)
 
 
 @contextmanager
-def _swapped(values):
-    saved = {key: _cpu.swap_threshold(key, value) for key, value in values.items()}
+def _swapped(values, backend=_cpu):
+    saved = {key: backend.swap_threshold(key, value) for key, value in values.items()}
     try:
         yield
     finally:
         for key, value in saved.items():
-            _cpu.swap_threshold(key, value)
+            backend.swap_threshold(key, value)
 
 
 def thresholds(name):

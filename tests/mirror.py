@@ -14,7 +14,9 @@ import numpy as np
 from machine import bits, choices
 
 import fastidx as fx
+from fastidx._arrays.operands import HoldsArrays, map_leaves
 from fastidx._core.memory import to_host
+from fastidx._model import specs
 from fastidx._model.dtypes import from_python, native, numeric_kind
 
 DATA = {"a", "b", "x", "values", "weights", "where", "windows", "out"}
@@ -85,14 +87,10 @@ def mapped(function, value):
     """`value`, with the function applied to each array in it."""
     if isinstance(value, tuple):
         return tuple(mapped(function, part) for part in value)
-    if isinstance(value, fx.IndexedView):
-        return value._of(
-            function(value._a), function(value._index), value._axis, value._axes, value._drops
-        )
-    if isinstance(value, fx.Plan):
-        plan = fx.Plan.__new__(fx.Plan)
-        plan._adopt(value._sizes, value._bounds, value._shape, map(function, value._groups))
-        return plan
+    if isinstance(value, HoldsArrays):
+        twin = object.__new__(type(value))
+        twin._operand = map_leaves(function, specs.DATA, value._operand)
+        return twin
     return function(value) if isinstance(value, np.ndarray) else value
 
 
@@ -120,7 +118,7 @@ def _has_no_gpu_form(given, target):
             {np.dtype(given["dtype"])} if numeric_kind(np.dtype(given["dtype"])) is None else set()
         )
         types.add(np.dtype(given["dtype"]))
-    under = target._a if isinstance(target, fx.IndexedView) else target
+    under = target._operand.array if isinstance(target, fx.IndexedView) else target
     return (
         any(isinstance(x, np.ma.MaskedArray) or x.dtype.hasobject for x in arrays)
         or (odd and len(types) > 1)

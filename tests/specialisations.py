@@ -1,6 +1,7 @@
 """Prints the kernels that the launch code asks for in a table of calls, without running any."""
 
 import json
+from functools import partial
 
 import emulator
 import numpy as np
@@ -8,12 +9,16 @@ from inputs import GROUP_OPS, ROLLING_OPS
 from mirror import to_device
 
 import fastidx as fx
+from fastidx._arrays.operands import SortedLabels
+from fastidx._core.dispatch import dispatch
+from fastidx._model.calls import OutMode, Reduce
+from fastidx._model.ops import OPS, reduction_for
+from fastidx._primitives.rolling import PEAK_SUMS
 
 emulator.install()
 
 from fastidx import _gpu  # noqa: E402
-from fastidx._adapters.primitives import peak_sums  # noqa: E402
-from fastidx._gpu import compiler, tuning  # noqa: E402
+from fastidx._gpu import compiler, schedule  # noqa: E402
 
 N = 1 << 16
 
@@ -76,8 +81,19 @@ def calls():
     yield False, lambda: fx.rolling(rows, (3, 3), "max")
     for op in ("sum", "set"):
         yield False, lambda op=op: fx.fold(zeros((255, 255, 2, 2)), (256, 256), op)
-    yield False, lambda: peak_sums(x, x, ((0, 30, 1, 1, 0, N - 29),))
-    tuning.narrow_below = 0
+    windows = ((0, 30, 1, 1, 0, N - 29),)
+    yield False, lambda: dispatch(PEAK_SUMS, (None, x, x, None, None), (windows,))
+    yield False, lambda: fx.segment_reduce(x, zeros(3, "i8"))
+    groups = fx.Plan.__new__(fx.Plan)  # making one would read what its kernels have not written
+    groups._operand = SortedLabels(index, index[:1], index[:2], index, (N,), "raise", False)
+    yield False, lambda: fx.scatter(x, groups, zeros(N))
+    for op, dtype in (("nanargmax", "i8"), ("var", "f4")):
+        reduction = reduction_for("", OPS[op], x.dtype, np.dtype(dtype))._replace(to_states=True)
+        states = _gpu.empty((N,), np.dtype(f"V{_gpu.stored_state_size(reduction)}"))
+        work = Reduce(rows.shape, (1,), OPS[op], reduction)
+        yield False, partial(_gpu.reduce, work, states, rows, None, None, None, states)
+        yield False, partial(_gpu.finish_states, zeros(N, dtype), states, reduction, OutMode(0))
+    _gpu.swap_threshold("narrow_below", 0)
     yield False, lambda: fx.scatter(zeros(9 * N), index, x, "sum")
     yield False, lambda: fx.scatter(x, index, x)
 
@@ -92,5 +108,6 @@ if __name__ == "__main__":
             return lambda *args, **keywords: None
 
         compiler.load = note
+        schedule.forget_schedules()
         call()
     print(json.dumps([[*key, streams] for key, streams in asked.items()]))

@@ -1,7 +1,5 @@
 """The emulator finds the faults that it is there to find, when they are planted in real kernels."""
 
-import sys
-
 import numpy as np
 import pytest
 from emulator import Fault, machine
@@ -9,7 +7,7 @@ from machine import bits
 from mirror import download, to_device
 
 import fastidx as fx
-from fastidx._gpu import compiler, launch, sources
+from fastidx._gpu import buffers, compiler, schedule, sources
 
 pytestmark = pytest.mark.emulated
 VALUES = np.random.default_rng(0).normal(size=(3000, 2))
@@ -42,11 +40,16 @@ def unaligned_rows():
     return fx.gather(to_device(VALUES.ravel()[1:-1].reshape(-1, 2)), [5])
 
 
+def forget_kernels():
+    compiler._load.cache_clear()
+    schedule.forget_schedules()
+
+
 @pytest.fixture(autouse=True)
-def _forget_kernels():
-    compiler._load.cache_clear()
+def _with_fresh_kernels():
+    forget_kernels()
     yield
-    compiler._load.cache_clear()
+    forget_kernels()
 
 
 @pytest.mark.parametrize(
@@ -80,21 +83,25 @@ def test_a_planted_bug_is_found(monkeypatch, call, right, wrong, fault):
     text = sources.text
     assert any(right in text(path.name) for path in sources.FOLDER.glob("*.cu"))
     monkeypatch.setattr(sources, "text", lambda file: text(file).replace(right, wrong))
-    compiler._load.cache_clear()
+    forget_kernels()
     with pytest.raises(Fault, match=fault):
         call()
 
 
 def test_a_wrong_argument_type_in_the_launch_code_is_found(monkeypatch):
-    packed = launch._argument
-    monkeypatch.setattr(launch, "_argument", lambda x: np.int32(x) if type(x) is int else packed(x))
+    packed = schedule.Schedule._argument
+    monkeypatch.setattr(
+        schedule.Schedule,
+        "_argument",
+        lambda self, x: np.int32(x) if type(x) is int else packed(self, x),
+    )
     with pytest.raises(Fault, match="must be an int64"):
         by_sorting()
 
 
 def test_a_misaligned_load_is_found(monkeypatch):
     unaligned_rows()
-    monkeypatch.setattr(sys.modules["fastidx._gpu.gather"], "address", lambda a: 0)
+    monkeypatch.setattr(buffers, "WIDEST_LOAD", 1)  # so that every address seems aligned
     with pytest.raises(Fault, match="misaligned"):
         unaligned_rows()
 

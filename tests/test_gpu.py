@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from test_at import draw_key
 
 import fastidx as fx
-from fastidx._gpu import compiler
+from fastidx import _gpu
+from fastidx._gpu import compiler, schedule
 
 
 @given(st.data())
@@ -231,8 +232,9 @@ def test_the_bits_of_a_sum_do_not_depend_on_alignment(shape, axis, dtype):
     assert_allclose(got, a.sum(axis, dtype=got.dtype), rtol=1e-13)
 
 
-def test_the_error_of_a_sum_does_not_grow_with_its_length(monkeypatch):
-    monkeypatch.setattr("fastidx._gpu.tuning.threads", 1)  # so that each thread takes very many
+def test_the_error_of_a_sum_does_not_grow_with_its_length(request):
+    saved = _gpu.swap_threshold("threads", 1)  # so that each thread takes very many
+    request.addfinalizer(lambda: _gpu.swap_threshold("threads", saved))
     n = 1 << 19
     assert abs(on_gpu.sum(np.broadcast_to(0.1, n)) - 0.1 * n) <= (256 + 19) * 2.0**-53 * 0.1 * n
 
@@ -323,6 +325,7 @@ def test_a_kernel_is_compiled_once_and_then_found_on_disk(tmp_path, monkeypatch)
     for folder, compilations in [("cache", 1), ("cache", 0), ("file/unusable", 1)]:
         monkeypatch.setenv("FASTIDX_CACHE_DIR", str(tmp_path / folder))
         compiler._load.cache_clear()
+        schedule.forget_schedules()
         built.clear()
         assert [on_gpu.sum(np.arange(n)) for n in (3, 4)] == [3, 6]
         assert len(built) == compilations

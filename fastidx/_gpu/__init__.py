@@ -1,33 +1,41 @@
-"""The GPU backend, for CuPy arrays; _core/backend.py describes these functions.
+"""The GPU backend, for CuPy arrays; _core/backends.py describes these functions.
 
-Each module launches the kernels of the .cu file of the same name, on the current device and stream.
+Each module schedules the kernels of the .cu file of the same name, for the current device and
+stream. schedule.py says how a repeated call reuses that work.
 """
 
 import cupy as xp
 
+from .._cpu import state_size, stored_state_size
 from .assign import assign
 from .atomic import scatter_atomic
 from .fold import fold
-from .gather import copy, gather, softmax
-from .indices import find_bad_index, list_nonzero, resolve_index, segment_labels
-from .memory import empty, restride
+from .gather import copy, gather
+from .indices import find_bad_index, list_nonzero, resolve_index
+from .memory import empty, reserve, restride
 from .reduce import reduce, reduce_segments
 from .rolling import roll
 from .scatter import scatter
+from .schedule import swap_threshold, threshold
+from .segments import checked_offsets, segment_labels
+from .softmax import softmax, softmax_groups
 from .sort import sort_labels
-
-tile_scale = 32  # a launch costs as much as streaming tens of megabytes
+from .states import finish_states, merge_states
 
 __all__ = [
     "assign",
+    "checked_offsets",
     "copy",
     "empty",
     "find_bad_index",
+    "finish_states",
     "fold",
     "gather",
     "list_nonzero",
+    "merge_states",
     "reduce",
     "reduce_segments",
+    "reserve",
     "resolve_index",
     "restride",
     "roll",
@@ -35,7 +43,11 @@ __all__ = [
     "scatter_atomic",
     "segment_labels",
     "softmax",
+    "softmax_groups",
     "sort_labels",
-    "tile_scale",
+    "state_size",
+    "stored_state_size",
+    "swap_threshold",
+    "threshold",
     "xp",
 ]

@@ -35,4 +35,12 @@ FX_KERNEL claim(FX_FIXED Axes entries, FX_FIXED Index index, i64 unit, FX_FIXED 
   }
 }
 
+// The same winners from a plan, none of whose groups is empty.
+template <class P>
+FX_KERNEL last_of_groups(const i64* offsets, const P* order, i64 groups, P* winners) {
+  for (i64 k = thread_number(); k < groups; k += thread_count()) {
+    winners[k] = order[offsets[k + 1] - 1];
+  }
+}
+
 }  // namespace fx

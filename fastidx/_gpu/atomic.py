@@ -1,60 +1,83 @@
 """Scatter by atomics on `out` itself."""
 
+from typing import Any
+
 import numpy as np
 
-from .._core.dtypes import BOOL, INT64, UINT64
-from .._core.work import Array, DType, Indexing, Reduction, Values
+from .._model.calls import OutMode, Scatter
+from .._model.dtypes import BOOL, INT64, UINT64
+from .._model.ops import EXTREMES, Reduction, State
 from . import layout, sources, tuning
+from .buffers import Buffer
 from .indices import Labels, Table
-from .launch import blocks_for, kernel, launch
 from .layout import axes_struct, nearest_last
 from .operands import Source, element_type, spelling, target_struct
+from .schedule import Schedule, blocks_for, kernel, scheduled
 
-_ON_BOOLEANS = {"all": "min", "any": "max", "sum": "max"}
+_ON_BOOLEANS = {State.ALL: State.MIN, State.ANY: State.MAX, State.SUM: State.MAX}
+_IN_ANY_ORDER = EXTREMES | {State.AND, State.OR, State.XOR, State.ANY, State.ALL}
 
 
-def _stored_type(op: str, dtype: DType) -> DType:
-    """Only an extreme cares about the sign of an integer."""
-    return (
-        np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" and op not in ("min", "max") else dtype
-    )
+def suits_atomics(out: Buffer, reduction: Reduction, mode: OutMode) -> bool:
+    """Whether atomics on `out` give the very bits that any other way does."""
+    state, integers = reduction.state, reduction.domain == INT64 and out.dtype.kind in "iu"
+    if element_type(out, True) == "Dynamic" or reduction.skips_nan:
+        return False
+    if mode is OutMode.OVERWRITTEN:
+        zero = reduction.fill is not None and not any(reduction.fill.data)
+        return integers and zero and state in (State.SUM, State.OR, State.XOR)
+    # An atomic narrows a value to the type of `out` before it compares it.
+    in_any_order = state in _IN_ANY_ORDER and reduction.cast_to == out.dtype
+    return mode is OutMode.INCLUDED and (in_any_order or (integers and state is State.SUM))
 
 
 def update_atomically(
-    out: Array, indexing: Indexing, labels: Labels, values: Values, reduction: Reduction
+    work: Scatter, out: Buffer, values: Buffer, weights: Buffer | None, labels: Labels
 ) -> None:
-    """For work that is not empty, and labels that have been verified."""
-    shape, op = indexing.shape, reduction.kernel
-    op = _ON_BOOLEANS.get(op, op) if out.dtype == BOOL else op
-    source = Source(values, shape, out.dtype if reduction.via is None else reduction.via)
-    table = Table(out.shape, out.strides, indexing)
-    stored = _stored_type(op, out.dtype)
-    domain = UINT64 if reduction.domain == INT64 else reduction.domain
+    """For labels that have been verified."""
+    shape, reduction = work.indexing.shape, work.reduction
+    assert reduction is not None
+    if 0 in shape or not out.size:
+        return
+    state, stored = reduction.state, out.dtype
+    state = _ON_BOOLEANS.get(state, state) if stored == BOOL else state
+    if stored.kind == "i" and state not in EXTREMES:  # only those care about the sign
+        stored = np.dtype(f"u{stored.itemsize}")
+    cast_to = out.dtype if reduction.cast_to is None else reduction.cast_to
+    source, table = Source(shape, values, weights, None, cast_to), Table(out.strides, work.indexing)
     bins, steps, unit = table.cells(range(len(shape)))
-    work = layout.axes(shape, out=table.strides, index=labels.strides, cell=steps, **source.strides)
+    axes = layout.axes(shape, out=table.strides, index=labels.strides, cell=steps, **source.strides)
 
     # Bins must leave room for several blocks at once, and have enough blocks to fill the device.
-    room, plain = out.size * max(out.itemsize, 4), blocks_for(layout.size(work))
-    blocks = min(layout.size(work) // (tuning.entries_per_bin * out.size), tuning.blocks, plain)
+    room, plain = out.size * max(stored.itemsize, 4), blocks_for(layout.size(axes))
+    blocks = min(layout.size(axes) // (tuning.entries_per_bin * out.size), tuning.blocks, plain)
     binned = room <= tuning.bin_bytes // 2 and 8 * blocks >= min(plain, tuning.blocks)
-    types = spelling(stored), spelling(domain)
-    launch(
+    types = spelling(stored), spelling(UINT64 if reduction.domain == INT64 else reduction.domain)
+    labels.schedule.launch(
         kernel(
             "atomic.cu",
             "scatter_atomic",
-            *(sources.OPS[op], *types, source.form),
+            *(sources.OPS[Reduction(state, reduction.domain).kernel_name], *types, source.form),
             *(element_type(labels.index, source.typed), binned),
         ),
         blocks if binned else plain,
-        *(axes_struct(nearest_last(work, "values", "index", "out")), labels.struct()),
+        *(axes_struct(nearest_last(axes, "values", "index", "out")), labels.struct()),
         *(axes_struct(table.slots("out")), source.struct, axes_struct(bins), unit),
         target_struct(out),
         shared=room if binned else 0,
     )
 
 
-def scatter_atomic(out: Array, indexing: Indexing, values: Values, reduction: Reduction) -> None:
-    labels = Labels(out.shape, indexing)
+@scheduled
+def scatter_atomic(
+    schedule: Schedule,
+    work: Scatter,
+    out: Buffer,
+    values: Buffer,
+    weights: Buffer | None,
+    index: Any,
+    where: None,
+) -> None:
+    labels = Labels(schedule, work.indexing, index)
     labels.verify()
-    if out.size and 0 not in indexing.shape:
-        update_atomically(out, indexing, labels, values, reduction)
+    update_atomically(work, out, values, weights, labels)

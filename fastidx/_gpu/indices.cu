@@ -1,15 +1,16 @@
-// Checking and combining indices, and making them from masks and offsets.
+// Checking and combining indices, and making them from masks.
 #include "index.cuh"
 
 namespace fx {
 
-// Lowers *first to the number of the first bad entry.
+// Lowers *first to the number of the first bad entry. `first` may be null: `index.bad` then
+// tells whether there is one.
 template <class I> FX_KERNEL find_bad(FX_FIXED Axes entries, FX_FIXED Index index, u64* first) {
   FX_EACH_BATCH(start, entries) {
     const Entries<I> e(entries, index, start);
     FX_UNROLL for (int u = 0; u < kBatch; ++u) {
       const u64 number = e.number(start, u);
-      if (e.slot[u] == Index::kBad && number < *static_cast<volatile u64*>(first)) {
+      if (first && e.slot[u] == Index::kBad && number < *static_cast<volatile u64*>(first)) {
         atomicMin(first, number);
       }
     }
@@ -65,14 +66,6 @@ template <class T> FX_KERNEL accumulate(T* counts, i64 width, T* totals) {
     sum += total;
   }
   if (totals && threadIdx.x == 0) totals[blockIdx.x] = sum;
-}
-
-template <class T>
-FX_KERNEL label_segments(const i64* offsets, i64 segments, T* labels, i64 length) {
-  for (i64 k = thread_number(); k < length; k += thread_count()) {
-    const i64 segment = count_up_to(offsets, segments + 1, k) - 1;
-    labels[k] = T(segment < segments ? segment : -1);
-  }
 }
 
 }  // namespace fx

@@ -2,117 +2,123 @@
 
 import math
 from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .. import _cpu
-from .._core.arrays import common_shape, distinct
-from .._core.dtypes import INT64, UINT64, native
-from .._core.work import Array, Indexing, Shape
-from . import layout, sources, tuning
-from .launch import Struct, blocks_for, divide_up, kernel, launch
-from .layout import Axis, axes_struct, broadcast_strides, dense_strides
-from .memory import empty, filled, on_device
+from .._arrays.operands import SortedLabels
+from .._model.arguments import common_shape
+from .._model.dtypes import INT64, UINT64
+from .._model.indexing import Bounds, Indexing
+from .._model.specs import Array, Shape
+from . import layout, tuning
+from .buffers import Buffer, dense_strides
+from .layout import Axis, axes_struct, broadcast_strides
+from .memory import empty
 from .operands import element_type, is_typed, type_struct
+from .schedule import FLAG, Schedule, Struct, blocks_for, divide_up, kernel, scheduled
 from .sources import BLOCK, WARP
 
-_BOUNDS = sources.enumeration("index.cuh", "Bounds")
+
+def index_struct(
+    index: Buffer | None, bounds: Bounds, extent: int, bad: Buffer | None = None
+) -> Struct:
+    return index, type_struct(index.dtype if index else INT64), bounds, extent, bad
 
 
-def index_struct(index: Array | None, bounds: str, extent: int, bad: Array | None = None) -> Struct:
-    return index, type_struct(INT64 if index is None else index.dtype), _BOUNDS[bounds], extent, bad
+def _read(schedule: Schedule, name: str, shape: Shape, index: Struct, *others: Any) -> None:
+    """Launch a kernel that reads an index, as it broadcasts to `shape`."""
+    entries = layout.axes(shape, index=broadcast_strides(index[0], len(shape)))
+    chosen = kernel("indices.cu", name, element_type(index[0], is_typed(shape)))
+    schedule.launch(chosen, blocks_for(math.prod(shape)), axes_struct(entries), index, *others)
 
 
-def _own_axes(index: Array, shape: Shape) -> Struct:
-    return axes_struct(layout.axes(shape, index=broadcast_strides(index, len(shape))))
+@scheduled
+def _find_bad(
+    schedule: Schedule, first: Buffer, index: Buffer, extent: int, bounds: Bounds
+) -> None:
+    _read(schedule, "find_bad", index.shape, index_struct(index, bounds, extent), first)
 
 
-def find_bad_index(index: Array, extent: int, bounds: str) -> int:
-    first = filled((), UINT64, 0xFF)
-    launch(
-        kernel("indices.cu", "find_bad", element_type(index, is_typed(index.shape))),
-        blocks_for(index.size),
-        _own_axes(index, index.shape),
-        index_struct(index, bounds, extent),
-        first,
-    )
+def find_bad_index(index: Array, extent: int, bounds: Bounds) -> int:
+    first: Any = empty((), UINT64)
+    first.data.memset_async(0xFF, first.nbytes)
+    _find_bad(first, index, extent, bounds)
     position = int(first)
     return position if position < index.size else -1
 
 
+def _require_in_range(extent: int, bounds: Bounds, index: Array) -> None:
+    if _cpu.find_bad_index(index, extent, bounds) >= 0:
+        raise _cpu.BadIndex
+
+
 class Labels:
-    """An index into an array of shape `sizes`, as one array of flat slots on the device.
+    """An index, or a plan's labels, as one array of flat slots.
 
     Nothing may be written before `verify`, which waits for the device at most once.
     """
 
-    def __init__(self, sizes: Shape, indexing: Indexing, into: Array | None = None) -> None:
+    def __init__(
+        self, schedule: Schedule, indexing: Indexing, index: Any, into: Buffer | None = None
+    ) -> None:
         """With `into`, the slots are written there, -1 where dropped."""
-        lengths = sizes[indexing.axis :][: indexing.axes]
-        self.extent = math.prod(lengths)
-        self.bounds = self._given_bounds = indexing.bounds
-        self._unchecked: list[tuple[Array, int]] = []
-        self._bad: Array | None = None
-        extents = lengths if len(indexing.terms) > 1 else (self.extent,)
-        terms = [self._adopt(*pair) for pair in zip(indexing.terms, extents, strict=True)]
-        self.index = terms[0]
-        if len(terms) > 1 or into is not None:
+        index = index.labels if type(index) is SortedLabels else index
+        terms = [term.unbroadcast() for term in (index if type(index) is tuple else (index,))]
+        self.schedule, self.index, self.bounds = schedule, terms[0], indexing.bounds
+        self.extent = math.prod(indexing.lengths)
+        extents = indexing.lengths if len(terms) > 1 else (self.extent,)
+        pairs = list(zip(terms, extents, strict=True))
+        self._unread = [self._struct(*pair) for pair in pairs if self._needs_check(*pair)]
+        self._bad = schedule.filled((), FLAG, 0) if self._unread else None
+        if len(terms) > 1 or into:
             shape = common_shape("", "", *(term.shape for term in terms))
-            self.index = empty(shape, INT64) if into is None else into
-            for k, (term, extent) in enumerate(zip(terms, extents, strict=True)):
-                if self.index.size:
-                    launch(
-                        kernel("indices.cu", "resolve", element_type(term, is_typed(shape))),
-                        blocks_for(self.index.size),
-                        _own_axes(term, self.index.shape),
-                        index_struct(term, self.bounds, extent, self._watch()),
-                        self.index,
-                        k > 0,
-                    )
-            self.bounds = "drop"
+            self.index = into or schedule.empty(shape, INT64)
+            for k, pair in enumerate(pairs):
+                term = (*self._struct(*pair), self._bad)
+                _read(schedule, "resolve", self.index.shape, term, self.index, k > 0)
+            self.bounds, self._unread = Bounds.DROP, [] if self.index.size else self._unread
         end = None if indexing.along else indexing.axis + indexing.entry_dims
         self.strides = broadcast_strides(self.index, len(indexing.shape), end)
 
-    def _adopt(self, term: Array, extent: int) -> Array:
-        term = distinct(term)
-        if self.bounds in ("wrap", "clip"):
-            if term.size and not extent:
-                raise _cpu.BadIndex
-        elif self.bounds != "drop" and term.size:
-            if not isinstance(term, np.ndarray):
-                self._unchecked.append((term, extent))
-            elif _cpu.find_bad_index(term, extent, self.bounds) >= 0:
-                raise _cpu.BadIndex
-        if isinstance(term, np.ndarray):
-            return on_device(term.astype(native(term.dtype), copy=False))
-        return term
+    def _struct(self, term: Buffer, extent: int) -> Struct:
+        """All but its last field."""
+        return index_struct(term, self.bounds, extent)[:-1]
 
-    def _watch(self) -> Array | None:
-        if self._unchecked and self._bad is None:
-            self._bad = filled((), np.dtype(np.uint32), 0)
-        return self._bad
+    def _needs_check(self, term: Buffer, extent: int) -> bool:
+        """On the device, that is. What can be checked on the host is."""
+        if not term.size or self.bounds is Bounds.DROP:
+            return False
+        if self.bounds in (Bounds.WRAP, Bounds.CLIP):
+            if not extent:
+                raise _cpu.BadIndex
+            return False
+        if term.from_host:
+            self.schedule.check_on_host(term, partial(_require_in_range, extent, self.bounds))
+        return not term.from_host
 
     def struct(self, checks: bool = False) -> Struct:
         """With `checks`, the kernel that gets this reads every entry, and so spares a pass."""
-        bad = self._watch() if checks and self.bounds != "drop" else None
-        return index_struct(self.index, self.bounds, self.extent, bad)
+        if checks:
+            self._unread = []
+        return index_struct(self.index, self.bounds, self.extent, self._bad if checks else None)
 
     def verify(self) -> None:
-        if self._bad is not None:
-            bad = bool(int(self._bad))
-        else:
-            bad = any(find_bad_index(*pair, self._given_bounds) >= 0 for pair in self._unchecked)
-        if bad:
-            raise _cpu.BadIndex
+        for term in self._unread:
+            _read(self.schedule, "find_bad", term[0].shape, (*term, self._bad), None)
+        if self._bad:
+            self.schedule.raise_if_set(self._bad)
 
 
 class Table:
     """The array that an index points into, seen from the axes of the work."""
 
-    def __init__(self, shape: Shape, strides: Sequence[int], indexing: Indexing) -> None:
-        start, end = indexing.axis, indexing.axis + indexing.axes
-        self.entry_dims = range(start, start + indexing.entry_dims)
-        self._shape, self._strides, self._indexed = shape, tuple(strides), range(start, end)
+    def __init__(self, strides: Sequence[int], indexing: Indexing) -> None:
+        self.entry_dims, self._shape = indexing.entry_axes, indexing.table
+        self._indexed = range(indexing.axis, indexing.axis + indexing.axes)
+        self._strides = tuple(strides)
         self.strides = self._across(self._strides)
 
     def _across(self, strides: Shape) -> Shape:
@@ -143,42 +149,36 @@ class Table:
         return layout.axes(tuple(lengths), out=self._strides), self._across(steps), unit
 
 
-def resolve_index(out: Array, sizes: Shape, indexing: Indexing) -> bool:
-    Labels(sizes, indexing, out).verify()
-    return indexing.bounds == "drop"
+@scheduled
+def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: Any) -> None:
+    Labels(schedule, indexing, index, out).verify()
 
 
-def accumulate(counts: Array, totals: Array | None) -> None:
+def label_type(count: int) -> np.dtype[Any]:
+    """For -1 and the numbers below `count`."""
+    return np.dtype(np.int32) if count < tuning.narrow_below else INT64
+
+
+def accumulate(schedule: Schedule, counts: Buffer, totals: Buffer | None) -> None:
     """Replace each count by the sum of those before it in its row."""
-    spelled = element_type(counts, True)
     rows, width = counts.shape
-    launch(
-        kernel("indices.cu", "accumulate", spelled), rows, counts, width, totals, shared=WARP * 8
-    )
+    chosen = kernel("indices.cu", "accumulate", element_type(counts, True))
+    schedule.launch(chosen, rows, counts, width, totals, shared=WARP * 8)
 
 
-def list_nonzero(out: Array, mask: Array) -> None:
+@scheduled
+def list_nonzero(schedule: Schedule, out: Buffer, mask: Buffer) -> None:
     if not out.size:
         return
     span = divide_up(mask.size, tuning.blocks * BLOCK) * BLOCK
-    counts = empty((1, divide_up(mask.size, span)), INT64)
+    counts = schedule.empty((1, divide_up(mask.size, span)), INT64)
     entries = axes_struct(layout.axes(mask.shape, mask=mask.strides))
     for lists in (False, True):
         if lists:
-            accumulate(counts, None)
-        launch(
+            accumulate(schedule, counts, None)
+        schedule.launch(
             kernel("indices.cu", "nonzero", lists),
             counts.size,
             *(entries, mask, span, counts, out, out.size),
             shared=WARP * 8,
         )
-
-
-def segment_labels(offsets: Array, length: int) -> Array:
-    labels = empty((length,), np.dtype(np.int32) if len(offsets) < tuning.narrow_below else INT64)
-    launch(
-        kernel("indices.cu", "label_segments", element_type(labels, True)),
-        blocks_for(length, 1),
-        *(on_device(offsets), len(offsets) - 1, labels, length),
-    )
-    return labels

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from .._core.work import Array, Shape
+from .._model.specs import Shape
 from . import sources
-from .launch import AxesStruct, words
-from .memory import on_device
+from .buffers import WIDEST_LOAD, Buffer
+from .schedule import AxesStruct, words
 
 OPERANDS = sources.enumeration("axes.cuh", "Operand")
 _NEAR_AXES = sources.constant("axes.cuh", "kNearAxes")
@@ -42,19 +40,14 @@ def axes(shape: Shape, **strides: Sequence[int]) -> list[Axis]:
     return [Axis(length, own) for length, own in zip(shape, columns, strict=True)]
 
 
-def broadcast_strides(a: Array, ndim: int, end: int | None = None) -> Shape:
-    """The strides of `a` among `ndim` axes, where its last is the one before `end`."""
+def broadcast_strides(a: Buffer, ndim: int, end: int | None = None) -> Shape:
+    """The strides of `a` among `ndim` axes, where its last is the one before `end`.
+
+    It may have spare leading axes of length 1.
+    """
     end = ndim if end is None else end
     own = tuple(stride if n > 1 else 0 for n, stride in zip(a.shape, a.strides, strict=True))
-    return (0,) * (end - a.ndim) + own + (0,) * (ndim - end)
-
-
-def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
-    strides = []
-    for length in reversed(shape):
-        strides.append(unit)
-        unit *= length
-    return tuple(reversed(strides))
+    return ((0,) * end + own)[a.ndim :] + (0,) * (ndim - end)
 
 
 def size(group: Iterable[Axis]) -> int:
@@ -85,20 +78,15 @@ def axis_struct(each: Axis) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _split_struct(group: tuple[Axis, ...]) -> tuple[bytes, bytes, int]:
+def _axes_struct(group: tuple[Axis, ...]) -> AxesStruct:
     outermost, *inner = merged(group)
     structs = [axis_struct(each) for each in [*inner[::-1], *[axis(1)] * _NEAR_AXES]]
-    head = words(size(group), len(inner), *outermost.strides)
-    return (
-        head + b"".join(structs[:_NEAR_AXES]),
-        b"".join(structs[_NEAR_AXES : len(inner)]),
-        len(inner),
-    )
+    near = words(size(group), len(inner), *outermost.strides) + b"".join(structs[:_NEAR_AXES])
+    return AxesStruct(near, b"".join(structs[_NEAR_AXES : len(inner)]), len(inner))
 
 
 def axes_struct(group: Iterable[Axis]) -> AxesStruct:
-    near, far, inner = _split_struct(tuple(group))
-    return AxesStruct((near, on_device(np.frombuffer(far, np.uint8)) if far else None), inner)
+    return _axes_struct(tuple(group))
 
 
 def in_words(
@@ -117,5 +105,5 @@ def in_words(
         for operand in ("values", "out")
         if each.length > 1
     ]
-    word = math.gcd(16, inner.length, *strides, *offsets)
+    word = math.gcd(WIDEST_LOAD, inner.length, *strides, *offsets)
     return [*outer, inner.in_steps_of(word)], f"Word<{word}>"

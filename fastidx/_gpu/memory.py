@@ -1,36 +1,47 @@
-"""Device arrays, from CuPy's memory pool."""
+"""Device memory, from CuPy's pool."""
 
 import math
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import cupy
 import numpy as np
 
-from .._core.arrays import distinct
-from .._core.work import Array, DType, Shape
+from .._model.specs import Array, DType, Shape
+from . import compiler
+from .sources import BLOCK
+
+Pointer: TypeAlias = Any  # CuPy's MemoryPointer, which keeps its allocation alive
+_ARGUMENT = np.dtype(f"V{BLOCK}")  # the struct Bytes of memory.cu
+
+
+def reserve(size: int) -> Pointer:
+    return cupy.cuda.alloc(size)
+
+
+def filled(size: int, byte: int) -> Pointer:
+    memory = reserve(size)
+    memory.memset_async(byte, size)
+    return memory
+
+
+def uploaded(data: bytes) -> Pointer:
+    """A few bytes travel as a kernel's argument, which needs no staging buffer on the host."""
+    if len(data) > BLOCK:
+        return cupy.asarray(np.frombuffer(data, np.uint8)).data
+    memory = reserve(len(data))
+    if data:
+        argument = np.frombuffer(data.ljust(BLOCK), _ARGUMENT)
+        place = cupy.ndarray((len(data),), np.uint8, memory)
+        put = compiler.load("memory.cu", "fx::put<u8>", 0)
+        put((1,), (BLOCK,), (argument, np.int64(len(data)), place))
+    return memory
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
     # Given its memory, a CuPy array holds any type, also those that CuPy cannot compute with.
-    memory = cupy.cuda.alloc(math.prod(shape) * dtype.itemsize)
-    return cast(Array, cupy.ndarray(shape, dtype, memory))
-
-
-def filled(shape: Shape, dtype: DType, byte: int) -> Array:
-    array: Any = empty(shape, dtype)
-    array.data.memset_async(byte, array.nbytes)
-    return cast(Array, array)
+    return cast(Array, cupy.ndarray(shape, dtype, reserve(math.prod(shape) * dtype.itemsize)))
 
 
 def restride(a: Any, shape: Shape, strides: Shape, offset: int, writeable: bool) -> Array:
     """CuPy has no read-only arrays, so `writeable` changes nothing."""
     return cast(Array, cupy.ndarray(shape, a.dtype, a.data + (offset if a.size else 0), strides))
-
-
-def on_device(a: Array) -> Array:
-    """`a`, or a copy of it if it is on the host, as an index or a scalar may be."""
-    if not isinstance(a, np.ndarray):
-        return a
-    own = distinct(a)
-    memory = cupy.asarray(np.frombuffer(own.tobytes(), np.uint8)).data
-    return cast(Array, cupy.broadcast_to(cupy.ndarray(own.shape, a.dtype, memory), a.shape))

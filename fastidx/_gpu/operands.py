@@ -1,23 +1,24 @@
 """Types, values, ops and results as the structs and template arguments of the .cuh files."""
 
 import math
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _cpu
-from .._core.arrays import address
-from .._core.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, native, rank
-from .._core.work import Array, Data, DType, Reduction, Rows, Shape, Values
+from .._model.calls import OutMode
+from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, native, numeric_kind
+from .._model.ops import EXTREMES, Reduction, State
+from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
-from .launch import Struct, words
+from .buffers import Buffer
 from .layout import broadcast_strides
-from .memory import on_device
+from .schedule import Schedule, Struct, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
-_OLD = sources.enumeration("sink.cuh", "Old")
+_ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX}
 
 
 def is_typed(shape: Shape) -> bool:
@@ -29,9 +30,9 @@ def _part_size(dtype: DType) -> int:
     return dtype.itemsize // (2 if dtype.kind == "c" else 1)
 
 
-@cache
+@lru_cache
 def type_struct(dtype: DType) -> bytes:
-    if rank(dtype) is None:
+    if numeric_kind(dtype) is None:
         return words(_RAW, dtype.itemsize, 0)
     return words(_KINDS[dtype.name], dtype.itemsize, 0 if dtype.isnative else _part_size(dtype) - 1)
 
@@ -41,28 +42,29 @@ def spelling(dtype: DType) -> str:
     return sources.TYPES[dtype.name]
 
 
-def element_type(data: Data, typed: bool) -> str:
-    array, stride = (data.array, data.stride) if isinstance(data, Rows) else (data, 0)
-    if not (typed and array.dtype.isnative) or rank(array.dtype) is None:
+def element_type(a: Buffer, typed: bool) -> str:
+    if not (typed and a.dtype.isnative) or numeric_kind(a.dtype) is None:
         return "Dynamic"
-    spacing = math.gcd(address(array), stride, *broadcast_strides(array, array.ndim))
-    return "Dynamic" if spacing % _part_size(array.dtype) else spelling(array.dtype)
+    spacing = math.gcd(a.misalignment, a.row_stride, *broadcast_strides(a, a.ndim))
+    return "Dynamic" if spacing % _part_size(a.dtype) else spelling(a.dtype)
 
 
-def data_on_device(data: Data) -> Data:
-    return data._replace(array=on_device(data.array)) if isinstance(data, Rows) else on_device(data)
-
-
-def data_struct(data: Data | None) -> Struct:
-    if data is None:
+def data_struct(a: Buffer | None) -> Struct:
+    if a is None:
         return None, type_struct(INT64), None, 0
-    if isinstance(data, Rows):
-        return data.array, type_struct(data.dtype), data.rows, data.stride
-    return data, type_struct(data.dtype), None, 0
+    return a, type_struct(a.dtype), a.rows, a.row_stride
 
 
-def target_struct(out: Array) -> Struct:
+def target_struct(out: Buffer) -> Struct:
     return out, type_struct(out.dtype)
+
+
+def values_for(schedule: Schedule, reduction: Reduction, data: Buffer) -> Buffer:
+    """`data`, or True in its place if the op only counts. A view that drops keeps its rows."""
+    if not reduction.ones:
+        return data
+    true, rows = schedule.filled((), BOOL, 1), data.rows if data.drops else None
+    return true._replace(shape=data.shape, strides=(0,) * data.ndim, rows=rows, drops=data.drops)
 
 
 class Source:
@@ -70,48 +72,36 @@ class Source:
 
     def __init__(
         self,
-        values: Values,
         shape: Shape,
-        via: DType | None = None,
+        data: Buffer,
+        weights: Buffer | None = None,
+        mask: Buffer | None = None,
+        cast_to: DType | None = None,
+        conjugate: bool = False,
         unit: int = 1,
         of_states: bool = False,
     ) -> None:
+        self.data, self.weights, self.of_states = data, weights, of_states
         self.typed = typed = is_typed(shape)
-        self.of_states = of_states
-        self.data = data = data_on_device(values.data)
-        self.weights = weights = None if values.weights is None else data_on_device(values.weights)
-        mask = None if values.mask is None else on_device(values.mask)
-        if weights is not None or (via is not None and via == native(data.dtype)):
-            via = None
-
-        arrays = {"mask": mask}
-        for name, part in (("value", data), ("weight", weights)):
-            arrays[name + "s"], arrays[name + "_rows"] = (
-                (part.array, part.rows) if isinstance(part, Rows) else (part, None)
-            )
-        self.strides = {
-            name: broadcast_strides(a, len(shape)) for name, a in arrays.items() if a is not None
-        }
-        self.sparse = not {"mask", "value_rows", "weight_rows"}.isdisjoint(self.strides)
-        self.itemsize = max(data.dtype.itemsize, 0 if weights is None else weights.dtype.itemsize)
+        if weights or (cast_to is not None and cast_to == native(data.dtype)):
+            cast_to = None
+        sparse = {"mask": mask, "value_rows": data.rows, "weight_rows": weights and weights.rows}
+        arrays = {"values": data, "weights": weights, **sparse}
+        self.strides = {name: broadcast_strides(a, len(shape)) for name, a in arrays.items() if a}
+        self.sparse = any(sparse.values())
+        self.itemsize = max(data.dtype.itemsize, weights.dtype.itemsize if weights else 0)
 
         if of_states:
             self.form = "Form<States, void, void, false>"
         elif typed:
-            cast = "void" if via is None else spelling(via)
-            factors = "void" if weights is None else element_type(weights, typed)
-            sparse = str(self.sparse).lower()
-            self.form = f"Form<{element_type(data, typed)}, {cast}, {factors}, {sparse}>"
+            cast = "void" if cast_to is None else spelling(cast_to)
+            factors = element_type(weights, typed) if weights else "void"
+            flag = str(self.sparse).lower()
+            self.form = f"Form<{element_type(data, typed)}, {cast}, {factors}, {flag}>"
         else:
             self.form = "Form<Dynamic, void, Dynamic, true>"
-        self.struct = (
-            data_struct(data),
-            data_struct(weights),
-            mask,
-            _RAW if via is None else _KINDS[via.name],
-            values.conjugate,
-            unit,
-        )
+        kind = _RAW if cast_to is None else _KINDS[cast_to.name]
+        self.struct = data_struct(data), data_struct(weights), mask, kind, conjugate, unit
 
 
 class Recipe(NamedTuple):
@@ -125,55 +115,68 @@ class Recipe(NamedTuple):
         return self.state + 8
 
 
-def recipe_for(reduction: Reduction, dtype: DType | None, narrow: bool = False) -> Recipe:
-    """For values of type `dtype`. With `narrow`, an extreme of 32 bits or less is kept in 32."""
-    kernel = reduction.kernel
-    element = native(next(t for t in (reduction.via, dtype, reduction.domain) if t is not None))
-    ordered = kernel.removeprefix("nan").removeprefix("arg") in ("min", "max")
-    narrow = narrow and ordered and "arg" not in kernel and element.itemsize <= 4
-    accumulator: DType
-    if reduction.domain != INT64:
-        accumulator = FLOAT32 if narrow else COMPLEX128 if reduction.domain.kind == "c" else FLOAT64
-    elif narrow:
-        accumulator = element if element.itemsize == 4 else np.dtype(np.int32)
-    else:
-        accumulator = INT64 if ordered and element != UINT64 else UINT64
-    state, a = _cpu.state_size(reduction), spelling(accumulator)
-    return Recipe(
-        f"Recipe<{sources.OPS[kernel]}<{a}>, {a}, {state}>",
-        accumulator,
-        state,
-        ordered or reduction.domain == INT64,
-    )
+@lru_cache
+def _recipe(reduction: Reduction, narrow: bool) -> Recipe:
+    """With `narrow`, an extreme of 32 bits or less is kept in 32."""
+    state, accumulator = reduction.state, reduction.domain
+    element = accumulator if reduction.cast_to is None else reduction.cast_to
+    integers = accumulator == INT64
+    if narrow and state in EXTREMES and element.itemsize <= 4:
+        accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
+    elif integers and (element == UINT64 or not (state in _ORDERING or state is State.VAR)):
+        accumulator = UINT64  # which also wraps around without undefined behaviour
+    size, a = _cpu.state_size(reduction), spelling(accumulator)
+    name = f"Recipe<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
+    exact = state in _ORDERING or (integers and state is not State.VAR)
+    return Recipe(name, accumulator, size, exact)
 
 
-def _optional(scalar: Any) -> Struct:
-    return scalar is not None, (b"" if scalar is None else scalar.tobytes()).ljust(16, b"\0")
+def _optional(data: bytes | None) -> Struct:
+    return data is not None, (data or b"").ljust(16, b"\0")
 
 
 class Sink:
-    """Where an op's results go. `to_states`: they stay states."""
+    """Where an op's results go.
+
+    `wide`: its state is the one that other launches hand on. `to_states`: it is handed on itself.
+    """
 
     def __init__(
         self,
-        out: Array,
+        out: Buffer,
         reduction: Reduction,
-        recipe: Recipe,
         typed: bool,
-        old: str = "overwritten",
+        mode: OutMode = OutMode.OVERWRITTEN,
+        first_position: int = 0,
+        wide: bool = False,
         to_states: bool = False,
     ) -> None:
-        initial = reduction.initial
-        if initial is not None:
+        self.out = out
+        self.recipe = _recipe(reduction, typed and not (wide or reduction.to_states))
+        self.type = (
+            "States"
+            if to_states
+            else "Records"
+            if reduction.to_states
+            else element_type(out, typed)
+        )
+        initial, fill = None, reduction.fill and reduction.fill.data
+        if reduction.initial:
             with np.errstate(all="ignore"):
-                initial = initial.astype(recipe.accumulator)
-        self.out, self.recipe = out, recipe
-        self.type = "States" if to_states else element_type(out, typed)
+                initial = reduction.initial.array().astype(self.recipe.accumulator).tobytes()
+        finish = mode, float(reduction.ddof), reduction.take_sqrt
         self.struct = (
             target_struct(out),
-            _OLD[old],
-            float(reduction.ddof),
-            reduction.root,
+            finish,
             _optional(initial),
-            _optional(reduction.fill),
+            _optional(fill),
+            first_position,
         )
+
+
+def blank_for(reduction: Reduction) -> Scalar | None:
+    """What a slot without values holds. Any stored state whose position is -1 is empty."""
+    if not reduction.to_states:
+        return reduction.fill
+    size = _cpu.stored_state_size(reduction)
+    return Scalar(np.dtype(f"V{size}"), b"\xff" * size)

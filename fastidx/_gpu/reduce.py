@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.work import Array, Reduction, Rows, Shape, Values
+from .._model.calls import Reduce, SegmentReduce
+from .._model.ops import POSITIONAL
 from . import layout, sources, tuning
-from .gather import copy
-from .launch import Struct, divide_up, kernel, launch
+from .buffers import WIDEST_LOAD, Buffer
 from .layout import Axis, axes_struct, axis_struct, merged
-from .memory import empty, on_device
-from .operands import Sink, Source, recipe_for
+from .operands import Sink, Source, values_for
+from .schedule import Schedule, Struct, divide_up, kernel, scheduled
+from .segments import trusted_offsets
 from .sources import BATCH, BLOCK, WARP
+from .states import resumable
 
+BYTE = np.dtype(np.uint8)
 _LEVELS = sources.constant("reduce.cu", "kLevels")
 # The most values for one thread: its three nested sums then have at most 64, 64 and 32 terms.
 _MOST_IN_SERIES = sources.constant("reduce.cu", "kRun") ** 3 // 2
@@ -24,9 +27,9 @@ class Segments(NamedTuple):
 
     number: int
     entries: int
-    offsets: Array | None = None
-    unique: Array | None = None
-    order: Array | None = None
+    offsets: Buffer | None = None
+    unique: Buffer | None = None
+    order: Buffer | None = None
     long_order: bool = False
     origin: int = 0
     period: int = 0
@@ -50,8 +53,15 @@ class Reducer:
     """Reduces `entries` for each of the `lanes`; `slots` says where each segment's results go."""
 
     def __init__(
-        self, lanes: list[Axis], entries: list[Axis], slots: list[Axis], source: Source, sink: Sink
+        self,
+        schedule: Schedule,
+        lanes: list[Axis],
+        entries: list[Axis],
+        slots: list[Axis],
+        source: Source,
+        sink: Sink,
     ) -> None:
+        self.schedule = schedule
         self.slots, self.source, self.sink, self.entries = slots, source, sink, merged(entries)
         self.lanes = merged(lanes if not entries else sorted(lanes, key=self._outer_first))
         self.step, self.pack, self.across = layout.axis(1), 1, False
@@ -60,7 +70,7 @@ class Reducer:
     def _distance(self, axis: Axis) -> int:
         """How far apart neighbours along this axis are in memory, as far as that is known."""
         parts = ((self.source.data, "value_rows"), (self.source.weights, "weight_rows"))
-        rows = [abs(x.stride) for x, name in parts if isinstance(x, Rows) and axis.stride(name)]
+        rows = [abs(x.row_stride) for x, name in parts if x and axis.stride(name)]
         return max(rows, default=0) or abs(axis.stride("values") or axis.stride("weights")) or _FAR
 
     def _outer_first(self, axis: Axis) -> tuple[int, int]:
@@ -77,7 +87,7 @@ class Reducer:
 
     def _choose_packs(self, whole: bool) -> None:
         """Several values to a load. Alignment has no say in it, since the bits depend on it."""
-        widest = 16 // self.source.itemsize if self.source.typed else 1
+        widest = WIDEST_LOAD // self.source.itemsize if self.source.typed else 1
         if self.source.of_states:
             return
         entry, lane, recipe = self.entries[-1], self.lanes[-1], self.sink.recipe
@@ -147,8 +157,7 @@ class Reducer:
         ]
         return shifts, [*teams, last]
 
-    def run(self, segments: Segments, blank: Array | None = None) -> None:
-        """`blank` is written to all of `out` first, once nothing can fail for want of memory."""
+    def run(self, segments: Segments) -> None:
         whole = segments.number == 1 and segments.offsets is None and segments.origin == 0
         whole = whole and segments.first == segments.entries
         self._choose_packs(whole)
@@ -167,15 +176,13 @@ class Reducer:
         row = layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.recipe.tally
         tiles = [divide_up(segments.entries, 1 << shift) for shift in shifts]
         levels = [
-            (empty((n * row,), np.dtype(np.uint8)), shift)
+            (self.schedule.empty((n * row,), BYTE), shift)
             for n, shift in zip(tiles, shifts, strict=True)
         ]
-        if blank is not None:
-            copy(self.sink.out, blank)
         for ready, team in enumerate(teams):
             self._launch(segments, levels, ready, tiles[ready] if ready < len(tiles) else 0, team)
 
-    def merge(self, tallies: Array, rows: int) -> None:
+    def merge(self, tallies: Buffer, rows: int) -> None:
         """Finish each lane from rows of tallies that another kernel has made."""
         self._launch(
             Segments(1, rows, first=rows), [(tallies, 0)], 1, 0, self._merging_team(1, rows)
@@ -184,7 +191,7 @@ class Reducer:
     def _launch(
         self,
         segments: Segments,
-        levels: list[tuple[Array, int]],
+        levels: list[tuple[Buffer, int]],
         ready: int,
         tiles: int,
         team: _Team,
@@ -193,7 +200,7 @@ class Reducer:
         groups = divide_up(layout.size(self.lanes), 1 << team.along_lanes)
         inner = layout.axis(tasks if self.tasks_inside else groups, cell=1)
         tree: Struct = (ready, tiles, *levels, bytes(16 * (_LEVELS - len(levels))))
-        launch(
+        self.schedule.launch(
             kernel(
                 "reduce.cu",
                 "reduce",
@@ -207,38 +214,62 @@ class Reducer:
         )
 
 
-def _prepare(out: Array, shape: Shape, values: Values, reduction: Reduction) -> tuple[Source, Sink]:
-    source = Source(values, shape, reduction.via)
-    recipe = recipe_for(reduction, source.data.dtype, source.typed)
-    return source, Sink(out, reduction, recipe, source.typed)
+def reduce_along(
+    schedule: Schedule, axis: int, source: Source, sink: Sink, segments: Segments
+) -> None:
+    """Reduce the segments of one axis, each into its place along that axis of the result."""
+    out = sink.out
+    lanes = layout.axes(out.shape, out=out.strides, **source.strides)
+    entries = lanes.pop(axis).with_strides(out=0)._replace(length=segments.entries)
+    slots = layout.axis(segments.number, out=out.strides[axis])
+    Reducer(schedule, lanes, [entries], [slots], source, sink).run(segments)
 
 
-def reduce(out: Array, shape: Shape, axes: Shape, values: Values, reduction: Reduction) -> None:
-    if not out.size:
-        return
-    source, sink = _prepare(out, shape, values, reduction)
-    kept = [d for d in range(len(shape)) if d not in axes]
-    strides = dict(
-        zip(kept if out.ndim < len(shape) else range(out.ndim), out.strides, strict=True)
-    )
-    work = layout.axes(shape, **source.strides)
-    lanes = [work[d].with_strides(out=strides[d]) for d in kept]
-    entries = [work[d] for d in sorted(axes)] or [layout.axis(1)]
-    reducer, n = Reducer(lanes, entries, [], source, sink), layout.size(entries)
-    (reducer if "arg" in reduction.kernel else reducer.in_memory_order()).run(
-        Segments(1, n, first=n)
-    )
-
-
-def reduce_segments(
-    out: Array, shape: Shape, axis: int, offsets: Array, values: Values, reduction: Reduction
+@scheduled
+@resumable
+def reduce(
+    schedule: Schedule,
+    work: Reduce,
+    out: Buffer,
+    a: Buffer,
+    weights: Buffer | None,
+    index: None,
+    where: Buffer | None,
+    first_position: int,
 ) -> None:
     if not out.size:
         return
-    source, sink = _prepare(out, shape, values, reduction)
-    lanes = layout.axes(shape, out=out.strides, **source.strides)
-    entries = lanes.pop(axis).with_strides(out=0)
-    slots = layout.axis(out.shape[axis], out=out.strides[axis])
-    Reducer(lanes, [entries], [slots], source, sink).run(
-        Segments(out.shape[axis], shape[axis], on_device(offsets))
-    )
+    shape, reduction, a = work.shape, work.reduction, values_for(schedule, work.reduction, a)
+    if weights and work.moved_axis is not None:
+        a, weights = a.moved_last(work.moved_axis), weights.moved_last(work.moved_axis)
+    source = Source(shape, a, weights, where, reduction.cast_to, work.conjugate)
+    sink = Sink(out, reduction, source.typed, first_position=first_position)
+    kept = [d for d in range(len(shape)) if d not in work.axes]
+    strides = out.strides if out.ndim < len(shape) else [out.strides[d] for d in kept]
+    axes = layout.axes(shape, **source.strides)
+    lanes = [axes[d].with_strides(out=stride) for d, stride in zip(kept, strides, strict=True)]
+    entries = [axes[d] for d in sorted(work.axes)] or [layout.axis(1)]
+    reducer, n = Reducer(schedule, lanes, entries, [], source, sink), layout.size(entries)
+    reducer = reducer if reduction.state in POSITIONAL else reducer.in_memory_order()
+    reducer.run(Segments(1, n, first=n))
+
+
+@scheduled
+@resumable
+def reduce_segments(
+    schedule: Schedule,
+    work: SegmentReduce,
+    out: Buffer,
+    values: Buffer,
+    weights: Buffer | None,
+    offsets: Buffer,
+    where: None,
+    first_position: int,
+) -> None:
+    reduction, length = work.reduction, work.shape[work.axis]
+    segments = Segments(offsets.size - 1, length, trusted_offsets(schedule, offsets, length))
+    if out.size:
+        values = values_for(schedule, reduction, values)
+        source = Source(work.shape, values, weights, None, reduction.cast_to)
+        sink = Sink(out, reduction, source.typed, first_position=first_position)
+        reduce_along(schedule, work.axis, source, sink, segments)

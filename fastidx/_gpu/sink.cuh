@@ -17,6 +17,13 @@ template <class Op> struct Tally {
   }
 };
 
+// A stored state, as kernels.h describes it. The position within `op` is only 0, or -1 if empty.
+template <class Op> struct Record {
+  Op op;
+  i64 position;
+};
+struct Records {};  // the element type of an array of those
+
 // A scalar argument, in the low bytes of two words.
 struct Optional {
   i64 given;
@@ -30,6 +37,7 @@ struct Sink {
   i64 root;
   Optional initial;  // in the accumulator's type
   Optional fill;     // in the type of `out`
+  i64 first_position;  // is added to the positions of records
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
     const auto found = op.finish({ddof, Old(old) == Old::overwritten ? 0.0 : -0.0, root != 0});
@@ -41,6 +49,14 @@ struct Sink {
   template <class T, class A, class Op> FX_INLINE void store(i64 offset, Tally<Op> tally) const {
     if constexpr (same<T, States>) {
       *reinterpret_cast<Op*>(out.data + offset) = tally.op;
+    } else if constexpr (same<T, Records>) {
+      Record<Op> record{tally.op, tally.taken && !is_empty(tally.op) ? 0 : -1};
+      if constexpr (Op::positional) {
+        if (record.position == 0) {
+          record.position = i64(record.op.position) + first_position, record.op.position = 0;
+        }
+      }
+      *reinterpret_cast<Record<Op>*>(out.data + offset) = record;
     } else {
       // Only an op whose results are of its values' kind can take in an earlier result.
       if constexpr (same<decltype(result(tally.op)), A> && !Op::positional && !Op::integral) {

@@ -1,19 +1,21 @@
 """Sorting the entries of an index into groups."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import INT64
-from .._core.indices import true_positions
-from .._core.work import Array, Indexing, Shape
+from .._model.dtypes import INT64
+from .._model.indexing import Bounds, Indexing
+from .._model.specs import Array
 from . import layout, sources, tuning
-from .indices import Labels, accumulate
-from .launch import blocks_for, divide_up, kernel, launch
+from .buffers import Buffer
+from .gather import add_copy
+from .indices import Labels, accumulate, list_nonzero
 from .layout import Axis, axes_struct
-from .memory import empty, filled
-from .operands import element_type, spelling
+from .memory import empty
+from .operands import element_type, is_typed, spelling
+from .schedule import Schedule, blocks_for, divide_up, kernel, scheduled
 from .sources import BLOCK, WARP
 
 _DIGIT_BITS = sources.constant("sort.cu", "kDigitBits")
@@ -21,78 +23,89 @@ _TILE = BLOCK * sources.constant("sort.cu", "kKeysPerThread")
 
 
 class Sorted(NamedTuple):
-    keys: Array  # each entry's cell, ascending; `cells` if it was dropped
-    order: Array
+    schedule: Schedule
+    keys: Buffer  # each entry's cell, ascending; `cells` if it was dropped
+    order: Buffer
     cells: int
 
-    def starts(self) -> Array:
+    def _launch(self, name: str, threads: int, *results: Buffer) -> None:
+        chosen = kernel("sort.cu", name, spelling(self.keys.dtype))
+        arguments = self.keys, self.keys.size, self.cells, *results
+        self.schedule.launch(chosen, blocks_for(threads, 1), *arguments)
+
+    def starts(self) -> Buffer:
         """Offsets with a group for every cell."""
-        offsets = empty((self.cells + 1,), INT64)
-        launch(
-            kernel("sort.cu", "find_starts", spelling(self.keys.dtype)),
-            blocks_for(len(offsets), 1),
-            *(self.keys, len(self.keys), self.cells, offsets),
-        )
+        offsets = self.schedule.empty((self.cells + 1,), INT64)
+        self._launch("find_starts", offsets.size, offsets)
         return offsets
 
-    def runs(self) -> tuple[Array, Array]:
+    def runs(self, into: tuple[Buffer, Buffer] | None = None) -> tuple[Buffer, Buffer]:
         """Cells and offsets with a group for every entry, of which those with cell -1 are void."""
-        n = len(self.keys)
-        unique, offsets = empty((n,), INT64), empty((n + 1,), INT64)
-        launch(
-            kernel("sort.cu", "find_runs", spelling(self.keys.dtype)),
-            blocks_for(n, 1),
-            *(self.keys, n, self.cells, unique, offsets),
-        )
-        return unique, offsets
+        n, empty = self.keys.size, self.schedule.empty
+        results = into or (empty((n,), INT64), empty((n + 1,), INT64))
+        self._launch("find_runs", n, *results)
+        return results
 
 
-def sort(entries: list[Axis], labels: Labels, unit: int, cells: int, typed: bool) -> Sorted:
+def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
     """Sort at least one entry by `cell + slot * unit`, and have the labels checked on the way."""
-    n = layout.size(entries)
+    schedule, n = labels.schedule, layout.size(entries)
     dtype = np.dtype(np.uint32) if max(n, cells) < tuning.narrow_below else INT64
     key = spelling(dtype)
-    bits = max((cells - (labels.bounds != "drop")).bit_length(), 1)
+    bits = max((cells - (labels.bounds is not Bounds.DROP)).bit_length(), 1)
     passes = divide_up(bits, _DIGIT_BITS)
     bits = divide_up(bits, passes)
     span = divide_up(n, tuning.blocks * _TILE) * _TILE
     blocks = divide_up(n, span)
-    counts, totals = empty((1 << bits, blocks), dtype), empty((1 << bits,), dtype)
+    counts, totals = (schedule.empty((1 << bits, *row), dtype) for row in ((blocks,), ()))
     room = (2 * _TILE + BLOCK + BLOCK // WARP) * dtype.itemsize + BLOCK // WARP * BLOCK * 4
 
-    keys, order = empty((n,), dtype), None
-    launch(
-        kernel("sort.cu", "make_keys", element_type(labels.index, typed), key),
+    # The passes go back and forth between two pairs of arrays; the first pass reads no order.
+    keys, other_keys, other_order = (schedule.empty((n,), dtype) for _ in range(3))
+    order = schedule.empty((n,), dtype) if passes > 1 else other_order
+    schedule.launch(
+        kernel("sort.cu", "make_keys", element_type(labels.index, is_typed((n,))), key),
         blocks_for(n),
         *(axes_struct(entries), labels.struct(checks=True), unit, cells, keys),
     )
     for shift in range(0, passes * bits, bits):
         step = (n, span, shift, bits)
-        launch(kernel("sort.cu", "count_digits", key), blocks, step, keys, counts, shared=BLOCK * 4)
+        chosen = kernel("sort.cu", "count_digits", key)
+        schedule.launch(chosen, blocks, step, keys, counts, shared=BLOCK * 4)
         if blocks > 1:
-            accumulate(counts, totals)
-        placed = empty((n,), dtype), empty((n,), dtype)
-        launch(
+            accumulate(schedule, counts, totals)
+        schedule.launch(
             kernel("sort.cu", "place_keys", key),
             blocks,
-            *(step, keys, order, *((counts, totals) if blocks > 1 else (None, counts)), *placed),
+            *(step, keys, order if shift else None),
+            *((counts, totals) if blocks > 1 else (None, counts)),
+            *(other_keys, other_order),
             shared=room,
         )
-        keys, order = placed
-    assert order is not None
-    return Sorted(keys, order, cells)
+        keys, order, other_keys, other_order = other_keys, other_order, keys, order
+    return Sorted(schedule, keys, order, cells)
 
 
-def sort_labels(sizes: Shape, indexing: Indexing) -> tuple[Array, Array, Array]:
-    labels = Labels(sizes, indexing)
-    entries = layout.axes(indexing.shape, index=labels.strides)
-    if 0 in indexing.shape:
-        labels.verify()
-        return empty((0,), INT64), filled((1,), INT64, 0), empty((0,), INT64)
-    found = sort(entries, labels, 1, math.prod(sizes), layout.size(entries) >= tuning.typed_from)
+@scheduled
+def _sort_into(
+    schedule: Schedule, indexing: Indexing, index: Any, runs: tuple[Buffer, Buffer], order: Buffer
+) -> None:
+    labels = Labels(schedule, indexing, index)
+    if order.size:
+        entries = layout.axes(indexing.shape, index=labels.strides)
+        found = sort([entries[d] for d in indexing.entry_axes], labels, 1, labels.extent)
+        found.runs(runs)
+        add_copy(schedule, order, found.order)
     labels.verify()
-    unique, offsets = found.runs()
-    starts = true_positions("plan", unique >= 0)
-    bounds = filled((len(starts) + 1,), INT64, 0)
-    bounds[1:] = offsets[starts + 1]
-    return unique[starts], bounds, found.order[: int(bounds[-1])].astype(INT64)
+
+
+def sort_labels(indexing: Indexing, index: Any) -> tuple[Array, Array, Array]:
+    n = math.prod(indexing.entries)
+    unique, offsets, order = (empty((length,), INT64) for length in (n, n + 1, n))
+    _sort_into(indexing, index, (unique, offsets), order)
+    is_start = unique >= 0
+    starts = empty((int(is_start.sum()),), INT64)
+    list_nonzero(starts, is_start)
+    ends = empty((len(starts) + 1,), INT64)
+    ends[:1], ends[1:] = 0, offsets[starts + 1]
+    return unique[starts], ends, order[: int(ends[-1])]

@@ -46,6 +46,7 @@ template <class T_, class Via_, class W_, bool Sparse> struct Form {
 template <class Op_, class A_, int Bytes> struct Recipe {
   using Op = Op_;
   using A = A_;
+  static constexpr int bytes = Bytes;
   static_assert(sizeof(Op) <= Bytes, "the state is larger than the launch code expects");
 };
 

@@ -16,3 +16,11 @@ table_ratio = 4  # with more cells than this for each entry, `set` uses a hash t
 narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
 short_window = 64  # up to this size a thread reads the core of its windows itself
 staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory
+schedules = 1024  # that are kept for repeated calls; each takes a few kilobytes on the host
+
+# For the steps that both backends share. The last three are 32 times the CPU's, since a launch
+# costs as much as streaming tens of megabytes.
+kernel_scratch = 64 << 20  # bytes that a kernel takes beyond what grows with its input
+slab_bytes = 128 << 20  # of states in one slab of windows over several axes
+matrix_tile = 1 << 25  # elements of a matrix in a tile
+blas_work = 1 << 23  # multiplications for each matrix, for a call of cuBLAS to pay

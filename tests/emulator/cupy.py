@@ -128,7 +128,7 @@ class ndarray:
         return _host(self, computes=not self.flags.c_contiguous).copy()
 
     astype = _computed(np.ndarray.astype)
-    any, all, min = map(_computed, (np.any, np.all, np.min))
+    any, all, min, sum, clip = map(_computed, (np.any, np.all, np.min, np.sum, np.clip))
 
     def __getitem__(self, key):
         if isinstance(key, ndarray):

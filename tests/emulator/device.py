@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fastidx._arrays.layout import laid_out_as
+
 HERE = Path(__file__).parent
 CAPACITY = 1 << 31
 COMMON = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-Wall", "-Wextra", "-Werror"]
@@ -70,6 +72,8 @@ class Memory:
         self.ptr = room.ctypes.data + skipped if size else 0
         if size:
             machine.runtime.emulator_allocated(*map(ctypes.c_size_t, (self.ptr, size)))
+            machine.owners[self.ptr] = self.device
+            weakref.finalize(self, machine.owners.pop, self.ptr, None)
             freed = machine.runtime.emulator_freed
             weakref.finalize(self, freed, *map(ctypes.c_size_t, (self.ptr, size)))
 
@@ -93,6 +97,13 @@ class Kernel:
             return value.copy()
         if kind == 2 and value is None:
             return np.zeros(1, np.uintp)
+        if kind == 2 and type(value) is np.ndarray and value.dtype.metadata:
+            to = value.dtype.metadata["points_to"]
+            if machine.owners.get(int(value[0]), machine.current) != machine.current:
+                raise Fault(f"argument {number} is on another device")
+            dense = laid_out_as(to.shape, to.strides, to.dtype.itemsize, 1).flags.c_contiguous
+            if size == 0 or (to.dtype.itemsize == size and dense):
+                return value.copy()
         if kind == 2 and hasattr(value, "__cuda_array_interface__"):
             if value.device.id != machine.current:
                 raise Fault(f"argument {number} is on another device")
@@ -127,6 +138,7 @@ class Machine:
     def __init__(self):
         self.current = 0
         self.random = random.Random(0)  # which every launch draws its order of threads from
+        self.owners = {}  # the device of each allocation, by its address
         self.waits = 0  # times that the host has waited for the device
         self.allocations_left = None
 

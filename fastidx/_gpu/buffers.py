@@ -1,0 +1,98 @@
+"""Arrays as the launch code sees them: all of their layout, but not their address."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+from .._arrays.layout import row_numbers, unbroadcast, view_strides
+from .._arrays.operands import SortedLabels, View
+from .._model.specs import DType, Shape
+
+WIDEST_LOAD = 16  # bytes
+
+
+class Buffer(NamedTuple):
+    number: int  # which of a schedule's pointers leads to its first element
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    misalignment: int = 0  # its address, modulo WIDEST_LOAD
+    from_host: bool = False
+    # An indexed view has stride 0 along its index's axes, and adds `rows * row_stride` instead.
+    rows: "Buffer | None" = None
+    row_stride: int = 0
+    drops: bool = False
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def unbroadcast(self) -> "Buffer":
+        lengths = (n if s else min(n, 1) for n, s in zip(self.shape, self.strides, strict=True))
+        return self._replace(shape=tuple(lengths))
+
+    def moved_last(self, axis: int) -> "Buffer":
+        shape, strides = ((*t[:axis], *t[axis + 1 :], t[axis]) for t in (self.shape, self.strides))
+        rows = self.rows and self.rows.moved_last(axis)
+        return self._replace(shape=shape, strides=strides, rows=rows)
+
+
+def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
+    strides = []
+    for length in reversed(shape):
+        strides.append(unit)
+        unit *= length
+    return tuple(reversed(strides))
+
+
+def _described_view(view: View, memory: list[Any]) -> Buffer:
+    a, shape, before = view.array, view.shape, view.axis
+    rows, stride, start = row_numbers(view)
+    if a.size:
+        memory.append(a.data + start)
+        strides = view_strides(view, (0,) * rows.ndim)
+        items = Buffer(len(memory) - 1, shape, strides, a.dtype, memory[-1].ptr % WIDEST_LOAD)
+    else:  # the kernels may read row 0 for a dropped entry, so there has to be one
+        items, stride = described(np.broadcast_to(np.zeros((), a.dtype), shape), memory), 0
+    own, after = described(rows, memory), len(shape) - before - rows.ndim
+    own = own._replace(
+        shape=(1,) * before + own.shape + (1,) * after,
+        strides=(0,) * before + own.strides + (0,) * after,
+    )
+    return items._replace(rows=own, row_stride=stride, drops=view.drops)
+
+
+def described(value: Any, memory: list[Any]) -> Any:
+    """`value`, with a Buffer for each array or View in it. `memory` gets an item for each array.
+
+    That is a pointer, or for an array on the host a dense copy, which nobody else can change.
+    """
+    if isinstance(value, cupy.ndarray):
+        pointer = value.data
+        memory.append(pointer)
+        misalignment = pointer.ptr % WIDEST_LOAD
+        return Buffer(len(memory) - 1, value.shape, value.strides, value.dtype, misalignment)
+    kind = type(value)
+    if kind is tuple:
+        return tuple([described(part, memory) for part in value])
+    if kind is View:
+        return _described_view(value, memory)
+    if kind is SortedLabels:
+        return SortedLabels(*described(value[:4], memory), *value[4:])
+    if kind is np.ndarray or isinstance(value, np.generic):
+        own = np.array(unbroadcast(np.asarray(value)), order="C")
+        memory.append(own)
+        strides = tuple([s * (n > 1) for n, s in zip(own.shape, own.strides, strict=True)])
+        return Buffer(len(memory) - 1, value.shape, strides, own.dtype, from_host=True)
+    return value

@@ -1,0 +1,68 @@
+"""Offsets: checking them, and turning them into labels."""
+
+from functools import partial
+
+import numpy as np
+
+from .. import _cpu
+from .._model.dtypes import INT64
+from .._model.specs import Array
+from .buffers import Buffer
+from .gather import add_copy
+from .indices import label_type
+from .memory import empty
+from .operands import spelling
+from .schedule import FLAG, Schedule, blocks_for, kernel, scheduled
+
+
+def _copy_checked(schedule: Schedule, out: Buffer, offsets: Buffer, length: int) -> None:
+    add_copy(schedule, out, offsets)
+    if not offsets.from_host:
+        bad, chosen = schedule.filled((), FLAG, 0), kernel("segments.cu", "check_offsets", "i64")
+        schedule.launch(chosen, blocks_for(out.size, 1), out, out.size, length, bad)
+        schedule.raise_if_set(bad)
+
+
+def trusted_offsets(schedule: Schedule, offsets: Buffer, length: int) -> Buffer:
+    """Checked and dense int64, in memory that nobody else can change."""
+    if offsets.from_host:
+        schedule.check_on_host(offsets, partial(_check_on_host, length))
+        if offsets.dtype == INT64 and offsets.strides == (INT64.itemsize,):
+            return offsets
+    own = schedule.empty(offsets.shape, INT64)
+    _copy_checked(schedule, own, offsets, length)
+    return own
+
+
+def _check_on_host(length: int, offsets: Array) -> Array:
+    return _cpu.checked_offsets(offsets, length)
+
+
+def checked_offsets(offsets: Array, length: int) -> Array:
+    """Those on the host stay there, so that checking them again needs no wait."""
+    if isinstance(offsets, np.ndarray):
+        return _check_on_host(length, offsets)
+    own = empty(offsets.shape, INT64)
+    _run_copy_checked(own, offsets, length)
+    return own
+
+
+def add_labels(
+    schedule: Schedule, labels: Buffer, offsets: Buffer, order: Buffer | None = None
+) -> None:
+    """Write the segment of each place, or with `order` that of each entry that it lists."""
+    places = (order or labels).size
+    schedule.launch(
+        kernel("segments.cu", "label_segments", spelling(labels.dtype)),
+        blocks_for(places, 1),
+        *(offsets, offsets.size - 1, order, labels, places),
+    )
+
+
+def segment_labels(offsets: Array, length: int) -> Array:
+    labels = empty((length,), label_type(len(offsets)))
+    _run_labels(labels, offsets)
+    return labels
+
+
+_run_copy_checked, _run_labels = scheduled(_copy_checked), scheduled(add_labels)

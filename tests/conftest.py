@@ -14,7 +14,7 @@ import mirror
 import pytest
 from hypothesis import HealthCheck, settings
 
-FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile"
+FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile extremes"
 SHARED = {f"test_{family}" for family in FAMILIES.split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
 EXTRAS = "torch jax dask onnx cuda docs porting benchmarks"

@@ -45,6 +45,7 @@ def calls():
             yield False, lambda op=op, t=dtype: fx.segment_reduce(zeros(N, t), [0, N], op)
     for op in ("nanvar", "nanprod", "first"):
         yield False, lambda op=op: fx.segment_reduce(zeros((N, 2), "c8"), [0, N], op)
+    yield False, lambda: fx.var(index)
     yield False, lambda: fx.nanmean(x, where=zeros(N, bool))
     yield False, lambda: fx.sum(zeros((8, 8, 8, 8, 16)), (0, 2, 4))
     yield False, lambda: fx.argmax(zeros(N, "u1"))

@@ -115,6 +115,9 @@ template <class F, int N, int U> struct Batch {
       Op other = *reinterpret_cast<const Op*>(values[u].first + i * values[u].gap);
       if constexpr (Op::positional) other.shift(position);
       op.merge(other);
+    } else if constexpr (Op::centred && !same<typename F::T, Dynamic> &&
+                         !has_wide_range<typename F::T>) {
+      op.update_unchecked(value<A>(u, i), Always{});
     } else {
       op.update(value<A>(u, i), position, Always{});
     }

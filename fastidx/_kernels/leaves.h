@@ -37,6 +37,7 @@ struct Updates {
   const u32* places;
   u8* marks;       // if not null, each slot's is set
   i64 prefetched;  // how many slots, from the first, may be read in order to prefetch their states
+  bool* extreme;   // kept with the states: whether a variance has taken a tiny or huge value
 };
 constexpr i64 kSlotsAhead = 96;
 
@@ -68,8 +69,9 @@ struct Scan {
 
 // The most bytes of states, and the most columns, in one row of a RowRuns.
 constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
-// A row of states in the form that the leaf gives them, and a few vectors more.
-constexpr i64 kHeldBytes = kRowStateBytes + (4 << 10);
+// A row of states in the form that the leaf gives them, which for a variance has a fifth word, and
+// a few vectors more.
+constexpr i64 kHeldBytes = kRowStateBytes / 4 * 5 + (4 << 10);
 constexpr int kMaxStateBytes = 48;
 
 // One op for one type of input. States are opaque to the callers.

@@ -221,6 +221,8 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         cast_to, kind = BOOL, INTEGER
     elif gives in (Gives.TOTAL, Gives.MEAN) and op.takes is COMPLEX:
         kind = wanted
+    elif gives is Gives.SPREAD and kind is INTEGER and source.itemsize == 8:
+        cast_to = native(source)  # a float64 would round them before the centre is subtracted
     elif gives in (Gives.MEAN, Gives.SPREAD):
         kind = max(kind, REAL)
     elif source.kind == "u":  # a stored state has to know that its value has no sign

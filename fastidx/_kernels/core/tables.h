@@ -39,6 +39,7 @@ class DenseTable {
   void clear() const {
     t_.r.clear(states_, (slots_ + 1) * t_.width);
     if (t_.marks) std::memset(marks_, 0, slots_ + 1);
+    extreme_ = false;
   }
 
   // Takes in updates for the slots from `base` on, of 32 or 64 bits, up to the first that is
@@ -46,13 +47,15 @@ class DenseTable {
   i64 add(const void* slots, bool long_slots, i64 readable, i64 base, i64 extent,
           const char* values, i64 n, i64 position, const u32* places = nullptr) const {
     const bool fetch = extent * t_.row > 2 * tuning.cached_bytes;
-    return t_.r.update({static_cast<const char*>(slots), long_slots, extent, values, n, t_.width,
-                        position, places, t_.marks ? marks_ + base : nullptr, fetch ? readable : 0},
-                       states_ + base * t_.row);
+    return t_.r.update(
+        {static_cast<const char*>(slots), long_slots, extent, values, n, t_.width, position, places,
+         t_.marks ? marks_ + base : nullptr, fetch ? readable : 0, &extreme_},
+        states_ + base * t_.row);
   }
 
   void merge(const DenseTable& other, i64 first, i64 n) const {
     t_.r.merge(states_ + first * t_.row, other.states_ + first * t_.row, n * t_.width, 0);
+    extreme_ = true;
     u8 *const marks = marks_ + first, *const others = other.marks_ + first;
     if (t_.marks) {
       for (i64 i = 0; i < n; ++i) marks[i] |= others[i];
@@ -86,6 +89,7 @@ class DenseTable {
   i64 slots_;
   char* states_;
   u8* marks_;
+  mutable bool extreme_ = true;  // see Updates; states that came another way may hold anything
 };
 
 // States for only the slots that occur, in order of first appearance; for few updates in a huge
@@ -126,7 +130,7 @@ class HashTable {
     t_.r.clear(states_ + used_ * t_.row, (used - used_) * t_.width);
     used_ = used;
     t_.r.update({reinterpret_cast<char*>(s.picks), false, used, values, n, t_.width, position,
-                 places, nullptr, 0},
+                 places, nullptr, 0, &extreme_},
                 states_);
   }
 
@@ -145,6 +149,7 @@ class HashTable {
   i64* slots_;
   u32* cells_;
   i64 used_ = 1;
+  bool extreme_ = false;
 };
 
 }  // namespace fx

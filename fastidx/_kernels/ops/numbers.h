@@ -4,9 +4,11 @@
 
 #ifdef __CUDACC__
 #define FX_INLINE __device__ __forceinline__
+#define FX_NOINLINE __device__ __noinline__
 #define FX_BUILTIN(name) ::name
 #else
 #define FX_INLINE inline __attribute__((always_inline))
+#define FX_NOINLINE __attribute__((noinline))
 #define FX_BUILTIN(name) __builtin_##name
 #endif
 
@@ -78,7 +80,9 @@ template <class T> using Unsigned = typename UnsignedOf<sizeof(T)>::type;
 template <class V, class = void> struct Lanes {
   using Scalar = V;
   using Bits = Unsigned<V>;
+  using Doubles = double;
   static FX_INLINE V root(V x) { return V(FX_BUILTIN(sqrt)(x)); }
+  static FX_INLINE bool any(V mask) { return mask; }
 };
 
 template <class V> struct RealOf {
@@ -92,6 +96,9 @@ template <class V> using Scalar = typename Lanes<Real<V>>::Scalar;
 template <class V> using Bits = typename Lanes<V>::Bits;
 template <class V> constexpr bool is_complex = !same<V, Real<V>>;
 template <class V> constexpr bool is_float = same<Scalar<V>, float> || same<Scalar<V>, double>;
+// V if it holds floats, or else as many doubles.
+template <class V>
+using Floating = typename Choose<is_float<V>, V, typename Lanes<Real<V>>::Doubles>::type;
 
 template <class To, class From> FX_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From), "sizes differ");
@@ -166,6 +173,12 @@ template <class M, class N> FX_INLINE auto both(M a, N b) {
 }
 template <class M> FX_INLINE M either(M a, M b) { return M(a | b); }
 
+// Whether a mask that is seldom set is set in any lane. What it guards must leave the other lanes
+// as they are, or the width of a vector would change their bits.
+template <class M> FX_INLINE bool in_any_lane(M mask) {
+  return __builtin_expect(Lanes<M>::any(mask), false);
+}
+
 template <class V> FX_INLINE auto is_number(V x) {
   if constexpr (is_complex<V>) return both(is_number(x.re), is_number(x.im));
   else return x == x;
@@ -183,6 +196,38 @@ template <class V> FX_INLINE Real<V> magnitude(V x) {
     return re > im ? re : im;
   } else {
     return bit_cast<V>(bit_cast<Bits<V>>(x) & ~bit_cast<Bits<V>>(splat<V>(-0.0)));
+  }
+}
+
+// Whether x, or a part of it, is nearer to zero than `limit` without being zero.
+template <class V> FX_INLINE auto is_below(V x, double limit) {
+  if constexpr (is_complex<V>) return either(is_below(x.re, limit), is_below(x.im, limit));
+  else return both(magnitude(x) < limit, x != 0.0);
+}
+
+// x - y, rounded once, although that of two 64-bit integers has 65 bits. Each half of an integer
+// is made the low bits of a double, whose exponent then cancels.
+template <class V> FX_INLINE Floating<V> difference(V x, V y) {
+  if constexpr (is_float<V>) {
+    return x - y;
+  } else {
+    using D = Floating<V>;
+    constexpr u64 high = 0x453ull << 52 | u64(same<Scalar<V>, i64>) << 31, low = 0x433ull << 52;
+    const auto a = bit_cast<Bits<V>>(x), b = bit_cast<Bits<V>>(y);
+    return (bit_cast<D>((a >> 32) ^ high) - bit_cast<D>((b >> 32) ^ high)) +
+           (bit_cast<D>((a & 0xffffffff) | low) - bit_cast<D>((b & 0xffffffff) | low));
+  }
+}
+
+// The V that is nearest to x + by.
+template <class V> FX_INLINE V displaced(V x, Floating<V> by) {
+  if constexpr (is_float<V>) {
+    return x + by;
+  } else {
+    // These sums round to multiples of 2^32 and of 1, which then are their low bits.
+    const Floating<V> high = by + 0x1.8p84, low = (by - (high - 0x1.8p84)) + 0x1.8p52;
+    return bit_cast<V>(bit_cast<Bits<V>>(x) + (bit_cast<Bits<V>>(high) << 32) +
+                       (bit_cast<Bits<V>>(low) - bit_cast<u64>(0x1.8p52)));
   }
 }
 

@@ -1,6 +1,6 @@
 // Every op, defined once. An op is its own state, over V: a scalar, a vector of lanes, or a
-// Complex of either. All its fields are made of V's scalar type, so that kernels can move between
-// one vector state and an array of scalar ones without knowing the op.
+// Complex of either. All its fields are made of scalars of the size of V's, so that kernels can
+// move between one vector state and an array of scalar ones without knowing the op.
 //
 //   identity()            the state of no values
 //   update(x, at, keep)   take in x, found at position `at`, in the lanes where `keep` holds
@@ -18,10 +18,10 @@ struct Plain {
   static constexpr bool counts = false;      // has a field `n`, the number of values taken in
   static constexpr bool positional = false;  // has a field `position`, -1 while empty
   static constexpr bool skips_nan = false;
-  static constexpr bool integral = false;  // the result is an int64, whatever V is
-  static constexpr bool adds = false;      // has of_total(sum, n), so any way to sum will do
-  static constexpr bool centred = false;  // has of_moments(centre, moments) and update_in_series(x)
-  static constexpr bool settles = false;  // has settled(): no further value can change it
+  static constexpr bool integral = false;     // the result is an int64, whatever V is
+  static constexpr bool adds = false;         // has of_total(sum, n), so any way to sum will do
+  static constexpr bool centred = false;      // is a Var, with its further ways to take in values
+  static constexpr bool settles = false;      // has settled(): no further value can change it
   static constexpr bool exponential = false;  // has raise() and absorb()
   static constexpr bool rolls = true;         // rolling windows take it
   static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is
@@ -75,11 +75,9 @@ template <class V> struct IntegerProd : Plain {
 // product * 2^(600 * steps). Without the steps one lane could overflow while another reached
 // zero, and the two would merge into NaN.
 template <class V> struct FloatProd : Plain {
-  using R = Real<V>;
-  V product;
-  R steps;
-  static FX_INLINE FloatProd identity() { return {{}, one<V>(), R{}}; }
-  template <class M> FX_INLINE void update(V x, R, M keep) {
+  V product, steps;
+  static FX_INLINE FloatProd identity() { return {{}, one<V>(), V{}}; }
+  template <class M> FX_INLINE void update(V x, V, M keep) {
     product = balanced(product * balanced(when(keep, x, one<V>())));
   }
   FX_INLINE void merge(const FloatProd& other) {
@@ -91,17 +89,97 @@ template <class V> struct FloatProd : Plain {
     for (int i = 0; i < 3; ++i) result = result * step(steps > double(i), steps < double(-i));
     return result;
   }
-  template <class M> static FX_INLINE R step(M up, M down) {
-    return when(up, splat<R>(0x1p600), when(down, splat<R>(0x1p-600), one<R>()));
+  template <class M> static FX_INLINE V step(M up, M down) {
+    return when(up, splat<V>(0x1p600), when(down, splat<V>(0x1p-600), one<V>()));
   }
   FX_INLINE V balanced(V x) {
     const auto large = magnitude(x) > 0x1p300, small = magnitude(x) < 0x1p-300;
-    steps += when(large, one<R>(), when(small, -one<R>(), R{}));
+    steps += when(large, one<V>(), when(small, -one<V>(), V{}));
     return x * step(small, large);
   }
 };
 
-template <class V> using Prod = typename Choose<is_float<V>, FloatProd<V>, IntegerProd<V>>::type;
+// Each part has steps of its own: no one scale leaves room to multiply both of 1e300 + 1e-300j.
+// While the steps are equal and no part is far from 1, a plain product is right.
+template <class V> struct ComplexProd : Plain {
+  using R = Real<V>;
+  using Part = FloatProd<R>;
+  V product, steps;
+  static FX_INLINE ComplexProd identity() { return {{}, one<V>(), V{}}; }
+  template <class M> FX_INLINE void update(V x, R, M keep) {
+    merge({{}, when(keep, x, one<V>()), splat<V>(-0.0)});
+  }
+  FX_INLINE void merge(const ComplexProd& other) {
+    ComplexProd next{{}, product * other.product, steps + other.steps};
+    const auto doubtful = either(either(is_uneven(), other.is_uneven()), !next.is_ordinary());
+    if (in_any_lane(doubtful)) {
+      const auto rare = both(doubtful, either(needs_steps(), other.needs_steps()));
+      if (in_any_lane(rare)) {
+        const ComplexProd right = multiply_parts(product, steps, other.product, other.steps);
+        next = {{}, when(rare, right.product, next.product), when(rare, right.steps, next.steps)};
+      }
+    }
+    *this = next;
+  }
+  FX_INLINE V finish(const Finish& how) const {
+    if (!in_any_lane(!is_zero(steps))) return product;
+    return {when(steps.re == 0.0, product.re, part(product.re, steps.re).finish(how)),
+            when(steps.im == 0.0, product.im, part(product.im, steps.im).finish(how))};
+  }
+
+  FX_INLINE auto is_uneven() const { return steps.re != steps.im; }
+  // Whether no term of a plain product can have overflowed, or mattered if it underflowed.
+  FX_INLINE auto is_ordinary() const {
+    const R re = magnitude(product.re), im = magnitude(product.im);
+    return both(re + im < highest<R>(), when(re < im, re, im) > 0x1p-900);
+  }
+  FX_INLINE auto needs_steps() const {
+    return either(either(magnitude(product) > 0x1p500, is_below(product, 0x1p-500)), is_uneven());
+  }
+  // With a product within 2^300 of 1.
+  static FX_INLINE Part part(R x, R steps) {
+    Part p{{}, x, steps};
+    p.product = p.balanced(p.balanced(x));
+    return p;
+  }
+  static FX_INLINE Part times(Part a, const Part& b) { return a.merge(b), a; }
+  static FX_INLINE Part plus(Part a, Part b) {
+    share_steps_with_zero(a, b);
+    const R top = when(a.steps > b.steps, a.steps, b.steps);
+    // Two steps down, a term is lost in rounding, so it need not underflow.
+    const auto aligned = [=](const Part& p) {
+      return p.product * when(p.steps == top, one<R>(),
+                              when(p.steps == top - 1.0, splat<R>(0x1p-600), splat<R>(0x1p-700)));
+    };
+    return part(aligned(a) + aligned(b), top);
+  }
+  static FX_INLINE void share_steps_with_zero(Part& a, Part& b) {
+    a.steps = when(is_zero(a.product), b.steps, a.steps);
+    b.steps = when(is_zero(b.product), a.steps, b.steps);
+  }
+  // Gives `a` the steps of `b`, if it is only just across the edge between the two.
+  static FX_INLINE void step_down_to(Part& a, const Part& b) {
+    const auto near = both(a.steps == b.steps + 1.0, magnitude(a.product) < 0x1p-100);
+    a.product *= when(near, splat<R>(0x1p600), one<R>());
+    a.steps = when(near, b.steps, a.steps);
+  }
+  static FX_NOINLINE ComplexProd multiply_parts(V x, V x_steps, V y, V y_steps) {
+    const Part a = part(x.re, x_steps.re), b = part(x.im, x_steps.im);
+    const Part c = part(y.re, y_steps.re), d = part(y.im, y_steps.im);
+    Part re = plus(times(a, c), times({{}, -b.product, b.steps}, d));
+    Part im = plus(times(a, d), times(b, c));
+    share_steps_with_zero(re, im);
+    step_down_to(re, im), step_down_to(im, re);
+    // Steps mean nothing beside a NaN, and unequal ones would keep every later product slow.
+    const V result{re.product, im.product};
+    return {{}, result, when(is_number(result), V{re.steps, im.steps}, V{})};
+  }
+};
+
+template <class V>
+using Prod =
+    typename Choose<is_complex<V>, ComplexProd<V>,
+                    typename Choose<is_float<V>, FloatProd<V>, IntegerProd<V>>::type>::type;
 
 // The sums of deviations and of their squares.
 template <class V> struct Moments : Plain {
@@ -120,54 +198,169 @@ template <class V> struct Moments : Plain {
     second += other.second;
     n += other.n;
   }
-};
-
-// Moments about a centre that is kept near the mean. Subtracting a nearby centre is exact, so a
-// huge mean costs no accuracy, which it does in Welford's method; and an update does not divide.
-template <class V> struct Var : Moments<V> {
-  static constexpr bool centred = true;
-  using R = Real<V>;
-  V centre;
-  static FX_INLINE Var identity() { return {Moments<V>::identity(), V{}}; }
-  static FX_INLINE Var of_moments(V centre, const Moments<V>& m) { return {m, centre}; }
-  template <class M> FX_INLINE void update(V x, R at, M keep) {
-    centre = when(both(keep, this->n == 0.0), x, centre);
-    Moments<V>::update(x - centre, at, keep);
+  // Makes them the moments about a centre that is `by` further on.
+  FX_INLINE void shift(V by) {
+    const V moved = first - by * n;
+    second -= dot(by, first + moved);
+    first = moved;
   }
-  // For a single state that may take any number of values in a row: the centre moves to the mean
-  // each time that the count doubles, so an outlier at the start does no harm.
-  FX_INLINE void update_in_series(V x) {
-    if (__builtin_expect(bit_cast<u64>(this->n) << 12 == 0, false)) {  // zero or a power of two
-      if (this->n == 0) centre = x;
-      else if (this->n >= 32) move_to(centre + this->first / this->n);
-    }
-    Moments<V>::update(x - centre, 0, Always{});
+  // Whether cancellation would magnify the rounding errors in them by more than `factor`.
+  FX_INLINE auto is_off_centre(double factor) const {
+    return dot(first, first) > second * (n * (1 - 1 / factor));
   }
-  FX_INLINE void merge(Var other) {
-    centre = when(this->n == 0.0, other.centre, centre);
-    other.centre = when(other.n == 0.0, centre, other.centre);
-    const R count = this->n + other.n;
-    const V deviations = this->first + other.first + (other.centre - centre) * other.n;
-    const V mean = centre + deviations / when(count == 0.0, one<R>(), count);
-    move_to(mean);
-    other.move_to(mean);
-    Moments<V>::merge(other);
-  }
-  FX_INLINE R finish(const Finish& how) const {
-    const R gap = dot(this->first, this->first / this->n), freedom = this->n - how.ddof;
-    const R squares = when(overflowed(), this->second, this->second - gap);
+  FX_INLINE Real<V> spread(const Finish& how) const {
+    using R = Real<V>;
+    const R squares = second - dot(first, first / n), freedom = n - how.ddof;
     const R variance = when(squares < 0.0, R{}, squares) / when(freedom < 0.0, R{}, freedom);
     return how.root ? Lanes<R>::root(variance) : variance;
   }
-  // The squares of finite values overflowed: the result is infinite, not inf - inf.
-  FX_INLINE auto overflowed() const {
-    return both(this->second == highest<R>(), magnitude(this->first) < highest<R>());
+};
+
+// Between these, a sum of squares has lost nothing to underflow, and any count can multiply it.
+constexpr double kLeastSquares = 0x1p-900, kMostSquares = 0x1p900;
+// The sum stays there, or is exactly zero, if all the values are zero or between these.
+constexpr double kTinyValue = 0x1p-390, kHugeValue = 0x1p390;
+
+// `deviation` is zero only if all that were squared are. Squares of NaN are as right as can be.
+template <class V> FX_INLINE auto out_of_range(Real<V> squares, V deviation) {
+  return either(squares > kMostSquares, both(squares < kLeastSquares, !is_zero(deviation)));
+}
+
+// Whether the deviations among values of type T can have squares that are out of range.
+template <class T> constexpr bool has_wide_range = same<Real<T>, double>;
+
+// Moments about a centre that is kept near the mean. Subtracting a nearby centre is exact, so a
+// huge mean costs no accuracy, which it does in Welford's method; and an update does not divide.
+// The centre of 64-bit integers is an integer, since a double could not be near enough.
+//
+// Where the sum of squares would be out of range, the state is "rooted": `second` is then minus
+// half the root of the mean square, which a double always holds.
+template <class V> struct Var : Moments<Floating<V>> {
+  static constexpr bool centred = true, checked = is_float<V>;
+  using D = Floating<V>;
+  using R = Real<D>;
+  using Sums = Moments<D>;
+  V centre;
+  static FX_INLINE Var identity() { return {Sums::identity(), V{}}; }
+  static FX_INLINE Var of_moments(V centre, const Sums& m) { return {m, centre}; }
+  static FX_INLINE Var of_value(V x) {
+    const D deviation = difference(x, x);  // NaN for an infinity
+    return {{{}, deviation, dot(deviation, deviation), one<R>()}, x};
+  }
+
+  template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+    Var next = *this;
+    [[maybe_unused]] const D deviation = next.update_unchecked(x, keep);
+    if constexpr (checked) {
+      const auto rare = both(keep, either(rooted(), out_of_range(next.second, deviation)));
+      if (in_any_lane(rare)) next.take(rare, merge_scaled(copy(), of_value(x)));
+    }
+    *this = next;
+  }
+  template <bool Checked = checked> FX_INLINE void merge(Var other) {
+    centre = when(this->n == 0.0, other.centre, centre);
+    other.centre = when(other.n == 0.0, centre, other.centre);
+    const D gap = difference(other.centre, centre);
+    const R count = this->n + other.n;
+    const D deviations = this->first + other.first + gap * other.n;
+    const V mean = displaced(centre, deviations / when(count == 0.0, one<R>(), count));
+    Var next = *this, moved = other;
+    next.move_to(mean), moved.move_to(mean);
+    next.Sums::merge(moved);
+    next.second = magnitude(next.second);  // rounding must not make it look rooted
+    if constexpr (Checked) {
+      const auto rare = either(either(rooted(), other.rooted()),
+                               out_of_range(this->second + other.second + dot(gap, gap), gap));
+      if (in_any_lane(rare)) next.take(rare, merge_scaled(copy(), other.copy()));
+    }
+    *this = next;
+  }
+  FX_INLINE R finish(const Finish& how) const {
+    if constexpr (checked) {
+      if (in_any_lane(rooted())) {
+        const R size = when(rooted(), -this->second, one<R>());
+        const R back = scale_for(size, 0x1p600, 0x1p-600);
+        const R result = scaled(scale_for(size, 0x1p-600, 0x1p600)).spread(how) * back;
+        return how.root ? result : result * back;
+      }
+    }
+    return finish_unchecked(how);
+  }
+
+  // A first value that is an outlier is a bad centre: after n more, rounding errors have grown by
+  // n^2. So a state that takes more than a few dozen values in a row must call this between them.
+  FX_INLINE void recentre() {
+    const auto stays = either(rooted(), this->n == 0.0);
+    move_to(when(stays, centre, displaced(centre, this->first / this->n)));
+  }
+  // For a single state that may take any number of values in a row. The centre moves after 32, 96,
+  // 224, ... of them. While no value has been tiny or huge, the check changes no bit.
+  template <bool Checked> FX_INLINE void update_in_series(V x) {
+    if (__builtin_expect(bit_cast<u64>(this->n + 32) << 12 == 0, false)) {  // a power of two
+      if (this->n == 0) return void(*this = of_value(x));
+      recentre();
+    }
+    if constexpr (Checked) update(x, 0, Always{});
+    else Sums::update(difference(x, centre), 0, Always{});
+  }
+
+  // These two are for callers that know the squares to be in range, or find out afterwards.
+  // Returns the deviation that it took in.
+  template <class M> FX_INLINE D update_unchecked(V x, M keep) {
+    centre = when(both(keep, this->n == 0.0), x, centre);
+    const D deviation = difference(x, centre);
+    Sums::update(deviation, R{}, keep);
+    return when(keep, deviation, D{});
+  }
+  FX_INLINE R finish_unchecked(const Finish& how) const { return this->spread(how); }
+
+  FX_INLINE auto rooted() const { return this->second < 0.0; }
+  // Handing this to a call, rather than the state itself, lets the state stay in registers.
+  FX_INLINE Var copy() const { return {{{}, this->first, this->second, this->n}, centre}; }
+  template <class M> FX_INLINE void take(M mask, const Var& other) {
+    this->first = when(mask, other.first, this->first);
+    this->second = when(mask, other.second, this->second);
+    this->n = when(mask, other.n, this->n);
+    centre = when(mask, other.centre, centre);
   }
   FX_INLINE void move_to(V target) {
-    const V by = target - centre, moved = this->first - by * this->n;
-    this->second = when(overflowed(), this->second, this->second - dot(by, this->first + moved));
-    this->first = moved;
+    this->shift(difference(target, centre));
     centre = target;
+  }
+
+  static FX_INLINE R scale_for(R size, double if_large, double if_small) {
+    return when(size > 0x1p400, splat<R>(if_large),
+                when(size < 0x1p-400, splat<R>(if_small), one<R>()));
+  }
+  // The plain moments of the deviations times `scale`.
+  FX_INLINE Sums scaled(R scale) const {
+    const R root = when(rooted(), this->second, R{}) * scale * 2.0;
+    const R plain = when(rooted(), R{}, this->second) * scale * scale;
+    return {{}, this->first * scale, plain + root * root * this->n, this->n};
+  }
+  FX_INLINE R half_root() const {
+    const R mean = when(this->second > 0.0, this->second / this->n, R{});
+    return when(rooted(), -this->second, Lanes<R>::root(mean) * 0.5);
+  }
+  // A merge in units in which the squares are in range, whatever the two states hold.
+  static FX_NOINLINE Var merge_scaled(Var a, Var b) {
+    a.centre = when(a.n == 0.0, b.centre, a.centre);
+    const auto larger = [](R x, R y) { return when(x > y, x, y); };
+    const R size = larger(larger(a.half_root(), b.half_root()), magnitude(b.centre - a.centre));
+    const R scale = scale_for(size, 0x1p-600, 0x1p600), back = scale_for(size, 0x1p600, 0x1p-600);
+    // Centres shrink before they are subtracted and grow after it, so that neither overflows.
+    const R shrink = scale_for(size, 0x1p-600, 1), grow = scale_for(size, 1, 0x1p600);
+    const auto apart = [=](V x, V y) { return (x * shrink - y * shrink) * grow; };
+    Sums sums = a.scaled(scale), others = b.scaled(scale);
+    const R count = a.n + b.n;
+    const V offset = (sums.first + others.first + apart(b.centre, a.centre) * b.n) / count;
+    const V mean =
+        (a.centre * shrink + offset * scale_for(size, 1, 0x1p-600)) * scale_for(size, 0x1p600, 1);
+    sums.shift(apart(mean, a.centre)), others.shift(apart(mean, b.centre));
+    sums.merge(others);
+    const R squares = magnitude(sums.second);
+    const R root = 0.0 - Lanes<R>::root(squares / count) * 0.5 * back;
+    return {{{}, sums.first * back, when(scale == 1.0, squares, root), count}, mean};
   }
 };
 
@@ -341,12 +534,19 @@ struct SkipNan : Base {
   template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
     Base::update(x, at, both(keep, is_number(x)));
   }
+  template <class M> FX_INLINE auto update_unchecked(V x, M keep) {
+    return Base::update_unchecked(x, both(keep, is_number(x)));
+  }
   FX_INLINE auto finish(const Finish& how) const {
-    if constexpr (Op::centred) {  // NumPy's nanvar, unlike its var, never gives x / 0 = inf
-      return when(this->n > how.ddof, Base::finish(how), splat<Real<V>>(not_a_number()));
-    } else {
-      return Base::finish(how);
-    }
+    if constexpr (Op::centred) return if_free(Base::finish(how), how);
+    else return Base::finish(how);
+  }
+  FX_INLINE auto finish_unchecked(const Finish& how) const {
+    return if_free(Base::finish_unchecked(how), how);
+  }
+  // NumPy's nanvar, unlike its var, never gives x / 0 = inf.
+  FX_INLINE Real<V> if_free(Real<V> spread, const Finish& how) const {
+    return when(this->n > how.ddof, spread, splat<Real<V>>(not_a_number()));
   }
 };
 
@@ -374,7 +574,7 @@ template <template <class> class Op> struct Nan {
   X("nansum", Nan<Sum>::Form, inexact) \
   X("nanmean", Nan<Mean>::Form, inexact)
 #define FX_OPS_1(X)                        \
-  X("var", Var, inexact)                   \
+  X("var", Var, variances)                 \
   X("nanvar", Nan<Var>::Form, inexact)     \
   X("nanprod", Nan<Prod>::Form, inexact)   \
   X("nancount", Nan<Count>::Form, inexact) \

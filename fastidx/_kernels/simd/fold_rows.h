@@ -27,6 +27,57 @@ template <template <class> class Op, class A, class T, int N> struct OpColumns {
   FX_INLINE void emit(char* states, i64) const { unpack<Scalar<A>, N>(states, state); }
 };
 
+// N adjacent columns of a variance. If every value takes part, they are `Whole`: the first row is
+// their centre, and they need no count.
+template <template <class> class Op, class A, class T, int N, bool Whole = false>
+struct DraftColumns {
+  static constexpr int columns = N;
+  using V = Pack<A, N>;
+  using R = Real<Floating<V>>;
+  Draft<Op, V, T> draft;
+  FX_INLINE void start() { draft = draft.identity(); }
+  FX_INLINE void centre_on(const char* from) { draft.state.centre = load<A, N, T>(from); }
+  FX_INLINE void add(const char* from, const RowRuns& in, i64, int) {
+    if constexpr (Whole) {
+      const auto deviation = difference(load<A, N, T>(from), draft.state.centre);
+      draft.state.first = draft.state.first + deviation;
+      draft.state.second += dot(deviation, deviation);
+      draft.note(deviation);
+    } else {
+      take_in<A, N, T>(draft, from, Real<V>{}, in.mask_gap);
+    }
+  }
+  // Marks the doubtful states for redo_columns(), and returns whether there are any.
+  FX_INLINE bool emit(char* states, [[maybe_unused]] i64 rows) const {
+    Op<V> state = draft.state;
+    if constexpr (Whole) state.n = splat<R>(rows);
+    bool doubts = false;
+    if constexpr (has_wide_range<T>) {
+      state.second = when(draft.doubtful(), highest<R>(), state.second);
+      doubts = in_any_lane(draft.doubtful());
+    }
+    unpack<Scalar<A>, N>(states, state);
+    return doubts;
+  }
+};
+
+template <class Columns> constexpr bool centres_on_first_row = false;
+template <template <class> class Op, class A, class T, int N>
+constexpr bool centres_on_first_row<DraftColumns<Op, A, T, N, true>> = true;
+
+template <template <class> class Op, class A, class T>
+__attribute__((noinline)) void redo_columns(const RowRuns& in, char* states) {
+  for (i64 k = 0; k < in.count; ++k) {
+    for (i64 column = 0; column < in.width; ++column, states += sizeof(Op<A>)) {
+      if (read<Op<A>>(states).second != highest<double>()) continue;
+      Op<A> state = Op<A>::identity();
+      for (i64 row = in.bounds[k]; row < in.bounds[k + 1]; ++row)
+        take_in<A, 1, T>(state, in.rows[row] + column * sizeof(T), 0, in.mask_gap);
+      write(states, state);
+    }
+  }
+}
+
 // A vector of floats to be summed, with no mask and no weights to test for.
 template <template <class> class Op, class T> struct FloatColumns {
   static constexpr int columns = kLanes<double>;
@@ -69,15 +120,17 @@ template <template <class> class Op, class A, class T> struct IntegerColumns {
 constexpr int kManySets = 8;
 
 // Goes through a few rows at a time, so that each is read as a stream, with U sets of columns in
-// registers. The last sets overlap those before them where the width is not a multiple.
+// registers. The last sets overlap those before them where the width is not a multiple. Returns
+// whether any set's emit() has returned true.
 template <class Columns, int U, i64 Item, i64 StateSize, i64 MaxWidth>
-FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
+FX_INLINE bool fold_rows_by(const RowRuns& runs, char* states) {
   constexpr int N = Columns::columns;
   constexpr i64 streams = 8;
   const RowRuns in = runs;
   static_assert((MaxWidth / N + U) * sizeof(Columns) <= kHeldBytes);
   Columns* const held = reinterpret_cast<Columns*>(in.held);
   const bool at_once = N == 1 || in.width <= U * N || !held;
+  bool doubts = false;
   for (i64 k = 0; k < in.count; ++k, states += in.width * StateSize) {
     const i64 first = in.bounds[k], last = in.bounds[k + 1];
     i64 begin = first;
@@ -94,6 +147,9 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
                                  : least(column + u * N, in.width - N);
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = held[saved + u];
+          if constexpr (centres_on_first_row<Columns>) {
+            if (begin == first && first < last) sets[u].centre_on(in.rows[first] + at[u] * Item);
+          }
         }
         for (i64 row = begin; row < end; ++row) {
           if (in.ahead) {
@@ -106,13 +162,17 @@ FX_INLINE void fold_rows_by(const RowRuns& runs, char* states) {
             sets[u].add(from + at[u] * Item, in, row, u);
         }
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          if (end == last) sets[u].emit(states + at[u] * StateSize, last - first);
-          else held[saved + u] = sets[u];
+          char* const to = states + at[u] * StateSize;
+          if (end != last) held[saved + u] = sets[u];
+          else if constexpr (same<decltype(sets[u].emit(to, 0)), void>)
+            sets[u].emit(to, last - first);
+          else doubts |= sets[u].emit(to, last - first);
         }
       }
       begin = end;
     } while (begin < last);
   }
+  return doubts;
 }
 
 // Float sums of rows that fit in U vectors, the work of embedding bags and row scatters. It is
@@ -158,6 +218,25 @@ template <class T, int U = 2> FX_INLINE bool sum_if_whole(const RowRuns& runs, c
 }
 
 template <template <class> class Op, class A, class T>
+void fold_centred_rows(const RowRuns& runs, char* states) {
+  constexpr int N = kLanes<A>;
+  constexpr i64 item = sizeof(T), size = sizeof(Op<A>), widest = kRowStateBytes / size;
+  const auto fold = [&] {
+    if (runs.width < N)
+      return fold_rows_by<DraftColumns<Op, A, T, 1>, 4, item, size, N>(runs, states);
+    if constexpr (!Op<A>::skips_nan) {
+      if (!same<A, T> || !runs.mask_gap)
+        return fold_rows_by<DraftColumns<Op, A, T, N, true>, 2, item, size, widest>(runs, states);
+    }
+    return fold_rows_by<DraftColumns<Op, A, T, N>, 2, item, size, widest>(runs, states);
+  };
+  [[maybe_unused]] const bool doubts = fold();
+  if constexpr (has_wide_range<T>) {
+    if (doubts) redo_columns<Op, A, T>(runs, states);
+  }
+}
+
+template <template <class> class Op, class A, class T>
 void fold_rows(const RowRuns& runs, char* states) {
   using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
                                   OpColumns<Op, A, T, kLanes<A>>>;
@@ -167,10 +246,14 @@ void fold_rows(const RowRuns& runs, char* states) {
     if (runs.width >= Wide::columns && !runs.mask_gap && sum_if_whole<T>(runs, states)) return;
   }
   if constexpr (Op<A>::adds && same<A, double> && std::is_floating_point_v<T>) {
-    if (runs.width >= kManySets * Wide::columns && !runs.mask_gap && !runs.factors)
-      return fold_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
+    if (runs.width >= kManySets * Wide::columns && !runs.mask_gap && !runs.factors) {
+      fold_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
+      return;
+    }
   }
-  if (runs.width >= Wide::columns) fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
+  if constexpr (Op<A>::centred) fold_centred_rows<Op, A, T>(runs, states);
+  else if (runs.width >= Wide::columns)
+    fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
   else fold_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);
 }
 

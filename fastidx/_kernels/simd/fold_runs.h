@@ -2,6 +2,7 @@
 #pragma once
 #include "../ops/ops.h"
 #include "exponentials.h"
+#include "extremes.h"
 #include "integer_sum.h"
 
 namespace fx {
@@ -85,30 +86,62 @@ template <template <class> class Op, class A, class T> struct LaneFold {
 template <template <class> class Op, class A, class T>
 Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap);
 
+// A variance whose range is checked once, at the end. Where it is doubtful, Op must start again.
+template <template <class> class Op, class V, class T> struct Draft {
+  using R = Real<Floating<V>>;
+  Op<V> state;
+  Bits<R> deviations;  // ORed, to tell constant values from squares that have underflowed to zero
+  static FX_INLINE Draft identity() { return {Op<V>::identity(), Bits<R>{}}; }
+  template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+    note(state.update_unchecked(x, keep));
+  }
+  FX_INLINE void note([[maybe_unused]] Floating<V> d) {
+    if constexpr (has_wide_range<T> && is_complex<V>)
+      deviations |= bit_cast<Bits<R>>(d.re) | bit_cast<Bits<R>>(d.im);
+    else if constexpr (has_wide_range<T>) deviations |= bit_cast<Bits<R>>(d);
+  }
+  FX_INLINE auto doubtful() const { return out_of_range(state.second, bit_cast<R>(deviations)); }
+};
+
 // Moments about a given centre, as an op. It need not count if every value takes part.
 template <bool SkipsNan, bool Counts> struct About {
-  template <class V> struct Form : Moments<V> {
+  template <class V> struct Form : Moments<Floating<V>> {
+    using Sums = Moments<Floating<V>>;
+    using R = Real<Floating<V>>;
     V centre;
-    template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
-      if constexpr (SkipsNan) Moments<V>::update(x - centre, at, both(keep, is_number(x)));
-      else Moments<V>::update(x - centre, at, keep);
-      if constexpr (!Counts) this->n = Real<V>{};
+    template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+      if constexpr (SkipsNan) Sums::update(difference(x, centre), R{}, both(keep, is_number(x)));
+      else Sums::update(difference(x, centre), R{}, keep);
+      if constexpr (!Counts) this->n = R{};
     }
   };
 };
 
-// The moments about the mean of the first few values. If those are a 64th of a chunk, that mean is
-// within 8 standard deviations of the whole one, which costs at most 6 bits.
-template <bool SkipsNan, class A, class T> Var<A> fold_centred(const char* data, i64 n, i64 gap) {
-  const auto mean_of = [&](i64 count) -> Mean<A> {
-    if constexpr (SkipsNan) return fold_long<Nan<Mean>::Form, A, T>(data, count, 0, gap);
-    else return fold_long<Mean, A, T>(data, count, 0, gap);
-  };
-  Mean<A> mean = mean_of(least(n, 64));
-  if (mean.n < 32 && n > 64) mean = mean_of(n);
-  if (mean.n == 0) return Var<A>::identity();
-  const A centre = mean.total / mean.n;
-  const auto moments = [&](auto fold, i64 mask_gap) -> Moments<A> {
+template <template <class> class Op, class A, class T>
+__attribute__((noinline)) Op<A> fold_checked(const char* data, i64 n, i64 gap) {
+  if (n < kShortRun) return fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, 0, gap);
+  LaneFold<Op, A, T> fold;
+  fold.start();
+  return fold.finish(data, 0, n, 0, gap);
+}
+
+template <template <class> class Op, class A, class T>
+FX_INLINE Op<A> fold_short(const char* data, i64 n, i64 position, i64 gap) {
+  if constexpr (Op<A>::centred) {
+    auto draft = Draft<Op, A, T>::identity();
+    for (i64 i = 0; i < n; ++i) take_in<A, 1, T>(draft, data + i * sizeof(T), 0, gap);
+    if constexpr (has_wide_range<T>) {
+      if (in_any_lane(draft.doubtful())) return fold_checked<Op, A, T>(data, n, gap);
+    }
+    return draft.state;
+  } else {
+    return fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, gap);
+  }
+}
+
+template <bool SkipsNan, class A, class T>
+FX_INLINE Moments<Floating<A>> moments_about(A centre, const char* data, i64 n, i64 gap) {
+  const auto moments = [&](auto fold, i64 mask_gap) -> Moments<Floating<A>> {
     for (auto& state : fold.states) {
       using V = decltype(state.centre);
       if constexpr (is_complex<A>)
@@ -117,13 +150,45 @@ template <bool SkipsNan, class A, class T> Var<A> fold_centred(const char* data,
     }
     return fold.finish(data, 0, n, 0, mask_gap);
   };
-  if (SkipsNan || (same<A, T> && gap)) {
-    return Var<A>::of_moments(centre,
-                              moments(LaneFold<About<SkipsNan, true>::template Form, A, T>{}, gap));
-  }
-  Moments<A> all = moments(LaneFold<About<false, false>::Form, A, T>{}, 0);
+  if (SkipsNan || (same<A, T> && gap))
+    return moments(LaneFold<About<SkipsNan, true>::template Form, A, T>{}, gap);
+  auto all = moments(LaneFold<About<false, false>::Form, A, T>{}, 0);
   all.n = double(n);
-  return Var<A>::of_moments(centre, all);
+  return all;
+}
+
+// The moments about a centre within 8 standard deviations of the mean, which costs at most 6 bits.
+template <template <class> class Op, class A, class T>
+Op<A> fold_centred(const char* data, i64 n, i64 gap) {
+  if constexpr (is_float<A>) {  // the mean of the first 64th of a chunk is such a centre
+    const auto mean_of = [&](i64 count) -> Mean<A> {
+      if constexpr (Op<A>::skips_nan) return fold_long<Nan<Mean>::Form, A, T>(data, count, 0, gap);
+      else return fold_long<Mean, A, T>(data, count, 0, gap);
+    };
+    Mean<A> mean = mean_of(least(n, 64));
+    if (mean.n < 32 && n > 64) mean = mean_of(n);
+    if (mean.n == 0) return Op<A>::identity();
+    A centre = mean.total / mean.n;
+    // A total that has overflowed must not pass for a NaN among the values.
+    if (has_wide_range<T> && __builtin_expect(!is_number(centre - centre), false)) centre = A{};
+    const Moments<A> all = moments_about<Op<A>::skips_nan, A, T>(centre, data, n, gap);
+    if constexpr (has_wide_range<T>) {
+      const bool near_zero = is_complex<A> || magnitude(centre) < kTinyValue;
+      if (all.second > kMostSquares ||
+          (all.second < kLeastSquares && near_zero && has_tiny_values(data, n * sizeof(T) / 8)))
+        return fold_checked<Op, A, T>(data, n, gap);
+    }
+    return {Var<A>::of_moments(centre, all)};
+  } else {  // so is the first integer, as a rule; if not, it leads to one
+    i64 first = 0;
+    while (gap && first < n - 1 && read<A>(data + first * sizeof(A) + gap) == 0) ++first;
+    A centre = read<A>(data + first * sizeof(A));
+    for (bool again = false;; again = true) {
+      const Moments<double> all = moments_about<false, A, T>(centre, data, n, gap);
+      if (again || !all.is_off_centre(64)) return Var<A>::of_moments(centre, all);
+      centre = displaced(centre, all.first / all.n);
+    }
+  }
 }
 
 // The first element that equals `wanted`, NaN being equal to NaN; the last one if none does.
@@ -174,7 +239,7 @@ __attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position,
   if constexpr (State::adds && is_narrow_integer<T>) {
     return State::of_total(A(IntegerFold<T>().finish(data, 0, n).total), n);
   } else if constexpr (State::centred) {
-    return {fold_centred<State::skips_nan, A, T>(data, n, gap)};
+    return fold_centred<Op, A, T>(data, n, gap);
   } else if constexpr (State::adds && State::counts && unmasked) {
     return State::of_total(fold_long<Sum, A, T>(data, n, 0, 0).total, n);
   } else if constexpr (State::seeks != 0 && unmasked) {
@@ -245,9 +310,8 @@ void fold_runs(const Runs& runs, char* states) {
         continue;
       }
     }
-    state = n < kShortRun
-                ? fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, in.mask_gap)
-                : fold_long<Op, A, T>(data, n, position, in.mask_gap);
+    state = n < kShortRun ? fold_short<Op, A, T>(data, n, position, in.mask_gap)
+                          : fold_long<Op, A, T>(data, n, position, in.mask_gap);
   }
   pending.flush();
 }

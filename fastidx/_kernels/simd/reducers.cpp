@@ -63,6 +63,7 @@ struct Builder {
   FX_FAMILY(floats) { into<Op, double, float, double>(name); }
   FX_FAMILY(wide_inexact) { each<Op, double, C128>(name); }
   FX_FAMILY(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
+  FX_FAMILY(variances) { each<Op, i64, u64>(name), inexact<Op>(name); }
   FX_FAMILY(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
   FX_FAMILY(means) {
     into<Op, double, Bool, i8, u8, i16, u16, i32, Half, BFloat>(name), inexact<Op>(name);

@@ -19,6 +19,18 @@ struct NextTile {
   }
 };
 
+// A variance of values that are neither tiny nor huge. It gives the same bits as Op.
+template <template <class> class Op> struct Unchecked {
+  template <class V> struct Form : Op<V> {
+    static FX_INLINE Form identity() { return {Op<V>::identity()}; }
+    template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+      this->update_unchecked(x, keep);
+    }
+    FX_INLINE void merge(const Form& other) { Op<V>::template merge<false>(other); }
+    FX_INLINE auto finish(const Finish& how) const { return this->finish_unchecked(how); }
+  };
+};
+
 template <template <class> class Op, class A> struct Roller {
   static constexpr int N = kLanes<A>, U = kRollLanes / N;
   using V = Vector<A>;
@@ -35,6 +47,15 @@ template <template <class> class Op, class A> struct Roller {
       else take_in<A, N, A>(next, from, Position{}, gap);
       if constexpr (State::positional) next.shift(splat<Position>(position));
       state.merge(next);
+    }
+  }
+
+  // Merges keep a variance's centre near the mean, but updates do not.
+  template <bool OfStates> static FX_INLINE void recentre_if_due(State (&states)[U], i64 taken) {
+    if constexpr (State::centred && !OfStates) {
+      if (taken % 32 != 0) return;
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        states[u].recentre();
     }
   }
 
@@ -75,6 +96,7 @@ template <template <class> class Op, class A> struct Roller {
                                (in.position + r) * in.unit, in.leading.mask_gap);
           suffixes[(r - begin) * U + u] = state[u];
         }
+        recentre_if_due<OfStates>(state, begin + in.block - r);
       }
       FX_UNROLL for (int u = 0; u < U; ++u)
         keep(in.suffix_out, u, state[u]);
@@ -95,6 +117,7 @@ template <template <class> class Op, class A> struct Roller {
           take<OfStates, false>(state[u], in.trailing.data + r * row + (lane + u * N) * item,
                                 (in.position + in.size + r) * in.unit, in.trailing.mask_gap);
         }
+        recentre_if_due<OfStates>(state, r - begin + 1);
       }
       FX_UNROLL for (int u = 0; u < U; ++u)
         keep(in.prefix, u, state[u]);
@@ -112,18 +135,21 @@ template <template <class> class Op, class A> struct Roller {
     }
   };
   struct Deviations {
-    V first{};
-    Real<V> second{};
+    using D = Floating<V>;
+    D first{};
+    Real<D> second{};
     FX_INLINE void take(V x, V centre) {
-      first = first + (x - centre), second += dot(x - centre, x - centre);
+      const D deviation = difference(x, centre);
+      first = first + deviation, second += dot(deviation, deviation);
     }
-    FX_INLINE State with(const Deviations& rest, V centre, i64 n) const {
-      return State::of_moments(centre,
-                               {{}, first + rest.first, second + rest.second, splat<Position>(n)});
+    FX_INLINE Moments<D> with(const Deviations& rest, V, i64 n) const {
+      return {{}, first + rest.first, second + rest.second, splat<Real<D>>(n)};
     }
   };
 
-  template <class Half> static FX_INLINE void scan_full(const Scan& in, i64 lane, NextTile& next) {
+  // Calls visit(place of the result, window) for each vector of windows.
+  template <class Half, class Visit>
+  static FX_INLINE void scan_full(const Scan& in, i64 lane, NextTile& next, Visit visit) {
     constexpr i64 result = sizeof(Op<A>().finish({}));
     const auto at = [&](const Block& rows, i64 r, int u) {
       return load<A, N, A>(rows.data + r * in.row + (lane + u * N) * sizeof(A));
@@ -145,7 +171,7 @@ template <template <class> class Op, class A> struct Roller {
         if (r == due) {
           FX_UNROLL for (int u = 0; u < U; ++u) {
             const Half& before = suffixes[(r - begin) * U + u];
-            emit(out + u * N * result, before.with(prefix[u], centre[u], in.size), 0, in);
+            visit(out + u * N * result, before.with(prefix[u], centre[u], in.size));
           }
           out += in.out_row, due += in.step;
         }
@@ -156,13 +182,78 @@ template <template <class> class Op, class A> struct Roller {
     }
   }
 
+  // The variances of scan_full() are unchecked, and its centre may be an outlier. If any is in
+  // doubt, scan() finds them all, and the others are then put back: which way a window's result
+  // is found must not depend on the values outside it.
+  using Window = Moments<Floating<V>>;
+  using Mask = decltype(Real<V>{} == Real<V>{});
+  static FX_INLINE auto is_spoilt(const Window& window) {
+    return either(window.second > kMostSquares, window.is_off_centre(128));
+  }
+  static FX_INLINE auto spread_of(const Window& window, const Scan& in) {
+    const auto spread = window.spread(in.how);
+    return when(window.n < in.min_count, splat<decltype(window.n)>(not_a_number()), spread);
+  }
+
+  static FX_INLINE void scan_spreads(const Scan& in, i64 lane, NextTile& next) {
+    Mask spoilt{};
+    auto lowest = highest<Real<Floating<V>>>();
+    scan_full<Deviations>(in, lane, next,
+                          [&](char* to, const Window& window) __attribute__((always_inline)) {
+                            spoilt |= is_spoilt(window);
+                            lowest = window.second < lowest ? window.second : lowest;
+                            write(to, spread_of(window, in));
+                          });
+    // Among ordinary values, a sum of squares that is below the range is that of a constant window.
+    if (in_any_lane(spoilt) ||
+        (in_any_lane(lowest < kLeastSquares) && has_extreme_values(in, lane)))
+      redo_spreads(in, lane);
+  }
+
+  // For a tile of whole windows, in which the trailing rows follow the leading ones.
+  static FX_INLINE bool has_extreme_values(const Scan& in, i64 lane) {
+    Mask found{};
+    if constexpr (is_float<A>) {
+      Magnitudes<Real<V>> seen[U];
+      for (i64 r = 0; r < in.rows + in.size; ++r) {
+        const char* row = in.leading.data + r * in.row + lane * sizeof(A);
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          seen[u].take(load<A, N, A>(row + u * N * sizeof(A)));
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        found |= seen[u].extreme();
+    }
+    return in_any_lane(found);
+  }
+
+  __attribute__((noinline)) static void redo_spreads(const Scan in, i64 lane) {
+    NextTile next;
+    scan<false>(in, lane, next);
+    scan_full<Deviations>(in, lane, next, [&](char* to, const Window& window) {
+      const auto doubtful = either(is_spoilt(window), window.second < kLeastSquares);
+      write(to, when(doubtful, read<decltype(window.n)>(to), spread_of(window, in)));
+    });
+  }
+
   static void roll(const Scan& tile) {
     const Scan in = tile;  // a local copy, which the stores cannot alias
     NextTile next;
     for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
       if constexpr ((State::centred || State::adds) && State::counts && !State::skips_nan) {
         if (in.block == in.size && !in.leading.mask_gap && !in.of_states && !in.to_states) {
-          scan_full<std::conditional_t<State::centred, Deviations, Total>>(in, lane, next);
+          if constexpr (State::centred) {
+            scan_spreads(in, lane, next);
+          } else {
+            scan_full<Total>(in, lane, next,
+                             [&](char* to, const State& window)
+                                 __attribute__((always_inline)) { emit(to, window, 0, in); });
+          }
+          continue;
+        }
+      }
+      if constexpr (State::centred && same<A, double>) {
+        if (in.block == in.size && !in.of_states && !has_extreme_values(in, lane)) {
+          Roller<Unchecked<Op>::template Form, A>::template scan<false>(in, lane, next);
           continue;
         }
       }

@@ -1,6 +1,7 @@
 // Loops over arrays of an op's states.
 #pragma once
 #include "exponentials.h"
+#include "extremes.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -34,8 +35,14 @@ template <class State, class A> struct States {
   static bool finish(const char* __restrict states, i64 n, const Finish& options,
                      char* __restrict results, u8* __restrict empty) {
     const Finish how = options;
-    u64 any = 0;
-    for (i64 i = 0; i < n; ++i) {
+    u64 any = 0, rooted = 0;
+    if constexpr (State::centred) {  // the checks would keep this loop from being vectorised
+      for (i64 i = 0; i < n; ++i) {
+        write(results + i * sizeof(Result), cast(states)[i].finish_unchecked(how));
+        any |= is_empty(cast(states)[i]), rooted |= cast(states)[i].rooted();
+      }
+    }
+    for (i64 i = 0; (!State::centred || rooted) && i < n; ++i) {
       write(results + i * sizeof(Result), Result(cast(states)[i].finish(how)));
       any |= is_empty(cast(states)[i]);
     }
@@ -109,7 +116,7 @@ template <class State, class A> struct States {
 
   // Width is 0 if it is not known at compile time, and kVectors for add_row.
   static constexpr int kVectors = -1;
-  template <class T, class Slot, int Width>
+  template <class T, class Slot, int Width, bool Checked = false>
   static FX_INLINE i64 update_as(const Updates in, State* states, ExponentialsFor<State>& pending) {
     const i64 width = Width > 0 ? Width : in.width, row = width * sizeof(State);
     const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
@@ -136,7 +143,7 @@ template <class State, class A> struct States {
         }
         if constexpr (State::exponential) pending.update(state, x);
         else if constexpr (!State::centred) state.update(x, at, Always{});
-        else if (!State::skips_nan || is_number(x)) state.update_in_series(x);
+        else if (!State::skips_nan || is_number(x)) state.template update_in_series<Checked>(x);
       }
       return true;
     };
@@ -171,6 +178,33 @@ template <class State, class A> struct States {
   }
 
   template <class T> static i64 update(const Updates& in, char* states) {
+    if constexpr (State::centred && has_wide_range<T>) return update_spreads<T>(in, states);
+    else return update_unchecked<T>(in, states);
+  }
+
+  // A check of each update would cost a third more. So vectors look through the values first, in
+  // pieces that the updates before have prefetched.
+  template <class T> static FX_INLINE i64 update_spreads(const Updates& in, char* states) {
+    const i64 row = in.width * sizeof(T), each = (kStreamAhead + row - 1) / row;
+    Updates piece = in;
+    for (i64 at = 0; at < in.count; at += each) {
+      piece.slots = in.slots + at * (in.long_slots ? 8 : 4), piece.values = in.values + at * row;
+      piece.count = least(each, in.count - at), piece.prefetched = in.prefetched - at;
+      *in.extreme = *in.extreme || has_extreme_values(piece.values, piece.count * row / 8);
+      const i64 done =
+          *in.extreme ? update_checked<T>(piece, states) : update_unchecked<T>(piece, states);
+      if (done < piece.count) return at + done;
+    }
+    return in.count;
+  }
+
+  template <class T> static FX_NOINLINE i64 update_checked(const Updates& in, char* states) {
+    ExponentialsFor<State> pending;
+    return in.long_slots ? update_as<T, i64, 0, true>(in, cast(states), pending)
+                         : update_as<T, i32, 0, true>(in, cast(states), pending);
+  }
+
+  template <class T> static FX_INLINE i64 update_unchecked(const Updates& in, char* states) {
     ExponentialsFor<State> pending;
     const i64 done = in.long_slots ? update_rows<T, i64>(in, cast(states), pending)
                                    : update_rows<T, i32>(in, cast(states), pending);

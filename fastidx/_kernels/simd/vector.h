@@ -55,10 +55,26 @@ template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>>
   using Scalar = std::remove_reference_t<decltype(std::declval<V&>()[0])>;
   static constexpr int count = sizeof(V) / sizeof(Scalar);
   using Bits = Pack<Unsigned<Scalar>, count>;
+  using Doubles = Pack<double, count>;
   static FX_INLINE V root(V x) {
     FX_UNROLL for (int i = 0; i < count; ++i)
       x[i] = __builtin_sqrt(x[i]);
     return x;
+  }
+  static FX_INLINE bool any(V mask) {
+#ifdef __AVX512F__
+    if constexpr (sizeof(V) == 64) return _mm512_movepi64_mask(__m512i(mask));
+#endif
+#ifdef __AVX2__
+    if constexpr (sizeof(V) == 32) return _mm256_movemask_pd(__m256d(mask));
+#endif
+#ifdef __SSE2__
+    if constexpr (sizeof(V) == 16) return _mm_movemask_pd(__m128d(mask));
+#endif
+    Scalar all = 0;
+    FX_UNROLL for (int i = 0; i < count; ++i)
+      all |= mask[i];
+    return all;
   }
 };
 

@@ -17,6 +17,7 @@ from fastidx import _cpu
 
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
+_TINY |= {"short_lines": 0}
 THRESHOLDS = {
     "default": {},
     "threaded": {"bytes_per_thread": 8},

@@ -7,10 +7,12 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import ROLLING_OPS, Draw, types_for
-from machine import repeatable, shared_thresholds
+from machine import repeatable, shared_thresholds, thresholds
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
+
+BOTH_WAYS = ["threaded", "tables"]  # with short lines taken one by one, and without
 
 
 @pytest.mark.parametrize("op", ROLLING_OPS)
@@ -32,7 +34,7 @@ def test_rolling_is_the_op_over_each_window(op, data):
     keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.one([0, 1])}
     least = keywords["min_count"] = draw.one(range(math.prod(size) + 2)) if draw.chance(3) else None
     with shared_thresholds(slab_bytes=draw.one([64, 2**22])):
-        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), "threaded")
+        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(BOTH_WAYS))
 
     shape = list(a.shape)
     for d, n, hop in zip(axes, size, step, strict=True):
@@ -73,8 +75,25 @@ def test_rolling_is_the_op_over_each_window(op, data):
 def test_long_windows_and_series(op, shape, axis, size, step):
     a = np.random.default_rng(size).integers(0, 3000, shape).astype(float)
     a[a % 7 == 0] = np.nan if op.startswith("nan") else 0
-    got = repeatable(lambda: fx.rolling(a, size, op, axis=axis, step=step), "threaded")
-    assert_allclose(got, getattr(fx, op)(fx.windows(a, size, axis=axis, step=step), -1), rtol=1e-12)
+    expected = getattr(fx, op)(fx.windows(a, size, axis=axis, step=step), -1)
+    for tuning in BOTH_WAYS:
+        got = repeatable(lambda: fx.rolling(a, size, op, axis=axis, step=step), tuning)
+        assert_allclose(got, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("op", ["mean", "argmin", "nanmax", "prod"])
+def test_short_lines_are_padded_like_long_ones(op):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        length, size = (int(rng.integers(1, rng.choice(most))) for most in ([40, 2500], [9, 300]))
+        before, after = (int(rng.choice([0, rng.integers(2 * size)])) for _ in range(2))
+        a = rng.choice([-1, 1, 1, 2], (rng.choice([1, 2, 9]), length))
+        a = (np.sign(a) if op == "prod" else a).astype(rng.choice(["f8", "f4", ">f8", "i2"]))
+        keywords = {"step": int(rng.choice([1, 1, 2, 7, 128])), "axis": (1,)}
+        keywords["pad"] = [(before, max(after, size - length - before))]
+        with thresholds("tables"):
+            expected = fx.rolling(a, (size,), op, **keywords)
+        assert_array_equal(fx.rolling(a, (size,), op, **keywords), expected)
 
 
 @pytest.mark.large

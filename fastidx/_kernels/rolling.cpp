@@ -159,8 +159,10 @@ class Rolling {
           from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
                      bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.via);
       if (values != to) leaves->move.copy(to, row, values, bytes, rows.count, bytes);
-      for (i64 i = 0; masked && i < rows.count; ++i)
-        std::memset(to + tile_bytes() + i * row, 0x3f, bytes);
+      if (!masked) return;
+      char* const mask = to + tile_bytes();
+      std::memset(mask, 0x3f, bytes);
+      leaves->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
     });
     checkpoint(4 * n * width_);
     return {tile, masked ? tile_bytes() : 0};
@@ -254,13 +256,154 @@ class Rolling {
   bool direct_;
 };
 
+// Lines that are too few and too short to repay the set-up above, one at a time. A stretch of one
+// is copied to a buffer with its padding, and one transposition makes a tile of kRollLanes spans.
+class ShortLines {
+ public:
+  static bool suit(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+                   const Reducer& r) {
+    if (!r.roll || pass.of_states || pass.to_states || slide.step > kShortSpan) return false;
+    const i64 count = out.shape[slide.axis], lines = out.size() / count;
+    if (times(out.size(), slide.step) > tuning.short_lines || count / kWindowsPerLine < lines - 1 ||
+        (lines >= kRollLanes && a.strides[slide.axis] != a.type.size))
+      return false;
+    // The suffixes and the tile must each fit in a staging buffer.
+    const i64 row = kRollLanes * max(size_of(r.accumulator), size_of(r.result));
+    return times(slide.size, kRollLanes * r.state_size) <= kTile * kMaxItem &&
+           (longest_span(slide) + slide.step + slide.size) * row <= kTile * kMaxItem;
+  }
+
+  ShortLines(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+             const Reduction& what, const Reducer& r)
+      : r_(r),
+        slide_(slide),
+        pass_(pass),
+        what_(what),
+        from_(by_line(a, slide.axis)),
+        to_(by_line(out, slide.axis)),
+        length_(a.shape[slide.axis]),
+        count_(out.shape[slide.axis]),
+        lines_(out.size() / count_),
+        stretches_(divide_up(count_ * slide.step, kRollLanes * longest_span(slide))),
+        windows_(divide_up(divide_up(count_, stretches_), kRollLanes)) {}
+
+  void run() const {
+    const i64 tasks = lines_ * stretches_;
+    const Team team(int(min(tasks, workers_for(lines_ * count_ * slide_.step * 32))));
+    parallel_for(team, tasks, [&](i64 task, int worker) {
+      const i64 line = task / stretches_;
+      const i64 first = (task - line * stretches_) * kRollLanes * windows_;
+      if (first < count_)
+        roll(line, first, min(kRollLanes * windows_, count_ - first), team[worker]);
+    });
+  }
+
+ private:
+  static i64 longest_span(const Slide& slide) {
+    return clamp(kSpanSizes * slide.size, kShortSpan, kLongestShortSpan);
+  }
+
+  static Operand by_line(const Array& a, int axis) {
+    Matrix matrix(a);
+    matrix.entries.push_range(0, axis), matrix.entries.push_range(axis + 1, a.ndim);
+    matrix.columns.push(axis);
+    return Operand(a, matrix);
+  }
+
+  // Places first .. first + n - 1 of a line, with zeros where they are outside it.
+  const char* read(i64 line, i64 first, i64 n, char* buffer, Scratch& s) const {
+    const i64 item = size_of(r_.accumulator), low = clamp(-first, 0, n),
+              high = clamp(length_ - first, low, n);
+    std::memset(buffer, 0, low * item), std::memset(buffer + high * item, 0, (n - high) * item);
+    for (i64 at = low; at < high; at += kTile) {
+      const Columns c{first + at, min(kTile, high - at)};
+      char* const to = buffer + at * item;
+      const char* values = from_.read({line, 1}, c, r_.accumulator, to, s, what_.via);
+      if (c.count == n) return values;
+      if (values != to) std::memcpy(to, values, c.count * item);
+    }
+    return buffer;
+  }
+
+  // Windows first .. first + n - 1 of a line.
+  void roll(i64 line, i64 first, i64 n, Scratch& s) const {
+    const i64 size = slide_.size, step = slide_.step, item = size_of(r_.accumulator),
+              result = size_of(r_.result), row = kRollLanes * item;
+    const i64 span = windows_ * step, starts = span - step + 1, rows = starts + size;
+    const i64 origin = first * step - slide_.before;
+    char *const tile = s.weights, *const mask = s.mask, *const results = s.values;
+    const char* values = read(line, origin, (kRollLanes - 1) * span + rows, s.values, s);
+    leaves->move.transpose(tile, row, values, span * item, kRollLanes, rows, item);
+
+    // Windows that reach outside the line start before row `head`, or from row `tail` on.
+    const auto whole_blocks = [&](i64 k) { return k <= 0 ? 0 : round_up(k, size); };
+    const i64 last = (n - 1) * step, overhang = origin + last + size - length_;
+    const i64 head = min(whole_blocks(-origin), starts);
+    const i64 tail = overhang > 0
+                         ? clamp(whole_blocks(last % span - overhang + 2 - size), head, starts)
+                         : starts;
+    if (head > 0) mark_inside(mask, origin, span, 0, head + size);
+    if (tail < starts) mark_inside(mask, origin, span, tail, rows);
+
+    Scan scan{};
+    scan.lanes = kRollLanes, scan.size = scan.block = size, scan.step = step,
+    scan.unit = pass_.unit;
+    scan.row = row, scan.out_row = kRollLanes * result, scan.suffixes = s.states;
+    scan.how = what_.how, scan.min_count = pass_.min_count;
+    const auto scan_rows = [&](i64 begin, i64 end, i64 mask_gap) {
+      if (begin == end) return;
+      const i64 done = step == 1 ? begin : divide_up(begin, step);
+      scan.rows = end - begin, scan.first_output = done * step - begin;
+      scan.leading = {tile + begin * row, mask_gap};
+      scan.trailing = {tile + (begin + size) * row, mask_gap};
+      scan.out = results + done * scan.out_row;
+      r_.roll(scan);
+    };
+    const i64 gap = i64(std::uintptr_t(mask) - std::uintptr_t(tile));
+    scan_rows(0, head, gap), scan_rows(head, tail, 0), scan_rows(tail, starts, gap);
+
+    const bool fits = n == kRollLanes * windows_ && to_.reads_as(r_.result);
+    char* const own = fits ? to_.in_place({line, 1}, {first, n}) : nullptr;
+    leaves->move.transpose(own ? own : tile, windows_ * result, results, scan.out_row, windows_,
+                           kRollLanes, result);
+    for (i64 at = 0; !own && at < n; at += kTile)
+      to_.write({line, 1}, {first + at, min(kTile, n - at)}, tile + at * result, r_.result, s);
+  }
+
+  // Rows begin .. end - 1 of the mask of a tile.
+  void mark_inside(char* mask, i64 origin, i64 span, i64 begin, i64 end) const {
+    const i64 item = size_of(r_.accumulator), row = kRollLanes * item;
+    std::memset(mask + begin * row, 0x3f, (end - begin) * row);
+    for (i64 lane = 0; lane < kRollLanes; ++lane, origin += span) {
+      const auto clear = [&](i64 low, i64 high) {
+        constexpr char zero[kMaxItem] = {};
+        if (low < high)
+          leaves->move.copy(mask + low * row + lane * item, row, zero, 0, high - low, item);
+      };
+      clear(begin, min(-origin, end)), clear(max(length_ - origin, begin), end);
+    }
+  }
+
+  const Reducer& r_;
+  const Slide& slide_;
+  const RollingPass& pass_;
+  const Reduction& what_;
+  const Operand from_, to_;
+  const i64 length_, count_, lines_;
+  const i64 stretches_;  // per line
+  const i64 windows_;    // per lane
+};
+
 }  // namespace
 
 i64 state_size(const Reduction& what) { return wide_reducer(what).state_size; }
 
 void roll(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
           const Reduction& what) {
-  if (out.size() > 0) Rolling(out, a, slide, pass, what).run();
+  if (out.size() == 0) return;
+  const Reducer& r = wide_reducer(what);
+  if (ShortLines::suit(out, a, slide, pass, r)) ShortLines(out, a, slide, pass, what, r).run();
+  else Rolling(out, a, slide, pass, what).run();
 }
 
 }  // namespace fx

@@ -13,6 +13,8 @@ namespace fx {
   /* lanes and 64 both stay within the 256 roundings that the error bound allows. */             \
   X(run_chunk, 2048)                                                                             \
   X(row_chunk, 64)                                                                               \
+  /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */     \
+  X(short_lines, 64 << 10)                                                                       \
   /* Entries decoded at a time: index, slots and values then share the L1 cache. */              \
   X(block, 1024)                                                                                 \
   /* Entries that a partition sorts at a time, within the L2 cache. */                           \
@@ -51,6 +53,14 @@ inline Tuning tuning;
 
 // Elements in a staging buffer.
 constexpr i64 kTile = 8192;
+// A lane of rolling windows spans this many window sizes, to repay its overlap with the next.
+constexpr i64 kSpanSizes = 4;
+// The span of a short line's lanes: with the first, a tile and its results fit the L1 cache, and
+// with the second, a tile fits a staging buffer.
+constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
+// Short lines are taken one by one if each has this many windows for every other line. Each has a
+// set-up of its own, and many lines fill the lanes of a tile by themselves.
+constexpr i64 kWindowsPerLine = 6;
 // Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
 constexpr i64 kStoredBlock = 256;
 // Chunks of single values that go to a leaf at once, to share the cost of the call.

@@ -33,7 +33,12 @@ const Leaves* const kTables[] = {&baseline::table};
 #endif
 
 int level = 0;
-std::vector<ReducerList> ops;  // the reducers of each op, in the same order for every level
+
+struct OpReducers {
+  const char* name;
+  const Reducer* best[3][kKinds + 1][2];  // by family, element type and whether it must be wide
+};
+std::vector<OpReducers> ops;  // in the same order for every level
 
 int family(Kind kind) { return has_two_parts(kind) ? 2 : kind <= Kind::uint64 ? 0 : 1; }
 
@@ -45,6 +50,16 @@ int fitness(const Reducer& r, Kind element) {
   if (r.input == Kind::float32 && short_float) return 2;
   if (r.input == Kind::uint8 && element == Kind::boolean) return 2;
   return r.wide && size_of(r.input) >= 8;
+}
+
+// Notes the reducer for each kind of call that it suits better than the op's earlier ones.
+void offer(OpReducers& op, const Reducer& r) {
+  for (int k = 0; k <= kKinds; ++k) {
+    for (int wide = 0; wide <= int(r.wide); ++wide) {
+      const Reducer*& best = op.best[family(r.accumulator)][k][wide];
+      if (fitness(r, Kind(k)) > (best ? fitness(*best, Kind(k)) : 0)) best = &r;
+    }
+  }
 }
 
 }  // namespace
@@ -77,27 +92,21 @@ void select_isa(int chosen) {
     const auto [items, count] = list();
     for (int i = 0; i < count; ++i) {
       if (i == 0 || std::strcmp(items[i].name, items[i - 1].name) != 0)
-        ops.push_back({items + i, 0});
-      ++ops.back().count;
+        ops.push_back({items[i].name, {}});
+      offer(ops.back(), items[i]);
     }
   }
 }
 
 int find_op(const char* name) {
   for (int op = 0; op < int(ops.size()); ++op) {
-    if (std::strcmp(ops[op].items->name, name) == 0) return op;
+    if (std::strcmp(ops[op].name, name) == 0) return op;
   }
   return -1;
 }
 
 const Reducer& find_reducer(int op, Kind domain, Kind element, bool wide) {
-  const Reducer* best = nullptr;
-  int score = 0;
-  const auto [items, count] = ops.at(op);
-  for (const Reducer* r = items; r < items + count; ++r) {
-    if (family(r->accumulator) != family(domain) || (wide && !r->wide)) continue;
-    if (const int fit = fitness(*r, element); fit > score) best = r, score = fit;
-  }
+  const Reducer* best = ops.at(op).best[family(domain)][int(element)][wide];
   if (!best) throw std::logic_error("fastidx has no kernel for this op and type");
   return *best;
 }

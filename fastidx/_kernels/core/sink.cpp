@@ -52,7 +52,7 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
       old_(old),
       how_(what.how),
       initial_(what.initial, slots),
-      fill_(what.fill, slots) {
+      fill_(what.fill.given ? what.fill.data : nullptr) {
   if (old != Old::overwritten) how_.zero = -0.0;
   if (!what.stateful()) return;
   if (old != Old::overwritten)
@@ -74,7 +74,7 @@ Sink::Sink(const Array& array, const Matrix& slots, const Array& states, const R
       old_(old),
       how_(what.how),
       initial_(what.initial, slots),
-      fill_(what.fill, slots),
+      fill_(what.fill.given ? what.fill.data : nullptr),
       stored_({{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.via, 0, false}) {
   if (old != Old::overwritten) how_.zero = -0.0;
 }
@@ -87,15 +87,15 @@ bool Sink::needs_marks() const {
   reducer.clear(state, 1);
   reducer.finish(state, 1, how_, result, &empty);
   const char* identity = out.encode(result, reducer.result, 1, encoded);
-  return std::memcmp(identity, fill_.in_place({0, 1}, kOneColumn), out.type().size) != 0;
+  return std::memcmp(identity, fill_, out.type().size) != 0;
 }
 
 void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
   if (old_ != Old::overwritten || (stored_ && stored_->in_place)) return;
   if (stored_) return store_start(first, slots, crew);
   parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
-    const i64 width = min(out.width(), kTile), height = kTile / width;
-    fill_.read_raw({0, min(height, end - begin) * width}, kOneColumn, s.values, s);
+    const i64 width = min(out.width(), kTile), height = kTile / width, size = out.type().size;
+    leaves->move.copy(s.values, size, fill_, 0, min(height, end - begin) * width, size);
     for (i64 i = begin; i < end; i += height) {
       for (i64 j = 0; j < out.width(); j += width) {
         out.write_raw({first + i, min(height, end - i)}, {j, min(width, out.width() - j)}, s.values,
@@ -227,11 +227,16 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
     return out.write(slots, c, s.values, r.result, s);
 
   char* results = const_cast<char*>(out.encode(s.values, r.result, n, s.mask));
-  (old_ == Old::overwritten ? fill_ : out).read_raw(slots, c, s.weights, s);
+  if (!overwrites()) out.read_raw(slots, c, s.weights, s);
   const i64 count = leaves->index.nonzero(s.picks, s.empty, n);
   std::copy_n(s.picks, count, s.part);
-  leaves->move.take(s.raw, size, {s.weights, s.part, size, count}, size, false);
-  leaves->move.put({results, s.part, size, count}, s.raw, size, size, false);
+  const Places holes{results, s.part, size, count};
+  if (overwrites()) {
+    leaves->move.put(holes, fill_, 0, size, false);
+  } else {
+    leaves->move.take(s.raw, size, {s.weights, s.part, size, count}, size, false);
+    leaves->move.put(holes, s.raw, size, size, false);
+  }
   out.write_raw(slots, c, results, s);
 }
 

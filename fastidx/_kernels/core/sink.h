@@ -104,7 +104,8 @@ class Sink {
   i64 width_;
   Old old_;
   Finish how_;
-  Operand initial_, fill_;
+  Operand initial_;
+  const char* fill_;  // one item of `out`, or null
   std::optional<Stored> stored_;
 };
 

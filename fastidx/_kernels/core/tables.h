@@ -68,8 +68,10 @@ class DenseTable {
     char* states = states_ + first * t_.row;
     checkpoint(n);
     if (t_.sink.overwrites()) {
-      for (i64 i = 0; t_.marks && i < n; ++i) s.vacant[i] = !marks_[first + i];
-      return t_.sink.store({base + first, n}, {0, t_.width}, states, t_.marks ? s.vacant : nullptr,
+      const u8* const marks = marks_ + first;
+      const bool gaps = t_.marks && std::memchr(marks, 0, n);
+      for (i64 i = 0; gaps && i < n; ++i) s.vacant[i] = !marks[i];
+      return t_.sink.store({base + first, n}, {0, t_.width}, states, gaps ? s.vacant : nullptr,
                            t_.positions, s);
     }
     if (!t_.marks) t_.r.changed(states, n * t_.width, s.empty);

@@ -13,6 +13,7 @@ namespace {
 // Stripes give threads tables of their own. Each must be long enough to pay for clearing and
 // merging its table, which also keeps all tables together in proportion to the index.
 i64 stripes_for(i64 entries, i64 slots, i64 width) {
+  if (entries < 2 * tuning.tile) return 1;
   const i64 each = entries / slots;
   // Beyond 16 stripes, more are taken only if they cost next to nothing.
   const i64 affordable = each < 4 ? 1 : max(clamp(each / 8, 2, 16), each / 256);
@@ -65,7 +66,7 @@ class Accumulator {
         else sum_bucket(part, bucket, worker, crew[worker]);
       });
     } else if (sparse_) {
-      parallel_for(crew, 1, [&](i64, int) { hash_all(part, crew); });
+      in_standard_mode([&] { hash_all(part, crew); });
     } else {
       parallel_for(crew, stripes_,
                    [&](i64 stripe, int worker) { sum_stripe(part, stripe, crew[worker]); });

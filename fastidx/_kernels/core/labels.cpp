@@ -132,14 +132,16 @@ Labels::Plain Labels::plain_up_to(i64 first, i64 n) const {
 }
 
 Labels::Plain Labels::plain(i64 first, i64 n) const {
-  const Plain found = plain_up_to(first, min(n, own_.run_ahead(first)));
-  return found.count < min(16, tuning.block / 2) ? Plain{} : found;
+  Plain found = plain_up_to(first, min(n, own_.run_ahead(first)));
+  if (found.count < min(16, tuning.block / 2)) found.count = 0;
+  return found;
 }
 
 Labels::Plain Labels::plain_batches(const IndexLayout& layout) const {
   const i64 all = (layout.shared ? 1 : layout.batches) * layout.entries;
-  const Plain found = plain_up_to(0, all);
-  return found.count == all && found.extent == layout.slots ? found : Plain{};
+  Plain found = plain_up_to(0, all);
+  if (found.count != all || found.extent != layout.slots) found.count = 0;
+  return found;
 }
 
 Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {

@@ -48,13 +48,16 @@ void Release::operator()(void* block) const {
 
 Allocation allocate(i64 bytes, void*& data) {
 #ifdef __SANITIZE_ADDRESS__
-  const bool huge = false;  // which guards only malloc's blocks
+  const bool huge = false;  // which guards only malloc's blocks, and best those without slack
+  const auto small = [](i64 size) { return std::aligned_alloc(64, size); };
 #else
   const bool huge = bytes >= kHugePage;
+  // glibc's aligned_alloc passes by its cache of small blocks, and takes several times as long.
+  const auto small = [](i64 size) { return std::malloc(size + 64); };
 #endif
   const std::uintptr_t alignment = huge ? kHugePage : 64;
   Allocation block = huge ? map(round_up(bytes, kHugePage) + kHugePage)
-                          : Allocation(std::aligned_alloc(64, round_up(bytes, 64)), Release{0});
+                          : Allocation(small(round_up(bytes, 64)), Release{0});
   if (!block) throw std::bad_alloc();
   data = reinterpret_cast<void*>((std::uintptr_t(block.get()) + alignment - 1) & -alignment);
   return block;

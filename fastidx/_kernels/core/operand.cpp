@@ -7,24 +7,22 @@
 
 namespace fx {
 
-Operand::Operand(const Array& array, const Matrix& matrix, int end) {
-  if (!array.given) return;
+void Operand::describe(const Array& array, const Matrix& matrix, int end) {
   given_ = true, data_ = array.data, type_ = array.type;
   const Shape& shape = matrix.shape;
-  if (end < 0) end = shape.ndim;
   for (const int axis : matrix.entries) entries_.push(shape.shape[axis], array.stride(axis, end));
   for (const int axis : matrix.columns) columns_.push(shape.shape[axis], array.stride(axis, end));
   width_ = matrix.columns.size(shape);
   if (type_.kind == Kind::raw) {
-    const i64 word = clamp(type_.size & -type_.size, 1, kMaxItem), words = type_.size / word;
+    const i64 word = clamp(type_.size & -type_.size, 1, kMaxItem),
+              words = type_.size >> log2_up(word);
     columns_.push(words, word);
     width_ *= words, type_.size = word;
   }
   large_ = entries_.span() > tuning.cached_bytes;
 }
 
-Operand::Operand(const Data& data, const Matrix& matrix) : Operand(data.array, matrix) {
-  if (!data.rows.given) return;
+void Operand::describe_rows(const Data& data, const Matrix& matrix) {
   row_numbers_ = reinterpret_cast<const i64*>(data.rows.data);
   row_stride_ = data.row_stride, drops_ = data.drops, large_ = true;
   for (const int axis : matrix.entries) {

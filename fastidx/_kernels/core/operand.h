@@ -27,8 +27,12 @@ class Operand {
   Operand() {}
   // The array broadcasts to the matrix's shape, or to its axes before `end`. An item of a raw type
   // whose size is not 1, 2, 4, 8 or 16 bytes takes several columns.
-  Operand(const Array& array, const Matrix& matrix, int end = -1);
-  Operand(const Data& data, const Matrix& matrix);
+  Operand(const Array& array, const Matrix& matrix, int end = -1) {
+    if (array.given) describe(array, matrix, end < 0 ? matrix.shape.ndim : end);
+  }
+  Operand(const Data& data, const Matrix& matrix) : Operand(data.array, matrix) {
+    if (data.rows.given) describe_rows(data, matrix);
+  }
 
   explicit operator bool() const { return given_; }
   Kind kind() const { return type_.kind; }
@@ -71,6 +75,8 @@ class Operand {
   void write(Entries, Columns, const char* values, Kind kind, Scratch&) const;
 
  private:
+  void describe(const Array&, const Matrix&, int end);
+  void describe_rows(const Data&, const Matrix&);
   template <bool Write> void transfer(Entries, Columns, char* dense, Scratch&) const;
   const i64* row_numbers(Entries, i64* buffer) const;
   void swap_bytes(char* data, i64 n) const;

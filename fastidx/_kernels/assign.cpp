@@ -9,12 +9,12 @@ namespace {
 
 // Writes the numbers of a block's entries, from `at` on, into the table of their slots.
 template <class Entry> void note_entries(Entry* table, i64 slots, Entries block, i64 at) {
-  constexpr i64 kAhead = 32;
   const i64 base = block.first, n = block.count, *const list = block.list;
   const auto place = [=](i64 i) { return table + (list[i] == kDropped ? slots : base + list[i]); };
   i64 i = 0;
-  if (slots * i64(sizeof(Entry)) > 2 * tuning.cached_bytes)
-    for (; i + kAhead < n; ++i) prefetch_line(place(i + kAhead)), *place(i) = Entry(at + i);
+  if (slots * i64(sizeof(Entry)) > nearly_cached_bytes())
+    for (; i + kWritesAhead < n; ++i)
+      prefetch_line(place(i + kWritesAhead)), *place(i) = Entry(at + i);
   for (; i < n; ++i) *place(i) = Entry(at + i);
 }
 
@@ -29,7 +29,7 @@ struct Assignment {
   // Writes every entry in turn. Threads can share only batches, or columns of a few wide rows.
   void in_order(const Labels& labels) const {
     const i64 parts = Crew(team).tasks(layout.batches);
-    const i64 strips = clamp(Crew(team).tasks(row / 4096) / parts, 1, columns.count);
+    const i64 strips = clamp(Crew(team).tasks(row / kSetStripBytes) / parts, 1, columns.count);
     parallel_for(team, parts * strips, [&](i64 task, int worker) {
       Scratch& s = team[worker];
       const auto entry = [&](i64 k) {
@@ -111,7 +111,8 @@ struct Assignment {
 
   // Sorts the narrow rows themselves into buckets, each of which is then written in order.
   void by_partition(const Labels& labels) const {
-    const int shift = log2_up(min(tuning.cached_bytes / row, slots / 4 / team.size()));
+    const int shift =
+        log2_up(min(tuning.cached_bytes / row, slots / kBucketsPerThread / team.size()));
     Partition<u32> partition(entries, slots, shift, row, false, team.size());
     partition.fill(labels, {0, entries, 0, slots}, min(tuning.block, kTile / columns.count), team,
                    [&](Entries here, Scratch& s) {
@@ -149,10 +150,10 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
   const i64 batches = layout.shared ? layout.batches : 1;
   const Part part =
       layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, job.slots};
-  const bool wide = row > 32, small = entries < tuning.block && row < tuning.tile;
+  const bool wide = row > kWideSetRow, small = entries < tuning.block && row < tuning.tile;
   // Finding the winners first saves copying the losers, if the table costs less than they would.
-  const bool crowded = wide ? part.slots <= 4 * part.entries
-                            : layout.shared && 4 * part.slots <= part.entries &&
+  const bool crowded = wide ? part.slots <= kWinnersRatio * part.entries
+                            : layout.shared && kWinnersRatio * part.slots <= part.entries &&
                                   part.slots * 8 <= tuning.private_bytes;
   if (crowded && !small) {
     return part.entries >> 31 ? job.by_table<i64>(labels, part, batches)
@@ -164,8 +165,7 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
     return job.by_groups(sorted.groups, batches);
   if (serial && layout.batches == 1 && ascends(labels, part, team)) return job.ascending(labels);
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, team).groups, batches);
-  // One thread that writes directly is as fast as several that partition, while `out` is in cache.
-  if (serial && (team.size() > 4 || times(job.slots, row) > 4 * tuning.private_bytes))
+  if (serial && (team.size() > kDirectSetThreads || times(job.slots, row) > direct_set_bytes()))
     return job.by_partition(labels);
   Labels::validate(out, ix, team);
   job.in_order(labels);

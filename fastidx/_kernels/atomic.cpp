@@ -40,7 +40,7 @@ template <template <class> class Op, class T> void update_one(char* place, T x) 
 template <template <class> class Op, class T, int Parts = 1>
 void update_all(char* base, const i64* offsets, const char* values, i64 n) {
   for (i64 i = 0; i < n; ++i) {
-    if (i + 16 < n) prefetch_line(base + offsets[i + 16]);
+    if (i + kAtomicsAhead < n) prefetch_line(base + offsets[i + kAtomicsAhead]);
     for (int part = 0; part < Parts; ++part) {
       T x;
       std::memcpy(&x, values + (i * Parts + part) * sizeof(T), sizeof(T));

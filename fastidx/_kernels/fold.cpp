@@ -40,9 +40,7 @@ struct Direction {
             taps ? min(a.step, a.size) : max(1, a.windows - (a.size - 1) * a.dilation / a.step * 2);
         const i64 stride = std::abs(taps ? a.tap_stride : a.window_stride),
                   out = a.out_stride * (taps ? 1 : a.step);
-        // The cost of an element: its share of a stretch's set-up, and of cache lines.
-        const double cost = 60.0 / min(run, a.length) +
-                            (stride == item ? 0.3 : 1 + (stride > 512)) + (std::abs(out) > 64);
+        const double cost = fold_cost(min(run, a.length), stride, std::abs(out), item);
         if (best == 0 || cost <= best) best = cost, axis = d, within = taps;
       }
     }
@@ -128,7 +126,7 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
   }
   const Direction along(axes, windows.type.size);
   const FoldAxis& run = axes[along.axis];
-  const i64 widest = 512, cost = times(windows.size(), 8) + times(out.size(), 8);
+  const i64 widest = kFoldWidth, cost = times(windows.size(), 8) + times(out.size(), 8);
   Input in;
   in.values.array = by_offset(windows, widest, along.within ? run.tap_stride : run.window_stride);
   const Array target = by_offset(out, widest, run.out_stride * (along.within ? 1 : run.step));
@@ -168,7 +166,7 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
       checkpoint(n * at.width);
       vacant = false, n = 0;
     };
-    list_covers(at.covers, at.axes, 0, s.list, n, min(256, kTile / at.width), flush);
+    list_covers(at.covers, at.axes, 0, s.list, n, min(kFoldCovers, kTile / at.width), flush);
     if (n) flush();
     if (vacant) r.clear(total, at.width);
     sink.store({at.out, 1}, columns, total, vacant ? &vacant : nullptr, {}, s);

@@ -30,7 +30,7 @@ struct Picker {
   // Returns the first entry that it has left: one that needs the bounds mode, or `end`.
   i64 run(i64 at, i64 end) const {
     for (bool more = plain.count > 0; more && at < end;) {
-      const i64 n = min(end - at, 32 * kTile);
+      const i64 n = min(end - at, kPicksAtOnce);
       const i64 done = leaves->move.pick(
           to.in_place({at, 1}, {0, to.width()}),
           {plain.index + (shared ? at % line : at) * (plain.long_slots ? 8 : 4), plain.long_slots,
@@ -172,22 +172,22 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   // A small table whose rows are spread out, and picked many times, is first put in order.
   const i64 row = from.width() * from.type().size;
   const bool reorders = layout.batches == 1 && !from.has_dense_rows() &&
-                        layout.entries >= 2 * layout.slots &&
-                        times(layout.slots, row) <= tuning.private_bytes / 4;
+                        layout.entries >= kPicksToReorder * layout.slots &&
+                        times(layout.slots, row) <= resident_bytes();
   const Buffer<char> ordered(reorders ? layout.slots * row : 0);
   if (ordered.get()) from = in_order(from, layout.slots, ordered.get(), team);
   // Where most of a small batch will be picked, reading all of it in order is faster.
   const i64 batch_bytes = times(layout.slots, row);
-  const bool streams = layout.batches > 1 && layout.entries >= 64 &&
+  const bool streams = layout.batches > 1 && layout.entries >= kStreamedEntries &&
                        batch_bytes <= min(tuning.cached_bytes, 64 * layout.entries);
   if (streams) from.assume_cached();
   // Strided rows are taken in strips, whose part of `a` can stay in cache.
-  const i64 width =
-      from.has_dense_rows()
-          ? 16 * kTile
-          : clamp(tuning.private_bytes / 4 / times(layout.slots + 1, from.type().size), 16, 256);
+  const i64 width = from.has_dense_rows()
+                        ? kDenseStrip
+                        : clamp(resident_bytes() / times(layout.slots + 1, from.type().size),
+                                kNarrowestStrip, kWidestStrip);
   const i64 block = layout.shared && layout.batches > 1 && layout.entries > tuning.block
-                        ? 4 * tuning.block
+                        ? kSharedBlocks * tuning.block
                         : tuning.block;
   const i64 entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
   const bool words = row <= 8 && to.reads_as(from.kind()) && !from.type().swapped && slots > 0 &&

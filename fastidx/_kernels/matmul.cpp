@@ -13,8 +13,7 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
   };
   const Operand to = rows_of(out), from = rows_of(a);
   const i64 rows = out.array.shape[0], columns = b.shape[1], inner = b.shape[0];
-  // Up to this inner size, writing the result costs more than computing it in double precision.
-  const bool tiny = inner <= 4;
+  const bool tiny = inner <= kWideProductInner;
   const auto multiply = tiny ? leaves->product.combine_rows : leaves->product.multiply_rows;
   const i64 block = clamp(kTile / inner / 6, 1, 10) * 6;
   const Team team(workers_for(times(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));

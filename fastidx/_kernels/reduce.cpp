@@ -33,11 +33,13 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
   for (; split > 0; --split) {
     const int axis = kept.at[split - 1];
     if (guide.indexed(axis) || guide(axis) > inner) break;
-    if (width >= 32 && guide(axis) != times(guide(kept.at[split]), shape[kept.at[split]])) break;
+    if (width >= kAmpleRow && guide(axis) != times(guide(kept.at[split]), shape[kept.at[split]]))
+      break;
     width *= shape[axis];
   }
   // Vectors would find too little in a few values per result, so they run across the results.
-  if (width < 8 && times(width, length) < max(32, 72 / max(guide.in.values.array.type.size, 1))) {
+  if (width < kVectorRow &&
+      times(width, length) < max(kFewValues, kFewBytes / max(guide.in.values.array.type.size, 1))) {
     while (split > 0 && !guide.indexed(kept.at[split - 1])) --split;
   }
   for (int k = 0; k < kept.count; ++k)
@@ -67,14 +69,14 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
     if (!factor.reads_as(kind) || !factor.has_dense_rows()) return false;
   }
   // Each of the 16 lanes adds its values in a row, within what the error bound allows.
-  if (length < 4 || length > tuning.run_chunk) return false;
+  if (length < kShortestDot || length > tuning.run_chunk) return false;
   const Sink sink(out, slots, reducer, what, Old::overwritten);
   const Team team(workers_for(times(rows, 2 * length * size_of(kind) + 64)));
   parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
-    constexpr i64 kBlock = 512, kListed = kBlock + kDotsAhead;
+    constexpr i64 kListed = kDotBlock + kDotsAhead;
     double* const sums = reinterpret_cast<double*>(s.states);
-    for (i64 at = begin; at < end; at += kBlock) {
-      const Entries block{at, min(kBlock, end - at)};
+    for (i64 at = begin; at < end; at += kDotBlock) {
+      const Entries block{at, min(kDotBlock, end - at)};
       std::memset(s.vacant, 0, block.count);
       for (const int k : {0, 1}) {
         const Places found = factors[k].locate({at, min(kListed, rows - at)}, s);
@@ -106,7 +108,6 @@ bool is_dense(const Array& a) {
 __attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape, u64 axes,
                                             const Input& in, const Reducer& r,
                                             const Reduction& what) {
-  constexpr i64 kResults = 128, kRows = 64, kStateBytes = 4 << 10;
   const Array& a = in.values.array;
   if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
       r.positional || r.input != a.type.kind || (what.via != Kind::raw && what.via != r.input) ||
@@ -119,14 +120,15 @@ __attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape
     (reduced ? length : length > 1 ? after : before) *= a.shape[d];
   }
   const i64 n = before * after;
-  if (n > kResults || n * r.state_size > kStateBytes || length == 0 ||
-      before * length > (after > 1 ? kRows : tuning.run_chunk) || !is_dense(a) || !is_dense(out))
+  if (n > kSmallResults || n * r.state_size > kSmallStateBytes || length == 0 ||
+      before * length > (after > 1 ? kSmallRows : tuning.run_chunk) || !is_dense(a) ||
+      !is_dense(out))
     return false;
   const auto work = [&] {
-    alignas(64) char states[kStateBytes], results[kResults * kMaxItem];
-    i64 bounds[kResults + 1];
-    const char* rows[kRows + 1];
-    u8 empty[kResults];
+    alignas(64) char states[kSmallStateBytes], results[kSmallResults * kMaxItem];
+    i64 bounds[kSmallResults + 1];
+    const char* rows[kSmallRows + 1];
+    u8 empty[kSmallResults];
     for (i64 k = 0; k <= before; ++k) bounds[k] = k * length;
     for (i64 k = 0; after > 1 && k <= before * length; ++k)
       rows[k] = a.data + k * after * a.type.size;

@@ -10,9 +10,6 @@
 namespace fx {
 namespace {
 
-// The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
-constexpr i64 kHeldRows = 512;
-
 // An array as a matrix: the entries are places within a span, and the columns are lanes.
 struct LaneMap {
   i64 lines = 1, spans;
@@ -28,7 +25,7 @@ struct LaneMap {
     const bool inside = others.count && std::abs(a.strides[others.at[others.count - 1]]) <
                                             std::abs(a.strides[axis]);
     dense = inside && a.shape[others.at[others.count - 1]] >= kRollLanes;
-    span_last = !dense && lines < 4 * kRollLanes;
+    span_last = !dense && lines < kFewLines;
   }
   i64 span(i64 lane) const { return span_last ? lane % spans : lane / lines; }
 
@@ -63,27 +60,28 @@ class Rolling {
         starts_((count_ - 1) * slide.step + 1) {
     if (!r_.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
     // Enough spans to share among many threads, but each long enough to repay its overlap.
-    const i64 size = slide.size,
-              wanted = max(times(starts_, lanes_.lines) / (lanes_.dense ? 4096 : 1024), 64);
-    span_ = min(round_up(max(wanted, size <= kHeldRows / 8 ? 4 * size : 1), size),
+    const i64 size = slide.size, wanted = max(times(starts_, lanes_.lines) /
+                                                  (lanes_.dense ? kDenseLanesWanted : kLanesWanted),
+                                              kShortestSpan);
+    span_ = min(round_up(max(wanted, size <= kSmallWindow ? kSpanSizes * size : 1), size),
                 starts_ + slide.step - 1);
     span_ = max(span_ / slide.step, 1) * slide.step;
     lanes_.spans = divide_up(starts_, span_);
     from_ = lanes_.operand(a, slide.axis, span_, -slide.before);
     to_ = lanes_.operand(out, slide.axis, span_ / slide.step, 0);
     total_ = lanes_.lines * lanes_.spans;
-    width_ =
-        min(lanes_.dense || starts_ + size < 64 ? 64 : kRollLanes, round_up(total_, kRollLanes));
+    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
+                 round_up(total_, kRollLanes));
     block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
-    rows_ =
-        size <= kHeldRows ? min(round_up(width_ > kRollLanes ? 128 : 256, size), span_) : block_;
+    rows_ = size <= kHeldRows
+                ? min(round_up(width_ > kRollLanes ? kWideTileRows : kNarrowTileRows, size), span_)
+                : block_;
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
-    // Rows a large power of two apart would push each other out of the cache.
     direct_ = lanes_.dense && slide.step == 1 && item_ == 8 && result_ == 8 &&
               from_.reads_as(r_.accumulator) && to_.reads_as(r_.result) &&
               (what.via == Kind::raw || same_bits(what.via, r_.accumulator)) &&
-              a.strides[slide.axis] % 2048 != 0;
+              a.strides[slide.axis] % kClashingStride != 0;
   }
 
   void run() const {

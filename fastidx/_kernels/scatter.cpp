@@ -28,7 +28,7 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
                : Segments{groups, 1, entries, slots, layout.entries};
     reduce_all(segments, source, sink, team, groups.count < segments.slots);
   };
-  const bool cached = times(layout.slots, width * reducer.state_size) <= 2 * tuning.cached_bytes;
+  const bool cached = times(layout.slots, width * reducer.state_size) <= nearly_cached_bytes();
   // Only the engine takes masks.
   const bool wide = width > (cached ? kTableRow : kNarrowRow) || in.mask.given;
   if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);

@@ -10,17 +10,6 @@
 namespace fx {
 namespace {
 
-// Stripes give threads tables of their own. Each must be long enough to pay for clearing and
-// merging its table, which also keeps all tables together in proportion to the index.
-i64 stripes_for(i64 entries, i64 slots, i64 width) {
-  if (entries < 2 * tuning.tile) return 1;
-  const i64 each = entries / slots;
-  // Beyond 16 stripes, more are taken only if they cost next to nothing.
-  const i64 affordable = each < 4 ? 1 : max(clamp(each / 8, 2, 16), each / 256);
-  return floor_power_of_two(min(
-      min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
-}
-
 // Holds the scratch for parts of one size, so that no later part can fail for want of memory.
 class Accumulator {
  public:
@@ -29,21 +18,22 @@ class Accumulator {
       : labels_(labels),
         source_(source),
         t_(tally),
-        block_(max(1, min(tuning.block, 4096 / tally.width))) {
-    sparse_ = slots / tuning.sparse_ratio > entries + 16;
+        block_(max(1, min(tuning.block, kStagedValues / tally.width))) {
+    sparse_ = slots / tuning.sparse_ratio > entries + kHashSetUp;
     stripes_ = stripes_for(entries, slots, t_.width);
     if (t_.r.exact) stripes_ = min(stripes_, workers);
     const i64 bytes = times(slots, t_.row);
-    const bool fits =
-        bytes <= tuning.cached_bytes || (bytes <= tuning.private_bytes && workers <= 3 * stripes_);
+    const bool fits = bytes <= tuning.cached_bytes ||
+                      (bytes <= tuning.private_bytes && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
       table_bytes_ = sparse_ ? HashTable::bytes(t_, entries) : DenseTable::bytes(t_, slots);
       tables_ = stripes_;
     } else {
       // A hashed bucket should have few enough records for the L1 cache, a dense one slots for the
       // L2.
-      const i64 wanted = sparse_ ? slots / (entries / tuning.block + 1)
-                                 : min(tuning.cached_bytes / t_.row, slots / 4 / workers);
+      const i64 wanted =
+          sparse_ ? slots / (entries / tuning.block + 1)
+                  : min(tuning.cached_bytes / t_.row, slots / kBucketsPerThread / workers);
       partition_.emplace(entries, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
                          t_.width * source.item(), t_.r.positional, workers);
       const i64 range = partition_->bucket_slots();
@@ -120,7 +110,7 @@ class Accumulator {
         at += done;
         if (done == n) continue;
       }
-      const i64 next = min(end, at + 4 * block_);
+      const i64 next = min(end, at + kDecodedBlocks * block_);
       labels_.blocks(at, next, block_, s, [&](i64 first, Labels::Slots block) {
         const auto [base, n, list] = block.slots;
         const char* data = values({first, n}, s);
@@ -195,8 +185,8 @@ class Accumulator {
 // nothing need be partitioned. This is the order of a single stripe.
 void accumulate_ascending(const Labels& labels, const Source& source, const Tally& t,
                           const Part& part, const Team& team) {
-  const i64 range = max(1, tuning.cached_bytes / 4 / t.row), bytes = DenseTable::bytes(t, range);
-  const i64 block = max(1, min(tuning.block, 4096 / t.width));
+  const i64 range = max(1, range_bytes() / t.row), bytes = DenseTable::bytes(t, range);
+  const i64 block = max(1, min(tuning.block, kStagedValues / t.width));
   const Buffer<char> memory(team.size() * bytes);
   parallel_for(team, divide_up(part.slots, range), [&](i64 k, int worker) {
     Scratch& s = team[worker];
@@ -230,14 +220,16 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
     return Accumulator(labels, source, tally, all.entries, all.slots, team.size()).run(all, team);
   }
   // Small batches are taken several at a time.
-  const i64 each = clamp(min(2 * tuning.block / layout.entries, 16 * tuning.block / layout.slots),
+  const i64 each = clamp(min(kBatchedEntryBlocks * tuning.block / layout.entries,
+                             kBatchedSlotBlocks * tuning.block / layout.slots),
                          1, layout.batches);
   const i64 parts = divide_up(layout.batches, each);
   const auto part = [&](i64 k) {
     const i64 first = k * each, n = min(each, layout.batches - first);
     return Part{first * layout.entries, n * layout.entries, first * layout.slots, n * layout.slots};
   };
-  const bool apart = parts >= 2 * team.size();  // a thread per part, or all threads on each in turn
+  // A thread per part, or all threads on each in turn.
+  const bool apart = parts >= kPartsPerThread * team.size();
   std::vector<Accumulator> accumulators;
   accumulators.reserve(team.size());
   for (int worker = 0; worker < (apart ? team.size() : 1); ++worker) {

@@ -133,7 +133,7 @@ Labels::Plain Labels::plain_up_to(i64 first, i64 n) const {
 
 Labels::Plain Labels::plain(i64 first, i64 n) const {
   Plain found = plain_up_to(first, min(n, own_.run_ahead(first)));
-  if (found.count < min(16, tuning.block / 2)) found.count = 0;
+  if (found.count < min(kLeafRun, tuning.block / 2)) found.count = 0;
   return found;
 }
 

@@ -86,7 +86,7 @@ class Labels {
   Plain plain_up_to(i64 first, i64 n) const;
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {
-    return own_.run() >= 64 ? min(most, own_.run_ahead(at)) : most;
+    return own_.run() >= kLongBatch ? min(most, own_.run_ahead(at)) : most;
   }
 
   std::optional<Term> first_;  // apart from the rest, so that one index allocates nothing

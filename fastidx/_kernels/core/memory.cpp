@@ -7,13 +7,7 @@
 namespace fx {
 namespace {
 
-// Small pages would cost more in faults and TLB misses than the work that is done in them, and
-// memory that malloc has used before may already be made of them. So large blocks are mapped.
-constexpr i64 kHugePage = 2 << 20;
-
-// A few mappings of a middling size are kept, as malloc would, since clearing new pages takes a
-// tenth of a call that fits in cache. Each holds its own size in its first word.
-constexpr i64 kLargestKept = 16 << 20;
+// Mappings for later calls. Each holds its own size in its first word.
 std::atomic<i64*> kept[4];
 
 void keep(i64* block) {

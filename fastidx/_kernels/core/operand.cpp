@@ -95,13 +95,13 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
   if (c.count == 1 || (one_run && columns_.stride() == size)) {  // a row is one item
     if (!Write && !is_view() && entries_.constant())
       return strided(dense, row, data_ + start, 0, e.count, row);
-    if (even && (entries_.linear() || entries_.run() >= 16)) {
+    if (even && (entries_.linear() || entries_.run() >= kLeafRun)) {
       return entries_.runs(e.first, e.count, [&](i64 done, i64 offset, i64 n) {
         strided(dense + done * row, row, data_ + start + offset, entries_.stride(), n, row);
       });
     }
     if (!e.list && is_view() && row_walk_.stride() == 0 && row_walk_.run() % entries_.run() == 0 &&
-        entries_.run() >= 8) {  // the entries run along the rows of a view
+        entries_.run() >= kRowRun) {  // the entries run along the rows of a view
       return entries_.runs(e.first, e.count, [&](i64 done, i64 offset, i64 n) {
         const i64 number = max(row_numbers_[row_walk_.offset(e.first + done)], 0);
         strided(dense + done * row, row, data_ + start + offset + number * row_stride_,
@@ -120,8 +120,9 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
 
   const Places rows = locate(e, s);
   const bool along_rows = is_view() || std::abs(columns_.stride()) <= std::abs(entries_.stride());
-  const bool by_row = c.count >= e.count * (along_rows ? 1 : 8) || (along_rows && c.count >= 8);
-  const bool by_runs = by_row && (one_run || columns_.run() >= 16);
+  const bool by_row =
+      c.count >= e.count * (along_rows ? 1 : kRowRun) || (along_rows && c.count >= kRowRun);
+  const bool by_runs = by_row && (one_run || columns_.run() >= kLeafRun);
   if (!by_runs) columns_.offsets(s.column_places, c.first, c.count);
   for (i64 i = 0; by_row && i < e.count; ++i) {
     char *packed = dense + i * row, *own = rows.base + rows.offsets[i] * rows.scale;
@@ -195,7 +196,7 @@ void copy_rows(const Operand& to, Entries there, const Operand& from, Entries he
   const bool unchanged = to.reads_as(from.kind()) && !from.type().swapped;
   // Square tiles suit an array whose rows are not dense.
   const bool dense = to.has_dense_rows() && from.has_dense_rows();
-  const i64 width = min(all.count, dense ? kTile : max(64, kTile / max(here.count, 1)));
+  const i64 width = min(all.count, dense ? kTile : max(kStridedTile, kTile / max(here.count, 1)));
   if (width == 0) return;
   const i64 height = kTile / width;
   for (i64 j = 0; j < all.count; j += width) {

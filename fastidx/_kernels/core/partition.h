@@ -64,8 +64,9 @@ template <class Key> class Partition {
   // Calls visit(Piece) for the bucket's records in the tiles begin .. end - 1.
   template <class Visit> void pieces(i64 bucket, i64 begin, i64 end, Visit visit) const {
     for (i64 t = begin; t < end; ++t) {
-      if (t + 8 < end) prefetch_line(starts_.get() + (t + 8) * (buckets_ + 2) + bucket);
-      if (t + 4 < end) ask_for(piece(bucket, t + 4));
+      const i64 near = t + kPiecesAhead, far = near + kPiecesAhead;
+      if (far < end) prefetch_line(starts_.get() + far * (buckets_ + 2) + bucket);
+      if (near < end) ask_for(piece(bucket, near));
       if (const Piece found = piece(bucket, t); found.count) visit(found);
     }
   }
@@ -130,7 +131,7 @@ template <class Key> class Partition {
   }
 
   void ask_for(const Piece& piece) const {
-    const i64 n = min(piece.count, 128);
+    const i64 n = min(piece.count, kPieceHead);
     for (i64 i = 0; i < n; i += 64 / sizeof(Key)) prefetch_line(piece.keys + i);
     for (i64 i = 0; i < n * payload_size_; i += 64) prefetch_line(piece.payloads + i);
   }

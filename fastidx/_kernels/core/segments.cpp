@@ -94,26 +94,28 @@ struct Blocking {
     const bool dense = source.direct() && list.in_order() && values.entries().linear() &&
                        values.dense_ahead(0) > 0;
     runs = width == 1;
-    factors =
-        !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() && width >= 8;
-    direct = factors ||
-             (source.direct() && values.has_dense_rows() && (dense || width >= (r.scales ? 4 : 8)));
+    factors = !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() &&
+              width >= kVectorRow;
+    direct = factors || (source.direct() && values.has_dense_rows() &&
+                         (dense || width >= (r.scales ? kVectorSumRow : kVectorRow)));
     tile = tiles = 1;
     if (runs) {
-      // An arg op reads a chunk twice, the second time from the L1 cache.
-      chunk = tuning.run_chunk * (dense && r.long_runs ? (r.seeks ? 8 : 32) / min(item, 8) : 1);
+      chunk =
+          tuning.run_chunk *
+          (dense && r.long_runs ? (r.seeks ? kLongSeekBytes : kLongRunBytes) / min(item, 8) : 1);
       return;
     }
     if (width < kGroupedRow / 2 && (dense || !direct))
       group = i64(1) << log2_up(divide_up(kGroupedRow, width));
-    chunk = tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? 4 : 1);
-    const i64 staged =
-        clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk), 128, 512);
+    chunk =
+        tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? kLongRows : 1);
+    const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk),
+                             kNarrowestStaged, kWidestStaged);
     const i64 widest = min(direct ? kMaxRowWidth : staged, kRowStateBytes / r.state_size) / 64 * 64;
     tiles = divide_up(width, widest);
     tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
     tiles = divide_up(width, tile);
-    if (direct && tile * item <= 2048) ahead = tile * item <= 512 ? 24 : 9;
+    if (direct) ahead = rows_ahead(tile * item);
   }
   Columns columns(i64 k, i64 width) const { return {k * tile, min(tile, width - k * tile)}; }
 };
@@ -221,7 +223,7 @@ struct Folder {
 
   void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
                   char* states) const {
-    const i64 ahead = step > 1 ? 16 : 0;
+    const i64 ahead = step > 1 ? kGroupedRowsAhead : 0;
     list_evenly(block.data, width * source.item(), bounds[count] + ahead);
     r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr, s.held},
                 states);
@@ -284,11 +286,11 @@ struct Folder {
 
   // How many entries from `at` on one call of a leaf may take.
   i64 capacity(i64 at) const {
-    if (!b.runs) return b.direct ? 1024 : kTile / columns.count;
+    if (!b.runs) return b.direct ? kListedRows : kTile / columns.count;
     const i64 dense = source.direct() && list.in_order()
                           ? source.values().dense_ahead(list.entries(at, 0, nullptr).first)
                           : 0;
-    return dense >= 64 ? min(dense, 1 << 18) : tuning.run_chunk;
+    return dense >= kShortestDense ? min(dense, kLongestDense) : tuning.run_chunk;
   }
 
   i64 chunks_at(i64 at, i64 end) const {
@@ -305,7 +307,7 @@ struct Folder {
   // Reduces and stores the segments from `first` to `last`, but for those longer than `piece`.
   void run(i64 first, i64 last, i64 piece) const {
     const i64 row = columns.count * r.state_size,
-              most = max(1, min(kRowStateBytes / 2 / row, 2048 / columns.count));
+              most = max(1, min(kRowStateBytes / 2 / row, kFinishedStates / columns.count));
     i64 at = list.start(first), held = 0;
     bool gaps = false;
     const auto flush = [&](i64 next) {

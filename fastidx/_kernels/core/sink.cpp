@@ -160,11 +160,11 @@ void Sink::store_block(Entries slots, Columns c, const StateBlock* own, Scratch&
 
 void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) const {
   const Places rows = out.locate(slots, s);
-  const i64 size = out.type().size, bytes = min(c.count * size, 512);
+  const i64 size = out.type().size, bytes = min(c.count * size, kRowHeadBytes);
   const auto row = [&](i64 i) { return rows.base + rows.offsets[i] * rows.scale + c.first * size; };
-  for (i64 i = -4; i < slots.count; ++i) {
-    for (i64 at = 0; i + 4 < slots.count && at < bytes + 60; at += 64)
-      prefetch_line(row(i + 4) + at);
+  for (i64 i = -kRowWritesAhead; i < slots.count; ++i) {
+    for (i64 at = 0; i + kRowWritesAhead < slots.count && at < bytes + 60; at += 64)
+      prefetch_line(row(i + kRowWritesAhead) + at);
     if (i >= 0)
       finisher_.finish_into(states + i * c.count * finisher_.state_size, c.count, how_, row(i),
                             old_ == Old::included);
@@ -198,7 +198,8 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
   const i64 n = slots.count * c.count, size = out.type().size;
   const Reducer& r = finisher_;
   if (finishes_in_place() && !vacant.flags) {
-    if (slots.list && c.count >= 32 && out.has_dense_rows()) return store_rows(slots, c, states, s);
+    if (slots.list && c.count >= kAmpleRow && out.has_dense_rows())
+      return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
     if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);
     r.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);

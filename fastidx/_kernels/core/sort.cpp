@@ -13,7 +13,7 @@ struct Record {
 
 // Sorts stably by the low `bits` of the slot, and returns which of the two arrays holds the result.
 Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) {
-  if (n <= 24) {
+  if (n <= kInsertionSort) {
     for (i64 i = 1; i < n; ++i) {
       for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j)
         std::swap(records[j - 1], records[j]);
@@ -24,7 +24,7 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) 
   in_pieces(n, [=](i64 begin, i64 end) {
     for (i64 i = begin; i < end; i += 4096 / sizeof(Record)) spare[i].slot = 0;
   });
-  const i64 passes = divide_up(bits, clamp(log2_up(n), 6, 11)),
+  const i64 passes = divide_up(bits, clamp(log2_up(n), kFewestDigitBits, kMostDigitBits)),
             digit = divide_up(bits, max(passes, 1));
   const i64 mask = (i64(1) << digit) - 1;
   for (i64 shift = 0; shift < bits; shift += digit) {
@@ -36,8 +36,9 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) 
     if (starts[records[0].slot >> shift & mask] == n) continue;
     for (i64 d = 0, total = 0; d <= mask; ++d) total += std::exchange(starts[d], total);
     in_pieces(n, [=](i64 begin, i64 end) {
-      for (i64 at = begin; at < end; at += 256) {  // in two loops, as in Partition::place
-        const i64 count = min(256, end - at);
+      // In two loops, as in Partition::place.
+      for (i64 at = begin; at < end; at += kPlacedRecords) {
+        const i64 count = min(kPlacedRecords, end - at);
         for (i64 i = 0; i < count; ++i) to[i] = starts[records[at + i].slot >> shift & mask]++;
         for (i64 i = 0; i < count; ++i) spare[to[i]] = records[at + i];
       }
@@ -52,9 +53,9 @@ Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) 
 double sample_repeats(const Labels& labels, const Part& part, Scratch& s) {
   if (part.entries < tuning.sorted_entries) return -1;
   i64 last = 0, pairs = 0, repeats = 0;
-  for (i64 k = 0; k < 16; ++k) {
-    const i64 begin = share(part.entries, k, 16),
-              n = min(8, share(part.entries, k + 1, 16) - begin);
+  for (i64 k = 0; k < kSamples; ++k) {
+    const i64 begin = share(part.entries, k, kSamples),
+              n = min(kSampleLength, share(part.entries, k + 1, kSamples) - begin);
     if (n == 0) continue;
     const auto [slots, drops] = labels.decode(part.first + begin, n, s.slots, s);
     for (i64 i = 0; i < n; last = slots[i++]) {
@@ -109,7 +110,7 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
       const i64 n = min(kTile, end - at);
       for (i64 i = 0; i < n; ++i) to[i] = next[key[at + i]]++;
       for (i64 i = 0; i < n; ++i) {
-        if (i + 32 < n) prefetch_line(order + to[i + 32]);
+        if (i + kWritesAhead < n) prefetch_line(order + to[i + kWritesAhead]);
         order[to[i]] = first + at + i;
       }
     }
@@ -118,9 +119,8 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   return result;
 }
 
-// No task is so long that its list of groups takes noticeable time to grow.
 i64 scan_tasks(const Part& part, const Crew& crew) {
-  return max(crew.tasks(part.entries), min(part.entries >> 20, 1 << 12));
+  return max(crew.tasks(part.entries), min(part.entries / kLabelsPerTask, kMostLabelTasks));
 }
 
 // Calls visit(task, first entry, slots) on each block, for as long as the slots ascend, and returns
@@ -153,7 +153,7 @@ bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Vi
 }  // namespace
 
 bool looks_like_runs(const Labels& labels, const Part& part, const Crew& crew) {
-  return sample_repeats(labels, part, crew[0]) >= 0.75;
+  return sample_repeats(labels, part, crew[0]) >= kRunsShare;
 }
 
 bool ascends(const Labels& labels, const Part& part, const Crew& crew) {
@@ -203,8 +203,8 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
   SortedLabels result;
   if (group_ascending(labels, part, crew, result)) return result;
   const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, crew.size);
-  if (part.slots <= min(4 * part.entries, tuning.cached_bytes) &&
-      part.entries * 8 <= tuning.private_bytes && crew.size <= 3 * stripes) {
+  if (part.slots <= min(kCountedRatio * part.entries, tuning.cached_bytes) &&
+      part.entries * 8 <= tuning.private_bytes && crew.size <= kThreadsPerStripe * stripes) {
     return group_by_counting(labels, part, stripes, crew);
   }
   const int shift = log2_up(divide_up(part.slots, max(1, part.entries / (2 * tuning.block))));

@@ -21,7 +21,7 @@ struct Tally {
         row(width * r.state_size),
         marks(to.needs_marks()),
         positions{entries, 0, nullptr, entries} {}
-  i64 slots_at_a_time() const { return max(1, min(2048 / width, kRowStateBytes / row)); }
+  i64 slots_at_a_time() const { return max(1, min(kFinishedStates / width, kRowStateBytes / row)); }
 };
 
 // A state for every slot of a range, and one more that dropped entries go to.
@@ -46,7 +46,7 @@ class DenseTable {
   // outside `extent`, and returns how many. `readable` slots are in memory.
   i64 add(const void* slots, bool long_slots, i64 readable, i64 base, i64 extent,
           const char* values, i64 n, i64 position, const u32* places = nullptr) const {
-    const bool fetch = extent * t_.row > 2 * tuning.cached_bytes;
+    const bool fetch = extent * t_.row > nearly_cached_bytes();
     return t_.r.update(
         {static_cast<const char*>(slots), long_slots, extent, values, n, t_.width, position, places,
          t_.marks ? marks_ + base : nullptr, fetch ? readable : 0, &extreme_},

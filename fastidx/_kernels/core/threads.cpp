@@ -78,7 +78,7 @@ struct Cancelled {};
 // Throws if Ctrl-C was pressed. It looks only now and then, since that takes the GIL.
 void poll(ThreadState& state) {
   const auto now = std::chrono::steady_clock::now();
-  if (now - state.polled < std::chrono::milliseconds(100)) return;
+  if (now - state.polled < std::chrono::milliseconds(kPollMilliseconds)) return;
   state.polled = now;
   if (interrupt_hook && interrupt_hook()) throw Interrupted{};
 }
@@ -149,7 +149,7 @@ int pool_for(int workers) {
     else state.most = state.pool;
   }
   state.idle_steps = workers < state.pool ? state.idle_steps + 1 : 0;
-  if (state.idle_steps > 32 || (state.idle_steps && state.pool > get_threads()))
+  if (state.idle_steps > kIdleSteps || (state.idle_steps && state.pool > get_threads()))
     state.pool = workers;
   return state.pool;
 }
@@ -167,15 +167,16 @@ class Stragglers {
 
   void wait_for(int count) {
     using namespace std::chrono;
-    // Waking takes tens of microseconds, so short waits spin, as the barrier would.
     if (arrived_ == count) return;
-    for (const auto end = steady_clock::now() + microseconds(300); steady_clock::now() < end;) {
+    const auto end = steady_clock::now() + microseconds(kSpinMicroseconds);
+    while (steady_clock::now() < end) {
       if (arrived_ == count) return;
     }
     asleep_ = true;
     for (;; poll(self)) {
       std::unique_lock<std::mutex> held(lock_);
-      if (woken_.wait_for(held, milliseconds(25), [&] { return arrived_ == count; })) return;
+      if (woken_.wait_for(held, milliseconds(kNapMilliseconds), [&] { return arrived_ == count; }))
+        return;
     }
   }
 
@@ -290,7 +291,7 @@ int workers_for(i64 bytes) {
 
 void checkpoint(i64 elements) {
   ThreadState& state = self;
-  if ((state.work += elements + 64) < (1 << 20)) return;
+  if ((state.work += elements + 64) < kWorkPerCheck) return;
   state.work = 0;
   if (state.failed && *state.failed) throw Cancelled{};
   poll(state);

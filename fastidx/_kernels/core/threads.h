@@ -12,10 +12,9 @@ void checkpoint(i64 elements);
 
 // Calls piece(begin, end) in order on parts that cover 0 .. n - 1, with checkpoints between them.
 template <class Piece> void in_pieces(i64 n, Piece piece) {
-  constexpr i64 kPiece = 1 << 16;
-  for (i64 at = 0; at < n; at += kPiece) {
-    if (at > 0) checkpoint(kPiece);
-    piece(at, min(n, at + kPiece));
+  for (i64 at = 0; at < n; at += kWorkPerPiece) {
+    if (at > 0) checkpoint(kWorkPerPiece);
+    piece(at, min(n, at + kWorkPerPiece));
   }
 }
 

@@ -1,7 +1,8 @@
 // Every threshold that picks a strategy, with the reason for its value. Tests lower them so that
 // small inputs reach every path. None may make the order of a float sum depend on the thread count.
+// The numbers that shape a leaf's loops, such as its lanes and unrolling, stand beside that leaf.
 #pragma once
-#include "../types.h"
+#include "integers.h"
 
 namespace fx {
 
@@ -53,14 +54,6 @@ inline Tuning tuning;
 
 // Elements in a staging buffer.
 constexpr i64 kTile = 8192;
-// A lane of rolling windows spans this many window sizes, to repay its overlap with the next.
-constexpr i64 kSpanSizes = 4;
-// The span of a short line's lanes: with the first, a tile and its results fit the L1 cache, and
-// with the second, a tile fits a staging buffer.
-constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
-// Short lines are taken one by one if each has this many windows for every other line. Each has a
-// set-up of its own, and many lines fill the lanes of a tile by themselves.
-constexpr i64 kWindowsPerLine = 6;
 // Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
 constexpr i64 kStoredBlock = 256;
 // Chunks of single values that go to a leaf at once, to share the cost of the call.
@@ -79,5 +72,191 @@ constexpr i64 kMaxBuckets = 256;
 constexpr u64 kKeepsGil = 2048;
 // Tasks per thread, so that one slow core does not hold up the rest.
 constexpr i64 kTasksPerThread = 16;
+
+// ---- Threads and Ctrl-C
+
+// Elements of work between looks at the clock, and the most that one loop does without counting.
+constexpr i64 kWorkPerCheck = 1 << 20, kWorkPerPiece = 1 << 16;
+// Looking for Ctrl-C takes the GIL, so it happens only about as often as a person would notice. A
+// thread that waits for the others wakes several times as often, so as not to be late for it.
+constexpr i64 kPollMilliseconds = 100, kNapMilliseconds = 25;
+// Waking takes tens of microseconds, so waits up to this long spin, as OpenMP's barrier would.
+constexpr i64 kSpinMicroseconds = 300;
+// Spare threads are kept for this many parallel steps, since starting them again costs more.
+constexpr i64 kIdleSteps = 32;
+
+// ---- Memory, operands and indices
+
+// From this size on, blocks are mapped: small pages would cost more in faults and TLB misses than
+// the work that is done in them, and memory that malloc has used may already be made of them.
+constexpr i64 kHugePage = 2 << 20;
+// A few mappings up to this size are kept, as malloc would, since clearing new pages takes a tenth
+// of a call that fits in cache.
+constexpr i64 kLargestKept = 16 << 20;
+// A table up to this size is served by the L2 cache often enough to do without prefetching.
+inline i64 nearly_cached_bytes() { return 2 * tuning.cached_bytes; }
+// How far ahead the places of scattered writes are asked for, to cover the latency of memory. An
+// atomic update and the write of a whole row take longer, so fewer of them cover it.
+constexpr i64 kWritesAhead = 32, kAtomicsAhead = 16, kRowWritesAhead = 4;
+// After this many bytes of a row, the processor's own prefetcher has found the stream.
+constexpr i64 kRowHeadBytes = 512;
+// Evenly spaced items repay a call of a leaf from this many on; fewer are listed with the rest.
+constexpr i64 kLeafRun = 16;
+// The same for the items of a row, which the other way would read far apart.
+constexpr i64 kRowRun = 8;
+// The least width of a tile of rows that are not dense, so that it uses whole cache lines.
+constexpr i64 kStridedTile = 64;
+// From this many entries per batch on, it is cheaper to end a block of labels with each batch than
+// to add an offset to each label.
+constexpr i64 kLongBatch = 64;
+
+// ---- Gather
+
+// Items that a leaf picks in one call, so that Ctrl-C is seen.
+constexpr i64 kPicksAtOnce = 32 * kTile;
+// A table whose rows are not dense is first put in order if each is picked this often.
+constexpr i64 kPicksToReorder = 2;
+// The most bytes of such a copy, or of a strip of a table, that can be counted on to stay in cache.
+inline i64 resident_bytes() { return tuning.private_bytes / 4; }
+// The widths of those strips: narrower ones decode the index too often, and wider gain nothing.
+constexpr i64 kNarrowestStrip = 16, kWidestStrip = 256;
+// Dense rows are cut only beyond this width, so that threads can share a few huge ones.
+constexpr i64 kDenseStrip = 16 * kTile;
+// A small batch is read ahead in order if it has this many entries, and one for each cache line.
+constexpr i64 kStreamedEntries = 64;
+// An index that batches share is decoded once if it fits a block, so that may be this much longer.
+constexpr i64 kSharedBlocks = 4;
+
+// ---- Scatter and `set`
+
+// Values that are staged for a table at a time: as doubles, they fit the L1 cache.
+constexpr i64 kStagedValues = 4096;
+// States that are finished at a time, while their results stay in the L1 cache.
+constexpr i64 kFinishedStates = 2048;
+// A hash table's set-up costs about as much as this many updates.
+constexpr i64 kHashSetUp = 16;
+// After an entry that needs its bounds mode, this many blocks are decoded before the index is read
+// in place again, since more such entries are likely.
+constexpr i64 kDecodedBlocks = 4;
+// A bucket has a short piece in each tile, so this many pieces ahead are asked for, each up to this
+// many records; the processor's own prefetcher finds the rest.
+constexpr i64 kPiecesAhead = 4, kPieceHead = 128;
+// Stripes beat a partition, which moves every entry, while each has at most this many threads.
+constexpr i64 kThreadsPerStripe = 3;
+// Buckets per thread, so that uneven ones even out.
+constexpr i64 kBucketsPerThread = 4;
+// Stripes give threads tables of their own. Each must be long enough to pay for clearing and
+// merging its table, which also keeps all tables together in proportion to the index.
+inline i64 stripes_for(i64 entries, i64 slots, i64 width) {
+  if (entries < 2 * tuning.tile) return 1;
+  const i64 each = entries / slots;
+  // Beyond 16 stripes, more are taken only if they cost next to nothing.
+  const i64 affordable = each < 4 ? 1 : max(clamp(each / 8, 2, 16), each / 256);
+  return floor_power_of_two(min(
+      min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
+}
+// The states of a range of ascending slots leave most of the cache to the values that stream by.
+inline i64 range_bytes() { return tuning.cached_bytes / 4; }
+// Small batches share the set-up of a table, up to these many blocks of entries and of slots.
+constexpr i64 kBatchedEntryBlocks = 2, kBatchedSlotBlocks = 16;
+// With this many parts per thread, each takes whole ones; with fewer, some would stand idle.
+constexpr i64 kPartsPerThread = 2;
+// Rows of more bytes than this cost more to copy than their slot's winner does to find.
+constexpr i64 kWideSetRow = 32;
+// A table of winners repays its scan up to this many slots per wide row, or from this many narrow
+// rows per slot on.
+constexpr i64 kWinnersRatio = 4;
+// Threads share a row in strips of at least a page, so that they seldom meet in a cache line.
+constexpr i64 kSetStripBytes = 4096;
+// One thread that writes directly is as fast as this many that partition, while `out` is in cache.
+constexpr i64 kDirectSetThreads = 4;
+inline i64 direct_set_bytes() { return 4 * tuning.private_bytes; }
+
+// ---- Sorting labels
+
+// Up to this many records, insertion beats clearing and summing the counts of a radix sort.
+constexpr i64 kInsertionSort = 24;
+// Bits of a digit: fewer take more passes, and more write to more lines than the L1 cache has.
+constexpr i64 kFewestDigitBits = 6, kMostDigitBits = 11;
+// Records whose places are found before any is moved: they stay in the L1 cache meanwhile.
+constexpr i64 kPlacedRecords = 256;
+// Sorted labels are read in tasks of this many, as long as that makes no more than this many tasks,
+// so that no task's list of groups takes noticeable time to grow.
+constexpr i64 kLabelsPerTask = 1 << 20, kMostLabelTasks = 1 << 12;
+// One counting sort repays its scan of the counts up to this many slots per entry.
+constexpr i64 kCountedRatio = 4;
+// Stretches of an index, and labels in each, that show at little cost whether it may be sorted.
+constexpr i64 kSamples = 16, kSampleLength = 8;
+// If this share of labels repeats the one before, updates of a table would wait for each other.
+constexpr double kRunsShare = 0.75;
+
+// ---- Reductions over axes and segments
+
+// A call within these limits goes to the leaves alone, with its buffers on the stack.
+constexpr i64 kSmallResults = 128, kSmallRows = 64, kSmallStateBytes = 4 << 10;
+// Rows of this width fill vectors, so no further axis is worth their ceasing to be dense.
+constexpr i64 kAmpleRow = 32;
+// Narrower rows than this fill no vector, so reading each where it lies gains nothing. Float sums
+// have a leaf that pays sooner.
+constexpr i64 kVectorRow = 8, kVectorSumRow = 4;
+// Below this many values or bytes for such a row of results, vectors run across the results.
+constexpr i64 kFewValues = 32, kFewBytes = 72;
+// Shorter dot products than this leave most of a vector empty.
+constexpr i64 kShortestDot = 4;
+// Dot products whose rows are listed at a time: the lists and the sums fit the L1 cache.
+constexpr i64 kDotBlock = 512;
+// Chunks are this much longer where rounding allows, to merge less often. The first two are per
+// byte of an item; an arg op reads a chunk twice, the second time from the L1 cache.
+constexpr i64 kLongRunBytes = 32, kLongSeekBytes = 8, kLongRows = 4;
+// Widths of a staged tile: narrower rows break the stream of reads, and wider ones leave the cache.
+constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
+// How many rows ahead to ask for: a few KB, and none where a row is a stream by itself.
+constexpr i64 rows_ahead(i64 bytes) { return bytes <= 512 ? 24 : bytes <= 2048 ? 9 : 0; }
+// The same for narrow rows that are taken as one.
+constexpr i64 kGroupedRowsAhead = 16;
+// Rows that a leaf reads in place in one call: their addresses stay in the L1 cache.
+constexpr i64 kListedRows = 1024;
+// Dense values are read in place from the first count on, which repays a call of the leaf, and up
+// to the second at a time, so that Ctrl-C is seen.
+constexpr i64 kShortestDense = 64, kLongestDense = 1 << 18;
+
+// ---- Products
+
+// Up to this inner size, writing the result costs more than computing it in double precision.
+constexpr i64 kWideProductInner = 4;
+
+// ---- Rolling windows and fold
+
+// The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
+constexpr i64 kHeldRows = 512;
+// With fewer lines than this, a tile's lanes are spans of one line, so that few are left empty.
+constexpr i64 kFewLines = 32;
+// Lanes to cut a call into, enough to share among many threads; more where tiles are wide.
+constexpr i64 kLanesWanted = 1024, kDenseLanesWanted = 4096;
+// A span shorter than this does not repay the set-up of its tile.
+constexpr i64 kShortestSpan = 64;
+// Lanes of a tile where neighbouring lines are neighbours in memory, or are shorter than a span.
+constexpr i64 kWideTile = 64;
+// Rows of a wide and of a narrow tile, with which it and its results stay in cache.
+constexpr i64 kWideTileRows = 128, kNarrowTileRows = 256;
+// Rows a multiple of this apart would push each other out of the cache, so they are staged.
+constexpr i64 kClashingStride = 2048;
+// A lane of rolling windows spans this many window sizes, to repay its overlap with the next. For
+// windows beyond the second number, that would leave too few lanes.
+constexpr i64 kSpanSizes = 4, kSmallWindow = 64;
+// The span of a short line's lanes: with the first, a tile and its results fit the L1 cache, and
+// with the second, a tile fits a staging buffer.
+constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
+// Short lines are taken one by one if each has this many windows for every other line. Each has a
+// set-up of its own, and many lines fill the lanes of a tile by themselves.
+constexpr i64 kWindowsPerLine = 6;
+// The most places, and windows over them, that a fold takes at a time: their states fit the L1
+// cache, and their sums stay within the 256 roundings that the error bound allows.
+constexpr i64 kFoldWidth = 512, kFoldCovers = 256;
+// The cost of an element of a fold whose vectors run along `run` of them, `stride` bytes apart and
+// `out` apart in the result: its share of a stretch's set-up, and of cache lines.
+inline double fold_cost(i64 run, i64 stride, i64 out, i64 item) {
+  return 60.0 / run + (stride == item ? 0.3 : 1 + (stride > 512)) + (out > 64);
+}
 
 }  // namespace fx

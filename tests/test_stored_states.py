@@ -14,21 +14,22 @@ from test_extremes import (
 )
 
 from fastidx import _cpu
-from fastidx._core.ops import default_type, describe
-from fastidx._core.work import Values
+from fastidx._model.calls import OutMode, Reduce
+from fastidx._model.ops import OPS, default_type, reduction_for
 
 
 class Stored:
     """The states of an op along the first axis of arrays of this type."""
 
     def __init__(self, op, dtype):
-        self.result_type = default_type(op, dtype)
-        self.reduction = describe("", op, dtype, self.result_type)
+        self.op = OPS[op]
+        self.result_type = default_type(self.op, dtype)
+        self.reduction = reduction_for("", self.op, dtype, self.result_type)
 
     def reduce(self, a, start=None):
         states = np.empty(a.shape[1:], f"V{_cpu.stored_state_size(self.reduction)}")
-        reduction = self.reduction._replace(to_states=True, start=start)
-        _cpu.reduce(states, a.shape, (0,), Values(a), reduction)
+        work = Reduce(a.shape, (0,), self.op, self.reduction._replace(to_states=True))
+        _cpu.reduce(work, states, a, None, None, None, start)
         return states
 
     def merge(self, states, later):
@@ -37,7 +38,7 @@ class Stored:
 
     def finish(self, states):
         out = np.empty(states.shape, self.result_type)
-        _cpu.finish_states(out, states, self.reduction, "overwritten")
+        _cpu.finish_states(out, states, self.reduction, OutMode.OVERWRITTEN)
         return out
 
 

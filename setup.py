@@ -52,7 +52,7 @@ if os.environ.get("FASTIDX_WERROR") == "1":
 SANITIZERS = ["-fsanitize=address,undefined"] * (os.environ.get("FASTIDX_SANITIZE") == "1")
 if SANITIZERS:
     FLAGS += [*SANITIZERS, "-fno-sanitize-recover=all", "-O1", "-g1", "-march=native", "-w"]
-    # These more than halve the time that the leaves take to compile.
+    # These more than halve the time that the microkernels take to compile.
     HINTS = [
         "--param=asan-instrumentation-with-call-threshold=0",
         "-fno-sanitize-address-use-after-scope",

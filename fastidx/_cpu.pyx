@@ -107,7 +107,7 @@ cdef int describe_sizes(k.Array* to, tuple sizes) except -1:
     return 0
 
 
-cdef int describe_windows(k.Slide* to, spec) except -1:
+cdef int describe_windows(k.WindowSpec* to, spec) except -1:
     to.axis, to.size, to.step = spec.axis, spec.size, spec.step
     to.dilation, to.before = spec.dilation, spec.before
     return 0
@@ -174,8 +174,8 @@ cdef class Described:
         self.reduction, self.ones = reduction, reduction.ones
         self.it.op = k.find_op(reduction.kernel_name.encode())
         self.it.domain = kind_of(reduction.domain)
-        self.it.via = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
-        self.it.how.root, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
+        self.it.cast_to = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
+        self.it.how.take_sqrt, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
         self.it.to_states = reduction.to_states
         describe_scalar(&self.it.initial, reduction.initial)
         describe_scalar(&self.it.fill, reduction.fill)
@@ -333,7 +333,7 @@ def scatter(work, out, values, weights, index, where, start=None, i64 first_posi
     cdef k.Indexing indexing
     cdef vector[k.Array] terms
     cdef Described what = starting_from(work.reduction, start, first_position)
-    cdef k.Old mode = <k.Old><int>work.mode
+    cdef k.OutMode mode = <k.OutMode><int>work.mode
     labels = index
     if type(index) is SortedLabels:
         describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
@@ -401,7 +401,7 @@ def reduce_segments(work, out, values, weights, offsets, where, start=None, i64 
 def roll(work, out, a, weights, index, where):
     cdef k.Array to
     cdef k.Data source
-    cdef k.Slide along
+    cdef k.WindowSpec along
     cdef k.RollingPass how
     cdef Described what = described(work.reduction)
     describe(to, out)
@@ -417,7 +417,7 @@ def roll(work, out, a, weights, index, where):
 
 def fold(work, out, windows, weights, index, where):
     cdef k.Array to, source, zero
-    cdef k.Slide along[64]
+    cdef k.WindowSpec along[64]
     cdef int count = len(work.windows)
     cdef Described what = None if work.reduction is None else described(work.reduction)
     cdef k.Reduction* chosen = <k.Reduction*>NULL if what is None else &what.it
@@ -491,7 +491,7 @@ def finish_states(out, states, reduction, int mode):
     describe(to, out)
     describe(source, states)
     with nogil:
-        k.finish_states(to, source, what.it, <k.Old>mode)
+        k.finish_states(to, source, what.it, <k.OutMode>mode)
 
 
 def sort_labels(indexing, index):

@@ -15,7 +15,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         boolean, int8, uint8, float16, bfloat16, float32, float64, complex64, complex128, raw
     enum class Bounds:
         pass
-    enum class Old:
+    enum class OutMode:
         pass
 
     cppclass Type:
@@ -54,17 +54,17 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         Data values, weights
         Array mask
         flag conjugate
-    cppclass Finish:
+    cppclass FinishOptions:
         double ddof
-        flag root
+        flag take_sqrt
     cppclass Reduction:
         int op
-        Kind domain, via
-        Finish how
+        Kind domain, cast_to
+        FinishOptions how
         Array initial, fill, start
         flag to_states
         i64 first_position
-    cppclass Slide:
+    cppclass WindowSpec:
         int axis
         i64 size, step, dilation, before
     cppclass RollingPass:
@@ -74,18 +74,18 @@ cdef extern from "kernels.h" namespace "fx" nogil:
 
     void gather(Array&, Array&, Indexing&, Array&, flag) except +raise_current
     void assign(Array&, Indexing&, Data&) except +raise_current
-    void scatter(Array&, Indexing&, Input&, Reduction&, Old) except +raise_current
+    void scatter(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current
     void scatter_atomic(Array&, Indexing&, Input&, const char*, Kind) except +raise_current
     void reduce(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
     void reduce_segments(Array&, Shape&, int, const i64*, Input&, Reduction&) except +raise_current
     i64 stored_state_size(Reduction&) except +raise_current
     void merge_states(Array&, Array&, Reduction&) except +raise_current
-    void finish_states(Array&, Array&, Reduction&, Old) except +raise_current
+    void finish_states(Array&, Array&, Reduction&, OutMode) except +raise_current
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
     void softmax_groups(Array&, Data&, Array&, int, int, Groups&) except +raise_current
-    void roll(Array&, Array&, Slide&, RollingPass&, Reduction&) except +raise_current
+    void roll(Array&, Array&, WindowSpec&, RollingPass&, Reduction&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
-    void fold(Array&, Array&, Slide*, int, Reduction*, Array&) except +raise_current
+    void fold(Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
     SortedLabels sort_labels(Array&, Indexing&) except +raise_current
     flag resolve_index(i64*, Array&, Indexing&) except +raise_current

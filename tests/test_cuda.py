@@ -34,8 +34,8 @@ def test_the_table_has_every_kernel_and_every_op(specialisations):
         for name in re.findall(r"FX_KERNEL\s+(\w+)\(", path.read_text())
     }
     assert asked == written
-    recipes = " ".join(kernel for _, kernel, *_ in specialisations)
-    assert [op for op in sources.OPS.values() if f"Recipe<{op}<" not in recipes] == []
+    kernels = " ".join(kernel for _, kernel, *_ in specialisations)
+    assert [op for op in sources.OPS.values() if f"TypedOp<{op}<" not in kernels] == []
 
 
 def faults(program, streams):
@@ -70,15 +70,15 @@ def test_every_kernel_compiles_cleanly(specialisations, target):
 
 @pytest.mark.parametrize(("option", "fault"), [("--ftz=true", "flushes"), ("--fmad=true", "fuses")])
 def test_the_checks_can_fail(option, fault):
-    form = "Form<float, void, void, false>"
-    kernel = f"fx::reduce<Recipe<Var<double>, double, 32>, {form}, float, 2, true>"
+    form = "SourceTraits<float, void, void, false>"
+    kernel = f"fx::reduce<TypedOp<Var<double>, double, 32>, {form}, float, 2, true>"
     assert fault in " ".join(faults(compiler.build("reduce.cu", kernel, 0, "sm_90", option), False))
 
 
 def test_the_check_for_spills_can_fail():
-    form = "Form<Complex<float>, void, void, false>"
+    form = "SourceTraits<Complex<float>, void, void, false>"
     kernel = (
-        f"fx::roll<Recipe<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 32, false>"
+        f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 32, false>"
     )
     assert compiler.build("rolling.cu", kernel, 0, "sm_90").spilled
 

@@ -57,7 +57,7 @@ def update_atomically(
         kernel(
             "atomic.cu",
             "scatter_atomic",
-            *(sources.OPS[Reduction(state, reduction.domain).kernel_name], *types, source.form),
+            *(sources.OPS[Reduction(state, reduction.domain).kernel_name], *types, source.traits),
             *(element_type(labels.index, source.typed), binned),
         ),
         blocks if binned else plain,

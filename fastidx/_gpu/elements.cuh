@@ -108,11 +108,12 @@ template <class T, int N> struct Pack {
       bits = from_word<Bits>(low, high);
     }
   }
-  // Element i as an A, by way of the type Via unless that is void.
-  template <class A, class Via = void> FX_INLINE A get(int i, const Type&, Kind = Kind::raw) const {
+  // Element i as an A, by way of the type CastTo unless that is void.
+  template <class A, class CastTo = void>
+  FX_INLINE A get(int i, const Type&, Kind = Kind::raw) const {
     const T x = bit_cast<Items>(bits).at[i];
-    if constexpr (same<Via, void>) return convert<A>(x);
-    else return convert<A>(convert<Via>(x));
+    if constexpr (same<CastTo, void>) return convert<A>(x);
+    else return convert<A>(convert<CastTo>(x));
   }
 };
 
@@ -125,9 +126,9 @@ template <int N> struct Pack<Dynamic, N> {
   FX_INLINE void load_wide(const char*) {}
   FX_INLINE void load(const char* from, i64 stride, int) { first = from, gap = stride; }
   template <class A, class = void>
-  FX_INLINE A get(int i, const Type& type, Kind via = Kind::raw) const {
+  FX_INLINE A get(int i, const Type& type, Kind cast_to = Kind::raw) const {
     Number number = decode(read_bytes(first + i * gap, type.size, type.flip), type.kind);
-    if (via != Kind::raw) number = decode(encode(number, int(via)), int(via));
+    if (cast_to != Kind::raw) number = decode(encode(number, int(cast_to)), int(cast_to));
     return number.as<A>();
   }
 };

@@ -35,14 +35,14 @@ FX_KERNEL fold(FX_FIXED Axes places, FX_FIXED Windowed<K> windowed, FX_FIXED Sou
     const Offsets place = places.locate(number);
     Cover covers[K];
     windowed.cover(place[Operand::cell], covers);
-    auto tally = Tally<typename R::Op>::identity();
+    auto partial = Partial<typename R::Op>::identity();
     each_cover<0>(covers, place[Operand::values], [&](i64 offset) {
       Offsets at[1] = {};
       at[0].of[int(Operand::values)] = offset;
-      Batch<F, 1, 1>(source, at, {1}).template give<typename R::A>(tally.op, 0, 0, 0);
-      tally.taken = 1;
+      Batch<F, 1, 1>(source, at, {1}).template give<typename R::A>(partial.op, 0, 0, 0);
+      partial.taken = 1;
     });
-    sink.store<To, typename R::A>(place[Operand::out], tally);
+    sink.store<To, typename R::A>(place[Operand::out], partial);
   }
 }
 

@@ -37,7 +37,7 @@ def fold(schedule: Schedule, work: Fold, out: Buffer, windows: Buffer, *unused: 
     else:
         source = Source(windows.shape, windows, cast_to=work.reduction.cast_to)
         sink = Sink(out, work.reduction, source.typed)
-        chosen = kernel("fold.cu", "fold", sink.recipe.name, source.form, sink.type, count)
+        chosen = kernel("fold.cu", "fold", sink.op.name, source.traits, sink.type, count)
         ends = source.struct, sink.struct
     schedule.launch(
         chosen, blocks_for(layout.size(places), 1), axes_struct(places), windowed, *ends

@@ -92,31 +92,31 @@ class Source:
         self.itemsize = max(data.dtype.itemsize, weights.dtype.itemsize if weights else 0)
 
         if of_states:
-            self.form = "Form<States, void, void, false>"
+            self.traits = "SourceTraits<States, void, void, false>"
         elif typed:
             cast = "void" if cast_to is None else spelling(cast_to)
             factors = element_type(weights, typed) if weights else "void"
             flag = str(self.sparse).lower()
-            self.form = f"Form<{element_type(data, typed)}, {cast}, {factors}, {flag}>"
+            self.traits = f"SourceTraits<{element_type(data, typed)}, {cast}, {factors}, {flag}>"
         else:
-            self.form = "Form<Dynamic, void, Dynamic, true>"
+            self.traits = "SourceTraits<Dynamic, void, Dynamic, true>"
         kind = _RAW if cast_to is None else _KINDS[cast_to.name]
         self.struct = data_struct(data), data_struct(weights), mask, kind, conjugate, unit
 
 
-class Recipe(NamedTuple):
+class TypedOp(NamedTuple):
     name: str
     accumulator: DType
     state: int  # bytes, at most
     exact: bool  # the order of the values cannot matter
 
     @property
-    def tally(self) -> int:
+    def partial_size(self) -> int:
         return self.state + 8
 
 
 @lru_cache
-def _recipe(reduction: Reduction, narrow: bool) -> Recipe:
+def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     """With `narrow`, an extreme of 32 bits or less is kept in 32."""
     state, accumulator = reduction.state, reduction.domain
     element = accumulator if reduction.cast_to is None else reduction.cast_to
@@ -126,9 +126,9 @@ def _recipe(reduction: Reduction, narrow: bool) -> Recipe:
     elif integers and (element == UINT64 or not (state in _ORDERING or state is State.VAR)):
         accumulator = UINT64  # which also wraps around without undefined behaviour
     size, a = _cpu.state_size(reduction), spelling(accumulator)
-    name = f"Recipe<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
+    name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
     exact = state in _ORDERING or (integers and state is not State.VAR)
-    return Recipe(name, accumulator, size, exact)
+    return TypedOp(name, accumulator, size, exact)
 
 
 def _optional(data: bytes | None) -> Struct:
@@ -152,7 +152,7 @@ class Sink:
         to_states: bool = False,
     ) -> None:
         self.out = out
-        self.recipe = _recipe(reduction, typed and not (wide or reduction.to_states))
+        self.op = _typed_op(reduction, typed and not (wide or reduction.to_states))
         self.type = (
             "States"
             if to_states
@@ -163,7 +163,7 @@ class Sink:
         initial, fill = None, reduction.fill and reduction.fill.data
         if reduction.initial:
             with np.errstate(all="ignore"):
-                initial = reduction.initial.array().astype(self.recipe.accumulator).tobytes()
+                initial = reduction.initial.array().astype(self.op.accumulator).tobytes()
         finish = mode, float(reduction.ddof), reduction.take_sqrt
         self.struct = (
             target_struct(out),

@@ -46,8 +46,8 @@ struct Segments {
 };
 
 struct Level {
-  char* tallies;  // a row of lanes for each tile
-  i64 shift;      // a tile has 2^shift entries, but for the last
+  char* partials;  // a row of lanes for each tile
+  i64 shift;       // a tile has 2^shift entries, but for the last
 };
 
 struct Tree {
@@ -85,7 +85,7 @@ template <class R, class F, class To, int N, bool Across>
 FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots,
                  FX_FIXED Offsets step, FX_FIXED Segments segments, FX_FIXED Tree tree,
                  FX_FIXED Teams teams, FX_FIXED Source source, FX_FIXED Sink sink) {
-  using State = Tally<typename R::Op>;
+  using State = Partial<typename R::Op>;
   using A = typename R::A;
   constexpr int kWidth = Across ? N : 1, kDepth = N / kWidth;
   const int width = 1 << teams.along_lanes, depth = 1 << teams.along_entries;
@@ -141,11 +141,11 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     }
   };
   const auto take_tiles = [&](const Level& level, i64 from, i64 to) {
-    const State* const tallies = reinterpret_cast<const State*>(level.tallies);
+    const State* const partials = reinterpret_cast<const State*>(level.partials);
     const i64 last = (to + (i64(1) << level.shift) - 1) >> level.shift;
     for (i64 tile = (from >> level.shift) + row; from < to && tile < last; tile += depth) {
       FX_UNROLL for (int i = 0; i < kWidth; ++i) {
-        sums[i].run.merge(tallies[(tile * lanes.size + own) * kWidth + i]);
+        sums[i].run.merge(partials[(tile * lanes.size + own) * kWidth + i]);
       }
     }
   };
@@ -182,8 +182,8 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     }
     if (!active || row != 0) continue;
     if (tree.tiles) {
-      State* const tallies = reinterpret_cast<State*>(tree.levels[tree.ready].tallies);
-      tallies[(task * lanes.size + own) * kWidth + i] = state;
+      State* const partials = reinterpret_cast<State*>(tree.levels[tree.ready].partials);
+      partials[(task * lanes.size + own) * kWidth + i] = state;
     } else {
       sink.store<To, A>(out_at[Operand::out] + i * step[Operand::out], state);
     }

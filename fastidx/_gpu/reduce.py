@@ -90,13 +90,13 @@ class Reducer:
         widest = WIDEST_LOAD // self.source.itemsize if self.source.typed else 1
         if self.source.of_states:
             return
-        entry, lane, recipe = self.entries[-1], self.lanes[-1], self.sink.recipe
+        entry, lane, op = self.entries[-1], self.lanes[-1], self.sink.op
         if whole and self._is_dense(entry):
             pack = widest if len(self.entries) == 1 else min(widest, entry.length & -entry.length)
             if pack > 1 and entry.length >= pack:
                 self.step, self.pack = entry, pack
         elif self._is_dense(lane):
-            states = 256 // (recipe.tally * (1 if recipe.exact else 3))  # that registers hold
+            states = 256 // (op.partial_size * (1 if op.exact else 3))  # that registers hold
             pack = min(widest, lane.length & -lane.length, 1 << _log(states))
             if pack > 1:
                 self.step, self.pack, self.across = lane, pack, True
@@ -117,7 +117,7 @@ class Reducer:
         return _Team(along_lanes if along else 0, along)
 
     def _merging_team(self, tasks: int, tiles: int) -> _Team:
-        return self._team(tasks, tiles, min(layout.size(self.lanes), 8), self.sink.recipe.tally)
+        return self._team(tasks, tiles, min(layout.size(self.lanes), 8), self.sink.op.partial_size)
 
     def _plan_whole(self, entries: int, width: int, item: int) -> tuple[list[int], list[_Team]]:
         """The shift of each level of tiles, and the team of each launch, for a single segment."""
@@ -146,8 +146,8 @@ class Reducer:
             segments.number, min(segments.entries // segments.number, longest), width, item
         )
         step = max(last.along_entries + tuning.serial_shift + 2, divide_up(_log(longest), _LEVELS))
-        # Wide rows get long tiles, so that the tallies take at most 16 bytes for each entry.
-        row = layout.size(self.lanes) * self.pack * self.sink.recipe.tally
+        # Wide rows get long tiles, so that the partials take at most 16 bytes for each entry.
+        row = layout.size(self.lanes) * self.pack * self.sink.op.partial_size
         shifts = list(range(max(step, _log(row // 8)), _log(longest // 2) + 1, step))
         teams = [
             self._merging_team(segments.entries >> shift, 1 << step)
@@ -173,7 +173,7 @@ class Reducer:
             if segments.number
             else ([], [])
         )
-        row = layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.recipe.tally
+        row = layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.op.partial_size
         tiles = [divide_up(segments.entries, 1 << shift) for shift in shifts]
         levels = [
             (self.schedule.empty((n * row,), BYTE), shift)
@@ -182,10 +182,10 @@ class Reducer:
         for ready, team in enumerate(teams):
             self._launch(segments, levels, ready, tiles[ready] if ready < len(tiles) else 0, team)
 
-    def merge(self, tallies: Buffer, rows: int) -> None:
-        """Finish each lane from rows of tallies that another kernel has made."""
+    def merge(self, partials: Buffer, rows: int) -> None:
+        """Finish each lane from rows of partials that another kernel has made."""
         self._launch(
-            Segments(1, rows, first=rows), [(tallies, 0)], 1, 0, self._merging_team(1, rows)
+            Segments(1, rows, first=rows), [(partials, 0)], 1, 0, self._merging_team(1, rows)
         )
 
     def _launch(
@@ -196,7 +196,7 @@ class Reducer:
         tiles: int,
         team: _Team,
     ) -> None:
-        recipe, tasks = self.sink.recipe, tiles or segments.number
+        op, tasks = self.sink.op, tiles or segments.number
         groups = divide_up(layout.size(self.lanes), 1 << team.along_lanes)
         inner = layout.axis(tasks if self.tasks_inside else groups, cell=1)
         tree: Struct = (ready, tiles, *levels, bytes(16 * (_LEVELS - len(levels))))
@@ -204,13 +204,13 @@ class Reducer:
             kernel(
                 "reduce.cu",
                 "reduce",
-                *(recipe.name, self.source.form, self.sink.type, self.pack, self.across),
+                *(op.name, self.source.traits, self.sink.type, self.pack, self.across),
             ),
             divide_up(tasks * groups << sum(team), BLOCK),
             *map(axes_struct, (self.lanes, self.entries, self.slots)),
             *(self.step.strides, segments, tree, (*team, self.tasks_inside, axis_struct(inner))),
             *(self.source.struct, self.sink.struct),
-            shared=BLOCK * recipe.tally if 1 << sum(team) > WARP else 0,
+            shared=BLOCK * op.partial_size if 1 << sum(team) > WARP else 0,
         )
 
 

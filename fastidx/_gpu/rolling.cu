@@ -8,7 +8,7 @@ namespace fx {
 constexpr int kWindowRun = 8;
 
 // Window k has the places from k * step - before on, as far as they are within 0 .. length - 1.
-struct Slide {
+struct WindowSpec {
   i64 length, windows, size, step, before;
   i64 stride, out_stride;
   i64 origin, pitch;  // positions in window k count from origin + k * pitch
@@ -23,32 +23,32 @@ template <class T> FX_INLINE T& staged(int k) { return shared<T>()[k + k / kWind
 // With `Staged` the step is 1 and a block has the runs of one line, which it reads and writes by
 // way of shared memory: otherwise its threads would each ask for a different cache line.
 template <class R, class F, class To, int N, bool Staged>
-FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED Slide slide, FX_FIXED Source source, const void* cores,
-               FX_FIXED Sink sink) {
+FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source source,
+               const void* cores, FX_FIXED Sink sink) {
   using Op = typename R::Op;
   using A = typename R::A;
   constexpr int kSpan = kBlock * N;
   if (thread_number() >= runs.size) return;
   const Offsets line = runs.locate(thread_number());
-  const i64 first = line[Operand::cell] * N, step = Staged ? 1 : slide.step;
-  const i64 start = first * step - slide.before, block_start = start - threadIdx.x * N;
-  const i64 skipped = cores ? slide.size - kSpan : 0;  // between the staged heads and tails
+  const i64 first = line[Operand::cell] * N, step = Staged ? 1 : spec.step;
+  const i64 start = first * step - spec.before, block_start = start - threadIdx.x * N;
+  const i64 skipped = cores ? spec.size - kSpan : 0;  // between the staged heads and tails
 
   const auto read = [&](i64 place) {
     Offsets at[1] = {line};
-    at[0].of[int(Operand::values)] += place * slide.stride;
+    at[0].of[int(Operand::values)] += place * spec.stride;
     return Batch<F, 1, 1>(source, at, {1});
   };
   if constexpr (Staged) {
-    const int count = kSpan + (cores ? kSpan : int(slide.size));
+    const int count = kSpan + (cores ? kSpan : int(spec.size));
     _Pragma("unroll 4") for (int k = threadIdx.x; k < count; k += kBlock) {
       const i64 place = block_start + k + (k < kSpan ? 0 : skipped);
-      staged<A>(k) = read(least(most(place, 0), slide.length - 1)).template value<A>(0);
+      staged<A>(k) = read(least(most(place, 0), spec.length - 1)).template value<A>(0);
     }
     __syncthreads();
   }
   const auto take = [&](Op& op, i64 place, i64 gap) {
-    if (u64(place) >= u64(slide.length)) return;
+    if (u64(place) >= u64(spec.length)) return;
     if constexpr (Staged) {
       op.update(staged<A>(int(place - block_start - gap)), Real<A>(place * source.unit), Always{});
     } else {
@@ -59,11 +59,11 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED Slide slide, FX_FIXED Source source,
   Op ops[N];
   ops[N - 1] = Op::identity();
   if (!cores) {
-    const i64 end = least(start + slide.size, slide.length);
+    const i64 end = least(start + spec.size, spec.length);
     for (i64 place = most(start + (N - 1) * step, 0); place < end; ++place) {
       take(ops[N - 1], place, 0);
     }
-  } else if (first < slide.windows) {
+  } else if (first < spec.windows) {
     ops[N - 1] =
         *reinterpret_cast<const Op*>(static_cast<const char*>(cores) + line[Operand::weights]);
   }
@@ -76,16 +76,16 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED Slide slide, FX_FIXED Source source,
   Op tail = Op::identity();
   FX_UNROLL for (int k = 0; k < N; ++k) {
     if (k > 0) {
-      for (i64 j = 0; j < step; ++j) take(tail, start + slide.size + (k - 1) * step + j, skipped);
+      for (i64 j = 0; j < step; ++j) take(tail, start + spec.size + (k - 1) * step + j, skipped);
       ops[k].merge(tail);
     }
-    if constexpr (Op::positional) ops[k].shift(Real<A>(-slide.origin - (first + k) * slide.pitch));
+    if constexpr (Op::positional) ops[k].shift(Real<A>(-spec.origin - (first + k) * spec.pitch));
   }
 
-  const auto offset = [&](i64 window) { return line[Operand::out] + window * slide.out_stride; };
+  const auto offset = [&](i64 window) { return line[Operand::out] + window * spec.out_stride; };
   if constexpr (same<To, States>) {
     FX_UNROLL for (int k = 0; k < N; ++k) {
-      if (first + k < slide.windows) sink.store<To, A>(offset(first + k), Tally<Op>{ops[k], 1});
+      if (first + k < spec.windows) sink.store<To, A>(offset(first + k), Partial<Op>{ops[k], 1});
     }
   } else {
     using Result = decltype(sink.result(tail));
@@ -93,16 +93,16 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED Slide slide, FX_FIXED Source source,
     FX_UNROLL for (int k = 0; k < N; ++k) {
       Result result = sink.result(ops[k]);
       if constexpr (Op::counts) {
-        if (ops[k].n < slide.min_count) result = splat<Result>(Op::integral ? -1 : not_a_number());
+        if (ops[k].n < spec.min_count) result = splat<Result>(Op::integral ? -1 : not_a_number());
       }
       if constexpr (Staged) staged<Result>(threadIdx.x * N + k) = result;
-      else if (first + k < slide.windows) sink.out.store<To>(offset(first + k), result);
+      else if (first + k < spec.windows) sink.out.store<To>(offset(first + k), result);
     }
     if constexpr (Staged) {
       __syncthreads();
       FX_UNROLL for (int k = threadIdx.x; k < kSpan; k += kBlock) {
         const i64 window = first - threadIdx.x * N + k;
-        if (window < slide.windows) sink.out.store<To>(offset(window), staged<Result>(k));
+        if (window < spec.windows) sink.out.store<To>(offset(window), staged<Result>(k));
       }
     }
   }

@@ -93,7 +93,7 @@ class _Rolling:
         staged = (
             (run, step, line.states, to.states) == (_RUN, 1, False, False)
             and spec.windows >= tuning.staged_from
-            and sink.recipe.accumulator.itemsize == 8
+            and sink.op.accumulator.itemsize == 8
             and nearest_last((x for x in lanes if x.length > 1 or x is own), "values")[-1] is own
         )
         marked = own._replace(length=divide_up(runs, BLOCK) * BLOCK if staged else runs)
@@ -105,7 +105,7 @@ class _Rolling:
         span = BLOCK * run + (size if cores is None else BLOCK * run)
         geometry = (a.shape[axis], spec.windows, size, step, before)
         self.schedule.launch(
-            kernel("rolling.cu", "roll", sink.recipe.name, source.form, sink.type, run, staged),
+            kernel("rolling.cu", "roll", sink.op.name, source.traits, sink.type, run, staged),
             divide_up(layout.size(threads), BLOCK),
             axes_struct(threads),
             (*geometry, own.stride("values"), own.stride("out"), origin, pitch, self.min_count),

@@ -5,11 +5,11 @@
 
 namespace fx {
 
-// An element goes to the bin `cell + slot * unit`. `tallies` gets a row of `cells` for each block.
+// An element goes to the bin `cell + slot * unit`. `partials` gets a row of `cells` for each block.
 template <class R, class F, class I>
 FX_KERNEL fill_bins(FX_FIXED Axes elements, FX_FIXED Index index, FX_FIXED Source source, i64 unit,
-                    i64 cells, void* tallies) {
-  using State = Tally<typename R::Op>;
+                    i64 cells, void* partials) {
+  using State = Partial<typename R::Op>;
   const int warps = blockDim.x / kWarp, bits = 32 - __clz(int(cells) - 1);
   State* const own = shared<State>() + warp() * cells;
   for (int k = lane(); k < cells; k += kWarp) own[k] = State::identity();
@@ -35,7 +35,7 @@ FX_KERNEL fill_bins(FX_FIXED Axes elements, FX_FIXED Index index, FX_FIXED Sourc
   for (int k = threadIdx.x; k < cells; k += blockDim.x) {
     State state = shared<State>()[k];
     for (int w = 1; w < warps; ++w) state.merge(shared<State>()[w * cells + k]);
-    static_cast<State*>(tallies)[blockIdx.x * cells + k] = state;
+    static_cast<State*>(partials)[blockIdx.x * cells + k] = state;
   }
 }
 

@@ -22,8 +22,8 @@ from .states import resumable
 
 def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: Sink) -> bool:
     """Scatter by way of bins in shared memory, if there are few enough."""
-    schedule, cells, tally = labels.schedule, sink.out.size, sink.recipe.tally
-    warps = min(tuning.bin_bytes // (cells * tally), BLOCK // WARP)
+    schedule, cells, partial_size = labels.schedule, sink.out.size, sink.op.partial_size
+    warps = min(tuning.bin_bytes // (cells * partial_size), BLOCK // WARP)
     width = math.prod(shape[table.entry_dims.stop :])
     elements = math.prod(shape)
     if warps < 2 or width > tuning.binned_width or elements < tuning.entries_per_bin * cells:
@@ -36,17 +36,17 @@ def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: S
     )
     each = warps * max(tuning.entries_per_bin * cells // 2, WARP * BATCH)
     blocks = min(divide_up(elements, each), tuning.blocks)
-    tallies = schedule.empty((blocks * cells * tally,), BYTE)
+    partials = schedule.empty((blocks * cells * partial_size,), BYTE)
     index_type = element_type(labels.index, source.typed)
     schedule.launch(
-        kernel("scatter.cu", "fill_bins", sink.recipe.name, source.form, index_type),
+        kernel("scatter.cu", "fill_bins", sink.op.name, source.traits, index_type),
         blocks,
-        *(axes_struct(axes), labels.struct(checks=True), source.struct, unit, cells, tallies),
-        shared=warps * cells * tally,
+        *(axes_struct(axes), labels.struct(checks=True), source.struct, unit, cells, partials),
+        shared=warps * cells * partial_size,
         block=warps * WARP,
     )
     labels.verify()
-    Reducer(schedule, bins, [], [], source, sink).merge(tallies, blocks)
+    Reducer(schedule, bins, [], [], source, sink).merge(partials, blocks)
     return True
 
 

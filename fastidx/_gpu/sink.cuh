@@ -5,12 +5,12 @@
 namespace fx {
 
 // A state, and whether it has been given anything.
-template <class Op> struct Tally {
+template <class Op> struct Partial {
   Op op;
   u32 taken;
 
-  static FX_INLINE Tally identity() { return {Op::identity(), 0}; }
-  FX_INLINE void merge(const Tally& other) {
+  static FX_INLINE Partial identity() { return {Op::identity(), 0}; }
+  FX_INLINE void merge(const Partial& other) {
     if (!other.taken) return;
     if (taken) op.merge(other.op);
     else *this = other;
@@ -32,25 +32,25 @@ struct Optional {
 
 struct Sink {
   Target out;
-  i64 old;
+  i64 mode;
   double ddof;
-  i64 root;
+  i64 take_sqrt;
   Optional initial;  // in the accumulator's type
   Optional fill;     // in the type of `out`
   i64 first_position;  // is added to the positions of records
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
-    const auto found = op.finish({ddof, Old(old) == Old::overwritten ? 0.0 : -0.0, root != 0});
+    const auto found = op.finish({ddof, OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0, take_sqrt != 0});
     if constexpr (Op::integral) return i64(found);
     else return found;
   }
 
   // T is the type of `out`.
-  template <class T, class A, class Op> FX_INLINE void store(i64 offset, Tally<Op> tally) const {
+  template <class T, class A, class Op> FX_INLINE void store(i64 offset, Partial<Op> partial) const {
     if constexpr (same<T, States>) {
-      *reinterpret_cast<Op*>(out.data + offset) = tally.op;
+      *reinterpret_cast<Op*>(out.data + offset) = partial.op;
     } else if constexpr (same<T, Records>) {
-      Record<Op> record{tally.op, tally.taken && !is_empty(tally.op) ? 0 : -1};
+      Record<Op> record{partial.op, partial.taken && !is_empty(partial.op) ? 0 : -1};
       if constexpr (Op::positional) {
         if (record.position == 0) {
           record.position = i64(record.op.position) + first_position, record.op.position = 0;
@@ -59,19 +59,19 @@ struct Sink {
       *reinterpret_cast<Record<Op>*>(out.data + offset) = record;
     } else {
       // Only an op whose results are of its values' kind can take in an earlier result.
-      if constexpr (same<decltype(result(tally.op)), A> && !Op::positional && !Op::integral) {
-        if (Old(old) == Old::included && tally.taken) {
-          tally.op.update(out.load<T, A>(offset), {}, Always{});
+      if constexpr (same<decltype(result(partial.op)), A> && !Op::positional && !Op::integral) {
+        if (OutMode(mode) == OutMode::included && partial.taken) {
+          partial.op.update(out.load<T, A>(offset), {}, Always{});
         } else if (initial.given) {
-          tally.op.update(from_word<A>(initial.low, initial.high), {}, Always{});
-          tally.taken = 1;
+          partial.op.update(from_word<A>(initial.low, initial.high), {}, Always{});
+          partial.taken = 1;
         }
       }
-      if (!tally.taken || is_empty(tally.op)) {
-        if (Old(old) != Old::overwritten) return;
+      if (!partial.taken || is_empty(partial.op)) {
+        if (OutMode(mode) != OutMode::overwritten) return;
         if (fill.given) return out.store_bytes<T>(offset, fill.low, fill.high);
       }
-      out.store<T>(offset, result(tally.op));
+      out.store<T>(offset, result(partial.op));
     }
   }
 };

@@ -27,7 +27,7 @@ def _scale(
     )
     types = (element_type(array, source.typed) for array in (out, labels.index))
     schedule.launch(
-        kernel("softmax.cu", "softmax", source.form, *types),
+        kernel("softmax.cu", "softmax", source.traits, *types),
         blocks_for(out.size),
         *(axes_struct(nearest_last(elements, "out")), labels.struct()),
         *(axes_struct(table.slots("cell")), source.struct, scales, target_struct(out)),

@@ -25,7 +25,7 @@ struct Data {
 struct Source {
   Data values, weights;
   const char* mask;
-  i64 via, conjugate;
+  i64 cast_to, conjugate;
   i64 unit;  // what an entry counts in a position
 };
 
@@ -35,15 +35,15 @@ template <int N> struct Pack<States, N> : Pack<Dynamic, N> {};
 
 // What is known about a Source at compile time: the types of the values, of their cast and of the
 // weights (void for none), and whether there may be views or a mask.
-template <class T_, class Via_, class W_, bool Sparse> struct Form {
+template <class T_, class CastTo_, class W_, bool Sparse> struct SourceTraits {
   using T = T_;
-  using Via = Via_;
+  using CastTo = CastTo_;
   using W = W_;
   static constexpr bool sparse = Sparse, weighted = !same<W, void>;
 };
 
 // An op, what it accumulates in, and the room that the launch code leaves for its state.
-template <class Op_, class A_, int Bytes> struct Recipe {
+template <class Op_, class A_, int Bytes> struct TypedOp {
   using Op = Op_;
   using A = A_;
   static constexpr int bytes = Bytes;
@@ -91,7 +91,8 @@ template <class F, int N, int U> struct Batch {
   FX_INLINE bool has(int u, int i = 0) const { return kept[u] >> i & 1; }
 
   template <class A> FX_INLINE A value(int u, int i = 0) const {
-    A x = values[u].template get<A, typename F::Via>(i, source.values.type, Kind(source.via));
+    A x =
+        values[u].template get<A, typename F::CastTo>(i, source.values.type, Kind(source.cast_to));
     if constexpr (F::weighted) {
       if (!has_weights()) return x;
       const Type& type = source.weights.type;

@@ -43,7 +43,7 @@ FX_KERNEL combine(FX_FIXED Axes places, FX_FIXED RecordPair pair, FX_FIXED Sink 
     } else if (Op::positional && Op::integral && a.position != -1) {
       sink.out.store<To>(offset, a.position);
     } else {
-      sink.store<To, A>(offset, Tally<Op>{a.op, a.position != -1});
+      sink.store<To, A>(offset, Partial<Op>{a.op, a.position != -1});
     }
   }
 }

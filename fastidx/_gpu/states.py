@@ -21,7 +21,7 @@ def _combine(
         out.shape, out=out.strides, values=earlier.strides, weights=(later or earlier).strides
     )
     schedule.launch(
-        kernel("states.cu", "combine", sink.recipe.name, sink.type),
+        kernel("states.cu", "combine", sink.op.name, sink.type),
         blocks_for(out.size, 1),
         *(axes_struct(nearest_last(places, "values")), (earlier, later, by_position), sink.struct),
     )

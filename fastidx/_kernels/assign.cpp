@@ -21,17 +21,17 @@ template <class Entry> void note_entries(Entry* table, i64 slots, Entries block,
 struct Assignment {
   const IndexLayout& layout;
   const Operand &to, &from;
-  const Team& team;
+  const ScratchPool& pool;
   const Columns columns{0, to.width()};
   const i64 entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
   const i64 row = to.width() * to.type().size;
 
   // Writes every entry in turn. Threads can share only batches, or columns of a few wide rows.
   void in_order(const Labels& labels) const {
-    const i64 parts = Crew(team).tasks(layout.batches);
-    const i64 strips = clamp(Crew(team).tasks(row / kSetStripBytes) / parts, 1, columns.count);
-    parallel_for(team, parts * strips, [&](i64 task, int worker) {
-      Scratch& s = team[worker];
+    const i64 parts = Workers(pool).tasks(layout.batches);
+    const i64 strips = clamp(Workers(pool).tasks(row / kSetStripBytes) / parts, 1, columns.count);
+    parallel_for(pool, parts * strips, [&](i64 task, int worker) {
+      Scratch& s = pool[worker];
       const auto entry = [&](i64 k) {
         return share(layout.batches, task / strips + k, parts) * layout.entries;
       };
@@ -43,7 +43,7 @@ struct Assignment {
   // With slots that ascend, threads can share the entries too, if they cut between slots.
   void ascending(const Labels& labels) const {
     const Part all{0, entries, 0, slots};
-    parallel_ranges(team, entries, [&](i64 begin, i64 end, Scratch& s) {
+    parallel_ranges(pool, entries, [&](i64 begin, i64 end, Scratch& s) {
       const auto cut = [&](i64 at) {
         if (at == entries) return at;
         return first_entry_from(labels, all, labels.decode(at, 1, s.slots, s).slots[0], s);
@@ -63,7 +63,7 @@ struct Assignment {
   // Copies the rows of the winners: winner(k, slot) gives the k-th one's entry, or -1, and its
   // slot.
   template <class Winner> void copy_winners(i64 count, i64 batches, Winner winner) const {
-    parallel_ranges(team, batches * count, [&](i64 begin, i64 end, Scratch& s) {
+    parallel_ranges(pool, batches * count, [&](i64 begin, i64 end, Scratch& s) {
       i64 batch = begin < end ? begin / count : 0, k = begin - batch * count;
       for (i64 at = begin; at < end;) {
         i64 n = 0;
@@ -81,14 +81,14 @@ struct Assignment {
 
   // Notes each slot's last entry in a table per stripe of the index.
   template <class Entry> void by_table(const Labels& labels, const Part& part, i64 batches) const {
-    const i64 stripes = clamp(part.entries / part.slots / 2, 1, team.size());
+    const i64 stripes = clamp(part.entries / part.slots / 2, 1, pool.size());
     const i64 size = part.slots + 64;  // with a place for dropped entries, and a line to spare
-    const Buffer<Entry> last(times(stripes, size));
-    parallel_for(team, stripes, [&](i64 stripe, int worker) {
+    const Buffer<Entry> last(mul_sat(stripes, size));
+    parallel_for(pool, stripes, [&](i64 stripe, int worker) {
       Entry* const table = last.get() + stripe * size;
       fill_in_pieces(table, size, Entry(-1));
       labels.blocks(share(part.entries, stripe, stripes), share(part.entries, stripe + 1, stripes),
-                    tuning.block, team[worker], [&](i64 at, Labels::Slots block) {
+                    tuning.block, pool[worker], [&](i64 at, Labels::Slots block) {
                       note_entries(table, part.slots, block.slots, at);
                     });
     });
@@ -112,15 +112,15 @@ struct Assignment {
   // Sorts the narrow rows themselves into buckets, each of which is then written in order.
   void by_partition(const Labels& labels) const {
     const int shift =
-        log2_up(min(tuning.cached_bytes / row, slots / kBucketsPerThread / team.size()));
-    Partition<u32> partition(entries, slots, shift, row, false, team.size());
-    partition.fill(labels, {0, entries, 0, slots}, min(tuning.block, kTile / columns.count), team,
+        log2_up(min(tuning.cached_bytes / row, slots / kBucketsPerThread / pool.size()));
+    Partition<u32> partition(entries, slots, shift, row, false, pool.size());
+    partition.fill(labels, {0, entries, 0, slots}, min(tuning.block, kTile / columns.count), pool,
                    [&](Entries here, Scratch& s) {
                      return to.encode(from.read(here, columns, from.kind(), s.values, s),
                                       from.kind(), here.count * columns.count, s.mask);
                    });
-    parallel_for(team, partition.buckets(), [&](i64 bucket, int worker) {
-      Scratch& s = team[worker];
+    parallel_for(pool, partition.buckets(), [&](i64 bucket, int worker) {
+      Scratch& s = pool[worker];
       partition.pieces(bucket, 0, partition.tiles(), [&](const auto& piece) {
         for (i64 at = 0; at < piece.count; at += tuning.block) {
           const i64 n = min(tuning.block, piece.count - at);
@@ -141,9 +141,9 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
   const Source source(values, layout.work, Kind::uint8);
   const Operand to(out, layout.table);
   const i64 entries = layout.batches * layout.entries, row = to.width() * to.type().size;
-  const Team team(workers_for(times(entries, 16 + row)));
-  if (entries == 0 || out.size() == 0 || row == 0) return Labels::validate(out, ix, team);
-  const Assignment job{layout, to, source.values(), team};
+  const ScratchPool pool(workers_for(mul_sat(entries, 16 + row)));
+  if (entries == 0 || out.size() == 0 || row == 0) return Labels::validate(out, ix, pool);
+  const Assignment job{layout, to, source.values(), pool};
   if (ix.plan.offsets) return job.by_groups(ix.plan, layout.batches);
 
   const Labels labels(out, ix, layout, &source);
@@ -159,15 +159,15 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
     return part.entries >> 31 ? job.by_table<i64>(labels, part, batches)
                               : job.by_table<i32>(labels, part, batches);
   }
-  const bool serial = layout.batches < team.size() && !small;
+  const bool serial = layout.batches < pool.size() && !small;
   if (SortedLabels sorted;
-      serial && looks_like_runs(labels, part, team) && group_ascending(labels, part, team, sorted))
+      serial && looks_like_runs(labels, part, pool) && group_ascending(labels, part, pool, sorted))
     return job.by_groups(sorted.groups, batches);
-  if (serial && layout.batches == 1 && ascends(labels, part, team)) return job.ascending(labels);
-  if (serial && wide) return job.by_groups(group_by_slot(labels, part, team).groups, batches);
-  if (serial && (team.size() > kDirectSetThreads || times(job.slots, row) > direct_set_bytes()))
+  if (serial && layout.batches == 1 && ascends(labels, part, pool)) return job.ascending(labels);
+  if (serial && wide) return job.by_groups(group_by_slot(labels, part, pool).groups, batches);
+  if (serial && (pool.size() > kDirectSetThreads || mul_sat(job.slots, row) > direct_set_bytes()))
     return job.by_partition(labels);
-  Labels::validate(out, ix, team);
+  Labels::validate(out, ix, pool);
   job.in_order(labels);
 }
 

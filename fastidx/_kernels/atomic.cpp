@@ -82,14 +82,14 @@ void scatter_atomic(const Array& out, const Indexing& ix, const Input& in, const
   const Operand to(out, layout.table);
   const i64 entries = layout.batches * layout.entries;
   // Threads that fight over a few cache lines are slower than one.
-  const bool contended = times(out.size(), out.type.size) <= tuning.cached_bytes;
-  const Team team(contended ? 1 : workers_for(times(times(entries, to.width()), 64)));
-  Labels::validate(out, ix, team);
+  const bool contended = mul_sat(out.size(), out.type.size) <= tuning.cached_bytes;
+  const ScratchPool pool(contended ? 1 : workers_for(mul_sat(mul_sat(entries, to.width()), 64)));
+  Labels::validate(out, ix, pool);
   if (entries == 0 || out.size() == 0) return;
   const Labels labels(out, ix, layout, &source);
   const AtomicLoop loop = find_loop(op, kind);
   const i64 width = min(to.width(), tuning.block);
-  parallel_ranges(team, entries, [&](i64 begin, i64 end, Scratch& s) {
+  parallel_ranges(pool, entries, [&](i64 begin, i64 end, Scratch& s) {
     labels.blocks(begin, end, tuning.block / width, s, [&](i64 at, Labels::Slots block) {
       const Entries here =
           block.drops ? Labels::keep_present(at, block.slots, s) : Entries{at, block.slots.count};

@@ -69,12 +69,12 @@ void for_each_stretch(const std::vector<FoldAxis>& axes, Direction along, i64 wi
                       Visit visit) {
   const FoldAxis& run = axes[along.axis];
   const i64 hop = along.within ? 1 : run.step,
-            tile = min(run.length, times(widest, along.within ? 8 : hop));
+            tile = min(run.length, mul_sat(widest, along.within ? 8 : hop));
   const i64 tiles = divide_up(run.length, tile);
   i64 lines = 1;
   for (const FoldAxis& axis : axes) lines *= &axis == &run ? 1 : axis.length;
-  const Team team(workers_for(cost));
-  parallel_ranges(team, lines * tiles, [&](i64 begin, i64 end, Scratch& s) {
+  const ScratchPool pool(workers_for(cost));
+  parallel_ranges(pool, lines * tiles, [&](i64 begin, i64 end, Scratch& s) {
     Cover covers[kMaxDims];
     for (i64 task = begin; task < end; ++task) {
       i64 out = 0, line = task / tiles;
@@ -110,7 +110,7 @@ void list_covers(const Cover* covers, int axes, i64 offset, i64* list, i64& n, i
 
 }  // namespace
 
-void fold(const Array& out, const Array& windows, const Slide* slides, int count,
+void fold(const Array& out, const Array& windows, const WindowSpec* specs, int count,
           const Reduction* what, const Array& zero) {
   if (out.size() == 0 || out.type.size == 0) return;
   std::vector<FoldAxis> axes(max(out.ndim, 1));
@@ -119,14 +119,14 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
     axes[d].windows = windows.shape[d], axes[d].window_stride = windows.strides[d];
   }
   for (int k = 0; k < count; ++k) {
-    FoldAxis& axis = axes[slides[k].axis];
-    axis.size = slides[k].size, axis.step = slides[k].step, axis.dilation = slides[k].dilation;
-    axis.before = slides[k].before, axis.tap_stride = windows.strides[out.ndim + k];
+    FoldAxis& axis = axes[specs[k].axis];
+    axis.size = specs[k].size, axis.step = specs[k].step, axis.dilation = specs[k].dilation;
+    axis.before = specs[k].before, axis.tap_stride = windows.strides[out.ndim + k];
     axis.common = std::gcd(axis.step, axis.dilation);
   }
   const Direction along(axes, windows.type.size);
   const FoldAxis& run = axes[along.axis];
-  const i64 widest = kFoldWidth, cost = times(windows.size(), 8) + times(out.size(), 8);
+  const i64 widest = kFoldWidth, cost = mul_sat(windows.size(), 8) + mul_sat(out.size(), 8);
   Input in;
   in.values.array = by_offset(windows, widest, along.within ? run.tap_stride : run.window_stride);
   const Array target = by_offset(out, widest, run.out_stride * (along.within ? 1 : run.step));
@@ -146,7 +146,7 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
   }
   const Reducer& r = reducer_for(in, *what);
   const Source source(in, matrix, r, *what);
-  const Sink sink(target, matrix, r, *what, Old::overwritten);
+  const Sink sink(target, matrix, r, *what, OutMode::overwritten);
   const bool direct = source.direct() && source.values().has_dense_rows();
   for_each_stretch(axes, along, widest, cost, [&](const Stretch& at, Scratch& s) {
     const Columns columns{0, at.width};
@@ -160,8 +160,8 @@ void fold(const Array& out, const Array& windows, const Slide* slides, int count
           direct && at.width > 1 ? nullptr : source.read({0, n, s.list}, columns, s).data;
       for (i64 i = 0; at.width > 1 && i < n; ++i)
         s.rows[i] = data ? data + i * at.width * source.item() : windows.data + s.list[i];
-      if (at.width == 1) r.fold_runs({data, bounds, 1, 0, 0}, to);
-      else r.fold_rows({s.rows, bounds, 1, at.width, 0, 1, 0, 0, nullptr, s.held}, to);
+      if (at.width == 1) r.reduce_runs({data, bounds, 1, 0, 0}, to);
+      else r.reduce_rows({s.rows, bounds, 1, at.width, 0, 1, 0, 0, nullptr, s.held}, to);
       if (!vacant) r.merge(total, part, at.width, 0);
       checkpoint(n * at.width);
       vacant = false, n = 0;

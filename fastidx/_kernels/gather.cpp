@@ -9,19 +9,19 @@ namespace {
 // Calls visit(begin, end, columns, scratch) in parallel, on ranges of the entries by at most
 // `width` columns that cover the work.
 template <class Visit>
-void for_each_range(i64 entries, i64 columns, i64 width, const Crew& crew, Visit visit) {
+void for_each_range(i64 entries, i64 columns, i64 width, const Workers& workers, Visit visit) {
   const i64 tiles = divide_up(columns, width),
-            parts = clamp(divide_up(crew.tasks(times(entries, tiles)), tiles), 1, entries);
-  parallel_for(crew, tiles * parts, [&](i64 task, int worker) {
+            parts = clamp(divide_up(workers.tasks(mul_sat(entries, tiles)), tiles), 1, entries);
+  parallel_for(workers, tiles * parts, [&](i64 task, int worker) {
     const i64 first = task / parts * width, part = task % parts;
     visit(share(entries, part, parts), share(entries, part + 1, parts),
-          Columns{first, min(width, columns - first)}, crew[worker]);
+          Columns{first, min(width, columns - first)}, workers[worker]);
   });
 }
 
-// Copies single items between dense arrays straight from a plain index, without decoding it.
+// Copies single items between dense arrays straight from a direct index, without decoding it.
 struct Picker {
-  const Labels::Plain plain;
+  const Labels::DirectIndex direct;
   const bool shared;
   const i64 line, size;
   const Operand &to, &from;
@@ -29,13 +29,14 @@ struct Picker {
 
   // Returns the first entry that it has left: one that needs the bounds mode, or `end`.
   i64 run(i64 at, i64 end) const {
-    for (bool more = plain.count > 0; more && at < end;) {
+    for (bool more = direct.count > 0; more && at < end;) {
       const i64 n = min(end - at, kPicksAtOnce);
-      const i64 done = leaves->move.pick(
+      const i64 done = microkernels->move.pick(
           to.in_place({at, 1}, {0, to.width()}),
-          {plain.index + (shared ? at % line : at) * (plain.long_slots ? 8 : 4), plain.long_slots,
-           n, plain.extent, from.in_place({at / line * plain.extent, 1}, {0, to.width()}), size,
-           shared, line - at % line, line, reads});
+          {direct.index + (shared ? at % line : at) * (direct.long_slots ? 8 : 4),
+           direct.long_slots, n, direct.extent,
+           from.in_place({at / line * direct.extent, 1}, {0, to.width()}), size, shared,
+           line - at % line, line, reads});
       at += done, more = done == n;
       checkpoint(done);
     }
@@ -54,7 +55,7 @@ Entries list_dropped(i64 first, Entries slots, Scratch& s) {
 }
 
 // A copy of the rows of `from`, dense in `memory`.
-Operand in_order(const Operand& from, i64 rows, char* memory, const Team& team) {
+Operand in_order(const Operand& from, i64 rows, char* memory, const ScratchPool& pool) {
   Array dense;
   dense.given = true, dense.data = memory, dense.type = from.type(), dense.ndim = 2;
   dense.shape[0] = rows, dense.shape[1] = from.width();
@@ -62,7 +63,7 @@ Operand in_order(const Operand& from, i64 rows, char* memory, const Team& team) 
   Matrix matrix(dense);
   matrix.entries.push(0), matrix.columns.push(1);
   const Operand copy(dense, matrix);
-  parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
+  parallel_ranges(pool, rows, [&](i64 begin, i64 end, Scratch& s) {
     copy_rows(copy, {begin, end - begin}, from, {begin, end - begin}, {0, from.width()}, s);
   });
   return copy;
@@ -100,7 +101,7 @@ struct Softmax {
     if (entries.count == 0) return;
     const char* x = source.read(entries, c, s).data;
     const char* scales = table.read(slots, c, Kind::complex128, s.weights, s);
-    leaves->value.softmax(s.mask, x, scales, entries.count * c.count);
+    microkernels->value.softmax(s.mask, x, scales, entries.count * c.count);
     to.write(entries, c, s.mask, Kind::float64, s);
   }
 };
@@ -160,8 +161,8 @@ class GroupedEntries {
 
 void gather(const Array& out, const Array& a, const Indexing& ix, const Array& fill, bool fresh) {
   const i64 size = out.size();
-  const Team team(workers_for(times(size, out.type.size + 4)));
-  if (!fresh || size == 0 || out.type.size == 0) Labels::validate(a, ix, team);
+  const ScratchPool pool(workers_for(mul_sat(size, out.type.size + 4)));
+  if (!fresh || size == 0 || out.type.size == 0) Labels::validate(a, ix, pool);
   if (size == 0 || out.type.size == 0) return;
   Data result;
   result.array = out;
@@ -173,18 +174,18 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const i64 row = from.width() * from.type().size;
   const bool reorders = layout.batches == 1 && !from.has_dense_rows() &&
                         layout.entries >= kPicksToReorder * layout.slots &&
-                        times(layout.slots, row) <= resident_bytes();
+                        mul_sat(layout.slots, row) <= resident_bytes();
   const Buffer<char> ordered(reorders ? layout.slots * row : 0);
-  if (ordered.get()) from = in_order(from, layout.slots, ordered.get(), team);
+  if (ordered.get()) from = in_order(from, layout.slots, ordered.get(), pool);
   // Where most of a small batch will be picked, reading all of it in order is faster.
-  const i64 batch_bytes = times(layout.slots, row);
+  const i64 batch_bytes = mul_sat(layout.slots, row);
   const bool streams = layout.batches > 1 && layout.entries >= kStreamedEntries &&
                        batch_bytes <= min(tuning.cached_bytes, 64 * layout.entries);
   if (streams) from.assume_cached();
   // Strided rows are taken in strips, whose part of `a` can stay in cache.
   const i64 width = from.has_dense_rows()
                         ? kDenseStrip
-                        : clamp(resident_bytes() / times(layout.slots + 1, from.type().size),
+                        : clamp(resident_bytes() / mul_sat(layout.slots + 1, from.type().size),
                                 kNarrowestStrip, kWidestStrip);
   const i64 block = layout.shared && layout.batches > 1 && layout.entries > tuning.block
                         ? kSharedBlocks * tuning.block
@@ -192,7 +193,7 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
   const i64 entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
   const bool words = row <= 8 && to.reads_as(from.kind()) && !from.type().swapped && slots > 0 &&
                      to.dense_ahead(0) >= entries && from.dense_ahead(0) >= slots;
-  const Picker picker{words ? labels.plain_batches(layout) : Labels::Plain{},
+  const Picker picker{words ? labels.direct_batches(layout) : Labels::DirectIndex{},
                       layout.shared,
                       layout.entries,
                       row,
@@ -201,7 +202,7 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
                       streams                             ? Picks::streamed
                       : batch_bytes > tuning.cached_bytes ? Picks::scattered
                                                           : Picks::cached};
-  for_each_range(entries, to.width(), width, team, [&](i64 begin, i64 end, Columns c, Scratch& s) {
+  for_each_range(entries, to.width(), width, pool, [&](i64 begin, i64 end, Columns c, Scratch& s) {
     labels.blocks(picker.run(begin, end), end, block, s, [&](i64 first, Labels::Slots found) {
       if (streams && first % layout.entries == 0)
         from.prefetch({first / layout.entries * layout.slots, layout.slots});
@@ -218,7 +219,7 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
 
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing& ix) {
   if (out.size() == 0) return;
-  const Team team(workers_for(times(out.size(), 32)));
+  const ScratchPool pool(workers_for(mul_sat(out.size(), 32)));
   const IndexLayout layout(scales, ix, values, false);
   const Softmax job(out, values, scales, layout);
   const Labels labels(scales, ix, layout, &job.source);
@@ -232,13 +233,13 @@ void softmax(const Array& out, const Data& values, const Array& scales, const In
       job.scale(here, block.slots, c, s);
     });
   };
-  for_each_range(layout.batches * layout.entries, job.to.width(), job.width, team, visit);
+  for_each_range(layout.batches * layout.entries, job.to.width(), job.width, pool, visit);
 }
 
 void softmax_groups(const Array& out, const Data& values, const Array& scales, int axis,
                     int entry_dims, const Groups& groups) {
   if (out.size() == 0) return;
-  const Team team(workers_for(times(out.size(), 32)));
+  const ScratchPool pool(workers_for(mul_sat(out.size(), 32)));
   Indexing ix;
   ix.shape = out, ix.axis = axis, ix.axes = 1, ix.entry_dims = entry_dims;
   const IndexLayout layout(scales, ix, values, false);
@@ -267,8 +268,8 @@ void softmax_groups(const Array& out, const Data& values, const Array& scales, i
     });
   };
   if (grouped < layout.entries)
-    for_each_range(layout.batches * rest, job.to.width(), job.width, team, zero);
-  if (grouped > 0) for_each_range(layout.batches * grouped, job.to.width(), job.width, team, scale);
+    for_each_range(layout.batches * rest, job.to.width(), job.width, pool, zero);
+  if (grouped > 0) for_each_range(layout.batches * grouped, job.to.width(), job.width, pool, scale);
 }
 
 }  // namespace fx

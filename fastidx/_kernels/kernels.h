@@ -50,19 +50,20 @@ struct Input {
 };
 
 // A reduction can start from stored states and end in them. One is a raw item: the state of the
-// op's wide reducer, which follows from `op`, `domain` and `via` alone, and then an int64 position.
+// op's wide reducer, which follows from `op`, `domain` and `cast_to` alone, and then an int64
+// position.
 // That is -1 if no value has been taken in, whatever the state holds; else the position that an arg
 // op, `first` or `last` has chosen, which a caller may renumber; else 0. An op that orders uint64
-// values needs an unsigned `via`.
+// values needs an unsigned `cast_to`.
 struct Reduction {
   int op = 0;
   Kind domain = Kind::float64;
-  Kind via = Kind::raw;  // the type that values are cast to first, if any
-  Finish how;
+  Kind cast_to = Kind::raw;  // the type that values are cast to first, if any
+  FinishOptions how;
   Array initial;  // takes part in every result
   Array fill;     // the result where there are no values, in the type of `out`
 
-  // For `reduce`, `reduce_segments`, and `scatter` with Old::overwritten.
+  // For `reduce`, `reduce_segments`, and `scatter` with OutMode::overwritten.
   bool to_states = false;  // `out` gets stored states, in every slot; `initial` is not used
   Array start;  // stored states of the shape of `out`, which they may be; they precede the values
   i64 first_position = 0;  // with either of those, it is added to the positions of the values
@@ -73,7 +74,7 @@ struct Reduction {
 // `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
 void gather(const Array& out, const Array& a, const Indexing&, const Array& fill, bool fresh);
 void assign(const Array& out, const Indexing&, const Data& values);
-void scatter(const Array& out, const Indexing&, const Input&, const Reduction&, Old);
+void scatter(const Array& out, const Indexing&, const Input&, const Reduction&, OutMode);
 void scatter_atomic(const Array& out, const Indexing&, const Input&, const char* op, Kind domain);
 // Bit k of `axes` says that axis k of `shape` is reduced; `out` has the other axes, or all.
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
@@ -84,7 +85,7 @@ i64 stored_state_size(const Reduction&);
 // positions, and takes that of `later` to be the later one if they are equal.
 void merge_states(const Array& states, const Array& later, const Reduction&);
 // Finishes each state into its place in `out`, as `scatter` does with a slot's.
-void finish_states(const Array& out, const Array& states, const Reduction&, Old);
+void finish_states(const Array& out, const Array& states, const Reduction&, OutMode);
 // out = exp(values - peak) * factor, where `scales` holds the results of the op "softmax".
 void softmax(const Array& out, const Data& values, const Array& scales, const Indexing&);
 // The same without a label for each entry. The entries are `entry_dims` axes from `axis` on, where
@@ -93,7 +94,7 @@ void softmax_groups(const Array& out, const Data& values, const Array& scales, i
                     int entry_dims, const Groups&);
 
 // Windows along one axis: window k takes the places k * step + j * dilation - before.
-struct Slide {
+struct WindowSpec {
   int axis;
   i64 size, step, dilation, before;
 };
@@ -105,12 +106,13 @@ struct RollingPass {
   double min_count;  // for the ops that count their values
 };
 
-void roll(const Array& out, const Array& a, const Slide&, const RollingPass&, const Reduction&);
+void roll(const Array& out, const Array& a, const WindowSpec&, const RollingPass&,
+          const Reduction&);
 // The bytes of the op's state with a 64-bit accumulator, as rolling passes hand it on.
 i64 state_size(const Reduction&);
 // Without a reduction the last window wins. Places that no window covers get `zero`, or the fill.
-void fold(const Array& out, const Array& windows, const Slide* slides, int count, const Reduction*,
-          const Array& zero);
+void fold(const Array& out, const Array& windows, const WindowSpec* specs, int count,
+          const Reduction*, const Array& zero);
 // out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float
 // type.
 void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);

@@ -14,10 +14,12 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
   const Operand to = rows_of(out), from = rows_of(a);
   const i64 rows = out.array.shape[0], columns = b.shape[1], inner = b.shape[0];
   const bool tiny = inner <= kWideProductInner;
-  const auto multiply = tiny ? leaves->product.combine_rows : leaves->product.multiply_rows;
+  const auto multiply =
+      tiny ? microkernels->product.combine_rows : microkernels->product.multiply_rows;
   const i64 block = clamp(kTile / inner / 6, 1, 10) * 6;
-  const Team team(workers_for(times(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
-  parallel_ranges(team, divide_up(rows, 6), [&](i64 begin, i64 end, Scratch& s) {
+  const ScratchPool pool(
+      workers_for(mul_sat(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
+  parallel_ranges(pool, divide_up(rows, 6), [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = 6 * begin; at < 6 * end; at += block) {
       const Entries entries{at, min(block, min(6 * end, rows) - at)};
       const char* factors =

@@ -33,13 +33,14 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
   for (; split > 0; --split) {
     const int axis = kept.at[split - 1];
     if (guide.indexed(axis) || guide(axis) > inner) break;
-    if (width >= kAmpleRow && guide(axis) != times(guide(kept.at[split]), shape[kept.at[split]]))
+    if (width >= kAmpleRow && guide(axis) != mul_sat(guide(kept.at[split]), shape[kept.at[split]]))
       break;
     width *= shape[axis];
   }
   // Vectors would find too little in a few values per result, so they run across the results.
   if (width < kVectorRow &&
-      times(width, length) < max(kFewValues, kFewBytes / max(guide.in.values.array.type.size, 1))) {
+      mul_sat(width, length) <
+          max(kFewValues, kFewBytes / max(guide.in.values.array.type.size, 1))) {
     while (split > 0 && !guide.indexed(kept.at[split - 1])) --split;
   }
   for (int k = 0; k < kept.count; ++k)
@@ -50,9 +51,9 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
 void run(const Array& out, const Matrix& values, const Matrix& slots, const Segments& segments,
          const Input& in, const Reducer& reducer, const Reduction& what, const Presence& presence) {
   const Source source(in, values, reducer, what);
-  const Sink sink(out, slots, reducer, what, Old::overwritten, presence.flags());
-  const Team team(workers_for(cost_of(segments, source)));
-  reduce_all(segments, source, sink, team);
+  const Sink sink(out, slots, reducer, what, OutMode::overwritten, presence.flags());
+  const ScratchPool pool(workers_for(cost_of(segments, source)));
+  reduce_all(segments, source, sink, pool);
 }
 
 // Takes the sums of products of two float arrays whose rows are dense along the one reduced axis,
@@ -70,9 +71,9 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
   }
   // Each of the 16 lanes adds its values in a row, within what the error bound allows.
   if (length < kShortestDot || length > tuning.run_chunk) return false;
-  const Sink sink(out, slots, reducer, what, Old::overwritten);
-  const Team team(workers_for(times(rows, 2 * length * size_of(kind) + 64)));
-  parallel_ranges(team, rows, [&](i64 begin, i64 end, Scratch& s) {
+  const Sink sink(out, slots, reducer, what, OutMode::overwritten);
+  const ScratchPool pool(workers_for(mul_sat(rows, 2 * length * size_of(kind) + 64)));
+  parallel_ranges(pool, rows, [&](i64 begin, i64 end, Scratch& s) {
     constexpr i64 kListed = kDotBlock + kDotsAhead;
     double* const sums = reinterpret_cast<double*>(s.states);
     for (i64 at = begin; at < end; at += kDotBlock) {
@@ -85,7 +86,7 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
               found.base + found.offsets[min(i, found.count - 1)] * found.scale;
         factors[k].mark_dropped(block, s.vacant, s);
       }
-      leaves->product.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
+      microkernels->product.dot_rows(sums, s.rows, s.rows + kListed, block.count, length, kind);
       for (i64 i = 0; i < block.count; ++i) sums[i] = s.vacant[i] ? -0.0 : sums[i];
       sink.store(block, kOneColumn, s.states, sink.stateful() ? s.vacant : nullptr, {}, s);
       checkpoint(block.count * length);
@@ -102,7 +103,7 @@ bool is_dense(const Array& a) {
   return !a.type.swapped;
 }
 
-// Reduces neighbouring axes of a small, dense array by calls of the leaves alone, and returns
+// Reduces neighbouring axes of a small, dense array by calls of the microkernels alone, and returns
 // whether it could. Setting up the engine would cost several times as much as the work.
 // Its buffers must not be on the stack while the engine runs.
 __attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape, u64 axes,
@@ -110,8 +111,9 @@ __attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape
                                             const Reduction& what) {
   const Array& a = in.values.array;
   if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
-      r.positional || r.input != a.type.kind || (what.via != Kind::raw && what.via != r.input) ||
-      r.settled || what.stateful() || a.ndim != shape.ndim || a.size() != shape.size())
+      r.positional || r.input != a.type.kind ||
+      (what.cast_to != Kind::raw && what.cast_to != r.input) || r.settled || what.stateful() ||
+      a.ndim != shape.ndim || a.size() != shape.size())
     return false;
   i64 before = 1, length = 1, after = 1;
   for (int d = 0; d < a.ndim; ++d) {
@@ -132,8 +134,8 @@ __attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape
     for (i64 k = 0; k <= before; ++k) bounds[k] = k * length;
     for (i64 k = 0; after > 1 && k <= before * length; ++k)
       rows[k] = a.data + k * after * a.type.size;
-    if (after == 1) r.fold_runs({a.data, bounds, before, 0, 0}, states);
-    else r.fold_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr, nullptr}, states);
+    if (after == 1) r.reduce_runs({a.data, bounds, before, 0, 0}, states);
+    else r.reduce_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr, nullptr}, states);
     if (r.finish(states, n, what.how, results, empty)) return false;
     if (cast(results, r.result, out.type.kind, n, out.data) == results)
       std::memcpy(out.data, results, n * out.type.size);

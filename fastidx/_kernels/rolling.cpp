@@ -48,27 +48,27 @@ struct LaneMap {
 
 class Rolling {
  public:
-  Rolling(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+  Rolling(const Array& out, const Array& a, const WindowSpec& spec, const RollingPass& pass,
           const Reduction& what)
       : r_(wide_reducer(what)),
-        slide_(slide),
+        spec_(spec),
         pass_(pass),
         what_(what),
-        lanes_(a, slide.axis),
-        length_(a.shape[slide.axis]),
-        count_(out.shape[slide.axis]),
-        starts_((count_ - 1) * slide.step + 1) {
+        lanes_(a, spec.axis),
+        length_(a.shape[spec.axis]),
+        count_(out.shape[spec.axis]),
+        starts_((count_ - 1) * spec.step + 1) {
     if (!r_.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
     // Enough spans to share among many threads, but each long enough to repay its overlap.
-    const i64 size = slide.size, wanted = max(times(starts_, lanes_.lines) /
-                                                  (lanes_.dense ? kDenseLanesWanted : kLanesWanted),
-                                              kShortestSpan);
+    const i64 size = spec.size, wanted = max(mul_sat(starts_, lanes_.lines) /
+                                                 (lanes_.dense ? kDenseLanesWanted : kLanesWanted),
+                                             kShortestSpan);
     span_ = min(round_up(max(wanted, size <= kSmallWindow ? kSpanSizes * size : 1), size),
-                starts_ + slide.step - 1);
-    span_ = max(span_ / slide.step, 1) * slide.step;
+                starts_ + spec.step - 1);
+    span_ = max(span_ / spec.step, 1) * spec.step;
     lanes_.spans = divide_up(starts_, span_);
-    from_ = lanes_.operand(a, slide.axis, span_, -slide.before);
-    to_ = lanes_.operand(out, slide.axis, span_ / slide.step, 0);
+    from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
+    to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
     total_ = lanes_.lines * lanes_.spans;
     width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
                  round_up(total_, kRollLanes));
@@ -78,23 +78,23 @@ class Rolling {
                 : block_;
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
-    direct_ = lanes_.dense && slide.step == 1 && item_ == 8 && result_ == 8 &&
+    direct_ = lanes_.dense && spec.step == 1 && item_ == 8 && result_ == 8 &&
               from_.reads_as(r_.accumulator) && to_.reads_as(r_.result) &&
-              (what.via == Kind::raw || same_bits(what.via, r_.accumulator)) &&
-              a.strides[slide.axis] % kClashingStride != 0;
+              (what.cast_to == Kind::raw || same_bits(what.cast_to, r_.accumulator)) &&
+              a.strides[spec.axis] % kClashingStride != 0;
   }
 
   void run() const {
     const i64 tasks = divide_up(total_, width_);
-    const Team team(
-        int(min(tasks, workers_for(times(times(lanes_.lines, starts_ + slide_.size), 32)))));
-    const Buffer<char> memory(times(team.size(), bytes()));
+    const ScratchPool pool(
+        int(min(tasks, workers_for(mul_sat(mul_sat(lanes_.lines, starts_ + spec_.size), 32)))));
+    const Buffer<char> memory(mul_sat(pool.size(), bytes()));
     // Threads work far apart, so that they do not wait for each other's first touch of a page.
-    const i64 each = divide_up(tasks, team.size());
-    parallel_for(team, each * team.size(), [&](i64 k, int worker) {
-      const i64 first = (k % team.size() * each + k / team.size()) * width_;
+    const i64 each = divide_up(tasks, pool.size());
+    parallel_for(pool, each * pool.size(), [&](i64 k, int worker) {
+      const i64 first = (k % pool.size() * each + k / pool.size()) * width_;
       if (first >= total_) return;
-      roll({first, min(width_, total_ - first)}, memory.get() + worker * bytes(), team[worker]);
+      roll({first, min(width_, total_ - first)}, memory.get() + worker * bytes(), pool[worker]);
     });
   }
 
@@ -104,7 +104,7 @@ class Rolling {
   i64 carry_bytes() const { return width_ * r_.state_size; }
   i64 out_bytes() const { return rows_ * width_ * result_ + 192; }
   i64 suffix_bytes() const { return block_ * kRollLanes * r_.state_size; }
-  i64 pieces() const { return divide_up(slide_.size, block_); }
+  i64 pieces() const { return divide_up(spec_.size, block_); }
   i64 bytes() const {
     return 4 * tile_bytes() + out_bytes() + suffix_bytes() + (pieces() + 1) * carry_bytes();
   }
@@ -141,7 +141,7 @@ class Rolling {
     const i64 row = width_ * item_;
     i64 found = 0;
     const auto each = [&](auto visit) {
-      inside(c, first, first + n, span_, -slide_.before, length_, visit);
+      inside(c, first, first + n, span_, -spec_.before, length_, visit);
     };
     each([&](Columns part, Entries rows) { found += part.count * rows.count; });
     const bool gaps = found < n * c.count, masked = gaps && !pass_.of_states;
@@ -155,46 +155,45 @@ class Rolling {
       const i64 bytes = part.count * item_;
       const char* values =
           from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
-                     bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.via);
-      if (values != to) leaves->move.copy(to, row, values, bytes, rows.count, bytes);
+                     bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.cast_to);
+      if (values != to) microkernels->move.copy(to, row, values, bytes, rows.count, bytes);
       if (!masked) return;
       char* const mask = to + tile_bytes();
       std::memset(mask, 0x3f, bytes);
-      leaves->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
+      microkernels->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
     });
     checkpoint(4 * n * width_);
     return {tile, masked ? tile_bytes() : 0};
   }
 
-  // Finishes the windows that start at rows first .. first + scan.rows - 1, and writes them.
-  void finish(Scan& scan, Columns c, i64 first, char* results, Scratch& s) const {
-    const i64 begin = divide_up(first, slide_.step),
-              end = divide_up(first + scan.rows, slide_.step);
-    scan.out = results, scan.out_row = width_ * result_,
-    scan.first_output = begin * slide_.step - first;
-    r_.roll(scan);
-    inside(c, begin, end, span_ / slide_.step, 0, count_, [&](Columns part, Entries rows) {
+  // Finishes the windows that start at rows first .. first + tile.rows - 1, and writes them.
+  void finish(RollingTile& tile, Columns c, i64 first, char* results, Scratch& s) const {
+    const i64 begin = divide_up(first, spec_.step), end = divide_up(first + tile.rows, spec_.step);
+    tile.out = results, tile.out_row = width_ * result_,
+    tile.first_output = begin * spec_.step - first;
+    r_.roll(tile);
+    inside(c, begin, end, span_ / spec_.step, 0, count_, [&](Columns part, Entries rows) {
       const i64 row = width_ * result_, bytes = part.count * result_;
       const char* values = results + (rows.first - begin) * row + (part.first - c.first) * result_;
       if (bytes != row)
-        leaves->move.copy(s.values, bytes, values, row, rows.count, bytes), values = s.values;
+        microkernels->move.copy(s.values, bytes, values, row, rows.count, bytes), values = s.values;
       to_.write(rows, words(part, to_), values, pass_.to_states ? Kind::raw : r_.result, s);
     });
   }
 
   // Scans a tile where it lies, if it is whole, dense and of the right types in both arrays.
-  bool scan_in_place(Scan scan, Columns c, i64 first) const {
+  bool scan_in_place(RollingTile tile, Columns c, i64 first) const {
     const i64 span = lanes_.span(c.first), start = span * span_ + first;
     if (!direct_ || c.count % kRollLanes || span != lanes_.span(c.first + c.count - 1) ||
-        start < slide_.before || start + scan.rows + scan.size > slide_.before + length_)
+        start < spec_.before || start + tile.rows + tile.size > spec_.before + length_)
       return false;
-    scan.leading = {from_.in_place({first, 1}, c), 0}, scan.out = to_.in_place({first, 1}, c);
-    if (!scan.leading.data || !scan.out) return false;
-    scan.in_place = true, scan.lanes = c.count, scan.first_output = 0;
-    scan.row = from_.entries().stride(), scan.out_row = to_.entries().stride();
-    scan.trailing = {scan.leading.data + scan.size * scan.row, 0};
-    r_.roll(scan);
-    checkpoint(4 * scan.rows * c.count);
+    tile.leading = {from_.in_place({first, 1}, c), 0}, tile.out = to_.in_place({first, 1}, c);
+    if (!tile.leading.data || !tile.out) return false;
+    tile.in_place = true, tile.lanes = c.count, tile.first_output = 0;
+    tile.row = from_.entries().stride(), tile.out_row = to_.entries().stride();
+    tile.trailing = {tile.leading.data + tile.size * tile.row, 0};
+    r_.roll(tile);
+    checkpoint(4 * tile.rows * c.count);
     return true;
   }
 
@@ -202,46 +201,46 @@ class Rolling {
     char *const leading = memory, *const trailing = leading + 2 * tile_bytes(),
                 *const results = trailing + 2 * tile_bytes();
     char *const suffixes = results + out_bytes(), *const carries = suffixes + suffix_bytes();
-    const i64 size = slide_.size, starts = span_ - slide_.step + 1;
-    Scan scan{};
-    scan.lanes = width_, scan.size = size, scan.step = slide_.step, scan.unit = pass_.unit,
-    scan.suffixes = suffixes, scan.row = width_ * item_;
-    scan.of_states = pass_.of_states, scan.to_states = pass_.to_states, scan.how = what_.how,
-    scan.min_count = pass_.min_count;
+    const i64 size = spec_.size, starts = span_ - spec_.step + 1;
+    RollingTile tile{};
+    tile.lanes = width_, tile.size = size, tile.step = spec_.step, tile.unit = pass_.unit,
+    tile.suffixes = suffixes, tile.row = width_ * item_;
+    tile.of_states = pass_.of_states, tile.to_states = pass_.to_states, tile.how = what_.how,
+    tile.min_count = pass_.min_count;
     for (i64 first = 0; size <= kHeldRows && first < starts; first += rows_) {
-      scan.block = size, scan.rows = min(rows_, starts - first);
-      if (scan_in_place(scan, c, first)) continue;
-      scan.leading = stage(c, first, scan.rows + size, leading, s);
-      scan.trailing = {leading + size * width_ * item_, scan.leading.mask_gap};
-      finish(scan, c, first, results, s);
+      tile.block = size, tile.rows = min(rows_, starts - first);
+      if (scan_in_place(tile, c, first)) continue;
+      tile.leading = stage(c, first, tile.rows + size, leading, s);
+      tile.trailing = {leading + size * width_ * item_, tile.leading.mask_gap};
+      finish(tile, c, first, results, s);
     }
     // A first pass, backwards, notes the suffix that follows each piece of a long block.
     const auto carry = [&](i64 piece) { return carries + piece * carry_bytes(); };
     for (i64 first = 0; size > kHeldRows && first < starts; first += size) {
       const auto take_piece = [&](i64 k) {
-        scan.position = k * block_, scan.block = scan.rows = min(block_, size - scan.position);
-        scan.leading = stage(c, first + scan.position, scan.block, leading, s);
-        scan.suffix_in = k + 1 < pieces() ? carry(k + 1) : nullptr;
+        tile.position = k * block_, tile.block = tile.rows = min(block_, size - tile.position);
+        tile.leading = stage(c, first + tile.position, tile.block, leading, s);
+        tile.suffix_in = k + 1 < pieces() ? carry(k + 1) : nullptr;
       };
-      scan.out = scan.prefix = nullptr;
+      tile.out = tile.prefix = nullptr;
       for (i64 k = pieces() - 1; k > 0; --k) {
         take_piece(k);
-        scan.suffix_out = carry(k);
-        r_.roll(scan);
+        tile.suffix_out = carry(k);
+        r_.roll(tile);
       }
-      scan.suffix_out = nullptr, scan.prefix = carry(0);
-      r_.clear_carries(scan.prefix, width_);
+      tile.suffix_out = nullptr, tile.prefix = carry(0);
+      r_.clear_carries(tile.prefix, width_);
       for (i64 k = 0; k < pieces() && first + k * block_ < starts; ++k) {
         take_piece(k);
-        scan.rows = min(scan.rows, starts - first - scan.position);
-        scan.trailing = stage(c, first + size + scan.position, scan.rows, trailing, s);
-        finish(scan, c, first + scan.position, results, s);
+        tile.rows = min(tile.rows, starts - first - tile.position);
+        tile.trailing = stage(c, first + size + tile.position, tile.rows, trailing, s);
+        finish(tile, c, first + tile.position, results, s);
       }
     }
   }
 
   const Reducer& r_;
-  const Slide& slide_;
+  const WindowSpec& spec_;
   const RollingPass& pass_;
   const Reduction& what_;
   LaneMap lanes_;
@@ -258,47 +257,48 @@ class Rolling {
 // is copied to a buffer with its padding, and one transposition makes a tile of kRollLanes spans.
 class ShortLines {
  public:
-  static bool suit(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
-                   const Reducer& r) {
-    if (!r.roll || pass.of_states || pass.to_states || slide.step > kShortSpan) return false;
-    const i64 count = out.shape[slide.axis], lines = out.size() / count;
-    if (times(out.size(), slide.step) > tuning.short_lines || count / kWindowsPerLine < lines - 1 ||
-        (lines >= kRollLanes && a.strides[slide.axis] != a.type.size))
+  static bool suit(const Array& out, const Array& a, const WindowSpec& spec,
+                   const RollingPass& pass, const Reducer& r) {
+    if (!r.roll || pass.of_states || pass.to_states || spec.step > kShortSpan) return false;
+    const i64 count = out.shape[spec.axis], lines = out.size() / count;
+    if (mul_sat(out.size(), spec.step) > tuning.short_lines ||
+        count / kWindowsPerLine < lines - 1 ||
+        (lines >= kRollLanes && a.strides[spec.axis] != a.type.size))
       return false;
     // The suffixes and the tile must each fit in a staging buffer.
     const i64 row = kRollLanes * max(size_of(r.accumulator), size_of(r.result));
-    return times(slide.size, kRollLanes * r.state_size) <= kTile * kMaxItem &&
-           (longest_span(slide) + slide.step + slide.size) * row <= kTile * kMaxItem;
+    return mul_sat(spec.size, kRollLanes * r.state_size) <= kTile * kMaxItem &&
+           (longest_span(spec) + spec.step + spec.size) * row <= kTile * kMaxItem;
   }
 
-  ShortLines(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+  ShortLines(const Array& out, const Array& a, const WindowSpec& spec, const RollingPass& pass,
              const Reduction& what, const Reducer& r)
       : r_(r),
-        slide_(slide),
+        spec_(spec),
         pass_(pass),
         what_(what),
-        from_(by_line(a, slide.axis)),
-        to_(by_line(out, slide.axis)),
-        length_(a.shape[slide.axis]),
-        count_(out.shape[slide.axis]),
+        from_(by_line(a, spec.axis)),
+        to_(by_line(out, spec.axis)),
+        length_(a.shape[spec.axis]),
+        count_(out.shape[spec.axis]),
         lines_(out.size() / count_),
-        stretches_(divide_up(count_ * slide.step, kRollLanes * longest_span(slide))),
+        stretches_(divide_up(count_ * spec.step, kRollLanes * longest_span(spec))),
         windows_(divide_up(divide_up(count_, stretches_), kRollLanes)) {}
 
   void run() const {
     const i64 tasks = lines_ * stretches_;
-    const Team team(int(min(tasks, workers_for(lines_ * count_ * slide_.step * 32))));
-    parallel_for(team, tasks, [&](i64 task, int worker) {
+    const ScratchPool pool(int(min(tasks, workers_for(lines_ * count_ * spec_.step * 32))));
+    parallel_for(pool, tasks, [&](i64 task, int worker) {
       const i64 line = task / stretches_;
       const i64 first = (task - line * stretches_) * kRollLanes * windows_;
       if (first < count_)
-        roll(line, first, min(kRollLanes * windows_, count_ - first), team[worker]);
+        roll(line, first, min(kRollLanes * windows_, count_ - first), pool[worker]);
     });
   }
 
  private:
-  static i64 longest_span(const Slide& slide) {
-    return clamp(kSpanSizes * slide.size, kShortSpan, kLongestShortSpan);
+  static i64 longest_span(const WindowSpec& spec) {
+    return clamp(kSpanSizes * spec.size, kShortSpan, kLongestShortSpan);
   }
 
   static Operand by_line(const Array& a, int axis) {
@@ -316,7 +316,7 @@ class ShortLines {
     for (i64 at = low; at < high; at += kTile) {
       const Columns c{first + at, min(kTile, high - at)};
       char* const to = buffer + at * item;
-      const char* values = from_.read({line, 1}, c, r_.accumulator, to, s, what_.via);
+      const char* values = from_.read({line, 1}, c, r_.accumulator, to, s, what_.cast_to);
       if (c.count == n) return values;
       if (values != to) std::memcpy(to, values, c.count * item);
     }
@@ -325,13 +325,13 @@ class ShortLines {
 
   // Windows first .. first + n - 1 of a line.
   void roll(i64 line, i64 first, i64 n, Scratch& s) const {
-    const i64 size = slide_.size, step = slide_.step, item = size_of(r_.accumulator),
+    const i64 size = spec_.size, step = spec_.step, item = size_of(r_.accumulator),
               result = size_of(r_.result), row = kRollLanes * item;
     const i64 span = windows_ * step, starts = span - step + 1, rows = starts + size;
-    const i64 origin = first * step - slide_.before;
-    char *const tile = s.weights, *const mask = s.mask, *const results = s.values;
+    const i64 origin = first * step - spec_.before;
+    char *const staged = s.weights, *const mask = s.mask, *const results = s.values;
     const char* values = read(line, origin, (kRollLanes - 1) * span + rows, s.values, s);
-    leaves->move.transpose(tile, row, values, span * item, kRollLanes, rows, item);
+    microkernels->move.transpose(staged, row, values, span * item, kRollLanes, rows, item);
 
     // Windows that reach outside the line start before row `head`, or from row `tail` on.
     const auto whole_blocks = [&](i64 k) { return k <= 0 ? 0 : round_up(k, size); };
@@ -343,29 +343,29 @@ class ShortLines {
     if (head > 0) mark_inside(mask, origin, span, 0, head + size);
     if (tail < starts) mark_inside(mask, origin, span, tail, rows);
 
-    Scan scan{};
-    scan.lanes = kRollLanes, scan.size = scan.block = size, scan.step = step,
-    scan.unit = pass_.unit;
-    scan.row = row, scan.out_row = kRollLanes * result, scan.suffixes = s.states;
-    scan.how = what_.how, scan.min_count = pass_.min_count;
+    RollingTile tile{};
+    tile.lanes = kRollLanes, tile.size = tile.block = size, tile.step = step,
+    tile.unit = pass_.unit;
+    tile.row = row, tile.out_row = kRollLanes * result, tile.suffixes = s.states;
+    tile.how = what_.how, tile.min_count = pass_.min_count;
     const auto scan_rows = [&](i64 begin, i64 end, i64 mask_gap) {
       if (begin == end) return;
       const i64 done = step == 1 ? begin : divide_up(begin, step);
-      scan.rows = end - begin, scan.first_output = done * step - begin;
-      scan.leading = {tile + begin * row, mask_gap};
-      scan.trailing = {tile + (begin + size) * row, mask_gap};
-      scan.out = results + done * scan.out_row;
-      r_.roll(scan);
+      tile.rows = end - begin, tile.first_output = done * step - begin;
+      tile.leading = {staged + begin * row, mask_gap};
+      tile.trailing = {staged + (begin + size) * row, mask_gap};
+      tile.out = results + done * tile.out_row;
+      r_.roll(tile);
     };
-    const i64 gap = i64(std::uintptr_t(mask) - std::uintptr_t(tile));
+    const i64 gap = i64(std::uintptr_t(mask) - std::uintptr_t(staged));
     scan_rows(0, head, gap), scan_rows(head, tail, 0), scan_rows(tail, starts, gap);
 
     const bool fits = n == kRollLanes * windows_ && to_.reads_as(r_.result);
     char* const own = fits ? to_.in_place({line, 1}, {first, n}) : nullptr;
-    leaves->move.transpose(own ? own : tile, windows_ * result, results, scan.out_row, windows_,
-                           kRollLanes, result);
+    microkernels->move.transpose(own ? own : staged, windows_ * result, results, tile.out_row,
+                                 windows_, kRollLanes, result);
     for (i64 at = 0; !own && at < n; at += kTile)
-      to_.write({line, 1}, {first + at, min(kTile, n - at)}, tile + at * result, r_.result, s);
+      to_.write({line, 1}, {first + at, min(kTile, n - at)}, staged + at * result, r_.result, s);
   }
 
   // Rows begin .. end - 1 of the mask of a tile.
@@ -376,14 +376,14 @@ class ShortLines {
       const auto clear = [&](i64 low, i64 high) {
         constexpr char zero[kMaxItem] = {};
         if (low < high)
-          leaves->move.copy(mask + low * row + lane * item, row, zero, 0, high - low, item);
+          microkernels->move.copy(mask + low * row + lane * item, row, zero, 0, high - low, item);
       };
       clear(begin, min(-origin, end)), clear(max(length_ - origin, begin), end);
     }
   }
 
   const Reducer& r_;
-  const Slide& slide_;
+  const WindowSpec& spec_;
   const RollingPass& pass_;
   const Reduction& what_;
   const Operand from_, to_;
@@ -396,12 +396,12 @@ class ShortLines {
 
 i64 state_size(const Reduction& what) { return wide_reducer(what).state_size; }
 
-void roll(const Array& out, const Array& a, const Slide& slide, const RollingPass& pass,
+void roll(const Array& out, const Array& a, const WindowSpec& spec, const RollingPass& pass,
           const Reduction& what) {
   if (out.size() == 0) return;
   const Reducer& r = wide_reducer(what);
-  if (ShortLines::suit(out, a, slide, pass, r)) ShortLines(out, a, slide, pass, what, r).run();
-  else Rolling(out, a, slide, pass, what).run();
+  if (ShortLines::suit(out, a, spec, pass, r)) ShortLines(out, a, spec, pass, what, r).run();
+  else Rolling(out, a, spec, pass, what).run();
 }
 
 }  // namespace fx

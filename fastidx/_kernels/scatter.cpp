@@ -6,29 +6,29 @@
 namespace fx {
 
 void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
-             Old old) {
+             OutMode mode) {
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
   const Source source(in, layout.work, reducer, what);
   const Presence presence(out, in, reducer, what, [&](auto& flags, auto& mask, auto& count) {
-    scatter(flags, ix, mask, count, Old::overwritten);
+    scatter(flags, ix, mask, count, OutMode::overwritten);
   });
-  const Sink sink(out, layout.table, reducer, what, old, presence.flags());
+  const Sink sink(out, layout.table, reducer, what, mode, presence.flags());
   const i64 width = source.width(), entries = layout.batches * layout.entries,
             slots = layout.batches * layout.slots;
-  const i64 written = old == Old::overwritten ? times(out.size(), out.type.size) : 0;
-  const Team team(workers_for(times(entries, 16 + width * source.item()) + written));
+  const i64 written = mode == OutMode::overwritten ? mul_sat(out.size(), out.type.size) : 0;
+  const ScratchPool pool(workers_for(mul_sat(entries, 16 + width * source.item()) + written));
   if (entries == 0 || out.size() == 0) {
-    Labels::validate(out, ix, team);
-    return out.size() ? sink.prefill(0, slots, team) : void();
+    Labels::validate(out, ix, pool);
+    return out.size() ? sink.prefill(0, slots, pool) : void();
   }
   const auto by_segments = [&](const Groups& groups, bool shared) {
     const Segments segments =
         shared ? Segments{groups, layout.batches, layout.entries, layout.slots, layout.entries}
                : Segments{groups, 1, entries, slots, layout.entries};
-    reduce_all(segments, source, sink, team, groups.count < segments.slots);
+    reduce_all(segments, source, sink, pool, groups.count < segments.slots);
   };
-  const bool cached = times(layout.slots, width * reducer.state_size) <= nearly_cached_bytes();
+  const bool cached = mul_sat(layout.slots, width * reducer.state_size) <= nearly_cached_bytes();
   // Only the engine takes masks.
   const bool wide = width > (cached ? kTableRow : kNarrowRow) || in.mask.given;
   if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);
@@ -37,15 +37,15 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
   const Labels sortable(out, ix, layout);
   const Part part =
       layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
-  if (wide) return by_segments(group_by_slot(sortable, part, team).groups, layout.shared);
+  if (wide) return by_segments(group_by_slot(sortable, part, pool).groups, layout.shared);
   // Updates of one slot in a row would wait for each other in a table.
-  if (SortedLabels sorted; layout.shared && looks_like_runs(sortable, part, team) &&
-                           group_ascending(sortable, part, team, sorted)) {
+  if (SortedLabels sorted; layout.shared && looks_like_runs(sortable, part, pool) &&
+                           group_ascending(sortable, part, pool, sorted)) {
     return by_segments(sorted.groups, true);
   }
-  if (layout.batches > 1) Labels::validate(out, ix, team);
-  if (source.drops()) accumulate(layout, Labels(out, ix, layout, &source), source, sink, team);
-  else accumulate(layout, sortable, source, sink, team);
+  if (layout.batches > 1) Labels::validate(out, ix, pool);
+  if (source.drops()) accumulate(layout, Labels(out, ix, layout, &source), source, sink, pool);
+  else accumulate(layout, sortable, source, sink, pool);
 }
 
 }  // namespace fx

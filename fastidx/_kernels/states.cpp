@@ -21,8 +21,8 @@ void merge_states(const Array& states, const Array& later, const Reduction& what
   const Reducer& r = wide_reducer(what);
   const Elements matrix(states);
   const StoredStates into(states, matrix, r), from(later, matrix, r);
-  const Team team(workers_for(times(states.size(), 3 * states.type.size)));
-  parallel_ranges(team, states.size(), [&](i64 begin, i64 end, Scratch& s) {
+  const ScratchPool pool(workers_for(mul_sat(states.size(), 3 * states.type.size)));
+  parallel_ranges(pool, states.size(), [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = begin; at < end; at += kStoredBlock) {
       const Entries block{at, min(kStoredBlock, end - at)};
       const StateBlock a{s.stored[0], s.positions[0], block.count},
@@ -35,11 +35,11 @@ void merge_states(const Array& states, const Array& later, const Reduction& what
   });
 }
 
-void finish_states(const Array& out, const Array& states, const Reduction& what, Old old) {
+void finish_states(const Array& out, const Array& states, const Reduction& what, OutMode mode) {
   if (out.size() == 0) return;
-  const Sink sink(out, Elements(states), states, what, old);
-  const Team team(workers_for(times(out.size(), 2 * states.type.size)));
-  sink.store_start(0, out.size(), team);
+  const Sink sink(out, Elements(states), states, what, mode);
+  const ScratchPool pool(workers_for(mul_sat(out.size(), 2 * states.type.size)));
+  sink.store_start(0, out.size(), pool);
 }
 
 }  // namespace fx

@@ -13,55 +13,55 @@ namespace {
 // Holds the scratch for parts of one size, so that no later part can fail for want of memory.
 class Accumulator {
  public:
-  Accumulator(const Labels& labels, const Source& source, const Tally& tally, i64 entries,
+  Accumulator(const Labels& labels, const Source& source, const TableSpec& spec, i64 entries,
               i64 slots, int workers)
       : labels_(labels),
         source_(source),
-        t_(tally),
-        block_(max(1, min(tuning.block, kStagedValues / tally.width))) {
+        spec_(spec),
+        block_(max(1, min(tuning.block, kStagedValues / spec.width))) {
     sparse_ = slots / tuning.sparse_ratio > entries + kHashSetUp;
-    stripes_ = stripes_for(entries, slots, t_.width);
-    if (t_.r.exact) stripes_ = min(stripes_, workers);
-    const i64 bytes = times(slots, t_.row);
+    stripes_ = stripes_for(entries, slots, spec_.width);
+    if (spec_.r.exact) stripes_ = min(stripes_, workers);
+    const i64 bytes = mul_sat(slots, spec_.row);
     const bool fits = bytes <= tuning.cached_bytes ||
                       (bytes <= tuning.private_bytes && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
-      table_bytes_ = sparse_ ? HashTable::bytes(t_, entries) : DenseTable::bytes(t_, slots);
+      table_bytes_ = sparse_ ? HashTable::bytes(spec_, entries) : DenseTable::bytes(spec_, slots);
       tables_ = stripes_;
     } else {
       // A hashed bucket should have few enough records for the L1 cache, a dense one slots for the
       // L2.
       const i64 wanted =
           sparse_ ? slots / (entries / tuning.block + 1)
-                  : min(tuning.cached_bytes / t_.row, slots / kBucketsPerThread / workers);
+                  : min(tuning.cached_bytes / spec_.row, slots / kBucketsPerThread / workers);
       partition_.emplace(entries, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
-                         t_.width * source.item(), t_.r.positional, workers);
+                         spec_.width * source.item(), spec_.r.positional, workers);
       const i64 range = partition_->bucket_slots();
       table_bytes_ =
-          sparse_ ? HashTable::bytes(t_, min(entries, range)) : DenseTable::bytes(t_, range);
+          sparse_ ? HashTable::bytes(spec_, min(entries, range)) : DenseTable::bytes(spec_, range);
       tables_ = workers * min(stripes_, 2);
     }
-    if (times(tables_, table_bytes_) > kBorrowed)
-      memory_ = Buffer<char>(times(tables_, table_bytes_));
+    if (mul_sat(tables_, table_bytes_) > kBorrowed)
+      memory_ = Buffer<char>(mul_sat(tables_, table_bytes_));
   }
 
-  void run(const Part& part, const Crew& crew) {
-    base_ = memory_.get() ? memory_.get() : crew[0].states + kRowStateBytes;
+  void run(const Part& part, const Workers& workers) {
+    base_ = memory_.get() ? memory_.get() : workers[0].states + kRowStateBytes;
     if (partition_) {
-      partition_->fill(labels_, part, block_, crew,
+      partition_->fill(labels_, part, block_, workers,
                        [&](Entries entries, Scratch& s) { return values(entries, s); });
-      if (sparse_) t_.sink.prefill(part.base, part.slots, crew);
-      parallel_for(crew, partition_->buckets(), [&](i64 bucket, int worker) {
-        if (sparse_) hash_bucket(part, bucket, worker, crew[worker]);
-        else sum_bucket(part, bucket, worker, crew[worker]);
+      if (sparse_) spec_.sink.prefill(part.base, part.slots, workers);
+      parallel_for(workers, partition_->buckets(), [&](i64 bucket, int worker) {
+        if (sparse_) hash_bucket(part, bucket, worker, workers[worker]);
+        else sum_bucket(part, bucket, worker, workers[worker]);
       });
     } else if (sparse_) {
-      in_standard_mode([&] { hash_all(part, crew); });
+      in_standard_mode([&] { hash_all(part, workers); });
     } else {
-      parallel_for(crew, stripes_,
-                   [&](i64 stripe, int worker) { sum_stripe(part, stripe, crew[worker]); });
-      const bool few = workers_for(times(part.slots * stripes_, 2 * t_.row)) == 1;
-      parallel_ranges(few ? Crew(crew.team, crew.first) : crew, part.slots,
+      parallel_for(workers, stripes_,
+                   [&](i64 stripe, int worker) { sum_stripe(part, stripe, workers[worker]); });
+      const bool few = workers_for(mul_sat(part.slots * stripes_, 2 * spec_.row)) == 1;
+      parallel_ranges(few ? Workers(workers.pool, workers.first) : workers, part.slots,
                       [&](i64 begin, i64 end, Scratch& s) { merge_stripes(part, begin, end, s); });
     }
   }
@@ -72,40 +72,41 @@ class Accumulator {
 
   char* memory(i64 table) const { return base_ + table * table_bytes_; }
   const char* values(Entries entries, Scratch& s) const {
-    return source_.read(entries, {0, t_.width}, s).data;
+    return source_.read(entries, {0, spec_.width}, s).data;
   }
   i64 stripe_tile(const Part& part, i64 stripe) const {
     return share(divide_up(part.entries, tuning.tile), stripe, stripes_);
   }
 
-  void hash_all(const Part& part, const Crew& crew) const {
-    Scratch& s = crew[0];
-    HashTable table(t_, memory(0), part.entries);
+  void hash_all(const Part& part, const Workers& workers) const {
+    Scratch& s = workers[0];
+    HashTable table(spec_, memory(0), part.entries);
     labels_.blocks(part.first, part.first + part.entries, block_, s,
                    [&](i64 at, Labels::Slots block) {
                      const Entries slots = block.slots;
                      table.add(slots.list, slots.first, values({at, slots.count}, s), slots.count,
                                at, nullptr, s);
                    });
-    t_.sink.prefill(part.base, part.slots, crew);
+    spec_.sink.prefill(part.base, part.slots, workers);
     table.store(s);
   }
 
   void sum_stripe(const Part& part, i64 stripe, Scratch& s) const {
-    const DenseTable table(t_, memory(stripe), part.slots);
+    const DenseTable table(spec_, memory(stripe), part.slots);
     table.clear();
     const auto entry = [&](i64 k) {
       return part.first + min(part.entries, stripe_tile(part, k) * tuning.tile);
     };
-    // A plain index is read where it lies, for as long as its entries need no bounds mode.
+    // A direct index is read where it lies, for as long as its entries need no bounds mode.
     for (i64 at = entry(stripe), end = entry(stripe + 1); at < end;) {
-      const Labels::Plain plain = labels_.plain(at, end - at);
-      if (plain.count > 0) {
+      const Labels::DirectIndex direct = labels_.direct_index(at, end - at);
+      if (direct.count > 0) {
         const i64 n =
-            min(plain.count,
+            min(direct.count,
                 source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_);
-        const i64 done = table.add(plain.index, plain.long_slots, plain.count,
-                                   plain.base - part.base, plain.extent, values({at, n}, s), n, at);
+        const i64 done =
+            table.add(direct.index, direct.long_slots, direct.count, direct.base - part.base,
+                      direct.extent, values({at, n}, s), n, at);
         checkpoint(done);
         at += done;
         if (done == n) continue;
@@ -117,27 +118,27 @@ class Accumulator {
         if (!block.drops)
           return void(table.add(list, true, n, base - part.base, part.base + part.slots - base,
                                 data, n, first));
-        leaves->index.narrow(s.keys, list, n, part.base - base, u32(part.slots));
-        table.add(s.keys, false, n, 0, part.slots + 1, data, n, first);
+        microkernels->index.narrow(s.narrow_slots, list, n, part.base - base, u32(part.slots));
+        table.add(s.narrow_slots, false, n, 0, part.slots + 1, data, n, first);
       });
       at = next;
     }
   }
 
   void merge_stripes(const Part& part, i64 begin, i64 end, Scratch& s) const {
-    const DenseTable total(t_, memory(0), part.slots);
-    for (i64 at = begin, step = t_.slots_at_a_time(); at < end; at += step) {
+    const DenseTable total(spec_, memory(0), part.slots);
+    for (i64 at = begin, step = spec_.slots_at_a_time(); at < end; at += step) {
       const i64 n = min(step, end - at);
       for (i64 stripe = 1; stripe < stripes_; ++stripe)
-        total.merge({t_, memory(stripe), part.slots}, at, n);
+        total.merge({spec_, memory(stripe), part.slots}, at, n);
       total.store(at, n, part.base, s);
     }
   }
 
   void hash_bucket(const Part& part, i64 bucket, int worker, Scratch& s) const {
-    const i64 records = partition_->records(bucket), size = t_.width * source_.item();
+    const i64 records = partition_->records(bucket), size = spec_.width * source_.item();
     if (records == 0) return;
-    HashTable table(t_, memory(worker), min(records, partition_->bucket_slots()));
+    HashTable table(spec_, memory(worker), min(records, partition_->bucket_slots()));
     partition_->pieces(bucket, 0, partition_->tiles(), [&](const auto& piece) {
       for (i64 at = 0; at < piece.count; at += kTile) {
         table.add(piece.keys + at, part.base + (bucket << partition_->shift()),
@@ -154,9 +155,9 @@ class Accumulator {
               slots = min(partition_->bucket_slots(), part.slots - first);
     if (slots <= 0) return;
     const i64 own = worker * min(stripes_, 2);
-    const DenseTable total(t_, memory(own), slots);
+    const DenseTable total(spec_, memory(own), slots);
     for (i64 stripe = 0; stripe < stripes_; ++stripe) {
-      const DenseTable table(t_, memory(own + (stripe > 0)), slots);
+      const DenseTable table(spec_, memory(own + (stripe > 0)), slots);
       table.clear();
       partition_->pieces(bucket, stripe_tile(part, stripe), stripe_tile(part, stripe + 1),
                          [&](const auto& piece) {
@@ -166,14 +167,14 @@ class Accumulator {
                          });
       if (stripe > 0) total.merge(table, 0, slots);
     }
-    for (i64 at = 0, step = t_.slots_at_a_time(); at < slots; at += step) {
+    for (i64 at = 0, step = spec_.slots_at_a_time(); at < slots; at += step) {
       total.store(at, min(step, slots - at), part.base + first, s);
     }
   }
 
   const Labels& labels_;
   const Source& source_;
-  const Tally& t_;
+  const TableSpec& spec_;
   i64 block_, stripes_, tables_, table_bytes_;
   bool sparse_;
   std::optional<Partition<u32>> partition_;
@@ -183,25 +184,26 @@ class Accumulator {
 
 // With slots that ascend, each small range of them has a stretch of the entries to itself, so
 // nothing need be partitioned. This is the order of a single stripe.
-void accumulate_ascending(const Labels& labels, const Source& source, const Tally& t,
-                          const Part& part, const Team& team) {
-  const i64 range = max(1, range_bytes() / t.row), bytes = DenseTable::bytes(t, range);
-  const i64 block = max(1, min(tuning.block, kStagedValues / t.width));
-  const Buffer<char> memory(team.size() * bytes);
-  parallel_for(team, divide_up(part.slots, range), [&](i64 k, int worker) {
-    Scratch& s = team[worker];
+void accumulate_ascending(const Labels& labels, const Source& source, const TableSpec& spec,
+                          const Part& part, const ScratchPool& pool) {
+  const i64 range = max(1, range_bytes() / spec.row), bytes = DenseTable::bytes(spec, range);
+  const i64 block = max(1, min(tuning.block, kStagedValues / spec.width));
+  const Buffer<char> memory(pool.size() * bytes);
+  parallel_for(pool, divide_up(part.slots, range), [&](i64 k, int worker) {
+    Scratch& s = pool[worker];
     const i64 first = k * range, slots = min(range, part.slots - first);
     const i64 begin = first_entry_from(labels, part, first, s),
               end = first_entry_from(labels, part, first + slots, s);
-    if (begin >= end && !t.sink.overwrites()) return;
-    const DenseTable table(t, memory.get() + worker * bytes, slots);
+    if (begin >= end && !spec.sink.overwrites()) return;
+    const DenseTable table(spec, memory.get() + worker * bytes, slots);
     table.clear();
     labels.blocks(begin, end, block, s, [&](i64 at, Labels::Slots found) {
       const auto [base, n, list] = found.slots;
-      leaves->index.narrow(s.keys, list, n, first - base, u32(slots));
-      table.add(s.keys, false, n, 0, slots, source.read({at, n}, {0, t.width}, s).data, n, at);
+      microkernels->index.narrow(s.narrow_slots, list, n, first - base, u32(slots));
+      table.add(s.narrow_slots, false, n, 0, slots, source.read({at, n}, {0, spec.width}, s).data,
+                n, at);
     });
-    for (i64 at = 0, step = t.slots_at_a_time(); at < slots; at += step)
+    for (i64 at = 0, step = spec.slots_at_a_time(); at < slots; at += step)
       table.store(at, min(step, slots - at), first, s);
   });
 }
@@ -209,15 +211,15 @@ void accumulate_ascending(const Labels& labels, const Source& source, const Tall
 }  // namespace
 
 void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source,
-                const Sink& sink, const Team& team) {
-  const Tally tally(sink, layout.entries);
+                const Sink& sink, const ScratchPool& pool) {
+  const TableSpec spec(sink, layout.entries);
 
   if (layout.batches == 1) {
     const Part all{0, layout.entries, 0, layout.slots};
-    if (times(all.slots, tally.row) > tuning.cached_bytes &&
-        all.slots / tuning.sparse_ratio <= all.entries && ascends(labels, all, team))
-      return accumulate_ascending(labels, source, tally, all, team);
-    return Accumulator(labels, source, tally, all.entries, all.slots, team.size()).run(all, team);
+    if (mul_sat(all.slots, spec.row) > tuning.cached_bytes &&
+        all.slots / tuning.sparse_ratio <= all.entries && ascends(labels, all, pool))
+      return accumulate_ascending(labels, source, spec, all, pool);
+    return Accumulator(labels, source, spec, all.entries, all.slots, pool.size()).run(all, pool);
   }
   // Small batches are taken several at a time.
   const i64 each = clamp(min(kBatchedEntryBlocks * tuning.block / layout.entries,
@@ -229,17 +231,17 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
     return Part{first * layout.entries, n * layout.entries, first * layout.slots, n * layout.slots};
   };
   // A thread per part, or all threads on each in turn.
-  const bool apart = parts >= kPartsPerThread * team.size();
+  const bool apart = parts >= kPartsPerThread * pool.size();
   std::vector<Accumulator> accumulators;
-  accumulators.reserve(team.size());
-  for (int worker = 0; worker < (apart ? team.size() : 1); ++worker) {
-    accumulators.emplace_back(labels, source, tally, each * layout.entries, each * layout.slots,
-                              apart ? 1 : team.size());
+  accumulators.reserve(pool.size());
+  for (int worker = 0; worker < (apart ? pool.size() : 1); ++worker) {
+    accumulators.emplace_back(labels, source, spec, each * layout.entries, each * layout.slots,
+                              apart ? 1 : pool.size());
   }
   if (apart)
-    parallel_for(team, parts,
-                 [&](i64 k, int worker) { accumulators[worker].run(part(k), {team, worker}); });
-  for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), team);
+    parallel_for(pool, parts,
+                 [&](i64 k, int worker) { accumulators[worker].run(part(k), {pool, worker}); });
+  for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), pool);
 }
 
 }  // namespace fx

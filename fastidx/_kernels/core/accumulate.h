@@ -5,6 +5,6 @@
 
 namespace fx {
 
-void accumulate(const IndexLayout&, const Labels&, const Source&, const Sink&, const Team&);
+void accumulate(const IndexLayout&, const Labels&, const Source&, const Sink&, const ScratchPool&);
 
 }  // namespace fx

@@ -13,34 +13,35 @@
 namespace fx {
 
 namespace baseline {
-extern const Leaves table;
+extern const Microkernels table;
 }
 namespace avx2 {
-extern const Leaves table;
+extern const Microkernels table;
 }
 namespace avx512 {
-extern const Leaves table;
+extern const Microkernels table;
 }
 
-const Leaves* leaves = &baseline::table;
+const Microkernels* microkernels = &baseline::table;
 
 namespace {
 
 #ifdef FX_X86_LEVELS
-const Leaves* const kTables[] = {&baseline::table, &avx2::table, &avx512::table};
+const Microkernels* const kTables[] = {&baseline::table, &avx2::table, &avx512::table};
 #else
-const Leaves* const kTables[] = {&baseline::table};
+const Microkernels* const kTables[] = {&baseline::table};
 #endif
 
 int level = 0;
 
 struct OpReducers {
   const char* name;
-  const Reducer* best[3][kKinds + 1][2];  // by family, element type and whether it must be wide
+  const Reducer* best[3][kKinds + 1]
+                     [2];  // by numeric kind, element type and whether it must be wide
 };
 std::vector<OpReducers> ops;  // in the same order for every level
 
-int family(Kind kind) { return has_two_parts(kind) ? 2 : kind <= Kind::uint64 ? 0 : 1; }
+int numeric_kind(Kind kind) { return has_two_parts(kind) ? 2 : kind <= Kind::uint64 ? 0 : 1; }
 
 // How well a reducer suits the element type; 0 if it cannot take it.
 int fitness(const Reducer& r, Kind element) {
@@ -56,7 +57,7 @@ int fitness(const Reducer& r, Kind element) {
 void offer(OpReducers& op, const Reducer& r) {
   for (int k = 0; k <= kKinds; ++k) {
     for (int wide = 0; wide <= int(r.wide); ++wide) {
-      const Reducer*& best = op.best[family(r.accumulator)][k][wide];
+      const Reducer*& best = op.best[numeric_kind(r.accumulator)][k][wide];
       if (fitness(r, Kind(k)) > (best ? fitness(*best, Kind(k)) : 0)) best = &r;
     }
   }
@@ -86,9 +87,9 @@ int current_isa() { return level; }
 
 void select_isa(int chosen) {
   level = chosen;
-  leaves = kTables[level];
+  microkernels = kTables[level];
   ops.clear();
-  for (const auto list : leaves->reducers) {
+  for (const auto list : microkernels->reducers) {
     const auto [items, count] = list();
     for (int i = 0; i < count; ++i) {
       if (i == 0 || std::strcmp(items[i].name, items[i - 1].name) != 0)
@@ -106,7 +107,7 @@ int find_op(const char* name) {
 }
 
 const Reducer& find_reducer(int op, Kind domain, Kind element, bool wide) {
-  const Reducer* best = ops.at(op).best[family(domain)][int(element)][wide];
+  const Reducer* best = ops.at(op).best[numeric_kind(domain)][int(element)][wide];
   if (!best) throw std::logic_error("fastidx has no kernel for this op and type");
   return *best;
 }

@@ -1,10 +1,10 @@
-// The chosen instruction set's leaves, and which of its reducers serves a call.
+// The chosen instruction set's microkernels, and which of its reducers serves a call.
 #pragma once
-#include "../leaves.h"
+#include "../microkernels.h"
 
 namespace fx {
 
-extern const Leaves* leaves;
+extern const Microkernels* microkernels;
 
 // `domain` is what the op computes in: any integer kind, float64 or complex128. The reducer reads
 // `element` directly if it can. `wide` asks for one that takes masks and weighted values.

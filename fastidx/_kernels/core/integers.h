@@ -17,7 +17,7 @@ inline int log2_up(i64 n) { return n <= 1 ? 0 : 64 - __builtin_clzll(n - 1); }
 inline i64 floor_power_of_two(i64 n) { return n <= 1 ? 1 : i64(1) << (63 - __builtin_clzll(n)); }
 
 // Saturates, so that a cost or a size in bytes of a huge broadcast array cannot wrap.
-inline i64 times(i64 a, i64 b) {
+inline i64 mul_sat(i64 a, i64 b) {
   i64 product;
   return __builtin_mul_overflow(a, b, &product) || product > i64(1) << 61 ? i64(1) << 61 : product;
 }

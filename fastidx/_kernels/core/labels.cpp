@@ -88,10 +88,10 @@ Labels::Labels(const Array& index, i64 extent, Bounds bounds) : bounds_(bounds) 
 }
 
 bool Labels::decode_term(const Term& term, i64 first, i64 n, i64* to, Scratch& s) const {
-  const IndexLeaves& index = leaves->index;
+  const IndexMicrokernels& index = microkernels->index;
   const bool narrow = term.index.kind() == Kind::int32;
   const char* values = term.index.read({first, n}, kOneColumn, narrow ? Kind::int32 : Kind::int64,
-                                       narrow ? s.via : reinterpret_cast<char*>(to), s);
+                                       narrow ? s.converted : reinterpret_cast<char*>(to), s);
   if ((narrow ? index.check32 : index.check64)(to, values, n, term.extent)) return false;
   if (!index.confine(to, n, term.extent, bounds_, term.index.kind() == Kind::uint64))
     throw BadIndex{};
@@ -99,7 +99,7 @@ bool Labels::decode_term(const Term& term, i64 first, i64 n, i64* to, Scratch& s
 }
 
 Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
-  const IndexLeaves& index = leaves->index;
+  const IndexMicrokernels& index = microkernels->index;
   bool drops = decode_term(*first_, first, n, buffer, s);
   i64 scale = first_->factor, base = 0;
   for (const Term& term : rest_) {
@@ -120,7 +120,7 @@ Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
   return {{base, n, buffer}, drops || source_};
 }
 
-Labels::Plain Labels::plain_up_to(i64 first, i64 n) const {
+Labels::DirectIndex Labels::direct_up_to(i64 first, i64 n) const {
   const Operand& index = first_->index;
   const bool long_slots = index.reads_as(Kind::int64);
   if (!rest_.empty() || source_ || first_->factor != 1 || own_.stride() != 0 ||
@@ -131,15 +131,15 @@ Labels::Plain Labels::plain_up_to(i64 first, i64 n) const {
           long_slots};
 }
 
-Labels::Plain Labels::plain(i64 first, i64 n) const {
-  Plain found = plain_up_to(first, min(n, own_.run_ahead(first)));
-  if (found.count < min(kLeafRun, tuning.block / 2)) found.count = 0;
+Labels::DirectIndex Labels::direct_index(i64 first, i64 n) const {
+  DirectIndex found = direct_up_to(first, min(n, own_.run_ahead(first)));
+  if (found.count < min(kShortestRun, tuning.block / 2)) found.count = 0;
   return found;
 }
 
-Labels::Plain Labels::plain_batches(const IndexLayout& layout) const {
+Labels::DirectIndex Labels::direct_batches(const IndexLayout& layout) const {
   const i64 all = (layout.shared ? 1 : layout.batches) * layout.entries;
-  Plain found = plain_up_to(0, all);
+  DirectIndex found = direct_up_to(0, all);
   if (found.count != all || found.extent != layout.slots) found.count = 0;
   return found;
 }
@@ -155,7 +155,7 @@ Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {
   return {first, kept, s.entries};
 }
 
-void Labels::validate(const Array& array, const Indexing& ix, const Crew& crew) {
+void Labels::validate(const Array& array, const Indexing& ix, const Workers& workers) {
   for (int k = 0; ix.bounds != Bounds::drop && k < ix.terms; ++k) {
     const i64 extent = ix.extent(array, k);
     if (extent > 0 && (ix.bounds == Bounds::wrap || ix.bounds == Bounds::clip)) continue;
@@ -167,8 +167,8 @@ void Labels::validate(const Array& array, const Indexing& ix, const Crew& crew) 
       distinct.strides[distinct.ndim++] = ix.index[k].strides[d];
     }
     const Labels labels(distinct, extent, ix.bounds);
-    const bool small = workers_for(times(distinct.size(), 8)) == 1;
-    parallel_ranges(small ? Crew(crew.team, crew.first) : crew, distinct.size(),
+    const bool small = workers_for(mul_sat(distinct.size(), 8)) == 1;
+    parallel_ranges(small ? Workers(workers.pool, workers.first) : workers, distinct.size(),
                     [&](i64 begin, i64 end, Scratch& s) {
                       labels.blocks(begin, end, tuning.block, s, [](i64, const Slots&) {});
                     });

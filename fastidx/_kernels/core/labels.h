@@ -45,14 +45,14 @@ class Labels {
 
   // Up to n entries whose slots are base + index[i] if that is in 0 .. extent - 1, if there are any
   // with a single dense index of 32 or 64 bits.
-  struct Plain {
+  struct DirectIndex {
     i64 count, base, extent;
     const char* index;
     bool long_slots;
   };
-  Plain plain(i64 first, i64 n) const;
+  DirectIndex direct_index(i64 first, i64 n) const;
   // The same for the whole call, if the batches share an index or theirs follow each other.
-  Plain plain_batches(const IndexLayout&) const;
+  DirectIndex direct_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
   template <class Visit> void blocks(i64 begin, i64 end, i64 most, Scratch& s, Visit visit) const {
@@ -73,7 +73,7 @@ class Labels {
   }
 
   // Throws BadIndex now, for callers that write as they decode.
-  static void validate(const Array& array, const Indexing&, const Crew&);
+  static void validate(const Array& array, const Indexing&, const Workers&);
 
  private:
   struct Term {
@@ -83,7 +83,7 @@ class Labels {
         : index(array, matrix, end), extent(n), factor(1) {}
   };
   bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
-  Plain plain_up_to(i64 first, i64 n) const;
+  DirectIndex direct_up_to(i64 first, i64 n) const;
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {
     return own_.run() >= kLongBatch ? min(most, own_.run_ahead(at)) : most;

@@ -5,7 +5,7 @@
 #include <new>
 #include <vector>
 
-#include "../leaves.h"
+#include "../microkernels.h"
 #include "integers.h"
 #include "tuning.h"
 
@@ -24,7 +24,7 @@ template <class T> class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(i64 n) {
-    if (n > 0) block_ = allocate(times(n, sizeof(T)), data_);
+    if (n > 0) block_ = allocate(mul_sat(n, sizeof(T)), data_);
   }
   T* get() const { return static_cast<T*>(data_); }
   T& operator[](i64 i) const { return get()[i]; }
@@ -39,30 +39,30 @@ struct alignas(64) Scratch {
   // The odd padding keeps the buffers out of each other's cache sets, and holds look-ahead entries.
   using Values = char[kTile * kMaxItem + 320];
   using Offsets = i64[kTile + 40];
-  Values raw, via;                // an Operand's own
+  Values raw, converted;          // an Operand's own
   Offsets places, column_places;  // an Operand's own
   Values values, weights, mask;   // what a Source or Sink stages
   Values states;
-  char held[kHeldBytes];                          // a leaf's own
+  char held[kHeldBytes];                          // a microkernel's own
   char stored[2][kStoredBlock * kMaxStateBytes];  // stored states, unpacked
   i64 positions[2][kStoredBlock];                 // and theirs
   char chunks[kChunksAtOnce * kMaxStateBytes];    // the segment engine's own
   char grouped[2 * kGroupedRow * kMaxStateBytes];
   Offsets slots, part, entries, list, bounds;
   const char* rows[kTile + 40];
-  u32 keys[kTile + 80], picks[kTile + 80];
+  u32 narrow_slots[kTile + 80], picks[kTile + 80];
   u8 empty[kTile + 64], vacant[kTile + 64];
   Scratch() {}
 };
 
 // A Scratch per worker. The calling thread keeps them for its next call, which would otherwise
 // spend longer on page faults than a small call does on its work.
-class Team {
+class ScratchPool {
  public:
-  explicit Team(int workers) : size_(workers), kept_(spare()), scratch_(std::move(kept_)) {
+  explicit ScratchPool(int workers) : size_(workers), kept_(spare()), scratch_(std::move(kept_)) {
     while (int(scratch_.size()) < workers) scratch_.push_back(std::make_unique<Scratch>());
   }
-  ~Team() { kept_ = std::move(scratch_); }
+  ~ScratchPool() { kept_ = std::move(scratch_); }
   int size() const { return size_; }
   Scratch& operator[](int worker) const { return *scratch_[worker]; }
 

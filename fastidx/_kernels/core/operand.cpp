@@ -79,7 +79,7 @@ void Operand::mark_dropped(Entries e, u8* flags, Scratch& s) const {
 }
 
 template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, Scratch& s) const {
-  const MoveLeaves& move = leaves->move;
+  const MoveMicrokernels& move = microkernels->move;
   const i64 size = type_.size, row = c.count * size;
   const auto strided = [&](char* packed, i64 step, char* own, i64 stride, i64 n, i64 item) {
     if (Write) move.copy(own, stride, packed, step, n, item);
@@ -95,7 +95,7 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
   if (c.count == 1 || (one_run && columns_.stride() == size)) {  // a row is one item
     if (!Write && !is_view() && entries_.constant())
       return strided(dense, row, data_ + start, 0, e.count, row);
-    if (even && (entries_.linear() || entries_.run() >= kLeafRun)) {
+    if (even && (entries_.linear() || entries_.run() >= kShortestRun)) {
       return entries_.runs(e.first, e.count, [&](i64 done, i64 offset, i64 n) {
         strided(dense + done * row, row, data_ + start + offset, entries_.stride(), n, row);
       });
@@ -122,7 +122,7 @@ template <bool Write> void Operand::transfer(Entries e, Columns c, char* dense, 
   const bool along_rows = is_view() || std::abs(columns_.stride()) <= std::abs(entries_.stride());
   const bool by_row =
       c.count >= e.count * (along_rows ? 1 : kRowRun) || (along_rows && c.count >= kRowRun);
-  const bool by_runs = by_row && (one_run || columns_.run() >= kLeafRun);
+  const bool by_runs = by_row && (one_run || columns_.run() >= kShortestRun);
   if (!by_runs) columns_.offsets(s.column_places, c.first, c.count);
   for (i64 i = 0; by_row && i < e.count; ++i) {
     char *packed = dense + i * row, *own = rows.base + rows.offsets[i] * rows.scale;
@@ -150,23 +150,23 @@ void Operand::write_raw(Entries e, Columns c, const char* from, Scratch& s) cons
 
 void Operand::swap_bytes(char* data, i64 n) const {
   const int parts = has_two_parts(type_.kind) ? 2 : 1;
-  leaves->move.swap(data, n * parts, type_.size / parts);
+  microkernels->move.swap(data, n * parts, type_.size / parts);
 }
 
 const char* cast(const char* values, Kind from, Kind to, i64 n, char* buffer) {
   if (same_bits(from, to)) return values;
   const Cast convert =
-      from == Kind::raw || to == Kind::raw ? nullptr : leaves->value.find_cast(to, from);
+      from == Kind::raw || to == Kind::raw ? nullptr : microkernels->value.find_cast(to, from);
   if (!convert) throw std::logic_error("fastidx has no conversion between these types");
   convert(buffer, values, n);
   return buffer;
 }
 
 const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch& s,
-                          Kind via) const {
+                          Kind cast_to) const {
   const i64 n = e.count * c.count;
-  if (via == Kind::raw) via = type_.kind;
-  const bool first_cast = !same_bits(type_.kind, via), second_cast = !same_bits(via, kind);
+  if (cast_to == Kind::raw) cast_to = type_.kind;
+  const bool first_cast = !same_bits(type_.kind, cast_to), second_cast = !same_bits(cast_to, kind);
   const char* values = type_.swapped ? nullptr : in_place(e, c);
   if (!values) {
     char* raw = first_cast || second_cast ? s.raw : buffer;
@@ -174,7 +174,8 @@ const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch
     if (type_.swapped) swap_bytes(raw, n);
     values = raw;
   }
-  return cast(cast(values, type_.kind, via, n, second_cast ? s.via : buffer), via, kind, n, buffer);
+  return cast(cast(values, type_.kind, cast_to, n, second_cast ? s.converted : buffer), cast_to,
+              kind, n, buffer);
 }
 
 const char* Operand::encode(const char* values, Kind kind, i64 n, char* buffer) const {

@@ -67,9 +67,10 @@ class Operand {
   void read_raw(Entries, Columns, char* to, Scratch&) const;
   void write_raw(Entries, Columns, const char* from, Scratch&) const;
 
-  // The rectangle as native `kind`, in place or in `buffer`; first cast to `via`, unless that is
-  // raw.
-  const char* read(Entries, Columns, Kind kind, char* buffer, Scratch&, Kind via = Kind::raw) const;
+  // The rectangle as native `kind`, in place or in `buffer`; first cast to `cast_to`, unless that
+  // is raw.
+  const char* read(Entries, Columns, Kind kind, char* buffer, Scratch&,
+                   Kind cast_to = Kind::raw) const;
   // Converts n native values to this array's type and byte order, in `buffer` if they need it.
   const char* encode(const char* values, Kind kind, i64 n, char* buffer) const;
   void write(Entries, Columns, const char* values, Kind kind, Scratch&) const;

@@ -21,8 +21,8 @@ template <class Key> class Partition {
         payload_size_(payload_size),
         keys_(entries),
         places_(places ? entries : 0),
-        payloads_(times(entries, payload_size)),
-        starts_(times(divide_up(entries, tile_), buckets_ + 2)),
+        payloads_(mul_sat(entries, payload_size)),
+        starts_(mul_sat(divide_up(entries, tile_), buckets_ + 2)),
         decoded_(workers * tile_) {}
 
   i64 buckets() const { return buckets_; }
@@ -33,10 +33,11 @@ template <class Key> class Partition {
 
   // `payload(entries, scratch)` gives the dense payloads of at most `block` entries.
   template <class Payload>
-  void fill(const Labels& labels, const Part& part, i64 block, const Crew& crew, Payload payload) {
+  void fill(const Labels& labels, const Part& part, i64 block, const Workers& workers,
+            Payload payload) {
     part_ = part;
-    parallel_for(crew, tiles(), [&](i64 t, int worker) {
-      Scratch& s = crew[worker];
+    parallel_for(workers, tiles(), [&](i64 t, int worker) {
+      Scratch& s = workers[worker];
       const i64 first = t * tile_, n = min(tile_, part.entries - first);
       i64* slots = decoded_.get() + worker * tile_;
       u32* starts = count(labels, t, n, slots, s);
@@ -118,8 +119,8 @@ template <class Key> class Partition {
       if constexpr (Size > 0) std::memcpy(payloads + to * Size, from + i * Size, Size);
     }
     if (Size == 0 && from)
-      leaves->move.put({payloads, list, payload_size_, n}, from, payload_size_, payload_size_,
-                       false);
+      microkernels->move.put({payloads, list, payload_size_, n}, from, payload_size_, payload_size_,
+                             false);
   }
 
   Piece piece(i64 bucket, i64 t) const {

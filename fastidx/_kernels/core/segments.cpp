@@ -37,7 +37,7 @@ class List {
     if (g_.count == 1) {
       if (length_ > longest) return 0;
       n = most * length_ <= total ? most : total / length_;
-      leaves->index.ramp(ends, n, length_, length_);
+      microkernels->index.ramp(ends, n, length_, length_);
       return n;
     }
     for (i64 k = segment % g_.count; n < most; ++n) {
@@ -78,7 +78,7 @@ class List {
   i64 first_, length_;
 };
 
-// The sizes of the blocks that leaves are given. They follow from the layout alone.
+// The sizes of the blocks that microkernels are given. They follow from the layout alone.
 struct Blocking {
   bool runs;        // the rows have one column, so vectors run along the entries
   bool direct;      // rows are read where they lie
@@ -151,7 +151,7 @@ class MergeTree {
 };
 
 // One thread's work on one tile of columns.
-struct Folder {
+struct TileWork {
   const List& list;
   const Blocking& b;
   const Source& source;
@@ -163,7 +163,7 @@ struct Folder {
 
   // Reduces `count` stretches of the list from `at` on, which end at s.bounds[1..], to `states`.
   // Afterwards s.bounds leaves out the entries that a view dropped.
-  void fold(i64 at, i64 count, char* states, i64 group = 1) const {
+  void reduce_chunks(i64 at, i64 count, char* states, i64 group = 1) const {
     s.bounds[0] = 0;
     Entries entries = list.entries(at, s.bounds[count], s.entries);
     checkpoint((entries.count + count) * columns.count);
@@ -171,13 +171,13 @@ struct Folder {
     if (entries.count == 0) return r.clear(states, count * columns.count);
     if (b.runs) {
       const Block block = source.read(entries, columns, s);
-      r.fold_runs({block.data, s.bounds, count, at, block.mask_gap}, states);
+      r.reduce_runs({block.data, s.bounds, count, at, block.mask_gap}, states);
     } else if (group > 1 && entries.count >= 2 * group) {
-      fold_grouped(source.read(entries, columns, s), entries.count, at, states);
+      reduce_grouped(source.read(entries, columns, s), entries.count, at, states);
     } else if (b.direct) {
-      fold_in_place(entries, count, at, states);
+      reduce_in_place(entries, count, at, states);
     } else {
-      fold_dense(source.read(entries, columns, s), s.bounds, count, columns.count, at, 1, states);
+      reduce_dense(source.read(entries, columns, s), s.bounds, count, columns.count, at, 1, states);
     }
   }
 
@@ -196,10 +196,10 @@ struct Folder {
 
   void list_evenly(const char* first, i64 stride, i64 n) const {
     static_assert(sizeof(char*) == sizeof(i64), "only 64-bit processors are supported");
-    leaves->index.ramp(reinterpret_cast<i64*>(s.rows), n, i64(std::uintptr_t(first)), stride);
+    microkernels->index.ramp(reinterpret_cast<i64*>(s.rows), n, i64(std::uintptr_t(first)), stride);
   }
 
-  void fold_in_place(Entries entries, i64 count, i64 at, char* states) const {
+  void reduce_in_place(Entries entries, i64 count, i64 at, char* states) const {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
     const i64 n = entries.count;
     const Operand& values = source.values();
@@ -207,53 +207,53 @@ struct Folder {
       // The processor foresees a stream of narrow rows.
       const i64 row = source.width() * source.item(), ahead = row < 64 ? 0 : b.ahead;
       list_evenly(values.in_place({entries.first, 1}, columns), row, n + ahead);
-      return r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors, s.held},
-                         states);
+      return r.reduce_rows(
+          {s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors, s.held}, states);
     }
-    // The leaf prefetches the rows that follow these in the list, or the last one again.
+    // The microkernel prefetches the rows that follow these in the list, or the last one again.
     if (!source.drops()) entries = list.entries(at, min(n + b.ahead, list.size() - at), s.entries);
     const Places rows = values.locate(entries, s);
     const char* base = rows.base + columns.first * source.item();
-    leaves->index.addresses(s.rows,
-                            {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
+    microkernels->index.addresses(s.rows,
+                                  {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
     std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
-    r.fold_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
-                states);
+    r.reduce_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
+                  states);
   }
 
-  void fold_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
-                  char* states) const {
+  void reduce_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
+                    char* states) const {
     const i64 ahead = step > 1 ? kGroupedRowsAhead : 0;
     list_evenly(block.data, width * source.item(), bounds[count] + ahead);
-    r.fold_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr, s.held},
-                states);
+    r.reduce_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr, s.held},
+                  states);
   }
 
-  // Takes `group` narrow rows as one that fills whole vectors, and folds that row up at the end.
-  void fold_grouped(Block block, i64 n, i64 at, char* states) const {
+  // Takes `group` narrow rows as one that fills whole vectors, and merges its parts at the end.
+  void reduce_grouped(Block block, i64 n, i64 at, char* states) const {
     const i64 width = columns.count, row = width * r.state_size, whole = n / b.group * b.group;
     char* const wide = s.grouped;
     const i64 grouped[] = {0, n / b.group}, rest[] = {0, n - whole};
-    fold_dense(block, grouped, 1, b.group * width, at, b.group, wide);
+    reduce_dense(block, grouped, 1, b.group * width, at, b.group, wide);
     for (i64 half = b.group / 2; half > 0; half /= 2)
       r.merge(wide, wide + half * row, half * width, half);
     if (whole < n) {
       block.data += whole * width * source.item();
-      fold_dense(block, rest, 1, width, at + whole, 1, wide + row);
+      reduce_dense(block, rest, 1, width, at + whole, 1, wide + row);
       r.merge(wide, wide + row, width, 0);
     }
     std::memcpy(states, wide, row);
   }
 
   // Reduces one stretch of any length, and returns whether it had no values.
-  bool fold_long(i64 begin, i64 end, char* states) const {
+  bool reduce_long(i64 begin, i64 end, char* states) const {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;
     for (i64 at = begin; at < end;) {
       const i64 count = b.runs && !r.settled ? chunks_at(at, end) : 1;
       for (i64 k = 1; k <= count; ++k) s.bounds[k] = min(k * b.chunk, end - at);
       at += s.bounds[count];
-      fold(at - s.bounds[count], count, count > 1 ? s.chunks : tree.next(), b.group);
+      reduce_chunks(at - s.bounds[count], count, count > 1 ? s.chunks : tree.next(), b.group);
       vacant &= s.bounds[count] == 0;
       if (count == 1) tree.push();
       for (i64 k = 0; count > 1 && k < count; ++k) tree.push(s.chunks + k * r.state_size);
@@ -263,9 +263,9 @@ struct Folder {
     return vacant;
   }
 
-  // Reduces several segments of a few chunks each in one call of the leaf, which can then read them
-  // side by side. Returns how many: a multiple of 4, at most `most`.
-  i64 fold_several(i64 at, i64 most, i64 piece, char* states) const {
+  // Reduces several segments of a few chunks each in one call of the microkernel, which can then
+  // read them side by side. Returns how many: a multiple of 4, at most `most`.
+  i64 reduce_several(i64 at, i64 most, i64 piece, char* states) const {
     const i64 length = list.longest_possible();
     if (!b.runs || !list.uniform() || r.settled || length <= b.chunk || length > piece) return 0;
     const i64 chunks = divide_up(length, b.chunk);
@@ -275,7 +275,7 @@ struct Folder {
       for (i64 c = 1; c <= chunks; ++c)
         s.bounds[k * chunks + c] = k * length + min(c * b.chunk, length);
     }
-    fold(at, n * chunks, s.chunks);
+    reduce_chunks(at, n * chunks, s.chunks);
     for (i64 k = 0; k < n; ++k) {
       MergeTree tree(r, levels, 1);
       for (i64 c = 0; c < chunks; ++c) tree.push(s.chunks + (k * chunks + c) * r.state_size);
@@ -284,7 +284,7 @@ struct Folder {
     return n;
   }
 
-  // How many entries from `at` on one call of a leaf may take.
+  // How many entries from `at` on one call of a microkernel may take.
   i64 capacity(i64 at) const {
     if (!b.runs) return b.direct ? kListedRows : kTile / columns.count;
     const i64 dense = source.direct() && list.in_order()
@@ -320,15 +320,15 @@ struct Folder {
                         s.bounds + 1);
       if (n > 0) {
         const i64 length = s.bounds[n];
-        fold(at, n, states);
+        reduce_chunks(at, n, states);
         u8 any = 0;
         for (i64 k = 0; k < n; ++k) any |= s.vacant[held + k] = s.bounds[k + 1] == s.bounds[k];
         gaps |= any, at += length;
-      } else if ((n = fold_several(at, min(last - segment, most - held), piece, states)) > 0) {
+      } else if ((n = reduce_several(at, min(last - segment, most - held), piece, states)) > 0) {
         std::fill_n(s.vacant + held, n, false);
         at = list.start(segment + n);
       } else if (const i64 end = list.start(segment + 1); end - at <= piece) {
-        gaps |= s.vacant[held] = fold_long(at, end, states);
+        gaps |= s.vacant[held] = reduce_long(at, end, states);
         n = 1, at = end;
       } else {
         flush(segment++);
@@ -378,19 +378,20 @@ std::vector<Piece> long_pieces(const List& list, i64 piece) {
 
 i64 cost_of(const Segments& segments, const Source& source) {
   const List list(segments);
-  return times(times(list.size(), source.direct() ? source.item() : 8) + times(list.segments(), 16),
-               source.width());
+  return mul_sat(
+      mul_sat(list.size(), source.direct() ? source.item() : 8) + mul_sat(list.segments(), 16),
+      source.width());
 }
 
-void reduce_all(const Segments& segments, const Source& source, const Sink& sink, const Crew& crew,
-                bool prefill) {
+void reduce_all(const Segments& segments, const Source& source, const Sink& sink,
+                const Workers& workers, bool prefill) {
   const List list(segments);
   const Reducer& r = sink.reducer;
   const Blocking b(list, source, r);
   const i64 parts =
-      crew.size == 1
+      workers.size == 1
           ? 1
-          : divide_up(crew.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 2)),
+          : divide_up(workers.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 2)),
                       b.tiles);
   const i64 piece =
       parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
@@ -399,34 +400,36 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
   const i64 depth = log2_up(divide_up(list.longest_possible(), b.chunk)) + 2;
   const bool shallow =
       depth * row <= kRowStateBytes;  // then the tree fits behind the pending states
-  const Buffer<char> levels(shallow ? 0 : crew.size * depth * row), partials(count * b.tiles * row);
+  const Buffer<char> levels(shallow ? 0 : workers.size * depth * row),
+      partials(count * b.tiles * row);
   const Buffer<u8> vacant(count * b.tiles);
-  const auto folder = [&](i64 tile, int worker) {
+  const auto work_on = [&](i64 tile, int worker) {
     char* tree =
-        shallow ? crew[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
-    return Folder{list, b, source, sink, b.columns(tile, source.width()), crew[worker], tree};
+        shallow ? workers[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
+    return TileWork{list, b, source, sink, b.columns(tile, source.width()), workers[worker], tree};
   };
 
-  if (prefill) sink.prefill(0, segments.batches * segments.slots, crew);
+  if (prefill) sink.prefill(0, segments.batches * segments.slots, workers);
   if (list.segments() == 0) return;
-  parallel_for(crew, (count + parts) * b.tiles, [&](i64 task, int worker) {
+  parallel_for(workers, (count + parts) * b.tiles, [&](i64 task, int worker) {
     const i64 k = task / b.tiles;
-    const Folder f = folder(task % b.tiles, worker);
+    const TileWork work = work_on(task % b.tiles, worker);
     if (k < count)
-      vacant[task] = f.fold_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
-    else f.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
+      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
+    else
+      work.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
   });
-  parallel_for(crew, count ? b.tiles : 0, [&](i64 tile, int worker) {
-    const Folder f = folder(tile, worker);
+  parallel_for(workers, count ? b.tiles : 0, [&](i64 tile, int worker) {
+    const TileWork work = work_on(tile, worker);
     for (i64 k = 0; k < count;) {
       const i64 segment = pieces[k].segment;
-      MergeTree tree(r, f.levels, f.columns.count);
-      f.s.vacant[0] = true;
+      MergeTree tree(r, work.levels, work.columns.count);
+      work.s.vacant[0] = true;
       for (; k < count && pieces[k].segment == segment; ++k) {
         tree.push(partials.get() + (k * b.tiles + tile) * row);
-        f.s.vacant[0] &= vacant[k * b.tiles + tile];
+        work.s.vacant[0] &= vacant[k * b.tiles + tile];
       }
-      f.store(segment, 1, tree.finish(), f.s.vacant[0]);
+      work.store(segment, 1, tree.finish(), work.s.vacant[0]);
     }
   });
 }

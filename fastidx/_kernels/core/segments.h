@@ -14,10 +14,10 @@ struct Segments {
   i64 axis_length;     // arg positions are taken modulo this
 };
 
-// The bytes of traffic that reduce_all will cause, for choosing a team.
+// The bytes of traffic that reduce_all will cause, for choosing how many workers.
 i64 cost_of(const Segments&, const Source&);
 
 // With `prefill`, slots outside the groups get the sink's fill.
-void reduce_all(const Segments&, const Source&, const Sink&, const Crew&, bool prefill = false);
+void reduce_all(const Segments&, const Source&, const Sink&, const Workers&, bool prefill = false);
 
 }  // namespace fx

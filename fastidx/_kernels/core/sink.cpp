@@ -44,44 +44,44 @@ Presence::Count::Count(const Array& out, const Input& masked) : memory(out.size(
 }
 
 Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
-           Old old, const Array* presence)
+           OutMode mode, const Array* presence)
     : reducer(r),
       finisher_(what.stateful() ? wide_reducer(what) : r),
       out(array, slots),
       width_(slots.columns.size(slots.shape)),
-      old_(old),
+      mode_(mode),
       how_(what.how),
       initial_(what.initial, slots),
       fill_(what.fill.given ? what.fill.data : nullptr) {
-  if (old != Old::overwritten) how_.zero = -0.0;
+  if (mode != OutMode::overwritten) how_.zero = -0.0;
   if (!what.stateful()) return;
-  if (old != Old::overwritten)
+  if (mode != OutMode::overwritten)
     throw std::logic_error("fastidx cannot take both stored states and the old values of out");
   stored_.emplace(Stored{{what.start, slots, finisher_},
                          {what.to_states ? array : kNoArray, slots, finisher_},
                          {presence ? *presence : kNoArray, slots},
-                         what.via,
+                         what.cast_to,
                          what.first_position,
                          what.to_states && same_memory(array, what.start)});
 }
 
 Sink::Sink(const Array& array, const Matrix& slots, const Array& states, const Reduction& what,
-           Old old)
+           OutMode mode)
     : reducer(wide_reducer(what)),
       finisher_(reducer),
       out(array, slots),
       width_(slots.columns.size(slots.shape)),
-      old_(old),
+      mode_(mode),
       how_(what.how),
       initial_(what.initial, slots),
       fill_(what.fill.given ? what.fill.data : nullptr),
-      stored_({{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.via, 0, false}) {
-  if (old != Old::overwritten) how_.zero = -0.0;
+      stored_({{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.cast_to, 0, false}) {
+  if (mode != OutMode::overwritten) how_.zero = -0.0;
 }
 
 bool Sink::needs_marks() const {
-  if (reducer.shows_empty || old_ == Old::included) return false;
-  if (old_ == Old::excluded || stored_) return true;
+  if (reducer.shows_empty || mode_ == OutMode::included) return false;
+  if (mode_ == OutMode::excluded || stored_) return true;
   alignas(16) char state[kMaxStateBytes], result[kMaxItem], encoded[kMaxItem];
   u8 empty;
   reducer.clear(state, 1);
@@ -90,12 +90,12 @@ bool Sink::needs_marks() const {
   return std::memcmp(identity, fill_, out.type().size) != 0;
 }
 
-void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
-  if (old_ != Old::overwritten || (stored_ && stored_->in_place)) return;
-  if (stored_) return store_start(first, slots, crew);
-  parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
+void Sink::prefill(i64 first, i64 slots, const Workers& workers) const {
+  if (mode_ != OutMode::overwritten || (stored_ && stored_->in_place)) return;
+  if (stored_) return store_start(first, slots, workers);
+  parallel_ranges(workers, slots, [&](i64 begin, i64 end, Scratch& s) {
     const i64 width = min(out.width(), kTile), height = kTile / width, size = out.type().size;
-    leaves->move.copy(s.values, size, fill_, 0, min(height, end - begin) * width, size);
+    microkernels->move.copy(s.values, size, fill_, 0, min(height, end - begin) * width, size);
     for (i64 i = begin; i < end; i += height) {
       for (i64 j = 0; j < out.width(); j += width) {
         out.write_raw({first + i, min(height, end - i)}, {j, min(width, out.width() - j)}, s.values,
@@ -106,8 +106,8 @@ void Sink::prefill(i64 first, i64 slots, const Crew& crew) const {
   });
 }
 
-void Sink::store_start(i64 first, i64 slots, const Crew& crew) const {
-  parallel_ranges(crew, slots, [&](i64 begin, i64 end, Scratch& s) {
+void Sink::store_start(i64 first, i64 slots, const Workers& workers) const {
+  parallel_ranges(workers, slots, [&](i64 begin, i64 end, Scratch& s) {
     for_each_block(end - begin, {0, width_}, [&](i64 i, i64 n, Columns c) {
       store_block({first + begin + i, n}, c, nullptr, s);
     });
@@ -129,9 +129,9 @@ StateBlock Sink::widen(Entries slots, Columns c, char* states, const u8* vacant,
     for (i64 i = 0; i < n; ++i) at[i] = present[i] ? at[i] : -1;
   }
   if (reducer.state_size == finisher_.state_size) return {states, at, n};
-  // A narrow state is just its result. That of a bitwise op has the sign of `via`.
+  // A narrow state is just its result. That of a bitwise op has the sign of `cast_to`.
   reducer.finish(states, n, how_, s.values, s.empty);
-  const Kind kind = same_bits(reducer.result, stored_->via) ? stored_->via : reducer.result;
+  const Kind kind = same_bits(reducer.result, stored_->cast_to) ? stored_->cast_to : reducer.result;
   finisher_.clear(s.stored[1], n);
   finisher_.include(s.stored[1], cast(s.values, kind, finisher_.accumulator, n, s.weights), n);
   return {s.stored[1], at, n};
@@ -167,7 +167,7 @@ void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) 
       prefetch_line(row(i + kRowWritesAhead) + at);
     if (i >= 0)
       finisher_.finish_into(states + i * c.count * finisher_.state_size, c.count, how_, row(i),
-                            old_ == Old::included);
+                            mode_ == OutMode::included);
   }
 }
 
@@ -176,9 +176,11 @@ void Sink::store_picked(Entries slots, i64 picked, const char* states, const Pos
   const i64 row = out.width() * reducer.state_size;
   char* const own =
       out.width() == 1 && finishes_in_place() ? out.in_place(slots, kOneColumn) : nullptr;
-  if (own) return reducer.finish_picked(states, s.picks, picked, how_, own, old_ == Old::included);
+  if (own)
+    return reducer.finish_picked(states, s.picks, picked, how_, own, mode_ == OutMode::included);
   std::copy_n(s.picks, picked, s.list);
-  leaves->move.take(s.states, row, {const_cast<char*>(states), s.list, row, picked}, row, false);
+  microkernels->move.take(s.states, row, {const_cast<char*>(states), s.list, row, picked}, row,
+                          false);
   store({slots.first, picked, s.list}, {0, out.width()}, s.states, nullptr, positions, s);
 }
 
@@ -201,14 +203,14 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
     if (slots.list && c.count >= kAmpleRow && out.has_dense_rows())
       return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
-    if (!own && old_ == Old::included) out.read_raw(slots, c, s.values, s);
-    r.finish_into(states, n, how_, own ? own : s.values, old_ == Old::included);
+    if (!own && mode_ == OutMode::included) out.read_raw(slots, c, s.values, s);
+    r.finish_into(states, n, how_, own ? own : s.values, mode_ == OutMode::included);
     if (!own) out.write_raw(slots, c, s.values, s);
     return;
   }
-  if (old_ == Old::included || initial_) {
-    const Operand& old = initial_ ? initial_ : out;
-    r.include(states, old.read(slots, c, r.accumulator, s.weights, s), n);
+  if (mode_ == OutMode::included || initial_) {
+    const Operand& earlier = initial_ ? initial_ : out;
+    r.include(states, earlier.read(slots, c, r.accumulator, s.weights, s), n);
   }
   bool gaps = r.finish(states, n, how_, s.values, s.empty);
   if (r.seeks) {
@@ -224,19 +226,19 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
     }
     gaps = true;
   }
-  if (!gaps || (old_ == Old::overwritten && !fill_))
+  if (!gaps || (mode_ == OutMode::overwritten && !fill_))
     return out.write(slots, c, s.values, r.result, s);
 
   char* results = const_cast<char*>(out.encode(s.values, r.result, n, s.mask));
   if (!overwrites()) out.read_raw(slots, c, s.weights, s);
-  const i64 count = leaves->index.nonzero(s.picks, s.empty, n);
+  const i64 count = microkernels->index.nonzero(s.picks, s.empty, n);
   std::copy_n(s.picks, count, s.part);
   const Places holes{results, s.part, size, count};
   if (overwrites()) {
-    leaves->move.put(holes, fill_, 0, size, false);
+    microkernels->move.put(holes, fill_, 0, size, false);
   } else {
-    leaves->move.take(s.raw, size, {s.weights, s.part, size, count}, size, false);
-    leaves->move.put(holes, s.raw, size, size, false);
+    microkernels->move.take(s.raw, size, {s.weights, s.part, size, count}, size, false);
+    microkernels->move.put(holes, s.raw, size, size, false);
   }
   out.write_raw(slots, c, results, s);
 }

@@ -49,22 +49,22 @@ class Presence {
 
 class Sink {
  public:
-  Sink(const Array& out, const Matrix& slots, const Reducer&, const Reduction&, Old,
+  Sink(const Array& out, const Matrix& slots, const Reducer&, const Reduction&, OutMode,
        const Array* presence = nullptr);
   // For finishing stored states, with store_start.
-  Sink(const Array& out, const Matrix& slots, const Array& states, const Reduction&, Old);
+  Sink(const Array& out, const Matrix& slots, const Array& states, const Reduction&, OutMode);
 
   const Reducer& reducer;
 
   i64 width() const { return width_; }
   bool stateful() const { return stored_.has_value(); }
-  bool overwrites() const { return old_ == Old::overwritten; }
+  bool overwrites() const { return mode_ == OutMode::overwritten; }
   // Whether a slot whose values left its state at the identity differs from a slot without values.
   bool needs_marks() const;
   // Gives these slots the fill, if `out` is overwritten; for callers that store only some slots.
-  void prefill(i64 first, i64 slots, const Crew&) const;
+  void prefill(i64 first, i64 slots, const Workers&) const;
   // Stores these slots as having no values but those of the states that they start from.
-  void store_start(i64 first, i64 slots, const Crew&) const;
+  void store_start(i64 first, i64 slots, const Workers&) const;
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
   void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
              Scratch&) const;
@@ -76,7 +76,7 @@ class Sink {
   struct Stored {
     StoredStates start, end;
     Operand presence;
-    Kind via;
+    Kind cast_to;
     i64 first_position;
     bool in_place;  // `start` is `end`
   };
@@ -102,8 +102,8 @@ class Sink {
   const Reducer& finisher_;  // the wide reducer if there are stored states
   const Operand out;
   i64 width_;
-  Old old_;
-  Finish how_;
+  OutMode mode_;
+  FinishOptions how_;
   Operand initial_;
   const char* fill_;  // one item of `out`, or null
   std::optional<Stored> stored_;

@@ -73,19 +73,19 @@ void publish(SortedLabels& result, i64 count, i64 entries) {
 
 // One counting sort, where a count per slot and stripe of the index fits in cache.
 SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 stripes,
-                               const Crew& crew) {
+                               const Workers& workers) {
   const i64 size = round_up(part.slots + 1, 16);  // dropped entries count as one more slot
   const Buffer<u32> keys(part.entries), counts(stripes * size);
   const auto entry = [&](i64 stripe) { return share(part.entries, stripe, stripes); };
-  parallel_for(crew, stripes, [&](i64 stripe, int worker) {
+  parallel_for(workers, stripes, [&](i64 stripe, int worker) {
     u32* const count = counts.get() + stripe * size;
     std::fill_n(count, size, 0);
     labels.blocks(part.first + entry(stripe), part.first + entry(stripe + 1), tuning.block,
-                  crew[worker], [&](i64 at, Labels::Slots block) {
+                  workers[worker], [&](i64 at, Labels::Slots block) {
                     const i64 n = block.slots.count;
                     u32* const key = keys.get() + (at - part.first);
-                    leaves->index.narrow(key, block.slots.list, n, part.base - block.slots.first,
-                                         u32(part.slots));
+                    microkernels->index.narrow(key, block.slots.list, n,
+                                               part.base - block.slots.first, u32(part.slots));
                     for (i64 i = 0; i < n; ++i) ++count[key[i]];
                   });
   });
@@ -100,12 +100,12 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
     for (i64 at = slot; at < stripes * size; at += size) total += std::exchange(table[at], total);
     groups += total > kept && slot < last;
   }
-  parallel_for(crew, stripes, [&](i64 stripe, int worker) {
+  parallel_for(workers, stripes, [&](i64 stripe, int worker) {
     u32* const next = table + stripe * size;
     const u32* const key = keys.get();
     i64* const order = result.order.get();
     const i64 first = part.first, end = entry(stripe + 1);
-    u32* const to = crew[worker].picks;
+    u32* const to = workers[worker].picks;
     for (i64 at = entry(stripe); at < end; at += kTile) {  // in two loops, as in Partition::place
       const i64 n = min(kTile, end - at);
       for (i64 i = 0; i < n; ++i) to[i] = next[key[at + i]]++;
@@ -119,19 +119,19 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   return result;
 }
 
-i64 scan_tasks(const Part& part, const Crew& crew) {
-  return max(crew.tasks(part.entries), min(part.entries / kLabelsPerTask, kMostLabelTasks));
+i64 label_tasks(const Part& part, const Workers& workers) {
+  return max(workers.tasks(part.entries), min(part.entries / kLabelsPerTask, kMostLabelTasks));
 }
 
 // Calls visit(task, first entry, slots) on each block, for as long as the slots ascend, and returns
 // whether they all did. The place before a block's list holds the slot before it.
 template <class Visit>
-bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Visit visit) {
-  if (sample_repeats(labels, part, crew[0]) < 0) return false;
-  const i64 tasks = scan_tasks(part, crew);
+bool visit_ascending(const Labels& labels, const Part& part, const Workers& workers, Visit visit) {
+  if (sample_repeats(labels, part, workers[0]) < 0) return false;
+  const i64 tasks = label_tasks(part, workers);
   std::atomic<bool> rising{true};
-  parallel_for(crew, tasks, [&](i64 task, int worker) {
-    Scratch& s = crew[worker];
+  parallel_for(workers, tasks, [&](i64 task, int worker) {
+    Scratch& s = workers[worker];
     const i64 begin = share(part.entries, task, tasks), end = share(part.entries, task + 1, tasks);
     i64 last = -1;
     if (begin > 0) last = max(labels.decode(part.first + begin - 1, 1, s.slots, s).slots[0], -1);
@@ -152,12 +152,12 @@ bool scan_ascending(const Labels& labels, const Part& part, const Crew& crew, Vi
 
 }  // namespace
 
-bool looks_like_runs(const Labels& labels, const Part& part, const Crew& crew) {
-  return sample_repeats(labels, part, crew[0]) >= kRunsShare;
+bool looks_like_runs(const Labels& labels, const Part& part, const Workers& workers) {
+  return sample_repeats(labels, part, workers[0]) >= kRunsShare;
 }
 
-bool ascends(const Labels& labels, const Part& part, const Crew& crew) {
-  return scan_ascending(labels, part, crew, [](i64, i64, Entries) {});
+bool ascends(const Labels& labels, const Part& part, const Workers& workers) {
+  return visit_ascending(labels, part, workers, [](i64, i64, Entries) {});
 }
 
 i64 first_entry_from(const Labels& labels, const Part& part, i64 slot, Scratch& s) {
@@ -170,9 +170,9 @@ i64 first_entry_from(const Labels& labels, const Part& part, i64 slot, Scratch& 
   return low;
 }
 
-bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
+bool group_ascending(const Labels& labels, const Part& part, const Workers& workers,
                      SortedLabels& result) {
-  std::vector<std::vector<Record>> changes(scan_tasks(part, crew));
+  std::vector<std::vector<Record>> changes(label_tasks(part, workers));
   const auto note = [&](i64 task, i64 at, Entries slots) {
     const i64* before = slots.list - 1;
     for (i64 i = 0; i < slots.count; ++i) {
@@ -180,7 +180,7 @@ bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
       if (before[i + 1] != before[i]) changes[task].push_back({slots[i], at + i});
     }
   };
-  if (!scan_ascending(labels, part, crew, note)) return false;
+  if (!visit_ascending(labels, part, workers, note)) return false;
   i64 count = 0;
   for (const auto& found : changes) count += found.size();
   result.unique = Buffer<i64>(count), result.offsets = Buffer<i64>(count + 1);
@@ -199,17 +199,17 @@ bool group_ascending(const Labels& labels, const Part& part, const Crew& crew,
   return true;
 }
 
-SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& crew) {
+SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers& workers) {
   SortedLabels result;
-  if (group_ascending(labels, part, crew, result)) return result;
-  const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, crew.size);
+  if (group_ascending(labels, part, workers, result)) return result;
+  const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, workers.size);
   if (part.slots <= min(kCountedRatio * part.entries, tuning.cached_bytes) &&
-      part.entries * 8 <= tuning.private_bytes && crew.size <= kThreadsPerStripe * stripes) {
-    return group_by_counting(labels, part, stripes, crew);
+      part.entries * 8 <= tuning.private_bytes && workers.size <= kThreadsPerStripe * stripes) {
+    return group_by_counting(labels, part, stripes, workers);
   }
   const int shift = log2_up(divide_up(part.slots, max(1, part.entries / (2 * tuning.block))));
-  Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), 0, true, crew.size);
-  partition.fill(labels, part, tuning.block, crew, [](Entries, Scratch&) { return nullptr; });
+  Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), 0, true, workers.size);
+  partition.fill(labels, part, tuning.block, workers, [](Entries, Scratch&) { return nullptr; });
 
   // Each bucket lists its groups where there is room for the most that it can have.
   const i64 buckets = partition.buckets();
@@ -220,8 +220,8 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
   }
   result.order = Buffer<i64>(starts[buckets] + 1);
   result.unique = Buffer<i64>(room[buckets] + 1), result.offsets = Buffer<i64>(room[buckets] + 1);
-  std::vector<std::pair<i64, Buffer<Record>>> buffers(crew.size);
-  parallel_for(crew, buckets, [&](i64 b, int worker) {
+  std::vector<std::pair<i64, Buffer<Record>>> buffers(workers.size);
+  parallel_for(workers, buckets, [&](i64 b, int worker) {
     const i64 n = starts[b + 1] - starts[b];
     auto& [capacity, buffer] = buffers[worker];
     if (n > capacity) capacity = n + n / 4, buffer = Buffer<Record>(2 * capacity);
@@ -231,7 +231,7 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
         *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
       checkpoint(piece.count);
     });
-    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), crew[worker]);
+    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), workers[worker]);
     Record* heads = sorted == buffer.get() ? records : buffer.get();
     i64 *const order = result.order.get() + starts[b], groups = 0;
     in_pieces(n, [&](i64 begin, i64 end) {
@@ -265,7 +265,7 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Crew& c
 void SortedLabels::move_to(i64* to_unique, i64* to_offsets, i64* to_order) {
   const auto move = [](i64* to, Buffer<i64>& from, i64 n) {
     if (from.get()) copy_in_pieces(to, from.get(), n);
-    else in_pieces(n, [=](i64 at, i64 end) { leaves->index.ramp(to + at, end - at, at, 1); });
+    else in_pieces(n, [=](i64 at, i64 end) { microkernels->index.ramp(to + at, end - at, at, 1); });
     from = {};
   };
   const i64 count = groups.count, entries = groups.offsets[count];
@@ -276,8 +276,8 @@ void SortedLabels::move_to(i64* to_unique, i64* to_offsets, i64* to_order) {
 
 SortedLabels sort_labels(const Array& sizes, const Indexing& ix) {
   const IndexLayout layout(sizes, ix, Data(), false);
-  const Team team(workers_for(times(layout.entries, 64)));
-  return group_by_slot(Labels(sizes, ix, layout), {0, layout.entries, 0, layout.slots}, team);
+  const ScratchPool pool(workers_for(mul_sat(layout.entries, 64)));
+  return group_by_slot(Labels(sizes, ix, layout), {0, layout.entries, 0, layout.slots}, pool);
 }
 
 }  // namespace fx

@@ -10,7 +10,7 @@ namespace {
 
 const Reducer& fastest_reducer(const Input& in, const Reduction& what) {
   if (in.weights.array.given) return find_reducer(what.op, what.domain, what.domain, true);
-  const Kind element = what.via == Kind::raw ? in.values.array.type.kind : what.via;
+  const Kind element = what.cast_to == Kind::raw ? in.values.array.type.kind : what.cast_to;
   const Reducer& reducer = find_reducer(what.op, what.domain, element, in.mask.given);
   return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true)
                                                : reducer;
@@ -23,32 +23,32 @@ const Reducer& reducer_for(const Input& in, const Reduction& what) {
   if (!what.stateful()) return r;
   const Reducer& wide = wide_reducer(what);
   if (r.accumulator == Kind::uint64 && wide.accumulator == Kind::int64)
-    throw std::logic_error("fastidx needs an unsigned `via` to store states of uint64 values");
+    throw std::logic_error("fastidx needs an unsigned `cast_to` to store states of uint64 values");
   const bool same_state =
       same_bits(r.accumulator, wide.accumulator) && r.state_size == wide.state_size;
   // A state that is just one value, such as a minimum, is widened by the sink.
   return same_state || (r.exact && !r.shows_empty) ? r : wide;
 }
 
-Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind via)
+Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind cast_to)
     : values_(in.values, matrix),
       weights_(in.weights, matrix),
       mask_(in.mask, matrix),
       kind_(kind),
-      via_(via),
+      cast_to_(cast_to),
       conjugate_(in.conjugate && has_two_parts(kind)) {
-  unconverted_ = values_.reads_as(kind) && (via == Kind::raw || same_bits(via, kind));
+  unconverted_ = values_.reads_as(kind) && (cast_to == Kind::raw || same_bits(cast_to, kind));
 }
 
 Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, const Reduction& what)
-    : Source(in, matrix, reducer.settled ? Kind::boolean : reducer.input, what.via) {
+    : Source(in, matrix, reducer.settled ? Kind::boolean : reducer.input, what.cast_to) {
   masks_drops_ = reducer.positional && drops();
 }
 
 Source::Source(const Data& values, const Matrix& matrix, Kind kind)
     : values_(values, matrix),
       kind_(kind),
-      via_(Kind::raw),
+      cast_to_(Kind::raw),
       conjugate_(false),
       unconverted_(values_.reads_as(kind)) {}
 
@@ -60,7 +60,7 @@ const u8* Source::dropped(Entries e, Scratch& s) const {
 }
 
 const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
-  const ValueLeaves& value = leaves->value;
+  const ValueMicrokernels& value = microkernels->value;
   const i64 n = e.count * c.count;
   const bool singles =
       values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && kind_ == Kind::float64;
@@ -80,7 +80,8 @@ const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
 }
 
 Block Source::read(Entries e, Columns c, Scratch& s) const {
-  const char* data = weights_ ? weighted(e, c, s) : values_.read(e, c, kind_, s.values, s, via_);
+  const char* data =
+      weights_ ? weighted(e, c, s) : values_.read(e, c, kind_, s.values, s, cast_to_);
   if (!mask_ && !masks_drops_) return {data, 0};
   const i64 n = e.count * c.count;
   if (mask_) mask_.read_raw(e, c, s.weights, s);

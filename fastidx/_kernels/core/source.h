@@ -9,8 +9,8 @@ const Reducer& reducer_for(const Input&, const Reduction&);
 
 class Source {
  public:
-  // Values come out as `kind`, after a cast to `via` unless that is raw.
-  Source(const Input&, const Matrix&, Kind kind, Kind via);
+  // Values come out as `kind`, after a cast to `cast_to` unless that is raw.
+  Source(const Input&, const Matrix&, Kind kind, Kind cast_to);
   Source(const Input&, const Matrix&, const Reducer&, const Reduction&);
   // For values alone, since an Input takes 5 KB of stack.
   Source(const Data& values, const Matrix&, Kind kind);
@@ -37,7 +37,7 @@ class Source {
   const char* weighted(Entries, Columns, Scratch&) const;
 
   Operand values_, weights_, mask_;
-  Kind kind_, via_;
+  Kind kind_, cast_to_;
   bool conjugate_, unconverted_, masks_drops_ = false;
 };
 

@@ -6,8 +6,8 @@
 namespace fx {
 
 const Reducer& wide_reducer(const Reduction& what) {
-  const bool is_unsigned =
-      what.via == Kind::boolean || (what.via >= Kind::uint8 && what.via <= Kind::uint64);
+  const bool is_unsigned = what.cast_to == Kind::boolean ||
+                           (what.cast_to >= Kind::uint8 && what.cast_to <= Kind::uint64);
   return find_reducer(what.op, what.domain, is_unsigned ? Kind::uint64 : what.domain, true);
 }
 
@@ -26,9 +26,9 @@ Columns StoredStates::words(Columns c) const {
 void StoredStates::read(Entries e, Columns c, const StateBlock& to, Scratch& s) const {
   const i64 size = r_.state_size;
   const char* records = records_.read(e, words(c), Kind::raw, s.values, s);
-  leaves->move.copy(to.states, size, records, size + 8, to.count, size);
-  leaves->move.copy(reinterpret_cast<char*>(to.positions), 8, records + size, size + 8, to.count,
-                    8);
+  microkernels->move.copy(to.states, size, records, size + 8, to.count, size);
+  microkernels->move.copy(reinterpret_cast<char*>(to.positions), 8, records + size, size + 8,
+                          to.count, 8);
 }
 
 void StoredStates::write(Entries e, Columns c, const StateBlock& from, Scratch& s) const {
@@ -38,9 +38,9 @@ void StoredStates::write(Entries e, Columns c, const StateBlock& from, Scratch& 
   const i64 size = r_.state_size;
   char* const own = records_.in_place(e, words(c));
   char* const records = own ? own : s.values;
-  leaves->move.copy(records, size + 8, from.states, size, from.count, size);
-  leaves->move.copy(records + size, size + 8, reinterpret_cast<const char*>(from.positions), 8,
-                    from.count, 8);
+  microkernels->move.copy(records, size + 8, from.states, size, from.count, size);
+  microkernels->move.copy(records + size, size + 8, reinterpret_cast<const char*>(from.positions),
+                          8, from.count, 8);
   if (!own) records_.write_raw(e, words(c), records, s);
 }
 

@@ -7,14 +7,14 @@
 namespace fx {
 
 // What both need to know of a call.
-struct Tally {
+struct TableSpec {
   const Sink& sink;
   const Reducer& r;
   i64 width, row;  // states and bytes per slot
   bool marks;
   Positions positions;
 
-  Tally(const Sink& to, i64 entries)
+  TableSpec(const Sink& to, i64 entries)
       : sink(to),
         r(to.reducer),
         width(to.width()),
@@ -27,18 +27,18 @@ struct Tally {
 // A state for every slot of a range, and one more that dropped entries go to.
 class DenseTable {
  public:
-  static i64 bytes(const Tally& tally, i64 slots) {
-    return round_up(times(slots + 1, tally.row + tally.marks), 64);
+  static i64 bytes(const TableSpec& spec, i64 slots) {
+    return round_up(mul_sat(slots + 1, spec.row + spec.marks), 64);
   }
-  DenseTable(const Tally& tally, char* memory, i64 slots)
-      : t_(tally),
+  DenseTable(const TableSpec& spec, char* memory, i64 slots)
+      : spec_(spec),
         slots_(slots),
         states_(memory),
-        marks_(reinterpret_cast<u8*>(memory + (slots + 1) * tally.row)) {}
+        marks_(reinterpret_cast<u8*>(memory + (slots + 1) * spec.row)) {}
 
   void clear() const {
-    t_.r.clear(states_, (slots_ + 1) * t_.width);
-    if (t_.marks) std::memset(marks_, 0, slots_ + 1);
+    spec_.r.clear(states_, (slots_ + 1) * spec_.width);
+    if (spec_.marks) std::memset(marks_, 0, slots_ + 1);
     extreme_ = false;
   }
 
@@ -46,18 +46,19 @@ class DenseTable {
   // outside `extent`, and returns how many. `readable` slots are in memory.
   i64 add(const void* slots, bool long_slots, i64 readable, i64 base, i64 extent,
           const char* values, i64 n, i64 position, const u32* places = nullptr) const {
-    const bool fetch = extent * t_.row > nearly_cached_bytes();
-    return t_.r.update(
-        {static_cast<const char*>(slots), long_slots, extent, values, n, t_.width, position, places,
-         t_.marks ? marks_ + base : nullptr, fetch ? readable : 0, &extreme_},
-        states_ + base * t_.row);
+    const bool fetch = extent * spec_.row > nearly_cached_bytes();
+    return spec_.r.update(
+        {static_cast<const char*>(slots), long_slots, extent, values, n, spec_.width, position,
+         places, spec_.marks ? marks_ + base : nullptr, fetch ? readable : 0, &extreme_},
+        states_ + base * spec_.row);
   }
 
   void merge(const DenseTable& other, i64 first, i64 n) const {
-    t_.r.merge(states_ + first * t_.row, other.states_ + first * t_.row, n * t_.width, 0);
+    spec_.r.merge(states_ + first * spec_.row, other.states_ + first * spec_.row, n * spec_.width,
+                  0);
     extreme_ = true;
     u8 *const marks = marks_ + first, *const others = other.marks_ + first;
-    if (t_.marks) {
+    if (spec_.marks) {
       for (i64 i = 0; i < n; ++i) marks[i] |= others[i];
     }
   }
@@ -65,29 +66,31 @@ class DenseTable {
   // Stores up to slots_at_a_time() slots: all if `out` is overwritten, or else those that had
   // values. Slot 0 is slot `base` of `out`.
   void store(i64 first, i64 n, i64 base, Scratch& s) const {
-    char* states = states_ + first * t_.row;
+    char* states = states_ + first * spec_.row;
     checkpoint(n);
-    if (t_.sink.overwrites()) {
+    if (spec_.sink.overwrites()) {
       const u8* const marks = marks_ + first;
-      const bool gaps = t_.marks && std::memchr(marks, 0, n);
+      const bool gaps = spec_.marks && std::memchr(marks, 0, n);
       for (i64 i = 0; gaps && i < n; ++i) s.vacant[i] = !marks[i];
-      return t_.sink.store({base + first, n}, {0, t_.width}, states, gaps ? s.vacant : nullptr,
-                           t_.positions, s);
+      return spec_.sink.store({base + first, n}, {0, spec_.width}, states,
+                              gaps ? s.vacant : nullptr, spec_.positions, s);
     }
-    if (!t_.marks) t_.r.changed(states, n * t_.width, s.empty);
-    for (i64 i = 0; !t_.marks && t_.width > 1 && i < n; ++i) {
+    if (!spec_.marks) spec_.r.changed(states, n * spec_.width, s.empty);
+    for (i64 i = 0; !spec_.marks && spec_.width > 1 && i < n; ++i) {
       u8 any = 0;
-      for (i64 j = 0; j < t_.width; ++j) any |= s.empty[i * t_.width + j];
+      for (i64 j = 0; j < spec_.width; ++j) any |= s.empty[i * spec_.width + j];
       s.empty[i] = any;
     }
-    const i64 found = leaves->index.nonzero(s.picks, t_.marks ? marks_ + first : s.empty, n);
+    const i64 found =
+        microkernels->index.nonzero(s.picks, spec_.marks ? marks_ + first : s.empty, n);
     if (found == n)
-      return t_.sink.store({base + first, n}, {0, t_.width}, states, nullptr, t_.positions, s);
-    if (found) t_.sink.store_picked({base + first, n}, found, states, t_.positions, s);
+      return spec_.sink.store({base + first, n}, {0, spec_.width}, states, nullptr, spec_.positions,
+                              s);
+    if (found) spec_.sink.store_picked({base + first, n}, found, states, spec_.positions, s);
   }
 
  private:
-  const Tally& t_;
+  const TableSpec& spec_;
   i64 slots_;
   char* states_;
   u8* marks_;
@@ -99,18 +102,18 @@ class DenseTable {
 class HashTable {
  public:
   static i64 cells(i64 most) { return i64(1) << log2_up(4 * most); }
-  static i64 bytes(const Tally& tally, i64 most) {
-    return round_up(times(most + 1, round_up(tally.row, 8) + 8) + times(cells(most), 4), 64);
+  static i64 bytes(const TableSpec& spec, i64 most) {
+    return round_up(mul_sat(most + 1, round_up(spec.row, 8) + 8) + mul_sat(cells(most), 4), 64);
   }
   // For at most `most` different slots.
-  HashTable(const Tally& tally, char* memory, i64 most)
-      : t_(tally),
+  HashTable(const TableSpec& spec, char* memory, i64 most)
+      : spec_(spec),
         bits_(log2_up(cells(most))),
         states_(memory),
-        slots_(reinterpret_cast<i64*>(memory + (most + 1) * round_up(tally.row, 8))),
+        slots_(reinterpret_cast<i64*>(memory + (most + 1) * round_up(spec.row, 8))),
         cells_(reinterpret_cast<u32*>(slots_ + most + 1)) {
     fill_in_pieces(cells_, cells(most), 0u);
-    t_.r.clear(states_, t_.width);
+    spec_.r.clear(states_, spec_.width);
   }
 
   // The slots are base + slots[i]. Uses scratch.picks.
@@ -129,23 +132,24 @@ class HashTable {
       if (!cells_[at]) cells_[at] = u32(used), slots_[used++] = slot;
       s.picks[i] = cells_[at];
     }
-    t_.r.clear(states_ + used_ * t_.row, (used - used_) * t_.width);
+    spec_.r.clear(states_ + used_ * spec_.row, (used - used_) * spec_.width);
     used_ = used;
-    t_.r.update({reinterpret_cast<char*>(s.picks), false, used, values, n, t_.width, position,
-                 places, nullptr, 0, &extreme_},
-                states_);
+    spec_.r.update({reinterpret_cast<char*>(s.picks), false, used, values, n, spec_.width, position,
+                    places, nullptr, 0, &extreme_},
+                   states_);
   }
 
   void store(Scratch& s) const {
-    for (i64 at = 1; at < used_; at += t_.slots_at_a_time()) {
-      const Entries slots{0, min(t_.slots_at_a_time(), used_ - at), slots_ + at};
-      t_.sink.store(slots, {0, t_.width}, states_ + at * t_.row, nullptr, t_.positions, s);
+    for (i64 at = 1; at < used_; at += spec_.slots_at_a_time()) {
+      const Entries slots{0, min(spec_.slots_at_a_time(), used_ - at), slots_ + at};
+      spec_.sink.store(slots, {0, spec_.width}, states_ + at * spec_.row, nullptr, spec_.positions,
+                       s);
       checkpoint(4 * slots.count);
     }
   }
 
  private:
-  const Tally& t_;
+  const TableSpec& spec_;
   int bits_;
   char* states_;
   i64* slots_;

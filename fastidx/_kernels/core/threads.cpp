@@ -32,7 +32,7 @@ bool (*interrupt_hook)() = nullptr;
 
 struct ThreadState {
   int chosen_threads = 0;
-  int pool = 1, most = kMaxThreads, idle_steps = 0;  // see pool_for
+  int thread_pool = 1, most = kMaxThreads, idle_steps = 0;  // see thread_pool_for
   i64 work = 0;
   bool tracing = false;
   ThreadTrace trace{};
@@ -108,7 +108,7 @@ i64 size_in(const char* variable, char unit) {
   while (std::isspace(u8(*rest))) ++rest;
   constexpr char units[] = "bkmgt";
   const char* found = std::strchr(units, *rest ? std::tolower(u8(*rest)) : unit);
-  return found && n > 0 ? times(n, i64(1) << 10 * (found - units)) : 0;
+  return found && n > 0 ? mul_sat(n, i64(1) << 10 * (found - units)) : 0;
 }
 
 // The stack that OpenMP gives a thread, or 0 for the system's default. Runtimes differ in which
@@ -141,17 +141,17 @@ bool can_start(int wanted) {
 
 // The threads to ask for. GCC's runtime ends those that a step leaves out, and starts them again
 // for the next, so the pool shrinks only when it has long been too large.
-int pool_for(int workers) {
+int thread_pool_for(int workers) {
   ThreadState& state = self;
   workers = std::min(workers, state.most);
-  if (workers > state.pool) {
-    if (can_start(workers - state.pool)) state.pool = workers;
-    else state.most = state.pool;
+  if (workers > state.thread_pool) {
+    if (can_start(workers - state.thread_pool)) state.thread_pool = workers;
+    else state.most = state.thread_pool;
   }
-  state.idle_steps = workers < state.pool ? state.idle_steps + 1 : 0;
-  if (state.idle_steps > kIdleSteps || (state.idle_steps && state.pool > get_threads()))
-    state.pool = workers;
-  return state.pool;
+  state.idle_steps = workers < state.thread_pool ? state.idle_steps + 1 : 0;
+  if (state.idle_steps > kIdleSteps || (state.idle_steps && state.thread_pool > get_threads()))
+    state.thread_pool = workers;
+  return state.thread_pool;
 }
 
 // Only the calling thread can see Ctrl-C, so it must not wait for the others at OpenMP's barrier:
@@ -194,7 +194,7 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
   std::exception_ptr error;
   bool interrupted = false;
   Stragglers others;
-  const int threads = pool_for(workers);
+  const int threads = thread_pool_for(workers);
 #pragma omp parallel num_threads(threads)
   {
     const StandardFloats mode;

@@ -27,13 +27,13 @@ template <class T> void copy_in_pieces(T* to, const T* from, i64 n) {
   in_pieces(n, [=](i64 begin, i64 end) { std::copy(from + begin, from + end, to + begin); });
 }
 
-// Some of a team's workers: all of them, or the single one that runs an enclosing task.
-struct Crew {
-  const Team& team;
+// Some of the workers of a pool: all of them, or the single one that runs an enclosing task.
+struct Workers {
+  const ScratchPool& pool;
   int first, size;
-  Crew(const Team& all) : team(all), first(0), size(all.size()) {}
-  Crew(const Team& all, int worker) : team(all), first(worker), size(1) {}
-  Scratch& operator[](int worker) const { return team[first + worker]; }
+  Workers(const ScratchPool& all) : pool(all), first(0), size(all.size()) {}
+  Workers(const ScratchPool& all, int worker) : pool(all), first(worker), size(1) {}
+  Scratch& operator[](int worker) const { return pool[first + worker]; }
   // Into how many tasks to cut n things.
   i64 tasks(i64 n) const { return clamp(n, 1, size == 1 ? 1 : size * kTasksPerThread); }
 };
@@ -45,9 +45,9 @@ template <class Task> void run_task(const void* task, i64 k, int worker) {
 
 // Calls task(k, worker) for each k, in any order. The first exception ends the rest and is
 // rethrown.
-template <class Task> void parallel_for(const Crew& crew, i64 tasks, const Task& task) {
+template <class Task> void parallel_for(const Workers& workers, i64 tasks, const Task& task) {
   if (tasks == 0) return;
-  run_tasks(tasks, int(min(crew.size, tasks)), run_task<Task>, &task);
+  run_tasks(tasks, int(min(workers.size, tasks)), run_task<Task>, &task);
 }
 
 // Runs a little work on this thread, with the floating-point mode that every task has.
@@ -57,10 +57,10 @@ template <class Work> void in_standard_mode(const Work& work) {
 }
 
 // Calls range(begin, end, scratch) on parts that cover 0 .. n - 1.
-template <class Range> void parallel_ranges(const Crew& crew, i64 n, const Range& range) {
-  const i64 tasks = crew.tasks(n);
-  parallel_for(crew, tasks, [&](i64 k, int worker) {
-    range(share(n, k, tasks), share(n, k + 1, tasks), crew[worker]);
+template <class Range> void parallel_ranges(const Workers& workers, i64 n, const Range& range) {
+  const i64 tasks = workers.tasks(n);
+  parallel_for(workers, tasks, [&](i64 k, int worker) {
+    range(share(n, k, tasks), share(n, k + 1, tasks), workers[worker]);
   });
 }
 

@@ -1,6 +1,7 @@
 // Every threshold that picks a strategy, with the reason for its value. Tests lower them so that
 // small inputs reach every path. None may make the order of a float sum depend on the thread count.
-// The numbers that shape a leaf's loops, such as its lanes and unrolling, stand beside that leaf.
+// The numbers that shape a microkernel's loops, such as its lanes and unrolling, stand beside that
+// microkernel.
 #pragma once
 #include "integers.h"
 
@@ -56,7 +57,7 @@ inline Tuning tuning;
 constexpr i64 kTile = 8192;
 // Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
 constexpr i64 kStoredBlock = 256;
-// Chunks of single values that go to a leaf at once, to share the cost of the call.
+// Chunks of single values that go to a microkernel at once, to share the cost of the call.
 constexpr i64 kChunksAtOnce = 128;
 // Narrow rows of a long segment are taken as one of at least this width, which fills whole vectors.
 constexpr i64 kGroupedRow = 64;
@@ -100,8 +101,9 @@ inline i64 nearly_cached_bytes() { return 2 * tuning.cached_bytes; }
 constexpr i64 kWritesAhead = 32, kAtomicsAhead = 16, kRowWritesAhead = 4;
 // After this many bytes of a row, the processor's own prefetcher has found the stream.
 constexpr i64 kRowHeadBytes = 512;
-// Evenly spaced items repay a call of a leaf from this many on; fewer are listed with the rest.
-constexpr i64 kLeafRun = 16;
+// Evenly spaced items repay a call of a microkernel from this many on; fewer are listed with the
+// rest.
+constexpr i64 kShortestRun = 16;
 // The same for the items of a row, which the other way would read far apart.
 constexpr i64 kRowRun = 8;
 // The least width of a tile of rows that are not dense, so that it uses whole cache lines.
@@ -112,7 +114,7 @@ constexpr i64 kLongBatch = 64;
 
 // ---- Gather
 
-// Items that a leaf picks in one call, so that Ctrl-C is seen.
+// Items that a microkernel picks in one call, so that Ctrl-C is seen.
 constexpr i64 kPicksAtOnce = 32 * kTile;
 // A table whose rows are not dense is first put in order if each is picked this often.
 constexpr i64 kPicksToReorder = 2;
@@ -153,7 +155,7 @@ inline i64 stripes_for(i64 entries, i64 slots, i64 width) {
   // Beyond 16 stripes, more are taken only if they cost next to nothing.
   const i64 affordable = each < 4 ? 1 : max(clamp(each / 8, 2, 16), each / 256);
   return floor_power_of_two(min(
-      min(affordable, 256), min(entries / tuning.tile, times(entries, width) / tuning.tile / 2)));
+      min(affordable, 256), min(entries / tuning.tile, mul_sat(entries, width) / tuning.tile / 2)));
 }
 // The states of a range of ascending slots leave most of the cache to the values that stream by.
 inline i64 range_bytes() { return tuning.cached_bytes / 4; }
@@ -192,12 +194,12 @@ constexpr double kRunsShare = 0.75;
 
 // ---- Reductions over axes and segments
 
-// A call within these limits goes to the leaves alone, with its buffers on the stack.
+// A call within these limits goes to the microkernels alone, with its buffers on the stack.
 constexpr i64 kSmallResults = 128, kSmallRows = 64, kSmallStateBytes = 4 << 10;
 // Rows of this width fill vectors, so no further axis is worth their ceasing to be dense.
 constexpr i64 kAmpleRow = 32;
 // Narrower rows than this fill no vector, so reading each where it lies gains nothing. Float sums
-// have a leaf that pays sooner.
+// have a microkernel that pays sooner.
 constexpr i64 kVectorRow = 8, kVectorSumRow = 4;
 // Below this many values or bytes for such a row of results, vectors run across the results.
 constexpr i64 kFewValues = 32, kFewBytes = 72;
@@ -214,10 +216,10 @@ constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
 constexpr i64 rows_ahead(i64 bytes) { return bytes <= 512 ? 24 : bytes <= 2048 ? 9 : 0; }
 // The same for narrow rows that are taken as one.
 constexpr i64 kGroupedRowsAhead = 16;
-// Rows that a leaf reads in place in one call: their addresses stay in the L1 cache.
+// Rows that a microkernel reads in place in one call: their addresses stay in the L1 cache.
 constexpr i64 kListedRows = 1024;
-// Dense values are read in place from the first count on, which repays a call of the leaf, and up
-// to the second at a time, so that Ctrl-C is seen.
+// Dense values are read in place from the first count on, which repays a call of the microkernel,
+// and up to the second at a time, so that Ctrl-C is seen.
 constexpr i64 kShortestDense = 64, kLongestDense = 1 << 18;
 
 // ---- Products

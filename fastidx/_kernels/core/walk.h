@@ -73,7 +73,7 @@ class Walk {
   void offsets(i64* to, i64 first, i64 n) const {
     const i64 step = stride();
     runs(first, n, [=](i64 done, i64 start, i64 count) {
-      if (count >= kLeafRun) return leaves->index.ramp(to + done, count, start, step);
+      if (count >= kShortestRun) return microkernels->index.ramp(to + done, count, start, step);
       for (i64 i = 0; i < count; ++i, start += step) to[done + i] = start;
     });
   }

@@ -30,7 +30,7 @@ enum class Kind : u8 { FX_KINDS(FX_NAME) raw };
 enum class Bounds { raise, wrap, clip, drop, labels };  // labels: raise, on negative ones too
 
 // What becomes of the old contents of `out`.
-enum class Old {
+enum class OutMode {
   overwritten,  // slots without values get the fill
   included,     // slots without values keep their bits, and in the others the old value takes part
   excluded,     // the same, but it does not

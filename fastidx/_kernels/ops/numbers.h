@@ -29,10 +29,10 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 
 // What an op needs to know to turn its state into a result.
-struct Finish {
+struct FinishOptions {
   double ddof = 0;
-  double zero = 0;    // added to float sums: +0 as in NumPy's, or -0 to keep the sign of a zero
-  bool root = false;  // the standard deviation, not the variance
+  double zero = 0;  // added to float sums: +0 as in NumPy's, or -0 to keep the sign of a zero
+  bool take_sqrt = false;  // the standard deviation, not the variance
 };
 
 inline namespace FX_ISA {
@@ -81,7 +81,7 @@ template <class V, class = void> struct Lanes {
   using Scalar = V;
   using Bits = Unsigned<V>;
   using Doubles = double;
-  static FX_INLINE V root(V x) { return V(FX_BUILTIN(sqrt)(x)); }
+  static FX_INLINE V square_root(V x) { return V(FX_BUILTIN(sqrt)(x)); }
   static FX_INLINE bool any(V mask) { return mask; }
 };
 
@@ -161,9 +161,9 @@ template <class V> FX_INLINE Real<V> dot(V a, V b) {
 // The mask of a value that always takes part: selecting by it compiles to nothing.
 struct Always {};
 
-template <class M, class V> FX_INLINE V when(M mask, V yes, V no) {
+template <class M, class V> FX_INLINE V where(M mask, V yes, V no) {
   if constexpr (same<M, Always>) return yes;
-  else if constexpr (is_complex<V>) return {when(mask, yes.re, no.re), when(mask, yes.im, no.im)};
+  else if constexpr (is_complex<V>) return {where(mask, yes.re, no.re), where(mask, yes.im, no.im)};
   else return mask ? yes : no;
 }
 

@@ -13,7 +13,7 @@ namespace fx {
 inline namespace FX_ISA {
 
 // The defaults of what an op may say about itself.
-struct Plain {
+struct OpDefaults {
   static constexpr bool exact = false;       // any order of values gives the same bits
   static constexpr bool counts = false;      // has a field `n`, the number of values taken in
   static constexpr bool positional = false;  // has a field `position`, -1 while empty
@@ -27,16 +27,16 @@ struct Plain {
   static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is
 };
 
-template <class V> struct Sum : Plain {
+template <class V> struct Sum : OpDefaults {
   static constexpr bool exact = !is_float<V>, adds = true;
   V total;
   static FX_INLINE Sum identity() { return {{}, splat<V>(-0.0)}; }
   static FX_INLINE Sum of_total(V total, i64) { return {{}, total}; }
   template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
-    total = total + when(keep, x, splat<V>(-0.0));
+    total = total + where(keep, x, splat<V>(-0.0));
   }
   FX_INLINE void merge(const Sum& other) { total = total + other.total; }
-  FX_INLINE V finish(const Finish& how) const {
+  FX_INLINE V finish(const FinishOptions& how) const {
     if constexpr (is_float<V>) return total + splat<V>(how.zero);
     else return total;
   }
@@ -49,7 +49,7 @@ template <class V, class Op> struct Counted : Op {
   static FX_INLINE Counted identity() { return {Op::identity(), Real<V>{}}; }
   template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
     Op::update(x, at, keep);
-    n += when(keep, one<Real<V>>(), Real<V>{});
+    n += where(keep, one<Real<V>>(), Real<V>{});
   }
   FX_INLINE void merge(const Counted& other) {
     Op::merge(other);
@@ -60,54 +60,54 @@ template <class V, class Op> struct Counted : Op {
 template <class V> struct Mean : Counted<V, Sum<V>> {
   static FX_INLINE Mean identity() { return {Counted<V, Sum<V>>::identity()}; }
   static FX_INLINE Mean of_total(V total, i64 n) { return {{{{}, total}, splat<Real<V>>(n)}}; }
-  FX_INLINE V finish(const Finish& how) const { return Sum<V>::finish(how) / this->n; }
+  FX_INLINE V finish(const FinishOptions& how) const { return Sum<V>::finish(how) / this->n; }
 };
 
-template <class V> struct IntegerProd : Plain {
+template <class V> struct IntegerProd : OpDefaults {
   static constexpr bool exact = true;
   V product;
   static FX_INLINE IntegerProd identity() { return {{}, one<V>()}; }
-  template <class M> FX_INLINE void update(V x, V, M keep) { product *= when(keep, x, one<V>()); }
+  template <class M> FX_INLINE void update(V x, V, M keep) { product *= where(keep, x, one<V>()); }
   FX_INLINE void merge(const IntegerProd& other) { product *= other.product; }
-  FX_INLINE V finish(const Finish&) const { return product; }
+  FX_INLINE V finish(const FinishOptions&) const { return product; }
 };
 
 // product * 2^(600 * steps). Without the steps one lane could overflow while another reached
 // zero, and the two would merge into NaN.
-template <class V> struct FloatProd : Plain {
+template <class V> struct FloatProd : OpDefaults {
   V product, steps;
   static FX_INLINE FloatProd identity() { return {{}, one<V>(), V{}}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    product = balanced(product * balanced(when(keep, x, one<V>())));
+    product = balanced(product * balanced(where(keep, x, one<V>())));
   }
   FX_INLINE void merge(const FloatProd& other) {
     steps += other.steps;
     product = balanced(product * other.product);
   }
-  FX_INLINE V finish(const Finish&) const {
+  FX_INLINE V finish(const FinishOptions&) const {
     V result = product;
     for (int i = 0; i < 3; ++i) result = result * step(steps > double(i), steps < double(-i));
     return result;
   }
   template <class M> static FX_INLINE V step(M up, M down) {
-    return when(up, splat<V>(0x1p600), when(down, splat<V>(0x1p-600), one<V>()));
+    return where(up, splat<V>(0x1p600), where(down, splat<V>(0x1p-600), one<V>()));
   }
   FX_INLINE V balanced(V x) {
     const auto large = magnitude(x) > 0x1p300, small = magnitude(x) < 0x1p-300;
-    steps += when(large, one<V>(), when(small, -one<V>(), V{}));
+    steps += where(large, one<V>(), where(small, -one<V>(), V{}));
     return x * step(small, large);
   }
 };
 
 // Each part has steps of its own: no one scale leaves room to multiply both of 1e300 + 1e-300j.
 // While the steps are equal and no part is far from 1, a plain product is right.
-template <class V> struct ComplexProd : Plain {
+template <class V> struct ComplexProd : OpDefaults {
   using R = Real<V>;
   using Part = FloatProd<R>;
   V product, steps;
   static FX_INLINE ComplexProd identity() { return {{}, one<V>(), V{}}; }
   template <class M> FX_INLINE void update(V x, R, M keep) {
-    merge({{}, when(keep, x, one<V>()), splat<V>(-0.0)});
+    merge({{}, where(keep, x, one<V>()), splat<V>(-0.0)});
   }
   FX_INLINE void merge(const ComplexProd& other) {
     ComplexProd next{{}, product * other.product, steps + other.steps};
@@ -116,22 +116,22 @@ template <class V> struct ComplexProd : Plain {
       const auto rare = both(doubtful, either(needs_steps(), other.needs_steps()));
       if (in_any_lane(rare)) {
         const ComplexProd right = multiply_parts(product, steps, other.product, other.steps);
-        next = {{}, when(rare, right.product, next.product), when(rare, right.steps, next.steps)};
+        next = {{}, where(rare, right.product, next.product), where(rare, right.steps, next.steps)};
       }
     }
     *this = next;
   }
-  FX_INLINE V finish(const Finish& how) const {
+  FX_INLINE V finish(const FinishOptions& how) const {
     if (!in_any_lane(!is_zero(steps))) return product;
-    return {when(steps.re == 0.0, product.re, part(product.re, steps.re).finish(how)),
-            when(steps.im == 0.0, product.im, part(product.im, steps.im).finish(how))};
+    return {where(steps.re == 0.0, product.re, part(product.re, steps.re).finish(how)),
+            where(steps.im == 0.0, product.im, part(product.im, steps.im).finish(how))};
   }
 
   FX_INLINE auto is_uneven() const { return steps.re != steps.im; }
   // Whether no term of a plain product can have overflowed, or mattered if it underflowed.
   FX_INLINE auto is_ordinary() const {
     const R re = magnitude(product.re), im = magnitude(product.im);
-    return both(re + im < highest<R>(), when(re < im, re, im) > 0x1p-900);
+    return both(re + im < highest<R>(), where(re < im, re, im) > 0x1p-900);
   }
   FX_INLINE auto needs_steps() const {
     return either(either(magnitude(product) > 0x1p500, is_below(product, 0x1p-500)), is_uneven());
@@ -145,23 +145,23 @@ template <class V> struct ComplexProd : Plain {
   static FX_INLINE Part times(Part a, const Part& b) { return a.merge(b), a; }
   static FX_INLINE Part plus(Part a, Part b) {
     share_steps_with_zero(a, b);
-    const R top = when(a.steps > b.steps, a.steps, b.steps);
+    const R top = where(a.steps > b.steps, a.steps, b.steps);
     // Two steps down, a term is lost in rounding, so it need not underflow.
     const auto aligned = [=](const Part& p) {
-      return p.product * when(p.steps == top, one<R>(),
-                              when(p.steps == top - 1.0, splat<R>(0x1p-600), splat<R>(0x1p-700)));
+      return p.product * where(p.steps == top, one<R>(),
+                               where(p.steps == top - 1.0, splat<R>(0x1p-600), splat<R>(0x1p-700)));
     };
     return part(aligned(a) + aligned(b), top);
   }
   static FX_INLINE void share_steps_with_zero(Part& a, Part& b) {
-    a.steps = when(is_zero(a.product), b.steps, a.steps);
-    b.steps = when(is_zero(b.product), a.steps, b.steps);
+    a.steps = where(is_zero(a.product), b.steps, a.steps);
+    b.steps = where(is_zero(b.product), a.steps, b.steps);
   }
   // Gives `a` the steps of `b`, if it is only just across the edge between the two.
   static FX_INLINE void step_down_to(Part& a, const Part& b) {
     const auto near = both(a.steps == b.steps + 1.0, magnitude(a.product) < 0x1p-100);
-    a.product *= when(near, splat<R>(0x1p600), one<R>());
-    a.steps = when(near, b.steps, a.steps);
+    a.product *= where(near, splat<R>(0x1p600), one<R>());
+    a.steps = where(near, b.steps, a.steps);
   }
   static FX_NOINLINE ComplexProd multiply_parts(V x, V x_steps, V y, V y_steps) {
     const Part a = part(x.re, x_steps.re), b = part(x.im, x_steps.im);
@@ -172,7 +172,7 @@ template <class V> struct ComplexProd : Plain {
     step_down_to(re, im), step_down_to(im, re);
     // Steps mean nothing beside a NaN, and unequal ones would keep every later product slow.
     const V result{re.product, im.product};
-    return {{}, result, when(is_number(result), V{re.steps, im.steps}, V{})};
+    return {{}, result, where(is_number(result), V{re.steps, im.steps}, V{})};
   }
 };
 
@@ -182,16 +182,16 @@ using Prod =
                     typename Choose<is_float<V>, FloatProd<V>, IntegerProd<V>>::type>::type;
 
 // The sums of deviations and of their squares.
-template <class V> struct Moments : Plain {
+template <class V> struct Moments : OpDefaults {
   static constexpr bool counts = true;
   V first;
   Real<V> second, n;
   static FX_INLINE Moments identity() { return {{}, V{}, Real<V>{}, Real<V>{}}; }
   template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
-    x = when(keep, x, V{});
+    x = where(keep, x, V{});
     first = first + x;
     second += dot(x, x);
-    n += when(keep, one<Real<V>>(), Real<V>{});
+    n += where(keep, one<Real<V>>(), Real<V>{});
   }
   FX_INLINE void merge(const Moments& other) {
     first = first + other.first;
@@ -208,11 +208,11 @@ template <class V> struct Moments : Plain {
   FX_INLINE auto is_off_centre(double factor) const {
     return dot(first, first) > second * (n * (1 - 1 / factor));
   }
-  FX_INLINE Real<V> spread(const Finish& how) const {
+  FX_INLINE Real<V> spread(const FinishOptions& how) const {
     using R = Real<V>;
     const R squares = second - dot(first, first / n), freedom = n - how.ddof;
-    const R variance = when(squares < 0.0, R{}, squares) / when(freedom < 0.0, R{}, freedom);
-    return how.root ? Lanes<R>::root(variance) : variance;
+    const R variance = where(squares < 0.0, R{}, squares) / where(freedom < 0.0, R{}, freedom);
+    return how.take_sqrt ? Lanes<R>::square_root(variance) : variance;
   }
 };
 
@@ -258,12 +258,12 @@ template <class V> struct Var : Moments<Floating<V>> {
     *this = next;
   }
   template <bool Checked = checked> FX_INLINE void merge(Var other) {
-    centre = when(this->n == 0.0, other.centre, centre);
-    other.centre = when(other.n == 0.0, centre, other.centre);
+    centre = where(this->n == 0.0, other.centre, centre);
+    other.centre = where(other.n == 0.0, centre, other.centre);
     const D gap = difference(other.centre, centre);
     const R count = this->n + other.n;
     const D deviations = this->first + other.first + gap * other.n;
-    const V mean = displaced(centre, deviations / when(count == 0.0, one<R>(), count));
+    const V mean = displaced(centre, deviations / where(count == 0.0, one<R>(), count));
     Var next = *this, moved = other;
     next.move_to(mean), moved.move_to(mean);
     next.Sums::merge(moved);
@@ -275,13 +275,13 @@ template <class V> struct Var : Moments<Floating<V>> {
     }
     *this = next;
   }
-  FX_INLINE R finish(const Finish& how) const {
+  FX_INLINE R finish(const FinishOptions& how) const {
     if constexpr (checked) {
       if (in_any_lane(rooted())) {
-        const R size = when(rooted(), -this->second, one<R>());
+        const R size = where(rooted(), -this->second, one<R>());
         const R back = scale_for(size, 0x1p600, 0x1p-600);
         const R result = scaled(scale_for(size, 0x1p-600, 0x1p600)).spread(how) * back;
-        return how.root ? result : result * back;
+        return how.take_sqrt ? result : result * back;
       }
     }
     return finish_unchecked(how);
@@ -291,7 +291,7 @@ template <class V> struct Var : Moments<Floating<V>> {
   // n^2. So a state that takes more than a few dozen values in a row must call this between them.
   FX_INLINE void recentre() {
     const auto stays = either(rooted(), this->n == 0.0);
-    move_to(when(stays, centre, displaced(centre, this->first / this->n)));
+    move_to(where(stays, centre, displaced(centre, this->first / this->n)));
   }
   // For a single state that may take any number of values in a row. The centre moves after 32, 96,
   // 224, ... of them. While no value has been tiny or huge, the check changes no bit.
@@ -307,21 +307,21 @@ template <class V> struct Var : Moments<Floating<V>> {
   // These two are for callers that know the squares to be in range, or find out afterwards.
   // Returns the deviation that it took in.
   template <class M> FX_INLINE D update_unchecked(V x, M keep) {
-    centre = when(both(keep, this->n == 0.0), x, centre);
+    centre = where(both(keep, this->n == 0.0), x, centre);
     const D deviation = difference(x, centre);
     Sums::update(deviation, R{}, keep);
-    return when(keep, deviation, D{});
+    return where(keep, deviation, D{});
   }
-  FX_INLINE R finish_unchecked(const Finish& how) const { return this->spread(how); }
+  FX_INLINE R finish_unchecked(const FinishOptions& how) const { return this->spread(how); }
 
   FX_INLINE auto rooted() const { return this->second < 0.0; }
   // Handing this to a call, rather than the state itself, lets the state stay in registers.
   FX_INLINE Var copy() const { return {{{}, this->first, this->second, this->n}, centre}; }
   template <class M> FX_INLINE void take(M mask, const Var& other) {
-    this->first = when(mask, other.first, this->first);
-    this->second = when(mask, other.second, this->second);
-    this->n = when(mask, other.n, this->n);
-    centre = when(mask, other.centre, centre);
+    this->first = where(mask, other.first, this->first);
+    this->second = where(mask, other.second, this->second);
+    this->n = where(mask, other.n, this->n);
+    centre = where(mask, other.centre, centre);
   }
   FX_INLINE void move_to(V target) {
     this->shift(difference(target, centre));
@@ -329,23 +329,23 @@ template <class V> struct Var : Moments<Floating<V>> {
   }
 
   static FX_INLINE R scale_for(R size, double if_large, double if_small) {
-    return when(size > 0x1p400, splat<R>(if_large),
-                when(size < 0x1p-400, splat<R>(if_small), one<R>()));
+    return where(size > 0x1p400, splat<R>(if_large),
+                 where(size < 0x1p-400, splat<R>(if_small), one<R>()));
   }
   // The plain moments of the deviations times `scale`.
   FX_INLINE Sums scaled(R scale) const {
-    const R root = when(rooted(), this->second, R{}) * scale * 2.0;
-    const R plain = when(rooted(), R{}, this->second) * scale * scale;
+    const R root = where(rooted(), this->second, R{}) * scale * 2.0;
+    const R plain = where(rooted(), R{}, this->second) * scale * scale;
     return {{}, this->first * scale, plain + root * root * this->n, this->n};
   }
   FX_INLINE R half_root() const {
-    const R mean = when(this->second > 0.0, this->second / this->n, R{});
-    return when(rooted(), -this->second, Lanes<R>::root(mean) * 0.5);
+    const R mean = where(this->second > 0.0, this->second / this->n, R{});
+    return where(rooted(), -this->second, Lanes<R>::square_root(mean) * 0.5);
   }
   // A merge in units in which the squares are in range, whatever the two states hold.
   static FX_NOINLINE Var merge_scaled(Var a, Var b) {
-    a.centre = when(a.n == 0.0, b.centre, a.centre);
-    const auto larger = [](R x, R y) { return when(x > y, x, y); };
+    a.centre = where(a.n == 0.0, b.centre, a.centre);
+    const auto larger = [](R x, R y) { return where(x > y, x, y); };
     const R size = larger(larger(a.half_root(), b.half_root()), magnitude(b.centre - a.centre));
     const R scale = scale_for(size, 0x1p-600, 0x1p600), back = scale_for(size, 0x1p600, 0x1p-600);
     // Centres shrink before they are subtracted and grow after it, so that neither overflows.
@@ -359,36 +359,38 @@ template <class V> struct Var : Moments<Floating<V>> {
     sums.shift(apart(mean, a.centre)), others.shift(apart(mean, b.centre));
     sums.merge(others);
     const R squares = magnitude(sums.second);
-    const R root = 0.0 - Lanes<R>::root(squares / count) * 0.5 * back;
-    return {{{}, sums.first * back, when(scale == 1.0, squares, root), count}, mean};
+    const R root = 0.0 - Lanes<R>::square_root(squares / count) * 0.5 * back;
+    return {{{}, sums.first * back, where(scale == 1.0, squares, root), count}, mean};
   }
 };
 
 // A float maximum is kept negated, so that float_min serves both.
-template <class V, int Sign> struct Extreme : Plain {
+template <class V, int Sign> struct Extremum : OpDefaults {
   static constexpr bool exact = true, negated = is_float<V> && Sign > 0;
   V best;
-  static FX_INLINE Extreme identity() {
+  static FX_INLINE Extremum identity() {
     return {{}, Sign < 0 || negated ? highest<V>() : lowest<V>()};
   }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    merge({{}, when(keep, negated ? V(-x) : x, identity().best)});
+    merge({{}, where(keep, negated ? V(-x) : x, identity().best)});
   }
-  FX_INLINE void merge(const Extreme& other) {
+  FX_INLINE void merge(const Extremum& other) {
     if constexpr (is_float<V>) best = float_min(best, other.best);
     else if constexpr (Sign < 0) best = other.best < best ? other.best : best;
     else best = other.best > best ? other.best : best;
   }
-  FX_INLINE V finish(const Finish&) const { return negated ? V(-best) : best; }
+  FX_INLINE V finish(const FinishOptions&) const { return negated ? V(-best) : best; }
 };
-template <class V> using Min = Extreme<V, -1>;
-template <class V> using Max = Extreme<V, 1>;
+template <class V> using Min = Extremum<V, -1>;
+template <class V> using Max = Extremum<V, 1>;
 
 // `any` and `all`, of booleans.
-template <class V, int Sign> struct Truth : Extreme<V, Sign> {
+template <class V, int Sign> struct Truth : Extremum<V, Sign> {
   static constexpr bool settles = true;
-  static FX_INLINE Truth identity() { return {Extreme<V, Sign>::identity()}; }
-  FX_INLINE V finish(const Finish&) const { return when(is_zero(this->best), V{}, one<V>()); }
+  static FX_INLINE Truth identity() { return {Extremum<V, Sign>::identity()}; }
+  FX_INLINE V finish(const FinishOptions&) const {
+    return where(is_zero(this->best), V{}, one<V>());
+  }
   FX_INLINE bool settled() const { return (this->best != 0) == (Sign > 0); }
 };
 template <class V> using All = Truth<V, -1>;
@@ -396,7 +398,7 @@ template <class V> using Any = Truth<V, 1>;
 
 // One of the values, and where it was. Rule::beats(x, y) says that x is chosen over y wherever
 // they stand; when neither beats the other, the earlier one is chosen, or the later if Rule::late.
-template <class V, class Rule> struct Chosen : Plain {
+template <class V, class Rule> struct Chosen : OpDefaults {
   static constexpr bool exact = true, positional = true, integral = Rule::seeks != 0,
                         rolls = integral;
   static constexpr int seeks = Rule::seeks;
@@ -421,14 +423,14 @@ template <class V, class Rule> struct Chosen : Plain {
     }
     take(both(!other.empty(), either(empty(), wins)), other.value, other.position);
   }
-  FX_INLINE void shift(R by) { position = when(empty(), position, R(position + by)); }
-  FX_INLINE auto finish(const Finish&) const {
+  FX_INLINE void shift(R by) { position = where(empty(), position, R(position + by)); }
+  FX_INLINE auto finish(const FinishOptions&) const {
     if constexpr (integral) return position;
     else return value;
   }
   template <class M> FX_INLINE void take(M mask, V x, R at) {
-    value = when(mask, x, value);
-    position = when(mask, at, position);
+    value = where(mask, x, value);
+    position = where(mask, at, position);
   }
 };
 
@@ -445,42 +447,42 @@ template <class V> using ArgMax = Chosen<V, Rule<1>>;
 template <class V> using First = Chosen<V, Rule<0>>;
 template <class V> using Last = Chosen<V, Rule<0, true>>;
 
-template <class V, char Operator> struct Bitwise : Plain {
+template <class V, char Operator> struct Bitwise : OpDefaults {
   static constexpr bool exact = true, rolls = false;
   V bits;
   static FX_INLINE Bitwise identity() { return {{}, splat<V>(Operator == '&' ? -1 : 0)}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    merge({{}, when(keep, x, identity().bits)});
+    merge({{}, where(keep, x, identity().bits)});
   }
   FX_INLINE void merge(const Bitwise& other) {
     bits = V(Operator == '&'   ? bits & other.bits
              : Operator == '|' ? bits | other.bits
                                : bits ^ other.bits);
   }
-  FX_INLINE V finish(const Finish&) const { return bits; }
+  FX_INLINE V finish(const FinishOptions&) const { return bits; }
 };
 template <class V> using And = Bitwise<V, '&'>;
 template <class V> using Or = Bitwise<V, '|'>;
 template <class V> using Xor = Bitwise<V, '^'>;
 
-template <class V> struct Count : Plain {
+template <class V> struct Count : OpDefaults {
   static constexpr bool exact = true, counts = true, integral = true;
   Real<V> n;
   static FX_INLINE Count identity() { return {{}, Real<V>{}}; }
   template <class M> FX_INLINE void update(V, Real<V>, M keep) {
-    n += when(keep, one<Real<V>>(), Real<V>{});
+    n += where(keep, one<Real<V>>(), Real<V>{});
   }
   FX_INLINE void merge(const Count& other) { n += other.n; }
-  FX_INLINE Real<V> finish(const Finish&) const { return n; }
+  FX_INLINE Real<V> finish(const FinishOptions&) const { return n; }
 };
 
 // The sum of exponentials is exp(peak) * (1 + rest); leaving the 1 out keeps a tiny rest accurate.
-template <class V> struct LogSumExp : Plain {
+template <class V> struct LogSumExp : OpDefaults {
   static constexpr bool rolls = false, exponential = true;
   V peak, rest;
   static FX_INLINE LogSumExp identity() { return {{}, lowest<V>(), V{}}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    merge({{}, when(keep, x, lowest<V>()), V{}});
+    merge({{}, where(keep, x, lowest<V>()), V{}});
   }
   FX_INLINE void merge(const LogSumExp& other) {
     const V rise = raise(other.peak);
@@ -490,40 +492,41 @@ template <class V> struct LogSumExp : Plain {
   // The halves of a merge. The first needs only peaks, so a kernel can run ahead with it, and then
   // take many exponentials at once.
   FX_INLINE V raise(V to) {
-    const V rise = when(to == peak, V{}, to - peak);
+    const V rise = where(to == peak, V{}, to - peak);
     peak = to > peak ? to : peak;
     return rise;
   }
-  static FX_INLINE V kept(V rise, V ratio) { return when(rise > 0.0, ratio, one<V>()); }
+  static FX_INLINE V kept(V rise, V ratio) { return where(rise > 0.0, ratio, one<V>()); }
   FX_INLINE void absorb(V share, V gain) { rest = rest * share + gain; }
-  FX_INLINE V finish(const Finish&) const { return peak + log_one_plus(rest); }
+  FX_INLINE V finish(const FinishOptions&) const { return peak + log_one_plus(rest); }
 };
 
 // The first half of a softmax: a group's peak, and the factor for exp(x - peak).
 template <class V> struct SoftmaxScale : LogSumExp<V> {
   static FX_INLINE SoftmaxScale identity() { return {LogSumExp<V>::identity()}; }
-  FX_INLINE Complex<V> finish(const Finish&) const {
+  FX_INLINE Complex<V> finish(const FinishOptions&) const {
     const V factor = 1.0 / (1.0 + this->rest);
     // A group of -inf alone gets zeros, unless it holds a NaN; one with +inf gets NaN.
-    return when(this->peak == lowest<V>(), Complex<V>{V{}, factor * 0.0},
-                Complex<V>{this->peak, factor + (this->peak - this->peak)});
+    return where(this->peak == lowest<V>(), Complex<V>{V{}, factor * 0.0},
+                 Complex<V>{this->peak, factor + (this->peak - this->peak)});
   }
 };
 
-// Of (key, weight) pairs, given as complex numbers: the greatest key, and the sum of its weights.
+// Of (value, weight) pairs, given as complex numbers: the greatest value, and the sum of its
+// weights.
 // The gradient of a rolling extreme is shared among ties by this.
-template <class V> struct PeakSum : Plain {
+template <class V> struct PeakSum : OpDefaults {
   using R = Real<V>;
-  R key, weight;
+  R peak, weight;
   static FX_INLINE PeakSum identity() { return {{}, lowest<R>(), R{}}; }
   template <class M> FX_INLINE void update(V x, R, M keep) {
-    merge({{}, when(keep, x.re, lowest<R>()), when(keep, x.im, R{})});
+    merge({{}, where(keep, x.re, lowest<R>()), where(keep, x.im, R{})});
   }
   FX_INLINE void merge(const PeakSum& other) {
-    weight = when(key >= other.key, weight, R{}) + when(other.key >= key, other.weight, R{});
-    key = when(other.key > key, other.key, key);
+    weight = where(peak >= other.peak, weight, R{}) + where(other.peak >= peak, other.weight, R{});
+    peak = where(other.peak > peak, other.peak, peak);
   }
-  FX_INLINE V finish(const Finish&) const { return {key, weight}; }
+  FX_INLINE V finish(const FinishOptions&) const { return {peak, weight}; }
 };
 
 // The nan form of any op. It always counts, since only the count tells that nothing was left.
@@ -537,16 +540,16 @@ struct SkipNan : Base {
   template <class M> FX_INLINE auto update_unchecked(V x, M keep) {
     return Base::update_unchecked(x, both(keep, is_number(x)));
   }
-  FX_INLINE auto finish(const Finish& how) const {
+  FX_INLINE auto finish(const FinishOptions& how) const {
     if constexpr (Op::centred) return if_free(Base::finish(how), how);
     else return Base::finish(how);
   }
-  FX_INLINE auto finish_unchecked(const Finish& how) const {
+  FX_INLINE auto finish_unchecked(const FinishOptions& how) const {
     return if_free(Base::finish_unchecked(how), how);
   }
   // NumPy's nanvar, unlike its var, never gives x / 0 = inf.
-  FX_INLINE Real<V> if_free(Real<V> spread, const Finish& how) const {
-    return when(this->n > how.ddof, spread, splat<Real<V>>(not_a_number()));
+  FX_INLINE Real<V> if_free(Real<V> spread, const FinishOptions& how) const {
+    return where(this->n > how.ddof, spread, splat<Real<V>>(not_a_number()));
   }
 };
 
@@ -564,7 +567,7 @@ template <template <class> class Op> struct Nan {
 }  // namespace FX_ISA
 }  // namespace fx
 
-// The ops that kernels are built for: X(name, op, the family of types that it gets). The families
+// The ops that kernels are built for: X(name, op, the set of types that it gets). The sets
 // are in simd/reducers.cpp. They are spread over lists of about equal cost, which build in
 // parallel.
 #define FX_OPS_0(X)                    \

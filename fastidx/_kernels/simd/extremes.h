@@ -48,7 +48,7 @@ FX_INLINE bool has_tiny_values(const char* data, i64 n) {
     bits |= (at(0) | at(1)) | (at(2) | at(3));
   }
   u64 tiny = 0;
-  for (i64 i = fold_or(bits) ? 0 : whole; i < n; ++i)
+  for (i64 i = or_lanes(bits) ? 0 : whole; i < n; ++i)
     tiny |= is_below(read<double>(data + 8 * i), kTinyValue);
   return tiny;
 }

@@ -26,7 +26,7 @@ template <class T> bool check(i64* to, const char* from, i64 n, i64 extent) {
     rest |= x | (last - x);
     to[i] = x;
   }
-  return (fold_or(outside) | rest) >> 63 == 0;
+  return (or_lanes(outside) | rest) >> 63 == 0;
 }
 
 bool confine(i64* index, i64 n, i64 extent, Bounds bounds, bool is_unsigned) {
@@ -120,8 +120,8 @@ i64 nonzero(u32* to, const u8* flags, i64 n) {
 
 }  // namespace
 
-const IndexLeaves index_leaves = {check<i64>, check<i32>, confine,   combine,
-                                  narrow,     ramp,       addresses, nonzero};
+const IndexMicrokernels index_microkernels = {check<i64>, check<i32>, confine,   combine,
+                                              narrow,     ramp,       addresses, nonzero};
 
 }  // namespace FX_ISA
 }  // namespace fx

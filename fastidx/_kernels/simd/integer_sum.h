@@ -42,7 +42,7 @@ template <class V> FX_INLINE Vector<u64> add_pairs(V x) {
 }
 
 // The sum of a run of fewer than 2^31 elements.
-template <class T> struct IntegerFold {
+template <class T> struct IntegerSum {
   using Sums = PairSums<T>;
   static constexpr i64 step = Sums::elements, capacity = Sums::capacity * step;
   Sums sums;
@@ -62,13 +62,15 @@ template <class T> struct IntegerFold {
       const i64 end = least(n, (i / capacity + 1) * capacity);
       for (; i + line <= end; i += line) {
         prefetch<64>(data + i * sizeof(T) + kStreamAhead);
-        FX_UNROLL for (i64 j = 0; j < line; j += step) take(data + (i + j) * sizeof(T));
+        FX_UNROLL for (i64 j = 0; j < line; j += step)
+          take(data + (i + j) * sizeof(T));
       }
       for (; i + step <= end; i += step) take(data + i * sizeof(T));
       spill();
     } while (i + step <= n);
     i64 total = -i64(Sums::bias) * i;
-    FX_UNROLL for (int lane = 0; lane < kLanes<u64>; ++lane) total += totals[lane];
+    FX_UNROLL for (int lane = 0; lane < kLanes<u64>; ++lane)
+      total += totals[lane];
     for (; i < n; ++i) total += load<i64, 1, T>(data + i * sizeof(T));
     return {{}, total};
   }

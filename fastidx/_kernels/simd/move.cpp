@@ -258,7 +258,7 @@ void swap(char* data, i64 n, i64 size) {
 
 }  // namespace
 
-const MoveLeaves move_leaves = {pick, copy, take, put, transpose, swap};
+const MoveMicrokernels move_microkernels = {pick, copy, take, put, transpose, swap};
 
 }  // namespace FX_ISA
 }  // namespace fx

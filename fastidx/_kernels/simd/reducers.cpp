@@ -1,6 +1,6 @@
 // Instantiates one of the lists of ops, FX_PART, for the types that each op reads directly.
 // Any other type is converted to one of these, a block at a time.
-#include "fold_rows.h"
+#include "reduce_rows.h"
 #include "roll.h"
 #include "states.h"
 #include "tables.h"
@@ -36,7 +36,7 @@ struct Builder {
     r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
     r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
     r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
-    r.fold_runs = fold_runs<Op, A, T>, r.fold_rows = fold_rows<Op, A, T>;
+    r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
@@ -57,37 +57,37 @@ struct Builder {
     (add_one<Op, T, T>(name), ...);
   }
 
-#define FX_FAMILY(family) template <template <class> class Op> void family(const char* name)
-  FX_FAMILY(doubles) { each<Op, double>(name); }
-  FX_FAMILY(pairs) { each<Op, C128>(name); }
-  FX_FAMILY(floats) { into<Op, double, float, double>(name); }
-  FX_FAMILY(wide_inexact) { each<Op, double, C128>(name); }
-  FX_FAMILY(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
-  FX_FAMILY(variances) { each<Op, i64, u64>(name), inexact<Op>(name); }
-  FX_FAMILY(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
-  FX_FAMILY(means) {
+#define FX_TYPE_SET(type_set) template <template <class> class Op> void type_set(const char* name)
+  FX_TYPE_SET(doubles) { each<Op, double>(name); }
+  FX_TYPE_SET(pairs) { each<Op, C128>(name); }
+  FX_TYPE_SET(floats) { into<Op, double, float, double>(name); }
+  FX_TYPE_SET(wide_inexact) { each<Op, double, C128>(name); }
+  FX_TYPE_SET(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
+  FX_TYPE_SET(variances) { each<Op, i64, u64>(name), inexact<Op>(name); }
+  FX_TYPE_SET(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
+  FX_TYPE_SET(means) {
     into<Op, double, Bool, i8, u8, i16, u16, i32, Half, BFloat>(name), inexact<Op>(name);
   }
-  FX_FAMILY(sums) {
+  FX_TYPE_SET(sums) {
     into<Op, u64, Bool, i8, u8, i16, u16, i32, u32, u64>(name);
     into<Op, double, Half, BFloat>(name), into<Op, C128, C64>(name), inexact<Op>(name);
   }
-  FX_FAMILY(ordered_floats) { each<Op, float, double>(name); }
-  FX_FAMILY(ordered) {
+  FX_TYPE_SET(ordered_floats) { each<Op, float, double>(name); }
+  FX_TYPE_SET(ordered) {
     each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name);
   }
-  FX_FAMILY(searched) {
+  FX_TYPE_SET(searched) {
     into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name), floats<Op>(name);
   }
-  FX_FAMILY(booleans) { each<Op, u8, u64>(name); }  // rolling windows need the wide one
-  FX_FAMILY(words) { each<Op, u8, u32, u64>(name); }
+  FX_TYPE_SET(booleans) { each<Op, u8, u64>(name); }  // rolling windows need the wide one
+  FX_TYPE_SET(words) { each<Op, u8, u32, u64>(name); }
 };
 
 }  // namespace
 
 #define FX_JOIN(a, b) a##b
 #define FX_LIST(part) FX_JOIN(FX_OPS_, part)
-#define FX_ADD(name, op, family) builder.family<op>(name);
+#define FX_ADD(name, op, type_set) builder.type_set<op>(name);
 
 template <> ReducerList reducer_list<FX_PART>() {
   static const Builder built = [] {

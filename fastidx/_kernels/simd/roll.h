@@ -1,7 +1,7 @@
 // Rolling windows down the rows of a tile. A window is a suffix of one block of rows and a prefix
 // of the next, so it costs the same whatever its size, and no value is ever subtracted again.
 #pragma once
-#include "fold_runs.h"
+#include "reduce_runs.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -9,7 +9,7 @@ inline namespace FX_ISA {
 // Prefetches the tile below, in the order of memory, at the pace at which this one is read.
 struct NextTile {
   i64 row = 0, at = 0;
-  FX_INLINE void ask(const Scan& in) {
+  FX_INLINE void ask(const RollingTile& in) {
     if (!in.in_place) return;
     const auto below = [&](const char* first, i64 stride) {
       return reinterpret_cast<char*>(u64(first) + (in.rows + row) * stride + at + 56);
@@ -27,7 +27,7 @@ template <template <class> class Op> struct Unchecked {
       this->update_unchecked(x, keep);
     }
     FX_INLINE void merge(const Form& other) { Op<V>::template merge<false>(other); }
-    FX_INLINE auto finish(const Finish& how) const { return this->finish_unchecked(how); }
+    FX_INLINE auto finish(const FinishOptions& how) const { return this->finish_unchecked(how); }
   };
 };
 
@@ -59,20 +59,21 @@ template <template <class> class Op, class A> struct Roller {
     }
   }
 
-  static FX_INLINE void emit(char* to, State state, i64 start, const Scan& in) {
+  static FX_INLINE void emit(char* to, State state, i64 start, const RollingTile& in) {
     if constexpr (State::positional) state.shift(splat<Position>(-start));
     if (in.to_states) return unpack<Scalar<A>, N>(to, state);
     auto result = state.finish(in.how);
     if constexpr (State::counts) {
-      result = when(state.n < in.min_count,
-                    splat<decltype(result)>(State::integral ? -1 : not_a_number()), result);
+      result = where(state.n < in.min_count,
+                     splat<decltype(result)>(State::integral ? -1 : not_a_number()), result);
     }
     if constexpr (State::integral && is_float<A>)
       write(to, __builtin_convertvector(result, Pack<i64, N>));
     else unpack<Scalar<A>, N>(to, result);
   }
 
-  template <bool OfStates> static FX_INLINE void scan(const Scan& in, i64 lane, NextTile& next) {
+  template <bool OfStates>
+  static FX_INLINE void scan(const RollingTile& in, i64 lane, NextTile& next) {
     using Result = decltype(Op<A>().finish({}));
     const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.row;
     const i64 result = in.to_states ? sizeof(Op<A>) : sizeof(Result);
@@ -149,7 +150,7 @@ template <template <class> class Op, class A> struct Roller {
 
   // Calls visit(place of the result, window) for each vector of windows.
   template <class Half, class Visit>
-  static FX_INLINE void scan_full(const Scan& in, i64 lane, NextTile& next, Visit visit) {
+  static FX_INLINE void scan_full(const RollingTile& in, i64 lane, NextTile& next, Visit visit) {
     constexpr i64 result = sizeof(Op<A>().finish({}));
     const auto at = [&](const Block& rows, i64 r, int u) {
       return load<A, N, A>(rows.data + r * in.row + (lane + u * N) * sizeof(A));
@@ -190,12 +191,12 @@ template <template <class> class Op, class A> struct Roller {
   static FX_INLINE auto is_spoilt(const Window& window) {
     return either(window.second > kMostSquares, window.is_off_centre(128));
   }
-  static FX_INLINE auto spread_of(const Window& window, const Scan& in) {
+  static FX_INLINE auto spread_of(const Window& window, const RollingTile& in) {
     const auto spread = window.spread(in.how);
-    return when(window.n < in.min_count, splat<decltype(window.n)>(not_a_number()), spread);
+    return where(window.n < in.min_count, splat<decltype(window.n)>(not_a_number()), spread);
   }
 
-  static FX_INLINE void scan_spreads(const Scan& in, i64 lane, NextTile& next) {
+  static FX_INLINE void scan_spreads(const RollingTile& in, i64 lane, NextTile& next) {
     Mask spoilt{};
     auto lowest = highest<Real<Floating<V>>>();
     scan_full<Deviations>(in, lane, next,
@@ -211,7 +212,7 @@ template <template <class> class Op, class A> struct Roller {
   }
 
   // For a tile of whole windows, in which the trailing rows follow the leading ones.
-  static FX_INLINE bool has_extreme_values(const Scan& in, i64 lane) {
+  static FX_INLINE bool has_extreme_values(const RollingTile& in, i64 lane) {
     Mask found{};
     if constexpr (is_float<A>) {
       Magnitudes<Real<V>> seen[U];
@@ -226,17 +227,17 @@ template <template <class> class Op, class A> struct Roller {
     return in_any_lane(found);
   }
 
-  __attribute__((noinline)) static void redo_spreads(const Scan in, i64 lane) {
+  __attribute__((noinline)) static void redo_spreads(const RollingTile in, i64 lane) {
     NextTile next;
     scan<false>(in, lane, next);
     scan_full<Deviations>(in, lane, next, [&](char* to, const Window& window) {
       const auto doubtful = either(is_spoilt(window), window.second < kLeastSquares);
-      write(to, when(doubtful, read<decltype(window.n)>(to), spread_of(window, in)));
+      write(to, where(doubtful, read<decltype(window.n)>(to), spread_of(window, in)));
     });
   }
 
-  static void roll(const Scan& tile) {
-    const Scan in = tile;  // a local copy, which the stores cannot alias
+  static void roll(const RollingTile& tile) {
+    const RollingTile in = tile;  // a local copy, which the stores cannot alias
     NextTile next;
     for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
       if constexpr ((State::centred || State::adds) && State::counts && !State::skips_nan) {

@@ -32,9 +32,9 @@ template <class State, class A> struct States {
       cast(states)[i].update(read<A>(values + i * sizeof(A)), {}, Always{});
   }
 
-  static bool finish(const char* __restrict states, i64 n, const Finish& options,
+  static bool finish(const char* __restrict states, i64 n, const FinishOptions& options,
                      char* __restrict results, u8* __restrict empty) {
-    const Finish how = options;
+    const FinishOptions how = options;
     u64 any = 0, rooted = 0;
     if constexpr (State::centred) {  // the checks would keep this loop from being vectorised
       for (i64 i = 0; i < n; ++i) {
@@ -67,23 +67,24 @@ template <class State, class A> struct States {
   static bool settled(const char* state) { return cast(state)->settled(); }
 
   template <class T>
-  static FX_INLINE void finish_one(State state, const Finish& how, char* result, bool include) {
+  static FX_INLINE void finish_one(State state, const FinishOptions& how, char* result,
+                                   bool include) {
     if (include) state.update(load<A, 1, T>(result), {}, Always{});
     write(result, convert<T>(state.finish(how)));
   }
 
   template <class T>
-  static void finish_into(const char* __restrict states, i64 n, const Finish& options,
+  static void finish_into(const char* __restrict states, i64 n, const FinishOptions& options,
                           char* __restrict results, bool include) {
-    const Finish how = options;
+    const FinishOptions how = options;
     for (i64 i = 0; i < n; ++i)
       finish_one<T>(cast(states)[i], how, results + i * sizeof(T), include);
   }
 
   template <class T>
   static void finish_picked(const char* __restrict states, const u32* picks, i64 n,
-                            const Finish& how, char* __restrict results, bool include) {
-    const Finish own = how;
+                            const FinishOptions& how, char* __restrict results, bool include) {
+    const FinishOptions own = how;
     for (i64 i = 0; i < n; ++i)
       finish_one<T>(cast(states)[picks[i]], own, results + picks[i] * sizeof(T), include);
   }

@@ -7,10 +7,10 @@ namespace fx {
 inline namespace FX_ISA {
 
 // Constant data: importing the module runs no instruction that the processor may lack.
-extern const Leaves table = {
-    FX_NAME(FX_ISA), move_leaves,
-    index_leaves,    value_leaves,
-    product_leaves,  {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>}};
+extern const Microkernels table = {
+    FX_NAME(FX_ISA),      move_microkernels,
+    index_microkernels,   value_microkernels,
+    product_microkernels, {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>}};
 
 }  // namespace FX_ISA
 }  // namespace fx

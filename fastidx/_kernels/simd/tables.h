@@ -1,14 +1,14 @@
-// The parts of this instruction set's table of leaves, each defined beside its loops.
+// The parts of this instruction set's table of microkernels, each defined beside its loops.
 #pragma once
-#include "../leaves.h"
+#include "../microkernels.h"
 
 namespace fx {
 inline namespace FX_ISA {
 
-extern const MoveLeaves move_leaves;
-extern const IndexLeaves index_leaves;
-extern const ValueLeaves value_leaves;
-extern const ProductLeaves product_leaves;
+extern const MoveMicrokernels move_microkernels;
+extern const IndexMicrokernels index_microkernels;
+extern const ValueMicrokernels value_microkernels;
+extern const ProductMicrokernels product_microkernels;
 
 template <int Part> ReducerList reducer_list();
 template <> ReducerList reducer_list<0>();

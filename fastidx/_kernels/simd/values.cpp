@@ -83,7 +83,7 @@ void softmax(char* to, const char* x, const char* scales, i64 n) {
 
 }  // namespace
 
-const ValueLeaves value_leaves = {find_cast, multiply, scale, conjugate, softmax};
+const ValueMicrokernels value_microkernels = {find_cast, multiply, scale, conjugate, softmax};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "../leaves.h"
+#include "../microkernels.h"
 #include "../ops/convert.h"
 
 #define FX_UNROLL _Pragma("GCC unroll 16")
@@ -56,7 +56,7 @@ template <class V> struct Lanes<V, std::void_t<decltype(std::declval<V&>()[0])>>
   static constexpr int count = sizeof(V) / sizeof(Scalar);
   using Bits = Pack<Unsigned<Scalar>, count>;
   using Doubles = Pack<double, count>;
-  static FX_INLINE V root(V x) {
+  static FX_INLINE V square_root(V x) {
     FX_UNROLL for (int i = 0; i < count; ++i)
       x[i] = __builtin_sqrt(x[i]);
     return x;
@@ -211,7 +211,7 @@ template <class V> FX_INLINE V iota() {
 }
 
 // The OR of all the 64-bit words of a vector.
-template <class V> FX_INLINE u64 fold_or(V v) {
+template <class V> FX_INLINE u64 or_lanes(V v) {
   const auto words = bit_cast<Pack<u64, sizeof(V) / 8>>(v);
   u64 all = 0;
   FX_UNROLL for (unsigned i = 0; i < sizeof(V) / 8; ++i)

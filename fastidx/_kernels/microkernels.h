@@ -50,7 +50,7 @@ struct Block {
 constexpr int kRollLanes = 8;
 
 // Windows of `size` rows that start at the first `rows` rows of a dense tile, in blocks of `block`.
-struct Scan {
+struct RollingTile {
   Block leading, trailing;  // the rows where windows start, and those `size` further on
   i64 lanes, rows, block, size;
   i64 row, out_row;        // bytes from each row to the next
@@ -58,7 +58,7 @@ struct Scan {
   i64 first_output, step;  // the windows that are wanted
   i64 position, unit;      // row r is at position (position + r) * unit
   bool of_states, to_states;
-  Finish how;
+  FinishOptions how;
   double min_count;
   char* suffixes;  // room for block * kRollLanes states
   char* out;       // null to scan only the suffixes
@@ -69,8 +69,8 @@ struct Scan {
 
 // The most bytes of states, and the most columns, in one row of a RowRuns.
 constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
-// A row of states in the form that the leaf gives them, which for a variance has a fifth word, and
-// a few vectors more.
+// A row of states in the form that the microkernel gives them, which for a variance has a fifth
+// word, and a few vectors more.
 constexpr i64 kHeldBytes = kRowStateBytes / 4 * 5 + (4 << 10);
 constexpr int kMaxStateBytes = 48;
 
@@ -84,27 +84,27 @@ struct Reducer {
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
   void (*clear)(char* states, i64 n);
-  void (*fold_runs)(const Runs&, char* states);     // overwrites a state per run
-  void (*fold_rows)(const RowRuns&, char* states);  // overwrites `width` states per run
-  i64 (*update)(const Updates&, char* states);      // returns how many it made
+  void (*reduce_runs)(const Runs&, char* states);     // overwrites a state per run
+  void (*reduce_rows)(const RowRuns&, char* states);  // overwrites `width` states per run
+  i64 (*update)(const Updates&, char* states);        // returns how many it made
   void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
   void (*include)(char* states, const char* accumulators, i64 n);
   // Returns whether any state is empty, where shows_empty; `empty` then flags each.
-  bool (*finish)(const char* states, i64 n, const Finish&, char* results, u8* empty);
+  bool (*finish)(const char* states, i64 n, const FinishOptions&, char* results, u8* empty);
   bool (*settled)(const char* state);  // null for most ops
   // Includes `results` if asked to, and finishes into them, when they are of the input's type.
   // Null for the ops that can be empty.
-  void (*finish_into)(const char* states, i64 n, const Finish&, char* results, bool include);
+  void (*finish_into)(const char* states, i64 n, const FinishOptions&, char* results, bool include);
   // The same for only the n places in `picks`.
-  void (*finish_picked)(const char* states, const u32* picks, i64 n, const Finish&, char* results,
-                        bool include);
+  void (*finish_picked)(const char* states, const u32* picks, i64 n, const FinishOptions&,
+                        char* results, bool include);
   // Flags the states that differ from the identity.
   void (*changed)(const char* states, i64 n, u8* flags);
   // -1 for a state that shows that it is empty; else its position, or 0 if it has none.
   void (*get_positions)(i64* to, const char* states, i64 n);
   // The reverse: -1 makes any state the identity.
   void (*set_positions)(char* states, const i64* positions, i64 n);
-  void (*roll)(const Scan&);  // null but for wide reducers of the rolling ops
+  void (*roll)(const RollingTile&);  // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
 };
 
@@ -136,7 +136,7 @@ struct Picks {
   enum Reads { cached, scattered, streamed } reads;  // streamed: most of each small table is picked
 };
 
-struct MoveLeaves {
+struct MoveMicrokernels {
   // Returns how many it copied: it stops at a slot that is negative or not below the extent.
   i64 (*pick)(char* to, const Picks&);
   void (*copy)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64 size);
@@ -148,7 +148,7 @@ struct MoveLeaves {
   void (*swap)(char* data, i64 n, i64 size);
 };
 
-struct IndexLeaves {
+struct IndexMicrokernels {
   // Copies an index, reading each entry once, and returns whether all are in 0 .. extent - 1.
   bool (*check64)(i64* to, const char* from, i64 n, i64 extent);
   bool (*check32)(i64* to, const char* from, i64 n, i64 extent);
@@ -166,7 +166,7 @@ struct IndexLeaves {
 
 using Cast = void (*)(char* to, const char* from, i64 n);
 
-struct ValueLeaves {
+struct ValueMicrokernels {
   Cast (*find_cast)(Kind to, Kind from);  // null from float to integer and from complex to real
   // to[i] = a[i] * b[i] in the accumulator's type. Both are of `kind`: float32 or an accumulator's.
   void (*multiply)(char* to, const char* a, const char* b, i64 n, Kind kind);
@@ -179,7 +179,7 @@ struct ValueLeaves {
 
 constexpr i64 kDotsAhead = 12;
 
-struct ProductLeaves {
+struct ProductMicrokernels {
   // Row i of `to` gets (or gains) the sum over k of factors[i][k] * b[k], rounded once. The factors
   // are float64; `b` is dense, and like the rows float32 or float64.
   void (*combine_rows)(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,
@@ -193,12 +193,12 @@ struct ProductLeaves {
                    Kind kind);
 };
 
-struct Leaves {
+struct Microkernels {
   const char* isa;
-  const MoveLeaves& move;
-  const IndexLeaves& index;
-  const ValueLeaves& value;
-  const ProductLeaves& product;
+  const MoveMicrokernels& move;
+  const IndexMicrokernels& index;
+  const ValueMicrokernels& value;
+  const ProductMicrokernels& product;
   ReducerList (*reducers[kReducerLists])();
 };
 

@@ -3,7 +3,7 @@
 #pragma once
 #include <initializer_list>
 
-#include "fold_runs.h"
+#include "reduce_runs.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -53,7 +53,7 @@ struct DraftColumns {
     if constexpr (Whole) state.n = splat<R>(rows);
     bool doubts = false;
     if constexpr (has_wide_range<T>) {
-      state.second = when(draft.doubtful(), highest<R>(), state.second);
+      state.second = where(draft.doubtful(), highest<R>(), state.second);
       doubts = in_any_lane(draft.doubtful());
     }
     unpack<Scalar<A>, N>(states, state);
@@ -123,7 +123,7 @@ constexpr int kManySets = 8;
 // registers. The last sets overlap those before them where the width is not a multiple. Returns
 // whether any set's emit() has returned true.
 template <class Columns, int U, i64 Item, i64 StateSize, i64 MaxWidth>
-FX_INLINE bool fold_rows_by(const RowRuns& runs, char* states) {
+FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
   constexpr int N = Columns::columns;
   constexpr i64 streams = 8;
   const RowRuns in = runs;
@@ -218,26 +218,26 @@ template <class T, int U = 2> FX_INLINE bool sum_if_whole(const RowRuns& runs, c
 }
 
 template <template <class> class Op, class A, class T>
-void fold_centred_rows(const RowRuns& runs, char* states) {
+void reduce_centred_rows(const RowRuns& runs, char* states) {
   constexpr int N = kLanes<A>;
   constexpr i64 item = sizeof(T), size = sizeof(Op<A>), widest = kRowStateBytes / size;
-  const auto fold = [&] {
+  const auto reduce = [&] {
     if (runs.width < N)
-      return fold_rows_by<DraftColumns<Op, A, T, 1>, 4, item, size, N>(runs, states);
+      return reduce_rows_by<DraftColumns<Op, A, T, 1>, 4, item, size, N>(runs, states);
     if constexpr (!Op<A>::skips_nan) {
       if (!same<A, T> || !runs.mask_gap)
-        return fold_rows_by<DraftColumns<Op, A, T, N, true>, 2, item, size, widest>(runs, states);
+        return reduce_rows_by<DraftColumns<Op, A, T, N, true>, 2, item, size, widest>(runs, states);
     }
-    return fold_rows_by<DraftColumns<Op, A, T, N>, 2, item, size, widest>(runs, states);
+    return reduce_rows_by<DraftColumns<Op, A, T, N>, 2, item, size, widest>(runs, states);
   };
-  [[maybe_unused]] const bool doubts = fold();
+  [[maybe_unused]] const bool doubts = reduce();
   if constexpr (has_wide_range<T>) {
     if (doubts) redo_columns<Op, A, T>(runs, states);
   }
 }
 
 template <template <class> class Op, class A, class T>
-void fold_rows(const RowRuns& runs, char* states) {
+void reduce_rows(const RowRuns& runs, char* states) {
   using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
                                   OpColumns<Op, A, T, kLanes<A>>>;
   constexpr i64 size = sizeof(Op<A>), widest = least(kMaxRowWidth, kRowStateBytes / size);
@@ -247,14 +247,14 @@ void fold_rows(const RowRuns& runs, char* states) {
   }
   if constexpr (Op<A>::adds && same<A, double> && std::is_floating_point_v<T>) {
     if (runs.width >= kManySets * Wide::columns && !runs.mask_gap && !runs.factors) {
-      fold_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
+      reduce_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
       return;
     }
   }
-  if constexpr (Op<A>::centred) fold_centred_rows<Op, A, T>(runs, states);
+  if constexpr (Op<A>::centred) reduce_centred_rows<Op, A, T>(runs, states);
   else if (runs.width >= Wide::columns)
-    fold_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
-  else fold_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);
+    reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
+  else reduce_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);
 }
 
 }  // namespace FX_ISA

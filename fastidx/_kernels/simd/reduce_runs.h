@@ -10,7 +10,7 @@ inline namespace FX_ISA {
 
 // Inexact ops use this many lanes on every instruction set, so that all give the same bits.
 constexpr int kFixedLanes = 16;
-// Shorter runs are folded in order, which costs less than merging lanes.
+// Shorter runs are reduced in order, which costs less than merging lanes.
 constexpr i64 kShortRun = 32;
 
 // Takes in N elements of type T, where the mask `gap` bytes on allows.
@@ -23,15 +23,15 @@ FX_INLINE void take_in(State& state, const char* from, Real<Pack<A, N>> at, i64 
 }
 
 template <template <class> class Op, class A, class T>
-FX_INLINE Op<A> fold_in_order(Op<A> state, const char* data, i64 from, i64 n, i64 position,
-                              i64 gap) {
+FX_INLINE Op<A> reduce_in_order(Op<A> state, const char* data, i64 from, i64 n, i64 position,
+                                i64 gap) {
   for (i64 i = from; i < n; ++i)
     take_in<A, 1, T>(state, data + i * sizeof(T), Real<A>(position + i), gap);
   return state;
 }
 
 // Lane i takes in elements i, i + step, ...; the lanes are merged by halves; the rest follows.
-template <template <class> class Op, class A, class T> struct LaneFold {
+template <template <class> class Op, class A, class T> struct LaneStates {
   using V = Vector<A>;
   static constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
   Op<V> states[U];
@@ -79,12 +79,12 @@ template <template <class> class Op, class A, class T> struct LaneFold {
     for (int half = N / 2; half > 0; half /= 2) {
       for (int u = 0; u < half; ++u) singles[u].merge(singles[u + half]);
     }
-    return fold_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
+    return reduce_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
   }
 };
 
 template <template <class> class Op, class A, class T>
-Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap);
+Op<A> reduce_long(const char* data, i64 n, i64 position, i64 gap);
 
 // A variance whose range is checked once, at the end. Where it is doubtful, Op must start again.
 template <template <class> class Op, class V, class T> struct Draft {
@@ -118,52 +118,53 @@ template <bool SkipsNan, bool Counts> struct About {
 };
 
 template <template <class> class Op, class A, class T>
-__attribute__((noinline)) Op<A> fold_checked(const char* data, i64 n, i64 gap) {
-  if (n < kShortRun) return fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, 0, gap);
-  LaneFold<Op, A, T> fold;
-  fold.start();
-  return fold.finish(data, 0, n, 0, gap);
+__attribute__((noinline)) Op<A> reduce_checked(const char* data, i64 n, i64 gap) {
+  if (n < kShortRun) return reduce_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, 0, gap);
+  LaneStates<Op, A, T> lanes;
+  lanes.start();
+  return lanes.finish(data, 0, n, 0, gap);
 }
 
 template <template <class> class Op, class A, class T>
-FX_INLINE Op<A> fold_short(const char* data, i64 n, i64 position, i64 gap) {
+FX_INLINE Op<A> reduce_short(const char* data, i64 n, i64 position, i64 gap) {
   if constexpr (Op<A>::centred) {
     auto draft = Draft<Op, A, T>::identity();
     for (i64 i = 0; i < n; ++i) take_in<A, 1, T>(draft, data + i * sizeof(T), 0, gap);
     if constexpr (has_wide_range<T>) {
-      if (in_any_lane(draft.doubtful())) return fold_checked<Op, A, T>(data, n, gap);
+      if (in_any_lane(draft.doubtful())) return reduce_checked<Op, A, T>(data, n, gap);
     }
     return draft.state;
   } else {
-    return fold_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, gap);
+    return reduce_in_order<Op, A, T>(Op<A>::identity(), data, 0, n, position, gap);
   }
 }
 
 template <bool SkipsNan, class A, class T>
 FX_INLINE Moments<Floating<A>> moments_about(A centre, const char* data, i64 n, i64 gap) {
-  const auto moments = [&](auto fold, i64 mask_gap) -> Moments<Floating<A>> {
-    for (auto& state : fold.states) {
+  const auto moments = [&](auto lanes, i64 mask_gap) -> Moments<Floating<A>> {
+    for (auto& state : lanes.states) {
       using V = decltype(state.centre);
       if constexpr (is_complex<A>)
         state.centre = {splat<Real<V>>(centre.re), splat<Real<V>>(centre.im)};
       else state.centre = splat<V>(centre);
     }
-    return fold.finish(data, 0, n, 0, mask_gap);
+    return lanes.finish(data, 0, n, 0, mask_gap);
   };
   if (SkipsNan || (same<A, T> && gap))
-    return moments(LaneFold<About<SkipsNan, true>::template Form, A, T>{}, gap);
-  auto all = moments(LaneFold<About<false, false>::Form, A, T>{}, 0);
+    return moments(LaneStates<About<SkipsNan, true>::template Form, A, T>{}, gap);
+  auto all = moments(LaneStates<About<false, false>::Form, A, T>{}, 0);
   all.n = double(n);
   return all;
 }
 
 // The moments about a centre within 8 standard deviations of the mean, which costs at most 6 bits.
 template <template <class> class Op, class A, class T>
-Op<A> fold_centred(const char* data, i64 n, i64 gap) {
+Op<A> reduce_centred(const char* data, i64 n, i64 gap) {
   if constexpr (is_float<A>) {  // the mean of the first 64th of a chunk is such a centre
     const auto mean_of = [&](i64 count) -> Mean<A> {
-      if constexpr (Op<A>::skips_nan) return fold_long<Nan<Mean>::Form, A, T>(data, count, 0, gap);
-      else return fold_long<Mean, A, T>(data, count, 0, gap);
+      if constexpr (Op<A>::skips_nan)
+        return reduce_long<Nan<Mean>::Form, A, T>(data, count, 0, gap);
+      else return reduce_long<Mean, A, T>(data, count, 0, gap);
     };
     Mean<A> mean = mean_of(least(n, 64));
     if (mean.n < 32 && n > 64) mean = mean_of(n);
@@ -176,7 +177,7 @@ Op<A> fold_centred(const char* data, i64 n, i64 gap) {
       const bool near_zero = is_complex<A> || magnitude(centre) < kTinyValue;
       if (all.second > kMostSquares ||
           (all.second < kLeastSquares && near_zero && has_tiny_values(data, n * sizeof(T) / 8)))
-        return fold_checked<Op, A, T>(data, n, gap);
+        return reduce_checked<Op, A, T>(data, n, gap);
     }
     return {Var<A>::of_moments(centre, all)};
   } else {  // so is the first integer, as a rule; if not, it leads to one
@@ -201,7 +202,7 @@ template <class T> i64 find_first(const char* data, i64 n, T wanted) {
     const auto equal = [&](int u) {
       return load<T, N, T>(data + (i + u * N) * sizeof(T)) == wanted;
     };
-    if (fold_or(equal(0) | equal(1) | equal(2) | equal(3))) break;
+    if (or_lanes(equal(0) | equal(1) | equal(2) | equal(3))) break;
   }
   for (; i < n - 1; ++i) {
     const T x = read<T>(data + i * sizeof(T));
@@ -212,45 +213,45 @@ template <class T> i64 find_first(const char* data, i64 n, T wanted) {
 
 // An arg op finds the extreme in the elements' own narrow lanes, and then looks for it.
 template <template <class> class Op, class A, class T>
-FX_INLINE Op<A> fold_by_search(const char* data, i64 n, i64 position) {
+FX_INLINE Op<A> reduce_by_search(const char* data, i64 n, i64 position) {
   Op<A> state = Op<A>::identity();
   T best;
   if constexpr (Op<A>::skips_nan) {
     const auto found = [&] {
-      if constexpr (Op<A>::seeks < 0) return fold_long<Nan<Min>::Form, T, T>(data, n, 0, 0);
-      else return fold_long<Nan<Max>::Form, T, T>(data, n, 0, 0);
+      if constexpr (Op<A>::seeks < 0) return reduce_long<Nan<Min>::Form, T, T>(data, n, 0, 0);
+      else return reduce_long<Nan<Max>::Form, T, T>(data, n, 0, 0);
     }();
     if (found.n == 0) return state;
     best = found.finish({});
     state.n = found.n;
   } else if constexpr (Op<A>::seeks < 0) {
-    best = fold_long<Min, T, T>(data, n, 0, 0).finish({});
+    best = reduce_long<Min, T, T>(data, n, 0, 0).finish({});
   } else {
-    best = fold_long<Max, T, T>(data, n, 0, 0).finish({});
+    best = reduce_long<Max, T, T>(data, n, 0, 0).finish({});
   }
   state.take(Always{}, A(best), A(position + find_first(data, n, best)));
   return state;
 }
 
 template <template <class> class Op, class A, class T>
-__attribute__((noinline)) Op<A> fold_long(const char* data, i64 n, i64 position, i64 gap) {
+__attribute__((noinline)) Op<A> reduce_long(const char* data, i64 n, i64 position, i64 gap) {
   using State = Op<A>;
   constexpr bool unmasked = !same<A, T>;
   if constexpr (State::adds && is_narrow_integer<T>) {
-    return State::of_total(A(IntegerFold<T>().finish(data, 0, n).total), n);
+    return State::of_total(A(IntegerSum<T>().finish(data, 0, n).total), n);
   } else if constexpr (State::centred) {
-    return fold_centred<Op, A, T>(data, n, gap);
+    return reduce_centred<Op, A, T>(data, n, gap);
   } else if constexpr (State::adds && State::counts && unmasked) {
-    return State::of_total(fold_long<Sum, A, T>(data, n, 0, 0).total, n);
+    return State::of_total(reduce_long<Sum, A, T>(data, n, 0, 0).total, n);
   } else if constexpr (State::seeks != 0 && unmasked) {
-    return fold_by_search<Op, A, T>(data, n, position);
+    return reduce_by_search<Op, A, T>(data, n, position);
   } else {
     if constexpr (State::seeks != 0) {
-      if (!gap) return fold_by_search<Op, A, T>(data, n, position);
+      if (!gap) return reduce_by_search<Op, A, T>(data, n, position);
     }
-    LaneFold<Op, A, T> fold;
-    fold.start();
-    return fold.finish(data, 0, n, position, gap);
+    LaneStates<Op, A, T> lanes;
+    lanes.start();
+    return lanes.finish(data, 0, n, position, gap);
   }
 }
 
@@ -261,28 +262,28 @@ constexpr int kStreams = 4;
 template <template <class> class Op, class A, class T>
 __attribute__((noinline)) void sum_side_by_side(const char* data, i64 apart, i64 n, char* states,
                                                 i64 state_gap) {
-  using Fold = std::conditional_t<is_narrow_integer<T>, IntegerFold<T>, LaneFold<Sum, A, T>>;
-  constexpr i64 turn = 128 / sizeof(T) > Fold::step ? 128 / sizeof(T) : Fold::step;
-  Fold folds[kStreams];
-  for (Fold& fold : folds) fold.start();
+  using Stream = std::conditional_t<is_narrow_integer<T>, IntegerSum<T>, LaneStates<Sum, A, T>>;
+  constexpr i64 turn = 128 / sizeof(T) > Stream::step ? 128 / sizeof(T) : Stream::step;
+  Stream streams[kStreams];
+  for (Stream& stream : streams) stream.start();
   i64 i = 0;
   for (; i + turn <= n; i += turn) {
     FX_UNROLL for (int s = 0; s < kStreams; ++s) {
-      FX_UNROLL for (i64 j = 0; j < turn; j += Fold::step)
-        folds[s].take(data + s * apart + (i + j) * sizeof(T));
+      FX_UNROLL for (i64 j = 0; j < turn; j += Stream::step)
+        streams[s].take(data + s * apart + (i + j) * sizeof(T));
     }
     if constexpr (is_narrow_integer<T>) {
-      for (int s = 0; (i + turn) % Fold::capacity == 0 && s < kStreams; ++s) folds[s].spill();
+      for (int s = 0; (i + turn) % Stream::capacity == 0 && s < kStreams; ++s) streams[s].spill();
     }
   }
   FX_UNROLL for (int s = 0; s < kStreams; ++s) {
     write(states + s * state_gap,
-          Op<A>::of_total(A(folds[s].finish(data + s * apart, i, n).total), n));
+          Op<A>::of_total(A(streams[s].finish(data + s * apart, i, n).total), n));
   }
 }
 
 template <template <class> class Op, class A, class T>
-void fold_runs(const Runs& runs, char* states) {
+void reduce_runs(const Runs& runs, char* states) {
   const Runs in = runs;  // a local copy, which the stores below cannot alias
   i64 k = 0;
   if constexpr (Op<A>::adds && !is_complex<A>) {
@@ -310,8 +311,8 @@ void fold_runs(const Runs& runs, char* states) {
         continue;
       }
     }
-    state = n < kShortRun ? fold_short<Op, A, T>(data, n, position, in.mask_gap)
-                          : fold_long<Op, A, T>(data, n, position, in.mask_gap);
+    state = n < kShortRun ? reduce_short<Op, A, T>(data, n, position, in.mask_gap)
+                          : reduce_long<Op, A, T>(data, n, position, in.mask_gap);
   }
   pending.flush();
 }

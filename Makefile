@@ -2,15 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint build sanitize build-sanitized wheel site gpu peers dashboard compare
+.PHONY: demo test test-all lint build sanitize build-sanitized wheel site gpu peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
 demo: build .venv/extra-examples
 	$(BIN)/python examples/tour.py $(IMAGE)
 
+pytest = -m pytest -n auto --maxprocesses 8
+
 test: build .venv/extra-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --device emulator
+	$(BIN)/python $(pytest) --core
+
+# Adds the frameworks, the manual's examples, the CUDA compiler and the GPU's emulator.
+test-all: test .venv/extra-test-frameworks
+	$(BIN)/python $(pytest) --beyond-core
+	$(BIN)/python $(pytest) --device emulator
 
 lint: .venv/extra-lint .venv/extra-test
 	$(BIN)/ruff check .
@@ -20,13 +26,14 @@ lint: .venv/extra-lint .venv/extra-test
 build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-# The suite on kernels built with GCC's AddressSanitizer and UBSan. TESTS takes pytest's arguments.
+# The tests of `make test`, on kernels built with GCC's AddressSanitizer and UBSan.
+# TESTS takes pytest's arguments.
 sanitized = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib $(BIN)/python
 sanitize: build-sanitized .venv/extra-test
 	$(sanitized) -c "import fastidx._cpu as cpu; assert b'__asan_init' in open(cpu.__file__, 'rb').read()"
-	$(sanitized) -m pytest -n auto --maxprocesses 8 --capture sys -m "not native" $(TESTS)
+	$(sanitized) $(pytest) --core --capture sys -m "not native" $(TESTS)
 
 build-sanitized: .venv/ready
 	FASTIDX_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib

@@ -17,13 +17,14 @@ from hypothesis import HealthCheck, settings
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile extremes"
 SHARED = {f"test_{family}" for family in FAMILIES.split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
-EXTRAS = "torch jax dask onnx cuda docs porting benchmarks"
+EXTRAS = "torch jax dask onnx cuda docs porting benchmarks array_kinds libraries"
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "emulator", "cuda"], default="cpu")
     parser.addoption("--core", action="store_true", help="only what needs no framework or clone")
+    parser.addoption("--beyond-core", action="store_true", help="only what --core leaves out")
     parser.addoption("--shard", default="0/1", help="k/n runs every n-th test, from the k-th on")
 
 
@@ -41,7 +42,7 @@ def pytest_configure(config):
     settings.register_profile(
         "fastidx",
         max_examples=int(examples or (15 if device == "cpu" else 3)),
-        derandomize=not examples,
+        derandomize=not (examples or config.getoption("hypothesis_seed")),
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
@@ -53,7 +54,7 @@ def pytest_ignore_collect(collection_path: Path, config):
     name, device = collection_path.stem, config.getoption("device")
     if not name.startswith("test_"):
         return None
-    if config.getoption("core") and name in BEYOND_CORE:
+    if config.getoption("core" if name in BEYOND_CORE else "beyond_core"):
         return True
     wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | {"test_vjp"}
     return None if wanted else True

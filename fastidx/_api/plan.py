@@ -17,7 +17,14 @@ from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
 from .._model.indexing import BOUNDS
 from .._model.specs import INDEX, Array, Shape
-from .._primitives.labels import inverse_of, is_in_order, label_type, measured, per_entry, sort_labels
+from .._primitives.labels import (
+    inverse_of,
+    is_in_order,
+    label_type,
+    measured,
+    per_entry,
+    sort_labels,
+)
 
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 _STORED = ("unique", "offsets", "order")
@@ -42,7 +49,11 @@ class Plan(HoldsArrays):
                     "make the plan outside jit and vmap"
                 )
             parts.append(labels)
-        size = measured("plan", tuple(parts), bounds) if size is None else plain_option("plan", "size", size)
+        size = (
+            measured("plan", tuple(parts), bounds)
+            if size is None
+            else plain_option("plan", "size", size)
+        )
         self._operand = sort_labels(tuple(parts), size, bounds)
 
     def _as_array(self) -> Array:
@@ -139,7 +150,9 @@ def _restored(state: dict[str, Any]) -> SortedLabels:
         )
         if not in_range:
             raise ValueError("its arrays do not fit each other")
-        labels = per_entry(backend_of(order).empty(shape, label_type(sizes)), offsets, order, unique)
+        labels = per_entry(
+            backend_of(order).empty(shape, label_type(sizes)), offsets, order, unique
+        )
         rises = order[1:] > order[:-1]
         rises[offsets[1:-1] - 1] = True  # from one group to the next
         if not rises.all() or int((labels >= 0).sum()) != len(order):

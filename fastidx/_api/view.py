@@ -109,7 +109,9 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, values: Any) -> None:
         items, whole = key if isinstance(key, tuple) else (key,), self._operand
-        self._update(basic_part(whole, items) if is_basic(items) else picked_part(whole, key), values, "set")
+        self._update(
+            basic_part(whole, items) if is_basic(items) else picked_part(whole, key), values, "set"
+        )
 
     def __len__(self) -> int:
         if not self.shape:
@@ -225,7 +227,9 @@ class FrameworkView(IndexedView):
         return IndexedView._of(on_host).__array__(dtype, copy)
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         """PyTorch's functions gather first, so those that would write the copy are refused."""
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         writes_first = kwargs.get("inplace") or (name.endswith("_") and not name.endswith("__"))

@@ -52,7 +52,9 @@ class Backward(NamedTuple):
             if not differ(own, shape):
                 return {role: xp.cast(g, x.dtype)}
         padded = (1,) * (len(shape) - len(own)) + own[max(len(own) - len(shape), 0) :]
-        axes = tuple(d for d, n in enumerate(shape) if surely(padded[d] == 1) and not surely(n == 1))
+        axes = tuple(
+            d for d, n in enumerate(shape) if surely(padded[d] == 1) and not surely(n == 1)
+        )
         if type(g) is not View and (axes or not is_view):
             g = xp.broadcast_to(g, shape)
         if axes or (factor is not None and not is_view):

@@ -74,7 +74,10 @@ def _assignment(grouping: Indexed, step: Backward) -> Gradients:
 @_rule.register
 def _scatter(work: calls.Scatter, step: Backward) -> Gradients:
     xp, op, g = step.xp, work.op, step.g
-    grouping, includes = Indexed(xp, work.indexing, step.operands[INDEX]), work.mode is OutMode.INCLUDED
+    grouping, includes = (
+        Indexed(xp, work.indexing, step.operands[INDEX]),
+        work.mode is OutMode.INCLUDED,
+    )
     if op is SET:
         return _assignment(grouping, step)
     if work.mode is OutMode.OVERWRITTEN:
@@ -115,7 +118,13 @@ def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
 def _by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
     """`slots` gives each entry's place along an axis of the table, or -1."""
     indexing: Indexing = indexing_of(
-        step.call.who, "", table, ShapeDtype(tuple(slots.shape), slots.dtype), Form.FLAT, (axis, 1), Bounds.DROP
+        step.call.who,
+        "",
+        table,
+        ShapeDtype(tuple(slots.shape), slots.dtype),
+        Form.FLAT,
+        (axis, 1),
+        Bounds.DROP,
     )
     return Indexed(step.xp, indexing, slots)
 
@@ -145,7 +154,9 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
         grouping = Indexed(step.xp, scales.indexing, index)
     y = step.wide(step.result)
     weighted = y * step.wide(step.g)
-    return step.share(DATA, grouping.shape, weighted - y * grouping.spread(grouping.total(weighted)))
+    return step.share(
+        DATA, grouping.shape, weighted - y * grouping.spread(grouping.total(weighted))
+    )
 
 
 @_rule.register

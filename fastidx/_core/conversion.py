@@ -19,7 +19,9 @@ _EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 def _is_masked(value: Any) -> bool:
     """NumPy's masked arrays, and astropy's."""
     masked = sys.modules.get("numpy.ma")
-    return bool(masked and isinstance(value, masked.MaskedArray)) or hasattr(type(value), "unmasked")
+    return bool(masked and isinstance(value, masked.MaskedArray)) or hasattr(
+        type(value), "unmasked"
+    )
 
 
 def _unit(value: Any) -> str:

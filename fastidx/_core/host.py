@@ -122,5 +122,9 @@ def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...])
 def at_hand(who: str, name: str, index: Any) -> Array | None:
     """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet."""
     framework = adapters.framework_of(index)
-    found = as_index(who, name, index) if framework is None else getattr(adapters, framework).values(index)
+    found = (
+        as_index(who, name, index)
+        if framework is None
+        else getattr(adapters, framework).values(index)
+    )
     return found

@@ -95,7 +95,11 @@ def one_thread() -> Iterator[None]:
 
 
 def write_in_steps(
-    backend: Backend, steps: list[Step], take: Callable[[Step], None], scratch: int, nested: bool = False
+    backend: Backend,
+    steps: list[Step],
+    take: Callable[[Step], None],
+    scratch: int,
+    nested: bool = False,
 ) -> None:
     """Write `out` in several steps, without running out of memory after the first.
 

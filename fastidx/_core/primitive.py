@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._arrays.operands import Operands, SortedLabels, View
-from .executor import Executor, Template
 from .._model.calls import Call
 from .._model.dtypes import require_movable
 from .._model.specs import INDEX, OUT, ArraySpec, DType, PlanSpec, Specs
 from .backends import Backend, Kernel
 from .bad_index import raise_bad_index
 from .conversion import plain_option
+from .executor import Executor, Template
 from .memory import count_selected
 from .tracing import Trace, blueprint_of
 
@@ -93,7 +93,9 @@ class Primitive:
     ) -> None:
         self.key, self.who = key, key.partition(".")[0]
         self.names = tuple(name.rstrip("?") for name in names.split())
-        self.required = tuple(role for role, name in enumerate(names.split()) if name[-1] not in "?-")
+        self.required = tuple(
+            role for role, name in enumerate(names.split()) if name[-1] not in "?-"
+        )
         self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
         self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]

@@ -154,14 +154,18 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     dtype = call.result.dtype if staged.operands(leaves)[OUT] is None else leaves[0].dtype
     hosts = tuple(ShapeDtype(x.shape, x.dtype) if type(x) is np.ndarray else None for x in leaves)
     constants = [x if own else None for x, own in zip(leaves, hosts, strict=True)]
-    callback = _callback(staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype)))
+    callback = _callback(
+        staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype))
+    )
     # An array that all devices share must get the sum of their gradients, which this arranges.
     arrays = [None if own else x for x, own in zip(leaves, hosts, strict=True)]
     axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))
     tape = Tape(staged, call, leaves)
 
     def merged(arrays: Sequence[Any], convert: Any = np.asarray) -> list[Any]:
-        return [x if own is None else convert(own) for x, own in zip(arrays, constants, strict=True)]
+        return [
+            x if own is None else convert(own) for x, own in zip(arrays, constants, strict=True)
+        ]
 
     @jax.custom_vjp
     def function(*arrays: Any) -> Any:
@@ -204,4 +208,6 @@ def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> 
     if not any(map(is_lazy, arrays)):
         result = _evaluate(staged, leaves)
         return _placed(_narrowed(result, _canonical(result.dtype)), arrays)
-    return _traced(staged, staged.check(leaves, np.dtype), snapshots(operands, np.ndarray.copy, np.asarray))
+    return _traced(
+        staged, staged.check(leaves, np.dtype), snapshots(operands, np.ndarray.copy, np.asarray)
+    )

@@ -71,7 +71,9 @@ class Staged:
                 return {"length": len(lengths) - 1}
             raise TypeError(f"{self.primitive.who}: an argument cannot be {value!r}")
 
-        return lengths, json.dumps([_FORMAT, self.primitive.key, self.structure, encode(self.options)])
+        return lengths, json.dumps(
+            [_FORMAT, self.primitive.key, self.structure, encode(self.options)]
+        )
 
 
 def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
@@ -144,6 +146,8 @@ class Tape:
     ) -> list[Any]:
         """One for each leaf, or None."""
         leaves = (outline or x for outline, x in zip(self.outlines, kept, strict=True))
-        wanted = {role for role, yes in zip(self.roles, asked, strict=True) if yes and role is not None}
+        wanted = {
+            role for role, yes in zip(self.roles, asked, strict=True) if yes and role is not None
+        }
         found = gradients(Backward(xp, self.call, self.staged.operands(leaves), result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

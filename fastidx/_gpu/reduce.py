@@ -173,7 +173,9 @@ class Reducer:
             if segments.number
             else ([], [])
         )
-        row = layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.op.partial_size
+        row = (
+            layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.op.partial_size
+        )
         tiles = [divide_up(segments.entries, 1 << shift) for shift in shifts]
         levels = [
             (self.schedule.empty((n * row,), BYTE), shift)

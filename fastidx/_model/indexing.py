@@ -103,7 +103,9 @@ class Indexing(NamedTuple):
         """For the same entries, given as flat slots, or -1, in one axis of this length."""
         axis, address = self.axis, (Form.FLAT, (self.axis, 1), Bounds.DROP)
         table = (*self.table[:axis], slots, *self.table[axis + self.axes :])
-        return Indexing(self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, address)
+        return Indexing(
+            self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, address
+        )
 
 
 def split_key(key: Any) -> tuple[Key, tuple[Any, ...]]:

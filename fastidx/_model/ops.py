@@ -210,7 +210,12 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
     """How to compute an op on `source` values, for a result of type `target`."""
     kind = require_number(who, "the data", source)
     require_castable(who, f'the result of "{op.name}"', default_type(op, source), target)
-    wanted, state, gives, cast_to = require_number(who, "the result", target), op.state, op.gives, None
+    wanted, state, gives, cast_to = (
+        require_number(who, "the result", target),
+        op.state,
+        op.gives,
+        None,
+    )
     if gives is Gives.SAME:
         compares = state in EXTREMES and wanted is INTEGER
         cast_to, kind = _compared_in(source, target) if compares else native(target), wanted

@@ -8,7 +8,16 @@ from .arguments import broadcasts, require_broadcast, require_out_shape
 from .calls import Call, Work
 from .dtypes import BOOL, COMPLEX64, INTEGER, native, numeric_kind, promote, require_number
 from .lengths import differ, surely
-from .ops import EXTREMES, Gives, Op, Reduction, State, default_type, reduction_for, require_weighted
+from .ops import (
+    EXTREMES,
+    Gives,
+    Op,
+    Reduction,
+    State,
+    default_type,
+    reduction_for,
+    require_weighted,
+)
 from .specs import ArraySpec, DType, Shape, ShapeDtype, Specs
 
 

@@ -13,8 +13,6 @@ Shape: TypeAlias = tuple[int, ...]
 OUT, DATA, WEIGHTS, INDEX, WHERE = range(5)
 
 
-
-
 class ShapeDtype(NamedTuple):
     shape: Shape
     dtype: DType

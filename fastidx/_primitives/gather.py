@@ -51,7 +51,9 @@ GATHER_BY_LABELS = Primitive("gather.by_labels", _NAMES, _check, _select, index=
 
 
 def copy_view(view: View, out: Any = None, fill: Any = None) -> Any:
-    return dispatch_array(GATHER_BY, (out, view.array, None, view.places, None), (*view.address, fill))
+    return dispatch_array(
+        GATHER_BY, (out, view.array, None, view.places, None), (*view.address, fill)
+    )
 
 
 def dense(data: Any) -> Any:

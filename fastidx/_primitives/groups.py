@@ -32,7 +32,9 @@ def _check_groups(
 ) -> Call[Scatter]:
     op = as_op(who, op)
     atomic = is_atomic(who, op, method)
-    indexing = grouping_of(who, x.data.shape, x.index, group_sizes(who, x.index, size, bounds), axis, bounds)
+    indexing = grouping_of(
+        who, x.data.shape, x.index, group_sizes(who, x.index, size, bounds), axis, bounds
+    )
     found = check_reducing(
         who, op, x, indexing.shape, indexing.entry_axes, indexing.table, dtype, ddof, weak
     )
@@ -52,11 +54,17 @@ def _check_groups(
 def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
     """Start each group that has values from one of them or from the identity, then add them all."""
     assert work.reduction is not None and work.reduction.fill is not None
-    backend, fill, adds = backend_of(out), work.reduction.fill, work.op.state in (State.SUM, State.XOR)
+    backend, fill, adds = (
+        backend_of(out),
+        work.reduction.fill,
+        work.op.state in (State.SUM, State.XOR),
+    )
     backend.copy(out, fill.array())
     if not adds or any(fill.data):
         first = np.zeros((), out.dtype) if adds else values
-        backend.assign(Scatter(work.indexing, SET, None, OutMode.EXCLUDED), out, first, None, index, None)
+        backend.assign(
+            Scatter(work.indexing, SET, None, OutMode.EXCLUDED), out, first, None, index, None
+        )
     backend.scatter_atomic(work, out, values, weights, index, None)
 
 
@@ -97,9 +105,13 @@ def _check_labels(who: str, x: Specs, length: int) -> Call[SegmentLabels]:
     return Call(who, ShapeDtype((length,), INT64), SegmentLabels(length))
 
 
-def _label(work: SegmentLabels, out: Array, data: None, weights: None, offsets: Array, _: None) -> None:
+def _label(
+    work: SegmentLabels, out: Array, data: None, weights: None, offsets: Array, _: None
+) -> None:
     backend = backend_of(out)
-    backend.copy(out, backend.segment_labels(backend.checked_offsets(offsets, work.length), work.length))
+    backend.copy(
+        out, backend.segment_labels(backend.checked_offsets(offsets, work.length), work.length)
+    )
 
 
 GROUP_REDUCE = Primitive(

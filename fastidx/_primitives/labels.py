@@ -46,7 +46,9 @@ def _sizes_to_hold(who: str, index: Any) -> Shape | None:
 
 
 def require_numbered(who: str, sizes: Shape) -> None:
-    if len(sizes) > 1 and math.prod(max(n, 1) for n in sizes) > sys.maxsize or sizes[0] > sys.maxsize:
+    if (len(sizes) > 1 and math.prod(max(n, 1) for n in sizes) > sys.maxsize) or sizes[
+        0
+    ] > sys.maxsize:
         raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
 
 
@@ -114,5 +116,10 @@ SORT = Primitive(
 )
 # Each entry's place among the labels that occur, or -1.
 INVERSE = Primitive(
-    "plan.inverse", _NAMES, _check, lambda *_: _number, lengths="size", index=Index.TUPLE | Index.PLAN
+    "plan.inverse",
+    _NAMES,
+    _check,
+    lambda *_: _number,
+    lengths="size",
+    index=Index.TUPLE | Index.PLAN,
 )

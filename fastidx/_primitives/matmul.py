@@ -80,11 +80,15 @@ def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
     indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
     shape, product = (rows[0], table[2]), native(promote(x.data.dtype, x.weights.dtype))
     written, in_place = fit_result(who, shape, product, x.out)
-    as_sum = Reduce(indexing.shape, (1,), OPS["sum"], reduction_for(who, OPS["sum"], product, written))
+    as_sum = Reduce(
+        indexing.shape, (1,), OPS["sum"], reduction_for(who, OPS["sum"], product, written)
+    )
     return Call(who, ShapeDtype(shape, written), GatherMatmul(product, indexing, as_sum), in_place)
 
 
-def _gather_matmul(work: GatherMatmul, out: Array, x: Any, table: Array, index: Array, _: None) -> None:
+def _gather_matmul(
+    work: GatherMatmul, out: Array, x: Any, table: Array, index: Array, _: None
+) -> None:
     backend, groups = backend_of(out), None
     places = backend.empty(index.shape, INT64)
     backend.resolve_index(places, work.indexing, index)
@@ -106,10 +110,16 @@ def _gather_matmul(work: GatherMatmul, out: Array, x: Any, table: Array, index: 
     tile = min(backend.threshold("matrix_tile"), max(math.prod(x.shape), out.size, table[0].size))
     buffers = 4 * tile * max(work.product.itemsize, 4) + 24 * len(order)
     steps = list(zip(to_host(unique), pairwise(to_host(offsets)), strict=True))
-    write_in_steps(backend, steps, write_group, buffers + scratch_to_write(tile, len(order)), nested=True)
+    write_in_steps(
+        backend, steps, write_group, buffers + scratch_to_write(tile, len(order)), nested=True
+    )
 
 
 MATMUL = Primitive("matmul", "out? a b - -", _check, lambda *_: _matmul, views=(OUT, DATA, WEIGHTS))
 GATHER_MATMUL = Primitive(
-    "gather_matmul", "out? x weights index -", _check_gather, lambda *_: _gather_matmul, views=(DATA,)
+    "gather_matmul",
+    "out? x weights index -",
+    _check_gather,
+    lambda *_: _gather_matmul,
+    views=(DATA,),
 )

@@ -33,7 +33,9 @@ def compare_exactly(
     array, backend = data.array if type(data) is View else data, backend_of(out)
     dtype, (low, high) = native(array.dtype), _limits(work.bounded_by)
     values = unbroadcast(array)
-    least, most = (reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max"))
+    least, most = (
+        reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max")
+    )
     if low <= least and most <= high:
         kernel(work, out, data, *others)
         return

@@ -42,11 +42,23 @@ def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
 
 
 def _check(
-    who: str, x: Specs, op: Op, axis: Any, dtype: Any, keepdims: Any, ddof: Any, initial: Any, weak: bool
+    who: str,
+    x: Specs,
+    op: Op,
+    axis: Any,
+    dtype: Any,
+    keepdims: Any,
+    ddof: Any,
+    initial: Any,
+    weak: bool,
 ) -> Call[Reduce]:
     shape, masked = x.data.shape, x.where is not None
     # As in NumPy, a scalar has an axis 0 or -1 to reduce.
-    axes = () if not shape and type(axis) is int and axis in (0, -1) else as_axes(who, axis, len(shape))
+    axes = (
+        ()
+        if not shape and type(axis) is int and axis in (0, -1)
+        else as_axes(who, axis, len(shape))
+    )
     kept = tuple(1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes)
     entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
     found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak)
@@ -63,7 +75,9 @@ def _check(
     if op.gives is Gives.SAME:  # the only ops whose own result for no values is not the one wanted
         reduction = reduction._replace(fill=empty_result(who, op, found.result.dtype))
     if op.gives is Gives.POSITION and not x.data.drops and (op.skips_nan or masked):
-        no_position = f"{who}: " + ("a slice has no values" if masked else "All-NaN slice encountered")
+        no_position = f"{who}: " + (
+            "a slice has no values" if masked else "All-NaN slice encountered"
+        )
     fills = op.gives is Gives.SAME and masked and initial is None  # which only a view allows
     return found.call(Reduce(shape, axes, op, reduction, False, None, no_position, fills, limit))
 
@@ -107,7 +121,9 @@ def _fill_unmasked(work: Reduce, out: Array, *operands: Any) -> None:
     assert work.reduction.fill is not None
     backend, count = backend_of(out), OPS["count"]
     found = backend.empty(out.shape, BOOL)
-    backend.reduce(work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL)), found, *operands)
+    backend.reduce(
+        work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL)), found, *operands
+    )
     missing = ~found
     backend.reduce(work, out, *operands)
     backend.copy(out, work.reduction.fill.array(), missing)
@@ -129,7 +145,9 @@ def _select(work: Reduce, backend: Backend) -> Kernel:
 _NAMES, _VIEWS = "out? a weights? - where?", (DATA, WEIGHTS)
 # Weights broadcast here as `where` does, so no warning is needed that they do.
 REDUCE = {
-    name: Primitive(name, _NAMES, _check, _select, fixed=(op,), views=_VIEWS, warns=False, broadcasts=True)
+    name: Primitive(
+        name, _NAMES, _check, _select, fixed=(op,), views=_VIEWS, warns=False, broadcasts=True
+    )
     for name, op in OPS.items()
 }
 VECDOT = Primitive("vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True)

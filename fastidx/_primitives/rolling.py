@@ -81,9 +81,15 @@ def _check(
     found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
     # The nan ops count their values as they go; for the others the geometry tells.
     blank = None
-    inside = sizes if pads is None else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
+    inside = (
+        sizes
+        if pads is None
+        else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
+    )
     if not found.reduction.skips_nan and math.prod(inside) < least:
-        blank = empty_result(who, op if op.gives is Gives.POSITION else OPS["min"], found.result.dtype)
+        blank = empty_result(
+            who, op if op.gives is Gives.POSITION else OPS["min"], found.result.dtype
+        )
     return found.call(Rolling(shape, specs, op, found.reduction, least, blank))
 
 
@@ -152,5 +158,9 @@ def _sum_at_peaks(work: PeakSums, out: Array, terms: Array, keys: Array, *unused
 
 ROLLING = Primitive("rolling", "out? a - - -", _check, _select, lengths="size pad min_count")
 PEAK_SUMS = Primitive(
-    "rolling.peak_sums", "- terms keys - -", _check_peaks, lambda *_: _sum_at_peaks, lengths="windows"
+    "rolling.peak_sums",
+    "- terms keys - -",
+    _check_peaks,
+    lambda *_: _sum_at_peaks,
+    lengths="windows",
 )

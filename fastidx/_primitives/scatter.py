@@ -97,7 +97,15 @@ def _check_key(who: str, x: Specs, key: Key, bounds: Any, op: str, method: str) 
 
 
 def _check_new(
-    who: str, x: Specs, form: Form, place: Any, bounds: Any, table: Shape, op: str, fill: Any, dtype: Any
+    who: str,
+    x: Specs,
+    form: Form,
+    place: Any,
+    bounds: Any,
+    table: Shape,
+    op: str,
+    fill: Any,
+    dtype: Any,
 ) -> Call[Scatter]:
     indexing = indexing_of(who, "out", tuple(table), x.index, form, place, bounds)
     known, dtype = as_op(who, op), np.dtype(dtype)
@@ -110,7 +118,9 @@ def _check_new(
 
 def _atomically(work: Scatter, out: Array, *operands: Any) -> None:
     if not (is_aligned(out) and out.dtype.isnative):
-        raise ValueError('scatter: method="atomic" needs an out that is aligned and in native byte order')
+        raise ValueError(
+            'scatter: method="atomic" needs an out that is aligned and in native byte order'
+        )
     backend_of(out).scatter_atomic(work, out, *operands)
 
 
@@ -158,6 +168,8 @@ AT_UPDATE = _primitive(
 # These take any Address first. The last two make a new table, as the adjoint of a gather does.
 VIEW_UPDATE = _primitive("view.update", _NAMES, _check, Index.ARRAY, updates=True)
 SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
-    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table", warns=False)
+    _primitive(
+        key, "- values weights? index -", _check_new, index, lengths="place table", warns=False
+    )
     for key, index in (("scatter.new", _ARRAYS), ("scatter.new_by_labels", Index.TUPLE))
 )

@@ -53,7 +53,9 @@ def _slabs(out: Array, a: Array, windows: tuple[WindowSpec, ...], states: float)
 
 def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
     backend, windows = backend_of(out), work.windows
-    units = {s.axis: math.prod(later.size for later in windows[k + 1 :]) for k, s in enumerate(windows)}
+    units = {
+        s.axis: math.prod(later.size for later in windows[k + 1 :]) for k, s in enumerate(windows)
+    }
     state = np.dtype(f"V{backend.state_size(work.reduction)}")
     slabs = list(_slabs(out, a, windows, backend.threshold("slab_bytes") / state.itemsize))
     lead = min(units)  # every pass's states have their final length along this axis
@@ -70,7 +72,15 @@ def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
             last = k == len(passes) - 1
             target = to if last else buffers[k % 2][: math.prod(shape)].reshape(shape)
             one = Rolling(
-                part.shape, (spec,), work.op, work.reduction, work.min_count, None, k > 0, not last, units[spec.axis]
+                part.shape,
+                (spec,),
+                work.op,
+                work.reduction,
+                work.min_count,
+                None,
+                k > 0,
+                not last,
+                units[spec.axis],
             )
             backend.roll(one, target, part, None, None, None)
             part = target

@@ -66,7 +66,9 @@ def _check_segments(who: str, x: Specs, axis: Any) -> Call[Softmax]:
     return _call(who, x, x.data.shape, Softmax(scales, table))
 
 
-def _by_segments(work: Softmax, out: Array, values: Any, _: None, offsets: Array, where: None) -> None:
+def _by_segments(
+    work: Softmax, out: Array, values: Any, _: None, offsets: Array, where: None
+) -> None:
     assert type(work.scales) is SegmentReduce
     backend, axis = backend_of(out), work.scales.axis
     offsets = backend.checked_offsets(offsets, work.scales.shape[axis])

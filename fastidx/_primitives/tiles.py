@@ -68,7 +68,9 @@ class _Tiles:
 
     def __init__(self, x: Matrix, dtype: DType, elements: int, in_place: bool) -> None:
         self.x = x
-        self.buffer = None if in_place else allocate("matmul", (elements,), dtype, backend_of(_under(x)))
+        self.buffer = (
+            None if in_place else allocate("matmul", (elements,), dtype, backend_of(_under(x)))
+        )
         self.held: tuple[slice, slice] | None = None
 
     def __getitem__(self, key: tuple[slice, slice]) -> Array:
@@ -114,7 +116,10 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     whole_rows = type(out) is View and out.places.ndim == 2
     width = n if whole_rows else min(n, max(side // 2, room // max(m, depth), 1))
     height = min(m, max(0 if whole_rows else side // 2, room // max(width, depth), 1))
-    left, right = _Tiles(a, dtype, height * depth, plain_a), _Tiles(b, dtype, depth * width, plain_b)
+    left, right = (
+        _Tiles(a, dtype, height * depth, plain_a),
+        _Tiles(b, dtype, depth * width, plain_b),
+    )
     total, part = (
         allocate("matmul", (height * width if needed else 0,), dtype, backend)
         for needed in (not plain_out, depth < k)
@@ -124,7 +129,9 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     def write_tile(place: tuple[slice, slice]) -> None:
         columns, rows = place
         target = _cut(out, rows, columns)
-        tile = _under(target) if plain_out else total[: math.prod(target.shape)].reshape(target.shape)
+        tile = (
+            _under(target) if plain_out else total[: math.prod(target.shape)].reshape(target.shape)
+        )
         for inner in _spans(k, depth) or [slice(0, 0)]:
             x, y = left[rows, inner], right[inner, columns]
             if inner.start == 0:
@@ -156,7 +163,10 @@ def _suits_thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType) -> bool:
         return False
     if dtype != out.dtype or dtype not in (FLOAT32, FLOAT64) or _dropped(b, 1) is not None:
         return False
-    if not (_has_whole_rows(a) and _has_whole_rows(out)) or _under(out).strides[-1] != dtype.itemsize:
+    if (
+        not (_has_whole_rows(a) and _has_whole_rows(out))
+        or _under(out).strides[-1] != dtype.itemsize
+    ):
         return False
     if type(out) is not View or _cpu.rises(out.places):
         return True

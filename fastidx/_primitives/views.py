@@ -55,7 +55,9 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...
     if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
         return dispatch_array(RESOLVE, (None, home, None, parts, None), options)  # type: ignore[no-any-return]
     entries = common_shape("view", "the index arrays", *(x.shape for x in parts), error=IndexError)
-    places = dispatch_array(RESOLVE, (None, home, None, tuple(map(unbroadcast, parts)), None), options)
+    places = dispatch_array(
+        RESOLVE, (None, home, None, tuple(map(unbroadcast, parts)), None), options
+    )
     return np.broadcast_to(places, entries)
 
 
@@ -86,7 +88,9 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     options = (Form.AXIS, axis, bounds, shape)
     if adapter is None:
         if type(array) is np.ndarray and any(map(is_cupy, parts)):
-            raise TypeError("view: index is on a GPU, but a is on the host; fastidx moves no data between devices")
+            raise TypeError(
+                "view: index is on a GPU, but a is on the host; fastidx moves no data between devices"
+            )
         places = _host_places(array, parts, options)
     else:
         places = dispatch_array(RESOLVE, (None, xp.home(array), None, parts, None), options)

@@ -27,7 +27,9 @@ def strided_view(a: Array, shape: Shape, strides: Shape, offset: int = 0) -> Arr
     return view
 
 
-def _check_windows(who: str, x: Specs, size: Any, step: Any, dilation: Any, axis: Any) -> Call[Windows]:
+def _check_windows(
+    who: str, x: Specs, size: Any, step: Any, dilation: Any, axis: Any
+) -> Call[Windows]:
     shape = x.data.shape
     axes, sizes = window_sizes(who, len(shape), size, axis, repeats=True)
     specs = window_specs(who, shape, axes, sizes, step, dilation)
@@ -60,7 +62,9 @@ def _check_strides(
         )
     if any(n > sys.maxsize or n < -sys.maxsize for n in (*shape, *strides, offset)):
         raise ValueError(f"{who}: shape, strides and offset must fit in 64 bits")
-    return Call(who, ShapeDtype(shape, x.data.dtype), Restride(shape, strides, offset, bool(writeable)))
+    return Call(
+        who, ShapeDtype(shape, x.data.dtype), Restride(shape, strides, offset, bool(writeable))
+    )
 
 
 def _restride(work: Restride, _: None, a: Array, *unused: None) -> Array:
@@ -80,7 +84,15 @@ def _restride(work: Restride, _: None, a: Array, *unused: None) -> Array:
 
 
 def _check_fold(
-    who: str, x: Specs, shape: Any, op: Any, step: Any, dilation: Any, axis: Any, pad: Any, dtype: Any
+    who: str,
+    x: Specs,
+    shape: Any,
+    op: Any,
+    step: Any,
+    dilation: Any,
+    axis: Any,
+    pad: Any,
+    dtype: Any,
 ) -> Call[Fold]:
     op, shape, given = as_op(who, op, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
     if any(surely(n < 0) for n in shape):

@@ -101,7 +101,9 @@ class _Eager(torch.autograd.Function):
 
 def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
     if watched and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
-        raise NotImplementedError(f"{who}: fastidx has no forward-mode derivatives; use reverse mode")
+        raise NotImplementedError(
+            f"{who}: fastidx has no forward-mode derivatives; use reverse mode"
+        )
     if not torch.is_grad_enabled():
         return False
     # Under vmap a tensor does not show whether it requires one.
@@ -112,7 +114,13 @@ def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
 def _device_name(leaf: Any) -> str | None:
     if not isinstance(leaf, Tensor):
         return host.gpu_name(leaf)
-    return None if leaf.is_cpu else f"GPU {leaf.device.index}" if leaf.is_cuda else f"the device {leaf.device}"
+    return (
+        None
+        if leaf.is_cpu
+        else f"GPU {leaf.device.index}"
+        if leaf.is_cuda
+        else f"the device {leaf.device}"
+    )
 
 
 def _as_strided(staged: Staged, a: Tensor) -> Tensor:
@@ -125,7 +133,9 @@ def _as_strided(staged: Staged, a: Tensor) -> Tensor:
     return view
 
 
-def _functional(staged: Staged, call: Call[Any] | None, operands: Operands, differentiable: bool) -> Tensor:
+def _functional(
+    staged: Staged, call: Call[Any] | None, operands: Operands, differentiable: bool
+) -> Tensor:
     """The result as a new tensor. `call` is None on the straight way, where the cache has it."""
     leaves = snapshots(operands, copied, adopted)
     if call is None:
@@ -173,14 +183,20 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
         multiply_then_write(call.work, *operands[:INDEX])
     else:  # copy_ applies PyTorch's rules for leaves, views and versions
         old = out.clone() if OUT in needs(call.work, operands) else out
-        out.copy_(_functional(staged, call if watched else None, (old, *operands[1:]), differentiable))
+        out.copy_(
+            _functional(staged, call if watched else None, (old, *operands[1:]), differentiable)
+        )
     return None
 
 
 @torch.compiler.allow_in_graph
 def run_traced(key: str, leaves: list[Any], structure: Structure, options: tuple[Any, ...]) -> Any:
     """torch.compile takes this as one step, and then runs it on tensors that hold no values."""
-    return run(PRIMITIVES[key], unflatten(map(_traced_leaf, leaves), structure), tuple(map(untagged, options)))
+    return run(
+        PRIMITIVES[key],
+        unflatten(map(_traced_leaf, leaves), structure),
+        tuple(map(untagged, options)),
+    )
 
 
 def _traced_leaf(leaf: Any) -> Any:

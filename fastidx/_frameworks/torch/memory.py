@@ -127,7 +127,9 @@ def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None
     start = view.ctypes.data - _TWIN_START
     steps = [stride if n > 1 else 0 for n, stride in zip(view.shape, view.strides, strict=True)]
     if any(step % size for step in (start, *steps)):
-        raise ValueError(f"{who}: a tensor's strides and offset are whole elements, of {size} bytes")
+        raise ValueError(
+            f"{who}: a tensor's strides and offset are whole elements, of {size} bytes"
+        )
     if min(steps, default=0) < 0:
         return None
     offset = tensor.storage_offset() + start // size

@@ -83,7 +83,9 @@ def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str
 
 
 @call_in_place.register_vmap
-def _(info: Any, dims: Any, out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
+def _(
+    info: Any, dims: Any, out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str
+) -> Any:
     if dims[0] is None:
         raise RuntimeError("under vmap, the tensor that fastidx writes must be batched too")
     for k in range(info.batch_size):
@@ -91,7 +93,9 @@ def _(info: Any, dims: Any, out: Tensor, tensors: list[Tensor], numbers: list[in
     return None, None
 
 
-def record(ctx: Any, staged: Staged, call: Call[Any], leaves: Sequence[Tensor], result: Tensor) -> None:
+def record(
+    ctx: Any, staged: Staged, call: Call[Any], leaves: Sequence[Tensor], result: Tensor
+) -> None:
     ctx.tape = tape = Tape(staged, call, leaves)
     ctx.save_for_backward(result if tape.needs_result else None, *tape.kept(leaves))
 

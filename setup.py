@@ -1,4 +1,4 @@
-"""Builds the cache of calls, and the CPU's kernels, whose inner loops are built per instruction set.
+"""Builds the cache of calls and the CPU's kernels, with inner loops for each instruction set.
 
 docs/architecture.md lists the environment variables that change the build.
 """

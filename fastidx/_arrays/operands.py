@@ -44,7 +44,7 @@ class View(NamedTuple):
 
 
 class SortedLabels(NamedTuple):
-    """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. The kernels trust these."""
+    """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. Kernels trust these."""
 
     labels: Any  # each entry's slot, -1 where dropped; of the index's shape
     unique: Any  # these three are dense int64; a reduction also takes None here, for 0, 1, ...

@@ -48,9 +48,9 @@ class Backward(NamedTuple):
             return {}
         x, xp = self.operands[role], self.xp
         own, is_view = tuple(x.shape), type(x) is View
-        if not (is_view or factor is not None or type(g) is View or differ(g.shape, own)):
-            if not differ(own, shape):
-                return {role: xp.cast(g, x.dtype)}
+        is_plain = not is_view and factor is None and type(g) is not View
+        if is_plain and not differ(g.shape, own) and not differ(own, shape):
+            return {role: xp.cast(g, x.dtype)}
         padded = (1,) * (len(shape) - len(own)) + own[max(len(own) - len(shape), 0) :]
         axes = tuple(
             d for d, n in enumerate(shape) if surely(padded[d] == 1) and not surely(n == 1)

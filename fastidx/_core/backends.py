@@ -73,7 +73,7 @@ class Backend(Protocol):
         """`unique`, `offsets` and `order` of SortedLabels."""
 
     def resolve_index(self, out: Array, indexing: Indexing, index: Any, /) -> None:
-        """Write each entry's flat slot, or -1, to the dense `out`, which the index broadcasts to."""
+        """Write each entry's flat slot, or -1, to the dense `out`. The index broadcasts to it."""
 
     def find_bad_index(self, index: Array, extent: int, bounds: Bounds, /) -> int:
         """The flat position of the first entry that `bounds` does not allow, or -1."""

@@ -1,4 +1,4 @@
-"""Turning what users pass into plain arrays and numbers, or refusing it if meaning would be lost."""
+"""Turning arguments into plain arrays and numbers, or refusing them if meaning would be lost."""
 
 import sys
 from typing import Any, cast
@@ -25,7 +25,7 @@ def _is_masked(value: Any) -> bool:
 
 
 def _unit(value: Any) -> str:
-    """That of a quantity of astropy, unyt or pint. Metadata, such as a netCDF variable's, is none."""
+    """The unit of an astropy, unyt or pint quantity. A netCDF variable's is only metadata."""
     is_array = isinstance(value, np.ndarray) and value.dtype.names is None
     if not (is_array or hasattr(type(value), "magnitude")):
         return ""

@@ -53,6 +53,7 @@ def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> 
         return keeps.numpy_type(done[role].dtype) if keeps else done[role].dtype
 
     def convert(value: Any) -> Any:
+        name = primitive.names[role]
         if type(value) is np.ndarray or (keeps and keeps.owns(value)):
             return value
         if role == OUT:
@@ -61,12 +62,12 @@ def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> 
             return as_index(who, name, value)
         if primitive.updates:
             return as_values(who, name, value, dtype_of(OUT))
-        if role == WEIGHTS and type(value) in PYTHON_SCALARS:
-            if numeric_kind(dtype_of(DATA)) is not None:
-                return as_values(who, name, value, default_type(OPS["sum"], dtype_of(DATA)))
+        is_scalar_weight = role == WEIGHTS and type(value) in PYTHON_SCALARS
+        if is_scalar_weight and numeric_kind(dtype_of(DATA)) is not None:
+            return as_values(who, name, value, default_type(OPS["sum"], dtype_of(DATA)))
         return as_array(who, name, value)
 
-    for role, (name, operand) in enumerate(zip(primitive.names, operands, strict=True)):
+    for role, operand in enumerate(operands):
         if type(operand) is View:
             if not (keeps or type(operand.array) is np.ndarray or is_cupy(operand.array)):
                 done[role] = trusted(map_leaves(np.asarray, role, operand))

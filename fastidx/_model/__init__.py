@@ -1,1 +1,1 @@
-"""What a checked call is made of. Nothing here holds an array, or imports another part of fastidx."""
+"""What a checked call is made of. Nothing here holds an array, or imports another layer."""

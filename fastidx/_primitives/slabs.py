@@ -1,4 +1,4 @@
-"""Rolling along several axes: a pass for each, with states between, a slab of the result at a time."""
+"""Rolling along several axes: a pass for each, with states between, a slab at a time."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Softmax by group and by segment: a reduction finds each group's scales, and then they are applied."""
+"""Softmax by group and by segment: a reduction finds each group's scales, then they are applied."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Matrix products through indexed views: by BLAS a tile at a time, or by the kernel for thin ones."""
+"""Matrix products through indexed views: by BLAS a tile at a time, or by a kernel if thin."""
 
 import math
 from itertools import product

@@ -62,11 +62,11 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...
 
 
 def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
-    if type(a) is type(index) is np.ndarray and type(axis) is int and not a.dtype.hasobject:
-        if index.dtype.kind != "b" and all(index.strides):  # the usual case, with the least work
-            options = (Form.AXIS, axis, bounds, a.shape)
-            places = dispatch_array(RESOLVE, (None, None, None, index, None), options)
-            return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
+    is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
+    if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
+        options = (Form.AXIS, axis, bounds, a.shape)
+        places = dispatch_array(RESOLVE, (None, None, None, index, None), options)
+        return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
     inner = unwrap(a) if type(unwrap(a)) is View else None
     array = a if inner is None else inner.array
     parts = tuple(
@@ -89,7 +89,8 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     if adapter is None:
         if type(array) is np.ndarray and any(map(is_cupy, parts)):
             raise TypeError(
-                "view: index is on a GPU, but a is on the host; fastidx moves no data between devices"
+                "view: index is on a GPU, but a is on the host; "
+                "fastidx moves no data between devices"
             )
         places = _host_places(array, parts, options)
     else:

@@ -1,4 +1,4 @@
-"""True views of an array, of its sliding windows or with any strides; and fold, the adjoint of windows."""
+"""Views of sliding windows or with any strides; and fold, the adjoint of windows."""
 
 import sys
 from typing import Any

@@ -74,7 +74,7 @@ def bounded(reduction: Reduction, dtype: DType) -> tuple[Reduction, DType | None
     compared = reduction.cast_to
     if reduction.state not in EXTREMES or compared is None or numeric_kind(dtype) is not INTEGER:
         return reduction, None
-    if np.can_cast(dtype, compared):
+    if numeric_kind(compared) is not INTEGER or np.can_cast(dtype, compared):
         return reduction, None
     widest = np.dtype(f"{dtype.kind}8")
     return reduction._replace(cast_to=widest), widest

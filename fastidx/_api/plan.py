@@ -45,8 +45,8 @@ class Plan(HoldsArrays):
             labels = at_hand("plan", "index", part)
             if labels is None or labels.shape != tuple(getattr(part, "shape", labels.shape)):
                 raise TypeError(
-                    "plan: it needs the values of the index, so compute a Dask array first, and "
-                    "make the plan outside jit and vmap"
+                    "plan: it needs the values of the index, so make the plan outside jit and "
+                    "vmap. It has no Dask form, so compute a Dask array first"
                 )
             parts.append(labels)
         size = (

@@ -94,7 +94,7 @@ def tagged(option: Any) -> Any:
 
 
 def untagged(option: Any) -> Any:
-    if type(option) is not dict or len(option) != 1 or not option.keys() & _ENUMERATIONS.keys():
+    if not isinstance(option, dict) or len(option) != 1 or not option.keys() & _ENUMERATIONS.keys():
         return option
     ((kind, name),) = option.items()
     return _ENUMERATIONS[kind][name]

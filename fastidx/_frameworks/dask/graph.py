@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
 from itertools import accumulate, product
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -12,7 +12,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from ..._arrays.layout import unbroadcast
+from ..._arrays.layout import unbroadcast, unravel
 from ..._core.conversion import as_array
 from ..._core.memory import converted
 from ..._model.calls import Call
@@ -50,6 +50,27 @@ def item_at(lines: Sequence[Sequence[int]], place: Place) -> Shape:
 
 def edges_of(lengths: Shape) -> list[int]:
     return list(accumulate(lengths, initial=0))
+
+
+class Region(NamedTuple):
+    """Where a chunk lies within the axes that are reduced."""
+
+    start: Shape
+    shape: Shape
+    whole: Shape
+
+    def renumber(self, positions: Array) -> None:
+        """Turn flat positions in the chunk into those in the whole, in place; -1 stays."""
+        flat: Any = 0
+        coordinates = unravel(positions, self.shape)
+        for own, start, n in zip(coordinates, self.start, self.whole, strict=False):
+            flat = flat * n + own + start
+        np.copyto(positions, flat, where=positions >= 0)
+
+
+def regions_of(grid: Grid) -> dict[Place, Region]:
+    starts, whole = list(map(edges_of, grid)), tuple(map(sum, grid))
+    return {p: Region(item_at(starts, p), item_at(grid, p), whole) for p in places(grid)}
 
 
 def auto_grid(shape: Shape, item_bytes: int) -> Grid:

@@ -8,36 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.layout import unravel
 from ..._core.backends import CPU
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
-from ..._model.ops import POSITIONAL, Reduction, State, reduction_for
+from ..._model.ops import POSITIONAL, Reduction, reduction_for
 from ..._model.specs import Array, DType, Shape
-from .graph import Graph, Grid, Place, cut, edges_of, item_at, places
+from .graph import Graph, Region, cut
+from .slots import put
 
 _FAN_IN = 8  # partial results that one task merges
-
-
-class Region(NamedTuple):
-    """Where a chunk lies within the axes that are reduced."""
-
-    start: Shape
-    shape: Shape
-    whole: Shape
-
-    def renumber(self, positions: Array) -> None:
-        """Turn flat positions in the chunk into those in the whole, in place; -1 stays."""
-        flat: Any = 0
-        places = unravel(positions, self.shape)
-        for own, start, n in zip(places, self.start, self.whole, strict=False):
-            flat = flat * n + own + start
-        np.copyto(positions, flat, where=positions >= 0)
-
-
-def regions_of(grid: Grid) -> dict[Place, Region]:
-    starts, whole = list(map(edges_of, grid)), tuple(map(sum, grid))
-    return {p: Region(item_at(starts, p), item_at(grid, p), whole) for p in places(grid)}
 
 
 class Partial(NamedTuple):
@@ -113,11 +92,11 @@ def finish(
     if work.bounded_by is None:
         CPU.finish_states(out, as_records(states), work.reduction, mode)
         return
-    # An extreme of integers, which is compared with `initial` or `out` before it is narrowed.
+    # No one type may hold both an integer extreme and `initial` or `out`. A scatter compares those.
     found, initial = np.empty(out.shape, reduction.cast_to), work.reduction.initial
     alone = reduction._replace(to_states=False)
     CPU.finish_states(found, as_records(states), alone, OutMode.OVERWRITTEN)
-    old = out.copy() if initial is None else initial.array()
-    wins = found < old if work.op.state is State.MIN else found > old
-    CPU.copy(out, old)
-    CPU.copy(out, found, wins & (states[..., -1] >= 0))
+    old = (out if initial is None else np.broadcast_to(initial.array(), out.shape)).flatten()
+    present = np.flatnonzero(states[..., -1] >= 0)
+    put(old, present, found.ravel()[present], 0, 1, work.op)
+    CPU.copy(out, old.reshape(out.shape))

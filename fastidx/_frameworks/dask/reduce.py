@@ -10,18 +10,8 @@ from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
 from ..._model.specs import Array, ShapeDtype
-from .graph import Graph, aligned, common_grid, item_at, places, split
-from .partials import (
-    Partial,
-    Region,
-    as_records,
-    chunk_reduction,
-    finish,
-    merged,
-    new_states,
-    regions_of,
-    renumbered,
-)
+from .graph import Graph, Region, aligned, common_grid, item_at, places, regions_of, split
+from .partials import Partial, as_records, chunk_reduction, finish, merged, new_states, renumbered
 
 
 def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:

@@ -15,18 +15,19 @@ from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
 from ..._model.ops import Reduction
 from ..._model.specs import Array, Shape, ShapeDtype
-from .graph import Graph, Grid, aligned, auto_grid, common_grid, item_at, places, split
-from .partials import (
-    Partial,
+from .graph import (
+    Graph,
+    Grid,
     Region,
-    as_records,
-    chunk_reduction,
-    finish,
-    merged,
-    new_states,
+    aligned,
+    auto_grid,
+    common_grid,
+    item_at,
+    places,
     regions_of,
-    renumbered,
+    split,
 )
+from .partials import Partial, as_records, chunk_reduction, finish, merged, new_states, renumbered
 from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
 
 

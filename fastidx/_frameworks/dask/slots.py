@@ -18,11 +18,22 @@ from ..._core.indices import direct_index
 from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Form, Indexing
+from ..._model.ops import SET, Op
 from ..._model.specs import Array, Shape, ShapeDtype
 from ..._primitives.gather import GATHER_BY
 from ..._primitives.scatter import VIEW_UPDATE
-from .graph import Graph, Grid, Place, aligned, edges_of, is_dask, item_at, no_dask_form, places
-from .partials import regions_of
+from .graph import (
+    Graph,
+    Grid,
+    Place,
+    aligned,
+    edges_of,
+    is_dask,
+    item_at,
+    no_dask_form,
+    places,
+    regions_of,
+)
 
 _FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, however small it is
 
@@ -33,9 +44,9 @@ def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
     return host.run(GATHER_BY, (None, a, None, slots, None), options)  # type: ignore[no-any-return]
 
 
-def put(out: Array, slots: Array, rows: Array, axis: int, axes: int) -> None:
-    """Assign to what `take` would read."""
-    options = (Form.FLAT, (axis, axes), Bounds.RAISE, "set", None, "deterministic")
+def put(out: Array, slots: Array, rows: Array, axis: int, axes: int, op: Op = SET) -> None:
+    """Update what `take` would read."""
+    options = (Form.FLAT, (axis, axes), Bounds.RAISE, op.name, None, "deterministic")
     host.run(VIEW_UPDATE, (out, rows, None, slots, None), options)
 
 

@@ -1,37 +1,43 @@
+"""Calls on Dask arrays give the results of NumPy arrays, however they are chunked."""
+
 import itertools
-import re
-import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import GROUP_OPS, OTHERS, REDUCE_OPS, ROLLING_OPS, SCATTER_OPS, WHOLE, Draw, types_for
-from machine import bits, needs
+from inputs import (
+    FLOATS,
+    GROUP_OPS,
+    OTHERS,
+    REDUCE_OPS,
+    ROLLING_OPS,
+    SCATTER_OPS,
+    WHOLE,
+    Draw,
+    types_for,
+)
+from lazy import (
+    computed,
+    da,
+    nothing_is_computed_unasked,  # noqa: F401
+    xr,
+)
+from machine import bits
 from numpy.testing import assert_allclose, assert_array_equal
 from test_at import draw_key
+from test_extremes import (
+    FLOAT_CASES,
+    INTEGER_CASES,
+    PRODUCT_CASES,
+    SPREADS,
+    assert_is_product,
+    exact_spread,
+)
 
 import fastidx as fx
 
-dask, da, xr = needs("dask"), needs("dask.array"), needs("xarray")
 few = settings(max_examples=max(settings().max_examples // 3, 1))
-
-
-def refuse(*args, **keywords):
-    raise AssertionError("something was computed")
-
-
-@pytest.fixture(autouse=True)
-def _nothing_is_computed_unasked():
-    with dask.config.set(scheduler=refuse):
-        yield
-
-
-def computed(x):
-    assert isinstance(x, da.Array)
-    result = np.asarray(x.compute(scheduler="sync"))
-    assert (result.shape, result.dtype.newbyteorder("=")) == (x.shape, x.dtype.newbyteorder("="))
-    return result
 
 
 def chunked(draw, a, always=False):
@@ -91,6 +97,19 @@ def test_reductions_on_any_chunks(op, data):
     agree(
         lambda: function(chunked(draw, a, True), axes, **lazy, **keywords),
         lambda: function(a, axes, **arrays, **keywords),
+    )
+
+
+@given(st.data())
+def test_vecdot_on_any_chunks(data):
+    draw = Draw(data)
+    a = draw.array(draw.shape(most=200), draw.one(["i2", "f8", "c16"]))
+    axis = draw.one(range(-a.ndim, a.ndim))
+    b = draw.array(draw.one([a.shape, (a.shape[axis],)]), draw.one(["u1", "f8", "c16"]))
+    keywords = {"axis": axis, "dtype": draw.one([None, "c16"])}
+    agree(
+        lambda: fx.vecdot(chunked(draw, a, True), chunked(draw, b), **keywords),
+        lambda: fx.vecdot(a, b, **keywords),
     )
 
 
@@ -196,78 +215,6 @@ def test_partial_results_stay_wide():
     assert computed(fx.vecdot(x, x)) == 14
 
 
-def test_a_gather_computes_only_the_chunks_that_it_names():
-    def chunk(block_id=None):
-        assert block_id != (1,)
-        return np.full(2, block_id[0])
-
-    a = da.map_blocks(chunk, chunks=((2, 2, 2),), meta=np.empty(0, int))
-    assert computed(fx.gather(a, [5, 0])).tolist() == [2, 0]
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-def test_no_scheduler_or_number_of_workers_changes_a_bit():
-    distributed = needs("distributed")
-    rng = np.random.default_rng(0)
-    x, labels = (
-        da.from_array(rng.normal(size=(6000, 3)), 250),
-        da.from_array(rng.integers(0, 9, 6000)),
-    )
-    results = [
-        fx.sum(x, 0),
-        fx.std(x),
-        fx.group_reduce(x, labels, "mean", size=9),
-        fx.scatter(x[:9].rechunk(4), labels, x, "sum"),
-        fx.gather(fx.rolling(x, 300, axis=0), labels * 600),
-    ]
-
-    def run(scheduler):
-        return [bits(a) for a in dask.compute(*results, scheduler=scheduler)]
-
-    expected = run("sync")
-    assert run("threads") == expected
-    keywords = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
-    with (
-        distributed.LocalCluster(n_workers=1, **keywords) as cluster,
-        cluster.get_client() as client,
-    ):
-        assert run(client) == expected
-        cluster.scale(2)
-        client.wait_for_workers(2)
-        assert run(client) == expected
-
-
-def test_what_dask_cannot_do_is_named():
-    x, index = da.ones(3), da.arange(3)
-    for error, message, call in [
-        (ValueError, "size must be given", lambda: fx.group_reduce(x, index)),
-        (TypeError, "no Dask form", lambda: fx.segment_reduce(x, [0, 3])),
-        (TypeError, "no Dask form", lambda: fx.view(x, [0])),
-        (TypeError, "compute a Dask array first", lambda: fx.plan(index, 3)),
-        (TypeError, "no Dask form", lambda: fx.view(np.ones(3), index)),
-        (TypeError, "no Dask form", lambda: fx.gather_along(x, [0])),
-        (TypeError, "no Dask form", lambda: fx.windows(x, 2)),
-        (TypeError, "mask must be in memory", lambda: fx.gather(x, x > 0)),
-        (TypeError, "would have to be computed", lambda: fx.sum(x, initial=x[0])),
-        (TypeError, "array to write must be one too", lambda: fx.scatter(np.ones(3), index, 1)),
-        (TypeError, "out must be None", lambda: fx.sum(x, out=x[0])),
-        (TypeError, "would be computed", lambda: fx.sum([x, x])),
-        (TypeError, "plain NumPy array", lambda: fx.sum(da.ma.masked_less(x, 0))),
-        (
-            TypeError,
-            "dropped entries",
-            lambda: fx.vecdot(x, fx.view([1], [0, 1, 0], bounds="drop")),
-        ),
-        (TypeError, "would be computed", lambda: fx.sum(x, weights=xr.DataArray(x))),
-        (TypeError, "would be computed", lambda: fx.gather(x, xr.DataArray(index))),
-        (ValueError, "unknown chunks", lambda: fx.sum(x[x > 0])),
-        (TypeError, "losing the fraction", lambda: fx.scatter(index, index, x)),
-        (IndexError, r"one chunk: index\[2\] is 3", lambda: computed(fx.gather(x, index + 1))),
-    ]:
-        with pytest.raises(error, match=message):
-            call()
-
-
 @pytest.mark.parametrize("lazy", [False, True])
 def test_xarray(lazy):
     a = np.arange(24, dtype=np.uint8).reshape(2, 3, 4) * 11
@@ -321,8 +268,60 @@ def test_products_keep_their_exponent_between_chunks():
     assert computed(fx.scatter(da.full(1, tiny), [0, 0], huge, "prod")) == 2.0**1000
 
 
+def in_chunks(x, op):
+    """The op of all of `x`, in every way of grouping it, from two chunks and from up to a dozen."""
+    labels = np.zeros(len(x), int)
+    for count in (2, 12):
+        lazy = da.from_array(x, -(-len(x) // count))
+        yield computed(getattr(fx, op)(lazy))
+        yield computed(fx.group_reduce(lazy, labels, op))
+        yield computed(fx.group_reduce(lazy, labels + 999, op)[999])
+        yield computed(fx.rolling(lazy, len(x), op))
+
+
+@pytest.mark.parametrize("op", SPREADS)
+def test_spreads_at_the_extremes_and_of_huge_integers(op):
+    gaps = [0, 1] if op.startswith("nan") else []
+    outliers = [np.insert(np.full(300, 0.1), at, 1e9 / 3) for at in (0, 150, 300)]
+    for x in [*(np.insert(x, gaps, np.nan) for x in FLOAT_CASES + outliers), *INTEGER_CASES]:
+        for got in in_chunks(x, op):
+            assert_allclose(got, exact_spread(x, op), rtol=2e-12, err_msg=f"{op} of {x}")
+
+
+def test_each_part_of_a_complex_product_keeps_its_range_between_chunks():
+    for x in map(np.array, PRODUCT_CASES):
+        for got in in_chunks(x, "prod"):
+            assert_is_product(got, x)
+
+
+def test_integers_that_no_float_holds_stay_exact_between_chunks():
+    for x in (2**62 + np.array([1, 0, 3, 2]), np.uint64([2**63, 5, 2**64 - 1, 2**64 - 2])):
+        for op in ("sum", "prod", "min", "max", "argmin", "argmax"):
+            for got in in_chunks(x, op):
+                assert got.item() == getattr(np, op)(x).item()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_floats_are_compared_with_an_integer_initial_as_floats(dtype):
+    a = np.array([[1.5, 7.5], [2.5, np.nan]], dtype)
+    for initial in (2, np.int64(2), np.uint64(2)):
+        for x, finish in ((a, np.asarray), (da.from_array(a, 1), computed)):
+            assert finish(fx.nanmax(x, 0, initial=initial)).tolist() == [2.5, 7.5]
+            assert finish(fx.nanmin(x, 0, initial=initial)).tolist() == [1.5, 2]
+
+
+def test_an_extreme_meets_an_initial_of_the_other_sign():
+    a, where = np.uint64([[2**63 + 1, 4, 9], [2**63, 6, 1]]), np.array([True, True, False])
+    x, keywords = da.from_array(a, 1), {"where": where, "dtype": "i8", "initial": np.int64(5)}
+    assert computed(fx.min(x, 0, **keywords)).tolist() == [5, 4, 5]
+    assert computed(fx.max(x, 0, **keywords)).tolist() == [1 - 2**63, 6, 5]
+    assert computed(fx.min(x, **keywords)) == 4
+
+
 @pytest.mark.parametrize("op", ["min", "max"])
 def test_integers_are_compared_before_they_are_narrowed(op):
+    got = fx.scatter(da.from_array(np.int32([7])), [0, 0], da.from_array([3, 2**63 - 1], 1), op)
+    assert computed(got) == {"min": 3, "max": -1}[op]
     for source, target in itertools.product(["i8", "u8", "i2"], ["i1", "u4", "i8", "u8"]):
         limits = np.iinfo(source)
         a, index = np.array([3, limits.max, limits.min, 9], source), [0, 0, 1, 1]
@@ -334,243 +333,3 @@ def test_integers_are_compared_before_they_are_narrowed(op):
         assert_array_equal(computed(got), expected)
         got, expected = (getattr(fx, op)(y, initial=out[0]) for y in (x, a))
         assert_array_equal(computed(got), expected)
-
-
-def test_calls_that_differ_in_anything_share_no_wrong_task():
-    a, m = np.array([1.0, 4.0, np.nan, 64.0]), np.arange(4).reshape(2, 2)
-    b, halves = np.array([[1.0, 2.0], [8.0, 32.0]]), m // 2
-    calls = [
-        *(lambda x, y, i=i: fx.gather(x, i) for i in (m, m.T, m[::-1], m.ravel(), m.astype(">i8"))),
-        *(lambda x, y, i=i: fx.at(y)[i, i.T].get() for i in (halves, halves.T)),
-        *(lambda x, y, i=i: fx.scatter(x.copy(), i, b) for i in (m, m.T)),
-        *(lambda x, y, v=v: fx.scatter(x.copy(), m, v, "sum") for v in (b, b.T, b[0], b[:1].T)),
-        *(lambda x, y, i=i: fx.group_reduce(y, i) for i in (halves, halves.T)),
-        *(lambda x, y, i=i: fx.group_reduce(y, fx.plan(i, 2)) for i in (halves, halves.T)),
-        *(lambda x, y, w=w: fx.sum(y, weights=w) for w in (b, b.T, 2, 3)),
-        *(lambda x, y, w=w: fx.sum(y, where=w) for w in (m == 1, (m == 1).T)),
-        *(lambda x, y, w=w: fx.vecdot(y, w, axis=0) for w in (b, b.T, fx.view(b, [1, 0]))),
-        *(lambda x, y, f=f: fx.gather(x, [9], bounds="drop", fill=f) for f in (0.0, -0.0, 1)),
-        *(lambda x, y, f=f: fx.group_reduce(x, [0] * 4, size=2, fill=f) for f in (0.0, -0.0)),
-        *(lambda x, y, e=e: fx.gather(x, [5, -6], bounds=e) for e in ("wrap", "clip", "drop")),
-        *(lambda x, y, k=k: fx.at(x.copy())[k].set(0) for k in (slice(1), slice(1, 2), 3)),
-        *(lambda x, y, n=n: fx.var(y, ddof=n) for n in (0, 1)),
-        *(lambda x, y, n=n: fx.max(y, initial=n) for n in (0, 99)),
-        *(lambda x, y, t=t: fx.mean(y, 0, dtype=t) for t in ("f4", "f8")),
-        *(lambda x, y, n=n: fx.rolling(x, 2, "nansum", min_count=n) for n in (1, 2)),
-        *(lambda x, y, p=p: fx.rolling(x, 2, pad=p) for p in ((1, 0), (0, 1))),
-    ]
-    lazy = [call(da.from_array(a, 2), da.from_array(b, 1)) for call in calls]
-    for got, call in zip(dask.compute(*lazy, scheduler="sync"), calls, strict=True):
-        assert bits(got) == bits(call(a, b))
-    again = [call(da.from_array(a, 2), da.from_array(b, 1)) for call in calls]
-    assert [x.name for x in again] == [x.name for x in lazy]
-
-
-def test_the_chunk_size_setting_may_change_between_calls():
-    a, index = np.arange(4000.0), np.arange(4000)[::-1]
-    x, lazy_index = da.from_array(a, 2000), da.from_array(index, 2000)
-    for call in (
-        lambda x, i: fx.gather(x, index),
-        lambda x, i: fx.gather(a, i),
-        lambda x, i: fx.scatter(x.copy(), index, a, "sum"),
-        lambda x, i: fx.group_reduce(x, index),
-        lambda x, i: fx.group_reduce(x, i, size=4000),
-    ):
-        results = []
-        for size in ("8KiB", "128MiB"):
-            with dask.config.set({"array.chunk-size": size}):
-                results.append(call(x, lazy_index))
-        assert_array_equal(computed(da.concatenate(results)), np.tile(call(a, index), 2))
-
-
-def test_arrays_in_memory_are_read_when_the_graph_is_built():
-    x, index, weights = da.arange(3, chunks=2), np.array([2, 0]), np.ones(3, int)
-    results = fx.gather(x, index), fx.sum(x, weights=weights)
-    index[:], weights[:] = 99, 0
-    assert [computed(y).tolist() for y in results] == [[2, 0], 3]
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [np.arange(4800) // 24, np.arange(4800) // 31, np.arange(4800)[::-1] // 24],
-    ids=["within chunks", "across chunks", "descending"],
-)
-@pytest.mark.parametrize("op", ["nanmean", "argmax"])
-def test_ordered_groups_take_the_memory_of_a_few_chunks(labels, op):
-    a = np.random.default_rng(0).random((4800, 20, 40), "f4")
-    x = da.from_array(a, (240, -1, -1), name=False).map_blocks(np.copy)
-    result, expected = fx.group_reduce(x, labels, op), fx.group_reduce(a, labels, op)
-    assert result.numblocks == (20, 1, 1)
-    got = np.empty_like(expected)
-    assert peak_bytes(lambda: da.store(result, got, scheduler="sync")) < 5 * a[:240].nbytes
-    assert_allclose(got, expected, rtol=1e-6)
-
-
-def test_a_group_computes_only_the_chunks_that_it_lies_in():
-    def chunk(block_id=None):
-        assert block_id == (1,)
-        return np.ones(4)
-
-    x = da.map_blocks(chunk, chunks=((4, 4, 4),), meta=np.empty(0))
-    assert computed(fx.group_reduce(x, np.arange(12) // 2)[2:4]).tolist() == [2, 2]
-
-
-def test_many_groups_are_cut_to_the_chunk_size():
-    labels = np.random.default_rng(0).integers(0, 3000, 400)
-    for index in (labels, da.from_array(labels, 100)):
-        with dask.config.set({"array.chunk-size": "16KiB"}):
-            result = fx.group_reduce(da.ones(400, chunks=100), index, size=3000)
-        assert 1 < result.npartitions < 10
-        assert_array_equal(computed(result), np.bincount(labels, minlength=3000))
-
-
-def test_broadcast_arrays_in_memory_are_not_expanded():
-    x, line = da.ones((4000, 4000), chunks=1000), np.arange(4000) % 3
-    rows, columns = line[:, None], np.broadcast_to(line, x.shape)
-    for call in (
-        lambda: fx.group_reduce(x, (rows, line)),
-        lambda: fx.group_reduce(x, columns),
-        lambda: fx.gather(x, (rows, line)),
-        lambda: fx.sum(x, weights=columns),
-    ):
-        assert peak_bytes(call) < x.size // 4
-    counts = np.bincount(line[:1100])
-    got = fx.group_reduce(x[:1100, :1100], (rows[:1100], line[:1100]))
-    assert_array_equal(computed(got), np.outer(counts, counts))
-    assert computed(fx.sum(columns[:2], where=x[:2] > 0)) == 2 * line.sum()
-    with pytest.raises(IndexError, match=re.escape("index[1][2] is 2, but size is 2")):
-        fx.group_reduce(x, (rows, line), size=(3, 2))
-
-
-@pytest.mark.parametrize("align", ["trailing", "leading", "center"])
-def test_aligned_windows_keep_the_chunks(align):
-    x = da.ones((20, 4), chunks=(3, 2))
-    assert fx.rolling(x, 7, axis=0, align=align).chunks == x.chunks
-    assert computed(fx.rolling(x[:0], 3, axis=0, align=align)).shape == (0, 4)
-
-
-def test_the_advice_for_a_data_array_works():
-    a, labels = np.arange(6.0), np.arange(6) // 2
-    cube, groups = (xr.DataArray(x, dims="time").chunk(2) for x in (a, labels))
-    for call, array in [
-        (fx.mean, cube),
-        (lambda x: fx.rolling(x, 3), cube),
-        (lambda x: fx.group_reduce(x, labels), cube),
-        (lambda x: fx.group_reduce(a, x, size=3), groups),
-        (lambda x: fx.gather(a, x), groups),
-        (lambda x: fx.sum(a, weights=x), cube),
-    ]:
-        with pytest.raises(TypeError, match=r"for a DataArray that is its \.data"):
-            call(array)
-        assert_array_equal(computed(call(array.data)), call(array.data.compute(scheduler="sync")))
-
-
-def test_a_list_that_holds_a_dask_array_is_refused():
-    x, a = da.arange(2), np.arange(2)
-    for items in ([a, x], (a, x), [[0, 1], [1, x[0]]]):
-        for call in (
-            lambda v: fx.sum(v, 0),
-            lambda v: fx.sum(np.ones((2, 2)), weights=v),
-            lambda v: fx.rolling(v, 2, axis=0),
-            lambda v: fx.gather(a, list(v) if isinstance(v, tuple) else v),
-            lambda v: fx.scatter(da.zeros((2, 2)), a, v),
-        ):
-            with pytest.raises(TypeError, match=r"would be computed.*dask\.array\.stack"):
-                call(items)
-            stacked = da.stack(items)
-            assert_array_equal(
-                *map(
-                    np.asarray,
-                    dask.compute(
-                        call(stacked), call(stacked.compute(scheduler="sync")), scheduler="sync"
-                    ),
-                )
-            )
-
-
-BAD_CALLS = [
-    lambda x: fx.sum(x, 2),
-    lambda x: fx.sum(x, (0, 0)),
-    lambda x: fx.sum(x, dtype=int),
-    lambda x: fx.sum(x, where=np.ones(3)),
-    lambda x: fx.sum(x, weights=np.ones(4)),
-    lambda x: fx.sum(x, initial=[1, 2]),
-    lambda x: fx.sum(x.astype("U3")),
-    lambda x: fx.var(x, ddof="1"),
-    lambda x: fx.min(x[:0]),
-    lambda x: fx.min(x, where=x > 0),
-    lambda x: fx.argmax(x + 1j),
-    lambda x: fx.vecdot(x, np.ones(2)),
-    lambda x: fx.gather(x, [4]),
-    lambda x: fx.gather(x, [0.5]),
-    lambda x: fx.gather(x, x),
-    lambda x: fx.gather(x, [12], None),
-    lambda x: fx.gather(x, ([0, 1], [0, 1, 2])),
-    lambda x: fx.gather(x, [True, False]),
-    lambda x: fx.gather(x, [0], bounds="skip"),
-    lambda x: fx.gather(x, [0], fill="a"),
-    lambda x: fx.gather(x.astype(object), [0]),
-    lambda x: fx.scatter(x, [-5], 1),
-    lambda x: fx.scatter(x, [0], np.ones(2)),
-    lambda x: fx.scatter(x, [0], 1j),
-    lambda x: fx.scatter(x, [0], 1, "mean"),
-    lambda x: fx.scatter(x, [0], 1, "xor"),
-    lambda x: fx.scatter(x, [0], 1, "prod", method="atomic"),
-    lambda x: fx.scatter(x, fx.plan([0], 9), 1),
-    lambda x: fx.at(x)[:, [3]].get(),
-    lambda x: fx.at(x)[0, 0, 0].get(),
-    lambda x: fx.at(x)[::0].set(1),
-    lambda x: fx.at(x > 0)[0].subtract(True),
-    lambda x: fx.group_reduce(x, [0, 1]),
-    lambda x: fx.group_reduce(x, [0, 1, 2, -1]),
-    lambda x: fx.group_reduce(x, [0, 1, 2, 3], size=3),
-    lambda x: fx.group_reduce(x, [0] * 4, "median"),
-    lambda x: fx.group_reduce(x, [0] * 4, "max", weights=2),
-    lambda x: fx.group_reduce(x, [0] * 4, "count", fill=0.5),
-    lambda x: fx.group_reduce(x, [0] * 4, bounds="wrap"),
-    lambda x: fx.rolling(x, 5, axis=0),
-    lambda x: fx.rolling(x, 2, axis=0, align="center", pad=1),
-    lambda x: fx.rolling(x, 2, axis=0, min_count=-1),
-]
-
-
-@pytest.mark.parametrize("call", BAD_CALLS)
-def test_a_bad_call_gets_the_error_of_numpy_arrays_at_once(call):
-    with pytest.raises((TypeError, ValueError, IndexError)) as eager:
-        call(np.ones((4, 3)))
-    with pytest.raises(eager.type) as lazy:
-        call(da.ones((4, 3), chunks=2))
-    assert str(lazy.value) == str(eager.value)
-
-
-def test_errors_that_need_values_come_when_the_work_runs():
-    result = fx.nanargmax(da.full(4, np.nan, chunks=2))
-    with pytest.raises(ValueError, match="nanargmax: All-NaN slice"):
-        computed(result)
-    with pytest.raises(IndexError, match=r"gather: index\[0\]\[1\] is 5"):  # that one is at hand
-        fx.gather(da.ones((2, 2)), ([0, 5], da.arange(2)))
-
-
-def test_a_doubtful_call_gets_the_warning_of_numpy_arrays():
-    with pytest.warns(UserWarning, match=re.escape("w[:, None]")) as caught:
-        fx.group_reduce(da.ones((2, 2)), [0, 1], weights=[1, 10])
-    assert [each.filename for each in caught] == [__file__]
-
-
-@pytest.mark.parametrize(
-    "spoil", [lambda c: c[:1], lambda c: c + 0.5, lambda c: np.ma.masked_less(c, 1)]
-)
-def test_chunks_that_belie_their_array_are_refused(spoil):
-    x = da.arange(4, chunks=2).map_blocks(spoil, meta=np.empty(0, int))
-    for result in (fx.sum(x), fx.rolling(x, 2), fx.group_reduce(x, x, size=4), fx.gather(x, [1])):
-        with pytest.raises((TypeError, ValueError), match="a chunk"):
-            computed(result)

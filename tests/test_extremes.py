@@ -51,7 +51,9 @@ GROUPINGS = {
     "sorted rows": lambda x, op: fx.group_reduce(
         as_columns(among_others(x), 33), np.arange(2 * len(x)) % 2, op
     ),
-    "plan": lambda x, op: fx.group_reduce(among_others(x), fx.plan(np.arange(2 * len(x)) % 2), op),
+    "plan": lambda x, op: fx.group_reduce(
+        among_others(x), fx.plan(np.arange(2 * len(x)) % 2, 2), op
+    ),
     "few of many groups": lambda x, op: fx.group_reduce(x, np.full(len(x), 7), op, size=10**4)[7],
     "view": lambda x, op: getattr(fx, op)(fx.view(as_columns(x, 9), np.arange(len(x))[::-1]), 0),
     "segments": lambda x, op: fx.segment_reduce(np.tile(x, 2), [0, len(x), 2 * len(x)], op),
@@ -230,10 +232,10 @@ def test_an_extreme_value_changes_no_bit_of_other_windows(intruder, op, size):
 def test_an_extreme_value_long_ago_counts_in_its_own_group_alone(intruder, tuning):
     x, labels = np.random.default_rng(0).normal(size=3000), np.arange(3000) % 3
     x[::3] = 0
-    clean = repeatable(lambda: fx.group_reduce(x, labels, "std"), tuning)
-    x[0] = intruder
-    spoiled = repeatable(lambda: fx.group_reduce(x, labels, "std"), tuning)
-    assert_allclose(spoiled[0], exact_spread(x[::3], "std"), rtol=1e-12)
+    y = np.concatenate([[intruder], x[1:]])
+    # Both under the same thresholds, which shape the order of a sum.
+    clean, spoiled = repeatable(lambda: [fx.group_reduce(a, labels, "std") for a in (x, y)], tuning)
+    assert_allclose(spoiled[0], exact_spread(y[::3], "std"), rtol=1e-12)
     assert_array_equal(clean[1:], spoiled[1:])
 
 

@@ -106,7 +106,7 @@ def test_out_of_another_type():
         (IndexError, r"index\[1, 0\] is -4, but axis 0 of a has length 3", [[0], [-4], [9]], {}),
         (IndexError, r"index\[1\]\[1\] is 2, but axis 1 of a", ([0, 1], [0, 2]), {}),
         (IndexError, "must hold integers", [0.0, 1.0], {}),
-        (IndexError, "does not fit in 64 bits", [0, 2**70], {}),
+        (IndexError, "must fit in 64 bits", [0, 2**70], {}),
         (IndexError, "mask has shape", [True, False], {}),
         (IndexError, "do not broadcast", ([0, 1], [0, 1, 0]), {}),
         (IndexError, "takes 3 axes", (0, 0, 0), {}),

@@ -18,6 +18,8 @@ GRAPH = """
 LABELS = "values, labels = np.ones(2**24), np.arange(2**24) * 7919 % {}"
 OFFSETS = "values, offsets = np.ones(2**24), np.arange(2**16 + 1) * 256"
 SPARSE = "values, labels = np.ones(2**22), np.arange(2**22) * 7919 % 10**9"
+PLANNED = LABELS.format(2**22) + "; plan = fx.plan(labels, 2**22)"
+THIN = "b, out = np.ones((10**7, 4), 'f4'), np.ones((2, 10**7), 'f4')"
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, (0, 2), None])
@@ -48,6 +50,9 @@ def test_summing_a_gigabyte(axis):
         (SPARSE, "fx.plan(labels, 10**9)", 36 * 4 + 16),
         (SPARSE, "fx.group_softmax(values, labels, size=10**9)", 36 * 4),
         ("labels = np.arange(10**5)", "fx.plan(labels[::-1] * 10**9, 10**15)", 16),
+        (PLANNED, "fx.group_reduce(values, plan)", 4),
+        (PLANNED, "fx.group_reduce(values, plan, 'var')", 4),
+        (PLANNED, "fx.group_softmax(values, plan)", 16 * 4 + 4),  # the scales
         # The gathered data would take 400 GB, and then 200 MB.
         ("a, i = np.ones((2, 2**20), 'f4'), np.arange(10**5) % 2", "fx.view(a, i)", 3),
         (GRAPH, "fx.sum(fx.view(x, source.reshape(-1, 50)), axis=1)", 8),
@@ -58,6 +63,8 @@ def test_summing_a_gigabyte(axis):
             "fx.matmul(fx.view(x, source), x[:256], out=fx.view(out, target))",
             24,
         ),
+        (THIN, "fx.matmul(np.ones((2, 4), 'f4'), b.T, out=out)", 16),  # b takes 160 MB
+        (THIN, "fx.matmul(fx.view(b, [5, 0]), b.T, out=out, op='sum')", 16),
         ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
         ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),
         ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),

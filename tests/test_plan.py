@@ -70,12 +70,28 @@ def test_a_stored_plan_of_format_1_loads():
 
 
 @pytest.mark.parametrize(
+    "order",
+    [[3, 1, 1, 0, 2], [3, 4, 1, 0, 2], [3, 1, 4, 0, 0], [3, 1, 4, 0], [3, 1, 4, 0, -3]],
+    ids=["twice", "unstable", "twice at the end", "short", "negative"],
+)
+def test_a_pickle_whose_order_is_no_stable_sort_is_refused(order):
+    state = fx.plan([3, 1, 3, 0, 1], 5).__getstate__()
+    assert state["order"].tolist() == [3, 1, 4, 0, 2]
+    with pytest.raises(ValueError, match="damaged"):
+        fx.Plan.__new__(fx.Plan).__setstate__(state | {"order": np.array(order)})
+
+
+@pytest.mark.parametrize(
     "damage",
     [
         {"order": [0, 2]},
         {"unique": [0, 5]},
         {"unique": [1, 1]},
         {"offsets": [0, 3, 2]},
+        {"offsets": [0.0, 1.0, 2.0]},
+        {"shape": (3,)},
+        {"size": (1,)},
+        {"bounds": "ignore"},
         {"format": 2},
     ],
 )

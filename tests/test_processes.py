@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from machine import bits, needs, run_python
+from machine import bits, run_python
 
 import fastidx as fx
 
@@ -14,7 +14,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def every_family(n):
-    """Calls by the quick ways and the full ones, and the objects that they are given."""
+    """Calls of each family, and the objects that they are given."""
     rng = np.random.default_rng(0)
     x, index, square = rng.random((n, 4)), rng.integers(0, n, n), rng.random((4, 4))
     plan, view, offsets = fx.plan(index, n), fx.view(x, index), np.array([0, 1, n])
@@ -102,17 +102,6 @@ def test_pools_of_processes(method, tmp_path):
     assert run_script(tmp_path, POOL.format(workers=workers)) == "True"
 
 
-@pytest.mark.parametrize("order", ["torch, fastidx", "fastidx, torch"])
-def test_beside_pytorch_and_in_its_loaders(order, tmp_path):
-    needs("torch")
-    workers = """assert torch.ones(10**7).sum() == 10**7 and work(0) == expected[0]
-        with fastidx.num_threads(3):
-            assert work(1) == expected[1] and torch.get_num_threads() == 2
-        loader = torch.utils.data.DataLoader
-        found = list(loader(range(4), None, num_workers=2, collate_fn=work, timeout=100))"""
-    assert run_script(tmp_path, f"    import {order}" + POOL.format(workers=workers)) == "True"
-
-
 CAPPED = """
     import resource
     def cap(spare):
@@ -130,12 +119,19 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
         spread = np.arange(n) * 7919 % n
         hot, line = np.where(spread % 9, 5, spread), np.arange(n, dtype=float)
         rows, few = np.broadcast_to(np.float32(1), (n, 12)), fx.view(np.ones((9, 300)), spread % 9)
+        x, square = line.reshape(-1, 64) % 7, np.eye(64) + 1
+        many, some = spread[: 4 * len(x)] % len(x), spread[: len(x)] % 3
+        rows_of_x, cube = fx.view(x, many), np.stack([square] * 3)
+        image = np.tile(line.reshape(1024, -1), (2, 2))
         for shape, call in [
             (4 * n, lambda out: fx.scatter(out, spread * 4, line, "sum")),
             (n // 4, lambda out: fx.scatter(out, spread // 4, line)),
             ((n, 12), lambda out: fx.scatter(out, hot, rows, "sum")),
             (n, lambda out: fx.group_softmax(line, hot, out=out)),
             ((1024, 1000), lambda out: fx.rolling(line.reshape(1024, -1), (1, 25), out=out)),
+            ((2040, 2040), lambda out: fx.rolling(image, (9, 9), "var", out=out)),
+            (x.shape, lambda out: fx.matmul(rows_of_x, square, out=fx.view(out, many), op="sum")),
+            (x.shape, lambda out: fx.gather_matmul(x, cube, some, out=out)),
             ((n, 1), lambda out: fx.sum(few, 1, out=out, keepdims=True)),
         ]:
             expected, out, failures = call(np.zeros(shape)), np.zeros(shape), 0
@@ -154,7 +150,7 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     failures = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").split()
-    assert all(int(count) > 0 for count in failures[:5])
+    assert all(int(count) > 0 for count in failures[:-1])
 
 
 @linux

@@ -167,3 +167,12 @@ def test_bad_input_is_named_and_writes_nothing(error, message, size, keywords):
     with pytest.raises(error, match=message):
         fx.rolling([1, 2, 3], size, out=out, **{"op": "max"} | keywords)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("align", ["trailing", "leading", "center"])
+@pytest.mark.parametrize("op", ["mean", "nanmax", "argmin", "count"])
+def test_an_empty_axis_keeps_its_length(op, align):
+    dtype = np.float64 if op in ("mean", "nanmax") else np.int64
+    for shape, size, axis in [((0,), 3, 0), ((0,), 1, 0), ((4, 0), 3, 1), ((0, 4), (3, 2), None)]:
+        result = fx.rolling(np.zeros(shape), size, op, axis=axis, align=align)
+        assert (result.shape, result.dtype) == (shape, dtype)

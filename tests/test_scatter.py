@@ -41,7 +41,7 @@ def check_scatter(draw, op, start, dtype, whole, pairs, call, weighted):
         reference.elements(start, start.shape),
     )
     as_they_are = op.endswith(("sum", "prod", "mean")) and dtype.kind != "b"
-    as_they_are |= dtype.kind == "b" and op.endswith(("sum", "prod"))
+    as_they_are |= dtype in WHOLE and op.endswith(("sum", "prod", "min", "max"))
     groups = reference.collect(
         (slot, 0, xs[place] if as_they_are else reference.as_type(xs[place], dtype))
         for place, slot in pairs

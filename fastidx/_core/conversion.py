@@ -35,14 +35,10 @@ def _unit(value: Any) -> str:
 
 
 def refuse_lost_meaning(who: str, name: str, value: Any) -> None:
-    """Raise for anything that `np.asarray` would compute or strip, also within a list."""
-    if isinstance(value, list | tuple):
-        if not _BARE.issuperset(map(type, value)):
-            for item in value:
-                refuse_lost_meaning(who, name, item)
-    elif type(value) in _BARE:
+    """Raise for anything that `np.asarray` would compute or strip."""
+    if type(value) in _BARE:
         return
-    elif _is_masked(value):
+    if _is_masked(value):
         raise TypeError(
             f"{who}: {name} is a masked array, whose mask would be ignored. Fill it with NaN and "
             "use a nan op, or pass its data and use where="
@@ -86,6 +82,18 @@ def _refuse_rounded_integers(who: str, name: str, value: Any, array: Array) -> N
             )
 
 
+def _without_wrappers(who: str, name: str, value: Any) -> Any:
+    """Each wrapper within a list becomes a plain array here, or NumPy would strip it unseen."""
+    if not isinstance(value, list | tuple):
+        refuse_lost_meaning(who, name, value)
+        return value
+    if _BARE.issuperset(map(type, value)):
+        return value
+    items = (_without_wrappers(who, name, item) for item in value)
+    bare = [item if is_python(item) else as_array(who, name, item) for item in items]
+    return tuple(bare) if isinstance(value, tuple) else bare  # a tuple may be a record
+
+
 def as_array(who: str, name: str, value: Any) -> Array:
     """`value` as a plain NumPy or CuPy array, sharing its memory where it has any."""
     if type(value) is np.ndarray:
@@ -94,8 +102,7 @@ def as_array(who: str, name: str, value: Any) -> Array:
         return as_array(who, name, value._as_array())
     if is_cupy(value):
         return cast(Array, value)
-    refuse_lost_meaning(who, name, value)
-    array = np.asanyarray(value)
+    array = np.asanyarray(_without_wrappers(who, name, value))
     if type(array) is not np.ndarray:
         # A file's variable is read as a masked array even if nothing is missing.
         whole = _is_masked(array) and not np.any(array.mask)
@@ -117,8 +124,7 @@ def as_values(who: str, name: str, value: Any, target: DType) -> Array:
     """Data that is to meet an array of type `target`."""
     if not is_python(value):
         return as_array(who, name, value)
-    refuse_lost_meaning(who, name, value)
-    return from_python(who, name, value, target)
+    return from_python(who, name, _without_wrappers(who, name, value), target)
 
 
 def as_index(who: str, name: str, value: Any) -> Array:

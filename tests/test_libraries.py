@@ -1,0 +1,91 @@
+"""Beside other libraries: their wrappers of arrays, and PyTorch's threads and workers."""
+
+import numpy as np
+import pytest
+from machine import needs
+from numpy.testing import assert_array_equal
+from test_processes import POOL, run_script
+from test_wrappers import each_place
+
+import fastidx as fx
+
+# astropy and netCDF4 are compiled against other versions of NumPy.
+pytestmark = pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")
+
+
+@pytest.fixture(scope="module", params=["astropy", "pint"])
+def units(request):
+    return needs("astropy.units") if request.param == "astropy" else needs("pint").UnitRegistry()
+
+
+@each_place
+def test_a_unit_is_never_ignored(call, units):
+    with pytest.raises(TypeError, match=r"has the unit (km|kilometer).*bare values"):
+        call(np.ones(3) * units.km)
+
+
+def test_metres_are_not_added_to_kilometres(units):
+    out = np.ones(1) * units.km
+    for call in [
+        lambda: fx.scatter(out, [0], np.array([500.0]) * units.m, "sum"),
+        lambda: fx.scatter(np.ones(1), [0], 500.0 * units.m, "sum"),
+        lambda: fx.sum(np.ones(2), initial=500.0 * units.m),
+        lambda: fx.gather(np.ones(2), [5], bounds="drop", fill=500.0 * units.m),
+    ]:
+        with pytest.raises(TypeError, match=r"has the unit|must be an array"):
+            call()
+    assert out[0] == 1 * units.km
+
+
+@each_place
+def test_the_masks_of_astropy(call):
+    values, mask = np.array([1.0, 1000, 3]), np.array([False, True, False])
+    for wrapped in [
+        needs("astropy.nddata").NDDataArray(values, mask=mask),
+        needs("astropy.table").MaskedColumn(values, mask=mask),
+        needs("astropy.utils.masked").Masked(values, mask),
+    ]:
+        with pytest.raises(TypeError, match="masked array"):
+            call(wrapped)
+
+
+@each_place
+def test_the_variables_of_a_netcdf_file(call, tmp_path):
+    with needs("netCDF4").Dataset(tmp_path / "data.nc", "w") as file:
+        file.createDimension("x", 3)
+        whole, holed = (file.createVariable(name, "f8", "x", fill_value=1000) for name in "ab")
+        whole[:], holed[:], whole.units = [1, 2, 3], [1, 1000, 3], "km"
+        assert_array_equal(call(whole), call(np.array([1.0, 2, 3])))
+        with pytest.raises(TypeError, match="masked array"):
+            call(holed)
+
+
+def test_named_dimensions_must_line_up():
+    xr = needs("xarray")
+    cube = xr.DataArray(np.arange(8.0).reshape(2, 2, 2), dims=("time", "lat", "lon"))
+    weights, labels = xr.DataArray([1.0, 10.0], dims="lat"), xr.DataArray([0, 0], dims="lat")
+    for call in [
+        lambda: fx.sum(cube, (1, 2), weights=weights),
+        lambda: fx.mean(cube, where=weights > 5),
+        lambda: fx.sum(cube, weights=cube.transpose()),
+        lambda: fx.vecdot(cube, weights),
+        lambda: fx.group_reduce(cube, labels),
+        lambda: fx.group_softmax(cube, labels, axis=2),
+        lambda: fx.segment_reduce(cube, [0, 2], axis=2, weights=weights),
+    ]:
+        with pytest.raises(ValueError, match=r"do not line up.*broadcast_like"):
+            call()
+    found = fx.sum(cube, (1, 2), weights=weights.broadcast_like(cube))
+    assert_array_equal(found, (cube * weights).sum(("lat", "lon")))
+    assert_array_equal(fx.group_reduce(cube, labels, axis=1)[:, 0], cube.sum("lat"))
+
+
+@pytest.mark.parametrize("order", ["torch, fastidx", "fastidx, torch"])
+def test_beside_pytorch_and_in_its_loaders(order, tmp_path):
+    needs("torch")
+    workers = """assert torch.ones(10**7).sum() == 10**7 and work(0) == expected[0]
+        with fastidx.num_threads(3):
+            assert work(1) == expected[1] and torch.get_num_threads() == 2
+        loader = torch.utils.data.DataLoader
+        found = list(loader(range(4), None, num_workers=2, collate_fn=work, timeout=100))"""
+    assert run_script(tmp_path, f"    import {order}" + POOL.format(workers=workers)) == "True"

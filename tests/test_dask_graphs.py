@@ -85,10 +85,7 @@ def test_calls_that_differ_in_anything_share_no_wrong_task():
         *(lambda x, y, t=t: fx.mean(y, 0, dtype=t) for t in ("f4", "f8")),
         *(lambda x, y, n=n: fx.rolling(x, 2, "nansum", min_count=n) for n in (1, 2)),
         *(lambda x, y, op=op: fx.group_reduce(y, halves, op) for op in ("var", "std", "first")),
-        *(
-            lambda x, y, s=s: fx.scatter(y.copy(), [0], 3, "sum", include_self=s)
-            for s in (0, 1)
-        ),
+        *(lambda x, y, s=s: fx.scatter(y.copy(), [0], 3, "sum", include_self=s) for s in (0, 1)),
         *(lambda x, y, d=d: fx.argmax(y.T - y, d) for d in (0, 1)),
         *(lambda x, y, d=d: fx.gather(y, [1, 0], d) for d in (0, 1)),
         *(lambda x, y, d=d: fx.rolling(y, 2, axis=d, align="leading") for d in (0, 1)),

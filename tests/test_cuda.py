@@ -97,11 +97,13 @@ def test_cupy_has_all_that_its_stand_in_has():
         (stand_in.Device, cupy.cuda.Device),
         (stand_in.MemoryPointer, cupy.cuda.MemoryPointer),
         (stand_in.cuda, cupy.cuda),
+        (stand_in.cuda.function, cupy.cuda.function),
         (stand_in.cuda.runtime, cupy.cuda.runtime),
         (type(stand_in.cuda.nvrtc), cupy.cuda.nvrtc),
     ]
     for ours, real in pairs:
         assert [name for name in vars(ours) if name[-1] != "_" and not hasattr(real, name)] == []
+    assert hasattr(cupy.RawKernel, "kernel")
     functions = {name for name, x in vars(stand_in).items() if inspect.isfunction(x)}
     assert [n for n in functions - own - {"alloc"} if n[0] != "_" and not hasattr(cupy, n)] == []
     methods = [name for name, x in vars(stand_in.ndarray).items() if inspect.isfunction(x)]

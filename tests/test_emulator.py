@@ -7,7 +7,7 @@ from machine import bits
 from mirror import download, to_device
 
 import fastidx as fx
-from fastidx._gpu import buffers, compiler, schedule, sources
+from fastidx._gpu import compiler, layout, schedule, sources
 
 pytestmark = pytest.mark.emulated
 VALUES = np.random.default_rng(0).normal(size=(3000, 2))
@@ -93,7 +93,7 @@ def test_a_wrong_argument_type_in_the_launch_code_is_found(monkeypatch):
     monkeypatch.setattr(
         schedule.Schedule,
         "_argument",
-        lambda self, x: np.int32(x) if type(x) is int else packed(self, x),
+        lambda self, x: packed(self, float(x) if type(x) is int else x),
     )
     with pytest.raises(Fault, match="must be an int64"):
         by_sorting()
@@ -101,7 +101,8 @@ def test_a_wrong_argument_type_in_the_launch_code_is_found(monkeypatch):
 
 def test_a_misaligned_load_is_found(monkeypatch):
     unaligned_rows()
-    monkeypatch.setattr(buffers, "WIDEST_LOAD", 1)  # so that every address seems aligned
+    monkeypatch.setattr(layout, "alignment", lambda *offsets: 16)
+    forget_kernels()
     with pytest.raises(Fault, match="misaligned"):
         unaligned_rows()
 

@@ -17,7 +17,7 @@ from test_at import draw_key
 
 import fastidx as fx
 from fastidx import _gpu
-from fastidx._gpu import compiler, schedule
+from fastidx._gpu import compiler, layout, schedule
 
 
 @given(st.data())
@@ -276,13 +276,9 @@ def test_many_axes_that_cannot_be_merged():
 
 @pytest.mark.emulated
 def test_division_by_multiplying_is_exact_for_63_bits():
-
-    from fastidx._gpu import layout
-
     for length in (3, 2**32 + 1, 10**15 + 7, 2**62):
-        _, multiplier, shift = np.frombuffer(layout.axis_struct(layout.axis(length)), "u8")[
-            :3
-        ].tolist()
+        _, multiplier, shift = layout.axis_struct(layout.axis(length))[:3]
+        assert multiplier < 2**64
         for n in (0, length - 1, length, 2**32, 2**63 - 1):
             assert ((n * multiplier >> 64) + n) >> shift == n // length
 

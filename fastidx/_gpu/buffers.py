@@ -1,7 +1,7 @@
 """Arrays as the launch code sees them: all of their layout, but not their address."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import cupy
@@ -48,6 +48,14 @@ class Buffer(NamedTuple):
         return self._replace(shape=shape, strides=strides, rows=rows)
 
 
+def alignment(*offsets: int) -> int:
+    """The widest load, in bytes, that divides all of these."""
+    bits = WIDEST_LOAD
+    for offset in offsets:
+        bits |= offset
+    return int(bits & -bits)
+
+
 def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
     strides = []
     for length in reversed(shape):
@@ -64,8 +72,9 @@ def _described_view(view: View, memory: list[Any]) -> Buffer:
         strides = view_strides(view, (0,) * rows.ndim)
         items = Buffer(len(memory) - 1, shape, strides, a.dtype, memory[-1].ptr % WIDEST_LOAD)
     else:  # the kernels may read row 0 for a dropped entry, so there has to be one
-        items, stride = described(np.broadcast_to(np.zeros((), a.dtype), shape), memory), 0
-    own, after = described(rows, memory), len(shape) - before - rows.ndim
+        zeros = np.broadcast_to(np.zeros((), a.dtype), shape)
+        items, stride = _described_host_array(zeros, memory), 0
+    (own,), after = describe([rows], memory), len(shape) - before - rows.ndim
     own = own._replace(
         shape=(1,) * before + own.shape + (1,) * after,
         strides=(0,) * before + own.strides + (0,) * after,
@@ -73,26 +82,35 @@ def _described_view(view: View, memory: list[Any]) -> Buffer:
     return items._replace(rows=own, row_stride=stride, drops=view.drops)
 
 
-def described(value: Any, memory: list[Any]) -> Any:
-    """`value`, with a Buffer for each array or View in it. `memory` gets an item for each array.
+def _described_host_array(a: Any, memory: list[Any]) -> Buffer:
+    own = np.array(unbroadcast(np.asarray(a)), order="C")
+    memory.append(own)
+    strides = tuple([s * (n > 1) for n, s in zip(own.shape, own.strides, strict=True)])
+    return Buffer(len(memory) - 1, a.shape, strides, own.dtype, from_host=True)
+
+
+def describe(values: Iterable[Any], memory: list[Any]) -> tuple[Any, ...]:
+    """The values, with a Buffer for each array or View in them. `memory` gets each array's.
 
     That is a pointer, or for an array on the host a dense copy, which nobody else can change.
     """
-    if isinstance(value, cupy.ndarray):
-        pointer = value.data
-        memory.append(pointer)
-        misalignment = pointer.ptr % WIDEST_LOAD
-        return Buffer(len(memory) - 1, value.shape, value.strides, value.dtype, misalignment)
-    kind = type(value)
-    if kind is tuple:
-        return tuple([described(part, memory) for part in value])
-    if kind is View:
-        return _described_view(value, memory)
-    if kind is SortedLabels:
-        return SortedLabels(*described(value[:4], memory), *value[4:])
-    if kind is np.ndarray or isinstance(value, np.generic):
-        own = np.array(unbroadcast(np.asarray(value)), order="C")
-        memory.append(own)
-        strides = tuple([s * (n > 1) for n, s in zip(own.shape, own.strides, strict=True)])
-        return Buffer(len(memory) - 1, value.shape, strides, own.dtype, from_host=True)
-    return value
+    described = []
+    for x in values:
+        if x is None:
+            pass
+        elif isinstance(x, cupy.ndarray):
+            pointer = x.data
+            misalignment = pointer.ptr % WIDEST_LOAD
+            fields = len(memory), x.shape, x.strides, x.dtype, misalignment, False, None, 0, False
+            x = tuple.__new__(Buffer, fields)  # in half the time of the constructor
+            memory.append(pointer)
+        elif (kind := type(x)) is tuple:
+            x = describe(x, memory)
+        elif kind is View:
+            x = _described_view(x, memory)
+        elif kind is SortedLabels:
+            x = SortedLabels(*describe(x[:4], memory), *x[4:])
+        elif kind is np.ndarray or isinstance(x, np.generic):
+            x = _described_host_array(x, memory)
+        described.append(x)
+    return tuple(described)

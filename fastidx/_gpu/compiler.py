@@ -106,8 +106,8 @@ def _store(path: Path, content: bytes) -> None:
 
 
 @cache
-def _load(file: str, kernel: str, inner_axes: int, capability: str) -> Any:
-    source, target = sources.text(file), _target(int(capability))
+def _load(file: str, kernel: str, inner_axes: int, device: int) -> Any:
+    source, target = sources.text(file), _target(int(cupy.cuda.Device(device).compute_capability))
     key = repr((source, kernel, inner_axes, target, OPTIONS, cupy.cuda.nvrtc.getVersion()))
     code = _folder() / (hashlib.sha256(key.encode()).hexdigest()[:32] + ".code")
     symbol = code.with_suffix(".symbol")
@@ -116,14 +116,9 @@ def _load(file: str, kernel: str, inner_axes: int, capability: str) -> Any:
             program = build(file, kernel, inner_axes, target)
         _store(symbol, program.symbol.encode())
         _store(code, program.code)
-    return cupy.RawModule(path=str(code)).get_function(symbol.read_text())
-
-
-@cache
-def _capability(device: int) -> str:
-    return str(cupy.cuda.Device(device).compute_capability)
+    return cupy.RawModule(path=str(code)).get_function(symbol.read_text()).kernel
 
 
 def load(file: str, kernel: str, inner_axes: int) -> Any:
-    """The RawKernel for the current device."""
-    return _load(file, kernel, inner_axes, _capability(cupy.cuda.runtime.getDevice()))
+    """The function, on the current device, that takes a grid, a block, arguments and bytes."""
+    return _load(file, kernel, inner_axes, cupy.cuda.runtime.getDevice())

@@ -50,7 +50,7 @@ def find_bad_index(index: Array, extent: int, bounds: Bounds) -> int:
     return position if position < index.size else -1
 
 
-def _require_in_range(extent: int, bounds: Bounds, index: Array) -> None:
+def _require_in_range(bounds: Bounds, extent: int, index: Array) -> None:
     if _cpu.find_bad_index(index, extent, bounds) >= 0:
         raise _cpu.BadIndex
 
@@ -96,7 +96,7 @@ class Labels:
                 raise _cpu.BadIndex
             return False
         if term.from_host:
-            self.schedule.check_on_host(term, partial(_require_in_range, extent, self.bounds))
+            self.schedule.check_on_host(partial(_require_in_range, self.bounds), extent, term)
         return not term.from_host
 
     def struct(self, checks: bool = False) -> Struct:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from .._model.specs import Shape
 from . import sources
-from .buffers import WIDEST_LOAD, Buffer
+from .buffers import Buffer, alignment
 from .schedule import AxesStruct, words
 
 OPERANDS = sources.enumeration("axes.cuh", "Operand")
@@ -71,22 +70,21 @@ def merged(group: Iterable[Axis]) -> list[Axis]:
     return result or [axis(1)]
 
 
-def axis_struct(each: Axis) -> bytes:
+def axis_struct(each: Axis) -> Shape:
     length = max(each.length, 1)
     shift = (length - 1).bit_length()
-    return words(length, (((1 << shift) - length) << 64) // length + 1, shift, *each.strides)
+    return length, (((1 << shift) - length) << 64) // length + 1, shift, *each.strides
 
 
-@lru_cache(maxsize=1024)
-def _axes_struct(group: tuple[Axis, ...]) -> AxesStruct:
+_UNUSED_AXIS = words(*axis_struct(axis(1)))
+
+
+def axes_struct(group: Sequence[Axis]) -> AxesStruct:
     outermost, *inner = merged(group)
-    structs = [axis_struct(each) for each in [*inner[::-1], *[axis(1)] * _NEAR_AXES]]
-    near = words(size(group), len(inner), *outermost.strides) + b"".join(structs[:_NEAR_AXES])
-    return AxesStruct(near, b"".join(structs[_NEAR_AXES : len(inner)]), len(inner))
-
-
-def axes_struct(group: Iterable[Axis]) -> AxesStruct:
-    return _axes_struct(tuple(group))
+    structs = [axis_struct(each) for each in reversed(inner)]
+    padding = _UNUSED_AXIS * (_NEAR_AXES - len(inner))
+    near = size(group), len(inner), outermost.strides, *structs[:_NEAR_AXES], padding
+    return AxesStruct(near, sum(structs[_NEAR_AXES:], ()), len(inner))
 
 
 def in_words(
@@ -105,5 +103,5 @@ def in_words(
         for operand in ("values", "out")
         if each.length > 1
     ]
-    word = math.gcd(WIDEST_LOAD, inner.length, *strides, *offsets)
+    word = alignment(inner.length, *strides, *offsets)
     return [*outer, inner.in_steps_of(word)], f"Word<{word}>"

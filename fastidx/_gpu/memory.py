@@ -31,9 +31,8 @@ def uploaded(data: bytes) -> Pointer:
     memory = reserve(len(data))
     if data:
         argument = np.frombuffer(data.ljust(BLOCK), _ARGUMENT)
-        place = cupy.ndarray((len(data),), np.uint8, memory)
         put = compiler.load("memory.cu", "fx::put<u8>", 0)
-        put((1,), (BLOCK,), (argument, np.int64(len(data)), place))
+        put((1,), (BLOCK,), (argument, np.int64(len(data)), memory))
     return memory
 
 

@@ -12,7 +12,7 @@ from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, native, numeric
 from .._model.ops import EXTREMES, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
-from .buffers import Buffer
+from .buffers import Buffer, alignment
 from .layout import broadcast_strides
 from .schedule import Schedule, Struct, words
 
@@ -45,7 +45,7 @@ def spelling(dtype: DType) -> str:
 def element_type(a: Buffer, typed: bool) -> str:
     if not (typed and a.dtype.isnative) or numeric_kind(a.dtype) is None:
         return "Dynamic"
-    spacing = math.gcd(a.misalignment, a.row_stride, *broadcast_strides(a, a.ndim))
+    spacing = alignment(a.misalignment, a.row_stride, *broadcast_strides(a, a.ndim))
     return "Dynamic" if spacing % _part_size(a.dtype) else spelling(a.dtype)
 
 

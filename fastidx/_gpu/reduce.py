@@ -7,7 +7,7 @@ import numpy as np
 from .._model.calls import Reduce, SegmentReduce
 from .._model.ops import POSITIONAL
 from . import layout, sources, tuning
-from .buffers import WIDEST_LOAD, Buffer
+from .buffers import WIDEST_LOAD, Buffer, alignment
 from .layout import Axis, axes_struct, axis_struct, merged
 from .operands import Sink, Source, values_for
 from .schedule import Schedule, Struct, divide_up, kernel, scheduled
@@ -46,7 +46,7 @@ class _Team(NamedTuple):
 
 def _log(n: int) -> int:
     """Rounded down, and 0 for anything below 1."""
-    return max(n, 1).bit_length() - 1
+    return int(max(n, 1).bit_length()) - 1
 
 
 class Reducer:
@@ -92,12 +92,12 @@ class Reducer:
             return
         entry, lane, op = self.entries[-1], self.lanes[-1], self.sink.op
         if whole and self._is_dense(entry):
-            pack = widest if len(self.entries) == 1 else min(widest, entry.length & -entry.length)
+            pack = widest if len(self.entries) == 1 else min(widest, alignment(entry.length))
             if pack > 1 and entry.length >= pack:
                 self.step, self.pack = entry, pack
         elif self._is_dense(lane):
             states = 256 // (op.partial_size * (1 if op.exact else 3))  # that registers hold
-            pack = min(widest, lane.length & -lane.length, 1 << _log(states))
+            pack = min(widest, alignment(lane.length), 1 << _log(states))
             if pack > 1:
                 self.step, self.pack, self.across = lane, pack, True
                 self.lanes[-1] = lane.in_steps_of(pack)

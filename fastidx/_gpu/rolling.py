@@ -52,7 +52,7 @@ class _Rolling:
 
     def _pieces(self, line: _Line, spec: WindowSpec) -> tuple[_Line, WindowSpec]:
         """The states of the pieces, and the same windows over those."""
-        whole, rest = divmod(spec.size, spec.step)
+        whole, rest = spec.size // spec.step, spec.size % spec.step
         each = 2 if whole and rest else 1
         size = each * whole + (rest > 0)
         pieces = self._states(line.array, (spec.windows - 1) * each + size)

@@ -3,11 +3,16 @@
 A function under `@scheduled` launches nothing itself: it gets a Buffer for each array, and adds to
 a Schedule. Its arguments are the key of the cache, so it cannot depend on anything that a later
 call with that key would change.
+
+Once the integers in that key change from call to call, the function gets the symbols of
+templates.py for them. Those stay general under arithmetic and comparisons. Anything else, such as
+hashing or `range`, is still right, but makes a schedule that serves only one value.
 """
 
 import math
 import struct
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, wraps
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,14 +22,16 @@ import numpy as np
 from .._cpu import BadIndex
 from .._model.specs import Array, DType, Scalar, Shape
 from . import compiler, tuning
-from .buffers import Buffer, dense_strides, described
+from .buffers import Buffer, dense_strides, describe
 from .memory import Pointer, filled, reserve, uploaded
 from .sources import BATCH, BLOCK
+from .templates import Formula, Symbol, Trace, split, traced_value, with_integers
 
 # A C++ struct of 64-bit fields: integers, floats, a Buffer or None for each pointer, structs within
 # it, and bytes that are packed already.
 Struct: TypeAlias = tuple[Any, ...]
 FLAG = np.dtype(np.uint32)
+_WORD = (1 << 64) - 1
 
 
 class Kernel(NamedTuple):
@@ -35,24 +42,35 @@ class Kernel(NamedTuple):
 class AxesStruct(NamedTuple):
     """The struct Axes."""
 
-    near: bytes
-    far: bytes  # what its last field points to
+    near: Struct
+    far: Shape  # what its last field points to
     inner: int  # how many inner axes it has
 
 
-class _Argument(NamedTuple):
-    """A struct or a pointer among a schedule's bytes. CuPy passes one NumPy item by value."""
+class Argument(NamedTuple):
+    """Where a kernel's argument is among a schedule's words."""
 
-    dtype: DType
-    offset: int
+    start: int
+    stop: int
+    kind: type  # int, float, tuple for a struct, or Buffer for a pointer
+    points_to: Buffer | None
+
+
+class _ArgumentPointer(cupy.cuda.function.CPointer):  # type: ignore[misc]
+    """CuPy hands this to the driver as it is; converting an array takes ten times as long."""
+
+    argument: Argument  # which the emulator holds against the kernel's parameter
 
 
 class _Launch(NamedTuple):
     function: Any
-    grid: Shape
+    blocks: int  # this and `shared` are places among a schedule's numbers
     block: Shape
     arguments: tuple[Any, ...]
     shared: int
+
+
+_Step: TypeAlias = _Launch | int  # or the number of a flag to wait for
 
 
 def kernel(file: str, name: str, *arguments: str | int | bool) -> Kernel:
@@ -61,7 +79,7 @@ def kernel(file: str, name: str, *arguments: str | int | bool) -> Kernel:
 
 
 def words(*numbers: int) -> bytes:
-    return struct.pack(f"={len(numbers)}Q", *[n & 0xFFFFFFFFFFFFFFFF for n in numbers])
+    return struct.pack(f"={len(numbers)}Q", *[n & _WORD for n in numbers])
 
 
 def divide_up(n: int, m: int) -> int:
@@ -77,65 +95,78 @@ class Schedule:
     """All of its memory is allocated before its first launch, so running out writes nothing."""
 
     def __init__(self, operands: int) -> None:
+        # All that may depend on a length. `run` is given these, or others in their places.
+        self.numbers: list[int] = []
         self._operands = operands  # their pointers come first, and then those of the scratch
-        self._host_checks: list[tuple[int, Callable[[Array], object]]] = []
-        self._allocations: list[Callable[[], Pointer]] = []
-        self._steps: list[_Launch | int] = []  # a number is that of a flag to wait for
-        self._bytes = bytearray()  # of all the arguments
-        self._pointers: list[tuple[int, int]] = []  # the word of those, and the Buffer's number
+        self._host_checks: list[tuple[Callable[[int, Array], object], int, int]] = []
+        self._allocations: list[tuple[Callable[[int], Pointer], int]] = []
+        self._steps: list[_Step] = []
+        self._words = array("Q")  # of all the arguments
+        self._pointers: list[tuple[int, int]] = []  # a word, and the number of its Buffer
+        self._variables: list[tuple[int, int]] = []  # a word, and its place among the numbers
         self._inner_axes = 0
-        self._idle: list[tuple[Array, Array, Array, list[_Launch | int]]] = []
+        self._idle: list[tuple[array[int], list[_Step]]] = []
 
-    def _scratch(self, shape: Shape, dtype: DType, allocate: Callable[[], Pointer]) -> Buffer:
+    def _place(self, number: Any) -> int:
+        self.numbers.append(number)
+        return len(self.numbers) - 1
+
+    def _scratch(self, shape: Shape, dtype: DType, allocate: Callable[[int], Pointer]) -> Buffer:
         number = self._operands + len(self._allocations)
-        self._allocations.append(allocate)
+        self._allocations.append((allocate, self._place(math.prod(shape) * dtype.itemsize)))
         return Buffer(number, shape, dense_strides(shape, dtype.itemsize), dtype)
 
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
-        return self._scratch(shape, dtype, partial(reserve, math.prod(shape) * dtype.itemsize))
+        return self._scratch(shape, dtype, reserve)
 
     def filled(self, shape: Shape, dtype: DType, byte: int) -> Buffer:
-        return self._scratch(shape, dtype, partial(filled, math.prod(shape) * dtype.itemsize, byte))
+        return self._scratch(shape, dtype, partial(filled, byte=byte))
 
     def constant(self, scalar: Scalar) -> Buffer:
-        return self._scratch((), scalar.dtype, partial(uploaded, scalar.data))
+        return self._scratch((), scalar.dtype, lambda size: uploaded(scalar.data))
 
-    def check_on_host(self, buffer: Buffer, check: Callable[[Array], object]) -> None:
+    def check_on_host(
+        self, check: Callable[[int, Array], object], length: int, buffer: Buffer
+    ) -> None:
         """Have an operand that came from the host checked there, before anything else."""
-        self._host_checks.append((buffer.number, check))
+        self._host_checks.append((check, self._place(length), buffer.number))
 
     def raise_if_set(self, flag: Buffer) -> None:
         """Wait for the launches so far, and raise BadIndex if one has set this FLAG."""
         self._steps.append(flag.number)
 
-    def _pack(self, field: Any) -> None:
-        if isinstance(field, int):
-            self._bytes += words(field)
-        elif isinstance(field, bytes):
-            self._bytes += field
-        elif isinstance(field, float):
-            self._bytes += struct.pack("=d", field)
-        elif field is None:
-            self._bytes += bytes(8)
-        elif isinstance(field, Buffer):
-            self._pointers.append((len(self._bytes) // 8, field.number))
-            self._bytes += bytes(8)
-        elif isinstance(field, AxesStruct):
-            near, far, inner = field
-            self._inner_axes = max(self._inner_axes, inner)
-            self._pack((near, self.constant(Scalar(_item(len(far)), far)) if far else None))
-        else:
-            for part in field:
-                self._pack(part)
+    def _pack(self, fields: Struct) -> None:
+        packed = self._words
+        for field in fields:
+            if isinstance(field, int):
+                packed.append(field & _WORD)
+            elif type(field) is bytes:
+                packed.frombytes(field)
+            elif field is None:
+                packed.append(0)
+            elif type(field) is Buffer:
+                self._pointers.append((len(packed), field.number))
+                packed.append(0)
+            elif type(field) is Symbol:
+                self._variables.append((len(packed), self._place(field & _WORD)))
+                packed.append(0)
+            elif type(field) is float:
+                packed.frombytes(struct.pack("=d", field))
+            elif type(field) is AxesStruct:
+                self._inner_axes = max(self._inner_axes, field.inner)
+                far = words(*field.far)
+                there = self.constant(Scalar(np.dtype(f"V{len(far)}"), far)) if far else None
+                self._pack((*field.near, there))
+            else:
+                self._pack(field)
 
-    def _argument(self, value: Any) -> Any:
-        if not isinstance(value, tuple):
-            return None if value is None else np.int64(value)
-        offset = len(self._bytes)
-        self._pack(value)
-        if isinstance(value, Buffer):  # the emulator holds the metadata against the parameter
-            return _Argument(np.dtype(np.uintp, metadata={"points_to": value}), offset)
-        return _Argument(_item(len(self._bytes) - offset), offset)
+    def _argument(self, value: Any) -> Argument:
+        start = len(self._words)
+        self._pack((value,))
+        if value is None or type(value) is Buffer:
+            return Argument(start, start + 1, Buffer, value and _as_traced(value))
+        kind = tuple if isinstance(value, tuple) else float if type(value) is float else int
+        return Argument(start, len(self._words), kind, None)
 
     def launch(
         self, kernel: Kernel, blocks: int, *arguments: Any, shared: int = 0, block: int = BLOCK
@@ -146,54 +177,108 @@ class Schedule:
             self._inner_axes = 2 if "Dynamic" in kernel.name else 0
             packed = tuple(map(self._argument, arguments))
             function = compiler.load(*kernel, min(self._inner_axes, 2))
-            self._steps.append(_Launch(function, (blocks,), (block,), packed, shared))
+            step = _Launch(
+                function, self._place(blocks), (int(block),), packed, self._place(shared)
+            )
+            self._steps.append(step)
 
-    def _bind(self) -> tuple[Array, Array, Array, list[_Launch | int]]:
-        """The arguments as words, which of them take which pointers, and steps that view them."""
-        own, steps = np.frombuffer(self._bytes, np.uintp).copy(), self._steps.copy()
-        for k, step in enumerate(steps):
-            if isinstance(step, _Launch):
-                views = (
-                    np.ndarray(1, x.dtype, own, x.offset) if type(x) is _Argument else x
-                    for x in step.arguments
-                )
-                steps[k] = step._replace(arguments=tuple(views))
-        places, numbers = np.array(self._pointers, np.intp).reshape(-1, 2).T.copy()
-        return own, places, numbers, steps
+    def _bind(self) -> tuple["array[int]", list[_Step]]:
+        """A copy of the words, and steps whose arguments point into it."""
+        own = self._words[:]
 
-    def run(self, operands: list[Any]) -> None:
-        for number, check in self._host_checks:
-            check(operands[number])
-        memory = [uploaded(x.tobytes()) if type(x) is np.ndarray else x for x in operands]
-        memory += [allocate() for allocate in self._allocations]
+        def pointer(argument: Argument) -> _ArgumentPointer:
+            made = _ArgumentPointer(own.buffer_info()[0] + own.itemsize * argument.start)
+            made.argument = argument
+            return made
+
+        return own, [
+            x if isinstance(x, int) else x._replace(arguments=tuple(map(pointer, x.arguments)))
+            for x in self._steps
+        ]
+
+    def run(self, memory: list[Any], numbers: Sequence[int]) -> None:
+        """`memory` is that of the operands, as `describe` lists it. The scratch is added."""
+        for check, length, number in self._host_checks:
+            check(numbers[length], memory[number])
+        for number, operand in enumerate(memory):
+            if type(operand) is np.ndarray:
+                memory[number] = uploaded(operand.tobytes())
+        for allocate, size in self._allocations:
+            memory.append(allocate(numbers[size]))
         # A launch copies its arguments, so they can be used again; but not by two threads at once.
         try:
             bound = self._idle.pop()
         except IndexError:
             bound = self._bind()
-        own, places, numbers, steps = bound
-        own[places] = np.array([x.ptr for x in memory], np.uintp)[numbers]
+        own, steps = bound
+        for word, number in self._pointers:
+            own[word] = memory[number].ptr
+        for word, place in self._variables:
+            own[word] = numbers[place]
         for step in steps:
             if not isinstance(step, int):
-                function, grid, block, arguments, shared = step
-                function(grid, block, arguments, shared_mem=shared)
+                function, blocks, block, arguments, shared = step
+                function((numbers[blocks],), block, arguments, numbers[shared])
             elif int(cupy.ndarray((), FLAG, memory[step])):
                 raise BadIndex
         self._idle.append(bound)
 
 
-@lru_cache(maxsize=64)
-def _item(size: int) -> DType:
-    return np.dtype(f"V{size}")
+def _as_traced(buffer: Buffer) -> Buffer:
+    """Its layout without symbols, which would keep their whole trace alive."""
+    shape, strides = (tuple(map(traced_value, each)) for each in (buffer.shape, buffer.strides))
+    return Buffer(buffer.number, shape, strides, buffer.dtype)
+
+
+class _Templates:
+    """The schedules for calls that differ only in their integers."""
+
+    def __init__(self, function: Callable[..., None], operands: int) -> None:
+        self._function, self._operands = function, operands
+        self._known: list[tuple[Schedule, Formula]] = []
+        self._first: list[int] | None = None  # the integers of the first call
+        self._varying: set[int] = set()  # the places where later ones have differed from those
+        self._misses = 0  # since the last trace
+
+    def _schedule(self, arguments: tuple[Any, ...], named: tuple[tuple[str, Any], ...]) -> Schedule:
+        schedule = Schedule(self._operands)
+        self._function(schedule, *arguments, **dict(named))
+        return schedule
+
+    def find(self, key: tuple[Any, Any], integers: list[int]) -> tuple[Schedule, Sequence[int]]:
+        for schedule, formula in self._known:
+            if (numbers := formula(integers)) is not None:
+                return schedule, numbers
+        first = self._first = self._first or integers
+        self._varying = self._varying | {k for k, n in enumerate(integers) if n != first[k]}
+        self._misses += 1
+        # A trace costs several plain schedules, so it is tried less often the less it has helped.
+        if not self._varying or self._misses <= len(self._known) // 2:
+            schedule = self._schedule(*key)
+            return schedule, schedule.numbers
+        trace = Trace(integers, self._varying)
+        schedule = self._schedule(*with_integers(key, iter(trace.inputs)))
+        formula = trace.formula(schedule.numbers)
+        schedule.numbers = list(map(traced_value, schedule.numbers))
+        self._known, self._misses = [(schedule, formula), *self._known[: tuning.templates - 1]], 0
+        return schedule, schedule.numbers
+
+
+@lru_cache(maxsize=tuning.signatures)
+def _templates_for(
+    function: Callable[..., None], device: int, operands: int, signature: tuple[Any, ...]
+) -> _Templates:
+    return _Templates(function, operands)
 
 
 @lru_cache(maxsize=tuning.schedules)
-def _schedule_of(
-    function: Callable[..., None], device: int, operands: int, /, *arguments: Any, **named: Any
-) -> Schedule:
-    schedule = Schedule(operands)
-    function(schedule, *arguments, **named)
-    return schedule
+def _find(
+    function: Callable[..., None], device: int, operands: int, key: tuple[Any, Any]
+) -> tuple[Schedule, Sequence[int]]:
+    signature: list[Any] = []
+    integers: list[int] = []
+    split(key, signature, integers)
+    return _templates_for(function, device, operands, tuple(signature)).find(key, integers)
 
 
 def scheduled(function: Callable[..., None]) -> Callable[..., None]:
@@ -202,16 +287,16 @@ def scheduled(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def run(*arguments: Any, **named: Any) -> None:
         memory: list[Any] = []
-        key = [x if x is None else described(x, memory) for x in arguments]
-        if named:
-            named = {name: described(x, memory) for name, x in named.items()}
-        device = cupy.cuda.runtime.getDevice()
-        _schedule_of(function, device, len(memory), *key, **named).run(memory)
+        key = describe(arguments, memory), describe(named.items(), memory) if named else ()
+        schedule, numbers = _find(function, cupy.cuda.runtime.getDevice(), len(memory), key)
+        schedule.run(memory, numbers)
 
     return run
 
 
-forget_schedules = _schedule_of.cache_clear
+def forget_schedules() -> None:
+    _find.cache_clear()
+    _templates_for.cache_clear()
 
 
 def threshold(name: str) -> int:

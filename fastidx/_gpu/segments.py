@@ -1,7 +1,5 @@
 """Offsets: checking them, and turning them into labels."""
 
-from functools import partial
-
 import numpy as np
 
 from .. import _cpu
@@ -26,7 +24,7 @@ def _copy_checked(schedule: Schedule, out: Buffer, offsets: Buffer, length: int)
 def trusted_offsets(schedule: Schedule, offsets: Buffer, length: int) -> Buffer:
     """Checked and dense int64, in memory that nobody else can change."""
     if offsets.from_host:
-        schedule.check_on_host(offsets, partial(_check_on_host, length))
+        schedule.check_on_host(_check_on_host, length, offsets)
         if offsets.dtype == INT64 and offsets.strides == (INT64.itemsize,):
             return offsets
     own = schedule.empty(offsets.shape, INT64)

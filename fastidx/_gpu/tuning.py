@@ -16,7 +16,11 @@ table_ratio = 4  # with more cells than this for each entry, `set` uses a hash t
 narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
 short_window = 64  # up to this size a thread reads the core of its windows itself
 staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory
-schedules = 1024  # that are kept for repeated calls; each takes a few kilobytes on the host
+
+# What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.
+schedules = 1024  # each for one call's exact lengths
+signatures = 256  # kinds of call, which differ in more than their lengths
+templates = 32  # for each of those; one serves lengths up to about a factor of 2 apart
 
 # For the steps that both backends share. The last three are 32 times the CPU's, since a launch
 # costs as much as streaming tens of megabytes.

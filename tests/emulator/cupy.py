@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from .device import Fault, Kernel, Memory, compile_kernel, machine
+from .device import CPointer, Fault, Kernel, Memory, compile_kernel, machine
 
 __version__ = "emulated"
 
@@ -199,7 +199,7 @@ class RawModule:
 
     def get_function(self, name):
         assert name == "kernel_run"
-        return Kernel(self._path)
+        return SimpleNamespace(kernel=Kernel(self._path))
 
 
 class _NVRTC:
@@ -242,6 +242,7 @@ class _NVRTC:
 cuda = SimpleNamespace(
     Device=Device,
     alloc=alloc,
+    function=SimpleNamespace(CPointer=CPointer),
     nvrtc=_NVRTC(),
     runtime=SimpleNamespace(
         getDevice=lambda: machine.current,

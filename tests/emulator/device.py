@@ -15,6 +15,7 @@ from fastidx._arrays.layout import laid_out_as
 
 HERE = Path(__file__).parent
 CAPACITY = 1 << 31
+INTEGER, STRUCT, POINTER = range(3)  # the kinds of parameter, as cuda.h numbers them
 COMMON = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-Wall", "-Wextra", "-Werror"]
 KERNEL_FLAGS = [
     "-Og",
@@ -78,44 +79,59 @@ class Memory:
             weakref.finalize(self, freed, *map(ctypes.c_size_t, (self.ptr, size)))
 
 
+class CPointer:
+    """The address of a kernel's argument."""
+
+    def __init__(self, p=0):
+        self._address = p
+
+
 class Kernel:
-    """Is called as a RawKernel is, but checks the arguments against the kernel's parameters."""
+    """Is called as CuPy's Function is, but checks the arguments against the kernel's parameters."""
 
     def __init__(self, path):
         assert machine.runtime
-        self.library = ctypes.PyDLL(path)
+        self.library, self.device = ctypes.PyDLL(path), machine.current
         codes = (ctypes.c_int * 32)()
         self.parameters = [
             divmod(code, 4) for code in codes[: self.library.kernel_parameters(codes)]
         ]
 
     @staticmethod
-    def _packed(number, value, size, kind):
-        if kind == 0 and type(value) is np.int64:
-            return np.array([value])
-        if kind == 1 and type(value) is np.ndarray and (value.size, value.nbytes) == (1, size):
-            return value.copy()
-        if kind == 2 and value is None:
-            return np.zeros(1, np.uintp)
-        if kind == 2 and type(value) is np.ndarray and value.dtype.metadata:
-            to = value.dtype.metadata["points_to"]
-            if machine.owners.get(int(value[0]), machine.current) != machine.current:
-                raise Fault(f"argument {number} is on another device")
+    def _read(value):
+        """The kind of an argument, its bytes, and for a pointer the size of its dense items."""
+        if isinstance(value, CPointer):
+            start, stop, kind, to = value.argument
+            data = ctypes.string_at(value._address, 8 * (stop - start))
+            if to is None:
+                return {int: INTEGER, tuple: STRUCT, float: None}.get(kind, POINTER), data, None
             dense = laid_out_as(to.shape, to.strides, to.dtype.itemsize, 1).flags.c_contiguous
-            if size == 0 or (to.dtype.itemsize == size and dense):
-                return value.copy()
-        if kind == 2 and hasattr(value, "__cuda_array_interface__"):
-            if value.device.id != machine.current:
+            return POINTER, data, to.dtype.itemsize * dense
+        if type(value) is np.int64 or (type(value) is np.ndarray and value.size == 1):
+            return INTEGER if type(value) is np.int64 else STRUCT, value.tobytes(), None
+        return POINTER, np.uintp(value.ptr).tobytes(), 1  # a MemoryPointer
+
+    def _packed(self, number, value, size, kind):
+        given, data, itemsize = self._read(value)
+        if given == kind == POINTER:
+            address = int(np.frombuffer(data, np.uintp)[0])
+            if machine.owners.get(address, machine.current) != machine.current:
                 raise Fault(f"argument {number} is on another device")
-            if size == 0 or (value.itemsize == size and value.flags.c_contiguous):
-                return np.array([value.data.ptr], np.uintp)
+            fits = size == 0 or itemsize in (None, size)
+        else:
+            fits = (given, len(data)) == (kind, size)
+        if fits:
+            return np.frombuffer(data, np.uint8).copy()
         wanted = ["an int64", f"a struct of {size} bytes", f"a dense array of {size}-byte items"]
+        found = getattr(value, "argument", value)
         raise Fault(
-            f"argument {number} must be {[*wanted, 'of another type'][kind]}, not {value!r}"
+            f"argument {number} must be {[*wanted, 'of another type'][kind]}, not {found!r}"
         )
 
-    def __call__(self, grid, block, args, *, shared_mem=0):
+    def __call__(self, grid, block, args, shared_mem=0):
         (blocks,), (threads,) = grid, block
+        if self.device != machine.current:
+            raise Fault("the kernel was loaded on another device")
         if len(args) != len(self.parameters):
             raise Fault(f"{len(args)} arguments for {len(self.parameters)} parameters")
         if not 0 < blocks < 2**31 or sum(size for size, _ in self.parameters) > 4096:

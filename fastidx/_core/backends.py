@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -110,6 +111,11 @@ def backend_of(a: Array) -> Backend:
     """Only a CuPy array leads to the import of the GPU backend."""
     if type(a) is np.ndarray or not is_cupy(a):
         return CPU
+    return _gpu_backend()
+
+
+@cache
+def _gpu_backend() -> Backend:
     from .. import _gpu
 
     return cast(Backend, _gpu)

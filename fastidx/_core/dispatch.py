@@ -30,6 +30,8 @@ def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...])
     if kind in DIRECT or (kind in _SCALARS and type(index) is np.ndarray):
         if weights is None or type(weights) in DIRECT or type(weights) is float:
             result = primitive.execute(operands, options)
+    elif kind.__name__ == "ndarray":
+        result = host.run_cupy_arrays(primitive, operands, options, main)
     elif (adapter := adapters.adapter_of(main)) is not None:
         result = adapter.direct(primitive, operands, options)
     return _route(primitive, operands, options) if result is NotImplemented else result

@@ -10,7 +10,7 @@ from .._arrays.operands import Operands, SortedLabels, View, leaves_of, map_leav
 from .._model.dtypes import INT64, numeric_kind
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.ops import OPS, default_type
-from .._model.specs import DATA, INDEX, OUT, WEIGHTS, Array, ArraySpec
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, ArraySpec
 from . import adapters
 from .backends import CPU, backend_of, device_of
 from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
@@ -109,6 +109,23 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
         return primitive.execute(operands, options, CPU)
     with home.device:
         return primitive.execute(operands, options, backend_of(home))
+
+
+def run_cupy_arrays(
+    primitive: Primitive, given: Operands, options: tuple[Any, ...], main: Any
+) -> Any:
+    """Run at once if the user's operands are all on the GPU of `main`, or return NotImplemented."""
+    backend = backend_of(main)
+    if backend is CPU:
+        return NotImplemented
+    operands, device = (*given[:WHERE], None) if given[WHERE] is True else given, main.device
+    for role, x in enumerate(operands):
+        if x is None and role not in primitive.required:
+            continue
+        if type(x) is not type(main) or (x is not main and x.device.id != device.id):
+            return NotImplemented
+    with device:
+        return primitive.execute(operands, options, backend)
 
 
 def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Array:

@@ -14,8 +14,8 @@ import mirror
 import pytest
 from hypothesis import HealthCheck, settings
 
-FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul hostile extremes narrowing"
-SHARED = {f"test_{family}" for family in FAMILIES.split()}
+FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
+SHARED = {f"test_{name}" for name in f"{FAMILIES} hostile extremes narrowing".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
 EXTRAS = """torch jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries"""

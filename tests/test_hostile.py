@@ -1,4 +1,7 @@
-"""Odd shapes, types and numbers give an answer or an ordinary exception, and never a crash."""
+"""Odd shapes, types and numbers give an answer or an ordinary exception, and never a crash.
+
+Each call is a valid one with one argument spoiled, so that many get past the checks.
+"""
 
 import contextlib
 
@@ -71,90 +74,132 @@ def write_through(a, index, key, values):
     fx.view(a, index)[key] = values
 
 
-def options(draw, names):
-    makers = {
-        "axis": lambda: draw.one([0, 0, 1, -1, None, (), (0, 1), 63, 2**63]),
-        "bounds": lambda: draw.one(["wrap", "clip", "drop"]),
-        "method": lambda: "atomic",
-        "op": lambda: draw.one(["set", "sum", "sum", *GROUP_OPS]),
-        "dtype": lambda: draw.one([*NUMBERS, *OTHERS, object]),
-        "where": lambda: array(draw, [bool]),
-        "weights": lambda: array(draw),
-        "out": lambda: array(draw),
-    }
-    return {n: makers.get(n, lambda: number(draw))() for n in names.split() if draw.chance(3)}
+ODD_KEYWORDS = {
+    "axis": lambda draw: draw.one([0, 0, 1, -1, None, (), (0, 1), 63, 2**63]),
+    "bounds": lambda draw: draw.one(["wrap", "clip", "drop", None]),
+    "method": lambda draw: "atomic",
+    "op": lambda draw: draw.one(["set", "sum", "sum", *GROUP_OPS]),
+    "dtype": lambda draw: draw.one([*NUMBERS, *OTHERS, object]),
+    "where": lambda draw: array(draw, [bool]),
+    "weights": array,
+    "out": array,
+}
 
 
+def square(draw):
+    return draw.array((3, 3), draw.one(["f4", "f8"]))
+
+
+def cube(draw):
+    return draw.array((3, 3, 3), "f8")
+
+
+def constant(value):
+    return lambda draw: value
+
+
+# How to make a valid argument, and an odd one.
+SQUARE, CUBE, TWO = (square, array), (cube, array), (constant((2, 2)), number)
+LABELS = (lambda draw: draw.layout(np.array([2, 0, 2])), index)
+ALONG = (lambda draw: draw.layout(np.eye(3, dtype=int)), index)
+OFFSETS = (lambda draw: draw.layout(np.array([0, 1, 1, 3])), index)
+KEY = (constant(([2, 0, 2], slice(None))), key)
+PATCHES = (lambda draw: draw.array((2, 2, 2, 2), "f8"), array)
 CALLS = {
-    "gather": ((array, index), "axis bounds fill out"),
-    "gather_along": ((array, index), "axis bounds fill out"),
-    "scatter": ((array, index, array), "op axis weights bounds method include_self"),
-    "scatter_along": ((array, index, array), "op axis bounds method"),
-    "reduce": ((array,), "axis dtype out where keepdims"),
-    "vecdot": ((array, array), "axis dtype out"),
-    "group_reduce": ((array, index), "op size axis weights fill ddof dtype out bounds method"),
-    "group_softmax": ((array, index), "size axis out bounds"),
-    "segment_reduce": ((array, index), "op axis weights fill dtype out"),
-    "segment_softmax": ((array, index), "axis out"),
-    "plan": ((index, number), "bounds"),
-    "view": ((array, index), "axis bounds"),
-    "windows": ((array, number), "step dilation axis"),
-    "as_strided": ((array, number, number), "offset"),
-    "rolling": ((array, number), "op step axis pad min_count dtype out"),
-    "fold": ((array, number), "op step dilation axis pad dtype out"),
-    "matmul": ((array, array), "op out"),
-    "gather_matmul": ((array, array, index), "out"),
-    "at": ((array, key, array), "op bounds method"),
-    "write_through": ((array, index, key, array), ""),
+    "gather": ((SQUARE, LABELS), "axis bounds fill out"),
+    "gather_along": ((SQUARE, ALONG), "axis bounds fill out"),
+    "scatter": ((SQUARE, LABELS, SQUARE), "op axis weights bounds method include_self"),
+    "scatter_along": ((SQUARE, ALONG, SQUARE), "op axis bounds method"),
+    "reduce": ((SQUARE,), "axis dtype out where keepdims"),
+    "vecdot": ((SQUARE, SQUARE), "axis dtype out"),
+    "group_reduce": ((SQUARE, LABELS), "op size axis weights fill ddof dtype out bounds method"),
+    "group_softmax": ((SQUARE, LABELS), "size axis out bounds"),
+    "segment_reduce": ((SQUARE, OFFSETS), "op axis weights fill dtype out"),
+    "segment_softmax": ((SQUARE, OFFSETS), "axis out"),
+    "plan": ((LABELS, (constant(3), number)), "bounds"),
+    "view": ((SQUARE, LABELS), "axis bounds"),
+    "windows": ((SQUARE, TWO), "step dilation axis"),
+    "as_strided": ((SQUARE, TWO, (constant((0, 0)), number)), "offset"),
+    "rolling": ((SQUARE, TWO), "op step axis pad min_count dtype out"),
+    "fold": ((PATCHES, (constant((3, 3)), number)), "op dtype " * 3 + "step dilation axis pad out"),
+    "matmul": ((SQUARE, SQUARE), "op out"),
+    "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),
+    "at": ((SQUARE, KEY, SQUARE), "op bounds method"),
+    "write_through": ((SQUARE, LABELS, KEY, SQUARE), ""),
 }
 OWN = {"at": at, "write_through": write_through}
+ROUNDS = 120
+# Of the spoiled calls, at least this many must get as far as a kernel.
+ANSWERED = ROUNDS // 10
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*weights apply to the last axes")
 
 
-@pytest.mark.parametrize("name", CALLS)
-@settings(max_examples=settings().max_examples // 3)
-@given(st.data())
-def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
+def same_shape(draw, valid):
+    """The valid argument's shape with odd contents, which is more likely to pass a check."""
+    if valid.dtype.kind == "f":
+        dtype = draw.one((*NUMBERS, *NUMBERS, *OTHERS))
+        return draw.array(valid.shape, dtype, special=True, broadcast=True)
+    values = valid + draw.one([0, 0, 0, -1, 1, 2**62, -(2**63)])
+    return draw.layout(values.astype(draw.one(["u8", "i8", "i1", "u2", "?"])))
+
+
+def spoiled_calls(name, data):
+    """Functions with their arguments and keywords. The first call is left valid."""
     draw = Draw(data)
     draw.one = lambda choices: choices[draw.rng.integers(len(choices))]  # too many for Hypothesis
     makers, keywords = CALLS[name]
-    for _ in range(60):
+    for count in range(ROUNDS + 1):
         function = OWN.get(name) or getattr(fx, draw.one(REDUCE_OPS) if name == "reduce" else name)
-        args, chosen = [make(draw) for make in makers], options(draw, keywords)
+        args, chosen = [valid(draw) for valid, _ in makers], {}
+        spoiled = draw.one([*range(len(args))] * 2 + keywords.split()) if count else None
+        if isinstance(spoiled, str):
+            chosen[spoiled] = ODD_KEYWORDS.get(spoiled, number)(draw)
+        elif count and isinstance(args[spoiled], np.ndarray) and draw.chance():
+            args[spoiled] = same_shape(draw, args[spoiled])
+        elif count:
+            args[spoiled] = makers[spoiled][1](draw)
+        yield function, args, chosen
+
+
+@pytest.mark.parametrize("name", CALLS)
+@settings(max_examples=max(settings().max_examples // 5, 1))
+@given(st.data())
+def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
+    answered = []
+    for function, args, chosen in spoiled_calls(name, data):
         out = chosen.get("out", args[0])
-        if isinstance(out, np.ndarray) and out.dtype in NUMBERS and out.flags.writeable:
-            out[...] = 1
         before = bits(out) if isinstance(out, np.ndarray) else None
         try:
             result = function(*args, **chosen)
+            if isinstance(result, fx.IndexedView):
+                assert result.copy().shape == result.shape
+            answered.append(True)
         except ORDINARY:
             assert before is None or bits(out) == before
-            continue
-        if isinstance(result, fx.IndexedView):
-            with contextlib.suppress(*ORDINARY):
-                assert result.copy().shape == result.shape
+            answered.append(False)
+    assert answered[0]
+    assert ANSWERED <= sum(answered[1:]) < ROUNDS
 
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - {"plan", "view", "as_strided", *OWN}))
-@settings(max_examples=settings().max_examples // 3)
+@settings(max_examples=max(settings().max_examples // 5, 1))
 @given(st.data())
 def test_so_does_its_gradient(name, data):
-    draw = Draw(data)
-    draw.one = lambda choices: choices[draw.rng.integers(len(choices))]
-    makers, keywords = CALLS[name]
-    for _ in range(60):
-        function = getattr(fx, draw.one(REDUCE_OPS) if name == "reduce" else name)
-        args = [make(draw, ["f4", "f8"]) if make is array else make(draw) for make in makers]
+    pulled_back = 0
+    for function, args, chosen in spoiled_calls(name, data):
         try:
-            result, pullback = fx.vjp(function, *args, **options(draw, keywords))
+            result, pullback = fx.vjp(function, *args, **chosen)
         except ORDINARY:
             continue
-        # Whatever has a real result has a gradient, unless that would need more than 64 axes.
-        if result.dtype.kind == "c" or any(
-            len(getattr(x, "shape", ())) > 60 for x in (*args, result)
-        ):
+        # Whatever is real has a gradient, unless that would need more than 64 axes.
+        arrays = [x for x in (*args, *chosen.values(), result) if hasattr(x, "dtype")]
+        if any(x.dtype.kind == "c" or x.ndim > 60 for x in arrays):
             continue
         with contextlib.suppress(MemoryError):
             for arg, gradient in zip(args, pullback(np.ones_like(result)), strict=False):
                 if isinstance(arg, np.ndarray) and gradient is not None:
                     assert gradient.shape == arg.shape
+            pulled_back += 1
+    assert pulled_back >= ANSWERED

@@ -63,7 +63,7 @@ def _with_fresh_kernels():
             "own[bin].merge(state);",
             "race in",
         ),
-        (total, "if (team > kWarp) {", "if (team > kWarp && lane()) {", "never come"),
+        (total, "if (threads > kWarp) {", "if (threads > kWarp && lane()) {", "never come"),
         (gathered, "u64(value) < u64(extent)", "u64(value) <= u64(extent)", "read of 16 bytes out"),
         (by_sorting, "cell <= cells;", "cell <= cells + 1;", "write of 8 bytes out of bounds"),
         (by_sorting, "u32 counts[kBlock / kWarp][kBlock]", "u32 counts[8][kBlock + 1]", "bounds"),

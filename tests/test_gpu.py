@@ -1,7 +1,9 @@
 """What is the GPU's own: its devices, views, waits, memory, and each strategy at a middle size."""
 
+import ctypes
 import pickle
 import threading
+from types import SimpleNamespace
 
 import cupy
 import emulator
@@ -16,8 +18,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from test_at import draw_key
 
 import fastidx as fx
-from fastidx import _gpu
+from fastidx import _cpu, _gpu
+from fastidx._core.dispatch import Intercept, dispatch
 from fastidx._gpu import compiler, layout, schedule
+from fastidx._model.calls import OutMode
+from fastidx._primitives.reduce import REDUCE
 
 
 @given(st.data())
@@ -312,6 +317,185 @@ def test_streams_that_scatter_atomically_lose_nothing():
     for thread in threads:
         thread.join()
     assert download(out).tolist() == [30_000] * 3
+
+
+class InParts:
+    """Reduces rows `start` to `stop` of `a` on the GPU, by way of stored states."""
+
+    def __init__(self, way, op, a):
+        self.way, self.op, self.a = way, op, a
+        self.labels = np.arange(len(a)) % 7 % 4 * 2  # which leave every other group empty
+        self.offsets = np.array([0, 0, 3, 40, len(a)])
+        self.call = self._checked(0, len(a))[0]
+        self.reduction = self.call.work.reduction
+
+    def public(self, start, stop, wrap=np.asarray):
+        rows = wrap(self.a[start:stop])
+        if self.way == "reduce":
+            options = (0, None, False, 0, None, False)  # axis 0, and the defaults
+            return dispatch(REDUCE[self.op], (None, rows, None, None, None), options)
+        if self.way == "scatter":
+            return fx.group_reduce(rows, self.labels[start:stop], self.op, size=8)
+        return fx.segment_reduce(rows, self.offsets.clip(start, stop) - start, self.op)
+
+    def _checked(self, start, stop):
+        primitive, (_, rows, _, index, _), options = self.public(start, stop, Intercept)
+        return primitive.check_arrays((None, rows, None, index, None), options), rows, index
+
+    def _out(self, to_states):
+        record = np.dtype(f"V{_gpu.stored_state_size(self.reduction)}")
+        return _gpu.empty(self.call.result.shape, record if to_states else self.call.result.dtype)
+
+    def reduce(self, start, stop, earlier=None, to_states=True):
+        (call, rows, index), out = self._checked(start, stop), self._out(to_states)
+        work = call.work._replace(reduction=self.reduction._replace(to_states=to_states))
+        getattr(_gpu, self.way)(work, out, to_device(rows), None, index, None, earlier, start)
+        return out
+
+    def merge(self, states, later):
+        _gpu.merge_states(states, later, self.reduction)
+        return states
+
+    def finish(self, states, backend=_gpu):
+        out = backend.empty(*self.call.result)
+        backend.finish_states(out, states, self.reduction, OutMode.OVERWRITTEN)
+        return out
+
+
+@pytest.mark.parametrize("way", ["reduce", "scatter", "reduce_segments"])
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("sum", "i4"), ("nanmean", "f8"), ("var", "f8"), ("std", "i8"), ("prod", "c16")]
+    + [(op, "f8") for op in ("nanmax", "argmin", "nanargmax", "first", "nanlast", "logsumexp")],
+)
+def test_a_reduction_starts_from_stored_states_and_ends_in_them(op, dtype, way):
+    rng = np.random.default_rng(0)
+    a = (rng.integers(1, 6, (90, 3)) + (2**60 if dtype == "i8" else 0)).astype(dtype)  # with ties
+    if op.startswith("nan"):
+        a[:35, 0] = a[35:, 1] = np.nan
+    parts, cuts = InParts(way, op, a), [(0, 1), (1, 35), (35, 80), (80, 90)]
+    with last_device():
+        continued = None
+        for cut in cuts[:-1]:
+            continued = parts.reduce(*cut, continued)
+        first, second, third, fourth = (parts.reduce(*cut) for cut in cuts)
+        merged = parts.merge(parts.merge(first, third), parts.merge(second, fourth))
+        results = [
+            parts.reduce(*cuts[-1], continued, to_states=False),
+            parts.finish(merged),
+            parts.finish(download(merged), _cpu),  # a state is the same on both
+        ]
+    for got in map(download, results):
+        if got.dtype.kind == "i":
+            assert_array_equal(got, parts.public(0, 90))
+        assert_allclose(got, parts.public(0, 90), rtol=1e-12)
+
+
+def calls_of_any_length():
+    """Functions of three lengths. None reads a kernel's result to choose its course."""
+
+    def zeros(*shape, dtype="f4"):
+        with last_device():
+            return _gpu.empty(shape, np.dtype(dtype))
+
+    def index(*shape):
+        return zeros(*shape, dtype="i8")
+
+    drop = {"bounds": "drop"}
+    return [
+        lambda n, m, k: fx.sum(zeros(n + k)[k:]),
+        lambda n, m, k: fx.var(zeros(n, k), 0, where=zeros(n, 1, dtype="?")),
+        lambda n, m, k: fx.argmax(zeros(k, n, 3)[::-1], 1),
+        lambda n, m, k: fx.vecdot(zeros(m, k), zeros(k)),
+        lambda n, m, k: fx.sum(zeros(*(k, 3) * 5).T, (0, 2, 4, 6, 8)),
+        lambda n, m, k: fx.gather(zeros(m, k), index(n), fill=1, **drop),
+        lambda n, m, k: fx.gather(zeros(m, k), (np.array([m - 1]), np.arange(k))),
+        lambda n, m, k: fx.scatter(zeros(m, k), index(n), zeros(n, k), **drop),
+        lambda n, m, k: fx.scatter(zeros(n), index(m), 1.0, **drop),
+        lambda n, m, k: fx.scatter(zeros(m), index(n), zeros(n), "sum", method="atomic", **drop),
+        lambda n, m, k: fx.scatter_along(zeros(k, m), index(k, n), zeros(k, n), "prod", **drop),
+        lambda n, m, k: fx.group_reduce(zeros(n), index(n), "mean", size=m, **drop),
+        lambda n, m, k: fx.group_reduce(
+            fx.view(zeros(m, k), index(n), **drop), index(n), size=m, **drop
+        ),
+        lambda n, m, k: fx.group_softmax(zeros(n, k), index(n), size=k, **drop),
+        lambda n, m, k: fx.segment_reduce(zeros(n, k), np.linspace(0, n, m).astype(int), "max"),
+        lambda n, m, k: fx.segment_softmax(zeros(n), [0, n]),
+        lambda n, m, k: fx.rolling(zeros(n + m), m, "var", step=k),
+        lambda n, m, k: fx.rolling(zeros(n, 5), (k, 3), "max", align="center"),
+        lambda n, m, k: fx.fold(zeros(n, k), 2 * n + k - 2, step=2),
+    ]
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """What each schedule would do, with the numbers of its buffers for addresses. Nothing runs."""
+    seen, run = [], schedule.Schedule.run
+
+    def load(*kernel):
+        def launch(grid, block, arguments, shared):
+            fields = [
+                ctypes.string_at(x._address, 8 * (x.argument.stop - x.argument.start))
+                for x in arguments
+            ]
+            seen.append((kernel, grid, block, fields, shared))
+
+        return launch
+
+    def allocate(*request, **byte):
+        seen.append((request, byte))
+        return SimpleNamespace(ptr=len(seen))
+
+    def run_numbered(self, memory, numbers):
+        own = [SimpleNamespace(ptr=k) for k in range(len(memory))]
+        run(
+            self,
+            [x if type(x) is np.ndarray else y for x, y in zip(memory, own, strict=True)],
+            numbers,
+        )
+
+    monkeypatch.setattr(compiler, "load", load)
+    monkeypatch.setattr(schedule.Schedule, "run", run_numbered)
+    for name in ("reserve", "filled", "uploaded"):
+        monkeypatch.setattr(schedule, name, allocate)
+    schedule.forget_schedules()
+    yield seen
+    schedule.forget_schedules()
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("tuning", ["default", "sorts"])
+@pytest.mark.parametrize("call", calls_of_any_length(), ids=lambda call: "")
+def test_a_template_launches_what_a_new_schedule_would(call, tuning, launches):
+    rng, lengths = np.random.default_rng(0), []
+    for centre in ((9, 4, 2), (3000, 90, 4), (70_000, 5000, 7)):
+        for changing in ([1, 0, 0], [1, 1, 0], [1, 1, 1]):
+            lengths += (centre * rng.uniform(0.5, 1.5, (5, 3)) ** changing).astype(int).tolist()
+
+    def record(each, fresh):
+        if fresh:
+            schedule.forget_schedules()
+        launches.clear()
+        call(*each)
+        return launches.copy()
+
+    with gpu_thresholds(tuning, typed=False):
+        expected = [record(each, fresh=True) for each in lengths]
+        for each, wanted in zip(lengths, expected, strict=True):
+            assert wanted and record(each, fresh=False) == wanted, each
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("call", calls_of_any_length(), ids=lambda call: "")
+def test_lengths_that_change_on_every_call_need_few_schedules(call, launches, monkeypatch):
+    made, start = [], schedule.Schedule.__init__
+    monkeypatch.setattr(schedule.Schedule, "__init__", lambda *args: made.append(1) or start(*args))
+    for turn in range(2):
+        made.clear()
+        for n in range(40_000 + 16 * turn, 42_000, 32):
+            for odd in range(2):
+                call(n + odd, 90, 4)
+    assert not made
 
 
 def test_a_kernel_is_compiled_once_and_then_found_on_disk(tmp_path, monkeypatch):

@@ -118,11 +118,13 @@ def run_cupy_arrays(
     backend = backend_of(main)
     if backend is CPU:
         return NotImplemented
-    operands, device = (*given[:WHERE], None) if given[WHERE] is True else given, main.device
+    operands: Operands = (*given[:WHERE], None) if given[WHERE] is True else given
+    device = main.device
     for role, x in enumerate(operands):
-        if x is None and role not in primitive.required:
-            continue
-        if type(x) is not type(main) or (x is not main and x.device.id != device.id):
+        if x is None:
+            if role in primitive.required:
+                return NotImplemented
+        elif type(x) is not type(main) or (x is not main and x.device.id != device.id):
             return NotImplemented
     with device:
         return primitive.execute(operands, options, backend)

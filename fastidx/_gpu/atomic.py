@@ -49,9 +49,10 @@ def update_atomically(
     axes = layout.axes(shape, out=table.strides, index=labels.strides, cell=steps, **source.strides)
 
     # Bins must leave room for several blocks at once, and have enough blocks to fill the device.
-    room, plain = out.size * max(stored.itemsize, 4), blocks_for(layout.size(axes))
-    blocks = min(layout.size(axes) // (tuning.entries_per_bin * out.size), tuning.blocks, plain)
-    binned = room <= tuning.bin_bytes // 2 and 8 * blocks >= min(plain, tuning.blocks)
+    room, unbinned = out.size * max(stored.itemsize, 4), blocks_for(layout.size(axes))
+    blocks = min(layout.size(axes) // (tuning.entries_per_bin * out.size), tuning.blocks, unbinned)
+    binned = room <= tuning.bin_bytes // tuning.binned_blocks
+    binned = binned and blocks * tuning.binned_grid_ratio >= min(unbinned, tuning.blocks)
     types = spelling(stored), spelling(UINT64 if reduction.domain == INT64 else reduction.domain)
     labels.schedule.launch(
         kernel(
@@ -60,7 +61,7 @@ def update_atomically(
             *(sources.OPS[Reduction(state, reduction.domain).kernel_name], *types, source.traits),
             *(element_type(labels.index, source.typed), binned),
         ),
-        blocks if binned else plain,
+        blocks if binned else unbinned,
         *(axes_struct(nearest_last(axes, "values", "index", "out")), labels.struct()),
         *(axes_struct(table.slots("out")), source.struct, axes_struct(bins), unit),
         target_struct(out),

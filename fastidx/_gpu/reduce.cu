@@ -1,7 +1,7 @@
 // The one kernel behind reductions over axes, segments, plans and sorted scatters.
 //
-// The values are a matrix of entries by lanes. A team of threads reduces one segment of the entries
-// for a few neighbouring lanes. So that a long segment does not fall to one team, the entries are
+// The values are a matrix of entries by lanes. A thread group reduces one segment of the entries
+// for a few neighbouring lanes. So that a long segment does not fall to one group, the entries are
 // also cut into tiles of fixed places, and those into larger tiles, a launch for each level; a
 // segment is then its own two ends and the tiles that lie within it. The shape of this tree follows
 // from the arrays' shapes and the offsets, never from the device or the order of its threads.
@@ -56,10 +56,10 @@ struct Tree {
   Level levels[kLevels];
 };
 
-// A team is 2^along_entries threads for each of 2^along_lanes lanes, the lanes innermost.
-struct Teams {
+// A thread group is 2^along_entries threads for each of 2^along_lanes lanes, the lanes innermost.
+struct ThreadGroups {
   i64 along_lanes, along_entries;
-  i64 tasks_inside;  // neighbouring teams have neighbouring segments, rather than lanes
+  i64 tasks_inside;  // neighbouring groups have neighbouring segments, rather than lanes
   Axis inner;        // the length of whichever that is
 };
 
@@ -84,18 +84,19 @@ template <class State, bool Exact> struct Cascade {
 template <class R, class F, class To, int N, bool Across>
 FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots,
                  FX_FIXED Offsets step, FX_FIXED Segments segments, FX_FIXED Tree tree,
-                 FX_FIXED Teams teams, FX_FIXED Source source, FX_FIXED Sink sink) {
+                 FX_FIXED ThreadGroups groups, FX_FIXED Source source, FX_FIXED Sink sink) {
   using State = Partial<typename R::Op>;
   using A = typename R::A;
   constexpr int kWidth = Across ? N : 1, kDepth = N / kWidth;
-  const int width = 1 << teams.along_lanes, depth = 1 << teams.along_entries;
-  const int team = width * depth, row = threadIdx.x / width % depth;
+  const int width = 1 << groups.along_lanes, depth = 1 << groups.along_entries;
+  const int threads = width * depth, row = threadIdx.x / width % depth;
 
-  i64 outer = thread_number() >> (teams.along_lanes + teams.along_entries);
+  i64 outer = thread_number() >> (groups.along_lanes + groups.along_entries);
   Offsets inner{};
-  teams.inner.consume(outer, inner);
-  const i64 task = teams.tasks_inside ? inner[Operand::cell] : outer;
-  const i64 own = (teams.tasks_inside ? outer : inner[Operand::cell]) * width + threadIdx.x % width;
+  groups.inner.consume(outer, inner);
+  const i64 task = groups.tasks_inside ? inner[Operand::cell] : outer;
+  const i64 lane_set = groups.tasks_inside ? outer : inner[Operand::cell];
+  const i64 own = lane_set * width + threadIdx.x % width;
 
   bool active = own < lanes.size && task < (tree.tiles ? tree.tiles : segments.count);
   i64 begin = 0, end = 0, slot = task;
@@ -169,13 +170,13 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
   const Offsets out_at = slots.locate(active && !tree.tiles ? slot : 0, lane_at);
   FX_UNROLL for (int i = 0; i < kWidth; ++i) {
     State state = sums[i].all();
-    for (int gap = width; gap < team && gap < kWarp; gap *= 2) {
+    for (int gap = width; gap < threads && gap < kWarp; gap *= 2) {
       state.merge(shuffle(state, lane() ^ gap));
     }
-    if (team > kWarp) {
+    if (threads > kWarp) {
       if (lane() < width) shared<State>()[threadIdx.x] = state;
       __syncthreads();
-      for (int k = kWarp; row == 0 && k < team; k += kWarp) {
+      for (int k = kWarp; row == 0 && k < threads; k += kWarp) {
         state.merge(shared<State>()[threadIdx.x + k]);
       }
       __syncthreads();

@@ -37,8 +37,8 @@ class Segments(NamedTuple):
     second: int = 0
 
 
-class _Team(NamedTuple):
-    """Its threads, as powers of two."""
+class _ThreadGroup(NamedTuple):
+    """The threads that share a task, as powers of two."""
 
     along_lanes: int
     along_entries: int
@@ -49,7 +49,7 @@ def _log(n: int) -> int:
     return int(max(n, 1).bit_length()) - 1
 
 
-class Reducer:
+class ReductionTree:
     """Reduces `entries` for each of the `lanes`; `slots` says where each segment's results go."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Reducer:
     def _outer_first(self, axis: Axis) -> tuple[int, int]:
         return -self._distance(axis), -abs(axis.stride("out"))
 
-    def in_memory_order(self) -> "Reducer":
+    def in_memory_order(self) -> "ReductionTree":
         """Take the entries in any order, for an op that does not report positions."""
         self.entries = merged(sorted(self.entries, key=self._outer_first))
         return self
@@ -96,17 +96,18 @@ class Reducer:
             if pack > 1 and entry.length >= pack:
                 self.step, self.pack = entry, pack
         elif self._is_dense(lane):
-            states = 256 // (op.partial_size * (1 if op.exact else 3))  # that registers hold
+            states = tuning.register_bytes // (op.partial_size * (1 if op.exact else 3))
             pack = min(widest, alignment(lane.length), 1 << _log(states))
             if pack > 1:
                 self.step, self.pack, self.across = lane, pack, True
                 self.lanes[-1] = lane.in_steps_of(pack)
 
-    def _team(self, tasks: int, loads: int, width: int, item: int) -> _Team:
+    def _group(self, tasks: int, loads: int, width: int, item: int) -> _ThreadGroup:
         """For tasks of this many loads, where `width` lanes of `item` bytes lie side by side."""
         along_lanes = min(_log(2 * width - 1), _log(WARP))
         # Enough for whole cache lines, then a warp for a long task, then enough to fill the device.
-        along = min(_log(128 // (item << along_lanes)), _log(loads // 2), _log(WARP) - along_lanes)
+        in_a_line = tuning.cache_line // (item << along_lanes)
+        along = min(_log(in_a_line), _log(loads // 2), _log(WARP) - along_lanes)
         while along + along_lanes < _log(BLOCK) and (
             (along + along_lanes < _log(WARP) and loads >> along > BATCH << tuning.serial_shift)
             or (
@@ -114,48 +115,53 @@ class Reducer:
             )
         ):
             along += 1
-        return _Team(along_lanes if along else 0, along)
+        return _ThreadGroup(along_lanes if along else 0, along)
 
-    def _merging_team(self, tasks: int, tiles: int) -> _Team:
-        return self._team(tasks, tiles, min(layout.size(self.lanes), 8), self.sink.op.partial_size)
+    def _merging_group(self, tasks: int, tiles: int) -> _ThreadGroup:
+        width = min(layout.size(self.lanes), tuning.merged_lanes)
+        return self._group(tasks, tiles, width, self.sink.op.partial_size)
 
-    def _plan_whole(self, entries: int, width: int, item: int) -> tuple[list[int], list[_Team]]:
-        """The shift of each level of tiles, and the team of each launch, for a single segment."""
+    def _plan_whole(
+        self, entries: int, width: int, item: int
+    ) -> tuple[list[int], list[_ThreadGroup]]:
+        """For one segment: the shift of each level of tiles, and each launch's thread group."""
         depth = 1 if self.across else self.pack
-        team = self._team(1, entries // depth, width, item)
-        each = entries // depth >> team.along_entries
-        share = each * (layout.size(self.lanes) << team.along_entries) // (2 * tuning.threads)
+        group = self._group(1, entries // depth, width, item)
+        each = entries // depth >> group.along_entries
+        share = each * (layout.size(self.lanes) << group.along_entries) // (2 * tuning.threads)
         share = min(max(_log(share), tuning.serial_shift), _log(_MOST_IN_SERIES // depth))
         if each < 2 << share:
-            return [], [team]
-        shifts, teams = [share + team.along_entries + _log(depth)], [team]
+            return [], [group]
+        shifts, groups = [share + group.along_entries + _log(depth)], [group]
         while True:
             tiles = divide_up(entries, 1 << shifts[-1])
-            teams.append(self._merging_team(1, tiles))
-            step = teams[-1].along_entries + tuning.serial_shift
+            groups.append(self._merging_group(1, tiles))
+            step = groups[-1].along_entries + tuning.serial_shift
             if tiles <= 1 << step or len(shifts) == _LEVELS:
-                return shifts, teams
+                return shifts, groups
             shifts.append(shifts[-1] + step)
 
     def _plan_segments(
         self, segments: Segments, width: int, item: int
-    ) -> tuple[list[int], list[_Team]]:
+    ) -> tuple[list[int], list[_ThreadGroup]]:
         """The same for segments, of which any may be far longer than the average."""
         longest = max(segments.first, segments.second) or segments.entries
-        last = self._team(
+        last = self._group(
             segments.number, min(segments.entries // segments.number, longest), width, item
         )
-        step = max(last.along_entries + tuning.serial_shift + 2, divide_up(_log(longest), _LEVELS))
-        # Wide rows get long tiles, so that the partials take at most 16 bytes for each entry.
+        step = last.along_entries + tuning.serial_shift + tuning.segment_shift
+        step = max(step, divide_up(_log(longest), _LEVELS))
+        # Wide rows get long tiles, so that the partials stay small.
         row = layout.size(self.lanes) * self.pack * self.sink.op.partial_size
-        shifts = list(range(max(step, _log(row // 8)), _log(longest // 2) + 1, step))
-        teams = [
-            self._merging_team(segments.entries >> shift, 1 << step)
+        lowest = max(step, _log(2 * row // tuning.partial_bytes))
+        shifts = list(range(lowest, _log(longest // 2) + 1, step))
+        groups = [
+            self._merging_group(segments.entries >> shift, 1 << step)
             if k
-            else self._team(segments.entries >> shift, 1 << shift, width, item)
+            else self._group(segments.entries >> shift, 1 << shift, width, item)
             for k, shift in enumerate(shifts)
         ]
-        return shifts, [*teams, last]
+        return shifts, [*groups, last]
 
     def run(self, segments: Segments) -> None:
         whole = segments.number == 1 and segments.offsets is None and segments.origin == 0
@@ -166,7 +172,7 @@ class Reducer:
             lane for lane in self.lanes if self._distance(lane) <= inner * self.pack**self.across
         )
         item, self.tasks_inside = self.source.itemsize * self.pack, width == 1
-        shifts, teams = (
+        shifts, groups = (
             self._plan_whole(segments.entries, width, item)
             if whole
             else self._plan_segments(segments, width, item)
@@ -181,13 +187,13 @@ class Reducer:
             (self.schedule.empty((n * row,), BYTE), shift)
             for n, shift in zip(tiles, shifts, strict=True)
         ]
-        for ready, team in enumerate(teams):
-            self._launch(segments, levels, ready, tiles[ready] if ready < len(tiles) else 0, team)
+        for ready, group in enumerate(groups):
+            self._launch(segments, levels, ready, tiles[ready] if ready < len(tiles) else 0, group)
 
     def merge(self, partials: Buffer, rows: int) -> None:
         """Finish each lane from rows of partials that another kernel has made."""
         self._launch(
-            Segments(1, rows, first=rows), [(partials, 0)], 1, 0, self._merging_team(1, rows)
+            Segments(1, rows, first=rows), [(partials, 0)], 1, 0, self._merging_group(1, rows)
         )
 
     def _launch(
@@ -196,11 +202,11 @@ class Reducer:
         levels: list[tuple[Buffer, int]],
         ready: int,
         tiles: int,
-        team: _Team,
+        group: _ThreadGroup,
     ) -> None:
         op, tasks = self.sink.op, tiles or segments.number
-        groups = divide_up(layout.size(self.lanes), 1 << team.along_lanes)
-        inner = layout.axis(tasks if self.tasks_inside else groups, cell=1)
+        lane_sets = divide_up(layout.size(self.lanes), 1 << group.along_lanes)
+        inner = layout.axis(tasks if self.tasks_inside else lane_sets, cell=1)
         tree: Struct = (ready, tiles, *levels, bytes(16 * (_LEVELS - len(levels))))
         self.schedule.launch(
             kernel(
@@ -208,11 +214,11 @@ class Reducer:
                 "reduce",
                 *(op.name, self.source.traits, self.sink.type, self.pack, self.across),
             ),
-            divide_up(tasks * groups << sum(team), BLOCK),
+            divide_up(tasks * lane_sets << sum(group), BLOCK),
             *map(axes_struct, (self.lanes, self.entries, self.slots)),
-            *(self.step.strides, segments, tree, (*team, self.tasks_inside, axis_struct(inner))),
+            *(self.step.strides, segments, tree, (*group, self.tasks_inside, axis_struct(inner))),
             *(self.source.struct, self.sink.struct),
-            shared=BLOCK * op.partial_size if 1 << sum(team) > WARP else 0,
+            shared=BLOCK * op.partial_size if 1 << sum(group) > WARP else 0,
         )
 
 
@@ -224,7 +230,7 @@ def reduce_along(
     lanes = layout.axes(out.shape, out=out.strides, **source.strides)
     entries = lanes.pop(axis).with_strides(out=0)._replace(length=segments.entries)
     slots = layout.axis(segments.number, out=out.strides[axis])
-    Reducer(schedule, lanes, [entries], [slots], source, sink).run(segments)
+    ReductionTree(schedule, lanes, [entries], [slots], source, sink).run(segments)
 
 
 @scheduled
@@ -251,9 +257,9 @@ def reduce(
     axes = layout.axes(shape, **source.strides)
     lanes = [axes[d].with_strides(out=stride) for d, stride in zip(kept, strides, strict=True)]
     entries = [axes[d] for d in sorted(work.axes)] or [layout.axis(1)]
-    reducer, n = Reducer(schedule, lanes, entries, [], source, sink), layout.size(entries)
-    reducer = reducer if reduction.state in POSITIONAL else reducer.in_memory_order()
-    reducer.run(Segments(1, n, first=n))
+    tree, n = ReductionTree(schedule, lanes, entries, [], source, sink), layout.size(entries)
+    tree = tree if reduction.state in POSITIONAL else tree.in_memory_order()
+    tree.run(Segments(1, n, first=n))
 
 
 @scheduled

@@ -76,7 +76,7 @@ class _Rolling:
         size = max(min(spec.size - spec.before + before, a.shape[axis] + before), 0)
         step = spec.step if spec.windows > 1 else max(size, 1)
         spec = spec._replace(size=size, step=step, before=before)
-        if step > 2 and size > max(tuning.short_window // 4, 2):
+        if step > 2 and size > max(tuning.short_window // tuning.stepped_ratio, 2):
             return self.roll(to, *self._pieces(line, spec), origin, pitch)
 
         run = _RUN if step <= 2 and size >= _RUN * step else 1

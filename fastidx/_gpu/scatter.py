@@ -13,7 +13,7 @@ from .gather import add_copy
 from .indices import Labels, Table
 from .layout import axes_struct
 from .operands import Sink, Source, blank_for, element_type, values_for
-from .reduce import BYTE, Reducer, Segments
+from .reduce import BYTE, ReductionTree, Segments
 from .schedule import Schedule, divide_up, kernel, scheduled
 from .sort import sort
 from .sources import BATCH, BLOCK, WARP
@@ -26,7 +26,11 @@ def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: S
     warps = min(tuning.bin_bytes // (cells * partial_size), BLOCK // WARP)
     width = math.prod(shape[table.entry_dims.stop :])
     elements = math.prod(shape)
-    if warps < 2 or width > tuning.binned_width or elements < tuning.entries_per_bin * cells:
+    if (
+        warps < tuning.fewest_warps
+        or width > tuning.binned_width
+        or elements < tuning.entries_per_bin * cells
+    ):
         return False
     bins, steps, unit = table.cells(range(len(shape)))
     lengths = [n if d in table.entry_dims else 1 for d, n in enumerate(shape)]
@@ -46,7 +50,7 @@ def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: S
         block=warps * WARP,
     )
     labels.verify()
-    Reducer(schedule, bins, [], [], source, sink).merge(partials, blocks)
+    ReductionTree(schedule, bins, [], [], source, sink).merge(partials, blocks)
     return True
 
 
@@ -104,4 +108,4 @@ def scatter(
     segments = Segments(
         offsets.size - 1, order.size, offsets, unique, order, order.dtype.itemsize == 8
     )
-    return Reducer(schedule, lanes, entries, cells, source, sink).run(segments)
+    return ReductionTree(schedule, lanes, entries, cells, source, sink).run(segments)

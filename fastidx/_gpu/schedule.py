@@ -34,7 +34,7 @@ FLAG = np.dtype(np.uint32)
 _WORD = (1 << 64) - 1
 
 
-class Kernel(NamedTuple):
+class Specialisation(NamedTuple):
     file: str
     name: str  # with its template arguments
 
@@ -73,9 +73,9 @@ class _Launch(NamedTuple):
 _Step: TypeAlias = _Launch | int  # or the number of a flag to wait for
 
 
-def kernel(file: str, name: str, *arguments: str | int | bool) -> Kernel:
+def kernel(file: str, name: str, *arguments: str | int | bool) -> Specialisation:
     spelled = ", ".join(str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
-    return Kernel(file, f"fx::{name}<{spelled}>")
+    return Specialisation(file, f"fx::{name}<{spelled}>")
 
 
 def words(*numbers: int) -> bytes:
@@ -169,7 +169,12 @@ class Schedule:
         return Argument(start, len(self._words), kind, None)
 
     def launch(
-        self, kernel: Kernel, blocks: int, *arguments: Any, shared: int = 0, block: int = BLOCK
+        self,
+        kernel: Specialisation,
+        blocks: int,
+        *arguments: Any,
+        shared: int = 0,
+        block: int = BLOCK,
     ) -> None:
         if blocks >= 1 << 31:
             raise MemoryError(f"the work needs {blocks} blocks of threads, more than a GPU starts")
@@ -252,7 +257,7 @@ class _Templates:
         first = self._first = self._first or integers
         self._varying = self._varying | {k for k, n in enumerate(integers) if n != first[k]}
         self._misses += 1
-        # A trace costs several plain schedules, so it is tried less often the less it has helped.
+        # A trace costs several schedules, so the more there are already, the rarer another is.
         if not self._varying or self._misses <= len(self._known) // 2:
             schedule = self._schedule(*key)
             return schedule, schedule.numbers

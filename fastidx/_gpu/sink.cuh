@@ -40,13 +40,15 @@ struct Sink {
   i64 first_position;  // is added to the positions of records
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
-    const auto found = op.finish({ddof, OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0, take_sqrt != 0});
+    const double zero = OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0;
+    const auto found = op.finish({ddof, zero, take_sqrt != 0});
     if constexpr (Op::integral) return i64(found);
     else return found;
   }
 
   // T is the type of `out`.
-  template <class T, class A, class Op> FX_INLINE void store(i64 offset, Partial<Op> partial) const {
+  template <class T, class A, class Op>
+  FX_INLINE void store(i64 offset, Partial<Op> partial) const {
     if constexpr (same<T, States>) {
       *reinterpret_cast<Op*>(out.data + offset) = partial.op;
     } else if constexpr (same<T, Records>) {

@@ -8,13 +8,28 @@ typed_from = 1 << 15  # elements; smaller calls share kernels that take any type
 threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
 grid = 1 << 16  # the most blocks of a kernel that loops over its elements
+narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
+
+# Reductions
 serial_shift = 4  # a thread takes about 2 ** this loads before its work is shared out
+segment_shift = 2  # in a segment, 2 ** this times as many
+register_bytes = 256  # of the states that one thread keeps
+cache_line = 128  # bytes that neighbouring threads should read together
+merged_lanes = 8  # the most whose partial results one thread group merges
+partial_bytes = 16  # the most that the partial results of segments take for each entry
+
+# Scatters
 bin_bytes = 48 << 10  # shared memory that a block gets without asking
 binned_width = 4  # rows up to this wide go to bins; wider ones repay a sort
 entries_per_bin = 8  # at least, for bins to repay their clearing and merging
+fewest_warps = 2  # that must have room for bins of their own in a block
+binned_blocks = 2  # that must have room for their bins at once, with atomics
+binned_grid_ratio = 8  # how many times fewer blocks atomics may start, to use bins
 table_ratio = 4  # with more cells than this for each entry, `set` uses a hash table
-narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
+
+# Rolling windows
 short_window = 64  # up to this size a thread reads the core of its windows itself
+stepped_ratio = 4  # at a step over 2, that size is this many times smaller
 staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory
 
 # What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.

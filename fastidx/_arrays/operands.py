@@ -1,6 +1,7 @@
 """What an operand can be besides an array, and taking operands apart and together again."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -85,7 +86,7 @@ def map_leaves(function: Callable[[Any], Any], role: int, operand: Any) -> Any:
     if kind is View:
         return View(function(operand.array), function(operand.places), *operand[2:])
     if kind is SortedLabels:
-        return SortedLabels(*map(function, operand[:4]), *operand[4:])  # type: ignore[call-arg]
+        return SortedLabels(*map(function, operand[:4]), *operand[4:])
     if kind is tuple and role == INDEX:
         return tuple(map(function, operand))
     return None if operand is None else function(operand)
@@ -99,8 +100,11 @@ _NONE, _ARRAY, _TUPLE, _VIEW, _PLAN = "none", "array", "tuple", "view", "plan"
 def flatten(operands: Operands) -> tuple[list[Any], Structure]:
     """So that a framework can hold a call's arrays apart from the rest of it."""
     leaves: list[Any] = []
-    structure = []
+    structure: list[tuple[Any, ...]] = []
     for role, operand in enumerate(operands):
+        if operand is None:
+            structure.append((_NONE, 0))
+            continue
         own, kind = leaves_of(role, operand), type(operand)
         leaves += own
         if kind is View:
@@ -108,15 +112,13 @@ def flatten(operands: Operands) -> tuple[list[Any], Structure]:
         elif kind is SortedLabels:
             structure.append((_PLAN, 4, operand.sizes, operand.bounds, operand.in_order))
         elif kind is tuple and role == INDEX:
-            structure.append((_TUPLE, len(own)))  # type: ignore[arg-type]
+            structure.append((_TUPLE, len(own)))
         else:
-            structure.append((_ARRAY if own else _NONE, len(own)))  # type: ignore[arg-type]
+            structure.append((_ARRAY, 1))
     return leaves, tuple(structure)
 
 
 _MAKERS: dict[str, Callable[..., Any]] = {
-    _NONE: lambda: None,
-    _ARRAY: lambda array: array,
     _TUPLE: lambda *arrays: arrays,
     _VIEW: View,
     _PLAN: SortedLabels,
@@ -124,17 +126,19 @@ _MAKERS: dict[str, Callable[..., Any]] = {
 
 
 def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:
-    stream = iter(leaves)
-    return tuple(
-        _MAKERS[kind](*[next(stream) for _ in range(count)], *fields)
-        for kind, count, *fields in structure
-    )
+    stream, operands = iter(leaves), []
+    for entry in structure:
+        if entry[0] in _MAKERS:
+            operands.append(_MAKERS[entry[0]](*islice(stream, entry[1]), *entry[2:]))
+        else:
+            operands.append(next(stream) if entry[1] else None)
+    return tuple(operands)
 
 
 def data_roles(structure: Structure) -> list[int | None]:
     """For each leaf, the role whose data it is; None for an index, and for a view's places."""
-    return [
-        role if k == 0 and role < INDEX else None
-        for role, (_, count, *_) in enumerate(structure)
-        for k in range(count)
-    ]
+    roles: list[int | None] = []
+    for role, entry in enumerate(structure):
+        if entry[1]:
+            roles += [role if role < INDEX else None] + [None] * (entry[1] - 1)
+    return roles

@@ -8,6 +8,8 @@ import sys
 from importlib import import_module
 from typing import Any, Protocol
 
+from .._arrays.operands import View, unwrap
+
 _THIS = sys.modules[__name__]
 _ARRAY_CLASSES = {"torch": "Tensor", "dask": "Array"}
 _NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
@@ -53,9 +55,12 @@ class Adapter(Protocol):
 
 
 def framework_of(value: Any) -> str | None:
-    if value is None or value is ... or isinstance(value, _NO_ARRAYS):
+    if value is None or value is ...:
         return None
-    if type(value).__name__ in ("dtype", "ndarray"):
+    name = type(value).__name__
+    if name == "Tensor" and type(value).__module__ == "torch":  # the common case, found quickly
+        return "torch"
+    if name in ("dtype", "ndarray") or isinstance(value, _NO_ARRAYS):
         return None
     # By name, since torch.compile would guard on all of sys.modules if that were read.
     for kind in type(value).__mro__:
@@ -71,6 +76,15 @@ def adapter_of(value: Any) -> Any:
     """None unless it is a framework's array."""
     framework = framework_of(value)
     return None if framework is None else getattr(_THIS, framework)
+
+
+def under(operand: Any) -> Any:
+    """The adapter of an array, of the array under a view, or of the first of several."""
+    adapter = adapter_of(operand)
+    if adapter is not None:
+        return adapter
+    operand = unwrap(operand)
+    return adapter_of(operand[0]) if type(operand) in (View, tuple) and operand else None
 
 
 def untraced(function: Any, index: Any) -> Any:

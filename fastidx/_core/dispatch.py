@@ -32,7 +32,7 @@ def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...])
             result = primitive.execute(operands, options)
     elif kind.__name__ == "ndarray":
         result = host.run_cupy_arrays(primitive, operands, options, main)
-    elif (adapter := adapters.adapter_of(main)) is not None:
+    if result is NotImplemented and (adapter := adapters.under(index if main is None else main)):
         result = adapter.direct(primitive, operands, options)
     return _route(primitive, operands, options) if result is NotImplemented else result
 

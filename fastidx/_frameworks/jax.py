@@ -17,7 +17,7 @@ from .._model.calls import Call
 from .._model.dtypes import INT64, INTEGER, native, numeric_kind
 from .._model.lengths import require_known
 from .._model.specs import OUT, Array, DType, ShapeDtype
-from .staging import Staged, Tape, decode, snapshots
+from .staging import Staged, decode, snapshots
 
 NAME = "JAX"
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
@@ -160,7 +160,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     # An array that all devices share must get the sum of their gradients, which this arranges.
     arrays = [None if own else x for x, own in zip(leaves, hosts, strict=True)]
     axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))
-    tape = Tape(staged, call, leaves)
+    tape = staged.tape(call, leaves)
 
     def merged(arrays: Sequence[Any], convert: Any = np.asarray) -> list[Any]:
         return [

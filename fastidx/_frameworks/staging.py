@@ -4,11 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import Operands, SortedLabels, Structure, data_roles, leaves_of, unflatten
+from .._arrays.operands import (
+    Operands,
+    SortedLabels,
+    Structure,
+    View,
+    data_roles,
+    leaves_of,
+    unflatten,
+)
 from .._autodiff.backward import Backward
 from .._autodiff.rules import RESULT, gradients, needs
 from .._core.adapters import framework_of
@@ -48,6 +57,9 @@ class Staged:
         selected = _selected if self.primitive.masks else None
         specs = specs_of(self.operands(leaves), selected, numpy_type)
         return self.primitive.check(specs, self.options)
+
+    def tape(self, call: Call[Any], leaves: Any) -> "Tape":
+        return Tape(call, self.structure, self.operands(leaves))
 
     def encode(self) -> tuple[list[int], str]:
         """The symbolic lengths among the options, and all else as JSON."""
@@ -128,26 +140,28 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
 class Tape:
     """What the backward pass of one call needs, other than arrays: the framework keeps those."""
 
-    def __init__(self, staged: Staged, call: Call[Any], leaves: Sequence[Any]) -> None:
-        self.staged, self.call, self.roles = staged, call, data_roles(staged.structure)
-        self.needs = needs(call.work, staged.operands(leaves))
+    def __init__(self, call: Call[Any], structure: Structure, operands: Operands) -> None:
+        self.call, self.structure, self.roles = call, structure, data_roles(structure)
+        self.needs = needs(call.work, operands)
         self.needs_result = RESULT in self.needs
         # What is not kept may be changed in place or freed, as with a framework's own operators.
-        self.outlines = [
-            None if role is None or role in self.needs else ShapeDtype(tuple(x.shape), x.dtype)
-            for role, x in zip(self.roles, leaves, strict=True)
-        ]
+        self.outlines: dict[int, ShapeDtype] = {}
+        for place, role in enumerate(self.roles):
+            if role is not None and role not in self.needs:
+                x = operands[role].array if type(operands[role]) is View else operands[role]
+                self.outlines[place] = ShapeDtype(tuple(x.shape), x.dtype)
 
     def kept(self, leaves: Sequence[Any]) -> list[Any]:
-        return [None if outline else x for outline, x in zip(self.outlines, leaves, strict=True)]
+        kept = list(leaves)
+        for place in self.outlines:
+            kept[place] = None
+        return kept
 
     def gradients(
         self, xp: ArrayNamespace, kept: Sequence[Any], result: Any, g: Any, asked: Sequence[bool]
     ) -> list[Any]:
         """One for each leaf, or None."""
-        leaves = (outline or x for outline, x in zip(self.outlines, kept, strict=True))
-        wanted = {
-            role for role, yes in zip(self.roles, asked, strict=True) if yes and role is not None
-        }
-        found = gradients(Backward(xp, self.call, self.staged.operands(leaves), result, g, wanted))
+        operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
+        wanted = set(compress(self.roles, asked)) - {None}
+        found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

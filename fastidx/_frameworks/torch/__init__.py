@@ -11,7 +11,8 @@ from ..._arrays.operands import Operands, flatten
 from ..._core.primitive import Primitive
 from ..._model.specs import Array
 from ..staging import tagged
-from .calls import direct, run, run_traced
+from .calls import run, run_traced
+from .eager import PLAIN, direct, is_watched, on_host
 from .memory import TorchNamespace, copied, restrided, shared
 
 __all__ = ["direct", "restrided"]
@@ -32,6 +33,8 @@ def is_lazy(tensor: Tensor) -> bool:
 
 def values(tensor: Tensor) -> Array | None:
     """Under vmap they are those of the whole batch."""
+    if type(tensor) in PLAIN and tensor.is_cpu and not is_watched():
+        return on_host(tensor)  # type: ignore[no-any-return]
     tensor = torch.func.debug_unwrap(tensor)
     if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor | FunctionalTensor):
         return None

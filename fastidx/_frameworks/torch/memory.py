@@ -21,6 +21,9 @@ from ..._model.specs import Array, ArraySpec, DType, Shape
 
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
 _TWIN_START = 1 << 12  # any address but null
+# The common types, which both libraries know. A result of type uint64 may become signed.
+FROM_NUMPY = frozenset(map(np.dtype, "?bhilBHIefdFD"))
+TO_NUMPY = frozenset(getattr(torch, dtype.name) for dtype in FROM_NUMPY)
 
 
 @cache
@@ -45,11 +48,9 @@ def torch_type(dtype: DType) -> Any:
     return found
 
 
-def result_type(call: Call[Any], out: Any) -> DType:
+def result_type(call: Call[Any], dtype: DType) -> DType:
     """As in PyTorch, which has few operations on them, unsigned totals are int64."""
-    if out is not None:
-        return numpy_type(out.dtype)
-    return INT64 if call.widened and call.result.dtype == UINT64 else call.result.dtype
+    return INT64 if call.widened and dtype == UINT64 else dtype
 
 
 def _is_extension(dtype: DType) -> bool:
@@ -66,7 +67,7 @@ def shared(tensor: Any) -> Any:
         raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
     if tensor.is_cpu:
         if _is_extension(dtype):
-            return tensor.detach().resolve_neg().view(_BITS[dtype.itemsize][0]).numpy().view(dtype)
+            return tensor.resolve_neg().view(_BITS[dtype.itemsize][0]).numpy().view(dtype)
         return tensor.numpy(force=True)
     if not tensor.is_cuda:
         raise TypeError(f"fastidx has no kernels for tensors on {tensor.device}")
@@ -81,10 +82,16 @@ def shared(tensor: Any) -> Any:
 
 def adopted(array: Array) -> Tensor:
     """A tensor on the memory of a dense array of fastidx's own."""
+    if type(array) is np.ndarray and array.dtype in FROM_NUMPY:
+        return torch.from_numpy(array)
     wrap, dtype = torch.from_dlpack if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
     if _is_extension(array.dtype):
         return wrap(array.view(_BITS[array.itemsize][1])).view(dtype)
-    return wrap(array)
+    return wrap(array.astype(native(array.dtype), copy=False).view(array.dtype.name))
+
+
+def as_result(array: Array, call: Call[Any]) -> Tensor:
+    return adopted(array.view(result_type(call, array.dtype)) if call.widened else array)
 
 
 def copied(array: Any) -> Tensor:
@@ -137,10 +144,11 @@ def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None
 
 
 class TorchNamespace(ArrayNamespace):
-    integer, boolean = torch.int64, torch.bool
+    xp, integer, boolean = torch, torch.int64, torch.bool
+    where, exp = staticmethod(torch.where), staticmethod(torch.exp)
+    moveaxis, broadcast_to = staticmethod(torch.moveaxis), staticmethod(torch.broadcast_to)
 
     def __init__(self, device: Any) -> None:
-        super().__init__(torch)
         self.device = device
 
     def full(self, shape: Shape, value: Any, dtype: Any) -> Any:
@@ -151,7 +159,9 @@ class TorchNamespace(ArrayNamespace):
         return torch.arange(math.prod(shape), device=self.device).reshape(shape)
 
     def cast(self, x: Any, dtype: Any) -> Any:
-        return x.to(self.device, dtype) if isinstance(x, Tensor) else self.full((), x, dtype)
+        if not isinstance(x, Tensor):
+            return self.full((), x, dtype)
+        return x if x.dtype is dtype and x.device == self.device else x.to(self.device, dtype)
 
     def home(self, array: Any) -> Any:
         return None if array.is_cpu else array.detach()
@@ -172,4 +182,4 @@ def as_index(index: Any, like: Tensor) -> Tensor:
         index = conversion.as_index("view", "index", index)
         index_parts("view", ArraySpec(index.shape, index.dtype))
         index = copied(index)
-    return index.to(like.device) if index.is_cpu else index
+    return index.to(like.device) if index.is_cpu and not like.is_cpu else index

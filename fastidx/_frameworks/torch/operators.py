@@ -18,7 +18,7 @@ from ..._model.specs import OUT
 from ..staging import Staged, Tape, decode
 from .memory import (
     TorchNamespace,
-    adopted,
+    as_result,
     current_stream,
     numpy_type,
     result_type,
@@ -35,8 +35,7 @@ def on_shared_memory(operands: Operands) -> Operands:
 def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
     result = host.evaluate(staged.primitive, arrays, staged.options)
     call = staged.primitive.executor.check(arrays, staged.options)
-    dtype = result_type(call, arrays[OUT])
-    return adopted(result if result.dtype == dtype else result.view(dtype)), call
+    return as_result(result, call), call
 
 
 @torch.library.custom_op("fastidx::call", mutates_args=())
@@ -57,7 +56,8 @@ def _empty_result(staged: Staged, leaves: list[Tensor], batch: tuple[int, ...] =
     call = staged.check(leaves, numpy_type)
     require_known(call.who, call.result.shape)
     home = next((t for t in leaves if t.device.type != "cpu"), leaves[0])
-    dtype = torch_type(result_type(call, staged.operands(leaves)[OUT]))
+    out = staged.operands(leaves)[OUT]
+    dtype = torch_type(result_type(call, call.result.dtype)) if out is None else out.dtype
     return home.new_empty((*batch, *call.result.shape), dtype=dtype)
 
 
@@ -93,10 +93,8 @@ def _(
     return None, None
 
 
-def record(
-    ctx: Any, staged: Staged, call: Call[Any], leaves: Sequence[Tensor], result: Tensor
-) -> None:
-    ctx.tape = tape = Tape(staged, call, leaves)
+def record(ctx: Any, tape: Tape, leaves: Sequence[Tensor], result: Tensor) -> None:
+    ctx.tape = tape
     ctx.save_for_backward(result if tape.needs_result else None, *tape.kept(leaves))
 
 
@@ -109,7 +107,7 @@ def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[Any]:
 def _record_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     leaves, ctx.numbers, spec = inputs
     staged = decode(ctx.numbers, spec)
-    record(ctx, staged, staged.check(leaves, numpy_type), leaves, output)
+    record(ctx, staged.tape(staged.check(leaves, numpy_type), leaves), leaves, output)
 
 
 def _operator_gradients(ctx: Any, g: Tensor) -> tuple[Any, ...]:
@@ -141,7 +139,7 @@ class Differentiable(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         staged, checked, *leaves = inputs
-        record(ctx, staged, checked(), leaves, output)
+        record(ctx, staged.tape(checked(), leaves), leaves, output)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:

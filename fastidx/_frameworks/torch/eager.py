@@ -1,0 +1,154 @@
+"""Calls on plain tensors that nothing traces or transforms. They go straight to the kernels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
+
+from ..._arrays.operands import HoldsArrays, Operands, View, flatten, unflatten, unwrap
+from ..._core.dispatch import unwrapped
+from ..._core.host import as_operands, trusted
+from ..._core.primitive import Primitive
+from ..._model.calls import Call
+from ..._model.dtypes import UINT64
+from ..._model.specs import INDEX, OUT, WHERE
+from ..staging import Tape, snapshots
+from .memory import FROM_NUMPY, TO_NUMPY, adopted, as_result, copied, numpy_type, shared
+from .operators import leaf_gradients, record
+
+PLAIN = frozenset({Tensor, torch.nn.Parameter})
+# These are asked on every call, so they are looked up once.
+_is_compiling, _is_grad_enabled = torch.compiler.is_compiling, torch.is_grad_enabled
+_is_transformed, _is_tracing = torch._C._are_functorch_transforms_active, torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_function_mode = torch._C._is_torch_function_mode_enabled
+
+
+def is_watched() -> bool:
+    """Whether anything traces, batches or intercepts PyTorch's operators in this thread."""
+    return (  # type: ignore[no-any-return]
+        _is_compiling()
+        or _is_transformed()
+        or _dispatch_modes() > 0
+        or _has_function_mode()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def can_write(out: Tensor) -> bool:
+    """Whether the kernels may write its memory behind PyTorch's back."""
+    is_frozen = out.is_inference() and not torch.is_inference_mode_enabled()
+    return not (is_frozen or out.is_conj() or out.is_neg())
+
+
+def plain_option(option: Any) -> Any:
+    if type(option) is torch.dtype:
+        return numpy_type(option)
+    return float(option) if isinstance(option, torch.SymFloat) else option
+
+
+class _Recorded(torch.autograd.Function):
+    """Gives a result that is there already its place in the graph."""
+
+    @staticmethod
+    def forward(ctx: Any, made: tuple[Tape, Tensor], *leaves: Tensor) -> Tensor:
+        tape, result = made
+        record(ctx, tape, leaves, result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+        return None, *leaf_gradients(ctx, g, ctx.needs_input_grad[1:])
+
+
+def with_gradient(call: Call[Any], operands: Operands, result: Tensor) -> Tensor:
+    """`result` is a new tensor. If there is an `out`, it is written to that."""
+    out, (leaves, structure) = operands[OUT], flatten(operands)
+    if not PLAIN.issuperset(map(type, leaves)):
+        leaves = snapshots(operands, copied, adopted)
+        operands = unflatten(leaves, structure)
+    tape = Tape(call, structure, operands)
+    if out is not None and OUT in tape.needs:
+        leaves[0] = out.clone()
+    result = _Recorded.apply((tape, result), *leaves)
+    # copy_ applies PyTorch's rules for leaves, views and versions.
+    return result if out is None else out.copy_(result)
+
+
+def on_host(tensor: Any) -> Any:
+    """Anything but a plain tensor on the CPU stays as it is, and the executor then declines it."""
+    if type(tensor) not in PLAIN or not tensor.is_cpu:
+        return tensor
+    if tensor.dtype in TO_NUMPY:
+        try:
+            return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+        except (TypeError, RuntimeError):  # it is sparse, conjugated or negated
+            pass
+    return shared(tensor)
+
+
+def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+    """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
+    if is_watched() or not primitive.allocates:
+        return NotImplemented
+    arrays, out, requires_grad = list(given), given[OUT], False
+    for role, x in enumerate(given):
+        if x is None or x is True:
+            continue
+        if type(x) in PLAIN:
+            arrays[role] = on_host(x)
+            requires_grad |= x.requires_grad
+        elif type(x) is tuple and role == INDEX:
+            arrays[role] = tuple(map(on_host, x))
+        elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:
+            array, places = on_host(view.array), on_host(view.places)
+            if not type(array) is type(places) is np.ndarray:
+                return NotImplemented
+            arrays[role] = trusted(View(array, places, *view[2:]))
+            requires_grad |= view.array.requires_grad
+    if out is not None and not (type(out) in PLAIN and can_write(out)):
+        return NotImplemented
+    if torch.dtype in map(type, options):
+        options = tuple(map(plain_option, options))
+    if requires_grad and _is_grad_enabled():
+        return _differentiable(primitive, given, arrays, options)
+    result = primitive.execute(tuple(arrays), options)
+    if result is NotImplemented:
+        return result
+    if out is not None:
+        increment_version((out,))
+        return out
+    if type(result) is np.ndarray and result.dtype in FROM_NUMPY:
+        return torch.from_numpy(result)
+    result = np.asarray(result)
+    if result.dtype != UINT64:
+        return adopted(result)
+    operands = tuple(unwrapped(primitive, role, x) for role, x in enumerate(arrays))
+    return as_result(result, primitive.executor.check(as_operands(primitive, operands), options))
+
+
+def _differentiable(
+    primitive: Primitive, given: Operands, arrays: list[Any], options: tuple[Any, ...]
+) -> Any:
+    """`arrays` is `given`, with NumPy arrays on the memory of its tensors."""
+    operands = list(given)
+    for role, x in enumerate(given):
+        if x is None or type(x) in PLAIN or type(x) is View:
+            continue
+        if isinstance(x, HoldsArrays):
+            operands[role], arrays[role] = x._operand, unwrap(arrays[role])
+        elif x is True and role == WHERE:
+            operands[role] = arrays[role] = None
+        elif type(x) is not tuple or not PLAIN.issuperset(map(type, x)):
+            return NotImplemented
+    if type(arrays[OUT]) is np.ndarray:
+        arrays[OUT] = arrays[OUT].copy()
+    result = primitive.execute(tuple(arrays), options)
+    if result is NotImplemented:
+        return result
+    call = primitive.executor.check(tuple(arrays), options)
+    return with_gradient(call, tuple(operands), as_result(np.asarray(result), call))

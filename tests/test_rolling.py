@@ -81,6 +81,7 @@ def test_long_windows_and_series(op, shape, axis, size, step):
         assert_allclose(got, expected, rtol=1e-12)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("op", ["mean", "argmin", "nanmax", "prod"])
 def test_short_lines_are_padded_like_long_ones(op):
     rng = np.random.default_rng(0)

@@ -78,7 +78,7 @@ def test_the_checks_can_fail(option, fault):
 def test_the_check_for_spills_can_fail():
     form = "SourceTraits<Complex<float>, void, void, false>"
     kernel = (
-        f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 32, false>"
+        f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 16, false>"
     )
     assert compiler.build("rolling.cu", kernel, 0, "sm_90").spilled
 

@@ -17,7 +17,8 @@ from hypothesis import HealthCheck, settings
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} hostile extremes narrowing".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
-EXTRAS = """torch jax dask dask_graphs dask_errors
+OWN_ARRAYS = {"test_vjp", "test_array_kinds"}  # these move their arrays to a GPU themselves
+EXTRAS = """torch torch_compile torch_export jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries"""
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 
@@ -57,7 +58,7 @@ def pytest_ignore_collect(collection_path: Path, config):
         return None
     if config.getoption("core" if name in BEYOND_CORE else "beyond_core"):
         return True
-    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | {"test_vjp"}
+    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | OWN_ARRAYS
     return None if wanted else True
 
 

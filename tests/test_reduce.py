@@ -7,7 +7,7 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import NUMBERS, REDUCE_OPS, WHOLE, Draw, types_for
+from inputs import FLOATS, INTEGERS, NUMBERS, REDUCE_OPS, WHOLE, Draw, types_for
 from machine import THRESHOLDS, bits, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -266,3 +266,11 @@ def test_many_axes_that_cannot_be_merged():
     a = np.arange(3**9).reshape((3,) * 9)[(slice(None, None, 2),) * 9]
     assert fx.sum(a) == a.sum()
     assert (fx.max(a, 4) == a.max(4)).all()
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS], ids=str)
+@pytest.mark.parametrize("initial", [5, np.uint8(5), np.int64(5), np.uint64(5)], ids=repr)
+def test_an_integer_is_an_initial_extreme_of_any_type(initial, dtype):
+    a = np.array([[1, 2], [8, 9]], dtype)
+    assert fx.max(a, 1, initial=initial).tolist() == [5, 9]
+    assert fx.min(a, 1, initial=initial).tolist() == [1, 5]

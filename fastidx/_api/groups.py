@@ -26,10 +26,12 @@ def group_reduce(
 ) -> Any:
     """Reduce the values that share a label.
 
-    `index` labels as many axes of `values` as it has, from `axis` on, and one axis of length `size`
-    (by default the largest label plus one) replaces them. A tuple of label arrays, with a tuple
-    `size`, gives an axis each. A `Plan` may stand in for the index. Scalar `values` broadcast. A
-    negative label is an error, unless `bounds="drop"` skips it.
+    `index` gives each row's group. With `values` of shape (N, D) and `index` of shape (N,), the
+    result has shape (size, D), where `size` is by default the largest label plus one. `axis` labels
+    another axis than the first, and a 2-D index labels two axes at once.
+
+    A tuple of label arrays, with a tuple `size`, gives an axis each. A `Plan` may stand in for the
+    index. Scalar `values` broadcast. A negative label is an error, unless `bounds="drop"` skips it.
 
     `op` is any but "set". An empty group holds `fill`: by default the op's identity, -1 for the
     arg ops, and otherwise NaN (0 in an integer result). The arg ops give flat C-order positions

@@ -65,7 +65,7 @@ class Plan(HoldsArrays):
             return cast(Array, getattr(adapters, self._framework).from_host(array))
         if not isinstance(array, np.ndarray):
             return dense_copy(array)
-        return np.frombuffer(memoryview(array.reshape(-1)).toreadonly(), INT64).reshape(array.shape)
+        return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
 
     @property
     def size(self) -> int | tuple[int, ...]:

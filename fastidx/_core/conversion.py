@@ -102,7 +102,7 @@ def as_array(who: str, name: str, value: Any) -> Array:
         return as_array(who, name, value._as_array())
     if is_cupy(value):
         return cast(Array, value)
-    array = np.asanyarray(_without_wrappers(who, name, value))
+    array: Array = np.asanyarray(_without_wrappers(who, name, value))
     if type(array) is not np.ndarray:
         # A file's variable is read as a masked array even if nothing is missing.
         whole = _is_masked(array) and not np.any(array.mask)

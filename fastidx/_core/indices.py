@@ -23,7 +23,8 @@ def direct_table(indexing: Indexing, a: Array) -> Array:
     if indexing.subscript is None:
         return a
     indexed, axis = indexing.subscript.indexed, indexing.axis
-    view, moved = a[indexing.subscript.slices], tuple(range(axis, axis + len(indexed)))
+    view: Array = a[indexing.subscript.slices]
+    moved = tuple(range(axis, axis + len(indexed)))
     return view if indexed == moved else np.moveaxis(view, indexed, moved)
 
 

@@ -36,7 +36,9 @@ class Trace:
         self.program: dict[tuple[int, int, int], int] = {}  # each instruction, and what it fills
 
     def _register(self, value: "Symbol | int") -> int:
-        return value.register if type(value) is Symbol else self._add(Opcode.CONSTANT, value, 0)  # type: ignore[arg-type]
+        if isinstance(value, Symbol):
+            return value.register
+        return self._add(Opcode.CONSTANT, value, 0)
 
     def _add(self, opcode: Opcode, first: int, second: int) -> int:
         if (opcode, first, second) not in self.program:
@@ -48,12 +50,16 @@ class Trace:
         return self._add(opcode, self._register(first), self._register(second))
 
 
+def _value(length: "Symbol | int") -> int:
+    return length.value if isinstance(length, Symbol) else length
+
+
 def _arithmetic(opcode: Opcode, compute: Callable[[int, int], int], swap: bool = False) -> Any:
     def method(self: "Symbol", other: Any) -> Any:
         if not isinstance(other, int | Symbol):
             return NotImplemented
         a, b = (other, self) if swap else (self, other)
-        value = compute(getattr(a, "value", a), getattr(b, "value", b))
+        value = compute(_value(a), _value(b))
         return Symbol(self.trace, self.trace.note(opcode, a, b), value)
 
     return method
@@ -65,7 +71,7 @@ def _comparison(compare: Callable[[int, int], bool]) -> Any:
     def method(self: "Symbol", other: Any) -> Any:
         if not isinstance(other, int | Symbol):
             return NotImplemented
-        a, b = self.value, getattr(other, "value", other)
+        a, b = self.value, _value(other)
         holds = compare(a, b)
         if compare(0, 1) == compare(1, 0):
             self.trace.note(Opcode.GUARD_EQUAL if a == b else Opcode.GUARD_UNEQUAL, self, other)

@@ -77,7 +77,8 @@ def require_broadcast(who: str, name: str, own: Shape, shape: Shape, advice: str
 
 
 def common_shape(who: str, what: str, *shapes: Shape, error: type[Exception] = ValueError) -> Shape:
-    common = list(max(shapes, key=len))
+    longest = max(shapes, key=len)
+    common = list(longest)
     for shape in shapes:
         for d, n in enumerate(shape, len(common) - len(shape)):
             if n is common[d] or surely(n == 1):

@@ -221,7 +221,7 @@ def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
         default if x is None else min(max(x + n if x < 0 else x, low), high)
         for x, default in zip((start, stop), (low, high) if step > 0 else (high, low), strict=True)
     )
-    return max(-((start - stop) // step), 0)  # type: ignore[operator, no-any-return]
+    return max(-((start - stop) // step), 0)
 
 
 def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> Indexing:

@@ -38,7 +38,7 @@ class Specs(NamedTuple):
     out: ArraySpec | None
     data: ArraySpec
     weights: ArraySpec | None
-    index: Any  # type: ignore[assignment]  # an ArraySpec, a tuple of them, or a PlanSpec
+    index: Any  # an ArraySpec, a tuple of them, or a PlanSpec
     where: ArraySpec | None
 
 

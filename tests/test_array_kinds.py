@@ -1,0 +1,208 @@
+"""The same calls on every kind of array give the same shapes, types, values and errors."""
+
+from contextlib import contextmanager
+
+import machine
+import mirror
+import numpy as np
+import pytest
+from machine import needs
+from numpy.testing import assert_allclose
+
+import fastidx as fx
+
+ARRAYS = {
+    "x": np.arange(12, dtype=np.float32).reshape(4, 3) % 5,
+    "row": np.array([1.0, 2.0, 4.0]),
+    "small": np.arange(12, dtype=np.int8).reshape(4, 3) * 10,
+    "z": np.array([1 + 2j, 3, -1j], np.complex64),
+    "mask": np.arange(12).reshape(4, 3) % 4 > 0,
+    "none": np.zeros((0, 3)),
+    "cube": np.arange(12, dtype=np.float32).reshape(2, 3, 2),
+    "index": np.array([1, 0, 1, 1]),
+    "along": np.array([[2], [0], [1], [1]], np.int32),
+    "offsets": np.array([0, 1, 1, 4]),
+}
+GOOD = """
+    gather(x, index)
+    gather(small, along, 1, bounds="drop", fill=-1)
+    gather(x, (index, index))
+    gather(z, index, None)
+    gather_along(x, along)
+    scatter(x, index, row)
+    scatter(small, index, 100, "sum")
+    scatter(x, index, small, "mean", include_self=False)
+    scatter(x, index, x, "sum", weights=along)
+    scatter_along(x, along, 7, "max")
+    at(x)[index, 1:].get()
+    at(x)[..., index].subtract(1)
+    sum(small)
+    sum(x, 0, weights=row, keepdims=True)
+    sum(x, 1, weights=2.0)
+    sum(none, 0)
+    prod(z)
+    mean(small, (0, 1), where=mask)
+    var(z, ddof=1)
+    nanstd(x, -1, dtype="f8")
+    max(small, 0, initial=95)
+    min(x, 1, where=mask, initial=3)
+    argmax(x, 0)
+    any(x, ())
+    count_nonzero(mask, 1)
+    logsumexp(small, 1)
+    vecdot(x, row)
+    group_reduce(small, index, size=3)
+    group_reduce(x, index, "argmin", size=3)
+    group_reduce(x, index, "var", size=3, fill=-1)
+    group_reduce(small, index, "xor", size=2)
+    group_reduce(x, (index, index), "last", size=(2, 2))
+    group_softmax(x, index, size=2)
+    segment_reduce(small, offsets, "mean")
+    segment_softmax(x, offsets)
+    rolling(small, 2, "sum", axis=0)
+    rolling(small, (3, 2), "max", align="center", min_count=4)
+    rolling(none, 3, axis=0, align="trailing")
+    windows(x, 2, axis=0, step=2)
+    fold(x, 6, "mean")
+    matmul(small, view(x, [0, 1, 1]))
+    gather_matmul(x, cube, index)
+    sum(view(x, along), 1)
+"""
+BAD = """
+    gather(x, row)
+    gather(x, index, 2)
+    gather(x, index, 0.0)
+    gather(x, (index, index, index))
+    gather(x, index, bounds="skip")
+    gather(small, index, bounds="drop", fill=0.5)
+    gather_along(x, index)
+    scatter(x, offsets, cube)
+    scatter(small, index, x)
+    scatter(small, index, 300)
+    scatter(x, index, x, "mean")
+    scatter(x, index, x, "var")
+    scatter(x, index, x, "max", weights=x)
+    scatter(x, index, x, "prod", method="atomic")
+    scatter_along(x, along, row)
+    at(x)[index, 0, 0].get()
+    at(mask)[index].subtract(True)
+    sum(x, (0, 0))
+    sum(x, 0, weights=index)
+    sum(x, where=x)
+    sum(z, dtype="f4")
+    var(x, ddof="1")
+    max(none, 0)
+    max(x, where=mask)
+    max(z)
+    argmin(none)
+    vecdot(x, index)
+    group_reduce(row, index, size=2)
+    group_reduce(x, index, size=-1)
+    group_reduce(x, index, "median", size=2)
+    group_reduce(x, index, "or", size=2)
+    group_reduce(x, index, size=2, weights=index)
+    group_reduce(x, (index, index), size=2)
+    group_softmax(z, along, size=2)
+    segment_reduce(x, along)
+    segment_softmax(x, row)
+    rolling(x, 5, axis=0)
+    rolling(x, 2)
+    rolling(x, 2, axis=0, align="left")
+    rolling(small, 2, "min", axis=0, min_count=1, dtype="i4")
+    windows(x, 0, axis=0)
+    fold(x, 7)
+    matmul(x, x)
+    gather_matmul(x, x, index)
+"""
+NOT_LAZY = ("_along", "softmax", "segment", "windows", "fold", "matmul", "view")
+
+
+def run(call, wrap):
+    arrays = {name: wrap(a.copy()) for name, a in ARRAYS.items() if name in call}
+    return eval(call, vars(fx) | arrays)
+
+
+# Each kind makes a call, and returns a NumPy array, or only a shape and a type.
+
+
+def on_xarray(call):
+    if call.startswith(("scatter", "at")):  # which need a real array to write
+        return run(call, lambda a: a if a.ndim == 2 and a.size == 12 else labelled(a))
+    return run(call, labelled)
+
+
+def labelled(a):
+    return needs("xarray").DataArray(a, dims=[f"{id(a)}.{d}" for d in range(a.ndim)])
+
+
+def on_torch(call):
+    return run(call, needs("torch").from_numpy).numpy()
+
+
+def on_meta(call):
+    torch = needs("torch")
+    result = run(call, lambda a: torch.from_numpy(a).to("meta"))
+    assert result.is_meta
+    return tuple(result.shape), torch.empty((), dtype=result.dtype).numpy().dtype
+
+
+@contextmanager
+def jax_x64():
+    with needs("jax").enable_x64():
+        yield needs("jax")
+
+
+def on_jax(call):
+    with jax_x64() as jax:
+        result = run(call, jax.numpy.asarray)
+        assert isinstance(result, jax.Array)
+        return np.asarray(result)
+
+
+def under_jit(call):
+    with jax_x64() as jax:
+        return np.asarray(jax.jit(lambda arrays: eval(call, vars(fx) | arrays))(ARRAYS))
+
+
+def on_dask(call):
+    result = run(call, lambda a: needs("dask.array").from_array(a, 2))
+    found = np.asarray(result.compute(scheduler="sync"))
+    assert (found.shape, found.dtype) == (result.shape, result.dtype)
+    return found
+
+
+def on_cupy(call):
+    return mirror.download(run(call, mirror.to_device))
+
+
+KINDS = [on_xarray, on_torch, on_meta, on_jax, under_jit, on_dask]
+each_kind = pytest.mark.parametrize("kind", KINDS if machine.device == "cpu" else [on_cupy])
+
+
+def lines(text):
+    return pytest.mark.parametrize("call", [line.strip() for line in text.strip().splitlines()])
+
+
+@each_kind
+@lines(GOOD)
+def test_a_good_call(call, kind):
+    expected = np.asarray(run(call, np.asarray))
+    if kind is on_dask and any(word in call for word in NOT_LAZY):
+        with pytest.raises(TypeError, match="no Dask form"):
+            kind(call)
+        return
+    found = kind(call)
+    if kind is on_meta:
+        assert found == (expected.shape, expected.dtype)
+    else:
+        assert_allclose(found, expected, rtol=1e-6, strict=True)
+
+
+@each_kind
+@lines(BAD)
+def test_a_bad_call(call, kind):
+    with pytest.raises((TypeError, ValueError, IndexError, OverflowError)) as expected:
+        run(call, np.asarray)
+    with pytest.raises(expected.type) as found:
+        kind(call)
+    assert str(found.value) == str(expected.value)

@@ -100,6 +100,7 @@ def reduce_entries(op, entries, dtype, ddof=0):
     xs = [x for _, x in entries]
     if not xs:
         return None
+    floats = not isinstance(xs[0], int)  # as in NumPy, the nan form of integers is the op itself
     if op in ("sum", "prod") and not is_inexact(dtype):
         return sum(xs) if op == "sum" else math.prod(map(int, xs))
     if op in ("min", "max", "argmin", "argmax"):
@@ -108,8 +109,8 @@ def reduce_entries(op, entries, dtype, ddof=0):
         "sum": lambda: _sum(xs),
         "mean": lambda: _sum(xs, len(xs)),
         "prod": lambda: _prod(xs),
-        "var": lambda: _var(xs, ddof, False, skips),
-        "std": lambda: _var(xs, ddof, True, skips),
+        "var": lambda: _var(xs, ddof, False, skips and floats),
+        "std": lambda: _var(xs, ddof, True, skips and floats),
         "logsumexp": lambda: _logsumexp([float(x) for x in xs]),
         "first": lambda: xs[0],
         "last": lambda: xs[-1],

@@ -274,3 +274,10 @@ def test_an_integer_is_an_initial_extreme_of_any_type(initial, dtype):
     a = np.array([[1, 2], [8, 9]], dtype)
     assert fx.max(a, 1, initial=initial).tolist() == [5, 9]
     assert fx.min(a, 1, initial=initial).tolist() == [1, 5]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u4", "i8", "u8"])
+def test_the_nan_form_of_a_spread_of_integers_is_the_spread(dtype):
+    a = np.array([0, 1], dtype)
+    assert fx.nanvar(a, ddof=2) == fx.nanstd(a, ddof=2) == fx.var(a, ddof=2) == np.inf
+    assert np.isnan(fx.nanvar(a.astype(float), ddof=2))

@@ -43,7 +43,7 @@ class Plan(HoldsArrays):
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
             labels = at_hand("plan", "index", part)
-            if labels is None or labels.shape != tuple(getattr(part, "shape", labels.shape)):
+            if labels is None or (adapters.framework_of(part) and labels.shape != part.shape):
                 raise TypeError(
                     "plan: it needs the values of the index, so make the plan outside jit and "
                     "vmap. It has no Dask form, so compute a Dask array first"

@@ -238,5 +238,8 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         raise TypeError(f'{who}: "{op.name}" needs {needs}, not {found}')
     if cast_to is not None and cast_to == BOOL:
         state = _ON_BOOLEANS.get(state, state)
-    skips_nan = op.skips_nan and kind is not INTEGER
+    # As in NumPy, nanvar of integers is var: with too large a ddof it is infinite, not NaN.
+    skips_nan = (
+        op.skips_nan and (numeric_kind(source) if gives is Gives.SPREAD else kind) != INTEGER
+    )
     return Reduction(state, DOMAINS[kind], skips_nan, cast_to, take_sqrt=op.take_sqrt)

@@ -18,7 +18,7 @@ from .._model.specs import DATA, Array, PlanSpec, Scalar, Shape, Specs
 from .groups import check_offsets, raise_bad_offsets
 from .labels import require_numbered, sorted_groups
 
-_OP = OPS["logsumexp"]  # which takes and gives the same types
+_OP = OPS["logsumexp"]._replace(name="softmax")  # it takes and gives the same types
 _SCALES = Reduction(State.SOFTMAX, FLOAT64, fill=Scalar.zero(COMPLEX128))
 
 

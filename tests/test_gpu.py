@@ -206,6 +206,11 @@ def test_nothing_is_written_when_memory_runs_out(times, monkeypatch):
         fx.scatter(out, np.arange(40), 7)
 
 
+def test_swapped_integers_are_clipped_without_cupy_reading_them():
+    values = np.array([3, 2**63 - 1], ">i8")
+    assert on_gpu.scatter(np.int32([7]), [0, 0], values, "min", method="atomic").tolist() == [3]
+
+
 def test_subnormal_floats_survive():
     tiny = np.full(300, 2.0**-140, np.float32)
     for method in ("deterministic", "atomic"):

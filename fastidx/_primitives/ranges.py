@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays.layout import unbroadcast
 from .._arrays.operands import View
 from .._core.backends import Kernel, backend_of
-from .._core.memory import reduced_to_number
+from .._core.memory import dense_copy, reduced_to_number
 from .._model.calls import Reduce, Scatter
 from .._model.dtypes import BOOL, native
 from .._model.ops import State, reduction_for
@@ -46,7 +46,7 @@ def compare_exactly(
         alone(work._replace(reduction=reduction), winners, data, *others)
         outside = winners < low if is_min else winners > high
     own_low, own_high = _limits(dtype)
-    clipped = values.astype(dtype)
+    clipped = dense_copy(values, dtype)
     clipped.clip(max(low, own_low), min(high, own_high), out=clipped)
     clipped = np.broadcast_to(clipped, array.shape)
     kernel(work, out, data._replace(array=clipped) if type(data) is View else clipped, *others)

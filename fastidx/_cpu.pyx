@@ -18,6 +18,12 @@ from fastidx._kernels cimport Kind, i64, u64
 
 from fastidx._arrays.layout import row_numbers
 from fastidx._arrays.operands import SortedLabels as _SortedLabels
+from fastidx._model.calls import Gather, Reduce, Rolling, Scatter
+from fastidx._model.indexing import Indexing
+from fastidx._model.specs import Scalar
+from fastidx._model.windows import WindowSpec
+
+include "_fields.pxi"
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
@@ -37,6 +43,24 @@ UNLIMITED = k.kUnlimited
 cdef object SortedLabels = _SortedLabels
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 cdef char TRUE = 1
+
+cdef Py_ssize_t INDEXING_SHAPE, INDEXING_AXIS, INDEXING_AXES, INDEXING_ENTRY_DIMS, INDEXING_ALONG, INDEXING_BOUNDS
+INDEXING_SHAPE, INDEXING_AXIS, INDEXING_AXES, INDEXING_ENTRY_DIMS, INDEXING_ALONG, INDEXING_BOUNDS = places(
+    Indexing, "shape axis axes entry_dims along bounds")
+cdef Py_ssize_t WINDOW_AXIS, WINDOW_SIZE, WINDOW_STEP, WINDOW_DILATION, WINDOW_BEFORE
+WINDOW_AXIS, WINDOW_SIZE, WINDOW_STEP, WINDOW_DILATION, WINDOW_BEFORE = places(
+    WindowSpec, "axis size step dilation before")
+cdef Py_ssize_t SCALAR_DATA, SCALAR_DTYPE
+SCALAR_DATA, SCALAR_DTYPE = places(Scalar, "data dtype")
+cdef Py_ssize_t GATHER_INDEXING, GATHER_FILL, GATHER_FRESH
+GATHER_INDEXING, GATHER_FILL, GATHER_FRESH = places(Gather, "indexing fill fresh")
+cdef Py_ssize_t SCATTER_INDEXING, SCATTER_REDUCTION, SCATTER_MODE
+SCATTER_INDEXING, SCATTER_REDUCTION, SCATTER_MODE = places(Scatter, "indexing reduction mode")
+cdef Py_ssize_t REDUCE_SHAPE, REDUCE_AXES, REDUCE_REDUCTION
+REDUCE_SHAPE, REDUCE_AXES, REDUCE_REDUCTION = places(Reduce, "shape axes reduction")
+cdef Py_ssize_t ROLLING_WINDOWS, ROLLING_REDUCTION, ROLLING_MIN_COUNT, ROLLING_FROM_STATES, ROLLING_TO_STATES, ROLLING_UNIT
+ROLLING_WINDOWS, ROLLING_REDUCTION, ROLLING_MIN_COUNT, ROLLING_FROM_STATES, ROLLING_TO_STATES, ROLLING_UNIT = places(
+    Rolling, "windows reduction min_count from_states to_states unit")
 
 
 # Descriptions
@@ -72,7 +96,9 @@ cdef inline int describe_items(k.Array* to, const char* data, cnp.dtype dtype, b
 
 
 cdef int describe_scalar(k.Array* to, scalar, bint raw=False) except -1:
-    return 0 if scalar is None else describe_items(to, <bytes>scalar.data, scalar.dtype, raw)
+    if scalar is None:
+        return 0
+    return describe_items(to, <bytes>field(scalar, SCALAR_DATA), field(scalar, SCALAR_DTYPE), raw)
 
 
 cdef int describe(k.Array& to, cnp.ndarray a, bint raw=False) except -1:
@@ -108,8 +134,8 @@ cdef int describe_sizes(k.Array* to, tuple sizes) except -1:
 
 
 cdef int describe_windows(k.WindowSpec* to, spec) except -1:
-    to.axis, to.size, to.step = spec.axis, spec.size, spec.step
-    to.dilation, to.before = spec.dilation, spec.before
+    to.axis, to.size, to.step = field(spec, WINDOW_AXIS), field(spec, WINDOW_SIZE), field(spec, WINDOW_STEP)
+    to.dilation, to.before = field(spec, WINDOW_DILATION), field(spec, WINDOW_BEFORE)
     return 0
 
 
@@ -225,9 +251,10 @@ cdef void describe_groups(k.Groups* to, unique, offsets, order) noexcept:
 cdef int describe_index(k.Indexing* to, vector[k.Array]* terms, indexing, index) except -1:
     """`index` is an array, a tuple of them, or None beside a plan. `terms` holds their descriptions."""
     cdef int term
-    describe_shape(&to.shape, indexing.shape)
-    to.axis, to.axes, to.entry_dims = indexing.axis, indexing.axes, indexing.entry_dims
-    to.along, to.bounds = indexing.along, <k.Bounds><int>indexing.bounds
+    describe_shape(&to.shape, field(indexing, INDEXING_SHAPE))
+    to.axis, to.axes = field(indexing, INDEXING_AXIS), field(indexing, INDEXING_AXES)
+    to.entry_dims, to.along = field(indexing, INDEXING_ENTRY_DIMS), field(indexing, INDEXING_ALONG)
+    to.bounds = <k.Bounds><int>field(indexing, INDEXING_BOUNDS)
     if index is None:
         return 0
     to.terms = len(<tuple>index) if type(index) is tuple else 1
@@ -299,11 +326,11 @@ def gather(work, out, a, weights, index, where):
     cdef k.Array to, source, fill
     cdef k.Indexing indexing
     cdef vector[k.Array] terms
-    cdef bint raw = same_type(out, a), fresh = work.fresh
-    describe_index(&indexing, &terms, work.indexing, index)
+    cdef bint raw = same_type(out, a), fresh = field(work, GATHER_FRESH)
+    describe_index(&indexing, &terms, field(work, GATHER_INDEXING), index)
     describe(to, out, raw)
     describe(source, a, raw)
-    describe_scalar(&fill, work.fill, raw)
+    describe_scalar(&fill, field(work, GATHER_FILL), raw)
     with nogil:
         k.gather(to, source, indexing, fill, fresh)
 
@@ -320,7 +347,7 @@ def assign(work, out, values, weights, index, where):
     elif type(index) is SortedLabels:
         describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
         index = None
-    describe_index(&indexing, &terms, work.indexing, index)
+    describe_index(&indexing, &terms, field(work, SCATTER_INDEXING), index)
     describe(to, out, raw)
     held = describe_data(&data, values, raw)
     with nogil:
@@ -332,13 +359,13 @@ def scatter(work, out, values, weights, index, where, start=None, i64 first_posi
     cdef k.Input data
     cdef k.Indexing indexing
     cdef vector[k.Array] terms
-    cdef Described what = starting_from(work.reduction, start, first_position)
-    cdef k.OutMode mode = <k.OutMode><int>work.mode
+    cdef Described what = starting_from(field(work, SCATTER_REDUCTION), start, first_position)
+    cdef k.OutMode mode = <k.OutMode><int>field(work, SCATTER_MODE)
     labels = index
     if type(index) is SortedLabels:
         describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
-        labels = index.labels if suits_a_table(index, work.indexing) else None
-    describe_index(&indexing, &terms, work.indexing, labels)
+        labels = index.labels if suits_a_table(index, field(work, SCATTER_INDEXING)) else None
+    describe_index(&indexing, &terms, field(work, SCATTER_INDEXING), labels)
     describe(to, out)
     held = describe_input(&data, what, values, weights, None)
     with nogil:
@@ -364,10 +391,10 @@ def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
-    cdef Described what = starting_from(work.reduction, start, first_position)
+    cdef Described what = starting_from(field(work, REDUCE_REDUCTION), start, first_position)
     cdef u64 reduced = 0
-    describe_shape(&whole, work.shape)
-    for axis in <tuple>work.axes:
+    describe_shape(&whole, field(work, REDUCE_SHAPE))
+    for axis in <tuple>field(work, REDUCE_AXES):
         reduced |= <u64>1 << <int>axis
     describe(to, out)
     held = describe_input(&data, what, a, weights, where)
@@ -403,12 +430,12 @@ def roll(work, out, a, weights, index, where):
     cdef k.Data source
     cdef k.WindowSpec along
     cdef k.RollingPass how
-    cdef Described what = described(work.reduction)
+    cdef Described what = described(field(work, ROLLING_REDUCTION))
     describe(to, out)
     describe(source.array, a)
-    describe_windows(&along, work.windows[0])
-    how.of_states, how.to_states = work.from_states, work.to_states
-    how.unit, how.min_count = work.unit, work.min_count
+    describe_windows(&along, (<tuple>field(work, ROLLING_WINDOWS))[0])
+    how.of_states, how.to_states = field(work, ROLLING_FROM_STATES), field(work, ROLLING_TO_STATES)
+    how.unit, how.min_count = field(work, ROLLING_UNIT), field(work, ROLLING_MIN_COUNT)
     if what.ones and not how.of_states:
         make_ones(&source)
     with nogil:

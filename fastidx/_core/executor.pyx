@@ -8,20 +8,25 @@ templates: that of the first call, and those that _core/tracing.py makes once th
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_SET_ITEM
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.string cimport memcmp, memcpy
+from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from fastidx._arrays.operands import HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels, View as _View
 from fastidx._core import backends, memory
 from fastidx._cpu import BadIndex
+from fastidx._model.calls import Call
 from fastidx._model.indexing import Bounds, Form
+from fastidx._model.specs import ShapeDtype
+
+include "../_fields.pxi"
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
@@ -33,6 +38,7 @@ cdef extern from *:
     #define fx_new_tuple(type, n) ((PyTypeObject*)(type))->tp_alloc((PyTypeObject*)(type), n)
     """
     object fx_new_tuple(object, Py_ssize_t)
+    bint PyUnicode_IS_ASCII(object)
     bint __builtin_add_overflow(long long, long long, long long*)
     bint __builtin_sub_overflow(long long, long long, long long*)
     bint __builtin_mul_overflow(long long, long long, long long*)
@@ -55,13 +61,17 @@ cdef enum:
 
 cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, View = _View, CPU = backends.CPU
 
+cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING, RESULT_SHAPE, RESULT_DTYPE
+CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING = places(Call, "result work in_place warning")
+RESULT_SHAPE, RESULT_DTYPE = places(ShapeDtype, "shape dtype")
+
 
 # Signatures
 
 cdef struct Signature:
     int size, count
     bint complete  # everything fitted, and could be told apart from everything else
-    char text[SIGNATURE_BYTES]
+    char text[SIGNATURE_BYTES + 8]  # with room to pad the last word
     i64 registers[REGISTERS]  # the first `count` are the call's lengths
 
 
@@ -85,22 +95,23 @@ cdef inline void put_length(Signature* s, i64 length) noexcept:
         s.count += 1
 
 
-cdef inline int put_text(Signature* s, str text) except -1:
-    cdef Py_ssize_t size
-    cdef const char* data
-    if not text.isascii():
+cdef inline void put_text(Signature* s, str text) noexcept:
+    if PyUnicode_IS_ASCII(text):
+        put_byte(s, <char>PyUnicode_GET_LENGTH(text))
+        put(s, PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+    else:
         s.complete = False
-        return 0
-    data = PyUnicode_AsUTF8AndSize(text, &size)
-    put_byte(s, <char>size)
-    put(s, data, size)
-    return 0
+
+
+cdef tuple PLAIN_TYPES = tuple(cnp.PyArray_DescrFromType(number) for number in range(cnp.NPY_CLONGDOUBLE + 1))
 
 
 cdef inline int put_dtype(Signature* s, cnp.dtype dtype) except -1:
-    if dtype.type_num <= cnp.NPY_CLONGDOUBLE or dtype.type_num == NPY_HALF:
+    if 0 <= dtype.type_num <= cnp.NPY_CLONGDOUBLE or dtype.type_num == NPY_HALF:
         put_byte(s, <char>dtype.type_num)
         put_byte(s, dtype.byteorder)
+        if dtype.type_num != NPY_HALF and dtype is PLAIN_TYPES[dtype.type_num]:
+            return 0
     else:  # the number tells bfloat16 from bytes, and the text has the length or the unit
         put_byte(s, -1)
         put_text(s, f"{dtype.type_num}{dtype.str}")
@@ -225,6 +236,17 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     return 0
 
 
+cdef int digest(Signature* s) noexcept:
+    """Small enough for a Python integer of one digit. Two signatures may share it."""
+    cdef unsigned long long word = 0, mixed = 0
+    cdef int at
+    memcpy(s.text + s.size, &word, sizeof(word))
+    for at in range(0, s.size, 8):
+        memcpy(&word, s.text + at, sizeof(word))
+        mixed = (mixed ^ mixed >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
+    return mixed >> 34
+
+
 cdef frozenset BUILTIN_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()})
 cdef frozenset ENUMERATIONS = frozenset({Bounds, Form})
 
@@ -248,24 +270,28 @@ cdef object rebuild(blueprint, const i64* registers):
     return result
 
 
+@cython.final
 cdef class Template:
     """A Call for these `lengths` alone; or a `program` and a `blueprint` for any that pass it."""
     cdef object call, blueprint, cpu_kernel
     cdef bint traced
+    cdef string signature
     cdef vector[i64] words  # the lengths, or the program
 
     def __cinit__(self, call, lengths, program=(), blueprint=None):
         self.call, self.blueprint, self.traced = call, blueprint, lengths is None
         self.words = [word for step in program for word in step] if self.traced else lengths
 
-    cdef object fitted(self, Signature* s):
-        """The Call for the lengths of this signature, or None."""
+    cdef bint fits(self, Signature* s) noexcept:
+        """Whether it holds for this signature's lengths. That fills the other registers."""
         cdef i64* r = s.registers
         cdef i64 opcode, a, b
         cdef int n = s.count
         cdef size_t at
+        if <size_t>s.size != self.signature.size() or memcmp(s.text, self.signature.data(), s.size):
+            return False
         if not self.traced:
-            return None if n and memcmp(r, self.words.data(), n * sizeof(i64)) else self.call
+            return n == 0 or memcmp(r, self.words.data(), n * sizeof(i64)) == 0
         for at in range(0, self.words.size(), 3):
             opcode, a, b = self.words[at], self.words[at + 1], self.words[at + 2]
             if opcode != CONSTANT:
@@ -273,22 +299,25 @@ cdef class Template:
             if opcode >= GUARD_EQUAL:
                 if not (a == b if opcode == GUARD_EQUAL else a != b if opcode == GUARD_UNEQUAL
                         else a < b if opcode == GUARD_LESS else a <= b):
-                    return None
+                    return False
                 continue
             if n == REGISTERS:
-                return None
+                return False
             if opcode == CONSTANT:
                 r[n] = a
             elif opcode == FLOOR_DIVIDE:
                 if b == 0 or (b == -1 and __builtin_sub_overflow(0, a, r + n)):
-                    return None
+                    return False
                 r[n] = a // b
             elif (__builtin_add_overflow(a, b, r + n) if opcode == ADD
                   else __builtin_sub_overflow(a, b, r + n) if opcode == SUBTRACT
                   else __builtin_mul_overflow(a, b, r + n)):
-                return None
+                return False
             n += 1
-        return self.call if self.blueprint is None else rebuild(self.blueprint, r)
+        return True
+
+    cdef inline object call_for(self, Signature* s):
+        return self.call if self.blueprint is None else rebuild(self.blueprint, s.registers)
 
 
 # Arrays
@@ -333,20 +362,21 @@ cdef bint plainly_writable(tuple operands) except -1:
 cdef object allocate(call, backend):
     cdef cnp.npy_intp lengths[64]
     cdef i64 size = 1
-    result = call.result
-    cdef tuple shape = result.shape
-    cdef cnp.dtype dtype = result.dtype
+    cdef int overflow
+    cdef tuple shape = field(field(call, CALL_RESULT), RESULT_SHAPE)
+    cdef cnp.dtype dtype = <cnp.dtype>field(field(call, CALL_RESULT), RESULT_DTYPE)
     if backend is not CPU or len(shape) > 64:
         return memory.allocate(call.who, shape, dtype, backend)
     for d in range(len(shape)):
-        if shape[d] >= 0x40000000:  # then its bytes may be too many to count
-            return memory.allocate(call.who, shape, dtype, backend)
-        lengths[d] = shape[d]
-        size *= max(lengths[d], 1)
-        if size >= 0x40000000:
-            return memory.allocate(call.who, shape, dtype, backend)
+        lengths[d] = PyLong_AsLongLongAndOverflow(shape[d], &overflow)
+        if overflow or __builtin_mul_overflow(size, max(lengths[d], 1), &size) or size >= 0x40000000:
+            return memory.allocate(call.who, shape, dtype, backend)  # its bytes may be too many to count
     Py_INCREF(dtype)
     return PyArray_NewFromDescr(&PyArray_Type, dtype, len(shape), lengths, NULL, NULL, 0, NULL)
+
+
+cdef inline object as_scalar(a):
+    return cnp.PyArray_ToScalar(cnp.PyArray_DATA(a), a)
 
 
 cdef object float_array(double value):
@@ -376,6 +406,16 @@ cdef object scalar_array(value, out):
         return NotImplemented
 
 
+cdef tuple replaced(tuple items, Py_ssize_t place, value):
+    cdef tuple result = PyTuple_New(len(items))
+    for k in range(len(items)):
+        item = value if k == place else items[k]
+        Py_INCREF(item)
+        PyTuple_SET_ITEM(result, k, item)
+    return result
+
+
+@cython.final
 cdef class Executor:
     """The cache of one Primitive, and the steps that surround every kernel."""
     cdef object primitive
@@ -418,7 +458,7 @@ cdef class Executor:
         return NotImplemented
 
     cdef tuple plain_operands(self, tuple given):
-        cdef list operands = None
+        cdef tuple operands = given
         cdef int role
         for role in range(len(given)):
             value = given[role]
@@ -428,9 +468,8 @@ cdef class Executor:
             if value is NotImplemented:
                 return None
             if value is not given[role]:
-                operands = list(given) if operands is None else operands
-                operands[role] = value
-        return given if operands is None else tuple(operands)
+                operands = replaced(operands, role, value)
+        return operands
 
     cdef int sign(self, Signature* s, tuple operands, tuple options) except -1:
         cdef int k
@@ -441,37 +480,40 @@ cdef class Executor:
             put_option(s, options[k], self.lengths >> k & 1)
         return 0
 
-    cdef object find(self, tuple operands, tuple options, list found):
-        """The Call. `found` gets its template, if it has one."""
-        cdef Signature s
+    cdef Template find(self, Signature* s, tuple operands, tuple options):
+        """The template that fits this call, which `s` then describes."""
         cdef Template template
-        self.sign(&s, operands, options)
+        self.sign(s, operands, options)
         if not s.complete:
             options = self.primitive.plain_options(options)
-            self.sign(&s, operands, options)
+            self.sign(s, operands, options)
         if not s.complete:
-            return self.primitive.check_arrays(operands, options)
-        key = PyBytes_FromStringAndSize(s.text, s.size)
+            return self.uncached(operands, options)
+        cdef object key = digest(s)
         cdef tuple known = self.templates.get(key, ())
         for template in known:
-            call = template.fitted(&s)
-            if call is not None:
-                found[0] = template
-                return call
+            if template.fits(s):
+                return template
         template = self.primitive.template(operands, options, [s.registers[k] for k in range(s.count)], len(known) > 0)
-        call = None if template is None else template.fitted(&s)
-        if call is None:  # a length on the way was too large for a register
-            return self.primitive.check_arrays(operands, options)
-        template.cpu_kernel = self.primitive.select(call.work, CPU)
+        if template is not None:
+            template.signature.assign(s.text, <size_t>s.size)
+        if template is None or not template.fits(s):  # a length on the way was too large for a register
+            return self.uncached(operands, options)
+        template.cpu_kernel = self.primitive.select(template.call_for(s).work, CPU)
         if len(self.templates) >= SIGNATURES:
             self.templates.clear()
         self.templates[key] = (*known[:1], template, *known[1 : TEMPLATES - 1])
-        found[0] = template
-        return call
+        return template
+
+    cdef Template uncached(self, tuple operands, tuple options):
+        cdef Template template = Template(self.primitive.check_arrays(operands, options), ())
+        template.cpu_kernel = self.primitive.select(template.call.work, CPU)
+        return template
 
     def check(self, tuple operands, tuple options):
         """The Call, for operands that are NumPy or CuPy arrays already."""
-        return self.find(operands, options, [None])
+        cdef Signature s
+        return self.find(&s, operands, options).call_for(&s)
 
     def execute(self, tuple given, tuple options, backend=None):
         """Check a call and run it.
@@ -484,18 +526,16 @@ cdef class Executor:
         if operands is None:
             return NotImplemented
         backend = CPU if from_user else backend
-        cdef list found = [None]
-        call = self.find(operands, options, found)
-        work, out = call.work, operands[OUT]
-        if found[0] is not None and backend is CPU:
-            kernel = (<Template>found[0]).cpu_kernel
-        else:
-            kernel = self.primitive.select(work, backend)
+        cdef Signature s
+        cdef Template template = self.find(&s, operands, options)
+        call = template.call_for(&s)
+        work, out = field(call, CALL_WORK), operands[OUT]
+        kernel = template.cpu_kernel if backend is CPU else self.primitive.select(work, backend)
         if out is not None and not plainly_writable(operands):
             operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], operands)
-        if call.warning:
+        if <str>field(call, CALL_WARNING):
             self.primitive.warn(call)
-        result = out if out is not None and call.in_place else allocate(call, backend) if self.allocates else None
+        result = out if out is not None and field(call, CALL_IN_PLACE) else allocate(call, backend) if self.allocates else None
         try:
             made = kernel(work, result, operands[1], operands[2], operands[3], operands[4])
         except BadIndex:
@@ -503,7 +543,7 @@ cdef class Executor:
         if not self.allocates:
             return made
         if out is None:
-            return result[()] if from_user and cnp.PyArray_NDIM(result) == 0 else result
+            return as_scalar(result) if from_user and cnp.PyArray_NDIM(result) == 0 else result
         if result is not out:
             backend.copy(out, result)
         return given[OUT]

@@ -31,6 +31,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")  # for the tests of devices and shard_map
     machine.device = device = config.getoption("device")
     if device == "emulator":
         emulator.install()

@@ -95,3 +95,166 @@ def test_what_jax_cannot_do_is_named():
     ]:
         with pytest.raises(TypeError, match=message):
             call()
+
+
+def test_grad_alone_has_the_values_at_hand():
+    x, index = jnp.array([1.0, -2, 3]), jnp.array([0, 2, 2])
+    for call, expected in [
+        (lambda x: fx.gather(x, x > 0), [1, 0, 1]),
+        (lambda x: fx.scatter(2 * x, x > 0, x[:2]), [1, 3, 0]),
+        (lambda x: fx.group_reduce(x, index)[2], [0, 1, 1]),
+        (lambda x: fx.group_reduce(x, index, size=index.max() + 1)[2], [0, 1, 1]),
+    ]:
+        assert jax.grad(lambda x, call=call: call(x).sum())(x).tolist() == expected
+    with pytest.raises(IndexError, match=r"index\[1\] is 2"):
+        jax.grad(lambda x: fx.gather(x[:2], index).sum())(x)
+
+
+def test_masks_under_jit():
+    x, mask = jnp.array([1.0, -2, 3]), jnp.array([True, False, True])
+    for call, expected in [
+        (lambda x: fx.scatter(x, x > 0, 0), [0, 1, 0]),
+        (lambda x: fx.at(x)[x > 0].add(1), [1, 1, 1]),
+        (lambda x: fx.gather(x, mask), [1, 0, 1]),
+        (lambda x: fx.scatter(2 * x, mask, x[:2]), [1, 3, 0]),
+        (lambda x: fx.sum(fx.view(x, [True, True, False])), [1, 1, 0]),
+        (lambda x: fx.sum(x, where=np.asarray(mask)), [1, 0, 1]),
+    ]:
+        total = jax.jit(jax.value_and_grad(lambda x, call=call: call(x).sum()))(x)
+        assert (total[0], total[1].tolist()) == (call(x).sum(), expected)
+
+
+def test_numpy_arrays_are_constants_of_a_trace():
+    index, offsets, weights = np.array([0, 1]), np.array([0, 1]), np.ones(2)
+    table, x = np.ones((2, 1)), jnp.array([1.0, 10])
+    calls = [
+        jax.jit(call)
+        for call in (
+            lambda x: fx.gather(x, index),
+            lambda x: fx.view(x, index).copy(),
+            lambda x: fx.segment_reduce(x, offsets),
+            lambda x: fx.sum(x, weights=weights),
+            lambda x: fx.vecdot(x, fx.view(table, [0, 1])[:, 0]),
+            jax.grad(lambda x: fx.sum(fx.gather(x, index), weights=weights)),
+        )
+    ]
+    before = [call(x).tolist() for call in calls]
+    index[:], offsets[1], weights[:], table[:] = 0, 2, 5, 7
+    assert [call(x).tolist() for call in calls] == before
+
+
+def test_numpy_arrays_keep_their_64_bits():
+    x, far = jnp.arange(3.0), np.array([2**32 + 1])
+    for way in (lambda f: f, jax.jit):
+        assert way(lambda x: fx.gather(x, far, bounds="drop", fill=-1))(x).tolist() == [-1]
+        assert way(lambda x: fx.sum(x * 0 + 1, weights=np.array([2.0**30, 1, -(2.0**30)])))(x) == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda v, i: fx.group_reduce(v, i, size=2),
+        lambda v, i: fx.group_reduce(v, i, "mean", size=2),
+        lambda v, i: fx.group_reduce(v, i, size=2, weights=jnp.ones(2)),
+        lambda v, i: fx.group_reduce(fx.view(v, [0, 1]), i, size=2),
+        lambda v, i: fx.scatter(jnp.zeros(2), 2 * i - 1, v, "sum"),
+        lambda v, i: fx.gather(v, 2 * i - 1),
+        lambda v, i: fx.segment_reduce(v, jnp.append(i, 2)),
+    ],
+)
+def test_a_bad_index_is_found_where_only_the_gradient_is_computed(call):
+    gradient = jax.jit(jax.grad(lambda v, i: call(v, i) @ jnp.array([1.0, 10])))
+    with pytest.raises(Exception, match=r"(index|offsets)\[1\] is -"):
+        gradient(jnp.ones(2), jnp.array([0, -1])).block_until_ready()
+
+
+def test_a_result_is_on_the_device_of_its_operands():
+    second = jax.devices("cpu")[1]
+    x, index = jax.device_put((jnp.ones(3), jnp.array([0, 2])), second)
+    for result in (
+        fx.gather(x, [0]),
+        fx.gather(jnp.ones(3), index),
+        fx.scatter(x, index, 1),
+        fx.sum(fx.view(x, [0, 1])),
+        fx.windows(x, 2),
+        jax.jit(fx.sum)(x),
+        jax.vmap(fx.sum)(x),
+        jax.grad(fx.var)(x),
+    ):
+        assert result.devices() == {second}
+    with jax.default_device(second):
+        assert fx.sum(jnp.ones(3)).devices() == {second}
+    assert (fx.sum(jnp.ones(3)) + x).devices() == {second}  # it was not tied to the first
+
+
+@pytest.mark.parametrize("way", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_shard_map_sums_the_gradients_of_a_shared_array(way):
+    mesh, spec = jax.sharding.Mesh(jax.devices("cpu")[:2], "a"), jax.sharding.PartitionSpec
+    x, index = jnp.arange(1.0, 5), jnp.array([0, 1, 1, 2, 0, 3, 3, 3])
+    for ours, theirs in [
+        (fx.gather, lambda x, i: x[i]),
+        (lambda x, i: fx.max(fx.view(x, i), keepdims=True), lambda x, i: x[i].max(keepdims=True)),
+        (lambda x, i: fx.scatter(x, i, x * x, "sum"), lambda x, i: x.at[i].add(x * x)),
+        (lambda x, i: fx.sum(x, keepdims=True) * i, lambda x, i: x.sum() * i),
+    ]:
+        found = []
+        for call in (ours, theirs):
+            mapped = jax.shard_map(
+                call, mesh=mesh, in_specs=(spec(), spec("a")), out_specs=spec("a")
+            )
+            found.append(way(jax.value_and_grad(lambda x, f=mapped: f(x, index).sum()))(x))
+        assert_allclose(*(np.append(*pair) for pair in found))
+
+
+def test_eager_transforms_compile_once(caplog):
+    x = jnp.ones((2, 6))
+    calls = [
+        jax.vmap(fx.max),
+        jax.vmap(lambda x: fx.group_reduce(fx.view(x, LABELS), LABELS, "mean", fill=0.5)),
+        jax.vmap(jax.grad(fx.var)),
+        jax.grad(lambda x: fx.gather(x, [1]).sum()),
+    ]
+    for call in calls:
+        call(x)
+    with jax.log_compiles():
+        for call in calls:
+            call(x)
+        assert "Compiling" not in caplog.text
+        jax.vmap(fx.max)(jnp.asarray(np.ones((2, 17))))
+        assert "Compiling" in caplog.text
+
+
+def test_a_warning_is_given_once_on_every_way():
+    x = jnp.ones((2, 2))
+
+    def call(x):
+        return fx.group_reduce(x, [0, 1], weights=jnp.ones(2)).sum()
+
+    for way in (call, jax.jit(call), jax.grad(call), lambda x: jax.vmap(call)(jnp.stack([x, x]))):
+        with pytest.warns(UserWarning, match=r"w\[:, None\]") as given:
+            way(x).block_until_ready()
+        assert [each.filename for each in given] == [__file__]
+
+
+def test_a_plan_goes_with_any_framework():
+    plan = fx.plan(needs("torch").tensor([1, 1]), 2)
+    assert jax.jit(lambda x: fx.group_reduce(x, plan))(jnp.ones(2)).tolist() == [0, 2]
+
+
+def test_loops_and_checkpoints():
+    def step(x, index):
+        return fx.group_reduce(fx.view(x, index), LABELS[:4], "max", size=4, fill=0), None
+
+    x, indices = jnp.arange(4.0), jnp.array([[0, 1, 2, 3], [3, 3, 0, 1]])
+    expected = jax.grad(lambda x: step(step(x, indices[0])[0], indices[1])[0].sum())(x)
+    looped = jax.grad(lambda x: jax.lax.scan(jax.checkpoint(step), x, indices)[0].sum())(x)
+    assert_array_equal(looped, expected)
+
+
+def test_operators_gather_a_view_first():
+    def call(x):
+        view = fx.view(x, [1, 1, 0])
+        return x * view + (view - x) + jnp.asarray(view) + (x < view) + x @ view
+
+    x = jnp.arange(3.0)
+    assert call(x).tolist() == jax.jit(call)(x).tolist() == [4, 3, -1]

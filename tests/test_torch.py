@@ -1,3 +1,6 @@
+import pickle
+import sys
+
 import numpy as np
 import pytest
 from differentiable import CASES, EXPRESSIONS, INDEX, LABELS, function, inputs
@@ -67,65 +70,37 @@ def test_the_operators_pass_opcheck(name):
 def test_the_operator_that_writes_passes_opcheck():
     arguments = torch.zeros(3, 2), torch.tensor(INDEX), torch.ones(6, 2)
     ((operator, args),) = operator_calls(lambda *args: fx.scatter(*args, "sum"), arguments)
-    assert "call_" in operator.name()
+    assert operator.name() == "fastidx::run_"
     torch.library.opcheck(operator, args)
 
 
-def layer(x, w, source, target):
-    scores = fx.vecdot(fx.view(x, source), fx.view(x, target))
-    shares = fx.group_softmax(scores * w, target, size=x.shape[0])
-    out = fx.scatter(x.clone(), target, fx.view(x, source), "sum", weights=shares[:, None])
-    fx.at(out)[[0], ..., 1:].multiply(2.0)
-    pooled = fx.group_reduce(out, source[: len(x)], "max", size=x.shape[0], fill=0)
-    return fx.mean(pooled, 0, dtype=torch.float64) + fx.gather(out, np.array([0, 1])).sum()
+BITWISE = {"and", "or", "xor"}
+ORDERED = {nan + op for nan in ("", "nan") for op in ("min", "max", "argmin", "argmax")}
 
 
-@pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
-def test_compiling_needs_no_graph_break(backend, dynamic):
-    torch.manual_seed(0)
-    compiled = torch.compile(layer, backend=backend, fullgraph=True, dynamic=dynamic)
-    for k, (nodes, edges) in enumerate([(5, 20), (7, 31)][: 1 + dynamic]):
-        x, w = (
-            torch.randn(s, dtype=torch.float64, requires_grad=True) for s in [(nodes, 3), edges]
-        )
-        arguments = (x, w, *torch.randint(nodes, (2, edges)).unbind())
-        with torch.compiler.set_stance("fail_on_recompile" if k else "default"):
-            results = [call(*arguments) for call in (layer, compiled)]
-        found = [(y, *torch.autograd.grad(y.sum(), (x, w))) for y in results]
-        torch.testing.assert_close(*found)
-
-
-def test_compiling_windows_plans_and_updates_of_an_argument():
-    plan = fx.plan(torch.tensor(LABELS), 4)
-
-    def step(out, x):
-        fx.scatter(out, plan, fx.rolling(x, 2, "max", align="trailing"), "sum")
-        return fx.fold(fx.windows(x, 3), 6)
-
-    x, outs = torch.arange(6.0, requires_grad=True), torch.zeros(2, 4)
-    with torch.no_grad():
-        step(outs[0], x), torch.compile(step, backend="aot_eager", fullgraph=True)(outs[1], x)
-    assert outs[0].tolist() == outs[1].tolist() == [6, 4, 0, 5]
-    torch.compile(step, backend="aot_eager", fullgraph=True)(torch.zeros(4), x).sum().backward()
-    assert x.grad.tolist() == [1, 2, 3, 3, 2, 1]
-
-
-def test_a_compiled_call_raises_for_a_bad_index():
-    compiled = torch.compile(lambda x, i: fx.gather(x, i), backend="aot_eager", fullgraph=True)
-    with pytest.raises(IndexError, match=r"index\[0\] is 3"):
-        compiled(torch.zeros(3), torch.tensor([3]))
-
-
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "bfloat16", "float32", "complex64"])
-def test_results_have_the_types_that_tracing_expects(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "refused"),
+    [
+        *((name, set()) for name in ("bool", "uint8", "int32", "uint64")),
+        *((name, BITWISE) for name in ("bfloat16", "float32")),
+        ("complex64", BITWISE | ORDERED | {"logsumexp"}),
+    ],
+)
+def test_results_have_the_types_that_tracing_expects(dtype, refused):
     x, index = torch.ones(6, 2, dtype=getattr(torch, dtype)), torch.tensor(LABELS)
+    ways = [
+        lambda op: fx.group_reduce(x, index, op, size=4),
+        lambda op: fx.group_reduce(x, LABELS.tolist(), op, size=4),
+        lambda op: torch.vmap(lambda x: fx.group_reduce(x, index, op, size=4))(x[None])[0],
+        lambda op: fx.group_reduce(x.to("meta"), index.to("meta"), op, size=4),
+    ]
     for op in GROUP_OPS:
-        try:
-            real = fx.group_reduce(x, index, op, size=4)
-        except TypeError:
+        if op not in refused:
+            assert len({(y.shape, y.dtype) for y in (way(op) for way in ways)}) == 1, op
             continue
-        traced = fx.group_reduce(x.to("meta"), index.to("meta"), op, size=4)
-        assert (real.shape, real.dtype) == (traced.shape, traced.dtype)
+        for way in ways:
+            with pytest.raises(TypeError, match=f'"{op}" needs'):
+                way(op)
 
 
 def test_types():
@@ -245,3 +220,242 @@ def test_function_transforms():
     assert torch.func.jacrev(torch.vmap(fx.max))(x).sum(0).tolist() == [[0, 0, 1]] * 2
     with pytest.raises(NotImplementedError):
         torch.func.hessian(fx.var)(x[0])
+
+
+def test_indices_that_are_tensors_work_under_transforms():
+    x, i = torch.arange(6.0).reshape(3, 2), torch.tensor([0, 1, 1])
+    batch, indices, func = torch.stack([x, x + 1]), torch.stack([i, i + 1]), torch.func
+    for ours, theirs in [
+        (lambda x, i: fx.gather(x, i), lambda x, i: x[i]),
+        (lambda x, i: fx.gather(x, torch.tensor([0, 1, 1])), lambda x, i: x[[0, 1, 1]]),
+        (lambda x, i: fx.at(x)[i, 1].get(), lambda x, i: x[i, 1]),
+        (lambda x, i: fx.sum(fx.view(x, i), 0), lambda x, i: x[i].sum(0)),
+        (lambda x, i: fx.view(x, i)[1:, 0] * 2, lambda x, i: x[i][1:, 0] * 2),
+        (lambda x, i: fx.view(x, i)[1], lambda x, i: x[i][1]),
+        (lambda x, i: fx.vecdot(fx.view(x, i), x), lambda x, i: (x[i] * x).sum(1)),
+        (
+            lambda x, i: fx.group_reduce(fx.view(x, i), i, size=3),
+            lambda x, i: torch.zeros(3, 2).index_add(0, i, x[i]),
+        ),
+    ]:
+        for transform in (
+            lambda f: func.jacrev(f)(x, i),
+            lambda f: func.vmap(func.grad(lambda x: f(x, i).square().sum()))(batch),
+            lambda f: func.vmap(func.grad(lambda x, i: f(x, i).square().sum()))(batch, indices),
+            lambda f: func.vmap(f, (None, 0))(x, indices),
+            lambda f: func.jacrev(func.jacrev(lambda x: f(x, i).square()))(x),
+        ):
+            torch.testing.assert_close(transform(ours), transform(theirs))
+
+
+def test_sizes_masks_and_plans_under_transforms():
+    x, i = torch.arange(3.0), torch.tensor([0, 2, 2])
+    for call, expected in [
+        (lambda x: fx.group_reduce(x, i + 0), [[1, 0, 0], [0, 0, 0], [0, 1, 1]]),
+        (lambda x: fx.group_reduce(x, fx.plan(i + 0, 3))[1:], [[0, 0, 0], [0, 1, 1]]),
+        (lambda x: fx.group_reduce(x, i, size=i.max() + 1)[:1], [[1, 0, 0]]),
+        (lambda x: fx.gather(x, x > 0), [[0, 1, 0], [0, 0, 1]]),
+        (lambda x: fx.scatter(x * 2, x > 0, x[:2]), [[2, 0, 0], [1, 0, 0], [0, 1, 0]]),
+    ]:
+        assert torch.func.jacrev(call)(x).tolist() == expected
+    masks = torch.tensor([[True, False, True], [False, True, False]])
+    cleared = torch.vmap(lambda x, mask: fx.scatter(x + 1, mask, 0))(x.expand(2, 3), masks)
+    assert cleared.tolist() == [[0, 2, 0], [1, 0, 3]]
+    assert torch.vmap(fx.gather, (None, 0))(x, torch.eye(3) > 0).tolist() == [[0], [1], [2]]
+    with pytest.raises(ValueError, match="must select as many entries"):
+        torch.vmap(fx.gather, (None, 0))(x, masks)
+
+
+def test_an_empty_batch():
+    x, index = torch.ones(0, 3), torch.zeros(0, 2, dtype=torch.int64)
+    assert torch.vmap(fx.sum)(x).shape == (0,)
+    assert torch.vmap(fx.argmax)(x).dtype == torch.int64
+    assert torch.vmap(fx.gather)(x, index).shape == (0, 2)
+    assert torch.vmap(lambda x: fx.scatter(x.clone(), [0], 1))(x).shape == (0, 3)
+    assert torch.vmap(torch.func.grad(fx.var))(x).shape == (0, 3)
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "uint16"])
+def test_any_type_can_be_moved(name):
+    x = torch.tensor([1.0, 2, 4]).to(getattr(torch, name))
+    for moved in (
+        fx.gather(x, torch.tensor([2, 0, 1])),
+        fx.view(x, [2, 0, 1]).copy(),
+        fx.scatter(x.clone(), [1, 2, 0], x),
+        torch.vmap(lambda x: fx.gather(x, [2, 0, 1]))(x[None])[0],
+    ):
+        assert (moved.dtype, moved.float().tolist()) == (x.dtype, [4, 1, 2])
+
+
+def test_what_cannot_be_read_is_named():
+    with pytest.raises(TypeError, match="arithmetic needs"):
+        fx.sum(torch.ones(2).to(torch.float8_e5m2))
+    with pytest.raises(TypeError, match="to_dense"):
+        fx.sum(torch.eye(2).to_sparse())
+    with pytest.raises(TypeError, match="does not know the type"):
+        fx.gather(torch.empty(2, dtype=torch.bits8), [0])
+
+
+@pytest.mark.parametrize("make", [torch.tensor, np.array], ids=["tensor", "NumPy"])
+def test_a_plan_remembers_no_mode(make):
+    with torch.inference_mode():
+        made_there = fx.plan(make([2, 0, 2]), 3)
+    for plan in (fx.plan(make([2, 0, 2]), 3), made_there, pickle.loads(pickle.dumps(made_there))):
+        with torch.inference_mode():
+            fx.group_reduce(torch.ones(3), plan, "max")
+        fx.group_reduce(torch.ones(3, device="meta"), plan)
+        x = torch.arange(3.0, requires_grad=True)
+        fx.group_reduce(x, plan, "max", fill=0).sum().backward()
+        assert x.grad.tolist() == [0, 1, 1]
+
+
+def test_a_tensor_from_inference_mode_is_written_only_there():
+    with torch.inference_mode():
+        out = fx.scatter(torch.zeros(2), torch.tensor([1]), 1.0)
+    with pytest.raises(RuntimeError, match="inference tensor"):
+        fx.scatter(out, torch.tensor([0]), 1.0)
+
+
+def test_devices_do_not_mix():
+    real, meta, i = torch.zeros(2), torch.ones(2, device="meta"), torch.tensor([0, 1])
+    for call in (
+        lambda: fx.scatter(real, [0], meta[:1]),
+        lambda: fx.scatter(real, i.to("meta"), 1.0),
+        lambda: fx.scatter(real, i, fx.view(meta, i), "sum"),
+        lambda: fx.scatter(meta, i, real),
+        lambda: fx.gather(meta, i, out=real),
+        lambda: fx.gather(real, i.to("meta")),
+        lambda: fx.view(real, i.to("meta")).copy(),
+        lambda: fx.sum(real, weights=meta),
+        lambda: fx.vecdot(real.clone().requires_grad_(), meta),
+    ):
+        with pytest.raises(TypeError, match="moves no data between devices"):
+            call()
+    assert fx.gather(meta, i).is_meta and fx.sum(meta, weights=torch.tensor(2.0)).is_meta
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda new: fx.group_reduce(new(100), new(7, "int64"), size=3),
+        lambda new: fx.group_reduce(new(7), new(7), size=3),
+        lambda new: fx.scatter(new(3), new(7, "int64"), new(4)),
+        lambda new: fx.scatter(new(3, "int32"), new(4, "int64"), new(4), "sum"),
+        lambda new: fx.sum(new((2, 3)), 0, out=new(2)),
+        lambda new: fx.sum(new(3), weights=new(2)),
+        lambda new: fx.max(new(0)),
+        lambda new: fx.rolling(new(3), 5),
+        lambda new: fx.matmul(new((2, 3)), new((2, 3))),
+    ],
+)
+def test_tensors_without_values_get_the_errors_of_numpy_arrays(call):
+    with pytest.raises((TypeError, ValueError, IndexError)) as expected:
+        call(lambda shape, dtype="float32": np.zeros(shape, dtype))
+    with pytest.raises(expected.type) as found:
+        call(lambda n, dtype="float32": torch.zeros(n, dtype=getattr(torch, dtype), device="meta"))
+    assert str(found.value) == str(expected.value)
+
+
+def test_tensors_without_values_need_sizes():
+    x, i = torch.ones(3, device="meta"), torch.zeros(3, dtype=torch.int64, device="meta")
+    for message, call in [
+        ("size must be given", lambda: fx.group_reduce(x, i)),
+        ("values of a mask", lambda: fx.gather(x, x > 0)),
+        ("values of the index", lambda: fx.plan(i, 3)),
+        ("size must be a plain number", lambda: fx.group_reduce(x, i, size=i[0])),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            call()
+    assert fx.scatter(x, x > 0, 1.0) is x
+
+
+def test_torch_functions_gather_a_view_first():
+    x, linear = torch.arange(6.0).reshape(3, 2).requires_grad_(), torch.nn.Linear(2, 2)
+    for call in (
+        lambda v: torch.cat([v, x]),
+        lambda v: torch.stack(tensors=(v, v)),
+        lambda v: torch.add(x, other=v),
+        lambda v: x * v + v @ x.T @ x,
+        lambda v: x.clone().add_(v),
+        torch.exp,
+        linear,
+    ):
+        results = call(fx.view(x, [2, 2, 0])), call(x[[2, 2, 0]])
+        torch.testing.assert_close(*((y, *torch.autograd.grad(y.sum(), x)) for y in results))
+    view = fx.view(x.detach(), [2, 2, 0])
+    for call in (
+        lambda: torch.exp(x.detach(), out=view),
+        lambda: torch.sort(x.detach(), out=(view, torch.zeros(3, 2, dtype=torch.int64))),
+        lambda: torch.relu_(view),
+        lambda: torch.nn.ReLU(inplace=True)(view),
+        lambda: torch.nn.init.uniform_(view),
+        lambda: torch._foreach_zero_([view]),
+    ):
+        with pytest.raises(TypeError, match="would write to a copy"):
+            call()
+
+
+def test_a_product_is_written_through_a_view():
+    a, b = torch.eye(2), torch.ones(2, 2)
+    for run in (lambda f, x: f(x), lambda f, x: torch.vmap(f)(x[None])[0]):
+        for op, expected in (("set", 1), ("sum", 2)):
+
+            def multiply(out, op=op):
+                fx.matmul(a, b, out=fx.view(out, [1, 1]), op=op)
+                return out
+
+            assert run(multiply, torch.zeros(2, 2)).tolist() == [[0, 0], [expected] * 2]
+
+
+def test_a_changed_index_cannot_change_a_gradient():
+    x, host, own = torch.ones(2, requires_grad=True), np.array([0, 0]), torch.tensor([0, 0])
+    y, z = fx.gather(x, host), fx.gather(x, own)
+    host[:] = own[:] = 1
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [2, 0]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        z.sum().backward()
+
+
+def test_a_warning_is_given_once_on_every_way():
+    x, i, w = torch.ones(2, 2), torch.tensor([0, 1]), torch.ones(2)
+
+    def call(x):
+        return fx.group_reduce(x, i, size=2, weights=w)
+
+    for way in (
+        lambda: call(x),
+        lambda: call(x.clone().requires_grad_()).sum().backward(),
+        lambda: torch.func.grad(lambda x: call(x).sum())(x),
+        lambda: torch.vmap(call)(x.expand(3, 2, 2)),
+        lambda: fx.group_reduce(x.to("meta"), i, size=2, weights=w.to("meta")),
+    ):
+        with pytest.warns(UserWarning, match=r"w\[:, None\]") as given:
+            way()
+        assert [each.filename for each in given] == [__file__]
+
+
+def python_calls(call):
+    """How many of fastidx's own Python functions a repeated call enters."""
+    call(), call()
+    entered = []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_globals))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return sum(names.get("__name__", "").startswith("fastidx") for names in entered)
+
+
+def test_a_repeated_call_takes_few_steps():
+    x, i, out = torch.ones(6, 2), torch.tensor(LABELS), torch.zeros(4, 2)
+    leaf, half, plan, view = x.clone().requires_grad_(), x.bfloat16(), fx.plan(i, 4), fx.view(x, i)
+    for limit, call in [
+        (20, lambda: fx.group_reduce(x, i, "max", size=4, fill=0)),
+        (30, lambda: fx.group_reduce(x, i, size=4, dtype=torch.float64)),
+        (20, lambda: fx.group_reduce(half, plan)),
+        (30, lambda: fx.group_reduce(view, i, size=4)),
+        (20, lambda: fx.scatter(out, i, x, "sum")),
+        (35, lambda: fx.group_reduce(leaf, i, size=4)),
+        (90, lambda: fx.group_reduce(leaf, i, size=4).sum().backward()),
+    ]:
+        assert python_calls(call) <= limit

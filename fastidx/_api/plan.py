@@ -6,8 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.layout import is_cupy
-from .._arrays.operands import HoldsArrays, SortedLabels, map_leaves
+from .._arrays.operands import HoldsArrays, SortedLabels
 from .._core import adapters
 from .._core.backends import backend_of, device_of
 from .._core.conversion import as_array, plain_option
@@ -16,7 +15,7 @@ from .._core.memory import dense_copy
 from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
 from .._model.indexing import BOUNDS
-from .._model.specs import INDEX, Array, Shape
+from .._model.specs import Array, Shape
 from .._primitives.labels import (
     inverse_of,
     is_in_order,
@@ -184,6 +183,6 @@ def _plan(index: Any, size: Any, bounds: str) -> Plan:
     made = Plan(index, size, bounds=bounds)
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
-    if made._framework is not None and is_cupy(made._operand.order):
-        made._twin = map_leaves(getattr(adapters, made._framework).from_host, INDEX, made._operand)
+    if made._framework is not None:
+        made._twin = getattr(adapters, made._framework).twin_of(made._operand)
     return made

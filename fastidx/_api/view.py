@@ -11,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._arrays.layout import is_cupy
 from .._arrays.operands import HoldsArrays, View, map_leaves
+from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
 from .._core.backends import device_of
 from .._core.conversion import as_array
@@ -187,9 +188,16 @@ DIRECT.add(IndexedView)
 
 
 def _gathered(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_gathered, value))
+    if isinstance(value, list | tuple) and _has_view(value):
+        items = [_gathered(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     return value.copy() if isinstance(value, IndexedView) else value
+
+
+def _has_view(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_view, value))
+    return isinstance(value, IndexedView)
 
 
 def _framework_strided(view: View) -> Any:
@@ -231,11 +239,13 @@ class FrameworkView(IndexedView):
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """PyTorch's functions gather first, so those that would write the copy are refused."""
-        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
-        writes_first = kwargs.get("inplace") or (name.endswith("_") and not name.endswith("__"))
-        written = (*args[:1], kwargs.get("tensor"), kwargs.get("input")) if writes_first else ()
-        if any(isinstance(x, IndexedView) for x in (*written, kwargs.get("out"))):
-            raise TypeError(f"view: {name} would write to a copy; assign to the view instead")
+        kwargs = kwargs or {}
+        in_place = kwargs.get("inplace") or adapters.torch.writes_first(function)
+        written = (*args[:1], kwargs.get("tensor"), kwargs.get("input")) if in_place else ()
+        if _has_view((*written, kwargs.get("out"))):
+            raise TypeError(
+                f"view: {function.__name__} would write to a copy; assign to the view instead"
+            )
         return function(*_gathered(tuple(args)), **{k: _gathered(x) for k, x in kwargs.items()})
 
     @property

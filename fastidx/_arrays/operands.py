@@ -60,7 +60,7 @@ class HoldsArrays:
     """A public object that stands for an operand: an indexed view or a plan."""
 
     _operand: Any
-    _twin: Any = None  # for a plan on a GPU: the same as tensors, since no compiler knows CuPy
+    _twin: Any = None  # for a plan made from tensors: the same as tensors, for PyTorch's compiler
 
     def _as_array(self) -> Any:
         """What stands in for it where a function takes only arrays."""

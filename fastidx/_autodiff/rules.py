@@ -62,7 +62,9 @@ def _gather(work: calls.Gather, step: Backward) -> Gradients:
 def _assignment(grouping: Indexed, step: Backward) -> Gradients:
     xp, live = step.xp, fitted(present(step.operands[DATA]), grouping.shape)
     rows = grouping.per_row() if live is None else grouping
-    ranks = rows.ranks() if live is None else xp.where(live, rows.ranks(), -1)
+    # Equal ranks show which slots were written, and need no count of a mask's entries.
+    ranks = rows.ranks() if DATA in step.wanted else xp.full((), 0, xp.integer)
+    ranks = ranks if live is None else xp.where(live, ranks, -1)
     last = rows.total(ranks, HIGHEST_RANK)
     found = {OUT: xp.where(last < 0, step.g, 0)} if OUT in step.wanted else {}
     if DATA not in step.wanted:

@@ -43,6 +43,9 @@ class Adapter(Protocol):
     def from_host(self, array: Any) -> Any:
         """One of its own arrays as it is, and any other as a copy of its own kind."""
 
+    def twin_of(self, plan: Any) -> Any:
+        """The SortedLabels as its own arrays on the same memory, if its compiler needs that."""
+
     def is_mask(self, index: Any) -> bool: ...
 
     def namespace(self, like: Any) -> Any:

@@ -110,8 +110,9 @@ def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
     operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])
     adapter = _adapter(primitive, operands)
     if adapter is not None:
-        if isinstance(given[INDEX], HoldsArrays) and given[INDEX]._twin and primitive.plans:
-            operands = (*operands[:INDEX], given[INDEX]._twin, operands[WHERE])
+        twin = given[INDEX]._twin if isinstance(given[INDEX], HoldsArrays) else None
+        if twin is not None and primitive.plans and adapters.adapter_of(twin.order) is adapter:
+            operands = (*operands[:INDEX], twin, operands[WHERE])
         result = adapter.call(primitive, operands, options)
         return given[OUT] if given[OUT] is not None and result is None else result
     if hasattr(operands[DATA], "dims"):

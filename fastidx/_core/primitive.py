@@ -1,10 +1,12 @@
 """A primitive: one way to call the kernels, with its check and its cache of checked calls."""
 
+import copy
 import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from enum import Flag, auto
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -112,6 +114,15 @@ class Primitive:
             require_movable(self.who, self.names[OUT], specs.out.dtype)
         call = self._check(self.who, specs, *self._fixed, *options)
         return call if self.warns or not call.warning else call._replace(warning="")
+
+    @cached_property
+    def quiet(self) -> "Primitive":
+        """The same without warnings, to run a call that gave its warning when it was traced."""
+        twin = copy.copy(self)
+        twin.warns = False
+        twin.executor = Executor(twin)
+        twin.execute = twin.executor.execute
+        return twin
 
     def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
         named = zip(self.options, options, strict=False)

@@ -1,6 +1,7 @@
 """The JAX adapter: a callback into the CPU's kernels, with the gradient rules as its derivative."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -73,6 +74,10 @@ def from_host(array: Any) -> Any:
     return array if isinstance(array, jax.Array) else jnp.array(array)
 
 
+def twin_of(plan: Any) -> None:
+    """A trace takes a plan's own arrays as constants."""
+
+
 def is_mask(index: Any) -> bool:
     return bool(index.dtype == bool)
 
@@ -117,6 +122,12 @@ def _placed(result: Array, arrays: list[Any]) -> Any:
     elif place is None and jax.default_backend() != "cpu":
         place = arrays[0].sharding
     return jax.device_put(result, place, may_alias=True)
+
+
+def _eagerly(staged: Staged, leaves: list[Any]) -> Any:
+    result = _evaluate(staged, leaves)
+    arrays = [x for x in leaves if type(x) is not np.ndarray]
+    return _placed(_narrowed(result, _canonical(result.dtype)), arrays)
 
 
 @lru_cache(maxsize=1024)
@@ -167,12 +178,15 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
             x if own is None else convert(own) for x, own in zip(arrays, constants, strict=True)
         ]
 
-    @jax.custom_vjp
-    def function(*arrays: Any) -> Any:
+    def run(*arrays: Any) -> Any:
+        if not any(map(is_lazy, arrays)):  # as under grad alone
+            return _eagerly(replace(staged, primitive=staged.primitive.quiet), merged(arrays))
         return _varying(callback(*merged(arrays, lambda x: x.reshape(-1).view(np.uint8))), axes)
 
+    function = jax.custom_vjp(run)
+
     def forward(*primals: Any) -> tuple[Any, Any]:
-        arrays = [None if x is None else jnp.asarray(x.value) for x in primals]
+        arrays: list[Any] = [None if x is None else jnp.asarray(x.value) for x in primals]
         result = function(*arrays)
         # As the keys of a dict they are part of the residuals' structure, so known while tracing.
         asked = {
@@ -191,6 +205,8 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
         return tuple(None if d is None else _varying(d, axes) for d in found)
 
     function.defvjp(forward, backward, symbolic_zeros=True)
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        function = jax.jit(function)  # outside jit, shard_map cannot run such a custom_vjp
     return function(*(None if x is None else _varying(x, axes) for x in arrays))
 
 
@@ -206,8 +222,7 @@ def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> 
     arrays = [x for x in leaves if type(x) is not np.ndarray]
     _require_cpu(who, arrays)
     if not any(map(is_lazy, arrays)):
-        result = _evaluate(staged, leaves)
-        return _placed(_narrowed(result, _canonical(result.dtype)), arrays)
+        return _eagerly(staged, leaves)
     return _traced(
         staged, staged.check(leaves, np.dtype), snapshots(operands, np.ndarray.copy, np.asarray)
     )

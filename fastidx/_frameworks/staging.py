@@ -31,7 +31,9 @@ from .._model.indexing import Bounds, Form
 from .._model.lengths import UNKNOWN, SymbolicLength
 from .._model.specs import ShapeDtype
 
-_FORMAT = 1  # of the JSON, which a program from torch.export keeps
+# A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
+# of a Structure are a stored format, and any change to them needs the next number and a migration.
+_FORMAT = 1
 _ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
 
 
@@ -56,7 +58,10 @@ class Staged:
         """For leaves that may have no values, and symbolic lengths."""
         selected = _selected if self.primitive.masks else None
         specs = specs_of(self.operands(leaves), selected, numpy_type)
-        return self.primitive.check(specs, self.options)
+        call = self.primitive.check(specs, self.options)
+        if call.warning:
+            self.primitive.warn(call)
+        return call
 
     def tape(self, call: Call[Any], leaves: Any) -> "Tape":
         return Tape(call, self.structure, self.operands(leaves))
@@ -132,9 +137,11 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
 
     version, *fields = _parsed(text)
     if version != _FORMAT:
-        raise ValueError("another version of fastidx exported this program; export it again")
+        raise ValueError(
+            f"this program was exported in format {version}; upgrade fastidx to run it"
+        )
     key, structure, options = decoded(fields)
-    return Staged(PRIMITIVES[key], structure, options)
+    return Staged(PRIMITIVES[key].quiet, structure, options)
 
 
 class Tape:
@@ -162,6 +169,6 @@ class Tape:
     ) -> list[Any]:
         """One for each leaf, or None."""
         operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
-        wanted = set(compress(self.roles, asked)) - {None}
+        wanted = {role for role in compress(self.roles, asked) if role is not None}
         found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

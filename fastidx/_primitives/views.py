@@ -148,7 +148,8 @@ def picked_part(view: View, key: Any) -> View:
     def pick(a: Any) -> Any:
         return dispatch_array(AT_GET, (None, a, None, arrays, None), (pattern, "raise", None))
 
-    if view.axis == 0 and view.places.ndim and not isinstance(key, tuple) and np.ndim(key) == 1:
+    ndim = 0 if isinstance(key, tuple) else key.ndim if hasattr(key, "ndim") else np.ndim(key)
+    if view.axis == 0 and view.places.ndim and ndim == 1:
         return _with(view, view.array, pick(view.places), 0)
     # Each element is named by its flat position in the array, which is a sum of a term per axis.
     xp, whole, shape = namespace_of(view.array), tuple(view.array.shape), view.shape

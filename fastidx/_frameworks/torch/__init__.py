@@ -1,30 +1,63 @@
 """The PyTorch adapter. Tensors share their memory with the kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from ..._arrays.operands import Operands, flatten
+from ..._arrays.operands import Operands, SortedLabels, flatten, map_leaves
 from ..._core.primitive import Primitive
-from ..._model.specs import Array
+from ..._model.specs import INDEX, Array
 from ..staging import tagged
+from . import legacy
 from .calls import run, run_traced
-from .eager import PLAIN, direct, is_watched, on_host
-from .memory import TorchNamespace, copied, restrided, shared
+from .eager import PLAIN, direct, is_watched, on_host, plain_option
+from .memory import TorchNamespace, adopted, copied, restrided, shared
 
-__all__ = ["direct", "restrided"]
+__all__ = ["direct", "legacy", "restrided"]
 
 NAME = "PyTorch"
+_NUMPY_NUMBERS = (np.ndarray, np.number)
+# After a graph break, the compiler would otherwise try every function that this one calls.
+_run_untraced = torch.compiler.disable(run)
 
 
 def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
     if not torch.compiler.is_compiling():
-        return run(primitive, operands, options)
+        return _run_untraced(primitive, operands, options)
+    plan = operands[INDEX]
+    is_strict_export = torch.compiler.is_exporting() and torch.compiler.is_dynamo_compiling()
+    if is_strict_export and type(plan) is SortedLabels and not isinstance(plan.order, Tensor):
+        raise TypeError(
+            f"{primitive.who}: a strict export would lose the values of this plan's arrays; "
+            "make the plan from a tensor, or pass strict=False"
+        )
     leaves, structure = flatten(operands)
-    return run_traced(primitive.key, leaves, structure, tuple([tagged(x) for x in options]))
+    return run_traced(primitive.key, leaves, structure, tuple(map(_traced_option, options)))
+
+
+def _traced_option(option: Any) -> Any:
+    """Here the compiler sees `item`, so it can make a symbol of the number or break the graph."""
+    if type(option) is tuple:
+        return tuple(map(_traced_option, option))
+    if isinstance(option, Tensor):
+        return option if option.ndim or option.requires_grad else option.item()
+    # torch.compile would make a tensor of a NumPy scalar.
+    is_numpy = isinstance(option, _NUMPY_NUMBERS) and not torch.compiler.is_exporting()
+    if is_numpy and not option.ndim:
+        return torch.as_tensor(option).item()
+    return tagged(option)
+
+
+def twin_of(plan: SortedLabels) -> SortedLabels | None:
+    if is_watched():  # then new tensors may belong to a trace
+        return None
+    with torch.inference_mode(False):  # the plan may be used in training later
+        return map_leaves(adopted, INDEX, plan)  # type: ignore[no-any-return]
 
 
 def is_lazy(tensor: Tensor) -> bool:
@@ -46,13 +79,29 @@ def values(tensor: Tensor) -> Array | None:
 
 def as_option(who: str, name: str, tensor: Tensor) -> Array:
     found = None if tensor.requires_grad else values(tensor.cpu() if tensor.is_cuda else tensor)
+    if found is None and not (tensor.requires_grad or tensor.ndim or tensor.is_meta):
+        # It is traced. The compiler may know its value, make a symbol of it, or break the graph.
+        found = np.empty((), object)
+        found[()] = plain_option(tensor.item())
     if found is None or found.shape != tuple(tensor.shape):
         raise TypeError(f"{who}: {name} must be a plain number, without a gradient")
     return found
 
 
+@torch.compiler.disable
+def _call_untraced(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
+
+
 def untraced(function: Callable[..., Any]) -> Any:
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+    return partial(_call_untraced, function)
+
+
+@torch.compiler.assume_constant_result
+def writes_first(function: Any) -> bool:
+    """Whether one of PyTorch's functions writes its first argument, as its name tells."""
+    name = getattr(function, "__name__", "").partition(".")[0]
+    return name.endswith("_") and not name.endswith("__")
 
 
 def from_host(array: Any) -> Tensor:

@@ -37,8 +37,11 @@ def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
         )
     if not torch.is_grad_enabled():
         return False
-    # Under vmap a tensor does not show whether it requires one.
-    hidden = (t.is_floating_point() and torch.func.debug_unwrap(t) is not t for t in tensors)
+    # Under vmap a tensor does not show whether it requires one, and an exported program may be
+    # given tensors that do.
+    exports = watched and torch.compiler.is_exporting()
+    floats = (t for t in tensors if t.is_floating_point())
+    hidden = (exports or torch.func.debug_unwrap(t) is not t for t in floats)
     return any(t.requires_grad for t in tensors) or (watched and any(hidden))
 
 

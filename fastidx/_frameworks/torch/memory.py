@@ -99,6 +99,8 @@ def copied(array: Any) -> Tensor:
     if is_cupy(array):
         return adopted(array.copy())
     array = np.asarray(array)
+    if not array.ndim and array.dtype in FROM_NUMPY:  # so that a traced program needs no constant
+        return torch.full((), array.item(), dtype=torch_type(array.dtype), device="cpu")
     return adopted(np.array(array, np.dtype(native(array.dtype).name), order="C"))
 
 

@@ -1,6 +1,6 @@
 """The two custom operators, through which PyTorch traces, batches and differentiates every call.
 
-`fastidx::call` returns a result, and `fastidx::call_` writes its first leaf. Each takes a staged
+`fastidx::run` returns a result, and `fastidx::run_` writes its first leaf. Each takes a staged
 call: its leaves, its symbolic lengths, and the rest as JSON.
 """
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from ..._arrays.operands import Operands, View, map_leaves
 from ..._core import host
 from ..._model.calls import Call
-from ..._model.lengths import require_known
+from ..._model.lengths import differ, require_known
 from ..._model.specs import OUT
 from ..staging import Staged, Tape, decode
 from .memory import (
@@ -38,14 +38,14 @@ def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
     return as_result(result, call), call
 
 
-@torch.library.custom_op("fastidx::call", mutates_args=())
+@torch.library.custom_op("fastidx::run", mutates_args=())
 def _call(tensors: list[Tensor], numbers: list[int], spec: str) -> Tensor:
     staged = decode(numbers, spec)
     with current_stream(tensors):
         return evaluate(staged, on_shared_memory(staged.operands(tensors)))[0]
 
 
-@torch.library.custom_op("fastidx::call_", mutates_args=("out",))
+@torch.library.custom_op("fastidx::run_", mutates_args=("out",))
 def call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
     staged, leaves = decode(numbers, spec), [out, *tensors]
     with current_stream(leaves):
@@ -78,8 +78,11 @@ def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str
             for t, d in zip(tensors, dims[0], strict=True)
         ]
         return _empty_result(decode(numbers, spec), blanks, (0,)), 0
-    each = (_call(_example(tensors, dims[0], k), numbers, spec) for k in range(info.batch_size))
-    return torch.stack(list(each)), 0
+    each = [_call(_example(tensors, dims[0], k), numbers, spec) for k in range(info.batch_size)]
+    if any(differ(tuple(result.shape), tuple(each[0].shape)) for result in each):
+        who = decode(numbers, spec).primitive.who
+        raise ValueError(f"{who}: under vmap, every mask of the batch must select as many entries")
+    return torch.stack(each), 0
 
 
 @call_in_place.register_vmap

@@ -1,5 +1,6 @@
 import pickle
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -292,6 +293,8 @@ def test_what_cannot_be_read_is_named():
         fx.sum(torch.ones(2).to(torch.float8_e5m2))
     with pytest.raises(TypeError, match="to_dense"):
         fx.sum(torch.eye(2).to_sparse())
+    with pytest.raises(TypeError, match="nested"), warnings.catch_warnings(action="ignore"):
+        fx.sum(torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]))
     with pytest.raises(TypeError, match="does not know the type"):
         fx.gather(torch.empty(2, dtype=torch.bits8), [0])
 

@@ -63,6 +63,8 @@ def shared(tensor: Any) -> Any:
     if not isinstance(tensor, Tensor):
         return tensor
     dtype = numpy_type(tensor.dtype)
+    if tensor.is_nested:
+        raise TypeError("fastidx takes no nested tensors; use their values, with segment_reduce")
     if tensor.layout != torch.strided:
         raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
     if tensor.is_cpu:
@@ -91,7 +93,8 @@ def adopted(array: Array) -> Tensor:
 
 
 def as_result(array: Array, call: Call[Any]) -> Tensor:
-    return adopted(array.view(result_type(call, array.dtype)) if call.widened else array)
+    dtype = result_type(call, array.dtype)
+    return adopted(array if dtype is array.dtype else array.view(dtype))
 
 
 def copied(array: Any) -> Tensor:

@@ -156,6 +156,7 @@ class Primitive:
     def warn(call: Call[Any]) -> None:
         """Issue a call's warning, from the first frame outside fastidx."""
         frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastidx."):
+        inside = ("fastidx.", "torch._dynamo.")  # the latter wraps some of our own functions
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
             frame, level = frame.f_back, level + 1
         warnings.warn(call.warning, stacklevel=level)

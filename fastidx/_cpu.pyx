@@ -330,6 +330,8 @@ def gather(work, out, a, weights, index, where):
     describe_index(&indexing, &terms, field(work, GATHER_INDEXING), index)
     describe(to, out, raw)
     describe(source, a, raw)
+    if k.gather_small(to, source, indexing):
+        return
     describe_scalar(&fill, field(work, GATHER_FILL), raw)
     with nogil:
         k.gather(to, source, indexing, fill, fresh)
@@ -368,6 +370,8 @@ def scatter(work, out, values, weights, index, where, start=None, i64 first_posi
     describe_index(&indexing, &terms, field(work, SCATTER_INDEXING), labels)
     describe(to, out)
     held = describe_input(&data, what, values, weights, None)
+    if k.scatter_small(to, indexing, data, what.it, mode):
+        return
     with nogil:
         k.scatter(to, indexing, data, what.it, mode)
 
@@ -403,6 +407,8 @@ def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0
         if work.moved_axis is not None:
             move_data_last(&data.values, work.moved_axis)
             move_data_last(&data.weights, work.moved_axis)
+    if k.reduce_small(to, whole, reduced, data, what.it):
+        return
     if <u64>whole.size() < k.kKeepsGil and <u64>to.size() < k.kKeepsGil:
         k.reduce(to, whole, reduced, data, what.it)
         return
@@ -438,6 +444,9 @@ def roll(work, out, a, weights, index, where):
     how.unit, how.min_count = field(work, ROLLING_UNIT), field(work, ROLLING_MIN_COUNT)
     if what.ones and not how.of_states:
         make_ones(&source)
+    if <u64>source.array.size() < k.kKeepsGil and <u64>(to.size() + along.size) < k.kKeepsGil:
+        k.roll(to, source.array, along, how, what.it)
+        return
     with nogil:
         k.roll(to, source.array, along, how, what.it)
 

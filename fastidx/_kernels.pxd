@@ -72,6 +72,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         i64 unit
         double min_count
 
+    flag gather_small(Array&, Array&, Indexing&) except +raise_current
+    flag scatter_small(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current
+    flag reduce_small(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
     void gather(Array&, Array&, Indexing&, Array&, flag) except +raise_current
     void assign(Array&, Indexing&, Data&) except +raise_current
     void scatter(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current

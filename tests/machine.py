@@ -17,10 +17,10 @@ from fastidx import _cpu
 
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
-_TINY |= {"short_lines": 0}
+_TINY |= {"short_lines": 0, "small_entries": 0}
 THRESHOLDS = {
     "default": {},
-    "threaded": {"bytes_per_thread": 8},
+    "threaded": {"bytes_per_thread": 8, "small_entries": 0},
     "tables": _TINY | {"sorted_entries": 8},
     "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32},
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},

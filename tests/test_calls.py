@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastidx as fx
+from fastidx._core.executor import Executor
 from fastidx._core.primitive import PRIMITIVES, Primitive
 
 
@@ -64,8 +65,7 @@ def test_the_cache_agrees_with_a_fresh_check(call, seed):
         # Without a template, the executor checks each call for its own lengths.
         patch.setattr(Primitive, "template", lambda *_: None)
         for primitive in PRIMITIVES.values():
-            fresh = type(primitive.executor)(primitive)
-            patch.setattr(primitive, "execute", fresh.execute)
+            patch.setattr(primitive, "executor", Executor(primitive))
         assert [outcome(call, lengths) for lengths in trials] == cached
 
 
@@ -80,7 +80,7 @@ def checked(monkeypatch):
 
     monkeypatch.setattr(Primitive, "check", recording)
     for primitive in PRIMITIVES.values():
-        monkeypatch.setattr(primitive, "execute", type(primitive.executor)(primitive).execute)
+        monkeypatch.setattr(primitive, "executor", Executor(primitive))
     return calls
 
 
@@ -140,5 +140,5 @@ def test_an_argument_that_has_changed_since_is_read_again():
 
 def test_more_kinds_of_call_than_the_cache_keeps():
     a, dropped = np.ones(1), np.array([-1])
-    for fill in [*range(2000)] * 2:
+    for fill in [*range(4000)] * 2:
         assert fx.gather(a, dropped, bounds="drop", fill=fill)[0] == fill

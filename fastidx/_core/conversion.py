@@ -105,7 +105,7 @@ def as_array(who: str, name: str, value: Any) -> Array:
     array: Array = np.asanyarray(_without_wrappers(who, name, value))
     if type(array) is not np.ndarray:
         # A file's variable is read as a masked array even if nothing is missing.
-        whole = _is_masked(array) and not np.any(array.mask)
+        whole = _is_masked(array) and not np.any(cast(Any, array).mask)
         refuse_lost_meaning(who, name, None if whole else array)
         array = np.asarray(array)
     elif array.dtype == np.float64 and hasattr(value, "to_numpy"):

@@ -23,17 +23,20 @@ class Intercept(NamedTuple):
 
 
 def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
-    # These tests keep torch.compile, which cannot follow the executor, away from it.
+    # The tests of types keep torch.compile, which cannot follow the executor, away from it.
     out, data, weights, index, _ = operands
     main = data if out is None else out
-    kind, result = type(main), NotImplemented
-    if kind in DIRECT or (kind in _SCALARS and type(index) is np.ndarray):
+    if type(main) in DIRECT or (type(main) in _SCALARS and type(index) is np.ndarray):
         if weights is None or type(weights) in DIRECT or type(weights) is float:
-            result = primitive.execute(operands, options)
-    elif kind.__name__ == "ndarray":
+            result = primitive.executor.execute(operands, options)
+            if result is not NotImplemented:
+                return result
+    elif type(main).__name__ == "ndarray":
         result = host.run_cupy_arrays(primitive, operands, options, main)
-    if result is NotImplemented and (adapter := adapters.under(index if main is None else main)):
-        result = adapter.direct(primitive, operands, options)
+        if result is not NotImplemented:
+            return result
+    adapter = adapters.under(index if main is None else main)
+    result = NotImplemented if adapter is None else adapter.direct(primitive, operands, options)
     return _route(primitive, operands, options) if result is NotImplemented else result
 
 

@@ -56,8 +56,7 @@ cdef enum:  # as Opcode in _core/tracing.py
 cdef enum:
     SIGNATURE_BYTES = 256  # a call that needs more, or more registers, is checked every time
     REGISTERS = 256
-    SIGNATURES = 512  # that one primitive keeps
-    TEMPLATES = 8  # that one signature keeps
+    TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, View = _View, CPU = backends.CPU
 
@@ -161,9 +160,9 @@ cdef int put_view(Signature* s, view) except -1:
     return put_dtype(s, a.descr)
 
 
-cdef int put_operand(Signature* s, operand, bint may_select) except -1:
+cdef inline int put_operand(Signature* s, operand, bint may_select) except -1:
     """The lengths come in the order in which `specs_of` meets them."""
-    if operand is None:
+    if operand is None or operand is True:
         put_byte(s, c'-')
     elif type(operand) is View:
         put_view(s, operand)
@@ -236,15 +235,15 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     return 0
 
 
-cdef int digest(Signature* s) noexcept:
-    """Small enough for a Python integer of one digit. Two signatures may share it."""
+cdef int bucket_of(Signature* s) noexcept:
+    """One of 256, since Python keeps the integers below that ready."""
     cdef unsigned long long word = 0, mixed = 0
     cdef int at
     memcpy(s.text + s.size, &word, sizeof(word))
     for at in range(0, s.size, 8):
         memcpy(&word, s.text + at, sizeof(word))
         mixed = (mixed ^ mixed >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
-    return mixed >> 34
+    return mixed >> 56
 
 
 cdef frozenset BUILTIN_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()})
@@ -415,6 +414,11 @@ cdef tuple replaced(tuple items, Py_ssize_t place, value):
     return result
 
 
+cdef tuple without_true(tuple operands):
+    """A `where` of True, which is every function's default, is no operand."""
+    return replaced(operands, WHERE, None) if operands[WHERE] is True else operands
+
+
 @cython.final
 cdef class Executor:
     """The cache of one Primitive, and the steps that surround every kernel."""
@@ -433,8 +437,6 @@ cdef class Executor:
 
     cdef object plain_operand(self, int role, value, out):
         """What the kernels take for a user's argument, or NotImplemented if that takes more work."""
-        if value is True and role == WHERE:
-            return None
         if role == DATA and (type(value) is float or type(value) is int):
             return scalar_array(value, out if self.updates else None)
         if role == WEIGHTS and type(value) is float:
@@ -464,6 +466,8 @@ cdef class Executor:
             value = given[role]
             if cnp.PyArray_CheckExact(value) or (value is None and not self.required >> role & 1):
                 continue
+            if value is True and role == WHERE:  # it stays, since a new tuple takes time
+                continue
             value = self.plain_operand(role, value, given[OUT])
             if value is NotImplemented:
                 return None
@@ -477,7 +481,11 @@ cdef class Executor:
         for k in range(len(operands)):
             put_operand(s, operands[k], k == INDEX and self.masks)
         for k in range(len(options)):
-            put_option(s, options[k], self.lengths >> k & 1)
+            option = options[k]
+            if option is None or option is False:  # most are
+                put_byte(s, c'-' if option is None else c'F')
+            else:
+                put_option(s, option, self.lengths >> k & 1)
         return 0
 
     cdef Template find(self, Signature* s, tuple operands, tuple options):
@@ -489,24 +497,23 @@ cdef class Executor:
             self.sign(s, operands, options)
         if not s.complete:
             return self.uncached(operands, options)
-        cdef object key = digest(s)
+        cdef object key = bucket_of(s)
         cdef tuple known = self.templates.get(key, ())
         for template in known:
             if template.fits(s):
                 return template
-        template = self.primitive.template(operands, options, [s.registers[k] for k in range(s.count)], len(known) > 0)
+        lengths = [s.registers[k] for k in range(s.count)]
+        template = self.primitive.template(without_true(operands), options, lengths, len(known) > 0)
         if template is not None:
             template.signature.assign(s.text, <size_t>s.size)
         if template is None or not template.fits(s):  # a length on the way was too large for a register
             return self.uncached(operands, options)
         template.cpu_kernel = self.primitive.select(template.call_for(s).work, CPU)
-        if len(self.templates) >= SIGNATURES:
-            self.templates.clear()
         self.templates[key] = (*known[:1], template, *known[1 : TEMPLATES - 1])
         return template
 
     cdef Template uncached(self, tuple operands, tuple options):
-        cdef Template template = Template(self.primitive.check_arrays(operands, options), ())
+        cdef Template template = Template(self.primitive.check_arrays(without_true(operands), options), ())
         template.cpu_kernel = self.primitive.select(template.call.work, CPU)
         return template
 
@@ -532,12 +539,13 @@ cdef class Executor:
         work, out = field(call, CALL_WORK), operands[OUT]
         kernel = template.cpu_kernel if backend is CPU else self.primitive.select(work, backend)
         if out is not None and not plainly_writable(operands):
-            operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], operands)
+            operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands))
         if <str>field(call, CALL_WARNING):
             self.primitive.warn(call)
         result = out if out is not None and field(call, CALL_IN_PLACE) else allocate(call, backend) if self.allocates else None
+        where = None if operands[WHERE] is True else operands[WHERE]
         try:
-            made = kernel(work, result, operands[1], operands[2], operands[3], operands[4])
+            made = kernel(work, result, operands[DATA], operands[WEIGHTS], operands[INDEX], where)
         except BadIndex:
             self.primitive.explain(call.who, work, operands[INDEX])
         if not self.allocates:

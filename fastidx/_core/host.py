@@ -106,9 +106,9 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
     """For operands that are arrays already. A result without axes stays an array."""
     home = gpu_array(primitive, operands)
     if home is None:
-        return primitive.execute(operands, options, CPU)
+        return primitive.executor.execute(operands, options, CPU)
     with home.device:
-        return primitive.execute(operands, options, backend_of(home))
+        return primitive.executor.execute(operands, options, backend_of(home))
 
 
 def run_cupy_arrays(
@@ -127,7 +127,7 @@ def run_cupy_arrays(
         elif type(x) is not type(main) or (x is not main and x.device.id != device.id):
             return NotImplemented
     with device:
-        return primitive.execute(operands, options, backend)
+        return primitive.executor.execute(operands, options, backend)
 
 
 def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Array:

@@ -105,7 +105,6 @@ class Primitive:
         self.views, self.updates, self.allocates, self.warns = views, updates, allocates, warns
         self.tuples, self.masks, self.plans = (kind in index for kind in Index)
         self.executor = Executor(self)
-        self.execute = self.executor.execute
         PRIMITIVES[key] = self
 
     def check(self, specs: Specs, options: tuple[Any, ...]) -> Call[Any]:
@@ -121,7 +120,6 @@ class Primitive:
         twin = copy.copy(self)
         twin.warns = False
         twin.executor = Executor(twin)
-        twin.execute = twin.executor.execute
         return twin
 
     def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:

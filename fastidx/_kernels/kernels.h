@@ -80,6 +80,11 @@ void scatter_atomic(const Array& out, const Indexing&, const Input&, const char*
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
 void reduce_segments(const Array& out, const Shape& shape, int axis, const i64* offsets,
                      const Input&, const Reduction&);
+// These do the same as `gather`, `scatter` and `reduce` if the call is small and its arrays are
+// dense, too quickly to be worth releasing the GIL. Otherwise they write nothing and return false.
+bool gather_small(const Array& out, const Array& a, const Indexing&);
+bool scatter_small(const Array& out, const Indexing&, const Input&, const Reduction&, OutMode);
+bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input&, const Reduction&);
 i64 stored_state_size(const Reduction&);
 // Merges each of `later` into its place in `states`. An op that chooses a value goes by the two
 // positions, and takes that of `later` to be the later one if they are equal.

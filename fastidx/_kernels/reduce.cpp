@@ -95,64 +95,12 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
   return true;
 }
 
-bool is_dense(const Array& a) {
-  i64 stride = a.type.size;
-  for (int d = a.ndim - 1; d >= 0; stride *= a.shape[d--]) {
-    if (a.shape[d] != 1 && a.strides[d] != stride) return false;
-  }
-  return !a.type.swapped;
-}
-
-// Reduces neighbouring axes of a small, dense array by calls of the microkernels alone, and returns
-// whether it could. Setting up the engine would cost several times as much as the work.
-// Its buffers must not be on the stack while the engine runs.
-__attribute__((noinline)) bool reduce_small(const Array& out, const Shape& shape, u64 axes,
-                                            const Input& in, const Reducer& r,
-                                            const Reduction& what) {
-  const Array& a = in.values.array;
-  if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
-      r.positional || r.input != a.type.kind ||
-      (what.cast_to != Kind::raw && what.cast_to != r.input) || r.settled || what.stateful() ||
-      a.ndim != shape.ndim || a.size() != shape.size())
-    return false;
-  i64 before = 1, length = 1, after = 1;
-  for (int d = 0; d < a.ndim; ++d) {
-    const bool reduced = axes >> d & 1;
-    if (reduced && after > 1) return false;
-    (reduced ? length : length > 1 ? after : before) *= a.shape[d];
-  }
-  const i64 n = before * after;
-  if (n > kSmallResults || n * r.state_size > kSmallStateBytes || length == 0 ||
-      before * length > (after > 1 ? kSmallRows : tuning.run_chunk) || !is_dense(a) ||
-      !is_dense(out))
-    return false;
-  const auto work = [&] {
-    alignas(64) char states[kSmallStateBytes], results[kSmallResults * kMaxItem];
-    i64 bounds[kSmallResults + 1];
-    const char* rows[kSmallRows + 1];
-    u8 empty[kSmallResults];
-    for (i64 k = 0; k <= before; ++k) bounds[k] = k * length;
-    for (i64 k = 0; after > 1 && k <= before * length; ++k)
-      rows[k] = a.data + k * after * a.type.size;
-    if (after == 1) r.reduce_runs({a.data, bounds, before, 0, 0}, states);
-    else r.reduce_rows({rows, bounds, before, after, 0, 1, 0, 0, nullptr, nullptr}, states);
-    if (r.finish(states, n, what.how, results, empty)) return false;
-    if (cast(results, r.result, out.type.kind, n, out.data) == results)
-      std::memcpy(out.data, results, n * out.type.size);
-    return true;
-  };
-  bool done;
-  in_standard_mode([&] { done = work(); });
-  return done;
-}
-
 }  // namespace
 
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
             const Reduction& what) {
   if (out.size() == 0) return;
   const Reducer& reducer = reducer_for(in, what);
-  if (reduce_small(out, shape, axes, in, reducer, what)) return;
   const Guide guide{in, shape.ndim};
   Axes kept, reduced;
   for (int axis = 0; axis < shape.ndim; ++axis) {

@@ -116,7 +116,7 @@ def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
         options = tuple(map(plain_option, options))
     if requires_grad and _is_grad_enabled():
         return _differentiable(primitive, given, arrays, options)
-    result = primitive.execute(tuple(arrays), options)
+    result = primitive.executor.execute(tuple(arrays), options)
     if result is NotImplemented:
         return result
     if out is not None:
@@ -147,7 +147,7 @@ def _differentiable(
             return NotImplemented
     if type(arrays[OUT]) is np.ndarray:
         arrays[OUT] = arrays[OUT].copy()
-    result = primitive.execute(tuple(arrays), options)
+    result = primitive.executor.execute(tuple(arrays), options)
     if result is NotImplemented:
         return result
     call = primitive.executor.check(tuple(arrays), options)

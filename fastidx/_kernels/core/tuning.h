@@ -31,6 +31,8 @@ namespace fx {
   X(sorted_entries, 16 << 10)                                                                    \
   /* The most states for which a plan's narrow rows are read in order, into a table. */          \
   X(plan_states, 128 << 10)                                                                      \
+  /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */  \
+  X(small_entries, 512)                                                                          \
   /* A bound on the scratch that any kernel takes on one thread, whatever its input. */          \
   X(kernel_scratch, 24 << 20)                                                                    \
   /* Bytes of states in one slab of windows over several axes. */                                \
@@ -69,7 +71,7 @@ constexpr i64 kNarrowRow = 8;
 constexpr i64 kTableRow = 32;
 // More buckets than this thrash the write buffers and the TLB while a tile is sorted.
 constexpr i64 kMaxBuckets = 256;
-// A reduction of fewer elements is over before another Python thread could make use of the GIL.
+// Work on fewer elements is over before another Python thread could make use of the GIL.
 constexpr u64 kKeepsGil = 2048;
 // Tasks per thread, so that one slow core does not hold up the rest.
 constexpr i64 kTasksPerThread = 16;
@@ -192,10 +194,15 @@ constexpr i64 kSamples = 16, kSampleLength = 8;
 // If this share of labels repeats the one before, updates of a table would wait for each other.
 constexpr double kRunsShare = 0.75;
 
-// ---- Reductions over axes and segments
+// ---- Small calls
 
 // A call within these limits goes to the microkernels alone, with its buffers on the stack.
-constexpr i64 kSmallResults = 128, kSmallRows = 64, kSmallStateBytes = 4 << 10;
+constexpr i64 kSmallResults = 128, kSmallRows = 64, kSmallStateBytes = 4 << 10, kSmallEntries = 512;
+// A gather of this much takes a few microseconds, for which it may keep the GIL.
+constexpr i64 kSmallGatherBytes = 64 << 10;
+
+// ---- Reductions over axes and segments
+
 // Rows of this width fill vectors, so no further axis is worth their ceasing to be dense.
 constexpr i64 kAmpleRow = 32;
 // Narrower rows than this fill no vector, so reading each where it lies gains nothing. Float sums

@@ -11,7 +11,6 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyObject
-from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
@@ -248,7 +247,7 @@ cdef void describe_groups(k.Groups* to, unique, offsets, order) noexcept:
     to.order = <i64*>NULL if order is None else integers(order)
 
 
-cdef int describe_index(k.Indexing* to, vector[k.Array]* terms, indexing, index) except -1:
+cdef int describe_index(k.Indexing* to, k.IndexTerms* terms, indexing, index) except -1:
     """`index` is an array, a tuple of them, or None beside a plan. `terms` holds their descriptions."""
     cdef int term
     describe_shape(&to.shape, field(indexing, INDEXING_SHAPE))
@@ -258,14 +257,14 @@ cdef int describe_index(k.Indexing* to, vector[k.Array]* terms, indexing, index)
     if index is None:
         return 0
     to.terms = len(<tuple>index) if type(index) is tuple else 1
-    terms.resize(to.terms)
+    cdef k.Array* arrays = terms.room_for(to.terms)
     for term in range(to.terms):
-        describe(terms[0][term], (<tuple>index)[term] if type(index) is tuple else index)
-    to.index = terms.data()
+        describe(arrays[term], (<tuple>index)[term] if type(index) is tuple else index)
+    to.index = arrays
     return 0
 
 
-cdef int describe_own_index(k.Indexing* to, vector[k.Array]* terms, k.Array* sizes, indexing, index) except -1:
+cdef int describe_own_index(k.Indexing* to, k.IndexTerms* terms, k.Array* sizes, indexing, index) except -1:
     """The same for the indexed axes alone."""
     cdef int axis = indexing.axis, d
     describe_index(to, terms, indexing, index)
@@ -322,10 +321,10 @@ def restride(cnp.ndarray a, tuple shape, tuple strides, cnp.npy_intp offset, bin
 
 # Kernels, each with the work of a Call and its five operands
 
-def gather(work, out, a, weights, index, where):
+def gather(work, out, a, weights, index, where, /):
     cdef k.Array to, source, fill
     cdef k.Indexing indexing
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     cdef bint raw = same_type(out, a), fresh = field(work, GATHER_FRESH)
     describe_index(&indexing, &terms, field(work, GATHER_INDEXING), index)
     describe(to, out, raw)
@@ -337,11 +336,11 @@ def gather(work, out, a, weights, index, where):
         k.gather(to, source, indexing, fill, fresh)
 
 
-def assign(work, out, values, weights, index, where):
+def assign(work, out, values, weights, index, where, /):
     cdef k.Array to
     cdef k.Data data
     cdef k.Indexing indexing
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     cdef bint is_view = not cnp.PyArray_Check(values)
     cdef bint raw = same_type(out, values.array if is_view else values)
     if type(index) is SortedLabels and is_view:  # which may have dropped a slot's last entry
@@ -356,11 +355,11 @@ def assign(work, out, values, weights, index, where):
         k.assign(to, indexing, data)
 
 
-def scatter(work, out, values, weights, index, where, start=None, i64 first_position=0):
+def scatter(work, out, values, weights, index, where, /, start=None, i64 first_position=0):
     cdef k.Array to
     cdef k.Input data
     cdef k.Indexing indexing
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     cdef Described what = starting_from(field(work, SCATTER_REDUCTION), start, first_position)
     cdef k.OutMode mode = <k.OutMode><int>field(work, SCATTER_MODE)
     labels = index
@@ -376,11 +375,11 @@ def scatter(work, out, values, weights, index, where, start=None, i64 first_posi
         k.scatter(to, indexing, data, what.it, mode)
 
 
-def scatter_atomic(work, out, values, weights, index, where):
+def scatter_atomic(work, out, values, weights, index, where, /):
     cdef k.Array to
     cdef k.Input data
     cdef k.Indexing indexing
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     cdef Described what = described(work.reduction)
     cdef bytes name = work.reduction.kernel_name.encode()
     cdef const char* op = name
@@ -391,7 +390,7 @@ def scatter_atomic(work, out, values, weights, index, where):
         k.scatter_atomic(to, indexing, data, op, what.it.domain)
 
 
-def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0):
+def reduce(work, out, a, weights, index, where, /, start=None, i64 first_position=0):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
@@ -416,7 +415,7 @@ def reduce(work, out, a, weights, index, where, start=None, i64 first_position=0
         k.reduce(to, whole, reduced, data, what.it)
 
 
-def reduce_segments(work, out, values, weights, offsets, where, start=None, i64 first_position=0):
+def reduce_segments(work, out, values, weights, offsets, where, /, start=None, i64 first_position=0):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
@@ -431,7 +430,7 @@ def reduce_segments(work, out, values, weights, offsets, where, start=None, i64 
         k.reduce_segments(to, whole, axis, bounds, data, what.it)
 
 
-def roll(work, out, a, weights, index, where):
+def roll(work, out, a, weights, index, where, /):
     cdef k.Array to
     cdef k.Data source
     cdef k.WindowSpec along
@@ -451,7 +450,7 @@ def roll(work, out, a, weights, index, where):
         k.roll(to, source.array, along, how, what.it)
 
 
-def fold(work, out, windows, weights, index, where):
+def fold(work, out, windows, weights, index, where, /):
     cdef k.Array to, source, zero
     cdef k.WindowSpec along[64]
     cdef int count = len(work.windows)
@@ -474,7 +473,7 @@ def softmax(out, values, scales, labelling, labels):
     cdef k.Array to, table
     cdef k.Data data
     cdef k.Indexing indexing
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     describe_index(&indexing, &terms, labelling, labels)
     describe(to, out)
     describe(table, scales)
@@ -533,7 +532,7 @@ def finish_states(out, states, reduction, int mode):
 def sort_labels(indexing, index):
     cdef k.Array sizes
     cdef k.Indexing own
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     cdef k.SortedLabels found
     describe_own_index(&own, &terms, &sizes, indexing, index)
     np.empty(indexing.entries, INT64)  # to fail now, and not after the work, if `order` cannot fit
@@ -550,7 +549,7 @@ def sort_labels(indexing, index):
 def resolve_index(out, indexing, index):
     cdef k.Array sizes, places
     cdef k.Indexing own
-    cdef vector[k.Array] terms
+    cdef k.IndexTerms terms
     describe_own_index(&own, &terms, &sizes, indexing, index)
     describe(places, out)
     own.shape = <k.Shape>places

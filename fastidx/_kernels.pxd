@@ -118,3 +118,7 @@ cdef extern from "runtime.h" namespace "fx" nogil:
     void select_isa(int) except +raise_current
     int find_op(const char*)
     i64* find_threshold(const char*)
+
+cdef extern from "boundary.h" namespace "fx" nogil:
+    cdef cppclass IndexTerms:
+        Array* room_for(int) except +raise_current

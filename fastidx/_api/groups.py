@@ -45,7 +45,8 @@ def group_reduce(
     """
     if size is None:
         size = measured("group_reduce", index, bounds)
-    options = (op, size, axis, fill, ddof, dtype, bounds, method, type(weights) in PYTHON_SCALARS)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (op, size, axis, fill, ddof, dtype, bounds, method, weak)
     return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
 
 
@@ -68,7 +69,8 @@ def segment_reduce(
     >>> fx.segment_reduce([4, 5, 6], [0, 2, 2, 3])
     array([9, 0, 6])
     """
-    options = (op, axis, fill, ddof, dtype, type(weights) in PYTHON_SCALARS)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (op, axis, fill, ddof, dtype, weak)
     return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
 
 

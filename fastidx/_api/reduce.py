@@ -31,7 +31,8 @@ def sum(
     >>> fx.sum(np.full((2, 1000), 255, np.uint8), axis=1)
     array([255000, 255000], dtype=uint64)
     """
-    options = (axis, dtype, keepdims, 0, initial, type(weights) in PYTHON_SCALARS)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (axis, dtype, keepdims, 0, initial, weak)
     return dispatch(REDUCE["sum"], (out, a, weights, None, where), options)
 
 
@@ -272,7 +273,8 @@ def nansum(
     >>> fx.nansum([1, np.nan, 2], weights=[10, 10, 1])
     np.float64(12.0)
     """
-    options = (axis, dtype, keepdims, 0, initial, type(weights) in PYTHON_SCALARS)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (axis, dtype, keepdims, 0, initial, weak)
     return dispatch(REDUCE["nansum"], (out, a, weights, None, where), options)
 
 

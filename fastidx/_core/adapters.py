@@ -83,9 +83,9 @@ def adapter_of(value: Any) -> Any:
 
 def under(operand: Any) -> Any:
     """The adapter of an array, of the array under a view, or of the first of several."""
-    adapter = adapter_of(operand)
-    if adapter is not None:
-        return adapter
+    framework = framework_of(operand)
+    if framework is not None:
+        return getattr(_THIS, framework)
     operand = unwrap(operand)
     return adapter_of(operand[0]) if type(operand) in (View, tuple) and operand else None
 

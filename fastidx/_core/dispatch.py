@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
@@ -12,7 +13,7 @@ from .conversion import require_aligned_names
 from .primitive import Primitive
 
 # The types of data that the executor may take as they are. The indexed view adds its own.
-DIRECT: set[type] = {np.ndarray, View}
+DIRECT: set[type] = {ndarray, View}
 _SCALARS = frozenset({int, float, type(None)})
 
 
@@ -26,12 +27,13 @@ def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...])
     # The tests of types keep torch.compile, which cannot follow the executor, away from it.
     out, data, weights, index, _ = operands
     main = data if out is None else out
-    if type(main) in DIRECT or (type(main) in _SCALARS and type(index) is np.ndarray):
+    kind = type(main)
+    if kind is ndarray or kind in DIRECT or (kind in _SCALARS and type(index) is ndarray):
         if weights is None or type(weights) in DIRECT or type(weights) is float:
             result = primitive.executor.execute(operands, options)
             if result is not NotImplemented:
                 return result
-    elif type(main).__name__ == "ndarray":
+    elif kind.__name__ == "ndarray":
         result = host.run_cupy_arrays(primitive, operands, options, main)
         if result is not NotImplemented:
             return result
@@ -123,5 +125,5 @@ def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
     result = host.run(primitive, host.as_operands(primitive, operands), options)
     if given[OUT] is not None:
         return given[OUT]
-    is_scalar = type(result) is np.ndarray and not result.ndim and primitive.allocates
+    is_scalar = type(result) is ndarray and not result.ndim and primitive.allocates
     return result[()] if is_scalar else result

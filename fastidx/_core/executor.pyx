@@ -522,7 +522,7 @@ cdef class Executor:
         cdef Signature s
         return self.find(&s, operands, options).call_for(&s)
 
-    def execute(self, tuple given, tuple options, backend=None):
+    def execute(self, tuple given, tuple options, backend=None, /):
         """Check a call and run it.
 
         With a backend, the operands are its arrays, and so is the result. Without one they are the

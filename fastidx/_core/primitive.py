@@ -101,6 +101,7 @@ class Primitive:
         self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
         self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
+        self.dtype_at = self.options.index("dtype") if "dtype" in self.options else None
         self.lengths = tuple(name in lengths.split() for name in self.options)
         self.views, self.updates, self.allocates, self.warns = views, updates, allocates, warns
         self.tuples, self.masks, self.plans = (kind in index for kind in Index)

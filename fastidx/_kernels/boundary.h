@@ -1,13 +1,29 @@
-// The two things that kernels need of Python: its signal handlers, and its exceptions.
+// What joins the kernels to Python: its signal handlers, its exceptions, and room for arguments.
 #pragma once
 #include <Python.h>
 
 #include <new>
 #include <stdexcept>
+#include <vector>
 
 #include "types.h"
 
 namespace fx {
+
+// Room to describe the arrays of an index. The usual few need no allocation.
+class IndexTerms {
+ public:
+  Array* room_for(int count) {
+    if (count <= kFew) return few_;
+    many_.resize(count);
+    return many_.data();
+  }
+
+ private:
+  static constexpr int kFew = 2;
+  Array few_[kFew];
+  std::vector<Array> many_;
+};
 
 inline unsigned long main_thread = 0;
 inline void* bad_index_error = nullptr;

@@ -83,7 +83,7 @@ bool scatter_small(const Array& out, const Indexing& ix, const Input& in, const 
   in_standard_mode([&] {
     alignas(64) char states[kSmallStateBytes], copies[kSmallStateBytes];
     u8 named[kSmallEntries];
-    u32 picks[kSmallEntries];
+    u32 picks[kSmallEntries + 8];
     std::memset(named, 0, rows.slots);
     if (repeated) microkernels->move.copy(copies, item, values.data, 0, count, item);
     r.clear(states, n);
@@ -93,16 +93,13 @@ bool scatter_small(const Array& out, const Indexing& ix, const Input& in, const 
         states);
     FinishOptions how = what.how;
     if (mode != OutMode::overwritten) how.zero = -0.0;
-    i64 picked = 0;
-    for (i64 slot = 0; slot < rows.slots; ++slot) picked += named[slot];
-    if (picked == rows.slots)
+    if (!std::memchr(named, 0, rows.slots))
       return r.finish_into(states, n, how, out.data, mode == OutMode::included);
     if (mode == OutMode::overwritten)
       microkernels->move.copy(out.data, item, what.fill.data, 0, n, item);
-    picked = 0;
-    for (i64 slot = 0, at = 0; slot < rows.slots; ++slot) {
-      for (i64 j = 0; j < rows.width; ++j) picks[picked] = u32(at++), picked += named[slot];
-    }
+    for (i64 slot = rows.slots - 1; rows.width > 1 && slot >= 0; --slot)
+      std::memset(named + slot * rows.width, named[slot], rows.width);  // now one for each state
+    const i64 picked = microkernels->index.nonzero(picks, named, n);
     r.finish_picked(states, picks, picked, how, out.data, mode == OutMode::included);
   });
   return true;

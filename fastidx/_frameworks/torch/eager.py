@@ -112,7 +112,7 @@ def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
             requires_grad |= view.array.requires_grad
     if out is not None and not (type(out) in PLAIN and can_write(out)):
         return NotImplemented
-    if torch.dtype in map(type, options):
+    if primitive.dtype_at is not None and type(options[primitive.dtype_at]) is torch.dtype:
         options = tuple(map(plain_option, options))
     if requires_grad and _is_grad_enabled():
         return _differentiable(primitive, given, arrays, options)

@@ -178,6 +178,23 @@ i64 pick(char* to, const Picks& in) {
   return done;
 }
 
+#ifdef __AVX512F__
+// Eight rows by four columns of 8-byte items, so that each store fills a cache line of `to`.
+FX_INLINE void transpose_8_by_4(char* to, i64 to_stride, const char* from, i64 from_stride) {
+  const auto rows = [=](int r) {  // r and r + 2
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(read<__m256d>(from + r * from_stride)),
+                              read<__m256d>(from + (r + 2) * from_stride), 1);
+  };
+  const __m512d a = rows(0), b = rows(1), c = rows(4), d = rows(5);
+  const __m512d even[] = {_mm512_unpacklo_pd(a, b), _mm512_unpacklo_pd(c, d)};
+  const __m512d odd[] = {_mm512_unpackhi_pd(a, b), _mm512_unpackhi_pd(c, d)};
+  write(to, _mm512_shuffle_f64x2(even[0], even[1], 0x88));
+  write(to + to_stride, _mm512_shuffle_f64x2(odd[0], odd[1], 0x88));
+  write(to + 2 * to_stride, _mm512_shuffle_f64x2(even[0], even[1], 0xdd));
+  write(to + 3 * to_stride, _mm512_shuffle_f64x2(odd[0], odd[1], 0xdd));
+}
+#endif
+
 // The side of the squares that are transposed in registers.
 template <class T> constexpr int kSquare = sizeof(T) == 8 && kVectorBytes > 16 ? 4 : 16 / sizeof(T);
 
@@ -233,6 +250,18 @@ void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 r
     }
     return true;
   };
+#ifdef __AVX512F__
+  if (size == 8 && from_stride > 4 * size && rows >= 8 && columns >= 4) {
+    for (i64 band = 0; band < rows; band += 8) {
+      for (i64 column = 0; column < columns; column += 4) {  // the last overlap those before them
+        const i64 r = least(band, rows - 8), c = least(column, columns - 4);
+        transpose_8_by_4(to + c * to_stride + r * 8, to_stride, from + r * from_stride + c * 8,
+                         from_stride);
+      }
+    }
+    return;
+  }
+#endif
   if (from_stride > 4 * size && by_word(size, by_squares)) return;
   if (rows >= columns) {
     for (i64 c = 0; c < columns; ++c)

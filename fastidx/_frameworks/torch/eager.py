@@ -79,16 +79,22 @@ def with_gradient(call: Call[Any], operands: Operands, result: Tensor) -> Tensor
     return result if out is None else out.copy_(result)
 
 
-def on_host(tensor: Any) -> Any:
-    """Anything but a plain tensor on the CPU stays as it is, and the executor then declines it."""
-    if type(tensor) not in PLAIN or not tensor.is_cpu:
+def _detached_on_host(tensor: Tensor) -> Any:
+    if not tensor.is_cpu:
         return tensor
     if tensor.dtype in TO_NUMPY:
         try:
-            return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+            return tensor.numpy()
         except (TypeError, RuntimeError):  # it is sparse, conjugated or negated
             pass
     return shared(tensor)
+
+
+def on_host(tensor: Any) -> Any:
+    """Anything but a plain tensor on the CPU stays a tensor, and the executor then declines it."""
+    if type(tensor) not in PLAIN:
+        return tensor
+    return _detached_on_host(tensor.detach() if tensor.requires_grad else tensor)
 
 
 def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
@@ -100,8 +106,9 @@ def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
         if x is None or x is True:
             continue
         if type(x) in PLAIN:
-            arrays[role] = on_host(x)
-            requires_grad |= x.requires_grad
+            if x.requires_grad:
+                requires_grad, x = True, x.detach()
+            arrays[role] = _detached_on_host(x)
         elif type(x) is tuple and role == INDEX:
             arrays[role] = tuple(map(on_host, x))
         elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:

@@ -134,7 +134,8 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
             (x.shape, lambda out: fx.gather_matmul(x, cube, some, out=out)),
             ((n, 1), lambda out: fx.sum(few, 1, out=out, keepdims=True)),
         ]:
-            expected, out, failures = call(np.zeros(shape)), np.zeros(shape), 0
+            expected, out, failures = np.zeros(shape), np.zeros(shape), 0
+            call(expected)
             for spare in range(0, 2**28, 2**21):
                 cap(spare)
                 try:
@@ -151,6 +152,31 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     failures = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").split()
     assert all(int(count) > 0 for count in failures[:-1])
+
+
+@linux
+@pytest.mark.native
+@pytest.mark.parametrize("rows", ["a", "fx.view(a, np.arange(256) * 7 % 256)"])
+def test_a_product_leaves_room_for_what_blas_allocates(rows):
+    """The caps are closer than the half megabyte that threaded OpenBLAS takes for a product."""
+    code = f"""
+        a, out = np.ones((256, 256)), np.zeros((256, 256))
+        rows = {rows}
+        fx.matmul(rows, a)
+        for spare in range(2**17, 2**26, 2**17):
+            cap(spare)
+            try:
+                fx.matmul(rows, a, out=out)
+                break
+            except MemoryError:
+                pass
+            finally:
+                cap(2**40)
+            assert not out.any()
+        print(out.min(), out.max())
+    """
+    code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
+    assert run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536") == "256.0 256.0"
 
 
 @linux

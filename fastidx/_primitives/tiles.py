@@ -9,7 +9,7 @@ import numpy as np
 from .. import _cpu
 from .._arrays.layout import is_aligned, is_cupy
 from .._arrays.operands import View
-from .._core.backends import CPU, backend_of
+from .._core.backends import CPU, Backend, backend_of
 from .._core.dispatch import dispatch
 from .._core.indices import true_positions
 from .._core.memory import allocate, count_selected, one_thread, write_in_steps
@@ -102,12 +102,19 @@ def scratch_to_write(elements: int, entries: int) -> int:
     return 16 * elements + 80 * entries
 
 
+def _require_room_for_blas(backend: Backend, multiplications: int) -> None:
+    """OpenBLAS allocates for each threaded product, and ends the process if that fails."""
+    if backend is CPU and multiplications >= CPU.threshold("blas_work"):
+        CPU.reserve(CPU.threshold("kernel_scratch"))  # and given back at once
+
+
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
     (m, k), n, backend = a.shape, b.shape[1], backend_of(_under(out))
     multiply, room = backend.xp.matmul, backend.threshold("matrix_tile")
     plain_a, plain_b = _suits_blas(a, dtype), _suits_blas(b, dtype)
     plain_out = not adds and _suits_blas(out, dtype)
     if plain_out and plain_a and plain_b:
+        _require_room_for_blas(backend, m * k * n)
         multiply(a, b, out=out)
         return
     side = math.isqrt(room)
@@ -127,6 +134,7 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     no_rows, no_columns, zero = _dropped(a, 0), _dropped(b, 1), np.zeros((), dtype)
 
     def write_tile(place: tuple[slice, slice]) -> None:
+        _require_room_for_blas(backend, height * depth * width)
         columns, rows = place
         target = _cut(out, rows, columns)
         tile = (

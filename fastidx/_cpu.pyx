@@ -140,11 +140,11 @@ cdef int describe_windows(k.WindowSpec* to, spec) except -1:
 
 cdef object describe_data(k.Data* to, data, bint raw=False):
     """An array or a View. Returns what must stay alive while the description is used."""
-    if data is None or cnp.PyArray_Check(data):
+    if type(data) is not View:
         describe(to.array, data, raw)
         return None
-    cdef cnp.ndarray a = data.array, rows = data.places
-    cdef int axis = data.axis, axes = data.axes, d, own
+    cdef cnp.ndarray a = field(data, VIEW_ARRAY), places = field(data, VIEW_PLACES), rows = places
+    cdef int axis = field(data, VIEW_AXIS), axes = field(data, VIEW_AXES), d, own
     cdef i64 start = 0
     cdef bint empty = cnp.PyArray_SIZE(a) == 0
     if axes == 1:
@@ -159,13 +159,13 @@ cdef object describe_data(k.Data* to, data, bint raw=False):
     to.array.ndim = to.rows.ndim = a.ndim - axes + rows.ndim
     for d in range(to.array.ndim):
         if axis <= d < axis + rows.ndim:
-            to.array.shape[d], to.array.strides[d] = (<cnp.ndarray>data.places).shape[d - axis], 0
+            to.array.shape[d], to.array.strides[d] = places.shape[d - axis], 0
             to.rows.shape[d], to.rows.strides[d] = rows.shape[d - axis], rows.strides[d - axis]
         else:
             own = d if d < axis else d - rows.ndim + axes
             to.array.shape[d], to.array.strides[d] = a.shape[own], 0 if empty else a.strides[own]
             to.rows.shape[d], to.rows.strides[d] = 1, 0
-    to.drops = data.drops
+    to.drops = field(data, VIEW_DROPS)
     return items, rows
 
 
@@ -494,6 +494,31 @@ def softmax_groups(out, values, scales, int axis, int entry_dims, offsets, order
         k.softmax_groups(to, data, table, axis, entry_dims, groups)
 
 
+cdef bint has_whole_rows(matrix) except -1:
+    if type(matrix) is not View:
+        return True
+    cdef cnp.ndarray places = field(matrix, VIEW_PLACES)
+    return field(matrix, VIEW_AXIS) == 0 and places.ndim == 1 and not field(matrix, VIEW_DROPS)
+
+
+def suits_thin(a, b, out, cnp.dtype dtype):
+    """Whether `thin_matmul` is the faster way to this product, and can do it if no row of out recurs."""
+    cdef bint plain_out = type(out) is not View, plain_b = type(b) is not View
+    under = out if plain_out else field(out, VIEW_ARRAY)
+    if not cnp.PyArray_Check(under) or dtype.type_num not in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
+        return False
+    cdef cnp.ndarray target = under
+    cdef i64 inner, columns, item = cnp.PyArray_ITEMSIZE(target)
+    inner, columns = b.shape
+    cdef bint viewed = not plain_out or type(a) is View
+    cdef bint is_thin = viewed and <double>inner * columns * item <= k.tuning.thin_bytes
+    return (0 < inner <= (k.tuning.thin_inner if is_thin else k.tuning.tiny_inner)
+            and cnp.PyArray_SIZE(target if plain_out else field(out, VIEW_PLACES)) > 0 and columns > 0
+            and (target.descr is dtype or target.descr == dtype)
+            and has_whole_rows(a) and has_whole_rows(out) and target.strides[target.ndim - 1] == item
+            and (plain_b or not b.drops or b.places.ndim != 1))
+
+
 def thin_matmul(out, a, b, bint adds):
     cdef k.Data to, left
     cdef k.Array right
@@ -553,6 +578,8 @@ def resolve_index(out, indexing, index):
     describe_own_index(&own, &terms, &sizes, indexing, index)
     describe(places, out)
     own.shape = <k.Shape>places
+    if k.resolve_small(<i64*>places.data, sizes, own):
+        return
     with nogil:
         k.resolve_index(<i64*>places.data, sizes, own)
 

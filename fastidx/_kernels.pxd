@@ -72,6 +72,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         i64 unit
         double min_count
 
+    flag resolve_small(i64*, Array&, Indexing&) except +raise_current
     flag gather_small(Array&, Array&, Indexing&) except +raise_current
     flag scatter_small(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current
     flag reduce_small(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
@@ -99,7 +100,7 @@ cdef extern from "core/tuning.h" namespace "fx":
     const i64 kTableRow
     const u64 kKeepsGil
     cppclass Tuning:
-        i64 plan_states, sparse_ratio
+        i64 plan_states, sparse_ratio, thin_inner, thin_bytes, tiny_inner
     Tuning tuning
 
 cdef extern from "runtime.h" namespace "fx" nogil:

@@ -99,6 +99,23 @@ def test_products_of_a_small_factor_are_repeatable(inner, columns, op, dtype):
     assert np.abs(repeatable(product, "threaded") - expected).max() < 300 * np.finfo(dtype).eps
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("columns", [1, 3, 4, 8, 15, 16, 17, 33, 64, 67, 150])
+def test_an_outer_product_writes_its_rows_alone_wherever_they_start(columns, dtype):
+    rng = np.random.default_rng(columns)
+    a, b = (rng.normal(size=shape).astype(dtype) for shape in [(20, 1), (1, columns)])
+    expected = np.full((20, 161), 7, dtype)  # each row starts at another place in a cache line
+    expected[:, 1 : 1 + columns] = a * b
+
+    def product():
+        out = np.full_like(expected, 7)
+        fx.matmul(a, b, out=out[:, 1 : 1 + columns])
+        return out
+
+    assert_array_equal(repeatable(product, "threaded"), expected)
+
+
 def test_dropped_entries_are_skipped_and_not_multiplied():
     a, b = np.ones((2, 2)), np.array([[np.inf], [1.0]])
     assert fx.matmul(fx.view(a, [-1, 0], 1, bounds="drop"), b).tolist() == [[1], [1]]

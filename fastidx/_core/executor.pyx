@@ -19,7 +19,7 @@ from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-from fastidx._arrays.operands import HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels, View as _View
+from fastidx._arrays.operands import HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._core import backends, memory
 from fastidx._cpu import BadIndex
 from fastidx._model.calls import Call
@@ -58,7 +58,7 @@ cdef enum:
     REGISTERS = 256
     TEMPLATES = 12  # that one bucket of signatures keeps
 
-cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, View = _View, CPU = backends.CPU
+cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
 
 cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING, RESULT_SHAPE, RESULT_DTYPE
 CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING = places(Call, "result work in_place warning")
@@ -145,11 +145,12 @@ cdef int put_array(Signature* s, a, bint may_select) except -1:
 cdef int put_view(Signature* s, view) except -1:
     cdef int d, axis, axes
     cdef cnp.ndarray a, places
-    put_byte(s, c'V' if view.drops else c'v')
-    if not cnp.PyArray_CheckExact(view.array):
+    put_byte(s, c'V' if field(view, VIEW_DROPS) else c'v')
+    if not cnp.PyArray_CheckExact(field(view, VIEW_ARRAY)):
         put_shape(s, view.shape)
         return put_dtype(s, view.dtype)
-    a, places, axis, axes = view.array, view.places, view.axis, view.axes
+    a, places = field(view, VIEW_ARRAY), field(view, VIEW_PLACES)
+    axis, axes = field(view, VIEW_AXIS), field(view, VIEW_AXES)
     put_byte(s, <char>(a.ndim - axes + places.ndim))
     for d in range(axis):
         put_length(s, a.shape[d])
@@ -343,12 +344,12 @@ cdef bint may_overlap(Span written, operand) except -1:
         for part in <tuple>operand:
             if may_overlap(written, part):
                 return True
-    return type(operand) is View and may_overlap(written, operand.array)
+    return type(operand) is View and may_overlap(written, field(operand, VIEW_ARRAY))
 
 
 cdef bint plainly_writable(tuple operands) except -1:
     """Whether `out` is a dense NumPy array that lies apart from every input."""
-    out = operands[OUT].array if type(operands[OUT]) is View else operands[OUT]
+    out = field(operands[OUT], VIEW_ARRAY) if type(operands[OUT]) is View else operands[OUT]
     if not (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISWRITEABLE(out) and cnp.PyArray_ISONESEGMENT(out)):
         return False
     written = span(out)
@@ -453,7 +454,7 @@ cdef class Executor:
             return tuple(parts)
         if isinstance(value, HoldsArrays):
             value = value._operand
-        if type(value) is View and self.views >> role & 1 and cnp.PyArray_CheckExact(value.array):
+        if type(value) is View and self.views >> role & 1 and cnp.PyArray_CheckExact(field(value, VIEW_ARRAY)):
             return value
         if type(value) is SortedLabels and role == INDEX and self.plans:
             return value if cnp.PyArray_CheckExact(value.order) else NotImplemented

@@ -126,6 +126,9 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);
 SortedLabels sort_labels(const Array& sizes, const Indexing&);
 // Writes the slot of each entry to the dense `out`, -1 where dropped; returns whether any may be.
 bool resolve_index(i64* out, const Array& sizes, const Indexing&);
+// The same for one small, dense array of indices that are all in range, as `gather_small` is for
+// `gather`. If it returns false, it may have written to `out`.
+bool resolve_small(i64* out, const Array& sizes, const Indexing&);
 // The flat position of the first entry that `bounds` does not allow, or -1.
 i64 find_bad_index(const Array& index, i64 extent, Bounds);
 // Writes the flat positions of the true entries, of which the caller has counted `capacity`.

@@ -16,6 +16,15 @@ bool is_dense(const Array& a) {
   return !a.type.swapped;
 }
 
+// Copies a dense index of 32 or 64 bits, and returns whether it is one and all of it is in range.
+bool copy_in_range(i64* to, const Array& index, i64 entries, i64 extent) {
+  const bool is_long = index.type.kind == Kind::int64;
+  if ((!is_long && index.type.kind != Kind::int32) || index.size() != entries || !is_dense(index))
+    return false;
+  const IndexMicrokernels& loops = microkernels->index;
+  return (is_long ? loops.check64 : loops.check32)(to, index.data, entries, extent);
+}
+
 // A call whose index picks whole rows, as a count of entries and of slots.
 struct Rows {
   i64 entries = 1, slots = 1, width = 1;
@@ -34,24 +43,23 @@ struct Rows {
     if (ix.axis != 0 || ix.along || !ix.index || entries == 0 || width == 0 ||
         entries > min(tuning.small_entries, kSmallEntries) || !is_dense(table))
       return false;
-    const IndexMicrokernels& loops = microkernels->index;
     for (int term = 0; term < ix.terms; ++term) {
-      const Array& index = ix.index[term];
-      const bool is_long = index.type.kind == Kind::int64;
-      if ((!is_long && index.type.kind != Kind::int32) || index.size() != entries ||
-          !is_dense(index))
-        return false;
       i64 part[kSmallEntries];
       const i64 extent = ix.extent(table, term);
-      if (!(is_long ? loops.check64 : loops.check32)(term ? part : to, index.data, entries, extent))
-        return false;
-      if (term) loops.combine(to, extent, part, 1, entries, false);
+      if (!copy_in_range(term ? part : to, ix.index[term], entries, extent)) return false;
+      if (term) microkernels->index.combine(to, extent, part, 1, entries, false);
     }
     return true;
   }
 };
 
 }  // namespace
+
+bool resolve_small(i64* out, const Array& sizes, const Indexing& ix) {
+  const i64 entries = ix.shape.size();  // they need no room on the stack, so there may be more
+  return ix.index && ix.terms == 1 && entries > 0 && entries <= 8 * tuning.small_entries &&
+         copy_in_range(out, ix.index[0], entries, ix.extent(sizes, 0));
+}
 
 bool gather_small(const Array& out, const Array& a, const Indexing& ix) {
   const Rows rows(a, ix);

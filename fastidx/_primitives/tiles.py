@@ -158,25 +158,8 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     write_in_steps(backend, places, write_tile, scratch_to_write(height * width, entries))
 
 
-def _has_whole_rows(x: Matrix) -> bool:
-    return type(x) is not View or (x.axis == 0 and x.places.ndim == 1 and not x.drops)
-
-
-def _suits_thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType) -> bool:
-    """Whether the CPU's kernel for a small inner size can do this product, and is the faster."""
-    inner, columns = b.shape
-    viewed = type(a) is View or type(out) is View
-    is_thin = viewed and inner * columns * dtype.itemsize <= CPU.threshold("thin_bytes")
-    if not 0 < inner <= CPU.threshold("thin_inner" if is_thin else "tiny_inner"):
-        return False
-    if dtype != out.dtype or dtype not in (FLOAT32, FLOAT64) or _dropped(b, 1) is not None:
-        return False
-    if (
-        not (_has_whole_rows(a) and _has_whole_rows(out))
-        or _under(out).strides[-1] != dtype.itemsize
-    ):
-        return False
-    if type(out) is not View or _cpu.rises(out.places):
+def _rows_differ(out: View) -> bool:
+    if _cpu.rises(out.places):
         return True
     slots = math.prod(out.array.shape[: out.axes])
     return len(sort_labels(out.places, slots, "raise").unique) == len(out.places)
@@ -202,6 +185,11 @@ def _strided_if_better(x: Matrix, dtype: DType) -> Matrix:
 
 
 def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> None:
+    is_exact = product is FLOAT64 or product is FLOAT32 or numeric_kind(product) is INTEGER
+    dtype = product if is_exact else promote(product, FLOAT32)
+    if _cpu.suits_thin(a, b, out, dtype) and (type(out) is not View or _rows_differ(out)):
+        _thin(a, b, out, dtype, adds)
+        return
     gone = [flags for flags in (_dropped(a, 1), _dropped(b, 0)) if flags is not None]
     if gone:
         present = ~(gone[0] | gone[-1])
@@ -209,13 +197,9 @@ def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> N
         a, b = make_view(a, kept, 1, "clip"), make_view(b, kept, 0, "clip")
     if 0 in out.shape:
         return
-    is_exact = product is FLOAT64 or product is FLOAT32 or numeric_kind(product) is INTEGER
-    dtype = product if is_exact else promote(product, FLOAT32)
-    if type(_under(out)) is not np.ndarray:  # both short cuts below would wait for a GPU
+    if type(_under(out)) is not np.ndarray:  # looking for even spacing would wait for a GPU
         _by_tiles(a, b, out, dtype, adds)
-    elif _suits_thin(a, b, out, dtype):
-        _thin(a, b, out, dtype, adds)
-    else:
-        # The copies run on this thread: BLAS's own spin between calls, and would starve ours.
-        with one_thread(), np.errstate(all="ignore"):
-            _by_tiles(*(_strided_if_better(x, dtype) for x in (a, b, out)), dtype, adds)  # type: ignore[call-arg]
+        return
+    # The copies run on this thread: BLAS's own spin between calls, and would starve ours.
+    with one_thread(), np.errstate(all="ignore"):
+        _by_tiles(*(_strided_if_better(x, dtype) for x in (a, b, out)), dtype, adds)  # type: ignore[call-arg]

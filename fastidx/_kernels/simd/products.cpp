@@ -26,6 +26,27 @@ FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inn
   }
 }
 
+// Only the first and the last store may cross a cache line. They overlap the ones between.
+// `next` is the row that will be written after this one.
+template <class T>
+FX_INLINE void scale_row(char* row, const char* next, T factor, const char* b, i64 bytes) {
+  const auto scale = [&](i64 at) { write(row + at, read<Vector<T>>(b + at) * factor + T(0)); };
+  if (bytes < kVectorBytes) {
+    for (i64 at = 0; at < bytes; at += sizeof(T))
+      write<T>(row + at, read<T>(b + at) * factor + T(0));
+    return;
+  }
+  scale(0);
+  i64 at = -reinterpret_cast<u64>(row) % kVectorBytes / sizeof(T) * sizeof(T);
+  for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
+    prefetch<4 * kVectorBytes>(next + at);
+    FX_UNROLL for (int u = 0; u < 4; ++u)
+      scale(at + u * kVectorBytes);
+  }
+  for (; at + kVectorBytes < bytes; at += kVectorBytes) scale(at);
+  scale(bytes - kVectorBytes);
+}
+
 template <class T>
 void combine_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns,
                      bool add) {
@@ -33,9 +54,8 @@ void combine_rows_of(const Places to, const char* factors, const char* b, i64 in
   for (i64 i = 0; i < to.count; ++i, factors += 8 * inner) {
     char* __restrict row = to.base + to.offsets[i] * to.scale;
     if (inner == 1 && !add) {  // a single product is rounded once in T as well
-      const T factor = T(read<double>(factors));
-      for (i64 j = 0; j < columns; ++j)
-        write<T>(row + j * sizeof(T), factor * read<T>(b + j * sizeof(T)) + T(0));
+      scale_row(row, to.base + to.offsets[least(i + 1, to.count - 1)] * to.scale,
+                T(read<double>(factors)), b, columns * sizeof(T));
       continue;
     }
     i64 j = 0;

@@ -56,8 +56,9 @@ struct Rows {
 }  // namespace
 
 bool resolve_small(i64* out, const Array& sizes, const Indexing& ix) {
-  const i64 entries = ix.shape.size();  // they need no room on the stack, so there may be more
-  return ix.index && ix.terms == 1 && entries > 0 && entries <= 8 * tuning.small_entries &&
+  const i64 entries = ix.shape.size();
+  return ix.index && ix.terms == 1 && entries > 0 &&
+         entries <= kSmallResolveFactor * tuning.small_entries &&
          copy_in_range(out, ix.index[0], entries, ix.extent(sizes, 0));
 }
 

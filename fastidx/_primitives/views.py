@@ -8,7 +8,7 @@ import numpy as np
 from .._arrays.layout import is_cupy, row_numbers, unbroadcast, view_strides
 from .._arrays.operands import HoldsArrays, View, unwrap
 from .._core import adapters
-from .._core.backends import Backend, Kernel, device_of
+from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, as_index
 from .._core.dispatch import dispatch, dispatch_array
 from .._core.host import with_known_drops
@@ -24,27 +24,19 @@ from .gather import AT_GET, copy_view
 from .scatter import VIEW_UPDATE
 from .windows import strided_view
 
-_AXIS = Form.AXIS  # an enumeration is slow to look its members up
-
 
 def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, table: Shape) -> Call[Resolve]:
     indexing = indexing_of(who, "a", tuple(table), x.index, form, axis, bounds)
     return Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
 
 
-def _select(work: Resolve, backend: Backend) -> Kernel:
-    is_direct, resolve_index = work.indexing.is_direct, backend.resolve_index
-
-    def resolve(work: Resolve, out: Array, home: Any, _: None, index: Any, where: None) -> None:
-        is_ready = is_direct and type(index) is not tuple
-        resolve_index(out, work.indexing, index if is_ready else direct_index(work.indexing, index))
-
-    return resolve
+def _resolve(work: Resolve, out: Array, home: Any, _: None, index: Any, where: None) -> None:
+    backend_of(out).resolve_index(out, work.indexing, direct_index(work.indexing, index))
 
 
 # They take an Address and the table's shape. The data, if any, only says where the result goes.
 RESOLVE, RESOLVE_LABELS = (
-    Primitive(key, "- a? - index -", _check, _select, lengths="table", index=index)
+    Primitive(key, "- a? - index -", _check, lambda *_: _resolve, lengths="table", index=index)
     for key, index in (("view", Index.TUPLE | Index.MASK), ("view.labels", Index.TUPLE))
 )
 
@@ -72,11 +64,9 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...
 def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
     if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
-        options = (_AXIS, axis, bounds, a.shape)
-        places = RESOLVE.executor.execute((None, None, None, index, None), options)
-        if type(places) is np.ndarray:
-            view = tuple.__new__(View, (a.view(), places, axis % a.ndim, 1, bounds == "drop", -1))
-            return with_known_drops(view) if view.drops else view
+        options = (Form.AXIS, axis, bounds, a.shape)
+        places = RESOLVE.executor.execute((None, None, None, index, None), options, CPU)
+        return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
     inner = unwrap(a) if type(unwrap(a)) is View else None
     array = a if inner is None else inner.array
     parts = tuple(
@@ -95,7 +85,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         parts = tuple(xp.as_index(part, array) for part in parts)
         masks = [adapter.is_mask(part) for part in parts]
     shape = tuple(array.shape) if inner is None else inner.shape
-    options = (_AXIS, axis, bounds, shape)
+    options = (Form.AXIS, axis, bounds, shape)
     if adapter is None:
         if type(array) is np.ndarray and any(map(is_cupy, parts)):
             raise TypeError(

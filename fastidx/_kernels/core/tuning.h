@@ -200,6 +200,8 @@ constexpr double kRunsShare = 0.75;
 constexpr i64 kSmallResults = 128, kSmallRows = 64, kSmallStateBytes = 4 << 10, kSmallEntries = 512;
 // A gather of this much takes a few microseconds, for which it may keep the GIL.
 constexpr i64 kSmallGatherBytes = 64 << 10;
+// An index that is only resolved needs no stack, so it may have this many times `small_entries`.
+constexpr i64 kSmallResolveFactor = 8;
 
 // ---- Reductions over axes and segments
 

@@ -26,8 +26,7 @@ FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inn
   }
 }
 
-// Only the first and the last store may cross a cache line. They overlap the ones between.
-// `next` is the row that will be written after this one.
+// `next` is the row that will be written after this one. The last store may overlap the one before.
 template <class T>
 FX_INLINE void scale_row(char* row, const char* next, T factor, const char* b, i64 bytes) {
   const auto scale = [&](i64 at) { write(row + at, read<Vector<T>>(b + at) * factor + T(0)); };
@@ -36,8 +35,7 @@ FX_INLINE void scale_row(char* row, const char* next, T factor, const char* b, i
       write<T>(row + at, read<T>(b + at) * factor + T(0));
     return;
   }
-  scale(0);
-  i64 at = -reinterpret_cast<u64>(row) % kVectorBytes / sizeof(T) * sizeof(T);
+  i64 at = 0;
   for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
     prefetch<4 * kVectorBytes>(next + at);
     FX_UNROLL for (int u = 0; u < 4; ++u)

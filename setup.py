@@ -37,6 +37,8 @@ FLAGS = [
 # Where the compiler has them: GCC otherwise keeps a struct of vectors in memory, and copies it in
 # pieces of 16 bytes.
 HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-mstore-max=256"]
+# The strategies clear and copy small structs, for which `rep stos` takes long to start.
+STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
 X86_LEVELS = {
     "avx2": AVX2,
@@ -129,14 +131,17 @@ class BuildKernels(build_ext):
             "int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], []
         )
         levels = {"baseline": [], **(X86_LEVELS if x86 else {})}
-        hints = [f for f in HINTS if self.accepts("int main() {}\n", [f, "-Werror"], [])]
+        hints, strategy_hints = (
+            [flag for flag in flags if self.accepts("int main() {}\n", [flag, "-Werror"], [])]
+            for flags in (HINTS, STRATEGY_HINTS)
+        )
         common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
         parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
 
         # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
         jobs = [(Path(source), "portable", [*common, *BOUNDARY]) for source in ext.sources]
-        portable = sorted([*KERNELS.glob("*.cpp"), *KERNELS.glob("core/*.cpp")])
-        jobs += [(source, "portable", common) for source in portable]
+        portable = sorted(set(KERNELS.rglob("*.cpp")) - set(KERNELS.glob("simd/*")))
+        jobs += [(source, "portable", [*common, *strategy_hints]) for source in portable]
         for level, level_flags in levels.items():
             flags = [*FLAGS, *hints, *level_flags, f"-DFX_ISA={level}"]
             for source in sorted(KERNELS.glob("simd/*.cpp")):

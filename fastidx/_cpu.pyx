@@ -336,6 +336,17 @@ def gather(work, out, a, weights, index, where, /):
         k.gather(to, source, indexing, fill, fresh)
 
 
+def gather_masked(out, a, mask, /):
+    """By a mask over the first axes, without listing its places."""
+    cdef k.Array to, source, flags
+    cdef bint raw = same_type(out, a)
+    describe(to, out, raw)
+    describe(source, a, raw)
+    describe(flags, mask)
+    with nogil:
+        k.gather_masked(to, source, flags)
+
+
 def assign(work, out, values, weights, index, where, /):
     cdef k.Array to
     cdef k.Data data
@@ -448,6 +459,28 @@ def roll(work, out, a, weights, index, where, /):
         return
     with nogil:
         k.roll(to, source.array, along, how, what.it)
+
+
+def roll_at_once(work, out, a, /):
+    """Do any Rolling in one kernel, or write nothing and return False."""
+    cdef k.Array to
+    cdef k.Data source
+    cdef k.WindowSpec along[64]
+    cdef k.Windows windows
+    cdef tuple specs = field(work, ROLLING_WINDOWS)
+    cdef Described what = described(field(work, ROLLING_REDUCTION))
+    cdef bint done
+    describe(to, out)
+    describe(source.array, a)
+    for d in range(len(specs)):
+        describe_windows(&along[d], specs[d])
+    windows.specs, windows.axes, windows.min_count = along, len(specs), field(work, ROLLING_MIN_COUNT)
+    windows.border = <k.Border><int>work.border
+    if what.ones:
+        make_ones(&source)
+    with nogil:
+        done = k.roll_at_once(to, source.array, windows, what.it)
+    return done
 
 
 def fold(work, out, windows, weights, index, where, /):

@@ -67,6 +67,13 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     cppclass WindowSpec:
         int axis
         i64 size, step, dilation, before
+    enum class Border:
+        pass
+    cppclass Windows:
+        const WindowSpec* specs
+        int axes
+        Border border
+        double min_count
     cppclass RollingPass:
         flag of_states, to_states
         i64 unit
@@ -77,6 +84,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     flag scatter_small(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current
     flag reduce_small(Array&, Shape&, u64, Input&, Reduction&) except +raise_current
     void gather(Array&, Array&, Indexing&, Array&, flag) except +raise_current
+    void gather_masked(Array&, Array&, Array&) except +raise_current
     void assign(Array&, Indexing&, Data&) except +raise_current
     void scatter(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current
     void scatter_atomic(Array&, Indexing&, Input&, const char*, Kind) except +raise_current
@@ -87,6 +95,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void finish_states(Array&, Array&, Reduction&, OutMode) except +raise_current
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
     void softmax_groups(Array&, Data&, Array&, int, int, Groups&) except +raise_current
+    flag roll_at_once(Array&, Array&, Windows&, Reduction&) except +raise_current
     void roll(Array&, Array&, WindowSpec&, RollingPass&, Reduction&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current

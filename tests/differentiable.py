@@ -144,6 +144,17 @@ for name, shapes, call in [
     ("windows", [(6, 4)], lambda run, x: run(fx.windows, x, (2, 2), step=(3, 1), dilation=(1, 2))),
     ("windows twice", [(6,)], lambda run, x: run(fx.windows, x, (2, 3), axis=(0, 0))),
     ("rolling image", [(4, 5)], lambda run, x: run(fx.rolling, x, (3, 2), "min", align="center")),
+    (
+        "rolling to the edge",
+        [(4, 3)],
+        lambda run, x: run(fx.rolling, x, (3, 2), "mean", align="center", border="edge"),
+    ),
+    (
+        "rolling mirrored",
+        [(4, 3)],
+        lambda run, x: run(fx.rolling, x, 4, "max", axis=0, step=2, pad=(5, 2), border="reflect"),
+    ),
+    ("rolling round", [(5,)], lambda run, x: run(fx.rolling, x, 3, "std", pad=2, border="wrap")),
     ("fold a view", [TABLE], lambda run, x: run(fx.fold, dropping(x), 8, "mean")),
     ("rolling gaps", [(9,)], lambda run, x: run(fx.rolling, x, 2, "mean", step=3)),
     (

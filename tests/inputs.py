@@ -12,6 +12,7 @@ REALS = WHOLE + FLOATS * 2
 NUMBERS = [*REALS, np.dtype("c8"), np.dtype("c16")]
 OTHERS = [np.dtype(t) for t in ("M8[s]", "U3", "S5", "i1,f8", "V40", np.longdouble)]
 LAYOUTS = ["c", "c", "c", "fortran", "shuffled", "reversed", "spaced", "swapped", "unaligned"]
+BORDERS = ["edge", "reflect", "symmetric", "wrap"]
 
 
 def with_nan_forms(ops):

@@ -17,13 +17,17 @@ from fastidx import _cpu
 
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
-_TINY |= {"short_lines": 0, "small_entries": 0}
+_TINY |= {"short_lines": 0, "small_entries": 0, "filter_cost": 0, "tally_entries": 0}
 THRESHOLDS = {
     "default": {},
     "threaded": {"bytes_per_thread": 8, "small_entries": 0},
     "tables": _TINY | {"sorted_entries": 8},
     "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32},
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},
+}
+_ROLLING_THRESHOLDS = {
+    "scans": {"bytes_per_thread": 8, "filter_cost": 0},
+    "filters": {"bytes_per_thread": 8, "filter_cost": 1 << 20, "filter_tile": 64},
 }
 _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}
 GPU_THRESHOLDS = {
@@ -59,7 +63,7 @@ def _swapped(values, backend=_cpu):
 
 
 def thresholds(name):
-    return _swapped(THRESHOLDS[name])
+    return _swapped((THRESHOLDS | _ROLLING_THRESHOLDS)[name])
 
 
 @contextmanager
@@ -106,7 +110,7 @@ def repeatable(call, tuning="default"):
             expected = bits(result)
             assert bits(call()) == expected
         return result
-    with thresholds(tuning):
+    with thresholds(tuning), _swapped({"longest_pause": 0}):
         with fx.num_threads(1):
             result = call()
         expected, sets = bits(result), _cpu.instruction_sets()

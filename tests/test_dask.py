@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import (
+    BORDERS,
     FLOATS,
     GROUP_OPS,
     OTHERS,
@@ -199,6 +200,7 @@ def test_rolling_on_any_chunks(op, data):
     axes, size, step, _ = draw.slides(a.shape, 40, dilated=False)
     keywords = {"axis": axes, "step": step, "min_count": draw.one([None, 2])}
     keywords |= draw.one([{}, {"align": "center"}, {"pad": (9, 1)}])
+    keywords["border"] = draw.one(BORDERS) if draw.chance() else None
     agree(*(lambda x=x: fx.rolling(x, size, op, **keywords) for x in (chunked(draw, a, True), a)))
 
 

@@ -120,7 +120,7 @@ CALLS = {
     "view": ((SQUARE, LABELS), "axis bounds"),
     "windows": ((SQUARE, TWO), "step dilation axis"),
     "as_strided": ((SQUARE, TWO, (constant((0, 0)), number)), "offset"),
-    "rolling": ((SQUARE, TWO), "op step axis pad min_count dtype out"),
+    "rolling": ((SQUARE, TWO), "op step axis pad border min_count dtype out"),
     "fold": ((PATCHES, (constant((3, 3)), number)), "op dtype " * 3 + "step dilation axis pad out"),
     "matmul": ((SQUARE, SQUARE), "op out"),
     "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -6,13 +7,13 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import ROLLING_OPS, Draw, types_for
-from machine import repeatable, shared_thresholds, thresholds
+from inputs import BORDERS, ROLLING_OPS, WHOLE, Draw, random_array, types_for
+from machine import bits, repeatable, shared_thresholds, thresholds
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
 
-BOTH_WAYS = ["threaded", "tables"]  # with short lines taken one by one, and without
+WAYS = ["threaded", "filters", "scans", "tables"]  # the last has scans without their short lines
 
 
 @pytest.mark.parametrize("op", ROLLING_OPS)
@@ -34,7 +35,7 @@ def test_rolling_is_the_op_over_each_window(op, data):
     keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.one([0, 1])}
     least = keywords["min_count"] = draw.one(range(math.prod(size) + 2)) if draw.chance(3) else None
     with shared_thresholds(slab_bytes=draw.one([64, 2**22])):
-        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(BOTH_WAYS))
+        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(WAYS))
 
     shape = list(a.shape)
     for d, n, hop in zip(axes, size, step, strict=True):
@@ -76,7 +77,7 @@ def test_long_windows_and_series(op, shape, axis, size, step):
     a = np.random.default_rng(size).integers(0, 3000, shape).astype(float)
     a[a % 7 == 0] = np.nan if op.startswith("nan") else 0
     expected = getattr(fx, op)(fx.windows(a, size, axis=axis, step=step), -1)
-    for tuning in BOTH_WAYS:
+    for tuning in WAYS:
         got = repeatable(lambda: fx.rolling(a, size, op, axis=axis, step=step), tuning)
         assert_allclose(got, expected, rtol=1e-12)
 
@@ -94,7 +95,117 @@ def test_short_lines_are_padded_like_long_ones(op):
         keywords["pad"] = [(before, max(after, size - length - before))]
         with thresholds("tables"):
             expected = fx.rolling(a, (size,), op, **keywords)
-        assert_array_equal(fx.rolling(a, (size,), op, **keywords), expected)
+        with thresholds("scans"):
+            assert_array_equal(fx.rolling(a, (size,), op, **keywords), expected)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ROLLING_OPS)
+@given(st.data())
+def test_filters_of_many_tiles_and_levels_agree_with_scans(op, data):
+    draw = Draw(data)
+    shape = draw.one([(3000,), (90, 140), (400, 9), (60, 70, 3), (9, 30, 70), (2, 12, 11, 40)])
+    a = draw.array(shape, draw.one(types_for(op)), special=True, broadcast=True)
+    axes, size, step, _ = draw.slides(shape, draw.one([4, 12, 40, 300]), dilated=False)
+    keywords = {"step": step, "axis": axes, "ddof": draw.one([0, 1])}
+    keywords["pad"] = [(draw.one([0, n // 2, n + 1]), draw.one([0, 2])) for n in size]
+    keywords["min_count"] = draw.one([None, None, 0, math.prod(size) // 2])
+    got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(["filters", "threaded"]))
+    with thresholds("scans"):
+        expected = fx.rolling(a, size, op, **keywords)
+    assert got.dtype == expected.dtype
+    if got.dtype.kind in "biu" or op.endswith(("min", "max")):
+        assert bits(got) == bits(expected)
+        return
+    got, expected = (x.astype(np.result_type(x, float)) for x in (got, expected))
+    slack = 1e-2 if a.itemsize == 2 else 1e-6 if a.dtype.char in "fF" else 1e-11
+    largest = np.abs(np.nan_to_num(a.astype(complex), posinf=0, neginf=0)).max()
+    assert_allclose(got, expected, slack, 1e-12 * largest * math.prod(size))
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@settings(max_examples=settings().max_examples * 3)
+@given(st.data())
+def test_a_border_is_what_numpy_pads_with(border, data):
+    draw = Draw(data)
+    op = draw.one(["sum", "max", "argmin", "nanmean", "std", "count", "nanargmax"])
+    a = draw.array(draw.shape(most=2000, empty=False), draw.one(types_for(op)), special=True)
+    pads = [(draw.one([0, 1, 2, 9]), draw.one([0, 1, 4, 20])) for _ in a.shape]
+    lengths = [n + sum(pad) for n, pad in zip(a.shape, pads, strict=True)]
+    axes, size, step, _ = draw.slides(lengths, draw.one([3, 12]), dilated=False)
+    padded = np.pad(a, [pad if d in axes else (0, 0) for d, pad in enumerate(pads)], border)
+    keywords = {"step": step, "axis": axes, "min_count": draw.one([None, 2, 5])}
+    expected = fx.rolling(padded, size, op, **keywords)
+    keywords |= {"pad": [pads[d] for d in axes], "border": border}
+    with shared_thresholds(slab_bytes=draw.one([512, 2**22])):
+        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(WAYS))
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if op.endswith(("min", "max")) or got.dtype.kind in "iu":
+        assert bits(got) == bits(expected)
+        return
+    largest = np.abs(np.nan_to_num(a.astype(complex), posinf=0, neginf=0)).max()
+    slack = 1e-2 if got.itemsize == 2 else 1e-6
+    assert_allclose(got.astype(complex), expected.astype(complex), slack, 1e-12 * largest)
+
+
+def test_a_border_needs_a_place_to_copy():
+    assert fx.rolling(np.zeros(0), 3, align="center", border="edge").shape == (0,)
+    with pytest.raises(ValueError, match="axis 0 is empty"):
+        fx.rolling(np.zeros(0), 2, pad=2, border="wrap")
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2"])
+@pytest.mark.parametrize("size", [(1, 255), (16, 16), (1, 257), (2, 129), (38, 38), (182, 181)])
+@pytest.mark.large
+def test_narrow_lanes_hold_the_extremes_of_their_type(dtype, size):
+    low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    n = math.prod(size)
+    for value in (low, high):
+        a = np.full((size[0] + 1, size[1] + 70), value, dtype)
+        a[0, 0] = low + high - value
+        with thresholds("filters"):
+            total, mean, var = (fx.rolling(a, size, op) for op in ("sum", "mean", "var"))
+        assert (total.flat[1:] == n * value).all()
+        assert total[0, 0] == (n - 2) * value + low + high
+        assert (mean.flat[1:] == value).all()
+        assert not var.flat[1:].any()
+        assert var[0, 0] == pytest.approx((high - low) ** 2 * (n - 1) / n**2, rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", WHOLE)
+@given(st.data())
+def test_an_integer_mean_is_rounded_half_to_even(dtype, data):
+    draw = Draw(data)
+    a = draw.layout(random_array(draw.rng, (7, 40), dtype))
+    size, step = draw.one([(2, 2), (1, 6), (3, 5), (7, 38)]), draw.one([1, 2])
+    target = draw.one([np.dtype("u1") if dtype.kind == "b" else dtype, np.dtype("i8")])
+    keywords = {"step": step, "align": "center", "dtype": target}
+    got = repeatable(lambda: fx.rolling(a, size, "mean", **keywords), draw.one(WAYS))
+
+    def expected(place):
+        starts = (k * step - n // 2 for k, n in zip(place, size, strict=True))
+        window = a[tuple(slice(max(k, 0), k + n) for k, n in zip(starts, size, strict=True))]
+        return round(Fraction(sum(map(int, window.flat)), window.size))
+
+    assert got.dtype == target
+    reference.check(got, expected)
+
+
+def test_a_float32_mean_breaks_a_tie_to_even():
+    for n in range(3, 100):  # the mean is half way from 1 to the next float32, or to the one after
+        for halves, expected in [(1, 1), (3, 1 + 2.0**-22)]:
+            a = np.float32([n, n * halves * 2.0**-24, *[0] * (n - 2)] * 2)
+            assert (fx.rolling(a, n) == expected).all()
+
+
+@pytest.mark.parametrize("tuning", WAYS)
+def test_a_window_may_be_far_longer_than_the_axis(tuning):
+    a = np.array([3, 9, 1, 9, 4])
+    with thresholds(tuning):
+        assert fx.rolling(a, 10**15, "sum", align="trailing").tolist() == [3, 12, 13, 22, 26]
+        assert fx.rolling(a, 10**15, "sum", align="center").tolist() == [26] * 5
+        found = fx.rolling(a, 10**15, "argmax", align="trailing")
+    assert (found - 10**15).tolist() == [-1, -1, -2, -3, -4]
 
 
 @pytest.mark.large
@@ -155,6 +266,7 @@ def test_out_may_be_the_input():
         (ValueError, "step is 0", 2, {"step": 0}),
         (ValueError, "not both", 2, {"align": "center", "pad": 1}),
         (ValueError, "align is 'left'", 2, {"align": "left"}),
+        (ValueError, "border is 'mirror'", 2, {"border": "mirror"}),
         (ValueError, "pad is -1", 2, {"pad": -1}),
         (ValueError, "min_count is -1", 2, {"min_count": -1}),
         (ValueError, "op is 'first'", 2, {"op": "first"}),

@@ -159,7 +159,7 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             lambda: fx.scatter(np.zeros(1), zeros, 1, "sum"),
             lambda: fx.scatter(np.zeros(1), zeros, 1),
             lambda: fx.scatter(np.zeros(1), zeros, 1, "sum", method="atomic"),
-            lambda: fx.rolling(zeros, 2, step=2**30),
+            lambda: fx.rolling(zeros, 2**30, step=2**30),
             lambda: fx.fold(np.broadcast_to(0, (2**23, 2**23)), 2**24 - 1),
         ]:
             signal.setitimer(signal.ITIMER_REAL, 0.05)

@@ -44,6 +44,7 @@ def rolling(
     axis: Any = None,
     align: str = "valid",
     pad: Any = 0,
+    border: str | None = None,
     min_count: int | None = None,
     ddof: float = 0,
     dtype: Any = None,
@@ -56,16 +57,21 @@ def rolling(
     result.
 
     `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
-    that keep the length at step 1, as in pandas: "trailing", "leading" or "center". A window with
-    fewer than `min_count` values (by default 1) gives NaN, and -1 in the arg ops; passing
-    `min_count` makes other integer results float64.
+    that keep the length at step 1, as in pandas: "trailing", "leading" or "center". With `border`
+    the pads hold what `np.pad` would put there: "edge", "reflect", "symmetric" or "wrap".
+
+    A window with fewer than `min_count` values (by default 1) gives NaN, and -1 in the arg ops;
+    passing `min_count` makes other integer results float64. A mean of integers may have an integer
+    `dtype`, and is then rounded half to even.
 
     >>> fx.rolling([1e17, 1, 1, 1], 2, "sum")
     array([1.e+17, 2.e+00, 2.e+00])
     >>> fx.rolling([1, 2, 3, 4], 2, "nanmean", align="trailing", min_count=2)
     array([nan, 1.5, 2.5, 3.5])
+    >>> fx.rolling(np.uint8([10, 20, 60]), 3, align="center", border="edge", dtype=np.uint8)
+    array([13, 30, 47], dtype=uint8)
     """
-    options = (size, op, step, axis, align, pad, min_count, ddof, dtype)
+    options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border)
     return dispatch(ROLLING, (out, a, None, None, None), options)
 
 

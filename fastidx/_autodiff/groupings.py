@@ -170,11 +170,8 @@ class _Sliding(Grouping):
         self.dilations = tuple(w.dilation for w in windows)
         pads, padded, inside = [], list(covered), [slice(None)] * len(covered)
         for w in windows:
-            reach, end = (
-                (w.windows - 1) * w.step + (w.size - 1) * w.dilation + 1,
-                w.before + covered[w.axis],
-            )
-            pads.append((w.before, max(int(reach - end), 0)))
+            end = w.before + covered[w.axis]
+            pads.append((w.before, max(int(w.places - end), 0)))
             padded[w.axis], inside[w.axis] = end + pads[-1][1], slice(w.before, end)
         self.pads, self.padded, self.inside = tuple(pads), tuple(padded), tuple(inside)
 

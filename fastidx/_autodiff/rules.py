@@ -9,8 +9,10 @@ from .._core.dispatch import dispatch_array
 from .._model import calls
 from .._model.calls import OutMode
 from .._model.indexing import Bounds, Form, Indexing, indexing_of
+from .._model.lengths import require_known
 from .._model.ops import SET, Gives, State
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
+from .._model.windows import Border, covered_places
 from .._primitives.gather import dense
 from .._primitives.groups import SEGMENT_LABELS
 from .._primitives.labels import INVERSE
@@ -181,8 +183,29 @@ def _fold(work: calls.Fold, step: Backward) -> Gradients:
 
 @_rule.register
 def _rolling(work: calls.Rolling, step: Backward) -> Gradients:
+    if work.border and all(step.call.result.shape):
+        return _rolling_with_border(work, step)
     grouping = Rolled(step.xp, work.shape, work.shape, work.windows)
     return step.of_reduction(grouping, min_count=work.min_count)[0]
+
+
+def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
+    """The same as gathering the padded array, and rolling over that."""
+    require_known("the gradient of a border", work.shape)
+    xp, x, gathers = step.xp, step.operands[DATA], []
+    padded = ShapeDtype(work.shape, xp.working_type(step.g.dtype))
+    for spec in work.windows:
+        places = covered_places(spec, work.shape[spec.axis], work.border)
+        gathers.append(_by_slots(step, padded.shape, spec.axis, places))
+        padded = padded._replace(shape=gathers[-1].shape)
+        x = gathers[-1].spread(x) if reads_values(work.op) else padded
+    windows = tuple(spec._replace(before=0) for spec in work.windows)
+    inner = work._replace(shape=padded.shape, windows=windows, border=Border.NONE)
+    operands = (None, step.wide(x) if reads_values(work.op) else x, None, None, None)
+    g = _rolling(inner, step._replace(operands=operands))[DATA]
+    for gather in reversed(gathers):
+        g = gather.total(g)
+    return step.share(DATA, work.shape, g)
 
 
 @_rule.register

@@ -37,7 +37,7 @@ class Backend(Protocol):
     scatter: Kernel
     reduce: Kernel
     reduce_segments: Kernel
-    roll: Kernel  # of Rolling along one axis
+    roll: Kernel  # of Rolling along one axis, without a border
     fold: Kernel
 
     def softmax(

@@ -19,6 +19,7 @@ from .schedule import Schedule, Struct, words
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX}
+_SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN}  # whose integers do not just wrap around
 
 
 def is_typed(shape: Shape) -> bool:
@@ -123,7 +124,7 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     integers = accumulator == INT64
     if narrow and state in EXTREMES and element.itemsize <= 4:
         accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
-    elif integers and (element == UINT64 or not (state in _ORDERING or state is State.VAR)):
+    elif integers and (element == UINT64 or state not in _SIGNED):
         accumulator = UINT64  # which also wraps around without undefined behaviour
     size, a = _cpu.state_size(reduction), spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"

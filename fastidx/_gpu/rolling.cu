@@ -92,7 +92,7 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
     if constexpr (Staged) __syncthreads();
     FX_UNROLL for (int k = 0; k < N; ++k) {
       Result result = sink.result(ops[k]);
-      if constexpr (Op::counts) {
+      if constexpr (Op::counts && (Op::integral || is_float<Result>)) {
         if (ops[k].n < spec.min_count) result = splat<Result>(Op::integral ? -1 : not_a_number());
       }
       if constexpr (Staged) staged<Result>(threadIdx.x * N + k) = result;

@@ -29,12 +29,15 @@ struct Picker {
 
   // Returns the first entry that it has left: one that needs the bounds mode, or `end`.
   i64 run(i64 at, i64 end) const {
+    const i64 slot_size = size_of(direct.kind);
+    const bool is_signed = direct.kind <= Kind::int64;
+    const i64 limit = is_signed && slot_size < 8 ? min(direct.extent, i64(1) << (8 * slot_size - 1)) : direct.extent;
     for (bool more = direct.count > 0; more && at < end;) {
       const i64 n = min(end - at, kPicksAtOnce);
       const i64 done = microkernels->move.pick(
           to.in_place({at, 1}, {0, to.width()}),
-          {direct.index + (shared ? at % line : at) * (direct.long_slots ? 8 : 4),
-           direct.long_slots, n, direct.extent,
+          {direct.index + (shared ? at % line : at) * slot_size,
+           slot_size, n, direct.extent, limit,
            from.in_place({at / line * direct.extent, 1}, {0, to.width()}), size, shared,
            line - at % line, line, reads});
       at += done, more = done == n;

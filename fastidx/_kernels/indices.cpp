@@ -40,43 +40,4 @@ i64 find_bad_index(const Array& index, i64 extent, Bounds bounds) {
   return -1;
 }
 
-void list_nonzero(i64* out, i64 capacity, const Array& mask) {
-  const Operand flags(mask, Flat(mask));
-  const i64 size = mask.size();
-  const ScratchPool pool(workers_for(mul_sat(size, 4)));
-  const i64 tasks = Workers(pool).tasks(size);
-  const auto visit_blocks = [&](i64 task, Scratch& s, auto visit) {
-    const i64 end = share(size, task + 1, tasks);
-    for (i64 at = share(size, task, tasks); at < end; at += kTile / 2) {
-      const i64 n = min(kTile / 2, end - at);
-      visit(
-          at,
-          reinterpret_cast<const u8*>(flags.read({at, n}, kOneColumn, Kind::boolean, s.values, s)),
-          n);
-      checkpoint(n);
-    }
-  };
-  std::vector<i64> starts(tasks + 1, 0);
-  starts[tasks] = capacity;
-  parallel_for(pool, tasks - 1, [&](i64 task, int worker) {
-    visit_blocks(task, pool[worker], [&](i64, const u8* bytes, i64 n) {
-      u16 count = 0;
-      for (i64 i = 0; i < n; ++i) count += bytes[i] != 0;
-      starts[task + 1] += count;
-    });
-  });
-  for (i64 task = 1; task < tasks; ++task)
-    starts[task] = min(capacity, starts[task] + starts[task - 1]);
-  parallel_for(pool, tasks, [&](i64 task, int worker) {
-    Scratch& s = pool[worker];
-    i64 *to = out + starts[task], *const end = out + starts[task + 1];
-    visit_blocks(task, s, [&](i64 at, const u8* bytes, i64 n) {
-      const i64 found = min(microkernels->index.nonzero(s.picks, bytes, n), end - to);
-      for (i64 i = 0; i < found; ++i) to[i] = at + s.picks[i];
-      to += found;
-    });
-    std::fill(to, end, 0);  // there is room left only if another thread changed the mask
-  });
-}
-
 }  // namespace fx

@@ -73,6 +73,8 @@ struct Reduction {
 
 // `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
 void gather(const Array& out, const Array& a, const Indexing&, const Array& fill, bool fresh);
+// The rows of `a` where a mask over its first axes is true; `out` has room for as many as were.
+void gather_masked(const Array& out, const Array& a, const Array& mask);
 void assign(const Array& out, const Indexing&, const Data& values);
 void scatter(const Array& out, const Indexing&, const Input&, const Reduction&, OutMode);
 void scatter_atomic(const Array& out, const Indexing&, const Input&, const char* op, Kind domain);
@@ -104,7 +106,23 @@ struct WindowSpec {
   i64 size, step, dilation, before;
 };
 
-// Windows over several axes take a pass each, and hand on the op's states as raw items.
+// What the pads hold: nothing, or what NumPy's `pad` would put there.
+enum class Border { none, edge, reflect, symmetric, wrap };
+
+struct Windows {
+  const WindowSpec* specs;
+  int axes;
+  Border border;
+  double min_count;  // for the ops that count their values
+  const WindowSpec* begin() const { return specs; }
+  const WindowSpec* end() const { return specs + axes; }
+};
+
+// Rolls along all the axes at once, unless the windows are too large for that. It then writes
+// nothing and returns false.
+bool roll_at_once(const Array& out, const Array& a, const Windows&, const Reduction&);
+
+// Any windows can be rolled in a pass for each axis, which hands on the op's states as raw items.
 struct RollingPass {
   bool of_states, to_states;
   i64 unit;          // what a place along this axis counts in an arg position

@@ -46,6 +46,28 @@ struct Block {
   i64 mask_gap;
 };
 
+// Rectangles of memory that will soon be needed. A loop that works in cache asks for a few of their
+// lines at each turn, so that memory is never idle.
+struct Lookahead {
+  struct Rectangle {
+    const char* first;
+    i64 rows, stride, bytes;
+  };
+  static constexpr int kMost = 15;
+  Rectangle listed[kMost];
+  int count = 0, next = 0;
+  const char *at = nullptr, *end = nullptr;  // what is left of the current row
+  i64 pace = 0;                              // bytes to ask for at each turn
+  Lookahead() {}                             // user-provided, so that the list is never zeroed
+
+  // Returns the bytes that it adds, which are none if the list is full.
+  FX_INLINE i64 add(const Rectangle& more) {
+    if (count == kMost || more.rows <= 0) return 0;
+    listed[count++] = more;
+    return more.rows * (more.bytes + 64);
+  }
+};
+
 // Tiles of rolling windows have a multiple of this many lanes on every instruction set.
 constexpr int kRollLanes = 8;
 
@@ -54,17 +76,71 @@ struct RollingTile {
   Block leading, trailing;  // the rows where windows start, and those `size` further on
   i64 lanes, rows, block, size;
   i64 row, out_row;        // bytes from each row to the next
-  bool in_place;           // the rows are the arrays' own, so those of the next tile are asked for
+  Lookahead* ahead;  // with a turn for each kRollLanes of a row, each way
   i64 first_output, step;  // the windows that are wanted
   i64 position, unit;      // row r is at position (position + r) * unit
+  i64 origin;              // the position that a window's first row has in it
   bool of_states, to_states;
   FinishOptions how;
-  double min_count;
   char* suffixes;  // room for block * kRollLanes states
   char* out;       // null to scan only the suffixes
   // For a block that is a piece of a window: what follows it, that with it, and the prefix so far.
   const char* suffix_in;
   char *suffix_out, *prefix;
+};
+
+// Evenly spaced places, whose states or values a pass of a filter merges.
+struct Taps {
+  const char* data;
+  i64 count, gap;
+  i64 position;  // of the first, within the window
+  i64 unit;      // what each further one adds to that
+};
+
+// One step of a filter, over `rows` dense rows. Each field of the states has an array of its own.
+struct FilterPass {
+  Taps taps, extra;
+  char* to;
+  i64 rows, columns;
+  i64 from_row, to_row;  // bytes from each row to the next
+  i64 field_gap;         // bytes from each field of a state to the next
+  Lookahead* ahead;  // with a turn for each vector that it writes
+  // For a pass that finishes.
+  FinishOptions how;
+  double count;       // of the values in each window, where Filter::needs_count
+  double reciprocal;  // of the count, if multiplying by it is as good as dividing; or else 0
+};
+
+// Which columns of its taps a pass writes. Only states of one field have the last two.
+enum class Stepping {
+  all,
+  halves,  // every other one
+  pairs,   // one for each pair, which it merges; the taps are values, not states
+};
+
+// The passes that write one thing: states, or results of some kind.
+struct Merger {
+  void (*run[3])(const FilterPass&);  // by Stepping
+  Kind result;
+};
+
+// The microkernels of one op and type for filters: rolling windows that merge shifted rows.
+struct Filter {
+  Kind input;
+  i64 field_size, fields;
+  i64 most_values;  // in a window, for which the states are exact
+  i64 merge_cost;   // beside that of an addition
+  bool idempotent, needs_count;
+  i64 lanes;  // a row of fewer columns is read and written beyond its end
+  void (*identity)(char* state);
+  void (*take)(const FilterPass&);  // makes states from values, without the extra taps
+  Merger merger;                    // writes states
+  Merger (*finisher_for)(Kind wanted);  // writes results, of that kind if it can
+};
+
+// Those of one op and type, the narrower first; null where there are fewer.
+struct Filters {
+  const Filter* by_width[2];
 };
 
 // The most bytes of states, and the most columns, in one row of a RowRuns.
@@ -81,6 +157,7 @@ struct Reducer {
   bool wide;       // input and accumulator are of one type; only then may there be a mask
   bool exact;      // no order of values changes a bit
   bool long_runs;  // a run may be longer than rounding errors would allow
+  bool takes_truth;  // its values are first cast to booleans
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
   void (*clear)(char* states, i64 n);
@@ -91,7 +168,7 @@ struct Reducer {
   void (*include)(char* states, const char* accumulators, i64 n);
   // Returns whether any state is empty, where shows_empty; `empty` then flags each.
   bool (*finish)(const char* states, i64 n, const FinishOptions&, char* results, u8* empty);
-  bool (*settled)(const char* state);  // null for most ops
+  bool (*settled)(const char* state);  // whether no later value can change it; null for most ops
   // Includes `results` if asked to, and finishes into them, when they are of the input's type.
   // Null for the ops that can be empty.
   void (*finish_into)(const char* states, i64 n, const FinishOptions&, char* results, bool include);
@@ -106,6 +183,7 @@ struct Reducer {
   void (*set_positions)(char* states, const i64* positions, i64 n);
   void (*roll)(const RollingTile&);  // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
+  Filters filters;
 };
 
 struct ReducerList {
@@ -127,8 +205,9 @@ struct Places {
 // Items of a table, picked by a caller's unchecked index. Each line of the index has its own table.
 struct Picks {
   const char* slots;
-  bool long_slots;  // of 64 bits, not 32
+  i64 slot_size;  // they are read as unsigned
   i64 count, extent;
+  i64 limit;  // below which a slot is in range; less than the extent if a sign bit could be taken for one
   const char* table;
   i64 size;              // of an item; they are dense
   bool shared;           // the lines have the same slots; `slots` is where the first has got to
@@ -137,7 +216,7 @@ struct Picks {
 };
 
 struct MoveMicrokernels {
-  // Returns how many it copied: it stops at a slot that is negative or not below the extent.
+  // Returns how many it copied: it stops at a slot that is not below the limit.
   i64 (*pick)(char* to, const Picks&);
   void (*copy)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 n, i64 size);
   void (*take)(char* to, i64 to_stride, const Places& from, i64 size, bool prefetch);
@@ -147,6 +226,10 @@ struct MoveMicrokernels {
                     i64 columns, i64 size);
   void (*swap)(char* data, i64 n, i64 size);
 };
+
+// With one table, each count of a value that recurs would wait for the last. The odd length keeps
+// the tables out of each other's way in the store buffer.
+constexpr int kByteTallies = 8, kByteTallyLength = 256 + 8;
 
 struct IndexMicrokernels {
   // Copies an index, reading each entry once, and returns whether all are in 0 .. extent - 1.
@@ -162,6 +245,9 @@ struct IndexMicrokernels {
   void (*addresses)(const char** to, const Places&);
   // Lists the bytes that are not zero, and returns how many. `to` needs 8 spare entries.
   i64 (*nonzero)(u32* to, const u8* flags, i64 n);
+  i64 (*count_nonzero)(const u8* flags, i64 n);  // of fewer than 2^31
+  // Counts how often each value of 1 or 2 bytes occurs. Bytes take turns among kByteTallies tables.
+  void (*tally)(u32* counts, const char* values, i64 n, i64 size);
 };
 
 using Cast = void (*)(char* to, const char* from, i64 n);

@@ -2,10 +2,12 @@
 #include "core/accumulate.h"
 #include "core/segments.h"
 #include "core/sort.h"
+#include "core/tally.h"
 
 namespace fx {
+namespace {
 
-void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
+__attribute__((noinline)) void scatter_values(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
              OutMode mode) {
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
@@ -46,6 +48,13 @@ void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduct
   if (layout.batches > 1) Labels::validate(out, ix, pool);
   if (source.drops()) accumulate(layout, Labels(out, ix, layout, &source), source, sink, pool);
   else accumulate(layout, sortable, source, sink, pool);
+}
+
+}  // namespace
+
+void scatter(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
+             OutMode mode) {
+  if (!scatter_by_tally(out, ix, in, what, mode)) scatter_values(out, ix, in, what, mode);
 }
 
 }  // namespace fx

@@ -120,7 +120,7 @@ bool reduce_small(const Array& out, const Shape& shape, u64 axes, const Input& i
   const Array& a = in.values.array;
   if (in.weights.array.given || in.mask.given || in.values.rows.given || what.initial.given ||
       r.positional || r.input != a.type.kind ||
-      (what.cast_to != Kind::raw && what.cast_to != r.input) || r.settled || what.stateful() ||
+      (what.cast_to != Kind::raw && what.cast_to != r.input) || r.takes_truth || what.stateful() ||
       a.ndim != shape.ndim || a.size() != shape.size())
     return false;
   i64 before = 1, length = 1, after = 1;

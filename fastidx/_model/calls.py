@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from .indexing import Indexing
 from .ops import Op, Reduction
 from .specs import DType, Scalar, Shape, ShapeDtype
-from .windows import WindowSpec
+from .windows import Border, WindowSpec
 
 Work = TypeVar("Work")
 
@@ -115,7 +115,7 @@ class Restride(NamedTuple):
 
 
 class Rolling(NamedTuple):
-    """Any op over sliding windows. Along several axes it takes a pass each, with states between."""
+    """Any op over sliding windows; or its pass along one of several axes, with states between."""
 
     shape: Shape
     windows: tuple[WindowSpec, ...]
@@ -126,6 +126,7 @@ class Rolling(NamedTuple):
     from_states: bool = False
     to_states: bool = False
     unit: int = 1  # what a place along the axis counts in an arg position
+    border: Border = Border.NONE
 
 
 class PeakSums(NamedTuple):

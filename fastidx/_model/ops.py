@@ -48,6 +48,7 @@ class State(IntEnum):
     LOGSUMEXP = auto()
     SOFTMAX = auto()
     PEAKSUM = auto()
+    ROUNDEDMEAN = auto()
 
 
 EXTREMES = frozenset({State.MIN, State.MAX})
@@ -203,6 +204,14 @@ def _compared_in(source: DType, target: DType) -> DType:
     """
     common = np.promote_types(source, target)
     return common if numeric_kind(common) is INTEGER else native(source)
+
+
+def rounded_mean(op: Op, source: DType, dtype: DType) -> Reduction | None:
+    """How to compute a mean of integers for an integer `dtype`; None for any other call."""
+    if op.state is not State.MEAN or source.kind not in "biu" or dtype.kind not in "iu":
+        return None
+    unsigned = native(source) == UINT64  # a stored state has to know that it has no sign
+    return Reduction(State.ROUNDEDMEAN, INT64, cast_to=UINT64 if unsigned else None)
 
 
 @lru_cache(maxsize=1024)

@@ -17,6 +17,7 @@ from .ops import (
     default_type,
     reduction_for,
     require_weighted,
+    rounded_mean,
 )
 from .specs import ArraySpec, DType, Shape, ShapeDtype, Specs
 
@@ -113,7 +114,9 @@ def check_reducing(
         source = _weighted_type(who, source, x.weights.dtype, weak_weights)
         warning = check_weights(who, x.weights.shape, shape, entries)
     computed = chosen_type(dtype, x.out, default_type(op, source))
-    reduction = reduction_for(who, op, source, computed)
+    # Only `dtype` asks for rounding: an `out` of integers alone may well be a mistake.
+    rounded = None if dtype is None else rounded_mean(op, source, computed)
+    reduction = rounded or reduction_for(who, op, source, computed)
     written, in_place = fit_result(who, result, computed, x.out)
     if op.state is State.VAR:
         if not isinstance(ddof, int | float | np.integer | np.floating):

@@ -1,11 +1,14 @@
 """The geometry of sliding windows, shared by `windows`, `rolling` and `fold`."""
 
 import sys
+from enum import IntEnum
 from typing import Any, NamedTuple
 
-from .arguments import as_axes, as_integer, as_integers, is_several
+import numpy as np
+
+from .arguments import as_axes, as_integer, as_integers, check_choice, is_several
 from .lengths import surely
-from .specs import Shape
+from .specs import Array, Shape
 
 _LONGEST = sys.maxsize // 4  # so that no place in a padded axis overflows in a kernel
 
@@ -19,6 +22,49 @@ class WindowSpec(NamedTuple):
     dilation: int
     before: int
     windows: int  # how many
+
+    @property
+    def places(self) -> int:
+        """From the first window's start to the last one's end."""
+        return (self.windows - 1) * self.step + (self.size - 1) * self.dilation + 1
+
+
+class Border(IntEnum):
+    """What the pads hold; as `Border` in _kernels/kernels.h. The names are those of `np.pad`."""
+
+    NONE = 0
+    EDGE = 1
+    REFLECT = 2
+    SYMMETRIC = 3
+    WRAP = 4
+
+
+_BORDERS = {border.name.lower(): border for border in Border if border}
+
+
+def as_border(who: str, border: Any) -> Border:
+    if border is None:
+        return Border.NONE
+    check_choice(who, "border", border, _BORDERS)
+    return _BORDERS[border]
+
+
+def border_places(first: int, end: int, length: int, border: Border) -> Array:
+    """The places of an axis that its places `first` to `end` hold, which may lie in its pads."""
+    places = np.arange(first, end)
+    if border is Border.EDGE or length == 1:
+        return places.clip(0, length - 1)
+    if border is Border.WRAP:
+        return places % length
+    twice = border is Border.SYMMETRIC  # whether an end is repeated in its mirror image
+    period = 2 * (length - 1 + twice)
+    places %= period
+    return np.where(places < length, places, period - twice - places)
+
+
+def covered_places(spec: WindowSpec, length: int, border: Border) -> Array:
+    """The same for all that the windows cover."""
+    return border_places(-spec.before, spec.places - spec.before, length, border)
 
 
 def _per_axis(who: str, name: str, value: Any, count: int) -> tuple[int, ...]:
@@ -103,7 +149,6 @@ def counted_shape(shape: Shape, specs: tuple[WindowSpec, ...]) -> Shape:
 def part_of(spec: WindowSpec, first: int, end: int, length: int) -> tuple[slice, WindowSpec]:
     """The places of an axis that windows `first` to `end` cover, and those windows within them."""
     start = first * spec.step - spec.before
-    stop = start + (end - first - 1) * spec.step + spec.size
     low = min(max(start, 0), length)
     part = spec._replace(before=max(low - start, 0), windows=end - first)
-    return slice(low, min(max(stop, low), length)), part
+    return slice(low, min(max(start + part.places, low), length)), part

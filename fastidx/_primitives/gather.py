@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from .. import _cpu
 from .._arrays.operands import View
-from .._core.backends import Backend, Kernel, backend_of
+from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.dispatch import dispatch_array
 from .._core.indices import direct_index, direct_table
 from .._core.primitive import Index, Primitive
@@ -37,8 +38,20 @@ def _indirect(work: Gather, out: Array, a: Array, _: None, index: Any, where: No
     backend_of(out).gather(work, out, table, None, terms, None)
 
 
+def _masked(work: Gather, out: Array, a: Array, _: None, index: Any, where: None) -> None:
+    """For a mask alone, as the index of the first axes."""
+    mask = index[0] if type(index) is tuple else index
+    if mask.ndim and mask.ndim == work.indexing.axes:
+        _cpu.gather_masked(out, direct_table(work.indexing, a), mask)
+    else:
+        _indirect(work, out, a, None, index, None)
+
+
 def _select(work: Gather, backend: Backend) -> Kernel:
-    return backend.gather if work.indexing.is_direct else _indirect
+    indexing = work.indexing
+    if backend is CPU and indexing.axis == 0 and len(indexing.selected or ()) == 1:
+        return _masked
+    return backend.gather if indexing.is_direct else _indirect
 
 
 _NAMES, _ANY_INDEX = "out? a - index -", Index.TUPLE | Index.MASK

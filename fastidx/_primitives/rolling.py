@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backends import Backend, Kernel, backend_of
+from .. import _cpu
+from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.memory import allocate
 from .._core.primitive import Primitive
 from .._model.arguments import as_integer, check_choice
 from .._model.calls import Call, PeakSums, Rolling
 from .._model.dtypes import COMPLEX128, FLOAT64, INTEGER, numeric_kind
+from .._model.lengths import surely
 from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, empty_result
 from .._model.reducing import check_reducing
 from .._model.specs import Array, Shape, ShapeDtype, Specs
-from .._model.windows import WindowSpec, as_pads, counted_shape, window_sizes, window_specs
+from .._model.windows import Border, WindowSpec, as_border, as_pads, counted_shape, window_sizes, window_specs
 from .slabs import roll_in_slabs
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
@@ -34,6 +36,18 @@ def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
         raise ValueError(f"{who}: give align or pad, not both")
     befores = ({"trailing": n - 1, "leading": 0, "center": n // 2}[align] for n in sizes)
     return [(before, n - 1 - before) for before, n in zip(befores, sizes, strict=True)]
+
+
+def _border(
+    who: str, name: Any, shape: Shape, specs: tuple[WindowSpec, ...], pads: list[Shape] | None
+) -> Border:
+    border = as_border(who, name)
+    if pads is None:
+        return Border.NONE
+    for spec in specs if border else ():
+        if surely(shape[spec.axis] == 0) and surely(spec.windows > 0):
+            raise ValueError(f"{who}: axis {spec.axis} is empty, so it has no border to pad with")
+    return border
 
 
 def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
@@ -68,6 +82,7 @@ def _check(
     min_count: Any,
     ddof: Any,
     dtype: Any,
+    border: Any = None,  # programs that were exported without one still run
 ) -> Call[Rolling]:
     op, shape = as_op(who, op, Use.ROLLING), x.data.shape
     axes, sizes = window_sizes(who, len(shape), size, axis)
@@ -75,6 +90,7 @@ def _check(
         raise ValueError(f"{who}: there must be an axis to slide along")
     pads = _pads(who, sizes, align, pad)
     specs = window_specs(who, shape, axes, sizes, step, 1, pads)
+    border = _border(who, border, shape, specs, pads)
     least = _least_count(who, op, sizes, min_count)
     if min_count is not None and op.gives not in (*_NEVER_SHORT, Gives.POSITION):
         dtype = _type_with_nan(who, op, x, dtype)
@@ -83,19 +99,21 @@ def _check(
     blank = None
     inside = (
         sizes
-        if pads is None
+        if pads is None or border
         else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
     )
     if not found.reduction.skips_nan and math.prod(inside) < least:
         blank = empty_result(
             who, op if op.gives is Gives.POSITION else OPS["min"], found.result.dtype
         )
-    return found.call(Rolling(shape, specs, op, found.reduction, least, blank))
+    return found.call(Rolling(shape, specs, op, found.reduction, least, blank, border=border))
 
 
 def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
     """Parts of the result, with masks, whose windows have fewer than `min_count` places inside."""
     shape, least = work.shape, work.min_count
+    if work.border:  # all are equally full
+        return [(..., True)]
     if len(work.windows) == 1:
         (s,) = work.windows
         n, first = shape[s.axis], max(0, -((s.size - s.before - least) // s.step))
@@ -116,6 +134,10 @@ def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
     return [(..., counts[0] < needed)]
 
 
+def _is_one_pass(work: Rolling) -> bool:
+    return len(work.windows) == 1 and not work.border
+
+
 def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
     if not out.size:
         return
@@ -125,16 +147,16 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
         assert work.blank is not None
         blank = backend.empty((), out.dtype)  # while nothing has been written
         backend.copy(blank, work.blank.array())
-    if len(work.windows) == 1:
+    if _is_one_pass(work):
         backend.roll(work, out, a, None, None, None)
-    else:
+    elif not (backend is CPU and _cpu.roll_at_once(work, out, a)):
         roll_in_slabs(work, out, a)
     for part, mask in short:
         backend.copy(out[part], blank, mask)
 
 
 def _select(work: Rolling, backend: Backend) -> Kernel:
-    return backend.roll if work.blank is None and len(work.windows) == 1 else roll
+    return backend.roll if work.blank is None and _is_one_pass(work) else roll
 
 
 def _check_peaks(who: str, x: Specs, windows: Any) -> Call[PeakSums]:

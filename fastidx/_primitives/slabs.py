@@ -1,4 +1,7 @@
-"""Rolling along several axes: a pass for each, with states between, a slab at a time."""
+"""Rolling a slab at a time, where no kernel does it at once.
+
+Several axes take a pass each, with states between. A slab that reaches into a border is copied.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,16 +10,18 @@ from typing import TypeAlias
 import numpy as np
 
 from .._core.backends import backend_of
+from .._core.dispatch import dispatch_array
 from .._core.memory import allocate, write_in_steps
 from .._model.calls import Rolling
 from .._model.specs import Array, Shape
-from .._model.windows import WindowSpec, part_of
+from .._model.windows import Border, WindowSpec, covered_places, part_of
+from .gather import GATHER
 
 _Slab: TypeAlias = tuple[Array, Array, list[WindowSpec]]  # its part of the result and of the input
 
 
 def _boxes(
-    shape: Shape, lengths: Shape, specs: dict[int, WindowSpec], states: float
+    shape: Shape, lengths: Shape, specs: dict[int, WindowSpec], states: float, border: Border
 ) -> Iterator[tuple[slice, ...]]:
     """Boxes that cover a result of `shape`, each a few windows deep along its windowed axes.
 
@@ -26,9 +31,10 @@ def _boxes(
 
     def held(axis: int) -> int:  # places that the states between two passes have along this axis
         spec = specs.get(axis)
-        if spec is None or axis == min(specs):
+        if spec is None or (axis == min(specs) and not border):
             return box[axis]
-        return min(lengths[axis], (box[axis] - 1) * spec.step + spec.size)
+        places = spec._replace(windows=box[axis]).places
+        return places if border else min(lengths[axis], places)
 
     for axis in range(len(shape)):
         excess = math.prod(map(held, range(len(shape)))) / states
@@ -41,14 +47,27 @@ def _boxes(
         )
 
 
-def _slabs(out: Array, a: Array, windows: tuple[WindowSpec, ...], states: float) -> Iterator[_Slab]:
-    specs = {spec.axis: spec for spec in sorted(windows)}
-    for box in _boxes(out.shape, a.shape, specs, states):
+def _slabs(work: Rolling, out: Array, a: Array, states: float) -> Iterator[_Slab]:
+    specs = {spec.axis: spec for spec in sorted(work.windows)}
+    for box in _boxes(out.shape, a.shape, specs, states, work.border):
         source, passes = list(box), []
         for axis, spec in specs.items():
-            source[axis], own = part_of(spec, box[axis].start, box[axis].stop, a.shape[axis])
+            first, end, length = box[axis].start, box[axis].stop, a.shape[axis]
+            source[axis], own = part_of(spec, first, end, length)
+            if work.border and source[axis].stop - source[axis].start < own.places:
+                source[axis] = slice(None)
+                own = own._replace(before=spec.before - first * spec.step)
             passes.append(own)
         yield out[box], a[tuple(source)], passes
+
+
+def _with_border(part: Array, passes: list[WindowSpec], border: Border) -> Array:
+    """Just the places that the windows cover, those in the pads too."""
+    padded = [s for s in passes if s.before or s.places != part.shape[s.axis]]
+    for spec in sorted(padded, key=lambda s: s.places / part.shape[s.axis]):
+        places = covered_places(spec, part.shape[spec.axis], border)
+        part = dispatch_array(GATHER, (None, part, None, places, None), (spec.axis, "raise", None))
+    return part
 
 
 def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
@@ -57,16 +76,24 @@ def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
         s.axis: math.prod(later.size for later in windows[k + 1 :]) for k, s in enumerate(windows)
     }
     state = np.dtype(f"V{backend.state_size(work.reduction)}")
-    slabs = list(_slabs(out, a, windows, backend.threshold("slab_bytes") / state.itemsize))
-    lead = min(units)  # every pass's states have their final length along this axis
-    most = max(
-        math.prod(n if d == lead else max(n, part.shape[d]) for d, n in enumerate(to.shape))
-        for to, part, _ in slabs
-    )
+    slabs = list(_slabs(work, out, a, backend.threshold("slab_bytes") / state.itemsize))
+
+    def held(to: Array, passes: list[WindowSpec]) -> int:
+        """The most states between two passes, or with a border the most places, of a slab."""
+        lengths = list(to.shape)
+        for spec in passes[0 if work.border else 1 :]:
+            places = spec.places if work.border else min(spec.places, a.shape[spec.axis])
+            lengths[spec.axis] = max(spec.windows, places)
+        return math.prod(lengths)
+
+    most = max(held(to, passes) for to, _, passes in slabs)
     buffers = [allocate("rolling", (most,), state, backend) for _ in windows[1:3]]
 
     def roll(slab: _Slab) -> None:
         to, part, passes = slab
+        if work.border:
+            part = _with_border(part, passes, work.border)
+            passes = [spec._replace(before=0) for spec in passes]
         for k, spec in enumerate(passes):
             shape = (*part.shape[: spec.axis], spec.windows, *part.shape[spec.axis + 1 :])
             last = k == len(passes) - 1
@@ -85,4 +112,7 @@ def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
             backend.roll(one, target, part, None, None, None)
             part = target
 
-    write_in_steps(backend, slabs, roll, 4 * state.itemsize * max(spec.size for spec in windows))
+    scratch = 4 * state.itemsize * max(spec.size for spec in windows)
+    if work.border:  # two copies of the values, and the arrays that make a list of places
+        scratch += most * (2 * a.itemsize + 32)
+    write_in_steps(backend, slabs, roll, scratch)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._model.calls import Call, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
-from ..._model.windows import WindowSpec, part_of
+from ..._model.windows import Border, WindowSpec, border_places, part_of
 from ..._primitives.rolling import roll
 from .graph import Graph, cut, edges_of, places, split
 
@@ -38,10 +38,25 @@ def _overlaps(edges: list[int], span: slice) -> list[tuple[Any, ...]]:
     return found
 
 
+def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
+    """The array between its pads, which are chunks of their own."""
+    length = a.shape[spec.axis]
+    ends = (-spec.before, 0), (length, spec.places - spec.before)
+    head, tail = (da.take(a, border_places(*end, length, border), spec.axis) for end in ends)
+    parts = [part for part in (head, a, tail) if part.shape[spec.axis]]
+    padded: da.Array = da.concatenate(parts, spec.axis)
+    return padded
+
+
 @split.register
 def _split(work: Rolling, call: Call[Rolling], out: None, a: da.Array, *unused: Any) -> da.Array:
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]
+    if work.border and all(call.result.shape):
+        for spec in work.windows:
+            a = _with_border(a, spec, work.border)
+        specs = {d: spec._replace(before=0) for d, spec in specs.items()}
+        edges = list(map(edges_of, a.chunks))
     graph = Graph(call, tuple(tuple(y - x for x, y in pairwise(own)) for own in firsts), a)
     for place in places(graph.grid):
         spans, windows = [slice(*own[k : k + 2]) for own, k in zip(firsts, place, strict=True)], []
@@ -50,7 +65,8 @@ def _split(work: Rolling, call: Call[Rolling], out: None, a: da.Array, *unused: 
             windows.append(part)
         met = [tuple(zip(*each, strict=True)) for each in product(*map(_overlaps, edges, spans))]
         pieces = [graph.add(cut, graph.chunk(a, chunk), box) for chunk, box, _ in met]
-        own = work._replace(shape=tuple(x.stop - x.start for x in spans), windows=tuple(windows))
+        shape = tuple(x.stop - x.start for x in spans)
+        own = work._replace(shape=shape, windows=tuple(windows), border=Border.NONE)
         boxes = [box for *_, box in met]
         graph.add(_roll, own, graph.result_at(place), a.dtype, boxes, *pieces, place=place)
     return graph.array()

@@ -99,13 +99,13 @@ class Accumulator {
     };
     // A direct index is read where it lies, for as long as its entries need no bounds mode.
     for (i64 at = entry(stripe), end = entry(stripe + 1); at < end;) {
-      const Labels::DirectIndex direct = labels_.direct_index(at, end - at);
+      const i64 most = source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_;
+      // The slots that follow are read too, to prefetch their states.
+      const Labels::DirectIndex direct = labels_.direct_index(at, min(most + 2 * kSlotsAhead, end - at), s);
       if (direct.count > 0) {
-        const i64 n =
-            min(direct.count,
-                source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_);
+        const i64 n = min(direct.count, most);
         const i64 done =
-            table.add(direct.index, direct.long_slots, direct.count, direct.base - part.base,
+            table.add(direct.index, direct.kind == Kind::int64, direct.count, direct.base - part.base,
                       direct.extent, values({at, n}, s), n, at);
         checkpoint(done);
         at += done;

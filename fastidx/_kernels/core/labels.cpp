@@ -120,28 +120,24 @@ Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
   return {{base, n, buffer}, drops || source_};
 }
 
-Labels::DirectIndex Labels::direct_up_to(i64 first, i64 n) const {
+Labels::DirectIndex Labels::direct_index(i64 first, i64 n, Scratch& s) const {
   const Operand& index = first_->index;
-  const bool long_slots = index.reads_as(Kind::int64);
-  if (!rest_.empty() || source_ || first_->factor != 1 || own_.stride() != 0 ||
-      !(long_slots || index.reads_as(Kind::int32)))
-    return {};
-  n = min(n, index.dense_ahead(first));
-  return {n, own_.offset(first), first_->extent, index.in_place({first, n}, kOneColumn),
-          long_slots};
-}
-
-Labels::DirectIndex Labels::direct_index(i64 first, i64 n) const {
-  DirectIndex found = direct_up_to(first, min(n, own_.run_ahead(first)));
-  if (found.count < min(kShortestRun, tuning.block / 2)) found.count = 0;
-  return found;
+  const Kind kind = index.type().size == 8 ? Kind::int64 : Kind::int32;
+  const bool widens = index.type().size < 4;
+  if (!is_direct() || !(widens || index.reads_as(kind))) return {};
+  n = min(min(n, own_.run_ahead(first)), widens ? kTile : index.dense_ahead(first));
+  if (n < max(min(kShortestRun, tuning.block / 2), 1)) return {};
+  const char* slots = index.read({first, n}, kOneColumn, kind, reinterpret_cast<char*>(s.narrow_slots), s);
+  return {n, own_.offset(first), first_->extent, slots, kind};
 }
 
 Labels::DirectIndex Labels::direct_batches(const IndexLayout& layout) const {
+  const Operand& index = first_->index;
   const i64 all = (layout.shared ? 1 : layout.batches) * layout.entries;
-  DirectIndex found = direct_up_to(0, all);
-  if (found.count != all || found.extent != layout.slots) found.count = 0;
-  return found;
+  if (!is_direct() || !is_integer(index.kind()) || index.type().swapped || index.dense_ahead(0) < all ||
+      first_->extent != layout.slots)
+    return {};
+  return {all, 0, first_->extent, index.in_place({0, all}, kOneColumn), index.kind()};
 }
 
 Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {

@@ -43,15 +43,15 @@ class Labels {
   // left.
   static Entries keep_present(i64 first, Entries& slots, Scratch&);
 
-  // Up to n entries whose slots are base + index[i] if that is in 0 .. extent - 1, if there are any
-  // with a single dense index of 32 or 64 bits.
+  // Entries whose slots are base + index[i] if that is in 0 .. extent - 1. It takes a single index.
   struct DirectIndex {
     i64 count, base, extent;
     const char* index;
-    bool long_slots;
+    Kind kind;
   };
-  DirectIndex direct_index(i64 first, i64 n) const;
-  // The same for the whole call, if the batches share an index or theirs follow each other.
+  // Up to n, as int32 or int64: in place, or for a narrower index in scratch.narrow_slots.
+  DirectIndex direct_index(i64 first, i64 n, Scratch&) const;
+  // All of a call's or none, in place. The batches must share an index, or theirs follow each other.
   DirectIndex direct_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
@@ -83,7 +83,7 @@ class Labels {
         : index(array, matrix, end), extent(n), factor(1) {}
   };
   bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
-  DirectIndex direct_up_to(i64 first, i64 n) const;
+  bool is_direct() const { return rest_.empty() && !source_ && first_->factor == 1 && own_.stride() == 0; }
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {
     return own_.run() >= kLongBatch ? min(most, own_.run_ahead(at)) : most;

@@ -148,9 +148,9 @@ void Operand::write_raw(Entries e, Columns c, const char* from, Scratch& s) cons
   transfer<true>(e, c, const_cast<char*>(from), s);
 }
 
-void Operand::swap_bytes(char* data, i64 n) const {
-  const int parts = has_two_parts(type_.kind) ? 2 : 1;
-  microkernels->move.swap(data, n * parts, type_.size / parts);
+void swap_bytes(char* data, i64 n, const Type& type) {
+  const int parts = has_two_parts(type.kind) ? 2 : 1;
+  microkernels->move.swap(data, n * parts, type.size / parts);
 }
 
 const char* cast(const char* values, Kind from, Kind to, i64 n, char* buffer) {
@@ -171,7 +171,7 @@ const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch
   if (!values) {
     char* raw = first_cast || second_cast ? s.raw : buffer;
     read_raw(e, c, raw, s);
-    if (type_.swapped) swap_bytes(raw, n);
+    if (type_.swapped) swap_bytes(raw, n, type_);
     values = raw;
   }
   return cast(cast(values, type_.kind, cast_to, n, second_cast ? s.converted : buffer), cast_to,
@@ -182,7 +182,7 @@ const char* Operand::encode(const char* values, Kind kind, i64 n, char* buffer) 
   values = cast(values, kind, type_.kind, n, buffer);
   if (!type_.swapped) return values;
   if (values != buffer) std::memcpy(buffer, values, n * type_.size);
-  swap_bytes(buffer, n);
+  swap_bytes(buffer, n, type_);
   return buffer;
 }
 

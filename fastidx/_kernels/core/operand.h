@@ -80,7 +80,6 @@ class Operand {
   void describe_rows(const Data&, const Matrix&);
   template <bool Write> void transfer(Entries, Columns, char* dense, Scratch&) const;
   const i64* row_numbers(Entries, i64* buffer) const;
-  void swap_bytes(char* data, i64 n) const;
 
   bool given_ = false, drops_ = false, large_ = false;
   char* data_ = nullptr;
@@ -90,6 +89,8 @@ class Operand {
   Walk entries_, columns_, row_walk_;
 };
 
+// Reverses the byte order of n dense values.
+void swap_bytes(char* data, i64 n, const Type&);
 // Converts n dense values; the result is in `buffer`, or is `values` if no bit changes.
 const char* cast(const char* values, Kind from, Kind to, i64 n, char* buffer);
 

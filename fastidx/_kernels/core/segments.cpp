@@ -3,6 +3,7 @@
 // changing a bit.
 #include "segments.h"
 
+#include <atomic>
 #include <cstring>
 
 namespace fx {
@@ -83,19 +84,24 @@ struct Blocking {
   bool runs;        // the rows have one column, so vectors run along the entries
   bool direct;      // rows are read where they lie
   bool factors;     // with a weight each
+  bool fills_itself;  // an empty segment's state finishes to the fill, and so needs no flag
   i64 group = 1;    // narrow rows of a long segment are taken this many at a time, as one row
   i64 chunk;        // entries per state before merging; a segment up to chunk / group is short
   i64 tile, tiles;  // columns at a time
   i64 ahead = 0;
+  i64 item;  // of the values that microkernels read
 
-  Blocking(const List& list, const Source& source, const Reducer& r) {
+  Blocking(const List& list, const Source& source, const Sink& sink) {
+    const Reducer& r = sink.reducer;
+    fills_itself = !list.uniform() && sink.fills_with_identity();
     const Operand& values = source.values();
-    const i64 width = source.width(), item = source.item();
+    const i64 width = source.width();
     const bool dense = source.direct() && list.in_order() && values.entries().linear() &&
                        values.dense_ahead(0) > 0;
     runs = width == 1;
-    factors = !runs && r.scales && source.direct_with_factors() && values.has_dense_rows() &&
-              width >= kVectorRow;
+    factors = source.scaling() && values.has_dense_rows() && (width >= kVectorSumRow || values.is_view());
+    runs &= !factors;
+    item = factors ? values.type().size : source.item();
     direct = factors || (source.direct() && values.has_dense_rows() &&
                          (dense || width >= (r.scales ? kVectorSumRow : kVectorRow)));
     tile = tiles = 1;
@@ -203,21 +209,22 @@ struct TileWork {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
     const i64 n = entries.count;
     const Operand& values = source.values();
+    const auto reduce_rows = (factors ? *source.scaling() : r).reduce_rows;
     if (!entries.list && values.dense_ahead(entries.first) >= n) {
       // The processor foresees a stream of narrow rows.
-      const i64 row = source.width() * source.item(), ahead = row < 64 ? 0 : b.ahead;
+      const i64 row = source.width() * b.item, ahead = row < 64 ? 0 : b.ahead;
       list_evenly(values.in_place({entries.first, 1}, columns), row, n + ahead);
-      return r.reduce_rows(
+      return reduce_rows(
           {s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors, s.held}, states);
     }
     // The microkernel prefetches the rows that follow these in the list, or the last one again.
     if (!source.drops()) entries = list.entries(at, min(n + b.ahead, list.size() - at), s.entries);
     const Places rows = values.locate(entries, s);
-    const char* base = rows.base + columns.first * source.item();
+    const char* base = rows.base + columns.first * b.item;
     microkernels->index.addresses(s.rows,
                                   {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
     std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
-    r.reduce_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
+    reduce_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
                   states);
   }
 
@@ -246,7 +253,8 @@ struct TileWork {
   }
 
   // Reduces one stretch of any length, and returns whether it had no values.
-  bool reduce_long(i64 begin, i64 end, char* states) const {
+  // Threads that share a segment have a place in common, from which on it no longer matters.
+  bool reduce_long(i64 begin, i64 end, char* states, std::atomic<i64>* settled = nullptr) const {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;
     for (i64 at = begin; at < end;) {
@@ -257,7 +265,11 @@ struct TileWork {
       vacant &= s.bounds[count] == 0;
       if (count == 1) tree.push();
       for (i64 k = 0; count > 1 && k < count; ++k) tree.push(s.chunks + k * r.state_size);
-      if (b.runs && r.settled && r.settled(tree.newest())) break;
+      if (!b.runs || !r.settled) continue;
+      if (settled && *settled < at) break;
+      if (!r.settled(tree.newest())) continue;
+      if (settled) *settled = at;
+      break;
     }
     std::memcpy(states, tree.finish(), columns.count * r.state_size);
     return vacant;
@@ -300,7 +312,7 @@ struct TileWork {
   }
 
   void store(i64 segment, i64 count, char* states, bool gaps) const {
-    sink.store(list.slots(segment, count, s.list), columns, states, gaps ? s.vacant : nullptr,
+    sink.store(list.slots(segment, count, s.list), columns, states, gaps && !b.fills_itself ? s.vacant : nullptr,
                list.positions(), s);
   }
 
@@ -387,7 +399,7 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
                 const Workers& workers, bool prefill) {
   const List list(segments);
   const Reducer& r = sink.reducer;
-  const Blocking b(list, source, r);
+  const Blocking b(list, source, sink);
   const i64 parts =
       workers.size == 1
           ? 1
@@ -409,13 +421,14 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
     return TileWork{list, b, source, sink, b.columns(tile, source.width()), workers[worker], tree};
   };
 
+  std::atomic<i64> settled{INT64_MAX};
   if (prefill) sink.prefill(0, segments.batches * segments.slots, workers);
   if (list.segments() == 0) return;
   parallel_for(workers, (count + parts) * b.tiles, [&](i64 task, int worker) {
     const i64 k = task / b.tiles;
     const TileWork work = work_on(task % b.tiles, worker);
     if (k < count)
-      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row);
+      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row, list.segments() == 1 ? &settled : nullptr);
     else
       work.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
   });

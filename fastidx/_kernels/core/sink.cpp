@@ -80,14 +80,17 @@ Sink::Sink(const Array& array, const Matrix& slots, const Array& states, const R
 }
 
 bool Sink::needs_marks() const {
-  if (reducer.shows_empty || mode_ == OutMode::included) return false;
-  if (mode_ == OutMode::excluded || stored_) return true;
+  return !reducer.shows_empty && mode_ != OutMode::included && !fills_with_identity();
+}
+
+bool Sink::fills_with_identity() const {
+  if (!overwrites() || stored_ || reducer.shows_empty || !fill_) return false;
   alignas(16) char state[kMaxStateBytes], result[kMaxItem], encoded[kMaxItem];
   u8 empty;
   reducer.clear(state, 1);
   reducer.finish(state, 1, how_, result, &empty);
   const char* identity = out.encode(result, reducer.result, 1, encoded);
-  return std::memcmp(identity, fill_, out.type().size) != 0;
+  return std::memcmp(identity, fill_, out.type().size) == 0;
 }
 
 void Sink::prefill(i64 first, i64 slots, const Workers& workers) const {

@@ -61,6 +61,8 @@ class Sink {
   bool overwrites() const { return mode_ == OutMode::overwritten; }
   // Whether a slot whose values left its state at the identity differs from a slot without values.
   bool needs_marks() const;
+  // Whether the identity finishes to what a slot without values is to hold.
+  bool fills_with_identity() const;
   // Gives these slots the fill, if `out` is overwritten; for callers that store only some slots.
   void prefill(i64 first, i64 slots, const Workers&) const;
   // Stores these slots as having no values but those of the states that they start from.

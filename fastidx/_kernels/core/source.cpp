@@ -41,8 +41,11 @@ Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind cast_to)
 }
 
 Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, const Reduction& what)
-    : Source(in, matrix, reducer.settled ? Kind::boolean : reducer.input, what.cast_to) {
+    : Source(in, matrix, reducer.takes_truth ? Kind::boolean : reducer.input, what.cast_to) {
   masks_drops_ = reducer.positional && drops();
+  if (!reducer.scales || !weights_ || !weights_.columns().constant() || mask_) return;
+  const Reducer& own = find_reducer(what.op, what.domain, values_.kind(), false);
+  if (own.scales && values_.reads_as(own.input)) scaling_ = &own;
 }
 
 Source::Source(const Data& values, const Matrix& matrix, Kind kind)

@@ -20,10 +20,8 @@ class Source {
   i64 item() const { return size_of(kind_); }
   // Whether a reducer can read the values where they lie.
   bool direct() const { return unconverted_ && !weights_ && !mask_ && !masks_drops_; }
-  // Whether it can, given a factor for each row.
-  bool direct_with_factors() const {
-    return unconverted_ && weights_ && weights_.columns().constant() && !mask_;
-  }
+  // A reducer with the same states that can, given a factor for each row; or null.
+  const Reducer* scaling() const { return scaling_; }
   bool drops() const { return values_.drops() || weights_.drops(); }
   // If so, dropped entries are masked out by read(), since leaving them out would shift positions.
   bool masks_drops() const { return masks_drops_; }
@@ -38,6 +36,7 @@ class Source {
 
   Operand values_, weights_, mask_;
   Kind kind_, cast_to_;
+  const Reducer* scaling_ = nullptr;
   bool conjugate_, unconverted_, masks_drops_ = false;
 };
 

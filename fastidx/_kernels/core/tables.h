@@ -127,7 +127,7 @@ class HashTable {
       s.picks[i] = 0;
       if (i64(slots[i]) == kDropped) continue;
       const i64 slot = base + slots[i];
-      u64 at = u64(slot) * 0x9e3779b97f4a7c15 >> shift;
+      u64 at = mixed(slot) >> shift;
       while (cells_[at] && slots_[cells_[at]] != slot) at = (at + 1) & mask;
       if (!cells_[at]) cells_[at] = u32(used), slots_[used++] = slot;
       s.picks[i] = cells_[at];
@@ -149,6 +149,13 @@ class HashTable {
   }
 
  private:
+  // A product alone would leave evenly spaced slots evenly spaced, and some spacings in a heap.
+  static u64 mixed(u64 slot) {
+    constexpr u64 odd = 0x9e3779b97f4a7c15;
+    slot *= odd;
+    return (slot ^ slot >> 32) * odd;
+  }
+
   const TableSpec& spec_;
   int bits_;
   char* states_;

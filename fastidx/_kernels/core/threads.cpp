@@ -30,14 +30,43 @@ std::atomic<int> chosen_threads{0}, quota{0};
 std::atomic<bool> forked{false};
 bool (*interrupt_hook)() = nullptr;
 
+using Clock = std::chrono::steady_clock;
+
+// Weighs the time that threads save against the time that is lost in waiting for them to start or
+// to stop. While they do not pay, small calls go without them.
+class Punctuality {
+ public:
+  bool paused() {
+    paused_ = paused_ && Clock::now() < until_;
+    return paused_;
+  }
+
+  void note(Clock::duration saved, Clock::duration lost) {
+    using std::chrono::microseconds;
+    const Clock::duration most = microseconds(kMostCreditMicroseconds);
+    credit_ = std::min(credit_ + saved - lost, most);
+    if (credit_ == most) factor_ = kLeastPauseFactor;
+    if (credit_ >= Clock::duration{}) return;
+    until_ = Clock::now() + std::min<Clock::duration>(lost * factor_, microseconds(tuning.longest_pause));
+    paused_ = true, credit_ = {}, factor_ = min(2 * factor_, kMostPauseFactor);
+  }
+
+ private:
+  bool paused_ = false;
+  i64 factor_ = kLeastPauseFactor;
+  Clock::duration credit_ = std::chrono::microseconds(kMostCreditMicroseconds);
+  Clock::time_point until_{};
+};
+
 struct ThreadState {
+  Punctuality workers;
   int chosen_threads = 0;
   int thread_pool = 1, most = kMaxThreads, idle_steps = 0;  // see thread_pool_for
   i64 work = 0;
   bool tracing = false;
   ThreadTrace trace{};
   std::atomic<bool>* failed = nullptr;  // of the parallel_for that this thread is working in
-  std::chrono::steady_clock::time_point polled{};
+  Clock::time_point polled{};
 };
 thread_local ThreadState self;
 
@@ -77,7 +106,7 @@ struct Cancelled {};
 
 // Throws if Ctrl-C was pressed. It looks only now and then, since that takes the GIL.
 void poll(ThreadState& state) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = Clock::now();
   if (now - state.polled < std::chrono::milliseconds(kPollMilliseconds)) return;
   state.polled = now;
   if (interrupt_hook && interrupt_hook()) throw Interrupted{};
@@ -168,8 +197,8 @@ class Stragglers {
   void wait_for(int count) {
     using namespace std::chrono;
     if (arrived_ == count) return;
-    const auto end = steady_clock::now() + microseconds(kSpinMicroseconds);
-    while (steady_clock::now() < end) {
+    const auto end = Clock::now() + microseconds(kSpinMicroseconds);
+    while (Clock::now() < end) {
       if (arrived_ == count) return;
     }
     asleep_ = true;
@@ -189,12 +218,14 @@ class Stragglers {
 
 void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
                      const void* context) {
-  std::atomic<i64> next{workers};
+  std::atomic<i64> next{0}, others_tasks{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
   bool interrupted = false;
   Stragglers others;
   const int threads = thread_pool_for(workers);
+  const auto start = Clock::now();
+  auto done = start;  // when this thread found no task left
 #pragma omp parallel num_threads(threads)
   {
     const StandardFloats mode;
@@ -202,9 +233,11 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
     std::atomic<bool>* const outer = self.failed;
     self.failed = &failed;
     try {
+      i64 taken = 0;
+      for (i64 k; worker < workers && !failed && (k = next++) < tasks; ++taken) run(context, k, worker);
+      if (worker > 0) others_tasks += taken;
+      else done = Clock::now();
       // The runtime may give fewer threads than were asked for.
-      for (i64 k = worker; k < workers; k += omp_get_num_threads()) run(context, k, worker);
-      for (i64 k; worker < workers && !failed && (k = next++) < tasks;) run(context, k, worker);
       if (worker == 0) others.wait_for(std::min(workers, omp_get_num_threads()) - 1);
     } catch (const Interrupted&) {
       interrupted = failed = true;
@@ -216,6 +249,9 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
   }
   if (interrupted) throw Interrupted{};
   if (error) std::rethrow_exception(error);
+  // The others' tasks would have taken this thread as long as its own did.
+  const i64 own = max(tasks - others_tasks, 1);
+  self.workers.note((done - start) / own * others_tasks.load(), Clock::now() - done);
 }
 
 double seconds(clockid_t clock) {
@@ -286,6 +322,7 @@ ThreadTrace trace_threads(bool on) {
 
 int workers_for(i64 bytes) {
   if (bytes < 2 * tuning.bytes_per_thread) return 1;
+  if (ThreadState& state = self; bytes < kUnpausedBytes && !state.tracing && state.workers.paused()) return 1;
   return int(min(get_threads(), bytes / tuning.bytes_per_thread));
 }
 

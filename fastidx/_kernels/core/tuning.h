@@ -17,6 +17,10 @@ namespace fx {
   X(row_chunk, 64)                                                                               \
   /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */     \
   X(short_lines, 64 << 10)                                                                       \
+  /* What scans along one axis cost, in a filter's merges of wide states for each value. */ \
+  X(filter_cost, 15) X(xa,0) X(xb,0) X(xc,0) X(xd,0) \
+  /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */ \
+  X(filter_tile, 40 << 10) \
   /* Entries decoded at a time: index, slots and values then share the L1 cache. */              \
   X(block, 1024)                                                                                 \
   /* Entries that a partition sorts at a time, within the L2 cache. */                           \
@@ -29,6 +33,10 @@ namespace fx {
   X(sparse_ratio, 8)                                                                             \
   /* The fewest entries for which it pays to test whether labels are already sorted. */          \
   X(sorted_entries, 16 << 10)                                                                    \
+  /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */ \
+  X(tally_entries, 2048) \
+  /* The longest time, in microseconds, for which small calls go without threads that were late. */ \
+  X(longest_pause, 1000000) \
   /* The most states for which a plan's narrow rows are read in order, into a table. */          \
   X(plan_states, 128 << 10)                                                                      \
   /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */  \
@@ -85,6 +93,13 @@ constexpr i64 kWorkPerCheck = 1 << 20, kWorkPerPiece = 1 << 16;
 constexpr i64 kPollMilliseconds = 100, kNapMilliseconds = 25;
 // Waking takes tens of microseconds, so waits up to this long spin, as OpenMP's barrier would.
 constexpr i64 kSpinMicroseconds = 300;
+// Where other processes share the cores, a step may wait a time slice for a thread that has none.
+// Threads may lose this much more time than they have saved, and then small calls pause them.
+constexpr i64 kMostCreditMicroseconds = 4000;
+// A pause is this many times the loss. The factor doubles with each pause, until the credit is back.
+constexpr i64 kLeastPauseFactor = 4, kMostPauseFactor = 256;
+// Work of this many bytes takes several time slices, so that late threads still help.
+constexpr i64 kUnpausedBytes = 128 << 20;
 // Spare threads are kept for this many parallel steps, since starting them again costs more.
 constexpr i64 kIdleSteps = 32;
 
@@ -128,6 +143,8 @@ constexpr i64 kNarrowestStrip = 16, kWidestStrip = 256;
 constexpr i64 kDenseStrip = 16 * kTile;
 // A small batch is read ahead in order if it has this many entries, and one for each cache line.
 constexpr i64 kStreamedEntries = 64;
+// Entries of a mask that are listed at a time. Their items, and the next block's, fit the L1 cache.
+constexpr i64 kMaskBlock = 1024;
 // An index that batches share is decoded once if it fits a block, so that may be this much longer.
 constexpr i64 kSharedBlocks = 4;
 
@@ -137,6 +154,8 @@ constexpr i64 kSharedBlocks = 4;
 constexpr i64 kStagedValues = 4096;
 // States that are finished at a time, while their results stay in the L1 cache.
 constexpr i64 kFinishedStates = 2048;
+// A task of a tally has this many entries for each value, to repay clearing and summing its counts.
+constexpr i64 kEntriesPerTally = 64;
 // A hash table's set-up costs about as much as this many updates.
 constexpr i64 kHashSetUp = 16;
 // After an entry that needs its bounds mode, this many blocks are decoded before the index is read
@@ -238,12 +257,31 @@ constexpr i64 kWideProductInner = 4;
 
 // ---- Rolling windows and fold
 
+// Windows with so many values each, which start so many values apart, are reduced one by one if
+// each value is then read about once, and there are enough to repay a window's own cost.
+inline bool is_worth_reducing(double values, double apart) {
+  return values >= 16 ? values <= 2 * apart : 4 * values <= apart;
+}
+// A filter merges up to this many taps for each place that it advances; more take several passes.
+constexpr i64 kDirectTaps = 5;
+// Storing a row of states and loading it again costs about as much as this many taps.
+constexpr double kPassTaps = 1.5;
+// A tile spans this many times the overlap of its windows with the next tile's, if it can.
+constexpr i64 kTileOverlaps = 6;
+// Tiles that overlap along an outer axis are tall, and fit the L2 cache. None exceeds the second.
+inline i64 tall_tile_bytes() { return 3 * tuning.filter_tile; }
+constexpr i64 kLargestFilterTile = 1 << 20;
+// The least bytes of a tile's row, and of the dense run that windows with a step are taken from.
+constexpr i64 kFilterRowBytes = 256, kSteppedRunBytes = 32;
 // The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
 constexpr i64 kHeldRows = 512;
 // With fewer lines than this, a tile's lanes are spans of one line, so that few are left empty.
 constexpr i64 kFewLines = 32;
 // Lanes to cut a call into, enough to share among many threads; more where tiles are wide.
 constexpr i64 kLanesWanted = 1024, kDenseLanesWanted = 4096;
+// Wide tiles go side by side down a band of rows. In a band of this many rows, or windows, the pages
+// that the system has cleared for the first are still in cache for the last.
+inline i64 band_rows(i64 size) { return max(512, mul_sat(size, 10)); }
 // A span shorter than this does not repay the set-up of its tile.
 constexpr i64 kShortestSpan = 64;
 // Lanes of a tile where neighbouring lines are neighbours in memory, or are shorter than a span.

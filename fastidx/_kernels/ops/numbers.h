@@ -33,6 +33,7 @@ struct FinishOptions {
   double ddof = 0;
   double zero = 0;  // added to float sums: +0 as in NumPy's, or -0 to keep the sign of a zero
   bool take_sqrt = false;  // the standard deviation, not the variance
+  double min_count = 0;    // with fewer values there is no result; only for the ops that count
 };
 
 inline namespace FX_ISA {

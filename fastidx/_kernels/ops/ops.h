@@ -20,6 +20,8 @@ struct OpDefaults {
   static constexpr bool skips_nan = false;
   static constexpr bool integral = false;     // the result is an int64, whatever V is
   static constexpr bool adds = false;         // has of_total(sum, n), so any way to sum will do
+  static constexpr bool adds_narrow = false;  // the same, but only for integers below 64 bits
+  static constexpr bool idempotent = false;   // taking in a value again changes nothing
   static constexpr bool centred = false;      // is a Var, with its further ways to take in values
   static constexpr bool settles = false;      // has settled(): no further value can change it
   static constexpr bool exponential = false;  // has raise() and absorb()
@@ -44,7 +46,7 @@ template <class V> struct Sum : OpDefaults {
 
 // Any op, with the number of its values beside it.
 template <class V, class Op> struct Counted : Op {
-  static constexpr bool counts = true;
+  static constexpr bool counts = true, idempotent = false;
   Real<V> n;
   static FX_INLINE Counted identity() { return {Op::identity(), Real<V>{}}; }
   template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
@@ -61,6 +63,46 @@ template <class V> struct Mean : Counted<V, Sum<V>> {
   static FX_INLINE Mean identity() { return {Counted<V, Sum<V>>::identity()}; }
   static FX_INLINE Mean of_total(V total, i64 n) { return {{{{}, total}, splat<Real<V>>(n)}}; }
   FX_INLINE V finish(const FinishOptions& how) const { return Sum<V>::finish(how) / this->n; }
+};
+
+// The mean of integers as an integer, rounded half to even. The total has two words.
+template <class V> struct RoundedMean : OpDefaults {
+  static constexpr bool exact = true, counts = true, adds_narrow = true;
+  using Word = Bits<V>;
+  using D = Floating<V>;
+  Word low, high;
+  D n;
+  static FX_INLINE RoundedMean identity() { return {{}, Word{}, Word{}, D{}}; }
+  static FX_INLINE RoundedMean of_total(V total, i64 n) { return of(total, splat<D>(n)); }
+  template <class M> FX_INLINE void update(V x, V, M keep) {
+    merge(of(where(keep, x, V{}), where(keep, one<D>(), D{})));
+  }
+  FX_INLINE void merge(const RoundedMean& other) {
+    low += other.low;
+    high += other.high + where(low < other.low, one<Word>(), Word{});
+    n += other.n;
+  }
+  // Doubles give a quotient that is near enough for its remainder to fit in the low word. Rounding
+  // the remainder's share, from an even quotient, then breaks a tie the right way.
+  FX_INLINE V finish(const FinishOptions&) const {
+    const D count = where(n == 0.0, one<D>(), n);
+    const D total = as_signed(high) * 0x1p64 + difference(low, Word{});
+    Word mean = displaced(Word{}, total / count);
+    for (int step = 0; step < 2; ++step) {
+      mean &= ~one<Word>();
+      mean = displaced(mean, as_signed(low - mean * displaced(Word{}, count)) / count);
+    }
+    return bit_cast<V>(mean);
+  }
+
+  static FX_INLINE RoundedMean of(V total, D n) {
+    const Word sign = same<Scalar<V>, i64> ? -(bit_cast<Word>(total) >> 63) : Word{};
+    return {{}, bit_cast<Word>(total), sign, n};
+  }
+  static FX_INLINE D as_signed(Word x) {
+    const Word top = splat<Word>(1ull << 63);
+    return difference(x ^ top, top);
+  }
 };
 
 template <class V> struct IntegerProd : OpDefaults {
@@ -208,11 +250,18 @@ template <class V> struct Moments : OpDefaults {
   FX_INLINE auto is_off_centre(double factor) const {
     return dot(first, first) > second * (n * (1 - 1 / factor));
   }
+  // n times the sum of the squares about the mean, and what the variance is that divided by.
+  FX_INLINE Real<V> scaled_squares() const {
+    const Real<V> squares = n * second - dot(first, first);
+    return where(squares < 0.0, Real<V>{}, squares);
+  }
+  FX_INLINE Real<V> divisor(const FinishOptions& how) const {
+    const Real<V> freedom = n - how.ddof;
+    return n * where(freedom < 0.0, Real<V>{}, freedom);
+  }
   FX_INLINE Real<V> spread(const FinishOptions& how) const {
-    using R = Real<V>;
-    const R squares = second - dot(first, first / n), freedom = n - how.ddof;
-    const R variance = where(squares < 0.0, R{}, squares) / where(freedom < 0.0, R{}, freedom);
-    return how.take_sqrt ? Lanes<R>::square_root(variance) : variance;
+    const Real<V> variance = scaled_squares() / divisor(how);
+    return how.take_sqrt ? Lanes<Real<V>>::square_root(variance) : variance;
   }
 };
 
@@ -366,13 +415,14 @@ template <class V> struct Var : Moments<Floating<V>> {
 
 // A float maximum is kept negated, so that float_min serves both.
 template <class V, int Sign> struct Extremum : OpDefaults {
-  static constexpr bool exact = true, negated = is_float<V> && Sign > 0;
+  static constexpr bool exact = true, idempotent = true, negated = is_float<V> && Sign > 0;
   V best;
   static FX_INLINE Extremum identity() {
     return {{}, Sign < 0 || negated ? highest<V>() : lowest<V>()};
   }
+  static FX_INLINE Extremum of_value(V x) { return {{}, negated ? V(-x) : x}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    merge({{}, where(keep, negated ? V(-x) : x, identity().best)});
+    merge({{}, where(keep, of_value(x).best, identity().best)});
   }
   FX_INLINE void merge(const Extremum& other) {
     if constexpr (is_float<V>) best = float_min(best, other.best);
@@ -399,8 +449,8 @@ template <class V> using Any = Truth<V, 1>;
 // One of the values, and where it was. Rule::beats(x, y) says that x is chosen over y wherever
 // they stand; when neither beats the other, the earlier one is chosen, or the later if Rule::late.
 template <class V, class Rule> struct Chosen : OpDefaults {
-  static constexpr bool exact = true, positional = true, integral = Rule::seeks != 0,
-                        rolls = integral;
+  static constexpr bool exact = true, idempotent = true, positional = true,
+                        integral = Rule::seeks != 0, rolls = integral;
   static constexpr int seeks = Rule::seeks;
   using R = Real<V>;
   V value;
@@ -568,11 +618,12 @@ template <template <class> class Op> struct Nan {
 }  // namespace fx
 
 // The ops that kernels are built for: X(name, op, the set of types that it gets). The sets
-// are in simd/reducers.cpp. They are spread over lists of about equal cost, which build in
+// are in simd/type_sets.h. They are spread over lists of about equal cost, which build in
 // parallel.
 #define FX_OPS_0(X)                    \
   X("sum", Sum, sums)                  \
   X("mean", Mean, means)               \
+  X("roundedmean", RoundedMean, integers) \
   X("prod", Prod, numbers)             \
   X("nansum", Nan<Sum>::Form, inexact) \
   X("nanmean", Nan<Mean>::Form, inexact)

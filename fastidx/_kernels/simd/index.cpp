@@ -1,6 +1,6 @@
 // Checks and arithmetic on blocks of indices.
+#include "integer_sum.h"
 #include "tables.h"
-#include "vector.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -40,15 +40,17 @@ bool confine(i64* index, i64 n, i64 extent, Bounds bounds, bool is_unsigned) {
     for (i64 i = 0; i < n; ++i) index[i] = index[i] < 0 ? below : least(index[i], extent - 1);
     return true;
   }
-  const i64 turn = is_unsigned ? 0 : extent;
+  // Most that are outside are within one turn of the axis, and need no division.
+  const i64 turn = is_unsigned ? 0 : extent, back = bounds == Bounds::wrap ? extent : 0;
   u64 outside = 0;
   for (i64 i = 0; i < n; ++i) {
-    index[i] += index[i] < 0 ? turn : 0;
+    index[i] += index[i] < 0 ? turn : index[i] < extent ? 0 : -back;
     outside |= index[i] | (u64(extent - 1) - index[i]);
   }
   if (outside >> 63 == 0) return true;
   if (bounds == Bounds::raise) return false;
   for (i64 i = 0; i < n; ++i) {
+    if (u64(index[i]) < u64(extent)) continue;
     const i64 rest = is_unsigned ? i64(u64(index[i]) % extent) : index[i] % extent;
     index[i] = rest + (rest < 0 ? extent : 0);
   }
@@ -118,10 +120,30 @@ i64 nonzero(u32* to, const u8* flags, i64 n) {
   return count;
 }
 
+i64 count_nonzero(const u8* flags, i64 n) {
+  return IntegerSum<Bool>().finish(reinterpret_cast<const char*>(flags), 0, n).total;
+}
+
+void tally(u32* counts, const char* values, i64 n, i64 size) {
+  const i64 each = 8 / size;
+  i64 i = 0;
+  for (; i + each <= n; i += each) {
+    prefetch<1>(values + i * size + kStreamAhead);
+    if (size == 1) {
+      FX_UNROLL for (int k = 0; k < kByteTallies; ++k)
+        ++counts[k * kByteTallyLength + read<u8>(values + i + k)];
+    } else {
+      FX_UNROLL for (int k = 0; k < 4; ++k)
+        ++counts[read<u16>(values + 2 * (i + k))];
+    }
+  }
+  for (; i < n; ++i) ++counts[size == 1 ? read<u8>(values + i) : read<u16>(values + 2 * i)];
+}
+
 }  // namespace
 
 const IndexMicrokernels index_microkernels = {check<i64>, check<i32>, confine,   combine,
-                                              narrow,     ramp,       addresses, nonzero};
+                                              narrow,     ramp,       addresses, nonzero, count_nonzero, tally};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -9,6 +9,13 @@ inline namespace FX_ISA {
 template <class T>
 constexpr bool is_narrow_integer = same<T, Bool> || (std::is_integral_v<T> && sizeof(T) < 8);
 
+// Whether an op's state follows from the exact sum of values of type T, or from that and the exact
+// sum of their squares.
+template <class State, class T>
+constexpr bool sums_narrow = (State::adds || State::adds_narrow) && is_narrow_integer<T>;
+template <class State, class T>
+constexpr bool squares_narrow = State::centred && std::is_integral_v<T> && sizeof(T) <= 2;
+
 // A lane holds two elements, which are summed apart. Signed ones are first made unsigned by a bias.
 template <class T> struct PairSums {
   using Lane = typename UnsignedOf<2 * sizeof(T)>::type;
@@ -75,6 +82,55 @@ template <class T> struct IntegerSum {
     return {{}, total};
   }
 };
+
+// The sums of the products of neighbouring lanes, which may wrap.
+FX_INLINE Vector<u32> multiply_pairs(Vector<i16> a, Vector<i16> b) {
+#if defined(__AVX512BW__)
+  return Vector<u32>(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
+  return Vector<u32>(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#elif defined(__SSE2__) && !defined(FX_VECTOR_BYTES)
+  return Vector<u32>(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#else
+  const auto x = Vector<i32>(a), y = Vector<i32>(b);
+  return Vector<u32>((x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16));
+#endif
+}
+
+// The variance of a run of at most 2^16 integers of 8 or 16 bits, from exact sums.
+template <class T> FX_INLINE Var<double> spread_of_narrow(const char* data, i64 n) {
+  // Bytes are made unsigned, and 16 bits signed, by flipping their top bit.
+  constexpr i64 offset = same<T, i8> ? 128 : same<T, u16> ? -32768 : 0, step = kLanes<T>;
+  constexpr u16 flip = same<T, i8> ? 0x8080 : same<T, u16> ? 0x8000 : 0;
+  const auto ones = one<Vector<i16>>();
+  Vector<u32> sums{}, squares{}, high_squares{};
+  i64 i = 0;
+  for (; i + step <= n; i += step) {
+    prefetch<1>(data + i * sizeof(T) + kStreamAhead);
+    const auto x = read<Vector<u16>>(data + i * sizeof(T)) ^ flip;
+    if constexpr (sizeof(T) == 1) {
+      const auto even = Vector<i16>(x & 255), odd = Vector<i16>(x >> 8);
+      sums += multiply_pairs(even + odd, ones);
+      squares += multiply_pairs(even, even) + multiply_pairs(odd, odd);
+    } else {  // `squares` wraps, and `high_squares` tells how often
+      const auto pairs = multiply_pairs(Vector<i16>(x), Vector<i16>(x));
+      sums += multiply_pairs(Vector<i16>(x), ones);
+      squares += pairs, high_squares += pairs >> 16;
+    }
+  }
+  i64 first = 0, second = 0;
+  FX_UNROLL for (int lane = 0; lane < kLanes<u32>; ++lane) {
+    first += i32(sums[lane]);
+    second += (i64(high_squares[lane]) << 16) + u32(squares[lane] - (high_squares[lane] << 16));
+  }
+  for (; i < n; ++i) {
+    const i64 x = read<T>(data + i * sizeof(T)) + offset;
+    first += x, second += x * x;
+  }
+  const i64 centre = displaced(i64(0), double(first) / double(n)), rest = first - centre * n;
+  return Var<double>::of_moments(
+      double(centre - offset), {{}, double(rest), double(second - centre * (first + rest)), double(n)});
+}
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -138,11 +138,11 @@ template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in
   const i64 bytes = in.extent * move.size;
   const i64 share = in.reads == Picks::streamed ? (bytes / (in.line / U) + 63) / 64 * 64 : 0;
   const auto slot_at = [&](i64 i) {
-    return u64(i64(read<Slot>(reinterpret_cast<char*>(slots + i * sizeof(Slot)))));
+    return u64(read<Slot>(reinterpret_cast<char*>(slots + i * sizeof(Slot))));
   };
   const auto copy_one = [&](i64 i) __attribute__((always_inline)) {
     const u64 slot = pinned(slot_at(i));
-    if (__builtin_expect(slot >= u64(in.extent), false)) return false;
+    if (__builtin_expect(slot >= u64(in.limit), false)) return false;
     move(to + i * move.size, table + slot * move.size);
     return true;
   };
@@ -168,12 +168,57 @@ template <class Slot, class Move> FX_INLINE i64 pick_as(char* to, const Picks in
   return i;
 }
 
-i64 pick(char* to, const Picks& in) {
+#if defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
+// Within each 16 bytes, table[slot % 16], or 0 where the slot's top bit is set.
+FX_INLINE Vector<u8> look_up_16(Vector<u8> table, Vector<u8> slots) {
+#ifdef __AVX512BW__
+  return Vector<u8>(_mm512_shuffle_epi8(__m512i(table), __m512i(slots)));
+#else
+  return Vector<u8>(_mm256_shuffle_epi8(__m256i(table), __m256i(slots)));
+#endif
+}
+
+// Picks bytes by bytes, in registers, and returns how many: whole vectors that are all in range.
+// Each half of the table is kept as the XOR of each 16 bytes with those before. A slot takes in
+// these up to its own, since less than 0 is left of it for the later ones.
+i64 pick_bytes(char* to, const Picks in) {
+  using Bytes = Vector<u8>;
+  u8 table[256] = {};
+  __builtin_memcpy(table, in.table, least(in.limit, 256));
+  Bytes steps[16];
+  for (int k = 0; k < 16; ++k) {
+    for (int i = 0; i < kVectorBytes; ++i)
+      steps[k][i] = table[16 * k + i % 16] ^ (k % 8 ? table[16 * k - 16 + i % 16] : 0);
+  }
+  const u8 last = u8(least(in.limit, 256) - 1);
+  i64 i = 0;
+  for (; i + kVectorBytes <= in.count; i += kVectorBytes) {
+    prefetch<1>(in.slots + i + kStreamAhead), prefetch<1>(to + i + kStreamAhead);
+    const Bytes slots = pinned(read<Bytes>(in.slots + i));
+    if (last < 255 && or_lanes(slots > last)) break;
+    Bytes rest = slots & 127, low{}, high{};
+    FX_UNROLL for (int k = 0; k < 8; ++k, rest -= 16)
+      low ^= look_up_16(steps[k], rest), high ^= look_up_16(steps[8 + k], rest);
+    write(to + i, Vector<i8>(slots) < 0 ? high : low);
+  }
+  return i;
+}
+#else
+i64 pick_bytes(char*, const Picks&) { return 0; }
+#endif
+
+i64 pick(char* to, const Picks& picks) {
+  Picks in = picks;
   i64 done = 0;
+  if (in.size == 1 && in.slot_size == 1 && in.count >= 1024 && in.first_line >= in.count) {
+    done = pick_bytes(to, in);
+    to += done, in.slots += done, in.count -= done, in.first_line -= done;
+  }
   by_word(in.size, [&](auto word) {
-    constexpr Fixed<sizeof word> move;
-    done = in.long_slots ? pick_as<i64>(to, in, move) : pick_as<i32>(to, in, move);
-    return true;
+    return by_word(in.slot_size, [&](auto slot) {
+      done += pick_as<decltype(slot)>(to, in, Fixed<sizeof word>{});
+      return true;
+    });
   });
   return done;
 }

@@ -36,7 +36,7 @@ struct DraftColumns {
   using R = Real<Floating<V>>;
   Draft<Op, V, T> draft;
   FX_INLINE void start() { draft = draft.identity(); }
-  FX_INLINE void centre_on(const char* from) { draft.state.centre = load<A, N, T>(from); }
+  FX_INLINE void start_from(const char* from, i64) { draft.state.centre = load<A, N, T>(from); }
   FX_INLINE void add(const char* from, const RowRuns& in, i64, int) {
     if constexpr (Whole) {
       const auto deviation = difference(load<A, N, T>(from), draft.state.centre);
@@ -61,9 +61,45 @@ struct DraftColumns {
   }
 };
 
-template <class Columns> constexpr bool centres_on_first_row = false;
+// N adjacent columns of an arg op, in lanes as narrow as the values. The number of the best row
+// wraps in its lane, so a run has at most 256 rows.
+template <template <class> class Op, class A, class T, int N> struct SeekColumns {
+  static constexpr int columns = N;
+  using Item = std::conditional_t<same<T, Bool>, u8, T>;
+  using Row = Unsigned<T>;
+  Pack<Item, N> best;
+  Pack<Row, N> rows;
+  FX_INLINE void start() { best = Pack<Item, N>{}, rows = Pack<Row, N>{}; }
+  FX_INLINE void start_from(const char* from, i64 row) {
+    best = load<Item, N, T>(from), rows = splat<Pack<Row, N>>(row);
+  }
+  FX_INLINE void add(const char* from, const RowRuns&, i64 row, int) {
+    const auto x = load<Item, N, T>(from);
+    const auto wins = Rule<Op<A>::seeks>::beats(x, best);
+    best = wins ? x : best, rows = wins ? splat<Pack<Row, N>>(row) : rows;
+  }
+  FX_INLINE void emit(char* states, const RowRuns& in, i64 first, i64 last) const {
+    constexpr int M = least(kLanes<A>, N);
+    const SeekColumns own{best, rows - Row(first)};
+    const Real<A> position = Real<A>(in.position + first * in.step);
+    for (int k = 0; k < N; k += M) {
+      auto state = Op<Pack<A, M>>::identity();
+      const auto row = load<i32, M, std::conditional_t<sizeof(Row) == 4, i32, Row>>(reinterpret_cast<const char*>(&own.rows) + k * sizeof(Row));
+      if (first < last) {
+        state.value = load<A, M, Item>(reinterpret_cast<const char*>(&own.best) + k * sizeof(Item));
+        state.position = widen<A, M>(row * i32(in.step)) + position;
+      }
+      unpack<A, M>(states + k * sizeof(Op<A>), state);
+    }
+  }
+};
+
+template <class Columns> constexpr bool seeks = false;
 template <template <class> class Op, class A, class T, int N>
-constexpr bool centres_on_first_row<DraftColumns<Op, A, T, N, true>> = true;
+constexpr bool seeks<SeekColumns<Op, A, T, N>> = true;
+template <class Columns> constexpr bool starts_from_first_row = seeks<Columns>;
+template <template <class> class Op, class A, class T, int N>
+constexpr bool starts_from_first_row<DraftColumns<Op, A, T, N, true>> = true;
 
 template <template <class> class Op, class A, class T>
 __attribute__((noinline)) void redo_columns(const RowRuns& in, char* states) {
@@ -147,8 +183,8 @@ FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
                                  : least(column + u * N, in.width - N);
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = held[saved + u];
-          if constexpr (centres_on_first_row<Columns>) {
-            if (begin == first && first < last) sets[u].centre_on(in.rows[first] + at[u] * Item);
+          if constexpr (starts_from_first_row<Columns>) {
+            if (begin == first && first < last) sets[u].start_from(in.rows[first] + at[u] * Item, first);
           }
         }
         for (i64 row = begin; row < end; ++row) {
@@ -164,6 +200,7 @@ FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
         FX_UNROLL for (int u = 0; u < U; ++u) {
           char* const to = states + at[u] * StateSize;
           if (end != last) held[saved + u] = sets[u];
+          else if constexpr (seeks<Columns>) sets[u].emit(to, in, first, last);
           else if constexpr (same<decltype(sets[u].emit(to, 0)), void>)
             sets[u].emit(to, last - first);
           else doubts |= sets[u].emit(to, last - first);
@@ -178,9 +215,9 @@ FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
 // Float sums of rows that fit in U vectors, the work of embedding bags and row scatters. It is
 // bound by how many cache misses are under way, so each row takes as few instructions as can be,
 // and is asked for twice, since a processor may drop a prefetch.
-template <class T, int U, bool Scaled>
+template <class T, int N, int U, bool Scaled>
 __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
-  constexpr int N = kLanes<double>;
+  using V = Pack<double, N>;
   constexpr bool spare = !Scaled && U < 16;  // a multiplier, and a register for its 1
   const RowRuns in = runs;
   const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
@@ -188,7 +225,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   FX_UNROLL for (int u = 0; u < U; ++u)
     at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
   for (i64 k = 0; k < in.count; ++k, states += in.width * sizeof(double)) {
-    Sum<Vector<double>> sums[U];
+    Sum<V> sums[U];
     FX_UNROLL for (int u = 0; u < U; ++u)
       sums[u] = sums[u].identity();
     for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
@@ -208,12 +245,37 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   }
 }
 
-template <class T, int U = 2> FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
-  if (runs.width > U * kLanes<double>) {
-    if constexpr (U < 16) return sum_if_whole<T, U / 4 * 4 + 4>(runs, states);
+// The same for rows that fill no vector, each with a factor.
+template <class T, int Width>
+__attribute__((noinline)) void sum_narrow_rows(const RowRuns& runs, char* states) {
+  const RowRuns in = runs;
+  for (i64 k = 0; k < in.count; ++k, states += Width * sizeof(double)) {
+    double sums[Width];
+    FX_UNROLL for (int j = 0; j < Width; ++j)
+      sums[j] = -0.0;
+    for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
+      prefetch_line(in.rows[row + in.ahead]);
+      FX_UNROLL for (int j = 0; j < Width; ++j)
+        sums[j] += load<double, 1, T>(in.rows[row] + j * sizeof(T)) * in.factors[row];
+    }
+    write(states, sums);
+  }
+}
+
+// Returns whether the rows suit one of those two. Rows narrower than a vector take narrower ones.
+template <class T, int N = kLanes<double>, int U = 2>
+FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
+  if (runs.width < N) {
+    if constexpr (N > 4) return sum_if_whole<T, 4>(runs, states);
+    if (!runs.factors) return false;
+    constexpr void (*narrow[])(const RowRuns&, char*) = {sum_narrow_rows<T, 1>, sum_narrow_rows<T, 2>, sum_narrow_rows<T, 3>};
+    return narrow[runs.width - 1](runs, states), true;
+  }
+  if (runs.width > U * N) {
+    if constexpr (U < 16 && N == kLanes<double>) return sum_if_whole<T, N, U / 4 * 4 + 4>(runs, states);
     return false;
   }
-  (runs.factors ? sum_whole_rows<T, U, true> : sum_whole_rows<T, U, false>)(runs, states);
+  (runs.factors ? sum_whole_rows<T, N, U, true> : sum_whole_rows<T, N, U, false>)(runs, states);
   return true;
 }
 
@@ -222,6 +284,10 @@ void reduce_centred_rows(const RowRuns& runs, char* states) {
   constexpr int N = kLanes<A>;
   constexpr i64 item = sizeof(T), size = sizeof(Op<A>), widest = kRowStateBytes / size;
   const auto reduce = [&] {
+    if constexpr (kVectorBytes == 64) {
+      if (runs.width < N && runs.width >= N / 2)
+        return reduce_rows_by<DraftColumns<Op, A, T, N / 2>, 2, item, size, N>(runs, states);
+    }
     if (runs.width < N)
       return reduce_rows_by<DraftColumns<Op, A, T, 1>, 4, item, size, N>(runs, states);
     if constexpr (!Op<A>::skips_nan) {
@@ -238,12 +304,12 @@ void reduce_centred_rows(const RowRuns& runs, char* states) {
 
 template <template <class> class Op, class A, class T>
 void reduce_rows(const RowRuns& runs, char* states) {
-  using Wide = std::conditional_t<Op<A>::adds && is_narrow_integer<T>, IntegerColumns<Op, A, T>,
+  using Wide = std::conditional_t<sums_narrow<Op<A>, T>, IntegerColumns<Op, A, T>,
                                   OpColumns<Op, A, T, kLanes<A>>>;
   constexpr i64 size = sizeof(Op<A>), widest = least(kMaxRowWidth, kRowStateBytes / size);
   constexpr int U = sizeof(Wide) > 2 * kVectorBytes ? 2 : 4;
   if constexpr (takes_factors<Op, A, T>) {
-    if (runs.width >= Wide::columns && !runs.mask_gap && sum_if_whole<T>(runs, states)) return;
+    if (!runs.mask_gap && sum_if_whole<T>(runs, states)) return;
   }
   if constexpr (Op<A>::adds && same<A, double> && std::is_floating_point_v<T>) {
     if (runs.width >= kManySets * Wide::columns && !runs.mask_gap && !runs.factors) {
@@ -251,10 +317,25 @@ void reduce_rows(const RowRuns& runs, char* states) {
       return;
     }
   }
-  if constexpr (Op<A>::centred) reduce_centred_rows<Op, A, T>(runs, states);
-  else if (runs.width >= Wide::columns)
-    reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states);
-  else reduce_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, Wide::columns>(runs, states);
+  constexpr bool narrow_seeker = Op<A>::seeks != 0 && !Op<A>::skips_nan && sizeof(T) < 8;
+  if constexpr (narrow_seeker) {
+    constexpr int N = kVectorBytes / sizeof(T), M = 16 / sizeof(T);
+    if (runs.width >= N) return void(reduce_rows_by<SeekColumns<Op, A, T, N>, 4, sizeof(T), size, widest>(runs, states));
+    if (N > M && runs.width >= M) return void(reduce_rows_by<SeekColumns<Op, A, T, M>, 2, sizeof(T), size, N>(runs, states));
+  }
+  if constexpr (Op<A>::centred) {
+    reduce_centred_rows<Op, A, T>(runs, states);
+  } else {
+    if constexpr (!narrow_seeker) {
+      if (runs.width >= Wide::columns) return void(reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states));
+    }
+    // A row that is narrower than the widest vectors may still fill those of half their width.
+    if constexpr (kVectorBytes == 64 && !narrow_seeker && !sums_narrow<Op<A>, T>) {
+      using Narrower = OpColumns<Op, A, T, kLanes<A> / 2>;
+      if (runs.width >= Narrower::columns) return void(reduce_rows_by<Narrower, 2, sizeof(T), size, Wide::columns>(runs, states));
+    }
+    reduce_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, 64>(runs, states);
+  }
 }
 
 }  // namespace FX_ISA

@@ -211,6 +211,21 @@ template <class T> i64 find_first(const char* data, i64 n, T wanted) {
   return i;
 }
 
+// The first of n booleans that is as wanted, or n.
+FX_INLINE i64 find_truth(const char* data, i64 n, bool wanted) {
+  constexpr int N = kVectorBytes;
+  i64 i = 0;
+  for (; i + 4 * N <= n; i += 4 * N) {
+    prefetch<4 * N>(data + i + kStreamAhead);
+    const auto is_false = [&](int u) { return read<Vector<u8>>(data + i + u * N) == 0; };
+    if (or_lanes(wanted ? ~(is_false(0) & is_false(1) & is_false(2) & is_false(3))
+                        : is_false(0) | is_false(1) | is_false(2) | is_false(3)))
+      break;
+  }
+  while (i < n && (data[i] != 0) != wanted) ++i;
+  return i;
+}
+
 // An arg op finds the extreme in the elements' own narrow lanes, and then looks for it.
 template <template <class> class Op, class A, class T>
 FX_INLINE Op<A> reduce_by_search(const char* data, i64 n, i64 position) {
@@ -237,12 +252,17 @@ template <template <class> class Op, class A, class T>
 __attribute__((noinline)) Op<A> reduce_long(const char* data, i64 n, i64 position, i64 gap) {
   using State = Op<A>;
   constexpr bool unmasked = !same<A, T>;
-  if constexpr (State::adds && is_narrow_integer<T>) {
+  if constexpr (sums_narrow<State, T>) {
     return State::of_total(A(IntegerSum<T>().finish(data, 0, n).total), n);
+  } else if constexpr (squares_narrow<State, T>) {
+    return spread_of_narrow<T>(data, n);
   } else if constexpr (State::centred) {
     return reduce_centred<Op, A, T>(data, n, gap);
   } else if constexpr (State::adds && State::counts && unmasked) {
     return State::of_total(reduce_long<Sum, A, T>(data, n, 0, 0).total, n);
+  } else if constexpr (State::seeks != 0 && same<T, Bool>) {
+    const i64 at = find_truth(data, n, State::seeks > 0);
+    return {{}, at < n ? State::seeks > 0 : State::seeks < 0, position + (at < n ? at : 0)};
   } else if constexpr (State::seeks != 0 && unmasked) {
     return reduce_by_search<Op, A, T>(data, n, position);
   } else {
@@ -286,7 +306,7 @@ template <template <class> class Op, class A, class T>
 void reduce_runs(const Runs& runs, char* states) {
   const Runs in = runs;  // a local copy, which the stores below cannot alias
   i64 k = 0;
-  if constexpr (Op<A>::adds && !is_complex<A>) {
+  if constexpr ((Op<A>::adds && !is_complex<A>) || sums_narrow<Op<A>, T>) {
     // The streams are the quarters of the list, if those are cut alike.
     const i64 each = in.count / kStreams, apart = in.bounds[each];
     bool alike = apart >= 256 * each && !in.mask_gap;

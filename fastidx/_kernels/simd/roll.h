@@ -1,23 +1,12 @@
 // Rolling windows down the rows of a tile. A window is a suffix of one block of rows and a prefix
 // of the next, so it costs the same whatever its size, and no value is ever subtracted again.
 #pragma once
+#include "prefetcher.h"
 #include "reduce_runs.h"
+#include "window_results.h"
 
 namespace fx {
 inline namespace FX_ISA {
-
-// Prefetches the tile below, in the order of memory, at the pace at which this one is read.
-struct NextTile {
-  i64 row = 0, at = 0;
-  FX_INLINE void ask(const RollingTile& in) {
-    if (!in.in_place) return;
-    const auto below = [&](const char* first, i64 stride) {
-      return reinterpret_cast<char*>(u64(first) + (in.rows + row) * stride + at + 56);
-    };
-    prefetch_line(below(in.trailing.data, in.row)), prefetch_line(below(in.out, in.out_row));
-    if ((at += 64) == in.lanes * 8) at = 0, ++row;
-  }
-};
 
 // A variance of values that are neither tiny nor huge. It gives the same bits as Op.
 template <template <class> class Op> struct Unchecked {
@@ -60,20 +49,13 @@ template <template <class> class Op, class A> struct Roller {
   }
 
   static FX_INLINE void emit(char* to, State state, i64 start, const RollingTile& in) {
-    if constexpr (State::positional) state.shift(splat<Position>(-start));
+    if constexpr (State::positional) state.shift(splat<Position>(in.origin - start));
     if (in.to_states) return unpack<Scalar<A>, N>(to, state);
-    auto result = state.finish(in.how);
-    if constexpr (State::counts) {
-      result = where(state.n < in.min_count,
-                     splat<decltype(result)>(State::integral ? -1 : not_a_number()), result);
-    }
-    if constexpr (State::integral && is_float<A>)
-      write(to, __builtin_convertvector(result, Pack<i64, N>));
-    else unpack<Scalar<A>, N>(to, result);
+    write_window<A, N>(to, state, in.how);
   }
 
   template <bool OfStates>
-  static FX_INLINE void scan(const RollingTile& in, i64 lane, NextTile& next) {
+  static FX_INLINE void scan(const RollingTile& in, i64 lane, Prefetcher& next) {
     using Result = decltype(Op<A>().finish({}));
     const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.row;
     const i64 result = in.to_states ? sizeof(Op<A>) : sizeof(Result);
@@ -92,6 +74,7 @@ template <template <class> class Op, class A> struct Roller {
       FX_UNROLL for (int u = 0; u < U; ++u)
         state[u] = carry(in.suffix_in, u);
       for (i64 r = begin + in.block - 1; r >= begin; --r) {
+        next.ask(1);
         FX_UNROLL for (int u = 0; u < U; ++u) {
           take<OfStates, true>(state[u], in.leading.data + r * row + (lane + u * N) * item,
                                (in.position + r) * in.unit, in.leading.mask_gap);
@@ -113,7 +96,7 @@ template <template <class> class Op, class A> struct Roller {
           }
           out += in.out_row, due += in.step;
         }
-        next.ask(in);
+        next.ask(1);
         FX_UNROLL for (int u = 0; u < U; ++u) {
           take<OfStates, false>(state[u], in.trailing.data + r * row + (lane + u * N) * item,
                                 (in.position + in.size + r) * in.unit, in.trailing.mask_gap);
@@ -150,7 +133,7 @@ template <template <class> class Op, class A> struct Roller {
 
   // Calls visit(place of the result, window) for each vector of windows.
   template <class Half, class Visit>
-  static FX_INLINE void scan_full(const RollingTile& in, i64 lane, NextTile& next, Visit visit) {
+  static FX_INLINE void scan_full(const RollingTile& in, i64 lane, Prefetcher& next, Visit visit) {
     constexpr i64 result = sizeof(Op<A>().finish({}));
     const auto at = [&](const Block& rows, i64 r, int u) {
       return load<A, N, A>(rows.data + r * in.row + (lane + u * N) * sizeof(A));
@@ -163,6 +146,7 @@ template <template <class> class Op, class A> struct Roller {
       FX_UNROLL for (int u = 0; u < U; ++u)
         centre[u] = at(in.leading, begin + in.size - 1, u);
       for (i64 r = in.size - 1; r >= 0; --r) {
+        next.ask(1);
         FX_UNROLL for (int u = 0; u < U; ++u) {
           suffix[u].take(at(in.leading, begin + r, u), centre[u]);
           suffixes[r * U + u] = suffix[u];
@@ -176,7 +160,7 @@ template <template <class> class Op, class A> struct Roller {
           }
           out += in.out_row, due += in.step;
         }
-        next.ask(in);
+        next.ask(1);
         FX_UNROLL for (int u = 0; u < U; ++u)
           prefix[u].take(at(in.trailing, r, u), centre[u]);
       }
@@ -192,11 +176,15 @@ template <template <class> class Op, class A> struct Roller {
     return either(window.second > kMostSquares, window.is_off_centre(128));
   }
   static FX_INLINE auto spread_of(const Window& window, const RollingTile& in) {
-    const auto spread = window.spread(in.how);
-    return where(window.n < in.min_count, splat<decltype(window.n)>(not_a_number()), spread);
+    // A root halves the error of multiplying, and keeps the divider busy enough.
+    const double divisor = Moments<double>{{}, 0, 0, double(in.size)}.divisor(in.how);
+    const auto spread = in.how.take_sqrt
+                            ? Lanes<decltype(window.n)>::square_root(window.scaled_squares() * (1 / divisor))
+                            : window.scaled_squares() / divisor;
+    return where(window.n < in.how.min_count, splat<decltype(window.n)>(not_a_number()), spread);
   }
 
-  static FX_INLINE void scan_spreads(const RollingTile& in, i64 lane, NextTile& next) {
+  static FX_INLINE void scan_spreads(const RollingTile& in, i64 lane, Prefetcher& next) {
     Mask spoilt{};
     auto lowest = highest<Real<Floating<V>>>();
     scan_full<Deviations>(in, lane, next,
@@ -228,7 +216,8 @@ template <template <class> class Op, class A> struct Roller {
   }
 
   __attribute__((noinline)) static void redo_spreads(const RollingTile in, i64 lane) {
-    NextTile next;
+    Lookahead nothing;
+    Prefetcher next(nothing);
     scan<false>(in, lane, next);
     scan_full<Deviations>(in, lane, next, [&](char* to, const Window& window) {
       const auto doubtful = either(is_spoilt(window), window.second < kLeastSquares);
@@ -238,7 +227,7 @@ template <template <class> class Op, class A> struct Roller {
 
   static void roll(const RollingTile& tile) {
     const RollingTile in = tile;  // a local copy, which the stores cannot alias
-    NextTile next;
+    Prefetcher next(*in.ahead);
     for (i64 lane = 0; lane < in.lanes; lane += kRollLanes) {
       if constexpr ((State::centred || State::adds) && State::counts && !State::skips_nan) {
         if (in.block == in.size && !in.leading.mask_gap && !in.of_states && !in.to_states) {

@@ -35,18 +35,22 @@ template <class State, class A> struct States {
   static bool finish(const char* __restrict states, i64 n, const FinishOptions& options,
                      char* __restrict results, u8* __restrict empty) {
     const FinishOptions how = options;
+    const auto is_short = [&](const State& state) {
+      if constexpr (State::counts) return either(state.n == 0, state.n < how.min_count);
+      else return is_empty(state);
+    };
     u64 any = 0, rooted = 0;
     if constexpr (State::centred) {  // the checks would keep this loop from being vectorised
       for (i64 i = 0; i < n; ++i) {
         write(results + i * sizeof(Result), cast(states)[i].finish_unchecked(how));
-        any |= is_empty(cast(states)[i]), rooted |= cast(states)[i].rooted();
+        any |= is_short(cast(states)[i]), rooted |= cast(states)[i].rooted();
       }
     }
     for (i64 i = 0; (!State::centred || rooted) && i < n; ++i) {
       write(results + i * sizeof(Result), Result(cast(states)[i].finish(how)));
-      any |= is_empty(cast(states)[i]);
+      any |= is_short(cast(states)[i]);
     }
-    for (i64 i = 0; any && i < n; ++i) empty[i] = is_empty(cast(states)[i]);
+    for (i64 i = 0; any && i < n; ++i) empty[i] = is_short(cast(states)[i]);
     return any;
   }
 
@@ -64,7 +68,11 @@ template <class State, class A> struct States {
     }
   }
 
-  static bool settled(const char* state) { return cast(state)->settled(); }
+  template <class T> static bool settled(const char* state) {
+    if constexpr (State::settles) return cast(state)->settled();
+    else if constexpr (same<T, Bool>) return !cast(state)->empty() && cast(state)->value == (State::seeks > 0);
+    else return !cast(state)->empty() && cast(state)->value == (State::seeks > 0 ? highest<T>() : lowest<T>());
+  }
 
   template <class T>
   static FX_INLINE void finish_one(State state, const FinishOptions& how, char* result,

@@ -16,5 +16,12 @@ template <> ReducerList reducer_list<1>();
 template <> ReducerList reducer_list<2>();
 template <> ReducerList reducer_list<3>();
 
+// For each reducer of that list.
+template <int Part> const Filters* filter_list();
+template <> const Filters* filter_list<0>();
+template <> const Filters* filter_list<1>();
+template <> const Filters* filter_list<2>();
+template <> const Filters* filter_list<3>();
+
 }  // namespace FX_ISA
 }  // namespace fx

@@ -109,6 +109,8 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
   else if constexpr (doubles && N == 2)
     return Result(_mm_cvtps_pd(__m128(_mm_cvtsi64_si128(bit_cast<i64>(x)))));
 #endif
+  else if constexpr (std::is_integral_v<S> && is_float<To> && sizeof(S) < 4)
+    return widen<To, N>(widen<i32, N>(x));
   else if constexpr (std::is_integral_v<S> && sizeof(To) > sizeof(S)) {
     Result wide{};
     FX_UNROLL for (int i = 0; i < N; ++i)
@@ -119,10 +121,10 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
 
 // a + b, to the bit; as b * 1 + a if `spare`. AMD's processors convert floats on their adders while
 // their multipliers idle. It is assembly so that the compiler still may not fuse anything itself.
-FX_INLINE Vector<double> add(Vector<double> a, Vector<double> b, [[maybe_unused]] bool spare) {
+template <class V> FX_INLINE V add(V a, V b, [[maybe_unused]] bool spare) {
 #if defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
   if (spare) {
-    asm("vfmadd231pd %2, %1, %0" : "+v"(a) : "v"(one<Vector<double>>()), "v"(b));
+    asm("vfmadd231pd %2, %1, %0" : "+v"(a) : "v"(one<V>()), "v"(b));
     return a;
   }
 #endif

@@ -1,0 +1,44 @@
+// Windows that hardly overlap, as a reduction over the axes of a view of them.
+#include "../core/operand.h"
+#include "../core/stored.h"
+#include "strategies.h"
+
+namespace fx {
+
+bool roll_by_reducing(const Array& out, const Array& a, const Windows& windows,
+                      const Reduction& what) {
+  double values = 1, apart = 1;
+  for (const WindowSpec& spec : windows) {
+    const i64 count = out.shape[spec.axis];
+    if (spec.before > 0 || (count - 1) * spec.step + spec.size > a.shape[spec.axis]) return false;
+    values *= double(spec.size), apart *= double(count == 1 ? spec.size : spec.step);
+  }
+  if (a.ndim + windows.axes > kMaxDims || !is_worth_reducing(values, apart)) return false;
+
+  Input in;
+  Array& view = in.values.array = a;
+  u64 reduced = 0;
+  for (const WindowSpec& spec : windows) {
+    const i64 count = out.shape[spec.axis], stride = a.strides[spec.axis];
+    view.shape[spec.axis] = count, view.strides[spec.axis] = count > 1 ? spec.step * stride : 0;
+    reduced |= u64(1) << view.ndim;
+    view.shape[view.ndim] = spec.size, view.strides[view.ndim++] = stride;
+  }
+  // A window with too few values gets the fill: NaN, or -1 for a position.
+  const Reducer& r = wide_reducer(what);
+  const double nan[] = {not_a_number(), not_a_number()};
+  const i64 no_position = -1;
+  alignas(16) char fill[kMaxItem];
+  Reduction own = what;
+  if (r.shows_empty && windows.min_count > 0) {
+    const void* missing = is_integer(r.result) ? static_cast<const void*>(&no_position) : nan;
+    const char* encoded =
+        Operand(out, Matrix(out)).encode(static_cast<const char*>(missing), r.result, 1, fill);
+    own.how.min_count = windows.min_count;
+    own.fill.given = true, own.fill.type = out.type, own.fill.data = const_cast<char*>(encoded);
+  }
+  reduce(out, view, reduced, in, own);
+  return true;
+}
+
+}  // namespace fx

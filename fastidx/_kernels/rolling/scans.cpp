@@ -1,0 +1,430 @@
+// Rolling windows along one axis. Vectors run across lanes: separate lines of the array, or, since
+// the axis is cut into spans, separate stretches of one long line.
+#include <cstring>
+#include <stdexcept>
+
+#include "../core/stored.h"
+#include "../core/threads.h"
+#include "strategies.h"
+
+namespace fx {
+namespace {
+
+// An array as a matrix: the entries are places within a span, and the columns are lanes.
+struct LaneMap {
+  i64 lines = 1, spans;
+  Axes others;     // the axes that number the lines
+  bool dense;      // neighbouring lines are neighbours in memory
+  bool span_last;  // neighbouring lanes are spans of one line
+
+  LaneMap(const Array& a, int axis) {
+    for (int d = 0; d < a.ndim; ++d) {
+      if (d != axis && a.shape[d] != 1) others.push(d), lines *= a.shape[d];
+    }
+    others.sort([&](int d) { return std::abs(a.strides[d]); });
+    const bool inside = others.count && std::abs(a.strides[others.at[others.count - 1]]) <
+                                            std::abs(a.strides[axis]);
+    dense = inside && a.shape[others.at[others.count - 1]] >= kRollLanes;
+    span_last = !dense && lines < kFewLines;
+  }
+  i64 span(i64 lane) const { return span_last ? lane % spans : lane / lines; }
+
+  Operand operand(const Array& a, int axis, i64 length, i64 origin) const {
+    Array view;
+    view.given = true, view.type = a.type;
+    view.data = reinterpret_cast<char*>(std::uintptr_t(a.data) + origin * a.strides[axis]);
+    const auto push = [&](i64 n, i64 stride) {
+      view.shape[view.ndim] = n, view.strides[view.ndim++] = stride;
+    };
+    push(i64(1) << 62, a.strides[axis]);  // callers clip rows to the array themselves
+    if (!span_last) push(spans, length * a.strides[axis]);
+    for (const int d : others) push(a.shape[d], a.strides[d]);
+    if (span_last) push(spans, length * a.strides[axis]);
+    Matrix matrix(view);
+    matrix.entries.push(0), matrix.columns.push_range(1, view.ndim);
+    return Operand(view, matrix);
+  }
+};
+
+class Rolling {
+ public:
+  Rolling(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
+          const Reduction& what)
+      : r_(wide_reducer(what)),
+        spec_(spec),
+        pass_(pass),
+        what_(what),
+        lanes_(a, spec.axis),
+        length_(a.shape[spec.axis]),
+        count_(out.shape[spec.axis]),
+        starts_((count_ - 1) * spec.step + 1) {
+    if (!r_.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
+    // Enough spans to share among many threads, but each long enough to repay its overlap.
+    const i64 size = spec.size, windows = mul_sat(starts_, lanes_.lines);
+    const i64 wanted = max(lanes_.dense ? min(windows / kDenseLanesWanted, band_rows(size)) : windows / kLanesWanted, kShortestSpan);
+    span_ = min(round_up(max(wanted, size <= kSmallWindow ? kSpanSizes * size : 1), size),
+                starts_ + spec.step - 1);
+    span_ = max(span_ / spec.step, 1) * spec.step;
+    lanes_.spans = divide_up(starts_, span_);
+    from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
+    to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
+    total_ = lanes_.lines * lanes_.spans;
+    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
+                 round_up(total_, kRollLanes));
+    block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
+    rows_ = size <= kHeldRows
+                ? min(round_up(width_ > kRollLanes ? kWideTileRows : kNarrowTileRows, size), span_)
+                : block_;
+    item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
+    result_ = pass.to_states ? r_.state_size : size_of(r_.result);
+    prefetches_ = mul_sat(a.size(), a.type.size) > nearly_cached_bytes();
+    direct_ = lanes_.dense && spec.step == 1 && item_ == 8 && result_ == 8 &&
+              from_.reads_as(r_.accumulator) && to_.reads_as(r_.result) &&
+              (what.cast_to == Kind::raw || same_bits(what.cast_to, r_.accumulator)) &&
+              a.strides[spec.axis] % kClashingStride != 0;
+  }
+
+  void run() const {
+    const i64 tasks = divide_up(total_, width_);
+    const ScratchPool pool(
+        int(min(tasks, workers_for(mul_sat(mul_sat(lanes_.lines, starts_ + spec_.size), 32)))));
+    const Buffer<char> memory(mul_sat(pool.size(), bytes()));
+    // Threads work far apart, so that they do not wait for each other's first touch of a page.
+    const i64 each = divide_up(tasks, pool.size());
+    parallel_for(pool, each * pool.size(), [&](i64 k, int worker) {
+      const i64 first = (k % pool.size() * each + k / pool.size()) * width_;
+      if (first >= total_) return;
+      roll({first, min(width_, total_ - first)}, memory.get() + worker * bytes(), pool[worker]);
+    });
+  }
+
+ private:
+  // A tile of values is followed by its mask.
+  i64 tile_bytes() const { return (rows_ + block_) * width_ * item_ + 192; }
+  i64 carry_bytes() const { return width_ * r_.state_size; }
+  i64 out_bytes() const { return rows_ * width_ * result_ + 192; }
+  i64 suffix_bytes() const { return block_ * kRollLanes * r_.state_size; }
+  i64 pieces() const { return divide_up(spec_.size, block_); }
+  i64 bytes() const {
+    return 4 * tile_bytes() + out_bytes() + suffix_bytes() + (pieces() + 1) * carry_bytes();
+  }
+
+  // Calls visit(lanes, low, high) for each run of lanes that has the same rows, of first .. end -
+  // 1, inside an axis of `length` whose spans start `span` apart at `origin`; in pieces that fit a
+  // buffer.
+  template <class Visit>
+  void inside(Columns c, i64 first, i64 end, i64 span, i64 origin, i64 length, Visit visit) const {
+    const auto range = [&](i64 lane) {
+      const i64 start = origin + lanes_.span(lane) * span;
+      return std::pair(clamp(-start, first, end), clamp(length - start, first, end));
+    };
+    const bool one_span =
+        !lanes_.span_last && lanes_.span(c.first) == lanes_.span(c.first + c.count - 1);
+    for (i64 j = 0, n; j < c.count; j += n) {
+      const auto rows = range(c.first + j);
+      for (n = one_span ? c.count : 1; j + n < c.count && range(c.first + j + n) == rows;) ++n;
+      const i64 most = kTile / 6 / n;  // a state has up to six words
+      for (i64 low = rows.first; low < rows.second; low += most) {
+        visit(Columns{c.first + j, n}, Entries{low, min(most, rows.second - low)});
+      }
+    }
+  }
+
+  // A state is several columns of a raw array.
+  Columns words(Columns c, const Operand& operand) const {
+    const i64 each = operand.width() / total_;
+    return {c.first * each, c.count * each};
+  }
+
+  // Rows first .. first + n - 1 of these lanes. Places outside the array hold nothing.
+  Block stage(Columns c, i64 first, i64 n, char* tile, Scratch& s) const {
+    const i64 row = width_ * item_;
+    i64 found = 0;
+    const auto each = [&](auto visit) {
+      inside(c, first, first + n, span_, -spec_.before, length_, visit);
+    };
+    each([&](Columns part, Entries rows) { found += part.count * rows.count; });
+    const bool gaps = found < n * c.count, masked = gaps && !pass_.of_states;
+    if (gaps || c.count < width_) {
+      if (pass_.of_states) r_.clear(tile, n * width_);
+      else std::memset(tile, 0, n * row);
+      if (masked) std::memset(tile + tile_bytes(), 0, n * row);
+    }
+    each([&](Columns part, Entries rows) {
+      char* to = tile + (rows.first - first) * row + (part.first - c.first) * item_;
+      const i64 bytes = part.count * item_;
+      const char* values =
+          from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
+                     bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.cast_to);
+      if (values != to) microkernels->move.copy(to, row, values, bytes, rows.count, bytes);
+      if (!masked) return;
+      char* const mask = to + tile_bytes();
+      std::memset(mask, 0x3f, bytes);
+      microkernels->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
+    });
+    checkpoint(4 * n * width_);
+    return {tile, masked ? tile_bytes() : 0};
+  }
+
+  // Finishes the windows that start at rows first .. first + tile.rows - 1, and writes them.
+  void finish(RollingTile& tile, Columns c, i64 first, char* results, Scratch& s) const {
+    const i64 begin = divide_up(first, spec_.step), end = divide_up(first + tile.rows, spec_.step);
+    tile.out = results, tile.out_row = width_ * result_,
+    tile.first_output = begin * spec_.step - first;
+    r_.roll(tile);
+    inside(c, begin, end, span_ / spec_.step, 0, count_, [&](Columns part, Entries rows) {
+      const i64 row = width_ * result_, bytes = part.count * result_;
+      const char* values = results + (rows.first - begin) * row + (part.first - c.first) * result_;
+      if (bytes != row)
+        microkernels->move.copy(s.values, bytes, values, row, rows.count, bytes), values = s.values;
+      to_.write(rows, words(part, to_), values, pass_.to_states ? Kind::raw : r_.result, s);
+    });
+  }
+
+  // Lists the memory of these rows and lanes, and returns its bytes.
+  static i64 look_ahead(Lookahead& list, const Operand& array, Entries rows, Columns c) {
+    const i64 down = array.entries().stride(), across = array.columns().stride(), item = array.type().size;
+    i64 bytes = 0;
+    array.columns().runs(c.first, c.count, [&](i64 done, i64, i64 n) {
+      const char* first = array.in_place({rows.first, 1}, {c.first + done, 1});
+      if (across == item && n >= kRollLanes) bytes += list.add({first, rows.count, down, n * item});
+      else if (down > 0 && down <= 64) bytes += list.add({first, n, across, rows.count * down});
+    });
+    return bytes;
+  }
+
+  // While a tile is scanned, the next one's values and results are asked for.
+  void look_ahead(Lookahead& list, Columns c, i64 first) const {
+    const i64 next = first + rows_, rows = min(rows_, span_ - next);
+    if (rows <= 0 || pass_.of_states || pass_.to_states || !prefetches_ || tuning.xa == 1) return;
+    const i64 bytes = look_ahead(list, from_, {next + spec_.size, rows}, c) +
+                      (tuning.xa == 2 ? 0 : look_ahead(list, to_, {next / spec_.step, divide_up(rows, spec_.step)}, c));
+    list.pace = 1 + bytes / (2 * rows_ * divide_up(c.count, kRollLanes));
+  }
+
+  // Scans a tile where it lies, if it is whole, dense and of the right types in both arrays.
+  bool scan_in_place(RollingTile tile, Columns c, i64 first) const {
+    const i64 span = lanes_.span(c.first), start = span * span_ + first;
+    if (!direct_ || c.count % kRollLanes || span != lanes_.span(c.first + c.count - 1) ||
+        start < spec_.before || start + tile.rows + tile.size > spec_.before + length_)
+      return false;
+    tile.leading = {from_.in_place({first, 1}, c), 0}, tile.out = to_.in_place({first, 1}, c);
+    if (!tile.leading.data || !tile.out) return false;
+    tile.lanes = c.count, tile.first_output = 0;
+    tile.row = from_.entries().stride(), tile.out_row = to_.entries().stride();
+    tile.trailing = {tile.leading.data + tile.size * tile.row, 0};
+    r_.roll(tile);
+    checkpoint(4 * tile.rows * c.count);
+    return true;
+  }
+
+  void roll(Columns c, char* memory, Scratch& s) const {
+    char *const leading = memory, *const trailing = leading + 2 * tile_bytes(),
+                *const results = trailing + 2 * tile_bytes();
+    char *const suffixes = results + out_bytes(), *const carries = suffixes + suffix_bytes();
+    const i64 size = spec_.size, starts = span_ - spec_.step + 1;
+    RollingTile tile{};
+    tile.lanes = width_, tile.size = size, tile.step = spec_.step, tile.unit = pass_.unit,
+    tile.suffixes = suffixes, tile.row = width_ * item_;
+    tile.of_states = pass_.of_states, tile.to_states = pass_.to_states, tile.how = what_.how;
+    tile.how.min_count = pass_.min_count, tile.origin = spec_.skipped * pass_.unit;
+    for (i64 first = 0; size <= kHeldRows && first < starts; first += rows_) {
+      Lookahead ahead;
+      look_ahead(ahead, c, first);
+      tile.block = size, tile.rows = min(rows_, starts - first), tile.ahead = &ahead;
+      if (scan_in_place(tile, c, first)) continue;
+      tile.leading = stage(c, first, tile.rows + size, leading, s);
+      tile.trailing = {leading + size * width_ * item_, tile.leading.mask_gap};
+      finish(tile, c, first, results, s);
+    }
+    Lookahead nothing;
+    tile.ahead = &nothing;
+    // A first pass, backwards, notes the suffix that follows each piece of a long block.
+    const auto carry = [&](i64 piece) { return carries + piece * carry_bytes(); };
+    for (i64 first = 0; size > kHeldRows && first < starts; first += size) {
+      const auto take_piece = [&](i64 k) {
+        tile.position = k * block_, tile.block = tile.rows = min(block_, size - tile.position);
+        tile.leading = stage(c, first + tile.position, tile.block, leading, s);
+        tile.suffix_in = k + 1 < pieces() ? carry(k + 1) : nullptr;
+      };
+      tile.out = tile.prefix = nullptr;
+      for (i64 k = pieces() - 1; k > 0; --k) {
+        take_piece(k);
+        tile.suffix_out = carry(k);
+        r_.roll(tile);
+      }
+      tile.suffix_out = nullptr, tile.prefix = carry(0);
+      r_.clear_carries(tile.prefix, width_);
+      for (i64 k = 0; k < pieces() && first + k * block_ < starts; ++k) {
+        take_piece(k);
+        tile.rows = min(tile.rows, starts - first - tile.position);
+        tile.trailing = stage(c, first + size + tile.position, tile.rows, trailing, s);
+        finish(tile, c, first + tile.position, results, s);
+      }
+    }
+  }
+
+  const Reducer& r_;
+  const Trimmed& spec_;
+  const RollingPass& pass_;
+  const Reduction& what_;
+  LaneMap lanes_;
+  i64 length_, count_, starts_;
+  i64 span_;   // window starts per lane, a multiple of the step
+  i64 total_;  // lanes
+  i64 width_;  // lanes per tile
+  i64 block_, rows_, item_, result_;
+  Operand from_, to_;
+  bool direct_, prefetches_;
+};
+
+// Lines that are too few and too short to repay the set-up above, one at a time. A stretch of one
+// is copied to a buffer with its padding, and one transposition makes a tile of kRollLanes spans.
+class ShortLines {
+ public:
+  static bool suit(const Array& out, const Array& a, const Trimmed& spec,
+                   const RollingPass& pass, const Reducer& r) {
+    if (!r.roll || pass.of_states || pass.to_states || spec.step > kShortSpan) return false;
+    const i64 count = out.shape[spec.axis], lines = out.size() / count;
+    if (mul_sat(out.size(), spec.step) > tuning.short_lines ||
+        count / kWindowsPerLine < lines - 1 ||
+        (lines >= kRollLanes && a.strides[spec.axis] != a.type.size))
+      return false;
+    // The suffixes and the tile must each fit in a staging buffer.
+    const i64 row = kRollLanes * max(size_of(r.accumulator), size_of(r.result));
+    return mul_sat(spec.size, kRollLanes * r.state_size) <= kTile * kMaxItem &&
+           (longest_span(spec) + spec.step + spec.size) * row <= kTile * kMaxItem;
+  }
+
+  ShortLines(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
+             const Reduction& what, const Reducer& r)
+      : r_(r),
+        spec_(spec),
+        pass_(pass),
+        what_(what),
+        from_(by_line(a, spec.axis)),
+        to_(by_line(out, spec.axis)),
+        length_(a.shape[spec.axis]),
+        count_(out.shape[spec.axis]),
+        lines_(out.size() / count_),
+        stretches_(divide_up(count_ * spec.step, kRollLanes * longest_span(spec))),
+        windows_(divide_up(divide_up(count_, stretches_), kRollLanes)) {}
+
+  void run() const {
+    const i64 tasks = lines_ * stretches_;
+    const ScratchPool pool(int(min(tasks, workers_for(lines_ * count_ * spec_.step * 32))));
+    parallel_for(pool, tasks, [&](i64 task, int worker) {
+      const i64 line = task / stretches_;
+      const i64 first = (task - line * stretches_) * kRollLanes * windows_;
+      if (first < count_)
+        roll(line, first, min(kRollLanes * windows_, count_ - first), pool[worker]);
+    });
+  }
+
+ private:
+  static i64 longest_span(const Trimmed& spec) {
+    return clamp(kSpanSizes * spec.size, kShortSpan, kLongestShortSpan);
+  }
+
+  static Operand by_line(const Array& a, int axis) {
+    Matrix matrix(a);
+    matrix.entries.push_range(0, axis), matrix.entries.push_range(axis + 1, a.ndim);
+    matrix.columns.push(axis);
+    return Operand(a, matrix);
+  }
+
+  // Places first .. first + n - 1 of a line, with zeros where they are outside it.
+  const char* read(i64 line, i64 first, i64 n, char* buffer, Scratch& s) const {
+    const i64 item = size_of(r_.accumulator), low = clamp(-first, 0, n),
+              high = clamp(length_ - first, low, n);
+    std::memset(buffer, 0, low * item), std::memset(buffer + high * item, 0, (n - high) * item);
+    for (i64 at = low; at < high; at += kTile) {
+      const Columns c{first + at, min(kTile, high - at)};
+      char* const to = buffer + at * item;
+      const char* values = from_.read({line, 1}, c, r_.accumulator, to, s, what_.cast_to);
+      if (c.count == n) return values;
+      if (values != to) std::memcpy(to, values, c.count * item);
+    }
+    return buffer;
+  }
+
+  // Windows first .. first + n - 1 of a line.
+  void roll(i64 line, i64 first, i64 n, Scratch& s) const {
+    const i64 size = spec_.size, step = spec_.step, item = size_of(r_.accumulator),
+              result = size_of(r_.result), row = kRollLanes * item;
+    const i64 span = windows_ * step, starts = span - step + 1, rows = starts + size;
+    const i64 origin = first * step - spec_.before;
+    char *const staged = s.weights, *const mask = s.mask, *const results = s.values;
+    const char* values = read(line, origin, (kRollLanes - 1) * span + rows, s.values, s);
+    microkernels->move.transpose(staged, row, values, span * item, kRollLanes, rows, item);
+
+    // Windows that reach outside the line start before row `head`, or from row `tail` on.
+    const auto whole_blocks = [&](i64 k) { return k <= 0 ? 0 : round_up(k, size); };
+    const i64 last = (n - 1) * step, overhang = origin + last + size - length_;
+    const i64 head = min(whole_blocks(-origin), starts);
+    const i64 tail = overhang > 0
+                         ? clamp(whole_blocks(last % span - overhang + 2 - size), head, starts)
+                         : starts;
+    if (head > 0) mark_inside(mask, origin, span, 0, head + size);
+    if (tail < starts) mark_inside(mask, origin, span, tail, rows);
+
+    Lookahead nothing;
+    RollingTile tile{};
+    tile.ahead = &nothing, tile.lanes = kRollLanes, tile.size = tile.block = size, tile.step = step,
+    tile.unit = pass_.unit;
+    tile.row = row, tile.out_row = kRollLanes * result, tile.suffixes = s.states;
+    tile.how = what_.how, tile.how.min_count = pass_.min_count, tile.origin = spec_.skipped * pass_.unit;
+    const auto scan_rows = [&](i64 begin, i64 end, i64 mask_gap) {
+      if (begin == end) return;
+      const i64 done = step == 1 ? begin : divide_up(begin, step);
+      tile.rows = end - begin, tile.first_output = done * step - begin;
+      tile.leading = {staged + begin * row, mask_gap};
+      tile.trailing = {staged + (begin + size) * row, mask_gap};
+      tile.out = results + done * tile.out_row;
+      r_.roll(tile);
+    };
+    const i64 gap = i64(std::uintptr_t(mask) - std::uintptr_t(staged));
+    scan_rows(0, head, gap), scan_rows(head, tail, 0), scan_rows(tail, starts, gap);
+
+    const bool fits = n == kRollLanes * windows_ && to_.reads_as(r_.result);
+    char* const own = fits ? to_.in_place({line, 1}, {first, n}) : nullptr;
+    microkernels->move.transpose(own ? own : staged, windows_ * result, results, tile.out_row,
+                                 windows_, kRollLanes, result);
+    for (i64 at = 0; !own && at < n; at += kTile)
+      to_.write({line, 1}, {first + at, min(kTile, n - at)}, staged + at * result, r_.result, s);
+  }
+
+  // Rows begin .. end - 1 of the mask of a tile.
+  void mark_inside(char* mask, i64 origin, i64 span, i64 begin, i64 end) const {
+    const i64 item = size_of(r_.accumulator), row = kRollLanes * item;
+    std::memset(mask + begin * row, 0x3f, (end - begin) * row);
+    for (i64 lane = 0; lane < kRollLanes; ++lane, origin += span) {
+      const auto clear = [&](i64 low, i64 high) {
+        constexpr char zero[kMaxItem] = {};
+        if (low < high)
+          microkernels->move.copy(mask + low * row + lane * item, row, zero, 0, high - low, item);
+      };
+      clear(begin, min(-origin, end)), clear(max(length_ - origin, begin), end);
+    }
+  }
+
+  const Reducer& r_;
+  const Trimmed& spec_;
+  const RollingPass& pass_;
+  const Reduction& what_;
+  const Operand from_, to_;
+  const i64 length_, count_, lines_;
+  const i64 stretches_;  // per line
+  const i64 windows_;    // per lane
+};
+
+}  // namespace
+
+void roll_by_scans(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
+          const Reduction& what) {
+  const Reducer& r = wide_reducer(what);
+  if (ShortLines::suit(out, a, spec, pass, r)) ShortLines(out, a, spec, pass, what, r).run();
+  else Rolling(out, a, spec, pass, what).run();
+}
+
+}  // namespace fx

@@ -58,7 +58,23 @@ HEADLINES = {
         "rolling mean, first axis": case(works.rolling, width=2000),
         "fold of 8 x 8 patches": case(works.fold),
     },
+    "images": {
+        "3 x 3 max of uint8": case(works.filter_images, op="max", dtype="u1"),
+        "15 x 15 max of uint8": case(works.filter_images, op="max", size=15, dtype="u1"),
+        "3 x 3 mean of float32": case(works.filter_images),
+        "5 x 5 mean of RGB frames": case(
+            works.filter_images, 2, size=5, dtype="u1", side=720, channels=3, border="reflect"
+        ),
+        "2 x 2 mean pooling": case(works.filter_images, size=2, step=2),
+        "3 x 3 max pooling, step 2": case(works.filter_images, op="max", step=2, side=112),
+        "uint8 standard deviation": case(works.reduce, 4, op="std", axis=None, dtype="u1"),
+        "lookup of bytes": case(works.lookup),
+        "count of bytes": case(works.count),
+    },
     "views": {
+        "sparse times a vector": case(works.sparse_product, 1 / 8, width=1),
+        "sparse times 16 columns": case(works.sparse_product, 2),
+        "sparse times 64 columns": case(works.sparse_product, 8, width=64),
         "embedding bag": case(works.bags, 4),
         "message passing": case(works.messages, 4),
         "product of a subset of rows": case(works.subset_product),
@@ -75,7 +91,7 @@ class Sweep(NamedTuple):
 
 def _sweeps(make: Callable[..., Work], varied: dict[str, Any], **fixed: Any) -> Iterator[Sweep]:
     for name, values in varied.items():
-        ordered = all(isinstance(x, int | float) for x in values) and name not in ("axis", "writes")
+        ordered = all(isinstance(x, int | float) for x in values) and name != "axis"
         yield Sweep([Case(make, fixed | {name: x}) for x in values], ordered)
 
 
@@ -85,8 +101,19 @@ LENGTHS = (2, 3, 5, 8, 12, 20, 40, 100, 300, 2000, 20_000, 200_000)
 TYPES = ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c16")
 INDEX_TYPES = ("u1", "i2", "i4", "u4", "u8")
 SPREADS = ("skewed", "sorted", "equal")
-LAYOUTS = ("F", "reversed", "spaced", "swapped")
-_REDUCTIONS = "sum:f4 sum:u1 max:u1 max:f4 argmax:f4 var:f8 nanmean:f4 prod:f8"
+LAYOUTS = ("F", "reversed", "spaced", "swapped", "transposed", "cropped")
+IMAGE_TYPES = ("u1", "i2", "u2", "f4", "f8")
+BOUNDS = ("raise", "wrap", "clip", "drop")
+_REDUCTIONS = "sum:f4 sum:u1 max:u1 max:f4 argmax:f4 argmax:u1 var:f8 var:u1 nanmean:f4 prod:f8"
+_STACKS = "sum:f4 sum:i8 mean:i8 max:u1 max:f8 argmax:f4 std:i2"
+
+
+def _along(op: str) -> Iterator[Sweep]:
+    for axis in (0, 1):
+        varied = {"width": (2, 4, 8, 50, 1000, 100_000), "layout": LAYOUTS, "dtype": ("u1", "f8")}
+        yield from _sweeps(works.along, varied, op=op, axis=axis)
+        yield from _sweeps(works.along, {"layout": LAYOUTS}, op=op, axis=axis, width=4)
+
 
 SWEEPS = {
     "scatter": [
@@ -100,21 +127,33 @@ SWEEPS = {
                 *_sweeps(works.scatter, {"spread": SPREADS}, op=op, slots=1.0),
                 *_sweeps(works.scatter, {"width": WIDTHS}, op=op, slots=0.1),
                 *_sweeps(works.scatter, {"layout": LAYOUTS}, op=op, width=20),
+                *_sweeps(works.scatter, {"layout": LAYOUTS}, op=op, width=4, slots=0.1),
+                *_sweeps(works.scatter, {"width": LENGTHS}, op=op, axis=1, slots=0.5),
             )
         ),
         *_sweeps(works.scatter, {"index_type": INDEX_TYPES}, slots=100),
         *_sweeps(works.scatter, {"width": (1, 64)}, method="atomic", slots=0.1),
-        *_sweeps(works.along, {"width": (8, 50, 1000), "axis": (0,)}, writes=True),
+        *(s for op in ("fill", "set", "sum") for s in _along(op)),
+        *(s for axes in (2, 3) for s in _sweeps(works.points, {"bounds": BOUNDS}, axes=axes)),
     ],
     "gather": [
         *_sweeps(
             works.gather, {"slots": SHARES, "width": WIDTHS, "dtype": TYPES, "spread": SPREADS}
         ),
         *_sweeps(works.gather, {"index_type": INDEX_TYPES}, slots=100),
-        *_sweeps(works.gather, {"width": WIDTHS[1::2]}, axis=1),
-        *_sweeps(works.gather, {"layout": LAYOUTS}, width=64),
-        *_sweeps(works.along, {"width": (8, 50, 1000), "axis": (0,)}),
-        *_sweeps(works.masked, {"share": (0.1, 0.3, 0.5, 0.9)}),
+        *_sweeps(works.gather, {"width": LENGTHS}, axis=1, slots=1.0),
+        *(
+            s
+            for width in (4, 64)
+            for slots in (0.1, 3.0)
+            for s in _sweeps(works.gather, {"layout": LAYOUTS}, width=width, slots=slots)
+        ),
+        *_along("get"),
+        *_sweeps(works.points, {"bounds": BOUNDS}, op="get"),
+        *_sweeps(works.lookup, {"dtype": IMAGE_TYPES, "index_type": ("u2",)}),
+        *_sweeps(
+            works.masked, {"share": (0.01, 0.1, 0.5, 0.9), "width": (3, 20), "dtype": IMAGE_TYPES}
+        ),
     ],
     "reduce": [
         *(
@@ -128,6 +167,15 @@ SWEEPS = {
             for axis in (0, 1)
             for s in _sweeps(works.reduce, {"dtype": TYPES, "layout": LAYOUTS}, axis=axis)
         ),
+        *(
+            sweep
+            for op, dtype in (kind.split(":") for kind in _STACKS.split())
+            for axis in (0, 1, 2, None)
+            for last in (4, 50)
+            for sweep in _sweeps(
+                works.reduce_stack, {"layout": LAYOUTS}, op=op, dtype=dtype, axis=axis, last=last
+            )
+        ),
         *_sweeps(works.vecdot, {"width": LENGTHS}),
     ],
     "groups": [
@@ -138,17 +186,62 @@ SWEEPS = {
             for w in (1, 3, 64)
             for s in _sweeps(works.segments, {"length": LENGTHS[1:10:2]}, width=w)
         ),
+        *(s for t in ("u1", "u2") for s in _sweeps(works.count, {"spread": SPREADS}, dtype=t)),
         *_sweeps(works.softmax, {"size": SHARES[1:7]}),
     ],
     "windows": [
         *_sweeps(works.rolling, {"size": LENGTHS, "width": (2, 3, 8, 30, 200, 2000)}),
         *_sweeps(works.rolling, {"width": (2, 3, 8, 30, 200, 2000, 20_000)}, axis=1),
-        *_sweeps(works.blur, {"size": (3, 5)}),
+        *(
+            sweep
+            for op in ("mean", "max", "std")
+            for size, steps in ((4, (2, 4, 8)), (100, (20, 50, 100, 200)))
+            for width, axis in ((1, 0), (8, 0), (2000, 0), (2000, 1))
+            for sweep in _sweeps(
+                works.rolling, {"step": steps}, op=op, size=size, width=width, axis=axis
+            )
+        ),
+        *(
+            sweep
+            for op, size in (("mean", 3), ("mean", 100), ("max", 3))
+            for sweep in _sweeps(
+                works.rolling,
+                {"dtype": IMAGE_TYPES, "layout": LAYOUTS},
+                op=op,
+                size=size,
+                width=200,
+            )
+        ),
         *_sweeps(works.fold, {"step": (1, 2, 4, 8), "channels": (3, 8, 64)}),
     ],
+    "images": [
+        sweep
+        for op in ("mean", "max")
+        for dtype in ("u1", "f4")
+        for size, step in ((3, 1), (9, 1), (2, 2), (3, 2), (8, 8))
+        for sweep in _sweeps(
+            works.filter_images,
+            {
+                "side": (16, 56, 500),
+                "channels": (3, 32),
+                "border": ("reflect",),
+                "layout": ("F", "spaced", "cropped"),
+            },
+            op=op,
+            dtype=dtype,
+            size=size,
+            step=step,
+        )
+    ],
     "views": [
+        *_sweeps(works.sparse_product, {"width": (*WIDTHS[:-1], 512), "length": (2, 100)}),
         *_sweeps(works.bags, {"width": WIDTHS[3:], "length": (2, 5, 20, 200)}),
         *_sweeps(works.messages, {"width": WIDTHS[3:]}),
         *_sweeps(works.subset_product, {"inner": (1, 2, 4, 6, 16, 64)}),
+        *(
+            s
+            for inner in (1, 4, 64)
+            for s in _sweeps(works.subset_product, {"columns": (3, 6, 12, 16, 40)}, inner=inner)
+        ),
     ],
 }

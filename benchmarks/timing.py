@@ -46,7 +46,7 @@ def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, f
                 times[name] = best_time(
                     work.peers[name](importlib.import_module(MODULES[name])), budget
                 )
-            except (AttributeError, TypeError, ValueError, RuntimeError):
+            except Exception:  # each library has its own
                 continue  # it lacks this op, type or layout
         time.sleep(budget / 2)  # until its threads have stopped spinning
     return times

@@ -15,7 +15,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
-SHARED = {f"test_{name}" for name in f"{FAMILIES} hostile extremes narrowing integer_means".split()}
+TOPICS = "hostile extremes narrowing integer_means narrow_integers"
+SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
 OWN_ARRAYS = {"test_vjp", "test_array_kinds"}  # these move their arrays to a GPU themselves
 EXTRAS = """torch torch_compile torch_export jax dask dask_graphs dask_errors

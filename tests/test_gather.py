@@ -57,11 +57,12 @@ def test_gather_along_matches_a_loop(data):
     )
 
 
+@settings(max_examples=settings().max_examples * 4)
 @given(st.data())
 def test_a_mask_selects_as_in_numpy(data):
     draw = Draw(data)
-    a = draw.array(draw.shape(most=5000), "f4")
-    axis = draw.one(range(a.ndim))
+    a = draw.array(draw.shape(most=5000), draw.one(["u1", "i2", "f4", "f8", "c16", "S5"]))
+    axis = draw.one([0, *range(a.ndim)])
     mask = draw.array(a.shape[axis : axis + draw.one([0, 1, 2, 3])], bool)
     got = repeatable(lambda: fx.gather(a, mask, axis), "threaded")
     assert_array_equal(got, a[(slice(None),) * axis + (mask,)])

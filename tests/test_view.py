@@ -1,4 +1,6 @@
+import itertools
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -137,6 +139,20 @@ def test_any_other_function_gives_what_it_gives_on_the_copy(data):
         lambda x: pickle.loads(pickle.dumps(x))[...],
     ]:
         assert_array_equal(call(view), call(copy))
+
+
+@pytest.mark.parametrize("width", [*range(1, 10), 15, 16, 17, 31, 33, 64, 65, 127, 130, 512])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_sparse_product_at_every_width(width, dtype):
+    rng = np.random.default_rng(width)
+    x, columns = rng.integers(-9, 9, (50, width)), rng.integers(0, 50, 1500)
+    offsets = np.r_[0, np.sort(rng.integers(0, 1000, 200)), 1500]  # empty rows, and a long one
+    rows = fx.view(x.astype(dtype), columns)
+    for weights in (None, rng.integers(-9, 9, (1500, 1)).astype(dtype)):
+        terms = x[columns] * (1 if weights is None else weights)
+        expected = [terms[begin:end].sum(0) for begin, end in itertools.pairwise(offsets)]
+        got = repeatable(partial(fx.segment_reduce, rows, offsets, weights=weights), "threaded")
+        assert_array_equal(got, expected)
 
 
 def test_an_evenly_spaced_index_gives_a_strided_array():

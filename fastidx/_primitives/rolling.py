@@ -19,7 +19,15 @@ from .._model.lengths import surely
 from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, empty_result
 from .._model.reducing import check_reducing
 from .._model.specs import Array, Shape, ShapeDtype, Specs
-from .._model.windows import Border, WindowSpec, as_border, as_pads, counted_shape, window_sizes, window_specs
+from .._model.windows import (
+    Border,
+    WindowSpec,
+    as_border,
+    as_pads,
+    counted_shape,
+    window_sizes,
+    window_specs,
+)
 from .slabs import roll_in_slabs
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")

@@ -18,7 +18,7 @@ namespace fx {
   /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */     \
   X(short_lines, 64 << 10)                                                                       \
   /* What scans along one axis cost, in a filter's merges of wide states for each value. */ \
-  X(filter_cost, 15) X(xa,0) X(xb,0) X(xc,0) X(xd,0) \
+  X(filter_cost, 15) \
   /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */ \
   X(filter_tile, 40 << 10) \
   /* Entries decoded at a time: index, slots and values then share the L1 cache. */              \

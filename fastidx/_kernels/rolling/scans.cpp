@@ -196,9 +196,9 @@ class Rolling {
   // While a tile is scanned, the next one's values and results are asked for.
   void look_ahead(Lookahead& list, Columns c, i64 first) const {
     const i64 next = first + rows_, rows = min(rows_, span_ - next);
-    if (rows <= 0 || pass_.of_states || pass_.to_states || !prefetches_ || tuning.xa == 1) return;
+    if (rows <= 0 || pass_.of_states || pass_.to_states || !prefetches_) return;
     const i64 bytes = look_ahead(list, from_, {next + spec_.size, rows}, c) +
-                      (tuning.xa == 2 ? 0 : look_ahead(list, to_, {next / spec_.step, divide_up(rows, spec_.step)}, c));
+                      look_ahead(list, to_, {next / spec_.step, divide_up(rows, spec_.step)}, c);
     list.pace = 1 + bytes / (2 * rows_ * divide_up(c.count, kRollLanes));
   }
 

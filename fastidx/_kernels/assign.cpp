@@ -1,6 +1,7 @@
 // Scatter with the op "set": the last entry that names a slot gives it its whole row.
 #include <cstring>
 
+#include "core/along.h"
 #include "core/partition.h"
 #include "core/sort.h"
 
@@ -158,6 +159,11 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
   if (crowded && !small) {
     return part.entries >> 31 ? job.by_table<i64>(labels, part, batches)
                               : job.by_table<i32>(labels, part, batches);
+  }
+  if (AlongTiles::suit(out, ix, layout, values)) {
+    const auto tiles = std::make_unique<AlongTiles>(out, ix, values.array);
+    if (pool.size() <= kDirectSetThreads * tiles->independent_parts())
+      return Labels::validate(out, ix, pool), tiles->assign(pool);
   }
   const bool serial = layout.batches < pool.size() && !small;
   if (SortedLabels sorted;

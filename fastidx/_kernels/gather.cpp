@@ -1,7 +1,7 @@
 // Gather, and softmax, which gathers each value's scale.
 #include <cstring>
 
-#include "core/labels.h"
+#include "core/along.h"
 
 namespace fx {
 namespace {
@@ -31,13 +31,13 @@ struct Picker {
   i64 run(i64 at, i64 end) const {
     const i64 slot_size = size_of(direct.kind);
     const bool is_signed = direct.kind <= Kind::int64;
-    const i64 limit = is_signed && slot_size < 8 ? min(direct.extent, i64(1) << (8 * slot_size - 1)) : direct.extent;
+    const i64 limit = is_signed && slot_size < 8 ? min(direct.extent, i64(1) << (8 * slot_size - 1))
+                                                 : direct.extent;
     for (bool more = direct.count > 0; more && at < end;) {
       const i64 n = min(end - at, kPicksAtOnce);
       const i64 done = microkernels->move.pick(
           to.in_place({at, 1}, {0, to.width()}),
-          {direct.index + (shared ? at % line : at) * slot_size,
-           slot_size, n, direct.extent, limit,
+          {direct.index + (shared ? at % line : at) * slot_size, slot_size, n, direct.extent, limit,
            from.in_place({at / line * direct.extent, 1}, {0, to.width()}), size, shared,
            line - at % line, line, reads});
       at += done, more = done == n;
@@ -205,6 +205,8 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
                       streams                             ? Picks::streamed
                       : batch_bytes > tuning.cached_bytes ? Picks::scattered
                                                           : Picks::cached};
+  if (picker.direct.count == 0 && AlongTiles::suit(a, ix, layout, result))
+    return std::make_unique<AlongTiles>(a, ix, out)->gather(pool);
   for_each_range(entries, to.width(), width, pool, [&](i64 begin, i64 end, Columns c, Scratch& s) {
     labels.blocks(picker.run(begin, end), end, block, s, [&](i64 first, Labels::Slots found) {
       if (streams && first % layout.entries == 0)

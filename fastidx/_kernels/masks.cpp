@@ -63,9 +63,11 @@ void gather_masked(const Array& out, const Array& a, const Array& mask) {
   Operand from(a, rows);
   const i64 size = mask.size(), capacity = out.shape[0], row = to.width() * to.type().size;
   // Where most cache lines are read, they are a stream, which is asked for a block ahead.
-  const bool streams = row <= 64 && mul_sat(capacity, 128) >= size * row && from.dense_ahead(0) >= size;
-  const bool words = streams && row <= 8 && (row & (row - 1)) == 0 && to.dense_ahead(0) >= capacity &&
-                     to.reads_as(from.kind()) && !from.type().swapped;
+  const bool streams =
+      row <= 64 && mul_sat(capacity, 128) >= size * row && from.dense_ahead(0) >= size;
+  const bool words = streams && row <= 8 && (row & (row - 1)) == 0 &&
+                     to.dense_ahead(0) >= capacity && to.reads_as(from.kind()) &&
+                     !from.type().swapped;
   if (streams) from.assume_cached();
   for_each_true(mask, capacity, 2 * row, [&](i64 rank, i64 first, i64 count, Scratch& s) {
     const Columns all{0, to.width()};
@@ -73,7 +75,8 @@ void gather_masked(const Array& out, const Array& a, const Array& mask) {
       const char* slots = reinterpret_cast<const char*>(s.picks);
       return void(microkernels->move.pick(
           to.in_place({rank, 1}, all),
-          {slots, 4, count, kMaskBlock, kMaskBlock, from.in_place({first, 1}, all), row, false, count, max(count, 8), Picks::streamed}));
+          {slots, 4, count, kMaskBlock, kMaskBlock, from.in_place({first, 1}, all), row, false,
+           count, max(count, 8), Picks::streamed}));
     }
     std::copy_n(s.picks, count, s.list);
     copy_rows(to, {rank, count}, from, {first, count, s.list}, all, s);

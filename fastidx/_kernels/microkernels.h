@@ -24,6 +24,11 @@ struct RowRuns {
   i64 ahead;              // how many rows ahead to prefetch; `rows` has that many spare entries
   const double* factors;  // if not null, one per row; only where Reducer::scales
   char* held;             // kHeldBytes of room, aligned; without it, wide rows are read more slowly
+  // With factors: the row numbers and weights that follow these, to be asked for meanwhile.
+  struct Stream {
+    const char* data;
+    i64 stride;
+  } next[2] = {};
 };
 
 // Rows of `width` dense values, each bound for a slot. Slots may be a caller's unchecked index.
@@ -76,7 +81,7 @@ struct RollingTile {
   Block leading, trailing;  // the rows where windows start, and those `size` further on
   i64 lanes, rows, block, size;
   i64 row, out_row;        // bytes from each row to the next
-  Lookahead* ahead;  // with a turn for each kRollLanes of a row, each way
+  Lookahead* ahead;        // with a turn for each kRollLanes of a row, each way
   i64 first_output, step;  // the windows that are wanted
   i64 position, unit;      // row r is at position (position + r) * unit
   i64 origin;              // the position that a window's first row has in it
@@ -104,7 +109,7 @@ struct FilterPass {
   i64 rows, columns;
   i64 from_row, to_row;  // bytes from each row to the next
   i64 field_gap;         // bytes from each field of a state to the next
-  Lookahead* ahead;  // with a turn for each vector that it writes
+  Lookahead* ahead;      // with a turn for each vector that it writes
   // For a pass that finishes.
   FinishOptions how;
   double count;       // of the values in each window, where Filter::needs_count
@@ -133,8 +138,8 @@ struct Filter {
   bool idempotent, needs_count;
   i64 lanes;  // a row of fewer columns is read and written beyond its end
   void (*identity)(char* state);
-  void (*take)(const FilterPass&);  // makes states from values, without the extra taps
-  Merger merger;                    // writes states
+  void (*take)(const FilterPass&);      // makes states from values, without the extra taps
+  Merger merger;                        // writes states
   Merger (*finisher_for)(Kind wanted);  // writes results, of that kind if it can
 };
 
@@ -154,9 +159,9 @@ constexpr int kMaxStateBytes = 48;
 struct Reducer {
   const char* name;
   Kind input, accumulator, result;
-  bool wide;       // input and accumulator are of one type; only then may there be a mask
-  bool exact;      // no order of values changes a bit
-  bool long_runs;  // a run may be longer than rounding errors would allow
+  bool wide;         // input and accumulator are of one type; only then may there be a mask
+  bool exact;        // no order of values changes a bit
+  bool long_runs;    // a run may be longer than rounding errors would allow
   bool takes_truth;  // its values are first cast to booleans
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
@@ -207,7 +212,8 @@ struct Picks {
   const char* slots;
   i64 slot_size;  // they are read as unsigned
   i64 count, extent;
-  i64 limit;  // below which a slot is in range; less than the extent if a sign bit could be taken for one
+  i64 limit;  // below which a slot is in range; less than the extent if a sign bit could be taken
+              // for one
   const char* table;
   i64 size;              // of an item; they are dense
   bool shared;           // the lines have the same slots; `slots` is where the first has got to

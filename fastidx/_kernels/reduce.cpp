@@ -48,6 +48,23 @@ i64 arrange(Matrix& matrix, Axes kept, const Axes& reduced, const Guide& guide, 
   return matrix.entries.size(matrix.shape);
 }
 
+// If the results are dense along another axis than the last column, makes that the last batch axis.
+// A block of results can then be transposed as it is stored.
+template <class IsDense> void batch_by_results(Matrix& matrix, IsDense is_dense) {
+  if (matrix.columns.count == 0) return;
+  const int last = matrix.columns.at[matrix.columns.count - 1];
+  if (matrix.shape.shape[last] < kAmpleRow || is_dense(last)) return;
+  Axes all = matrix.entries;
+  all.push(matrix.columns);
+  const int* dense = std::find_if(all.begin(), all.end(), is_dense);
+  if (dense == all.end() || matrix.shape.shape[*dense] < kShortestRun) return;
+  matrix.entries.count = matrix.columns.count = 0;
+  for (const int axis : all) {
+    if (axis != *dense && axis != last) matrix.entries.push(axis);
+  }
+  matrix.entries.push(*dense), matrix.columns.push(last);
+}
+
 void run(const Array& out, const Matrix& values, const Matrix& slots, const Segments& segments,
          const Input& in, const Reducer& reducer, const Reduction& what, const Presence& presence) {
   const Source source(in, values, reducer, what);
@@ -120,7 +137,10 @@ void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
     if (dot_rows(out, rows, results, in, reducer, what)) return;
   }
   Matrix values(shape), slots(out);
-  const i64 batches = arrange(values, kept, reduced, guide, length);
+  arrange(values, kept, reduced, guide, length);
+  if (length <= kTransposedLength && !in.values.rows.given && !in.weights.rows.given)
+    batch_by_results(values, [&](int axis) { return out.strides[in_out(axis)] == out.type.size; });
+  const i64 batches = values.entries.size(shape);
   for (const int axis : values.entries) slots.entries.push(in_out(axis));
   for (const int axis : values.columns) slots.columns.push(in_out(axis));
   values.entries.push(reduced);

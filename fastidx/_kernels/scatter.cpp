@@ -7,8 +7,8 @@
 namespace fx {
 namespace {
 
-__attribute__((noinline)) void scatter_values(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
-             OutMode mode) {
+__attribute__((noinline)) void scatter_values(const Array& out, const Indexing& ix, const Input& in,
+                                              const Reduction& what, OutMode mode) {
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
   const Source source(in, layout.work, reducer, what);

@@ -42,7 +42,7 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
     """The array between its pads, which are chunks of their own."""
     length = a.shape[spec.axis]
     ends = (-spec.before, 0), (length, spec.places - spec.before)
-    head, tail = (da.take(a, border_places(*end, length, border), spec.axis) for end in ends)
+    head, tail = (da.take(a, border_places(i, j, length, border), spec.axis) for i, j in ends)
     parts = [part for part in (head, a, tail) if part.shape[spec.axis]]
     padded: da.Array = da.concatenate(parts, spec.axis)
     return padded

@@ -23,8 +23,10 @@ class Accumulator {
     stripes_ = stripes_for(entries, slots, spec_.width);
     if (spec_.r.exact) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
+    // A single table leaves all threads but one idle, so a partition wins sooner.
+    const i64 largest = tuning.private_bytes / (stripes_ == 1 && workers > 1 ? 2 : 1);
     const bool fits = bytes <= tuning.cached_bytes ||
-                      (bytes <= tuning.private_bytes && workers <= kThreadsPerStripe * stripes_);
+                      (bytes <= largest && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
       table_bytes_ = sparse_ ? HashTable::bytes(spec_, entries) : DenseTable::bytes(spec_, slots);
       tables_ = stripes_;
@@ -99,14 +101,16 @@ class Accumulator {
     };
     // A direct index is read where it lies, for as long as its entries need no bounds mode.
     for (i64 at = entry(stripe), end = entry(stripe + 1); at < end;) {
-      const i64 most = source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_;
+      const i64 most =
+          source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_;
       // The slots that follow are read too, to prefetch their states.
-      const Labels::DirectIndex direct = labels_.direct_index(at, min(most + 2 * kSlotsAhead, end - at), s);
+      const Labels::DirectIndex direct =
+          labels_.direct_index(at, min(most + 2 * kSlotsAhead, end - at), s);
       if (direct.count > 0) {
         const i64 n = min(direct.count, most);
         const i64 done =
-            table.add(direct.index, direct.kind == Kind::int64, direct.count, direct.base - part.base,
-                      direct.extent, values({at, n}, s), n, at);
+            table.add(direct.index, direct.kind == Kind::int64, direct.count,
+                      direct.base - part.base, direct.extent, values({at, n}, s), n, at);
         checkpoint(done);
         at += done;
         if (done == n) continue;

@@ -87,15 +87,16 @@ Labels::Labels(const Array& index, i64 extent, Bounds bounds) : bounds_(bounds) 
   own_.push(index.size(), 0);
 }
 
-bool Labels::decode_term(const Term& term, i64 first, i64 n, i64* to, Scratch& s) const {
-  const IndexMicrokernels& index = microkernels->index;
-  const bool narrow = term.index.kind() == Kind::int32;
-  const char* values = term.index.read({first, n}, kOneColumn, narrow ? Kind::int32 : Kind::int64,
-                                       narrow ? s.converted : reinterpret_cast<char*>(to), s);
-  if ((narrow ? index.check32 : index.check64)(to, values, n, term.extent)) return false;
-  if (!index.confine(to, n, term.extent, bounds_, term.index.kind() == Kind::uint64))
-    throw BadIndex{};
-  return bounds_ == Bounds::drop;
+bool decode_index(const Operand& index, Entries e, Columns c, i64 extent, Bounds bounds, i64* to,
+                  Scratch& s) {
+  const IndexMicrokernels& loops = microkernels->index;
+  const bool narrow = index.kind() == Kind::int32;
+  const i64 n = e.count * c.count;
+  const char* values = index.read(e, c, narrow ? Kind::int32 : Kind::int64,
+                                  narrow ? s.converted : reinterpret_cast<char*>(to), s);
+  if ((narrow ? loops.check32 : loops.check64)(to, values, n, extent)) return false;
+  if (!loops.confine(to, n, extent, bounds, index.kind() == Kind::uint64)) throw BadIndex{};
+  return bounds == Bounds::drop;
 }
 
 Labels::Slots Labels::decode(i64 first, i64 n, i64* buffer, Scratch& s) const {
@@ -127,15 +128,16 @@ Labels::DirectIndex Labels::direct_index(i64 first, i64 n, Scratch& s) const {
   if (!is_direct() || !(widens || index.reads_as(kind))) return {};
   n = min(min(n, own_.run_ahead(first)), widens ? kTile : index.dense_ahead(first));
   if (n < max(min(kShortestRun, tuning.block / 2), 1)) return {};
-  const char* slots = index.read({first, n}, kOneColumn, kind, reinterpret_cast<char*>(s.narrow_slots), s);
+  const char* slots =
+      index.read({first, n}, kOneColumn, kind, reinterpret_cast<char*>(s.narrow_slots), s);
   return {n, own_.offset(first), first_->extent, slots, kind};
 }
 
 Labels::DirectIndex Labels::direct_batches(const IndexLayout& layout) const {
   const Operand& index = first_->index;
   const i64 all = (layout.shared ? 1 : layout.batches) * layout.entries;
-  if (!is_direct() || !is_integer(index.kind()) || index.type().swapped || index.dense_ahead(0) < all ||
-      first_->extent != layout.slots)
+  if (!is_direct() || !is_integer(index.kind()) || index.type().swapped ||
+      index.dense_ahead(0) < all || first_->extent != layout.slots)
     return {};
   return {all, 0, first_->extent, index.in_place({0, all}, kOneColumn), index.kind()};
 }
@@ -155,13 +157,17 @@ void Labels::validate(const Array& array, const Indexing& ix, const Workers& wor
   for (int k = 0; ix.bounds != Bounds::drop && k < ix.terms; ++k) {
     const i64 extent = ix.extent(array, k);
     if (extent > 0 && (ix.bounds == Bounds::wrap || ix.bounds == Bounds::clip)) continue;
-    Array distinct;  // without the axes that are only broadcast
-    distinct.given = true, distinct.data = ix.index[k].data, distinct.type = ix.index[k].type;
-    for (int d = 0; d < ix.index[k].ndim; ++d) {
-      if (ix.index[k].strides[d] == 0 && ix.index[k].shape[d] > 0) continue;
-      distinct.shape[distinct.ndim] = ix.index[k].shape[d],
-      distinct.strides[distinct.ndim++] = ix.index[k].strides[d];
+    const Array& index = ix.index[k];
+    Axes axes;  // in the order of memory, and without those that are only broadcast
+    for (int d = 0; d < index.ndim; ++d) {
+      if (index.strides[d] != 0 || index.shape[d] == 0) axes.push(d);
     }
+    axes.sort([&](int d) { return std::abs(index.strides[d]); });
+    Array distinct;
+    distinct.given = true, distinct.data = index.data, distinct.type = index.type;
+    for (const int d : axes)
+      distinct.shape[distinct.ndim] = index.shape[d],
+      distinct.strides[distinct.ndim++] = index.strides[d];
     const Labels labels(distinct, extent, ix.bounds);
     const bool small = workers_for(mul_sat(distinct.size(), 8)) == 1;
     parallel_ranges(small ? Workers(workers.pool, workers.first) : workers, distinct.size(),

@@ -22,6 +22,10 @@ struct IndexLayout {
               const Data* weights = nullptr);
 };
 
+// Reads a rectangle of an index, of at most kTile entries, and applies the bounds mode or throws
+// BadIndex. Returns whether any entry may be kDropped.
+bool decode_index(const Operand& index, Entries, Columns, i64 extent, Bounds, i64* to, Scratch&);
+
 // Some consecutive entries, and the range of slots that they can reach.
 struct Part {
   i64 first, entries, base, slots;
@@ -51,7 +55,8 @@ class Labels {
   };
   // Up to n, as int32 or int64: in place, or for a narrower index in scratch.narrow_slots.
   DirectIndex direct_index(i64 first, i64 n, Scratch&) const;
-  // All of a call's or none, in place. The batches must share an index, or theirs follow each other.
+  // All of a call's or none, in place. The batches must share an index, or theirs follow each
+  // other.
   DirectIndex direct_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.
@@ -82,8 +87,12 @@ class Labels {
     Term(const Array& array, const Matrix& matrix, int end, i64 n)
         : index(array, matrix, end), extent(n), factor(1) {}
   };
-  bool decode_term(const Term&, i64 first, i64 n, i64* to, Scratch&) const;
-  bool is_direct() const { return rest_.empty() && !source_ && first_->factor == 1 && own_.stride() == 0; }
+  bool decode_term(const Term& term, i64 first, i64 n, i64* to, Scratch& s) const {
+    return decode_index(term.index, {first, n}, kOneColumn, term.extent, bounds_, to, s);
+  }
+  bool is_direct() const {
+    return rest_.empty() && !source_ && first_->factor == 1 && own_.stride() == 0;
+  }
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {
     return own_.run() >= kLongBatch ? min(most, own_.run_ahead(at)) : most;

@@ -46,7 +46,7 @@ struct alignas(64) Scratch {
   char held[kHeldBytes];                          // a microkernel's own
   char stored[2][kStoredBlock * kMaxStateBytes];  // stored states, unpacked
   i64 positions[2][kStoredBlock];                 // and theirs
-  char chunks[kChunksAtOnce * kMaxStateBytes];    // the segment engine's own
+  char chunks[kChunkStateBytes];                  // the segment engine's own
   char grouped[2 * kGroupedRow * kMaxStateBytes];
   Offsets slots, part, entries, list, bounds;
   const char* rows[kTile + 40];

@@ -58,6 +58,12 @@ class Operand {
   Places locate(Entries, Scratch&) const;
   // Asks for these consecutive rows, if they are dense.
   void prefetch(Entries) const;
+  // What is read to find the rows from this one on: a view's row numbers, or else the rows.
+  RowRuns::Stream stream(i64 entry) const {
+    if (!is_view()) return {data_ + entries_.offset(entry), entries_.stride()};
+    return {reinterpret_cast<const char*>(row_numbers_ + row_walk_.offset(entry)),
+            row_walk_.stride() * 8};
+  }
   // Says that rows will be in cache when they are picked, so that asking for each would be a waste.
   void assume_cached() { large_ = false; }
   // Sets flags[i] if a view has dropped that entry.

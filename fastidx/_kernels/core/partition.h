@@ -23,7 +23,8 @@ template <class Key> class Partition {
         places_(places ? entries : 0),
         payloads_(mul_sat(entries, payload_size)),
         starts_(mul_sat(divide_up(entries, tile_), buckets_ + 2)),
-        decoded_(workers * tile_) {}
+        decoded_(workers * tile_),
+        ranks_(workers * tile_) {}
 
   i64 buckets() const { return buckets_; }
   i64 bucket_slots() const { return i64(1) << shift_; }
@@ -40,14 +41,17 @@ template <class Key> class Partition {
       Scratch& s = workers[worker];
       const i64 first = t * tile_, n = min(tile_, part.entries - first);
       i64* slots = decoded_.get() + worker * tile_;
-      u32* starts = count(labels, t, n, slots, s);
+      u32* const ranks = ranks_.get() + worker * tile_;
+      const u32* starts = count(labels, t, n, slots, ranks, s);
       for (i64 at = 0; at < n; at += block) {
         const i64 size = min(block, n - at);
         const char* payloads =
             payload_size_ ? payload(Entries{part.first + first + at, size}, s) : nullptr;
-        if (payload_size_ == 4) place<4>(slots + at, size, starts, first, payloads, s.list);
-        else if (payload_size_ == 8) place<8>(slots + at, size, starts, first, payloads, s.list);
-        else place<0>(slots + at, size, starts, first, payloads, s.list);
+        if (payload_size_ == 4)
+          place<4>(slots + at, ranks + at, size, starts, first, payloads, s.list);
+        else if (payload_size_ == 8)
+          place<8>(slots + at, ranks + at, size, starts, first, payloads, s.list);
+        else place<0>(slots + at, ranks + at, size, starts, first, payloads, s.list);
         u32* const places = places_.get();
         for (i64 i = 0; places && i < size; ++i) places[first + s.list[i]] = u32(at + i);
       }
@@ -79,9 +83,9 @@ template <class Key> class Partition {
   }
 
  private:
-  // Decodes a tile, and returns its row of `starts_` with entry b + 1 at the start of bucket b.
-  // Placing the records moves each entry on to the start of the next. Dropped entries go last.
-  u32* count(const Labels& labels, i64 t, i64 n, i64* slots, Scratch& s) const {
+  // Decodes a tile, notes each entry's rank in its bucket, and returns the tile's row of `starts_`.
+  // Dropped entries go last.
+  const u32* count(const Labels& labels, i64 t, i64 n, i64* slots, u32* ranks, Scratch& s) const {
     u32* starts = starts_.get() + t * (buckets_ + 2);
     std::fill_n(starts, buckets_ + 2, 0);
     const int shift = shift_;
@@ -98,21 +102,22 @@ template <class Key> class Partition {
         prefetch_line(payloads_.get() + (t * tile_ + at) * payload_size_ + i);
       for (i64 i = 0; (decoded.drops || base) && i < size; ++i)
         block[i] = block[i] == kDropped ? spare : block[i] + base;
-      for (i64 i = 0; i < size; ++i) ++starts[(u64(block[i]) >> shift) + 1];
+      for (i64 i = 0; i < size; ++i) ranks[at + i] = starts[u64(block[i]) >> shift]++;
     }
-    for (i64 b = 1, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));
+    for (i64 b = 0, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));
     return starts;
   }
 
   // Writes records, and lists where each went. Size is that of a payload, or 0 for any.
   template <int Size>
-  void place(const i64* slots, i64 n, u32* starts, i64 first, const char* from, i64* list) const {
+  void place(const i64* slots, const u32* ranks, i64 n, const u32* starts, i64 first,
+             const char* from, i64* list) const {
     const int shift = shift_;
     const i64 mask = bucket_slots() - 1;
     Key* const keys = keys_.get() + first;
     char* const payloads = payloads_.get() + first * payload_size_;
-    // Two loops: in one, each load of a counter would wait to learn where the last record went.
-    for (i64 i = 0; i < n; ++i) list[i] = starts[(u64(slots[i]) >> shift) + 1]++;
+    // Two loops: in one, each load of a start would wait to learn where the last record went.
+    for (i64 i = 0; i < n; ++i) list[i] = starts[u64(slots[i]) >> shift] + ranks[i];
     for (i64 i = 0; i < n; ++i) {
       const i64 to = list[i];
       keys[to] = Key(slots[i] & mask);
@@ -145,6 +150,7 @@ template <class Key> class Partition {
   Buffer<char> payloads_;
   Buffer<u32> starts_;
   Buffer<i64> decoded_;
+  Buffer<u32> ranks_;
 };
 
 }  // namespace fx

@@ -81,10 +81,11 @@ class List {
 
 // The sizes of the blocks that microkernels are given. They follow from the layout alone.
 struct Blocking {
-  bool runs;        // the rows have one column, so vectors run along the entries
-  bool direct;      // rows are read where they lie
-  bool factors;     // with a weight each
-  bool fills_itself;  // an empty segment's state finishes to the fill, and so needs no flag
+  bool runs;                // the rows have one column, so vectors run along the entries
+  bool direct;              // rows are read where they lie
+  bool factors;             // with a weight each
+  bool fills_itself;        // an empty segment's state finishes to the fill, and so needs no flag
+  bool transposes = false;  // the results are dense across segments, so many are stored at once
   i64 group = 1;    // narrow rows of a long segment are taken this many at a time, as one row
   i64 chunk;        // entries per state before merging; a segment up to chunk / group is short
   i64 tile, tiles;  // columns at a time
@@ -99,7 +100,8 @@ struct Blocking {
     const bool dense = source.direct() && list.in_order() && values.entries().linear() &&
                        values.dense_ahead(0) > 0;
     runs = width == 1;
-    factors = source.scaling() && values.has_dense_rows() && (width >= kVectorSumRow || values.is_view());
+    factors =
+        source.scaling() && values.has_dense_rows() && (width >= kVectorSumRow || values.is_view());
     runs &= !factors;
     item = factors ? values.type().size : source.item();
     direct = factors || (source.direct() && values.has_dense_rows() &&
@@ -111,13 +113,16 @@ struct Blocking {
           (dense && r.long_runs ? (r.seeks ? kLongSeekBytes : kLongRunBytes) / min(item, 8) : 1);
       return;
     }
-    if (width < kGroupedRow / 2 && (dense || !direct))
+    if (width < kGroupedRow / min(item, 2) && (dense || !direct))
       group = i64(1) << log2_up(divide_up(kGroupedRow, width));
     chunk =
         tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? kLongRows : 1);
     const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk),
                              kNarrowestStaged, kWidestStaged);
-    const i64 widest = min(direct ? kMaxRowWidth : staged, kRowStateBytes / r.state_size) / 64 * 64;
+    transposes = sink.is_transposed() && list.longest_possible() <= kTransposedLength;
+    const i64 longest = transposes ? max(kTransposedTile / r.state_size, 64) : kMaxRowWidth;
+    const i64 widest =
+        min(min(direct ? kMaxRowWidth : staged, longest), kRowStateBytes / r.state_size) / 64 * 64;
     tiles = divide_up(width, widest);
     tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
     tiles = divide_up(width, tile);
@@ -205,27 +210,35 @@ struct TileWork {
     microkernels->index.ramp(reinterpret_cast<i64*>(s.rows), n, i64(std::uintptr_t(first)), stride);
   }
 
-  void reduce_in_place(Entries entries, i64 count, i64 at, char* states) const {
-    const double* factors = b.factors ? source.factors(entries, s) : nullptr;
-    const i64 n = entries.count;
+  // Lists the addresses of these rows and of some that follow, and returns how many those are.
+  i64 list_rows(Entries entries, i64 at) const {
     const Operand& values = source.values();
-    const auto reduce_rows = (factors ? *source.scaling() : r).reduce_rows;
+    const i64 n = entries.count;
     if (!entries.list && values.dense_ahead(entries.first) >= n) {
       // The processor foresees a stream of narrow rows.
       const i64 row = source.width() * b.item, ahead = row < 64 ? 0 : b.ahead;
       list_evenly(values.in_place({entries.first, 1}, columns), row, n + ahead);
-      return reduce_rows(
-          {s.rows, s.bounds, count, columns.count, at, 1, 0, ahead, factors, s.held}, states);
+      return ahead;
     }
-    // The microkernel prefetches the rows that follow these in the list, or the last one again.
     if (!source.drops()) entries = list.entries(at, min(n + b.ahead, list.size() - at), s.entries);
-    const Places rows = values.locate(entries, s);
-    const char* base = rows.base + columns.first * b.item;
-    microkernels->index.addresses(s.rows,
-                                  {const_cast<char*>(base), rows.offsets, rows.scale, rows.count});
+    Places rows = values.locate(entries, s);
+    rows.base += columns.first * b.item;
+    microkernels->index.addresses(s.rows, rows);
     std::fill(s.rows + rows.count, s.rows + n + b.ahead, s.rows[rows.count - 1]);
-    reduce_rows({s.rows, s.bounds, count, columns.count, at, 1, 0, b.ahead, factors, s.held},
-                  states);
+    return b.ahead;
+  }
+
+  void reduce_in_place(Entries entries, i64 count, i64 at, char* states) const {
+    const double* factors = b.factors ? source.factors(entries, s) : nullptr;
+    RowRuns runs{s.rows, s.bounds, count, columns.count, at, 1, 0, list_rows(entries, at), factors, s.held};
+    if (!factors) return r.reduce_rows(runs, states);
+    const i64 next = entries.first + entries.count;
+    runs.next[0] = runs.next[1] = {s.held, 0};
+    if (!entries.list && at + entries.count < list.size()) {
+      runs.next[0] = source.weights().stream(next);
+      if (source.values().is_view()) runs.next[1] = source.values().stream(next);
+    }
+    source.scaling()->reduce_rows(runs, states);
   }
 
   void reduce_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
@@ -258,13 +271,13 @@ struct TileWork {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;
     for (i64 at = begin; at < end;) {
-      const i64 count = b.runs && !r.settled ? chunks_at(at, end) : 1;
+      const i64 count = chunks_at(at, end);
       for (i64 k = 1; k <= count; ++k) s.bounds[k] = min(k * b.chunk, end - at);
       at += s.bounds[count];
       reduce_chunks(at - s.bounds[count], count, count > 1 ? s.chunks : tree.next(), b.group);
       vacant &= s.bounds[count] == 0;
       if (count == 1) tree.push();
-      for (i64 k = 0; count > 1 && k < count; ++k) tree.push(s.chunks + k * r.state_size);
+      for (i64 k = 0; count > 1 && k < count; ++k) tree.push(s.chunks + k * row());
       if (!b.runs || !r.settled) continue;
       if (settled && *settled < at) break;
       if (!r.settled(tree.newest())) continue;
@@ -275,25 +288,38 @@ struct TileWork {
     return vacant;
   }
 
-  // Reduces several segments of a few chunks each in one call of the microkernel, which can then
-  // read them side by side. Returns how many: a multiple of 4, at most `most`.
-  i64 reduce_several(i64 at, i64 most, i64 piece, char* states) const {
-    const i64 length = list.longest_possible();
-    if (!b.runs || !list.uniform() || r.settled || length <= b.chunk || length > piece) return 0;
-    const i64 chunks = divide_up(length, b.chunk);
-    const i64 n = min(min(most, kChunksAtOnce / chunks), capacity(at) / length) / 4 * 4;
-    if (n == 0) return 0;
-    for (i64 k = 0; k < n; ++k) {
-      for (i64 c = 1; c <= chunks; ++c)
-        s.bounds[k * chunks + c] = k * length + min(c * b.chunk, length);
+  // Reduces several segments of a few chunks each in one call of the microkernel, which shares its
+  // cost, and lets it read runs side by side. Returns how many, at most `most`.
+  i64 reduce_several(i64 segment, i64 most, i64 piece, char* states, u8* vacant) const {
+    const i64 at = list.start(segment), total = capacity(at), room = chunks_at_once();
+    u8 ends[kChunksAtOnce + 1] = {};  // of each segment's chunks
+    i64 n = 0;
+    for (i64 begin = 0, count = 0; n < most && room > 1; ends[++n] = u8(count)) {
+      const i64 end = list.start(segment + n + 1) - at;
+      if (end > total || end - begin > min(piece, (room - count) * b.chunk) || count == room) break;
+      do s.bounds[++count] = begin = min(begin + b.chunk, end);
+      while (begin < end);
     }
-    reduce_chunks(at, n * chunks, s.chunks);
+    if (b.runs && list.uniform()) n = n / 4 * 4;
+    if (n == 0) return 0;
+    reduce_chunks(at, ends[n], s.chunks);
     for (i64 k = 0; k < n; ++k) {
-      MergeTree tree(r, levels, 1);
-      for (i64 c = 0; c < chunks; ++c) tree.push(s.chunks + (k * chunks + c) * r.state_size);
-      std::memcpy(states + k * r.state_size, tree.finish(), r.state_size);
+      const char* own = s.chunks + ends[k] * row();
+      if (ends[k + 1] - ends[k] > 1) {
+        MergeTree tree(r, levels, columns.count);
+        for (i64 c = ends[k]; c < ends[k + 1]; ++c) tree.push(s.chunks + c * row());
+        own = tree.finish();
+      }
+      std::memcpy(states + k * row(), own, row());
+      vacant[k] = s.bounds[ends[k + 1]] == s.bounds[ends[k]];
     }
     return n;
+  }
+
+  i64 row() const { return columns.count * r.state_size; }
+  i64 chunks_at_once() const {
+    return (b.runs && r.settled) || b.group > 1 ? 1
+                                                : clamp(kChunkStateBytes / row(), 1, kChunksAtOnce);
   }
 
   // How many entries from `at` on one call of a microkernel may take.
@@ -308,18 +334,19 @@ struct TileWork {
   i64 chunks_at(i64 at, i64 end) const {
     const i64 most = capacity(at);
     return clamp(end - at <= most ? divide_up(end - at, b.chunk) : most / b.chunk, 1,
-                 kChunksAtOnce);
+                 chunks_at_once());
   }
 
   void store(i64 segment, i64 count, char* states, bool gaps) const {
-    sink.store(list.slots(segment, count, s.list), columns, states, gaps && !b.fills_itself ? s.vacant : nullptr,
-               list.positions(), s);
+    sink.store(list.slots(segment, count, s.list), columns, states,
+               gaps && !b.fills_itself ? s.vacant : nullptr, list.positions(), s);
   }
 
   // Reduces and stores the segments from `first` to `last`, but for those longer than `piece`.
   void run(i64 first, i64 last, i64 piece) const {
-    const i64 row = columns.count * r.state_size,
-              most = max(1, min(kRowStateBytes / 2 / row, kFinishedStates / columns.count));
+    const i64 most =
+        max(1, b.transposes ? min(kRowStateBytes / row(), kTile / columns.count)
+                            : min(kRowStateBytes / 2 / row(), kFinishedStates / columns.count));
     i64 at = list.start(first), held = 0;
     bool gaps = false;
     const auto flush = [&](i64 next) {
@@ -327,7 +354,7 @@ struct TileWork {
       held = 0, gaps = false;
     };
     for (i64 segment = first; segment < last;) {
-      char* states = s.states + held * row;
+      char* states = s.states + held * row();
       i64 n = list.take(segment, min(last - segment, most - held), b.chunk / b.group, capacity(at),
                         s.bounds + 1);
       if (n > 0) {
@@ -336,8 +363,9 @@ struct TileWork {
         u8 any = 0;
         for (i64 k = 0; k < n; ++k) any |= s.vacant[held + k] = s.bounds[k + 1] == s.bounds[k];
         gaps |= any, at += length;
-      } else if ((n = reduce_several(at, min(last - segment, most - held), piece, states)) > 0) {
-        std::fill_n(s.vacant + held, n, false);
+      } else if ((n = reduce_several(segment, min(last - segment, most - held), piece, states,
+                                     s.vacant + held)) > 0) {
+        gaps |= std::memchr(s.vacant + held, 1, n) != nullptr;
         at = list.start(segment + n);
       } else if (const i64 end = list.start(segment + 1); end - at <= piece) {
         gaps |= s.vacant[held] = reduce_long(at, end, states);
@@ -428,7 +456,8 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
     const i64 k = task / b.tiles;
     const TileWork work = work_on(task % b.tiles, worker);
     if (k < count)
-      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row, list.segments() == 1 ? &settled : nullptr);
+      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row,
+                                      list.segments() == 1 ? &settled : nullptr);
     else
       work.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
   });

@@ -57,6 +57,9 @@ class Sink {
   const Reducer& reducer;
 
   i64 width() const { return width_; }
+  bool is_transposed() const {
+    return !out.has_dense_rows() && out.entries().stride() == out.type().size;
+  }
   bool stateful() const { return stored_.has_value(); }
   bool overwrites() const { return mode_ == OutMode::overwritten; }
   // Whether a slot whose values left its state at the identity differs from a slot without values.

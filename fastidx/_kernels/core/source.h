@@ -16,6 +16,7 @@ class Source {
   Source(const Data& values, const Matrix&, Kind kind);
 
   const Operand& values() const { return values_; }
+  const Operand& weights() const { return weights_; }
   i64 width() const { return values_.width(); }
   i64 item() const { return size_of(kind_); }
   // Whether a reducer can read the values where they lie.

@@ -19,7 +19,8 @@ void count_values(i64* totals, u32* counts, const Operand& index, i64 begin, i64
     std::fill_n(counts, tables * length, 0);
     for (const i64 stop = at + min(end - at, UINT32_MAX); at < stop;) {
       const i64 n = min(kTile, stop - at);
-      microkernels->index.tally(counts, index.read({at, n}, kOneColumn, index.kind(), s.values, s), n, size);
+      microkernels->index.tally(counts, index.read({at, n}, kOneColumn, index.kind(), s.values, s),
+                                n, size);
       checkpoint(n);
       at += n;
     }
@@ -61,7 +62,8 @@ __attribute__((noinline)) void tally(const Array& out, const Indexing& ix, const
   std::fill_n(totals.get(), workers * values, 0);
   {
     const ScratchPool pool(workers);
-    const i64 tasks = clamp(entries / values / kEntriesPerTally, workers, Workers(pool).tasks(entries));
+    const i64 tasks =
+        clamp(entries / values / kEntriesPerTally, workers, Workers(pool).tasks(entries));
     parallel_for(pool, tasks, [&](i64 task, int worker) {
       count_values(totals.get() + worker * values, counts.get() + worker * room, flat,
                    share(entries, task, tasks), share(entries, task + 1, tasks), pool[worker]);
@@ -94,8 +96,8 @@ bool scatter_by_tally(const Array& out, const Indexing& ix, const Input& in, con
   if (!ix.index || ix.terms != 1 || ix.index->type.size > 2 || ix.plan.offsets || ix.along ||
       ix.axes != out.ndim || ix.index->size() != ix.shape.size() ||
       ix.shape.size() < tuning.tally_entries << 8 * (ix.index->type.size - 1) ||
-      ix.shape.size() < i64(1) << 8 * ix.index->type.size ||
-      in.weights.array.given || in.mask.given || !is_constant(in.values) || what.op != find_op("sum") ||
+      ix.shape.size() < i64(1) << 8 * ix.index->type.size || in.weights.array.given ||
+      in.mask.given || !is_constant(in.values) || what.op != find_op("sum") ||
       (what.cast_to != Kind::raw && what.cast_to != in.values.array.type.kind))
     return false;
   tally(out, ix, in, what, mode);

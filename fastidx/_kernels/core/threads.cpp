@@ -47,7 +47,8 @@ class Punctuality {
     credit_ = std::min(credit_ + saved - lost, most);
     if (credit_ == most) factor_ = kLeastPauseFactor;
     if (credit_ >= Clock::duration{}) return;
-    until_ = Clock::now() + std::min<Clock::duration>(lost * factor_, microseconds(tuning.longest_pause));
+    until_ = Clock::now() +
+             std::min<Clock::duration>(lost * factor_, microseconds(tuning.longest_pause));
     paused_ = true, credit_ = {}, factor_ = min(2 * factor_, kMostPauseFactor);
   }
 
@@ -234,7 +235,8 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
     self.failed = &failed;
     try {
       i64 taken = 0;
-      for (i64 k; worker < workers && !failed && (k = next++) < tasks; ++taken) run(context, k, worker);
+      for (i64 k; worker < workers && !failed && (k = next++) < tasks; ++taken)
+        run(context, k, worker);
       if (worker > 0) others_tasks += taken;
       else done = Clock::now();
       // The runtime may give fewer threads than were asked for.
@@ -322,7 +324,8 @@ ThreadTrace trace_threads(bool on) {
 
 int workers_for(i64 bytes) {
   if (bytes < 2 * tuning.bytes_per_thread) return 1;
-  if (ThreadState& state = self; bytes < kUnpausedBytes && !state.tracing && state.workers.paused()) return 1;
+  if (ThreadState& state = self; bytes < kUnpausedBytes && !state.tracing && state.workers.paused())
+    return 1;
   return int(min(get_threads(), bytes / tuning.bytes_per_thread));
 }
 

@@ -8,52 +8,53 @@
 namespace fx {
 
 // X(name, value)
-#define FX_TUNING(X)                                                                             \
-  /* Bytes of work per thread: about 10 us, several times the cost of waking one. */             \
-  X(bytes_per_thread, 192 << 10)                                                                 \
-  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */   \
-  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */             \
-  X(run_chunk, 2048)                                                                             \
-  X(row_chunk, 64)                                                                               \
-  /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */     \
-  X(short_lines, 64 << 10)                                                                       \
-  /* What scans along one axis cost, in a filter's merges of wide states for each value. */ \
-  X(filter_cost, 15) \
-  /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */ \
-  X(filter_tile, 40 << 10) \
-  /* Entries decoded at a time: index, slots and values then share the L1 cache. */              \
-  X(block, 1024)                                                                                 \
-  /* Entries that a partition sorts at a time, within the L2 cache. */                           \
-  X(tile, 32 << 10)                                                                              \
-  /* States that count as being in the L2 cache; larger tables are prefetched. */                \
-  X(cached_bytes, 256 << 10)                                                                     \
-  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */    \
-  X(private_bytes, 16 << 20)                                                                     \
-  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */ \
-  X(sparse_ratio, 8)                                                                             \
-  /* The fewest entries for which it pays to test whether labels are already sorted. */          \
-  X(sorted_entries, 16 << 10)                                                                    \
+#define FX_TUNING(X)                                                                              \
+  /* Bytes of work per thread: about 10 us, several times the cost of waking one. */              \
+  X(bytes_per_thread, 192 << 10)                                                                  \
+  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */    \
+  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */              \
+  X(run_chunk, 2048)                                                                              \
+  X(row_chunk, 64)                                                                                \
+  /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */      \
+  X(short_lines, 64 << 10)                                                                        \
+  /* What scans along one axis cost, in a filter's merges of wide states for each value. */       \
+  X(filter_cost, 15)                                                                              \
+  /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */               \
+  X(filter_tile, 40 << 10)                                                                        \
+  /* Entries decoded at a time: index, slots and values then share the L1 cache. */               \
+  X(block, 1024)                                                                                  \
+  /* Entries that a partition sorts at a time, within the L2 cache. */                            \
+  X(tile, 32 << 10)                                                                               \
+  /* States that count as being in the L2 cache; larger tables are prefetched. */                 \
+  X(cached_bytes, 256 << 10)                                                                      \
+  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */     \
+  X(private_bytes, 16 << 20)                                                                      \
+  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */  \
+  X(sparse_ratio, 8)                                                                              \
+  /* The fewest entries for which it pays to test whether labels are already sorted. */           \
+  X(sorted_entries, 16 << 10)                                                                     \
   /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */ \
-  X(tally_entries, 2048) \
-  /* The longest time, in microseconds, for which small calls go without threads that were late. */ \
-  X(longest_pause, 1000000) \
-  /* The most states for which a plan's narrow rows are read in order, into a table. */          \
-  X(plan_states, 128 << 10)                                                                      \
-  /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */  \
-  X(small_entries, 512)                                                                          \
-  /* A bound on the scratch that any kernel takes on one thread, whatever its input. */          \
-  X(kernel_scratch, 24 << 20)                                                                    \
-  /* Bytes of states in one slab of windows over several axes. */                                \
-  X(slab_bytes, 4 << 20)                                                                         \
-  /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */ \
-  X(matrix_tile, 1 << 20)                                                                        \
-  /* With fewer multiplications for each matrix, a call of BLAS costs more than it saves. */     \
-  X(blas_work, 1 << 18)                                                                          \
-  /* Up to this inner size and these bytes of the second factor, thin_matmul, which works on */  \
-  /* the rows of views in place, beats BLAS with its copies. */                                  \
-  X(thin_inner, 256)                                                                             \
-  X(thin_bytes, 256 << 10)                                                                       \
-  /* Up to this inner size, a product is bound by writing its result. */                         \
+  X(tally_entries, 2048)                                                                          \
+  /* The longest time, in microseconds, for which small calls go without threads that were late.  \
+   */                                                                                             \
+  X(longest_pause, 1000000)                                                                       \
+  /* The most states for which a plan's narrow rows are read in order, into a table. */           \
+  X(plan_states, 128 << 10)                                                                       \
+  /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */   \
+  X(small_entries, 512)                                                                           \
+  /* A bound on the scratch that any kernel takes on one thread, whatever its input. */           \
+  X(kernel_scratch, 24 << 20)                                                                     \
+  /* Bytes of states in one slab of windows over several axes. */                                 \
+  X(slab_bytes, 4 << 20)                                                                          \
+  /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */  \
+  X(matrix_tile, 1 << 20)                                                                         \
+  /* With fewer multiplications for each matrix, a call of BLAS costs more than it saves. */      \
+  X(blas_work, 1 << 18)                                                                           \
+  /* Up to this inner size and these bytes of the second factor, thin_matmul, which works on */   \
+  /* the rows of views in place, beats BLAS with its copies. */                                   \
+  X(thin_inner, 256)                                                                              \
+  X(thin_bytes, 256 << 10)                                                                        \
+  /* Up to this inner size, a product is bound by writing its result. */                          \
   X(tiny_inner, 4)
 
 struct Tuning {
@@ -67,8 +68,8 @@ inline Tuning tuning;
 constexpr i64 kTile = 8192;
 // Stored states that are unpacked at a time: two such blocks about fill the L1 cache.
 constexpr i64 kStoredBlock = 256;
-// Chunks of single values that go to a microkernel at once, to share the cost of the call.
-constexpr i64 kChunksAtOnce = 128;
+// Chunks that go to a microkernel at once, to share the cost of the call, and their states' bytes.
+constexpr i64 kChunksAtOnce = 128, kChunkStateBytes = 16 << 10;
 // Narrow rows of a long segment are taken as one of at least this width, which fills whole vectors.
 constexpr i64 kGroupedRow = 64;
 // Values that a softmax scales at a time: they, their scales and results share the L1 cache.
@@ -96,7 +97,8 @@ constexpr i64 kSpinMicroseconds = 300;
 // Where other processes share the cores, a step may wait a time slice for a thread that has none.
 // Threads may lose this much more time than they have saved, and then small calls pause them.
 constexpr i64 kMostCreditMicroseconds = 4000;
-// A pause is this many times the loss. The factor doubles with each pause, until the credit is back.
+// A pause is this many times the loss. The factor doubles with each pause, until the credit is
+// back.
 constexpr i64 kLeastPauseFactor = 4, kMostPauseFactor = 256;
 // Work of this many bytes takes several time slices, so that late threads still help.
 constexpr i64 kUnpausedBytes = 128 << 20;
@@ -147,6 +149,11 @@ constexpr i64 kStreamedEntries = 64;
 constexpr i64 kMaskBlock = 1024;
 // An index that batches share is decoded once if it fits a block, so that may be this much longer.
 constexpr i64 kSharedBlocks = 4;
+
+// Blocks of entries in a tile of an index that has a line for each of the table's.
+constexpr i64 kAlongBlocks = 1;
+// A tile that reaches no more of the table than this reads most of it, and nearly in order.
+constexpr i64 kUnfetchedBytes = 512;
 
 // ---- Scatter and `set`
 
@@ -240,6 +247,9 @@ constexpr i64 kDotBlock = 512;
 constexpr i64 kLongRunBytes = 32, kLongSeekBytes = 8, kLongRows = 4;
 // Widths of a staged tile: narrower rows break the stream of reads, and wider ones leave the cache.
 constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
+// Up to this many values for each result, writing results across their array's grain costs as much
+// as reading. Tiles then have this many bytes of states in a row, so that many rows are held.
+constexpr i64 kTransposedLength = 64, kTransposedTile = 1024;
 // How many rows ahead to ask for: a few KB, and none where a row is a stream by itself.
 constexpr i64 rows_ahead(i64 bytes) { return bytes <= 512 ? 24 : bytes <= 2048 ? 9 : 0; }
 // The same for narrow rows that are taken as one.
@@ -279,8 +289,8 @@ constexpr i64 kHeldRows = 512;
 constexpr i64 kFewLines = 32;
 // Lanes to cut a call into, enough to share among many threads; more where tiles are wide.
 constexpr i64 kLanesWanted = 1024, kDenseLanesWanted = 4096;
-// Wide tiles go side by side down a band of rows. In a band of this many rows, or windows, the pages
-// that the system has cleared for the first are still in cache for the last.
+// Wide tiles go side by side down a band of rows. In a band of this many rows, or windows, the
+// pages that the system has cleared for the first are still in cache for the last.
 inline i64 band_rows(i64 size) { return max(512, mul_sat(size, 10)); }
 // A span shorter than this does not repay the set-up of its tile.
 constexpr i64 kShortestSpan = 64;

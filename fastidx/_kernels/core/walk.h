@@ -72,6 +72,16 @@ class Walk {
 
   void offsets(i64* to, i64 first, i64 n) const {
     const i64 step = stride();
+    // Short runs repeat, for as long as the next axis lasts.
+    const i64 period = run() * kShortestRun;
+    if (!linear() && run() < kShortestRun && n > period) {
+      const Dim outer = dims_[ndim_ - 2];
+      if (first / run() % outer.n * run() + run() + n <= outer.n * run()) {
+        offsets(to, first, period);
+        for (i64 i = period; i < n; ++i) to[i] = to[i - period] + kShortestRun * outer.stride;
+        return;
+      }
+    }
     runs(first, n, [=](i64 done, i64 start, i64 count) {
       if (count >= kShortestRun) return microkernels->index.ramp(to + done, count, start, step);
       for (i64 i = 0; i < count; ++i, start += step) to[done + i] = start;
@@ -81,6 +91,12 @@ class Walk {
   // The offsets of first + list[i]. Divides only when a position leaves the run of the last.
   void offsets(i64* to, i64 first, const i64* list, i64 n) const {
     const i64 length = run(), step = stride();
+    if (ndim_ == 2 && length < n) {  // one division costs less than a branch that may go either way
+      const i64 jump = dims_[0].stride - length * step;
+      for (i64 i = 0; i < n; ++i)
+        to[i] = (first + list[i]) * step + u64(first + list[i]) / length * jump;
+      return;
+    }
     i64 begin = 0, start = 0;
     for (i64 i = 0; i < n; ++i) {
       const i64 at = first + list[i];

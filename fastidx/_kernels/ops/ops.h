@@ -620,12 +620,12 @@ template <template <class> class Op> struct Nan {
 // The ops that kernels are built for: X(name, op, the set of types that it gets). The sets
 // are in simd/type_sets.h. They are spread over lists of about equal cost, which build in
 // parallel.
-#define FX_OPS_0(X)                    \
-  X("sum", Sum, sums)                  \
-  X("mean", Mean, means)               \
+#define FX_OPS_0(X)                       \
+  X("sum", Sum, sums)                     \
+  X("mean", Mean, means)                  \
   X("roundedmean", RoundedMean, integers) \
-  X("prod", Prod, numbers)             \
-  X("nansum", Nan<Sum>::Form, inexact) \
+  X("prod", Prod, numbers)                \
+  X("nansum", Nan<Sum>::Form, inexact)    \
   X("nanmean", Nan<Mean>::Form, inexact)
 #define FX_OPS_1(X)                        \
   X("var", Var, variances)                 \

@@ -33,7 +33,8 @@ struct Job {
   const Merger finisher;
   const Array &out, &a;
   const Kind cast_to;
-  const bool reads_as_is = !a.type.swapped && same_bits(a.type.kind, cast_to) && same_bits(cast_to, filter.input);
+  const bool reads_as_is =
+      !a.type.swapped && same_bits(a.type.kind, cast_to) && same_bits(cast_to, filter.input);
   const Border border;
   const i64 traffic = mul_sat(a.size(), a.type.size) + mul_sat(out.size(), out.type.size);
   const bool prefetches = traffic > nearly_cached_bytes();
@@ -68,7 +69,8 @@ struct Job {
   // 1 / count, or 0 if a mean must divide. Where it is this near the truth, a product with it is
   // the quotient whenever a double holds that, so a float32 result still breaks its ties rightly.
   double reciprocal(i64 count) const {
-    const double inverse = 1 / double(count), error = std::abs(std::fma(inverse, double(count), -1));
+    const double inverse = 1 / double(count),
+                 error = std::abs(std::fma(inverse, double(count), -1));
     return error <= (finisher.result == Kind::float32 ? 0x1p-54 : 0) ? inverse : 0;
   }
 };
@@ -78,7 +80,8 @@ class Tile {
   Tile(const Job& job, i64 number, char* memory) : job_(job), memory_(memory) {
     for (int d = plan_.axes - 1; d >= 0; --d) {
       const FilterAxis& axis = plan_.axis[d];
-      const i64 tiles = divide_up(axis.count, axis.tile), rest = tiles > 1 ? number / tiles : number;
+      const i64 tiles = divide_up(axis.count, axis.tile),
+                rest = tiles > 1 ? number / tiles : number;
       first_[d] = (number - rest * tiles) * axis.tile, number = rest;
       windows_[d] = min(axis.tile, axis.count - first_[d]);
       start_[d] = first_[d] * axis.step - axis.before, n_[d] = axis.places(windows_[d]);
@@ -94,8 +97,11 @@ class Tile {
     i64 bytes = look_ahead(job_.target.moved(first_), windows_);
     if (next && next->inside_.volume() > 0) {
       const int d = plan_.lead;
-      const i64 seen = next->first_[d] > 0 ? clamp(plan_.axis[d].size - plan_.axis[d].step, 0, next->inside_[d]) : 0;
-      bytes += look_ahead(next->values().sliced(d, seen), next->inside_.with(d, next->inside_[d] - seen));
+      const i64 seen = next->first_[d] > 0
+                           ? clamp(plan_.axis[d].size - plan_.axis[d].step, 0, next->inside_[d])
+                           : 0;
+      bytes += look_ahead(next->values().sliced(d, seen),
+                          next->inside_.with(d, next->inside_[d] - seen));
     }
     const double work = plan_.pairs ? double(windows_.volume()) : plan_.tile_states;
     ahead_.pace = 1 + i64(double(bytes * filter_.lanes) / work);
@@ -144,11 +150,13 @@ class Tile {
   void run(Merge merge, const Merger& loops, const Box& to, const Extents& n) {
     FilterPass& pass = merge.pass;
     pass.field_gap = job_.field_gap, pass.ahead = &ahead_;
-    BoxLoops(to, merge.from, n).dense_rows([&](char* own, const char* first, const BoxLoops::Loop& rows, i64 columns) {
-      pass.taps.data = first, pass.extra.data = first + merge.to_extra, pass.to = own;
-      pass.rows = rows.n, pass.columns = columns, pass.from_row = rows.from, pass.to_row = rows.to;
-      loops.run[int(merge.stepping)](pass);
-    });
+    BoxLoops(to, merge.from, n)
+        .dense_rows([&](char* own, const char* first, const BoxLoops::Loop& rows, i64 columns) {
+          pass.taps.data = first, pass.extra.data = first + merge.to_extra, pass.to = own;
+          pass.rows = rows.n, pass.columns = columns, pass.from_row = rows.from,
+          pass.to_row = rows.to;
+          loops.run[int(merge.stepping)](pass);
+        });
   }
 
   char* staged(int k) const { return memory_ + 3 * job_.state_bytes() + k * job_.staged_bytes; }
@@ -199,7 +207,8 @@ class Tile {
       if (!is_readable(values, by.step, taken)) values = stage(values);
       Merge first{{}, values.sliced(d, 0, by.step), 0, Stepping::all};
       const i64 origin = begins && axis.first == axis.last ? axis.origin : 0;
-      first.pass.taps = {nullptr, begins ? plan_.levels[axis.first].taps : 1, values.strides[d], origin, axis.unit};
+      first.pass.taps = {nullptr, begins ? plan_.levels[axis.first].taps : 1, values.strides[d],
+                         origin, axis.unit};
       run(first, {{filter_.take}, Kind::raw}, states_.moved(low_), taken);
     }
     if (padded_) clear_pads(taken);
@@ -210,11 +219,12 @@ class Tile {
   bool take_pairs() {
     const int d = plan_.lead, inner = plan_.axes - 1;
     Merge all{{}, values().sliced(inner, 0, 2), 0, Stepping::pairs};
-    all.pass.taps.count = d == inner ? 1 : plan_.axis[d].size, all.pass.taps.gap = all.from.strides[d];
+    all.pass.taps.count = d == inner ? 1 : plan_.axis[d].size,
+    all.pass.taps.gap = all.from.strides[d];
     if (d != inner) all.from = all.from.sliced(d, 0, plan_.axis[d].step);
     all.from.item *= 2;
-    if (!job_.reads_as_is || all.from.strides[inner] != all.from.item || windows_[inner] < filter_.lanes ||
-        job_.target.strides[inner] != job_.target.item)
+    if (!job_.reads_as_is || all.from.strides[inner] != all.from.item ||
+        windows_[inner] < filter_.lanes || job_.target.strides[inner] != job_.target.item)
       return false;
     n_ = windows_;
     finish(all);
@@ -227,7 +237,8 @@ class Tile {
   bool is_readable(const Box& values, i64 step, const Extents& taken) const {
     return job_.reads_as_is &&
            (is_staged(values) ||
-            BoxLoops(states_, values.sliced(plan_.lead, 0, step), taken).dense_columns() >= filter_.lanes);
+            BoxLoops(states_, values.sliced(plan_.lead, 0, step), taken).dense_columns() >=
+                filter_.lanes);
   }
 
   // The values that are inside the array, dense and of the filter's type.
@@ -247,7 +258,8 @@ class Tile {
     for (i64 at = 0, count; at < n[d]; at += count) {
       const Stretch own = stretch_at(start_[d] + at, plan_.axis[d].length, job_.border);
       count = min(own.count, n[d] - at);
-      copy_with_border(to.sliced(d, at), from.sliced(d, own.first, own.step), n.with(d, count), d + 1);
+      copy_with_border(to.sliced(d, at), from.sliced(d, own.first, own.step), n.with(d, count),
+                       d + 1);
     }
   }
 
@@ -279,7 +291,8 @@ class Tile {
     if (!filter_.idempotent) merge.to_extra += singles - states_.data;
     if (axis.halves && k == axis.last) merge.stepping = Stepping::halves, merge.from.item *= 2;
     merge.pass.taps = {nullptr, level.taps, level.gap * stride, origin, level.gap * axis.unit};
-    merge.pass.extra = {nullptr, level.extra, stride, origin + level.extra_at * axis.unit, axis.unit};
+    merge.pass.extra = {nullptr, level.extra, stride, origin + level.extra_at * axis.unit,
+                        axis.unit};
     n_[d] = by.count;
     return merge;
   }
@@ -300,7 +313,8 @@ class Tile {
   // Finishes boxes of windows that hold equally many values: `count`, times those along the axes
   // from d on.
   void finish_alike(const Merge& last, const Box& to, const Extents& n, i64 count, int d) {
-    for (; d < plan_.axes && inside_[d] == plan_.axis[d].places(windows_[d]); ++d) count *= plan_.axis[d].size;
+    for (; d < plan_.axes && inside_[d] == plan_.axis[d].places(windows_[d]); ++d)
+      count *= plan_.axis[d].size;
     if (d == plan_.axes || !filter_.needs_count) return write(last, to, n, count);
     const FilterAxis& axis = plan_.axis[d];
     const i64 end = low_[d] + inside_[d];
@@ -319,20 +333,24 @@ class Tile {
     const Type& type = job_.out.type;
     const Kind kind = job_.finisher.result;
     last.pass.how = job_.how;
-    if (filter_.needs_count) last.pass.count = double(count), last.pass.reciprocal = job_.reciprocal(count);
-    if (!type.swapped && same_bits(kind, type.kind) && BoxLoops(to, last.from, n).dense_columns() >= filter_.lanes)
+    if (filter_.needs_count)
+      last.pass.count = double(count), last.pass.reciprocal = job_.reciprocal(count);
+    if (!type.swapped && same_bits(kind, type.kind) &&
+        BoxLoops(to, last.from, n).dense_columns() >= filter_.lanes)
       return run(last, job_.finisher, to, n);
 
     const Box results = Box::dense(staged(0), size_of(kind), n);
     run(last, job_.finisher, results, n);
     const BoxLoops loops(to, results, n);
     if (!type.swapped && !same_bits(kind, type.kind) && loops.dense_columns() >= kShortestRun) {
-      return loops.dense_rows([&](char* own, const char* from, const BoxLoops::Loop& rows, i64 columns) {
-        for (i64 r = 0; r < rows.n; ++r)
-          cast(from + r * rows.from, kind, type.kind, columns, own + r * rows.to);
-      });
+      return loops.dense_rows(
+          [&](char* own, const char* from, const BoxLoops::Loop& rows, i64 columns) {
+            for (i64 r = 0; r < rows.n; ++r)
+              cast(from + r * rows.from, kind, type.kind, columns, own + r * rows.to);
+          });
     }
-    char* const data = const_cast<char*>(cast(results.data, kind, type.kind, n.volume(), staged(1)));
+    char* const data =
+        const_cast<char*>(cast(results.data, kind, type.kind, n.volume(), staged(1)));
     if (type.swapped) swap_bytes(data, n.volume(), type);
     copy_box(to, Box::dense(data, type.size, n), n);
   }
@@ -366,7 +384,9 @@ bool roll_by_filter(const Array& out, const Array& a, const Windows& windows,
   parallel_for(pool, tasks, [&](i64 task, int worker) {
     const i64 begin = share(tiles, task, tasks), end = share(tiles, task + 1, tasks);
     std::optional<Tile> pair[2];
-    const auto open = [&](i64 k) { return &pair[k % 2].emplace(job, k, memory.get() + worker * job.bytes()); };
+    const auto open = [&](i64 k) {
+      return &pair[k % 2].emplace(job, k, memory.get() + worker * job.bytes());
+    };
     open(begin);
     for (i64 k = begin; k < end; ++k) pair[k % 2]->run(k + 1 < end ? open(k + 1) : nullptr);
   });

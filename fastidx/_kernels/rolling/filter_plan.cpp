@@ -42,7 +42,8 @@ bool FilterPlan::list_axes(const Array& out, const Array& a, const Windows& wind
   order.sort([&](int d) { return std::abs(out.strides[d]); });
   order.sort([&](int d) { return a.strides[d] ? std::abs(a.strides[d]) : INT64_MAX; });
   for (const int d : order) {
-    FilterAxis own{a.shape[d], a.shape[d], 1, 1, 0, 0, 1, a.strides[d], out.strides[d], 1, false, false, 0, -1};
+    FilterAxis own{a.shape[d],   a.shape[d],     1, 1,     0,     0, 1,
+                   a.strides[d], out.strides[d], 1, false, false, 0, -1};
     for (const WindowSpec& spec : windows) {
       if (own.windowed()) own.unit = mul_sat(own.unit, spec.size);
       if (spec.axis != d) continue;
@@ -76,7 +77,8 @@ bool FilterPlan::add_levels(i64 size, i64 direct) {
     const Level level = filter->idempotent ? Level{size, parts - 1, part, size - part, 1}
                                            : Level{size, parts, part, parts * part, size % parts};
     if (part < 2 || level.taps * part > size) continue;
-    const double taps = double(level.taps + level.extra - 1) + (1 + kPassTaps) / double(filter->merge_cost);
+    const double taps =
+        double(level.taps + level.extra - 1) + (1 + kPassTaps) / double(filter->merge_cost);
     // Whole digits, so that no library's logarithm can tip the choice.
     const double each = taps / double(log2_up(parts * parts * parts * parts));
     if (each < least) least = each, best = level;
@@ -116,9 +118,12 @@ bool FilterPlan::leads_with_values() const {
 bool FilterPlan::plan_tiles(Border border) {
   const FilterAxis& inner = axis[axes - 1];
   // Values that are read where they lie, in one pass, take no room in a tile.
-  const bool in_place = axis[lead].first == axis[lead].last && !axis[lead].takes_all && !axis[lead].halves &&
-                        inner.from_stride == size_of(filter->input) && border == Border::none;
-  const auto held = [&](int d) { return d == lead && in_place ? axis[d].tile : axis[d].places(axis[d].tile); };
+  const bool in_place = axis[lead].first == axis[lead].last && !axis[lead].takes_all &&
+                        !axis[lead].halves && inner.from_stride == size_of(filter->input) &&
+                        border == Border::none;
+  const auto held = [&](int d) {
+    return d == lead && in_place ? axis[d].tile : axis[d].places(axis[d].tile);
+  };
   const auto bytes = [&](int without) {
     i64 total = filter->fields * filter->field_size;
     for (int d = 0; d < axes; ++d) total = mul_sat(total, d == without ? 1 : held(d));
@@ -136,7 +141,8 @@ bool FilterPlan::plan_tiles(Border border) {
       const i64 overlap = d == lead && in_place ? 0 : own.size - own.step;
       const i64 wanted = max(divide_up(kFilterRowBytes, mul_sat(run, own.step)),
                              &own == written ? kStridedTile : 1);
-      own.tile = min(own.count, max(wanted, divide_up(mul_sat(overlaps, max(overlap, 0)), own.step)));
+      own.tile =
+          min(own.count, max(wanted, divide_up(mul_sat(overlaps, max(overlap, 0)), own.step)));
       tall |= overlap > 0 && run >= kFilterRowBytes;
     }
     if (bytes(-1) <= 2 * tall_tile_bytes()) break;

@@ -42,7 +42,7 @@ class FilterPlan {
   bool pairs = false;         // one pass can do all, since the innermost windows are pairs
   static constexpr int kMostLevels = 32;
   Level levels[kMostLevels];
-  i64 tile_places = 1;  // the most that a tile's windows cover
+  i64 tile_places = 1;     // the most that a tile's windows cover
   double tile_states = 0;  // that its passes write
 
   // Whether the first pass along `lead` can read values, or needs their states.

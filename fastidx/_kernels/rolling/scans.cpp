@@ -61,7 +61,9 @@ class Rolling {
     if (!r_.roll) throw std::logic_error("fastidx has no rolling kernel for this op");
     // Enough spans to share among many threads, but each long enough to repay its overlap.
     const i64 size = spec.size, windows = mul_sat(starts_, lanes_.lines);
-    const i64 wanted = max(lanes_.dense ? min(windows / kDenseLanesWanted, band_rows(size)) : windows / kLanesWanted, kShortestSpan);
+    const i64 wanted = max(
+        lanes_.dense ? min(windows / kDenseLanesWanted, band_rows(size)) : windows / kLanesWanted,
+        kShortestSpan);
     span_ = min(round_up(max(wanted, size <= kSmallWindow ? kSpanSizes * size : 1), size),
                 starts_ + spec.step - 1);
     span_ = max(span_ / spec.step, 1) * spec.step;
@@ -69,7 +71,9 @@ class Rolling {
     from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
     to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
     total_ = lanes_.lines * lanes_.spans;
-    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
+    width_ = min(lanes_.dense || starts_ + size < kShortestSpan
+                     ? (getenv("W") ? atoi(getenv("W")) : kWideTile)
+                     : kRollLanes,
                  round_up(total_, kRollLanes));
     block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
     rows_ = size <= kHeldRows
@@ -183,7 +187,8 @@ class Rolling {
 
   // Lists the memory of these rows and lanes, and returns its bytes.
   static i64 look_ahead(Lookahead& list, const Operand& array, Entries rows, Columns c) {
-    const i64 down = array.entries().stride(), across = array.columns().stride(), item = array.type().size;
+    const i64 down = array.entries().stride(), across = array.columns().stride(),
+              item = array.type().size;
     i64 bytes = 0;
     array.columns().runs(c.first, c.count, [&](i64 done, i64, i64 n) {
       const char* first = array.in_place({rows.first, 1}, {c.first + done, 1});
@@ -282,8 +287,8 @@ class Rolling {
 // is copied to a buffer with its padding, and one transposition makes a tile of kRollLanes spans.
 class ShortLines {
  public:
-  static bool suit(const Array& out, const Array& a, const Trimmed& spec,
-                   const RollingPass& pass, const Reducer& r) {
+  static bool suit(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
+                   const Reducer& r) {
     if (!r.roll || pass.of_states || pass.to_states || spec.step > kShortSpan) return false;
     const i64 count = out.shape[spec.axis], lines = out.size() / count;
     if (mul_sat(out.size(), spec.step) > tuning.short_lines ||
@@ -373,7 +378,8 @@ class ShortLines {
     tile.ahead = &nothing, tile.lanes = kRollLanes, tile.size = tile.block = size, tile.step = step,
     tile.unit = pass_.unit;
     tile.row = row, tile.out_row = kRollLanes * result, tile.suffixes = s.states;
-    tile.how = what_.how, tile.how.min_count = pass_.min_count, tile.origin = spec_.skipped * pass_.unit;
+    tile.how = what_.how, tile.how.min_count = pass_.min_count,
+    tile.origin = spec_.skipped * pass_.unit;
     const auto scan_rows = [&](i64 begin, i64 end, i64 mask_gap) {
       if (begin == end) return;
       const i64 done = step == 1 ? begin : divide_up(begin, step);
@@ -421,7 +427,7 @@ class ShortLines {
 }  // namespace
 
 void roll_by_scans(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
-          const Reduction& what) {
+                   const Reduction& what) {
   const Reducer& r = wide_reducer(what);
   if (ShortLines::suit(out, a, spec, pass, r)) ShortLines(out, a, spec, pass, what, r).run();
   else Rolling(out, a, spec, pass, what).run();

@@ -76,7 +76,8 @@ template <template <class> class Op, class A> struct FilterStates {
     };
     const auto take_tap = [&](i64 k) __attribute__((always_inline)) {
       Position position{};
-      if constexpr (State::positional) position = splat<Position>(in.taps.position + k * in.taps.unit);
+      if constexpr (State::positional)
+        position = splat<Position>(in.taps.position + k * in.taps.unit);
       FX_UNROLL for (int u = 0; u < Vectors; ++u) {
         if constexpr (State::centred) {
           if (k % 32 == 31) states[u].recentre();
@@ -115,7 +116,8 @@ template <template <class> class Op, class A> struct FilterStates {
 
   template <int First> static FX_INLINE State every_other_of(const State& a, const State& b) {
     using Field = typename Planes::Field;
-    return bit_cast<State>(every_other<First>(bit_cast<Field>(a), bit_cast<Field>(b), std::make_integer_sequence<int, N>()));
+    return bit_cast<State>(every_other<First>(bit_cast<Field>(a), bit_cast<Field>(b),
+                                              std::make_integer_sequence<int, N>()));
   }
 
   // The taps are values of type T, or states if that is void.
@@ -133,7 +135,8 @@ template <template <class> class Op, class A> struct FilterStates {
       FX_UNROLL for (int u = 0; u < vectors; ++u) {
         State state = states[u];
         if constexpr (each == 2) state = every_other_of<0>(states[2 * u], states[2 * u + 1]);
-        if constexpr (Columns == Stepping::pairs) state.merge(every_other_of<1>(states[2 * u], states[2 * u + 1]));
+        if constexpr (Columns == Stepping::pairs)
+          state.merge(every_other_of<1>(states[2 * u], states[2 * u + 1]));
         end(to + u * N * sizeof(Result), state);
       }
     };
@@ -209,7 +212,8 @@ template <class A> struct SpreadEnd {
   using Result = double;
   const FinishOptions how;
   const Vector<double> n;
-  FX_INLINE explicit SpreadEnd(const FilterPass& in) : how(in.how), n(splat<Vector<double>>(in.count)) {}
+  FX_INLINE explicit SpreadEnd(const FilterPass& in)
+      : how(in.how), n(splat<Vector<double>>(in.count)) {}
 
   FX_INLINE void operator()(char* to, const PowerSums<Vector<A>>& sums) const {
     FX_UNROLL for (int k = 0; k < kLanes<A> / kLanes<double>; ++k, to += kVectorBytes) {

@@ -15,8 +15,10 @@ template <class State, class A> constexpr i64 merge_cost() {
 }
 
 template <template <class> class Op, class A, class T> Merger own_finisher(Kind) {
-  constexpr bool is_result = same<Op<A>, Min<A>> || (!is_float<A> && (same<Op<A>, Max<A>> || same<Op<A>, Sum<A>>));
-  return FilterStates<Op, A>::template merger<std::conditional_t<is_result, StateEnd<Op, A>, OwnEnd<Op, A>>, T>();
+  constexpr bool is_result =
+      same<Op<A>, Min<A>> || (!is_float<A> && (same<Op<A>, Max<A>> || same<Op<A>, Sum<A>>));
+  return FilterStates<Op, A>::template merger<
+      std::conditional_t<is_result, StateEnd<Op, A>, OwnEnd<Op, A>>, T>();
 }
 
 template <class A, class T, bool Divides> Merger total_finisher(Kind wanted) {
@@ -32,7 +34,8 @@ template <class A> Merger spread_finisher(Kind) {
   return FilterStates<PowerSums, A>::template merger<SpreadEnd<A>>();
 }
 
-template <template <class> class Op, class A, class T, Merger (*Finisher)(Kind), bool NeedsCount = false, i64 MostValues = (1ll << 53)>
+template <template <class> class Op, class A, class T, Merger (*Finisher)(Kind),
+          bool NeedsCount = false, i64 MostValues = (1ll << 53)>
 constexpr Filter filter_of = {kind_of<T>,
                               sizeof(Scalar<A>),
                               Fields<Op, A, 1>::count,
@@ -59,7 +62,8 @@ template <template <class> class Op, class A, class T> void list_filters(const F
   if constexpr (sums_narrow<State, T> && sizeof(T) <= 2) {
     const auto sums_in = [](auto lane) {
       using Lane = decltype(lane);
-      constexpr auto finisher = State::counts ? total_finisher<Lane, T, true> : own_finisher<Sum, Lane, T>;
+      constexpr auto finisher =
+          State::counts ? total_finisher<Lane, T, true> : own_finisher<Sum, Lane, T>;
       return &filter_of<Sum, Lane, T, finisher, State::counts, values_within<Lane, T>()>;
     };
     if constexpr (sizeof(T) == 1) to[0] = sums_in(std::conditional_t<same<T, i8>, i16, u16>{});
@@ -67,7 +71,8 @@ template <template <class> class Op, class A, class T> void list_filters(const F
   } else if constexpr (squares_narrow<State, T>) {
     // The count times the sum of squares must stay below 2^53, and that sum within its lane.
     using Lane = std::conditional_t<sizeof(T) == 1, i32, double>;
-    to[0] = &filter_of<PowerSums, Lane, T, spread_finisher<Lane>, true, sizeof(T) == 1 ? 1 << 15 : 1448>;
+    to[0] = &filter_of < PowerSums, Lane, T, spread_finisher<Lane>, true,
+    sizeof(T) == 1 ? 1 << 15 : 1448 > ;
   } else if constexpr (State::adds && same<A, double> && (same<T, A> || same<T, float>)) {
     to[0] = &filter_of<Sum, A, T, total_finisher<A, T, State::counts>, State::counts>;
   } else if constexpr (State::rolls && same<T, A> && (!is_complex<A> || State::adds)) {

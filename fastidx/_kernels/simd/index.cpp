@@ -142,8 +142,9 @@ void tally(u32* counts, const char* values, i64 n, i64 size) {
 
 }  // namespace
 
-const IndexMicrokernels index_microkernels = {check<i64>, check<i32>, confine,   combine,
-                                              narrow,     ramp,       addresses, nonzero, count_nonzero, tally};
+const IndexMicrokernels index_microkernels = {check<i64>,    check<i32>, confine,   combine,
+                                              narrow,        ramp,       addresses, nonzero,
+                                              count_nonzero, tally};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -17,24 +17,29 @@ template <class State, class T>
 constexpr bool squares_narrow = State::centred && std::is_integral_v<T> && sizeof(T) <= 2;
 
 // A lane holds two elements, which are summed apart. Signed ones are first made unsigned by a bias.
-template <class T> struct PairSums {
+template <class T, int Bytes = kVectorBytes> struct PairSums {
   using Lane = typename UnsignedOf<2 * sizeof(T)>::type;
-  static constexpr int bits = 8 * sizeof(T), elements = kVectorBytes / sizeof(T);
+  static constexpr int bits = 8 * sizeof(T), elements = Bytes / sizeof(T);
+  using V = Pack<Lane, elements / 2>;
   static constexpr u64 bias = std::is_signed_v<T> ? 1ull << (bits - 1) : 0;
   static constexpr i64 capacity = 256;  // 16-bit lanes hold 257 bytes before they can overflow
 
   // `both` adds whole lanes and may wrap: the odd elements are taken out of it at the end.
-  Vector<Lane> both{}, odd{};
+  V both{}, odd{};
 
   FX_INLINE void add(const char* from) {
-    Vector<Lane> x;
-    if constexpr (same<T, Bool>) x = bit_cast<Vector<Lane>>(load<u8, elements, Bool>(from));
-    else x = read<Vector<Lane>>(from) ^ Lane(bias | bias << bits);
+    V x;
+    if constexpr (same<T, Bool>) x = bit_cast<V>(load<u8, elements, Bool>(from));
+    else x = read<V>(from) ^ Lane(bias | bias << bits);
     both += x;
     odd += x >> bits;
   }
-  FX_INLINE Vector<Lane> even() const { return both - (odd << bits); }
+  FX_INLINE V even() const { return both - (odd << bits); }
 };
+
+FX_INLINE i64 sum_of_lanes(Vector<u64> x) {
+  return merge_lanes<Sum<u64>, u64, kLanes<u64>>(Sum<Vector<u64>>{{}, x}).total;
+}
 
 // The lanes of `x`, added in pairs until they have 64 bits.
 template <class V> FX_INLINE Vector<u64> add_pairs(V x) {
@@ -73,13 +78,13 @@ template <class T> struct IntegerSum {
           take(data + (i + j) * sizeof(T));
       }
       for (; i + step <= end; i += step) take(data + i * sizeof(T));
+      if (i < end) {
+        const auto rest = read_rest(data, n * sizeof(T), (n - i) * sizeof(T));
+        take(reinterpret_cast<const char*>(&rest)), i += step;
+      }
       spill();
-    } while (i + step <= n);
-    i64 total = -i64(Sums::bias) * i;
-    FX_UNROLL for (int lane = 0; lane < kLanes<u64>; ++lane)
-      total += totals[lane];
-    for (; i < n; ++i) total += load<i64, 1, T>(data + i * sizeof(T));
-    return {{}, total};
+    } while (i < n);
+    return {{}, sum_of_lanes(totals) - i64(Sums::bias) * i};
   }
 };
 
@@ -105,9 +110,12 @@ template <class T> FX_INLINE Var<double> spread_of_narrow(const char* data, i64 
   const auto ones = one<Vector<i16>>();
   Vector<u32> sums{}, squares{}, high_squares{};
   i64 i = 0;
-  for (; i + step <= n; i += step) {
+  for (; i < n; i += step) {
     prefetch<1>(data + i * sizeof(T) + kStreamAhead);
-    const auto x = read<Vector<u16>>(data + i * sizeof(T)) ^ flip;
+    const auto x =
+        Vector<u16>(i + step <= n ? read<Vector<u8>>(data + i * sizeof(T))
+                                  : read_rest(data, n * sizeof(T), (n - i) * sizeof(T))) ^
+        flip;
     if constexpr (sizeof(T) == 1) {
       const auto even = Vector<i16>(x & 255), odd = Vector<i16>(x >> 8);
       sums += multiply_pairs(even + odd, ones);
@@ -118,18 +126,16 @@ template <class T> FX_INLINE Var<double> spread_of_narrow(const char* data, i64 
       squares += pairs, high_squares += pairs >> 16;
     }
   }
-  i64 first = 0, second = 0;
-  FX_UNROLL for (int lane = 0; lane < kLanes<u32>; ++lane) {
-    first += i32(sums[lane]);
-    second += (i64(high_squares[lane]) << 16) + u32(squares[lane] - (high_squares[lane] << 16));
-  }
-  for (; i < n; ++i) {
-    const i64 x = read<T>(data + i * sizeof(T)) + offset;
-    first += x, second += x * x;
-  }
+  const i64 zeros = i - n;  // that followed the last value
+  const i64 first =
+      sum_of_lanes(add_pairs(sums ^ 1u << 31)) - (i64(kLanes<u32>) << 31) - zeros * offset;
+  const i64 second =
+      sum_of_lanes((add_pairs(high_squares) << 16) + add_pairs(squares - (high_squares << 16))) -
+      zeros * offset * offset;
   const i64 centre = displaced(i64(0), double(first) / double(n)), rest = first - centre * n;
   return Var<double>::of_moments(
-      double(centre - offset), {{}, double(rest), double(second - centre * (first + rest)), double(n)});
+      double(centre - offset),
+      {{}, double(rest), double(second - centre * (first + rest)), double(n)});
 }
 
 }  // namespace FX_ISA

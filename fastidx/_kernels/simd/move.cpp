@@ -309,8 +309,18 @@ void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 r
 #endif
   if (from_stride > 4 * size && by_word(size, by_squares)) return;
   if (rows >= columns) {
-    for (i64 c = 0; c < columns; ++c)
-      copy(to + c * to_stride, size, from + c * size, from_stride, rows, size);
+    // Each column asks for its share of the rows that come next, so that memory is never idle.
+    const i64 band = from_stride > 0 && from_stride <= 64 ? 128 : rows;
+    for (i64 r = 0; r < rows; r += band) {
+      const i64 n = least(band, rows - r);
+      const char* later = from + r * from_stride + 2 * kStreamAhead;
+      for (i64 c = 0, at = 0; c < columns; ++c) {
+        for (; band < rows && at * columns < (c + 1) * n * from_stride; at += 64)
+          prefetch_line(later + at);
+        copy(to + c * to_stride + r * size, size, from + r * from_stride + c * size, from_stride, n,
+             size);
+      }
+    }
   } else {
     for (i64 r = 0; r < rows; ++r)
       copy(to + r * size, to_stride, from + r * from_stride, size, columns, size);

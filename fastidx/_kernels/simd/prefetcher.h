@@ -23,7 +23,8 @@ class Prefetcher {
   FX_INLINE bool next_row() {
     if (list_.next == list_.count) return pace_ = due_ = 0, false;
     Lookahead::Rectangle& own = list_.listed[list_.next];
-    at_ = reinterpret_cast<const char*>(u64(own.first) & -64), end_ = reinterpret_cast<const char*>(u64(own.first) + own.bytes);
+    at_ = reinterpret_cast<const char*>(u64(own.first) & -64),
+    end_ = reinterpret_cast<const char*>(u64(own.first) + own.bytes);
     if (--own.rows == 0) ++list_.next;
     else own.first += own.stride;
     return true;

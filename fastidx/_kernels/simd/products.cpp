@@ -6,10 +6,9 @@ namespace fx {
 inline namespace FX_ISA {
 namespace {
 
-template <class T, int N>
+template <class T, int N, int U>
 FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inner, i64 columns,
                           i64 j, bool add) {
-  constexpr int U = N == 1 ? 1 : 4;
   Pack<double, N> sums[U];
   FX_UNROLL for (int u = 0; u < U; ++u) {
     sums[u] = add ? load<double, N, T>(row + (j + u * N) * sizeof(T)) : Pack<double, N>{};
@@ -26,15 +25,24 @@ FX_INLINE void combine_at(char* row, const char* factors, const char* b, i64 inn
   }
 }
 
+// Combines the columns from j on, in ever narrower vectors.
+template <class T, int N>
+FX_INLINE void combine_rest(char* row, const char* factors, const char* b, i64 inner, i64 columns,
+                            i64 j, bool add) {
+  for (; j + N <= columns; j += N) combine_at<T, N, 1>(row, factors, b, inner, columns, j, add);
+  if constexpr (N > 1) combine_rest<T, N / 2>(row, factors, b, inner, columns, j, add);
+}
+
 // `next` is the row that will be written after this one. The last store may overlap the one before.
-template <class T>
+template <class T, int Bytes = kVectorBytes>
 FX_INLINE void scale_row(char* row, const char* next, T factor, const char* b, i64 bytes) {
-  const auto scale = [&](i64 at) { write(row + at, read<Vector<T>>(b + at) * factor + T(0)); };
-  if (bytes < kVectorBytes) {
-    for (i64 at = 0; at < bytes; at += sizeof(T))
-      write<T>(row + at, read<T>(b + at) * factor + T(0));
-    return;
+  const auto scale = [&](i64 at) {
+    write(row + at, read<Pack<T, Bytes / sizeof(T)>>(b + at) * factor + T(0));
+  };
+  if constexpr (Bytes > sizeof(T)) {
+    if (bytes < Bytes) return scale_row<T, Bytes / 2>(row, next, factor, b, bytes);
   }
+  if constexpr (Bytes < kVectorBytes) return scale(0), scale(bytes - Bytes);
   i64 at = 0;
   for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
     prefetch<4 * kVectorBytes>(next + at);
@@ -58,8 +66,8 @@ void combine_rows_of(const Places to, const char* factors, const char* b, i64 in
     }
     i64 j = 0;
     for (; j + 4 * N <= columns; j += 4 * N)
-      combine_at<T, N>(row, factors, b, inner, columns, j, add);
-    for (; j < columns; ++j) combine_at<T, 1>(row, factors, b, inner, columns, j, add);
+      combine_at<T, N, 4>(row, factors, b, inner, columns, j, add);
+    combine_rest<T, N>(row, factors, b, inner, columns, j, add);
   }
 }
 
@@ -96,6 +104,17 @@ FX_INLINE void multiply_block(char* const* rows, const char* factors, const char
   }
 }
 
+// The columns from j on, by the widest vectors that a row can fill.
+template <class T, int R, int N>
+FX_INLINE void multiply_rest(char* const* rows, const char* factors, const char* b, i64 inner,
+                             i64 columns, i64 j, bool add) {
+  if constexpr (N > 1) {
+    if (columns < N) return multiply_rest<T, R, N / 2>(rows, factors, b, inner, columns, j, add);
+  }
+  for (; j < columns; j += N)
+    multiply_block<T, R, 1, N>(rows, factors, b, inner, columns, least(j, columns - N), j, add);
+}
+
 template <class T, int R>
 FX_INLINE void multiply_some(const Places& to, i64 first, const char* factors, const char* b,
                              i64 inner, i64 columns, bool add) {
@@ -112,9 +131,7 @@ FX_INLINE void multiply_some(const Places& to, i64 first, const char* factors, c
       prefetch<2 * kVectorBytes>(later[r] + j * sizeof(T));
     multiply_block<T, R, 2, N>(rows, factors, b, inner, columns, j, j, add);
   }
-  for (; j < columns && columns >= N; j += N)
-    multiply_block<T, R, 1, N>(rows, factors, b, inner, columns, least(j, columns - N), j, add);
-  for (; j < columns; ++j) multiply_block<T, R, 1, 1>(rows, factors, b, inner, columns, j, j, add);
+  multiply_rest<T, R, N>(rows, factors, b, inner, columns, j, add);
 }
 
 template <class T>

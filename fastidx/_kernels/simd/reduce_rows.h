@@ -84,7 +84,8 @@ template <template <class> class Op, class A, class T, int N> struct SeekColumns
     const Real<A> position = Real<A>(in.position + first * in.step);
     for (int k = 0; k < N; k += M) {
       auto state = Op<Pack<A, M>>::identity();
-      const auto row = load<i32, M, std::conditional_t<sizeof(Row) == 4, i32, Row>>(reinterpret_cast<const char*>(&own.rows) + k * sizeof(Row));
+      const auto row = load<i32, M, std::conditional_t<sizeof(Row) == 4, i32, Row>>(
+          reinterpret_cast<const char*>(&own.rows) + k * sizeof(Row));
       if (first < last) {
         state.value = load<A, M, Item>(reinterpret_cast<const char*>(&own.best) + k * sizeof(Item));
         state.position = widen<A, M>(row * i32(in.step)) + position;
@@ -129,8 +130,9 @@ template <template <class> class Op, class T> struct FloatColumns {
 };
 
 // A whole vector of narrow integers to be summed; a run has at most PairSums::capacity rows.
-template <template <class> class Op, class A, class T> struct IntegerColumns {
-  using Sums = PairSums<T>;
+template <template <class> class Op, class A, class T, int Bytes = kVectorBytes>
+struct IntegerColumns {
+  using Sums = PairSums<T, Bytes>;
   static constexpr int columns = Sums::elements;
   Sums sums;
   FX_INLINE void start() { sums = {}; }
@@ -184,7 +186,8 @@ FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
           sets[u].start();
           if (N > 1 && begin != first) sets[u] = held[saved + u];
           if constexpr (starts_from_first_row<Columns>) {
-            if (begin == first && first < last) sets[u].start_from(in.rows[first] + at[u] * Item, first);
+            if (begin == first && first < last)
+              sets[u].start_from(in.rows[first] + at[u] * Item, first);
           }
         }
         for (i64 row = begin; row < end; ++row) {
@@ -212,6 +215,10 @@ FX_INLINE bool reduce_rows_by(const RowRuns& runs, char* states) {
   return doubts;
 }
 
+FX_INLINE void ask_for_next_block(const RowRuns& in, i64 row) {
+  for (const RowRuns::Stream& next : in.next) prefetch_line(next.data + row * next.stride);
+}
+
 // Float sums of rows that fit in U vectors, the work of embedding bags and row scatters. It is
 // bound by how many cache misses are under way, so each row takes as few instructions as can be,
 // and is asked for twice, since a processor may drop a prefetch.
@@ -229,6 +236,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
     FX_UNROLL for (int u = 0; u < U; ++u)
       sums[u] = sums[u].identity();
     for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
+      if (Scaled) ask_for_next_block(in, row);
       for (const char* later : {in.rows[row + in.ahead], in.rows[row + nearer]}) {
         if (!in.ahead) break;
         prefetch<U * N * sizeof(T)>(later);
@@ -254,6 +262,7 @@ __attribute__((noinline)) void sum_narrow_rows(const RowRuns& runs, char* states
     FX_UNROLL for (int j = 0; j < Width; ++j)
       sums[j] = -0.0;
     for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
+      ask_for_next_block(in, row);
       prefetch_line(in.rows[row + in.ahead]);
       FX_UNROLL for (int j = 0; j < Width; ++j)
         sums[j] += load<double, 1, T>(in.rows[row] + j * sizeof(T)) * in.factors[row];
@@ -268,11 +277,13 @@ FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
   if (runs.width < N) {
     if constexpr (N > 4) return sum_if_whole<T, 4>(runs, states);
     if (!runs.factors) return false;
-    constexpr void (*narrow[])(const RowRuns&, char*) = {sum_narrow_rows<T, 1>, sum_narrow_rows<T, 2>, sum_narrow_rows<T, 3>};
+    constexpr void (*narrow[])(const RowRuns&, char*) = {
+        sum_narrow_rows<T, 1>, sum_narrow_rows<T, 2>, sum_narrow_rows<T, 3>};
     return narrow[runs.width - 1](runs, states), true;
   }
   if (runs.width > U * N) {
-    if constexpr (U < 16 && N == kLanes<double>) return sum_if_whole<T, N, U / 4 * 4 + 4>(runs, states);
+    if constexpr (U < 16 && N == kLanes<double>)
+      return sum_if_whole<T, N, U / 4 * 4 + 4>(runs, states);
     return false;
   }
   (runs.factors ? sum_whole_rows<T, N, U, true> : sum_whole_rows<T, N, U, false>)(runs, states);
@@ -320,19 +331,26 @@ void reduce_rows(const RowRuns& runs, char* states) {
   constexpr bool narrow_seeker = Op<A>::seeks != 0 && !Op<A>::skips_nan && sizeof(T) < 8;
   if constexpr (narrow_seeker) {
     constexpr int N = kVectorBytes / sizeof(T), M = 16 / sizeof(T);
-    if (runs.width >= N) return void(reduce_rows_by<SeekColumns<Op, A, T, N>, 4, sizeof(T), size, widest>(runs, states));
-    if (N > M && runs.width >= M) return void(reduce_rows_by<SeekColumns<Op, A, T, M>, 2, sizeof(T), size, N>(runs, states));
+    if (runs.width >= N)
+      return void(
+          reduce_rows_by<SeekColumns<Op, A, T, N>, 4, sizeof(T), size, widest>(runs, states));
+    if (N > M && runs.width >= M)
+      return void(reduce_rows_by<SeekColumns<Op, A, T, M>, 2, sizeof(T), size, N>(runs, states));
   }
   if constexpr (Op<A>::centred) {
     reduce_centred_rows<Op, A, T>(runs, states);
   } else {
     if constexpr (!narrow_seeker) {
-      if (runs.width >= Wide::columns) return void(reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states));
+      if (runs.width >= Wide::columns)
+        return void(reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states));
     }
-    // A row that is narrower than the widest vectors may still fill those of half their width.
-    if constexpr (kVectorBytes == 64 && !narrow_seeker && !sums_narrow<Op<A>, T>) {
-      using Narrower = OpColumns<Op, A, T, kLanes<A> / 2>;
-      if (runs.width >= Narrower::columns) return void(reduce_rows_by<Narrower, 2, sizeof(T), size, Wide::columns>(runs, states));
+    // A row that is narrower than the widest vectors may still fill narrower ones.
+    constexpr int bytes = sizeof(T) < 4 && (Op<A>::exact || sums_narrow<Op<A>, T>) ? 16 : 32;
+    if constexpr (kVectorBytes > bytes && !narrow_seeker) {
+      using Narrower = std::conditional_t<sums_narrow<Op<A>, T>, IntegerColumns<Op, A, T, bytes>,
+                                          OpColumns<Op, A, T, bytes / sizeof(Scalar<A>)>>;
+      if (runs.width >= Narrower::columns)
+        return void(reduce_rows_by<Narrower, 2, sizeof(T), size, Wide::columns>(runs, states));
     }
     reduce_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, 64>(runs, states);
   }

@@ -14,12 +14,13 @@ constexpr int kFixedLanes = 16;
 constexpr i64 kShortRun = 32;
 
 // Takes in N elements of type T, where the mask `gap` bytes on allows.
-template <class A, int N, class T, class State>
-FX_INLINE void take_in(State& state, const char* from, Real<Pack<A, N>> at, i64 gap) {
+template <class A, int N, class T, class State, class M = Always>
+FX_INLINE void take_in(State& state, const char* from, Real<Pack<A, N>> at, i64 gap, M keep = {}) {
   if constexpr (same<A, T>) {
-    if (gap) return state.update(load<A, N, T>(from), at, !is_zero(load<A, N, T>(from + gap)));
+    if (gap)
+      return state.update(load<A, N, T>(from), at, both(keep, !is_zero(load<A, N, T>(from + gap))));
   }
-  state.update(load<A, N, T>(from), at, Always{});
+  state.update(load<A, N, T>(from), at, keep);
 }
 
 template <template <class> class Op, class A, class T>
@@ -30,10 +31,11 @@ FX_INLINE Op<A> reduce_in_order(Op<A> state, const char* data, i64 from, i64 n, 
   return state;
 }
 
-// Lane i takes in elements i, i + step, ...; the lanes are merged by halves; the rest follows.
-template <template <class> class Op, class A, class T> struct LaneStates {
-  using V = Vector<A>;
-  static constexpr int N = kLanes<A>, U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
+// Lane i takes in elements i, i + step, ..., and the last lanes take what is left. Then the lanes
+// are merged by halves. A run has at least N elements, and kFixedLanes if the op is inexact.
+template <template <class> class Op, class A, class T, int N = kLanes<A>> struct LaneStates {
+  using V = Pack<A, N>;
+  static constexpr int U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
   Op<V> states[U];
 
   FX_INLINE void start() {
@@ -70,16 +72,20 @@ template <template <class> class Op, class A, class T> struct LaneStates {
     }
     for (; Op<A>::exact && i + N <= n; i += N)
       take_vector(0, data + i * sizeof(T), position + i, gap);
+    if (i < n) {
+      constexpr int vectors = Op<A>::exact ? 1 : U;
+      const auto lanes = iota<Real<V>>();
+      FX_UNROLL for (int u = 0; u < vectors; ++u) {
+        const i64 first = n - (vectors - u) * N;
+        take_in<A, N, T>(states[u], data + first * sizeof(T), lanes + Scalar<A>(position + first),
+                         gap, lanes >= Scalar<A>(i - least(i, first)));
+      }
+    }
     FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
       FX_UNROLL for (int u = 0; u < half; ++u)
         states[u].merge(states[u + half]);
     }
-    Op<A> singles[N];
-    unpack<Scalar<A>, N>(singles, states[0]);
-    for (int half = N / 2; half > 0; half /= 2) {
-      for (int u = 0; u < half; ++u) singles[u].merge(singles[u + half]);
-    }
-    return reduce_in_order<Op, A, T>(singles[0], data, i, n, position, gap);
+    return merge_lanes<Op<A>, Scalar<A>, N>(states[0]);
   }
 };
 
@@ -193,22 +199,26 @@ Op<A> reduce_centred(const char* data, i64 n, i64 gap) {
 }
 
 // The first element that equals `wanted`, NaN being equal to NaN; the last one if none does.
-template <class T> i64 find_first(const char* data, i64 n, T wanted) {
-  constexpr int N = kLanes<T>;
-  const bool nan = wanted != wanted;
+template <class T, int N = kLanes<T>> FX_INLINE i64 find_first(const char* data, i64 n, T wanted) {
+  if constexpr (N > kShortRun) {
+    if (n < N) return find_first<T, N / 2>(data, n, wanted);
+  }
   i64 i = 0;
-  for (; !nan && i + 4 * N <= n; i += 4 * N) {
+  if (wanted != wanted) {
+    while (i < n - 1 && is_number(read<T>(data + i * sizeof(T)))) ++i;
+    return i;
+  }
+  const auto equal = [&](i64 at) { return load<T, N, T>(data + at * sizeof(T)) == wanted; };
+  for (; i + 4 * N < n; i += 4 * N) {
     prefetch<4 * kVectorBytes>(data + (n + i) * sizeof(T));
-    const auto equal = [&](int u) {
-      return load<T, N, T>(data + (i + u * N) * sizeof(T)) == wanted;
-    };
-    if (or_lanes(equal(0) | equal(1) | equal(2) | equal(3))) break;
+    if (first_lane(equal(i) | equal(i + N) | equal(i + 2 * N) | equal(i + 3 * N)) < N) break;
   }
-  for (; i < n - 1; ++i) {
-    const T x = read<T>(data + i * sizeof(T));
-    if (nan ? x != x : x == wanted) break;
+  i64 found = n - 1;
+  FX_UNROLL for (int u = 3; u >= 0; --u) {  // without a branch, which would be mispredicted
+    const i64 at = least(i + u * N, n - N), lane = first_lane(equal(at));
+    found += (at + lane - found) & -i64(lane < N);
   }
-  return i;
+  return found;
 }
 
 // The first of n booleans that is as wanted, or n.
@@ -269,9 +279,13 @@ __attribute__((noinline)) Op<A> reduce_long(const char* data, i64 n, i64 positio
     if constexpr (State::seeks != 0) {
       if (!gap) return reduce_by_search<Op, A, T>(data, n, position);
     }
-    LaneStates<Op, A, T> lanes;
-    lanes.start();
-    return lanes.finish(data, 0, n, position, gap);
+    const auto reduce = [&](auto lanes) __attribute__((always_inline)) {
+      return lanes.start(), lanes.finish(data, 0, n, position, gap);
+    };
+    if constexpr (kLanes<A> > kShortRun) {
+      if (n < kLanes<A>) return reduce(LaneStates<Op, A, T, kShortRun>());
+    }
+    return reduce(LaneStates<Op, A, T>());
   }
 }
 

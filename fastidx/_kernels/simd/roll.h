@@ -178,9 +178,10 @@ template <template <class> class Op, class A> struct Roller {
   static FX_INLINE auto spread_of(const Window& window, const RollingTile& in) {
     // A root halves the error of multiplying, and keeps the divider busy enough.
     const double divisor = Moments<double>{{}, 0, 0, double(in.size)}.divisor(in.how);
-    const auto spread = in.how.take_sqrt
-                            ? Lanes<decltype(window.n)>::square_root(window.scaled_squares() * (1 / divisor))
-                            : window.scaled_squares() / divisor;
+    const auto spread =
+        in.how.take_sqrt
+            ? Lanes<decltype(window.n)>::square_root(window.scaled_squares() * (1 / divisor))
+            : window.scaled_squares() / divisor;
     return where(window.n < in.how.min_count, splat<decltype(window.n)>(not_a_number()), spread);
   }
 

@@ -70,8 +70,11 @@ template <class State, class A> struct States {
 
   template <class T> static bool settled(const char* state) {
     if constexpr (State::settles) return cast(state)->settled();
-    else if constexpr (same<T, Bool>) return !cast(state)->empty() && cast(state)->value == (State::seeks > 0);
-    else return !cast(state)->empty() && cast(state)->value == (State::seeks > 0 ? highest<T>() : lowest<T>());
+    else if constexpr (same<T, Bool>)
+      return !cast(state)->empty() && cast(state)->value == (State::seeks > 0);
+    else
+      return !cast(state)->empty() &&
+             cast(state)->value == (State::seeks > 0 ? highest<T>() : lowest<T>());
   }
 
   template <class T>
@@ -93,8 +96,11 @@ template <class State, class A> struct States {
   static void finish_picked(const char* __restrict states, const u32* picks, i64 n,
                             const FinishOptions& how, char* __restrict results, bool include) {
     const FinishOptions own = how;
-    for (i64 i = 0; i < n; ++i)
-      finish_one<T>(cast(states)[picks[i]], own, results + picks[i] * sizeof(T), include);
+    for (i64 i = 0; i < n; ++i) {
+      char* const result = results + picks[i] * sizeof(T);
+      prefetch<1>(result + kStreamAhead);
+      finish_one<T>(cast(states)[picks[i]], own, result, include);
+    }
   }
 
   static void changed(const char* __restrict states, i64 n, u8* __restrict flags) {

@@ -28,7 +28,9 @@ template <class Builder> struct TypeSets {
   FX_TYPE_SET(floats) { into<Op, double, float, double>(name); }
   FX_TYPE_SET(wide_inexact) { each<Op, double, C128>(name); }
   FX_TYPE_SET(inexact) { into<Op, double, float>(name), wide_inexact<Op>(name); }
-  FX_TYPE_SET(variances) { into<Op, double, i8, u8, i16, u16>(name), each<Op, i64, u64>(name), inexact<Op>(name); }
+  FX_TYPE_SET(variances) {
+    into<Op, double, i8, u8, i16, u16>(name), each<Op, i64, u64>(name), inexact<Op>(name);
+  }
   FX_TYPE_SET(integers) { into<Op, i64, i8, u8, i16, u16, i32, i64>(name), each<Op, u64>(name); }
   FX_TYPE_SET(numbers) { each<Op, u64>(name), wide_inexact<Op>(name); }
   FX_TYPE_SET(means) {
@@ -42,9 +44,7 @@ template <class Builder> struct TypeSets {
   FX_TYPE_SET(ordered) {
     each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name);
   }
-  FX_TYPE_SET(searched) {
-    into<Op, i64, Bool>(name), integers<Op>(name), floats<Op>(name);
-  }
+  FX_TYPE_SET(searched) { into<Op, i64, Bool>(name), integers<Op>(name), floats<Op>(name); }
   FX_TYPE_SET(booleans) { each<Op, u8, u64>(name); }  // rolling windows need the wide one
   FX_TYPE_SET(words) { each<Op, u8, u32, u64>(name); }
 };

@@ -90,16 +90,39 @@ template <class T> FX_INLINE void write(void* to, const T& value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
+#ifdef __AVX512F__
+template <class To, class From> FX_INLINE __m512i extend_to_64_bytes(From x) {
+  using S = Scalar<From>;
+  constexpr bool sign = std::is_signed_v<S>;
+  if constexpr (sizeof x == 32) {
+    const auto y = __m256i(x);
+    if constexpr (sizeof(S) == 1) return sign ? _mm512_cvtepi8_epi16(y) : _mm512_cvtepu8_epi16(y);
+    else if constexpr (sizeof(S) == 2)
+      return sign ? _mm512_cvtepi16_epi32(y) : _mm512_cvtepu16_epi32(y);
+    else return sign ? _mm512_cvtepi32_epi64(y) : _mm512_cvtepu32_epi64(y);
+  } else if constexpr (sizeof x == 16) {
+    const auto y = __m128i(x);
+    if constexpr (sizeof(S) == 1) return sign ? _mm512_cvtepi8_epi32(y) : _mm512_cvtepu8_epi32(y);
+    else return sign ? _mm512_cvtepi16_epi64(y) : _mm512_cvtepu16_epi64(y);
+  } else {
+    const auto y = _mm_cvtsi64_si128(bit_cast<i64>(x));
+    return sign ? _mm512_cvtepi8_epi64(y) : _mm512_cvtepu8_epi64(y);
+  }
+}
+#endif
+
 // Converts each lane. Compilers split several of these into halves or scalars when left alone.
 template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
   using Result = Pack<To, N>;
   using S = Scalar<From>;
   [[maybe_unused]] constexpr bool doubles = same<To, double> && same<S, float>;
   [[maybe_unused]] constexpr bool words = same<To, i64> && same<S, i32>;
+  [[maybe_unused]] constexpr bool extends =
+      std::is_integral_v<To> && std::is_integral_v<S> && sizeof(To) > sizeof(S);
   if constexpr (same<To, S>) return x;
 #ifdef __AVX512F__
   else if constexpr (doubles && N == 8) return Result(_mm512_cvtps_pd(__m256(x)));
-  else if constexpr (words && N == 8) return Result(_mm512_cvtepi32_epi64(__m256i(x)));
+  else if constexpr (extends && sizeof(Result) == 64) return Result(extend_to_64_bytes<To>(x));
 #endif
 #ifdef __AVX2__
   else if constexpr (doubles && N == 4) return Result(_mm256_cvtps_pd(__m128(x)));
@@ -210,6 +233,68 @@ template <class V> FX_INLINE V iota() {
   FX_UNROLL for (int i = 0; i < Lanes<V>::count; ++i)
     v[i] = Scalar<V>(i);
   return v;
+}
+
+// Lane i gets what is `Bytes` further on, if that is in the same group of 2 * Bytes.
+template <int Bytes, class V, int... I>
+FX_INLINE V moved_down(V v, std::integer_sequence<int, I...>) {
+  const auto words = bit_cast<Pack<u64, sizeof...(I)>>(v);
+  if constexpr (Bytes < 8) return bit_cast<V>(words >> 8 * Bytes);
+#if __has_builtin(__builtin_shufflevector)
+  else return bit_cast<V>(__builtin_shufflevector(words, words, (I ^ Bytes / 8)...));
+#else
+  else return bit_cast<V>(__builtin_shuffle(words, decltype(words){(I ^ Bytes / 8)...}));
+#endif
+}
+
+// Merges the N lanes of a state by halves, in registers. S is the type of a lane.
+template <class Single, class S, int N, int Half = N / 2, class State>
+FX_INLINE Single merge_lanes(State state) {
+  constexpr int count = sizeof(Single) / sizeof(S);
+  struct Fields {
+    Pack<S, N> at[count];
+  };
+  auto fields = bit_cast<Fields>(state);
+  if constexpr (Half == 0) {
+    S first[count];
+    FX_UNROLL for (int f = 0; f < count; ++f)
+      first[f] = fields.at[f][0];
+    return read<Single>(first);
+  } else {
+    FX_UNROLL for (int f = 0; f < count; ++f)
+      fields.at[f] = moved_down<Half * sizeof(S)>(
+          fields.at[f], std::make_integer_sequence<int, N * sizeof(S) / 8>());
+    state.merge(bit_cast<State>(fields));
+    return merge_lanes<Single, S, N, Half / 2>(state);
+  }
+}
+
+// The first lane in which a comparison holds, or the number of lanes.
+template <class M> FX_INLINE int first_lane(M mask) {
+  constexpr int N = Lanes<M>::count, size = sizeof(Scalar<M>);
+#ifdef __AVX512BW__
+  if constexpr (sizeof(M) == 64) return _tzcnt_u64(_mm512_movepi8_mask(__m512i(mask))) / size;
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof(M) == 32) return _tzcnt_u32(_mm256_movemask_epi8(__m256i(mask))) / size;
+#endif
+  const auto words = bit_cast<Pack<u64, sizeof(M) / 8>>(mask);
+  int first = N;
+  FX_UNROLL for (int i = sizeof(M) / 8 - 1; i >= 0; --i)
+    first = words[i] ? (8 * i + __builtin_ctzll(words[i]) / 8) / size : first;
+  return first;
+}
+
+// The last `rest` of the `size` bytes of a run, which are fewer than a vector has, among zeros.
+FX_INLINE Vector<u8> read_rest(const char* run, i64 size, i64 rest) {
+#ifdef __AVX512BW__
+  return Vector<u8>(_mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, rest), run + size - rest));
+#else
+  Vector<u8> bytes{};
+  if (size < kVectorBytes) return __builtin_memcpy(&bytes, run + size - rest, rest), bytes;
+  return iota<Vector<i8>>() >= i8(kVectorBytes - rest) ? read<Vector<u8>>(run + size - kVectorBytes)
+                                                       : bytes;
+#endif
 }
 
 // The OR of all the 64-bit words of a vector.

@@ -37,6 +37,8 @@ FLAGS = [
 # Where the compiler has them: GCC otherwise keeps a struct of vectors in memory, and copies it in
 # pieces of 16 bytes.
 HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-mstore-max=256"]
+# On recent Intel processors, a product of 64-bit lanes otherwise waits for its target register.
+HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
 # The strategies clear and copy small structs, for which `rep stos` takes long to start.
 STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]

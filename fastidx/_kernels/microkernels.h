@@ -249,7 +249,7 @@ struct IndexMicrokernels {
   void (*narrow)(u32* to, const i64* slots, i64 n, i64 base, u32 spare);
   void (*ramp)(i64* to, i64 n, i64 first, i64 step);
   void (*addresses)(const char** to, const Places&);
-  // Lists the bytes that are not zero, and returns how many. `to` needs 8 spare entries.
+  // Lists the bytes that are not zero, and returns how many. `to` needs 16 spare entries.
   i64 (*nonzero)(u32* to, const u8* flags, i64 n);
   i64 (*count_nonzero)(const u8* flags, i64 n);  // of fewer than 2^31
   // Counts how often each value of 1 or 2 bytes occurs. Bytes take turns among kByteTallies tables.

@@ -29,6 +29,12 @@ FX_INLINE void prefetch_line(const void* address) {
   asm volatile("");
 }
 
+// The same, but only into the L2 cache, so as to leave the L1 to the work at hand.
+FX_INLINE void prefetch_far(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");
+}
+
 struct Type {
   Kind kind;
   bool swapped;

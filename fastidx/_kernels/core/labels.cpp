@@ -27,6 +27,9 @@ IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& val
   const i64 per_entry =
       max(least_stride(values.array, ix.axis, after, ndim), std::abs(values.row_stride));
   const i64 per_slot = least_stride(array, ix.axis, ix.axis + ix.axes, array.ndim);
+  // A batch of one entry would cost far more than its item.
+  const bool single = !ix.along && std::all_of(ix.shape.shape + ix.axis, ix.shape.shape + after,
+                                               [](i64 n) { return n == 1; });
   Axes inner;
   for (int axis = 0; axis < ndim; ++axis) {
     if ((axis >= ix.axis && axis < after) || ix.shape.shape[axis] == 1) continue;
@@ -34,7 +37,8 @@ IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& val
               own = std::abs(array.strides[in_table(axis)]);
     const bool by_values = in_values < per_entry,
                by_array = per_slot ? own < per_slot : axis >= after;
-    const bool inside = !in_values || !per_entry ? by_array : by_values || (either && by_array);
+    const bool inside =
+        single || (!in_values || !per_entry ? by_array : by_values || (either && by_array));
     const bool varies = (ix.along && ix.index->stride(axis, ndim)) ||
                         values.rows.stride(axis, ndim) ||
                         (weights && weights->rows.stride(axis, ndim));

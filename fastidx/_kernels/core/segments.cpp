@@ -9,6 +9,9 @@
 namespace fx {
 namespace {
 
+static_assert((kListedRows + 32) * sizeof(double) <= kHeldBytes,
+              "a microkernel holds a product for each");
+
 // The list of all batches' entries, one segment after another.
 class List {
  public:
@@ -120,7 +123,7 @@ struct Blocking {
     const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk),
                              kNarrowestStaged, kWidestStaged);
     transposes = sink.is_transposed() && list.longest_possible() <= kTransposedLength;
-    const i64 longest = transposes ? max(kTransposedTile / r.state_size, 64) : kMaxRowWidth;
+    const i64 longest = transposes ? kTransposedTile : kMaxRowWidth;
     const i64 widest =
         min(min(direct ? kMaxRowWidth : staged, longest), kRowStateBytes / r.state_size) / 64 * 64;
     tiles = divide_up(width, widest);
@@ -230,7 +233,8 @@ struct TileWork {
 
   void reduce_in_place(Entries entries, i64 count, i64 at, char* states) const {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
-    RowRuns runs{s.rows, s.bounds, count, columns.count, at, 1, 0, list_rows(entries, at), factors, s.held};
+    RowRuns runs{s.rows,  s.bounds, count, columns.count, at, 1, 0, list_rows(entries, at),
+                 factors, s.held};
     if (!factors) return r.reduce_rows(runs, states);
     const i64 next = entries.first + entries.count;
     runs.next[0] = runs.next[1] = {s.held, 0};
@@ -428,11 +432,9 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
   const List list(segments);
   const Reducer& r = sink.reducer;
   const Blocking b(list, source, sink);
-  const i64 parts =
-      workers.size == 1
-          ? 1
-          : divide_up(workers.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 2)),
-                      b.tiles);
+  const i64 tasks = workers.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 4));
+  const i64 parts = min(divide_up(tasks, b.tiles),
+                        b.transposes ? divide_up(list.segments(), kStridedTile) : tasks);
   const i64 piece =
       parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
   const std::vector<Piece> pieces = long_pieces(list, piece);

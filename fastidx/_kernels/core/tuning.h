@@ -9,8 +9,8 @@ namespace fx {
 
 // X(name, value)
 #define FX_TUNING(X)                                                                              \
-  /* Bytes of work per thread: about 10 us, several times the cost of waking one. */              \
-  X(bytes_per_thread, 192 << 10)                                                                  \
+  /* Bytes of work per thread: about 20 us, to repay waking one and moving data to its cache. */  \
+  X(bytes_per_thread, 512 << 10)                                                                  \
   /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */    \
   /* lanes and 64 both stay within the 256 roundings that the error bound allows. */              \
   X(run_chunk, 2048)                                                                              \
@@ -248,8 +248,8 @@ constexpr i64 kLongRunBytes = 32, kLongSeekBytes = 8, kLongRows = 4;
 // Widths of a staged tile: narrower rows break the stream of reads, and wider ones leave the cache.
 constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
 // Up to this many values for each result, writing results across their array's grain costs as much
-// as reading. Tiles then have this many bytes of states in a row, so that many rows are held.
-constexpr i64 kTransposedLength = 64, kTransposedTile = 1024;
+// as reading. Tiles are then this narrow, so that many rows of them are held.
+constexpr i64 kTransposedLength = 64, kTransposedTile = 128;
 // How many rows ahead to ask for: a few KB, and none where a row is a stream by itself.
 constexpr i64 rows_ahead(i64 bytes) { return bytes <= 512 ? 24 : bytes <= 2048 ? 9 : 0; }
 // The same for narrow rows that are taken as one.

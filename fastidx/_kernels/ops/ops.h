@@ -120,11 +120,18 @@ template <class V> struct FloatProd : OpDefaults {
   V product, steps;
   static FX_INLINE FloatProd identity() { return {{}, one<V>(), V{}}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
-    product = balanced(product * balanced(where(keep, x, one<V>())));
+    merge({{}, where(keep, x, one<V>()), V{}});
   }
+  // A plain product is right while it stays within 2^300 of 1, as a balanced one does.
   FX_INLINE void merge(const FloatProd& other) {
+    const V plain = product * other.product;
+    const auto rare =
+        either(magnitude(plain) > 0x1p300, both(magnitude(plain) < 0x1p-300, product != 0.0));
     steps += other.steps;
-    product = balanced(product * other.product);
+    if (!in_any_lane(rare)) return void(product = plain);
+    FloatProd scaled = *this;
+    scaled.product = scaled.balanced(product * scaled.balanced(other.product));
+    product = where(rare, scaled.product, plain), steps = where(rare, scaled.steps, steps);
   }
   FX_INLINE V finish(const FinishOptions&) const {
     V result = product;

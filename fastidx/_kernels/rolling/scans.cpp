@@ -71,9 +71,7 @@ class Rolling {
     from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
     to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
     total_ = lanes_.lines * lanes_.spans;
-    width_ = min(lanes_.dense || starts_ + size < kShortestSpan
-                     ? (getenv("W") ? atoi(getenv("W")) : kWideTile)
-                     : kRollLanes,
+    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
                  round_up(total_, kRollLanes));
     block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
     rows_ = size <= kHeldRows

@@ -83,10 +83,13 @@ void ramp(i64* to, i64 n, i64 first, i64 step) {
 
 void addresses(const char** __restrict to, const Places& places) {
   const Places in = places;
-  for (i64 i = 0; i < in.count; ++i) {
-    if (i % 8 == 0) prefetch<1>(reinterpret_cast<const char*>(in.offsets + i) + kStreamAhead);
-    to[i] = in.base + in.offsets[i] * in.scale;
+  i64 i = 0;
+  for (; i + 8 <= in.count; i += 8) {
+    prefetch<1>(reinterpret_cast<const char*>(in.offsets + i) + kStreamAhead);
+    FX_UNROLL for (int k = 0; k < 8; ++k)
+      to[i + k] = in.base + in.offsets[i + k] * in.scale;
   }
+  for (; i < in.count; ++i) to[i] = in.base + in.offsets[i] * in.scale;
 }
 
 // For each byte, the positions of its set bits.
@@ -105,6 +108,16 @@ i64 nonzero(u32* to, const u8* flags, i64 n) {
   static constexpr BitPositions positions;
   constexpr u64 ones = 0x0101010101010101;
   i64 count = 0, i = 0;
+#ifdef __AVX512BW__
+  for (auto places = iota<Vector<u32>>(); i + 64 <= n; i += 64) {
+    const __m512i bytes = read<__m512i>(flags + i);
+    u64 set = _mm512_test_epi8_mask(bytes, bytes);
+    FX_UNROLL for (int k = 0; k < 4; ++k, set >>= 16, places += 16) {
+      write(to + count, _mm512_mask_compress_epi32(__m512i(places), u16(set), __m512i(places)));
+      count += __builtin_popcount(u16(set));
+    }
+  }
+#endif
   for (; i + 8 <= n; i += 8) {
     const u64 word = pinned(read<u64>(flags + i));
     const u64 set = (word | ((word & ones * 127) + ones * 127)) >> 7 & ones;

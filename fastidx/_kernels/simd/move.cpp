@@ -50,16 +50,6 @@ template <class Loop> FX_INLINE void by_size(i64 size, Loop loop) {
   else loop(Long{size});
 }
 
-template <class Loop> FX_INLINE bool by_word(i64 size, Loop loop) {
-  switch (size) {
-    case 1: return loop(u8{});
-    case 2: return loop(u16{});
-    case 4: return loop(u32{});
-    case 8: return loop(u64{});
-    default: return false;
-  }
-}
-
 // A stride known to the compiler lets it use whole vectors and shuffles.
 template <class T, int Step>
 bool pack_every(char* __restrict to, const char* __restrict from, i64 n) {
@@ -221,110 +211,6 @@ i64 pick(char* to, const Picks& picks) {
     });
   });
   return done;
-}
-
-#ifdef __AVX512F__
-// Eight rows by four columns of 8-byte items, so that each store fills a cache line of `to`.
-FX_INLINE void transpose_8_by_4(char* to, i64 to_stride, const char* from, i64 from_stride) {
-  const auto rows = [=](int r) {  // r and r + 2
-    return _mm512_insertf64x4(_mm512_castpd256_pd512(read<__m256d>(from + r * from_stride)),
-                              read<__m256d>(from + (r + 2) * from_stride), 1);
-  };
-  const __m512d a = rows(0), b = rows(1), c = rows(4), d = rows(5);
-  const __m512d even[] = {_mm512_unpacklo_pd(a, b), _mm512_unpacklo_pd(c, d)};
-  const __m512d odd[] = {_mm512_unpackhi_pd(a, b), _mm512_unpackhi_pd(c, d)};
-  write(to, _mm512_shuffle_f64x2(even[0], even[1], 0x88));
-  write(to + to_stride, _mm512_shuffle_f64x2(odd[0], odd[1], 0x88));
-  write(to + 2 * to_stride, _mm512_shuffle_f64x2(even[0], even[1], 0xdd));
-  write(to + 3 * to_stride, _mm512_shuffle_f64x2(odd[0], odd[1], 0xdd));
-}
-#endif
-
-// The side of the squares that are transposed in registers.
-template <class T> constexpr int kSquare = sizeof(T) == 8 && kVectorBytes > 16 ? 4 : 16 / sizeof(T);
-
-// Transposes a square by repeatedly parting even and odd elements.
-template <class T>
-FX_INLINE void transpose_square(char* to, i64 to_stride, const char* from, i64 from_stride) {
-  constexpr int N = kSquare<T>;
-#ifdef __AVX2__
-  if constexpr (sizeof(T) == 8) {  // loading halves of rows saves the slow shuffles across a vector
-    const auto pair = [=](int r, int c) {
-      return _mm256_insertf128_pd(
-          _mm256_castpd128_pd256(read<__m128d>(from + r * from_stride + 8 * c)),
-          read<__m128d>(from + (r + 2) * from_stride + 8 * c), 1);
-    };
-    FX_UNROLL for (int c = 0; c < 4; c += 2) {
-      const __m256d a = pair(0, c), b = pair(1, c);
-      write(to + c * to_stride, _mm256_unpacklo_pd(a, b));
-      write(to + (c + 1) * to_stride, _mm256_unpackhi_pd(a, b));
-    }
-    return;
-  }
-#endif
-  constexpr auto lanes = std::make_integer_sequence<int, N>();
-  Pack<T, N> rows[N], next[N];
-  FX_UNROLL for (int r = 0; r < N; ++r)
-    rows[r] = read<Pack<T, N>>(from + r * from_stride);
-  FX_UNROLL for (int round = 1; round < N; round *= 2) {
-    FX_UNROLL for (int r = 0; r < N / 2; ++r) {
-      next[r] = every_other<0>(rows[2 * r], rows[2 * r + 1], lanes);
-      next[r + N / 2] = every_other<1>(rows[2 * r], rows[2 * r + 1], lanes);
-    }
-    FX_UNROLL for (int r = 0; r < N; ++r)
-      rows[r] = next[r];
-  }
-  FX_UNROLL for (int r = 0; r < N; ++r)
-    write(to + r * to_stride, rows[r]);
-}
-
-void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns,
-               i64 size) {
-  const auto by_squares = [=](auto word) {
-    constexpr i64 item = sizeof word, N = kSquare<decltype(word)>;
-    if (rows < N || columns < N) return false;
-    const auto square = [=](i64 r, i64 c) {  // the last squares overlap those before them
-      r = least(r, rows - N), c = least(c, columns - N);
-      transpose_square<decltype(word)>(to + c * to_stride + r * item, to_stride,
-                                       from + r * from_stride + c * item, from_stride);
-    };
-    for (i64 band = 0; band < rows; band += 4 * N) {  // four squares fill a cache line of `to`
-      for (i64 c = 0; c < columns; c += N) {
-        for (i64 r = band; r < least(rows, band + 4 * N); r += N) square(r, c);
-      }
-    }
-    return true;
-  };
-#ifdef __AVX512F__
-  if (size == 8 && from_stride > 4 * size && rows >= 8 && columns >= 4) {
-    for (i64 band = 0; band < rows; band += 8) {
-      for (i64 column = 0; column < columns; column += 4) {  // the last overlap those before them
-        const i64 r = least(band, rows - 8), c = least(column, columns - 4);
-        transpose_8_by_4(to + c * to_stride + r * 8, to_stride, from + r * from_stride + c * 8,
-                         from_stride);
-      }
-    }
-    return;
-  }
-#endif
-  if (from_stride > 4 * size && by_word(size, by_squares)) return;
-  if (rows >= columns) {
-    // Each column asks for its share of the rows that come next, so that memory is never idle.
-    const i64 band = from_stride > 0 && from_stride <= 64 ? 128 : rows;
-    for (i64 r = 0; r < rows; r += band) {
-      const i64 n = least(band, rows - r);
-      const char* later = from + r * from_stride + 2 * kStreamAhead;
-      for (i64 c = 0, at = 0; c < columns; ++c) {
-        for (; band < rows && at * columns < (c + 1) * n * from_stride; at += 64)
-          prefetch_line(later + at);
-        copy(to + c * to_stride + r * size, size, from + r * from_stride + c * size, from_stride, n,
-             size);
-      }
-    }
-  } else {
-    for (i64 r = 0; r < rows; ++r)
-      copy(to + r * size, to_stride, from + r * from_stride, size, columns, size);
-  }
 }
 
 void swap(char* data, i64 n, i64 size) {

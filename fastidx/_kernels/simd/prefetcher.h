@@ -15,7 +15,7 @@ class Prefetcher {
   FX_INLINE void ask(int turns) {
     for (due_ += turns * pace_; due_ >= 64; due_ -= 64, at_ += 64) {
       if (__builtin_expect(at_ >= end_, false) && !next_row()) return;
-      prefetch_line(at_);
+      prefetch_far(at_);
     }
   }
 

@@ -253,6 +253,41 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   }
 }
 
+// The same for single values. Their products are listed first, so that a vector can take the rest
+// of a run: the end of a loop over each short one would be mispredicted.
+template <class T>
+__attribute__((noinline)) void sum_single_values(const RowRuns& runs, char* states) {
+  constexpr int N = kLanes<double>, step = 8, U = step / N;
+  using V = Vector<double>;
+  const RowRuns in = runs;
+  double* const products = reinterpret_cast<double*>(in.held);
+  const i64 n = in.bounds[in.count];
+  for (i64 row = 0; row < n; row += step) {
+    ask_for_next_block(in, row);
+    FX_UNROLL for (int k = 0; k < step; ++k) {
+      const i64 at = least(row + k, n - 1);
+      prefetch_line(in.rows[at + in.ahead]);
+      products[row + k] = load<double, 1, T>(in.rows[at]) * in.factors[at];
+    }
+  }
+  for (i64 k = 0; k < in.count; ++k) {
+    Sum<V> sums[U];
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      sums[u] = sums[u].identity();
+    i64 row = in.bounds[k];
+    do {
+      FX_UNROLL for (int u = 0; u < 2 * U; ++u, row += N)
+        sums[u % U].update(read<V>(products + row), V{},
+                           iota<V>() < double(in.bounds[k + 1] - row));
+    } while (row < in.bounds[k + 1]);
+    FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
+      FX_UNROLL for (int u = 0; u < half; ++u)
+        sums[u].merge(sums[u + half]);
+    }
+    write(states + k * sizeof(double), merge_lanes<Sum<double>, double, N>(sums[0]));
+  }
+}
+
 // The same for rows that fill no vector, each with a factor.
 template <class T, int Width>
 __attribute__((noinline)) void sum_narrow_rows(const RowRuns& runs, char* states) {
@@ -278,7 +313,7 @@ FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
     if constexpr (N > 4) return sum_if_whole<T, 4>(runs, states);
     if (!runs.factors) return false;
     constexpr void (*narrow[])(const RowRuns&, char*) = {
-        sum_narrow_rows<T, 1>, sum_narrow_rows<T, 2>, sum_narrow_rows<T, 3>};
+        sum_single_values<T>, sum_narrow_rows<T, 2>, sum_narrow_rows<T, 3>};
     return narrow[runs.width - 1](runs, states), true;
   }
   if (runs.width > U * N) {

@@ -5,6 +5,8 @@
 namespace fx {
 inline namespace FX_ISA {
 
+void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns,
+               i64 size);
 extern const MoveMicrokernels move_microkernels;
 extern const IndexMicrokernels index_microkernels;
 extern const ValueMicrokernels value_microkernels;

@@ -320,6 +320,17 @@ template <class V> FX_INLINE V pinned(V x) {
   return x;
 }
 
+// Returns loop(an unsigned integer of `size` bytes), or false if there is none.
+template <class Loop> FX_INLINE bool by_word(i64 size, Loop loop) {
+  switch (size) {
+    case 1: return loop(u8{});
+    case 2: return loop(u16{});
+    case 4: return loop(u32{});
+    case 8: return loop(u64{});
+    default: return false;
+  }
+}
+
 // Asks for the cache lines of `Bytes` bytes.
 template <int Bytes> FX_INLINE void prefetch(const char* from) {
   FX_UNROLL for (int at = 0; at < Bytes; at += 64)

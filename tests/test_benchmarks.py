@@ -20,18 +20,38 @@ def output(module, *arguments):
 
 
 def test_the_sweep():
-    assert output("sweep", "--elements=20000", "--seconds=0").count(" cases, ") == 6
+    assert output("sweep", "--elements=20000", "--seconds=0").count(" cases, ") == 7
+    assert "x baseline" in output(
+        "sweep", "views", "--elements=2000", "--seconds=0", "--against=baseline"
+    )
 
 
 def test_the_comparison_and_its_chart(tmp_path):
     needs("matplotlib")
     table = output("compare", "--elements=20000", "--seconds=0", f"--chart={tmp_path}/chart.svg")
-    assert table.count("geometric mean") == 6
+    assert table.count("geometric mean") == 7
     assert "embedding bag" in (tmp_path / "chart.svg").read_text()
+
+
+@pytest.mark.parametrize(("peer", "family"), [("OpenCV", "images"), ("SciPy", "views")])
+def test_the_specialists_can_do_their_cases(peer, family, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    cases, timing = (importlib.import_module(f"benchmarks.{name}") for name in ("cases", "timing"))
+    needs(timing.MODULES[peer])
+    works = [
+        work for case in cases.HEADLINES[family].values() if peer in (work := case(20_000)).peers
+    ]
+    assert len(works) >= 3 and all(timing.peer_times(work, [peer], 0) for work in works)
 
 
 def test_the_scaling():
     assert "gather: values" in output("scaling", "gather", "--elements=500000", "--seconds=0")
+
+
+def test_the_crowding():
+    assert "times one thread's" in output(
+        "crowding", "--processes=2", "--elements=9", "--seconds=0"
+    )
 
 
 def test_the_gpu_benchmark_in_rehearsal():

@@ -38,7 +38,9 @@ def test_the_manual(page):
     run_examples(page.name, page.read_text().replace("```", "\n"))
 
 
-@pytest.mark.parametrize("script", ["tour", "regions", "clips", "patches", "attention", "cluster"])
+@pytest.mark.parametrize(
+    "script", ["tour", "regions", "clips", "patches", "video", "attention", "cluster"]
+)
 def test_example_scripts_check_their_own_answers(script, tmp_path):
     needs({"attention": "torch", "cluster": "distributed"}.get(script, "numpy"))
     command = [sys.executable, str(ROOT / "examples" / f"{script}.py")]

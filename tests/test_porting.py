@@ -42,6 +42,14 @@ def names(library, call):
             "s": series(rng.random(6)),
             "keys": series([*"babcab"]),
         }
+    if library == "OpenCV":
+        found |= {
+            "cv2": needs("cv2"),
+            "ndimage": needs("scipy.ndimage"),
+            "b": rng.integers(0, 256, (6, 6), np.uint8),
+            "table": rng.integers(0, 256, 256, np.uint8),
+            "m": needs("scipy.sparse").csr_array(found["v"] * (rng.random((6, 6)) < 0.3)),
+        }
     view = np.lib.stride_tricks.sliding_window_view
     return found | {"n": 4, "np": np, "fx": fx, "sliding_window_view": view}
 

@@ -180,6 +180,9 @@ struct Reducer {
   // The same for only the n places in `picks`.
   void (*finish_picked)(const char* states, const u32* picks, i64 n, const FinishOptions&,
                         char* results, bool include);
+  // The same for only the states that differ from the identity, with `results` included. Null
+  // unless the instruction set can store some lanes of a vector and leave the others.
+  void (*finish_changed)(const char* states, i64 n, const FinishOptions&, char* results);
   // Flags the states that differ from the identity.
   void (*changed)(const char* states, i64 n, u8* flags);
   // -1 for a state that shows that it is empty; else its position, or 0 if it has none.

@@ -235,7 +235,7 @@ void accumulate(const IndexLayout& layout, const Labels& labels, const Source& s
     return Part{first * layout.entries, n * layout.entries, first * layout.slots, n * layout.slots};
   };
   // A thread per part, or all threads on each in turn.
-  const bool apart = parts >= kPartsPerThread * pool.size();
+  const bool apart = parts >= kPartsPerThread * pool.size() || parts == pool.size();
   std::vector<Accumulator> accumulators;
   accumulators.reserve(pool.size());
   for (int worker = 0; worker < (apart ? pool.size() : 1); ++worker) {

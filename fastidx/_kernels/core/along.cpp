@@ -46,21 +46,21 @@ AlongTiles::AlongTiles(const Array& table, const Indexing& ix, const Array& valu
   for (const int axis : matrix_.entries) {
     if (axis != ix.axis) batch_walk_.push(ix.shape.shape[axis], table.stride(axis, table.ndim));
   }
-  // A strip of the table should stay in cache, unless that makes it too narrow to be read well.
-  const i64 line = mul_sat(max(extent_, 1), table.type.size), all = table_.width();
-  const bool dense =
-      index_.has_dense_rows() && (values_.has_dense_rows() || values_.columns().constant());
-  const i64 widest =
-      max(kAlongBlocks * tuning.block / (dense ? 1 : min(length_, kNarrowestStrip)), 1);
-  const i64 cached = nearly_cached_bytes() / line;
-  const bool hopeless = dense && mul_sat(line, kAmpleRow) > resident_bytes();
-  width_ = min(hopeless ? widest
-                        : max(cached / kNarrowestStrip * kNarrowestStrip,
-                              dense ? kAmpleRow : kNarrowestStrip),
-               widest);
-  strips_ = divide_up(all, width_), width_ = min(width_, all);
+  const i64 line = mul_sat(max(extent_, 1), table.type.size);
+  width_ = min(strip_width(line), table_.width());
+  strips_ = divide_up(table_.width(), width_);
   prefetches_ = mul_sat(table.size(), table.type.size) > nearly_cached_bytes() &&
                 mul_sat(line, width_) > kUnfetchedBytes;
+}
+
+// A strip of the table should stay in cache, unless that makes it too narrow to be read well. A
+// tile that must be transposed needs several rows too.
+i64 AlongTiles::strip_width(i64 line_bytes) const {
+  const i64 cached = nearly_cached_bytes() / line_bytes / kNarrowestStrip * kNarrowestStrip;
+  if (!index_.has_dense_rows() || !(values_.has_dense_rows() || values_.columns().constant()))
+    return clamp(tuning.block / min(length_, kNarrowestStrip), 1, max(cached, kNarrowestStrip));
+  if (mul_sat(line_bytes, kAmpleRow) > resident_bytes()) return tuning.block;
+  return min(max(cached, kAmpleRow), tuning.block);
 }
 
 // Where the line of each element of a tile starts in the table, from the first batch's offset on.
@@ -80,7 +80,7 @@ void AlongTiles::list_lines(i64* offsets, i64 batch, i64 count, i64 rows, Column
 // batch, or several whole ones.
 template <class Visit>
 void AlongTiles::for_each_tile(const Workers& workers, bool whole_lines, Visit visit) const {
-  const i64 height = max(kAlongBlocks * tuning.block / width_, 1),
+  const i64 height = max(tuning.block / width_, 1),
             unit = whole_lines || length_ <= height ? length_ : 1;
   const i64 units = batches_ * length_ / unit;
   const i64 parts = clamp(divide_up(workers.tasks(mul_sat(units, strips_)), strips_), 1, units);

@@ -18,6 +18,7 @@ class AlongTiles {
   void assign(const Workers&) const;
 
  private:
+  i64 strip_width(i64 line_bytes) const;
   template <class Visit> void for_each_tile(const Workers&, bool whole_lines, Visit) const;
   void list_lines(i64* offsets, i64 batch, i64 count, i64 rows, Columns, Scratch&) const;
 

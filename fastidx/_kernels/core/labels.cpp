@@ -129,7 +129,8 @@ Labels::DirectIndex Labels::direct_index(i64 first, i64 n, Scratch& s) const {
   const Operand& index = first_->index;
   const Kind kind = index.type().size == 8 ? Kind::int64 : Kind::int32;
   const bool widens = index.type().size < 4;
-  if (!is_direct() || !(widens || index.reads_as(kind))) return {};
+  const bool short_batches = !own_.linear() && own_.run() < min(kLongBatch, tuning.block);
+  if (!is_direct() || short_batches || !(widens || index.reads_as(kind))) return {};
   n = min(min(n, own_.run_ahead(first)), widens ? kTile : index.dense_ahead(first));
   if (n < max(min(kShortestRun, tuning.block / 2), 1)) return {};
   const char* slots =

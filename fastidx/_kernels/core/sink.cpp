@@ -174,6 +174,14 @@ void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) 
   }
 }
 
+bool Sink::store_changed(Entries slots, const char* states) const {
+  const bool suits = reducer.finish_changed && out.width() == 1 && finishes_in_place() &&
+                     mode_ == OutMode::included;
+  char* const own = suits ? out.in_place(slots, kOneColumn) : nullptr;
+  if (own) reducer.finish_changed(states, slots.count, how_, own);
+  return own;
+}
+
 void Sink::store_picked(Entries slots, i64 picked, const char* states, const Positions& positions,
                         Scratch& s) const {
   const i64 row = out.width() * reducer.state_size;

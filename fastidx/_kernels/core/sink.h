@@ -73,6 +73,8 @@ class Sink {
   // At most kTile states, which are spoiled. `vacant`, if given, flags slots that had no values.
   void store(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
              Scratch&) const;
+  // Stores those of these slots' states that differ from the identity, if it has a quick way to.
+  bool store_changed(Entries slots, const char* states) const;
   // Stores those of these slots' states that are listed in scratch.picks.
   void store_picked(Entries slots, i64 picked, const char* states, const Positions&,
                     Scratch&) const;

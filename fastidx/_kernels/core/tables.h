@@ -75,6 +75,7 @@ class DenseTable {
       return spec_.sink.store({base + first, n}, {0, spec_.width}, states,
                               gaps ? s.vacant : nullptr, spec_.positions, s);
     }
+    if (!spec_.marks && spec_.sink.store_changed({base + first, n}, states)) return;
     if (!spec_.marks) spec_.r.changed(states, n * spec_.width, s.empty);
     for (i64 i = 0; !spec_.marks && spec_.width > 1 && i < n; ++i) {
       u8 any = 0;

@@ -150,8 +150,6 @@ constexpr i64 kMaskBlock = 1024;
 // An index that batches share is decoded once if it fits a block, so that may be this much longer.
 constexpr i64 kSharedBlocks = 4;
 
-// Blocks of entries in a tile of an index that has a line for each of the table's.
-constexpr i64 kAlongBlocks = 1;
 // A tile that reaches no more of the table than this reads most of it, and nearly in order.
 constexpr i64 kUnfetchedBytes = 512;
 
@@ -295,9 +293,10 @@ inline i64 band_rows(i64 size) { return max(512, mul_sat(size, 10)); }
 // A span shorter than this does not repay the set-up of its tile.
 constexpr i64 kShortestSpan = 64;
 // Lanes of a tile where neighbouring lines are neighbours in memory, or are shorter than a span.
+// Longer pieces of a row are read faster, so it has twice as many while a window of them fits.
 constexpr i64 kWideTile = 64;
-// Rows of a wide and of a narrow tile, with which it and its results stay in cache.
-constexpr i64 kWideTileRows = 128, kNarrowTileRows = 256;
+// Values of a wide tile and rows of a narrow one, with which it and its results stay in cache.
+constexpr i64 kWideTileValues = 8192, kNarrowTileRows = 256;
 // Rows a multiple of this apart would push each other out of the cache, so they are staged.
 constexpr i64 kClashingStride = 2048;
 // A lane of rolling windows spans this many window sizes, to repay its overlap with the next. For

@@ -91,10 +91,13 @@ class Walk {
   // The offsets of first + list[i]. Divides only when a position leaves the run of the last.
   void offsets(i64* to, i64 first, const i64* list, i64 n) const {
     const i64 length = run(), step = stride();
-    if (ndim_ == 2 && length < n) {  // one division costs less than a branch that may go either way
+    if (ndim_ == 2 && mul_sat(dims_[0].n, length) >> 32 == 0) {  // a product then divides exactly
+      const u64 inverse = ~0ull / length + 1;
       const i64 jump = dims_[0].stride - length * step;
-      for (i64 i = 0; i < n; ++i)
-        to[i] = (first + list[i]) * step + u64(first + list[i]) / length * jump;
+      for (i64 i = 0; i < n; ++i) {
+        const i64 at = first + list[i];
+        to[i] = at * step + i64(static_cast<unsigned __int128>(inverse) * u64(at) >> 64) * jump;
+      }
       return;
     }
     i64 begin = 0, start = 0;

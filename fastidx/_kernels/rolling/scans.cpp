@@ -71,12 +71,16 @@ class Rolling {
     from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
     to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
     total_ = lanes_.lines * lanes_.spans;
-    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? kWideTile : kRollLanes,
+    const i64 wide =
+        lanes_.dense && size <= kWideTileValues / kWideTile ? 2 * kWideTile : kWideTile;
+    width_ = min(lanes_.dense || starts_ + size < kShortestSpan ? wide : kRollLanes,
                  round_up(total_, kRollLanes));
     block_ = size <= kHeldRows ? size : divide_up(size, divide_up(size, kHeldRows / 2));
-    rows_ = size <= kHeldRows
-                ? min(round_up(width_ > kRollLanes ? kWideTileRows : kNarrowTileRows, size), span_)
-                : block_;
+    rows_ =
+        size <= kHeldRows
+            ? min(round_up(width_ > kRollLanes ? kWideTileValues / wide : kNarrowTileRows, size),
+                  span_)
+            : block_;
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
     prefetches_ = mul_sat(a.size(), a.type.size) > nearly_cached_bytes();

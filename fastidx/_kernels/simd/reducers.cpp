@@ -38,10 +38,13 @@ struct Builder : TypeSets<Builder> {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
     }
     r.filters = filter_list<FX_PART>()[count - 1];
-    r.finish_into = nullptr, r.finish_picked = nullptr;
+    r.finish_into = nullptr, r.finish_picked = nullptr, r.finish_changed = nullptr;
     if constexpr (!State::counts && !State::positional && same<typename Loops::Result, A>) {
       r.finish_into = Loops::template finish_into<T>;
       r.finish_picked = Loops::template finish_picked<T>;
+      if constexpr (kVectorBytes == 64 && sizeof(State) == sizeof(A) && std::is_arithmetic_v<T> &&
+                    !State::settles)
+        r.finish_changed = Loops::template finish_changed<T>;
     }
     r.takes_truth = State::settles;
     // An arg op can stop at the end of the values' range, which narrow ones often reach.

@@ -103,6 +103,24 @@ template <class State, class A> struct States {
     }
   }
 
+  template <class T>
+  static void finish_changed(const char* __restrict states, i64 n, const FinishOptions& options,
+                             char* __restrict results) {
+    using Word = Unsigned<State>;
+    typedef T Item __attribute__((aligned(1)));
+    const FinishOptions how = options;
+    for (i64 first = 0; first < n; first += 64) {
+      prefetch<64 * sizeof(T)>(results + first * sizeof(T) + kStreamAhead);
+      for (i64 i = first; i < least(n, first + 64); ++i) {
+        Item& result = reinterpret_cast<Item*>(results)[i];
+        State state = cast(states)[i];
+        const bool differs = bit_cast<Word>(state) != bit_cast<Word>(State::identity());
+        state.update(convert<A>(T(result)), {}, Always{});
+        if (differs) result = convert<T>(state.finish(how));
+      }
+    }
+  }
+
   static void changed(const char* __restrict states, i64 n, u8* __restrict flags) {
     using Word = Unsigned<Scalar<A>>;
     struct Words {

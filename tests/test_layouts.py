@@ -84,3 +84,9 @@ def test_every_element_of_a_run_counts_once(dtype, op):
             )
         else:
             assert_array_equal(got, getattr(np, op)(a, 1))
+
+
+def test_no_group_at_all_into_a_transposed_result():
+    out = np.ones((5, 70), order="F")
+    fx.group_reduce(np.ones((3, 70)), [9, 9, 9], size=5, bounds="drop", out=out)
+    assert (out == 0).all()

@@ -433,8 +433,8 @@ void reduce_all(const Segments& segments, const Source& source, const Sink& sink
   const Reducer& r = sink.reducer;
   const Blocking b(list, source, sink);
   const i64 tasks = workers.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 4));
-  const i64 parts = min(divide_up(tasks, b.tiles),
-                        b.transposes ? divide_up(list.segments(), kStridedTile) : tasks);
+  const i64 most = b.transposes ? divide_up(list.segments(), kStridedTile) : tasks;
+  const i64 parts = clamp(divide_up(tasks, b.tiles), 1, most);
   const i64 piece =
       parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
   const std::vector<Piece> pieces = long_pieces(list, piece);

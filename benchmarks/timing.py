@@ -35,6 +35,16 @@ def installed_peers() -> list[str]:
     return [name for name, module in MODULES.items() if importlib.util.find_spec(module)]
 
 
+def _wait_for_idle_threads(most: float) -> None:
+    """Those of BLAS and OpenMP spin for a while after a call, and would slow the next library."""
+    end, nap = time.perf_counter() + most, 0.005
+    while time.perf_counter() < end:
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
+
+
 def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, float]:
     """Of those that can do this work."""
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -48,7 +58,7 @@ def peer_times(work: Work, names: list[str], budget: float = 0.1) -> dict[str, f
                 )
             except Exception:  # each library has its own
                 continue  # it lacks this op, type or layout
-        time.sleep(budget / 2)  # until its threads have stopped spinning
+        _wait_for_idle_threads(20 * budget)
     return times
 
 

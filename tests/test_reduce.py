@@ -281,3 +281,21 @@ def test_the_nan_form_of_a_spread_of_integers_is_the_spread(dtype):
     a = np.array([0, 1], dtype)
     assert fx.nanvar(a, ddof=2) == fx.nanstd(a, ddof=2) == fx.var(a, ddof=2) == np.inf
     assert np.isnan(fx.nanvar(a.astype(float), ddof=2))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("length", [255, 256, 700, 2048])
+def test_a_run_of_float16_has_its_exact_sum(length):
+    rng, largest = np.random.default_rng(length), np.finfo("f2").max
+    rows = np.abs(rng.integers(0, 0x7C00, (12, length), np.uint16).view("f2"))
+    rows[0] *= rng.choice(np.float16([-1, 1]), length)
+    rows[1], rows[2], rows[3], rows[4] = largest, -largest, 2**-4, 2**-4 - 2**-15
+    rows[1:5, 5::50] = 2**-24
+    rows[5], rows[6], rows[6, 9] = -0.0, -0.0, 0.0
+    rows[7, 3], rows[8, 3], rows[8, 200], rows[9, 0] = np.inf, np.inf, -np.inf, np.nan
+    expected = np.array([sum(row, -0.0) for row in rows.tolist()])  # no addition rounds
+    got = repeatable(lambda: fx.sum(rows, 1, dtype=float, initial=-0.0))
+    assert_array_equal(got, expected)
+    runs = np.repeat(np.arange(12), length)
+    added = fx.scatter(np.full(12, -0.0), fx.plan(runs, 12), rows.ravel(), "sum")
+    assert bits(added) == bits(expected)

@@ -30,9 +30,9 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
                : Segments{groups, 1, entries, slots, layout.entries};
     reduce_all(segments, source, sink, pool, groups.count < segments.slots);
   };
-  const bool cached = mul_sat(layout.slots, width * reducer.state_size) <= nearly_cached_bytes();
   // Only the engine takes masks.
-  const bool wide = width > (cached ? kTableRow : kNarrowRow) || in.mask.given;
+  const bool wide =
+      !suits_table(layout.entries, layout.slots, width, reducer.state_size) || in.mask.given;
   if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);
 
   // The engine leaves out what a view has dropped by itself, so a shared index stays shared.

@@ -213,6 +213,15 @@ struct TileWork {
     microkernels->index.ramp(reinterpret_cast<i64*>(s.rows), n, i64(std::uintptr_t(first)), stride);
   }
 
+  // Lists the four quarters of n rows by turns, and then some of the next n alike. One core reads
+  // several streams faster than a single one.
+  void list_as_streams(const char* first, i64 stride, i64 n, i64 more) const {
+    const i64 quarter = n / 4 * stride;
+    for (i64 i = 0, at = 0; i < n + more; i += 4, at = i == n ? 4 * quarter : at + stride) {
+      for (int k = 0; k < 4; ++k) s.rows[i + k] = first + at + k * quarter;
+    }
+  }
+
   // Lists the addresses of these rows and of some that follow, and returns how many those are.
   i64 list_rows(Entries entries, i64 at) const {
     const Operand& values = source.values();
@@ -248,7 +257,10 @@ struct TileWork {
   void reduce_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,
                     char* states) const {
     const i64 ahead = step > 1 ? kGroupedRowsAhead : 0;
-    list_evenly(block.data, width * source.item(), bounds[count] + ahead);
+    const i64 n = bounds[count], row = width * source.item();
+    if (step > 1 && !r.positional && n % 4 == 0 && n >= ahead)
+      list_as_streams(block.data, row, n, ahead);
+    else list_evenly(block.data, row, n + ahead);
     r.reduce_rows({s.rows, bounds, count, width, at, step, block.mask_gap, ahead, nullptr, s.held},
                   states);
   }

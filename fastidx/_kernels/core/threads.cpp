@@ -41,10 +41,12 @@ class Punctuality {
     return paused_;
   }
 
-  void note(Clock::duration saved, Clock::duration lost) {
+  // Of a step whose tasks took `busy` of the processors' time.
+  void note(Clock::duration busy, Clock::duration elapsed) {
     using std::chrono::microseconds;
+    const Clock::duration lost = elapsed - busy;
     const Clock::duration most = microseconds(kMostCreditMicroseconds);
-    credit_ = std::min(credit_ + saved - lost, most);
+    credit_ = std::min(credit_ - lost, most);
     if (credit_ == most) factor_ = kLeastPauseFactor;
     if (credit_ >= Clock::duration{}) return;
     until_ = Clock::now() +
@@ -217,16 +219,22 @@ class Stragglers {
   std::condition_variable woken_;
 };
 
+// For which this thread has had a processor.
+std::chrono::nanoseconds thread_time() {
+  timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
 void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
                      const void* context) {
-  std::atomic<i64> next{0}, others_tasks{0};
+  std::atomic<i64> next{0}, busy{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
   bool interrupted = false;
   Stragglers others;
   const int threads = thread_pool_for(workers);
   const auto start = Clock::now();
-  auto done = start;  // when this thread found no task left
 #pragma omp parallel num_threads(threads)
   {
     const StandardFloats mode;
@@ -234,11 +242,9 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
     std::atomic<bool>* const outer = self.failed;
     self.failed = &failed;
     try {
-      i64 taken = 0;
-      for (i64 k; worker < workers && !failed && (k = next++) < tasks; ++taken)
-        run(context, k, worker);
-      if (worker > 0) others_tasks += taken;
-      else done = Clock::now();
+      const auto before = thread_time();
+      for (i64 k; worker < workers && !failed && (k = next++) < tasks;) run(context, k, worker);
+      busy += (thread_time() - before).count();
       // The runtime may give fewer threads than were asked for.
       if (worker == 0) others.wait_for(std::min(workers, omp_get_num_threads()) - 1);
     } catch (const Interrupted&) {
@@ -251,30 +257,24 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
   }
   if (interrupted) throw Interrupted{};
   if (error) std::rethrow_exception(error);
-  // The others' tasks would have taken this thread as long as its own did.
-  const i64 own = max(tasks - others_tasks, 1);
-  self.workers.note((done - start) / own * others_tasks.load(), Clock::now() - done);
+  self.workers.note(std::chrono::nanoseconds(busy), Clock::now() - start);
 }
 
-double seconds(clockid_t clock) {
-  timespec now;
-  clock_gettime(clock, &now);
-  return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
-}
+double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
 void run_traced(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
   std::mutex lock;
   double total = 0, longest = 0;
   const auto timed = [&](i64 k, int worker) {
-    const double start = seconds(CLOCK_THREAD_CPUTIME_ID);
+    const auto start = thread_time();
     run(context, k, worker);
-    const double taken = seconds(CLOCK_THREAD_CPUTIME_ID) - start;
+    const double taken = seconds(thread_time() - start);
     const std::lock_guard<std::mutex> held(lock);
     total += taken, longest = std::max(longest, taken);
   };
-  const double start = seconds(CLOCK_MONOTONIC);
+  const auto start = Clock::now();
   run_in_parallel(tasks, workers, run_task<decltype(timed)>, &timed);
-  self.trace.elapsed += seconds(CLOCK_MONOTONIC) - start;
+  self.trace.elapsed += seconds(Clock::now() - start);
   self.trace.shortest += std::max(longest, total / workers);
 }
 #endif

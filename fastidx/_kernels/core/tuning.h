@@ -173,6 +173,14 @@ constexpr i64 kPiecesAhead = 4, kPieceHead = 128;
 constexpr i64 kThreadsPerStripe = 3;
 // Buckets per thread, so that uneven ones even out.
 constexpr i64 kBucketsPerThread = 4;
+// Whether rows are added to a table of states, rather than sorted first. Beyond the L2 cache, that
+// pays for two cache lines of states if there are several stripes.
+inline bool suits_table(i64 entries, i64 slots, i64 width, i64 state_size) {
+  if (width <= kNarrowRow || width > kTableRow) return width <= kNarrowRow;
+  const i64 row = width * state_size, bytes = mul_sat(slots, row);
+  return bytes <= nearly_cached_bytes() ||
+         (row <= 128 && bytes <= tuning.private_bytes && entries / 4 >= slots);
+}
 // Stripes give threads tables of their own. Each must be long enough to pay for clearing and
 // merging its table, which also keeps all tables together in proportion to the index.
 inline i64 stripes_for(i64 entries, i64 slots, i64 width) {

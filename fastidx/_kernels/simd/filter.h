@@ -174,12 +174,6 @@ template <template <class> class Op, class A> struct OwnEnd {
   }
 };
 
-// Part k of a vector of narrow lanes, as a whole vector of D.
-template <class D, class V> FX_INLINE Vector<D> part_as(const V& x, int k) {
-  using S = Scalar<V>;
-  return load<D, kLanes<D>, S>(reinterpret_cast<const char*>(&x) + k * kLanes<D> * sizeof(S));
-}
-
 // A sum, or with `Divides` a mean, from a total of type A. An integer mean is rounded.
 template <class A, class To, bool Divides> struct TotalEnd {
   using Result = To;

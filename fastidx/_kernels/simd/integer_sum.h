@@ -37,10 +37,6 @@ template <class T, int Bytes = kVectorBytes> struct PairSums {
   FX_INLINE V even() const { return both - (odd << bits); }
 };
 
-FX_INLINE i64 sum_of_lanes(Vector<u64> x) {
-  return merge_lanes<Sum<u64>, u64, kLanes<u64>>(Sum<Vector<u64>>{{}, x}).total;
-}
-
 // The lanes of `x`, added in pairs until they have 64 bits.
 template <class V> FX_INLINE Vector<u64> add_pairs(V x) {
   using S = Scalar<V>;
@@ -53,18 +49,43 @@ template <class V> FX_INLINE Vector<u64> add_pairs(V x) {
   }
 }
 
+// The same for bytes, which one instruction does on x86.
+#if defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
+constexpr bool kAddsGroupsOf8 = true;
+#else
+constexpr bool kAddsGroupsOf8 = false;
+#endif
+FX_INLINE Vector<u64> add_groups_of_8(Vector<u8> x) {
+#if defined(__AVX512BW__)
+  return Vector<u64>(_mm512_sad_epu8(__m512i(x), __m512i{}));
+#elif defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
+  return Vector<u64>(_mm256_sad_epu8(__m256i(x), __m256i{}));
+#else
+  return add_pairs(x);
+#endif
+}
+
+FX_INLINE i64 sum_of_lanes(Vector<u64> x) {
+  return merge_lanes<Sum<u64>, u64, kLanes<u64>>(Sum<Vector<u64>>{{}, x}).total;
+}
+
 // The sum of a run of fewer than 2^31 elements.
 template <class T> struct IntegerSum {
   using Sums = PairSums<T>;
   static constexpr i64 step = Sums::elements, capacity = Sums::capacity * step;
+  static constexpr bool by_groups = sizeof(T) == 1 && kAddsGroupsOf8;
+  using Byte = std::conditional_t<same<T, Bool>, Bool, u8>;
   Sums sums;
   Vector<u64> totals{};
 
   FX_INLINE void start() { *this = {}; }
-  FX_INLINE void take(const char* from) { sums.add(from); }
+  FX_INLINE void take(const char* from) {
+    if constexpr (by_groups) totals += add_groups_of_8(load<u8, step, Byte>(from) ^ u8(Sums::bias));
+    else sums.add(from);
+  }
   // Must be called after every `capacity` elements.
   FX_INLINE void spill() {
-    totals += add_pairs(sums.even()) + add_pairs(sums.odd);
+    if constexpr (!by_groups) totals += add_pairs(sums.even()) + add_pairs(sums.odd);
     sums = {};
   }
   // Takes in the elements from i on.

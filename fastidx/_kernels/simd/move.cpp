@@ -53,7 +53,12 @@ template <class Loop> FX_INLINE void by_size(i64 size, Loop loop) {
 // A stride known to the compiler lets it use whole vectors and shuffles.
 template <class T, int Step>
 bool pack_every(char* __restrict to, const char* __restrict from, i64 n) {
-  for (i64 i = 0; i < n; ++i) write(to + i * sizeof(T), read<T>(from + i * Step * i64(sizeof(T))));
+  i64 i = 0;
+  if constexpr ((Step == 2 || Step == 4) && sizeof(T) <= 2) {  // narrowing is faster than shuffling
+    using Wide = typename UnsignedOf<Step * sizeof(T)>::type;
+    for (; i < n - 1; ++i) write(to + i * sizeof(T), T(read<Wide>(from + i * sizeof(Wide))));
+  }
+  for (; i < n; ++i) write(to + i * sizeof(T), read<T>(from + i * Step * i64(sizeof(T))));
   return true;
 }
 
@@ -111,7 +116,13 @@ FX_INLINE void visit_places(const Places places, Move move, bool fetch, Visit vi
 
 void take(char* to, i64 stride, const Places& from, i64 size, bool fetch) {
   by_size(size, [&](auto move) {
-    visit_places(from, move, fetch, [=](i64 i, const char* item) { move(to + i * stride, item); });
+    visit_places(from, move, fetch, [=](i64 i, const char* item) {
+      if constexpr (same<decltype(move), Long>) {  // or its stores would wait for their lines
+        for (i64 at = 0; fetch && at < least(size, 512); at += 64)
+          prefetch_line(to + i * stride + at + kStreamAhead);
+      }
+      move(to + i * stride, item);
+    });
   });
 }
 

@@ -376,6 +376,10 @@ void reduce_rows(const RowRuns& runs, char* states) {
     reduce_centred_rows<Op, A, T>(runs, states);
   } else {
     if constexpr (!narrow_seeker) {
+      if constexpr (Wide::columns == 64) {
+        if (runs.width >= 64 && runs.width <= 128)
+          return void(reduce_rows_by<Wide, 2, sizeof(T), size, 128>(runs, states));
+      }
       if (runs.width >= Wide::columns)
         return void(reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states));
     }

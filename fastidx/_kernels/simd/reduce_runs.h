@@ -1,5 +1,7 @@
 // Reduces runs of dense values, each to one state.
 #pragma once
+#include <initializer_list>
+
 #include "../ops/ops.h"
 #include "exponentials.h"
 #include "extremes.h"
@@ -86,6 +88,40 @@ template <template <class> class Op, class A, class T, int N = kLanes<A>> struct
         states[u].merge(states[u + half]);
     }
     return merge_lanes<Op<A>, Scalar<A>, N>(states[0]);
+  }
+};
+
+// A sum of up to 2^13 float16 values is exact in a double, so any exact way gives the same bits.
+// This one converts far less: floats hold the sums of the values' high and low parts exactly.
+struct HalfSum {
+  static constexpr int N = kLanes<float>, step = 16 * N;
+  Vector<double> total;
+
+  FX_INLINE void start() { total = Vector<double>{}; }
+  FX_INLINE void take(const char* from) {
+    // Beside the bias, 8 values add up in multiples of 2^-3, and 16 of their rests add up too.
+    const auto bias = splat<Vector<float>>(0x1.8p20);
+    Vector<float> high[] = {bias, bias}, low{};
+    FX_UNROLL for (int k = 0; k < step / N; ++k) {
+      const auto x = load_halves<N>(from + k * N * sizeof(Half)), sum = high[k % 2] + x;
+      low += x - (sum - high[k % 2]), high[k % 2] = sum;
+    }
+    for (const Vector<float> part : {(high[0] - bias) + (high[1] - bias), low})
+      total += part_as<double>(part, 0) + part_as<double>(part, 1);
+  }
+  // Takes in the elements from i on.
+  FX_INLINE Sum<double> finish(const char* data, i64 i, i64 n) {
+    for (; i + step <= n; i += step) {
+      prefetch<step * sizeof(Half)>(data + i * sizeof(Half) + kStreamAhead);
+      take(data + i * sizeof(Half));
+    }
+    // An infinity makes its parts NaN, and the parts lose the sign of a sum of -0 alone.
+    const double sum =
+        merge_lanes<Sum<double>, double, N / 2>(Sum<Vector<double>>{{}, total}).total;
+    const bool again = sum != sum || (sum == 0 && read<u16>(data) == 0x8000);
+    LaneStates<Sum, double, Half> rest;
+    rest.start();
+    return {{}, rest.finish(data, again ? 0 : i, n).total + (again ? -0.0 : sum)};
   }
 };
 
@@ -270,6 +306,10 @@ __attribute__((noinline)) Op<A> reduce_long(const char* data, i64 n, i64 positio
     return reduce_centred<Op, A, T>(data, n, gap);
   } else if constexpr (State::adds && State::counts && unmasked) {
     return State::of_total(reduce_long<Sum, A, T>(data, n, 0, 0).total, n);
+  } else if constexpr (State::adds && same<T, Half>) {
+    HalfSum sum;
+    sum.start();
+    return sum.finish(data, 0, n);
   } else if constexpr (State::seeks != 0 && same<T, Bool>) {
     const i64 at = find_truth(data, n, State::seeks > 0);
     return {{}, at < n ? State::seeks > 0 : State::seeks < 0, position + (at < n ? at : 0)};
@@ -296,7 +336,9 @@ constexpr int kStreams = 4;
 template <template <class> class Op, class A, class T>
 __attribute__((noinline)) void sum_side_by_side(const char* data, i64 apart, i64 n, char* states,
                                                 i64 state_gap) {
-  using Stream = std::conditional_t<is_narrow_integer<T>, IntegerSum<T>, LaneStates<Sum, A, T>>;
+  using Stream =
+      std::conditional_t<is_narrow_integer<T>, IntegerSum<T>,
+                         std::conditional_t<same<T, Half>, HalfSum, LaneStates<Sum, A, T>>>;
   constexpr i64 turn = 128 / sizeof(T) > Stream::step ? 128 / sizeof(T) : Stream::step;
   Stream streams[kStreams];
   for (Stream& stream : streams) stream.start();

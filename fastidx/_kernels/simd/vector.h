@@ -198,6 +198,12 @@ template <class A, int N, class T> FX_INLINE Pack<A, N> load(const char* from) {
   }
 }
 
+// Part k of a vector of narrow lanes, as a whole vector of D.
+template <class D, class V> FX_INLINE Vector<D> part_as(const V& x, int k) {
+  using S = Scalar<V>;
+  return load<D, kLanes<D>, S>(reinterpret_cast<const char*>(&x) + k * kLanes<D> * sizeof(S));
+}
+
 // Writes the N lanes of `packed`, a struct of vectors of S, as N structs of scalars.
 template <class S, int N, class Packed> FX_INLINE void unpack(void* to, const Packed& packed) {
   constexpr int fields = sizeof(Packed) / (N * sizeof(S));

@@ -90,3 +90,23 @@ def test_no_group_at_all_into_a_transposed_result():
     out = np.ones((5, 70), order="F")
     fx.group_reduce(np.ones((3, 70)), [9, 9, 9], size=5, bounds="drop", out=out)
     assert (out == 0).all()
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "u8", "f2", "f4", ">f8"])
+@pytest.mark.parametrize("shape", [(200, 170), (1, 40, 1, 30, 30), (9000, 17)])
+def test_an_arg_op_over_a_transposed_array_counts_in_c_order(dtype, shape):
+    rng = np.random.default_rng(0)
+    a = np.ones(shape, dtype, order="F")
+    late = rng.integers(a.size // 2, a.size, (3, 9))
+    a.flat[late[0]], a.flat[late[1]] = 0, 2**63 if dtype == "u8" else 2
+    ops = ["argmin", "argmax"]
+    if a.dtype.kind == "f":
+        a.flat[late[2]], a.flat[: a.size // 3] = np.nan, np.nan if dtype == "f4" else 1
+        ops += ["nanargmin", "nanargmax"]
+    for op in ops:
+        for keepdims in (False, True):
+            got = repeatable(lambda op=op, k=keepdims: getattr(fx, op)(a, keepdims=k), "threaded")
+            assert_array_equal(got, getattr(np, op)(a, keepdims=keepdims), strict=True)
+    if a.dtype.kind == "f":
+        with pytest.raises(ValueError, match="NaN"):
+            fx.nanargmax(np.full_like(a, np.nan))

@@ -112,6 +112,48 @@ bool dot_rows(const Array& out, const Matrix& values, const Matrix& slots, const
   return true;
 }
 
+// An arg op over a whole array counts in C order. If the first axis is the innermost in memory,
+// each of its places is searched side by side with the others, and their winners are then merged.
+__attribute__((noinline)) void search_transposed(const Array& out, int first, const Input& in,
+                                                 const Reduction& what) {
+  struct Steps {
+    Input in;
+    Reduction what;
+    Array states, later;
+  };
+  const auto step = std::make_unique<Steps>(Steps{in, what, {}, {}});
+  const Array& a = in.values.array;
+  const i64 places = a.shape[first], each = a.size() / places, size = stored_state_size(what);
+  // State 0 holds the winner so far.
+  const Buffer<char> memory((kSearchedPlaces + 1) * size);
+  const auto position = [&](i64 k) -> i64& {
+    return reinterpret_cast<i64*>(memory.get() + (k + 1) * size)[-1];
+  };
+  const auto states = [&](Array& line, i64 from, i64 n) -> const Array& {
+    line.given = true, line.data = memory.get() + from * size, line.type = {Kind::raw, false, size};
+    line.ndim = 1, line.shape[0] = n, line.strides[0] = size;
+    return line;
+  };
+  position(0) = -1, step->what.to_states = true, step->what.fill.given = false;
+  Array& part = step->in.values.array;
+  part.ndim = a.ndim - first;  // the axes before have length 1
+  std::copy_n(a.shape + first, part.ndim, part.shape),
+      std::copy_n(a.strides + first, part.ndim, part.strides);
+  for (i64 at = 0; at < places; at += kSearchedPlaces) {
+    const i64 n = min(kSearchedPlaces, places - at);
+    part.data = a.data + at * a.strides[first], part.shape[0] = n;
+    reduce(states(step->states, 1, n), part, ~0ull >> (64 - part.ndim) & ~1ull, step->in,
+           step->what);
+    for (i64 k = 1; k <= n; ++k) position(k) += position(k) < 0 ? 0 : (at + k - 1) * each;
+    for (i64 left = n + 1, half; (half = left / 2) > 0; left -= half)
+      merge_states(states(step->states, 0, half), states(step->later, left - half, half), what);
+  }
+  states(step->states, 0, 1);
+  static_cast<Shape&>(step->states) = out;
+  std::fill_n(step->states.strides, out.ndim, size);
+  finish_states(out, step->states, what, OutMode::overwritten);
+}
+
 }  // namespace
 
 void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
@@ -126,6 +168,15 @@ void reduce(const Array& out, const Shape& shape, u64 axes, const Input& in,
   kept.sort(guide);
   if (!reducer.positional) reduced.sort(guide);
   const i64 length = reduced.size(shape), offsets[] = {0, length};
+  if (reducer.seeks && kept.count == 0 && reduced.count > 1 && in.values.array.ndim == shape.ndim &&
+      in.values.array.size() == length && !in.values.rows.given && !in.mask.given &&
+      !what.stateful()) {
+    const int first = reduced.at[0];
+    const i64 places = shape.shape[first];
+    if (guide(first) < guide(reduced.at[reduced.count - 1]) && places >= kShortestRun &&
+        length / places >= kSearchedValues && length >= tuning.tile)
+      return search_transposed(out, first, in, what);
+  }
   const auto in_out = [&](int axis) {
     return out.ndim == shape.ndim ? axis
                                   : axis - __builtin_popcountll(axes & ((u64(1) << axis) - 1));

@@ -57,8 +57,8 @@ AlongTiles::AlongTiles(const Array& table, const Indexing& ix, const Array& valu
 // tile that must be transposed needs several rows too.
 i64 AlongTiles::strip_width(i64 line_bytes) const {
   const i64 cached = nearly_cached_bytes() / line_bytes / kNarrowestStrip * kNarrowestStrip;
-  if (!index_.has_dense_rows() || !(values_.has_dense_rows() || values_.columns().constant()))
-    return clamp(tuning.block / min(length_, kNarrowestStrip), 1, max(cached, kNarrowestStrip));
+  if (transposes())
+    return clamp(tile() / min(length_, kStridedTile), 1, max(cached, kNarrowestStrip));
   if (mul_sat(line_bytes, kAmpleRow) > resident_bytes()) return tuning.block;
   return min(max(cached, kAmpleRow), tuning.block);
 }
@@ -80,8 +80,7 @@ void AlongTiles::list_lines(i64* offsets, i64 batch, i64 count, i64 rows, Column
 // batch, or several whole ones.
 template <class Visit>
 void AlongTiles::for_each_tile(const Workers& workers, bool whole_lines, Visit visit) const {
-  const i64 height = max(tuning.block / width_, 1),
-            unit = whole_lines || length_ <= height ? length_ : 1;
+  const i64 height = max(tile() / width_, 1), unit = whole_lines || length_ <= height ? length_ : 1;
   const i64 units = batches_ * length_ / unit;
   const i64 parts = clamp(divide_up(workers.tasks(mul_sat(units, strips_)), strips_), 1, units);
   parallel_for(workers, strips_ * parts, [&](i64 task, int worker) {

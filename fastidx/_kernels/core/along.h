@@ -18,6 +18,10 @@ class AlongTiles {
   void assign(const Workers&) const;
 
  private:
+  bool transposes() const {
+    return !index_.has_dense_rows() || !(values_.has_dense_rows() || values_.columns().constant());
+  }
+  i64 tile() const { return tuning.block * (transposes() ? kTransposedBlocks : 1); }
   i64 strip_width(i64 line_bytes) const;
   template <class Visit> void for_each_tile(const Workers&, bool whole_lines, Visit) const;
   void list_lines(i64* offsets, i64 batch, i64 count, i64 rows, Columns, Scratch&) const;

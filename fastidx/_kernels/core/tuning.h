@@ -150,6 +150,9 @@ constexpr i64 kMaskBlock = 1024;
 // An index that batches share is decoded once if it fits a block, so that may be this much longer.
 constexpr i64 kSharedBlocks = 4;
 
+// A tile of an index for each line has this many blocks if it is transposed, so that its pieces are
+// several cache lines long both ways.
+constexpr i64 kTransposedBlocks = 4;
 // A tile that reaches no more of the table than this reads most of it, and nearly in order.
 constexpr i64 kUnfetchedBytes = 512;
 
@@ -256,6 +259,9 @@ constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
 // Up to this many values for each result, writing results across their array's grain costs as much
 // as reading. Tiles are then this narrow, so that many rows of them are held.
 constexpr i64 kTransposedLength = 64, kTransposedTile = 128;
+// An arg op over all of a transposed array takes this many places of its first axis at a time, if
+// each has at least the second number of values.
+constexpr i64 kSearchedPlaces = 4096, kSearchedValues = 16;
 // How many rows ahead to ask for: a few KB, and none where a row is a stream by itself.
 constexpr i64 rows_ahead(i64 bytes) { return bytes <= 512 ? 24 : bytes <= 2048 ? 9 : 0; }
 // The same for narrow rows that are taken as one.

@@ -14,9 +14,12 @@ nav:
   - indexing.md
   - reductions.md
   - groups.md
+  - labels.md
+  - batches.md
   - windows.md
   - views.md
   - frameworks.md
+  - dask.md
   - gpu.md
   - memory.md
   - performance.md

@@ -66,6 +66,7 @@ BOUNDARY = [
     f"-I{KERNELS}",
     *("-isystem", numpy.get_include()),
     "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
+    "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",  # for StringDType
     "-Wno-missing-field-initializers",  # Cython's, where Python is newer than it
     *["-O2"] * (not SANITIZERS),
 ]
@@ -138,7 +139,7 @@ class BuildKernels(build_ext):
             for flags in (HINTS, STRATEGY_HINTS)
         )
         common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
-        parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/ops.h").read_text())
+        parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/lists.h").read_text())
 
         # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
         jobs = [(Path(source), "portable", [*common, *BOUNDARY]) for source in ext.sources]

@@ -79,6 +79,19 @@ HEADLINES = {
         "message passing": case(works.messages, 4),
         "product of a subset of rows": case(works.subset_product),
     },
+    "keys": {
+        "factorize 1,000 integers": case(works.factorize, 0.5),
+        "factorize a million integers": case(works.factorize, 0.5, distinct=1 / 8),
+        "factorize 10,000 strings": case(works.factorize, 0.5, distinct=10_000, kind="U"),
+        "five statistics by id": case(works.statistics, 0.3),
+        "histogram": case(works.histogram),
+        "weighted 2-D histogram": case(works.histogram_2d, 0.5),
+        "weighted means of regions": case(works.regional_means),
+    },
+    "dask": {
+        "hours to days": case(works.resample, 2),
+        "means of months": case(works.resample, 2, period="month"),
+    },
 }
 
 
@@ -243,5 +256,18 @@ SWEEPS = {
             for inner in (1, 4, 64)
             for s in _sweeps(works.subset_product, {"columns": (3, 6, 12, 16, 40)}, inner=inner)
         ),
+    ],
+    "keys": [
+        *(
+            sweep
+            for kind in ("i8", "dense", "S")
+            for sweep in _sweeps(
+                works.factorize, {"distinct": SHARES[:-1:2], "spread": SPREADS}, kind=kind
+            )
+        ),
+        *_sweeps(works.factorize, {"kind": ("i2", "f4", "M8[ns]", "U", "T")}),
+        *_sweeps(works.histogram, {"bins": (2, 10, 100, 10_000), "dtype": IMAGE_TYPES}),
+        *_sweeps(works.histogram, {"bins": (10, 100, 10_000)}, edges="geometric"),
+        *_sweeps(works.summary, {"axis": (None, 0, 1)}),
     ],
 }

@@ -38,6 +38,12 @@ def draw(ratios: dict[str, dict[str, tuple[float, str]]], path: Path) -> None:
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def _milliseconds(seconds: float | None) -> str:
+    return (
+        "" if seconds is None else f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:.0f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help=f"of: {', '.join(HEADLINES)}")
@@ -49,8 +55,8 @@ def main() -> None:
         parser.error(f"no such family: {', '.join(unknown)}")
     fx.show_config()
     peers, bandwidths = installed_peers(), []
-    print("Times are in ms.\n")
-    columns = ["case", "ratio", "of memory's speed", "fastidx", *peers]
+    print(f"The peers are {', '.join(peers)}. Times are in ms.\n")
+    columns = ["case", "ratio", "of memory's speed", "fastidx", "NumPy", "fastest peer", "next"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     ratios: dict[str, dict[str, tuple[float, str]]] = {}
     for family in args.families or HEADLINES:
@@ -66,10 +72,11 @@ def main() -> None:
             bandwidths.append(read_bandwidth(args.seconds / 2))
             ratios.setdefault(family, {})[name] = times[best] / ours, best
             cells = [f"{times[best] / ours:.2f}", f"{work.traffic / ours / bandwidths[-1]:.0%}"]
-            cells += [
-                f"{t * 1e3:.3g}" if t and t < 1 else f"{t * 1e3:.0f}" if t else ""
-                for t in (ours, *map(times.get, peers))
+            ranked = [
+                f"{peer} {_milliseconds(times[peer])}"
+                for peer in sorted(times, key=times.__getitem__)
             ]
+            cells += [_milliseconds(ours), _milliseconds(times.get("NumPy")), *[*ranked, ""][:2]]
             print(f"| {family}: {name} | {' | '.join(cells)} |", flush=True)
     print(f"\nMemory was read at {min(bandwidths) / 1e9:.0f} to {max(bandwidths) / 1e9:.0f} GB/s.")
     for family, own in ratios.items():

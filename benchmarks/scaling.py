@@ -12,7 +12,7 @@ import time
 import fastidx as fx
 from fastidx import _cpu
 
-from .cases import HEADLINES
+from .cases import HEADLINES, SWEEPS
 from .timing import best_time
 from .works import Call
 
@@ -48,7 +48,7 @@ def main() -> None:
         "128 cores",
     ]
     print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for family in args.families or HEADLINES:
+    for family in args.families or SWEEPS:  # which leaves out Dask, whose threads are its own
         for name, case in HEADLINES[family].items():
             tenth, call = (
                 best_time(case(args.elements // 10).ours, args.seconds),

@@ -81,8 +81,9 @@ def _define(name: str, base: type, cases: dict[str, Any], *params: list[int]) ->
 for _name, _cases in HEADLINES.items():
     _define(_name.title(), _Family, _cases, SIZES)
     _define(_name.title() + "Threads", _Threads, _cases, [1, 2, 64])
+for _name, _sweeps in SWEEPS.items():
     # Every third of a run of numbers is enough to follow it from commit to commit.
-    _swept = (each for sweep in SWEEPS[_name] for each in sweep.cases[:: 1 + 2 * sweep.ordered])
+    _swept = (each for sweep in _sweeps for each in sweep.cases[:: 1 + 2 * sweep.ordered])
     _define(_name.title() + "Sweep", _Sweep, {repr(each): each for each in _swept})
 
 

@@ -1,8 +1,11 @@
 """Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
 
+from ._api.accumulator import Accumulator
 from ._api.at import at
 from ._api.gather import gather, gather_along
 from ._api.groups import group_reduce, group_softmax, segment_reduce, segment_softmax
+from ._api.histogram import histogram
+from ._api.labels import Labels, bins, factorize
 from ._api.plan import Plan, plan
 from ._api.products import gather_matmul, matmul, vecdot
 from ._api.reduce import (
@@ -25,6 +28,7 @@ from ._api.reduce import (
     nansum,
     nanvar,
     prod,
+    reduce,
     std,
     sum,
     var,
@@ -38,7 +42,9 @@ from ._core import runtime as _runtime
 from ._version import __version__ as __version__
 
 __all__ = [
+    "Accumulator",
     "IndexedView",
+    "Labels",
     "Plan",
     "all",
     "any",
@@ -46,7 +52,9 @@ __all__ = [
     "argmin",
     "as_strided",
     "at",
+    "bins",
     "count_nonzero",
+    "factorize",
     "fold",
     "gather",
     "gather_along",
@@ -54,6 +62,7 @@ __all__ = [
     "get_num_threads",
     "group_reduce",
     "group_softmax",
+    "histogram",
     "logsumexp",
     "matmul",
     "max",
@@ -71,6 +80,7 @@ __all__ = [
     "num_threads",
     "plan",
     "prod",
+    "reduce",
     "rolling",
     "scatter",
     "scatter_along",

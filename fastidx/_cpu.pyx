@@ -16,7 +16,7 @@ from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
 
 from fastidx._arrays.layout import row_numbers
-from fastidx._arrays.operands import SortedLabels as _SortedLabels
+from fastidx._arrays.operands import Binned as _Binned, SortedLabels as _SortedLabels
 from fastidx._model.calls import Gather, Reduce, Rolling, Scatter
 from fastidx._model.indexing import Indexing
 from fastidx._model.specs import Scalar
@@ -39,7 +39,7 @@ class BadIndex(IndexError):
 k.bad_index_error = <void*>BadIndex
 MAX_THREADS = k.kMaxThreads
 UNLIMITED = k.kUnlimited
-cdef object SortedLabels = _SortedLabels
+cdef object Binned = _Binned, SortedLabels = _SortedLabels
 cdef cnp.dtype INT64 = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
 cdef char TRUE = 1
 
@@ -77,6 +77,8 @@ cdef Kind kind_of(cnp.dtype dtype) except *:
         return Kind.float64 if size == 8 else Kind.float32 if size == 4 else Kind.float16
     if dtype.kind == c'c' and number < NPY_USERDEF and size <= 16:
         return Kind.complex128 if size == 16 else Kind.complex64
+    if number == cnp.NPY_DATETIME or number == cnp.NPY_TIMEDELTA:
+        return Kind.int64
     if number >= NPY_USERDEF and size == 2 and dtype.name == "bfloat16":
         return Kind.bfloat16
     return Kind.raw
@@ -220,10 +222,25 @@ cdef Described described(reduction):
     return found
 
 
-cdef Described starting_from(reduction, start, i64 first_position):
-    if start is None and first_position == 0:
+cdef class JointPass:
+    """Given to several reductions, it lets them share one pass. Their results stand after `run`."""
+    cdef k.JointPass it
+    cdef list held  # all that the kernels point into
+
+    def __cinit__(self):
+        self.held = []
+
+    def run(self):
+        with nogil:
+            self.it.run()
+
+
+cdef Described starting_from(reduction, start, i64 first_position, JointPass joint):
+    if start is None and first_position == 0 and joint is None:
         return described(reduction)
     cdef Described own = Described(reduction)
+    if joint is not None:
+        own.it.joint = &joint.it
     describe(own.it.start, start)
     own.it.first_position = first_position
     return own
@@ -259,7 +276,10 @@ cdef int describe_index(k.Indexing* to, k.IndexTerms* terms, indexing, index) ex
     to.terms = len(<tuple>index) if type(index) is tuple else 1
     cdef k.Array* arrays = terms.room_for(to.terms)
     for term in range(to.terms):
-        describe(arrays[term], (<tuple>index)[term] if type(index) is tuple else index)
+        part = (<tuple>index)[term] if type(index) is tuple else index
+        if type(part) is Binned:
+            arrays[term].bins, part = (<Bins?>part.search).it, part.values
+        describe(arrays[term], part)
     to.index = arrays
     return 0
 
@@ -366,12 +386,12 @@ def assign(work, out, values, weights, index, where, /):
         k.assign(to, indexing, data)
 
 
-def scatter(work, out, values, weights, index, where, /, start=None, i64 first_position=0):
+def scatter(work, out, values, weights, index, where, /, start=None, i64 first_position=0, JointPass joint=None):
     cdef k.Array to
     cdef k.Input data
     cdef k.Indexing indexing
     cdef k.IndexTerms terms
-    cdef Described what = starting_from(field(work, SCATTER_REDUCTION), start, first_position)
+    cdef Described what = starting_from(field(work, SCATTER_REDUCTION), start, first_position, joint)
     cdef k.OutMode mode = <k.OutMode><int>field(work, SCATTER_MODE)
     labels = index
     if type(index) is SortedLabels:
@@ -380,6 +400,8 @@ def scatter(work, out, values, weights, index, where, /, start=None, i64 first_p
     describe_index(&indexing, &terms, field(work, SCATTER_INDEXING), labels)
     describe(to, out)
     held = describe_input(&data, what, values, weights, None)
+    if joint is not None:
+        joint.held.append((what, held, out, values, weights, index, start))
     if k.scatter_small(to, indexing, data, what.it, mode):
         return
     with nogil:
@@ -401,17 +423,19 @@ def scatter_atomic(work, out, values, weights, index, where, /):
         k.scatter_atomic(to, indexing, data, op, what.it.domain)
 
 
-def reduce(work, out, a, weights, index, where, /, start=None, i64 first_position=0):
+def reduce(work, out, a, weights, index, where, /, start=None, i64 first_position=0, JointPass joint=None):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
-    cdef Described what = starting_from(field(work, REDUCE_REDUCTION), start, first_position)
+    cdef Described what = starting_from(field(work, REDUCE_REDUCTION), start, first_position, joint)
     cdef u64 reduced = 0
     describe_shape(&whole, field(work, REDUCE_SHAPE))
     for axis in <tuple>field(work, REDUCE_AXES):
         reduced |= <u64>1 << <int>axis
     describe(to, out)
     held = describe_input(&data, what, a, weights, where)
+    if joint is not None:
+        joint.held.append((what, held, out, a, weights, where, start))
     if weights is not None:
         data.conjugate = work.conjugate
         if work.moved_axis is not None:
@@ -426,17 +450,19 @@ def reduce(work, out, a, weights, index, where, /, start=None, i64 first_positio
         k.reduce(to, whole, reduced, data, what.it)
 
 
-def reduce_segments(work, out, values, weights, offsets, where, /, start=None, i64 first_position=0):
+def reduce_segments(work, out, values, weights, offsets, where, /, start=None, i64 first_position=0, JointPass joint=None):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
-    cdef Described what = starting_from(work.reduction, start, first_position)
+    cdef Described what = starting_from(work.reduction, start, first_position, joint)
     cdef int axis = work.axis
     describe_shape(&whole, work.shape)
     ends = checked_offsets(offsets, whole.shape[axis])
     cdef const i64* bounds = integers(ends)
     describe(to, out)
     held = describe_input(&data, what, values, weights, None)
+    if joint is not None:
+        joint.held.append((what, held, out, values, weights, ends, start))
     with nogil:
         k.reduce_segments(to, whole, axis, bounds, data, what.it)
 
@@ -484,7 +510,7 @@ def roll_at_once(work, out, a, /):
 
 
 def fold(work, out, windows, weights, index, where, /):
-    cdef k.Array to, source, zero
+    cdef k.Array to, source, factors, blank
     cdef k.WindowSpec along[64]
     cdef int count = len(work.windows)
     cdef Described what = None if work.reduction is None else described(work.reduction)
@@ -492,12 +518,12 @@ def fold(work, out, windows, weights, index, where, /):
     cdef bint raw = what is None and same_type(out, windows)
     describe(to, out, raw)
     describe(source, windows, raw)
-    zeros = np.zeros((), out.dtype)
-    describe(zero, zeros, raw)
+    describe(factors, weights)
+    describe_scalar(&blank, work.fill, raw)
     for d in range(count):
         describe_windows(&along[d], work.windows[d])
     with nogil:
-        k.fold(to, source, along, count, chosen, zero)
+        k.fold(to, source, factors, along, count, chosen, blank)
 
 
 # The other kernels
@@ -660,6 +686,9 @@ def rises(cnp.ndarray places):
         if (<i64*>(at + i * step))[0] <= (<i64*>(at + (i - 1) * step))[0]:
             return False
     return True
+
+
+include "_cpu_keys.pxi"
 
 
 # Runtime

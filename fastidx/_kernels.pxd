@@ -1,5 +1,6 @@
 # The C++ interface, as Cython sees it. The headers in _kernels/ document it.
 from libcpp cimport bool as flag
+from libcpp.vector cimport vector
 
 cdef extern from "boundary.h" nogil:
     void raise_current "fx::raise_current"()
@@ -7,17 +8,27 @@ cdef extern from "boundary.h" nogil:
     unsigned long main_thread "fx::main_thread"
     void* bad_index_error "fx::bad_index_error"
 
+cdef extern from "core/bins.h":
+    pass
+cdef extern from "core/joint.h":
+    pass
+
 cdef extern from "kernels.h" namespace "fx" nogil:
     ctypedef long long i64
     ctypedef unsigned long long u64
 
     enum class Kind(unsigned char):
-        boolean, int8, uint8, float16, bfloat16, float32, float64, complex64, complex128, raw
+        boolean, int8, int64, uint8, float16, bfloat16, float32, float64, complex64, complex128, raw
     enum class Bounds:
         pass
     enum class OutMode:
         pass
 
+    cppclass Bins:
+        Bins(const char*, i64, Kind) except +raise_current
+    cppclass JointPass:
+        JointPass() except +raise_current
+        void run() except +raise_current
     cppclass Type:
         Kind kind
         flag swapped
@@ -30,6 +41,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         char* data
         Type type
         flag given
+        const Bins* bins
         i64* strides
     cppclass Data:
         Array array, rows
@@ -64,6 +76,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         Array initial, fill, start
         flag to_states
         i64 first_position
+        JointPass* joint
     cppclass WindowSpec:
         int axis
         i64 size, step, dilation, before
@@ -98,7 +111,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     flag roll_at_once(Array&, Array&, Windows&, Reduction&) except +raise_current
     void roll(Array&, Array&, WindowSpec&, RollingPass&, Reduction&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
-    void fold(Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
+    void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
     SortedLabels sort_labels(Array&, Indexing&) except +raise_current
     flag resolve_index(i64*, Array&, Indexing&) except +raise_current
@@ -132,3 +145,31 @@ cdef extern from "runtime.h" namespace "fx" nogil:
 cdef extern from "boundary.h" namespace "fx" nogil:
     cdef cppclass IndexTerms:
         Array* room_for(int) except +raise_current
+
+cdef extern from "keys/factorize.h" namespace "fx" nogil:
+    const i64 kKeysAhead
+    void prefetch_line(const void*)
+    cdef struct String:
+        const char* data
+        i64 size
+    cppclass StringList:
+        StringList() except +raise_current
+        const char* bytes()
+        const i64* starts()
+        void push(const String&) except +raise_current
+        void sort(i64*, int) except +raise_current
+    enum class KeyLayout "fx::KeyChunk::Layout":
+        pass
+    cppclass KeyChunk:
+        KeyLayout layout
+        Array items
+        const unsigned char* valid
+        i64 first_bit
+        vector[String] buffers
+    cppclass Factorizer:
+        Factorizer(u64, i64) except +raise_current
+        flag add(i64*, KeyChunk&) except +raise_current
+        i64 size()
+        const u64* words()
+        StringList& strings()
+    void renumber(i64*, i64, const i64*, i64) except +raise_current

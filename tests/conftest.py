@@ -15,10 +15,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
-TOPICS = "hostile extremes narrowing integer_means narrow_integers"
+TOPICS = "hostile extremes narrowing integer_means narrow_integers weights"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
-OWN_ARRAYS = {"test_vjp", "test_array_kinds"}  # these move their arrays to a GPU themselves
+# These move their arrays to a GPU themselves.
+OWN_ARRAYS = {"test_vjp", "test_array_kinds", "test_accumulator"}
 EXTRAS = """torch torch_compile torch_export jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries"""
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}

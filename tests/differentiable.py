@@ -88,6 +88,40 @@ for op in ("first", "last", "mean", "std"):
         lambda run, x, op=op: run(fx.segment_reduce, dropping(x), OFFSETS, op, fill=0),
     )
 
+for op in ("mean", "nanvar", "std"):
+    add(
+        f"weighted {op}",
+        [TABLE, (3,)],
+        lambda run, x, w, op=op: run(getattr(fx, op), x, 1, weights=w),
+    )
+    keywords = {"size": 4, "fill": 0, "bounds": "drop", "ddof": 0.25}
+    add(
+        f"weighted groups {op}",
+        [ROWS, (6, 1)],
+        lambda run, x, w, op=op, k=keywords: run(
+            fx.group_reduce, x, PADDED % 9 % 2 - (PADDED < 0), op, weights=w, **k
+        ),
+    )
+for own in (True, False):
+    add(
+        f"weighted scatter {own}",
+        [(5, 3), ROWS, (6, 1)],
+        lambda run, o, x, w, own=own: run(
+            fx.scatter, o, INDEX, x, "mean", weights=w, include_self=own
+        ),
+    )
+for op in ("sum", "mean"):
+    add(
+        f"weighted fold {op}",
+        [TABLE, (3,)],
+        lambda run, x, w, op=op: run(fx.fold, x, 10, op, step=2, weights=w, fill=2),
+    )
+add("about a mean", [TABLE, (3,)], lambda run, x, m: run(fx.std, x, 0, mean=m, correction=1))
+add("by name", [TABLE], lambda run, x: run(fx.reduce, x, "last", 0))
+add("by keys", [ROWS], lambda run, x: run(fx.group_reduce, x, KEYS, "mean"))
+add("gather by bins", [TABLE], lambda run, x: run(fx.gather, x, BINS))
+
+KEYS, BINS = fx.factorize(["b", "a", None, "b", "a", "b"]), fx.bins(PADDED, 4, (0, 4))
 PLAN = fx.plan((LABELS % 2, PADDED), (2, 3), bounds="drop")
 for name, shapes, call in [
     ("gather", [TABLE], lambda run, x: run(fx.gather, x, INDEX.reshape(2, 3), 1)),
@@ -172,6 +206,13 @@ EXPRESSIONS = {
     "at subtract": ([TABLE, (4, 6)], lambda run, o, x: fx.at(o * 1)[:, INDEX].subtract(x)),
     "at set": ([TABLE, (6,)], lambda run, o, x: fx.at(o * 1)[INDEX, 1].set(x)),
     "at multiply": ([TABLE, ()], lambda run, o, x: fx.at(o * 1)[1:, INDEX].multiply(x)),
+    "several ops": (
+        [ROWS, (6, 1)],
+        lambda run, x, w: sum(
+            fx.group_reduce(x, LABELS % 2, ("max", "mean", "count"), size=2, weights=w)
+        ),
+    ),
+    "histogram": ([(6,)], lambda run, w: fx.histogram(PADDED, 3, (0, 3), weights=w)[0]),
     "view copy": ([(2, 4, 3)], lambda run, x: fx.view(x, (LABELS, INDEX), 1).copy()),
     "view of a view": ([TABLE], lambda run, x: 2 * fx.view(dropping(x), [4, 1, 0])[1:, :2]),
 }

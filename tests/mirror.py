@@ -19,7 +19,7 @@ from fastidx._core.memory import to_host
 from fastidx._model import specs
 from fastidx._model.dtypes import from_python, native, numeric_kind
 
-DATA = {"a", "b", "x", "values", "weights", "where", "windows", "out"}
+DATA = {"a", "b", "x", "values", "weights", "mean", "where", "windows", "out"}
 INDICES = {"index", "offsets", "key"}
 EXACT = ("get", "gather", "gather_along", "set", "min", "max", "first", "last")
 

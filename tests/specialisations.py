@@ -46,6 +46,11 @@ def calls():
     for op in ("nanvar", "nanprod", "first"):
         yield False, lambda op=op: fx.segment_reduce(zeros((N, 2), "c8"), [0, N], op)
     yield False, lambda: fx.var(index)
+    yield False, lambda: fx.mean(index, dtype="i8")
+    for op in ("mean", "nanmean", "var", "nanvar"):
+        yield False, lambda op=op: fx.reduce(x, op, weights=x)
+    for op in ("var", "nanvar"):
+        yield False, lambda op=op: fx.reduce(x, op, mean=1.0)
     yield False, lambda: fx.nanmean(x, where=zeros(N, bool))
     yield False, lambda: fx.sum(zeros((8, 8, 8, 8, 16)), (0, 2, 4))
     yield False, lambda: fx.argmax(zeros(N, "u1"))

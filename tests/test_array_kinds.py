@@ -21,6 +21,7 @@ ARRAYS = {
     "cube": np.arange(12, dtype=np.float32).reshape(2, 3, 2),
     "index": np.array([1, 0, 1, 1]),
     "along": np.array([[2], [0], [1], [1]], np.int32),
+    "odd": np.array([np.nan, 0.0, np.inf, -0.0, 2.5], np.float32),
     "offsets": np.array([0, 1, 1, 4]),
 }
 GOOD = """
@@ -67,6 +68,20 @@ GOOD = """
     matmul(small, view(x, [0, 1, 1]))
     gather_matmul(x, cube, index)
     sum(view(x, along), 1)
+    reduce(x, "last", 0)
+    reduce(x, ("min", "std"), 1, ddof=1)[1]
+    nanmean(x, 1, weights=row)
+    std(small, 1, mean=along, correction=1)
+    group_reduce(x, index, ("count", "var"), size=3, weights=along)[1]
+    fold(x, 6, "mean", weights=row, fill=-1)
+    bins(x, 3, (0, 3)).codes
+    bins(small, [0, 15, 20, 100]).edges
+    group_reduce(x, bins(x, [0, 1, 4]), "max")
+    group_reduce(x, (bins(index, 2, (0, 2)), index), size=(2, 2))
+    gather(row, bins(small, 3, (0, 90)))
+    histogram(x, 4, (0, 4))[0]
+    histogram(x, 4, (0, 4), weights=small, axis=0)[0]
+    histogram((x, small), (2, 3), ((0, 4), (0, 99)))[0]
 """
 BAD = """
     gather(x, row)
@@ -112,14 +127,29 @@ BAD = """
     windows(x, 0, axis=0)
     fold(x, 7)
     matmul(x, x)
+    reduce(x, ("sum", "xor"))
+    mean(z, weights=row)
+    bins(x, [2, 1])
+    bins(z, 2, (0, 1))
+    group_reduce(x, bins(index, 2, (0, 2)), size=3)
     gather_matmul(x, x, index)
 """
 NOT_LAZY = ("_along", "softmax", "segment", "windows", "fold", "matmul", "view")
 
 
+def accumulated(x, index):
+    acc = fx.Accumulator("var", 2)
+    for part in (slice(1), slice(1, None)):
+        acc.update(x[part], index[part])
+    return acc.result()
+
+
+FUNCTIONS = vars(fx) | {"accumulated": accumulated}
+
+
 def run(call, wrap):
     arrays = {name: wrap(a.copy()) for name, a in ARRAYS.items() if name in call}
-    return eval(call, vars(fx) | arrays)
+    return eval(call, FUNCTIONS | arrays)
 
 
 # Each kind makes a call, and returns a NumPy array, or only a shape and a type.
@@ -161,11 +191,13 @@ def on_jax(call):
 
 def under_jit(call):
     with jax_x64() as jax:
-        return np.asarray(jax.jit(lambda arrays: eval(call, vars(fx) | arrays))(ARRAYS))
+        return np.asarray(jax.jit(lambda arrays: eval(call, FUNCTIONS | arrays))(ARRAYS))
 
 
 def on_dask(call):
     result = run(call, lambda a: needs("dask.array").from_array(a, 2))
+    if call.endswith(".edges"):  # which need no values
+        return result
     found = np.asarray(result.compute(scheduler="sync"))
     assert (found.shape, found.dtype) == (result.shape, result.dtype)
     return found
@@ -196,6 +228,24 @@ def test_a_good_call(call, kind):
         assert found == (expected.shape, expected.dtype)
     else:
         assert_allclose(found, expected, rtol=1e-6, strict=True)
+
+
+@each_kind
+@lines("""
+    factorize(x).codes
+    factorize((small, mask, x), sort=False).codes
+    group_reduce(x, factorize(index))
+    histogram(x, 3)[0]
+    histogram(odd, 3)[1]
+    factorize(odd, sort=False).codes
+    accumulated(x, index)
+""")
+def test_a_call_that_needs_values(call, kind):
+    if kind in (on_meta, under_jit, on_dask):
+        with pytest.raises((TypeError, ValueError), match="lazy or traced"):
+            kind(call)
+    else:
+        assert_allclose(kind(call), run(call, np.asarray), rtol=1e-6, strict=True)
 
 
 @each_kind

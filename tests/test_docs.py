@@ -26,7 +26,7 @@ def run_examples(name, text):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("name", [name for name in fx.__all__ if name.islower()])
+@pytest.mark.parametrize("name", [name for name in fx.__all__ if name.islower()] + ["Accumulator"])
 def test_every_function_has_an_example_that_runs(name):
     run_examples(name, getattr(fx, name).__doc__)
 
@@ -39,7 +39,8 @@ def test_the_manual(page):
 
 
 @pytest.mark.parametrize(
-    "script", ["tour", "regions", "clips", "patches", "video", "attention", "cluster"]
+    "script",
+    ["tour", "regions", "clips", "patches", "video", "attention", "cluster", "table", "batches"],
 )
 def test_example_scripts_check_their_own_answers(script, tmp_path):
     needs({"attention": "torch", "cluster": "distributed"}.get(script, "numpy"))

@@ -44,6 +44,9 @@ def index(draw):
     if draw.chance(5):
         return tuple(index(draw) for _ in range(draw.one([0, 1, 2])))
     if draw.chance(8):
+        keys = np.zeros(draw.one(SHAPES))
+        return fx.factorize(keys) if draw.chance() else fx.bins(keys, draw.one([1, 3]))
+    if draw.chance(8):
         return fx.plan(np.zeros(draw.one(SHAPES), int), draw.one([1, 3]))
     values = np.full(draw.one(SHAPES), draw.one([-(2**63), 2**63 - 1, -1, 0, 0, 0, 2]))
     return values.astype(draw.one(["i8", "u8", "i1", "?"]))
@@ -72,6 +75,21 @@ def at(a, key, values, op="set", **keywords):
 
 def write_through(a, index, key, values):
     fx.view(a, index)[key] = values
+
+
+def several(values, index, op="first", **keywords):
+    return fx.group_reduce(values, index, ("var", op, "count"), **keywords)[1]
+
+
+def accumulate(values, index, op="last", size=3, weights=None, bounds="raise", **keywords):
+    acc = fx.Accumulator(op, size, **keywords)
+    acc.update(values, index, weights=weights, bounds=bounds)
+    acc.merge(acc)
+    return acc.result()
+
+
+def edges(draw):
+    return array(draw) if draw.chance() else number(draw)
 
 
 ODD_KEYWORDS = {
@@ -121,13 +139,21 @@ CALLS = {
     "windows": ((SQUARE, TWO), "step dilation axis"),
     "as_strided": ((SQUARE, TWO, (constant((0, 0)), number)), "offset"),
     "rolling": ((SQUARE, TWO), "op step axis pad border min_count dtype out"),
-    "fold": ((PATCHES, (constant((3, 3)), number)), "op dtype " * 3 + "step dilation axis pad out"),
+    "fold": (
+        (PATCHES, (constant((3, 3)), number)),
+        "op dtype " * 3 + "step dilation axis pad out weights fill",
+    ),
     "matmul": ((SQUARE, SQUARE), "op out"),
     "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),
+    "several": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
+    "accumulate": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
+    "factorize": ((SQUARE,), "sort"),
+    "histogram": ((SQUARE, (constant(3), edges), (constant((0, 1)), edges)), "weights axis"),
     "at": ((SQUARE, KEY, SQUARE), "op bounds method"),
     "write_through": ((SQUARE, LABELS, KEY, SQUARE), ""),
 }
-OWN = {"at": at, "write_through": write_through}
+OWN = {"several": several, "accumulate": accumulate, "at": at, "write_through": write_through}
+ON_CPU = {"several", "accumulate", "factorize", "histogram"}  # mirror.py compares single arrays
 ROUNDS = 120
 # Of the spoiled calls, at least this many must get as far as a kernel.
 ANSWERED = ROUNDS // 10
@@ -162,7 +188,9 @@ def spoiled_calls(name, data):
         yield function, args, chosen
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.cpu] * (x in ON_CPU)) for x in CALLS]
+)
 @settings(max_examples=max(settings().max_examples // 5, 1))
 @given(st.data())
 def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
@@ -183,7 +211,9 @@ def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"plan", "view", "as_strided", *OWN}))
+@pytest.mark.parametrize(
+    "name", sorted(CALLS.keys() - {"plan", "view", "as_strided", "factorize", "histogram", *OWN})
+)
 @settings(max_examples=max(settings().max_examples // 5, 1))
 @given(st.data())
 def test_so_does_its_gradient(name, data):

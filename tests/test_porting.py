@@ -27,7 +27,7 @@ def names(library, call):
     if re.search(r"along|gather\(1|scatter_reduce|bag", call):
         index = rng.permuted(np.tile(index, (6, 1)), axis=1)
     found = {"a": rng.random((6, 6)), "i": index, "v": rng.random((6, 6)), "starts": [0, 2, 5]}
-    if "bincount" in call:
+    if "bincount" in call or "average" in call:
         found["v"] = found["v"][0]
     if library == "PyTorch":
         torch = needs("torch")

@@ -128,7 +128,7 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
             (n // 4, lambda out: fx.scatter(out, spread // 4, line)),
             ((n, 12), lambda out: fx.scatter(out, hot, rows, "sum")),
             (n, lambda out: fx.group_softmax(line, hot, out=out)),
-            ((1024, 1000), lambda out: fx.rolling(line.reshape(1024, -1), (1, 25), out=out)),
+            ((725, 800), lambda out: fx.rolling(line.reshape(1024, -1), (300, 225), out=out)),
             ((2040, 2040), lambda out: fx.rolling(image, (9, 9), "var", out=out)),
             (x.shape, lambda out: fx.matmul(rows_of_x, square, out=fx.view(out, many), op="sum")),
             (x.shape, lambda out: fx.gather_matmul(x, cube, some, out=out)),
@@ -151,7 +151,7 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     failures = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").split()
-    assert all(int(count) > 0 for count in failures[:-1])
+    assert all(int(count) > 0 for count in failures[:-1]), failures
 
 
 @linux

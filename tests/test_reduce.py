@@ -228,7 +228,7 @@ def test_an_empty_slice_of_a_larger_array():
         (TypeError, "axis must be an integer", "sum", [[1]], {"axis": True}),
         (ValueError, "out has shape", "sum", [[1, 2]], {"axis": 0}),
         (TypeError, "losing the fraction", "mean", [[1]], {"axis": 0}),
-        (TypeError, "arithmetic needs", "sum", np.zeros((1, 1), "m8[s]"), {"axis": 0}),
+        (TypeError, "cannot take", "sum", np.zeros((1, 1), "M8[s]"), {"axis": 0}),
         (TypeError, "arithmetic needs", "sum", np.zeros((1, 1), object), {"axis": 0}),
         (TypeError, "real numbers", "argmax", [[1j]], {"axis": 0}),
         (TypeError, "must hold booleans", "sum", [[1]], {"axis": 0, "where": [1]}),

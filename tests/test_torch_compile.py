@@ -184,3 +184,33 @@ def test_the_first_use_of_a_tensor_may_be_compiled():
         "assert f(torch.ones(2)) == 2"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_bins_and_histograms_compile_into_one_graph():
+    def call(x, w):
+        counts, edges = fx.histogram(x, 4, (0, 1), weights=w)
+        by = fx.bins(x, (0.0, 0.3, 0.5, 1.0))
+        return counts + edges[1:], *fx.group_reduce(w, by, ("mean", "std"), fill=0)
+
+    x, w = torch.linspace(0, 1.1, 20), torch.linspace(1, 2, 20, requires_grad=True)
+    results = torch.compile(call, fullgraph=True, backend="aot_eager")(x, w), call(x, w)
+    torch.testing.assert_close(
+        *((*y, *torch.autograd.grad(y[0].sum() + y[2].sum(), w)) for y in results)
+    )
+
+
+def test_what_needs_values_breaks_the_graph():
+    def call(x, edges):
+        acc = fx.Accumulator("max")
+        acc.update(x * 2)
+        return (
+            fx.group_reduce(x, fx.factorize(x > 0.5)),
+            fx.histogram(x + 1, 3)[0],
+            fx.bins(x, edges).codes,
+            acc.result(),
+        )
+
+    arguments = torch.linspace(0, 1, 9), torch.tensor([0, 0.2, 1])
+    torch.testing.assert_close(
+        torch.compile(call, backend="aot_eager")(*arguments), call(*arguments)
+    )

@@ -18,7 +18,7 @@ torch = needs("torch")
 # PyTorch's own modules warn about each other as they are imported.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
-FORMAT = 1
+FORMAT = 2
 X, INDEX = np.arange(1.0, 9).reshape(4, 2), np.array([2, 0, 2, 1])
 CALLS = {
     "gather": lambda x, i: fx.gather(x, (i, i), bounds="drop", fill=np.float32(-1)),
@@ -40,6 +40,16 @@ CALLS = {
         fx.matmul(x, x[:2]), fx.gather_matmul(x, x[:4].reshape(2, 2, 2), i % 2)
     ),
 }
+SINCE_FORMAT_2 = {
+    "border": lambda x, i: fx.rolling(x, 3, "sum", axis=0, align="center", border="wrap"),
+    "blend": lambda x, i: fx.fold(x, 5, "mean", weights=x[0], fill=-1),
+    "about": lambda x, i: fx.std(x, 0, mean=x[0], correction=1),
+    "weighted": lambda x, i: fx.group_reduce(x, i, ("max", "var"), size=3, weights=x)[1],
+    "bins": lambda x, i: (
+        fx.histogram(x, 3, (0, 9), weights=x)[0] + fx.bins(x, [0, 2, 3, 9]).edges[1:]
+    ),
+}
+CALLS |= SINCE_FORMAT_2
 
 
 def export(call, *arguments, **keywords):
@@ -87,7 +97,8 @@ def restored(value):
 @pytest.mark.parametrize("version", range(FORMAT + 1))
 def test_every_format_still_runs(version):
     fx.sum(torch.zeros(1))  # which defines the operators
-    assert {sample["of"] for sample in samples(version)} == CALLS.keys()
+    later = SINCE_FORMAT_2.keys() if version < 2 else set()
+    assert {sample["of"] for sample in samples(version)} == CALLS.keys() - later
     for sample in samples(version):
         args = restored(sample["args"])
         result = getattr(torch.ops.fastidx, sample["op"].partition("::")[2])(*args)

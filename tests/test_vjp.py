@@ -51,6 +51,18 @@ def test_every_rule_matches_finite_differences(name):
         assert_allclose(got, expected, atol=2e-7, rtol=1e-6, strict=True)
 
 
+def test_several_ops_add_their_gradients():
+    x, w = placed([1.0, 3.0]), placed([3.0, 1.0])
+    results, pullback = fx.vjp(fx.reduce, x, ("max", "count", "mean"), weights=w)
+    assert [float(download(y)) for y in results] == [3, 2, 1.5]
+    for_x, for_op, for_w = pullback((2.0, 1.0, 4.0))
+    assert (download(for_x).tolist(), for_op, download(for_w).tolist()) == (
+        [3, 3],
+        None,
+        [-0.5, 1.5],
+    )
+
+
 def test_only_the_last_duplicate_gets_a_gradient():
     assert gradients(fx.scatter, np.zeros(2), [1, 1], [3.0, 4.0]) == [[1, 0], None, [0, 1]]
     assert gradients(fx.scatter, np.zeros(2), [1, 1], 3.0) == [[1, 0], None, 1]

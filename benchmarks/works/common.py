@@ -16,6 +16,11 @@ MODULES = {
     "numbagg": "numbagg",
     "OpenCV": "cv2",
     "SciPy": "scipy",
+    "pandas": "pandas",
+    "polars": "polars",
+    "Arrow": "pyarrow",
+    "fast-histogram": "fast_histogram",
+    "flox": "flox",
 }
 
 

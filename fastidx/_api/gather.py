@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from numpy import ndarray
+
 from .._core.dispatch import dispatch
 from .._primitives.gather import GATHER, GATHER_ALONG
+from .labels import as_index_of, has_labels
 
 
 def gather(
@@ -20,7 +23,8 @@ def gather(
     An index of any shape and integer type replaces that axis. A tuple of k index arrays, broadcast
     together, replaces the k axes from `axis` on, and a boolean index is a mask. With `axis=None`
     the index holds flat C-order positions. `bounds` is "raise", "wrap", "clip" or "drop", which
-    gives `fill` (by default the type's zero) for an index outside the axis.
+    gives `fill` (by default the type's zero) for an index outside the axis. With `Labels` as the
+    index, the entries without a label get `fill`.
 
     >>> a = np.arange(6).reshape(3, 2)
     >>> fx.gather(a, [2, 0])
@@ -29,6 +33,8 @@ def gather(
     >>> fx.gather(a, ([0, 2, -1], [1, 1, 0]), bounds="drop", fill=-9)
     array([ 1,  5, -9])
     """
+    if type(index) is not ndarray and has_labels(index):
+        index, bounds = as_index_of("gather", a, index, axis, bounds)
     return dispatch(GATHER, (out, a, None, index, None), (axis, bounds, fill))
 
 

@@ -2,17 +2,21 @@
 
 from typing import Any
 
+from numpy import ndarray
+
 from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
 from .._primitives.groups import GROUP_REDUCE, SEGMENT_REDUCE
 from .._primitives.labels import measured
+from .._primitives.several import ENDS, reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
+from .labels import as_groups, has_labels
 
 
 def group_reduce(
     values: Any,
     index: Any,
-    op: str = "sum",
+    op: str | tuple[str, ...] = "sum",
     *,
     size: Any = None,
     axis: int = 0,
@@ -30,12 +34,14 @@ def group_reduce(
     result has shape (size, D), where `size` is by default the largest label plus one. `axis` labels
     another axis than the first, and a 2-D index labels two axes at once.
 
-    A tuple of label arrays, with a tuple `size`, gives an axis each. A `Plan` may stand in for the
-    index. Scalar `values` broadcast. A negative label is an error, unless `bounds="drop"` skips it.
+    A tuple of label arrays, with a tuple `size`, gives an axis each. A `Plan` or `Labels` may stand
+    in for the index. Scalar `values` broadcast. A negative label is an error, unless
+    `bounds="drop"` skips it.
 
     `op` is any but "set". An empty group holds `fill`: by default the op's identity, -1 for the
     arg ops, and otherwise NaN (0 in an integer result). The arg ops give flat C-order positions
-    within the labelled axes.
+    within the labelled axes. A tuple of ops gives a tuple of results, from one pass over memory.
+    `weights` go with the sums, the means and the variances.
 
     >>> fx.group_reduce([1.0, 2.0, 6.0], [0, 2, 2], "mean")
     array([ 1., nan,  4.])
@@ -43,8 +49,16 @@ def group_reduce(
     array([[0, 1],
            [2, 0]])
     """
-    if size is None:
+    if type(index) is not ndarray and has_labels(index):
+        index, size, bounds = as_groups("group_reduce", index, size, bounds, method == "atomic")
+    elif size is None:
         size = measured("group_reduce", index, bounds)
+    if type(op) is not str or op in ENDS:
+        named = {"size": size, "axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
+        named |= {"bounds": bounds, "method": method}
+        return reduce_each(
+            "group_reduce", GROUP_REDUCE, op, (out, values, weights, index, None), named
+        )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, size, axis, fill, ddof, dtype, bounds, method, weak)
     return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
@@ -53,7 +67,7 @@ def group_reduce(
 def segment_reduce(
     values: Any,
     offsets: Any,
-    op: str = "sum",
+    op: str | tuple[str, ...] = "sum",
     *,
     axis: int = 0,
     weights: Any = None,
@@ -69,6 +83,11 @@ def segment_reduce(
     >>> fx.segment_reduce([4, 5, 6], [0, 2, 2, 3])
     array([9, 0, 6])
     """
+    if type(op) is not str or op in ENDS:
+        named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
+        return reduce_each(
+            "segment_reduce", SEGMENT_REDUCE, op, (out, values, weights, offsets, None), named
+        )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, axis, fill, ddof, dtype, weak)
     return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
@@ -91,7 +110,9 @@ def group_softmax(
     >>> fx.group_softmax([1e9, 5.0, 1e9], [0, 1, 0])
     array([0.5, 1. , 0.5])
     """
-    if size is None:
+    if type(index) is not ndarray and has_labels(index):
+        index, size, bounds = as_groups("group_softmax", index, size, bounds, stored=True)
+    elif size is None:
         size = measured("group_softmax", index, bounds)
     return dispatch(GROUP_SOFTMAX, (out, values, None, index, None), (size, axis, bounds))
 

@@ -24,6 +24,7 @@ from .._primitives.labels import (
     per_entry,
     sort_labels,
 )
+from .labels import as_groups, has_labels
 
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 _STORED = ("unique", "offsets", "order")
@@ -38,7 +39,9 @@ class Plan(HoldsArrays):
     _operand: SortedLabels
     _framework: str | None = None  # whose kind of array it shows
 
-    def __init__(self, index: Any, size: Any, *, bounds: str = "raise") -> None:
+    def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
+        if has_labels(index):
+            index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
             labels = at_hand("plan", "index", part)
@@ -163,7 +166,7 @@ def _restored(state: dict[str, Any]) -> SortedLabels:
 Plan.__module__ = "fastidx"
 
 
-def plan(index: Any, size: Any, *, bounds: str = "raise") -> Plan:
+def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
     """Check and sort labels once, for an index that is used many times.
 
     The plan stands in for the index in `scatter`, `group_reduce` and `group_softmax`, where its own
@@ -180,6 +183,8 @@ def plan(index: Any, size: Any, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: Any, size: Any, bounds: str) -> Plan:
+    if has_labels(index):
+        index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
     made = Plan(index, size, bounds=bounds)
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework

@@ -6,11 +6,80 @@ type and never narrows the accumulator, `out`, `keepdims` and `where`.
 
 from typing import Any, TypeAlias
 
+from .._arrays.operands import Operands
 from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
-from .._primitives.reduce import REDUCE
+from .._primitives.reduce import REDUCE, REDUCE_ABOUT
+from .._primitives.several import reduce_each
 
 Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def _degrees(who: str, ddof: Any, correction: Any) -> Any:
+    if correction is not None and not (type(ddof) is int and ddof == 0):
+        raise ValueError(f"{who}: correction is another name for ddof, so give only one")
+    return ddof if correction is None else correction
+
+
+def _spread(
+    name: str,
+    operands: Operands,
+    axis: Axis,
+    dtype: Any,
+    keepdims: bool,
+    ddof: Any,
+    mean: Any,
+    correction: Any,
+) -> Any:
+    """A variance or a standard deviation with any of the rarer keywords."""
+    out, a, weights, _, where = operands
+    if mean is not None and weights is not None:
+        raise ValueError(f"{name}: give mean or weights, not both")
+    primitive, second = (REDUCE[name], weights) if mean is None else (REDUCE_ABOUT[name], mean)
+    options = (
+        axis,
+        dtype,
+        keepdims,
+        _degrees(name, ddof, correction),
+        None,
+        type(second) in PYTHON_SCALARS,
+    )
+    return dispatch(primitive, (out, a, second, None, where), options)
+
+
+def reduce(
+    a: Any,
+    op: str | tuple[str, ...],
+    axis: Axis = None,
+    *,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    where: Any = True,
+    initial: Any = None,
+    weights: Any = None,
+    ddof: float = 0,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """Any op by its name, with the keywords of `sum`, `var` and their kin.
+
+    A tuple of ops gives a tuple of results, from one pass over memory, and `out` is then a tuple
+    too. Each keyword goes to the ops that take it, and each result has the bits that its op gives
+    alone.
+
+    >>> fx.reduce([[1.0, 5.0], [3.0, 9.0]], ("min", "mean", "argmax"), axis=0)
+    (array([1., 5.]), array([2., 7.]), array([1, 1]))
+    """
+    named = {"axis": axis, "dtype": dtype, "keepdims": keepdims, "initial": initial}
+    named["ddof"] = _degrees("reduce", ddof, correction)
+    if mean is None:
+        return reduce_each("reduce", REDUCE, op, (out, a, weights, None, where), named)
+    if weights is not None:
+        raise ValueError("reduce: give mean or weights, not both")
+    return reduce_each(
+        "reduce", REDUCE | REDUCE_ABOUT, op, (out, a, mean, None, where), named, REDUCE_ABOUT
+    )
 
 
 def sum(
@@ -63,14 +132,18 @@ def mean(
     out: Any = None,
     keepdims: bool = False,
     where: Any = True,
+    weights: Any = None,
 ) -> Any:
     """The mean, accumulated as `sum` is; integers never wrap.
+
+    With `weights`, which broadcast against `a`, it is `sum(weights * a) / sum(weights)`.
 
     >>> fx.mean(np.array([200, 200], np.uint8))
     np.float64(200.0)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["mean"], (out, a, None, None, where), options)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (axis, dtype, keepdims, 0, None, weak)
+    return dispatch(REDUCE["mean"], (out, a, weights, None, where), options)
 
 
 def var(
@@ -82,12 +155,23 @@ def var(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
+    weights: Any = None,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
     """The variance, in one pass over memory, and accurate however large the mean is.
+
+    With `weights` it is `sum(weights * (a - mean)**2) / (sum(weights) - ddof)`. As in NumPy,
+    `correction` is another name for `ddof`, and `mean` is a centre to measure from, which
+    broadcasts against `a`.
 
     >>> fx.var([1e15, 1e15 + 2])
     np.float64(1.0)
     """
+    if weights is not None or mean is not None or correction is not None:
+        return _spread(
+            "var", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
+        )
     options = (axis, dtype, keepdims, ddof, None, False)
     return dispatch(REDUCE["var"], (out, a, None, None, where), options)
 
@@ -101,12 +185,19 @@ def std(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
+    weights: Any = None,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
     """The standard deviation: the root of `var`.
 
     >>> fx.std([1, 3, 5], ddof=1)
     np.float64(2.0)
     """
+    if weights is not None or mean is not None or correction is not None:
+        return _spread(
+            "std", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
+        )
     options = (axis, dtype, keepdims, ddof, None, False)
     return dispatch(REDUCE["std"], (out, a, None, None, where), options)
 
@@ -305,14 +396,16 @@ def nanmean(
     out: Any = None,
     keepdims: bool = False,
     where: Any = True,
+    weights: Any = None,
 ) -> Any:
     """`mean`, skipping NaN; NaN if nothing is left.
 
     >>> fx.nanmean([1, np.nan, 2])
     np.float64(1.5)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["nanmean"], (out, a, None, None, where), options)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (axis, dtype, keepdims, 0, None, weak)
+    return dispatch(REDUCE["nanmean"], (out, a, weights, None, where), options)
 
 
 def nanvar(
@@ -324,12 +417,19 @@ def nanvar(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
+    weights: Any = None,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
     """`var`, skipping NaN; NaN unless more than `ddof` values are left.
 
     >>> fx.nanvar([1, np.nan, 5])
     np.float64(4.0)
     """
+    if weights is not None or mean is not None or correction is not None:
+        return _spread(
+            "nanvar", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
+        )
     options = (axis, dtype, keepdims, ddof, None, False)
     return dispatch(REDUCE["nanvar"], (out, a, None, None, where), options)
 
@@ -343,12 +443,19 @@ def nanstd(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
+    weights: Any = None,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
     """`std`, skipping NaN; NaN unless more than `ddof` values are left.
 
     >>> fx.nanstd([1, np.nan, 5])
     np.float64(2.0)
     """
+    if weights is not None or mean is not None or correction is not None:
+        return _spread(
+            "nanstd", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
+        )
     options = (axis, dtype, keepdims, ddof, None, False)
     return dispatch(REDUCE["nanstd"], (out, a, None, None, where), options)
 

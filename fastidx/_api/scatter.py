@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from numpy import ndarray
+
 from .._core.dispatch import dispatch
 from .._primitives.scatter import SCATTER, SCATTER_ALONG
+from .labels import as_index_of, has_labels
 
 
 def scatter(
@@ -20,13 +23,15 @@ def scatter(
 ) -> Any:
     """Update `out[:, ..., :, index]` in place with `values`, and return `out`.
 
-    The index, `axis` and `bounds` are those of `gather`, and a `Plan` may stand in for the index.
-    `values` broadcasts to the shape that the gather would have, and may be an indexed view.
+    The index, `axis` and `bounds` are those of `gather`, and a `Plan` or `Labels` may stand in for
+    the index. `values` broadcasts to the shape that the gather would have, and may be an indexed
+    view.
 
     `op` is "set", where the last duplicate wins, or "sum", "prod", "mean", "min", "max", their
     "nan" forms, "and", "or" or "xor". A named slot's old value takes part unless
-    `include_self=False`; the means need that said either way. `weights` multiply the values of a
-    sum. Floats accumulate in double precision, in an order that no thread count changes.
+    `include_self=False`; the means need that said either way. `weights` go with the sums and
+    the means, where the old value has the weight 1. Floats accumulate in double precision, in an
+    order that no thread count changes.
 
     `method="atomic"` makes each update one hardware atomic on `out`, in its own precision, so that
     several threads or processes can scatter into one array at once.
@@ -36,6 +41,8 @@ def scatter(
     >>> fx.scatter(np.zeros(3), [-1, -1, 0], [1, 2, 4], "sum")
     array([4., 0., 3.])
     """
+    if type(index) is not ndarray and has_labels(index):
+        index, bounds = as_index_of("scatter", out, index, axis, bounds)
     options = (axis, bounds, op, include_self, method)
     return dispatch(SCATTER, (out, values, weights, index, None), options)
 

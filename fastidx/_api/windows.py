@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
 from .._primitives.rolling import ROLLING
+from .._primitives.several import reduce_each
 from .._primitives.windows import AS_STRIDED, FOLD, WINDOWS
 
 
@@ -38,7 +40,7 @@ def as_strided(
 def rolling(
     a: Any,
     size: Any,
-    op: str = "mean",
+    op: str | tuple[str, ...] = "mean",
     *,
     step: Any = 1,
     axis: Any = None,
@@ -53,8 +55,8 @@ def rolling(
     """Reduce each of `windows(a, size, step=step, axis=axis)`, in time linear in input and output.
 
     `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax" (the position in
-    the window), "count", their "nan" forms, "any" or "all". No value outside a window affects its
-    result.
+    the window), "count", their "nan" forms, "any" or "all", or a tuple of them. No value outside a
+    window affects its result.
 
     `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
     that keep the length at step 1, as in pandas: "trailing", "leading" or "center". With `border`
@@ -71,6 +73,10 @@ def rolling(
     >>> fx.rolling(np.uint8([10, 20, 60]), 3, align="center", border="edge", dtype=np.uint8)
     array([13, 30, 47], dtype=uint8)
     """
+    if isinstance(op, tuple | list):
+        named = {"size": size, "step": step, "axis": axis, "align": align, "pad": pad}
+        named |= {"min_count": min_count, "ddof": ddof, "dtype": dtype, "border": border}
+        return reduce_each("rolling", ROLLING, op, (out, a, None, None, None), named)
     options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border)
     return dispatch(ROLLING, (out, a, None, None, None), options)
 
@@ -84,6 +90,8 @@ def fold(
     dilation: Any = 1,
     axis: Any = None,
     pad: Any = 0,
+    weights: Any = None,
+    fill: Any = None,
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
@@ -91,12 +99,14 @@ def fold(
 
     `shape` is that of the whole result, and the last axes of `windows` are the window axes. `op` is
     "sum", "mean", "min", "max" or "set", which keeps the last window in C order. What falls on the
-    places that `pad` adds is discarded, and places that no window covers are 0.
+    places that `pad` adds is discarded, and places that no window covers hold `fill`, by default 0.
+    `weights` broadcast against `windows`, and go with "sum" and "mean": a mean with a taper blends
+    overlapping tiles.
 
     >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4)
     array([1, 4, 6, 4])
     >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4, "mean")
     array([1., 2., 3., 4.])
     """
-    options = (shape, op, step, dilation, axis, pad, dtype)
-    return dispatch(FOLD, (out, windows, None, None, None), options)
+    options = (shape, op, step, dilation, axis, pad, dtype, fill, type(weights) in PYTHON_SCALARS)
+    return dispatch(FOLD, (out, windows, weights, None, None), options)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._model.dtypes import INT64
 from .._model.indexing import Address, Bounds, Form
 from .._model.specs import INDEX, DType, Shape
 
@@ -54,6 +55,35 @@ class SortedLabels(NamedTuple):
     sizes: Shape
     bounds: str
     in_order: bool  # the labels are known not to decrease
+
+
+class Binned:
+    """An index for bounds="drop": the bins of `values`, which the CPU's kernels find as they read.
+
+    It stands wherever an array of the index may. Anything else takes its `codes()`.
+    """
+
+    dtype = INT64
+
+    def __init__(
+        self, values: Any, thresholds: Any, search: Any, codes: Callable[..., Any]
+    ) -> None:
+        self.values, self.thresholds, self.search, self._codes = values, thresholds, search, codes
+        self.shape, self.ndim = values.shape, values.ndim
+
+    def of(self, values: Any) -> "Binned":
+        """The same bins of other values of the same type."""
+        return Binned(values, self.thresholds, self.search, self._codes)
+
+    def codes(self) -> Any:
+        return self._codes(self)
+
+
+def with_codes(index: Any) -> Any:
+    """The index, with an array in place of each Binned."""
+    if type(index) is tuple:
+        return tuple([with_codes(part) for part in index])
+    return index.codes() if type(index) is Binned else index
 
 
 class HoldsArrays:

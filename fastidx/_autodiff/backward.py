@@ -7,10 +7,10 @@ from .._arrays.operands import Operands, View
 from .._core.namespace import ArrayNamespace
 from .._model.calls import Call
 from .._model.lengths import differ, surely
-from .._model.ops import EXTREMES, Op, State
+from .._model.ops import EXTREMES, PAIRED, Op, State
 from .._model.specs import DATA, WEIGHTS, Shape
 from .._primitives.gather import dense
-from .derivatives import RULES, Derivative, Members, both
+from .derivatives import RULES, Derivative, Members, PairDerivative, both
 from .groupings import Grouping, present, scatter_new, total_over_axes
 
 Gradients: TypeAlias = dict[int, Any]  # by role; a View's is that of its array
@@ -74,6 +74,28 @@ class Backward(NamedTuple):
         spread = grouping.spread_lazily(g)
         return self.share(DATA, shape, spread, weights) | self.share(WEIGHTS, shape, spread, data)
 
+    def _of_pairs(
+        self, grouping: Grouping, live: Any, others: Callable[[Derivative], Members] | None
+    ) -> tuple[Gradients, list[Any]]:
+        xp, g, shape, work = self.xp, self.g, grouping.shape, self.call.work
+        operands = self.operands[DATA], self.operands[WEIGHTS]
+        live = fitted(both(live, both(*map(present, operands))), shape)
+        x, second = (xp.broadcast_to(fitted(self.wide(y), shape), shape) for y in operands)
+        if work.op.skips_nan:
+            live = both(live, (x == x) & (second == second))
+        if grouping.discards:
+            live = both(live, grouping.spread(xp.full(g.shape, True, xp.boolean)))
+        derivative = PairDerivative(xp, [Members(grouping, x, live, second)], self.wide(g))
+        derivative.ddof = work.reduction.ddof
+        if others is not None:
+            derivative.members.append(others(derivative))
+        if work.op.take_sqrt:
+            derivative.result = self.wide(self.result).reshape(g.shape)
+            derivative.g = derivative.before_sqrt()
+        own, *rest = RULES[work.reduction.state].derivative(derivative)
+        found = self.share(DATA, shape, own[0]) | self.share(WEIGHTS, shape, own[1])
+        return found, [pair[0] for pair in rest]
+
     def of_reduction(
         self,
         grouping: Grouping,
@@ -88,6 +110,8 @@ class Backward(NamedTuple):
         xp, g, shape = self.xp, self.g, grouping.shape
         op, reduction = self.call.work.op, self.call.work.reduction
         data, weights = self.operands[DATA], self.operands[WEIGHTS]
+        if weights is not None and op.state in PAIRED:
+            return self._of_pairs(grouping, live, others)
         is_plain = live is None and others is None and min_count <= 1 and not op.skips_nan
         if is_plain and op.state is State.SUM:
             return self.of_sum(grouping, g), []

@@ -16,6 +16,7 @@ class Members(NamedTuple):
     grouping: Grouping
     x: Any  # None if the op's derivative does not depend on it
     live: Any  # which of them take part; None for all
+    second: Any = None  # for the ops of pairs: their weights, or the given mean
 
 
 def both(a: Any, b: Any) -> Any:
@@ -121,8 +122,66 @@ class Derivative:
         return [self.xp.where(both(m.live, wins), m.grouping.spread(self.g), 0)]
 
 
+class PairDerivative(Derivative):
+    """For the ops that take a second number. Each cotangent is a pair, with that number's last."""
+
+    def _pairs(self) -> list[tuple[Members, Any, Any]]:
+        """What takes no part is replaced by zeros. An old value has the weight 1."""
+        seconds = (self._ones() if m.second is None else m.second for m in self.members)
+        return [
+            (m, self._masked(m, m.x, 0), self._masked(m, y, 0))
+            for m, y in zip(self.members, seconds, strict=True)
+        ]
+
+    def _weight_and_mean(self) -> tuple[Any, Any]:
+        pairs = self._pairs()
+        weight = sum(m.grouping.total(w) for m, _, w in pairs)
+        total = sum(m.grouping.total(w * x) for m, x, w in pairs)
+        return weight, total / self.xp.where(weight == 0, 1, weight)
+
+    def _divided(self, freedom: Any, is_empty: Any) -> Any:
+        where = self.xp.where
+        return where(is_empty, 0, self.g / where(is_empty, 1, freedom))
+
+    def _masked_pair(self, m: Members, first: Any, second: Any) -> tuple[Any, Any]:
+        return self._masked(m, first, 0), self._masked(m, second, 0)
+
+    def mean(self) -> list[Any]:
+        weight, mean = self._weight_and_mean()
+        g = self._divided(weight, weight == 0)
+        return [
+            self._masked_pair(m, w * m.grouping.spread(g), m.grouping.deviations(x, mean, g))
+            for m, x, w in self._pairs()
+        ]
+
+    def _freedom(self, count: Any) -> Any:
+        return self.xp.where(count > self.ddof, count - self.ddof, 0)
+
+    def var(self) -> list[Any]:
+        ((m, x, w),), (weight, mean) = self._pairs(), self._weight_and_mean()
+        by, freedom = m.grouping, self._freedom(weight)
+        deviations, g = x - by.spread(mean), by.spread(self._divided(freedom, weight == 0))
+        variance = by.total(w * deviations * deviations) / self.xp.where(weight == 0, 1, freedom)
+        return [
+            self._masked_pair(
+                m, 2 * w * deviations * g, (deviations * deviations - by.spread(variance)) * g
+            )
+        ]
+
+    def var_about(self) -> list[Any]:
+        ((m, x, centre),), count = self._pairs(), self.count()
+        own = 2 * (x - centre) * m.grouping.spread(self._divided(self._freedom(count), count == 0))
+        return [self._masked_pair(m, own, -own)]
+
+    def before_sqrt(self) -> Any:
+        """A group of no weight holds the fill, which may be NaN."""
+        is_empty = (self._weight_and_mean()[0] == 0) & (self.result != self.result)
+        self.result = self.xp.where(is_empty, 0, self.result)
+        return super().before_sqrt()
+
+
 class Rule(NamedTuple):
-    derivative: Callable[[Derivative], list[Any]]
+    derivative: Callable[[Any], list[Any]]
     reads_values: bool = True
     reads_result: bool = False
 
@@ -134,6 +193,9 @@ RULES = {
     State.LAST: Rule(partial(Derivative.chosen, last=True), reads_values=False),
     State.PROD: Rule(Derivative.prod),
     State.VAR: Rule(Derivative.var),
+    State.WEIGHTEDMEAN: Rule(PairDerivative.mean),
+    State.WEIGHTEDVAR: Rule(PairDerivative.var),
+    State.VARABOUT: Rule(PairDerivative.var_about),
     State.MIN: Rule(partial(Derivative.extreme, sign=-1), reads_result=True),
     State.MAX: Rule(partial(Derivative.extreme, sign=1), reads_result=True),
     State.LOGSUMEXP: Rule(Derivative.logsumexp, reads_result=True),

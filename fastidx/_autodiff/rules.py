@@ -1,6 +1,7 @@
 """The gradient rule of each kind of work, and what it needs to be kept from the forward pass."""
 
 import math
+import operator
 from functools import singledispatch
 from typing import Any
 
@@ -10,9 +11,9 @@ from .._model import calls
 from .._model.calls import OutMode
 from .._model.indexing import Bounds, Form, Indexing, indexing_of
 from .._model.lengths import require_known
-from .._model.ops import SET, Gives, State
+from .._model.ops import PAIRED, SET, Gives, State
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
-from .._model.windows import Border, covered_places
+from .._model.windows import Border, WindowSpec, covered_places
 from .._primitives.gather import dense
 from .._primitives.groups import SEGMENT_LABELS
 from .._primitives.labels import INVERSE
@@ -27,6 +28,8 @@ _FACTORS = frozenset({DATA, WEIGHTS})
 
 def _is_constant(work: Any) -> bool:
     """Whether its op counts, compares or locates."""
+    if type(work) in (calls.Bin, calls.Edges):
+        return True
     return hasattr(work, "op") and (work.op.state not in RULES or work.op.gives is Gives.COUNT)
 
 
@@ -35,7 +38,9 @@ def needs(work: Any, operands: Operands) -> frozenset[int]:
     if type(work) is calls.Softmax:
         return frozenset({RESULT})
     factors = frozenset() if operands[WEIGHTS] is None else _FACTORS
-    if not hasattr(work, "op") or _is_constant(work) or not reads_values(work.op):
+    if not hasattr(work, "op") or _is_constant(work):
+        return factors
+    if not reads_values(work.op) and not (factors and work.op.state in PAIRED):
         return factors
     reads_result = RULES[work.op.state].reads_result or work.op.take_sqrt
     return factors | {OUT, DATA, *[RESULT] * reads_result}
@@ -91,7 +96,7 @@ def _scatter(work: calls.Scatter, step: Backward) -> Gradients:
     named: list[Any] = []  # the slots that got a value
 
     def old_contents(values: Derivative) -> Members:
-        x = step.wide(step.operands[OUT]) if reads_values(op) else None
+        x = step.wide(step.operands[OUT]) if OUT in needs(work, step.operands) else None
         named.append(values.count() > 0)
         live = named[0] if includes else xp.full((), False, xp.boolean)
         return Members(Alone(xp, g.shape), x, live & (x == x) if op.skips_nan else live)
@@ -195,7 +200,9 @@ def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
     xp, x, gathers = step.xp, step.operands[DATA], []
     padded = ShapeDtype(work.shape, xp.working_type(step.g.dtype))
     for spec in work.windows:
-        places = covered_places(spec, work.shape[spec.axis], work.border)
+        # The places are listed, which fixes any symbolic length of this axis.
+        fixed = WindowSpec(*map(operator.index, spec))
+        places = covered_places(fixed, operator.index(work.shape[spec.axis]), work.border)
         gathers.append(_by_slots(step, padded.shape, spec.axis, places))
         padded = padded._replace(shape=gathers[-1].shape)
         x = gathers[-1].spread(x) if reads_values(work.op) else padded

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays.layout import is_cupy, is_writeable, overlap
-from .._arrays.operands import View, flatten, unwrap
+from .._arrays.operands import Operands, View, flatten, unwrap, with_codes
 from .._core import host
 from .._core.adapters import framework_of
 from .._core.backends import device_of
@@ -15,11 +15,13 @@ from .._core.conversion import as_array
 from .._core.dispatch import Intercept, unwrapped
 from .._core.memory import dense_copy
 from .._core.namespace import namespace_of
+from .._core.primitive import Primitive
 from .._model.dtypes import COMPLEX, REAL, numeric_kind
 from .._model.specs import INDEX, OUT, Array
 from .backward import Backward
 from .rules import gradients
 
+Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
 _FAMILIES = "gather scatter reduce groups windows products"
 _MODULES = {f"fastidx._api.{family}" for family in _FAMILIES.split()}
 
@@ -35,15 +37,15 @@ def _fresh(gradient: Any, cotangent: Array) -> Array:
     return own if is_fresh else dense_copy(own)
 
 
-def vjp(
-    function: Callable[..., Any], /, *args: Any, **keywords: Any
-) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[Any, Pullback]:
     """Call a function of fastidx, and return its result with a function for its gradients.
 
     `pullback(cotangent)` gives one gradient for each positional argument, or None where that is not
-    real float data, and then that of `weights=`. A view's has the shape of the array under it. No
-    argument is changed: a scatter updates a copy. The pullback reads the arguments and the result,
-    so do not change those before its last use.
+    real float data, and then that of `weights=` or `mean=`. A view's has the shape of the array
+    under it. For several ops, the result and the cotangent are tuples.
+
+    No argument is changed: a scatter updates a copy. The pullback reads the arguments and the
+    result, so do not change those before its last use.
 
     >>> result, pullback = fx.vjp(fx.scatter, np.zeros(2), [1, 1], [3.0, 4.0])
     >>> result, pullback([1.0, 1.0])
@@ -54,13 +56,39 @@ def vjp(
         raise TypeError(refusal)
     bound = inspect.signature(function).bind(*args, **keywords)
     first, names = next(iter(bound.arguments)), list(bound.arguments)[: len(args)]
-    names += ["weights"] * (keywords.get("weights") is not None)
+    names += [name for name in ("weights", "mean") if keywords.get(name) is not None]
     if first != "out" and bound.arguments.get("out") is not None:
         raise TypeError("vjp: it changes no argument, so it takes no out")
     bound.arguments[first] = Intercept(bound.arguments[first])
-    primitive, given, options = function(*bound.args, **bound.kwargs)
-    if primitive.reads_strides:
+    request = function(*bound.args, **bound.kwargs)
+    if type(request[0]) is tuple:
+        return _of_several([_of_one(names, *each) for each in request])
+    if request[0].reads_strides:
         raise TypeError(refusal)
+    return _of_one(names, *request)
+
+
+def _of_several(each: list[tuple[Any, Pullback]]) -> tuple[Any, Pullback]:
+    def pullback(cotangents: Any) -> tuple[Any, ...]:
+        if not isinstance(cotangents, tuple | list) or len(cotangents) != len(each):
+            raise ValueError(f"vjp: the cotangent must be a tuple of {len(each)}, one for each op")
+        found = zip(*(own(g) for (_, own), g in zip(each, cotangents, strict=True)), strict=True)
+        terms = ([x for x in gradients if x is not None] for gradients in found)
+        return tuple(_total(xs) if xs else None for xs in terms)
+
+    return tuple(result for result, _ in each), pullback
+
+
+def _total(terms: list[Array]) -> Array:
+    with device_of(terms[0]):
+        for term in terms[1:]:
+            terms[0] += term
+    return terms[0]
+
+
+def _of_one(
+    names: list[str], primitive: Primitive, given: Operands, options: tuple[Any, ...]
+) -> tuple[Any, Pullback]:
     for name, value in zip(primitive.names, given, strict=True):
         for leaf in flatten((None, None, None, unwrap(value), None))[0]:
             if kind := framework_of(leaf):
@@ -68,6 +96,7 @@ def vjp(
     plain = [unwrapped(primitive, role, x) for role, x in enumerate(given)]
     if primitive.updates:
         plain[OUT] = as_array(primitive.who, "out", plain[OUT])
+    plain[INDEX] = with_codes(plain[INDEX])
     operands = host.as_operands(primitive, tuple(plain))
     result = host.evaluate(primitive, operands, options)
     roles = {name: role for role, name in enumerate(primitive.names[:INDEX])}

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._arrays.layout import unbroadcast
+from .._arrays.operands import Binned
 from .._model.dtypes import INT64
 from .._model.indexing import Indexing
 from .._model.specs import Array
@@ -18,7 +19,10 @@ def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
     index = direct_index(indexing, index)
     terms = index if type(index) is tuple else (index,)
     flat = len(terms) != indexing.axes
-    for k, term in enumerate(map(unbroadcast, terms)):
+    for k, term in enumerate(terms):
+        if type(term) is Binned:  # which is never out of range
+            continue
+        term = unbroadcast(term)
         length = math.prod(indexing.lengths) if flat else indexing.lengths[k]
         position = backend_of(term).find_bad_index(term, length, indexing.bounds)
         if position < 0:

@@ -94,6 +94,13 @@ def _without_wrappers(who: str, name: str, value: Any) -> Any:
     return tuple(bare) if isinstance(value, tuple) else bare  # a tuple may be a record
 
 
+def as_read(who: str, name: str, array: Any) -> Array:
+    """What a wrapper or a file has given. A file may give a masked array with nothing missing."""
+    whole = _is_masked(array) and not np.any(array.mask)
+    refuse_lost_meaning(who, name, None if whole else array)
+    return np.asarray(array)
+
+
 def as_array(who: str, name: str, value: Any) -> Array:
     """`value` as a plain NumPy or CuPy array, sharing its memory where it has any."""
     if type(value) is np.ndarray:
@@ -104,11 +111,8 @@ def as_array(who: str, name: str, value: Any) -> Array:
         return cast(Array, value)
     array: Array = np.asanyarray(_without_wrappers(who, name, value))
     if type(array) is not np.ndarray:
-        # A file's variable is read as a masked array even if nothing is missing.
-        whole = _is_masked(array) and not np.any(cast(Any, array).mask)
-        refuse_lost_meaning(who, name, None if whole else array)
-        array = np.asarray(array)
-    elif array.dtype == np.float64 and hasattr(value, "to_numpy"):
+        return as_read(who, name, array)
+    if array.dtype == np.float64 and hasattr(value, "to_numpy"):
         _refuse_rounded_integers(who, name, value, array)
     return array
 

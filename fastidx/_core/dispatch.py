@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of
+from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from . import adapters, host
 from .adapters import framework_of
 from .conversion import require_aligned_names
 from .primitive import Primitive
+from .streaming import reduce_stored, stored_arrays
 
 # The types of data that the executor may take as they are. The indexed view adds its own.
 DIRECT: set[type] = {ndarray, View}
@@ -68,7 +69,7 @@ def _is_scalar(value: Any) -> bool:
     return not isinstance(value, list | tuple) and not getattr(value, "ndim", 0)
 
 
-def _adapter(primitive: Primitive, operands: Operands) -> Any:
+def adapter_for(primitive: Primitive, operands: Operands) -> Any:
     """The adapter that takes this call, or None if it runs on NumPy or CuPy arrays."""
     found = []
     for role, operand in enumerate(operands):
@@ -109,20 +110,33 @@ def _require_aligned(primitive: Primitive, operands: Operands, options: tuple[An
         require_aligned_names(who, names[INDEX], part, data, axis)
 
 
+def host_operands(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Operands:
+    """For a call that no adapter takes."""
+    if hasattr(operands[DATA], "dims"):
+        _require_aligned(primitive, operands, options)
+    return host.as_operands(primitive, operands, streams=primitive.streams)
+
+
 def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
     if type(given[DATA]) is Intercept or type(given[OUT]) is Intercept:
         return primitive, tuple(x.value if type(x) is Intercept else x for x in given), options
     operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])
-    adapter = _adapter(primitive, operands)
+    adapter = adapter_for(primitive, operands)
     if adapter is not None:
         twin = given[INDEX]._twin if isinstance(given[INDEX], HoldsArrays) else None
         if twin is not None and primitive.plans and adapters.adapter_of(twin.order) is adapter:
             operands = (*operands[:INDEX], twin, operands[WHERE])
+        operands = (*operands[:INDEX], with_codes(operands[INDEX]), operands[WHERE])
         result = adapter.call(primitive, operands, options)
         return given[OUT] if given[OUT] is not None and result is None else result
-    if hasattr(operands[DATA], "dims"):
-        _require_aligned(primitive, operands, options)
-    result = host.run(primitive, host.as_operands(primitive, operands), options)
+    operands = host_operands(primitive, operands, options)
+    if primitive.streams and stored_arrays(operands):
+        call = primitive.executor.check(operands, options)
+        if call.warning:
+            primitive.warn(call)
+        (result,) = reduce_stored([call], [operands])
+    else:
+        result = host.run(primitive, operands, options)
     if given[OUT] is not None:
         return given[OUT]
     is_scalar = type(result) is ndarray and not result.ndim and primitive.allocates

@@ -19,7 +19,7 @@ from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-from fastidx._arrays.operands import HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
+from fastidx._arrays.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._core import backends, memory
 from fastidx._cpu import BadIndex
 from fastidx._model.calls import Call
@@ -58,7 +58,7 @@ cdef enum:
     REGISTERS = 256
     TEMPLATES = 12  # that one bucket of signatures keeps
 
-cdef object HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
+cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
 
 cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING, RESULT_SHAPE, RESULT_DTYPE
 CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING = places(Call, "result work in_place warning")
@@ -344,6 +344,8 @@ cdef bint may_overlap(Span written, operand) except -1:
         for part in <tuple>operand:
             if may_overlap(written, part):
                 return True
+    if type(operand) is Binned:
+        return may_overlap(written, operand.values)
     return type(operand) is View and may_overlap(written, field(operand, VIEW_ARRAY))
 
 
@@ -406,6 +408,10 @@ cdef object scalar_array(value, out):
         return NotImplemented
 
 
+cdef inline bint is_binned_array(value) except -1:
+    return type(value) is Binned and cnp.PyArray_CheckExact(value.values)
+
+
 cdef tuple replaced(tuple items, Py_ssize_t place, value):
     cdef tuple result = PyTuple_New(len(items))
     for k in range(len(items)):
@@ -444,11 +450,13 @@ cdef class Executor:
             return scalar_array(value, out if self.updates else None)
         if role == INDEX and type(value) is int:
             return integer_array(value)
+        if role == INDEX and is_binned_array(value):
+            return value
         if role == INDEX and type(value) is tuple and self.tuples:
             parts = []
             for part in <tuple>value:
                 part = integer_array(part) if type(part) is int else part
-                if not cnp.PyArray_CheckExact(part):
+                if not (cnp.PyArray_CheckExact(part) or is_binned_array(part)):
                     return NotImplemented
                 parts.append(part)
             return tuple(parts)

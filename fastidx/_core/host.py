@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import is_cupy, unbroadcast
-from .._arrays.operands import Operands, SortedLabels, View, leaves_of, map_leaves
+from .._arrays.operands import (
+    Binned,
+    Operands,
+    SortedLabels,
+    View,
+    leaves_of,
+    map_leaves,
+    with_codes,
+)
 from .._model.dtypes import INT64, numeric_kind
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.ops import OPS, default_type
@@ -14,6 +22,7 @@ from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, ArraySpec
 from . import adapters
 from .backends import CPU, backend_of, device_of
 from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
+from .disk import Stored, is_on_disk
 from .memory import dense_copy
 from .primitive import Primitive
 
@@ -42,10 +51,13 @@ def trusted(view: View) -> View:
     return with_known_drops(view)
 
 
-def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> Operands:
+def as_operands(
+    primitive: Primitive, operands: Operands, keeps: Any = None, streams: bool = False
+) -> Operands:
     """Make an array of everything, except of the framework's own arrays.
 
-    `keeps` has `owns(value)` to tell those, and `numpy_type(dtype)` for their types.
+    `keeps` has `owns(value)` to tell those, and `numpy_type(dtype)` for their types. With
+    `streams`, arrays on disk stay there.
     """
     who, done = primitive.who, list(operands)
 
@@ -56,8 +68,12 @@ def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> 
         name = primitive.names[role]
         if type(value) is np.ndarray or (keeps and keeps.owns(value)):
             return value
+        if type(value) is Binned:
+            return value if streams else value.of(np.asarray(value.values))
         if role == OUT:
             return as_out(who, name, value)
+        if streams and is_on_disk(value):
+            return Stored(who, name, value)
         if role == INDEX:
             return as_index(who, name, value)
         if primitive.updates:
@@ -80,7 +96,7 @@ def as_operands(primitive: Primitive, operands: Operands, keeps: Any = None) -> 
 
 
 def gpu_name(a: Any) -> str | None:
-    return None if type(a) is np.ndarray else f"GPU {a.device.id}"
+    return None if type(a) in (np.ndarray, Binned, Stored) else f"GPU {a.device.id}"
 
 
 def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) -> Any:
@@ -107,6 +123,7 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
     home = gpu_array(primitive, operands)
     if home is None:
         return primitive.executor.execute(operands, options, CPU)
+    operands = (*operands[:INDEX], with_codes(operands[INDEX]), *operands[WHERE:])
     with home.device:
         return primitive.executor.execute(operands, options, backend_of(home))
 

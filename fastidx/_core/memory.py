@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _cpu
 from .._arrays.layout import is_writeable, overlap, overlaps_itself, unbroadcast
-from .._arrays.operands import Operands, SortedLabels, View, map_leaves
+from .._arrays.operands import Binned, Operands, SortedLabels, View, map_leaves
 from .._model.calls import Reduce
 from .._model.dtypes import BOOL, INT64
 from .._model.ops import OPS, reduction_for
@@ -18,12 +18,19 @@ from .._model.specs import OUT, Array, DType, Shape
 from .backends import Backend, backend_of, device_of
 
 Step = TypeVar("Step")
+_SPARSE_KEYS = ". If the labels are sparse keys, such as ids, pass fx.factorize(keys) as the index"
 
 
 def allocate(who: str, shape: Shape, dtype: DType, backend: Backend) -> Array:
-    if math.prod(n for n in shape if n) * max(dtype.itemsize, 1) > sys.maxsize:
-        raise MemoryError(f"{who}: a result of shape {shape} and type {dtype} is too large")
-    return backend.empty(shape, dtype)
+    try:
+        if math.prod(n for n in shape if n) * max(dtype.itemsize, 1) > sys.maxsize:
+            raise MemoryError
+        return backend.empty(shape, dtype)
+    except MemoryError as error:
+        advice = _SPARSE_KEYS if who in ("group_reduce", "Accumulator") else ""
+        raise MemoryError(
+            f"{who}: a result of shape {shape} and type {dtype} is too large{advice}"
+        ) from error
 
 
 def dense_copy(a: Array, dtype: DType | None = None) -> Array:
@@ -76,7 +83,9 @@ def copy_overlapping(who: str, name: str, operands: Operands) -> Operands:
         out, name = out.array, "the array under this view"
     require_writable(who, name, out)
 
-    def copy_if_overlaps(a: Array) -> Array:
+    def copy_if_overlaps(a: Any) -> Any:
+        if type(a) is Binned:
+            return a.of(copy_if_overlaps(a.values))
         return converted(a, a.dtype) if overlap(out, a) else a
 
     return tuple(

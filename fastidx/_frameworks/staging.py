@@ -33,7 +33,8 @@ from .._model.specs import ShapeDtype
 
 # A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
-_FORMAT = 1
+# Format 1 lacks the last options of rolling and fold, whose checks have defaults for them.
+_FORMAT = 2
 _ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
 
 
@@ -136,7 +137,7 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
         return untagged(value)
 
     version, *fields = _parsed(text)
-    if version != _FORMAT:
+    if version not in (1, _FORMAT):
         raise ValueError(
             f"this program was exported in format {version}; upgrade fastidx to run it"
         )

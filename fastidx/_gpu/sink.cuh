@@ -35,8 +35,8 @@ struct Sink {
   i64 mode;
   double ddof;
   i64 take_sqrt;
-  Optional initial;  // in the accumulator's type
-  Optional fill;     // in the type of `out`
+  Optional initial;    // in the accumulator's type
+  Optional fill;       // in the type of `out`
   i64 first_position;  // is added to the positions of records
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
@@ -61,7 +61,11 @@ struct Sink {
       *reinterpret_cast<Record<Op>*>(out.data + offset) = record;
     } else {
       // Only an op whose results are of its values' kind can take in an earlier result.
-      if constexpr (same<decltype(result(partial.op)), A> && !Op::positional && !Op::integral) {
+      if constexpr (Op::weighted) {
+        if (OutMode(mode) == OutMode::included && partial.taken)
+          include_value(partial.op, A{out.load<T, double>(offset), 0});
+      } else if constexpr (same<decltype(result(partial.op)), A> && !Op::positional &&
+                           !Op::integral) {
         if (OutMode(mode) == OutMode::included && partial.taken) {
           partial.op.update(out.load<T, A>(offset), {}, Always{});
         } else if (initial.given) {
@@ -69,7 +73,7 @@ struct Sink {
           partial.taken = 1;
         }
       }
-      if (!partial.taken || is_empty(partial.op)) {
+      if (!partial.taken || is_empty(partial.op) || is_weightless(partial.op)) {
         if (OutMode(mode) != OutMode::overwritten) return;
         if (fill.given) return out.store_bytes<T>(offset, fill.low, fill.high);
       }

@@ -1,6 +1,6 @@
 // Reading what an op takes in: values, perhaps through an indexed view, with weights and a mask.
 #pragma once
-#include "../_kernels/ops/ops.h"
+#include "../_kernels/ops/lists.h"
 #include "axes.cuh"
 #include "elements.cuh"
 
@@ -109,6 +109,14 @@ template <class F, int N, int U> struct Batch {
     }
   }
 
+  // A value and its weight, for the ops of pairs.h.
+  FX_INLINE Complex<double> pair(int u, int i) const {
+    if constexpr (!F::weighted) return {};
+    else
+      return {values[u].template get<double>(i, source.values.type),
+              weights[u].template get<double>(i, source.weights.type)};
+  }
+
   // Has `op` take in an element, which must come after all that it holds.
   template <class A, class Op> FX_INLINE void give(Op& op, int u, int i, i64 entry) const {
     const auto position = Real<A>(entry * source.unit);
@@ -116,6 +124,8 @@ template <class F, int N, int U> struct Batch {
       Op other = *reinterpret_cast<const Op*>(values[u].first + i * values[u].gap);
       if constexpr (Op::positional) other.shift(position);
       op.merge(other);
+    } else if constexpr (Op::paired) {
+      op.update(pair(u, i), position, Always{});
     } else if constexpr (Op::centred && !same<typename F::T, Dynamic> &&
                          !has_wide_range<typename F::T>) {
       op.update_unchecked(value<A>(u, i), Always{});

@@ -49,6 +49,8 @@ struct Input {
   bool conjugate = false;  // the values
 };
 
+class JointPass;
+
 // A reduction can start from stored states and end in them. One is a raw item: the state of the
 // op's wide reducer, which follows from `op`, `domain` and `cast_to` alone, and then an int64
 // position.
@@ -67,6 +69,8 @@ struct Reduction {
   bool to_states = false;  // `out` gets stored states, in every slot; `initial` is not used
   Array start;  // stored states of the shape of `out`, which they may be; they precede the values
   i64 first_position = 0;  // with either of those, it is added to the positions of the values
+
+  JointPass* joint = nullptr;  // for the same three: it may be left to do the work later
 
   bool stateful() const { return to_states || start.given; }
 };
@@ -133,9 +137,10 @@ void roll(const Array& out, const Array& a, const WindowSpec&, const RollingPass
           const Reduction&);
 // The bytes of the op's state with a 64-bit accumulator, as rolling passes hand it on.
 i64 state_size(const Reduction&);
-// Without a reduction the last window wins. Places that no window covers get `zero`, or the fill.
-void fold(const Array& out, const Array& windows, const WindowSpec* specs, int count,
-          const Reduction*, const Array& zero);
+// Without a reduction the last window wins. Places that no window covers get `blank`.
+// The weights, if given, broadcast to the windows.
+void fold(const Array& out, const Array& windows, const Array& weights, const WindowSpec* specs,
+          int count, const Reduction*, const Array& blank);
 // out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float
 // type.
 void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);

@@ -1,6 +1,7 @@
 // The inner loops, built once per instruction set in simd/. Each works on one block that fits in
 // cache. Everything above them (layouts, strategies, threads) is built once and knows no types.
 #pragma once
+#include "key_search.h"
 #include "types.h"
 
 namespace fx {
@@ -163,6 +164,7 @@ struct Reducer {
   bool exact;        // no order of values changes a bit
   bool long_runs;    // a run may be longer than rounding errors would allow
   bool takes_truth;  // its values are first cast to booleans
+  bool paired;       // it takes each value with its weight, as the parts of a complex128
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
   void (*clear)(char* states, i64 n);
@@ -198,7 +200,7 @@ struct ReducerList {
   const Reducer* items;
   int count;
 };
-constexpr int kReducerLists = 4;
+constexpr int kReducerLists = 5;
 
 // What an index decodes to where its entry is to be skipped.
 constexpr i64 kDropped = -0x7fffffffffffffff - 1;
@@ -257,6 +259,8 @@ struct IndexMicrokernels {
   i64 (*count_nonzero)(const u8* flags, i64 n);  // of fewer than 2^31
   // Counts how often each value of 1 or 2 bytes occurs. Bytes take turns among kByteTallies tables.
   void (*tally)(u32* counts, const char* values, i64 n, i64 size);
+  // Counts how often each slot occurs. kDropped counts as the slot `spare`.
+  void (*count)(i64* counts, const i64* slots, i64 n, i64 spare);
 };
 
 using Cast = void (*)(char* to, const char* from, i64 n);
@@ -265,6 +269,8 @@ struct ValueMicrokernels {
   Cast (*find_cast)(Kind to, Kind from);  // null from float to integer and from complex to real
   // to[i] = a[i] * b[i] in the accumulator's type. Both are of `kind`: float32 or an accumulator's.
   void (*multiply)(char* to, const char* a, const char* b, i64 n, Kind kind);
+  // z[i] = a[i] + b[i] * 1j, in complex128. Both are of `kind`: float32 or float64.
+  void (*pair)(char* z, const char* a, const char* b, i64 n, Kind kind);
   // z[i] *= x[i], for complex z and real x.
   void (*scale)(char* z, const char* x, i64 n);
   void (*conjugate)(char* z, i64 n);
@@ -294,6 +300,7 @@ struct Microkernels {
   const IndexMicrokernels& index;
   const ValueMicrokernels& value;
   const ProductMicrokernels& product;
+  const KeyMicrokernels& key;
   ReducerList (*reducers[kReducerLists])();
 };
 

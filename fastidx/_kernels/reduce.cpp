@@ -1,7 +1,7 @@
 // Reductions over axes and over segments: each chooses a matrix for the engine in core/segments.h.
 #include <cstring>
 
-#include "core/segments.h"
+#include "core/joint.h"
 
 namespace fx {
 namespace {
@@ -69,6 +69,7 @@ void run(const Array& out, const Matrix& values, const Matrix& slots, const Segm
          const Input& in, const Reducer& reducer, const Reduction& what, const Presence& presence) {
   const Source source(in, values, reducer, what);
   const Sink sink(out, slots, reducer, what, OutMode::overwritten, presence.flags());
+  if (what.joint && !presence.flags()) return what.joint->add(segments, source, sink, false);
   const ScratchPool pool(workers_for(cost_of(segments, source)));
   reduce_all(segments, source, sink, pool);
 }
@@ -135,6 +136,7 @@ __attribute__((noinline)) void search_transposed(const Array& out, int first, co
     return line;
   };
   position(0) = -1, step->what.to_states = true, step->what.fill.given = false;
+  step->what.joint = nullptr;
   Array& part = step->in.values.array;
   part.ndim = a.ndim - first;  // the axes before have length 1
   std::copy_n(a.shape + first, part.ndim, part.shape),

@@ -1,6 +1,5 @@
 // Deterministic scatter with a reducing op, and so also reductions by group.
-#include "core/accumulate.h"
-#include "core/segments.h"
+#include "core/joint.h"
 #include "core/sort.h"
 #include "core/tally.h"
 
@@ -24,11 +23,16 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
     Labels::validate(out, ix, pool);
     return out.size() ? sink.prefill(0, slots, pool) : void();
   }
+  // Where the index differs between batches, each op may number the entries in its own way.
+  JointPass* const joint =
+      layout.shared && !presence.flags() && !source.drops() ? what.joint : nullptr;
   const auto by_segments = [&](const Groups& groups, bool shared) {
     const Segments segments =
         shared ? Segments{groups, layout.batches, layout.entries, layout.slots, layout.entries}
                : Segments{groups, 1, entries, slots, layout.entries};
-    reduce_all(segments, source, sink, pool, groups.count < segments.slots);
+    const bool gaps = groups.count < segments.slots;
+    if (joint) joint->add(segments, source, sink, gaps);
+    else reduce_all(segments, source, sink, pool, gaps);
   };
   // Only the engine takes masks.
   const bool wide =
@@ -39,15 +43,20 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
   const Labels sortable(out, ix, layout);
   const Part part =
       layout.shared ? Part{0, layout.entries, 0, layout.slots} : Part{0, entries, 0, slots};
-  if (wide) return by_segments(group_by_slot(sortable, part, pool).groups, layout.shared);
+  std::optional<SortedLabels> own;
+  std::optional<SortedLabels>& sorted = !joint ? own : wide ? joint->sorted : joint->runs;
+  if (wide && !sorted) sorted = group_by_slot(sortable, part, pool);
   // Updates of one slot in a row would wait for each other in a table.
-  if (SortedLabels sorted; layout.shared && looks_like_runs(sortable, part, pool) &&
-                           group_ascending(sortable, part, pool, sorted)) {
-    return by_segments(sorted.groups, true);
-  }
+  if (SortedLabels runs; !sorted && layout.shared && looks_like_runs(sortable, part, pool) &&
+                         group_ascending(sortable, part, pool, runs))
+    sorted = std::move(runs);
+  if (sorted) return by_segments(sorted->groups, layout.shared);
   if (layout.batches > 1) Labels::validate(out, ix, pool);
-  if (source.drops()) accumulate(layout, Labels(out, ix, layout, &source), source, sink, pool);
-  else accumulate(layout, sortable, source, sink, pool);
+  const Batches batches{layout.batches, layout.entries, layout.slots};
+  if (joint) joint->add(batches, sortable, source, sink);
+  else if (source.drops())
+    accumulate(batches, Labels(out, ix, layout, &source), source, sink, pool);
+  else accumulate(batches, sortable, source, sink, pool);
 }
 
 }  // namespace

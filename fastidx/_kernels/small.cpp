@@ -19,7 +19,8 @@ bool is_dense(const Array& a) {
 // Copies a dense index of 32 or 64 bits, and returns whether it is one and all of it is in range.
 bool copy_in_range(i64* to, const Array& index, i64 entries, i64 extent) {
   const bool is_long = index.type.kind == Kind::int64;
-  if ((!is_long && index.type.kind != Kind::int32) || index.size() != entries || !is_dense(index))
+  if ((!is_long && index.type.kind != Kind::int32) || index.size() != entries || !is_dense(index) ||
+      index.bins)
     return false;
   const IndexMicrokernels& loops = microkernels->index;
   return (is_long ? loops.check64 : loops.check32)(to, index.data, entries, extent);

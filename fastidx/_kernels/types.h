@@ -56,11 +56,14 @@ struct Shape {
   }
 };
 
+class Bins;
+
 // An array holds its own copy of shape and strides, which another thread could otherwise change.
 struct Array : Shape {
   char* data = nullptr;
   Type type{};
   bool given = false;
+  const Bins* bins = nullptr;  // for an index: its entries are the bins of these values
   i64 strides[kMaxDims];
 
   Array() {}

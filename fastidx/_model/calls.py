@@ -142,7 +142,21 @@ class Fold(NamedTuple):
     windows: tuple[WindowSpec, ...]
     op: Op
     reduction: Reduction | None  # None for "set"
+    fill: Scalar  # for the places that no window covers
     kernels_convert: bool = True  # as in Scatter
+
+
+class Bin(NamedTuple):
+    """The bin of each value, or -1."""
+
+    thresholds: bytes  # as `thresholds_of` gives them
+    dtype: DType  # theirs
+
+
+class Edges(NamedTuple):
+    """The edges of bins, which follow from the type of the values alone."""
+
+    data: bytes
 
 
 class Matmul(NamedTuple):

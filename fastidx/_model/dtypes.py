@@ -36,6 +36,11 @@ def numeric_kind(dtype: DType) -> NumericKind | None:
     return found
 
 
+def is_time(dtype: DType) -> bool:
+    """Dates and durations, which some ops take as int64."""
+    return dtype.kind in "mM"
+
+
 def require_number(who: str, name: str, dtype: DType) -> NumericKind:
     found = numeric_kind(dtype)
     if found is None:
@@ -106,7 +111,7 @@ def from_python(who: str, name: str, value: Any, target: DType) -> Array:
     Floats keep their full precision. Integers must fit an integer target.
     """
     if numeric_kind(target) is None:
-        return np.asarray(_numpy_times(value) if target.kind in "mM" else value, dtype=target)
+        return np.asarray(_numpy_times(value) if is_time(target) else value, dtype=target)
     array = np.asarray(value)
     # NumPy makes floats or objects of integers that no one integer type holds.
     doubtful = array.dtype.kind == "O" or (array.dtype.kind == "f" and target.kind in "iu")
@@ -127,13 +132,14 @@ def _held_exactly(fill: Any, dtype: DType) -> Array | None:
     """For a type that is no number."""
     if np.iscomplexobj(fill) and dtype.kind != "c":
         return None
-    fill = _numpy_times(fill) if dtype.kind in "mM" else fill
+    if is_time(dtype):
+        fill = "NaT" if isinstance(fill, float) and fill != fill else _numpy_times(fill)
     with np.errstate(all="raise"):
         held = np.asarray(fill, dtype=dtype)
     if dtype.kind in "SU":
         return None if (held != np.asarray(fill, dtype=dtype.kind)).any() else held
-    is_time = isinstance(fill, np.datetime64 | np.timedelta64) and dtype.kind == fill.dtype.kind
-    return None if is_time and not np.isnat(fill) and held.astype(fill.dtype) != fill else held
+    has_unit = isinstance(fill, np.datetime64 | np.timedelta64) and dtype.kind == fill.dtype.kind
+    return None if has_unit and not np.isnat(fill) and held.astype(fill.dtype) != fill else held
 
 
 def _held_as_number(fill: Any, dtype: DType, kind: NumericKind) -> Array | None:

@@ -131,7 +131,8 @@ def index_parts(who: str, index: Any) -> tuple[ArraySpec, ...]:
         if part.dtype.kind not in "iub":
             limit = ", each of which must fit in 64 bits" if part.dtype.hasobject else ""
             raise IndexError(
-                f"{who}: index has type {part.dtype}, but must hold integers or booleans{limit}"
+                f"{who}: index has type {part.dtype}, but must hold integers or booleans{limit}. "
+                "fx.factorize and fx.bins make labels of any other keys"
             )
     return parts
 

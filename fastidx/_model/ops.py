@@ -10,6 +10,7 @@ from .arguments import check_choice
 from .dtypes import (
     BOOL,
     COMPLEX,
+    COMPLEX128,
     DOMAINS,
     FLOAT64,
     INT64,
@@ -18,16 +19,18 @@ from .dtypes import (
     UINT64,
     NumericKind,
     fill_value,
+    is_time,
     native,
     numeric_kind,
     require_castable,
+    require_movable,
     require_number,
 )
 from .specs import DType, Scalar
 
 
 class State(IntEnum):
-    """The states of _kernels/ops/ops.h, whose lists name each in lower case."""
+    """The states of _kernels/ops/, whose lists.h names each in lower case."""
 
     SUM = auto()
     PROD = auto()
@@ -49,10 +52,30 @@ class State(IntEnum):
     SOFTMAX = auto()
     PEAKSUM = auto()
     ROUNDEDMEAN = auto()
+    WEIGHTEDMEAN = auto()
+    WEIGHTEDVAR = auto()
+    VARABOUT = auto()
+    TIMESUM = auto()
+    TIMEMEAN = auto()
+    TIMEMAX = auto()
+    TIMEARGMAX = auto()
 
 
 EXTREMES = frozenset({State.MIN, State.MAX})
-POSITIONAL = frozenset({State.ARGMIN, State.ARGMAX, State.FIRST, State.LAST})
+POSITIONAL = frozenset({State.ARGMIN, State.ARGMAX, State.FIRST, State.LAST, State.TIMEARGMAX})
+# The states that take a second number with each value, by the state of the op without one.
+PAIRED = {
+    State.MEAN: State.WEIGHTEDMEAN,
+    State.VAR: State.WEIGHTEDVAR,
+    State.VARABOUT: State.VARABOUT,
+}
+# Where NaT, the lowest int64, would not win by itself.
+_NAT_WINS = {
+    State.SUM: State.TIMESUM,
+    State.ROUNDEDMEAN: State.TIMEMEAN,
+    State.MAX: State.TIMEMAX,
+    State.ARGMAX: State.TIMEARGMAX,
+}
 _ON_BOOLEANS = {
     State.MIN: State.ALL,
     State.AND: State.ALL,
@@ -71,6 +94,9 @@ class Gives(Enum):
     POSITION = auto()
     COUNT = auto()
     TRUTH = auto()
+
+
+INTEGRAL = (Gives.POSITION, Gives.COUNT, Gives.TRUTH)  # whatever the values are
 
 
 class Use(Flag):
@@ -94,14 +120,26 @@ class Op(NamedTuple):
     skips_nan: bool = False
     take_sqrt: bool = False
 
+    @property
+    def takes_initial(self) -> bool:
+        """Whether a result is itself a value that could be taken in."""
+        return self.gives in (Gives.TOTAL, Gives.SAME) and self.state not in POSITIONAL
+
 
 _ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
 _WITH_NAN_FORM = (
     Op("sum", State.SUM, Gives.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS),
     Op("prod", State.PROD, Gives.TOTAL, COMPLEX, 1, Use.SCATTER | Use.ROLLING),
-    Op("mean", State.MEAN, Gives.MEAN, COMPLEX, None, Use.SCATTER | Use.ROLLING | Use.FOLD),
-    Op("var", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING),
-    Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING, take_sqrt=True),
+    Op(
+        "mean",
+        State.MEAN,
+        Gives.MEAN,
+        COMPLEX,
+        None,
+        Use.SCATTER | Use.ROLLING | Use.FOLD | Use.WEIGHTS,
+    ),
+    Op("var", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS),
+    Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS, take_sqrt=True),
     Op("min", State.MIN, Gives.SAME, REAL, None, _ANYWHERE),
     Op("max", State.MAX, Gives.SAME, REAL, None, _ANYWHERE),
     Op("argmin", State.ARGMIN, Gives.POSITION, REAL, -1, Use.ROLLING),
@@ -124,6 +162,10 @@ _NAN_FORMS = tuple(
     for op in _WITH_NAN_FORM
 )
 OPS = {op.name: op for op in (*_WITH_NAN_FORM, *_WITHOUT_NAN_FORM, *_NAN_FORMS)}
+# Variances about a given mean, which takes the place of the weights.
+ABOUT_MEAN = {
+    op.name: op._replace(state=State.VARABOUT) for op in OPS.values() if op.state is State.VAR
+}
 # Assignment is no reduction: its kernels move bytes of any type, and it has no state.
 SET = Op("set", State.LAST, Gives.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
 
@@ -151,8 +193,10 @@ def is_atomic(who: str, op: Op, method: Any) -> bool:
 
 def require_weighted(who: str, op: Op) -> None:
     if Use.WEIGHTS not in op.uses:
-        able = " and ".join(f'"{name}"' for name in ops_for(Use.WEIGHTS))
-        raise ValueError(f'{who}: weights go with {able} only, not with "{op.name}"')
+        able = ", ".join(f'"{op.name}"' for op in _WITH_NAN_FORM if Use.WEIGHTS in op.uses)
+        raise ValueError(
+            f'{who}: weights go with {able} and their nan forms only, not with "{op.name}"'
+        )
 
 
 def default_type(op: Op, dtype: DType) -> DType:
@@ -160,7 +204,7 @@ def default_type(op: Op, dtype: DType) -> DType:
     gives, dtype = op.gives, native(dtype)
     if gives is Gives.SAME:
         return dtype
-    if gives in (Gives.POSITION, Gives.COUNT, Gives.TRUTH):
+    if gives in INTEGRAL:
         return BOOL if gives is Gives.TRUTH else INT64
     if numeric_kind(dtype) is INTEGER:
         return FLOAT64 if gives is not Gives.TOTAL else UINT64 if dtype.kind == "u" else INT64
@@ -171,6 +215,8 @@ def empty_result(who: str, op: Op, dtype: DType, fill: Any = None) -> Scalar:
     """What an empty group holds: `fill`, or the op's default."""
     if fill is not None:
         return fill_value(who, fill, dtype)
+    if numeric_kind(dtype) is None:
+        return fill_value(who, "NaT" if op.empty is None else int(op.empty), dtype)
     missing = 0 if numeric_kind(dtype) is INTEGER else np.nan
     value = np.asarray(missing if op.empty is None else op.empty)
     return Scalar.of(value.astype(native(dtype)).astype(dtype))
@@ -192,7 +238,7 @@ class Reduction(NamedTuple):
 
     @property
     def kernel_name(self) -> str:
-        """As the lists of _kernels/ops/ops.h spell it."""
+        """As _kernels/ops/lists.h spells it."""
         return "nan" * self.skips_nan + self.state.name.lower()
 
 
@@ -214,9 +260,40 @@ def rounded_mean(op: Op, source: DType, dtype: DType) -> Reduction | None:
     return Reduction(State.ROUNDEDMEAN, INT64, cast_to=UINT64 if unsigned else None)
 
 
+def paired_reduction(who: str, op: Op, source: DType, target: DType) -> Reduction:
+    """For a mean or a variance with a second array; `source` is the common type of the two."""
+    if require_number(who, "the data", source) is COMPLEX:
+        raise TypeError(
+            f'{who}: "{op.name}" with weights or a given mean needs real numbers, not {source}; '
+            "take the real and the imaginary parts apart"
+        )
+    require_castable(who, f'the result of "{op.name}"', FLOAT64, target)
+    return Reduction(PAIRED[op.state], COMPLEX128, op.skips_nan, take_sqrt=op.take_sqrt)
+
+
+def _on_times(who: str, op: Op, source: DType, target: DType) -> Reduction:
+    adds = op.state in (State.SUM, State.MEAN) and op.gives is not Gives.COUNT
+    if not (op.state in (*EXTREMES, *POSITIONAL, State.COUNT) or (adds and source.kind == "m")):
+        advice = "; subtract a date from them first" if adds else ""
+        raise TypeError(f'{who}: "{op.name}" cannot take values of type {source}{advice}')
+    if op.gives in INTEGRAL:
+        require_number(who, "the result", target)
+    elif native(target) != native(source):
+        raise TypeError(f'{who}: "{op.name}" of {source} keeps that type, and cannot give {target}')
+    state = State.ROUNDEDMEAN if op.state is State.MEAN else op.state
+    return Reduction(state if op.skips_nan else _NAT_WINS.get(state, state), INT64, op.skips_nan)
+
+
 @lru_cache(maxsize=1024)
 def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
     """How to compute an op on `source` values, for a result of type `target`."""
+    can_be_missing = numeric_kind(source) in (REAL, COMPLEX) or is_time(source)
+    if op.state is State.COUNT and not (op.skips_nan and can_be_missing):
+        require_movable(who, "the data", source)
+        require_number(who, "the result", target)
+        return Reduction(State.SUM, INT64, cast_to=BOOL, ones=True)
+    if is_time(source):
+        return _on_times(who, op, source, target)
     kind = require_number(who, "the data", source)
     require_castable(who, f'the result of "{op.name}"', default_type(op, source), target)
     wanted, state, gives, cast_to = (
@@ -229,8 +306,7 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         compares = state in EXTREMES and wanted is INTEGER
         cast_to, kind = _compared_in(source, target) if compares else native(target), wanted
     elif state is State.COUNT:
-        if not op.skips_nan or kind is INTEGER:
-            return Reduction(State.SUM, INT64, cast_to=BOOL, ones=True)
+        pass  # which looks for NaN in the values' own kind
     elif gives in (Gives.TRUTH, Gives.COUNT) or (gives is Gives.TOTAL and target == BOOL):
         cast_to, kind = BOOL, INTEGER
     elif gives in (Gives.TOTAL, Gives.MEAN) and op.takes is COMPLEX:

@@ -6,15 +6,16 @@ import numpy as np
 
 from .arguments import broadcasts, require_broadcast, require_out_shape
 from .calls import Call, Work
-from .dtypes import BOOL, COMPLEX64, INTEGER, native, numeric_kind, promote, require_number
+from .dtypes import BOOL, COMPLEX64, INTEGER, is_time, native, numeric_kind, promote, require_number
 from .lengths import differ, surely
 from .ops import (
     EXTREMES,
+    PAIRED,
     Gives,
     Op,
     Reduction,
-    State,
     default_type,
+    paired_reduction,
     reduction_for,
     require_weighted,
     rounded_mean,
@@ -31,7 +32,11 @@ def fit_result(who: str, shape: Shape, dtype: DType, out: ArraySpec | None) -> t
     if out is None:
         return dtype, True
     require_out_shape(who, out.shape, shape)
-    if require_number(who, "out", out.dtype) < require_number(who, "the result", dtype):
+    if is_time(dtype) and native(out.dtype) == native(dtype):
+        return out.dtype, True
+    if is_time(dtype) or require_number(who, "out", out.dtype) < require_number(
+        who, "the result", dtype
+    ):
         raise TypeError(
             f"{who}: out has type {out.dtype}, which cannot hold a result of type {dtype}"
         )
@@ -58,7 +63,7 @@ def check_weights(who: str, own: Shape, shape: Shape, entries: range) -> str:
     return f"{who}: weights apply to the last axes of the values, as in broadcasting{advice}"
 
 
-def _weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
+def weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
     """As in NumPy, a `weak` Python scalar takes the values' type if it is of their kind."""
     kind, own = require_number(who, "weights", weights), require_number(who, "the data", values)
     if weak and kind <= own and values != BOOL:
@@ -108,17 +113,19 @@ def check_reducing(
 ) -> Reducing:
     """For elements of this `shape`, whose axes `entries` are reduced to give `result`."""
     source, warning = x.data.dtype, ""
-    require_number(who, "the data", source)
     if x.weights is not None:
         require_weighted(who, op)
-        source = _weighted_type(who, source, x.weights.dtype, weak_weights)
+        source = weighted_type(who, source, x.weights.dtype, weak_weights)
         warning = check_weights(who, x.weights.shape, shape, entries)
     computed = chosen_type(dtype, x.out, default_type(op, source))
-    # Only `dtype` asks for rounding: an `out` of integers alone may well be a mistake.
-    rounded = None if dtype is None else rounded_mean(op, source, computed)
-    reduction = rounded or reduction_for(who, op, source, computed)
+    if x.weights is not None and op.state in PAIRED:
+        reduction = paired_reduction(who, op, source, computed)
+    else:
+        # Only `dtype` asks for rounding: an `out` of integers alone may well be a mistake.
+        rounded = None if dtype is None else rounded_mean(op, source, computed)
+        reduction = rounded or reduction_for(who, op, source, computed)
     written, in_place = fit_result(who, result, computed, x.out)
-    if op.state is State.VAR:
+    if op.gives is Gives.SPREAD:
         if not isinstance(ddof, int | float | np.integer | np.floating):
             raise TypeError(f"{who}: ddof must be a number, not {ddof!r}")
         reduction = reduction._replace(ddof=float(ddof))

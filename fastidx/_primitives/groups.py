@@ -9,15 +9,15 @@ from .._core.bad_index import explain_offsets
 from .._core.primitive import Index, Primitive
 from .._model.arguments import as_axis
 from .._model.calls import Call, OutMode, Scatter, SegmentLabels, SegmentReduce
-from .._model.dtypes import INT64, INTEGER, native, numeric_kind
-from .._model.indexing import group_sizes, grouping_of
+from .._model.dtypes import INT64, INTEGER, is_time, native, numeric_kind
+from .._model.indexing import Bounds, Form, group_sizes, grouping_of, indexing_of
 from .._model.lengths import surely
-from .._model.ops import EXTREMES, SET, State, as_op, empty_result, is_atomic, reduction_for
+from .._model.ops import EXTREMES, OPS, SET, State, as_op, empty_result, is_atomic, reduction_for
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, WEIGHTS, Array, Shape, ShapeDtype, Specs
 
 
-def _check_groups(
+def check_groups(
     who: str,
     x: Specs,
     op: Any,
@@ -42,6 +42,7 @@ def _check_groups(
     if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
         # An atomic would narrow the values before it compares them.
         atomic = atomic and np.can_cast(x.data.dtype, result.dtype)
+    atomic = atomic and not is_time(x.data.dtype)  # whose NaT no atomic knows
     if atomic:  # which writes the fill before it has seen the labels, and so not to `out`
         result = result._replace(dtype=result.dtype if x.out is None else native(result.dtype))
         found = found._replace(result=result, in_place=False)
@@ -68,8 +69,17 @@ def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any
     backend.scatter_atomic(work, out, values, weights, index, None)
 
 
-def _select_groups(work: Scatter, backend: Backend) -> Kernel:
+def select_groups(work: Scatter, backend: Backend) -> Kernel:
     return _atomically if work.atomic else backend.scatter
+
+
+def _check_lines(who: str, x: Specs, size: int) -> Call[Scatter]:
+    """A sum by group for each line along the last axis, which has labels of its own."""
+    op, table = OPS["sum"], (*x.index.shape[:-1], size)
+    indexing = indexing_of(who, "size", table, x.index, Form.ALONG, -1, Bounds.DROP)
+    found = check_reducing(who, op, x, indexing.shape, range(0), table, None)
+    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype))
+    return found.call(Scatter(indexing, op, reduction, OutMode.OVERWRITTEN))
 
 
 def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
@@ -117,14 +127,17 @@ def _label(
 GROUP_REDUCE = Primitive(
     "group_reduce",
     "out? values weights? index -",
-    _check_groups,
-    _select_groups,
+    check_groups,
+    select_groups,
     lengths="size",
     views=(DATA, WEIGHTS),
     index=Index.TUPLE | Index.PLAN,
     broadcasts=True,
     labels=True,
+    streams=True,
 )
+# It takes the number of bins.
+HISTOGRAM_ALONG = Primitive("histogram.along", "- weights - x -", _check_lines, select_groups)
 SEGMENT_REDUCE = Primitive(
     "segment_reduce",
     "out? values weights? offsets -",

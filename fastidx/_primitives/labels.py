@@ -11,6 +11,8 @@ from .._arrays.layout import unbroadcast
 from .._arrays.operands import SortedLabels, unwrap
 from .._core import adapters, host
 from .._core.backends import backend_of, device_of
+from .._core.disk import Stored, is_on_disk
+from .._core.dispatch import dispatch
 from .._core.memory import dense_copy
 from .._core.primitive import Index, Primitive
 from .._model.calls import Call, Sort
@@ -20,11 +22,14 @@ from .._model.specs import Array, DType, Shape, ShapeDtype, Specs
 from .reduce import REDUCE
 
 
-def _size_to_hold(labels: Array) -> int:
-    if labels.size == 0 or labels.dtype.kind not in "iub":  # a wrong type is for the check to name
+def _size_to_hold(labels: Any) -> int:
+    if 0 in labels.shape or labels.dtype.kind not in "iub":  # a wrong type is for the check to name
         return 0
-    operands = (None, unbroadcast(labels), None, None, None)
-    largest = host.run(REDUCE["max"], operands, (None, None, False, 0, None, False))
+    options = (None, None, False, 0, None, False)
+    if type(labels) is Stored:
+        largest = dispatch(REDUCE["max"], (None, labels, None, None, None), options)
+    else:
+        largest = host.run(REDUCE["max"], (None, unbroadcast(labels), None, None, None), options)
     return max(int(largest) + 1, 0)
 
 
@@ -38,7 +43,9 @@ def measured(who: str, index: Any, bounds: Any) -> Shape | None:
 def _sizes_to_hold(who: str, index: Any) -> Shape | None:
     sizes = []
     for part in index if isinstance(index, tuple) else (index,):
-        labels = host.at_hand(who, "index", part)
+        labels = (
+            Stored(who, "index", part) if is_on_disk(part) else host.at_hand(who, "index", part)
+        )
         if labels is None:
             return None
         sizes.append(_size_to_hold(labels))

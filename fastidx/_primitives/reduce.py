@@ -11,9 +11,28 @@ from .._core.memory import reduced_to_number
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_axis, common_shape, require_broadcast
 from .._model.calls import Call, Reduce
-from .._model.dtypes import BOOL, INT64, promote, require_castable, require_number
+from .._model.dtypes import (
+    BOOL,
+    INT64,
+    fill_value,
+    is_time,
+    native,
+    promote,
+    require_castable,
+    require_number,
+)
 from .._model.lengths import surely
-from .._model.ops import OPS, Gives, Op, Reduction, empty_result, reduction_for
+from .._model.ops import (
+    ABOUT_MEAN,
+    EXTREMES,
+    OPS,
+    Gives,
+    Op,
+    Reduction,
+    State,
+    empty_result,
+    reduction_for,
+)
 from .._model.reducing import bounded, check_reducing, chosen_type, fit_result
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, ShapeDtype, Specs
 from .ranges import compare_exactly
@@ -25,6 +44,10 @@ def _with_initial(
     value = as_values(who, "initial", initial, dtype)
     if value.ndim:
         raise ValueError(f"{who}: initial must be a scalar, but has shape {value.shape}")
+    if is_time(dtype):
+        if not np.can_cast(value.dtype, dtype, "same_kind") or not is_time(value.dtype):
+            raise TypeError(f"{who}: initial has type {value.dtype}, but the result has {dtype}")
+        return reduction._replace(initial=fill_value(who, value[()], native(dtype))), None
     require_castable(who, "initial", value.dtype, dtype)
     reduction, limit = bounded(reduction, value.dtype)
     with np.errstate(over="ignore"):
@@ -61,6 +84,9 @@ def _check(
     )
     kept = tuple(1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes)
     entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
+    if op.state is State.VARABOUT and x.weights is not None:
+        require_number(who, "mean", x.weights.dtype)
+        require_broadcast(who, "mean", x.weights.shape, shape)
     found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak)
     if x.where is not None:
         if x.where.dtype.kind != "b":
@@ -69,16 +95,19 @@ def _check(
 
     reduction, limit, no_position = found.reduction, None, ""
     if initial is not None:
+        if not op.takes_initial:
+            raise ValueError(f'{who}: "{op.name}" takes no initial value')
         reduction, limit = _with_initial(who, reduction, initial, found.result.dtype)
-    elif op.gives in (Gives.SAME, Gives.POSITION) and not x.data.drops:
+    elif (op.state in EXTREMES or op.gives is Gives.POSITION) and not x.data.drops:
         _require_values(who, op, x, math.prod(shape[d] for d in axes))
-    if op.gives is Gives.SAME:  # the only ops whose own result for no values is not the one wanted
+    # For these, the state of no values does not finish to the result that is wanted.
+    if op.gives is Gives.SAME or is_time(found.result.dtype):
         reduction = reduction._replace(fill=empty_result(who, op, found.result.dtype))
     if op.gives is Gives.POSITION and not x.data.drops and (op.skips_nan or masked):
         no_position = f"{who}: " + (
             "a slice has no values" if masked else "All-NaN slice encountered"
         )
-    fills = op.gives is Gives.SAME and masked and initial is None  # which only a view allows
+    fills = op.state in EXTREMES and masked and initial is None  # which only a view allows
     return found.call(Reduce(shape, axes, op, reduction, False, None, no_position, fills, limit))
 
 
@@ -142,12 +171,15 @@ def _select(work: Reduce, backend: Backend) -> Kernel:
     return _fill_unmasked if work.fills_unmasked else backend.reduce
 
 
-_NAMES, _VIEWS = "out? a weights? - where?", (DATA, WEIGHTS)
-# Weights broadcast here as `where` does, so no warning is needed that they do.
-REDUCE = {
-    name: Primitive(
-        name, _NAMES, _check, _select, fixed=(op,), views=_VIEWS, warns=False, broadcasts=True
-    )
-    for name, op in OPS.items()
-}
+_VIEWS = (DATA, WEIGHTS)
+
+
+def _primitive(key: str, second: str, op: Op) -> Primitive:
+    """Weights broadcast here as `where` does, so no warning is needed that they do."""
+    traits: dict[str, Any] = {"views": _VIEWS, "warns": False, "broadcasts": True, "streams": True}
+    return Primitive(key, f"out? a {second} - where?", _check, _select, fixed=(op,), **traits)
+
+
+REDUCE = {name: _primitive(name, "weights?", op) for name, op in OPS.items()}
+REDUCE_ABOUT = {name: _primitive(f"{name}.about", "mean", op) for name, op in ABOUT_MEAN.items()}
 VECDOT = Primitive("vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True)

@@ -11,10 +11,18 @@ from .._core.memory import converted
 from .._core.primitive import Index, Primitive
 from .._model.arguments import require_broadcast
 from .._model.calls import Call, OutMode, Scatter
-from .._model.dtypes import INTEGER, kernels_convert, numeric_kind, require_castable
+from .._model.dtypes import (
+    INTEGER,
+    is_time,
+    kernels_convert,
+    native,
+    numeric_kind,
+    require_castable,
+)
 from .._model.indexing import Form, Indexing, Key, indexing_of
 from .._model.ops import (
     EXTREMES,
+    PAIRED,
     SET,
     Op,
     State,
@@ -22,6 +30,7 @@ from .._model.ops import (
     as_op,
     empty_result,
     is_atomic,
+    paired_reduction,
     reduction_for,
     require_weighted,
 )
@@ -52,6 +61,23 @@ def _out_mode(who: str, op: Op, dtype: DType, include_self: Any) -> OutMode:
     return OutMode.INCLUDED if include_self is None or include_self else OutMode.EXCLUDED
 
 
+def _on_times(
+    who: str,
+    indexing: Indexing,
+    op: Op,
+    source: DType,
+    dtype: DType,
+    include_self: Any,
+    atomic: bool,
+) -> Scatter:
+    if atomic:
+        raise TypeError(f'{who}: method="atomic" cannot take dates or durations, only set them')
+    if source.kind != dtype.kind or not np.can_cast(source, dtype):
+        raise TypeError(f"{who}: cannot convert values from {source} to {dtype} without loss")
+    mode, same = _out_mode(who, op, dtype, include_self), native(source) == native(dtype)
+    return Scatter(indexing, op, reduction_for(who, op, dtype, dtype), mode, kernels_convert=same)
+
+
 def _update(
     who: str, x: Specs, indexing: Indexing, name: Any, include_self: Any, method: Any
 ) -> Call[Scatter]:
@@ -63,9 +89,13 @@ def _update(
         converts = kernels_convert(who, "values", source, dtype)
         work = Scatter(indexing, op, None, OutMode.EXCLUDED, kernels_convert=converts)
         return Call(who, result, work)
+    if is_time(dtype):
+        return Call(who, result, _on_times(who, indexing, op, source, dtype, include_self, atomic))
     require_castable(who, "values", source, dtype)
     mode = _out_mode(who, op, dtype, include_self)
     reduction, limit = reduction_for(who, op, dtype, dtype), None
+    if x.weights is not None and op.state in PAIRED:
+        reduction = paired_reduction(who, op, dtype, dtype)
     if atomic and mode is OutMode.EXCLUDED:
         raise ValueError(f'{who}: method="atomic" cannot leave the old value out')
     if op.state in EXTREMES and numeric_kind(dtype) is INTEGER and not np.can_cast(source, dtype):

@@ -11,11 +11,11 @@ from .._core.memory import converted
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_integer, as_integers, require_out_shape
 from .._model.calls import Call, Fold, Restride, Windows
-from .._model.dtypes import kernels_convert, require_movable
+from .._model.dtypes import fill_value, kernels_convert, require_movable
 from .._model.lengths import differ, surely
-from .._model.ops import SET, Use, as_op
+from .._model.ops import SET, Use, as_op, require_weighted
 from .._model.reducing import check_reducing, chosen_type, fit_result
-from .._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
+from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import counted_shape, window_sizes, window_specs
 
 
@@ -93,6 +93,8 @@ def _check_fold(
     axis: Any,
     pad: Any,
     dtype: Any,
+    fill: Any = None,  # programs that were exported without these two still run
+    weak: bool = False,
 ) -> Call[Fold]:
     op, shape, given = as_op(who, op, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
     if any(surely(n < 0) for n in shape):
@@ -110,17 +112,24 @@ def _check_fold(
         raise ValueError(
             f"{who}: windows has shape {given}, but those of shape {shape} have {expected}"
         )
+    if x.weights is not None:
+        require_weighted(who, op)
+
+    def filler(written: DType) -> Scalar:
+        return Scalar.zero(written) if fill is None else fill_value(who, fill, written)
+
     if op is not SET:
-        found = check_reducing(who, op, x, given, range(0), shape, dtype)
-        reduction = found.reduction._replace(fill=Scalar.zero(found.result.dtype))
-        return found.call(Fold(given, specs, op, reduction))
+        found = check_reducing(who, op, x, given, range(0), shape, dtype, weak_weights=weak)
+        blank = filler(found.result.dtype)
+        return found.call(Fold(given, specs, op, found.reduction._replace(fill=blank), blank))
     written, in_place = chosen_type(dtype, x.out, x.data.dtype), True
     require_movable(who, "the result", written)
     if x.out is not None and x.out.dtype == written:
         require_out_shape(who, x.out.shape, shape)
     else:
         written, in_place = fit_result(who, shape, written, x.out)
-    work = Fold(given, specs, op, None, kernels_convert(who, "windows", x.data.dtype, written))
+    converts = kernels_convert(who, "windows", x.data.dtype, written)
+    work = Fold(given, specs, op, None, filler(written), converts)
     return Call(who, ShapeDtype(shape, written), work, in_place)
 
 
@@ -142,8 +151,9 @@ AS_STRIDED = Primitive(
 )
 FOLD = Primitive(
     "fold",
-    "out? windows - - -",
+    "out? windows weights? - -",
     _check_fold,
     lambda work, backend: backend.fold if work.kernels_convert else _convert_and_fold,
     lengths="shape",
+    broadcasts=True,
 )

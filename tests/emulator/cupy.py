@@ -166,13 +166,16 @@ class ndarray:
     def __iadd__(self, other):
         return _computed(np.add)(self, other, out=self)
 
+    def __imul__(self, other):
+        return _computed(np.multiply)(self, other, out=self)
+
     def __repr__(self):
         return f"a device array of shape {self.shape} and type {self.dtype}"
 
     __hash__ = None
 
 
-for _name in "add sub mul truediv floordiv mod neg invert or and lt gt ge eq ne".split():  # noqa: SIM905
+for _name in "add sub mul truediv floordiv mod neg invert or and lt le gt ge eq ne".split():  # noqa: SIM905
     setattr(ndarray, f"__{_name}__", _computed(getattr(operator, f"__{_name}__")))
 ndarray.__radd__, ndarray.__rmul__ = ndarray.__add__, ndarray.__mul__
 ndarray.__rfloordiv__ = _computed(lambda a, b: b // a)
@@ -190,6 +193,8 @@ def ndim(a):
 
 broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
+argsort = _computed(lambda a: np.argsort(a, kind="stable"))
+cumsum, flatnonzero, searchsorted = map(_computed, (np.cumsum, np.flatnonzero, np.searchsorted))
 maximum, matmul, exp = map(_computed, (np.maximum, np.matmul, np.exp))
 
 

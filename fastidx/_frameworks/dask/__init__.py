@@ -18,7 +18,7 @@ from ..._core.primitive import Primitive, specs_of
 from ..._model.lengths import NotAtHand
 from ..._model.specs import INDEX, OUT
 from ..._primitives.gather import copy_view
-from . import gather, reduce, rolling, scatter  # noqa: F401  (each registers with `split`)
+from . import bins, gather, reduce, rolling, scatter  # noqa: F401  (each registers with `split`)
 from .graph import is_dask, no_dask_form, split
 
 NAME = "Dask"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
 from itertools import accumulate, product
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -12,9 +12,10 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from ..._arrays.layout import unbroadcast, unravel
+from ..._arrays.layout import unbroadcast
 from ..._core.conversion import as_array
 from ..._core.memory import converted
+from ..._core.states import Region
 from ..._model.calls import Call
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 
@@ -25,7 +26,7 @@ Place: TypeAlias = tuple[int, ...]  # of a chunk in a grid
 def no_dask_form(who: str) -> NoReturn:
     raise TypeError(
         f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, "
-        "group_reduce and rolling have; for the others, use map_blocks or compute the array"
+        "group_reduce, bins and rolling have; for the others, use map_blocks or compute the array"
     )
 
 
@@ -50,22 +51,6 @@ def item_at(lines: Sequence[Sequence[int]], place: Place) -> Shape:
 
 def edges_of(lengths: Shape) -> list[int]:
     return list(accumulate(lengths, initial=0))
-
-
-class Region(NamedTuple):
-    """Where a chunk lies within the axes that are reduced."""
-
-    start: Shape
-    shape: Shape
-    whole: Shape
-
-    def renumber(self, positions: Array) -> None:
-        """Turn flat positions in the chunk into those in the whole, in place; -1 stays."""
-        flat: Any = 0
-        coordinates = unravel(positions, self.shape)
-        for own, start, n in zip(coordinates, self.start, self.whole, strict=False):
-            flat = flat * n + own + start
-        np.copyto(positions, flat, where=positions >= 0)
 
 
 def regions_of(grid: Grid) -> dict[Place, Region]:

@@ -1,19 +1,16 @@
-"""Partial results: what a chunk reduces to, and how those merge and finish.
-
-An array of stored states is kept as int64 words along a last axis, so that it can be indexed and
-pickled as any other. The last word is the state's position, which is -1 while it is empty.
-"""
+"""Partial results: what a chunk reduces to, and how those merge and finish."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._core.backends import CPU
+from ..._core.states import as_records
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
-from ..._model.ops import POSITIONAL, Reduction, reduction_for
-from ..._model.specs import Array, DType, Shape
-from .graph import Graph, Region, cut
+from ..._model.ops import Reduction, reduction_for
+from ..._model.specs import Array, DType
+from .graph import Graph, cut
 from .slots import put
 
 _FAN_IN = 8  # partial results that one task merges
@@ -40,20 +37,6 @@ def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
         return work.reduction._replace(to_states=True)
     # The values may not fit the type in which they meet `initial` or `out`; see `finish`.
     return reduction_for("", work.op, source, native(source))._replace(to_states=True)
-
-
-def as_records(states: Array) -> Array:
-    return states.view(f"V{states.shape[-1] * 8}")[..., 0]
-
-
-def new_states(shape: Shape, reduction: Reduction) -> Array:
-    return np.empty((*shape, CPU.stored_state_size(reduction) // 8), INT64)
-
-
-def renumbered(states: Array, reduction: Reduction, region: Region) -> Array:
-    if reduction.state in POSITIONAL:
-        region.renumber(states[..., -1])
-    return states
 
 
 def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:

@@ -6,12 +6,13 @@ import dask.array as da
 import numpy as np
 
 from ..._core.backends import CPU
+from ..._core.states import Region, as_records, new_states, renumbered
 from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
 from ..._model.specs import Array, ShapeDtype
-from .graph import Graph, Region, aligned, common_grid, item_at, places, regions_of, split
-from .partials import Partial, as_records, chunk_reduction, finish, merged, new_states, renumbered
+from .graph import Graph, aligned, common_grid, item_at, places, regions_of, split
+from .partials import Partial, chunk_reduction, finish, merged
 
 
 def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:

@@ -10,6 +10,7 @@ import numpy as np
 from ..._arrays.operands import SortedLabels
 from ..._core.backends import CPU
 from ..._core.indices import direct_table
+from ..._core.states import Region, as_records, new_states, renumbered
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
@@ -18,7 +19,6 @@ from ..._model.specs import Array, Shape, ShapeDtype
 from .graph import (
     Graph,
     Grid,
-    Region,
     aligned,
     auto_grid,
     common_grid,
@@ -27,7 +27,7 @@ from .graph import (
     regions_of,
     split,
 )
-from .partials import Partial, as_records, chunk_reduction, finish, merged, new_states, renumbered
+from .partials import Partial, chunk_reduction, finish, merged
 from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
 
 

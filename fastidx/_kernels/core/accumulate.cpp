@@ -13,19 +13,21 @@ namespace {
 // Holds the scratch for parts of one size, so that no later part can fail for want of memory.
 class Accumulator {
  public:
+  // With `joint`, it works side by side with others, and so has their stripes and its own memory.
   Accumulator(const Labels& labels, const Source& source, const TableSpec& spec, i64 entries,
-              i64 slots, int workers)
+              i64 slots, int workers, bool joint)
       : labels_(labels),
         source_(source),
         spec_(spec),
         block_(max(1, min(tuning.block, kStagedValues / spec.width))) {
     sparse_ = slots / tuning.sparse_ratio > entries + kHashSetUp;
     stripes_ = stripes_for(entries, slots, spec_.width);
-    if (spec_.r.exact) stripes_ = min(stripes_, workers);
+    if (spec_.r.exact && !joint) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
     // A single table leaves all threads but one idle, so a partition wins sooner.
     const i64 largest = tuning.private_bytes / (stripes_ == 1 && workers > 1 ? 2 : 1);
-    const bool fits = bytes <= tuning.cached_bytes ||
+    // A partition would store every entry's bin, which binning as it reads is there to avoid.
+    const bool fits = bytes <= tuning.cached_bytes || (labels.is_binned() && entries > slots) ||
                       (bytes <= largest && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
       table_bytes_ = sparse_ ? HashTable::bytes(spec_, entries) : DenseTable::bytes(spec_, slots);
@@ -43,7 +45,7 @@ class Accumulator {
           sparse_ ? HashTable::bytes(spec_, min(entries, range)) : DenseTable::bytes(spec_, range);
       tables_ = workers * min(stripes_, 2);
     }
-    if (mul_sat(tables_, table_bytes_) > kBorrowed)
+    if (joint || mul_sat(tables_, table_bytes_) > kBorrowed)
       memory_ = Buffer<char>(mul_sat(tables_, table_bytes_));
   }
 
@@ -60,12 +62,35 @@ class Accumulator {
     } else if (sparse_) {
       in_standard_mode([&] { hash_all(part, workers); });
     } else {
-      parallel_for(workers, stripes_,
-                   [&](i64 stripe, int worker) { sum_stripe(part, stripe, workers[worker]); });
-      const bool few = workers_for(mul_sat(part.slots * stripes_, 2 * spec_.row)) == 1;
-      parallel_ranges(few ? Workers(workers.pool, workers.first) : workers, part.slots,
-                      [&](i64 begin, i64 end, Scratch& s) { merge_stripes(part, begin, end, s); });
+      parallel_for(workers, stripes_, [&](i64 stripe, int worker) {
+        const auto [begin, end] = stripe_entries(part, stripe);
+        sum_entries(cleared_table(part, stripe), part, begin, end, workers[worker]);
+      });
+      merge_all(part, workers);
     }
+  }
+
+  // Runs several on the same part. Those with a table for each stripe take turns with its entries.
+  static void run_jointly(std::vector<Accumulator>& all, const Part& part, const Workers& workers) {
+    std::vector<Accumulator*> striped;
+    for (Accumulator& one : all) {
+      const bool joins = !one.partition_ && !one.sparse_ &&
+                         (striped.empty() || one.stripes_ == striped[0]->stripes_);
+      if (joins) one.base_ = one.memory_.get(), striped.push_back(&one);
+      else one.run(part, workers);
+    }
+    if (striped.empty()) return;
+    const i64 step = max(1, tuning.joint_bytes / 32 / striped[0]->spec_.width);
+    parallel_for(workers, striped[0]->stripes_, [&](i64 stripe, int worker) {
+      std::vector<DenseTable> tables;
+      for (const Accumulator* one : striped) tables.push_back(one->cleared_table(part, stripe));
+      const auto [begin, end] = striped[0]->stripe_entries(part, stripe);
+      for (i64 at = begin; at < end; at += step) {
+        for (std::size_t k = 0; k < striped.size(); ++k)
+          striped[k]->sum_entries(tables[k], part, at, min(end, at + step), workers[worker]);
+      }
+    });
+    for (const Accumulator* one : striped) one->merge_all(part, workers);
   }
 
  private:
@@ -93,14 +118,22 @@ class Accumulator {
     table.store(s);
   }
 
-  void sum_stripe(const Part& part, i64 stripe, Scratch& s) const {
-    const DenseTable table(spec_, memory(stripe), part.slots);
-    table.clear();
+  std::pair<i64, i64> stripe_entries(const Part& part, i64 stripe) const {
     const auto entry = [&](i64 k) {
       return part.first + min(part.entries, stripe_tile(part, k) * tuning.tile);
     };
+    return {entry(stripe), entry(stripe + 1)};
+  }
+
+  DenseTable cleared_table(const Part& part, i64 stripe) const {
+    const DenseTable table(spec_, memory(stripe), part.slots);
+    table.clear();
+    return table;
+  }
+
+  void sum_entries(const DenseTable& table, const Part& part, i64 at, i64 end, Scratch& s) const {
     // A direct index is read where it lies, for as long as its entries need no bounds mode.
-    for (i64 at = entry(stripe), end = entry(stripe + 1); at < end;) {
+    while (at < end) {
       const i64 most =
           source_.direct() && source_.values().dense_ahead(at) >= kTile ? kTile : block_;
       // The slots that follow are read too, to prefetch their states.
@@ -127,6 +160,12 @@ class Accumulator {
       });
       at = next;
     }
+  }
+
+  void merge_all(const Part& part, const Workers& workers) const {
+    const bool few = workers_for(mul_sat(part.slots * stripes_, 2 * spec_.row)) == 1;
+    parallel_ranges(few ? Workers(workers.pool, workers.first) : workers, part.slots,
+                    [&](i64 begin, i64 end, Scratch& s) { merge_stripes(part, begin, end, s); });
   }
 
   void merge_stripes(const Part& part, i64 begin, i64 end, Scratch& s) const {
@@ -212,40 +251,85 @@ void accumulate_ascending(const Labels& labels, const Source& source, const Tabl
   });
 }
 
-}  // namespace
+// Takes a single batch whose slots ascend, if its table would leave the cache.
+bool took_ascending(const Batches& batches, const Labels& labels, const Source& source,
+                    const TableSpec& spec, const ScratchPool& pool) {
+  const Part all{0, batches.entries, 0, batches.slots};
+  if (batches.count > 1 || mul_sat(all.slots, spec.row) <= tuning.cached_bytes ||
+      all.slots / tuning.sparse_ratio > all.entries || !ascends(labels, all, pool))
+    return false;
+  accumulate_ascending(labels, source, spec, all, pool);
+  return true;
+}
 
-void accumulate(const IndexLayout& layout, const Labels& labels, const Source& source,
-                const Sink& sink, const ScratchPool& pool) {
-  const TableSpec spec(sink, layout.entries);
-
-  if (layout.batches == 1) {
-    const Part all{0, layout.entries, 0, layout.slots};
-    if (mul_sat(all.slots, spec.row) > tuning.cached_bytes &&
-        all.slots / tuning.sparse_ratio <= all.entries && ascends(labels, all, pool))
-      return accumulate_ascending(labels, source, spec, all, pool);
-    return Accumulator(labels, source, spec, all.entries, all.slots, pool.size()).run(all, pool);
-  }
+// Cuts the batches into parts, and calls run(part, workers, state) on each. `make(entries, slots,
+// workers)` gives the state for parts of at most that size.
+template <class Make, class Run>
+void for_each_part(const Batches& batches, const ScratchPool& pool, Make make, Run run) {
   // Small batches are taken several at a time.
-  const i64 each = clamp(min(kBatchedEntryBlocks * tuning.block / layout.entries,
-                             kBatchedSlotBlocks * tuning.block / layout.slots),
-                         1, layout.batches);
-  const i64 parts = divide_up(layout.batches, each);
+  const i64 each = clamp(min(kBatchedEntryBlocks * tuning.block / batches.entries,
+                             kBatchedSlotBlocks * tuning.block / batches.slots),
+                         1, batches.count);
+  const i64 parts = divide_up(batches.count, each);
   const auto part = [&](i64 k) {
-    const i64 first = k * each, n = min(each, layout.batches - first);
-    return Part{first * layout.entries, n * layout.entries, first * layout.slots, n * layout.slots};
+    const i64 first = k * each, n = min(each, batches.count - first);
+    return Part{first * batches.entries, n * batches.entries, first * batches.slots,
+                n * batches.slots};
   };
   // A thread per part, or all threads on each in turn.
-  const bool apart = parts >= kPartsPerThread * pool.size() || parts == pool.size();
-  std::vector<Accumulator> accumulators;
-  accumulators.reserve(pool.size());
-  for (int worker = 0; worker < (apart ? pool.size() : 1); ++worker) {
-    accumulators.emplace_back(labels, source, spec, each * layout.entries, each * layout.slots,
-                              apart ? 1 : pool.size());
+  if (parts == 1 || (parts < kPartsPerThread * pool.size() && parts != pool.size())) {
+    auto state = make(each * batches.entries, each * batches.slots, pool.size());
+    for (i64 k = 0; k < parts; ++k) run(part(k), Workers(pool), state);
+    return;
   }
-  if (apart)
-    parallel_for(pool, parts,
-                 [&](i64 k, int worker) { accumulators[worker].run(part(k), {pool, worker}); });
-  for (i64 k = 0; !apart && k < parts; ++k) accumulators[0].run(part(k), pool);
+  std::vector<decltype(make(0, 0, 0))> states;
+  states.reserve(pool.size());
+  for (int worker = 0; worker < pool.size(); ++worker)
+    states.push_back(make(each * batches.entries, each * batches.slots, 1));
+  parallel_for(pool, parts,
+               [&](i64 k, int worker) { run(part(k), Workers(pool, worker), states[worker]); });
+}
+
+}  // namespace
+
+void accumulate(const Batches& batches, const Labels& labels, const Source& source,
+                const Sink& sink, const ScratchPool& pool) {
+  const TableSpec spec(sink, batches.entries);
+  if (took_ascending(batches, labels, source, spec, pool)) return;
+  for_each_part(
+      batches, pool,
+      [&](i64 entries, i64 slots, int workers) {
+        return Accumulator(labels, source, spec, entries, slots, workers, false);
+      },
+      [](const Part& part, const Workers& workers, Accumulator& one) { one.run(part, workers); });
+}
+
+void accumulate_jointly(const std::deque<TableJob>& jobs) {
+  if (jobs.empty()) return;
+  const Batches& batches = jobs.back().batches;
+  const i64 values = mul_sat(batches.count * batches.entries, jobs.back().source.width());
+  const ScratchPool pool(workers_for(mul_sat(values, 16 * jobs.size())));
+  std::vector<std::pair<const TableJob*, TableSpec>> joined;
+  for (const TableJob& job : jobs) {
+    const TableSpec spec(job.sink, job.batches.entries);
+    // Large tables would push each other out of the cache, which costs more than reading again.
+    if (job.batches.count != batches.count || mul_sat(batches.slots, spec.row) > tuning.joint_table)
+      accumulate(job.batches, job.labels, job.source, job.sink, pool);
+    else if (!took_ascending(batches, job.labels, job.source, spec, pool))
+      joined.emplace_back(&job, spec);
+  }
+  for_each_part(
+      batches, pool,
+      [&](i64 entries, i64 slots, int workers) {
+        std::vector<Accumulator> all;
+        all.reserve(joined.size());
+        for (const auto& [job, spec] : joined)
+          all.emplace_back(job->labels, job->source, spec, entries, slots, workers, true);
+        return all;
+      },
+      [](const Part& part, const Workers& workers, std::vector<Accumulator>& all) {
+        Accumulator::run_jointly(all, part, workers);
+      });
 }
 
 }  // namespace fx

@@ -1,5 +1,7 @@
 #include "labels.h"
 
+#include "bins.h"
+
 namespace fx {
 namespace {
 
@@ -96,6 +98,10 @@ bool decode_index(const Operand& index, Entries e, Columns c, i64 extent, Bounds
   const IndexMicrokernels& loops = microkernels->index;
   const bool narrow = index.kind() == Kind::int32;
   const i64 n = e.count * c.count;
+  if (const Bins* bins = index.bins()) {
+    if (bins->count() > extent) throw BadIndex{};
+    return bins->find(to, index.read(e, c, bins->kind(), s.converted, s), n);
+  }
   const char* values = index.read(e, c, narrow ? Kind::int32 : Kind::int64,
                                   narrow ? s.converted : reinterpret_cast<char*>(to), s);
   if ((narrow ? loops.check32 : loops.check64)(to, values, n, extent)) return false;

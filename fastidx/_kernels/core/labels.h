@@ -37,6 +37,8 @@ class Labels {
   Labels(const Array& array, const Indexing&, const IndexLayout&, const Source* = nullptr);
   Labels(const Array& index, i64 extent, Bounds);
 
+  bool is_binned() const { return first_->index.bins(); }
+
   struct Slots {
     Entries slots;
     bool drops;  // the list may hold kDropped
@@ -91,7 +93,7 @@ class Labels {
     return decode_index(term.index, {first, n}, kOneColumn, term.extent, bounds_, to, s);
   }
   bool is_direct() const {
-    return rest_.empty() && !source_ && first_->factor == 1 && own_.stride() == 0;
+    return rest_.empty() && !source_ && !is_binned() && first_->factor == 1 && own_.stride() == 0;
   }
   // A block that stays in one batch needs no offset added to each entry.
   i64 block_at(i64 at, i64 most) const {

@@ -19,7 +19,7 @@ void Operand::describe(const Array& array, const Matrix& matrix, int end) {
     columns_.push(words, word);
     width_ *= words, type_.size = word;
   }
-  large_ = entries_.span() > tuning.cached_bytes;
+  large_ = entries_.span() > tuning.cached_bytes, bins_ = array.bins;
 }
 
 void Operand::describe_rows(const Data& data, const Matrix& matrix) {

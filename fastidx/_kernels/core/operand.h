@@ -40,6 +40,7 @@ class Operand {
   i64 width() const { return width_; }
   const Walk& entries() const { return entries_; }
   const Walk& columns() const { return columns_; }
+  const Bins* bins() const { return bins_; }
   bool is_view() const { return row_numbers_ != nullptr; }
   bool drops() const { return drops_; }
   bool reads_as(Kind kind) const { return !type_.swapped && same_bits(type_.kind, kind); }
@@ -92,6 +93,7 @@ class Operand {
   Type type_{};
   i64 width_ = 0, row_stride_ = 0;
   const i64* row_numbers_ = nullptr;
+  const Bins* bins_ = nullptr;
   Walk entries_, columns_, row_walk_;
 };
 

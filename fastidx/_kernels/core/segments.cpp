@@ -430,6 +430,97 @@ std::vector<Piece> long_pieces(const List& list, i64 piece) {
   return pieces;
 }
 
+// One op's pass over all the segments, cut into tasks that follow the order of the list.
+class Pass {
+ public:
+  // With `joint`, its tasks are small enough to stay in cache for the next op.
+  Pass(const Segments& segments, const Source& source, const Sink& sink, const Workers& workers,
+       bool joint)
+      : list_(segments), b_(list_, source, sink), source_(source), sink_(sink), workers_(workers) {
+    row_ = round_up(b_.tile * sink.reducer.state_size, 64);
+    const i64 cost = cost_of(segments, source);
+    i64 tasks = workers.tasks(cost / (tuning.bytes_per_thread / 4));
+    if (joint) {
+      const i64 each = max(tuning.joint_bytes, kJointStateRatio * row_);
+      tasks = clamp(cost / each, tasks, kMostJointTasks);
+    }
+    const i64 most = b_.transposes ? divide_up(list_.segments(), kStridedTile) : tasks;
+    parts_ = clamp(divide_up(tasks, b_.tiles), 1, most);
+    piece_ = parts_ == 1 ? list_.size()
+                         : b_.chunk << log2_up(divide_up(list_.size() / parts_, b_.chunk));
+    pieces_ = long_pieces(list_, piece_);
+    depth_ = log2_up(divide_up(list_.longest_possible(), b_.chunk)) + 2;
+    // A shallow tree fits behind the pending states.
+    if (depth_ * row_ > kRowStateBytes) levels_ = Buffer<char>(workers.size * depth_ * row_);
+    partials_ = Buffer<char>(pieces() * b_.tiles * row_);
+    vacant_ = Buffer<u8>(pieces() * b_.tiles);
+  }
+
+  // Tasks take pieces of the long segments, or else ranges of the others.
+  i64 piece_tasks() const { return pieces() * b_.tiles; }
+  i64 range_tasks() const { return list_.segments() ? parts_ * b_.tiles : 0; }
+
+  void run_piece(i64 task, int worker) {
+    const Piece& piece = pieces_[task / b_.tiles];
+    vacant_[task] = work_on(task % b_.tiles, worker)
+                        .reduce_long(piece.begin, piece.end, partials_.get() + task * row_,
+                                     list_.segments() == 1 ? &settled_ : nullptr);
+  }
+  void run_range(i64 task, int worker) const {
+    const i64 k = task / b_.tiles;
+    work_on(task % b_.tiles, worker)
+        .run(range_start(list_, k, parts_), range_start(list_, k + 1, parts_), piece_);
+  }
+
+  void merge_pieces() const {
+    parallel_for(workers_, pieces() ? b_.tiles : 0, [&](i64 tile, int worker) {
+      const TileWork work = work_on(tile, worker);
+      for (i64 k = 0; k < pieces();) {
+        const i64 segment = pieces_[k].segment;
+        MergeTree tree(work.r, work.levels, work.columns.count);
+        work.s.vacant[0] = true;
+        for (; k < pieces() && pieces_[k].segment == segment; ++k) {
+          tree.push(partials_.get() + (k * b_.tiles + tile) * row_);
+          work.s.vacant[0] &= vacant_[k * b_.tiles + tile];
+        }
+        work.store(segment, 1, tree.finish(), work.s.vacant[0]);
+      }
+    });
+  }
+
+ private:
+  i64 pieces() const { return i64(pieces_.size()); }
+  TileWork work_on(i64 tile, int worker) const {
+    Scratch& s = workers_[worker];
+    char* tree = levels_.get() ? levels_.get() + worker * depth_ * row_ : s.states + kRowStateBytes;
+    return {list_, b_, source_, sink_, b_.columns(tile, source_.width()), s, tree};
+  }
+
+  const List list_;
+  const Blocking b_;
+  const Source& source_;
+  const Sink& sink_;
+  const Workers workers_;
+  i64 row_, parts_, piece_, depth_;
+  std::vector<Piece> pieces_;
+  Buffer<char> levels_, partials_;
+  Buffer<u8> vacant_;
+  std::atomic<i64> settled_{INT64_MAX};
+};
+
+// Each step gives every pass the same share of its tasks, and so of the memory.
+template <class Count, class Run>
+void take_turns(std::deque<Pass>& passes, const Workers& workers, Count count, Run run) {
+  i64 steps = 0;
+  for (const Pass& pass : passes) steps = max(steps, (pass.*count)());
+  parallel_for(workers, steps, [&](i64 step, int worker) {
+    for (Pass& pass : passes) {
+      const i64 tasks = (pass.*count)(), task = divide_up(step * tasks, steps);
+      if (task < divide_up((step + 1) * tasks, steps)) (pass.*run)(task, worker);
+    }
+  });
+}
+
 }  // namespace
 
 i64 cost_of(const Segments& segments, const Source& source) {
@@ -441,53 +532,28 @@ i64 cost_of(const Segments& segments, const Source& source) {
 
 void reduce_all(const Segments& segments, const Source& source, const Sink& sink,
                 const Workers& workers, bool prefill) {
-  const List list(segments);
-  const Reducer& r = sink.reducer;
-  const Blocking b(list, source, sink);
-  const i64 tasks = workers.tasks(cost_of(segments, source) / (tuning.bytes_per_thread / 4));
-  const i64 most = b.transposes ? divide_up(list.segments(), kStridedTile) : tasks;
-  const i64 parts = clamp(divide_up(tasks, b.tiles), 1, most);
-  const i64 piece =
-      parts == 1 ? list.size() : b.chunk << log2_up(divide_up(list.size() / parts, b.chunk));
-  const std::vector<Piece> pieces = long_pieces(list, piece);
-  const i64 count = pieces.size(), row = round_up(b.tile * r.state_size, 64);
-  const i64 depth = log2_up(divide_up(list.longest_possible(), b.chunk)) + 2;
-  const bool shallow =
-      depth * row <= kRowStateBytes;  // then the tree fits behind the pending states
-  const Buffer<char> levels(shallow ? 0 : workers.size * depth * row),
-      partials(count * b.tiles * row);
-  const Buffer<u8> vacant(count * b.tiles);
-  const auto work_on = [&](i64 tile, int worker) {
-    char* tree =
-        shallow ? workers[worker].states + kRowStateBytes : levels.get() + worker * depth * row;
-    return TileWork{list, b, source, sink, b.columns(tile, source.width()), workers[worker], tree};
-  };
-
-  std::atomic<i64> settled{INT64_MAX};
+  Pass pass(segments, source, sink, workers, false);
   if (prefill) sink.prefill(0, segments.batches * segments.slots, workers);
-  if (list.segments() == 0) return;
-  parallel_for(workers, (count + parts) * b.tiles, [&](i64 task, int worker) {
-    const i64 k = task / b.tiles;
-    const TileWork work = work_on(task % b.tiles, worker);
-    if (k < count)
-      vacant[task] = work.reduce_long(pieces[k].begin, pieces[k].end, partials.get() + task * row,
-                                      list.segments() == 1 ? &settled : nullptr);
-    else
-      work.run(range_start(list, k - count, parts), range_start(list, k - count + 1, parts), piece);
+  const i64 pieces = pass.piece_tasks();
+  parallel_for(workers, pieces + pass.range_tasks(), [&](i64 task, int worker) {
+    if (task < pieces) pass.run_piece(task, worker);
+    else pass.run_range(task - pieces, worker);
   });
-  parallel_for(workers, count ? b.tiles : 0, [&](i64 tile, int worker) {
-    const TileWork work = work_on(tile, worker);
-    for (i64 k = 0; k < count;) {
-      const i64 segment = pieces[k].segment;
-      MergeTree tree(r, work.levels, work.columns.count);
-      work.s.vacant[0] = true;
-      for (; k < count && pieces[k].segment == segment; ++k) {
-        tree.push(partials.get() + (k * b.tiles + tile) * row);
-        work.s.vacant[0] &= vacant[k * b.tiles + tile];
-      }
-      work.store(segment, 1, tree.finish(), work.s.vacant[0]);
-    }
-  });
+  pass.merge_pieces();
+}
+
+void reduce_jointly(const std::deque<SegmentJob>& jobs) {
+  i64 cost = 0;
+  for (const SegmentJob& job : jobs) cost = max(cost, cost_of(job.segments, job.source));
+  const ScratchPool pool(workers_for(mul_sat(cost, jobs.size())));
+  std::deque<Pass> passes;
+  for (const SegmentJob& job : jobs) {
+    passes.emplace_back(job.segments, job.source, job.sink, pool, true);
+    if (job.prefill) job.sink.prefill(0, job.segments.batches * job.segments.slots, pool);
+  }
+  take_turns(passes, pool, &Pass::piece_tasks, &Pass::run_piece);
+  take_turns(passes, pool, &Pass::range_tasks, &Pass::run_range);
+  for (const Pass& pass : passes) pass.merge_pieces();
 }
 
 }  // namespace fx

@@ -1,6 +1,8 @@
 // The engine behind reductions over axes, segments and sorted groups: each result reduces one
 // stretch of a list of entries.
 #pragma once
+#include <deque>
+
 #include "sink.h"
 #include "source.h"
 
@@ -19,5 +21,15 @@ i64 cost_of(const Segments&, const Source&);
 
 // With `prefill`, slots outside the groups get the sink's fill.
 void reduce_all(const Segments&, const Source&, const Sink&, const Workers&, bool prefill = false);
+
+// The arguments of reduce_all, kept for a JointPass.
+struct SegmentJob {
+  Segments segments;
+  Source source;
+  Sink sink;
+  bool prefill;
+  i64 offsets[2];
+};
+void reduce_jointly(const std::deque<SegmentJob>&);
 
 }  // namespace fx

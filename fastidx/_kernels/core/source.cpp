@@ -42,7 +42,7 @@ Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind cast_to)
 
 Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, const Reduction& what)
     : Source(in, matrix, reducer.takes_truth ? Kind::boolean : reducer.input, what.cast_to) {
-  masks_drops_ = reducer.positional && drops();
+  masks_drops_ = reducer.positional && drops(), pairs_ = reducer.paired;
   if (!reducer.scales || !weights_ || !weights_.columns().constant() || mask_) return;
   const Reducer& own = find_reducer(what.op, what.domain, values_.kind(), false);
   if (own.scales && values_.reads_as(own.input)) scaling_ = &own;
@@ -62,29 +62,30 @@ const u8* Source::dropped(Entries e, Scratch& s) const {
   return s.empty;
 }
 
-const char* Source::weighted(Entries e, Columns c, Scratch& s) const {
+const char* Source::weighted(Entries e, Entries of_weights, Columns c, Scratch& s) const {
   const ValueMicrokernels& value = microkernels->value;
   const i64 n = e.count * c.count;
+  const Kind wide = pairs_ ? Kind::float64 : kind_;
   const bool singles =
-      values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && kind_ == Kind::float64;
-  const Kind pair = singles ? Kind::float32 : kind_;
-  const char* values = values_.read(e, c, pair, s.mask, s);
-  if (kind_ != Kind::complex128) {
-    value.multiply(s.values, values, weights_.read(e, c, pair, s.weights, s), n, pair);
+      values_.kind() == Kind::float32 && weights_.kind() == Kind::float32 && wide == Kind::float64;
+  const Kind both = singles ? Kind::float32 : wide;
+  const char* values = values_.read(e, c, both, s.mask, s);
+  const auto weights = [&](Kind kind) { return weights_.read(of_weights, c, kind, s.weights, s); };
+  if (wide != Kind::complex128) {
+    (pairs_ ? value.pair : value.multiply)(s.values, values, weights(both), n, both);
     return s.values;
   }
-  std::memcpy(s.values, values, n * size_of(pair));
+  std::memcpy(s.values, values, n * size_of(both));
   if (conjugate_) value.conjugate(s.values, n);
   // A real weight scales each part: as a complex number it would turn an infinite part into NaN.
-  if (has_two_parts(weights_.kind()))
-    value.multiply(s.values, s.values, weights_.read(e, c, pair, s.weights, s), n, pair);
-  else value.scale(s.values, weights_.read(e, c, Kind::float64, s.weights, s), n);
+  if (has_two_parts(weights_.kind())) value.multiply(s.values, s.values, weights(both), n, both);
+  else value.scale(s.values, weights(Kind::float64), n);
   return s.values;
 }
 
-Block Source::read(Entries e, Columns c, Scratch& s) const {
+Block Source::read(Entries e, Entries of_weights, Columns c, Scratch& s) const {
   const char* data =
-      weights_ ? weighted(e, c, s) : values_.read(e, c, kind_, s.values, s, cast_to_);
+      weights_ ? weighted(e, of_weights, c, s) : values_.read(e, c, kind_, s.values, s, cast_to_);
   if (!mask_ && !masks_drops_) return {data, 0};
   const i64 n = e.count * c.count;
   if (mask_) mask_.read_raw(e, c, s.weights, s);

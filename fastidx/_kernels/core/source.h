@@ -29,16 +29,18 @@ class Source {
 
   // Flags the entries that a view has dropped, in scratch.empty.
   const u8* dropped(Entries, Scratch&) const;
-  Block read(Entries, Columns, Scratch&) const;
+  Block read(Entries e, Columns c, Scratch& s) const { return read(e, e, c, s); }
+  // For weights whose rows are numbered in another way.
+  Block read(Entries, Entries of_weights, Columns, Scratch&) const;
   const double* factors(Entries, Scratch&) const;
 
  private:
-  const char* weighted(Entries, Columns, Scratch&) const;
+  const char* weighted(Entries, Entries of_weights, Columns, Scratch&) const;
 
   Operand values_, weights_, mask_;
   Kind kind_, cast_to_;
   const Reducer* scaling_ = nullptr;
-  bool conjugate_, unconverted_, masks_drops_ = false;
+  bool conjugate_, unconverted_, masks_drops_ = false, pairs_ = false;
 };
 
 }  // namespace fx

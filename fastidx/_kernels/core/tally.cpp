@@ -1,12 +1,11 @@
-// The index is first counted as it is, whatever its bounds. What is left is a scatter with an entry
-// for each value that occurs, weighted by its count.
+// The index is first counted. What is left is a scatter with an entry for each value that occurs,
+// weighted by its count.
 #include "tally.h"
 
 #include <cstring>
 
 #include "../runtime.h"
-#include "operand.h"
-#include "threads.h"
+#include "labels.h"
 
 namespace fx {
 namespace {
@@ -45,9 +44,54 @@ bool is_constant(const Data& data) {
   return !data.rows.given;
 }
 
-// Apart from its caller, so that its large descriptions take no stack in other scatters.
-__attribute__((noinline)) void tally(const Array& out, const Indexing& ix, const Input& in,
-                                     const Reduction& what, OutMode mode) {
+// The scatter that is left, with an entry for each of `picks`. It is apart from its callers, so
+// that its large descriptions take no stack in other scatters.
+__attribute__((noinline)) void scatter_counts(const Array& out, const Indexing& ix, const Input& in,
+                                              const Reduction& what, OutMode mode,
+                                              const Array& picks, i64* counts) {
+  struct Rest {
+    Indexing ix;
+    Input in;
+    Reduction what;
+  };
+  const auto rest = std::make_unique<Rest>(Rest{ix, in, what});
+  rest->ix.index = &picks, rest->ix.shape = picks, rest->ix.entry_dims = rest->ix.terms = 1;
+  rest->in.values.array.ndim = 0,
+  rest->in.weights.array = line_of(counts, Kind::int64, picks.size());
+  rest->what.joint = nullptr;
+  scatter(out, rest->ix, rest->in, rest->what, mode);
+}
+
+// Counts the slots themselves, in a table for each thread.
+__attribute__((noinline)) void tally_slots(const Array& out, const Indexing& ix, const Input& in,
+                                           const Reduction& what, OutMode mode) {
+  const IndexLayout layout(out, ix, Data(), false);
+  const Labels labels(out, ix, layout);
+  const i64 slots = layout.slots, row = round_up(slots + 1, 8);
+  const ScratchPool pool(
+      int(min(workers_for(mul_sat(layout.entries, 16)), layout.entries / slots)));
+  const Buffer<i64> counts(pool.size() * row), occurring(slots);
+  std::fill_n(counts.get(), pool.size() * row, 0);
+  const i64 tasks = Workers(pool).tasks(layout.entries);
+  parallel_for(pool, tasks, [&](i64 task, int worker) {
+    labels.blocks(share(layout.entries, task, tasks), share(layout.entries, task + 1, tasks),
+                  tuning.block, pool[worker], [&](i64, Labels::Slots block) {
+                    microkernels->index.count(counts.get() + worker * row, block.slots.list,
+                                              block.slots.count, slots);
+                  });
+  });
+  i64 n = 0;
+  for (i64 slot = 0; slot < slots; ++slot) {
+    i64 total = 0;
+    for (int worker = 0; worker < pool.size(); ++worker) total += counts[worker * row + slot];
+    occurring[n] = slot, counts[n] = total, n += total > 0;
+  }
+  scatter_counts(out, ix, in, what, mode, line_of(occurring.get(), Kind::int64, n), counts.get());
+}
+
+// Counts the values of a narrow index as they are, whatever its bounds or bins.
+__attribute__((noinline)) void tally_values(const Array& out, const Indexing& ix, const Input& in,
+                                            const Reduction& what, OutMode mode) {
   const Array& index = *ix.index;
   const i64 entries = index.size(), size = index.type.size, values = i64(1) << 8 * size;
   Matrix matrix(index);
@@ -77,30 +121,28 @@ __attribute__((noinline)) void tally(const Array& out, const Indexing& ix, const
     std::memcpy(occurring + n * size, &value, size);
     totals[n] = total, n += total > 0;
   }
-
-  struct Rest {
-    Array index;
-    Indexing ix;
-    Input in;
-  };
-  const auto rest = std::make_unique<Rest>(Rest{line_of(occurring, index.type.kind, n), ix, in});
-  rest->ix.index = &rest->index, rest->ix.shape = rest->index, rest->ix.entry_dims = 1;
-  rest->in.values.array.ndim = 0, rest->in.weights.array = line_of(totals.get(), Kind::int64, n);
-  scatter(out, rest->ix, rest->in, what, mode);
+  Array picks = line_of(occurring, index.type.kind, n);
+  picks.bins = index.bins;
+  scatter_counts(out, ix, in, what, mode, picks, totals.get());
 }
 
 }  // namespace
 
 bool scatter_by_tally(const Array& out, const Indexing& ix, const Input& in, const Reduction& what,
                       OutMode mode) {
-  if (!ix.index || ix.terms != 1 || ix.index->type.size > 2 || ix.plan.offsets || ix.along ||
-      ix.axes != out.ndim || ix.index->size() != ix.shape.size() ||
-      ix.shape.size() < tuning.tally_entries << 8 * (ix.index->type.size - 1) ||
-      ix.shape.size() < i64(1) << 8 * ix.index->type.size || in.weights.array.given ||
-      in.mask.given || !is_constant(in.values) || what.op != find_op("sum") ||
+  if (!ix.index || ix.plan.offsets || ix.along || ix.axes != out.ndim || in.weights.array.given ||
+      in.mask.given || !is_constant(in.values) ||
       (what.cast_to != Kind::raw && what.cast_to != in.values.array.type.kind))
     return false;
-  tally(out, ix, in, what, mode);
+  const Array& index = *ix.index;
+  const i64 entries = ix.shape.size(), size = index.type.size;
+  const bool narrow = ix.terms == 1 && size <= 2 && index.size() == entries &&
+                      entries >= max(tuning.tally_entries, 256) << 8 * (size - 1);
+  const bool binned =
+      ix.index[ix.terms - 1].bins && out.size() > 0 &&
+      entries >= max(tuning.tally_entries, mul_sat(out.size(), kEntriesPerSlotTally));
+  if (!(narrow || binned) || what.op != find_op("sum")) return false;
+  (narrow ? tally_values : tally_slots)(out, ix, in, what, mode);
   return true;
 }
 

@@ -8,53 +8,64 @@
 namespace fx {
 
 // X(name, value)
-#define FX_TUNING(X)                                                                              \
-  /* Bytes of work per thread: about 20 us, to repay waking one and moving data to its cache. */  \
-  X(bytes_per_thread, 512 << 10)                                                                  \
-  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */    \
-  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */              \
-  X(run_chunk, 2048)                                                                              \
-  X(row_chunk, 64)                                                                                \
-  /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */      \
-  X(short_lines, 64 << 10)                                                                        \
-  /* What scans along one axis cost, in a filter's merges of wide states for each value. */       \
-  X(filter_cost, 15)                                                                              \
-  /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */               \
-  X(filter_tile, 40 << 10)                                                                        \
-  /* Entries decoded at a time: index, slots and values then share the L1 cache. */               \
-  X(block, 1024)                                                                                  \
-  /* Entries that a partition sorts at a time, within the L2 cache. */                            \
-  X(tile, 32 << 10)                                                                               \
-  /* States that count as being in the L2 cache; larger tables are prefetched. */                 \
-  X(cached_bytes, 256 << 10)                                                                      \
-  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */     \
-  X(private_bytes, 16 << 20)                                                                      \
-  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */  \
-  X(sparse_ratio, 8)                                                                              \
-  /* The fewest entries for which it pays to test whether labels are already sorted. */           \
-  X(sorted_entries, 16 << 10)                                                                     \
-  /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */ \
-  X(tally_entries, 2048)                                                                          \
-  /* The longest time, in microseconds, for which small calls go without threads that were late.  \
-   */                                                                                             \
-  X(longest_pause, 1000000)                                                                       \
-  /* The most states for which a plan's narrow rows are read in order, into a table. */           \
-  X(plan_states, 128 << 10)                                                                       \
-  /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */   \
-  X(small_entries, 512)                                                                           \
-  /* A bound on the scratch that any kernel takes on one thread, whatever its input. */           \
-  X(kernel_scratch, 24 << 20)                                                                     \
-  /* Bytes of states in one slab of windows over several axes. */                                 \
-  X(slab_bytes, 4 << 20)                                                                          \
-  /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */  \
-  X(matrix_tile, 1 << 20)                                                                         \
-  /* With fewer multiplications for each matrix, a call of BLAS costs more than it saves. */      \
-  X(blas_work, 1 << 18)                                                                           \
-  /* Up to this inner size and these bytes of the second factor, thin_matmul, which works on */   \
-  /* the rows of views in place, beats BLAS with its copies. */                                   \
-  X(thin_inner, 256)                                                                              \
-  X(thin_bytes, 256 << 10)                                                                        \
-  /* Up to this inner size, a product is bound by writing its result. */                          \
+#define FX_TUNING(X)                                                                               \
+  /* Bytes of work per thread: about 20 us, to repay waking one and moving data to its cache. */   \
+  X(bytes_per_thread, 512 << 10)                                                                   \
+  /* Values and rows that are summed in order before pairwise merging takes over. 2048 / 16 */     \
+  /* lanes and 64 both stay within the 256 roundings that the error bound allows. */               \
+  X(run_chunk, 2048)                                                                               \
+  X(row_chunk, 64)                                                                                 \
+  /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */       \
+  X(short_lines, 64 << 10)                                                                         \
+  /* What scans along one axis cost, in a filter's merges of wide states for each value. */        \
+  X(filter_cost, 15)                                                                               \
+  /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */                \
+  X(filter_tile, 40 << 10)                                                                         \
+  /* Entries decoded at a time: index, slots and values then share the L1 cache. */                \
+  X(block, 1024)                                                                                   \
+  /* Entries that a partition sorts at a time, within the L2 cache. */                             \
+  X(tile, 32 << 10)                                                                                \
+  /* States that count as being in the L2 cache; larger tables are prefetched. */                  \
+  X(cached_bytes, 256 << 10)                                                                       \
+  /* The largest table of states per thread: beyond the L3 cache, partitioning first wins. */      \
+  X(private_bytes, 16 << 20)                                                                       \
+  /* A table is worth clearing and scanning up to this many slots per update; then a hash is. */   \
+  X(sparse_ratio, 8)                                                                               \
+  /* The fewest entries for which it pays to test whether labels are already sorted. */            \
+  X(sorted_entries, 16 << 10)                                                                      \
+  /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */  \
+  X(tally_entries, 2048)                                                                           \
+  /* The longest time, in microseconds, for which small calls go without threads that were late.   \
+   */                                                                                              \
+  X(longest_pause, 1000000)                                                                        \
+  /* The most states for which a plan's narrow rows are read in order, into a table. */            \
+  X(plan_states, 128 << 10)                                                                        \
+  /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */    \
+  X(small_entries, 512)                                                                            \
+  /* Keys that a thread looks up between two looks at the list of tasks. */                        \
+  X(key_task, 8192)                                                                                \
+  /* Integer keys of up to this range get a place each, however few occur: it fits the L2 cache.   \
+   */                                                                                              \
+  X(direct_keys, 32 << 10)                                                                         \
+  /* The bits of a string's fingerprint, with an even seed. Tests make strings collide with it. */ \
+  X(fingerprint_bits, 64)                                                                          \
+  /* The least bytes of a task that several ops share. It and their states fit the L2 cache. */    \
+  X(joint_bytes, 256 << 10)                                                                        \
+  /* The largest table of states with which an op takes turns with others. */                      \
+  X(joint_table, 256 << 10)                                                                        \
+  /* A bound on the scratch that any kernel takes on one thread, whatever its input. */            \
+  X(kernel_scratch, 24 << 20)                                                                      \
+  /* Bytes of states in one slab of windows over several axes. */                                  \
+  X(slab_bytes, 4 << 20)                                                                           \
+  /* Elements of a matrix in a tile: enough for BLAS to reach full speed, and still in cache. */   \
+  X(matrix_tile, 1 << 20)                                                                          \
+  /* With fewer multiplications for each matrix, a call of BLAS costs more than it saves. */       \
+  X(blas_work, 1 << 18)                                                                            \
+  /* Up to this inner size and these bytes of the second factor, thin_matmul, which works on */    \
+  /* the rows of views in place, beats BLAS with its copies. */                                    \
+  X(thin_inner, 256)                                                                               \
+  X(thin_bytes, 256 << 10)                                                                         \
+  /* Up to this inner size, a product is bound by writing its result. */                           \
   X(tiny_inner, 4)
 
 struct Tuning {
@@ -164,6 +175,8 @@ constexpr i64 kStagedValues = 4096;
 constexpr i64 kFinishedStates = 2048;
 // A task of a tally has this many entries for each value, to repay clearing and summing its counts.
 constexpr i64 kEntriesPerTally = 64;
+// Bins are counted in a table for each thread if they have this many entries each.
+constexpr i64 kEntriesPerSlotTally = 8;
 // A hash table's set-up costs about as much as this many updates.
 constexpr i64 kHashSetUp = 16;
 // After an entry that needs its bounds mode, this many blocks are decoded before the index is read
@@ -228,6 +241,26 @@ constexpr i64 kCountedRatio = 4;
 constexpr i64 kSamples = 16, kSampleLength = 8;
 // If this share of labels repeats the one before, updates of a table would wait for each other.
 constexpr double kRunsShare = 0.75;
+
+// ---- Keys and bins
+
+// Bins count as even while no edge is this share of a bin from its place.
+constexpr double kEvenMargin = 0.25;
+// Other bins get this many cells each, so that few share one, while the cells fit the L2 cache.
+constexpr i64 kCellsPerBin = 8, kMostBinCells = 32 << 10;
+// Tasks in a round of keys: enough to repay its barrier, but few keys miss twice within one.
+constexpr i64 kKeyTasksPerThread = 16, kMostKeyTasks = 512;
+// Keys get a place each if their range is at most this many times their number. That takes no more
+// memory than a hash table.
+constexpr i64 kDirectRatio = 8;
+// A table of fewer keys than this grows four times at once, and a larger one twice.
+constexpr i64 kQuicklyGrownKeys = 512 << 10;
+
+// ---- Several ops at once
+
+// A shared task reads at least this many times the bytes of the states that it leaves, and there
+// are at most this many tasks.
+constexpr i64 kJointStateRatio = 256, kMostJointTasks = 1 << 14;
 
 // ---- Small calls
 

@@ -26,7 +26,10 @@ struct OpDefaults {
   static constexpr bool settles = false;      // has settled(): no further value can change it
   static constexpr bool exponential = false;  // has raise() and absorb()
   static constexpr bool rolls = true;         // rolling windows take it
-  static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is
+  static constexpr bool paired = false;       // is one of pairs.h
+  static constexpr bool weighted = false;  // has a field `weight`; if that is 0, there is no result
+  static constexpr bool spreads = false;   // has freedom(how), by which it divides
+  static constexpr int seeks = 0;          // the result is where the least (-1) or greatest (1) is
 };
 
 template <class V> struct Sum : OpDefaults {
@@ -589,7 +592,7 @@ template <class V> struct PeakSum : OpDefaults {
 // The nan form of any op. It always counts, since only the count tells that nothing was left.
 template <class V, class Op, class Base = typename Choose<Op::counts, Op, Counted<V, Op>>::type>
 struct SkipNan : Base {
-  static constexpr bool skips_nan = true, adds = false;
+  static constexpr bool skips_nan = true, adds = false, adds_narrow = false;
   static FX_INLINE SkipNan identity() { return {Base::identity()}; }
   template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
     Base::update(x, at, both(keep, is_number(x)));
@@ -598,7 +601,7 @@ struct SkipNan : Base {
     return Base::update_unchecked(x, both(keep, is_number(x)));
   }
   FX_INLINE auto finish(const FinishOptions& how) const {
-    if constexpr (Op::centred) return if_free(Base::finish(how), how);
+    if constexpr (Op::centred || Op::spreads) return if_free(Base::finish(how), how);
     else return Base::finish(how);
   }
   FX_INLINE auto finish_unchecked(const FinishOptions& how) const {
@@ -606,7 +609,9 @@ struct SkipNan : Base {
   }
   // NumPy's nanvar, unlike its var, never gives x / 0 = inf.
   FX_INLINE Real<V> if_free(Real<V> spread, const FinishOptions& how) const {
-    return where(this->n > how.ddof, spread, splat<Real<V>>(not_a_number()));
+    const Real<V> none = splat<Real<V>>(not_a_number());
+    if constexpr (Op::spreads) return where(this->freedom(how) > 0.0, spread, none);
+    else return where(this->n > how.ddof, spread, none);
   }
 };
 
@@ -617,47 +622,21 @@ template <class State> FX_INLINE bool is_empty(const State& state) {
   else return false;
 }
 
+// Whether it has no result, although a later merge may need what it holds.
+template <class State> FX_INLINE bool is_weightless(const State& state) {
+  if constexpr (State::weighted) return state.weight == 0;
+  else return false;
+}
+
+// Takes in the old value of a slot, or an initial one. Among weighted values it has the weight 1.
+template <class State, class V> FX_INLINE void include_value(State& state, V x) {
+  if constexpr (State::weighted) x.im = 1;
+  state.update(x, {}, Always{});
+}
+
 template <template <class> class Op> struct Nan {
   template <class V> using Form = SkipNan<V, Op<V>>;
 };
 
 }  // namespace FX_ISA
 }  // namespace fx
-
-// The ops that kernels are built for: X(name, op, the set of types that it gets). The sets
-// are in simd/type_sets.h. They are spread over lists of about equal cost, which build in
-// parallel.
-#define FX_OPS_0(X)                       \
-  X("sum", Sum, sums)                     \
-  X("mean", Mean, means)                  \
-  X("roundedmean", RoundedMean, integers) \
-  X("prod", Prod, numbers)                \
-  X("nansum", Nan<Sum>::Form, inexact)    \
-  X("nanmean", Nan<Mean>::Form, inexact)
-#define FX_OPS_1(X)                        \
-  X("var", Var, variances)                 \
-  X("nanvar", Nan<Var>::Form, inexact)     \
-  X("nanprod", Nan<Prod>::Form, inexact)   \
-  X("nancount", Nan<Count>::Form, inexact) \
-  X("logsumexp", LogSumExp, doubles)       \
-  X("softmax", SoftmaxScale, doubles)      \
-  X("peaksum", PeakSum, pairs)
-#define FX_OPS_2(X)                           \
-  X("min", Min, ordered)                      \
-  X("max", Max, ordered)                      \
-  X("nanmin", Nan<Min>::Form, ordered_floats) \
-  X("nanmax", Nan<Max>::Form, ordered_floats) \
-  X("any", Any, booleans)                     \
-  X("all", All, booleans)                     \
-  X("and", And, words)                        \
-  X("or", Or, words)                          \
-  X("xor", Xor, words)
-#define FX_OPS_3(X)                             \
-  X("argmin", ArgMin, searched)                 \
-  X("argmax", ArgMax, searched)                 \
-  X("nanargmin", Nan<ArgMin>::Form, floats)     \
-  X("nanargmax", Nan<ArgMax>::Form, floats)     \
-  X("first", First, numbers)                    \
-  X("last", Last, numbers)                      \
-  X("nanfirst", Nan<First>::Form, wide_inexact) \
-  X("nanlast", Nan<Last>::Form, wide_inexact)

@@ -85,7 +85,7 @@ struct Builder : TypeSets<Builder> {
   int count = 0;
 
   template <template <class> class Op, class A, class T> void add(const char*) {
-    if (count == kListCapacity) __builtin_trap();  // the list in ops.h has grown too long
+    if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
     list_filters<Op, A, T>(items[count++].by_width);
   }
 };

@@ -153,11 +153,21 @@ void tally(u32* counts, const char* values, i64 n, i64 size) {
   for (; i < n; ++i) ++counts[size == 1 ? read<u8>(values + i) : read<u16>(values + 2 * i)];
 }
 
+void count(i64* counts, const i64* slots, i64 n, i64 spare) {
+  const auto slot = [=](i64 i) { return u64(slots[i]) < u64(spare) ? slots[i] : spare; };
+  i64 i = 0;
+  for (; i + 4 <= n; i += 4) {  // the slots are read first, so that none waits for a count's store
+    const i64 a = slot(i), b = slot(i + 1), c = slot(i + 2), d = slot(i + 3);
+    ++counts[a], ++counts[b], ++counts[c], ++counts[d];
+  }
+  for (; i < n; ++i) ++counts[slot(i)];
+}
+
 }  // namespace
 
 const IndexMicrokernels index_microkernels = {check<i64>,    check<i32>, confine,   combine,
                                               narrow,        ramp,       addresses, nonzero,
-                                              count_nonzero, tally};
+                                              count_nonzero, tally,      count};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -17,7 +17,7 @@ struct Builder : TypeSets<Builder> {
     using State = Op<A>;
     using Loops = States<State, A>;
     static_assert(sizeof(State) <= kMaxStateBytes && sizeof(State) % sizeof(Scalar<A>) == 0);
-    if (count == kListCapacity) __builtin_trap();  // the list in ops.h has grown too long
+    if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
     Reducer& r = items[count++];
     r.name = name;
     r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;
@@ -25,7 +25,8 @@ struct Builder : TypeSets<Builder> {
     r.exact = State::exact;
     r.long_runs = State::exact || sums_narrow<State, T> || squares_narrow<State, T>;
     r.positional = State::positional;
-    r.seeks = State::seeks != 0;
+    r.seeks = State::positional && State::integral;
+    r.paired = State::paired;
     r.shows_empty = State::counts || State::positional;
     r.scales = takes_factors<Op, A, T>;
     r.state_size = sizeof(State);

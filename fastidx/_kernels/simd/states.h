@@ -28,15 +28,15 @@ template <class State, class A> struct States {
   }
 
   static void include(char* __restrict states, const char* __restrict values, i64 n) {
-    for (i64 i = 0; i < n; ++i)
-      cast(states)[i].update(read<A>(values + i * sizeof(A)), {}, Always{});
+    for (i64 i = 0; i < n; ++i) include_value(cast(states)[i], read<A>(values + i * sizeof(A)));
   }
 
   static bool finish(const char* __restrict states, i64 n, const FinishOptions& options,
                      char* __restrict results, u8* __restrict empty) {
     const FinishOptions how = options;
     const auto is_short = [&](const State& state) {
-      if constexpr (State::counts) return either(state.n == 0, state.n < how.min_count);
+      if constexpr (State::weighted) return is_weightless(state);
+      else if constexpr (State::counts) return either(state.n == 0, state.n < how.min_count);
       else return is_empty(state);
     };
     u64 any = 0, rooted = 0;

@@ -8,9 +8,13 @@ inline namespace FX_ISA {
 
 // Constant data: importing the module runs no instruction that the processor may lack.
 extern const Microkernels table = {
-    FX_NAME(FX_ISA),      move_microkernels,
-    index_microkernels,   value_microkernels,
-    product_microkernels, {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>}};
+    FX_NAME(FX_ISA),
+    move_microkernels,
+    index_microkernels,
+    value_microkernels,
+    product_microkernels,
+    key_microkernels,
+    {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>, reducer_list<4>}};
 
 }  // namespace FX_ISA
 }  // namespace fx

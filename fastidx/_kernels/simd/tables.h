@@ -11,12 +11,14 @@ extern const MoveMicrokernels move_microkernels;
 extern const IndexMicrokernels index_microkernels;
 extern const ValueMicrokernels value_microkernels;
 extern const ProductMicrokernels product_microkernels;
+extern const KeyMicrokernels key_microkernels;
 
 template <int Part> ReducerList reducer_list();
 template <> ReducerList reducer_list<0>();
 template <> ReducerList reducer_list<1>();
 template <> ReducerList reducer_list<2>();
 template <> ReducerList reducer_list<3>();
+template <> ReducerList reducer_list<4>();
 
 // For each reducer of that list.
 template <int Part> const Filters* filter_list();
@@ -24,6 +26,7 @@ template <> const Filters* filter_list<0>();
 template <> const Filters* filter_list<1>();
 template <> const Filters* filter_list<2>();
 template <> const Filters* filter_list<3>();
+template <> const Filters* filter_list<4>();
 
 }  // namespace FX_ISA
 }  // namespace fx

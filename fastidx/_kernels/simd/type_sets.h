@@ -1,11 +1,11 @@
 // The types that each op reads directly. Any other is converted to one of these, a block at a time.
 #pragma once
-#include "../ops/ops.h"
+#include "../ops/lists.h"
 
 namespace fx {
 inline namespace FX_ISA {
 
-constexpr int kListCapacity = 72;  // of the pairs of an op and a type in one list of ops.h
+constexpr int kListCapacity = 72;  // of the pairs of an op and a type in one list of lists.h
 
 // Calls Builder::add<op, accumulator, input>(name) for each type of a set.
 template <class Builder> struct TypeSets {
@@ -45,6 +45,12 @@ template <class Builder> struct TypeSets {
     each<Op, i8, u8, i16, u16, i32, u32, i64, u64>(name), ordered_floats<Op>(name);
   }
   FX_TYPE_SET(searched) { into<Op, i64, Bool>(name), integers<Op>(name), floats<Op>(name); }
+  // The only integers that can be missing are dates and durations.
+  FX_TYPE_SET(times) { each<Op, i64>(name); }
+  FX_TYPE_SET(floats_or_times) { floats<Op>(name), times<Op>(name); }
+  FX_TYPE_SET(inexact_or_times) { inexact<Op>(name), times<Op>(name); }
+  FX_TYPE_SET(ordered_or_times) { ordered_floats<Op>(name), times<Op>(name); }
+  FX_TYPE_SET(wide_or_times) { wide_inexact<Op>(name), times<Op>(name); }
   FX_TYPE_SET(booleans) { each<Op, u8, u64>(name); }  // rolling windows need the wide one
   FX_TYPE_SET(words) { each<Op, u8, u32, u64>(name); }
 };

@@ -61,6 +61,22 @@ void multiply(char* to, const char* a, const char* b, i64 n, Kind kind) {
   else multiply_as<u64, u64>(to, a, b, n);
 }
 
+template <class T>
+void pair_as(char* __restrict z, const char* __restrict a, const char* __restrict b, i64 n) {
+  for (i64 first = 0; first < n; first += 64) {
+    prefetch<64 * sizeof(T)>(a + first * sizeof(T) + kStreamAhead);
+    prefetch<64 * sizeof(T)>(b + first * sizeof(T) + kStreamAhead);
+    for (i64 i = first; i < least(n, first + 64); ++i) {
+      write<double>(z + 16 * i, read<T>(a + i * sizeof(T)));
+      write<double>(z + 16 * i + 8, read<T>(b + i * sizeof(T)));
+    }
+  }
+}
+
+void pair(char* z, const char* a, const char* b, i64 n, Kind kind) {
+  (kind == Kind::float32 ? pair_as<float> : pair_as<double>)(z, a, b, n);
+}
+
 void scale(char* __restrict z, const char* __restrict x, i64 n) {
   for (i64 i = 0; i < n; ++i) write(z + 16 * i, read<C128>(z + 16 * i) * read<double>(x + 8 * i));
 }
@@ -83,7 +99,7 @@ void softmax(char* to, const char* x, const char* scales, i64 n) {
 
 }  // namespace
 
-const ValueMicrokernels value_microkernels = {find_cast, multiply, scale, conjugate, softmax};
+const ValueMicrokernels value_microkernels = {find_cast, multiply, pair, scale, conjugate, softmax};
 
 }  // namespace FX_ISA
 }  // namespace fx

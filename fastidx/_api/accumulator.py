@@ -1,0 +1,374 @@
+"""Reductions of data that arrives in batches."""
+
+import threading
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.operands import View, map_leaves
+from .._core import adapters, host
+from .._core.backends import CPU, backend_of, device_of
+from .._core.conversion import PYTHON_SCALARS, as_array, plain_option
+from .._core.dispatch import host_operands, unwrapped
+from .._core.memory import allocate, dense_copy, to_host
+from .._core.states import as_records, empty_states, new_states
+from .._model.arguments import as_axis, as_integer, as_size, check_choice
+from .._model.calls import Call, OutMode, Reduce
+from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
+from .._model.ops import POSITIONAL, State
+from .._model.reducing import weighted_type
+from .._model.specs import DATA, INDEX, WEIGHTS, Array, DType, Shape
+from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, Patch, entries_of, patch_for, take_in
+from .._primitives.several import Request, as_ops, as_words, from_words, is_opaque, requests_for
+from .labels import as_groups, has_labels
+
+_WHO = "Accumulator"
+_FORMAT = 1  # of a pickle; docs/batches.md describes it
+
+
+class _Settings(NamedTuple):
+    op: str | tuple[str, ...]
+    size: Shape | None
+    axis: int
+    ddof: float
+    fill: Any
+    dtype: DType | None
+    method: str
+
+
+class _Form(NamedTuple):
+    """What all batches must have in common."""
+
+    before: Shape  # the lengths of the axes before those that are reduced
+    after: Shape
+    dtype: DType
+    weights: DType | None  # the type that they and the values are multiplied in
+
+    def __str__(self) -> str:
+        shape = ", ".join(map(str, (*self.before, "n", *self.after)))
+        weights = "no weights" if self.weights is None else f"weights that make it {self.weights}"
+        return f"shape ({shape}), type {self.dtype} and {weights}"
+
+
+class _Progress(NamedTuple):
+    """It is replaced in one step, so that no error or interrupt leaves half an update."""
+
+    form: _Form
+    entries: int
+    states: list[Array]  # for each op
+    patch: Patch | None = None  # that the states may not have had yet
+    spare: list[Array] | None = None  # room for the next states
+    framework: str | None = None  # whose kind of array the results are
+
+
+class Accumulator:
+    """A reduction of batches, as if they were joined along `axis`.
+
+    Without `size` it reduces that axis, and with one it is `group_reduce`. `op` is any op or a
+    tuple of them, and the other arguments are those of `group_reduce`. The states stay as wide as
+    within one call, and the positions of the arg ops count on through the batches.
+
+    An update that raises changes nothing. An accumulator can be pickled, and shared by threads.
+
+    >>> acc = fx.Accumulator(("count", "mean"), size=2)
+    >>> acc.update([1.0, 2.0], [0, 1])
+    >>> acc.update([4.0], [1])
+    >>> acc.result()
+    (array([1, 2]), array([1., 3.]))
+    """
+
+    def __init__(
+        self,
+        op: Any,
+        size: Any = None,
+        *,
+        axis: int = 0,
+        ddof: float = 0,
+        fill: Any = None,
+        dtype: Any = None,
+        method: str = "deterministic",
+    ) -> None:
+        self._ops = as_ops(_WHO, op)
+        check_choice(_WHO, "method", method, ("deterministic",))
+        ddof = plain_option(_WHO, "ddof", ddof)
+        if not isinstance(ddof, int | float | np.integer | np.floating):
+            raise TypeError(f"{_WHO}: ddof must be a number, not {ddof!r}")
+        self._settings = _Settings(
+            op if isinstance(op, str) else tuple(op),
+            None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),
+            as_integer(_WHO, "axis", axis),
+            float(ddof),
+            plain_option(_WHO, "fill", fill),
+            None if dtype is None else np.dtype(dtype),
+            method,
+        )
+        self._primitive = BATCH_AXIS if size is None else BATCH_GROUPS
+        self._progress: _Progress | None = None
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        op, size, axis, *_ = self._settings
+        entries = self._progress.entries if self._progress else 0
+        return f"Accumulator({op!r}, size={size}, axis={axis}) of {entries} entries"
+
+    def _checked(
+        self, values: Any, weights: Any, index: Any, bounds: Any, axis: int
+    ) -> tuple[list[Call[Any]], list[Request]]:
+        options = self._settings._asdict() | {"bounds": bounds, "axis": axis}
+        given = requests_for(
+            self._primitive, self._ops, (None, values, weights, index, None), options
+        )
+        lead = max(given, key=lambda request: request.operands[WEIGHTS] is not None)
+        shared = host_operands(self._primitive, lead.operands, lead.options)
+        requests = []
+        for op, (primitive, operands, own) in zip(self._ops, given, strict=True):
+            data, used = shared[DATA], None if operands[WEIGHTS] is None else shared[WEIGHTS]
+            if self._moves_words(op, data.dtype):
+                changed = {"axis": as_axis(_WHO, axis, data.ndim), "fill": None, "dtype": None}
+                own = tuple(changed.get(*pair) for pair in zip(primitive.options, own, strict=True))
+                data = as_words(_WHO, data)
+            requests.append(Request(primitive, (None, data, used, *shared[INDEX:]), own))
+        return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
+
+    @staticmethod
+    def _moves_words(op: Any, dtype: DType) -> bool:
+        return op.state in (State.FIRST, State.LAST) and is_opaque(dtype)
+
+    def _calls_for(self, form: _Form) -> list[Call[Any]]:
+        """Those of an empty batch."""
+        values = np.empty((*form.before, 0, *form.after), form.dtype)
+        weights = None if form.weights is None else np.empty((), form.weights)
+        index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
+        return self._checked(values, weights, index, "raise", len(form.before))[0]
+
+    def _form_of(self, work: Any, values: Any, weights: Any) -> _Form:
+        if isinstance(work, Reduce):
+            shape, start, end = work.shape, work.axes[0], work.axes[0] + 1
+        else:
+            shape, start, end = (
+                work.indexing.shape,
+                work.indexing.axis,
+                work.indexing.entry_axes.stop,
+            )
+        shape = shape[:-1] if self._moves_words(self._ops[0], values.dtype) else shape
+        product = None if weights is None else weighted_type(_WHO, values.dtype, *weights)
+        return _Form(shape[:start], shape[end:], native(values.dtype), product)
+
+    def _settled(self) -> _Progress | None:
+        progress = self._progress
+        if progress is not None and progress.patch is not None:
+            progress.patch.apply(progress.states)
+            self._progress = progress._replace(patch=None)
+        return self._progress
+
+    def update(
+        self, values: Any, index: Any = None, *, weights: Any = None, bounds: str = "raise"
+    ) -> None:
+        """Take in a batch. All have one type, and one shape apart from the reduced axes."""
+        adapters.untraced(self._update, values)(values, index, weights, bounds)
+
+    def _update(self, values: Any, index: Any, weights: Any, bounds: Any) -> None:
+        if (index is None) != (self._settings.size is None):
+            raise ValueError(
+                f"{_WHO}: an update has an index if and only if the accumulator has a size"
+            )
+        if has_labels(index):
+            index, _, bounds = as_groups(_WHO, index, self._settings.size, bounds)
+        given = [
+            unwrapped(self._primitive, role, x)
+            for role, x in enumerate((None, values, weights, index))
+        ]
+        framework = adapters.framework_of(values)
+        _, values, weights, index = (map_leaves(_at_hand, role, x) for role, x in enumerate(given))
+        values = values if type(values) is View else as_array(_WHO, "values", values)
+        calls, requests = self._checked(values, weights, index, bounds, self._settings.axis)
+        weighted = next(
+            (x.operands[WEIGHTS] for x in requests if x.operands[WEIGHTS] is not None), None
+        )
+        form = self._form_of(
+            calls[0].work,
+            values,
+            None if weighted is None else (weighted.dtype, type(weights) in PYTHON_SCALARS),
+        )
+        homes = [host.gpu_array(self._primitive, request.operands) for request in requests]
+        backend = CPU if homes[0] is None else backend_of(homes[0])
+        for call in calls:
+            if call.warning:
+                self._primitive.warn(call)
+        with self._lock, device_of(homes[0]):
+            now = self._settled()
+            if now is None:
+                states = [empty_states(x.result.shape, x.work.reduction, backend) for x in calls]
+                now = _Progress(form, 0, states, framework=framework)
+            _require_alike(form, now.form, "this batch has", "those before had")
+            now = _beside(now, homes[0])
+            after = now._replace(entries=now.entries + entries_of(calls[0].work))
+            patch = patch_for(calls, requests, now.states, now.entries)
+            if patch is None:
+                new = now.spare or [
+                    new_states(x.result.shape, x.work.reduction, backend) for x in calls
+                ]
+                take_in(calls, requests, now.states, new, now.entries)
+                after = after._replace(states=new, spare=now.states)
+            self._progress = after._replace(patch=patch)
+
+    def _snapshot(self) -> _Progress | None:
+        with self._lock:
+            now = self._settled()
+            return now and now._replace(states=list(map(dense_copy, now.states)), spare=None)
+
+    def merge(self, other: "Accumulator") -> None:
+        """Take in all the batches of another, as if they followed. That one does not change."""
+        self._untraced(self._merge)(other)
+
+    def _untraced(self, method: Any) -> Any:
+        framework = self._progress and self._progress.framework
+        return getattr(adapters, framework).untraced(method) if framework else method
+
+    def _merge(self, other: "Accumulator") -> None:
+        if not isinstance(other, Accumulator):
+            raise TypeError(
+                f"{_WHO}: it can only merge another Accumulator, not {type(other).__name__}"
+            )
+        for name, own, theirs in zip(
+            _Settings._fields, self._settings, other._settings, strict=True
+        ):
+            if repr(own) != repr(theirs) and not (name == "fill" and own == theirs):
+                raise ValueError(
+                    f"{_WHO}: this one has {name}={own!r}, but the other has {theirs!r}"
+                )
+        later = other._snapshot()
+        with self._lock:
+            now = self._snapshot()
+            if now is None or later is None:
+                self._progress = now or later
+                return
+            _require_alike(later.form, now.form, "the other's batches had", "this one's had")
+            now = _beside(now, later.states[0]) if host.gpu_name(later.states[0]) else now
+            later = _beside(later, now.states[0])
+            with device_of(now.states[0]):
+                for call, states, more in zip(
+                    self._calls_for(now.form), now.states, later.states, strict=True
+                ):
+                    backend, reduction = backend_of(states), call.work.reduction
+                    if reduction.state in POSITIONAL:
+                        positions = more[..., -1]
+                        backend.copy(positions, positions + now.entries, positions >= 0)
+                    backend.merge_states(as_records(states), as_records(more), reduction)
+            self._progress = now._replace(entries=now.entries + later.entries)
+
+    def _finished(self, op: Any, call: Call[Any], states: Array, now: _Progress) -> Any:
+        backend, fill = backend_of(states), self._settings.fill
+        with device_of(states):
+            out = allocate(_WHO, *call.result, backend)
+            backend.finish_states(out, as_records(states), call.work.reduction, OutMode.OVERWRITTEN)
+        if self._moves_words(op, now.form.dtype):
+            out = from_words(out, now.form.dtype)
+            if fill is not None:
+                out[states[..., 0, -1] < 0] = fill_value(_WHO, fill, out.dtype).array()
+        if now.framework is not None:
+            return getattr(adapters, now.framework).from_host(out)
+        return out[()] if backend is CPU else out
+
+    def result(self) -> Any:
+        """The result so far; a tuple for several ops. Before any batch it is that of no floats."""
+        return self._untraced(self._result)()
+
+    def _result(self) -> Any:
+        with self._lock:
+            now = self._settled()
+            form = _Form((), (), FLOAT64, None) if now is None else now.form
+            if now is None and any(op.takes is INTEGER for op in self._ops):
+                form = form._replace(dtype=INT64)
+            calls = self._calls_for(form)
+            now = now or _Progress(
+                form, 0, [empty_states(x.result.shape, x.work.reduction) for x in calls]
+            )
+            results = [
+                self._finished(*each, now)
+                for each in zip(self._ops, calls, now.states, strict=True)
+            ]
+        return results[0] if isinstance(self._settings.op, str) else tuple(results)
+
+    def __getstate__(self) -> dict[str, Any]:
+        now = self._snapshot()
+        state = {"format": _FORMAT, **self._settings._asdict(), "form": now and tuple(now.form)}
+        state |= {"entries": now.entries if now else 0, "framework": now and now.framework}
+        state["states"] = (
+            [to_host(x).astype("<i8", copy=False).tobytes() for x in now.states] if now else []
+        )
+        return state | {"checksum": _checksum(state)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.get("format") if isinstance(state, dict) else None
+        if type(version) is int and version > _FORMAT:
+            raise ValueError(f"this accumulator has format {version}; upgrade fastidx to load it")
+        try:
+            self._restore(state)
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise ValueError("this pickled accumulator is damaged") from error
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if state["format"] != _FORMAT or state["checksum"] != _checksum(state):
+            raise ValueError("its checksum is wrong")
+        made = Accumulator(**{name: state[name] for name in _Settings._fields})
+        if state["form"] is not None:
+            form, states = _Form(*state["form"]), []
+            for call, data in zip(made._calls_for(form), state["states"], strict=True):
+                words = CPU.stored_state_size(call.work.reduction) // 8
+                states.append(
+                    np.frombuffer(data, "<i8").astype(INT64).reshape(*call.result.shape, words)
+                )
+            made._progress = _Progress(form, state["entries"], states, framework=state["framework"])
+        self.__dict__ = made.__dict__
+
+
+# Pickles name the class by its public path, which stays the same from release to release.
+Accumulator.__module__ = "fastidx"
+
+
+def _checksum(state: dict[str, Any]) -> int:
+    """Of all but `fill`, whose text may differ between versions of NumPy."""
+    names = ("op", "size", "axis", "ddof", "dtype", "method", "entries", "framework")
+    texts = [str(x) for x in (*(state[name] for name in names), *(state["form"] or ()))]
+    total = zlib.crc32(" ".join(texts).encode())
+    for data in state["states"]:
+        total = zlib.crc32(data, total)
+    return total
+
+
+def _require_alike(form: _Form, wanted: _Form, has: str, had: str) -> None:
+    if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 == None
+        error = ValueError if form[:2] != wanted[:2] else TypeError
+        raise error(f"{_WHO}: {has} {form}, but {had} {wanted}")
+
+
+def _at_hand(array: Any) -> Any:
+    """A framework's array as a NumPy or CuPy array."""
+    adapter = adapters.adapter_of(array)
+    if adapter is None:
+        return array
+    values = None if getattr(array, "requires_grad", False) else adapter.values(array)
+    if values is None or values.shape != tuple(array.shape):
+        raise TypeError(
+            f"{_WHO}: it keeps values, so a batch cannot be lazy or traced, or require a "
+            "gradient. Compute or detach it first"
+        )
+    return values
+
+
+def _beside(progress: _Progress, array: Any) -> _Progress:
+    """With its states on this array's device. Only those on the host move, as a pickle's are."""
+    here, there = host.gpu_name(progress.states[0]), None if array is None else host.gpu_name(array)
+    if here == there:
+        return progress
+    if here is not None:
+        raise TypeError(
+            f"{_WHO}: its states are on {here}, but the new data is on {there or 'the host'}; "
+            "fastidx moves no data between devices"
+        )
+    with device_of(array):
+        return progress._replace(
+            states=list(map(backend_of(array).xp.asarray, progress.states)), spare=None
+        )

@@ -1,0 +1,89 @@
+"""Histograms: of all the values, of each line, or of several coordinates."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays.operands import Binned
+from .._core import adapters
+from .._core.conversion import as_array
+from .._core.disk import is_on_disk
+from .._core.dispatch import dispatch_array
+from .._model.arguments import as_axes, is_several
+from .._model.lengths import differ
+from .._primitives.groups import GROUP_REDUCE, HISTOGRAM_ALONG
+from .labels import make_bins
+
+_WHO = "histogram"
+
+
+def _per_coordinate(name: str, given: Any, count: int) -> Any:
+    if not is_several(given):
+        return (given,) * count
+    if len(given) != count:
+        raise ValueError(f"{_WHO}: {name} has {len(given)} items, but x has {count} arrays")
+    return given
+
+
+def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis: Any) -> Any:
+    shape = tuple(codes[0].shape)
+    axes = as_axes(_WHO, axis, len(shape))
+    if (
+        len(axes) == len(codes) == 1
+        and type(codes[0]) is Binned
+        and type(values) in (int, np.ndarray)
+    ):
+        values = values if type(values) is int else np.moveaxis(values, axes[0], -1)
+        index = codes[0].of(np.moveaxis(np.asarray(codes[0].values), axes[0], -1))
+        return dispatch_array(HISTOGRAM_ALONG, (None, values, None, index, None), sizes)
+    # Otherwise each line's place is one more label.
+    kept = [d for d in range(len(shape)) if d not in axes]
+    places = [np.arange(shape[d]).reshape(-1, *[1] * (len(shape) - d - 1)) for d in kept]
+    return _counted((*places, *codes), (*(shape[d] for d in kept), *sizes), values)
+
+
+def _counted(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any) -> Any:
+    op = "count" if type(values) is int else "sum"
+    options = (op, sizes, 0, None, 0, None, "drop", "deterministic", False)
+    return dispatch_array(GROUP_REDUCE, (None, values, None, codes, None), options)
+
+
+def histogram(
+    x: Any, bins: Any = 10, range: Any = None, *, weights: Any = None, axis: Any = None
+) -> tuple[Any, Any]:
+    """The number of values in each of `fx.bins(x, bins, range)`, and the edges.
+
+    `weights` has the shape of `x`, and is summed in place of the counts. With `axis`, each line
+    along it has a histogram of its own, and the bins are the last axis of the result.
+
+    A tuple `x` holds coordinates, as in `np.histogramdd`: `bins` and `range` may then have an item
+    for each, and the edges are a tuple.
+
+    >>> fx.histogram([1, 2, 2, 9], 2, (0, 4))
+    (array([1, 2]), array([0., 2., 4.]))
+    >>> fx.histogram([[0, 0, 1], [1, 1, 1]], 2, axis=1)[0]
+    array([[2, 1],
+           [0, 3]])
+    """
+    several = isinstance(x, tuple)
+    if several and (not x or any(np.isscalar(part) for part in x)):
+        raise TypeError(f"{_WHO}: a tuple must hold arrays of coordinates; pass values as a list")
+    if several:
+        each = (_per_coordinate("bins", bins, len(x)), _per_coordinate("range", range, len(x)))
+        labels = [make_bins(_WHO, x[k], each[0][k], each[1][k], True) for k, _ in enumerate(x)]
+    else:
+        labels = [make_bins(_WHO, x, bins, range)]
+    codes, sizes = tuple([by._index for by in labels]), tuple([by.size for by in labels])
+    if weights is not None and not (adapters.framework_of(weights) or is_on_disk(weights)):
+        weights = as_array(_WHO, "weights", weights)
+    for other in (*codes, weights):
+        if other is not None and differ(tuple(other.shape), tuple(codes[0].shape)):
+            name = "weights" if other is weights else "another of its arrays"
+            raise ValueError(
+                f"{_WHO}: x has shape {tuple(codes[0].shape)}, but {name} has {tuple(other.shape)}"
+            )
+    values = 1 if weights is None else weights
+    counts = (
+        _counted(codes, sizes, values) if axis is None else _of_lines(codes, sizes, values, axis)
+    )
+    return counts, tuple([by.edges for by in labels]) if several else labels[0].edges

@@ -1,0 +1,45 @@
+"""Work on each element alone: its bin, or its slot."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ..._core.backends import CPU
+from ..._model.calls import Bin, Call, Edges, Resolve
+from ..._model.specs import Array
+from ..._primitives.bins import BIN
+from .graph import Graph, common_grid, places, split
+from .slots import Slots, terms_of
+
+
+def _bin_chunk(work: Bin, x: Array) -> Array:
+    codes = np.empty(x.shape, np.int64)
+    BIN.select(work, CPU)(work, codes, x)
+    return codes
+
+
+@split.register
+def _split_bins(work: Bin, call: Call[Bin], _: None, x: da.Array, *unused: None) -> da.Array:
+    graph = Graph(call, x.chunks, x)
+    for place in places(x.chunks):
+        graph.add(_bin_chunk, work, graph.chunk(x, place), place=place)
+    return graph.array()
+
+
+@split.register
+def _split_edges(work: Edges, call: Call[Edges], *unused: Any) -> Array:
+    """They need no values, so they are not lazy."""
+    return np.frombuffer(work.data, call.result.dtype).copy()
+
+
+@split.register
+def _split_slots(
+    work: Resolve, call: Call[Resolve], _: None, home: None, weights: None, index: Any, where: None
+) -> da.Array:
+    indexing = work.indexing
+    terms = terms_of(call.who, indexing, index)
+    entries = common_grid(tuple((n,) for n in indexing.entries), *terms)
+    return Slots(
+        call.who, indexing, terms, None, entries, tuple((n,) for n in indexing.lengths)
+    ).array

@@ -1,0 +1,51 @@
+#include "strings.h"
+
+#include "../core/threads.h"
+
+namespace fx {
+namespace {
+
+// A few characters of a string, as a number that orders them. Its lowest bits say how many there
+// are, so that a string comes before any that it begins.
+struct Piece {
+  u64 characters;
+  i64 string;
+  bool operator<(const Piece& other) const { return characters < other.characters; }
+};
+
+u64 characters_at(const String& string, i64 offset, int character) {
+  const i64 most = character == 1 ? 7 : 1, n = clamp((string.size - offset) / character, 0, most);
+  if (character == 4) return n ? string.at<u32>(offset) << 8 | 1 : 0;
+  u64 word = 0;
+  if (n) std::memcpy(&word, string.data + offset, n);
+  return __builtin_bswap64(word) | n;
+}
+
+}  // namespace
+
+// Sorts by the first characters, and then each stretch of ties by the next ones.
+void StringList::sort(i64* order, int character) const {
+  struct Stretch {
+    Piece *begin, *end;
+    i64 offset;
+  };
+  const Buffer<Piece> pieces(size());
+  for (i64 k = 0; k < size(); ++k) pieces[k].string = k;
+  std::vector<Stretch> left{{pieces.get(), pieces.get() + size(), 0}};
+  while (!left.empty()) {
+    const auto [begin, end, offset] = left.back();
+    left.pop_back();
+    for (Piece* piece = begin; piece < end; ++piece)
+      piece->characters = characters_at((*this)[piece->string], offset, character);
+    if (!std::is_sorted(begin, end)) std::sort(begin, end);
+    checkpoint(16 * (end - begin));
+    for (Piece *first = begin, *last = begin; first < end; first = last) {
+      while (last < end && last->characters == first->characters) ++last;
+      if (last - first > 1 && first->characters != 0)
+        left.push_back({first, last, offset + (character == 1 ? 7 : 4)});
+    }
+  }
+  for (i64 k = 0; k < size(); ++k) order[k] = pieces[k].string;
+}
+
+}  // namespace fx

@@ -1,0 +1,39 @@
+// Dates and durations are int64, with the lowest as NaT. It wins a minimum as it is, and SkipNan
+// skips it. These ops let it win the others, as NaN does.
+#pragma once
+#include "ops.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <class V, class Op> struct NatWins : Op {
+  static constexpr bool adds = false, adds_narrow = false, idempotent = false;
+  V least;
+  static FX_INLINE NatWins identity() { return {Op::identity(), highest<V>()}; }
+  template <class M> FX_INLINE void update(V x, V at, M keep) {
+    Op::update(x, at, keep);
+    least = where(both(keep, x < least), x, least);
+  }
+  FX_INLINE void merge(const NatWins& other) {
+    Op::merge(other);
+    least = where(other.least < least, other.least, least);
+  }
+  FX_INLINE V finish(const FinishOptions& how) const {
+    return where(is_number(least), Op::finish(how), least);
+  }
+};
+template <class V> using TimeSum = NatWins<V, Sum<V>>;
+template <class V> using TimeMean = NatWins<V, RoundedMean<V>>;
+template <class V> using TimeMax = NatWins<V, Max<V>>;
+
+// Subtracting 1 keeps the order of all times, and wraps NaT around to the highest.
+template <class V> struct TimeArgMax : ArgMax<V> {
+  static constexpr int seeks = 0;  // the microkernels must not search the values as they are
+  static FX_INLINE TimeArgMax identity() { return {ArgMax<V>::identity()}; }
+  template <class M> FX_INLINE void update(V x, V at, M keep) {
+    ArgMax<V>::update(bit_cast<V>(bit_cast<Bits<V>>(x) - 1), at, keep);
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,238 @@
+// The inner loops that make labels: finding the bins of values, and the codes of keys.
+#include "tables.h"
+#include "vector.h"
+
+namespace fx {
+inline namespace FX_ISA {
+namespace {
+
+// Even bins: a value is at or above the nearest edge if its place is, unless the two are so near
+// that rounding could decide. Only then is the edge itself read.
+template <class T, int N>
+FX_INLINE auto bin_evenly(i64* to, const char* from, const BinSearch& bins, T low, T high) {
+  using V = Pack<T, N>;
+  using D = Pack<double, N>;
+  using I = Pack<i64, N>;
+  constexpr double round_to_integer = 0x1.8p52;
+  const V given = read<V>(from);
+  const auto inside = both(given >= low, given <= high);
+  const V x = where(inside, given, splat<V>(low));
+  const D place = difference(x, splat<V>(low)) * bins.scale, rounded = place + round_to_integer;
+  const D beyond = place - (rounded - round_to_integer);
+  const I nearest = bit_cast<I>(rounded) - bit_cast<i64>(round_to_integer);
+  auto below = beyond < 0.0;
+  if (in_any_lane(both(inside, magnitude(beyond) <= bins.margin))) {
+    V edge{};
+    if constexpr (N == 1) {
+      edge = read<T>(bins.edges + 8 * nearest);
+    } else {
+      FX_UNROLL for (int i = 0; i < N; ++i)
+        edge[i] = read<T>(bins.edges + 8 * nearest[i]);
+    }
+    below = x < edge;
+  }
+  const I bin = where(either(below, nearest == bins.count), nearest - 1, nearest);
+  const I result = where(inside, bin, splat<I>(kDropped));
+  write(to, result);
+  return result;
+}
+
+// Other bins: a cell gives the first candidate, and each pass halves the rest without a branch.
+template <class T>
+bool bin_by_search(i64* __restrict to, const char* __restrict from, i64 n, const BinSearch bins) {
+  const auto edge = [&](i64 k) { return read<T>(bins.edges + 8 * k); };
+  const T low = edge(0), high = edge(bins.count);
+  for (i64 i = 0; i < n; ++i) to[i] = bins.cell(read<T>(from + 8 * i));
+  for (i64 i = 0; i < n; ++i) prefetch<1>(from + 8 * (n + i)), to[i] = bins.candidates[to[i]];
+  for (i64 step = (i64(1) << bins.depth) / 2; step > 0; step /= 2) {
+    for (i64 i = 0; i < n; ++i) {
+      // Pinned, since a vector's gather is slower than its loads are one by one.
+      const i64 bin = pinned(to[i]), probe = least(bin + step, bins.count - 1);
+      to[i] = bin + ((probe - bin) & -i64(edge(probe) <= read<T>(from + 8 * i)));
+    }
+  }
+  i64 signs = 0;
+  for (i64 i = 0; i < n; ++i) {
+    const T x = read<T>(from + 8 * i);
+    signs |= to[i] = both(x >= low, x <= high) ? to[i] : kDropped;
+  }
+  return signs < 0;
+}
+
+template <class T> bool bin_as(i64* to, const char* from, i64 n, const BinSearch bins) {
+  if (bins.candidates) return bin_by_search<T>(to, from, n, bins);
+  constexpr int N = kLanes<T>;
+  const T low = read<T>(bins.edges), high = read<T>(bins.edges + 8 * bins.count);
+  Vector<i64> signs{};
+  i64 i = 0, sign = 0;
+  for (; i + N <= n; i += N) {
+    prefetch<1>(from + 8 * i + kStreamAhead);
+    signs |= bin_evenly<T, N>(to + i, from + 8 * i, bins, low, high);
+  }
+  for (; i < n; ++i) sign |= bin_evenly<T, 1>(to + i, from + 8 * i, bins, low, high);
+  return i64(sign | or_lanes(signs)) < 0;
+}
+
+bool bin(i64* to, const char* values, i64 n, const BinSearch& bins) {
+  if (bins.kind == Kind::float64) return bin_as<double>(to, values, n, bins);
+  return bins.kind == Kind::int64 ? bin_as<i64>(to, values, n, bins)
+                                  : bin_as<u64>(to, values, n, bins);
+}
+
+using Four = Pack<i64, 4>;
+
+// The key's code plus 1 in one lane, if it is in this bucket, and otherwise 0 in all.
+FX_INLINE Four match(const KeyBucket& bucket, u64 key) {
+  return Four(read<Pack<u64, 4>>(bucket.keys) == key) & read<Four>(bucket.numbers);
+}
+
+// The ORs of neighbouring lanes of both.
+FX_INLINE Four or_pairs(Four a, Four b) {
+  constexpr auto lanes = std::make_integer_sequence<int, 4>();
+  return every_other<0>(a, b, lanes) | every_other<1>(a, b, lanes);
+}
+
+// The key's code, or -1, from this bucket on.
+FX_INLINE i64 search(const KeyTable& t, u64 at, u64 key) {
+  for (;; at = t.after(at)) {
+    const i64 number = or_lanes(match(t.buckets[at], key));
+    if (number || !t.buckets[at].numbers[3]) return number - 1;
+  }
+}
+
+// The keys are hashed first, by vectors. Then four at a time are matched with their own buckets.
+// Those that are not there are listed, and searched for further afterwards.
+template <bool Prefetch> bool look_up_hashed(i64* to, const char* keys, i64 n, const KeyTable t) {
+  constexpr i64 kPiece = 1024;
+  const auto key_at = [=](i64 i) { return read<u64>(keys + 8 * i); };
+  for (i64 i = 0; i < n; ++i) to[i] = t.home(key_at(i));
+  for (i64 i = 0; Prefetch && i < least(n, kKeysAhead); ++i) prefetch_line(t.buckets + to[i]);
+  i64 signs = 0;
+  for (i64 first = 0; first < n; first += kPiece) {
+    const i64 end = least(n, first + kPiece);
+    i64 i = first, left = 0;
+    u16 absent[kPiece + 1];
+    for (; i + 4 <= end; i += 4) {
+      prefetch<1>(keys + 8 * (n + i));
+      if (Prefetch && i + kKeysAhead + 4 <= n) {
+        FX_UNROLL for (int u = 0; u < 4; ++u)
+          prefetch_line(t.buckets + to[i + kKeysAhead + u]);
+      }
+      const auto own = [&](int u) { return match(t.buckets[to[i + u]], key_at(i + u)); };
+      const Four codes = or_pairs(or_pairs(own(0), own(1)), or_pairs(own(2), own(3))) - 1;
+      write(to + i, codes);
+      if (!Prefetch && !in_any_lane(Four(codes < 0))) continue;
+      FX_UNROLL for (int u = 0; u < 4; ++u)
+        absent[left] = u16(i + u - first), left += codes[u] < 0;
+    }
+    for (; i < end; ++i) absent[left++] = u16(i - first);
+    for (i64 k = 0; Prefetch && k < left; ++k)
+      prefetch_line(t.buckets + t.after(t.home(key_at(first + absent[k]))));
+    for (i64 k = 0; k < left; ++k) {
+      const u64 key = key_at(first + absent[k]);
+      signs |= to[first + absent[k]] = search(t, t.home(key), key);
+    }
+  }
+  return signs < 0;
+}
+
+bool look_up(i64* to, const char* keys, i64 n, const KeyTable& table) {
+  const KeyTable t = table;
+  if (t.buckets)
+    return t.large ? look_up_hashed<true>(to, keys, n, t) : look_up_hashed<false>(to, keys, n, t);
+  for (i64 i = 0; i < n; ++i) {
+    const u64 place = read<u64>(keys + 8 * i) - t.low;
+    to[i] = place < t.size ? place : t.size;
+  }
+  i64 signs = 0;
+  for (i64 i = 0; i < n; ++i) {
+    prefetch<1>(keys + 8 * (n + i));
+    if (t.large && i + kKeysAhead < n) prefetch_line(t.direct + to[i + kKeysAhead]);
+    signs |= to[i] = i64(t.direct[to[i]]) - 1;
+  }
+  return signs < 0;
+}
+
+void unify_floats(char* to, const char* from, i64 n) {
+  for (i64 i = 0; i < n; ++i) {
+    const double x = read<double>(from + 8 * i) + 0.0;
+    write<u64>(to + 8 * i, x == x ? bit_cast<u64>(x) : kNoKey);
+  }
+}
+
+// Calls visit(a, b, type) with the offsets of pairs of words that cover a string, and may overlap.
+template <class Visit> FX_INLINE void in_pairs_of_words(i64 size, Visit visit) {
+  if (size > 16) {
+    _Pragma("GCC unroll 1") for (i64 k = 0; k < size - 16; k += 16) visit(k, k + 8, u64{});
+    visit(size - 16, size - 8, u64{});
+  } else if (size >= 8) {
+    visit(0, size - 8, u64{});
+  } else if (size >= 4) {
+    visit(0, size - 4, u32{});
+  } else if (size >= 2) {
+    visit(0, size - 2, u16{});
+  } else if (size == 1) {
+    visit(0, 0, u8{});
+  }
+}
+
+// Both halves of a product, so that every bit of each factor reaches every bit of the result.
+FX_INLINE u64 folded_product(u64 a, u64 b) {
+  const unsigned __int128 product = static_cast<unsigned __int128>(a) * b;
+  return u64(product) ^ u64(product >> 64);
+}
+
+// Both factors of each product depend on the seed, so no two strings collide for every seed. The
+// products do not wait for each other.
+void fingerprint(u64* to, const String* strings, i64 n, u64 seed) {
+  const u64 other = folded_product(seed, 0xd6e8feb86659fd93), step = other * seed | 1;
+  for (i64 i = 0; i < n; ++i) {
+    const String string = strings[i];
+    prefetch<1>(string.data + 2 * kStreamAhead);
+    u64 total = u64(string.size) * step, salt = seed;
+    in_pairs_of_words(string.size, [&](i64 a, i64 b, auto type) {
+      using T = decltype(type);
+      total += pinned(folded_product(string.at<T>(a) ^ other, string.at<T>(b) ^ (salt += step)));
+    });
+    to[i] = total;
+  }
+}
+
+FX_INLINE bool differ(const String& string, const char* known) {
+  const i64 size = string.size;
+#ifdef __AVX512BW__
+  if (size <= 64) {
+    const __mmask64 used = _bzhi_u64(~0ull, size);
+    return _mm512_cmpneq_epi8_mask(_mm512_maskz_loadu_epi8(used, string.data),
+                                   _mm512_maskz_loadu_epi8(used, known));
+  }
+#endif
+  const String other{known, size};
+  u64 bits = 0;
+  in_pairs_of_words(size, [&](i64 a, i64 b, auto type) {
+    using T = decltype(type);
+    bits = pinned(bits | (string.at<T>(a) ^ other.at<T>(a)) | (string.at<T>(b) ^ other.at<T>(b)));
+  });
+  return bits;
+}
+
+bool verify(const String* strings, const i64* codes, i64 n, const char* bytes, const i64* starts,
+            bool ask) {
+  const auto start_of = [=](i64 i) { return starts + (codes[i] < 0 ? 0 : codes[i]); };
+  for (i64 i = 0; ask && i < n; ++i) prefetch_line(start_of(i));
+  for (i64 i = 0; i < n; ++i) {
+    if (ask && i + kKeysAhead < n) prefetch<128>(bytes + *start_of(i + kKeysAhead));
+    if (codes[i] < 0) continue;
+    const i64* const start = starts + codes[i];
+    if (start[1] - start[0] != strings[i].size || differ(strings[i], bytes + start[0]))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+const KeyMicrokernels key_microkernels = {bin, look_up, unify_floats, fingerprint, verify};
+
+}  // namespace FX_ISA
+}  // namespace fx

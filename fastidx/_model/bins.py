@@ -1,0 +1,121 @@
+"""The edges of bins, as NumPy has them, and the numbers that the kernels compare values with."""
+
+from typing import Any
+
+import numpy as np
+
+from .arguments import as_integer, is_several
+from .dtypes import COMPLEX, FLOAT32, FLOAT64, INT64, INTEGER, UINT64, is_time, native, numeric_kind
+from .specs import Array, DType
+
+
+def require_binnable(who: str, dtype: DType) -> None:
+    if numeric_kind(dtype) in (None, COMPLEX) and not is_time(dtype):
+        raise TypeError(
+            f"{who}: x has type {dtype}, but must hold real numbers, dates or durations. "
+            "fx.factorize labels other keys"
+        )
+
+
+def bin_count(who: str, bins: Any) -> int:
+    count = len(bins) - 1 if is_several(bins) else as_integer(who, "bins", bins)
+    if count < 1:
+        raise ValueError(f"{who}: bins is {bins}, but must be 1 or more, or at least two edges")
+    return count
+
+
+def _like(who: str, name: str, given: Any, dtype: DType) -> Array:
+    """A line of numbers, or of times if the values are."""
+    line = np.asarray(given)
+    if is_time(dtype) and line.dtype.kind in "OUS":
+        line = np.array([np.asarray(x, dtype.kind)[()] for x in _numpy_items(line)])
+    elif line.dtype == object and all(isinstance(x, int | float) for x in line.flat):
+        line = line.astype(FLOAT64)
+    fits = numeric_kind(line.dtype) not in (None, COMPLEX)
+    if not (line.dtype.kind == dtype.kind if is_time(dtype) else fits):
+        raise TypeError(
+            f"{who}: {name} has type {line.dtype}, which does not suit x of type {dtype}"
+        )
+    if line.ndim != 1:
+        raise ValueError(f"{who}: {name} has shape {line.shape}, but needs one axis")
+    return line.astype(native(line.dtype))
+
+
+def _numpy_items(line: Array) -> list[Any]:
+    return [x.to_numpy() if hasattr(x, "to_numpy") else x for x in line]
+
+
+def _given_edges(who: str, bins: Any, dtype: DType) -> Array:
+    edges = _like(who, "bins", bins, dtype)
+    if (edges != edges).any():
+        raise ValueError(f"{who}: edge {int((edges != edges).argmax())} of bins is NaN or NaT")
+    if (falls := edges[1:] < edges[:-1]).any():
+        k = int(falls.argmax())
+        raise ValueError(f"{who}: edges cannot decrease, but {edges[k + 1]} follows {edges[k]}")
+    return edges
+
+
+def _even_times(ends: Array, count: int, dtype: DType) -> Array:
+    """In the finer of the two units, rounded down."""
+    unit = np.promote_types(ends.dtype, dtype)
+    low, high = ends.astype(unit).view(INT64).tolist()
+    whole, rest = divmod(high - low, count)
+    steps = np.arange(count + 1, dtype=UINT64)
+    offsets = steps * np.uint64(whole) + steps * np.uint64(rest) // np.uint64(count)
+    edges: Array = (offsets.view(INT64) + low).view(unit)
+    return edges
+
+
+def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Array:
+    """Those of `np.histogram` for values of this type, or with `several` of `np.histogramdd`."""
+    require_binnable(who, dtype)
+    count = bin_count(who, bins)
+    if is_several(bins):
+        return _given_edges(who, bins, dtype)
+    ends = _like(who, "range", span, dtype)
+    if len(ends) != 2 or not np.isfinite(ends).all() or ends[0] > ends[1]:
+        raise ValueError(f"{who}: range is {span}, but must be two finite values, the lower first")
+    if is_time(dtype):
+        return _even_times(ends, count, dtype)
+    low, high = (int(x) if isinstance(x, bool | np.bool_) else x for x in span)
+    known = np.uint8 if dtype.kind == "b" else FLOAT32 if dtype.kind == "V" else dtype
+    try:
+        with np.errstate(all="ignore"):
+            if several:
+                margin = 0.5 if low == high else 0
+                edges = np.linspace(low - margin, high + margin, count + 1)
+            else:
+                edges = np.histogram_bin_edges(np.empty(0, known), count, (low, high))
+        if np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all():
+            return edges
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(
+        f"{who}: the range {low} to {high} cannot be cut into {count} bins in the type of x, "
+        f"{dtype}. Pass fewer bins, or the edges themselves"
+    )
+
+
+def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
+    """In the unit of the values: the first that each bin takes, and the last that the last does."""
+    if not np.can_cast(edges.dtype, dtype, "same_kind"):
+        raise TypeError(f"{who}: edges of type {edges.dtype} cannot be compared with x of {dtype}")
+    floors = edges.astype(native(dtype))
+    back = floors.astype(edges.dtype)
+    if np.can_cast(edges.dtype, dtype) and (back != edges).any():
+        raise ValueError(f"{who}: the edges are beyond what x's type, {dtype}, can hold")
+    thresholds = floors.view(INT64)
+    thresholds[:-1] += (back < edges)[:-1]
+    return thresholds
+
+
+def thresholds_of(who: str, edges: Array, dtype: DType) -> Array:
+    """The edges in the type of 8 bytes in which values of this type are compared with them."""
+    if is_time(dtype):
+        return _time_thresholds(who, edges, dtype)
+    # Doubles hold narrow integers, and are faster to bin.
+    if numeric_kind(dtype) is INTEGER is numeric_kind(edges.dtype) and dtype.itemsize == 8:
+        common = np.promote_types(dtype, edges.dtype)
+        if numeric_kind(common) is INTEGER:
+            return edges.astype(common)
+    return edges.astype(FLOAT64)

@@ -1,0 +1,131 @@
+"""Batches: reductions that start from the states that the batches before have left."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.operands import SortedLabels
+from .._core.backends import CPU, backend_of
+from .._core.primitive import Index, Primitive
+from .._core.states import as_records
+from .._model.arguments import as_axis
+from .._model.calls import Call, Reduce, Scatter
+from .._model.ops import as_op, empty_result
+from .._model.reducing import check_reducing
+from .._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
+from .groups import check_groups, select_groups
+from .several import Request
+
+_FEW_ENTRIES = 16  # a batch with an entry for fewer than one in this many slots sorts them
+
+
+def _check_axis(
+    who: str, x: Specs, op: Any, axis: Any, fill: Any, ddof: Any, dtype: Any, weak: bool
+) -> Call[Reduce]:
+    """Unlike `fx.min` and its kin, it has a result for no values."""
+    op, shape = as_op(who, op), x.data.shape
+    axis = as_axis(who, axis, len(shape))
+    kept = shape[:axis] + shape[axis + 1 :]
+    found = check_reducing(who, op, x, shape, range(axis, axis + 1), kept, dtype, ddof, weak)
+    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
+    return found.call(Reduce(shape, (axis,), op, reduction))
+
+
+def entries_of(work: Reduce | Scatter) -> int:
+    """How many positions a batch takes."""
+    if isinstance(work, Reduce):
+        return work.shape[work.axes[0]]
+    return math.prod(work.indexing.entries)
+
+
+def _to_states(work: Any) -> Any:
+    return work._replace(reduction=work.reduction._replace(to_states=True))
+
+
+def take_in(
+    calls: list[Call[Any]],
+    requests: list[Request],
+    old: list[Array],
+    new: list[Array],
+    position: int,
+) -> None:
+    """Write to `new` the states of `old` and then the batch. They may be the same."""
+    backend = backend_of(new[0])
+    joint = {"joint": _cpu.JointPass()} if backend is CPU and len(calls) > 1 else {}
+    try:
+        for call, (_, operands, _), start, end in zip(calls, requests, old, new, strict=True):
+            kernel = backend.reduce if isinstance(call.work, Reduce) else backend.scatter
+            kernel(
+                _to_states(call.work),
+                as_records(end),
+                *operands[DATA:],
+                start=as_records(start),
+                first_position=position,
+                **joint,
+            )
+        if joint:
+            joint["joint"].run()
+    except _cpu.BadIndex:
+        requests[0].primitive.explain(call.who, call.work, operands[INDEX])
+
+
+class Patch(NamedTuple):
+    """New states for some slots. Applying it twice does no harm."""
+
+    axis: int
+    slots: tuple[Array, ...]  # their places along each axis of the groups
+    rows: list[Array]
+
+    def _key(self) -> Any:
+        return (slice(None),) * self.axis + self.slots
+
+    def apply(self, states: list[Array]) -> None:
+        for table, rows in zip(states, self.rows, strict=True):
+            table[self._key()] = rows
+
+
+def patch_for(
+    calls: list[Call[Any]], requests: list[Request], old: list[Array], position: int
+) -> Patch | None:
+    """For a batch that names few of many groups, whose cost should not be that of all of them."""
+    if isinstance(calls[0].work, Reduce) or backend_of(old[0]) is not CPU:
+        return None
+    indexing, index = calls[0].work.indexing, requests[0].operands[INDEX]
+    if math.prod(indexing.entries) * _FEW_ENTRIES >= math.prod(indexing.lengths):
+        return None
+    try:
+        is_plan = type(index) is SortedLabels
+        unique, offsets, order = index[1:4] if is_plan else CPU.sort_labels(indexing, index)
+    except _cpu.BadIndex:
+        requests[0].primitive.explain(calls[0].who, calls[0].work, index)
+    patch = Patch(indexing.axis, np.unravel_index(unique, indexing.lengths), [])
+    patch.rows.extend(np.ascontiguousarray(table[patch._key()]) for table in old)
+    few, plan = (
+        indexing.with_slots(len(unique)),
+        SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False),
+    )
+    calls = [call._replace(work=call.work._replace(indexing=few)) for call in calls]
+    requests = [x._replace(operands=(*x.operands[:INDEX], plan, None)) for x in requests]
+    take_in(calls, requests, patch.rows, patch.rows, position)
+    return patch
+
+
+_TRAITS: dict[str, Any] = {"views": (DATA, WEIGHTS), "broadcasts": True}
+BATCH_AXIS = Primitive(
+    "Accumulator.axis",
+    "- values weights? - -",
+    _check_axis,
+    lambda work, backend: backend.reduce,
+    **_TRAITS,
+)
+BATCH_GROUPS = Primitive(
+    "Accumulator.groups",
+    "- values weights? index -",
+    check_groups,
+    select_groups,
+    index=Index.TUPLE | Index.PLAN,
+    labels=True,
+    **_TRAITS,
+)

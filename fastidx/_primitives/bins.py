@@ -1,0 +1,94 @@
+"""Bins: their range, their edges, and the code of each value."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.operands import Binned
+from .._core.backends import CPU, Backend, Kernel, backend_of
+from .._core.memory import dense_copy, to_host
+from .._core.primitive import Primitive
+from .._model.bins import edges_of, require_binnable, thresholds_of
+from .._model.calls import Bin, Call, Edges
+from .._model.dtypes import FLOAT32, INT64, is_time, native
+from .._model.indexing import Bounds, Form, indexing_of
+from .._model.specs import Array, ArraySpec, ShapeDtype, Specs
+from .groups import GROUP_REDUCE
+from .reduce import REDUCE
+from .several import reduce_each
+
+
+def binned(values: Any, thresholds: Array) -> Binned:
+    """For values on the host, or on disk."""
+    return Binned(values, thresholds, _cpu.Bins(thresholds), codes_of)
+
+
+def _write_codes(out: Array, index: Binned) -> None:
+    table, spec = (len(index.thresholds) - 1,), ArraySpec(out.shape, INT64)
+    CPU.resolve_index(out, indexing_of("bins", "", table, spec, Form.AXIS, 0, Bounds.DROP), index)
+
+
+def codes_of(index: Binned) -> Array:
+    codes = np.empty(index.shape, INT64)
+    _write_codes(codes, index.of(np.asarray(index.values)))
+    return codes
+
+
+def _bin_on_cpu(work: Bin, out: Array, x: Array, *unused: None) -> None:
+    _write_codes(out, binned(x, np.frombuffer(work.thresholds, work.dtype)))
+
+
+def _bin_on_gpu(work: Bin, out: Array, x: Array, *unused: None) -> None:
+    backend, thresholds = backend_of(out), np.frombuffer(work.thresholds, work.dtype)
+    xp, values = backend.xp, dense_copy(x, work.dtype)
+    codes = xp.searchsorted(xp.asarray(thresholds[:-1]), values, side="right") - 1
+    backend.copy(out, xp.where(values <= thresholds[-1], codes, -1))
+
+
+def _check_codes(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Bin]:
+    thresholds = thresholds_of(who, edges_of(who, x.data.dtype, bins, span, several), x.data.dtype)
+    return Call(who, ShapeDtype(x.data.shape, INT64), Bin(thresholds.tobytes(), thresholds.dtype))
+
+
+def _select_codes(work: Bin, backend: Backend) -> Kernel:
+    return _bin_on_cpu if backend is CPU else _bin_on_gpu
+
+
+def _check_edges(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Edges]:
+    edges = edges_of(who, x.data.dtype, bins, span, several)
+    return Call(who, ShapeDtype(edges.shape, edges.dtype), Edges(edges.tobytes()))
+
+
+def _write_edges(work: Edges, out: Array, *unused: Any) -> None:
+    backend = backend_of(out)
+    backend.copy(out, backend.xp.asarray(np.frombuffer(work.data, out.dtype)))
+
+
+def finite_range(who: str, x: Any) -> tuple[Any, Any]:
+    """Of an array on the host, on disk or on a GPU. Without finite values it is 0 to 1."""
+    require_binnable(who, x.dtype)
+    dtype = FLOAT32 if x.dtype.kind == "V" else native(x.dtype)
+    ops, ends = ("nanmin", "nanmax"), np.array([np.nan])
+    if 0 not in x.shape:
+        found = reduce_each(who, REDUCE, ops, (None, x, None, None, None), {"dtype": dtype})
+        ends = np.array([to_host(np.asarray(y) if np.isscalar(y) else y) for y in found])
+    if np.isinf(ends).any():
+        most = np.finfo(np.float64).max
+        if hasattr(x, "__cuda_array_interface__"):
+            index = BIN.executor.execute(
+                (None, x, None, None, None), ((-most, most), None, False), backend_of(x)
+            )
+        else:
+            index = binned(x, np.array([-most, most]))
+        options = {"size": 1, "axis": 0, "bounds": "drop", "dtype": dtype}
+        found = reduce_each(who, GROUP_REDUCE, ops, (None, x, None, index, None), options)
+        ends = np.concatenate([to_host(y) for y in found])
+    if np.isfinite(ends).all():
+        return ends[0], ends[1]
+    return tuple(np.array([0, 1]).astype(dtype)) if is_time(dtype) else (0, 1)
+
+
+# Both take `bins`, a range, and whether the edges are those of np.histogramdd.
+BIN = Primitive("bins", "- x - - -", _check_codes, _select_codes)
+EDGES = Primitive("bins.edges", "- x - - -", _check_edges, lambda *_: _write_edges)

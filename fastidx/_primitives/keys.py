@@ -1,0 +1,181 @@
+"""Factorizing: a code for each key, and the distinct keys."""
+
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.columns import Chunk, Column, Layout
+from .._arrays.layout import is_cupy
+from .._core import host
+from .._core.backends import backend_of, device_of
+from .._core.columns import column_of, of_array, ranks_of_objects
+from .._core.memory import dense_copy, to_host
+from .._model.dtypes import FLOAT64, INT64, REAL, UINT64, native, numeric_kind
+from .._model.indexing import Bounds, Form
+from .._model.specs import Array, DType
+from .gather import GATHER_BY
+from .scatter import SCATTER
+
+Factors: TypeAlias = tuple[Array, Any]  # the codes, and the keys
+_WHO = "factorize"
+_NO_KEY = -(2**63)  # as NaT, which Layout.TIMES skips
+_ATTEMPTS = 4  # two strings have one fingerprint about once in 2**64 pairs
+
+
+def _take(a: Array, index: Array, fill: Any = None) -> Array:
+    options = (Form.FLAT, (0, 1), Bounds.DROP, fill)
+    return host.run(GATHER_BY, (None, a, None, index, None), options)  # type: ignore[no-any-return]
+
+
+def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
+    """The seed is random, so that no keys are slow on every run."""
+    for attempt in range(_ATTEMPTS):
+        seed = int.from_bytes(os.urandom(8)) & ~1 | (attempt > 0)
+        found, start = _cpu.Factorizer(seed, codes.size), 0
+        for chunk in column.chunks():
+            try:
+                if not found.add(codes[start : start + chunk.size], chunk):
+                    break
+            except _cpu.BadIndex:
+                raise ValueError(f"{_WHO}: keys is damaged: a string leaves its buffer") from None
+            start += chunk.size
+        else:
+            return found
+    raise RuntimeError(f"{_WHO}: the keys changed during the call")
+
+
+def _strings(found: _cpu.Factorizer, column: Column, sort: bool) -> tuple[Array, Array | None]:
+    """The keys, and if they are sorted, the code that each had."""
+    dtype = column.dtype
+    if dtype.kind in "OT":
+        keys = found.strings(column.text).astype(dtype, copy=False)
+    else:
+        keys = found.padded_strings(dtype).astype(native(dtype), copy=False)
+    if not sort:
+        return keys, None
+    character = 4 if dtype.kind == "U" else 1
+    order = found.string_order(character) if dtype.isnative else keys.argsort()
+    return keys[order], order
+
+
+def _wide(dtype: DType) -> DType:
+    return FLOAT64 if numeric_kind(dtype) is REAL else UINT64 if dtype.kind == "u" else INT64
+
+
+def _numbers(found: _cpu.Factorizer, column: Column, sort: bool) -> tuple[Array, Array | None]:
+    """The same. Sorting the keys and looking them up again is far quicker than `argsort`."""
+    words, order = found.words().view(_wide(column.dtype)), None
+    if sort and (words[1:] < words[:-1]).any():
+        words.sort()
+        found.add(order := np.empty(len(words), INT64), Chunk(Layout.NUMBERS, words))
+    return words.astype(column.dtype, copy=False), order
+
+
+def _of_plain(column: Column, sort: bool, codes: Array | None = None) -> Factors:
+    codes = np.empty(column.shape, INT64) if codes is None else codes
+    keys_of = _strings if column.dtype.kind in "OTSU" else _numbers
+    keys, order = keys_of(_write_codes(codes.reshape(-1), column), column, sort)
+    if order is not None and not _cpu.rises(order):
+        operands = (np.empty(len(order), INT64), np.arange(len(order)), None, order, None)
+        options = (0, "raise", "set", None, "deterministic")
+        _cpu.renumber(codes, host.run(SCATTER, operands, options))
+    return codes, keys
+
+
+def _of_numbers(numbers: Array, sort: bool) -> Factors:
+    """For int64 with `_NO_KEY` where there is none."""
+    column = Column(lambda: [Chunk(Layout.TIMES, numbers)], numbers.shape, INT64)
+    return _of_plain(column, sort)
+
+
+def _of_categorical(column: Column, sort: bool) -> Factors:
+    """Categories may repeat, be missing, or never occur, and each chunk has its own."""
+    if isinstance(column.categories, np.ndarray):
+        numbers, categories = ranks_of_objects(_WHO, column.categories, sort)
+        counts: Any = [len(numbers)]
+    else:
+        (numbers, categories), counts = _of_column(column.categories, sort), column.category_counts
+    codes, start, first = np.empty(column.shape, INT64), 0, 0
+    parts = []
+    for chunk, count in zip(column.chunks(), counts, strict=True):
+        own = codes.reshape(-1)[start : start + chunk.size]
+        _, positions = _of_plain(Column(lambda x=chunk: [x], own.shape, INT64), False, own)  # type: ignore[misc]
+        if ((positions < -1) | (positions >= count)).any():
+            raise ValueError(f"{_WHO}: keys is damaged: an entry names no category")
+        parts.append((own, _take(numbers[first : first + count], positions, -1)))
+        start, first = start + chunk.size, first + count
+    # Each chunk lists its categories in the order in which they appear.
+    named = np.concatenate([np.empty(0, INT64), *(listed for _, listed in parts)])
+    ranks, occurring = _of_numbers(np.where(named < 0, _NO_KEY, named), sort)
+    for own, listed in parts:
+        _cpu.renumber(own, ranks[: len(listed)])
+        ranks = ranks[len(listed) :]
+    return codes, categories[occurring]
+
+
+def _of_column(column: Column, sort: bool) -> Factors:
+    return (_of_plain if column.categories is None else _of_categorical)(column, sort)
+
+
+def _on_gpu(keys: Any, sort: bool, gap: Any = None) -> Factors:
+    """By CuPy's stable sort. NaN has no label, and nor has a key that equals `gap`."""
+    dtype, xp = of_array(_WHO, np.empty(0, keys.dtype)).dtype, backend_of(keys).xp
+    flat: Any = dense_copy(keys, _wide(dtype)).reshape(-1) + 0  # which makes -0 into 0
+    places = xp.flatnonzero(flat == flat if gap is None else flat != gap)
+    order = places[xp.argsort(flat[places])]
+    ascending, is_first = flat[order], xp.full(order.shape, True, bool)
+    is_first[1:] = ascending[1:] != ascending[:-1]
+    numbers, firsts = xp.cumsum(is_first) - 1, order[xp.flatnonzero(is_first)]
+    if not sort:
+        appearance = xp.argsort(firsts)
+        numbers, firsts = xp.argsort(appearance)[numbers], firsts[appearance]
+    codes = xp.full(flat.shape, -1, INT64)
+    codes[order] = numbers
+    return codes.reshape(keys.shape), to_host(flat[firsts]).astype(dtype)
+
+
+def factorize_one(keys: Any, sort: bool) -> Factors:
+    """For a CuPy array, or any column on the host."""
+    if is_cupy(keys):
+        with device_of(keys):
+            return _on_gpu(keys, sort)
+    with column_of(_WHO, keys) as column:
+        return _of_column(column, sort)
+
+
+def _paired(first: Array, second: Array, size: int) -> Array:
+    """A number for each pair of codes, in their order, or `_NO_KEY`. It spoils the first."""
+    gaps = (first < 0) | (second < 0)
+    first *= size
+    first += second
+    backend_of(first).copy(first, np.asarray(_NO_KEY), gaps)
+    return first
+
+
+def factorize_several(columns: tuple[Any, ...], sort: bool) -> Factors:
+    """The combinations that occur. Each column is paired with those of the columns before it."""
+    if not columns:
+        raise ValueError(f"{_WHO}: keys is an empty tuple")
+    codes, distinct = factorize_one(columns[0], sort)
+    keys = [distinct]
+    for column in columns[1:]:
+        own, distinct = factorize_one(column, sort)
+        if own.shape != codes.shape:
+            raise ValueError(
+                f"{_WHO}: the arrays of keys have shapes {codes.shape} and {own.shape}"
+            )
+        if host.gpu_name(own) != host.gpu_name(codes):
+            raise TypeError(f"{_WHO}: the arrays of keys are on different devices")
+        size = max(len(distinct), 1)
+        if len(keys[0]) * size >= 2**63:
+            raise OverflowError(f"{_WHO}: keys has more combinations than 64 bits can number")
+        with device_of(codes):
+            pairs = _paired(codes, own, size)
+            del own
+            codes, numbers = (
+                _on_gpu(pairs, sort, _NO_KEY) if is_cupy(pairs) else _of_numbers(pairs, sort)
+            )
+        keys = [*(earlier[numbers // size] for earlier in keys), distinct[numbers % size]]
+    return codes, tuple(keys)

@@ -1,0 +1,148 @@
+"""Arrays on disk are read a slab at a time."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from inputs import Draw
+from machine import extra_megabytes, needs
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastidx as fx
+from fastidx._core import streaming
+
+OPS = ["sum", "nanmean", "var", "max", "argmin", "first", "last", "count", "any"]
+
+
+class File:
+    """It has only what makes an array on disk, and notes each read."""
+
+    def __init__(self, array, chunks=None, fails_at=None):
+        self._array, self.chunks, self._fails_at = array, chunks, fails_at
+        self.shape, self.dtype, self.boxes = array.shape, array.dtype, []
+
+    def __getitem__(self, box):
+        if len(self.boxes) == self._fails_at:
+            raise OSError("the disk is gone")
+        self.boxes.append(box)
+        return self._array[box].copy()
+
+    def times_read(self):
+        counts = np.zeros(self.shape, int)
+        for box in self.boxes:
+            counts[box] += 1
+        return counts
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _small_slabs():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streaming, "SLAB_BYTES", 512)
+        patch.setattr(streaming, "STATE_BYTES", 2048)
+        yield
+
+
+def check(draw, call):
+    a = draw.array(draw.shape(most=400, empty=False), draw.one(["f8", "u1", "i4"]), special=True)
+    file = File(a, tuple(draw.one([1, 2, 5, 999]) for _ in a.shape) if draw.chance() else None)
+    ops, call = tuple(draw.one(OPS) for _ in range(draw.one([1, 3]))), call(a)
+    for got, wanted in zip(call(file, ops), call(a, ops), strict=True):
+        assert type(got) is type(wanted)
+        assert_allclose(got, wanted, rtol=1e-12, atol=1e-12, strict=True)
+    assert (file.times_read() == 1).all()
+    assert all(a[box].nbytes <= 512 for box in file.boxes)
+    assert_allclose(call(file, ops[0]), call(a, ops[0]), rtol=1e-12, atol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@given(data=st.data())
+def test_over_axes(keepdims, data):
+    def call(a):
+        axis = draw.one([None, *range(a.ndim), tuple(range(0, a.ndim, 2))])
+        return lambda x, op: fx.reduce(x, op, axis, keepdims=keepdims)
+
+    check(draw := Draw(data), call)
+
+
+@pytest.mark.parametrize(
+    "kind", [np.asarray, File, lambda x: fx.plan(x, 5), lambda x: fx.bins(File(x), 3)]
+)
+@given(data=st.data())
+def test_by_group(kind, data):
+    def call(a):
+        axis = draw.one(range(a.ndim))
+        labels = kind(draw.rng.integers(0, 5, a.shape[axis : axis + draw.one([1, 2])]))
+        return lambda x, op: fx.group_reduce(x, labels, op, axis=axis)
+
+    check(draw := Draw(data), call)
+
+
+def test_weights_masks_and_histograms():
+    x, w = np.random.default_rng(0).random((2, 30, 40))
+    assert_allclose(
+        fx.std(File(x), 0, weights=File(w[:, :1]), where=x > 0.2),
+        fx.std(x, 0, weights=w[:, :1], where=x > 0.2),
+    )
+    assert_allclose(fx.sum(File(x), 1, initial=3, weights=2.0), 2 * x.sum(1) + 3)
+    assert_allclose(fx.histogram(File(x), weights=File(w))[0], np.histogram(x, weights=w)[0])
+    assert_array_equal(fx.histogram(File(x), axis=1)[0], fx.histogram(x, axis=1)[0])
+    assert_array_equal(fx.bins(File(x)).codes, fx.bins(x).codes)
+
+
+def test_slabs_are_whole_chunks():
+    file = File(np.ones((20, 30), "u1"), (4, 7))
+    assert fx.sum(file) == 600 and len(file.boxes) > 1
+    assert all(
+        part.start % n == 0 for box in file.boxes for part, n in zip(box, (4, 7), strict=True)
+    )
+
+
+def test_empty_files_and_scalars():
+    assert fx.sum(File(np.ones((0, 2))), 0).tolist() == [0, 0]
+    assert fx.sum(File(np.ones((0, 2))), 1).shape == (0,)
+    assert fx.mean(File(np.array(3.0))) == 3
+
+
+def test_a_failure_part_way_writes_nothing():
+    x, out = np.ones((99, 9)), np.zeros(99)
+    with pytest.raises(OSError, match="the disk is gone"):
+        fx.sum(File(x, fails_at=5), 1, out=out)
+    with pytest.raises(IndexError, match=r"index\[98\] is 98"):
+        fx.group_reduce(File(x[:, 0]), np.arange(99), size=98, out=out[:98])
+    with pytest.raises(ValueError, match="All-NaN"):
+        fx.nanargmax(File(np.append(x, x[:1] * np.nan, 0)[1:]), 1, out=out)
+    shrunk = File(x)
+    shrunk._array = x[:50]
+    with pytest.raises(ValueError, match="a read of a gave shape"):
+        fx.sum(shrunk, 1, out=out)
+    assert not out.any()
+
+
+@pytest.mark.parametrize("library", ["h5py", "zarr"])
+def test_the_libraries(library, tmp_path):
+    x = np.random.default_rng(0).integers(0, 256, (12, 9, 10), "u1")
+    if library == "zarr":
+        stored = needs("zarr").create_array(tmp_path / "x", data=x, chunks=(2, 5, 5))
+    else:
+        stored = (
+            needs("h5py").File(tmp_path / "x.h5", "w").create_dataset("x", data=x, chunks=(2, 5, 5))
+        )
+    assert_array_equal(fx.sum(stored, 0), x.sum(0), strict=True)
+    assert_array_equal(
+        fx.group_reduce(stored, np.arange(12) // 6, "max"), [x[:6].max(0), x[6:].max(0)]
+    )
+    assert_array_equal(fx.gather(stored, [3]), x[3:4])  # which loads it whole
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "call", ["fx.sum(x)", "fx.sum(x, 0)", "fx.group_reduce(x, np.arange(250) % 2, 'std')"]
+)
+def test_a_gigabyte_takes_little_memory(call, tmp_path):
+    needs("h5py")
+    setup = f"""
+        import h5py
+        file = h5py.File({str(tmp_path / "x.h5")!r}, "w")
+        x = file.create_dataset("x", (250, 2000, 2000), "u1", chunks=(1, 500, 2000), fillvalue=7)
+    """
+    assert extra_megabytes(setup, call) < 128

@@ -1,0 +1,285 @@
+import datetime
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from inputs import FLOATS, INTEGERS, Draw
+from machine import _swapped, extra_megabytes, needs, repeatable
+from numpy.testing import assert_array_equal
+
+import fastidx as fx
+
+LETTERS = ["a", "b", "\0", "z", "é", "\u4e16", "\U0001f600"]
+
+
+def plain(keys, sort):
+    """The codes and keys of a list, in which None has no label."""
+    found = list(dict.fromkeys(key for key in keys if key is not None))
+    found = sorted(found) if sort else found
+    code = {key: k for k, key in enumerate(found)}
+    return [code.get(key, -1) for key in keys], found
+
+
+def listed(a):
+    a = a.astype(float) if a.dtype.name == "bfloat16" else a
+    return [None if key != key else key for key in a.ravel().tolist()]
+
+
+def check(keys, as_list, sort, tuning="tables"):
+    codes, found = plain(as_list, sort)
+    assert repeatable(lambda: fx.factorize(keys, sort=sort).codes, tuning).ravel().tolist() == codes
+    by = fx.factorize(keys, sort=sort)
+    own = list(zip(*map(listed, by.keys), strict=True)) if type(keys) is tuple else listed(by.keys)
+    assert (own, by.size, by.codes.dtype) == (found, len(found), np.int64)
+    return by
+
+
+def strings(draw, count, letters=LETTERS):
+    head = "x" * draw.one([0, 0, 6, 15, 40])
+    lengths = draw.rng.integers(0, draw.one([2, 5, 20]), count)
+    return [
+        head + "".join(letters[k] for k in draw.rng.integers(len(letters), size=n)) for n in lengths
+    ]
+
+
+def repeated(draw, pool, shape):
+    picks = draw.rng.integers(0, draw.one([1, 3, len(pool)]), shape) % len(pool)
+    return pool[np.sort(picks, axis=None).reshape(shape) if draw.chance(3) else picks]
+
+
+@pytest.mark.parametrize("dtype", [bool, *INTEGERS, *FLOATS, "M8[s]", "m8[D]"], ids=str)
+@given(data=st.data())
+def test_numbers_and_times(dtype, data):
+    draw = Draw(data)
+    if np.dtype(dtype).kind in "mM":
+        pool = draw.rng.choice([np.iinfo("i8").min, *range(-20, 20)], 300).astype(dtype)
+    else:
+        pool = draw.array((300,), dtype, special=True)
+    keys = draw.layout(repeated(draw, pool, draw.shape()))
+    by = check(keys, listed(keys), draw.chance(), draw.one(["tables", "partitions", "default"]))
+    assert by.codes.shape == keys.shape and by.keys.dtype == keys.dtype.newbyteorder("=")
+
+
+@pytest.mark.parametrize("dtype", ["S", "U", ">U", "T", "O", "bytes"])
+@given(data=st.data())
+def test_strings(dtype, data):
+    draw = Draw(data)
+    pool = strings(draw, 200)
+    pool = [text.encode() for text in pool] if dtype in ("S", "bytes") else pool
+    if dtype in ("T", "O", "bytes"):
+        pool = np.array(
+            [None, *pool], np.dtypes.StringDType(na_object=None) if dtype == "T" else object
+        )
+        keys = repeated(draw, pool, draw.shape())[..., :: draw.one([1, -1, 2])]
+    else:
+        pool = np.array(pool)
+        pool = pool.astype(pool.dtype.newbyteorder()) if dtype == ">U" else pool
+        keys = draw.layout(repeated(draw, pool, draw.shape()))
+    by = check(keys, listed(keys), draw.chance(), draw.one(["tables", "partitions"]))
+    assert by.keys.dtype.kind == keys.dtype.kind
+
+
+@pytest.mark.parametrize("bits", [1, 9])
+def test_strings_with_one_fingerprint_stay_apart(bits):
+    keys = np.random.default_rng(0).integers(0, 300, 2000).astype("U5")
+    with _swapped({"fingerprint_bits": bits}):
+        check(keys, keys.tolist(), False)
+
+
+@given(data=st.data())
+def test_combinations(data):
+    draw = Draw(data)
+    shape = draw.shape()
+    pools = [
+        draw.array((9,), "f4", special=True),
+        np.array(strings(draw, 9)),
+        draw.array((4,), "u8"),
+    ]
+    keys = tuple(repeated(draw, pool, shape) for pool in pools[: draw.one([1, 2, 3])])
+    rows = zip(*map(listed, keys), strict=True)
+    check(keys, [None if None in row else row for row in rows], draw.chance())
+
+
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize("step", [1, 7, -1, 832_040, 2**40, 0x9E3779B97F4A7C15 >> 1])
+def test_tables_that_grow_and_change_their_kind(step, sort):
+    rng = np.random.default_rng(0)
+    keys = np.concatenate([rng.integers(0, 10**5, 10**5), np.arange(3 * 10**5), [2**62]]) * step
+    unique, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.arange(len(unique)) if sort else first.argsort()
+    by = fx.factorize(keys, sort=sort)
+    assert_array_equal(by.keys, unique[order])
+    assert_array_equal(by.codes, order.argsort()[inverse])
+
+
+def test_the_ends_of_the_types():
+    low, high = np.iinfo("i8").min, np.iinfo("i8").max
+    check(np.array([high, low, 0, low]), [high, low, 0, low], True)
+    check(np.array([2**64 - 1, 2**63, 0], "u8"), [2**64 - 1, 2**63, 0], True)
+    by = check(np.array([-0.0, 0.0, np.nan, -np.inf]), [0.0, 0.0, None, -np.inf], True)
+    assert not np.signbit(by.keys[1])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [2**70, None, -3, 2**70 + 1, 2**70],
+        [2**60 + 1, 0.5, 2**60],
+        [datetime.date(2020, 1, 2), None, datetime.date(1999, 1, 1)],
+        ["a\0", "a", "\ud800", "", None],
+        [None, None],
+        [],
+    ],
+    ids=ascii,
+)
+@pytest.mark.parametrize("sort", [False, True])
+def test_lists_of_python_objects(keys, sort):
+    check(keys, keys, sort)
+
+
+def columns(values, kind):
+    """The same keys as pandas, polars and Arrow hold them."""
+    pd, pa, pl = map(needs, ("pandas", "pyarrow", "polars"))
+    arrow = pa.array(values, kind)
+    cut = [pa.array([values[0]] * 3 + values[:5], kind)[3:], arrow[5:5], arrow[5:]]
+    yield from (arrow, pa.chunked_array(cut), pl.from_arrow(arrow), arrow.dictionary_encode())
+    yield pa.chunked_array([part.dictionary_encode() for part in cut])
+    yield pd.Series(arrow, dtype=pd.ArrowDtype(kind))
+    if kind == pa.string():
+        yield from (arrow.cast(pa.large_string()), arrow.cast(pa.string_view()))
+        yield from (
+            pl.Series(values, dtype=pl.Categorical),
+            pd.Series(values, dtype="string[python]"),
+        )
+    if kind in (pa.string(), pa.int64(), pa.bool_()):
+        series = pd.Series(pd.array(values))
+        yield from (series, pd.Index(series), series.astype("category"), series.astype(object))
+
+
+@pytest.mark.parametrize(
+    "kind", ["string", "binary", "int64", "uint8", "bool", "float32", "date32"]
+)
+@pytest.mark.parametrize("sort", [False, True])
+def test_the_columns_of_tables(kind, sort):
+    pool = {
+        "string": ["pear", "", "a string beyond twelve bytes", "é"],
+        "binary": [b"\xff", b"", b"a" * 20],
+        "int64": [2**62 + 1, 2**62, -5],
+        "uint8": [255, 0, 7],
+        "bool": [True, False],
+        "float32": [0.5, -1.0],
+        "date32": [datetime.date(2020, 5, 1), datetime.date(1960, 1, 1)],
+    }[kind] + [None]
+    values = [pool[k] for k in np.random.default_rng(1).integers(0, len(pool), 70)]
+    for column in columns(values, needs("pyarrow").type_for_alias(kind)):
+        check(column, values, sort)
+
+
+def test_categories_that_do_not_occur_are_no_keys():
+    keys = needs("pandas").Categorical(["b", None, "a"], categories=["z", "b", "a"])
+    assert check(keys, ["b", None, "a"], True).size == 2
+
+
+def test_times_with_a_zone_are_keys_in_utc():
+    pd = needs("pandas")
+    times = pd.Series(pd.to_datetime(["2020-01-01 01:00", None]).tz_localize("Etc/GMT-1"))
+    for column in (times, needs("pyarrow").array(times), times.astype("category")):
+        by = fx.factorize(column)
+        assert by.codes.tolist() == [0, -1] and by.keys == np.datetime64("2020-01-01")
+
+
+def test_a_damaged_arrow_column_is_refused():
+    pa = needs("pyarrow")
+    offsets = np.array([0, 1, 2], "i4")
+    column = pa.Array.from_buffers(
+        pa.string(), 2, [None, pa.py_buffer(offsets), pa.py_buffer(b"ab")]
+    )
+    offsets[1] = 10**9
+    with pytest.raises(ValueError, match="damaged"):
+        fx.factorize(column)
+    with pytest.raises(ValueError, match="names no category"):
+        fx.factorize(pa.DictionaryArray.from_arrays([0, 7], ["a"], safe=False))
+    with pytest.raises(TypeError, match="Arrow format"):
+        fx.factorize(pa.array([[1], [2]]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "error", "words"),
+    [
+        (["a", 1], TypeError, "mixed kinds"),
+        ([1, "a"], TypeError, "mixed kinds"),
+        (["a", b"a"], TypeError, "mixed kinds"),
+        (np.array([{}, {}]), TypeError, "numbers, dates or strings"),
+        (np.zeros(2, complex), TypeError, "complex128"),
+        (np.zeros(2, "i1,i1"), TypeError, "fields of records"),
+        (np.ma.array([1], mask=[True]), TypeError, "masked"),
+        (([1], [1, 2]), ValueError, "shapes"),
+        ((1, 2), TypeError, "as a list"),
+        ((), ValueError, "empty tuple"),
+    ],
+)
+def test_bad_keys(keys, error, words):
+    with pytest.raises(error, match=words):
+        fx.factorize(keys)
+
+
+def test_labels_stand_in_for_an_index():
+    by, v = fx.factorize(["b", None, "a", "b"]), np.array([1.0, 2.0, 4.0, 1.0])
+    assert fx.group_reduce(v, by).tolist() == [4, 2]
+    assert fx.group_reduce(v, fx.plan(by)).tolist() == [4, 2]
+    assert fx.group_softmax(v, by).tolist() == [0.5, 0, 1, 0.5]
+    assert fx.gather([10, 20], by, fill=-1).tolist() == [20, -1, 10, 20]
+    assert fx.scatter(np.ones(2), by, v, "sum").tolist() == [5, 3]
+    assert fx.group_reduce(v, (by, [0, 0, 1, 2])).tolist() == [[0, 4, 0], [1, 0, 1]]
+    assert fx.gather([[1, 2], [3, 4]], (by, [-1, 0, 0, 0])).tolist() == [4, 0, 1, 3]
+
+
+def test_an_array_beside_labels_keeps_its_bounds():
+    by = fx.factorize([5, 6])
+    with pytest.raises(IndexError, match="cannot be negative"):
+        fx.group_reduce(1, (by, [0, -1]))
+    with pytest.raises(IndexError, match="is 2"):
+        fx.gather(np.eye(2), (by, [0, 2]))
+    assert fx.gather(np.eye(2), (by, [2, 3]), bounds="wrap").tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda by: fx.group_reduce([1, 2], by, size=1),
+        lambda by: fx.gather([1], by),
+        lambda by: fx.scatter(np.zeros(3), by, 1),
+    ],
+)
+def test_another_size_is_refused(call):
+    with pytest.raises(ValueError, match="the labels have size 2"):
+        call(fx.factorize([5, 6]))
+
+
+def test_errors_point_to_factorize():
+    with pytest.raises(IndexError, match=r"fx\.factorize"):
+        fx.group_reduce([1.0], ["a"])
+    for largest in (2**55, 2**62):
+        with pytest.raises(MemoryError, match=r"fx\.factorize"):
+            fx.group_reduce([1.0], [largest])
+
+
+def test_pickles():
+    stored = pickle.loads((Path(__file__).parent / "data" / "labels-1.pickle").read_bytes())
+    made = fx.factorize((["b", None, "a"], [1, 2, 3])), fx.bins([0.5, 9, 1.5], 2, (0, 2))
+    for keys, bins in (stored, pickle.loads(pickle.dumps(made))):
+        assert (keys.codes.tolist(), keys.keys[0].tolist()) == ([1, -1, 0], ["a", "b"])
+        assert (bins.codes.tolist(), bins.edges.tolist()) == ([0, -1, 1], [0, 1, 2])
+    for change, words in (({"size": 7}, "damaged"), ({"format": 2}, "upgrade")):
+        with pytest.raises(ValueError, match=words):
+            fx.Labels.__new__(fx.Labels).__setstate__(made[0].__getstate__() | change)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(("distinct", "most"), [(1000, 8), (500_000, 70)])
+def test_it_needs_its_codes_and_a_table(distinct, most):
+    setup = f"keys = np.random.default_rng(0).integers(0, {distinct}, 20_000_000); keys *= 10**9"
+    assert extra_megabytes(setup, "fx.factorize(keys).codes") < most

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
-TOPICS = "hostile extremes narrowing integer_means narrow_integers weights"
+TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
 # These move their arrays to a GPU themselves.

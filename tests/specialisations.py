@@ -49,6 +49,8 @@ def calls():
     yield False, lambda: fx.mean(index, dtype="i8")
     for op in ("mean", "nanmean", "var", "nanvar"):
         yield False, lambda op=op: fx.reduce(x, op, weights=x)
+    for op in ("sum", "mean", "nanmean", "max", "argmax"):
+        yield False, lambda op=op: fx.reduce(zeros(N, "m8[s]"), op)
     for op in ("var", "nanvar"):
         yield False, lambda op=op: fx.reduce(x, op, mean=1.0)
     yield False, lambda: fx.nanmean(x, where=zeros(N, bool))

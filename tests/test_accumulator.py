@@ -87,6 +87,7 @@ def test_bins_plans_views_dates_and_strings(size):
 
 def test_the_result_before_any_batch():
     assert fx.Accumulator(("count", "xor")).result() == (0, 0)
+    assert fx.Accumulator("mean", dtype="u1", fill=3).result() == np.uint8(3)
     assert_array_equal(fx.Accumulator("mean", 2).result(), [np.nan, np.nan])
 
 

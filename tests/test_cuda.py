@@ -35,9 +35,7 @@ def test_the_table_has_every_kernel_and_every_op(specialisations):
     }
     assert asked == written
     kernels = " ".join(kernel for _, kernel, *_ in specialisations)
-    missing = [name for name, op in sources.OPS.items() if f"TypedOp<{op}<" not in kernels]
-    # CuPy has no dates.
-    assert missing == ["timesum", "timemean", "nanroundedmean", "timemax", "timeargmax"]
+    assert [op for op in sources.OPS.values() if f"TypedOp<{op}<" not in kernels] == []
 
 
 def faults(program, streams):

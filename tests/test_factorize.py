@@ -178,6 +178,12 @@ def test_the_columns_of_tables(kind, sort):
         check(column, values, sort)
 
 
+def test_rarer_columns():
+    pa, uuids = needs("pyarrow"), [b"b" * 15 + b"\0", None, b"a" * 16]
+    check(pa.array([b"c" * 16, *uuids], pa.binary(16))[1:], uuids, True)
+    check(needs("pandas").Series([1, 0, 0], dtype="Sparse[int]"), [1, 0, 0], True)
+
+
 def test_categories_that_do_not_occur_are_no_keys():
     keys = needs("pandas").Categorical(["b", None, "a"], categories=["z", "b", "a"])
     assert check(keys, ["b", None, "a"], True).size == 2
@@ -218,6 +224,7 @@ def test_a_damaged_arrow_column_is_refused():
         (np.ma.array([1], mask=[True]), TypeError, "masked"),
         (([1], [1, 2]), ValueError, "shapes"),
         ((1, 2), TypeError, "as a list"),
+        (iter("ab"), TypeError, "iterator"),
         ((), ValueError, "empty tuple"),
     ],
 )
@@ -257,6 +264,11 @@ def test_an_array_beside_labels_keeps_its_bounds():
 def test_another_size_is_refused(call):
     with pytest.raises(ValueError, match="the labels have size 2"):
         call(fx.factorize([5, 6]))
+
+
+def test_elsewhere_labels_ask_for_their_codes():
+    with pytest.raises(TypeError, match="pass its codes"):
+        fx.view([1, 2], fx.factorize([5, 6]))
 
 
 def test_errors_point_to_factorize():

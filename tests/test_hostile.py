@@ -5,6 +5,7 @@ Each call is a valid one with one argument spoiled, so that many get past the ch
 
 import contextlib
 
+import machine
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -43,7 +44,7 @@ def array(draw, types=(*NUMBERS, *OTHERS, "V0")):
 def index(draw):
     if draw.chance(5):
         return tuple(index(draw) for _ in range(draw.one([0, 1, 2])))
-    if draw.chance(8):
+    if draw.chance(8) and machine.device == "cpu":
         keys = np.zeros(draw.one(SHAPES))
         return fx.factorize(keys) if draw.chance() else fx.bins(keys, draw.one([1, 3]))
     if draw.chance(8):

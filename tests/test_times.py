@@ -88,6 +88,17 @@ def test_rolling(op, data):
         assert got[place] == (NAT if is_void else wanted)
 
 
+@pytest.mark.parametrize("op", ["nanmin", "nanmean"])
+def test_pooled_windows_of_nat_alone_hold_nat(op):
+    a = np.array(["NaT"] * 20 + [5] * 20, "m8[s]")
+    assert_array_equal(fx.rolling(a, 20, op, step=20), a[::20], strict=True)
+
+
+def test_fold_leaves_nat_where_no_window_is():
+    found = fx.fold(np.array([[1], [2]], "M8[s]"), 3, "max", step=2)
+    assert_array_equal(found, np.array([1, "NaT", 2], "M8[s]"), strict=True)
+
+
 def test_windows_that_are_short_hold_nat():
     a = np.array([1, 2, "NaT", 4], "m8[s]")
     for op, expected in (("max", ["NaT", 2, "NaT", "NaT"]), ("nansum", ["NaT", 3, "NaT", "NaT"])):
@@ -98,6 +109,7 @@ def test_windows_that_are_short_hold_nat():
         )
 
 
+@pytest.mark.cpu
 def test_the_latest_date_of_each_id():
     days = np.array(["2020-01-05", "NaT", "2021-03-01"], "M8[D]")
     out = np.full(3, "NaT", "M8[s]")
@@ -133,6 +145,7 @@ def test_bad_calls(call, words):
         call(np.zeros(2, "M8[s]"))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("dtype", OTHERS[1:], ids=str)
 @given(data=st.data())
 def test_first_last_and_count_of_any_type(dtype, data):

@@ -199,7 +199,9 @@ class Accumulator:
         with self._lock, device_of(homes[0]):
             now = self._settled()
             if now is None:
-                states = [empty_states(x.result.shape, x.work.reduction, backend) for x in calls]
+                states = [
+                    empty_states(_WHO, x.result.shape, x.work.reduction, backend) for x in calls
+                ]
                 now = _Progress(form, 0, states, framework=framework)
             _require_alike(form, now.form, "this batch has", "those before had")
             now = _beside(now, homes[0])
@@ -272,18 +274,24 @@ class Accumulator:
         return out[()] if backend is CPU else out
 
     def result(self) -> Any:
-        """The result so far; a tuple for several ops. Before any batch it is that of no floats."""
+        """The result so far; a tuple for several ops. It changes nothing."""
         return self._untraced(self._result)()
+
+    def _likely_type(self) -> DType:
+        """Of the batches, before there has been one."""
+        dtype, fill = self._settings.dtype, self._settings.fill
+        if dtype is None and isinstance(fill, np.datetime64 | np.timedelta64):
+            return fill.dtype
+        needs_integers = any(op.takes is INTEGER for op in self._ops)
+        return dtype if dtype is not None else INT64 if needs_integers else FLOAT64
 
     def _result(self) -> Any:
         with self._lock:
             now = self._settled()
-            form = _Form((), (), FLOAT64, None) if now is None else now.form
-            if now is None and any(op.takes is INTEGER for op in self._ops):
-                form = form._replace(dtype=INT64)
+            form = _Form((), (), self._likely_type(), None) if now is None else now.form
             calls = self._calls_for(form)
             now = now or _Progress(
-                form, 0, [empty_states(x.result.shape, x.work.reduction) for x in calls]
+                form, 0, [empty_states(_WHO, x.result.shape, x.work.reduction) for x in calls]
             )
             results = [
                 self._finished(*each, now)

@@ -1,6 +1,6 @@
 """Labels from raw columns: by their keys, or by bins."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Labels:
         if self._edges is None:
             raise AttributeError("the labels of keys have keys, not edges")
         return self._edges
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError('a Labels is no array; pass its codes, as an index with bounds="drop"')
 
     def __repr__(self) -> str:
         return f"Labels(shape={tuple(self._index.shape)}, size={self._size})"

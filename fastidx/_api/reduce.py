@@ -16,7 +16,7 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 
 def _degrees(who: str, ddof: Any, correction: Any) -> Any:
-    if correction is not None and not (type(ddof) is int and ddof == 0):
+    if correction is not None and not (type(ddof) in (int, float) and ddof == 0):
         raise ValueError(f"{who}: correction is another name for ddof, so give only one")
     return ddof if correction is None else correction
 

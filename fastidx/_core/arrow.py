@@ -1,6 +1,7 @@
 """Arrow columns, read in place through the Arrow C data interface."""
 
 import ctypes
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_int64, c_void_p
@@ -77,11 +78,13 @@ def _buffer(array: _Array, number: int, dtype: Any, count: int) -> Array:
 
 def _chunk(form: str, array: _Array) -> Chunk:
     start, end = array.offset, array.offset + array.length
+    has_nulls = form != "n" and array.null_count and array.buffers[0]
+    valid = _buffer(array, 0, "u1", (end + 7) // 8) if has_nulls else None
+    if form.startswith("w:"):  # bytes of one size, such as UUIDs
+        items = _buffer(array, 1, f"V{form[2:]}", end)[start:]
+        return Chunk(Layout.PADDED, items, valid, start)
     if form == "n":
         return Chunk(Layout.NUMBERS, np.broadcast_to(np.nan, array.length))
-    valid = (
-        _buffer(array, 0, "u1", (end + 7) // 8) if array.null_count and array.buffers[0] else None
-    )
     if form in _OFFSETS:
         offsets = _buffer(array, 1, _OFFSETS[form], end + 1)[start:]
         data = _buffer(array, 2, "u1", max(int(offsets[-1]), 0))
@@ -90,7 +93,6 @@ def _chunk(form: str, array: _Array) -> Chunk:
         sizes = _buffer(array, array.n_buffers - 1, "i8", array.n_buffers - 3)
         buffers = tuple(_buffer(array, 2 + k, "u1", int(size)) for k, size in enumerate(sizes))
         return Chunk(Layout.VIEWS, _buffer(array, 1, "V16", end)[start:], valid, start, buffers)
-    items: Array
     if form == "b":
         items = np.unpackbits(_buffer(array, 1, "u1", (end + 7) // 8), bitorder="little")
     else:
@@ -99,10 +101,11 @@ def _chunk(form: str, array: _Array) -> Chunk:
 
 
 def _column(who: str, schema: _Schema, arrays: list[_Array]) -> Column:
-    form = schema.format.decode().partition(":")[0]  # without a time zone: the times are in UTC
-    if form not in (*_NUMBERS, *_OFFSETS, *_VIEWS):
+    form = schema.format.decode()
+    form = form[:3] if form.startswith("ts") else form  # without a time zone: the times are in UTC
+    if form not in (*_NUMBERS, *_OFFSETS, *_VIEWS) and not re.fullmatch(r"w:[1-9]\d*", form):
         raise TypeError(
-            f'{who}: keys has the Arrow format "{schema.format.decode()}", but must hold numbers, '
+            f'{who}: keys has the Arrow format "{form}", but must hold numbers, '
             "dates or strings. Pass the columns of a table as a tuple"
         )
     filled = [array for array in arrays if array.length]

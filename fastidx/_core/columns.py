@@ -116,7 +116,11 @@ def _of_pandas(who: str, held: Any) -> Column:
         return _categorical(who, held.codes, own or _of_pandas(who, categories))
     if getattr(dtype, "tz", None) is not None:
         return of_array(who, np.asarray(held.tz_convert(None)))
-    if dtype.kind in "biuf" and getattr(dtype, "na_value", None) is not None:
+    if (
+        dtype.kind in "biuf"
+        and getattr(dtype, "na_value", None) is not None
+        and hasattr(dtype, "numpy_dtype")
+    ):
         valid = ~np.asarray(held.isna())
         if not valid.all():
             zero = dtype.numpy_dtype.type(0)
@@ -147,6 +151,8 @@ def column_of(who: str, keys: Any) -> AbstractContextManager[Column]:
         if not str(getattr(keys.dtype, "storage", "")).startswith("pyarrow"):
             return nullcontext(_of_pandas(who, keys))
         keys = keys.__arrow_array__()
+    if isinstance(keys, Iterator):
+        raise TypeError(f"{who}: keys is an iterator; pass a list or an array")
     if hasattr(keys, "columns"):
         raise TypeError(f"{who}: keys is a table; pass one of its columns, or a tuple of them")
     is_arrow = hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__")

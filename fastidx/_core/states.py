@@ -38,12 +38,11 @@ def as_records(states: Array) -> Array:
 
 
 def new_states(shape: Shape, reduction: Reduction, backend: Backend = CPU) -> Array:
-    words = CPU.stored_state_size(reduction) // 8
-    return allocate("fastidx", (*shape, words), INT64, backend)
+    return backend.empty((*shape, CPU.stored_state_size(reduction) // 8), INT64)
 
 
-def empty_states(shape: Shape, reduction: Reduction, backend: Backend = CPU) -> Array:
-    states = new_states(shape, reduction, backend)
+def empty_states(who: str, shape: Shape, reduction: Reduction, backend: Backend = CPU) -> Array:
+    states = allocate(who, (*shape, CPU.stored_state_size(reduction) // 8), INT64, backend)
     backend.copy(states, np.asarray(-1))
     return states
 

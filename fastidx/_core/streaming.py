@@ -120,7 +120,7 @@ def _reduce_tile(
 ) -> list[Array]:
     """The states of the results at this box of the kept axes."""
     table = layout.table(_shape_of(tile), layout.groups)
-    states = [empty_states(table, call.work.reduction) for call in calls]
+    states = [empty_states(call.who, table, call.work.reduction) for call in calls]
     whole, steps = (tuple(x[d] for d in layout.reduced) for x in (layout.shape, slab))
     for entries in boxes(whole, steps):
         parts = dict(zip(layout.kept + layout.reduced, tile + entries, strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _cpu
 from .._model.calls import OutMode
-from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, native, numeric_kind
+from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, is_time, native, numeric_kind
 from .._model.ops import EXTREMES, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
@@ -18,8 +18,9 @@ from .schedule import Schedule, Struct, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
-_ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX}
-_SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN}  # whose integers do not just wrap around
+_ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
+# The states whose integers do not just wrap around. Nor do any that look for NaT.
+_SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
 
 
 def is_typed(shape: Shape) -> bool:
@@ -33,6 +34,8 @@ def _part_size(dtype: DType) -> int:
 
 @lru_cache
 def type_struct(dtype: DType) -> bytes:
+    if is_time(dtype):
+        return type_struct(INT64.newbyteorder(dtype.byteorder))
     if numeric_kind(dtype) is None:
         return words(_RAW, dtype.itemsize, 0)
     return words(_KINDS[dtype.name], dtype.itemsize, 0 if dtype.isnative else _part_size(dtype) - 1)
@@ -124,7 +127,7 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     integers = accumulator == INT64
     if narrow and state in EXTREMES and element.itemsize <= 4:
         accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
-    elif integers and (element == UINT64 or state not in _SIGNED):
+    elif integers and (element == UINT64 or not (state in _SIGNED or reduction.skips_nan)):
         accumulator = UINT64  # which also wraps around without undefined behaviour
     size, a = _cpu.state_size(reduction), spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"

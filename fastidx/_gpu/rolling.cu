@@ -94,6 +94,8 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
       Result result = sink.result(ops[k]);
       if constexpr (Op::counts && (Op::integral || is_float<Result>)) {
         if (ops[k].n < spec.min_count) result = splat<Result>(Op::integral ? -1 : not_a_number());
+      } else if constexpr (Op::skips_nan) {
+        if (ops[k].n < spec.min_count) result = lowest<Result>();  // NaT
       }
       if constexpr (Staged) staged<Result>(threadIdx.x * N + k) = result;
       else if (first + k < spec.windows) sink.out.store<To>(offset(first + k), result);

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
+from .._arrays.layout import is_cupy
 from .._arrays.operands import Binned
+from .._core import host
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.memory import dense_copy, to_host
 from .._core.primitive import Primitive
@@ -75,10 +77,9 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
         ends = np.array([to_host(np.asarray(y) if np.isscalar(y) else y) for y in found])
     if np.isinf(ends).any():
         most = np.finfo(np.float64).max
-        if hasattr(x, "__cuda_array_interface__"):
-            index = BIN.executor.execute(
-                (None, x, None, None, None), ((-most, most), None, False), backend_of(x)
-            )
+        index: Any
+        if is_cupy(x):
+            index = host.run(BIN, (None, x, None, None, None), ((-most, most), None, False))
         else:
             index = binned(x, np.array([-most, most]))
         options = {"size": 1, "axis": 0, "bounds": "drop", "dtype": dtype}

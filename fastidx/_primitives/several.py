@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _cpu
+from .._arrays.layout import is_cupy
 from .._arrays.operands import Operands, unwrap
 from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
@@ -232,7 +233,10 @@ def _ends_of_opaque(who: str, request: Request, count: Request) -> Any:
     operands = (None, as_words(who, a), None, request.operands[INDEX], where)
     options = _with_options(request, axis=axis, fill=None, dtype=None).options
     result = from_words(dispatch(request.primitive, operands, options), a.dtype)
-    if fill is not None:
+    if fill is not None and is_cupy(result):
+        with device_of(result):
+            backend_of(result).copy(result, fill_value(who, fill, a.dtype).array(), counts == 0)
+    elif fill is not None:
         result = np.where(counts == 0, fill_value(who, fill, a.dtype).array(), result)
     if out is not None and (as_out(who, "out", out).shape, out.dtype) != (result.shape, a.dtype):
         raise ValueError(f"{who}: out must have shape {result.shape} and type {a.dtype}")

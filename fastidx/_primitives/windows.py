@@ -11,9 +11,9 @@ from .._core.memory import converted
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_integer, as_integers, require_out_shape
 from .._model.calls import Call, Fold, Restride, Windows
-from .._model.dtypes import fill_value, kernels_convert, require_movable
+from .._model.dtypes import is_time, kernels_convert, require_movable
 from .._model.lengths import differ, surely
-from .._model.ops import SET, Use, as_op, require_weighted
+from .._model.ops import SET, Use, as_op, empty_result, require_weighted
 from .._model.reducing import check_reducing, chosen_type, fit_result
 from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import counted_shape, window_sizes, window_specs
@@ -116,7 +116,9 @@ def _check_fold(
         require_weighted(who, op)
 
     def filler(written: DType) -> Scalar:
-        return Scalar.zero(written) if fill is None else fill_value(who, fill, written)
+        if fill is None and (op is SET or not is_time(written)):
+            return Scalar.zero(written)
+        return empty_result(who, op, written, fill)
 
     if op is not SET:
         found = check_reducing(who, op, x, given, range(0), shape, dtype, weak_weights=weak)

@@ -24,14 +24,14 @@ bool roll_by_reducing(const Array& out, const Array& a, const Windows& windows,
     reduced |= u64(1) << view.ndim;
     view.shape[view.ndim] = spec.size, view.strides[view.ndim++] = stride;
   }
-  // A window with too few values gets the fill: NaN, or -1 for a position.
+  // A window with too few values gets the fill: NaN or NaT, or -1 for a position.
   const Reducer& r = wide_reducer(what);
   const double nan[] = {not_a_number(), not_a_number()};
-  const i64 no_position = -1;
+  const i64 integer = r.seeks ? -1 : INT64_MIN;
   alignas(16) char fill[kMaxItem];
   Reduction own = what;
   if (r.shows_empty && windows.min_count > 0) {
-    const void* missing = is_integer(r.result) ? static_cast<const void*>(&no_position) : nan;
+    const void* missing = is_integer(r.result) ? static_cast<const void*>(&integer) : nan;
     const char* encoded =
         Operand(out, Matrix(out)).encode(static_cast<const char*>(missing), r.result, 1, fill);
     own.how.min_count = windows.min_count;

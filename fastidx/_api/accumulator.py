@@ -10,17 +10,18 @@ from .._arrays.operands import View, map_leaves
 from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import PYTHON_SCALARS, as_array, plain_option
-from .._core.dispatch import host_operands, unwrapped
+from .._core.dispatch import unwrapped
 from .._core.memory import allocate, dense_copy, to_host
 from .._core.states import as_records, empty_states, new_states
-from .._model.arguments import as_axis, as_integer, as_size, check_choice
+from .._model.arguments import as_integer, as_size, check_choice
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
-from .._model.ops import POSITIONAL, State
+from .._model.ops import POSITIONAL
 from .._model.reducing import weighted_type
-from .._model.specs import DATA, INDEX, WEIGHTS, Array, DType, Shape
+from .._model.specs import WEIGHTS, Array, DType, Shape
 from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, Patch, entries_of, patch_for, take_in
-from .._primitives.several import Request, as_ops, as_words, from_words, is_opaque, requests_for
+from .._primitives.opaque import as_words, from_words, moves_words
+from .._primitives.requests import Request, as_ops, on_host, requests_for
 from .labels import as_groups, has_labels
 
 _WHO = "Accumulator"
@@ -116,24 +117,13 @@ class Accumulator:
         self, values: Any, weights: Any, index: Any, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
         options = self._settings._asdict() | {"bounds": bounds, "axis": axis}
-        given = requests_for(
-            self._primitive, self._ops, (None, values, weights, index, None), options
-        )
-        lead = max(given, key=lambda request: request.operands[WEIGHTS] is not None)
-        shared = host_operands(self._primitive, lead.operands, lead.options)
-        requests = []
-        for op, (primitive, operands, own) in zip(self._ops, given, strict=True):
-            data, used = shared[DATA], None if operands[WEIGHTS] is None else shared[WEIGHTS]
-            if self._moves_words(op, data.dtype):
-                changed = {"axis": as_axis(_WHO, axis, data.ndim), "fill": None, "dtype": None}
-                own = tuple(changed.get(*pair) for pair in zip(primitive.options, own, strict=True))
-                data = as_words(_WHO, data)
-            requests.append(Request(primitive, (None, data, used, *shared[INDEX:]), own))
+        operands = (None, values, weights, index, None)
+        given = on_host(requests_for(self._primitive, self._ops, operands, options))
+        requests = [
+            as_words(_WHO, request) if moves_words(op, values.dtype) else request
+            for op, request in zip(self._ops, given, strict=True)
+        ]
         return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
-
-    @staticmethod
-    def _moves_words(op: Any, dtype: DType) -> bool:
-        return op.state in (State.FIRST, State.LAST) and is_opaque(dtype)
 
     def _calls_for(self, form: _Form) -> list[Call[Any]]:
         """Those of an empty batch."""
@@ -151,7 +141,7 @@ class Accumulator:
                 work.indexing.axis,
                 work.indexing.entry_axes.stop,
             )
-        shape = shape[:-1] if self._moves_words(self._ops[0], values.dtype) else shape
+        shape = shape[:-1] if moves_words(self._ops[0], values.dtype) else shape
         product = None if weights is None else weighted_type(_WHO, values.dtype, *weights)
         return _Form(shape[:start], shape[end:], native(values.dtype), product)
 
@@ -265,7 +255,7 @@ class Accumulator:
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)
             backend.finish_states(out, as_records(states), call.work.reduction, OutMode.OVERWRITTEN)
-        if self._moves_words(op, now.form.dtype):
+        if moves_words(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
             if fill is not None:
                 out[states[..., 0, -1] < 0] = fill_value(_WHO, fill, out.dtype).array()

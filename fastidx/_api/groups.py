@@ -8,7 +8,8 @@ from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
 from .._primitives.groups import GROUP_REDUCE, SEGMENT_REDUCE
 from .._primitives.labels import measured
-from .._primitives.several import ENDS, reduce_each
+from .._primitives.opaque import ENDS
+from .._primitives.several import reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from .labels import as_groups, has_labels
 

@@ -16,7 +16,7 @@ from .._model.ops import as_op, empty_result
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
 from .groups import check_groups, select_groups
-from .several import Request
+from .requests import Request
 
 _FEW_ENTRIES = 16  # a batch with an entry for fewer than one in this many slots sorts them
 
@@ -107,7 +107,7 @@ def patch_for(
         SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False),
     )
     calls = [call._replace(work=call.work._replace(indexing=few)) for call in calls]
-    requests = [x._replace(operands=(*x.operands[:INDEX], plan, None)) for x in requests]
+    requests = [request.with_operand(INDEX, plan) for request in requests]
     take_in(calls, requests, patch.rows, patch.rows, position)
     return patch
 

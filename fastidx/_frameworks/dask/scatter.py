@@ -1,6 +1,7 @@
 """Scatter, and reductions by group: each chunk of values ends in states for the slots it names."""
 
 import math
+from collections import Counter
 from itertools import pairwise, product
 from typing import Any
 
@@ -14,11 +15,12 @@ from ..._core.states import Region, as_records, new_states, renumbered
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
-from ..._model.ops import Reduction
+from ..._model.ops import POSITIONAL, Reduction
 from ..._model.specs import Array, Shape, ShapeDtype
 from .graph import (
     Graph,
     Grid,
+    Place,
     aligned,
     auto_grid,
     common_grid,
@@ -54,6 +56,43 @@ def _reduce_chunk(
     states = new_states(indexing.table, work.reduction)
     CPU.scatter(work._replace(indexing=indexing), as_records(states), values, weights, index, None)
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
+
+
+def _reduce_whole_groups(
+    work: Scatter,
+    shape: Shape,
+    result: ShapeDtype,
+    first: int,
+    slots: Array,
+    values: Array,
+    weights: Any,
+) -> Array:
+    """A chunk of the result, from slot `first` on, whose groups all lie in this chunk of values."""
+    axis, axes = work.indexing.axis, work.indexing.axes
+    count = math.prod(result.shape[axis : axis + axes])
+    indexing = work.indexing._replace(table=result.shape, shape=shape).with_slots(count)
+    out, own = np.empty(*result), work._replace(indexing=indexing, atomic=False)
+    CPU.scatter(own, out.reshape(indexing.table), values, weights, slots - first, None)
+    return out
+
+
+def _sole_sources(work: Scatter, slots: Slots) -> dict[Place, Place]:
+    """The chunks of entries that are all there is to a chunk of the result, and name no other.
+
+    Those need no states, unless their positions must be renumbered.
+    """
+    if (
+        work.mode is not OutMode.OVERWRITTEN
+        or work.reduction is None
+        or work.reduction.state in POSITIONAL
+    ):
+        return {}
+    sources = Counter(k for named in slots.named.values() for k in named)
+    return {
+        own: named[0]
+        for own, named in slots.named.items()
+        if len(named) == 1 and sources[named[0]] == 1
+    }
 
 
 def _finish(
@@ -135,16 +174,22 @@ def _split(
     data = aligned(values, grid), aligned(weights, grid)
     graph = Graph(call, before + indexed + after, table, *data, slots.array)
     on_chunk = work._replace(reduction=reduction, mode=OutMode.OVERWRITTEN, atomic=False)
-    regions = regions_of(entries)
+    regions, sole = regions_of(entries), _sole_sources(work, slots)
     for i, j in product(places(before), places(after)):
         parts: dict[Any, list[Any]] = {k: [] for k in slots.ranges}
         for own, region in regions.items():
             place = i + own + j
             chunks = (graph.chunk(slots.array, own), *(graph.chunk(x, place) for x in data))
+            if own in sole:
+                target, first = i + sole[own] + j, slots.ranges[sole[own]][0]
+                shapes = item_at(grid, place), graph.result_at(target)
+                graph.add(_reduce_whole_groups, work, *shapes, first, *chunks, place=target)
+                del parts[sole[own]]
+                continue
             part = graph.add(_reduce_chunk, on_chunk, item_at(grid, place), region, *chunks)
             for k in slots.named[own]:
                 share = (Partial.between, part, *slots.ranges[k])
-                parts[k].append(graph.add(*share) if len(parts) > 1 else part)
+                parts[k].append(graph.add(*share) if len(slots.ranges) > 1 else part)
         for k, found in parts.items():
             place, total = i + k + j, merged(graph, reduction, found) if found else None
             old = graph.chunk(table, place)

@@ -1,0 +1,67 @@
+"""`first` and `last` of types that the kernels can only move, such as strings and records.
+
+An item is taken as a row of a few integers. All of those have the same first and last entry.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays.layout import is_cupy
+from .._core.backends import backend_of, device_of
+from .._core.conversion import as_array, as_out
+from .._core.dispatch import dispatch
+from .._core.memory import require_writable
+from .._model.arguments import as_axes, is_several
+from .._model.dtypes import fill_value, is_time, numeric_kind, require_movable
+from .._model.ops import OPS, Op, State
+from .._model.specs import DATA, OUT, WHERE
+from .requests import Request
+
+ENDS = frozenset(op.name for op in OPS.values() if op.state in (State.FIRST, State.LAST))
+
+
+def moves_words(op: Op, dtype: Any) -> bool:
+    """Whether this op takes values of this type in that way."""
+    is_opaque = isinstance(dtype, np.dtype) and numeric_kind(dtype) is None and not is_time(dtype)
+    return is_opaque and op.name in ENDS
+
+
+def as_words(who: str, request: Request) -> Request:
+    """The same call on a view with a further axis, and without `out`, `fill` or `dtype`."""
+    _, a, _, _, where = request.operands
+    axis, dtype = request.option("axis"), request.option("dtype")
+    require_movable(who, "values", a.dtype)
+    if dtype is not None and np.dtype(dtype) != a.dtype:
+        raise TypeError(f"{who}: the first or last of values of type {a.dtype} keeps that type")
+    axes = as_axes(who, axis, a.ndim)
+    request = request.with_options(
+        axis=axes if axis is None or is_several(axis) else axes[0], fill=None, dtype=None
+    )
+    if where is not None and where is not True:
+        where = where if hasattr(where, "ndim") else as_array(who, "where", where)
+        request = request.with_operand(WHERE, where[..., None])
+    words = a[..., None].view(f"u{math.gcd(a.dtype.itemsize, 8)}")
+    return request.with_operand(OUT, None).with_operand(DATA, words)
+
+
+def from_words(words: Any, dtype: Any) -> Any:
+    return words.view(dtype)[..., 0]
+
+
+def ends_of(who: str, request: Request, count: Request) -> Any:
+    """The result, which `out` is checked for but not given. `count` counts the same groups."""
+    out, dtype, fill = request.operands[OUT], request.operands[DATA].dtype, request.option("fill")
+    counts = dispatch(*count)  # which also checks the arguments against the array as it is
+    result = from_words(dispatch(*as_words(who, request)), dtype)
+    if fill is not None and is_cupy(result):
+        with device_of(result):
+            backend_of(result).copy(result, fill_value(who, fill, dtype).array(), counts == 0)
+    elif fill is not None:
+        result = np.where(counts == 0, fill_value(who, fill, dtype).array(), result)
+    if out is not None:
+        if (as_out(who, "out", out).shape, out.dtype) != (result.shape, dtype):
+            raise ValueError(f"{who}: out must have shape {result.shape} and type {dtype}")
+        require_writable(who, "out", out)
+    return result[()] if type(result) is np.ndarray else result

@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays.operands import View, map_leaves
 from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
-from .._core.conversion import PYTHON_SCALARS, as_array, plain_option
+from .._core.conversion import as_array, plain_option
 from .._core.dispatch import unwrapped
 from .._core.memory import allocate, dense_copy, to_host
 from .._core.states import as_records, empty_states, new_states
@@ -132,18 +132,17 @@ class Accumulator:
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
         return self._checked(values, weights, index, "raise", len(form.before))[0]
 
-    def _form_of(self, work: Any, values: Any, weights: Any) -> _Form:
+    def _form_of(self, work: Any, dtype: DType, requests: list[Request]) -> _Form:
+        """`work` is the first op's, and `dtype` that of the values."""
         if isinstance(work, Reduce):
-            shape, start, end = work.shape, work.axes[0], work.axes[0] + 1
+            shape, reduced = work.shape, range(work.axes[0], work.axes[0] + 1)
         else:
-            shape, start, end = (
-                work.indexing.shape,
-                work.indexing.axis,
-                work.indexing.entry_axes.stop,
-            )
-        shape = shape[:-1] if moves_words(self._ops[0], values.dtype) else shape
-        product = None if weights is None else weighted_type(_WHO, values.dtype, *weights)
-        return _Form(shape[:start], shape[end:], native(values.dtype), product)
+            shape, reduced = work.indexing.shape, work.indexing.entry_axes
+        shape, product = shape[:-1] if moves_words(self._ops[0], dtype) else shape, None
+        for request in requests:
+            if (weights := request.operands[WEIGHTS]) is not None:
+                product = weighted_type(_WHO, dtype, weights.dtype, request.option("weak"))
+        return _Form(shape[: reduced.start], shape[reduced.stop :], native(dtype), product)
 
     def _settled(self) -> _Progress | None:
         progress = self._progress
@@ -173,14 +172,7 @@ class Accumulator:
         _, values, weights, index = (map_leaves(_at_hand, role, x) for role, x in enumerate(given))
         values = values if type(values) is View else as_array(_WHO, "values", values)
         calls, requests = self._checked(values, weights, index, bounds, self._settings.axis)
-        weighted = next(
-            (x.operands[WEIGHTS] for x in requests if x.operands[WEIGHTS] is not None), None
-        )
-        form = self._form_of(
-            calls[0].work,
-            values,
-            None if weighted is None else (weighted.dtype, type(weights) in PYTHON_SCALARS),
-        )
+        form = self._form_of(calls[0].work, values.dtype, requests)
         homes = [host.gpu_array(self._primitive, request.operands) for request in requests]
         backend = CPU if homes[0] is None else backend_of(homes[0])
         for call in calls:

@@ -148,8 +148,8 @@ class Factorizer::Job {
     i64 count = 0;
     for (i64 i = 0; i < e.count; ++i) {
       s.picks[count] = u32(i);
-      count +=
-          (codes[i] < 0) & is_valid(e.first + i) & !(has_gaps & (words.at<u64>(8 * i) == kNoKey));
+      const bool is_key = is_valid(e.first + i), is_gap = words.at<u64>(8 * i) == kNoKey;
+      count += (codes[i] < 0) & is_key & !(has_gaps & is_gap);  // without a branch
     }
     for (i64 k = 0; k < count; ++k) {
       const i64 i = s.picks[k];

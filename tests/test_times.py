@@ -165,3 +165,13 @@ def test_first_last_and_count_of_any_type(dtype, data):
         assert not own.size or (count[:, k] == own.shape[1]).all()
     assert bits(np.asarray(fx.reduce(a, "last"), dtype)) == bits(a[-1, -1, ...])
     assert bits(fx.segment_reduce(a, [1, 3], "first")) == bits(a[1:2])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("name", ["M8[s]", "m8[s]"])
+@pytest.mark.parametrize("metadata", [None, {}], ids=["a later NumPy", "NumPy 2.0"])
+def test_times_pickled_by_any_numpy(name, metadata):
+    make, arguments, (*state, (_, unit)) = np.dtype(name).__reduce__()
+    loaded = make(*arguments)
+    loaded.__setstate__((*state, (metadata, unit)))
+    assert fx.max(np.array([3, 9, 4]).view(loaded)) == np.array(9, name)

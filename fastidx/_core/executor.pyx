@@ -105,6 +105,12 @@ cdef inline void put_text(Signature* s, str text) noexcept:
 cdef tuple PLAIN_TYPES = tuple(cnp.PyArray_DescrFromType(number) for number in range(cnp.NPY_CLONGDOUBLE + 1))
 
 
+cdef inline bint has_metadata(cnp.dtype dtype) noexcept:
+    """NumPy 2.0's `dtype.metadata` raises for a date's type that a later NumPy has pickled."""
+    cdef PyObject* metadata = cnp.PyDataType_METADATA(dtype)
+    return metadata != NULL and metadata != <PyObject*>None
+
+
 cdef inline int put_dtype(Signature* s, cnp.dtype dtype) except -1:
     if 0 <= dtype.type_num <= cnp.NPY_CLONGDOUBLE or dtype.type_num == NPY_HALF:
         put_byte(s, <char>dtype.type_num)
@@ -114,7 +120,7 @@ cdef inline int put_dtype(Signature* s, cnp.dtype dtype) except -1:
     else:  # the number tells bfloat16 from bytes, and the text has the length or the unit
         put_byte(s, -1)
         put_text(s, f"{dtype.type_num}{dtype.str}")
-    if (<object>dtype).metadata is not None or (<object>dtype).names is not None or dtype.subarray or dtype.kind == c'T':
+    if has_metadata(dtype) or (<object>dtype).names is not None or dtype.subarray or dtype.kind == c'T':
         s.complete = False
     return 0
 

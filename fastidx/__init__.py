@@ -6,6 +6,7 @@ from ._api.gather import gather, gather_along
 from ._api.groups import group_reduce, group_softmax, segment_reduce, segment_softmax
 from ._api.histogram import histogram
 from ._api.labels import Labels, bins, factorize
+from ._api.order import median, nanmedian, nanquantile, quantile
 from ._api.plan import Plan, plan
 from ._api.products import gather_matmul, matmul, vecdot
 from ._api.reduce import (
@@ -34,6 +35,7 @@ from ._api.reduce import (
     var,
 )
 from ._api.runtime import get_num_threads, num_threads, set_num_threads, show_config
+from ._api.scan import scan
 from ._api.scatter import scatter, scatter_along
 from ._api.view import IndexedView, view
 from ._api.windows import as_strided, fold, rolling, windows
@@ -67,21 +69,26 @@ __all__ = [
     "matmul",
     "max",
     "mean",
+    "median",
     "min",
     "nanargmax",
     "nanargmin",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "num_threads",
     "plan",
     "prod",
+    "quantile",
     "reduce",
     "rolling",
+    "scan",
     "scatter",
     "scatter_along",
     "segment_reduce",

@@ -11,6 +11,7 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, PyObject
+from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
@@ -689,6 +690,8 @@ def rises(cnp.ndarray places):
 
 
 include "_cpu_keys.pxi"
+include "_cpu_order.pxi"
+include "_cpu_scans.pxi"
 
 
 # Runtime

@@ -92,6 +92,43 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         i64 unit
         double min_count
 
+    enum class Origin "fx::Ranges::Origin":
+        pass
+    cppclass Ranges:
+        i64 count, before
+        const i64* starts
+        const i64* stops
+        const i64* order
+        const i64* targets
+        Origin origin
+    enum class Statistic:
+        pass
+    enum class Interpolation:
+        pass
+    cppclass Ranking:
+        Statistic statistic
+        Interpolation method
+        const double* q
+        i64 quantiles, min_count
+        flag skips_nan, has_nat
+        Array fill, nan
+    cppclass Scan:
+        int axis
+        const char* op
+        double decay
+        flag reverse
+        i64 min_count, slots, position, length
+        Array labels
+        char* states
+
+    void reduce_ranges(Array&, Shape&, int, Ranges&, Input&, const char*, Reduction&, i64) except +raise_current
+    void count_windows(i64*, i64*, Groups&, i64, i64) except +raise_current
+    void measure_windows(i64*, Groups&, Array&, Array&, flag) except +raise_current
+    void rank_slices(Array&, u64, Shape&, u64, Ranges*, Input&, Ranking&) except +raise_current
+    void rank_ranges(Array&, Shape&, int, Ranges&, Input&, Ranking&) except +raise_current
+    void rank_windows(Array&, Array&, Windows&, Ranking&) except +raise_current
+    void scan(Array&, Array&, Scan&, Reduction&) except +raise_current
+    i64 scan_state_size(const char*, Reduction&) except +raise_current
     flag resolve_small(i64*, Array&, Indexing&) except +raise_current
     flag gather_small(Array&, Array&, Indexing&) except +raise_current
     flag scatter_small(Array&, Indexing&, Input&, Reduction&, OutMode) except +raise_current

@@ -16,7 +16,7 @@ from .._core.states import as_records, empty_states, new_states
 from .._model.arguments import as_integer, as_size, check_choice
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
-from .._model.ops import POSITIONAL
+from .._model.ops import ORDER_OPS, POSITIONAL
 from .._model.reducing import weighted_type
 from .._model.specs import WEIGHTS, Array, DType, Shape
 from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, Patch, entries_of, patch_for, take_in
@@ -91,6 +91,11 @@ class Accumulator:
         method: str = "deterministic",
     ) -> None:
         self._ops = as_ops(_WHO, op)
+        for each in self._ops:
+            if each.name in ORDER_OPS:
+                raise ValueError(
+                    f'{_WHO}: "{each.name}" needs all its values at once, so it has no state to keep'
+                )
         check_choice(_WHO, "method", method, ("deterministic",))
         ddof = plain_option(_WHO, "ddof", ddof)
         if not isinstance(ddof, int | float | np.integer | np.floating):
@@ -118,7 +123,7 @@ class Accumulator:
     ) -> tuple[list[Call[Any]], list[Request]]:
         options = self._settings._asdict() | {"bounds": bounds, "axis": axis}
         operands = (None, values, weights, index, None)
-        given = on_host(requests_for(self._primitive, self._ops, operands, options))
+        given = on_host(requests_for(_WHO, self._primitive, self._ops, operands, options))
         requests = [
             as_words(_WHO, request) if moves_words(op, values.dtype) else request
             for op, request in zip(self._ops, given, strict=True)

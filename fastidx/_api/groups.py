@@ -6,12 +6,19 @@ from numpy import ndarray
 
 from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
+from .._model.ops import OPS, ORDER_OPS
 from .._primitives.groups import GROUP_REDUCE, SEGMENT_REDUCE
 from .._primitives.labels import measured
 from .._primitives.opaque import ENDS
+from .._primitives.order import RANK_GROUPS
+from .._primitives.overlapping import RANGE_REDUCE
 from .._primitives.several import reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from .labels import as_groups, has_labels
+
+_INDIRECT = ENDS | ORDER_OPS.keys()  # the ops that may need another primitive, or another view
+_OF_GROUPS = dict.fromkeys(OPS, GROUP_REDUCE) | dict.fromkeys(ORDER_OPS, RANK_GROUPS)
+_OF_SEGMENTS = dict.fromkeys(OPS, SEGMENT_REDUCE) | dict.fromkeys(ORDER_OPS, RANGE_REDUCE)
 
 
 def group_reduce(
@@ -28,6 +35,8 @@ def group_reduce(
     out: Any = None,
     bounds: str = "raise",
     method: str = "deterministic",
+    q: Any = None,
+    interpolation: str = "linear",
 ) -> Any:
     """Reduce the values that share a label.
 
@@ -42,7 +51,8 @@ def group_reduce(
     `op` is any but "set". An empty group holds `fill`: by default the op's identity, -1 for the
     arg ops, and otherwise NaN (0 in an integer result). The arg ops give flat C-order positions
     within the labelled axes. A tuple of ops gives a tuple of results, from one pass over memory.
-    `weights` go with the sums, the means and the variances.
+    `weights` go with the sums, the means and the variances. `q` and `interpolation` are the `q` and
+    `method` of `fx.quantile`.
 
     >>> fx.group_reduce([1.0, 2.0, 6.0], [0, 2, 2], "mean")
     array([ 1., nan,  4.])
@@ -54,11 +64,11 @@ def group_reduce(
         index, size, bounds = as_groups("group_reduce", index, size, bounds, method == "atomic")
     elif size is None:
         size = measured("group_reduce", index, bounds)
-    if type(op) is not str or op in ENDS:
+    if type(op) is not str or op in _INDIRECT or q is not None:
         named = {"size": size, "axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
-        named |= {"bounds": bounds, "method": method}
+        named |= {"bounds": bounds, "method": method, "q": q, "interpolation": interpolation}
         return reduce_each(
-            "group_reduce", GROUP_REDUCE, op, (out, values, weights, index, None), named
+            "group_reduce", _OF_GROUPS, op, (out, values, weights, index, None), named
         )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, size, axis, fill, ddof, dtype, bounds, method, weak)
@@ -76,18 +86,29 @@ def segment_reduce(
     ddof: float = 0,
     dtype: Any = None,
     out: Any = None,
+    stops: Any = None,
+    q: Any = None,
+    interpolation: str = "linear",
 ) -> Any:
     """Reduce each stretch `offsets[k]:offsets[k + 1]` of an axis.
+
+    With `stops`, segment k is `offsets[k]:stops[k]`, and segments may overlap. Where neither array
+    decreases, the time is linear in input plus output.
 
     The ops and `fill` are those of `group_reduce`. Arg positions count from the start of the axis.
 
     >>> fx.segment_reduce([4, 5, 6], [0, 2, 2, 3])
     array([9, 0, 6])
+    >>> fx.segment_reduce([4, 5, 6], [0, 1], "median", stops=[3, 3])
+    array([5. , 5.5])
     """
-    if type(op) is not str or op in ENDS:
+    if type(op) is not str or op in _INDIRECT or stops is not None or q is not None:
         named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
+        named |= {"q": q, "interpolation": interpolation}
+        index = tuple(list(x) if type(x) is tuple else x for x in (offsets, stops))
+        primitives, index = (_OF_SEGMENTS, index[0]) if stops is None else (RANGE_REDUCE, index)
         return reduce_each(
-            "segment_reduce", SEGMENT_REDUCE, op, (out, values, weights, offsets, None), named
+            "segment_reduce", primitives, op, (out, values, weights, index, None), named
         )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, axis, fill, ddof, dtype, weak)

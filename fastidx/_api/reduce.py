@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 from .._arrays.operands import Operands
 from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
+from .._primitives.order import RANK_AXES
 from .._primitives.reduce import REDUCE, REDUCE_ABOUT
 from .._primitives.several import reduce_each
 
 Axis: TypeAlias = int | tuple[int, ...] | None
+_BY_NAME = REDUCE | RANK_AXES
 
 
 def _degrees(who: str, ddof: Any, correction: Any) -> Any:
@@ -61,24 +63,27 @@ def reduce(
     ddof: float = 0,
     mean: Any = None,
     correction: float | None = None,
+    q: Any = None,
+    interpolation: str = "linear",
 ) -> Any:
     """Any op by its name, with the keywords of `sum`, `var` and their kin.
 
     A tuple of ops gives a tuple of results, from one pass over memory, and `out` is then a tuple
     too. Each keyword goes to the ops that take it, and each result has the bits that its op gives
-    alone.
+    alone. `q` and `interpolation` are the `q` and `method` of `quantile`.
 
     >>> fx.reduce([[1.0, 5.0], [3.0, 9.0]], ("min", "mean", "argmax"), axis=0)
     (array([1., 5.]), array([2., 7.]), array([1, 1]))
     """
     named = {"axis": axis, "dtype": dtype, "keepdims": keepdims, "initial": initial}
+    named |= {"q": q, "interpolation": interpolation}
     named["ddof"] = _degrees("reduce", ddof, correction)
     if mean is None:
-        return reduce_each("reduce", REDUCE, op, (out, a, weights, None, where), named)
+        return reduce_each("reduce", _BY_NAME, op, (out, a, weights, None, where), named)
     if weights is not None:
         raise ValueError("reduce: give mean or weights, not both")
     return reduce_each(
-        "reduce", REDUCE | REDUCE_ABOUT, op, (out, a, mean, None, where), named, REDUCE_ABOUT
+        "reduce", _BY_NAME | REDUCE_ABOUT, op, (out, a, mean, None, where), named, REDUCE_ABOUT
     )
 
 

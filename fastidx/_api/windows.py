@@ -2,11 +2,20 @@
 
 from typing import Any
 
-from .._core.conversion import PYTHON_SCALARS
+from .._core.adapters import framework_of
+from .._core.conversion import PYTHON_SCALARS, as_array
 from .._core.dispatch import dispatch
+from .._model.dtypes import INT64, is_time
+from .._model.ops import OPS, ORDER_OPS
+from .._model.ranges import ticks_of
+from .._primitives.order import RANK_WINDOWS
+from .._primitives.overlapping import ROLLING_RANGES
 from .._primitives.rolling import ROLLING
 from .._primitives.several import reduce_each
 from .._primitives.windows import AS_STRIDED, FOLD, WINDOWS
+from .scan import as_by
+
+_OF_WINDOWS = dict.fromkeys(OPS, ROLLING) | dict.fromkeys(ORDER_OPS, RANK_WINDOWS)
 
 
 def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = None) -> Any:
@@ -37,6 +46,26 @@ def as_strided(
     return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
 
 
+def _ranged(by: Any, on: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+    """The index of windows by key or by time, and the options that describe it."""
+    labels, groups = (None, None) if by is None else as_by("rolling", by, plain=on is not None)
+    named = {
+        "grouped": by is not None,
+        "groups": groups,
+        "measured": on is not None,
+        "has_nat": False,
+    }
+    if on is None:
+        return labels, named
+    if not framework_of(on):
+        is_zoned = getattr(getattr(on, "dtype", None), "tz", None) is not None
+        on = as_array("rolling", "on", on.values if is_zoned else on)  # the values are in UTC
+        if is_time(on.dtype):
+            named |= {"size": ticks_of("rolling", size, on.dtype), "has_nat": True}
+            on = on.view(INT64.newbyteorder(on.dtype.byteorder))
+    return (on,) if by is None else (labels, on), named
+
+
 def rolling(
     a: Any,
     size: Any,
@@ -51,12 +80,16 @@ def rolling(
     ddof: float = 0,
     dtype: Any = None,
     out: Any = None,
+    by: Any = None,
+    on: Any = None,
+    q: Any = None,
+    interpolation: str = "linear",
 ) -> Any:
     """Reduce each of `windows(a, size, step=step, axis=axis)`, in time linear in input and output.
 
     `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax" (the position in
-    the window), "count", their "nan" forms, "any" or "all", or a tuple of them. No value outside a
-    window affects its result.
+    the window), "count", "median", "quantile" (with `q`, and `interpolation` as its method), their
+    "nan" forms, "any" or "all", or a tuple of them. No value outside a window affects its result.
 
     `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
     that keep the length at step 1, as in pandas: "trailing", "leading" or "center". With `border`
@@ -66,17 +99,28 @@ def rolling(
     passing `min_count` makes other integer results float64. A mean of integers may have an integer
     `dtype`, and is then rounded half to even.
 
+    With labels in `by`, each group is rolled as if it stood alone. With numbers or dates in `on`,
+    `size` is a length or a duration, and place k's window holds the places up to k with
+    `on > on[k] - size`. Both keep the length of their one axis, so they need an `align`.
+
     >>> fx.rolling([1e17, 1, 1, 1], 2, "sum")
     array([1.e+17, 2.e+00, 2.e+00])
     >>> fx.rolling([1, 2, 3, 4], 2, "nanmean", align="trailing", min_count=2)
     array([nan, 1.5, 2.5, 3.5])
     >>> fx.rolling(np.uint8([10, 20, 60]), 3, align="center", border="edge", dtype=np.uint8)
     array([13, 30, 47], dtype=uint8)
+    >>> fx.rolling([1, 2, 4, 8], 10, "sum", on=[0, 5, 12, 30], align="trailing")
+    array([1, 3, 6, 8])
     """
-    if isinstance(op, tuple | list):
+    is_ranged = by is not None or on is not None
+    if type(op) is not str or op in ORDER_OPS or is_ranged or q is not None:
         named = {"size": size, "step": step, "axis": axis, "align": align, "pad": pad}
         named |= {"min_count": min_count, "ddof": ddof, "dtype": dtype, "border": border}
-        return reduce_each("rolling", ROLLING, op, (out, a, None, None, None), named)
+        named |= {"q": q, "interpolation": interpolation}
+        if not is_ranged:
+            return reduce_each("rolling", _OF_WINDOWS, op, (out, a, None, None, None), named)
+        index, own = _ranged(by, on, size)
+        return reduce_each("rolling", ROLLING_RANGES, op, (out, a, None, index, None), named | own)
     options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border)
     return dispatch(ROLLING, (out, a, None, None, None), options)
 

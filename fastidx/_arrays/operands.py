@@ -57,6 +57,18 @@ class SortedLabels(NamedTuple):
     in_order: bool  # the labels are known not to decrease
 
 
+class Ranges(NamedTuple):
+    """Range k has the entries `order[starts[k]:stops[k]]`, and its result goes to `targets[k]`.
+
+    All are dense int64, which the kernels trust.
+    """
+
+    starts: Any
+    stops: Any = None  # None where range k stops at k + 1
+    order: Any = None  # these two are None for 0, 1, ...
+    targets: Any = None
+
+
 class Binned:
     """An index for bounds="drop": the bins of `values`, which the CPU's kernels find as they read.
 

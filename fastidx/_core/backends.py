@@ -13,6 +13,7 @@ from .._arrays.layout import is_cupy
 from .._model.calls import OutMode
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
+from .._model.ranges import Reach
 from .._model.specs import Array, DType, Shape
 
 # kernel(work, out, data, weights, index, where): the work of a Call, and its five operands.
@@ -39,6 +40,19 @@ class Backend(Protocol):
     reduce_segments: Kernel
     roll: Kernel  # of Rolling along one axis, without a border
     fold: Kernel
+    scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
+    # For these four, `out` has a first axis with a place for each quantile.
+    rank_axes: Kernel
+    rank_windows: Kernel
+    rank_groups: Kernel  # its index is Ranges, of the flat entries
+    rank_ranges: Kernel  # of RangeReduce; its index is Ranges
+    reduce_ranges: Kernel  # the same
+
+    def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
+        """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
+
+    def measure_windows(self, offsets: Array, order: Any, on: Array, reach: Reach, /) -> Array:
+        """The same `starts` by `on[order]`; BadIndex if that is missing, or falls in a segment."""
 
     def softmax(
         self, out: Array, data: Any, scales: Array, indexing: Indexing, labels: Any, /

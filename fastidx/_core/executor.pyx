@@ -554,7 +554,7 @@ cdef class Executor:
         work, out = field(call, CALL_WORK), operands[OUT]
         kernel = template.cpu_kernel if backend is CPU else self.primitive.select(work, backend)
         if out is not None and not plainly_writable(operands):
-            operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands))
+            operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands), self.primitive.replaces)
         if <str>field(call, CALL_WARNING):
             self.primitive.warn(call)
         result = out if out is not None and field(call, CALL_IN_PLACE) else allocate(call, backend) if self.allocates else None

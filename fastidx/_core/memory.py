@@ -9,12 +9,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_writeable, overlap, overlaps_itself, unbroadcast
+from .._arrays.layout import address, is_writeable, overlap, overlaps_itself, unbroadcast
 from .._arrays.operands import Binned, Operands, SortedLabels, View, map_leaves
 from .._model.calls import Reduce
 from .._model.dtypes import BOOL, INT64
 from .._model.ops import OPS, reduction_for
-from .._model.specs import OUT, Array, DType, Shape
+from .._model.specs import DATA, OUT, Array, DType, Shape
 from .backends import Backend, backend_of, device_of
 
 Step = TypeVar("Step")
@@ -76,8 +76,22 @@ def require_writable(who: str, name: str, out: Array) -> None:
         raise ValueError(f"{who}: {name} is read-only")
 
 
-def copy_overlapping(who: str, name: str, operands: Operands) -> Operands:
-    """Check that `out` can be written, and copy every input that writing it could change."""
+def _is_same_memory(a: Any, b: Any) -> bool:
+    if not type(a) is type(b) is np.ndarray:
+        return False
+    return (address(a), a.shape, a.strides, a.itemsize) == (
+        address(b),
+        b.shape,
+        b.strides,
+        b.itemsize,
+    )
+
+
+def copy_overlapping(who: str, name: str, operands: Operands, replaces: bool = False) -> Operands:
+    """Check that `out` can be written, and copy every input that writing it could change.
+
+    With `replaces`, the CPU's kernel reads each element of the data before it writes that place.
+    """
     out = operands[OUT]
     if type(out) is View:
         out, name = out.array, "the array under this view"
@@ -88,8 +102,9 @@ def copy_overlapping(who: str, name: str, operands: Operands) -> Operands:
             return a.of(copy_if_overlaps(a.values))
         return converted(a, a.dtype) if overlap(out, a) else a
 
+    kept = (OUT, DATA) if replaces and _is_same_memory(out, operands[DATA]) else (OUT,)
     return tuple(
-        x if role == OUT or type(x) is SortedLabels else map_leaves(copy_if_overlaps, role, x)
+        x if role in kept or type(x) is SortedLabels else map_leaves(copy_if_overlaps, role, x)
         for role, x in enumerate(operands)
     )
 

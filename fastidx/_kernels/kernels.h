@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/memory.h"
+#include "ops/quantiles.h"
 
 namespace fx {
 
@@ -144,6 +145,72 @@ void fold(const Array& out, const Array& windows, const Array& weights, const Wi
 // out = a @ b, or out += a @ b. `b` is dense; `out` has dense, distinct rows of the same float
 // type.
 void thin_matmul(const Data& out, const Data& a, const Array& b, bool add);
+
+// Stretches of a list of entries, which may overlap. Each has a result.
+struct Ranges {
+  // What an arg op counts from: the first entry, the range's start, or `before` places ahead of k.
+  enum class Origin { axis, start, window };
+
+  i64 count = 0;
+  const i64* starts = nullptr;
+  const i64* stops = nullptr;    // null where range k stops at k + 1
+  const i64* order = nullptr;    // the list; null if that is all the entries, in order
+  const i64* targets = nullptr;  // the slot of each result; null if that is k
+  Origin origin = Origin::axis;
+  i64 before = 0;
+
+  i64 stop(i64 k) const { return stops ? stops[k] : k + 1; }
+};
+
+// A result with fewer than `min_count` values gets the reduction's fill. `op` names the op.
+void reduce_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
+                   const char* op, const Reduction&, i64 min_count);
+
+// Windows of `size` places, from `before` places ahead of each, that end with their groups.
+void count_windows(i64* starts, i64* stops, const Groups&, i64 size, i64 before);
+// The start of each place's trailing window, which holds the places of its group that are less than
+// `length` behind it in `on`. That is an int64, or a float64 if `on` has floats. Throws BadIndex if
+// `on` decreases in a group, or holds NaN, or with `has_nat` NaT.
+void measure_windows(i64* starts, const Groups&, const Array& on, const Array& length,
+                     bool has_nat);
+
+// An order statistic. The results have a first axis, with a place for each q.
+struct Ranking {
+  Statistic statistic;
+  Interpolation method;
+  const double* q;
+  i64 quantiles;
+  bool skips_nan, has_nat;
+  i64 min_count;    // at least 1; with fewer values the result is the fill
+  Array fill, nan;  // in the type of `out`
+};
+
+// Of ranges of the entries of the axes in `entry_axes`, where `out` has those of `slot_axes` in
+// their place. Without ranges, of all the entries. It may write `out` before it runs out of memory.
+void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes, const Ranges*,
+                 const Input&, const Ranking&);
+void rank_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
+                 const Ranking&);
+void rank_windows(const Array& out, const Array& a, const Windows&, const Ranking&);
+
+struct Scan {
+  int axis;
+  const char* op;
+  double decay;
+  bool reverse;
+  i64 min_count;  // 1 if the op has no result of its own for no values, or else 0
+  // Labels of the axis, if given. They are below `slots`, and a negative one is none.
+  Array labels;
+  i64 slots = 1;
+  // For a part of a longer axis: how many places come before it in the order of the scan, and how
+  // many the whole has. The states are one for each line, in C order, and then for each slot.
+  i64 position = 0, length = 0;
+  char* states = nullptr;  // to start from, unless `position` is 0, and to end in
+};
+
+// `out` may be `a` itself, or not be given.
+void scan(const Array& out, const Array& a, const Scan&, const Reduction&);
+i64 scan_state_size(const char* op, const Reduction&);
 
 // These two take an index into an array of which `sizes` has just the shape.
 SortedLabels sort_labels(const Array& sizes, const Indexing&);

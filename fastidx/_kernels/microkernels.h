@@ -294,6 +294,9 @@ struct ProductMicrokernels {
                    Kind kind);
 };
 
+struct OrderMicrokernels;  // in order/microkernels.h
+struct ScanMicrokernels;   // in scan/microkernels.h
+
 struct Microkernels {
   const char* isa;
   const MoveMicrokernels& move;
@@ -301,6 +304,8 @@ struct Microkernels {
   const ValueMicrokernels& value;
   const ProductMicrokernels& product;
   const KeyMicrokernels& key;
+  const OrderMicrokernels& order;
+  const ScanMicrokernels& scan;
   ReducerList (*reducers[kReducerLists])();
 };
 

@@ -8,6 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from .indexing import Indexing
 from .ops import Op, Reduction
+from .order import Ranking
+from .ranges import Reach
 from .specs import DType, Scalar, Shape, ShapeDtype
 from .windows import Border, WindowSpec
 
@@ -133,6 +135,68 @@ class PeakSums(NamedTuple):
     """For each window, the sum of the weights at its greatest key."""
 
     rolling: Rolling
+
+
+class RankAxes(NamedTuple):
+    """An order statistic over axes."""
+
+    shape: Shape
+    axes: Shape
+    op: Op
+    ranking: Ranking
+
+
+class RankGroups(NamedTuple):
+    """An order statistic over the groups that labels make."""
+
+    indexing: Indexing
+    op: Op
+    ranking: Ranking
+
+
+class RankWindows(NamedTuple):
+    """An order statistic over sliding windows."""
+
+    shape: Shape
+    windows: tuple[WindowSpec, ...]
+    op: Op
+    ranking: Ranking
+    border: Border
+
+
+class RangeReduce(NamedTuple):
+    """Any op over ranges of an axis, which may overlap."""
+
+    shape: Shape
+    axis: int
+    reach: Reach
+    op: Op
+    how: Reduction | Ranking
+    min_count: int = 1  # for a Reduction: with fewer values, a range gets its fill
+
+
+class RangeTotal(NamedTuple):
+    """For gradients: a total over each range, or over the ranges that cover each place."""
+
+    ranges: RangeReduce
+    covers: bool
+
+
+class Scan(NamedTuple):
+    """Any op over the prefixes of an axis, or of each group along it."""
+
+    shape: Shape
+    axis: int
+    op: Op
+    reduction: Reduction
+    reverse: bool
+    alpha: float
+    groups: int | None  # as in Reach
+
+    @property
+    def min_count(self) -> int:
+        """1 unless the state of no values finishes to what an empty group holds."""
+        return int(self.op.empty is None or self.op.empty == -1)
 
 
 class Fold(NamedTuple):

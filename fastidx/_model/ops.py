@@ -30,7 +30,7 @@ from .specs import DType, Scalar
 
 
 class State(IntEnum):
-    """The states of _kernels/ops/, whose lists.h names each in lower case."""
+    """The states of _kernels/ops/, whose lists name each in lower case."""
 
     SUM = auto()
     PROD = auto()
@@ -59,6 +59,9 @@ class State(IntEnum):
     TIMEMEAN = auto()
     TIMEMAX = auto()
     TIMEARGMAX = auto()
+    DECAYEDSUM = auto()
+    EWM = auto()
+    ORDER = auto()  # an order statistic, which has no state but all of its values
 
 
 EXTREMES = frozenset({State.MIN, State.MAX})
@@ -108,6 +111,7 @@ class Use(Flag):
     ROLLING = auto()
     FOLD = auto()
     WEIGHTS = auto()
+    SCAN = auto()
 
 
 class Op(NamedTuple):
@@ -123,7 +127,8 @@ class Op(NamedTuple):
     @property
     def takes_initial(self) -> bool:
         """Whether a result is itself a value that could be taken in."""
-        return self.gives in (Gives.TOTAL, Gives.SAME) and self.state not in POSITIONAL
+        is_value = self.gives in (Gives.TOTAL, Gives.SAME)
+        return is_value and self.state not in POSITIONAL and self.state is not State.ORDER
 
 
 _ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
@@ -150,18 +155,37 @@ _WITH_NAN_FORM = (
 )
 _WITHOUT_NAN_FORM = (
     Op("count_nonzero", State.SUM, Gives.COUNT, COMPLEX, 0),
-    Op("any", State.ANY, Gives.TRUTH, COMPLEX, 0, Use.ROLLING),
-    Op("all", State.ALL, Gives.TRUTH, COMPLEX, 1, Use.ROLLING),
+    Op("any", State.ANY, Gives.TRUTH, COMPLEX, 0, Use.ROLLING | Use.SCAN),
+    Op("all", State.ALL, Gives.TRUTH, COMPLEX, 1, Use.ROLLING | Use.SCAN),
     Op("and", State.AND, Gives.SAME, INTEGER, -1, Use.SCATTER | Use.ATOMIC),
     Op("or", State.OR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
     Op("xor", State.XOR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
-    Op("logsumexp", State.LOGSUMEXP, Gives.MEAN, REAL, -np.inf),
+    Op("logsumexp", State.LOGSUMEXP, Gives.MEAN, REAL, -np.inf, Use.SCAN),
 )
-_NAN_FORMS = tuple(
-    op._replace(name="nan" + op.name, skips_nan=True, uses=op.uses & ~(Use.ATOMIC | Use.FOLD))
-    for op in _WITH_NAN_FORM
+_QUANTILES = (
+    Op("median", State.ORDER, Gives.MEAN, REAL, None, Use.ROLLING),
+    Op("quantile", State.ORDER, Gives.MEAN, REAL, None, Use.ROLLING),
 )
-OPS = {op.name: op for op in (*_WITH_NAN_FORM, *_WITHOUT_NAN_FORM, *_NAN_FORMS)}
+_OF_RUNS = (
+    Op("mode", State.ORDER, Gives.SAME, REAL, None, skips_nan=True),
+    Op("nunique", State.ORDER, Gives.COUNT, REAL, 0, skips_nan=True),
+)
+
+
+def _table(with_nan_form: tuple[Op, ...], others: tuple[Op, ...] = ()) -> dict[str, Op]:
+    nan_forms = (
+        op._replace(name="nan" + op.name, skips_nan=True, uses=op.uses & ~(Use.ATOMIC | Use.FOLD))
+        for op in with_nan_form
+    )
+    return {op.name: op for op in (*with_nan_form, *others, *nan_forms)}
+
+
+OPS = _table(
+    tuple(op._replace(uses=op.uses | Use.SCAN) for op in _WITH_NAN_FORM), _WITHOUT_NAN_FORM
+)
+ORDER_OPS = _table(_QUANTILES, _OF_RUNS)
+_REDUCING = OPS | ORDER_OPS
+_SCANS_ALONE = _table((Op("ewm", State.EWM, Gives.MEAN, REAL, None, Use.SCAN),))
 # Variances about a given mean, which takes the place of the weights.
 ABOUT_MEAN = {
     op.name: op._replace(state=State.VARABOUT) for op in OPS.values() if op.state is State.VAR
@@ -172,11 +196,11 @@ SET = Op("set", State.LAST, Gives.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
 
 @lru_cache
 def ops_for(use: Use) -> dict[str, Op]:
-    return {op.name: op for op in (SET, *OPS.values()) if use in op.uses}
+    return {op.name: op for op in (SET, *(_REDUCING | _SCANS_ALONE).values()) if use in op.uses}
 
 
 def as_op(who: str, name: Any, use: Use | None = None) -> Op:
-    choices = OPS if use is None else ops_for(use)
+    choices = _REDUCING if use is None else ops_for(use)
     check_choice(who, "op", name, choices)
     return choices[name]
 

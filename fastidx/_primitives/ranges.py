@@ -1,54 +1,113 @@
-"""Integer extremes whose values do not fit the type that the kernel has to compare in.
+"""Finding the ranges that an index marks, and checking its values."""
 
-That type is that of `out` for an atomic update. It is a 64-bit one where int64 meets uint64.
-"""
-
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays.layout import unbroadcast
-from .._arrays.operands import View
-from .._core.backends import Kernel, backend_of
-from .._core.memory import dense_copy, reduced_to_number
-from .._model.calls import Reduce, Scatter
-from .._model.dtypes import BOOL, native
-from .._model.ops import State, reduction_for
-from .._model.specs import Array, DType, Scalar
+from .. import _cpu
+from .._arrays.operands import Ranges
+from .._core.backends import backend_of
+from .._core.bad_index import explain_offsets
+from .._core.memory import to_host
+from .._model.calls import RangeReduce
+from .._model.dtypes import INT64
+from .._model.ranges import Marks, Reach
+from .._model.specs import Array
+from .._model.windows import folded_places
+from .by import sorted_by
 
 
-def _limits(dtype: DType) -> tuple[int, int]:
-    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+def _own_copy(a: Any, like: Array) -> Array:
+    """As int64 on the device of `like`, where nobody else can change it."""
+    backend = backend_of(like)
+    copy = backend.empty(a.shape, INT64)
+    backend.copy(copy, a)
+    return copy
 
 
-def compare_exactly(
-    kernel: Kernel, alone: Kernel, work: Scatter | Reduce, out: Array, data: Any, *others: Any
-) -> None:
-    """Run `kernel` on values clipped to the range of `work.bounded_by`.
-
-    That is wrong only where a clipped value wins. `alone` finds those winners: it reduces the
-    values in their own type, without the old contents of `out` or an initial value.
-    """
-    assert work.bounded_by is not None
-    array, backend = data.array if type(data) is View else data, backend_of(out)
-    dtype, (low, high) = native(array.dtype), _limits(work.bounded_by)
-    values = unbroadcast(array)
-    least, most = (
-        reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max")
+def _explain_stops(length: int, axis: int, offsets: Array, stops: Array) -> NoReturn:
+    who, given = "segment_reduce", {"offsets": to_host(offsets), "stops": to_host(stops)}
+    for name, ends in given.items():
+        if (outside := (ends < 0) | (ends > length)).any():
+            k = outside.argmax()
+            raise ValueError(
+                f"{who}: {name}[{k}] is {ends[k]}, but axis {axis} of values has length {length}"
+            )
+    k = (given["stops"] < given["offsets"]).argmax()
+    raise ValueError(
+        f"{who}: stops[{k}] is {given['stops'][k]}, but offsets[{k}] is {given['offsets'][k]}, "
+        "and a segment cannot stop before it starts"
     )
-    if low <= least and most <= high:
-        kernel(work, out, data, *others)
-        return
-    winners, is_min = None, work.op.state is State.MIN
-    if least < low if is_min else most > high:
-        reduction = reduction_for("", work.op, dtype, dtype)._replace(fill=Scalar.zero(dtype))
-        winners = backend.empty(out.shape, dtype)
-        alone(work._replace(reduction=reduction), winners, data, *others)
-        outside = winners < low if is_min else winners > high
-    own_low, own_high = _limits(dtype)
-    clipped = dense_copy(values, dtype)
-    clipped.clip(max(low, own_low), min(high, own_high), out=clipped)
-    clipped = np.broadcast_to(clipped, array.shape)
-    kernel(work, out, data._replace(array=clipped) if type(data) is View else clipped, *others)
-    if winners is not None:
-        backend.copy(out, winners, outside)
+
+
+def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoReturn:
+    places = np.arange(len(on)) if order is None else to_host(order)
+    times = to_host(on)[places]
+    missing = times == np.iinfo(INT64).min if reach.has_nat else times != times
+    if missing.any():
+        what = "NaT" if reach.has_nat else "NaN"
+        raise ValueError(
+            f"rolling: on[{places[missing.argmax()]}] is {what}, but every place needs a time"
+        ) from None
+    falls = times[1:] < times[:-1]
+    falls[to_host(offsets)[1:-1] - 1] = False
+    if not falls.any():
+        raise ValueError("rolling: on changed during the call") from None
+    k, within = falls.argmax(), " within a group" * reach.grouped
+    raise ValueError(
+        f"rolling: on[{places[k + 1]}] is less than on[{places[k]}], but on cannot decrease{within}; "
+        "sort the rows by it first"
+    ) from None
+
+
+def _with_borders(reach: Reach, offsets: Array, order: Array) -> Ranges:
+    """Each group is listed between its pads."""
+    backend, extra, n = backend_of(order), reach.size - 1, len(order)
+    if extra * len(offsets) > sys.maxsize // 16:
+        raise MemoryError(f"rolling: the borders of windows of {reach.size} places are too large")
+    padded = offsets + backend.xp.arange(len(offsets)) * extra
+    places = backend.xp.arange(n + (len(offsets) - 1) * extra)
+    group = backend.segment_labels(padded, len(places))
+    lengths = (offsets[1:] - offsets[:-1])[group]
+    listed = offsets[group] + folded_places(
+        places - padded[group] - reach.before, lengths, reach.border
+    )
+    starts = places[:n] + _own_copy(backend.segment_labels(offsets, n), order) * extra
+    return Ranges(starts, starts + reach.size, order[listed], order)
+
+
+def _windows(reach: Reach, length: int, index: Any, like: Array) -> Ranges:
+    backend, parts = backend_of(like), index if type(index) is tuple else (index,)
+    if reach.grouped:
+        offsets, order = sorted_by("rolling", parts[0], reach.groups, like)
+    else:
+        offsets, order = _own_copy(np.array([0, length]), like), None
+    if reach.marks is Marks.MEASURED:
+        try:
+            return Ranges(
+                backend.measure_windows(offsets, order, parts[-1], reach), None, order, order
+            )
+        except _cpu.BadIndex:
+            _explain_times(reach, parts[-1], offsets, order)
+    if reach.border:
+        assert order is not None
+        return _with_borders(reach, offsets, order)
+    return Ranges(*backend.count_windows(offsets, reach.size, reach.before), order, order)
+
+
+def ranges_of(work: RangeReduce, index: Any, like: Array) -> Ranges:
+    """On the device of `like`."""
+    length = work.shape[work.axis]
+    if work.reach.marks is Marks.OFFSETS:
+        try:
+            offsets = _own_copy(backend_of(like).checked_offsets(index, length), like)
+        except _cpu.BadIndex:
+            explain_offsets("segment_reduce", work.axis, length, index)
+        return Ranges(offsets[:-1], offsets[1:])
+    if work.reach.marks is not Marks.STOPS:
+        return _windows(work.reach, length, index, like)
+    starts, stops = (_own_copy(x, like) for x in index)
+    if bool(((starts < 0) | (stops < starts) | (stops > length)).any()):
+        _explain_stops(length, work.axis, *index)
+    return Ranges(starts, stops)

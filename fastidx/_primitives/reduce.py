@@ -34,8 +34,8 @@ from .._model.ops import (
     reduction_for,
 )
 from .._model.reducing import bounded, check_reducing, chosen_type, fit_result
-from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, ShapeDtype, Specs
-from .ranges import compare_exactly
+from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, ShapeDtype, Specs
+from .comparing import compare_exactly
 
 
 def _with_initial(
@@ -64,6 +64,26 @@ def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
         raise ValueError(f"{who}: where may leave a slice empty{hint}")
 
 
+def check_axes(who: str, shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
+    """The reduced axes, and the shape of the result."""
+    # As in NumPy, a scalar has an axis 0 or -1 to reduce.
+    axes = (
+        ()
+        if not shape and type(axis) is int and axis in (0, -1)
+        else as_axes(who, axis, len(shape))
+    )
+    return axes, tuple(
+        1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes
+    )
+
+
+def check_where(who: str, x: Specs) -> None:
+    if x.where is not None:
+        if x.where.dtype.kind != "b":
+            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
+        require_broadcast(who, "where", x.where.shape, x.data.shape)
+
+
 def _check(
     who: str,
     x: Specs,
@@ -76,22 +96,13 @@ def _check(
     weak: bool,
 ) -> Call[Reduce]:
     shape, masked = x.data.shape, x.where is not None
-    # As in NumPy, a scalar has an axis 0 or -1 to reduce.
-    axes = (
-        ()
-        if not shape and type(axis) is int and axis in (0, -1)
-        else as_axes(who, axis, len(shape))
-    )
-    kept = tuple(1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes)
+    axes, kept = check_axes(who, shape, axis, keepdims)
     entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
     if op.state is State.VARABOUT and x.weights is not None:
         require_number(who, "mean", x.weights.dtype)
         require_broadcast(who, "mean", x.weights.shape, shape)
     found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak)
-    if x.where is not None:
-        if x.where.dtype.kind != "b":
-            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
-        require_broadcast(who, "where", x.where.shape, shape)
+    check_where(who, x)
 
     reduction, limit, no_position = found.reduction, None, ""
     if initial is not None:

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 from .._arrays.operands import Operands
 from .._core.conversion import PYTHON_SCALARS, as_out
 from .._core.dispatch import host_operands
+from .._core.host import as_operands
 from .._core.primitive import Primitive
 from .._model.dtypes import FLOAT64, fill_value
 from .._model.ops import INTEGRAL, Op, Use, as_op, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 
 Primitives: TypeAlias = Primitive | Mapping[str, Primitive]  # for all ops, or by the op's name
-_DEFAULTS = {"ddof": 0, "keepdims": False, "method": "deterministic"}  # for the others it is None
+# For the other options it is None.
+_DEFAULTS = {"ddof": 0, "keepdims": False, "method": "deterministic", "interpolation": "linear"}
+_TAKE_Q = ("quantile", "nanquantile")
 
 
 class Request(NamedTuple):
@@ -59,6 +62,7 @@ def _shared(value: Any, takers: list[bool]) -> list[Any]:
 
 
 def requests_for(
+    who: str,
     primitives: Primitives,
     ops: tuple[Op, ...],
     operands: Operands,
@@ -71,7 +75,7 @@ def requests_for(
     """
     takers = [op.name in centred if centred else Use.WEIGHTS in op.uses for op in ops]
     if centred and not any(takers):
-        raise ValueError(f"reduce: mean goes with {', '.join(centred)} only")
+        raise ValueError(f"{who}: mean goes with {', '.join(centred)} only")
     weights, fill, dtype = (
         _shared(operands[WEIGHTS], takers),
         options.get("fill"),
@@ -79,6 +83,8 @@ def requests_for(
     )
     fills = _shared(fill, [_takes_fill(op, fill, dtype) for op in ops])
     initials = _shared(options.get("initial"), [op.takes_initial for op in ops])
+    if options.get("q") is not None and not any(op.name in _TAKE_Q for op in ops):
+        raise ValueError(f'{who}: q goes with "quantile" and "nanquantile" only')
     requests = []
     for k, op in enumerate(ops):
         primitive = primitives if isinstance(primitives, Primitive) else primitives[op.name]
@@ -95,6 +101,8 @@ def on_host(requests: list[Request]) -> list[Request]:
     """With NumPy, CuPy or stored arrays. An operand that they share is converted once."""
     lead = max(requests, key=lambda request: request.operands[WEIGHTS] is not None)
     shared = host_operands(*lead.with_operand(OUT, None))
+    if whole := next((x.primitive for x in requests if not x.primitive.streams), None):
+        shared = as_operands(whole, shared)
     converted = []
     for primitive, (out, _, weights, *_), options in requests:
         out = None if out is None else as_out(primitive.who, "out", out)

@@ -18,7 +18,7 @@ from .._model.dtypes import COMPLEX128, FLOAT64, INTEGER, numeric_kind
 from .._model.lengths import surely
 from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, empty_result
 from .._model.reducing import check_reducing
-from .._model.specs import Array, Shape, ShapeDtype, Specs
+from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import (
     Border,
     WindowSpec,
@@ -58,6 +58,17 @@ def _border(
     return border
 
 
+def check_windows(
+    who: str, shape: Shape, size: Any, step: Any, axis: Any, align: Any, pad: Any, border: Any
+) -> tuple[tuple[WindowSpec, ...], list[Shape] | None, Border]:
+    axes, sizes = window_sizes(who, len(shape), size, axis)
+    if not axes:
+        raise ValueError(f"{who}: there must be an axis to slide along")
+    pads = _pads(who, sizes, align, pad)
+    specs = window_specs(who, shape, axes, sizes, step, 1, pads)
+    return specs, pads, _border(who, border, shape, specs, pads)
+
+
 def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
     """`dtype`, or float64 where `min_count` may put NaN into a result of integers."""
     asked = np.dtype(dtype) if dtype is not None else None if x.out is None else x.out.dtype
@@ -68,14 +79,24 @@ def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
     return dtype
 
 
-def _least_count(who: str, op: Op, sizes: Shape, min_count: Any) -> int:
+def check_min_count(
+    who: str, op: Op, x: Specs, most: int, min_count: Any, dtype: Any
+) -> tuple[int, Any]:
+    """The fewest values that give a result, of windows with at most `most`; and its `dtype`."""
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
     if op.gives in _NEVER_SHORT:
-        return 0
-    least = min(least, math.prod(sizes) + 1)
-    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least
+        return 0, dtype
+    if min_count is not None and op.gives is not Gives.POSITION:
+        dtype = _type_with_nan(who, op, x, dtype)
+    least = min(least, most + 1)
+    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least, dtype
+
+
+def short_result(who: str, op: Op, dtype: DType) -> Scalar:
+    """That of a window with too few values."""
+    return empty_result(who, op if op.gives is Gives.POSITION else OPS["min"], dtype)
 
 
 def _check(
@@ -93,15 +114,9 @@ def _check(
     border: Any = None,  # programs that were exported without one still run
 ) -> Call[Rolling]:
     op, shape = as_op(who, op, Use.ROLLING), x.data.shape
-    axes, sizes = window_sizes(who, len(shape), size, axis)
-    if not axes:
-        raise ValueError(f"{who}: there must be an axis to slide along")
-    pads = _pads(who, sizes, align, pad)
-    specs = window_specs(who, shape, axes, sizes, step, 1, pads)
-    border = _border(who, border, shape, specs, pads)
-    least = _least_count(who, op, sizes, min_count)
-    if min_count is not None and op.gives not in (*_NEVER_SHORT, Gives.POSITION):
-        dtype = _type_with_nan(who, op, x, dtype)
+    specs, pads, border = check_windows(who, shape, size, step, axis, align, pad, border)
+    sizes = tuple(spec.size for spec in specs)
+    least, dtype = check_min_count(who, op, x, math.prod(sizes), min_count, dtype)
     found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
     # The nan ops count their values as they go; for the others the geometry tells.
     blank = None
@@ -111,9 +126,7 @@ def _check(
         else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
     )
     if not found.reduction.skips_nan and math.prod(inside) < least:
-        blank = empty_result(
-            who, op if op.gives is Gives.POSITION else OPS["min"], found.result.dtype
-        )
+        blank = short_result(who, op, found.result.dtype)
     return found.call(Rolling(shape, specs, op, found.reduction, least, blank, border=border))
 
 

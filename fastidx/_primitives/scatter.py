@@ -36,8 +36,8 @@ from .._model.ops import (
 )
 from .._model.reducing import bounded, check_weights
 from .._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
+from .comparing import compare_exactly
 from .gather import dense
-from .ranges import compare_exactly
 
 
 def _check_operands(who: str, x: Specs, indexing: Indexing, op: Op, dtype: DType) -> str:

@@ -133,12 +133,18 @@ def reduce_each(
     moves = [moves_words(op, getattr(data, "dtype", None)) for op in ops]
     if any(moves) and not adapters.framework_of(data):
         data = as_array(who, "values", data)
-    requests = requests_for(primitives, ops, (None, data, *operands[WEIGHTS:]), options, centred)
+    requests = requests_for(
+        who, primitives, ops, (None, data, *operands[WEIGHTS:]), options, centred
+    )
     requests = [request.with_operand(OUT, outs[k]) for k, request in enumerate(requests)]
     if any(moves):
         counted = (None, data, None, *operands[INDEX:])
         (count,) = requests_for(
-            primitives, as_ops(who, "count"), counted, options | {"fill": None, "dtype": None}
+            who,
+            primitives,
+            as_ops(who, "count"),
+            counted,
+            options | {"fill": None, "dtype": None, "q": None},
         )
         results = _run_with_words(who, requests, moves, count)
     else:

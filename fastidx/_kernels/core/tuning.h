@@ -53,6 +53,21 @@ namespace fx {
   X(joint_bytes, 256 << 10)                                                                        \
   /* The largest table of states with which an op takes turns with others. */                      \
   X(joint_table, 256 << 10)                                                                        \
+  /* The longest slices that are sorted side by side by a network, whose rows fit the L1 cache. */ \
+  X(network_rows, 448)                                                                             \
+  /* From this length on, a slice is not copied: a sample brackets the wanted values. */           \
+  X(bracketed_length, 128 << 10)                                                                   \
+  /* Half the width of a bracket, in standard deviations. One in 16,000 then misses. */            \
+  X(bracket_margin, 4)                                                                             \
+  /* Slices of bytes are counted from this length on, and 16-bit integers from 256 times it. */    \
+  X(counted_length, 512)                                                                           \
+  /* The most values of a window for a network, and the most bytes of one that is kept sorted. */  \
+  X(network_window, 81)                                                                            \
+  X(sorted_window, 1024)                                                                           \
+  /* Values in a tile of windows, or a chunk of ranges, beyond what their overlap asks for. */     \
+  X(order_tile, 8192)                                                                              \
+  /* Places in a lane of a scan of one line. It is no power of two, whose rows would clash. */     \
+  X(scan_stretch, 136)                                                                             \
   /* A bound on the scratch that any kernel takes on one thread, whatever its input. */            \
   X(kernel_scratch, 24 << 20)                                                                      \
   /* Bytes of states in one slab of windows over several axes. */                                  \
@@ -363,5 +378,38 @@ constexpr i64 kFoldWidth = 512, kFoldCovers = 256;
 inline double fold_cost(i64 run, i64 stride, i64 out, i64 item) {
   return 60.0 / run + (stride == item ? 0.3 : 1 + (stride > 512)) + (out > 64);
 }
+
+// ---- Order statistics
+
+// Long slices that lie side by side are read this many at a time, to use whole cache lines, as long
+// as their copies take no more than this many bytes.
+constexpr i64 kSliceStrip = 16, kSliceStripBytes = 4 << 20;
+// A network needs at least this many slices side by side to beat a selection in each.
+constexpr i64 kFewestNetworkLanes = 4;
+// The values that a thread picks, for all quantiles together, before it writes their results.
+constexpr i64 kPicks = 2048;
+// A slice is copied after all if its brackets would hold more than this share of it.
+constexpr double kMostBracketed = 0.25;
+// A tile of windows spans this many of them, so that few values are sorted twice.
+constexpr i64 kRankedWindows = 4;
+// A lane of sorted windows spans this many of them, since it starts by filling one.
+constexpr i64 kSortedWindows = 12;
+// From this many values on, keeping a window sorted beats a network.
+constexpr i64 kShortestSortedWindow = 10;
+// Ranges are ranked together if they take each value this often; otherwise each is on its own.
+constexpr i64 kRankedOverlap = 3;
+
+// ---- Scans and ranges
+
+// With fewer lines than this, the lanes of a scan are stretches of one line.
+constexpr i64 kFewScanLines = 64;
+// The widest strip of lines that lie side by side, and the values of a tile, for the L1 cache.
+constexpr i64 kScanStrip = 1024, kScanTile = 2048;
+// A thread takes this many bytes of a line at a time, so that no two clear the same huge page.
+constexpr i64 kScanTaskBytes = kHugePage;
+// Stripes of a scan by group. Each has this many entries for every group, to repay its table.
+constexpr i64 kMostScanStripes = 64, kEntriesPerScanSlot = 64;
+// A gap of fewer places between two ranges is read with them.
+constexpr i64 kRangeGap = 32;
 
 }  // namespace fx

@@ -260,15 +260,16 @@ template <class V> FX_INLINE V exp_negative(V x) {
 }
 
 // log(1 + t) for finite t >= 0 or NaN.
-FX_INLINE double log_one_plus(double t) {
-  const double u = 1 + t;
-  const u64 exponent = (bit_cast<u64>(u * 0x1.6a09e667f3bcdp0) >> 52) - 1023;
-  const double m = bit_cast<double>(bit_cast<u64>(u) - (exponent << 52));  // within sqrt 2 of 1
-  const double z = (m - 1) / (m + 1), z2 = z * z;
-  double series = 0;
+template <class V> FX_INLINE V log_one_plus(V t) {
+  const V u = 1.0 + t;
+  const Bits<V> exponent = (bit_cast<Bits<V>>(u * 0x1.6a09e667f3bcdp0) >> 52) - 1023;
+  const V m = bit_cast<V>(bit_cast<Bits<V>>(u) - (exponent << 52));  // within sqrt 2 of 1
+  const V z = (m - 1.0) / (m + 1.0), z2 = z * z;
+  V series{};
   for (int n = 21; n > 1; n -= 2) series = (series + 1.0 / n) * z2;
-  const double lost = (t - (u - 1)) / u;  // what rounding 1 + t took away
-  return double(exponent) * 0x1.62e42fefa39efp-1 + (2 * z + (2 * z * series + lost));
+  const V lost = (t - (u - 1.0)) / u;  // what rounding 1 + t took away
+  const V twos = bit_cast<V>(exponent | bit_cast<u64>(0x1p52)) - 0x1p52;
+  return twos * 0x1.62e42fefa39efp-1 + (2.0 * z + (2.0 * z * series + lost));
 }
 
 }  // namespace FX_ISA

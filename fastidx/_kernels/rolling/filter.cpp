@@ -10,22 +10,6 @@
 namespace fx {
 namespace {
 
-// Places of an axis that lie `step` apart: 1, 0 or -1.
-struct Stretch {
-  i64 first, step, count;
-};
-
-// The places that a padded axis holds from `place` on, as far as they are evenly spaced.
-Stretch stretch_at(i64 place, i64 length, Border border) {
-  if (place >= 0 && place < length) return {place, 1, length - place};
-  if (border == Border::edge || length == 1)
-    return place < 0 ? Stretch{0, 0, -place} : Stretch{length - 1, 0, INT64_MAX};
-  const i64 twice = border == Border::symmetric;  // whether an end is repeated in its mirror image
-  const i64 period = border == Border::wrap ? length : 2 * (length - 1 + twice);
-  const i64 at = (place % period + period) % period;
-  return at < length ? Stretch{at, 1, length - at} : Stretch{period - twice - at, -1, period - at};
-}
-
 // What the tiles of a call share.
 struct Job {
   const FilterPlan& plan;

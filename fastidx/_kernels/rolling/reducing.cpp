@@ -5,25 +5,28 @@
 
 namespace fx {
 
-bool roll_by_reducing(const Array& out, const Array& a, const Windows& windows,
-                      const Reduction& what) {
-  double values = 1, apart = 1;
+bool WindowView::describe(const i64* counts, const Array& a, const Windows& windows) {
+  if (a.ndim + windows.axes > kMaxDims) return false;
   for (const WindowSpec& spec : windows) {
-    const i64 count = out.shape[spec.axis];
+    const i64 count = counts[spec.axis];
     if (spec.before > 0 || (count - 1) * spec.step + spec.size > a.shape[spec.axis]) return false;
     values *= double(spec.size), apart *= double(count == 1 ? spec.size : spec.step);
   }
-  if (a.ndim + windows.axes > kMaxDims || !is_worth_reducing(values, apart)) return false;
-
-  Input in;
   Array& view = in.values.array = a;
-  u64 reduced = 0;
   for (const WindowSpec& spec : windows) {
-    const i64 count = out.shape[spec.axis], stride = a.strides[spec.axis];
+    const i64 count = counts[spec.axis], stride = a.strides[spec.axis];
     view.shape[spec.axis] = count, view.strides[spec.axis] = count > 1 ? spec.step * stride : 0;
-    reduced |= u64(1) << view.ndim;
+    axes |= u64(1) << view.ndim;
     view.shape[view.ndim] = spec.size, view.strides[view.ndim++] = stride;
   }
+  return true;
+}
+
+bool roll_by_reducing(const Array& out, const Array& a, const Windows& windows,
+                      const Reduction& what) {
+  WindowView view;
+  if (!view.describe(out.shape, a, windows) || !is_worth_reducing(view.values, view.apart))
+    return false;
   // A window with too few values gets the fill: NaN or NaT, or -1 for a position.
   const Reducer& r = wide_reducer(what);
   const double nan[] = {not_a_number(), not_a_number()};
@@ -37,7 +40,7 @@ bool roll_by_reducing(const Array& out, const Array& a, const Windows& windows,
     own.how.min_count = windows.min_count;
     own.fill.given = true, own.fill.type = out.type, own.fill.data = const_cast<char*>(encoded);
   }
-  reduce(out, view, reduced, in, own);
+  reduce(out, view.in.values.array, view.axes, view.in, own);
   return true;
 }
 

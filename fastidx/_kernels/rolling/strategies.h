@@ -4,6 +4,16 @@
 
 namespace fx {
 
+// Windows as further axes of their array.
+struct WindowView {
+  Input in;
+  u64 axes = 0;
+  double values = 1, apart = 1;  // in a window, and from the start of one to that of the next
+
+  // `counts` is the shape with the number of windows. Returns false if any has padding.
+  bool describe(const i64* counts, const Array& a, const Windows&);
+};
+
 // Windows along one axis, without the places that are padding in every one of them.
 struct Trimmed : WindowSpec {
   i64 length, count;  // of the axis, and of its windows
@@ -17,6 +27,22 @@ struct Trimmed : WindowSpec {
     before -= skipped, size = clamp(size - skipped, 1, length + before);
   }
 };
+
+// Places of an axis that lie `step` apart: 1, 0 or -1.
+struct Stretch {
+  i64 first, step, count;
+};
+
+// The places that a padded axis holds from `place` on, as far as they are evenly spaced.
+inline Stretch stretch_at(i64 place, i64 length, Border border) {
+  if (place >= 0 && place < length) return {place, 1, length - place};
+  if (border == Border::edge || length == 1)
+    return place < 0 ? Stretch{0, 0, -place} : Stretch{length - 1, 0, INT64_MAX};
+  const i64 twice = border == Border::symmetric;  // whether an end is repeated in its mirror image
+  const i64 period = border == Border::wrap ? length : 2 * (length - 1 + twice);
+  const i64 at = (place % period + period) % period;
+  return at < length ? Stretch{at, 1, length - at} : Stretch{period - twice - at, -1, period - at};
+}
 
 // Each window is a suffix of one block and a prefix of the next, whatever its size.
 void roll_by_scans(const Array& out, const Array& a, const Trimmed&, const RollingPass&,

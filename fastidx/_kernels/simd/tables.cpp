@@ -14,6 +14,8 @@ extern const Microkernels table = {
     value_microkernels,
     product_microkernels,
     key_microkernels,
+    order_microkernels,
+    scan_microkernels,
     {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>, reducer_list<4>}};
 
 }  // namespace FX_ISA

@@ -12,6 +12,8 @@ extern const IndexMicrokernels index_microkernels;
 extern const ValueMicrokernels value_microkernels;
 extern const ProductMicrokernels product_microkernels;
 extern const KeyMicrokernels key_microkernels;
+extern const OrderMicrokernels order_microkernels;
+extern const ScanMicrokernels scan_microkernels;
 
 template <int Part> ReducerList reducer_list();
 template <> ReducerList reducer_list<0>();

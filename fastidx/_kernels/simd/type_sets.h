@@ -59,6 +59,7 @@ template <class Builder> struct TypeSets {
 #define FX_LIST(part) FX_JOIN(FX_OPS_, part)
 #define FX_ADD(name, op, type_set) builder.template type_set<op>(name);
 
+#ifdef FX_PART
 // A Builder that has been given the list FX_PART.
 template <class Builder> const Builder& built_list() {
   static const Builder built = [] {
@@ -67,6 +68,7 @@ template <class Builder> const Builder& built_list() {
   }();
   return built;
 }
+#endif
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -1,0 +1,90 @@
+# Order statistics. `out` has a first axis with a place for each quantile.
+
+cdef class DescribedRanking:
+    """It points into the Ranking that it holds."""
+    cdef k.Ranking it
+    cdef vector[double] q
+    cdef object ranking
+
+    def __cinit__(self, ranking):
+        self.ranking, self.q = ranking, ranking.q
+        self.it.statistic, self.it.method = <k.Statistic><int>ranking.statistic, <k.Interpolation><int>ranking.method
+        self.it.q, self.it.quantiles, self.it.min_count = self.q.data(), self.q.size(), ranking.min_count
+        self.it.skips_nan, self.it.has_nat = ranking.skips_nan, ranking.has_nat
+        describe_scalar(&self.it.fill, ranking.fill)
+        describe_scalar(&self.it.nan, ranking.nan)
+
+
+cdef inline u64 axes_from(int first, int count) noexcept:
+    return (~<u64>0 >> (64 - count) if count else 0) << first
+
+
+cdef inline const i64* optional_integers(a) noexcept:
+    return <i64*>NULL if a is None else integers(a)
+
+
+cdef int describe_ranges(k.Ranges* to, ranges) except -1:
+    to.count, to.starts, to.stops = len(ranges.starts), integers(ranges.starts), optional_integers(ranges.stops)
+    to.order, to.targets = optional_integers(ranges.order), optional_integers(ranges.targets)
+    return 0
+
+
+def rank_axes(work, out, a, weights, index, where, /):
+    cdef k.Array to
+    cdef k.Shape whole
+    cdef k.Input data
+    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    cdef u64 reduced = 0
+    describe_shape(&whole, work.shape)
+    for axis in <tuple>work.axes:
+        reduced |= <u64>1 << <int>axis
+    describe(to, out)
+    held = describe_data(&data.values, a)
+    describe(data.mask, where)
+    with nogil:
+        k.rank_slices(to, reduced if to.ndim > whole.ndim else 0, whole, reduced, NULL, data, how.it)
+
+
+def rank_groups(work, out, values, weights, ranges, where, /):
+    cdef k.Array to
+    cdef k.Shape whole
+    cdef k.Input data
+    cdef k.Ranges groups
+    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    indexing = work.indexing
+    cdef u64 slots = axes_from(indexing.axis, indexing.axes), entries = axes_from(indexing.axis, indexing.entry_dims)
+    describe_shape(&whole, indexing.shape)
+    describe(to, out)
+    describe_ranges(&groups, ranges)
+    held = describe_data(&data.values, values)
+    with nogil:
+        k.rank_slices(to, slots, whole, entries, &groups, data, how.it)
+
+
+def rank_ranges(work, out, values, weights, ranges, where, /):
+    cdef k.Array to
+    cdef k.Shape whole
+    cdef k.Input data
+    cdef k.Ranges own
+    cdef DescribedRanking how = DescribedRanking(work.how)
+    cdef int axis = work.axis
+    describe_shape(&whole, work.shape)
+    describe(to, out)
+    describe_ranges(&own, ranges)
+    held = describe_data(&data.values, values)
+    with nogil:
+        k.rank_ranges(to, whole, axis, own, data, how.it)
+
+
+def rank_windows(work, out, a, weights, index, where, /):
+    cdef k.Array to, source
+    cdef k.WindowSpec along[64]
+    cdef k.Windows windows
+    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    describe(to, out)
+    describe(source, a)
+    for d, spec in enumerate(work.windows):
+        describe_windows(&along[d], spec)
+    windows.specs, windows.axes, windows.border = along, len(work.windows), <k.Border><int>work.border
+    with nogil:
+        k.rank_windows(to, source, windows, how.it)

@@ -1,0 +1,73 @@
+// The ops of scans alone, in which values count for less as they age. The order of the values
+// matters: `merge` takes in later ones. `update` gets the factor by which all ages at each place.
+#pragma once
+#include "ops.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+// Weights end at 0 before they would become subnormal, which is slow.
+template <class V> FX_INLINE V aged(V weight, V factor) {
+  return where(weight < 0x1p-960, V{}, weight) * factor;
+}
+
+// x * weight, but NaN and infinities never fade, so that it cannot matter where a weight ended.
+template <class V> FX_INLINE V weighed(V x, V weight) {
+  return where(magnitude(x) < highest<V>(), x * weight, x);
+}
+
+// The sum of the values, each times the factor to the power of its age.
+template <class V> struct DecayedSum : OpDefaults {
+  static constexpr bool decays = true, rolls = false;
+  V total, age;  // the latter is what an earlier value's weight would be by now
+  static FX_INLINE DecayedSum identity() { return {{}, V{}, one<V>()}; }
+  template <class M> FX_INLINE void update(V x, V factor, M keep) {
+    total = weighed(total, factor) + where(keep, x, V{}), age = aged(age, factor);
+  }
+  FX_INLINE void merge(const DecayedSum& later) {
+    total = weighed(total, later.age) + later.total, age = aged(age, later.age);
+  }
+  FX_INLINE V finish(const FinishOptions&) const { return total; }
+};
+
+// The mean with those weights. It is kept as a mean, so that it neither overflows, nor is lost in
+// a long gap, nor strays from a constant.
+template <class V> struct Ewm : OpDefaults {
+  static constexpr bool decays = true, rolls = false;
+  V mean, weight, age;
+  static FX_INLINE Ewm identity() { return {{}, V{}, V{}, one<V>()}; }
+  template <class M> FX_INLINE void update(V x, V factor, M keep) {
+    const V old = aged(weight, factor), share = 1.0 / (old + 1.0);
+    mean = where(keep, blended(x, old * share, share), mean);
+    weight = where(keep, old + 1.0, old), age = aged(age, factor);
+  }
+  FX_INLINE void merge(const Ewm& later) {
+    const V old = aged(weight, later.age), all = old + later.weight;
+    mean = where(later.weight > 0.0, blended(later.mean, old / all, later.weight / all), mean);
+    weight = all, age = aged(age, later.age);
+  }
+  FX_INLINE V finish(const FinishOptions&) const { return mean; }
+
+  FX_INLINE V blended(V x, V own, V share) const {
+    return where(x == mean, x, weighed(mean, own) + weighed(x, share));
+  }
+};
+
+// A weight that has ended at 0 cannot tell whether there were any values, but their count can.
+template <class V> struct NanEwm : SkipNan<V, Ewm<V>> {
+  static FX_INLINE NanEwm identity() { return {SkipNan<V, Ewm<V>>::identity()}; }
+  FX_INLINE void merge(const NanEwm& later) {
+    SkipNan<V, Ewm<V>>::merge(later);
+    const auto faded = both(later.n > 0.0, later.weight == 0.0);
+    this->mean = where(faded, weighed(this->mean, V{}) + later.mean, this->mean);
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx
+
+// As the lists in lists.h.
+#define FX_DECAYING_OPS(X)             \
+  X("decayedsum", DecayedSum, doubles) \
+  X("ewm", Ewm, doubles)               \
+  X("nanewm", NanEwm, doubles)

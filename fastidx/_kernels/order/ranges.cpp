@@ -1,0 +1,92 @@
+// Order statistics of ranges that may overlap.
+#include <optional>
+
+#include "../core/arrange.h"
+#include "../core/chunks.h"
+#include "../core/threads.h"
+#include "ranked.h"
+
+namespace fx {
+namespace {
+
+class ChunkWorker {
+ public:
+  explicit ChunkWorker(const Results& results)
+      : results_(results),
+        window_(results),
+        picked_(results, max(kPicks / results.how.quantiles, 1)) {}
+
+  void run(const Ranges& ranges, const Chunk& chunk, i64 entry, i64 slot, Columns column,
+           Scratch& s) {
+    const i64 n = chunk.high - chunk.low;
+    if (n >= room_) room_ = n + 1, keys_ = Buffer<char>(room_ * 8), flags_ = Buffer<u8>(room_);
+    const bool any =
+        results_.keys.read(chunk.entries(ranges, entry), column, keys_.get(), flags_.get(), s);
+    window_.load(keys_.get(), any ? flags_.get() : nullptr, n);
+    RankedWindow::Mover<false> window(window_);
+    i64 low = 0, high = 0;
+    for (i64 first = chunk.first, end = first + chunk.count; first < end;
+         first += picked_.capacity()) {
+      const i64 count = min(picked_.capacity(), end - first);
+      for (i64 k = first; k < first + count; ++k) {
+        for (const i64 stop = ranges.stop(k) - chunk.low; high < stop;) window.add(high++);
+        for (const i64 start = ranges.starts[k] - chunk.low; low < start;) window.remove(low++);
+        window.pick(picked_);
+      }
+      picked_.write(slots_of(ranges, slot, first, count), column, s);
+    }
+  }
+
+ private:
+  const Results& results_;
+  RankedWindow window_;
+  Picked picked_;
+  i64 room_ = 0;
+  Buffer<char> keys_;
+  Buffer<u8> flags_;
+};
+
+// Returns false if the ranges overlap too little to repay ranking their values.
+__attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape, int axis,
+                                           const Ranges& ranges, const Input& in,
+                                           const Ranking& how) {
+  const std::vector<Chunk> chunks = chunks_of(ranges, tuning.order_tile / 2);
+  double taken = 0, covered = 0;
+  i64 longest = 0;
+  for (const Chunk& chunk : chunks)
+    taken += double(chunk.total), covered += double(chunk.high - chunk.low),
+        longest = max(longest, chunk.longest);
+  if (taken <= kRankedOverlap * covered) return false;
+
+  Matrix matrix(shape);
+  const i64 batches = arrange_along(matrix, axis, {in, shape.ndim}, kTile),
+            width = matrix.columns.size(shape);
+  const Keys keys(in, matrix, how, false);
+  Results results(out, matrix, keys, how);
+  results.tabulate(min(longest, out.size()));
+  const i64 count = chunks.size(), all = batches * count * width;
+  const ScratchPool pool(workers_for(mul_sat(i64(covered), batches * width * 64)));
+  std::vector<std::optional<ChunkWorker>> workers(pool.size());
+  const i64 tasks = Workers(pool).tasks(all);
+  parallel_for(pool, tasks, [&](i64 task, int k) {
+    if (!workers[k]) workers[k].emplace(results);
+    for (i64 at = share(all, task, tasks); at < share(all, task + 1, tasks); ++at) {
+      const i64 batch = at / width / count;
+      workers[k]->run(ranges, chunks[at / width % count], batch * shape.shape[axis],
+                      batch * out.shape[axis + 1], {at % width, 1}, pool[k]);
+    }
+  });
+  return true;
+}
+
+}  // namespace
+
+void rank_ranges(const Array& out, const Shape& shape, int axis, const Ranges& ranges,
+                 const Input& in, const Ranking& how) {
+  if (out.size() == 0 ||
+      (how.statistic < Statistic::mode && rank_chunks(out, shape, axis, ranges, in, how)))
+    return;
+  rank_slices(out, u64(1) << axis, shape, u64(1) << axis, &ranges, in, how);
+}
+
+}  // namespace fx

@@ -1,0 +1,54 @@
+// Order statistics of slices that are each taken on their own, and its strategies.
+#pragma once
+#include <optional>
+
+#include "../core/threads.h"
+#include "results.h"
+
+namespace fx {
+
+// The same ranges in each of several batches. Slice k is range k % count of batch k / count.
+struct Slices {
+  Ranges ranges;
+  i64 batches, entries, slots;  // the last two per batch
+
+  i64 size() const { return batches * ranges.count; }
+  Entries entries_of(i64 batch, i64 start, i64 stop) const {
+    return ranges.order ? Entries{batch * entries, stop - start, ranges.order + start}
+                        : Entries{batch * entries + start, stop - start};
+  }
+  i64 slot_of(i64 batch, i64 k) const {
+    return batch * slots + (ranges.targets ? ranges.targets[k] : k);
+  }
+};
+
+// Finds the statistic of keys in memory. One thread's.
+class Selector {
+ public:
+  explicit Selector(const Results& results) : results_(results) {}
+
+  // `keys` has a spare word. With `spoil`, it may be changed.
+  void pick(char* keys, i64 n, const Census&, bool spoil, Picked&);
+  // The keys of some ascending ranks.
+  const u64* select(char* keys, i64 n, const std::vector<i64>& ranks, bool spoil);
+
+ private:
+  void make_room(i64 n, bool spoil);
+
+  const Results& results_;
+  Buffer<char> first_, second_;
+  i64 room_[2] = {};
+  std::vector<i64> ranks_;
+  std::vector<u64> found_;
+};
+
+// Adds the result for `count` values, given the keys of the ranks that Results::list_ranks lists.
+void add_found(Picked&, i64 count, const std::vector<i64>& ranks, const u64* found);
+
+// These take one slice of some columns, on all of the workers, and add a result for each column.
+// By counting each value, for a type of at most 16 bits.
+void rank_by_counting(const Results&, Entries, Columns, Picked&, const Workers&);
+// By reading it where it lies, or else by a copy.
+void rank_long_slice(const Results&, Entries, Columns, Picked&, const Workers&);
+
+}  // namespace fx

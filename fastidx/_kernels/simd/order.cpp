@@ -1,0 +1,184 @@
+// Order statistics: keys, sorting networks, sorted windows and interpolation.
+#include <limits>
+
+#include "../ops/quantiles.h"
+#include "selection.h"
+#include "tables.h"
+
+namespace fx {
+inline namespace FX_ISA {
+namespace {
+
+template <int N> struct FixedNetwork {
+  Comparator at[N * N] = {};
+  int count = 0;
+  constexpr FixedNetwork() {
+    merge_exchange(N, [&](int low, int high) { at[count++] = {u16(low), u16(high)}; });
+  }
+};
+template <int N> constexpr FixedNetwork<N> kNetwork{};
+
+template <class K> struct Loops {
+  using V = Vector<K>;
+  static constexpr int kRowVectors = kKeyRow / kVectorBytes;
+  static constexpr K kHighest =
+      is_float<K> ? std::numeric_limits<K>::infinity() : std::numeric_limits<K>::max();
+
+  static FX_INLINE V smaller(V a, V b) { return a < b ? a : b; }
+  static FX_INLINE V larger(V a, V b) { return a > b ? a : b; }
+  static FX_INLINE void order(V& low, V& high) {
+    const V least = smaller(low, high);
+    high = larger(low, high), low = least;
+  }
+
+  // Writes change(x) for each of n items, as vectors and then one by one.
+  template <class Change>
+  static FX_INLINE void map(char* to, const char* from, i64 n, Change change) {
+    const i64 bytes = n * sizeof(K);
+    i64 at = 0;
+    for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
+      prefetch<1>(from + at + kStreamAhead);
+      write(to + at, change(read<V>(from + at)));
+    }
+    for (; at < bytes; at += sizeof(K)) write(to + at, change(splat<V>(read<K>(from + at)))[0]);
+  }
+
+  // The key of a float is its magnitude with its sign, so both zeros have the same.
+  static bool encode(char* keys, const char* values, i64 n, const Coding& coding) {
+    Bits<V> missing{};
+    const auto note = [&](auto mask) { missing |= Bits<V>(mask); };
+    if constexpr (is_float<K>) {
+      map(keys, values, n, [&](V x) { return note(x != x), x + 0.0; });
+    } else if (const K infinity = K(coding.infinity), bias = K(coding.bias); infinity) {
+      map(keys, values, n, [&](V x) {
+        const V size = x & kHighest, nan = V(size > infinity), sign = V(x < 0);
+        return note(nan), (((size ^ sign) - sign) & ~nan) | (nan & kHighest);
+      });
+    } else {
+      map(keys, values, n, [&](V x) { return x += bias, note(x == kHighest), x; });
+    }
+    return coding.has_missing && or_lanes(missing);
+  }
+
+  static void decode(char* values, const char* keys, i64 n, const Coding& coding) {
+    if constexpr (is_float<K>) {
+      __builtin_memmove(values, keys, n * sizeof(K));
+    } else if (const K bias = K(coding.bias); coding.infinity) {
+      map(values, keys, n, [](V x) { return x < 0 ? V(-x | K(~kHighest)) : x; });
+    } else {
+      map(values, keys, n, [=](V x) { return x - bias; });
+    }
+  }
+
+  static void hide(char* __restrict keys, u8* __restrict flags, i64 n, Flag missing,
+                   const Coding& coding) {
+    const u8 mark = coding.has_missing ? missing : kPresent;
+    for (i64 i = 0; i < n; ++i) {
+      const K x = read<K>(keys + i * sizeof(K));
+      const u8 own = flags[i], found = (is_float<K> ? x != x : x == kHighest) ? mark : u8(0);
+      const u8 flag = own ? own : found;
+      flags[i] = flag;
+      write(keys + i * sizeof(K), flag ? kHighest : x);
+    }
+  }
+
+  static void sort_rows(char* rows, i64 row_bytes, const Comparator* list, i64 count) {
+    const auto compare = [](char* first, char* second) {
+      FX_UNROLL for (int at = 0; at < kKeyRow; at += kVectorBytes) {
+        V low = read<V>(first + at), high = read<V>(second + at);
+        order(low, high);
+        write(first + at, low), write(second + at, high);
+      }
+    };
+    for (i64 k = 0; row_bytes == kKeyRow && k < count; ++k)
+      compare(rows + list[k].low * kKeyRow, rows + list[k].high * kKeyRow);
+    for (i64 k = 0; row_bytes != kKeyRow && k < count; ++k) {
+      char *const low = rows + list[k].low * row_bytes, *const high =
+                                                            rows + list[k].high * row_bytes;
+      for (i64 at = 0; at < row_bytes; at += kKeyRow) compare(low + at, high + at);
+    }
+  }
+
+  // The compiler drops all of the network that does not lead to the middle.
+  template <int N, int... I>
+  static FX_INLINE void median_of(char* to, const char* const* taps, i64 bytes,
+                                  std::integer_sequence<int, I...>) {
+    const char* own[N];
+    __builtin_memcpy(own, taps, sizeof own);
+    for (i64 at = 0; at < bytes; at += kVectorBytes) {
+      V x[N];
+      _Pragma("GCC unroll 25") for (int j = 0; j < N; ++j) x[j] = read<V>(own[j] + at);
+      (order(x[kNetwork<N>.at[I].low], x[kNetwork<N>.at[I].high]), ...);
+      write(to + at, x[N / 2]);
+    }
+  }
+
+  template <int... N> static bool median(char* to, const char* const* taps, i64 n, i64 bytes) {
+    return ((n == N &&
+             (median_of<N>(to, taps, bytes, std::make_integer_sequence<int, kNetwork<N>.count>()),
+              true)) ||
+            ...);
+  }
+
+  // One pass closes the gap of the value that leaves, and opens one for the value that enters.
+  static void slide(const SortedWindows& windows) {
+    const SortedWindows in = windows;
+    for (i64 offset = 0; offset < in.steps * kKeyRow; offset += kKeyRow) {
+      V leaving[kRowVectors], entering[kRowVectors], own[kRowVectors], before[kRowVectors];
+      FX_UNROLL for (int u = 0; u < kRowVectors; ++u) {
+        const i64 at = u * kVectorBytes;
+        leaving[u] = in.leaving ? read<V>(in.leaving + offset + at) : splat<V>(kHighest);
+        entering[u] = read<V>(in.entering + offset + at);
+        own[u] = read<V>(in.sorted + at), before[u] = lowest<V>();
+      }
+      const i64 rows = in.leaving ? in.size : least(in.size, offset / kKeyRow + 1);
+      for (char* row = in.sorted; row < in.sorted + rows * kKeyRow; row += kKeyRow) {
+        FX_UNROLL for (int u = 0; u < kRowVectors; ++u) {
+          const V next = read<V>(row + kKeyRow + u * kVectorBytes);
+          const V kept = own[u] < leaving[u] ? own[u] : next;
+          write(row + u * kVectorBytes, larger(before[u], smaller(kept, entering[u])));
+          own[u] = next, before[u] = kept;
+        }
+      }
+      for (i64 k = 0; k < in.outputs; ++k)
+        __builtin_memcpy(in.to[k] + offset, in.sorted + in.ranks[k] * kKeyRow, kKeyRow);
+    }
+  }
+
+  static constexpr KeyLoops table() {
+    constexpr u64 top = 1ull << (8 * sizeof(K) - 1), infinity = 0x7ffull << 52;
+    KeyLoops loops{};
+    loops.size = sizeof(K);
+    loops.highest = is_float<K> ? infinity : top - 1,
+    loops.lowest = is_float<K> ? top | infinity : top;
+    loops.encode = encode, loops.decode = decode, loops.hide = hide;
+    loops.sort_rows = sort_rows, loops.median = median<3, 5, 7, 9, 25>, loops.slide = slide;
+    if constexpr (sizeof(K) >= 4) {
+      loops.select = Selection<K>::select, loops.sort = Selection<K>::sort;
+      loops.split = Selection<K>::split, loops.bracket = Selection<K>::bracket;
+    }
+    return loops;
+  }
+};
+
+void interpolate_all(char* to, const char* low, const char* high, const double* shares, i64 n,
+                     bool rounds) {
+  const auto at = [=](auto lanes, i64 i) {
+    using V = decltype(lanes);
+    const V x = interpolate(read<V>(low + 8 * i), read<V>(high + 8 * i), read<V>(shares + i));
+    write(to + 8 * i, rounds ? displaced(Bits<V>{}, x) : bit_cast<Bits<V>>(x));
+  };
+  i64 i = 0;
+  for (; i + kLanes<double> <= n; i += kLanes<double>) at(Vector<double>{}, i);
+  for (; i < n; ++i) at(0.0, i);
+}
+
+}  // namespace
+
+const OrderMicrokernels order_microkernels = {
+    {Loops<i8>::table(), Loops<i16>::table(), Loops<i32>::table(), Loops<i64>::table()},
+    Loops<double>::table(),
+    interpolate_all};
+
+}  // namespace FX_ISA
+}  // namespace fx

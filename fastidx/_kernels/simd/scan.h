@@ -1,0 +1,205 @@
+// The loops of scans and of ranges, for single values and for lanes.
+#pragma once
+#include "../ops/decaying.h"
+#include "../scan/microkernels.h"
+#include "type_sets.h"
+#include "window_results.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <class State, class = void> constexpr bool has_total = false;
+template <class State> constexpr bool has_total<State, std::void_t<decltype(State::total)>> = true;
+
+// With N lanes of A.
+template <template <class> class Op, class A, int N> struct Scans {
+  using V = Pack<A, N>;
+  using State = Op<V>;
+  using R = Real<V>;
+  using Finished = decltype(Op<A>().finish({}));
+  using Result = std::conditional_t<State::integral, i64, Finished>;
+  static constexpr bool adds = has_total<Op<A>> && is_float<A> && !State::decays;
+  static constexpr int kWords = sizeof(Op<A>) / 8;
+  // Vectors of states that go side by side, to hide each other's latency while they fit registers.
+  static constexpr int U =
+      kWords > 3 || is_complex<A> ? 1 : least(kScanLanes / N, 4 / (kWords / 2 + 1));
+
+  static FX_INLINE void finish(char* to, State state, const State* base, const FinishOptions& how) {
+    if constexpr (adds) {
+      if (base) {
+        State sum = *base;
+        sum.merge(state), state = sum;
+      }
+    }
+    write_window<A, N>(to, state, how);
+  }
+
+  static void scan_tile(const ScanTile& tile) {
+    const ScanTile in = tile;  // a local copy, which the stores cannot alias
+    struct Words {
+      Pack<u64, N> at[kWords];
+    };
+    const auto word = [&](int w, i64 lane) { return in.states + (w * in.lanes + lane) * 8; };
+    const bool relative = adds && in.relative;
+    for (i64 lane = 0; lane < in.lanes; lane += N * U) {
+      State states[U], bases[U];
+      R at[U];
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        Words words;
+        FX_UNROLL for (int w = 0; w < kWords; ++w)
+          words.at[w] = read<Pack<u64, N>>(word(w, lane + u * N));
+        bases[u] = bit_cast<State>(words), states[u] = relative ? State::identity() : bases[u];
+        at[u] = State::decays ? splat<R>(in.options.decay)
+                              : R((iota<R>() + splat<R>(lane + u * N)) * splat<R>(in.lane_gap) +
+                                  splat<R>(in.position));
+      }
+      const i64 step = in.reverse ? -in.lanes : in.lanes;
+      for (i64 r = 0, i = lane + in.reverse * (in.rows - 1) * in.lanes; r < in.rows;
+           ++r, i += step) {
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          states[u].update(load<A, N, A>(in.values + (i + u * N) * sizeof(A)), at[u], Always{});
+          if constexpr (State::positional) at[u] += one<R>();
+          if constexpr (State::centred)
+            if ((in.position + r) % 32 == 31) states[u].recentre();
+        }
+        if (!in.results) continue;
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          finish(in.results + (i + u * N) * sizeof(Result), states[u],
+                 relative ? bases + u : nullptr, in.options.how);
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        const Words words = bit_cast<Words>(relative ? bases[u] : states[u]);
+        FX_UNROLL for (int w = 0; w < kWords; ++w)
+          write(word(w, lane + u * N), words.at[w]);
+      }
+    }
+  }
+
+  template <bool Single> static FX_INLINE void scan_rows(const ScanEntries in) {
+    State* const states = reinterpret_cast<State*>(in.states);
+    const State* const bases = reinterpret_cast<const State*>(in.bases);
+    const i64 width = Single ? 1 : in.width, step = in.reverse ? -1 : 1;
+    const auto take = [&](State& state, const State* base, i64 i, i64 k)
+                          __attribute__((always_inline)) {
+                            const A x = read<A>(in.values + i * sizeof(A));
+                            if constexpr (State::decays)
+                              state.update(x, in.options.decay, Always{});
+                            else if constexpr (!State::centred)
+                              state.update(x, R(in.position + k), Always{});
+                            else if (!State::skips_nan || is_number(x))
+                              state.template update_in_series<true>(x);
+                            if (in.results)
+                              finish(in.results + i * sizeof(Result), state, base, in.options.how);
+                          };
+    i64 row = in.reverse ? in.count - 1 : 0;
+    if (Single && !in.slots) {  // the state can stay in registers
+      State state = *states;
+      for (i64 k = 0; k < in.count; ++k, row += step) take(state, bases, row, k);
+      return void(*states = state);
+    }
+    for (i64 k = 0; k < in.count; ++k, row += step) {
+      const i64 slot = Single || in.slots ? in.slots[row] : 0;
+      if (in.prefetch && k + kSlotsAhead < in.count)
+        prefetch_line(reinterpret_cast<const char*>(reinterpret_cast<u64>(states) +
+                                                    in.slots[row + kSlotsAhead * step] * width *
+                                                        sizeof(State)));
+      if (slot < 0) continue;
+      for (i64 j = 0, cell = slot * width; j < width; ++j, ++cell)
+        take(states[cell], bases ? bases + cell : nullptr, row * width + j, k);
+    }
+  }
+
+  static void scan_entries(const ScanEntries& in) {
+    if constexpr (!State::centred && !is_complex<A>)
+      if (in.width == 1) return scan_rows<true>(in);
+    scan_rows<false>(in);
+  }
+
+  static void clear(char* states, i64 n) {
+    for (i64 i = 0; i < n; ++i) write(states + i * sizeof(State), State::identity());
+  }
+
+  static void merge(char* to, const char* earlier, const char* later, i64 n) {
+    for (i64 at = 0; at < n * i64(sizeof(State)); at += sizeof(State)) {
+      State state = read<State>(earlier + at);
+      state.merge(read<State>(later + at));
+      write(to + at, state);
+    }
+  }
+
+  // The ranges that start before the first of them stops are each a suffix of that one, and a
+  // prefix of what follows it. So each value is taken in at most twice, and none is ever taken out.
+  template <int Lanes> static void reduce_ranges(const RangeTile& tile) {
+    const RangeTile in = tile;
+    State* const suffixes = reinterpret_cast<State*>(in.suffixes);
+    for (int lane = 0; lane < Lanes; lane += N) {
+      const auto take = [&](State& state, i64 place, i64 taken,
+                            bool backwards) __attribute__((always_inline)) {
+        const V x = load<A, N, A>(in.values + ((place - in.first) * Lanes + lane) * sizeof(A));
+        if (State::positional && backwards) {  // an update takes the places in order
+          State own = State::identity();
+          own.update(x, splat<R>(place), Always{});
+          return state.merge(own);
+        }
+        state.update(x, splat<R>(place), Always{});
+        if constexpr (State::centred)
+          if (taken % 32 == 0) state.recentre();
+      };
+      for (i64 k = 0, end = 0; k < in.count; k = end) {
+        const i64 low = in.starts[k], middle = in.stops[k];
+        for (++end; end < in.count && in.starts[end] < middle;) ++end;
+        const i64 last = in.starts[end - 1] - low;
+        State state = suffixes[0] = State::identity();
+        for (i64 place = middle - 1; place >= low; --place) {
+          take(state, place, middle - place, true);
+          suffixes[least(place - low, last)] = state;
+        }
+        state = State::identity();
+        for (i64 place = middle; k < end; ++k) {
+          for (; place < in.stops[k]; ++place) take(state, place, place - middle + 1, false);
+          State range = suffixes[in.starts[k] - low];
+          range.merge(state);
+          write_window<A, N>(in.results + (k * Lanes + lane) * sizeof(Result), range, in.how);
+          mark(in.lacking + k * Lanes + lane, range, in.stops[k] - in.starts[k], in.how.min_count);
+        }
+      }
+    }
+  }
+
+  static FX_INLINE void mark(u8* lacking, const State& range, i64 length, double min_count) {
+    FX_UNROLL for (int i = 0; i < N; ++i) {
+      if constexpr (State::weighted) lacking[i] = is_weightless(range);
+      else if constexpr (!State::skips_nan) lacking[i] = double(length) < min_count;
+      else if constexpr (N == 1) lacking[i] = double(range.n) < min_count;
+      else lacking[i] = double(range.n[i]) < min_count;
+    }
+  }
+};
+
+// Whether scans take an op. The others in the lists are for ranges alone, or for neither.
+template <class State, class A>
+constexpr bool can_scan =
+    !State::paired && (State::rolls || State::positional || State::exponential || State::decays) &&
+    is_complex<A> >= is_complex<decltype(State().finish({}))>;
+
+// Has `Derived::describe<Op, A>(item, name)` fill an item for each op with a 64-bit accumulator.
+template <class Derived, class Item> struct ScannerList : TypeSets<ScannerList<Derived, Item>> {
+  static constexpr int kCapacity = 112;
+  Item items[kCapacity] = {};
+  int count = 0;
+
+  ScannerList() {
+    ScannerList& builder = *this;
+    FX_OPS_0(FX_ADD)
+    FX_OPS_1(FX_ADD) FX_OPS_2(FX_ADD) FX_OPS_3(FX_ADD) FX_OPS_4(FX_ADD) FX_DECAYING_OPS(FX_ADD)
+  }
+  template <template <class> class Op, class A, class T> void add(const char* name) {
+    if constexpr (same<A, T> && sizeof(Scalar<A>) == 8) {
+      if (count == kCapacity) __builtin_trap();
+      Derived::template describe<Op, A>(items[count++], name);
+    }
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,197 @@
+// Quickselect and quicksort of keys. Each step parts them from one buffer into another.
+#pragma once
+#include "../order/microkernels.h"
+#include "vector.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+// For each mask of N lanes, the 32-bit words of the lanes that are set, and then of the others.
+template <int N> struct Partings {
+  u8 words[1 << N][8] = {};
+  constexpr Partings() {
+    for (int mask = 0; mask < 1 << N; ++mask) {
+      for (int turn = 0, next = 0; turn < 16; ++turn) {
+        if ((mask >> turn % 8 * N / 8 & 1) == (turn < 8)) words[mask][next++] = u8(turn % 8);
+      }
+    }
+  }
+};
+
+template <class K> struct Selection {
+  static constexpr i64 kShort = sizeof(K) == 8 ? 16 : 32;  // from here on, counting ranks is faster
+  static constexpr i64 kSampled = 384, kSample = 15;       // from here on, a better pivot pays
+
+#ifdef __AVX2__
+  static constexpr int N = 32 / sizeof(K);
+  static constexpr Partings<N> kPartings{};
+  using V = Pack<K, N>;
+
+  // Moves the lanes where a comparison holds to the front, and counts them.
+  template <class M> static FX_INLINE V parted(V x, M holds, i64& count) {
+    const int mask =
+        N == 8 ? _mm256_movemask_ps(__m256(holds)) : _mm256_movemask_pd(__m256d(holds));
+    count = __builtin_popcount(mask);
+    const __m256i words = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<i64>(kPartings.words[mask])));
+    return V(_mm256_permutevar8x32_epi32(__m256i(x), words));
+  }
+#else
+  static constexpr int N = 1;
+  using V = K;
+  static FX_INLINE V parted(V x, bool holds, i64& count) { return count = holds, x; }
+#endif
+
+  // Each vector is written to both ends of the gap, which stays a whole number of vectors long.
+  template <bool OrEqual> static FX_INLINE i64 part(K* to, const K* keys, i64 n, K pivot) {
+    K *low = to, *high = to + n;
+    const i64 rest = n % N;
+    for (i64 i = 0; i < rest; ++i) {
+      const K x = keys[i];
+      const bool is_low = OrEqual ? x <= pivot : x < pivot;
+      *low = high[-1] = x;
+      low += is_low, high -= !is_low;
+    }
+    const V pivots = splat<V>(pivot);
+    for (i64 i = rest, count; i < n; i += N) {
+      const V x = read<V>(keys + i), y = parted(x, OrEqual ? x <= pivots : x < pivots, count);
+      write(low, y), write(high - N, y);
+      low += count, high -= N - count;
+    }
+    return low - to;
+  }
+
+  // Each key goes to the place that the count of the keys before it gives. `to` may be `keys`.
+  static FX_NOINLINE void sort_short(K* to, const K* keys, i64 n) {
+    constexpr int L = least(kLanes<K>, 32 / sizeof(K));
+    using Keys = Pack<K, L>;
+    using Counts = decltype(Keys{} < Keys{});
+    K own[kShort] = {};
+    Scalar<Counts> places[kShort];
+    __builtin_memcpy(own, keys, n * sizeof(K));
+    for (i64 first = 0; first < n; first += L) {
+      const Keys x = read<Keys>(own + first);
+      Counts before = splat<Counts>(first);
+      for (i64 j = 0; j < first; ++j) before += x < splat<Keys>(own[j]);
+      for (i64 j = first; j < n; ++j) {
+        const Keys y = splat<Keys>(own[j]);
+        before -= (y < x) | ((y == x) & (iota<Counts>() > splat<Counts>(j - first)));
+      }
+      write(places + first, before);
+    }
+    for (i64 i = 0; i < n; ++i) to[places[i]] = own[i];
+  }
+
+  // A key near this rank, but towards the middle. The sample is spread by a hash, so that no order
+  // of the keys is a bad one.
+  static FX_INLINE K pivot_for(const K* keys, i64 n, i64 rank) {
+    u64 hash = u64(n);
+    const auto draw = [&] {
+      hash = (hash ^ hash >> 29) * 0x9e3779b97f4a7c15 + 1;
+      return keys[static_cast<unsigned __int128>(hash) * u64(n) >> 64];
+    };
+    if (n < kSampled) {
+      const K a = draw(), b = draw(), c = draw(), low = a < b ? a : b, high = a < b ? b : a;
+      const K upper = high < c ? high : c;
+      return low < upper ? upper : low;
+    }
+    K sample[kSample];
+    for (K& key : sample) key = draw();
+    sort_short(sample, sample, kSample);
+    return sample[2 + i64(double(rank) / double(n) * (kSample - 4))];
+  }
+
+  static FX_NOINLINE i64 split_at(K* to, const K* keys, i64 n, i64 rank, bool& equal) {
+    const K pivot = pivot_for(keys, n, rank);
+    const i64 low = part<false>(to, keys, n, pivot);
+    equal = low == 0;
+    return equal ? part<true>(to, keys, n, pivot) : low;
+  }
+
+  static i64 split(char* to, const char* keys, i64 n, bool& equal) {
+    return split_at(as_keys(to), as_keys(keys), n, n / 2, equal);
+  }
+
+  // The ranks count from `base`.
+  static void select_from(u64* found, const i64* ranks, i64 count, i64 base, const K* keys, i64 n,
+                          K* to, K* other) {
+    while (n > kShort) {
+      bool equal;
+      const i64 low = split_at(to, keys, n, (ranks[0] + ranks[count - 1]) / 2 - base, equal);
+      i64 lows = 0;
+      while (lows < count && ranks[lows] - base < low) ++lows;
+      for (i64 k = 0; equal && k < lows; ++k) found[k] = bit_cast<Unsigned<K>>(to[0]);
+      keys = to, std::swap(to, other);
+      if (lows == count && equal) return;
+      if (lows == count) {
+        n = low;
+        continue;
+      }
+      if (lows && !equal) select_from(found, ranks, lows, base, keys, low, to, other);
+      found += lows, ranks += lows, count -= lows;
+      base += low, keys += low, to += low, other += low, n -= low;
+    }
+    K sorted[kShort];
+    sort_short(sorted, keys, n);
+    for (i64 k = 0; k < count; ++k) found[k] = bit_cast<Unsigned<K>>(sorted[ranks[k] - base]);
+  }
+
+  static void select(u64* found, const i64* ranks, i64 count, const char* keys, i64 n, char* first,
+                     char* second) {
+    select_from(found, ranks, count, 0, as_keys(keys), n, as_keys(first), as_keys(second));
+  }
+
+  static void sort_into(K* result, const K* keys, i64 n, K* to, K* other) {
+    while (n > kShort) {
+      bool equal;
+      const i64 low = split_at(to, keys, n, n / 2, equal);
+      keys = to, std::swap(to, other);
+      if (equal) __builtin_memmove(result, keys, low * sizeof(K));
+      else sort_into(result, keys, low, to, other);
+      result += low, keys += low, to += low, other += low, n -= low;
+    }
+    sort_short(result, keys, n);
+  }
+
+  static void sort(char* to, const char* keys, i64 n, char* first, char* second) {
+    sort_into(as_keys(to), as_keys(keys), n, as_keys(first), as_keys(second));
+  }
+
+  template <class W>
+  static FX_INLINE void bracket_as(Bracketed& found, K* kept, const K* keys, i64 n, K low, K high) {
+    using Counts = std::conditional_t<same<W, K>, i64, decltype(W{} < W{})>;
+    constexpr i64 step = sizeof(W) / sizeof(K), truth = same<W, K> ? 1 : -1;
+    Counts below{}, above_low{}, above_high{};
+    i64 between = found.between;
+    for (i64 i = 0, count; i < n; i += step) {
+      const W x = read<W>(keys + i);
+      const auto is_above = x > splat<W>(low);
+      below += x<splat<W>(low), above_low += is_above, above_high += x> splat<W>(high);
+      if constexpr (same<W, K>) kept[between] = x, count = is_above & (x < high);
+      else write(kept + between, parted(x, is_above & (x < splat<W>(high)), count));
+      between += count;
+    }
+    const auto total = [](Counts counts) {
+      i64 sum = 0;
+      if constexpr (same<W, K>) sum = counts;
+      else
+        for (int i = 0; i < N; ++i) sum += counts[i];
+      return sum * truth;
+    };
+    found.below += total(below), found.between = between;
+    found.up_to_low += n - total(above_low), found.up_to_high += n - total(above_high);
+  }
+
+  static void bracket(Bracketed& found, char* kept, const char* keys, i64 n, u64 low, u64 high) {
+    const i64 whole = n - n % N;
+    const K ends[] = {read<K>(&low), read<K>(&high)};
+    bracket_as<V>(found, as_keys(kept), as_keys(keys), whole, ends[0], ends[1]);
+    bracket_as<K>(found, as_keys(kept), as_keys(keys) + whole, n - whole, ends[0], ends[1]);
+  }
+
+  static FX_INLINE K* as_keys(const char* bytes) {
+    return reinterpret_cast<K*>(const_cast<char*>(bytes));
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -1,0 +1,145 @@
+"""Order statistics: their arguments, and the `Ranking` that tells a backend what to find."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import check_choice
+from .dtypes import (
+    COMPLEX,
+    FLOAT64,
+    INTEGER,
+    is_time,
+    native,
+    numeric_kind,
+    require_castable,
+    require_number,
+)
+from .ops import OPS, Gives, Op, default_type, empty_result, require_weighted
+from .specs import DType, Scalar, Specs
+
+
+class Interpolation(IntEnum):
+    """NumPy's methods; as `Interpolation` in _kernels/ops/quantiles.h."""
+
+    INVERTED_CDF = 0
+    AVERAGED_INVERTED_CDF = 1
+    CLOSEST_OBSERVATION = 2
+    INTERPOLATED_INVERTED_CDF = 3
+    HAZEN = 4
+    WEIBULL = 5
+    LINEAR = 6
+    MEDIAN_UNBIASED = 7
+    NORMAL_UNBIASED = 8
+    LOWER = 9
+    HIGHER = 10
+    MIDPOINT = 11
+    NEAREST = 12
+
+
+class Statistic(IntEnum):
+    """As `Statistic` in the same file. A quantile is SHARE of the way from LOW to HIGH."""
+
+    QUANTILE = 0
+    LOW = 1
+    HIGH = 2
+    SHARE = 3
+    MODE = 4
+    NUNIQUE = 5
+
+
+_METHODS = {method.name.lower(): method for method in Interpolation}
+# These give one of the values, and so keep their type.
+_PICKING = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
+
+
+class Ranking(NamedTuple):
+    """An order statistic, as a backend computes it for a particular type of result."""
+
+    statistic: Statistic
+    q: tuple[float, ...]
+    stacks: bool  # the result has a first axis for q
+    method: Interpolation
+    skips_nan: bool
+    has_nat: bool  # the values are dates or durations
+    min_count: int  # with fewer values the result is the fill
+    fill: Scalar
+    nan: Scalar  # the result where a NaN wins
+
+    @property
+    def dtype(self) -> DType:
+        return self.fill.dtype
+
+
+def _as_quantiles(who: str, op: Op, q: Any) -> tuple[float, ...]:
+    if q is None:
+        raise ValueError(f'{who}: "{op.name}" needs q')
+    items = q if isinstance(q, tuple | list) else (q,)
+    if not all(isinstance(x, int | float | np.integer | np.floating) for x in items):
+        raise TypeError(f"{who}: q must be a number, or one axis of them, not {q!r}")
+    for x in items:
+        if not 0 <= x <= 1:
+            raise ValueError(f"{who}: q is {x}, but must be from 0 to 1")
+    return tuple(map(float, items))
+
+
+def _result_type(who: str, op: Op, x: Specs, dtype: Any) -> DType:
+    """A median of integers is rounded only if `dtype` asks for that, as a mean is."""
+    source = native(x.data.dtype)
+    if not is_time(source) and require_number(who, "the data", source) is COMPLEX:
+        raise TypeError(f'{who}: "{op.name}" needs real numbers, not {source}')
+    default = default_type(op, source)
+    asked = np.dtype(dtype) if dtype is not None else default if x.out is None else x.out.dtype
+    if is_time(default):
+        if native(asked) != source:
+            raise TypeError(
+                f'{who}: "{op.name}" of {source} keeps that type, and cannot give {asked}'
+            )
+    elif dtype is None or asked.kind not in "iu" or numeric_kind(source) is not INTEGER:
+        require_castable(who, f'the result of "{op.name}"', default, asked)
+    return asked
+
+
+def check_ranking(
+    who: str,
+    op: Op,
+    x: Specs,
+    q: Any,
+    method: Any,
+    dtype: Any,
+    fill: Any = None,
+    part: str | None = None,
+    min_count: int = 1,
+    keyword: str = "interpolation",
+) -> Ranking:
+    """`part` names one of the parts of a quantile, which its gradient asks for."""
+    if x.weights is not None:
+        require_weighted(who, op)
+    check_choice(who, keyword, method, _METHODS)
+    if op.name.endswith("quantile"):
+        qs, stacks = _as_quantiles(who, op, q), isinstance(q, tuple | list)
+    else:
+        qs, stacks, method = (0.5,), False, "linear"
+    statistic = Statistic.QUANTILE if op.gives is Gives.MEAN else Statistic[op.name.upper()]
+    if part is not None and statistic is Statistic.QUANTILE:
+        statistic = Statistic[part]
+    if statistic is Statistic.SHARE:
+        result = FLOAT64
+    else:
+        result = _result_type(
+            who, op._replace(gives=Gives.SAME) if method in _PICKING else op, x, dtype
+        )
+    empty, nan = empty_result(who, op, result, fill), empty_result(who, OPS["min"], result)
+    has_nat = is_time(x.data.dtype)
+    return Ranking(
+        statistic,
+        qs,
+        stacks,
+        _METHODS[method],
+        op.skips_nan,
+        has_nat,
+        max(min_count, 1),
+        empty,
+        nan,
+    )

@@ -1,0 +1,125 @@
+"""How a call's index marks ranges of an axis: by offsets, or as windows by key or by time."""
+
+import datetime
+import math
+from enum import IntEnum
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import as_integer
+from .dtypes import FLOAT64, REAL, UINT64, numeric_kind
+from .lengths import differ
+from .specs import DType, PlanSpec, Scalar
+from .windows import Border
+
+_SECONDS = {"W": 604800, "D": 86400, "h": 3600, "m": 60, "s": 1} | {
+    unit: Fraction(1, 1000**k) for k, unit in enumerate(("ms", "us", "ns", "ps", "fs", "as"), 1)
+}
+_MONTHS = {"Y": 12, "M": 1}
+
+
+class Marks(IntEnum):
+    """What the index holds."""
+
+    OFFSETS = 0
+    STOPS = 1  # a tuple of starts and stops
+    COUNTED = 2  # labels, within which a window has `size` places
+    MEASURED = 3  # a tuple of any labels and of times, of which a window spans `size`
+
+
+class Origin(IntEnum):
+    """What an arg op counts from; as `Ranges::Origin` in _kernels/kernels.h."""
+
+    AXIS = 0
+    START = 1  # of the range
+    WINDOW = 2  # `before` places ahead of the window's own place, wherever its group starts
+
+
+class Reach(NamedTuple):
+    marks: Marks
+    size: Any = 0
+    before: int = 0
+    border: Border = Border.NONE
+    grouped: bool = False
+    # How many labels there are, where any other is none. If None, a negative one is an error.
+    groups: int | None = None
+    has_nat: bool = False  # the times are dates or durations, as int64
+
+    @property
+    def origin(self) -> Origin:
+        if self.marks in (Marks.OFFSETS, Marks.STOPS):
+            return Origin.AXIS
+        return Origin.WINDOW if self.marks is Marks.COUNTED and not self.border else Origin.START
+
+    @property
+    def length(self) -> Scalar:
+        """The size of a window by time."""
+        return Scalar.of(np.array(self.size, FLOAT64 if type(self.size) is float else UINT64))
+
+    @property
+    def plain(self) -> tuple[Any, ...]:
+        """As an option of a primitive."""
+        return (int(self.marks), self.size, self.before, int(self.border), *self[4:])
+
+    @classmethod
+    def of(cls, plain: Any) -> "Reach":
+        marks, size, before, border, *rest = plain
+        return cls(Marks(marks), size, before, Border(border), *rest)
+
+
+def check_line(who: str, name: str, spec: Any, axis: int, length: int) -> None:
+    """That labels or times have one entry for each place of an axis."""
+    if differ(spec.shape, (length,)):
+        raise ValueError(
+            f"{who}: {name} has shape {spec.shape}, but needs one entry for each of the "
+            f"{length} places of axis {axis}"
+        )
+
+
+def check_by(who: str, spec: Any, axis: int, length: int) -> None:
+    if type(spec) is not PlanSpec and spec.dtype.kind not in "iub":
+        raise TypeError(
+            f"{who}: by has type {spec.dtype}, but must hold integers. "
+            "fx.factorize and fx.bins make labels of any other keys"
+        )
+    check_line(who, "by", spec, axis, length)
+
+
+def _is_duration(size: Any) -> bool:
+    return isinstance(size, np.timedelta64 | datetime.timedelta)
+
+
+def ticks_of(who: str, size: Any, dtype: DType) -> int:
+    """A duration in the unit of these dates. It is rounded up, which leaves the same windows."""
+    if not _is_duration(size):
+        raise TypeError(
+            f"{who}: on has type {dtype}, so size must be a duration, such as "
+            f'np.timedelta64(60, "s"), not {size!r}'
+        )
+    size = size.to_numpy() if hasattr(size, "to_numpy") else np.timedelta64(size)
+    if not int(size.astype(np.int64)) > 0:
+        raise ValueError(f"{who}: size is {size}, but must be more than 0")
+    (own, own_count), (unit, count) = np.datetime_data(size.dtype), np.datetime_data(dtype)
+    for table in (_SECONDS, _MONTHS):
+        if own in table and unit in table:
+            length = Fraction(int(size.astype(np.int64)) * own_count * table[own])
+            return math.ceil(length / (count * table[unit]))
+    raise TypeError(f"{who}: size is {size!r}, which is no fixed number of the units of {dtype}")
+
+
+def as_length(who: str, size: Any, dtype: DType) -> int | float:
+    """The length of a window over these numbers, as one of their kind."""
+    if numeric_kind(dtype) is None or dtype.kind in "bc":
+        raise TypeError(f"{who}: on has type {dtype}, but must hold real numbers or dates")
+    if _is_duration(size):
+        raise TypeError(
+            f"{who}: size is a duration, but on has type {dtype}; pass dates, or a number as size"
+        )
+    length = float(size) if isinstance(size, float | np.floating) else as_integer(who, "size", size)
+    if not length > 0:
+        raise ValueError(f"{who}: size is {size}, but must be more than 0")
+    if numeric_kind(dtype) is REAL:
+        return float(length) if length < 2**1024 else math.inf
+    return math.ceil(min(length, 2**64 - 1))

@@ -1,0 +1,51 @@
+"""The labels of an axis that `by` gives to scans and to rolling windows."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays.operands import SortedLabels
+from .._core.memory import reduced_to_number, to_host
+from .._model.dtypes import UINT64
+from .._model.indexing import Bounds, grouping_of
+from .._model.specs import Array, ArraySpec
+from .labels import per_entry, sorted_groups
+
+_MOST_LABELS = 2**63 - 1
+# Beyond this many labels for each place, or the second number, only those that occur get a state.
+_SPARSE_RATIO, _FEW_LABELS = 2, 1024
+
+
+def label_count(who: str, labels: Array, groups: int | None) -> int:
+    """`groups`, or else the largest label plus one. It raises for a negative label."""
+    if groups is not None or not labels.size:
+        return groups or 0
+    is_signed = labels.dtype.kind == "i"
+    unsigned = labels.view(labels.dtype.str.replace("i", "u")) if is_signed else labels
+    count = reduced_to_number("max", unsigned, UINT64) + 1
+    if count <= min(2 ** (8 * labels.itemsize - is_signed), _MOST_LABELS):
+        return count
+    own = to_host(labels)
+    k = int(np.argmax((own < 0) | (own >= _MOST_LABELS)))
+    raise IndexError(
+        f"{who}: by[{k}] is {own[k]}, but labels must be from 0 to 2**63 - 2. Nothing was "
+        "written.\nFor other keys, or to leave places out, pass fx.factorize(keys)."
+    )
+
+
+def sorted_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array, Array]:
+    """`offsets` and `order` of the groups that occur, on the device of `like`."""
+    if type(by) is SortedLabels:
+        return by.offsets, by.order
+    sizes, spec = (label_count(who, by, groups),), ArraySpec(by.shape, by.dtype)
+    return sorted_groups(grouping_of(who, (), spec, sizes, 0, Bounds.DROP), by, like)[1:]
+
+
+def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:
+    """Labels on the host that make the same groups and suit a table; and how many there are."""
+    labels = by.labels if type(by) is SortedLabels else by
+    count = label_count(who, labels, groups)
+    if count <= max(_SPARSE_RATIO * len(labels), _FEW_LABELS):
+        return labels, count
+    offsets, order = sorted_by(who, by, count, labels)
+    return per_entry(np.empty(len(labels), np.int64), offsets, order), len(offsets) - 1

@@ -1,0 +1,143 @@
+"""Order statistics over axes, groups and windows."""
+
+import math
+from typing import Any
+
+from .._arrays.operands import Ranges
+from .._core.backends import backend_of
+from .._core.primitive import Index, Primitive
+from .._model.calls import Call, RankAxes, RankGroups, RankWindows, Work
+from .._model.indexing import group_sizes, grouping_of
+from .._model.ops import ORDER_OPS, Op, Use, as_op, is_atomic
+from .._model.order import Ranking, check_ranking
+from .._model.reducing import fit_result
+from .._model.specs import DATA, Array, Shape, ShapeDtype, Specs
+from .._model.windows import counted_shape
+from .labels import sorted_groups
+from .reduce import check_axes, check_where
+from .rolling import check_min_count, check_windows
+
+
+def ranking_call(who: str, x: Specs, shape: Shape, ranking: Ranking, work: Work) -> Call[Work]:
+    """`shape` is that of one quantile's results. The kernels never write `out` itself, since they
+    take their scratch as they go."""
+    shape = (len(ranking.q), *shape) if ranking.stacks else shape
+    fit_result(who, shape, ranking.dtype, x.out)
+    return Call(who, ShapeDtype(shape, ranking.dtype), work, x.out is None)
+
+
+def stacked(out: Array, ranking: Ranking) -> Array:
+    return out if ranking.stacks else out[None]
+
+
+def _check_axes(
+    who: str,
+    x: Specs,
+    op: Op,
+    axis: Any,
+    dtype: Any,
+    keepdims: Any,
+    initial: Any,
+    q: Any,
+    interpolation: Any,
+    part: Any = None,
+) -> Call[RankAxes]:
+    axes, kept = check_axes(who, x.data.shape, axis, keepdims)
+    check_where(who, x)
+    if initial is not None:
+        raise ValueError(f'{who}: "{op.name}" takes no initial value')
+    ranking = check_ranking(who, op, x, q, interpolation, dtype, part=part, keyword="the method")
+    return ranking_call(who, x, kept, ranking, RankAxes(x.data.shape, axes, op, ranking))
+
+
+def rank_axes(work: RankAxes, out: Array, *operands: Any) -> None:
+    backend_of(out).rank_axes(work, stacked(out, work.ranking), *operands)
+
+
+def _check_groups(
+    who: str,
+    x: Specs,
+    op: Any,
+    size: Any,
+    axis: Any,
+    fill: Any,
+    dtype: Any,
+    bounds: Any,
+    method: Any,
+    q: Any,
+    interpolation: Any,
+    part: Any = None,
+) -> Call[RankGroups]:
+    op = as_op(who, op)
+    is_atomic(who, op, method)
+    sizes = group_sizes(who, x.index, size, bounds)
+    indexing = grouping_of(who, x.data.shape, x.index, sizes, axis, bounds)
+    ranking = check_ranking(who, op, x, q, interpolation, dtype, fill, part)
+    return ranking_call(who, x, indexing.table, ranking, RankGroups(indexing, op, ranking))
+
+
+def rank_groups(
+    work: RankGroups, out: Array, values: Any, _: None, index: Any, where: None
+) -> None:
+    backend = backend_of(out)
+    unique, offsets, order = sorted_groups(work.indexing, index, out)
+    if len(unique) < math.prod(work.indexing.lengths):
+        backend.copy(out, work.ranking.fill.array())
+    ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
+    backend.rank_groups(work, stacked(out, work.ranking), values, None, ranges, None)
+
+
+def _check_windows(
+    who: str,
+    x: Specs,
+    size: Any,
+    op: Any,
+    step: Any,
+    axis: Any,
+    align: Any,
+    pad: Any,
+    min_count: Any,
+    dtype: Any,
+    border: Any,
+    q: Any,
+    interpolation: Any,
+) -> Call[RankWindows]:
+    op, shape = as_op(who, op, Use.ROLLING), x.data.shape
+    specs, _, border = check_windows(who, shape, size, step, axis, align, pad, border)
+    least, dtype = check_min_count(
+        who, op, x, math.prod(spec.size for spec in specs), min_count, dtype
+    )
+    ranking = check_ranking(who, op, x, q, interpolation, dtype, min_count=least)
+    work = RankWindows(shape, specs, op, ranking, border)
+    return ranking_call(who, x, counted_shape(shape, specs), ranking, work)
+
+
+def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
+    backend_of(out).rank_windows(work, stacked(out, work.ranking), *operands)
+
+
+RANK_AXES = {
+    name: Primitive(
+        name,
+        "out? a weights? - where?",
+        _check_axes,
+        lambda *_: rank_axes,
+        fixed=(op,),
+        views=(DATA,),
+        broadcasts=True,
+    )
+    for name, op in ORDER_OPS.items()
+}
+RANK_GROUPS = Primitive(
+    "group_reduce.order",
+    "out? values weights? index -",
+    _check_groups,
+    lambda *_: rank_groups,
+    lengths="size",
+    views=(DATA,),
+    index=Index.TUPLE | Index.PLAN,
+    labels=True,
+)
+RANK_WINDOWS = Primitive(
+    "rolling.order", "out? a - - -", _check_windows, lambda *_: rank_windows, lengths="size pad"
+)

@@ -14,7 +14,7 @@ import mirror
 import pytest
 from hypothesis import HealthCheck, settings
 
-FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul"
+FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul order scan ranges"
 TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}

@@ -5,6 +5,8 @@ import numpy as np
 from hypothesis import strategies as st
 from machine import seed_choices
 
+import fastidx as fx
+
 INTEGERS = [np.dtype(t) for t in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]]
 FLOATS = [np.dtype(t) for t in ("f2", ml_dtypes.bfloat16, "f4", "f8")]
 WHOLE = [np.dtype(bool), *INTEGERS]
@@ -24,12 +26,16 @@ _SHARED = ["any", "all", *with_nan_forms("sum prod mean var std min max argmin a
 REDUCE_OPS = [*_SHARED, "count_nonzero", "logsumexp"]
 ROLLING_OPS = [*_SHARED, *with_nan_forms("count")]
 GROUP_OPS = [*ROLLING_OPS, "and", "or", "xor", "logsumexp", *with_nan_forms("first last")]
+ORDER_OPS = [*with_nan_forms("median quantile"), "mode", "nunique"]
+SCAN_OPS = [*ROLLING_OPS, "logsumexp", *with_nan_forms("first last")]
+METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf hazen
+    weibull linear median_unbiased normal_unbiased lower higher midpoint nearest""".split()  # noqa: SIM905
 
 
 def types_for(op):
     if op in ("and", "or", "xor"):
         return WHOLE
-    return REALS if op.endswith(("min", "max", "logsumexp")) else NUMBERS
+    return REALS if op in ORDER_OPS or op.endswith(("min", "max", "logsumexp", "ewm")) else NUMBERS
 
 
 def random_array(rng, shape, dtype, special=False):
@@ -140,6 +146,23 @@ class Draw:
         if kind == "hot":
             index[self.rng.random(shape) < 0.9] = max(low, high)
         return self.layout(index.astype(dtype))
+
+    def labels(self, length):
+        """A `by`, and each place's label or None."""
+        codes = self.rng.integers(0, self.one([1, 2, 5, 40]), length)
+        form = self.one(["array", "array", "sparse", "plan"])
+        if form == "plan":
+            codes[self.rng.random(length) < 0.2] = -1
+            return fx.plan(codes, 40, bounds="drop"), [None if k < 0 else k for k in codes]
+        dtype = "i8" if form == "sparse" else self.one(INTEGERS)
+        return self.layout((codes << 50 * (form == "sparse")).astype(dtype)), list(codes)
+
+    def quantiles(self, op):
+        """The keywords of an order statistic."""
+        if not op.endswith("quantile"):
+            return {}
+        q = [self.one([0, 0.25, 0.5, 1, *self.rng.random(3)]) for _ in range(3)]
+        return {"q": q[0] if self.chance() else q, "interpolation": self.one(METHODS)}
 
     def bounds(self, lengths):
         return "drop" if 0 in lengths else self.one(["raise", "raise", "wrap", "clip", "drop"])

@@ -30,6 +30,14 @@ _ROLLING_THRESHOLDS = {
     "scans": {"bytes_per_thread": 8, "filter_cost": 0},
     "filters": {"bytes_per_thread": 8, "filter_cost": 1 << 20, "filter_tile": 64},
 }
+_ORDER_THRESHOLDS = {
+    "networks": {"bytes_per_thread": 8, "order_tile": 8, "sorted_window": 0},
+    "selections": {"bytes_per_thread": 8, "network_rows": 4, "network_window": 2, "order_tile": 8},
+    "ranks": {"bytes_per_thread": 8, "network_window": 0, "sorted_window": 0, "order_tile": 8},
+    "brackets": {"bytes_per_thread": 8, "bracketed_length": 9, "bracket_margin": 1},
+    "counts": {"bytes_per_thread": 8, "network_rows": 0, "counted_length": 0},
+    "stretches": _TINY | {"scan_stretch": 2, "order_tile": 8},
+}
 _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}
 GPU_THRESHOLDS = {
     "default": {},
@@ -64,7 +72,7 @@ def _swapped(values, backend=_cpu):
 
 
 def thresholds(name):
-    return _swapped((THRESHOLDS | _ROLLING_THRESHOLDS)[name])
+    return _swapped((THRESHOLDS | _ROLLING_THRESHOLDS | _ORDER_THRESHOLDS)[name])
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 import cmath
 import math
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +88,53 @@ def _choose(op, entries):
     if op.startswith("arg"):
         return pick(entries, key=lambda entry: entry[1])
     return pick(entries, key=lambda entry: (entry[1], math.copysign(1, entry[1])))
+
+
+PICKING = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
+
+
+@cache
+def _place(n, q, method):
+    """Where NumPy looks among n sorted values."""
+    return Fraction(float(np.quantile(np.arange(float(n)), q, method=method)))
+
+
+def order_statistic(op, values, q=0.5, method="linear"):
+    """By sorting, in exact arithmetic; None if no value is left."""
+    xs = sorted(x + 0 for x in values if x == x)  # -0 counts as 0
+    if len(xs) < len(values) and op in ("median", "quantile"):
+        return math.nan
+    if not xs:
+        return None
+    if op in ("mode", "nunique"):
+        return Counter(xs).most_common(1)[0][0] if op == "mode" else len(set(xs))
+    place = _place(len(xs), q, method)
+    low, high, share = xs[math.floor(place)], xs[math.ceil(place)], place % 1
+    if low == high:
+        return low
+    if math.isinf(low) or math.isinf(high):
+        return low + high
+    low, high = Fraction(low), Fraction(high)
+    value = low + (high - low) * share
+    exact = share == 0.5 and isinstance(xs[0], float) and op.endswith("median")
+    return Near(value, 0 if exact else 4 * EPS * (abs(value) + (high - low) * len(xs)))
+
+
+def check_order(got, groups, op, dtype, q=0.5, interpolation="linear", least=1, fill=None):
+    """`groups[place]` lists the (position, value) pairs of a result, for values of this type."""
+    got = np.asarray(got)
+    stacks, keeps = isinstance(q, list), op == "mode" or interpolation in PICKING
+    wanted = result_type("count" if op == "nunique" else "min" if keeps else "mean", dtype)
+    assert got.dtype == wanted or (least > 1 and got.dtype == float)
+    if fill is None:
+        fill = math.nan if is_inexact(got.dtype) else 0
+
+    def expected(place):
+        entries = groups[place[stacks:]]
+        value = order_statistic(op, [x for _, x in entries], q[place[0]] if stacks else q, interpolation)
+        return fill if value is None or len(present(op, entries)) < least else value
+
+    check(got, expected)
 
 
 def present(op, entries):

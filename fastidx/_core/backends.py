@@ -41,9 +41,8 @@ class Backend(Protocol):
     roll: Kernel  # of Rolling along one axis, without a border
     fold: Kernel
     scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
-    # For these four, `out` has a first axis with a place for each quantile.
+    # For these three, `out` has a first axis with a place for each quantile.
     rank_axes: Kernel
-    rank_windows: Kernel
     rank_groups: Kernel  # its index is Ranges, of the flat entries
     rank_ranges: Kernel  # of RangeReduce; its index is Ranges
     reduce_ranges: Kernel  # the same

@@ -13,6 +13,8 @@ from .fold import fold
 from .gather import copy, gather
 from .indices import find_bad_index, list_nonzero, resolve_index
 from .memory import empty, reserve, restride
+from .order import rank_axes, rank_groups, rank_ranges
+from .ranges import count_windows, measure_windows, reduce_ranges, scan
 from .reduce import reduce, reduce_segments
 from .rolling import roll
 from .scatter import scatter
@@ -26,19 +28,26 @@ __all__ = [
     "assign",
     "checked_offsets",
     "copy",
+    "count_windows",
     "empty",
     "find_bad_index",
     "finish_states",
     "fold",
     "gather",
     "list_nonzero",
+    "measure_windows",
     "merge_states",
+    "rank_axes",
+    "rank_groups",
+    "rank_ranges",
     "reduce",
+    "reduce_ranges",
     "reduce_segments",
     "reserve",
     "resolve_index",
     "restride",
     "roll",
+    "scan",
     "scatter",
     "scatter_atomic",
     "segment_labels",

@@ -18,6 +18,7 @@ from .schedule import Schedule, Struct, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
+ANY_SOURCE = "SourceTraits<Dynamic, void, Dynamic, true>"
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
 # The states whose integers do not just wrap around. Nor do any that look for NaT.
 _SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
@@ -103,7 +104,7 @@ class Source:
             flag = str(self.sparse).lower()
             self.traits = f"SourceTraits<{element_type(data, typed)}, {cast}, {factors}, {flag}>"
         else:
-            self.traits = "SourceTraits<Dynamic, void, Dynamic, true>"
+            self.traits = ANY_SOURCE
         kind = _RAW if cast_to is None else _KINDS[cast_to.name]
         self.struct = data_struct(data), data_struct(weights), mask, kind, conjugate, unit
 
@@ -129,13 +130,15 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
         accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
     elif integers and (element == UINT64 or not (state in _SIGNED or reduction.skips_nan)):
         accumulator = UINT64  # which also wraps around without undefined behaviour
-    size, a = _cpu.state_size(reduction), spelling(accumulator)
+    decays = state in (State.EWM, State.DECAYEDSUM)
+    size = (_cpu.scan_state_size if decays else _cpu.state_size)(reduction)
+    a = spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
     exact = state in _ORDERING or (integers and state is not State.VAR)
     return TypedOp(name, accumulator, size, exact)
 
 
-def _optional(data: bytes | None) -> Struct:
+def optional_struct(data: bytes | None) -> Struct:
     return data is not None, (data or b"").ljust(16, b"\0")
 
 
@@ -172,8 +175,8 @@ class Sink:
         self.struct = (
             target_struct(out),
             finish,
-            _optional(initial),
-            _optional(fill),
+            optional_struct(initial),
+            optional_struct(fill),
             first_position,
         )
 

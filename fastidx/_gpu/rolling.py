@@ -71,11 +71,8 @@ class _Rolling:
         self, to: _Line, line: _Line, spec: WindowSpec, origin: int = 0, pitch: int = 0
     ) -> None:
         a, out, axis = line.array, to.array, self.axis
-        # Places that are padding in every window need no visit.
-        before = min(spec.before, (spec.windows - 1) * spec.step)
-        size = max(min(spec.size - spec.before + before, a.shape[axis] + before), 0)
-        step = spec.step if spec.windows > 1 else max(size, 1)
-        spec = spec._replace(size=size, step=step, before=before)
+        spec = spec.without_spare_pads(a.shape[axis])
+        size, step, before = spec.size, spec.step, spec.before
         if step > 2 and size > max(tuning.short_window // tuning.stepped_ratio, 2):
             return self.roll(to, *self._pieces(line, spec), origin, pitch)
 

@@ -32,6 +32,9 @@ short_window = 64  # up to this size a thread reads the core of its windows itse
 stepped_ratio = 4  # at a step over 2, that size is this many times smaller
 staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory
 
+# Order statistics
+sorted_at_once = 1 << 24  # values, unless a single slice has more
+
 # What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.
 schedules = 1024  # each for one call's exact lengths
 signatures = 256  # kinds of call, which differ in more than their lengths

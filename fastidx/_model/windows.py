@@ -28,6 +28,13 @@ class WindowSpec(NamedTuple):
         """From the first window's start to the last one's end."""
         return (self.windows - 1) * self.step + (self.size - 1) * self.dilation + 1
 
+    def without_spare_pads(self, length: int) -> "WindowSpec":
+        """The same windows over an axis of this length, less the places that are pads in all."""
+        before = min(self.before, (self.windows - 1) * self.step)
+        size = max(min(self.size - self.before + before, length + before), 0)
+        step = self.step if self.windows > 1 else max(size, 1)
+        return self._replace(size=size, step=step, before=before)
+
 
 class Border(IntEnum):
     """What the pads hold; as `Border` in _kernels/kernels.h. The names are those of `np.pad`."""

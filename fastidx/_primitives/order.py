@@ -3,16 +3,23 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from .. import _cpu
 from .._arrays.operands import Ranges
-from .._core.backends import backend_of
+from .._core.backends import CPU, Backend, Kernel, backend_of
+from .._core.dispatch import dispatch_array
+from .._core.memory import allocate
 from .._core.primitive import Index, Primitive
 from .._model.calls import Call, RankAxes, RankGroups, RankWindows, Work
+from .._model.dtypes import BOOL
 from .._model.indexing import group_sizes, grouping_of
 from .._model.ops import ORDER_OPS, Op, Use, as_op, is_atomic
 from .._model.order import Ranking, check_ranking
 from .._model.reducing import fit_result
 from .._model.specs import DATA, Array, Shape, ShapeDtype, Specs
-from .._model.windows import counted_shape
+from .._model.windows import WindowSpec, counted_shape, covered_places
+from .gather import GATHER
 from .labels import sorted_groups
 from .reduce import check_axes, check_where
 from .rolling import check_min_count, check_windows
@@ -112,8 +119,52 @@ def _check_windows(
     return ranking_call(who, x, counted_shape(shape, specs), ranking, work)
 
 
-def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
-    backend_of(out).rank_windows(work, stacked(out, work.ranking), *operands)
+def _rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
+    _cpu.rank_windows(work, stacked(out, work.ranking), *operands)
+
+
+def _rank_window_views(work: RankWindows, out: Array, a: Array, *unused: None) -> None:
+    """Each window is a slice of its own, in a view of the values and their pads."""
+    if not out.size:
+        return
+    backend, specs, inside = backend_of(out), work.windows, None
+    if work.border:
+        for spec in specs:
+            places = covered_places(spec, a.shape[spec.axis], work.border)
+            a = dispatch_array(GATHER, (None, a, None, places, None), (spec.axis, "raise", None))
+    else:
+        specs = tuple(spec.without_spare_pads(a.shape[spec.axis]) for spec in specs)
+        if any(s.before or s.places > a.shape[s.axis] for s in specs):
+            a, inside = _padded(a, specs)
+
+    def windows_of(x: Array) -> Array:
+        strides = list(x.strides)
+        for spec in specs:
+            strides[spec.axis] *= spec.step
+        within = (x.strides[spec.axis] for spec in specs)
+        return backend.restride(x, shape, (*strides, *within), 0, False)
+
+    shape = (*counted_shape(work.shape, specs), *(spec.size for spec in specs))
+    slices = RankAxes(shape, tuple(range(a.ndim, len(shape))), work.op, work.ranking)
+    rank_axes(slices, out, windows_of(a), None, None, None if inside is None else windows_of(inside))
+
+
+def _padded(a: Array, specs: tuple[WindowSpec, ...]) -> tuple[Array, Array]:
+    """A copy with room for the pads, and a mask of its places that hold values."""
+    backend, shape, own = backend_of(a), list(a.shape), [slice(None)] * a.ndim
+    for spec in specs:
+        stop = spec.before + a.shape[spec.axis]
+        shape[spec.axis], own[spec.axis] = max(spec.places, stop), slice(spec.before, stop)
+    padded, inside = (allocate("rolling", tuple(shape), t, backend) for t in (a.dtype, BOOL))
+    backend.copy(padded, np.zeros((), a.dtype))
+    backend.copy(padded[tuple(own)], a)
+    inside[...] = False
+    inside[tuple(own)] = True
+    return padded, inside
+
+
+def _select_for_windows(work: RankWindows, backend: Backend) -> Kernel:
+    return _rank_windows if backend is CPU else _rank_window_views
 
 
 RANK_AXES = {
@@ -139,5 +190,5 @@ RANK_GROUPS = Primitive(
     labels=True,
 )
 RANK_WINDOWS = Primitive(
-    "rolling.order", "out? a - - -", _check_windows, lambda *_: rank_windows, lengths="size pad"
+    "rolling.order", "out? a - - -", _check_windows, _select_for_windows, lengths="size pad"
 )

@@ -1,0 +1,177 @@
+"""Scans, reductions over ranges that may overlap, and the ranges of windows by key or by time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.operands import Ranges
+from .._model.calls import RangeReduce, Scan
+from .._model.dtypes import FLOAT64, INT64, UINT64, native
+from .._model.ops import Reduction
+from .._model.ranges import Origin, Reach
+from .._model.specs import Array, Scalar, Shape
+from . import layout, sources
+from .buffers import Buffer
+from .gather import add_copy
+from .layout import axes_struct, nearest_last
+from .memory import empty
+from .operands import Sink, Source, data_struct, spelling, values_for
+from .schedule import FLAG, Schedule, Struct, blocks_for, divide_up, kernel, scheduled
+from .sources import BLOCK
+
+_FAN_OUT = 1 << sources.constant("ranges.cu", "kFanOutBits")
+
+
+class _Reading(NamedTuple):
+    """The fields of RangeSpec that say how ranges are read."""
+
+    run: int = 1
+    reverse: bool = False
+    origin: Origin = Origin.AXIS
+    before: int = 0
+    min_count: int = 1
+    factor: float = 1.0
+
+
+def _reduce(
+    schedule: Schedule,
+    out: Buffer,
+    source: Source,
+    shape: Shape,
+    axis: int,
+    reduction: Reduction,
+    ranges: Struct,
+    count: int,
+    reading: _Reading,
+) -> None:
+    """Grow the tree over the values of this shape, and reduce `count` ranges with it."""
+    order = ranges[2]
+    length = shape[axis] if order is None else order.size
+    sink, levels, nodes = Sink(out, reduction, source.typed, wide=True), [], length
+    while (nodes := nodes // _FAN_OUT) > 0:
+        levels.append(nodes)
+    tree = schedule.empty(
+        (*shape[:axis], sum(levels), *shape[axis + 1 :]), np.dtype(f"V{sink.op.state}")
+    )
+    lanes = layout.axes(out.shape, out=out.strides, index=tree.strides, **source.strides)
+    own = lanes[axis]
+
+    def launch(count: int, reading: _Reading, complete: int, grows: bool) -> None:
+        runs = layout.axis(divide_up(count, reading.run), cell=1)
+        threads = [runs if each is own else each for each in nearest_last(lanes, "values", "out")]
+        schedule.launch(
+            kernel("ranges.cu", "reduce_ranges", sink.op.name, source.traits, sink.type),
+            divide_up(layout.size(threads), BLOCK),
+            *(axes_struct(threads), ranges, (count, length, *reading, own.strides)),
+            *((tree, complete, grows), source.struct, sink.struct),
+        )
+
+    for complete, nodes in enumerate(levels):
+        launch(nodes, reading._replace(run=1), complete, True)
+    launch(count, reading, len(levels), False)
+
+
+@scheduled
+def _reduce_ranges(
+    schedule: Schedule,
+    work: RangeReduce,
+    out: Buffer,
+    values: Buffer,
+    weights: Buffer | None,
+    ranges: Struct,
+) -> None:
+    how, reach = work.how, work.reach
+    assert isinstance(how, Reduction)
+    source = Source(work.shape, values_for(schedule, how, values), weights, cast_to=how.cast_to)
+    reading = _Reading(origin=reach.origin, before=reach.before, min_count=work.min_count)
+    _reduce(schedule, out, source, work.shape, work.axis, how, ranges, ranges[0].size, reading)
+
+
+def reduce_ranges(
+    work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges, _: None
+) -> None:
+    if out.size:
+        _reduce_ranges(work, out, values, weights, tuple(ranges))
+
+
+def _count(
+    schedule: Schedule,
+    starts: Buffer,
+    stops: Buffer | None,
+    offsets: Buffer,
+    before: int,
+    after: int,
+) -> None:
+    schedule.launch(
+        kernel("ranges.cu", "count_windows", "i64"),
+        blocks_for(starts.size, 1),
+        *(starts, stops, offsets, offsets.size - 1, starts.size, before, after),
+    )
+
+
+_run_count = scheduled(_count)
+
+
+def count_windows(offsets: Array, size: int, before: int) -> tuple[Array, Array | None]:
+    shape, after = (int(offsets[-1]),), size - 1 - before
+    starts, stops = empty(shape, INT64), empty(shape, INT64) if after else None
+    _run_count(starts, stops, offsets, before, after)
+    return starts, stops
+
+
+@scheduled
+def _measure(
+    schedule: Schedule,
+    starts: Buffer,
+    offsets: Buffer,
+    order: Buffer | None,
+    on: Buffer,
+    length: Scalar,
+    has_nat: bool,
+) -> None:
+    whole = UINT64 if native(on.dtype) == UINT64 else INT64
+    compared, bad = FLOAT64 if length.dtype == FLOAT64 else whole, schedule.filled((), FLAG, 0)
+    times = data_struct(on), on.strides[0], has_nat, length.data
+    schedule.launch(
+        kernel("ranges.cu", "measure_windows", spelling(compared)),
+        blocks_for(starts.size, 1),
+        *(starts, offsets, offsets.size - 1, order, starts.size, times, bad),
+    )
+    schedule.raise_if_set(bad)
+
+
+def measure_windows(offsets: Array, order: Any, on: Array, reach: Reach) -> Array:
+    starts = empty((on if order is None else order).shape, INT64)
+    _measure(starts, offsets, order, on, reach.length, reach.has_nat)
+    return starts
+
+
+@scheduled
+def _scan(
+    schedule: Schedule, work: Scan, out: Buffer, a: Buffer, groups: Any, in_place: bool
+) -> None:
+    """A thread's run is one node of the first level, so it reads no value that another writes.
+
+    That does not hold where a group starts within a node, and then the values are copied.
+    """
+    how, count, ranges = work.reduction, work.shape[work.axis], (None,) * 4
+    if groups is not None:
+        offsets, order = groups
+        starts, ends = (schedule.empty(order.shape, INT64) for _ in range(2))
+        _count(schedule, starts, ends, offsets, count, count)
+        if in_place:
+            a, given = schedule.empty(a.shape, a.dtype), a
+            add_copy(schedule, a, given)
+        if order.size < count:
+            assert how.fill is not None
+            add_copy(schedule, out, schedule.constant(how.fill))
+        count, ranges = order.size, (ends if work.reverse else starts, None, order, order)
+    source = Source(work.shape, values_for(schedule, how, a), cast_to=how.cast_to)
+    reading = _Reading(_FAN_OUT, work.reverse, min_count=work.min_count, factor=1 - work.alpha)
+    _reduce(schedule, out, source, work.shape, work.axis, how, ranges, count, reading)
+
+
+def scan(work: Scan, out: Any, a: Any, _: None, groups: Any, where: None) -> None:
+    if out.size:
+        in_place = not isinstance(a, np.ndarray) and out.data.ptr == a.data.ptr
+        _scan(work, out, a, groups, in_place)

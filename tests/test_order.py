@@ -157,10 +157,10 @@ def test_median_filters_of_images(dtype, size):
 
 
 def test_neighbours_at_the_ends_of_the_range():
-    inf, tiny = np.inf, 5e-324
+    inf, tiny, big = np.inf, 5e-324, 2.0**1023
     pairs = [[inf, inf], [-inf, 1], [1e308, 1.7e308], [-1.7e308, 1.7e308], [tiny, tiny], [-inf, inf]]
     assert_array_equal(fx.median(np.array(pairs), 1), [inf, -inf, 1.35e308, 0, tiny, np.nan])
-    assert_array_equal(fx.quantile(np.array([[1, inf], [-1.6e308, 1.6e308]]), [0, 0.25], 1), [[1, -1.6e308], [inf, -8e307]])
+    assert_array_equal(fx.quantile(np.array([[1, inf], [-big, big]]), [0, 0.25], 1), [[1, -big], [inf, -big / 2]])
     assert bits(fx.median(np.array([-0.0, -0.0]))) == bits(0.0)
 
 

@@ -58,8 +58,9 @@ def _ranged(by: Any, on: Any, size: Any) -> tuple[Any, dict[str, Any]]:
     if on is None:
         return labels, named
     if not framework_of(on):
-        is_zoned = getattr(getattr(on, "dtype", None), "tz", None) is not None
-        on = as_array("rolling", "on", on.values if is_zoned else on)  # the values are in UTC
+        if getattr(getattr(on, "dtype", None), "tz", None) is not None:
+            on = np.asarray(on, dtype=f"M8[{on.dtype.unit}]")  # in UTC
+        on = as_array("rolling", "on", on)
         if is_time(on.dtype):
             named |= {"size": ticks_of("rolling", size, on.dtype), "has_nat": True}
             on = on.view(INT64.newbyteorder(on.dtype.byteorder))

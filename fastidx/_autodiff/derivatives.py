@@ -118,8 +118,8 @@ class Derivative:
         (m,) = self.members
         rising = m.grouping.ranks()
         ranks = self._masked(m, rising if last else math.prod(m.grouping.shape) - rising, -1)
-        wins = ranks == m.grouping.spread(m.grouping.total(ranks, HIGHEST_RANK))
-        return [self.xp.where(both(m.live, wins), m.grouping.spread(self.g), 0)]
+        highest = m.grouping.total(ranks, HIGHEST_RANK)
+        return [self._masked(m, m.grouping.to_ties(ranks, highest, self.g), 0)]
 
 
 class PairDerivative(Derivative):

@@ -11,16 +11,22 @@ from .._model import calls
 from .._model.calls import OutMode
 from .._model.indexing import Bounds, Form, Indexing, indexing_of
 from .._model.lengths import require_known
-from .._model.ops import PAIRED, SET, Gives, State
+from .._model.ops import DECAYING, PAIRED, SET, Gives, State
+from .._model.order import Ranking, Statistic
+from .._model.ranges import Marks
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
 from .._model.windows import Border, WindowSpec, covered_places
 from .._primitives.gather import dense
 from .._primitives.groups import SEGMENT_LABELS
 from .._primitives.labels import INVERSE
 from .._primitives.matmul import GATHER_MATMUL, MATMUL
+from .._primitives.order import RANK_AXES, RANK_GROUPS
+from .._primitives.overlapping import RANGE_REDUCE
 from .backward import Backward, Gradients, fitted, reads_values
 from .derivatives import RULES, Derivative, Members, both
 from .groupings import HIGHEST_RANK, Alone, Folded, Indexed, OverAxes, Rolled, present
+from .order import as_quantile, of_ranking
+from .scans import of_scan
 
 RESULT = -1  # beside the roles, in what `needs` returns
 _FACTORS = frozenset({DATA, WEIGHTS})
@@ -30,7 +36,12 @@ def _is_constant(work: Any) -> bool:
     """Whether its op counts, compares or locates."""
     if type(work) in (calls.Bin, calls.Edges):
         return True
-    return hasattr(work, "op") and (work.op.state not in RULES or work.op.gives is Gives.COUNT)
+    if not hasattr(work, "op"):
+        return False
+    if work.op.state is State.ORDER:  # the parts of a quantile are only compared
+        ranking = work.how if type(work) is calls.RangeReduce else work.ranking
+        return ranking.statistic not in (Statistic.QUANTILE, Statistic.MODE)
+    return work.op.gives is Gives.COUNT or not (work.op.state in RULES or work.op.state in DECAYING)
 
 
 def needs(work: Any, operands: Operands) -> frozenset[int]:
@@ -40,6 +51,10 @@ def needs(work: Any, operands: Operands) -> frozenset[int]:
     factors = frozenset() if operands[WEIGHTS] is None else _FACTORS
     if not hasattr(work, "op") or _is_constant(work):
         return factors
+    if work.op.state is State.ORDER:
+        return frozenset({DATA, RESULT})
+    if work.op.state in DECAYING:
+        return frozenset([DATA] * work.op.skips_nan)
     if not reads_values(work.op) and not (factors and work.op.state in PAIRED):
         return factors
     reads_result = RULES[work.op.state].reads_result or work.op.take_sqrt
@@ -138,7 +153,7 @@ def _by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
     return Indexed(step.xp, indexing, slots)
 
 
-def _segments(work: calls.SegmentReduce, table: Any, step: Backward) -> Indexed:
+def _segments(work: calls.SegmentReduce | calls.RangeReduce, table: Any, step: Backward) -> Indexed:
     operands = (None, None, None, step.operands[INDEX], None)
     labels = dispatch_array(SEGMENT_LABELS, operands, (work.shape[work.axis],))
     return _by_slots(step, table, work.axis, labels)
@@ -147,6 +162,45 @@ def _segments(work: calls.SegmentReduce, table: Any, step: Backward) -> Indexed:
 @_rule.register
 def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
     return step.of_reduction(_segments(work, step.call.result.shape, step))[0]
+
+
+@_rule.register
+def _rank_axes(work: calls.RankAxes, step: Backward) -> Gradients:
+    xp, where = step.xp, step.operands[WHERE]
+    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    forward = RANK_AXES[as_quantile(work.ranking)], (work.axes, None, True, None)
+    live = None if where is None else xp.cast(where, xp.boolean)
+    return of_ranking(step, work.ranking, OverAxes(xp, work.shape, work.axes), kept, forward, live)
+
+
+@_rule.register
+def _rank_groups(work: calls.RankGroups, step: Backward) -> Gradients:
+    indexing, index = work.indexing, step.operands[INDEX]
+    is_checked = type(index) is SortedLabels or indexing.bounds is Bounds.LABELS
+    bounds = "raise" if is_checked else indexing.bounds.name.lower()
+    options = as_quantile(work.ranking), indexing.lengths, indexing.axis, None, None, bounds, "auto"
+    grouping = Indexed(step.xp, indexing, index)
+    return of_ranking(step, work.ranking, grouping, indexing.table, (RANK_GROUPS, options))
+
+
+@_rule.register
+def _rank_windows(work: calls.RankWindows, step: Backward) -> Gradients:
+    raise TypeError(
+        f'{step.call.who}: "{work.op.name}" has no gradient here, but has one over fx.windows'
+    )
+
+
+@_rule.register
+def _range_reduce(work: calls.RangeReduce, step: Backward) -> Gradients:
+    ranking = work.how
+    if work.reach.marks is not Marks.OFFSETS or not isinstance(ranking, Ranking):
+        raise TypeError(f"{step.call.who}: it has no gradient with by, on or stops")
+    table = step.call.result.shape[ranking.stacks :]
+    forward = RANGE_REDUCE, (as_quantile(ranking), work.axis, None, 0, None, False)
+    return of_ranking(step, ranking, _segments(work, table, step), table, forward)
+
+
+_rule.register(calls.Scan, of_scan)
 
 
 @_rule.register

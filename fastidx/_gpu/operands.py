@@ -9,7 +9,7 @@ import numpy as np
 from .. import _cpu
 from .._model.calls import OutMode
 from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, is_time, native, numeric_kind
-from .._model.ops import EXTREMES, Reduction, State
+from .._model.ops import DECAYING, EXTREMES, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
 from .buffers import Buffer, alignment
@@ -130,8 +130,7 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
         accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
     elif integers and (element == UINT64 or not (state in _SIGNED or reduction.skips_nan)):
         accumulator = UINT64  # which also wraps around without undefined behaviour
-    decays = state in (State.EWM, State.DECAYEDSUM)
-    size = (_cpu.scan_state_size if decays else _cpu.state_size)(reduction)
+    size = (_cpu.scan_state_size if state in DECAYING else _cpu.state_size)(reduction)
     a = spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
     exact = state in _ORDERING or (integers and state is not State.VAR)

@@ -139,7 +139,7 @@ def _rank(
         keys, tags = empty(size, UINT64), empty(size, INT64)
         _list_keys(keys, tags, slab, arrays, shape, entry_axes, values, where, how.has_nat)
         order = cupy.argsort(keys)
-        order = order[cupy.argsort(tags[order], kind="stable")]
+        order = order[cupy.argsort(tags[order])]  # CuPy's sort is stable
         keys, tags = keys[order], tags[order]
         _pick(out, keys, tags, slab, arrays, slot_axes, _compared_as(values.dtype), how)
 

@@ -175,13 +175,6 @@ class RangeReduce(NamedTuple):
     min_count: int = 1  # for a Reduction: with fewer values, a range gets its fill
 
 
-class RangeTotal(NamedTuple):
-    """For gradients: a total over each range, or over the ranges that cover each place."""
-
-    ranges: RangeReduce
-    covers: bool
-
-
 class Scan(NamedTuple):
     """Any op over the prefixes of an axis, or of each group along it."""
 

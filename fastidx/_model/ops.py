@@ -65,6 +65,7 @@ class State(IntEnum):
 
 
 EXTREMES = frozenset({State.MIN, State.MAX})
+DECAYING = frozenset({State.EWM, State.DECAYEDSUM})  # these take alpha, and only scan
 POSITIONAL = frozenset({State.ARGMIN, State.ARGMAX, State.FIRST, State.LAST, State.TIMEARGMAX})
 # The states that take a second number with each value, by the state of the op without one.
 PAIRED = {

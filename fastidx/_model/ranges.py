@@ -58,16 +58,6 @@ class Reach(NamedTuple):
         """The size of a window by time."""
         return Scalar.of(np.array(self.size, FLOAT64 if type(self.size) is float else UINT64))
 
-    @property
-    def plain(self) -> tuple[Any, ...]:
-        """As an option of a primitive."""
-        return (int(self.marks), self.size, self.before, int(self.border), *self[4:])
-
-    @classmethod
-    def of(cls, plain: Any) -> "Reach":
-        marks, size, before, border, *rest = plain
-        return cls(Marks(marks), size, before, Border(border), *rest)
-
 
 def check_line(who: str, name: str, spec: Any, axis: int, length: int) -> None:
     """That labels or times have one entry for each place of an axis."""

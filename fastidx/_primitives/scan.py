@@ -8,7 +8,7 @@ from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.primitive import Index, Primitive
 from .._model.arguments import as_axis
 from .._model.calls import Call, Scan
-from .._model.ops import OPS, Op, State, Use, as_op, empty_result
+from .._model.ops import DECAYING, OPS, Op, State, Use, as_op, empty_result
 from .._model.ranges import check_by
 from .._model.reducing import check_reducing
 from .._model.specs import Array, Specs
@@ -19,7 +19,7 @@ _DECAYED_SUM = OPS["logsumexp"]._replace(name="decayedsum", state=State.DECAYEDS
 
 
 def _as_alpha(who: str, op: Op, alpha: Any) -> float:
-    if op.state not in (State.EWM, State.DECAYEDSUM):
+    if op.state not in DECAYING:
         if alpha is not None:
             raise ValueError(f'{who}: alpha goes with "ewm" and "nanewm" only')
         return 0.0

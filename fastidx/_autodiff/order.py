@@ -1,0 +1,63 @@
+"""The gradients of order statistics.
+
+A quantile lies between two sorted values, which share its cotangent by their nearness. Elements
+that tie with one of those share its part evenly, as for an extreme.
+"""
+
+from typing import Any
+
+from .._core.dispatch import dispatch_array
+from .._core.primitive import Primitive
+from .._model.order import Ranking, Statistic
+from .._model.specs import DATA, Shape
+from .backward import Backward, Gradients, fitted
+from .derivatives import Derivative, Members, both
+from .groupings import Grouping, present
+
+
+def as_quantile(ranking: Ranking) -> str:
+    """The op that gives any quantile of the same values."""
+    return "nanquantile" if ranking.skips_nan else "quantile"
+
+
+def of_ranking(
+    step: Backward,
+    ranking: Ranking,
+    grouping: Grouping,
+    table: Shape,
+    forward: tuple[Primitive, tuple[Any, ...]],
+    live: Any = None,
+) -> Gradients:
+    """`table` is the shape of one quantile's results, as `grouping` has them.
+
+    `forward` is a primitive that makes those, with its options up to q.
+    """
+    xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(ranking.q)
+
+    def stacked(y: Any) -> Any:
+        return step.wide(y).reshape((count, *table))
+
+    def part(name: str) -> Any:
+        primitive, options = forward
+        own = ranking.q, ranking.method.name.lower(), name
+        return stacked(dispatch_array(primitive, (None, *step.operands[DATA:]), (*options, *own)))
+
+    x = xp.broadcast_to(fitted(step.wide(data), shape), shape)
+    live = fitted(both(live, present(data)), shape)
+    live = both(live, x == x) if ranking.skips_nan else live
+    if grouping.discards:
+        live = both(live, grouping.spread(xp.full(table, True, xp.boolean)))
+    g = stacked(step.g)
+    if ranking.statistic is Statistic.MODE:
+        neighbours = [(stacked(step.result), g)]
+    else:
+        share = part("SHARE")
+        share = xp.where(share == share, share, 0)
+        neighbours = [(part("LOW"), g * (1 - share)), (part("HIGH"), g * share)]
+    total = xp.full((), 0, g.dtype)
+    for values, cotangents in neighbours:
+        for k in range(count):
+            derivative = Derivative(xp, [Members(grouping, x, live)], cotangents[k])
+            derivative.result = values[k]
+            total = total + derivative.extreme(1)[0]
+    return step.share(DATA, shape, xp.broadcast_to(total, shape))

@@ -200,6 +200,36 @@ for name, shapes, call in [
 ]:
     add(name, shapes, call)
 
+for k, op in enumerate("sum mean min max ewm nansum nanmax nanewm nanlast first prod std".split()):
+    keywords = {"reverse": k % 3 == 1, **({"alpha": 0.3} if op.endswith("ewm") else {})}
+    for how, by in [("", None), (" by key", LABELS), (" with a gap", fx.bins(PADDED, [0, 1, 3]))]:
+        if k < 5 or (by is LABELS and op != "std"):
+            # A place without a label holds NaN, which no finite difference could check.
+            if how != " with a gap" or op == "sum":
+                add(
+                    f"scan {op}{how}",
+                    [ROWS],
+                    lambda run, x, op=op, by=by, k=keywords: run(fx.scan, x, op, by=by, **k),
+                )
+for name, shapes, call in [
+    ("scan std", [ROWS], lambda run, x: run(fx.scan, x, "std", axis=1)),
+    ("median", [(2, 3, 2)], lambda run, x: run(fx.median, x, (0, 2))),
+    ("quantiles", [ROWS], lambda run, x: run(fx.nanquantile, x, (0.1, 1), 0, keepdims=True)),
+    ("masked quantile", [TABLE], lambda run, x: run(fx.quantile, x, 0.3, where=MASK, method="hazen")),
+    ("median of a view", [TABLE], lambda run, x: run(fx.median, dropping(x), 0)),
+    ("mode", [TABLE], lambda run, x: run(fx.reduce, x, "mode", 1)),
+    ("group median", [ROWS], lambda run, x: run(fx.group_reduce, x, LABELS, "median", size=5, fill=0)),
+    (
+        "group quantiles",
+        [ROWS],
+        lambda run, x: run(
+            fx.group_reduce, x, PADDED, "quantile", q=(0.2, 0.7), size=3, bounds="drop"
+        ),
+    ),
+    ("segment median", [ROWS], lambda run, x: run(fx.segment_reduce, x, OFFSETS, "median", fill=0)),
+]:
+    add(name, shapes, call)
+
 # These have no form for vjp, which takes a function.
 EXPRESSIONS = {
     "at get": ([(4, 3, 2)], lambda run, x: fx.at(x)[ALONG[:, 0], ::-1, None, 1].get()),

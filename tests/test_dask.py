@@ -1,6 +1,7 @@
 """Calls on Dask arrays give the results of NumPy arrays, however they are chunked."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -335,3 +336,57 @@ def test_integers_are_compared_before_they_are_narrowed(op):
         assert_array_equal(computed(got), expected)
         got, expected = (getattr(fx, op)(y, initial=out[0]) for y in (x, a))
         assert_array_equal(computed(got), expected)
+
+
+@few
+@pytest.mark.parametrize("op", ["sum", "nanmean", "var", "argmax", "nanlast", "nanewm", "nancount"])
+@given(data=st.data())
+def test_scans_on_any_chunks(op, data):
+    draw = Draw(data)
+    shape = draw.shape(1, 3)
+    a, axis = draw.array(shape, draw.one(["f8", "f4", "i2"])), draw.int(0, len(shape) - 1)
+    by = draw.one([None, draw.rng.integers(0, 4, shape[axis])])
+    how = {"axis": axis, "reverse": draw.chance(2), "alpha": 0.25 if op == "nanewm" else None}
+    lazy = chunked(draw, a, always=True), None if by is None else chunked(draw, by)
+    agree(lambda: fx.scan(lazy[0], op, by=lazy[1], **how), lambda: fx.scan(a, op, by=by, **how))
+
+
+@few
+@given(data=st.data())
+def test_order_statistics_within_chunks(data):
+    draw = Draw(data)
+    shape = draw.shape(1, 3)
+    a, axis = draw.array(shape, draw.one(["f8", "u1"])), draw.int(0, len(shape) - 1)
+    labels, q = draw.rng.integers(0, 4, shape[axis]), draw.one([0.3, [0.5, 1]])
+    lazy, keeps = chunked(draw, a, always=True), draw.chance(2)
+    whole, on = lazy.rechunk({axis: -1}) if a.size else a, np.sort(labels)
+    trailing = {"axis": axis, "align": "trailing"}
+    for x, call in [
+        (lazy, lambda x, _: fx.rolling(x, 3, "nanquantile", q=q, **trailing)),
+        (whole, lambda x, _: fx.nanquantile(x, q, axis, keepdims=keeps)),
+        (whole, lambda x, by: fx.group_reduce(x, by, "quantile", q=q, size=5, axis=axis)),
+        (whole, lambda x, by: fx.rolling(x, 2, "nanmax", by=by, **trailing)),
+        (whole, lambda x, by: fx.rolling(x, 2, "quantile", q=q, by=by, on=on, **trailing)),
+    ]:
+        if x is not a:
+            by = chunked(draw, labels)
+            agree(partial(call, x, by), partial(call, a, labels))
+
+
+def test_a_group_needs_only_to_lie_within_a_chunk():
+    x, labels = np.arange(8.0) ** 2, np.array([3, 0, 3, 1, 1, 1, 4, 4])
+    for index in (labels, da.from_array(labels, 5)):
+        found = fx.group_reduce(da.from_array(x, ((3, 3, 2),)), index, "median", size=5)
+        assert_array_equal(computed(found), [1, 16, np.nan, 2, 42.5])
+
+
+def test_order_statistics_across_chunks_say_how_to_rechunk():
+    x, labels = da.ones((4, 6), chunks=(4, 3)), np.arange(6) % 2
+    for call in (
+        lambda: fx.median(x),
+        lambda: fx.group_reduce(x, labels, "median", axis=1),
+        lambda: computed(fx.group_reduce(x, da.from_array(labels), "mode", axis=1, size=2)),
+        lambda: fx.rolling(x, 2, by=labels, align="trailing"),
+    ):
+        with pytest.raises(ValueError, match=r"rechunk\(\{1: -1\}\)"):
+            call()

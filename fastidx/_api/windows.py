@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._core.adapters import framework_of
 from .._core.conversion import PYTHON_SCALARS, as_array
 from .._core.dispatch import dispatch

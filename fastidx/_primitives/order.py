@@ -119,7 +119,7 @@ def _check_windows(
     return ranking_call(who, x, counted_shape(shape, specs), ranking, work)
 
 
-def _rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
+def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
     _cpu.rank_windows(work, stacked(out, work.ranking), *operands)
 
 
@@ -164,7 +164,7 @@ def _padded(a: Array, specs: tuple[WindowSpec, ...]) -> tuple[Array, Array]:
 
 
 def _select_for_windows(work: RankWindows, backend: Backend) -> Kernel:
-    return _rank_windows if backend is CPU else _rank_window_views
+    return rank_windows if backend is CPU else _rank_window_views
 
 
 RANK_AXES = {

@@ -1,7 +1,7 @@
 """The Dask adapter: it checks a call as any other is checked, and builds a graph of tasks for it.
 
-`graph` has what all graphs share, and `slots` what those with an index do. `reduce`, `gather`,
-`scatter` and `rolling` each split one kind of work over chunks, and `partials` merges the results.
+`graph` has what all graphs share, and `slots` what those with an index do. `partials` merges the
+results of chunks. Each of the other modules registers one kind of work with `split`.
 """
 
 import math
@@ -18,7 +18,7 @@ from ..._core.primitive import Primitive, specs_of
 from ..._model.lengths import NotAtHand
 from ..._model.specs import INDEX, OUT
 from ..._primitives.gather import copy_view
-from . import bins, gather, reduce, rolling, scatter  # noqa: F401  (each registers with `split`)
+from . import bins, gather, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
 from .graph import is_dask, no_dask_form, split
 
 NAME = "Dask"

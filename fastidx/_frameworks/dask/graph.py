@@ -17,6 +17,7 @@ from ..._core.conversion import as_array
 from ..._core.memory import converted
 from ..._core.states import Region
 from ..._model.calls import Call
+from ..._model.order import Ranking
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 
 Grid: TypeAlias = tuple[Shape, ...]  # for each axis, the lengths of its chunks
@@ -26,7 +27,7 @@ Place: TypeAlias = tuple[int, ...]  # of a chunk in a grid
 def no_dask_form(who: str) -> NoReturn:
     raise TypeError(
         f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, "
-        "group_reduce, bins and rolling have; for the others, use map_blocks or compute the array"
+        "group_reduce, bins, rolling and scan have; for the others, use map_blocks or compute the array"
     )
 
 
@@ -71,6 +72,11 @@ def common_grid(default: Grid, *arrays: Any) -> Grid:
         for d in range(-min(array.ndim, len(grid)), 0):
             grid[d] = array.chunks[d] if array.shape[d] == sum(grid[d]) else grid[d]
     return tuple(grid)
+
+
+def quantile_axis(ranking: Ranking) -> Grid:
+    """The chunks of the first axis that several quantiles add to a result."""
+    return ((len(ranking.q),),) if ranking.stacks else ()
 
 
 def cut(chunk: Array, box: Any) -> Array:

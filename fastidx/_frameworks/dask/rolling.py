@@ -8,20 +8,26 @@ import dask.array as da
 import numpy as np
 
 from ..._core.dispatch import dispatch
-from ..._model.calls import Call, Rolling
+from ..._model.calls import Call, RankWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
 from ..._primitives.gather import GATHER
+from ..._primitives.order import rank_windows
 from ..._primitives.rolling import roll
-from .graph import Graph, cut, edges_of, places, split
+from .graph import Graph, cut, edges_of, places, quantile_axis, split
 
 
-def _roll(work: Rolling, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array) -> Array:
+def _roll(
+    work: Rolling | RankWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
+) -> Array:
     """For the array of `work.shape` in which each piece fills its box."""
     a, out = pieces[0] if len(pieces) == 1 else np.empty(work.shape, source), np.empty(*result)
     for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
         a[box] = piece
-    roll(work, out, a)
+    if isinstance(work, Rolling):
+        roll(work, out, a)
+    else:
+        rank_windows(work, out, a, None, None, None)
     return out
 
 
@@ -51,8 +57,11 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
     return padded
 
 
-@split.register
-def _split(work: Rolling, call: Call[Rolling], out: None, a: da.Array, *unused: Any) -> da.Array:
+@split.register(Rolling)
+@split.register(RankWindows)
+def _split(
+    work: Rolling | RankWindows, call: Call[Any], out: None, a: da.Array, *unused: Any
+) -> da.Array:
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]
     if work.border and all(call.result.shape):
@@ -60,8 +69,10 @@ def _split(work: Rolling, call: Call[Rolling], out: None, a: da.Array, *unused: 
             a = _with_border(a, spec, work.border)
         specs = {d: spec._replace(before=0) for d, spec in specs.items()}
         edges = list(map(edges_of, a.chunks))
-    graph = Graph(call, tuple(tuple(y - x for x, y in pairwise(own)) for own in firsts), a)
-    for place in places(graph.grid):
+    grid = tuple(tuple(y - x for x, y in pairwise(own)) for own in firsts)
+    first = quantile_axis(work.ranking) if isinstance(work, RankWindows) else ()
+    graph = Graph(call, first + grid, a)
+    for place in places(grid):
         spans, windows = [slice(*own[k : k + 2]) for own, k in zip(firsts, place, strict=True)], []
         for d, spec in specs.items():
             spans[d], part = part_of(spec, spans[d].start, spans[d].stop, a.shape[d])
@@ -70,6 +81,6 @@ def _split(work: Rolling, call: Call[Rolling], out: None, a: da.Array, *unused: 
         pieces = [graph.add(cut, graph.chunk(a, chunk), box) for chunk, box, _ in met]
         shape = tuple(x.stop - x.start for x in spans)
         own = work._replace(shape=shape, windows=tuple(windows), border=Border.NONE)
-        boxes = [box for *_, box in met]
-        graph.add(_roll, own, graph.result_at(place), a.dtype, boxes, *pieces, place=place)
+        boxes, target = [box for *_, box in met], (0,) * len(first) + place
+        graph.add(_roll, own, graph.result_at(target), a.dtype, boxes, *pieces, place=target)
     return graph.array()

@@ -1,0 +1,70 @@
+"""Scans: each chunk starts from the states that the chunks before it leave."""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ... import _cpu
+from ..._model.calls import Call, Scan
+from ..._model.specs import Array, Shape, ShapeDtype
+from ..._primitives.by import dense_labels, label_count
+from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
+
+
+def _advance(
+    work: Scan, out: Any, groups: int, position: int, earlier: Any, shape: Shape, a: Array, labels: Any
+) -> Array:
+    """The states after a chunk that is `position` places into the scan."""
+    a = np.broadcast_to(a, shape)
+    labels = None if labels is None else np.broadcast_to(labels, shape[work.axis])
+    lines = math.prod(n for d, n in enumerate(a.shape) if d != work.axis)
+    size = lines * groups * _cpu.scan_state_size(work.reduction)
+    states = np.empty(size, np.uint8) if earlier is None else earlier.copy()
+    own, length = work._replace(shape=a.shape, groups=groups), work.shape[work.axis]
+    _cpu.scan(own, out, a, None, labels, None, states, position, length)
+    return states
+
+
+def _carry(work: Scan, *chunk: Any) -> Array:
+    return _advance(work, None, *chunk)
+
+
+def _scan(work: Scan, result: ShapeDtype, *chunk: Any) -> Array:
+    out = np.empty(*result)
+    _advance(work, out, *chunk)
+    return out
+
+
+def _greatest(*counts: int) -> int:
+    return max(counts)
+
+
+@split.register
+def _split(work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: Any, where: None) -> Any:
+    axis, groups = work.axis, 1 if by is None else work.groups
+    default = [(n,) for n in work.shape]
+    if is_dask(by):
+        default[axis] = by.chunks[0]
+    elif by is not None:
+        by, groups = dense_labels(call.who, by, groups)
+    grid = common_grid(tuple(default), a)
+    a, lengths = aligned(a, grid), grid[axis]
+    labels: da.Array = aligned(by, (lengths,))
+    graph = Graph(call, grid, a, labels)
+    if groups is None:
+        who, chunks = f"{call.who}, in one chunk", range(len(lengths))
+        counts = [graph.add(label_count, who, graph.chunk(labels, (k,)), None) for k in chunks]
+        groups = graph.add(_greatest, *counts)
+    for line in places((*grid[:axis], (1,), *grid[axis + 1 :])):
+        states, position = None, 0
+        for k in range(len(lengths))[:: -1 if work.reverse else 1]:
+            place = (*line[:axis], k, *line[axis + 1 :])
+            operands = graph.chunk(a, place), graph.chunk(labels, (k,))
+            chunk = groups, position, states, item_at(grid, place), *operands
+            graph.add(_scan, work, graph.result_at(place), *chunk, place=place)
+            if lengths[k] and position + lengths[k] < work.shape[axis]:
+                states = graph.add(_carry, work, *chunk)
+            position += lengths[k]
+    return graph.array()

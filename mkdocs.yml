@@ -14,6 +14,8 @@ nav:
   - indexing.md
   - reductions.md
   - groups.md
+  - order.md
+  - scans.md
   - labels.md
   - batches.md
   - windows.md

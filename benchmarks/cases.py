@@ -88,6 +88,27 @@ HEADLINES = {
         "weighted 2-D histogram": case(works.histogram_2d, 0.5),
         "weighted means of regions": case(works.regional_means),
     },
+    "order": {
+        "median of all": case(works.median, 2),
+        "medians of 5": case(works.median, 0.5, length=5),
+        "median of 15 frames": case(works.median, length=15, axis=0),
+        "3 quantiles with gaps, first axis": case(works.quantiles),
+        "medians of 1,000 groups": case(works.group_median, 0.5),
+        "rolling median of 5": case(works.rolling_median, 0.25, size=5),
+        "rolling median of 101": case(works.rolling_median, 0.25),
+        "rolling median of 5,001": case(works.rolling_median, 0.25, size=5001),
+        "3 x 3 median of float32": case(works.median_filter),
+        "5 x 5 median of uint8": case(works.median_filter, size=5, dtype="u1"),
+    },
+    "scans": {
+        "running sum": case(works.scan),
+        "running sum, first axis": case(works.scan, width=4000),
+        "forward fill": case(works.forward_fill),
+        "running sum by key": case(works.by_key, 0.25),
+        "ewm by key": case(works.by_key, 0.25, op="nanewm"),
+        "rolling std by key": case(works.by_key, 0.25, op="std"),
+        "mean of 60 seconds": case(works.by_time, 0.25),
+    },
     "dask": {
         "hours to days": case(works.resample, 2),
         "means of months": case(works.resample, 2, period="month"),
@@ -116,6 +137,7 @@ INDEX_TYPES = ("u1", "i2", "i4", "u4", "u8")
 SPREADS = ("skewed", "sorted", "equal")
 LAYOUTS = ("F", "reversed", "spaced", "swapped", "transposed", "cropped")
 IMAGE_TYPES = ("u1", "i2", "u2", "f4", "f8")
+PATTERNS = ("sorted", "constant", "periodic", "organ pipe")
 BOUNDS = ("raise", "wrap", "clip", "drop")
 _REDUCTIONS = "sum:f4 sum:u1 max:u1 max:f4 argmax:f4 argmax:u1 var:f8 var:u1 nanmean:f4 prod:f8"
 _STACKS = "sum:f4 sum:i8 mean:i8 max:u1 max:f8 argmax:f4 std:i2"
@@ -269,5 +291,45 @@ SWEEPS = {
         *_sweeps(works.histogram, {"bins": (2, 10, 100, 10_000), "dtype": IMAGE_TYPES}),
         *_sweeps(works.histogram, {"bins": (10, 100, 10_000)}, edges="geometric"),
         *_sweeps(works.summary, {"axis": (None, 0, 1)}),
+    ],
+    "order": [
+        *(s for axis in (0, 1) for s in _sweeps(works.median, {"length": LENGTHS}, axis=axis)),
+        *(
+            s
+            for length in (1000, 0)
+            for s in _sweeps(
+                works.median, {"pattern": PATTERNS, "dtype": IMAGE_TYPES}, length=length
+            )
+        ),
+        *_sweeps(works.quantiles, {"count": (1, 9, 99)}),
+        *_sweeps(works.group_median, {"size": SHARES[:-1], "spread": SPREADS}),
+        *_sweeps(
+            works.rolling_median,
+            {"size": (*LENGTHS[1:-1], 100_000), "pattern": PATTERNS, "dtype": IMAGE_TYPES},
+        ),
+        *(
+            s
+            for dtype in ("u1", "f4")
+            for s in _sweeps(works.median_filter, {"size": (3, 5, 7, 9, 15, 31)}, dtype=dtype)
+        ),
+    ],
+    "scans": [
+        *(
+            s
+            for axis in (0, 1)
+            for s in _sweeps(works.scan, {"width": LENGTHS, "layout": LAYOUTS}, axis=axis, width=50)
+        ),
+        *(s for op in ("sum", "max") for s in _sweeps(works.scan, {"dtype": TYPES[1:-1]}, op=op)),
+        *_sweeps(works.forward_fill, {"share": (0.01, 0.5, 0.99, 1.0), "dtype": ("f4",)}),
+        *(
+            s
+            for op in ("sum", "std", "median")
+            for s in _sweeps(works.by_key, {"keys": (2, 100, 10_000, 1_000_000)}, op=op)
+        ),
+        *(
+            s
+            for op in ("max", "median")
+            for s in _sweeps(works.by_time, {"seconds": (1, 600)}, op=op)
+        ),
     ],
 }

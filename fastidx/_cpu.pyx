@@ -614,21 +614,27 @@ def finish_states(out, states, reduction, int mode):
         k.finish_states(to, source, what.it, <k.OutMode>mode)
 
 
-def sort_labels(indexing, index):
-    cdef k.Array sizes
+def sort_labels(indexing, index, values=None):
+    """With `values`, one for each entry, the third result holds those in place of their numbers; or
+    is None if they are in order already."""
+    cdef k.Array sizes, listed
     cdef k.Indexing own
     cdef k.IndexTerms terms
     cdef k.SortedLabels found
     describe_own_index(&own, &terms, &sizes, indexing, index)
-    np.empty(indexing.entries, INT64)  # to fail now, and not after the work, if `order` cannot fit
+    describe(listed, values)
+    cdef cnp.ndarray order = np.empty(indexing.entries, INT64)
     with nogil:
-        found = k.sort_labels(sizes, own)
+        found = k.sort_labels(<i64*>order.data, sizes, own, listed)
     cdef i64 count = found.groups.count
+    cdef bint is_listed = found.groups.order != NULL
+    order.resize(found.groups.offsets[count] if is_listed else 0, refcheck=False)
     cdef cnp.ndarray unique = np.empty(count, INT64), offsets = np.empty(count + 1, INT64)
-    cdef cnp.ndarray order = np.empty(found.groups.offsets[count], INT64)
     with nogil:
-        found.move_to(<i64*>unique.data, <i64*>offsets.data, <i64*>order.data)
-    return unique, offsets, order
+        found.move_to(<i64*>unique.data, <i64*>offsets.data)
+    if values is None:
+        return unique, offsets, order
+    return unique, offsets, order.view(values.dtype)[:: 8 // values.itemsize] if is_listed else None
 
 
 def resolve_index(out, indexing, index):

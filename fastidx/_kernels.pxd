@@ -54,7 +54,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         const i64* order
     cppclass SortedLabels:
         Groups groups
-        void move_to(i64*, i64*, i64*) except +raise_current
+        void move_to(i64*, i64*) except +raise_current
     cppclass Indexing:
         Shape shape
         int axis, axes, entry_dims, terms
@@ -150,7 +150,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
-    SortedLabels sort_labels(Array&, Indexing&) except +raise_current
+    SortedLabels sort_labels(i64*, Array&, Indexing&, Array&) except +raise_current
     flag resolve_index(i64*, Array&, Indexing&) except +raise_current
     i64 find_bad_index(Array&, i64, Bounds) except +raise_current
     void list_nonzero(i64*, i64, Array&) except +raise_current

@@ -200,25 +200,34 @@ for name, shapes, call in [
 ]:
     add(name, shapes, call)
 
-for k, op in enumerate("sum mean min max ewm nansum nanmax nanewm nanlast first prod std".split()):
-    keywords = {"reverse": k % 3 == 1, **({"alpha": 0.3} if op.endswith("ewm") else {})}
-    for how, by in [("", None), (" by key", LABELS), (" with a gap", fx.bins(PADDED, [0, 1, 3]))]:
-        if k < 5 or (by is LABELS and op != "std"):
-            # A place without a label holds NaN, which no finite difference could check.
-            if how != " with a gap" or op == "sum":
-                add(
-                    f"scan {op}{how}",
-                    [ROWS],
-                    lambda run, x, op=op, by=by, k=keywords: run(fx.scan, x, op, by=by, **k),
-                )
+
+def add_scan(name, op, **keywords):
+    keywords |= {"alpha": 0.3} if op.endswith("ewm") else {}
+    add(f"scan {op}{name}", [ROWS], lambda run, x: run(fx.scan, x, op, **keywords))
+
+
+for k, op in enumerate(["sum", "mean", "min", "max", "ewm"]):
+    add_scan("", op, reverse=k % 2 == 0)
+    add_scan(" by key", op, by=LABELS, reverse=k % 2 == 1)
+for op in ("nansum", "nanmax", "nanewm", "nanlast", "first", "prod"):
+    add_scan(" by key", op, by=LABELS)
+add_scan(" with a gap", "sum", by=fx.plan(PADDED, 3, bounds="drop"))
 for name, shapes, call in [
     ("scan std", [ROWS], lambda run, x: run(fx.scan, x, "std", axis=1)),
     ("median", [(2, 3, 2)], lambda run, x: run(fx.median, x, (0, 2))),
     ("quantiles", [ROWS], lambda run, x: run(fx.nanquantile, x, (0.1, 1), 0, keepdims=True)),
-    ("masked quantile", [TABLE], lambda run, x: run(fx.quantile, x, 0.3, where=MASK, method="hazen")),
+    (
+        "masked quantile",
+        [TABLE],
+        lambda run, x: run(fx.quantile, x, 0.3, where=MASK, method="hazen"),
+    ),
     ("median of a view", [TABLE], lambda run, x: run(fx.median, dropping(x), 0)),
     ("mode", [TABLE], lambda run, x: run(fx.reduce, x, "mode", 1)),
-    ("group median", [ROWS], lambda run, x: run(fx.group_reduce, x, LABELS, "median", size=5, fill=0)),
+    (
+        "group median",
+        [ROWS],
+        lambda run, x: run(fx.group_reduce, x, LABELS, "median", size=5, fill=0),
+    ),
     (
         "group quantiles",
         [ROWS],

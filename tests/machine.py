@@ -39,6 +39,7 @@ _ORDER_THRESHOLDS = {
     "stretches": _TINY | {"scan_stretch": 2, "order_tile": 8},
 }
 _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}
+_SMALL_GPU |= {"sorted_at_once": 100}
 GPU_THRESHOLDS = {
     "default": {},
     "bins": _SMALL_GPU | {"entries_per_bin": 1, "binned_width": 99, "threads": 1 << 14},

@@ -21,7 +21,19 @@ from fastidx._model.dtypes import from_python, native, numeric_kind
 
 DATA = {"a", "b", "x", "values", "weights", "mean", "where", "windows", "out"}
 INDICES = {"index", "offsets", "stops", "by", "on", "key"}
-EXACT = ("get", "gather", "gather_along", "set", "min", "max", "first", "last", "median", "quantile", "mode")
+EXACT = (
+    "get",
+    "gather",
+    "gather_along",
+    "set",
+    "min",
+    "max",
+    "first",
+    "last",
+    "median",
+    "quantile",
+    "mode",
+)
 
 
 def cupy():

@@ -131,7 +131,9 @@ def check_order(got, groups, op, dtype, q=0.5, interpolation="linear", least=1, 
 
     def expected(place):
         entries = groups[place[stacks:]]
-        value = order_statistic(op, [x for _, x in entries], q[place[0]] if stacks else q, interpolation)
+        value = order_statistic(
+            op, [x for _, x in entries], q[place[0]] if stacks else q, interpolation
+        )
         return fill if value is None or len(present(op, entries)) < least else value
 
     check(got, expected)

@@ -13,7 +13,10 @@ from fastidx._arrays.operands import SortedLabels
 from fastidx._core.dispatch import dispatch
 from fastidx._model.calls import OutMode, Reduce
 from fastidx._model.ops import OPS, reduction_for
+from fastidx._model.ranges import Marks, Reach
+from fastidx._model.specs import Scalar
 from fastidx._primitives.rolling import PEAK_SUMS
+from fastidx._primitives.scan import DECAYED_SUMS
 
 emulator.install()
 
@@ -92,6 +95,18 @@ def calls():
     windows = ((0, 30, 1, 1, 0, N - 29),)
     yield False, lambda: dispatch(PEAK_SUMS, (None, x, x, None, None), (windows,))
     yield False, lambda: fx.segment_reduce(x, zeros(3, "i8"))
+    for op in ("ewm", "nanewm"):
+        yield False, lambda op=op: fx.scan(x, op, alpha=0.5)
+    options = (0, True, 0.5, 0, None, None)
+    yield False, lambda: dispatch(DECAYED_SUMS, (None, x, None, None, None), options)
+    yield False, lambda: fx.scan(rows, "nanvar")
+    yield False, lambda: fx.median(rows, 0)
+    yield False, lambda: fx.reduce(index, "mode")
+    offsets = to_device(np.array([0, N]))
+    yield False, lambda: _gpu.count_windows(offsets, 5, 2)
+    for times, size in ((index, np.uint64(9)), (x, np.float64(9))):
+        reach = Reach(Marks.MEASURED, Scalar.of(size))
+        yield False, partial(_gpu.measure_windows, offsets, None, times, reach)
     groups = fx.Plan.__new__(fx.Plan)  # making one would read what its kernels have not written
     groups._operand = SortedLabels(index, index[:1], index[:2], index, (N,), "raise", False)
     yield False, lambda: fx.scatter(x, groups, zeros(N))

@@ -38,6 +38,14 @@ CALLS = {
     "segments": lambda n, m, k: fx.segment_reduce(ones(n, m), np.arange(k), "argmax", axis=1),
     "rolling": lambda n, m, k: fx.rolling(ones(n), m, step=2, pad=(k, 0), min_count=k),
     "rolling in 2-D": lambda n, m, k: fx.rolling(ones(n, m), (k, 2), "max", align="center"),
+    "median": lambda n, m, k: fx.median(ones(n, m), 0, out=ones(k)),
+    "group quantiles": lambda n, m, k: fx.group_reduce(
+        ones(n), zeros(m), "quantile", q=(0.1, 1), size=k
+    ),
+    "rolling median": lambda n, m, k: fx.rolling(ones(n), m, "median", pad=(k, 0)),
+    "scan": lambda n, m, k: fx.scan(ones(n, 2), by=zeros(m), out=ones(k, 2)),
+    "stops": lambda n, m, k: fx.segment_reduce(ones(n), zeros(m), stops=zeros(k) + 1),
+    "by time": lambda n, m, k: fx.rolling(ones(n), 2, by=zeros(m), on=ones(k), align="trailing"),
     "windows": lambda n, m, k: fx.windows(ones(n, m), (k, 2), dilation=(1, 2)),
     "fold": lambda n, m, k: fx.fold(ones(n, 2), m + 1, pad=k - m),
     "matmul": lambda n, m, k: fx.matmul(ones(n, m), ones(k, 2)),

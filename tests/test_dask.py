@@ -343,8 +343,8 @@ def test_integers_are_compared_before_they_are_narrowed(op):
 @given(data=st.data())
 def test_scans_on_any_chunks(op, data):
     draw = Draw(data)
-    shape = draw.shape(1, 3)
-    a, axis = draw.array(shape, draw.one(["f8", "f4", "i2"])), draw.int(0, len(shape) - 1)
+    shape = draw.shape(most=100)
+    a, axis = draw.array(shape, draw.one(["f8", "f4", "i2"])), draw.one(range(len(shape)))
     by = draw.one([None, draw.rng.integers(0, 4, shape[axis])])
     how = {"axis": axis, "reverse": draw.chance(2), "alpha": 0.25 if op == "nanewm" else None}
     lazy = chunked(draw, a, always=True), None if by is None else chunked(draw, by)
@@ -355,8 +355,8 @@ def test_scans_on_any_chunks(op, data):
 @given(data=st.data())
 def test_order_statistics_within_chunks(data):
     draw = Draw(data)
-    shape = draw.shape(1, 3)
-    a, axis = draw.array(shape, draw.one(["f8", "u1"])), draw.int(0, len(shape) - 1)
+    shape = draw.shape(most=100)
+    a, axis = draw.array(shape, draw.one(["f8", "u1"])), draw.one(range(len(shape)))
     labels, q = draw.rng.integers(0, 4, shape[axis]), draw.one([0.3, [0.5, 1]])
     lazy, keeps = chunked(draw, a, always=True), draw.chance(2)
     whole, on = lazy.rechunk({axis: -1}) if a.size else a, np.sort(labels)

@@ -38,15 +38,12 @@ def test_the_manual(page):
     run_examples(page.name, page.read_text().replace("```", "\n"))
 
 
-@pytest.mark.parametrize(
-    "script",
-    ["tour", "regions", "clips", "patches", "video", "attention", "cluster", "table", "batches"],
-)
+@pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_example_scripts_check_their_own_answers(script, tmp_path):
     needs({"attention": "torch", "cluster": "distributed"}.get(script, "numpy"))
     command = [sys.executable, str(ROOT / "examples" / f"{script}.py")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "checked" in done.stdout
-    if script == "tour":
-        assert (tmp_path / "tour.png").stat().st_size > 10_000
+    if script in ("tour", "series"):
+        assert (tmp_path / f"{script}.png").stat().st_size > 10_000

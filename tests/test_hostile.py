@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import GROUP_OPS, NUMBERS, OTHERS, REDUCE_OPS, Draw
+from inputs import GROUP_OPS, NUMBERS, ORDER_OPS, OTHERS, REDUCE_OPS, Draw
 from machine import bits
 
 import fastidx as fx
@@ -89,6 +89,26 @@ def accumulate(values, index, op="last", size=3, weights=None, bounds="raise", *
     return acc.result()
 
 
+def group_quantile(values, index, q=0.3, **keywords):
+    return fx.group_reduce(values, index, "quantile", q=q, **keywords)
+
+
+def rolling_median(a, size, **keywords):
+    return fx.rolling(a, size, "nanmedian", **keywords)
+
+
+def with_stops(values, offsets, stops, **keywords):
+    return fx.segment_reduce(values, offsets, stops=stops, **keywords)
+
+
+def by_key(a, size, by, axis=0, **keywords):
+    return fx.rolling(a, size, by=by, axis=axis, align="center", **keywords)
+
+
+def by_time(a, size, on, axis=0, **keywords):
+    return fx.rolling(a, size, on=on, axis=axis, align="trailing", **keywords)
+
+
 def edges(draw):
     return array(draw) if draw.chance() else number(draw)
 
@@ -97,9 +117,10 @@ ODD_KEYWORDS = {
     "axis": lambda draw: draw.one([0, 0, 1, -1, None, (), (0, 1), 63, 2**63]),
     "bounds": lambda draw: draw.one(["wrap", "clip", "drop", None]),
     "method": lambda draw: "atomic",
-    "op": lambda draw: draw.one(["set", "sum", "sum", *GROUP_OPS]),
+    "op": lambda draw: draw.one(["set", "sum", "sum", *GROUP_OPS, *ORDER_OPS]),
     "dtype": lambda draw: draw.one([*NUMBERS, *OTHERS, object]),
     "where": lambda draw: array(draw, [bool]),
+    "by": lambda draw: index(draw) if draw.chance() else same_shape(draw, np.array([2, 0, 2])),
     "weights": array,
     "out": array,
 }
@@ -122,6 +143,7 @@ SQUARE, CUBE, TWO = (square, array), (cube, array), (constant((2, 2)), number)
 LABELS = (lambda draw: draw.layout(np.array([2, 0, 2])), index)
 ALONG = (lambda draw: draw.layout(np.eye(3, dtype=int)), index)
 OFFSETS = (lambda draw: draw.layout(np.array([0, 1, 1, 3])), index)
+TIMES = (lambda draw: draw.layout(np.array([0, 1, 1])), array)
 KEY = (constant(([2, 0, 2], slice(None))), key)
 PATCHES = (lambda draw: draw.array((2, 2, 2, 2), "f8"), array)
 CALLS = {
@@ -144,6 +166,13 @@ CALLS = {
         (PATCHES, (constant((3, 3)), number)),
         "op dtype " * 3 + "step dilation axis pad out weights fill",
     ),
+    "quantile": ((SQUARE, (constant(0.3), edges)), "axis dtype out where keepdims"),
+    "group_quantile": ((SQUARE, LABELS), "q size axis fill dtype out bounds"),
+    "rolling_median": ((SQUARE, TWO), "step axis pad border min_count dtype out"),
+    "scan": ((SQUARE,), "op axis by reverse alpha ddof dtype out"),
+    "with_stops": ((SQUARE, OFFSETS, OFFSETS), "op axis weights fill dtype out"),
+    "by_key": ((SQUARE, (constant(2), number), LABELS), "op axis border min_count dtype out"),
+    "by_time": ((SQUARE, (constant(2), number), TIMES), "op axis by min_count dtype out"),
     "matmul": ((SQUARE, SQUARE), "op out"),
     "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),
     "several": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
@@ -153,7 +182,7 @@ CALLS = {
     "at": ((SQUARE, KEY, SQUARE), "op bounds method"),
     "write_through": ((SQUARE, LABELS, KEY, SQUARE), ""),
 }
-OWN = {"several": several, "accumulate": accumulate, "at": at, "write_through": write_through}
+OWN = {name: globals()[name] for name in CALLS.keys() - {*fx.__all__}} | {"at": at}
 ON_CPU = {"several", "accumulate", "factorize", "histogram"}  # mirror.py compares single arrays
 ROUNDS = 120
 # Of the spoiled calls, at least this many must get as far as a kernel.
@@ -228,6 +257,8 @@ def test_so_does_its_gradient(name, data):
         arrays = [x for x in (*args, *chosen.values(), result) if hasattr(x, "dtype")]
         if any(x.dtype.kind == "c" or x.ndim > 60 for x in arrays):
             continue
+        if chosen.get("op") in {"rolling": ORDER_OPS, "scan": ["logsumexp"]}.get(name, ()):
+            continue  # these are refused, as test_vjp.py checks
         with contextlib.suppress(MemoryError):
             for arg, gradient in zip(args, pullback(np.ones_like(result)), strict=False):
                 if isinstance(arg, np.ndarray) and gradient is not None:

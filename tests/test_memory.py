@@ -19,6 +19,8 @@ LABELS = "values, labels = np.ones(2**24), np.arange(2**24) * 7919 % {}"
 OFFSETS = "values, offsets = np.ones(2**24), np.arange(2**16 + 1) * 256"
 SPARSE = "values, labels = np.ones(2**22), np.arange(2**22) * 7919 % 10**9"
 PLANNED = LABELS.format(2**22) + "; plan = fx.plan(labels, 2**22)"
+NOISE = "a = np.random.default_rng(0).random(2**25)"
+TIMED = "values, times = np.ones(2**24), np.arange(2**24)"
 THIN = "b, out = np.ones((10**7, 4), 'f4'), np.ones((2, 10**7), 'f4')"
 
 
@@ -67,6 +69,17 @@ def test_summing_a_gigabyte(axis):
         (THIN, "fx.matmul(fx.view(b, [5, 0]), b.T, out=out, op='sum')", 16),
         ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
         ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),
+        (NOISE, "fx.median(a)", 24),  # of 256 MB
+        (NOISE + "; a.sort()", "fx.nanquantile(a, [0.1, 0.5, 0.9])", 48),
+        (NOISE, "fx.median(a.reshape(8, -1), 1)", 16),
+        (NOISE, "fx.median(a.reshape(2**12, -1), 0)", 8),
+        (NOISE, "fx.rolling(a[: 2**23], 10_001, 'median')", 12),
+        (NOISE, "fx.scan(a, 'std', out=a)", 4),
+        (NOISE, "fx.scan(a.reshape(2**12, -1), 'nanlast', reverse=True)", 4),
+        (LABELS.format(1000), "fx.scan(values, by=labels)", 4),
+        (LABELS.format(1000), "fx.group_reduce(values, labels, 'median')", 12 * 16 + 8),
+        (LABELS.format(1000), "fx.rolling(values, 20, by=labels, align='center')", 24 * 16 + 8),
+        (TIMED, "fx.rolling(values, 999, on=times, align='trailing')", 8 * 16 + 8),
         ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),
     ],
 )

@@ -38,16 +38,24 @@ def test_over_axes(op, data):
     where, keepdims = draw.operand(shape, bool) if draw.chance(4) else True, draw.chance()
     before = bits(a)
     got = repeatable(
-        lambda: fx.reduce(a, op, axes, where=where, keepdims=keepdims, **keywords), draw.one(SLICE_WAYS)
+        lambda: fx.reduce(a, op, axes, where=where, keepdims=keepdims, **keywords),
+        draw.one(SLICE_WAYS),
     )
     assert bits(a) == before
     xs, mask = reference.elements(a, shape), np.broadcast_to(where, shape)
     groups = reference.collect(
-        (tuple(0 if d in axes else k for d, k in enumerate(place) if keepdims or d not in axes), 0, xs[place])
+        (
+            tuple(0 if d in axes else k for d, k in enumerate(place) if keepdims or d not in axes),
+            0,
+            xs[place],
+        )
         for place in np.ndindex(shape)
         if mask[place]
     )
-    assert np.shape(got) == np.shape(keywords.get("q", 0)) + np.sum(mask, axes, keepdims=keepdims).shape
+    assert (
+        np.shape(got)
+        == np.shape(keywords.get("q", 0)) + np.sum(mask, axes, keepdims=keepdims).shape
+    )
     reference.check_order(got, groups, op, dtype, **keywords)
 
 
@@ -62,7 +70,9 @@ def test_by_group(op, data):
     index = tuple(draw.index(entries, n, bounds, labels=True) for n in sizes)
     given = fx.plan(index, sizes, bounds=bounds) if draw.chance(4) else index
     got = repeatable(
-        lambda: fx.group_reduce(a, given, op, size=sizes, axis=axis, bounds=bounds, fill=fill, **keywords),
+        lambda: fx.group_reduce(
+            a, given, op, size=sizes, axis=axis, bounds=bounds, fill=fill, **keywords
+        ),
         draw.one(SLICE_WAYS),
     )
     table, xs = (*shape[:axis], *sizes, *shape[axis + len(entries) :]), reference.elements(a, shape)
@@ -79,9 +89,14 @@ def test_over_windows(op, data):
     draw = Draw(data)
     dtype, keywords = draw.one(REALS), draw.quantiles(op)
     a = draw.array(draw.shape(most=330), dtype, special=True, broadcast=True)
-    pads = [(draw.one([0, 1, 5]), draw.one([1, 2])) if n == 0 or draw.chance(3) else (0, 0) for n in a.shape]
+    pads = [
+        (draw.one([0, 1, 5]), draw.one([1, 2])) if n == 0 or draw.chance(3) else (0, 0)
+        for n in a.shape
+    ]
     padded = [n + sum(pad) for n, pad in zip(a.shape, pads, strict=True)]
-    axes, size, step, ones = draw.slides(padded, draw.one([3, 5, 20]) if a.ndim == 1 else 5, dilated=False)
+    axes, size, step, ones = draw.slides(
+        padded, draw.one([3, 5, 20]) if a.ndim == 1 else 5, dilated=False
+    )
     step, pad = ones if draw.chance() else step, [pads[d] for d in axes]
     border = draw.one(BORDERS) if a.size and draw.chance(3) else None
     least = draw.one(range(2, math.prod(size) + 2)) if draw.chance(4) else None
@@ -90,7 +105,10 @@ def test_over_windows(op, data):
 
     xs, before = reference.elements(a, a.shape), [p for p, _ in pad]
     if border:
-        xs, before = np.pad(xs, [pads[d] if d in axes else (0, 0) for d in range(a.ndim)], border), None
+        xs, before = (
+            np.pad(xs, [pads[d] if d in axes else (0, 0) for d in range(a.ndim)], border),
+            None,
+        )
     shape = list(a.shape)
     for d, n, hop in zip(axes, size, step, strict=True):
         shape[d] = (padded[d] - n) // hop + 1
@@ -117,16 +135,22 @@ def test_each_method_is_numpys_also_where_it_jumps(method):
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_long_slices_and_windows_in_any_order(pattern):
     a, q = PATTERNS[pattern](300_001), [0, 0.001, 0.5, 0.5001, 0.97, 1]
-    assert_array_equal(repeatable(lambda: fx.quantile(a, q, method="lower")), np.quantile(a, q, method="lower"))
+    assert_array_equal(
+        repeatable(lambda: fx.quantile(a, q, method="lower")), np.quantile(a, q, method="lower")
+    )
     percentiles = np.arange(101) / 100
-    assert_array_equal(fx.quantile(a, percentiles, method="higher"), np.quantile(a, percentiles, method="higher"))
+    assert_array_equal(
+        fx.quantile(a, percentiles, method="higher"), np.quantile(a, percentiles, method="higher")
+    )
     values, counts = np.unique(a, return_counts=True)
     assert fx.reduce(a, ("mode", "nunique")) == (values[counts.argmax()], len(values))
     for size in (31, 301, 40_001):
         got = fx.rolling(a, size, "quantile", q=[0.5, 0.25])
         assert_array_equal(got[0], fx.rolling(a, size, "median"))
-        places = np.r_[: 9, 9 : got.shape[1] : max(size // 2, 499), -1]
-        assert_array_equal(got[:, places], np.quantile(sliding_window_view(a, size)[places], [0.5, 0.25], 1))
+        places = np.r_[:9, 9 : got.shape[1] : max(size // 2, 499), -1]
+        assert_array_equal(
+            got[:, places], np.quantile(sliding_window_view(a, size)[places], [0.5, 0.25], 1)
+        )
 
 
 @pytest.mark.cpu
@@ -151,16 +175,27 @@ def test_median_filters_of_images(dtype, size):
         pads = [(n // 2, n // 2) for n in size] + [(0, 0)] * (a.ndim - 2)
         windows = sliding_window_view(np.pad(a, pads, "edge"), size, (0, 1))[::3, ::7]
         got = repeatable(
-            lambda a=a, axis=axis: fx.rolling(a, size, "median", axis=axis, align="center", border="edge", dtype=dtype)
+            lambda a=a, axis=axis: fx.rolling(
+                a, size, "median", axis=axis, align="center", border="edge", dtype=dtype
+            )
         )
         assert_array_equal(got[::3, ::7], np.median(windows, (-2, -1)).astype(dtype), strict=True)
 
 
 def test_neighbours_at_the_ends_of_the_range():
     inf, tiny, big = np.inf, 5e-324, 2.0**1023
-    pairs = [[inf, inf], [-inf, 1], [1e308, 1.7e308], [-1.7e308, 1.7e308], [tiny, tiny], [-inf, inf]]
+    pairs = [
+        [inf, inf],
+        [-inf, 1],
+        [1e308, 1.7e308],
+        [-1.7e308, 1.7e308],
+        [tiny, tiny],
+        [-inf, inf],
+    ]
     assert_array_equal(fx.median(np.array(pairs), 1), [inf, -inf, 1.35e308, 0, tiny, np.nan])
-    assert_array_equal(fx.quantile(np.array([[1, inf], [-big, big]]), [0, 0.25], 1), [[1, -big], [inf, -big / 2]])
+    assert_array_equal(
+        fx.quantile(np.array([[1, inf], [-big, big]]), [0, 0.25], 1), [[1, -big], [inf, -big / 2]]
+    )
     assert bits(fx.median(np.array([-0.0, -0.0]))) == bits(0.0)
 
 
@@ -169,13 +204,17 @@ def test_integers_are_exact_and_round_half_to_even():
     assert fx.median(np.array([-big + 1, big])) == 0.5
     assert fx.median(np.array([big + 1, big + 4]), dtype=np.int64) == big + 2
     assert fx.median(np.array([2**64 - 1, 2**64 - 4], np.uint64), dtype=np.uint64) == 2**64 - 2
-    assert_array_equal(fx.median(np.int8([[1, 2], [2, 3], [-3, -2], [127, -128]]), 1, dtype="i1"), [2, 2, -2, 0])
+    assert_array_equal(
+        fx.median(np.int8([[1, 2], [2, 3], [-3, -2], [127, -128]]), 1, dtype="i1"), [2, 2, -2, 0]
+    )
     with pytest.raises(TypeError, match="without losing the fraction"):
         fx.median(np.ones(3), dtype=int)
 
 
 def test_dates_keep_their_unit_and_every_digit():
-    t = np.array(["2026-01-01T00:00:00.000000001", "NaT", "2026-01-01T00:00:00.000000005"], "M8[ns]")
+    t = np.array(
+        ["2026-01-01T00:00:00.000000001", "NaT", "2026-01-01T00:00:00.000000005"], "M8[ns]"
+    )
     assert np.isnat(fx.median(t)) and fx.nanmedian(t) == t[0] + 2
     assert_array_equal(fx.group_reduce(t, [0, 0, 2], "nanquantile", q=0.3), t, strict=True)
     assert_array_equal(fx.rolling(t - t[0], 2, "nanmedian"), (t - t[0])[[0, 2]], strict=True)
@@ -186,7 +225,10 @@ def test_dates_keep_their_unit_and_every_digit():
 
 @pytest.mark.parametrize("way", SLICE_WAYS)
 def test_through_a_view_that_drops(way):
-    table, index = np.arange(40.0).reshape(5, 8) ** 2, np.array([[4, -1, 0], [-1, -1, -1], [1, 2, 3]])
+    table, index = (
+        np.arange(40.0).reshape(5, 8) ** 2,
+        np.array([[4, -1, 0], [-1, -1, -1], [1, 2, 3]]),
+    )
     with thresholds(way):
         got = fx.median(fx.view(table, index, bounds="drop"), 1)
     assert_array_equal(got, [(table[4] + table[0]) / 2, [np.nan] * 8, table[2]])
@@ -195,7 +237,9 @@ def test_through_a_view_that_drops(way):
 @pytest.mark.cpu
 def test_beside_other_ops():
     values, by = np.array([1.0, 5, 2, 9, 9]), fx.factorize([*"aabab"])
-    mean, median, top, distinct = fx.group_reduce(values, by, ("mean", "median", "quantile", "nunique"), q=[1])
+    mean, median, top, distinct = fx.group_reduce(
+        values, by, ("mean", "median", "quantile", "nunique"), q=[1]
+    )
     assert_array_equal([mean, median, top[0], distinct], [[5, 5.5], [5, 5.5], [9, 9], [3, 2]])
     assert_array_equal(fx.group_reduce(values, fx.bins(values, 2), "median"), [1.5, 9])
     assert_array_equal(fx.rolling(values, 3, ("min", "median")), [[1, 2, 2], [2, 5, 9]])
@@ -204,24 +248,46 @@ def test_beside_other_ops():
 
 
 def test_a_window_far_longer_than_its_axis_costs_nothing():
-    assert_array_equal(fx.rolling(np.arange(4.0), 10**15, "median", align="trailing"), [0, 0.5, 1, 1.5])
+    assert_array_equal(
+        fx.rolling(np.arange(4.0), 10**15, "median", align="trailing"), [0, 0.5, 1, 1.5]
+    )
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda a, out: fx.quantile(a, 1.5, 0, out=out), ValueError, "q is 1.5, but must be from 0 to 1"),
+        (
+            lambda a, out: fx.quantile(a, 1.5, 0, out=out),
+            ValueError,
+            "q is 1.5, but must be from 0 to 1",
+        ),
         (lambda a, out: fx.quantile(a, np.nan, 0, out=out), ValueError, "q is nan"),
         (lambda a, out: fx.quantile(a, [[0.5]], 0, out=out), TypeError, "one axis of them"),
         (lambda a, out: fx.quantile(a, [0.5], 0, out=out), ValueError, r"has shape \(1, 3\)"),
-        (lambda a, out: fx.quantile(a, 0.5, 0, method="x", out=out), ValueError, "one of: inverted_cdf"),
+        (
+            lambda a, out: fx.quantile(a, 0.5, 0, method="x", out=out),
+            ValueError,
+            "one of: inverted_cdf",
+        ),
         (lambda a, out: fx.reduce(a, "quantile", 0, out=out), ValueError, "needs q"),
         (lambda a, out: fx.reduce(a, "mean", 0, q=0.5, out=out), ValueError, "q goes with"),
-        (lambda a, out: fx.reduce(a, "median", 0, weights=a, out=out), ValueError, "weights go with"),
+        (
+            lambda a, out: fx.reduce(a, "median", 0, weights=a, out=out),
+            ValueError,
+            "weights go with",
+        ),
         (lambda a, out: fx.reduce(a, "mode", 0, initial=1, out=out), ValueError, "no initial"),
         (lambda a, out: fx.median(a * 1j, 0, out=out), TypeError, "needs real numbers"),
-        (lambda a, out: fx.group_reduce(a[0], [0, 3, 1], "median", size=3, out=out), IndexError, "is 3"),
-        (lambda a, out: fx.segment_reduce(a[0], [0, 2, 1, 3], "median", out=out), ValueError, "cannot decrease"),
+        (
+            lambda a, out: fx.group_reduce(a[0], [0, 3, 1], "median", size=3, out=out),
+            IndexError,
+            "is 3",
+        ),
+        (
+            lambda a, out: fx.segment_reduce(a[0], [0, 2, 1, 3], "median", out=out),
+            ValueError,
+            "cannot decrease",
+        ),
         (lambda a, out: fx.rolling(a[0], 1, "mode", out=out), ValueError, "must be one of"),
     ],
 )

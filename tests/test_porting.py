@@ -36,16 +36,17 @@ def names(library, call):
         jax = needs("jax")
         found = {name: jax.numpy.array(x) for name, x in found.items()} | {"jax": jax}
     if library == "bottleneck":
-        series = needs("pandas").Series
+        series, seconds = needs("pandas").Series, np.cumsum(rng.integers(1, 50, 20)).astype("M8[s]")
         found |= {
             "bn": needs("bottleneck"),
-            "s": series(rng.random(6)),
-            "keys": series([*"babcab"]),
+            "s": series(np.where(np.arange(20) % 7 == 5, np.nan, rng.random(20)), seconds),
+            "keys": series(rng.choice([*"abc"], 20), seconds),
         }
     if library == "OpenCV":
         found |= {
             "cv2": needs("cv2"),
             "ndimage": needs("scipy.ndimage"),
+            "stats": needs("scipy.stats"),
             "b": rng.integers(0, 256, (6, 6), np.uint8),
             "table": rng.integers(0, 256, 256, np.uint8),
             "m": needs("scipy.sparse").csr_array(found["v"] * (rng.random((6, 6)) < 0.3)),

@@ -50,7 +50,8 @@ def test_segments_with_stops(op, data):
         starts, stops = (np.sort(starts), np.sort(stops)) if draw.chance() else (starts, stops)
         offsets, given = draw.layout(starts.astype("u2")), draw.layout(stops)
     got = repeatable(
-        lambda: fx.segment_reduce(a, offsets, op, axis=axis, stops=given, fill=fill, **keywords), draw.one(WAYS)
+        lambda: fx.segment_reduce(a, offsets, op, axis=axis, stops=given, fill=fill, **keywords),
+        draw.one(WAYS),
     )
     windows = [[(j, j) for j in range(*ends)] for ends in zip(starts, stops, strict=True)]
     shape, groups = members(a, axis, windows)
@@ -95,7 +96,8 @@ def test_windows_by_key_and_by_time(op, data):
     size, geometry, windows = drawn_windows(draw, a.shape[axis])
     least = draw.one([0, 2, 3] if op in ROLLING_OPS else [2, 3]) if draw.chance(3) else None
     got = repeatable(
-        lambda: fx.rolling(a, size, op, axis=axis, min_count=least, **geometry, **keywords), draw.one(WAYS)
+        lambda: fx.rolling(a, size, op, axis=axis, min_count=least, **geometry, **keywords),
+        draw.one(WAYS),
     )
     shape, groups = members(a, axis, windows)
     assert got.shape == np.shape(keywords.get("q", 0)) + shape
@@ -122,9 +124,13 @@ def test_long_series_agree_with_pandas(op):
     series = pd.Series(v, t)
     cases = [(20, {"by": k}), (np.timedelta64(1, "h"), {"by": k, "on": t})]
     for size, keywords in [*cases, *((np.timedelta64(s, "s"), {"on": t}) for s in (60, 300_000))]:
-        got = repeatable(lambda n=size, k=keywords: fx.rolling(v, n, op, align="trailing", ddof=1, **k))
+        got = repeatable(
+            lambda n=size, k=keywords: fx.rolling(v, n, op, align="trailing", ddof=1, **k)
+        )
         for own in [k == 4] if "by" in keywords else [slice(None)]:
-            windows = series[own].rolling(size if size == 20 and "on" not in keywords else pd.Timedelta(size), 1)
+            windows = series[own].rolling(
+                size if size == 20 and "on" not in keywords else pd.Timedelta(size), 1
+            )
             assert_allclose(got[own], getattr(windows, op[3:])(), rtol=1e-7, atol=1e-7)
 
 
@@ -157,7 +163,11 @@ def test_durations_of_any_kind_and_unit():
     zoned = pd.Series(t.astype("M8[s]")).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     for size in (np.timedelta64(25, "h"), datetime.timedelta(days=2), pd.Timedelta("1D1ns")):
         assert counts(size, t) == counts(size, zoned) == counts(size, t - t[0]) == [1, 2, 2, 1]
-    assert counts(np.timedelta64(1, "Y"), t.astype("M8[M]")) == counts(np.timedelta64(2**62, "W"), t) == [1, 2, 3, 4]
+    assert (
+        counts(np.timedelta64(1, "Y"), t.astype("M8[M]"))
+        == counts(np.timedelta64(2**62, "W"), t)
+        == [1, 2, 3, 4]
+    )
     assert counts(2**64 - 2, np.array([-(2**63), 0, 2**63 - 2, 2**63 - 1])) == [1, 2, 2, 3]
     assert counts(math.inf, np.array([-math.inf, 0, 1, math.inf]))[1:3] == [1, 2]
 
@@ -177,10 +187,25 @@ DAYS = np.arange(3).astype("M8[D]")
     ("size", "keywords", "error", "message"),
     [
         (2, {"on": np.array([0, 2, 1])}, ValueError, r"on\[2\] is less than on\[1\]"),
-        (2, {"on": np.array([5, 2, 4]), "by": np.array([0, 1, 0])}, ValueError, r"on\[0\].*within a group"),
+        (
+            2,
+            {"on": np.array([5, 2, 4]), "by": np.array([0, 1, 0])},
+            ValueError,
+            r"on\[0\].*within a group",
+        ),
         (2, {"on": np.array([0, np.nan, 1])}, ValueError, r"on\[1\] is NaN"),
-        (DAYS[1] - DAYS[0], {"on": np.array(["NaT", 1, 2], "M8[D]")}, ValueError, r"on\[0\] is NaT"),
-        (DAYS[1] - DAYS[0], {"on": np.arange(3)}, TypeError, "size is a duration, but on has type int64"),
+        (
+            DAYS[1] - DAYS[0],
+            {"on": np.array(["NaT", 1, 2], "M8[D]")},
+            ValueError,
+            r"on\[0\] is NaT",
+        ),
+        (
+            DAYS[1] - DAYS[0],
+            {"on": np.arange(3)},
+            TypeError,
+            "size is a duration, but on has type int64",
+        ),
         (np.timedelta64(1, "M"), {"on": DAYS}, TypeError, "no fixed number"),
         (np.timedelta64("NaT", "s"), {"on": DAYS}, ValueError, "more than 0"),
         (2, {"on": DAYS}, TypeError, "size must be a duration"),

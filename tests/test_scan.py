@@ -34,7 +34,10 @@ def drawn_scan(draw, op, most=150, **keywords):
         before = range(n - 1, k - 1, -1) if reverse else range(k + 1)
         return [(j, line[j]) for j in before if labels[j] == labels[k] is not None]
 
-    assert (got.shape, got.dtype) == (a.shape, reference.result_type(op.replace("ewm", "mean"), a.dtype))
+    assert (got.shape, got.dtype) == (
+        a.shape,
+        reference.result_type(op.replace("ewm", "mean"), a.dtype),
+    )
     return got, {place: prefix(place) for place in np.ndindex(a.shape)}
 
 
@@ -124,7 +127,10 @@ def test_an_out_that_overlaps_in_another_way_is_as_if_read_first():
 def test_accumulators_are_wide():
     assert fx.scan(np.full(300, 255, np.uint8))[-1] == 76500
     assert_array_equal(fx.scan(np.float32([2**24, 1, 1, 1, 1]))[::2] - 2**24, [0, 2, 4])
-    assert_array_equal(fx.scan(np.array([2.0**1000, 2.0**1000, 2.0**-1000]), "prod"), [2.0**1000, np.inf, 2.0**1000])
+    assert_array_equal(
+        fx.scan(np.array([2.0**1000, 2.0**1000, 2.0**-1000]), "prod"),
+        [2.0**1000, np.inf, 2.0**1000],
+    )
     assert_allclose(fx.scan(1e15 + np.arange(300.0), "var")[-1], (300**2 - 1) / 12, rtol=1e-12)
 
 
@@ -132,8 +138,13 @@ def test_accumulators_are_wide():
 def test_ewm_outlasts_a_gap_and_keeps_a_constant(way):
     gap = np.r_[3.0, 3.0, np.full(1500, np.nan), 5.0, np.full(1500, np.nan)]
     for alpha in (0.9, 1, 1 - 2**-53):
-        assert_array_equal(repeatable(lambda k=alpha: fx.scan(gap, "nanewm", alpha=k), way), [3] * 1502 + [5] * 1501)
-    assert_array_equal(repeatable(lambda: fx.scan(np.full(200, 1.7e308), "ewm", alpha=0.1), way), 1.7e308)
+        assert_array_equal(
+            repeatable(lambda k=alpha: fx.scan(gap, "nanewm", alpha=k), way),
+            [3] * 1502 + [5] * 1501,
+        )
+    assert_array_equal(
+        repeatable(lambda: fx.scan(np.full(200, 1.7e308), "ewm", alpha=0.1), way), 1.7e308
+    )
 
 
 def test_dates_and_durations():
@@ -143,12 +154,16 @@ def test_dates_and_durations():
     assert_array_equal(fx.scan(t[1:], "max"), t[[1, 2, 2]], strict=True)
     assert_array_equal(fx.scan(t, "nanargmin"), [-1, 1, 1, 3])
     assert_array_equal(fx.scan(t - t[3], "nansum"), np.array([0, 59, 59, 59], "m8[D]"), strict=True)
-    assert_array_equal(fx.scan(t - t[3], "nanmean"), np.array(["NaT", 59, 59, 30], "m8[D]"), strict=True)
+    assert_array_equal(
+        fx.scan(t - t[3], "nanmean"), np.array(["NaT", 59, 59, 30], "m8[D]"), strict=True
+    )
 
 
 @pytest.mark.cpu
 def test_by_labels_of_keys_and_bins():
-    assert_array_equal(fx.scan([1.0, 2, 4, 8], "mean", by=fx.factorize(["a", None, "b", "a"])), [1, np.nan, 4, 4.5])
+    assert_array_equal(
+        fx.scan([1.0, 2, 4, 8], "mean", by=fx.factorize(["a", None, "b", "a"])), [1, np.nan, 4, 4.5]
+    )
     assert_array_equal(fx.scan([1, 2, 4, 8], by=fx.bins([0, 9, 1, 0], [0, 1, 2])), [1, 0, 4, 9])
 
 
@@ -157,11 +172,19 @@ def test_by_labels_of_keys_and_bins():
     [
         ({"op": "median"}, ValueError, "must be one of: sum"),
         ({"op": "ewm"}, ValueError, "needs alpha"),
-        ({"op": "ewm", "alpha": 0}, ValueError, "alpha is 0, but must be more than 0 and at most 1"),
+        (
+            {"op": "ewm", "alpha": 0},
+            ValueError,
+            "alpha is 0, but must be more than 0 and at most 1",
+        ),
         ({"op": "ewm", "alpha": 1.5}, ValueError, "alpha is 1.5"),
         ({"op": "ewm", "alpha": np.nan}, ValueError, "alpha is nan"),
         ({"alpha": 0.5}, ValueError, "alpha goes with"),
-        ({"by": np.array([0, 1])}, ValueError, r"by has shape \(2,\), but needs one entry for each of the 3"),
+        (
+            {"by": np.array([0, 1])},
+            ValueError,
+            r"by has shape \(2,\), but needs one entry for each of the 3",
+        ),
         ({"by": np.array([0.0, 1, 2])}, TypeError, "fx.factorize"),
         ({"by": np.int8([0, -1, 2])}, IndexError, r"by\[1\] is -1"),
         ({"axis": 1}, np.exceptions.AxisError, "axis 1"),

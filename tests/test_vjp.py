@@ -68,6 +68,31 @@ def test_only_the_last_duplicate_gets_a_gradient():
     assert gradients(fx.scatter, np.zeros(2), [1, 1], 3.0) == [[1, 0], None, 1]
 
 
+def test_ties_share_the_gradient_of_a_quantile_or_a_running_extreme():
+    assert gradients(fx.median, [1.0, 5, 5, 9, 2, 5, 5])[0] == [0, 0.25, 0.25, 0, 0, 0.25, 0.25]
+    assert gradients(fx.nanquantile, [4.0, np.nan, 8], 0.25)[0] == [0.75, 0, 0.25]
+    assert gradients(fx.scan, [2.0, 1, 2, 3], "max")[0] == [2.5, 0, 0.5, 1]
+
+
+def test_a_gap_passes_its_gradient_to_the_values_before_it():
+    x = [np.nan, 1.0, np.nan, np.nan, 4.0]
+    assert gradients(fx.scan, x, "nanlast")[0] == [0, 3, 0, 0, 1]
+    assert_allclose(gradients(fx.scan, x, "nanewm", alpha=0.5)[0], [0, 3 + 1 / 9, 0, 0, 8 / 9])
+
+
+def test_calls_without_a_gradient_say_so():
+    x, index = np.arange(4.0), np.array([0, 0, 1, 1])
+    for call in [
+        lambda: gradients(fx.rolling, x, 2, "median"),
+        lambda: gradients(fx.rolling, x, 2, by=index, align="trailing"),
+        lambda: gradients(fx.rolling, x, 2, on=index, align="trailing"),
+        lambda: gradients(fx.segment_reduce, x, index, stops=index + 2),
+        lambda: gradients(fx.scan, x, "logsumexp"),
+    ]:
+        with pytest.raises(TypeError, match="no gradient"):
+            call()
+
+
 def test_products_with_zeros():
     assert gradients(fx.group_reduce, [0.0, 3, 4], [0, 0, 0], "prod")[0] == [12, 0, 0]
     assert gradients(fx.group_reduce, [0.0, 0, 4], [0, 0, 0], "prod")[0] == [0, 0, 0]

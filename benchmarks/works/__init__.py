@@ -3,7 +3,9 @@
 from .common import MODULES, Call, Work
 from .indexing import along, gather, lookup, masked, points, scatter
 from .keys import factorize, histogram, histogram_2d, regional_means, resample, statistics, summary
+from .order import group_median, median, median_filter, quantiles, rolling_median
 from .reductions import count, groups, reduce, reduce_stack, segments, softmax, vecdot
+from .scans import by_key, by_time, forward_fill, scan
 from .views import bags, messages, sparse_product, subset_product
 from .windows import filter_images, fold, rolling
 
@@ -13,23 +15,32 @@ __all__ = [
     "Work",
     "along",
     "bags",
+    "by_key",
+    "by_time",
     "count",
     "factorize",
     "filter_images",
     "fold",
+    "forward_fill",
     "gather",
+    "group_median",
     "groups",
     "histogram",
     "histogram_2d",
     "lookup",
     "masked",
+    "median",
+    "median_filter",
     "messages",
     "points",
+    "quantiles",
     "reduce",
     "reduce_stack",
     "regional_means",
     "resample",
     "rolling",
+    "rolling_median",
+    "scan",
     "scatter",
     "segments",
     "softmax",

@@ -47,6 +47,10 @@ def data(shape: Any, dtype: str = "f4", layout: str = "C") -> Any:
     return a[::-1] if layout == "reversed" else np.asarray(a, order=layout)
 
 
+def with_gaps(a: Any, share: float) -> Any:
+    return np.where(np.random.default_rng(1).random(a.shape, np.float32) < share, np.nan, a)
+
+
 def indices(slots: int, count: Any, spread: str = "uniform", dtype: str = "i8") -> Any:
     rng = np.random.default_rng(slots)
     index = rng.integers(0, slots, count)

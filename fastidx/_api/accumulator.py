@@ -94,7 +94,7 @@ class Accumulator:
         for each in self._ops:
             if each.name in ORDER_OPS:
                 raise ValueError(
-                    f'{_WHO}: "{each.name}" needs all its values at once, so it has no state to keep'
+                    f'{_WHO}: "{each.name}" needs all its values at once, and has no state'
                 )
         check_choice(_WHO, "method", method, ("deterministic",))
         ddof = plain_option(_WHO, "ddof", ddof)

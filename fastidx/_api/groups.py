@@ -105,8 +105,8 @@ def segment_reduce(
     if type(op) is not str or op in _INDIRECT or stops is not None or q is not None:
         named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
         named |= {"q": q, "interpolation": interpolation}
-        index = tuple(list(x) if type(x) is tuple else x for x in (offsets, stops))
-        primitives, index = (_OF_SEGMENTS, index[0]) if stops is None else (RANGE_REDUCE, index)
+        ends = tuple(list(x) if type(x) is tuple else x for x in (offsets, stops))
+        primitives, index = (_OF_SEGMENTS, ends[0]) if stops is None else (RANGE_REDUCE, ends)
         return reduce_each(
             "segment_reduce", primitives, op, (out, values, weights, index, None), named
         )

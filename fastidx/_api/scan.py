@@ -10,7 +10,7 @@ from .labels import Labels
 
 
 def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
-    """The index that `by` stands for, and its size if it brings one. With `plain`, it is no plan."""
+    """The index that `by` stands for, and its size if it brings one. With `plain`, no plan."""
     if type(by) is Labels:
         return with_codes(by._index), by._size
     if type(plan := unwrap(by)) is SortedLabels:

@@ -39,7 +39,7 @@ def _is_constant(work: Any) -> bool:
     if not hasattr(work, "op"):
         return False
     if work.op.state is State.ORDER:  # the parts of a quantile are only compared
-        ranking = work.how if type(work) is calls.RangeReduce else work.ranking
+        ranking: Any = work.how if type(work) is calls.RangeReduce else work.ranking
         return ranking.statistic not in (Statistic.QUANTILE, Statistic.MODE)
     return work.op.gives is Gives.COUNT or not (work.op.state in RULES or work.op.state in DECAYING)
 
@@ -178,7 +178,8 @@ def _rank_groups(work: calls.RankGroups, step: Backward) -> Gradients:
     indexing, index = work.indexing, step.operands[INDEX]
     is_checked = type(index) is SortedLabels or indexing.bounds is Bounds.LABELS
     bounds = "raise" if is_checked else indexing.bounds.name.lower()
-    options = as_quantile(work.ranking), indexing.lengths, indexing.axis, None, None, bounds, "auto"
+    op, method = as_quantile(work.ranking), "deterministic"
+    options = op, indexing.lengths, indexing.axis, None, None, bounds, method
     grouping = Indexed(step.xp, indexing, index)
     return of_ranking(step, work.ranking, grouping, indexing.table, (RANK_GROUPS, options))
 

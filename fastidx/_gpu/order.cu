@@ -55,7 +55,7 @@ FX_KERNEL list_keys(u64* keys, i64* tags, FX_FIXED Slab slab, FX_FIXED Ranges ra
         entries.locate(ranges.place(listed), lines.locate(slab.first_line + line))};
     const Batch<F, 1, 1> batch(source, at, {1});
     const A x = batch.template value<A>(0);
-    const Standing standing = !batch.has(0)                              ? Standing::absent
+    const Standing standing = !batch.has(0)                             ? Standing::absent
                               : x != x || (has_nat && x == lowest<A>()) ? Standing::missing
                                                                         : Standing::present;
     keys[k] = key_of(x), tags[k] = (line * slab.ranges + range) * kStandings + int(standing);
@@ -73,7 +73,9 @@ template <class Key>
 FX_KERNEL count_runs(Runs* runs, const Key* keys, const i64* tags, FX_FIXED Slab slab, i64 second) {
   const i64 size = slab.lines * slab.length;
   for (i64 k = thread_number(); k < size; k += thread_count()) {
-    const auto continues = [&](i64 other) { return tags[other] == tags[k] && keys[other] == keys[k]; };
+    const auto continues = [&](i64 other) {
+      return tags[other] == tags[k] && keys[other] == keys[k];
+    };
     if (tags[k] % kStandings != int(Standing::present) || (k > 0 && continues(k - 1))) continue;
     const i64 slice = tags[k] / kStandings;
     i64 low = k + 1, high = slab.stop_of(slice);

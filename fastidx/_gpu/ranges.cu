@@ -38,8 +38,7 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
   const Offsets line = runs.locate(thread_number());
   const auto turned = [&](i64 k) { return spec.reverse ? spec.length - 1 - k : k; };
   const auto node = [&](int level, i64 k) {
-    FX_ROLLED for (int below = 1; below < level; ++below)
-      k += spec.length >> below * kFanOutBits;
+    FX_ROLLED for (int below = 1; below < level; ++below) k += spec.length >> below * kFanOutBits;
     return reinterpret_cast<Op*>(tree.nodes + line[Operand::index] +
                                  k * spec.along[Operand::index]);
   };

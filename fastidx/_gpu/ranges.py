@@ -154,7 +154,8 @@ def _scan(
 
     That does not hold where a group starts within a node, and then the values are copied.
     """
-    how, count, ranges = work.reduction, work.shape[work.axis], (None,) * 4
+    how, count = work.reduction, work.shape[work.axis]
+    ranges: Struct = (None,) * 4
     if groups is not None:
         offsets, order = groups
         starts, ends = (schedule.empty(order.shape, INT64) for _ in range(2))

@@ -20,9 +20,8 @@ struct SortedLabels {
   Groups groups;
   Buffer<i64> unique, offsets, order;
 
-  // Copies the groups' arrays out, with an order even if they need none. Each is freed before the
-  // next is copied, so that only one is ever held twice.
-  void move_to(i64* unique, i64* offsets, i64* order);
+  // Copies these two out. Each is freed before the next is copied, so that only one is held twice.
+  void move_to(i64* unique, i64* offsets);
 };
 
 // How a call picks slots of an array. Its `axes` indexed axes, from `axis` on, are replaced by
@@ -213,7 +212,9 @@ void scan(const Array& out, const Array& a, const Scan&, const Reduction&);
 i64 scan_state_size(const char* op, const Reduction&);
 
 // These two take an index into an array of which `sizes` has just the shape.
-SortedLabels sort_labels(const Array& sizes, const Indexing&);
+// `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
+// `values`; but where the labels ascend, the values are not copied and `groups.order` is null.
+SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing&, const Array& values);
 // Writes the slot of each entry to the dense `out`, -1 where dropped; returns whether any may be.
 bool resolve_index(i64* out, const Array& sizes, const Indexing&);
 // The same for one small, dense array of indices that are all in range, as `gather_small` is for

@@ -43,6 +43,9 @@ void scan(const Array& out, const Array& a, const Scan& scan, const Reduction& w
   const ScratchPool pool(workers_for(mul_sat(mul_sat(length, lines), 16 + job.loops.state_size)));
   const bool few = lines < (job.side_by_side ? kScanLanes : kFewScanLines);
   if (scan.labels.given || !job.loops.lanes.scan_tile) scan_by_table(job, pool);
+  else if (job.loops.lanes.fill_gaps && !scan.states && !job.side_by_side &&
+           length >= tuning.scan_stretch)
+    scan_by_filling(job, pool);
   else if (lines < kFewestNetworkLanes || (few && length >= 4 * kScanLanes * tuning.scan_stretch))
     scan_by_stretches(job, pool);
   else scan_across_lines(job, pool);

@@ -61,12 +61,12 @@ def border_places(first: int, end: int, length: int, border: Border) -> Array:
     return folded_places(np.arange(first, end), length, border)
 
 
-def folded_places(places: Array, length: Any, border: Border) -> Array:
+def folded_places(places: Any, length: Any, border: Border) -> Any:
     """The same for any places, each of which may be on an axis of its own length."""
     if border is Border.EDGE:
         return places.clip(0, length - 1)
     if border is Border.WRAP:
-        return places % length  # type: ignore[no-any-return]
+        return places % length
     twice = border is Border.SYMMETRIC  # whether an end is repeated in its mirror image
     period = 2 * (length - 1 + twice) + (length + twice == 1)
     places = places % period

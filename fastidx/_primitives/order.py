@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.operands import Ranges
+from .._arrays.operands import Ranges, SortedLabels
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.dispatch import dispatch_array
 from .._core.memory import allocate
@@ -86,9 +86,18 @@ def _check_groups(
 def rank_groups(
     work: RankGroups, out: Array, values: Any, _: None, index: Any, where: None
 ) -> None:
-    backend = backend_of(out)
-    unique, offsets, order = sorted_groups(work.indexing, index, out)
-    if len(unique) < math.prod(work.indexing.lengths):
+    backend, indexing = backend_of(out), work.indexing
+    has_one_line = type(values) is np.ndarray and values.shape == indexing.entries == indexing.shape
+    if backend is CPU and has_one_line and type(index) is not SortedLabels:
+        # To sort the values themselves is faster than to read them in the order of their labels.
+        unique, offsets, listed = _cpu.sort_labels(indexing, index, values)
+        order = None
+        if listed is not None:
+            values = listed
+            work = work._replace(indexing=indexing._replace(shape=listed.shape, entry_dims=1))
+    else:
+        unique, offsets, order = sorted_groups(indexing, index, out)
+    if len(unique) < math.prod(indexing.lengths):
         backend.copy(out, work.ranking.fill.array())
     ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
     backend.rank_groups(work, stacked(out, work.ranking), values, None, ranges, None)
@@ -146,7 +155,9 @@ def _rank_window_views(work: RankWindows, out: Array, a: Array, *unused: None) -
 
     shape = (*counted_shape(work.shape, specs), *(spec.size for spec in specs))
     slices = RankAxes(shape, tuple(range(a.ndim, len(shape))), work.op, work.ranking)
-    rank_axes(slices, out, windows_of(a), None, None, None if inside is None else windows_of(inside))
+    rank_axes(
+        slices, out, windows_of(a), None, None, None if inside is None else windows_of(inside)
+    )
 
 
 def _padded(a: Array, specs: tuple[WindowSpec, ...]) -> tuple[Array, Array]:

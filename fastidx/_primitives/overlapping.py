@@ -81,7 +81,8 @@ def _rolled_axis(
         raise ValueError(f'{who}: on needs align="trailing", not {align!r}')
     if align == "valid":
         raise ValueError(
-            f'{who}: by keeps the length of the axis, so align must be "trailing", "center" or "leading"'
+            f'{who}: by keeps the length of the axis, so align must be "trailing", "center" '
+            'or "leading"'
         )
     return axes[0]
 

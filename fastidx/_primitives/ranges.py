@@ -44,7 +44,7 @@ def _explain_stops(length: int, axis: int, offsets: Array, stops: Array) -> NoRe
 def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoReturn:
     places = np.arange(len(on)) if order is None else to_host(order)
     times = to_host(on)[places]
-    missing = times == np.iinfo(INT64).min if reach.has_nat else times != times
+    missing: Array = times == np.iinfo(np.int64).min if reach.has_nat else np.isnan(times)
     if missing.any():
         what = "NaT" if reach.has_nat else "NaN"
         raise ValueError(
@@ -56,8 +56,8 @@ def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoRet
         raise ValueError("rolling: on changed during the call") from None
     k, within = falls.argmax(), " within a group" * reach.grouped
     raise ValueError(
-        f"rolling: on[{places[k + 1]}] is less than on[{places[k]}], but on cannot decrease{within}; "
-        "sort the rows by it first"
+        f"rolling: on[{places[k + 1]}] is less than on[{places[k]}], but on cannot "
+        f"decrease{within}; sort the rows by it first"
     ) from None
 
 

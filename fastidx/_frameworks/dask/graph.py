@@ -27,7 +27,8 @@ Place: TypeAlias = tuple[int, ...]  # of a chunk in a grid
 def no_dask_form(who: str) -> NoReturn:
     raise TypeError(
         f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, "
-        "group_reduce, bins, rolling and scan have; for the others, use map_blocks or compute the array"
+        "group_reduce, bins, rolling and scan have; for the others, use map_blocks or compute "
+        "the array"
     )
 
 

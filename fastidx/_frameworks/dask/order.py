@@ -104,18 +104,28 @@ def _join(who: str, work: RankGroups, result: ShapeDtype, *parts: tuple[Array, A
 
 @split.register
 def _groups(
-    work: RankGroups, call: Call[RankGroups], out: None, values: Any, _: None, index: Any, where: None
+    work: RankGroups,
+    call: Call[RankGroups],
+    out: None,
+    values: Any,
+    _: None,
+    index: Any,
+    where: None,
 ) -> da.Array:
     who, indexing, first = call.who, work.indexing, quantile_axis(work.ranking)
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
-    known, grid = known_slots(who, indexing, terms), [(n,) for n in indexing.shape]
+    known = known_slots(who, indexing, terms)
+    grid: list[Shape] = [(n,) for n in indexing.shape]
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
     chunks = common_grid(tuple(grid), values)
     before, entries, after = chunks[:axis], chunks[axis:end], chunks[end:]
     if known is not None:
         _require_apart(who, work, [np.unique(own) for _, own in chunks_of(known, entries)])
     table = tuple((n,) for n in indexing.lengths)
-    slots, values = Slots(who, indexing, terms, known, entries, table).array, aligned(values, chunks)
+    slots, values = (
+        Slots(who, indexing, terms, known, entries, table).array,
+        aligned(values, chunks),
+    )
     graph = Graph(call, first + before + table + after, values, slots)
     for i in places(before):
         for j in places(after):

@@ -14,7 +14,14 @@ from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
 
 
 def _advance(
-    work: Scan, out: Any, groups: int, position: int, earlier: Any, shape: Shape, a: Array, labels: Any
+    work: Scan,
+    out: Any,
+    groups: int,
+    position: int,
+    earlier: Any,
+    shape: Shape,
+    a: Array,
+    labels: Any,
 ) -> Array:
     """The states after a chunk that is `position` places into the scan."""
     a = np.broadcast_to(a, shape)

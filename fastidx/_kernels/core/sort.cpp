@@ -66,14 +66,34 @@ double sample_repeats(const Labels& labels, const Part& part, Scratch& s) {
   return pairs ? double(repeats) / double(pairs) : 1;
 }
 
-void publish(SortedLabels& result, i64 count, i64 entries) {
+void publish(SortedLabels& result, i64 count, i64 entries, const i64* order) {
   result.offsets[count] = entries;
-  result.groups = {count, result.unique.get(), result.offsets.get(), result.order.get()};
+  result.groups = {count, result.unique.get(), result.offsets.get(), order};
+}
+
+i64* room_for_order(SortedLabels& result, Listing listing, i64 n) {
+  return listing.room ? listing.room : (result.order = Buffer<i64>(n + 1)).get();
+}
+
+i64 word_at(const char* words, i64 i) {
+  i64 word;
+  std::memcpy(&word, words + 8 * i, 8);
+  return word;
+}
+
+// The values of up to kTile entries, each at the start of a word.
+const char* as_words(const Operand& values, Entries e, Scratch& s) {
+  const i64 size = values.type().size;
+  const char* own = values.in_place(e, kOneColumn);
+  if (!own) values.read_raw(e, kOneColumn, s.values, s), own = s.values;
+  if (size == 8) return own;
+  microkernels->move.copy(s.states, 8, own, size, e.count, size);
+  return s.states;
 }
 
 // One counting sort, where a count per slot and stripe of the index fits in cache.
 SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 stripes,
-                               const Workers& workers) {
+                               const Workers& workers, Listing listing) {
   const i64 size = round_up(part.slots + 1, 16);  // dropped entries count as one more slot
   const Buffer<u32> keys(part.entries), counts(stripes * size);
   const auto entry = [&](i64 stripe) { return share(part.entries, stripe, stripes); };
@@ -91,8 +111,8 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   });
   SortedLabels result;
   const i64 most = min(part.slots, part.entries) + 2;
-  result.order = Buffer<i64>(part.entries + 1), result.unique = Buffer<i64>(most),
-  result.offsets = Buffer<i64>(most);
+  i64* const order = room_for_order(result, listing, part.entries);
+  result.unique = Buffer<i64>(most), result.offsets = Buffer<i64>(most);
   i64 *const unique = result.unique.get(), *const offsets = result.offsets.get(), groups = 0;
   u32 *const table = counts.get(), total = 0, kept = 0;
   for (i64 slot = 0, last = part.slots; slot <= last; ++slot) {
@@ -103,19 +123,27 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
   parallel_for(workers, stripes, [&](i64 stripe, int worker) {
     u32* const next = table + stripe * size;
     const u32* const key = keys.get();
-    i64* const order = result.order.get();
     const i64 first = part.first, end = entry(stripe + 1);
     u32* const to = workers[worker].picks;
     for (i64 at = entry(stripe); at < end; at += kTile) {  // in two loops, as in Partition::place
       const i64 n = min(kTile, end - at);
       for (i64 i = 0; i < n; ++i) to[i] = next[key[at + i]]++;
-      for (i64 i = 0; i < n; ++i) {
-        if (i + kWritesAhead < n) prefetch_line(order + to[i + kWritesAhead]);
-        order[to[i]] = first + at + i;
+      const auto place = [=](auto word) {
+        for (i64 i = 0; i < n; ++i) {
+          if (i + kWritesAhead < n) prefetch_line(order + to[i + kWritesAhead]);
+          order[to[i]] = word(i);
+        }
+      };
+      if (!listing.values) {
+        place([=](i64 i) { return first + at + i; });
+      } else {
+        const char* const words = as_words(*listing.values, {first + at, n}, workers[worker]);
+        place([=](i64 i) { return word_at(words, i); });
       }
+      checkpoint(n);
     }
   });
-  publish(result, groups, kept);
+  publish(result, groups, kept, order);
   return result;
 }
 
@@ -195,21 +223,27 @@ bool group_ascending(const Labels& labels, const Part& part, const Workers& work
     found = std::vector<Record>();
   }
   if (count == 0 || result.offsets[0] != 0) return false;  // the index has changed meanwhile
-  publish(result, count, part.entries);
+  publish(result, count, part.entries, nullptr);
   return true;
 }
 
-SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers& workers) {
+SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers& workers,
+                           Listing listing) {
   SortedLabels result;
   if (group_ascending(labels, part, workers, result)) return result;
   const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, workers.size);
+  // With few slots, the cache holds the line that each is writing, however long the order is.
+  const bool streams = part.slots * 64 <= tuning.cached_bytes && part.entries < i64(1) << 32;
   if (part.slots <= min(kCountedRatio * part.entries, tuning.cached_bytes) &&
-      part.entries * 8 <= tuning.private_bytes && workers.size <= kThreadsPerStripe * stripes) {
-    return group_by_counting(labels, part, stripes, workers);
+      (part.entries * 8 <= tuning.private_bytes || streams) &&
+      workers.size <= kThreadsPerStripe * stripes) {
+    return group_by_counting(labels, part, stripes, workers, listing);
   }
   const int shift = log2_up(divide_up(part.slots, max(1, part.entries / (2 * tuning.block))));
-  Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), 0, true, workers.size);
-  partition.fill(labels, part, tuning.block, workers, [](Entries, Scratch&) { return nullptr; });
+  Partition<u64> partition(part.entries, part.slots, int(min(shift, 62)), listing.values ? 8 : 0,
+                           !listing.values, workers.size);
+  partition.fill(labels, part, tuning.block, workers,
+                 [&](Entries e, Scratch& s) { return as_words(*listing.values, e, s); });
 
   // Each bucket lists its groups where there is room for the most that it can have.
   const i64 buckets = partition.buckets();
@@ -218,7 +252,7 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers
     const i64 n = partition.records(b);
     starts[b + 1] = starts[b] + n, room[b + 1] = room[b] + min(n, partition.bucket_slots());
   }
-  result.order = Buffer<i64>(starts[buckets] + 1);
+  i64* const all = room_for_order(result, listing, starts[buckets]);
   result.unique = Buffer<i64>(room[buckets] + 1), result.offsets = Buffer<i64>(room[buckets] + 1);
   std::vector<std::pair<i64, Buffer<Record>>> buffers(workers.size);
   parallel_for(workers, buckets, [&](i64 b, int worker) {
@@ -228,12 +262,13 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers
     Record* records = buffer.get();
     partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
       for (i64 i = 0; i < piece.count; ++i)
-        *records++ = {i64(piece.keys[i]), piece.first + piece.places[i]};
+        *records++ = {i64(piece.keys[i]),
+                      piece.places ? piece.first + piece.places[i] : word_at(piece.payloads, i)};
       checkpoint(piece.count);
     });
     Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), workers[worker]);
     Record* heads = sorted == buffer.get() ? records : buffer.get();
-    i64 *const order = result.order.get() + starts[b], groups = 0;
+    i64 *const order = all + starts[b], groups = 0;
     in_pieces(n, [&](i64 begin, i64 end) {
       i64 k = groups, last = begin ? sorted[begin - 1].slot : -1;
       for (i64 i = begin; i < end; last = sorted[i++].slot) {
@@ -258,26 +293,31 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers
     copy_in_pieces(result.offsets.get() + count, result.offsets.get() + room[b], found[b]);
     checkpoint(found[b]);
   }
-  publish(result, count, starts[buckets]);
+  publish(result, count, starts[buckets], all);
   return result;
 }
 
-void SortedLabels::move_to(i64* to_unique, i64* to_offsets, i64* to_order) {
-  const auto move = [](i64* to, Buffer<i64>& from, i64 n) {
-    if (from.get()) copy_in_pieces(to, from.get(), n);
-    else in_pieces(n, [=](i64 at, i64 end) { microkernels->index.ramp(to + at, end - at, at, 1); });
-    from = {};
-  };
-  const i64 count = groups.count, entries = groups.offsets[count];
-  groups = {};
-  move(to_unique, unique, count), move(to_offsets, offsets, count + 1);
-  move(to_order, order, entries);
+void SortedLabels::move_to(i64* to_unique, i64* to_offsets) {
+  const i64 count = std::exchange(groups, {}).count;
+  copy_in_pieces(to_unique, unique.get(), count), unique = {};
+  copy_in_pieces(to_offsets, offsets.get(), count + 1), offsets = {};
 }
 
-SortedLabels sort_labels(const Array& sizes, const Indexing& ix) {
+SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing& ix, const Array& values) {
   const IndexLayout layout(sizes, ix, Data(), false);
   const ScratchPool pool(workers_for(mul_sat(layout.entries, 64)));
-  return group_by_slot(Labels(sizes, ix, layout), {0, layout.entries, 0, layout.slots}, pool);
+  const Operand listed(values, Flat(ix.shape));
+  SortedLabels result =
+      group_by_slot(Labels(sizes, ix, layout), {0, layout.entries, 0, layout.slots}, pool,
+                    {order, listed ? &listed : nullptr});
+  if (result.groups.order || listed) return result;
+  parallel_ranges(pool, layout.entries, [=](i64 first, i64 last, Scratch&) {
+    in_pieces(last - first, [=](i64 at, i64 end) {
+      microkernels->index.ramp(order + first + at, end - at, first + at, 1);
+    });
+  });
+  result.groups.order = order;
+  return result;
 }
 
 }  // namespace fx

@@ -7,7 +7,13 @@ namespace fx {
 // Succeeds if the slots ascend and none is dropped; costs next to nothing if they plainly do not.
 bool group_ascending(const Labels&, const Part&, const Workers&, SortedLabels& result);
 
-SortedLabels group_by_slot(const Labels&, const Part&, const Workers&);
+// Where a sort puts its order, and what it lists there.
+struct Listing {
+  i64* room = nullptr;              // a word for each entry; null for a buffer of the result's
+  const Operand* values = nullptr;  // of one column, up to a word each; null for entries' numbers
+};
+
+SortedLabels group_by_slot(const Labels&, const Part&, const Workers&, Listing = {});
 
 // Whether the slots never fall and none is dropped. If so, all have been checked.
 bool ascends(const Labels&, const Part&, const Workers&);

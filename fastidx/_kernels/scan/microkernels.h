@@ -71,6 +71,10 @@ struct Scanner {
 struct LaneScanner {
   void (*scan_tile)(const ScanTile&);
   void (*reduce_ranges)(const RangeTile&);  // for kRollLanes lanes; null for the rarer ops
+  // Only for "nanlast": scans n dense values, and returns the last result. `last` is the one before
+  // them. Both are the bits of a value, and `to` may be `from`.
+  u64 (*fill_gaps)(char* to, const char* from, i64 n, bool reverse, u64 last);
+  u64 gap;  // a value that is missing
 };
 
 // The trailing windows of some places of a group, which go by the distances between their times.

@@ -14,7 +14,6 @@ from fastidx._core.dispatch import dispatch
 from fastidx._model.calls import OutMode, Reduce
 from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
-from fastidx._model.specs import Scalar
 from fastidx._primitives.rolling import PEAK_SUMS
 from fastidx._primitives.scan import DECAYED_SUMS
 
@@ -104,8 +103,8 @@ def calls():
     yield False, lambda: fx.reduce(index, "mode")
     offsets = to_device(np.array([0, N]))
     yield False, lambda: _gpu.count_windows(offsets, 5, 2)
-    for times, size in ((index, np.uint64(9)), (x, np.float64(9))):
-        reach = Reach(Marks.MEASURED, Scalar.of(size))
+    for times, size in ((index, 9), (x, 9.0)):
+        reach = Reach(Marks.MEASURED, size)
         yield False, partial(_gpu.measure_windows, offsets, None, times, reach)
     groups = fx.Plan.__new__(fx.Plan)  # making one would read what its kernels have not written
     groups._operand = SortedLabels(index, index[:1], index[:2], index, (N,), "raise", False)

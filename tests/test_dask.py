@@ -386,7 +386,7 @@ def test_order_statistics_across_chunks_say_how_to_rechunk():
         lambda: fx.median(x),
         lambda: fx.group_reduce(x, labels, "median", axis=1),
         lambda: computed(fx.group_reduce(x, da.from_array(labels), "mode", axis=1, size=2)),
-        lambda: fx.rolling(x, 2, by=labels, align="trailing"),
+        lambda: fx.rolling(x, 2, axis=1, by=labels, align="trailing"),
     ):
         with pytest.raises(ValueError, match=r"rechunk\(\{1: -1\}\)"):
             call()

@@ -116,7 +116,7 @@ BAD_CALLS = [
     lambda x: fx.group_reduce(x, [0, 1]),
     lambda x: fx.group_reduce(x, [0, 1, 2, -1]),
     lambda x: fx.group_reduce(x, [0, 1, 2, 3], size=3),
-    lambda x: fx.group_reduce(x, [0] * 4, "median"),
+    lambda x: fx.group_reduce(x, [0] * 4, "middle"),
     lambda x: fx.group_reduce(x, [0] * 4, "max", weights=2),
     lambda x: fx.group_reduce(x, [0] * 4, "count", fill=0.5),
     lambda x: fx.group_reduce(x, [0] * 4, bounds="wrap"),

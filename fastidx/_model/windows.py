@@ -61,16 +61,17 @@ def border_places(first: int, end: int, length: int, border: Border) -> Array:
     return folded_places(np.arange(first, end), length, border)
 
 
-def folded_places(places: Any, length: Any, border: Border) -> Any:
+def folded_places(places: Array, length: Any, border: Border) -> Array:
     """The same for any places, each of which may be on an axis of its own length."""
     if border is Border.EDGE:
         return places.clip(0, length - 1)
     if border is Border.WRAP:
-        return places % length
+        return places % length  # type: ignore[no-any-return]
     twice = border is Border.SYMMETRIC  # whether an end is repeated in its mirror image
     period = 2 * (length - 1 + twice) + (length + twice == 1)
     places = places % period
-    return np.where(places < length, places, period - twice - places)
+    mirrored: Array = np.where(places < length, places, period - twice - places)
+    return mirrored
 
 
 def covered_places(spec: WindowSpec, length: int, border: Border) -> Array:

@@ -119,7 +119,7 @@ void scan_by_stretches(const ScanJob& job, const Workers& workers) {
     for (i64 line = 0; line < job.lines; job.end(state(line, 0), {line, 1}), ++line) {
       if (rest.count == 0) continue;
       char* const room = job.room_for(rest, {line, 1}, s);
-      job.loops.scan_entries({job.read(rest, {line, 1}, s), room, nullptr, rest.count, 1,
+      job.loops.scan_entries({job.read(rest, {line, 1}, s), room, nullptr, 1, rest.count, 1,
                               job.scan.reverse, state(line, 0), nullptr,
                               job.scan.position + tiles * places, false, job.options});
       if (room) job.store(rest, {line, 1}, room, s);

@@ -27,12 +27,24 @@ struct ScanTile {
   ScanOptions options;
 };
 
+// A scan of dense values, with vectors along them. Only the last of a line's may end within a group.
+constexpr i64 kScanGroup = 8;
+struct ScanRun {
+  const char* values;
+  char* results;  // null if only the state is wanted
+  i64 count;
+  bool reverse;
+  char* state;       // which takes the values in
+  const char* base;  // the state that this is merged into for each result, as with `relative` above
+  FinishOptions how;
+};
+
 // A scan of dense rows of `width` values, each with the states of its slot.
 struct ScanEntries {
   const char* values;
   char* results;     // as above
-  const i64* slots;  // null for slot 0; a row whose slot is negative is skipped
-  i64 count, width;
+  const char* slots;  // int64, or null for slot 0; a row whose slot is not below `extent` is skipped
+  i64 extent, count, width;
   bool reverse;
   char* states;
   const char* bases;  // if not null, the states that relative sums are added to
@@ -63,13 +75,15 @@ struct Scanner {
   void (*clear)(char* states, i64 n);
   // to[i] = earlier[i] merged with later[i], in order; `to` may overlap either.
   void (*merge)(char* to, const char* earlier, const char* later, i64 n);
-  void (*scan_entries)(const ScanEntries&);  // null for the ops that scans do not take
+  // Returns whether it skipped a row. It is null for the ops that scans do not take.
+  bool (*scan_entries)(const ScanEntries&);
   void (*reduce_ranges)(const RangeTile&);   // for a tile of one lane
 };
 
 // The vector loops of the same.
 struct LaneScanner {
   void (*scan_tile)(const ScanTile&);
+  void (*scan_run)(const ScanRun&);         // only for the ops that merge cheaply
   void (*reduce_ranges)(const RangeTile&);  // for kRollLanes lanes; null for the rarer ops
   // Only for "nanlast": scans n dense values, and returns the last result. `last` is the one before
   // them. Both are the bits of a value, and `to` may be `from`.

@@ -51,7 +51,8 @@ struct ScanJob {
 void scan_across_lines(const ScanJob&, const Workers&);
 // A lane for each stretch of a line. A first pass finds the state that each starts from.
 void scan_by_stretches(const ScanJob&, const Workers&);
-// For "nanlast" alone: vectors run along each line.
+// Vectors run along each line. The second is for "nanlast" alone.
+void scan_along_lines(const ScanJob&, const Workers&);
 void scan_by_filling(const ScanJob&, const Workers&);
 // A table of states, with one for each label. Long axes are cut into stripes, as above.
 void scan_by_table(const ScanJob&, const Workers&);

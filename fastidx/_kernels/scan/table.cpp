@@ -16,19 +16,24 @@ struct Pass {
            Scratch& s) const {
     for (i64 k = begin, height = max(tuning.block / c.count, 1); k < end; k += height) {
       const Entries e = job.places(k, min(height, end - k));
-      const bool drops = labels && labels->decode(e.first, e.count, s.slots, s).drops;
-      char* const room = !writes ? nullptr : drops ? s.states : job.room_for(e, c, s);
-      if (room && drops) std::memset(room, 0, e.count * c.count * size_of(job.loops.result));
-      job.loops.scan_entries({job.read(e, c, s), room, labels ? s.slots : nullptr, e.count, c.count,
+      char* const room = writes ? job.room_for(e, c, s) : nullptr;
+      const bool drops = job.loops.scan_entries({job.read(e, c, s), room, labels ? slots_of(e, s) : nullptr, job.scan.slots, e.count, c.count,
                               job.scan.reverse, states, bases, job.scan.position + k,
                               prefetch && labels, job.options});
       if (room) job.store(e, c, room, s);
-      if (room && drops) fill_unlabelled(e, c, s);
+      if (room && drops && labels) fill_unlabelled(e, c, s);
       checkpoint(e.count * c.count);
     }
   }
 
+  const char* slots_of(Entries e, Scratch& s) const {
+    const Labels::DirectIndex own = labels->direct_index(e.first, e.count, s);
+    if (own.count == e.count && own.kind == Kind::int64) return own.index;
+    return reinterpret_cast<const char*>(labels->decode(e.first, e.count, s.slots, s).slots.list);
+  }
+
   void fill_unlabelled(Entries e, Columns c, Scratch& s) const {
+    labels->decode(e.first, e.count, s.slots, s);
     i64 n = 0;
     for (i64 i = 0; i < e.count; ++i) s.list[n] = i, n += s.slots[i] < 0;
     const i64 item = job.out.type().size;

@@ -75,7 +75,7 @@ template <template <class> class Op, class A, int N> struct Scans {
     }
   }
 
-  template <bool Single> static FX_INLINE void scan_rows(const ScanEntries in) {
+  template <bool Single> static FX_INLINE bool scan_rows(const ScanEntries in) {
     State* const states = reinterpret_cast<State*>(in.states);
     const State* const bases = reinterpret_cast<const State*>(in.bases);
     const i64 width = Single ? 1 : in.width, step = in.reverse ? -1 : 1;
@@ -95,24 +95,30 @@ template <template <class> class Op, class A, int N> struct Scans {
     if (Single && !in.slots) {  // the state can stay in registers
       State state = *states;
       for (i64 k = 0; k < in.count; ++k, row += step) take(state, bases, row, k);
-      return void(*states = state);
+      *states = state;
+      return false;
     }
+    bool skipped = false;
     for (i64 k = 0; k < in.count; ++k, row += step) {
-      const i64 slot = Single || in.slots ? in.slots[row] : 0;
+      const i64 slot = Single || in.slots ? pinned(read<i64>(in.slots + 8 * row)) : 0;
       if (in.prefetch && k + kSlotsAhead < in.count)
         prefetch_line(reinterpret_cast<const char*>(reinterpret_cast<u64>(states) +
-                                                    in.slots[row + kSlotsAhead * step] * width *
+                                                    read<u64>(in.slots + 8 * (row + kSlotsAhead * step)) * width *
                                                         sizeof(State)));
-      if (slot < 0) continue;
+      if (u64(slot) >= u64(in.extent)) {
+        skipped = true;
+        continue;
+      }
       for (i64 j = 0, cell = slot * width; j < width; ++j, ++cell)
         take(states[cell], bases ? bases + cell : nullptr, row * width + j, k);
     }
+    return skipped;
   }
 
-  static void scan_entries(const ScanEntries& in) {
+  static bool scan_entries(const ScanEntries& in) {
     if constexpr (!State::centred && !is_complex<A>)
       if (in.width == 1) return scan_rows<true>(in);
-    scan_rows<false>(in);
+    return scan_rows<false>(in);
   }
 
   static void clear(char* states, i64 n) {

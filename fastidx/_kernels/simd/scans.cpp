@@ -1,56 +1,18 @@
 // Instantiates the vector loops of scans and ranges.
 #include "scan.h"
+#include "scan_run.h"
 #include "tables.h"
 
 namespace fx {
 inline namespace FX_ISA {
 namespace {
 
-// Lane i gets what is `By` lanes before it, or the nearest to that.
-template <int By, class V, int... I> FX_INLINE V shifted(V x, std::integer_sequence<int, I...>) {
-  constexpr auto from = [](int i) { return int(least(i - By < 0 ? 0 : i - By, sizeof...(I) - 1)); };
-#if __has_builtin(__builtin_shufflevector)
-  return __builtin_shufflevector(x, x, from(I)...);
-#else
-  return __builtin_shuffle(x, Bits<V>{from(I)...});
-#endif
-}
-
-// `Step` is 1, or -1 to go backwards.
-template <class A, int Step> A fill_gaps_by(char* to, const char* from, i64 n, A before) {
-  using V = Vector<A>;
-  constexpr int N = kLanes<A>;
-  constexpr auto lanes = std::make_integer_sequence<int, N>();
-  V last = splat<V>(before);
-  i64 k = 0;
-  for (; k + N <= n; k += N) {
-    const i64 at = 8 * (Step > 0 ? k : n - N - k);
-    prefetch<1>(from + at + Step * kStreamAhead);
-    V x = read<V>(from + at);
-    x = where(is_number(x), x, shifted<Step>(x, lanes));
-    if constexpr (N > 2) x = where(is_number(x), x, shifted<2 * Step>(x, lanes));
-    if constexpr (N > 4) x = where(is_number(x), x, shifted<4 * Step>(x, lanes));
-    x = where(is_number(x), x, last);
-    write(to + at, x), last = shifted<-N * Step>(x, lanes);
-  }
-  for (before = last[0]; k < n; ++k) {
-    const i64 at = 8 * (Step > 0 ? k : n - 1 - k);
-    const A x = read<A>(from + at);
-    write(to + at, before = is_number(x) ? x : before);
-  }
-  return before;
-}
-
-template <class A> u64 fill_gaps(char* to, const char* from, i64 n, bool reverse, u64 last) {
-  return bit_cast<u64>(
-      (reverse ? fill_gaps_by<A, -1> : fill_gaps_by<A, 1>)(to, from, n, bit_cast<A>(last)));
-}
-
 struct LaneLoops {
   template <template <class> class Op, class A>
   static void describe(LaneScanner& loops, const char*) {
     using Loops = Scans<Op, A, kLanes<A>>;
     if constexpr (can_scan<Op<A>, A> && !is_complex<A>) loops.scan_tile = Loops::scan_tile;
+    if constexpr (can_scan<Op<A>, A> && merges_cheaply<Op<A>, A>) loops.scan_run = RunScan<Op, A>::scan;
     if constexpr (same<Op<A>, SkipNan<A, Last<A>>> && !is_complex<A>) {
       loops.fill_gaps = fill_gaps<A>;
       loops.gap = is_float<A> ? bit_cast<u64>(double(not_a_number())) : u64(lowest<i64>());

@@ -42,8 +42,9 @@ void scan(const Array& out, const Array& a, const Scan& scan, const Reduction& w
   if (length == 0 || lines == 0) return;
   const ScratchPool pool(workers_for(mul_sat(mul_sat(length, lines), 16 + job.loops.state_size)));
   const bool few = lines < (job.side_by_side ? kScanLanes : kFewScanLines);
-  const bool along = !job.side_by_side && length >= tuning.scan_stretch &&
-                     (lines == 1 || !out.given || std::abs(out.strides[scan.axis]) == out.type.size);
+  const bool along =
+      !job.side_by_side && length >= tuning.scan_stretch &&
+      (lines == 1 || !out.given || std::abs(out.strides[scan.axis]) == out.type.size);
   if (scan.labels.given || !job.loops.lanes.scan_tile) scan_by_table(job, pool);
   else if (along && job.loops.lanes.fill_gaps && !scan.states) scan_by_filling(job, pool);
   else if (along && job.loops.lanes.scan_run) scan_along_lines(job, pool);

@@ -47,6 +47,11 @@ struct SortedWindows {
   char* const* to;
 };
 
+// Memory that a loop asks for as it goes, so that the steps after it need not wait.
+struct Upcoming {
+  const char *values = nullptr, *results = nullptr;
+};
+
 // How many keys are below a bracket's low end, up to that, up to its high end, and between the two.
 struct Bracketed {
   i64 below, up_to_low, up_to_high, between;
@@ -62,7 +67,7 @@ struct KeyLoops {
   void (*hide)(char* keys, u8* flags, i64 n, Flag missing, const Coding&);
   void (*sort_rows)(char* rows, i64 row_bytes, const Comparator*, i64 count);
   // The lanes' medians of n taps, in whole rows. Returns false if it has no loop for that n.
-  bool (*median)(char* to, const char* const* taps, i64 n, i64 bytes);
+  bool (*median)(char* to, const char* const* taps, i64 n, i64 bytes, Upcoming);
   void (*slide)(const SortedWindows&);
 
   // The rest are only for keys of 4 or 8 bytes. `first` and `second` have room for n keys, and

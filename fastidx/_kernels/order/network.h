@@ -12,7 +12,8 @@ class Network {
 
   // Lane i has key i of each tap. The taps can be read to the end of a row. `flags` has a tap for
   // each of those, or is null if every key is present.
-  void pick(const char* const* taps, const u8* const* flags, i64 n, i64 lanes, Picked&);
+  void pick(const char* const* taps, const u8* const* flags, i64 n, i64 lanes, Picked&,
+            Upcoming = {});
 
  private:
   void prepare(i64 n, bool whole);

@@ -153,6 +153,11 @@ const char* Picked::finish(i64 q, i64 first, i64 n, Kind& kind, Scratch& s) cons
   return s.values;
 }
 
+bool Picked::is_plain(i64 q) const {
+  return uniform_ && results_.how.statistic == Statistic::quantile &&
+         results_.rank(uniform_, q).share == 0 && results_.out_.reads_as(results_.keys.kind);
+}
+
 void Picked::write(Entries slots, Columns c, Scratch& s) {
   const Operand& out = results_.out_;
   const i64 height = max(kPicks / c.count, 1), item = out.type().size;
@@ -161,6 +166,11 @@ void Picked::write(Entries slots, Columns c, Scratch& s) {
       Entries own = slots.slice(row, min(height, slots.count - row));
       own.first += q * results_.slots_;
       const i64 first = row * c.count, n = own.count * c.count;
+      if (char* const to = is_plain(q) ? out.in_place(own, c) : nullptr) {
+        const Keys& keys = results_.keys;
+        keys.loops.decode(to, lows_.get() + q * pitch_ * 8 + first * key_, n, keys.coding);
+        continue;
+      }
       Kind kind;
       const char* const found = finish(q, first, n, kind, s);
       if (!flagged_) {

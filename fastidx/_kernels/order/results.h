@@ -24,6 +24,7 @@ class Results {
 
   const Keys& keys;
   const Ranking& how;
+  const Operand& out() const { return out_; }
   bool wants_runs() const { return how.statistic >= Statistic::mode; }
   Rank rank(i64 count, i64 q) const {
     return count <= tabulated_ ? ranks_[(count - 1) * how.quantiles + q]
@@ -103,6 +104,8 @@ class Picked {
   }
   void spell_out_uniform();
   void fill(i64 first, i64 n, i64 count);
+  // Whether the results of a quantile are the low values as they are.
+  bool is_plain(i64 q) const;
   const char* finish(i64 q, i64 first, i64 n, Kind& kind, Scratch&) const;
 
   const Results& results_;

@@ -56,7 +56,7 @@ class TileWorker {
     // Sorted windows need whole rows, so their last strip may overlap the one before.
     columns_ = job_.way == Way::sorted ? Columns{min(first, job_.width - job_.strip), job_.strip}
                                        : Columns{first, min(job_.strip, job_.width - first)};
-    number /= strips;
+    const i64 tile = number /= strips;
     for (int axis = parts_.size() - 1; axis >= 0; --axis) {
       const i64 tiles = job_.slides[axis].tiles();
       parts_[axis] = job_.slides[axis].part(number % tiles), number /= tiles;
@@ -69,7 +69,9 @@ class TileWorker {
       for (i64 k = n * size - 1; k >= 0; --k) face_[k] = (face_[k / size] + k % size) * extent;
     }
     if (job_.way == Way::network) {
-      each_row([&](i64 place, i64 slot) { by_network(place, slot, s); });
+      i64 ahead = first_entry(tile + 1);
+      each_row(
+          [&](i64 place, i64 slot) { by_network(place, slot, ahead, s), ahead += last_.length; });
     } else if (job_.way == Way::sorted) {
       each_row([&](i64, i64 slot) { by_sorting(slot, s); });
     } else {
@@ -81,6 +83,15 @@ class TileWorker {
 
  private:
   i64 extent_of(size_t axis) const { return job_.slides[axis].extent(parts_[axis].count); }
+  // About where a tile's values start.
+  i64 first_entry(i64 tile) const {
+    i64 entry = 0, places = 1;
+    for (auto slide = job_.slides.rbegin(); slide != job_.slides.rend(); ++slide) {
+      entry += min(slide->part(tile % slide->tiles()).first * slide->step, slide->length) * places;
+      tile /= slide->tiles(), places *= slide->length;
+    }
+    return entry;
+  }
   bool is_uniform() const { return !tile_.flags() && job_.values >= job_.results.how.min_count; }
 
   // Calls visit(staged place, slot) for the first window of each row of the tile.
@@ -100,7 +111,8 @@ class TileWorker {
     }
   }
 
-  void by_network(i64 place, i64 slot, Scratch& s) {
+  // Meanwhile it asks for the row of a later tile that starts at the entry `ahead`.
+  void by_network(i64 place, i64 slot, i64 ahead, Scratch& s) {
     const i64 c = columns_.count, pace = last_.pace(), count = parts_.back().count;
     const u8* const flags = tile_.flags();
     for (i64 first = 0, each = job_.picks / c; first < count; first += each) {
@@ -121,8 +133,9 @@ class TileWorker {
           if (flags) pack(flag_taps_[tap], row_flags_, 1);
         }
       }
-      network_->pick(taps_.data(), flags ? flag_taps_.data() : nullptr, job_.values, n * c,
-                     picked_);
+      network_->pick(taps_.data(), flags ? flag_taps_.data() : nullptr, job_.values, n * c, picked_,
+                     {job_.results.keys.values().in_place({ahead + first, 1}, columns_),
+                      job_.results.out().in_place({slot + first, 1}, columns_)});
       picked_.write({slot + first, n}, columns_, s);
     }
   }

@@ -27,7 +27,8 @@ struct ScanTile {
   ScanOptions options;
 };
 
-// A scan of dense values, with vectors along them. Only the last of a line's may end within a group.
+// A scan of dense values, with vectors along them. Only the last of a line's may end within a
+// group.
 constexpr i64 kScanGroup = 8;
 struct ScanRun {
   const char* values;
@@ -42,8 +43,9 @@ struct ScanRun {
 // A scan of dense rows of `width` values, each with the states of its slot.
 struct ScanEntries {
   const char* values;
-  char* results;     // as above
-  const char* slots;  // int64, or null for slot 0; a row whose slot is not below `extent` is skipped
+  char* results;  // as above
+  const char*
+      slots;  // int64, or null for slot 0; a row whose slot is not below `extent` is skipped
   i64 extent, count, width;
   bool reverse;
   char* states;
@@ -77,7 +79,7 @@ struct Scanner {
   void (*merge)(char* to, const char* earlier, const char* later, i64 n);
   // Returns whether it skipped a row. It is null for the ops that scans do not take.
   bool (*scan_entries)(const ScanEntries&);
-  void (*reduce_ranges)(const RangeTile&);   // for a tile of one lane
+  void (*reduce_ranges)(const RangeTile&);  // for a tile of one lane
 };
 
 // The vector loops of the same.

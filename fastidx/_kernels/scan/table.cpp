@@ -17,9 +17,10 @@ struct Pass {
     for (i64 k = begin, height = max(tuning.block / c.count, 1); k < end; k += height) {
       const Entries e = job.places(k, min(height, end - k));
       char* const room = writes ? job.room_for(e, c, s) : nullptr;
-      const bool drops = job.loops.scan_entries({job.read(e, c, s), room, labels ? slots_of(e, s) : nullptr, job.scan.slots, e.count, c.count,
-                              job.scan.reverse, states, bases, job.scan.position + k,
-                              prefetch && labels, job.options});
+      const bool drops =
+          job.loops.scan_entries({job.read(e, c, s), room, labels ? slots_of(e, s) : nullptr,
+                                  job.scan.slots, e.count, c.count, job.scan.reverse, states, bases,
+                                  job.scan.position + k, prefetch && labels, job.options});
       if (room) job.store(e, c, room, s);
       if (room && drops && labels) fill_unlabelled(e, c, s);
       checkpoint(e.count * c.count);

@@ -37,7 +37,7 @@ template <class K> struct Loops {
     const i64 bytes = n * sizeof(K);
     i64 at = 0;
     for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
-      prefetch<1>(from + at + kStreamAhead);
+      prefetch<1>(from + at + kStreamAhead), prefetch<1>(to + at + kStreamAhead);
       write(to + at, change(read<V>(from + at)));
     }
     for (; at < bytes; at += sizeof(K)) write(to + at, change(splat<V>(read<K>(from + at)))[0]);
@@ -99,14 +99,19 @@ template <class K> struct Loops {
     }
   }
 
+  static FX_INLINE void ask_for(const char* memory, i64 at) {
+    if (memory) __builtin_prefetch(memory + at, 0, 2);
+  }
+
   // The compiler drops all of the network that does not lead to the middle.
   template <int N, int... I>
-  static FX_INLINE void median_of(char* to, const char* const* taps, i64 bytes,
+  static FX_INLINE void median_of(char* to, const char* const* taps, i64 bytes, Upcoming upcoming,
                                   std::integer_sequence<int, I...>) {
     const char* own[N];
     __builtin_memcpy(own, taps, sizeof own);
     for (i64 at = 0; at < bytes; at += kVectorBytes) {
       V x[N];
+      ask_for(upcoming.values, at), ask_for(upcoming.results, at);
       _Pragma("GCC unroll 25") for (int j = 0; j < N; ++j) x[j] = read<V>(own[j] + at);
       (order(x[kNetwork<N>.at[I].low], x[kNetwork<N>.at[I].high]), ...);
       write(to + at, x[N / 2]);
@@ -115,36 +120,46 @@ template <class K> struct Loops {
 
   // Each column of a 3 x 3 window is sorted once, for the three windows that have it. The median is
   // then that of the highest low, the middle middle and the lowest high.
-  static bool median_of_square(char* to, const char* const* taps, i64 bytes) {
+  static bool median_of_square(char* to, const char* const* taps, i64 bytes, Upcoming upcoming) {
     constexpr i64 kPiece = 2048, kMostGap = 256;
     const i64 gap = taps[1] - taps[0];
     for (int j = 0; j < 9; ++j) {
       if (gap <= 0 || gap > kMostGap || taps[j] != taps[j / 3 * 3] + j % 3 * gap) return false;
     }
-    const auto middle = [](V a, V b, V c) { return larger(smaller(a, b), smaller(larger(a, b), c)); };
+    const auto middle = [](V a, V b, V c) {
+      return larger(smaller(a, b), smaller(larger(a, b), c));
+    };
     const char* const rows[] = {taps[0], taps[3], taps[6]};
     alignas(64) char sorted[3][kPiece + 2 * kMostGap];
     for (i64 first = 0; first < bytes; first += kPiece) {
       const i64 n = least(kPiece, (bytes - first + kVectorBytes - 1) / kVectorBytes * kVectorBytes);
       for (i64 next = 0; next < n + 2 * gap; next += kVectorBytes) {
         const i64 at = least(next, n + 2 * gap - kVectorBytes);
-        V a = read<V>(rows[0] + first + at), b = read<V>(rows[1] + first + at), c = read<V>(rows[2] + first + at);
+        V a = read<V>(rows[0] + first + at), b = read<V>(rows[1] + first + at),
+          c = read<V>(rows[2] + first + at);
+        ask_for(upcoming.values, first + at);
         order(a, b), order(b, c), order(a, b);
         write(sorted[0] + at, a), write(sorted[1] + at, b), write(sorted[2] + at, c);
       }
       for (i64 at = 0; at < n; at += kVectorBytes) {
-        const auto x = [&](int rank, int column) { return read<V>(sorted[rank] + at + column * gap); };
-        write(to + first + at, middle(larger(larger(x(0, 0), x(0, 1)), x(0, 2)), middle(x(1, 0), x(1, 1), x(1, 2)), smaller(smaller(x(2, 0), x(2, 1)), x(2, 2))));
+        ask_for(upcoming.results, first + at);
+        const auto x = [&](int rank, int column) {
+          return read<V>(sorted[rank] + at + column * gap);
+        };
+        write(to + first + at,
+              middle(larger(larger(x(0, 0), x(0, 1)), x(0, 2)), middle(x(1, 0), x(1, 1), x(1, 2)),
+                     smaller(smaller(x(2, 0), x(2, 1)), x(2, 2))));
       }
     }
     return true;
   }
 
-  template <int... N> static bool median(char* to, const char* const* taps, i64 n, i64 bytes) {
-    if (n == 9 && median_of_square(to, taps, bytes)) return true;
-    return ((n == N &&
-             (median_of<N>(to, taps, bytes, std::make_integer_sequence<int, kNetwork<N>.count>()),
-              true)) ||
+  template <int... N>
+  static bool median(char* to, const char* const* taps, i64 n, i64 bytes, Upcoming upcoming) {
+    if (n == 9 && median_of_square(to, taps, bytes, upcoming)) return true;
+    return ((n == N && (median_of<N>(to, taps, bytes, upcoming,
+                                     std::make_integer_sequence<int, kNetwork<N>.count>()),
+                        true)) ||
             ...);
   }
 

@@ -102,9 +102,13 @@ template <template <class> class Op, class A, int N> struct Scans {
     for (i64 k = 0; k < in.count; ++k, row += step) {
       const i64 slot = Single || in.slots ? pinned(read<i64>(in.slots + 8 * row)) : 0;
       if (in.prefetch && k + kSlotsAhead < in.count)
-        prefetch_line(reinterpret_cast<const char*>(reinterpret_cast<u64>(states) +
-                                                    read<u64>(in.slots + 8 * (row + kSlotsAhead * step)) * width *
-                                                        sizeof(State)));
+        prefetch_line(reinterpret_cast<const char*>(
+            reinterpret_cast<u64>(states) +
+            read<u64>(in.slots + 8 * (row + kSlotsAhead * step)) * width * sizeof(State)));
+      if constexpr (Single) {
+        prefetch<1>(in.values + row * sizeof(A) + step * kStreamAhead);
+        prefetch<1>(in.slots + row * 8 + step * kStreamAhead);
+      }
       if (u64(slot) >= u64(in.extent)) {
         skipped = true;
         continue;

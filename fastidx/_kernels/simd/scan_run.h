@@ -6,7 +6,8 @@ namespace fx {
 inline namespace FX_ISA {
 
 // Lane i gets lane From::of(i, the number of lanes).
-template <class From, class V, int... I> FX_INLINE V permuted(V x, std::integer_sequence<int, I...>) {
+template <class From, class V, int... I>
+FX_INLINE V permuted(V x, std::integer_sequence<int, I...>) {
 #if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(x, x, From::of(I, sizeof...(I))...);
 #else
@@ -49,13 +50,15 @@ template <template <class> class Op, class A> struct RunScan {
   }
   template <class From> static FX_INLINE State moved(const State& state) {
     Words words = bit_cast<Words>(state);
-    FX_UNROLL for (int w = 0; w < kWords; ++w) words.at[w] = permuted<From>(words.at[w]);
+    FX_UNROLL for (int w = 0; w < kWords; ++w)
+      words.at[w] = permuted<From>(words.at[w]);
     return bit_cast<State>(words);
   }
   static FX_INLINE State last_of(const State& state) { return moved<Earlier<-N>>(state); }
   static FX_INLINE State in_every_lane(const char* state) {
     Words words;
-    FX_UNROLL for (int w = 0; w < kWords; ++w) words.at[w] = splat<Vector<u64>>(read<u64>(state + 8 * w));
+    FX_UNROLL for (int w = 0; w < kWords; ++w)
+      words.at[w] = splat<Vector<u64>>(read<u64>(state + 8 * w));
     return bit_cast<State>(words);
   }
 
@@ -105,18 +108,22 @@ template <template <class> class Op, class A> struct RunScan {
     for (i64 k = 0; k + kScanGroup <= in.count; k += kScanGroup) {
       const i64 i = in.reverse ? in.count - kScanGroup - k : k;
       prefetch<1>(in.values + 8 * i + ahead);
-      scan_group(in, in.results ? in.results + i * sizeof(Result) : nullptr, in.values + 8 * i, kScanGroup, before, base);
+      scan_group(in, in.results ? in.results + i * sizeof(Result) : nullptr, in.values + 8 * i,
+                 kScanGroup, before, base);
     }
     if (rest) {
       const i64 i = in.reverse ? 0 : in.count - rest, skipped = in.reverse ? kScanGroup - rest : 0;
       A values[kScanGroup] = {};
       Result results[kScanGroup];
       __builtin_memcpy(values + skipped, in.values + 8 * i, 8 * rest);
-      scan_group(in, reinterpret_cast<char*>(results), reinterpret_cast<char*>(values), rest, before, base);
-      if (in.results) __builtin_memcpy(in.results + i * sizeof(Result), results + skipped, rest * sizeof(Result));
+      scan_group(in, reinterpret_cast<char*>(results), reinterpret_cast<char*>(values), rest,
+                 before, base);
+      if (in.results)
+        __builtin_memcpy(in.results + i * sizeof(Result), results + skipped, rest * sizeof(Result));
     }
     const Words words = bit_cast<Words>(before);
-    FX_UNROLL for (int w = 0; w < kWords; ++w) write<u64>(in.state + 8 * w, words.at[w][0]);
+    FX_UNROLL for (int w = 0; w < kWords; ++w)
+      write<u64>(in.state + 8 * w, words.at[w][0]);
   }
 };
 

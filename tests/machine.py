@@ -34,6 +34,7 @@ _ORDER_THRESHOLDS = {
     "networks": {"bytes_per_thread": 8, "order_tile": 8, "sorted_window": 0},
     "selections": {"bytes_per_thread": 8, "network_rows": 4, "network_window": 2, "order_tile": 8},
     "ranks": {"bytes_per_thread": 8, "network_window": 0, "sorted_window": 0, "order_tile": 8},
+    "histograms": {"bytes_per_thread": 8, "counted_window": 0, "order_tile": 8},
     "brackets": {"bytes_per_thread": 8, "bracketed_length": 9, "bracket_margin": 1},
     "counts": {"bytes_per_thread": 8, "network_rows": 0, "counted_length": 0},
     "stretches": _TINY | {"scan_stretch": 2, "order_tile": 8},

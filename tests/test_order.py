@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastidx as fx
 
 SLICE_WAYS = ["threaded", "selections", "brackets", "counts"]
-WINDOW_WAYS = ["threaded", "networks", "selections", "ranks"]
+WINDOW_WAYS = ["threaded", "networks", "selections", "ranks", "histograms"]
 PATTERNS = {
     "random": lambda n: np.random.default_rng(0).random(n),
     "sorted": lambda n: np.arange(n) * 0.5,
@@ -180,6 +180,19 @@ def test_median_filters_of_images(dtype, size):
             )
         )
         assert_array_equal(got[::3, ::7], np.median(windows, (-2, -1)).astype(dtype), strict=True)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
+@pytest.mark.parametrize("size", [(2, 2), (6, 9), (255, 3), (2, 255), (255, 255)])
+def test_histograms_follow_a_quantile_that_jumps(dtype, size):
+    rng, q = np.random.default_rng(0), [0, 0.3, 0.5, 1]
+    image = rng.choice([0, 0, 127, 128, 255, 255, *rng.integers(0, 256, 3)], (2, 262, 270))
+    image[1], image[0, :, ::2] = image[1, 0, 0], 255 - image[0, :, 1::2]
+    image = image.astype(dtype)
+    got = repeatable(lambda: fx.rolling(image, size, "quantile", q=q, axis=(1, 2)), "histograms")
+    windows = sliding_window_view(image.astype(int), size, (1, 2))[:, ::7, ::5]
+    assert_allclose(got[:, :, ::7, ::5], np.quantile(windows, q, (-2, -1)), rtol=1e-14, atol=1e-14)
 
 
 def test_neighbours_at_the_ends_of_the_range():

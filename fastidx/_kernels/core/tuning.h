@@ -64,6 +64,8 @@ namespace fx {
   /* The most values of a window for a network, and the most bytes of one that is kept sorted. */  \
   X(network_window, 81)                                                                            \
   X(sorted_window, 1024)                                                                           \
+  /* From this many values on, 2-D windows of bytes go by histograms. */                           \
+  X(counted_window, 60)                                                                            \
   /* Values in a tile of windows, or a chunk of ranges, beyond what their overlap asks for. */     \
   X(order_tile, 8192)                                                                              \
   /* Places in a lane of a scan of one line. It is no power of two, whose rows would clash. */     \

@@ -82,7 +82,18 @@ struct KeyLoops {
   void (*bracket)(Bracketed&, char* kept, const char* keys, i64 n, u64 low, u64 high);
 };
 
+// For keys of one byte: each column of a band of rows has a byte for every key, which counts the
+// column's keys up to that one.
+constexpr i64 kByteKeys = 256;
+struct HistogramLoops {
+  // Moves n columns down a row. `leaving` is null while they fill.
+  void (*advance)(u8* columns, const char* entering, const char* leaving, i64 n);
+  // The key of one rank in each of n windows of `size` columns.
+  void (*find)(char* to, const u8* columns, i64 size, i64 n, i64 rank);
+};
+
 struct OrderMicrokernels {
+  HistogramLoops histograms;
   KeyLoops integers[4], doubles;  // the former by the log of their size
   // With `rounds`, the results are int64, rounded half to even.
   void (*interpolate)(char* to, const char* low, const char* high, const double* shares, i64 n,

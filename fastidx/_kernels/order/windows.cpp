@@ -15,6 +15,7 @@ enum class Way {
   network,  // a lane for each window of a row
   sorted,   // along one axis: a lane for each column, or for each stretch of one
   ranked,   // one column at a time
+  counted,  // the same for bytes along two axes, but by histograms where no pad is empty
 };
 
 struct Job {
@@ -36,7 +37,8 @@ class TileWorker {
         tile_(job.results.keys, job.slides, job.border, job.strip, kKeyRow),
         picked_(job.results, job.picks),
         parts_(job.slides.size()) {
-    if (job.way == Way::ranked) ranked_.emplace(job.results);
+    if (job.way >= Way::ranked) ranked_.emplace(job.results);
+    if (job.way == Way::counted) histograms_ = Buffer<u8>(last_.extent(last_.tile) * kByteKeys);
     if (job.way == Way::network) {
       network_.emplace(job.results, job.values), taps_.resize(job.values),
           flag_taps_.resize(job.values);
@@ -74,6 +76,8 @@ class TileWorker {
           [&](i64 place, i64 slot) { by_network(place, slot, ahead, s), ahead += last_.length; });
     } else if (job_.way == Way::sorted) {
       each_row([&](i64, i64 slot) { by_sorting(slot, s); });
+    } else if (job_.way == Way::counted && is_uniform()) {
+      by_histograms(s);
     } else {
       ranked_->load(tile_.keys(), tile_.flags(), tile_.size());
       if (is_uniform() && job_.results.how.quantiles == 1) by_ranks<true>(s);
@@ -190,6 +194,25 @@ class TileWorker {
     picked_.write({slot, count}, columns_, s);
   }
 
+  void by_histograms(Scratch& s) {
+    const HistogramLoops& loops = microkernels->order.histograms;
+    const i64 count = parts_.back().count, width = last_.extent(count), height = face_.size();
+    u8* const columns = static_cast<u8*>(std::memset(histograms_.get(), 0, width * kByteKeys));
+    for (i64 row = 0; row < height - 1; ++row)
+      loops.advance(columns, tile_.keys() + row * width, nullptr, width);
+    each_row([&](i64 place, i64 slot) {
+      const char* const top = tile_.keys() + place;
+      loops.advance(columns, top + (height - 1) * width, place ? top - width : nullptr, width);
+      for (i64 q = 0; q < job_.results.how.quantiles; ++q) {
+        const Rank rank = job_.results.rank(job_.values, q);
+        loops.find(picked_.lows(q), columns, last_.size, count, rank.low);
+        if (rank.share > 0) loops.find(picked_.highs(q), columns, last_.size, count, rank.high());
+      }
+      picked_.add_written(count, job_.values);
+      picked_.write({slot, count}, columns_, s);
+    });
+  }
+
   template <bool Plain> void by_ranks(Scratch& s) {
     RankedWindow::Mover<Plain> window(*ranked_);
     const i64 size = last_.size, pace = last_.pace(), count = parts_.back().count, key = key_;
@@ -241,7 +264,7 @@ class TileWorker {
   std::vector<const char*> taps_;
   std::vector<const u8*> flag_taps_;
   Buffer<char> rows_, sorted_;
-  Buffer<u8> row_flags_;
+  Buffer<u8> row_flags_, histograms_;
   std::vector<i64> ranks_;
   std::vector<char*> targets_;
 };
@@ -268,6 +291,15 @@ void plan_tiles(Job& job) {
     const i64 steps = max(kSortedWindows * last.size, tuning.order_tile / lanes / 4);
     fit(last, steps * lanes / job.strip);
     job.picks = round_up(last.tile * job.strip, lanes);
+    return;
+  }
+  if (job.way == Way::counted) {
+    for (Slide& slide : job.slides) {
+      if (slide.size > 1)
+        fit(slide,
+            max(kRankedWindows * slide.size, tuning.order_tile / (&slide == &last ? 64 : 32)));
+    }
+    job.strip = 1, job.picks = max(job.picks, last.tile);
     return;
   }
   job.strip = job.way == Way::network ? min(job.width, min(job.picks, 8 * lanes)) : 1;
@@ -316,10 +348,13 @@ void rank_windows(const Array& out, const Array& a, const Windows& windows, cons
   axes.sort(guide);
   // The innermost axis with real windows is the last of the entries.
   int last = -1, windowed = 0;
+  bool countable = a.type.size == 1 && values >= tuning.counted_window;
   for (int k = 0; k < axes.count; ++k) {
     const bool real = slide_along(axes.at[k]).size > 1;
     if (specs[axes.at[k]] && (real || !windowed)) last = k;
     windowed += real;
+    countable &=
+        !real || (slide_along(axes.at[k]).step == 1 && slide_along(axes.at[k]).size < kByteKeys);
   }
   const Slide own = slide_along(axes.at[last]);
   const i64 key = a.type.size;
@@ -328,6 +363,7 @@ void rank_windows(const Array& out, const Array& a, const Windows& windows, cons
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))
     way = Way::sorted;
+  if (countable && windowed == 2) way = Way::counted;
   // Other axes are columns if they lie inside, or if lanes would find too few windows in a row.
   const bool across = way == Way::sorted ? lines * key >= kKeyRow
                                          : way == Way::network && own.windows * key < 2 * kKeyRow;

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "../ops/quantiles.h"
+#include "histograms.h"
 #include "selection.h"
 #include "tables.h"
 
@@ -219,6 +220,7 @@ void interpolate_all(char* to, const char* low, const char* high, const double* 
 }  // namespace
 
 const OrderMicrokernels order_microkernels = {
+    {Histograms::advance, Histograms::find},
     {Loops<i8>::table(), Loops<i16>::table(), Loops<i32>::table(), Loops<i64>::table()},
     Loops<double>::table(),
     interpolate_all};

@@ -164,12 +164,15 @@ setup(
     ext_modules=cythonize(
         [
             Extension(KERNEL_MODULE, ["fastidx/_cpu.pyx"], language="c++"),
-            Extension(
-                "fastidx._core.executor",
-                ["fastidx/_core/executor.pyx"],
-                language="c++",
-                extra_compile_args=[*FLAGS, *BOUNDARY],
-                extra_link_args=SANITIZERS,
+            *(
+                Extension(
+                    name,
+                    [name.replace(".", "/") + ".pyx"],
+                    language="c++",
+                    extra_compile_args=[*FLAGS, *BOUNDARY],
+                    extra_link_args=SANITIZERS,
+                )
+                for name in ("fastidx._core.executor", "fastidx._frameworks.xla")
             ),
         ],
         build_dir="build/cython",

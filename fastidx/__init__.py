@@ -40,6 +40,7 @@ from ._api.scatter import scatter, scatter_along
 from ._api.view import IndexedView, view
 from ._api.windows import as_strided, fold, rolling, windows
 from ._autodiff.vjp import vjp
+from ._core import adapters as _adapters
 from ._core import runtime as _runtime
 from ._version import __version__ as __version__
 
@@ -105,3 +106,4 @@ __all__ = [
 ]
 
 _runtime.start()
+_adapters.refuse_torchscript(globals()[name] for name in __all__ if name.islower())

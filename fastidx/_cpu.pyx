@@ -637,6 +637,34 @@ def sort_labels(indexing, index, values=None):
     return unique, offsets, order.view(values.dtype)[:: 8 // values.itemsize] if is_listed else None
 
 
+def sum_links(work, cnp.ndarray out, cnp.ndarray own, cnp.ndarray others, cnp.ndarray terms, index, cnp.ndarray partners):
+    """All the arrays but the index are dense. The tables have two axes; `terms` may have none."""
+    cdef k.Array sizes
+    cdef k.Indexing indexing
+    cdef k.IndexTerms parts
+    cdef k.LinkTables tables
+    cdef i64 rows = others.shape[0]
+    if type(index) is SortedLabels:
+        describe_groups(&indexing.plan, index.unique, index.offsets, index.order)
+        index = None
+    describe_own_index(&indexing, &parts, &sizes, work.indexing, index)
+    tables.what, tables.kind, tables.nan_as = <k.Link><int>work.what, kind_of(out.descr), work.nan_as
+    tables.out, tables.own, tables.others, tables.terms = out.data, own.data, others.data, terms.data
+    tables.width, tables.one_term = own.shape[1], terms.ndim == 0
+    with nogil:
+        k.sum_links(tables, sizes, indexing, <i64*>partners.data, rows)
+
+
+def extremes_of(cnp.ndarray places):
+    """The least and the greatest of 0 and some dense int64."""
+    cdef const i64* at = integers(places)
+    cdef i64 i, low = 0, high = 0, n = cnp.PyArray_SIZE(places)
+    with nogil:
+        for i in range(n):
+            low, high = min(low, at[i]), max(high, at[i])
+    return low, high
+
+
 def resolve_index(out, indexing, index):
     cdef k.Array sizes, places
     cdef k.Indexing own

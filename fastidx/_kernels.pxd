@@ -62,6 +62,18 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         flag along
         Bounds bounds
         Groups plan
+    enum class Link:
+        pass
+    cppclass LinkTables:
+        Link what
+        Kind kind
+        double nan_as
+        char* out
+        const char* own
+        const char* others
+        const char* terms
+        i64 width
+        flag one_term
     cppclass Input:
         Data values, weights
         Array mask
@@ -151,6 +163,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
     SortedLabels sort_labels(i64*, Array&, Indexing&, Array&) except +raise_current
+    void sum_links(LinkTables&, Array&, Indexing&, const i64*, i64) except +raise_current
     flag resolve_index(i64*, Array&, Indexing&) except +raise_current
     i64 find_bad_index(Array&, i64, Bounds) except +raise_current
     void list_nonzero(i64*, i64, Array&) except +raise_current

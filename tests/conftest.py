@@ -19,8 +19,8 @@ TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_emulator"}
 # These move their arrays to a GPU themselves.
-OWN_ARRAYS = {"test_vjp", "test_array_kinds", "test_accumulator"}
-EXTRAS = """torch torch_compile torch_export jax dask dask_graphs dask_errors
+OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator"}
+EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries"""
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 

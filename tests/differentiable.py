@@ -200,6 +200,27 @@ for name, shapes, call in [
 ]:
     add(name, shapes, call)
 
+SOURCES, TARGETS = fx.plan(PADDED, 4, bounds="drop"), fx.plan(LABELS, 5)
+for op in ("min", "nanmax", "std", "nanmean"):
+    add(
+        f"planned {op}",
+        [TABLE],
+        lambda run, x, op=op: run(fx.group_reduce, fx.view(x, SOURCES), TARGETS, op, fill=0),
+    )
+for op in ("mean", "nanstd"):
+    add(
+        f"weighted links {op}",
+        [TABLE, (6, 1)],
+        lambda run, x, w, op=op: run(
+            fx.group_reduce, fx.view(x, SOURCES), LABELS % 2, op, size=3, weights=w, fill=0
+        ),
+    )
+add("gather by a plan", [(2, 4)], lambda run, x: run(fx.gather, x, SOURCES, 1, fill=2))
+add("max of bags", [TABLE], lambda run, x: run(fx.max, fx.view(x, LABELS.reshape(2, 3)), 1))
+add(
+    "softmax of a view", [TABLE], lambda run, x: run(fx.group_softmax, fx.view(x, SOURCES), TARGETS)
+)
+
 
 def add_scan(name, op, **keywords):
     keywords |= {"alpha": 0.3} if op.endswith("ewm") else {}

@@ -102,6 +102,8 @@ def mapped(function, value):
     if isinstance(value, HoldsArrays):
         twin = object.__new__(type(value))
         twin._operand = map_leaves(function, specs.DATA, value._operand)
+        if plan := getattr(twin._operand, "plan", None):
+            twin._operand = twin._operand._replace(plan=map_leaves(function, specs.INDEX, plan))
         return twin
     return function(value) if isinstance(value, np.ndarray) else value
 

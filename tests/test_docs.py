@@ -40,7 +40,8 @@ def test_the_manual(page):
 
 @pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_example_scripts_check_their_own_answers(script, tmp_path):
-    needs({"attention": "torch", "cluster": "distributed"}.get(script, "numpy"))
+    extras = {"attention": "torch", "cluster": "distributed", "geometric": "torch_geometric"}
+    needs((extras | {"climate": "xarray"}).get(script, "numpy"))
     command = [sys.executable, str(ROOT / "examples" / f"{script}.py")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -143,6 +143,7 @@ SQUARE, CUBE, TWO = (square, array), (cube, array), (constant((2, 2)), number)
 LABELS = (lambda draw: draw.layout(np.array([2, 0, 2])), index)
 ALONG = (lambda draw: draw.layout(np.eye(3, dtype=int)), index)
 OFFSETS = (lambda draw: draw.layout(np.array([0, 1, 1, 3])), index)
+ENDS = (OFFSETS[0], lambda draw: array(draw, ["i8", "u1", "?", "f8"]))
 TIMES = (lambda draw: draw.layout(np.array([0, 1, 1])), array)
 KEY = (constant(([2, 0, 2], slice(None))), key)
 PATCHES = (lambda draw: draw.array((2, 2, 2, 2), "f8"), array)
@@ -170,7 +171,7 @@ CALLS = {
     "group_quantile": ((SQUARE, LABELS), "q size axis fill dtype out bounds"),
     "rolling_median": ((SQUARE, TWO), "step axis pad border min_count dtype out"),
     "scan": ((SQUARE,), "op axis by reverse alpha ddof dtype out"),
-    "with_stops": ((SQUARE, OFFSETS, OFFSETS), "op axis weights fill dtype out"),
+    "with_stops": ((SQUARE, ENDS, ENDS), "op axis weights fill dtype out"),
     "by_key": ((SQUARE, (constant(2), number), LABELS), "op axis border min_count dtype out"),
     "by_time": ((SQUARE, (constant(2), number), TIMES), "op axis by min_count dtype out"),
     "matmul": ((SQUARE, SQUARE), "op out"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from differentiable import CASES, EXPRESSIONS, LABELS, function, inputs
-from machine import needs
+from machine import needs, run_python
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
@@ -258,3 +258,66 @@ def test_operators_gather_a_view_first():
 
     x = jnp.arange(3.0)
     assert call(x).tolist() == jax.jit(call)(x).tolist() == [4, 3, -1]
+
+
+def calls_in(function, *arguments):
+    text = jax.jit(function).lower(*arguments).as_text()
+    return text.count("@fastidx_run"), "callback" in text, "while" in text
+
+
+def test_vmap_is_one_call_where_the_batch_is_only_another_axis():
+    x = jnp.arange(144.0).reshape(3, 4, 6, 2)
+    for call in (
+        fx.var,
+        lambda x: fx.quantile(x, [0.1, 0.5], 0),
+        lambda x: fx.gather(x, LABELS),
+        lambda x: fx.scatter(jnp.ones((4, 2)), LABELS, x, "max"),
+        lambda x: fx.group_reduce(
+            fx.view(x, LABELS), LABELS, "mean", weights=np.arange(6.0)[:, None], fill=0
+        ),
+        lambda x: fx.scan(x, by=LABELS),
+    ):
+        batched = jax.vmap(jax.vmap(call))
+        assert calls_in(batched, x) == (1, False, False)
+        assert_allclose(batched(x), [[call(y) for y in ys] for ys in x], rtol=1e-6)
+    assert calls_in(jax.vmap(fx.gather), x, jnp.zeros((3, 1), int)) == (1, False, True)
+
+
+def test_an_error_in_a_compiled_call_is_raised_and_leaves_jax_usable():
+    call, x = jax.jit(lambda x, i: fx.scatter(x, i, 1.0, "sum")), jnp.zeros(3)
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=r"INVALID_ARGUMENT: IndexError: scatter: index\[1\] is 3"
+    ):
+        call(x, jnp.array([0, 3])).block_until_ready()
+    assert (call(x, jnp.array([0, 2])).tolist(), x.tolist()) == ([1, 0, 1], [0, 0, 0])
+
+
+def test_a_runtime_that_refuses_the_interface_gets_a_callback():
+    code = """import jax
+def refuse(*args, **keywords):
+    raise jax.errors.JaxRuntimeError("this version is too old")
+jax.ffi.register_ffi_target = refuse
+step = jax.jit(jax.vmap(jax.grad(lambda x: fx.max(fx.view(x, [1, 1, 0]), 0).sum())))
+x = np.float32([[[1, 5], [2, 3]]])
+print("callback" in step.lower(x).as_text(), step(x).tolist())"""
+    assert run_python(code).strip() == "True [[[0.0, 1.0], [1.0, 0.0]]]"
+
+
+def test_a_plan_is_a_pytree_whose_leaves_are_checked():
+    @jax.jit
+    def step(x, source, target):
+        return jax.grad(lambda x: fx.group_reduce(fx.view(x, source), target, "max", fill=0).sum())(
+            x
+        )
+
+    x, plans = (
+        jnp.arange(8.0).reshape(4, 2),
+        [fx.plan(labels, 4) for labels in (LABELS, LABELS[::-1])],
+    )
+    expected = jax.grad(
+        lambda x: fx.group_reduce(x[LABELS], LABELS[::-1], "max", size=4, fill=0).sum()
+    )(x)
+    for own in (plans, jax.device_put(plans)):
+        assert_array_equal(step(x, *own), expected)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="plan is damaged"):
+        step(x, plans[0], jax.tree.map(lambda leaf: leaf * 9, plans[1])).block_until_ready()

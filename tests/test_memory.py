@@ -87,6 +87,15 @@ def test_scratch_is_small(setup, call, limit):
     assert extra_megabytes(setup, call) < limit
 
 
+@pytest.mark.parametrize("op", ["max", "std", ("mean", "min", "max", "var")], ids=str)
+def test_a_gradient_through_a_view_has_no_row_for_each_edge(op):
+    """Those would take 200 MB; a table takes 2 MB."""
+    setup = GRAPH.replace("20_000", "2_000") + "    rows = fx.view(x, source)\n"
+    cotangent = "out" if type(op) is str else "[out] * 4"
+    call = f"fx.vjp(fx.group_reduce, rows, target, {op!r})[1]({cotangent})"
+    assert extra_megabytes(setup, call) < 48
+
+
 def test_an_index_of_more_than_two_billion_entries():
     setup = "out, index = np.zeros(1, np.int64), np.broadcast_to(0, 2**31 + 5)"
     call = "fx.scatter(out, index, 1, 'sum'); assert out[0] == 2147483653"

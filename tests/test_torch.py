@@ -1,3 +1,4 @@
+import json
 import pickle
 import sys
 import warnings
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from differentiable import CASES, EXPRESSIONS, INDEX, LABELS, function, inputs
 from inputs import GROUP_OPS
-from machine import needs
+from machine import extra_megabytes, needs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
@@ -462,3 +463,159 @@ def test_a_repeated_call_takes_few_steps():
         (90, lambda: fx.group_reduce(leaf, i, size=4).sum().backward()),
     ]:
         assert python_calls(call) <= limit
+
+
+def test_max_over_two_million_edges_takes_under_100_megabytes():
+    setup = """
+        import torch
+        x, g = torch.rand(100_000, 64, requires_grad=True), torch.rand(100_000, 64)
+        source, target = torch.randint(100_000, (2, 2_000_000))
+        def step(n):
+            y = fx.group_reduce(fx.view(x, source[:n]), target[:n], "max", size=100_000, fill=0)
+            return torch.autograd.grad(y, x, g)[0].numpy()
+        step(9)
+    """
+    assert extra_megabytes(setup, "step(None)") < 100e6 / 2**20
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, i, **k: fx.gather(x, i, bounds="drop", **k),
+        lambda x, i, **k: fx.gather(x, fx.plan(i, 9, bounds="drop"), **k),
+        lambda x, i, **k: fx.view(x, i, bounds="drop", **k).copy(),
+        lambda x, i, **k: fx.sum(fx.view(x, i, bounds="drop", **k), 1, weights=i[..., None] / 2),
+        lambda x, i, **k: fx.max(fx.view(x, i, bounds="drop", **k), 1),
+        lambda x, i, **k: fx.group_reduce(fx.view(x, i, bounds="drop", **k), i % 2, "mean"),
+    ],
+)
+def test_a_sparse_gradient_has_the_rows_of_the_dense_one(layer):
+    x, i = torch.rand(9, 3, requires_grad=True), torch.tensor([[7, 2, -1], [2, 2, 4]])
+    dense, sparse = (
+        torch.autograd.grad(layer(x, i, sparse_grad=k).square().sum(), x)[0] for k in (False, True)
+    )
+    assert sparse.is_coalesced() and sparse.indices().tolist() == [[2, 4, 7]]
+    torch.testing.assert_close(sparse.to_dense(), dense)
+    traced = torch.func.grad(lambda x: layer(x, i, sparse_grad=True).square().sum())(x)
+    torch.testing.assert_close(traced, dense)
+
+
+def test_sparse_gradients_train_and_say_what_they_need():
+    table = torch.nn.Parameter(torch.ones(4, 2))
+    optimizer = torch.optim.SparseAdam([table], 0.5)
+    fx.sum(fx.view(table, [[1, 1], [3, 1]], sparse_grad=True)).backward()
+    optimizer.step()
+    assert_allclose(table.detach()[:, 0], [1, 0.5, 1, 0.5], rtol=1e-5)
+    for call in (fx.view, fx.gather):
+        with pytest.raises(ValueError, match="first axis alone"):
+            call(table, [0], 1, sparse_grad=True)
+        with pytest.raises(TypeError, match="for PyTorch's tensors"):
+            call(np.ones(2), [0], sparse_grad=True)
+
+
+def test_a_backward_pass_sorts_nothing_that_a_plan_has_sorted():
+    x, plans = (
+        torch.rand(4, 40, requires_grad=True),
+        [fx.plan(i, 4) for i in (LABELS, torch.tensor(LABELS))],
+    )
+    for op in ("sum", "max", "var"):
+        with Recorder() as recorder:
+            fx.group_reduce(
+                fx.view(x, plans[0]) if op != "sum" else fx.gather(x, plans[0]), plans[1], op
+            ).sum().backward()
+        calls = [json.loads(args[-1]) for _, args in recorder.calls]
+        indices = [call[2][3][0] for call in calls if call[1] in ("scatter.new", "gradient.links")]
+        assert indices and set(indices) == {"plan"}
+
+
+def test_a_plan_is_a_pytree_whose_leaves_are_checked():
+    tree, plan, x = torch.utils._pytree, fx.plan(LABELS, 4), torch.arange(6.0)
+    moved = tree.tree_map(lambda leaf: leaf.int(), plan)
+    for own in (moved, pickle.loads(pickle.dumps(moved))):
+        assert (
+            fx.group_reduce(x, own).tolist()
+            == fx.group_reduce(x.numpy(), own).tolist()
+            == [6, 4, 0, 5]
+        )
+        assert (
+            fx.view(x[:4], own).copy().tolist()
+            == fx.gather(x.numpy()[:4], own).tolist()
+            == LABELS.tolist()
+        )
+    damaged = tree.tree_map(lambda leaf: leaf.add_(99), plan)
+    for call in (
+        lambda: fx.group_reduce(x, damaged),
+        lambda: fx.scan(x.numpy(), by=damaged),
+        lambda: damaged.inverse,
+    ):
+        with pytest.raises(ValueError, match="plan is damaged"):
+            call()
+    assert fx.group_reduce(x, plan).tolist() == [6, 4, 0, 5]
+
+
+def test_autocast_narrows_the_factors_of_products():
+    x, table = torch.rand(3, 2, requires_grad=True), torch.rand(2, 2, 2, requires_grad=True)
+    for ours, theirs in [
+        (lambda: fx.matmul(fx.view(x, [2, 0]), table[0]), lambda: x[[2, 0]] @ table[0]),
+        (
+            lambda: fx.gather_matmul(x, table, [1, 1, 0]),
+            lambda: (x[:, None] @ table[[1, 1, 0]])[:, 0],
+        ),
+        (lambda: fx.vecdot(x, table[0, 0]), lambda: torch.linalg.vecdot(x, table[0, 0])),
+    ]:
+        with torch.autocast("cpu"):
+            results = ours(), theirs()
+            assert fx.sum(x).dtype == torch.float32
+        assert results[0].dtype == torch.bfloat16
+        found = ((y, *torch.autograd.grad(y.sum(), (x, table))) for y in results)
+        torch.testing.assert_close(*found, rtol=0.02, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_refused():
+    def layer(x):
+        return fx.sum(x)
+
+    with pytest.raises(TypeError, match="TorchScript cannot compile fastidx"):
+        torch.jit.script(layer)
+
+
+@pytest.mark.parametrize("name", [name for name in ALL if not name.startswith("windows")])
+def test_vmap_agrees_with_a_loop(name):
+    call, tensors = function(name), [torch.tensor(x) for x in inputs(name)]
+    for varying in {len(tensors), 1}:
+        dims = tuple(-1 if k >= len(tensors) - varying else None for k in range(len(tensors)))
+        if name.startswith(
+            ("scatter", "along", "set", "at", "message", "weighted scatter", "spare")
+        ):
+            dims = (-1, *dims[1:])  # the tensor that is written
+        batch = [
+            x if d is None else torch.stack([x, 2 * x, x / 2], d)
+            for x, d in zip(tensors, dims, strict=True)
+        ]
+        each = [
+            call(*(x if d is None else x[..., k] for x, d in zip(batch, dims, strict=True)))
+            for k in range(3)
+        ]
+        torch.testing.assert_close(
+            torch.vmap(call, dims)(*batch), torch.stack(each), equal_nan=True
+        )
+
+
+def test_vmap_is_one_call_where_the_batch_is_only_another_axis():
+    i, plan = torch.tensor(LABELS), fx.plan(LABELS, 6)
+    for call in (
+        fx.var,
+        lambda x: fx.quantile(x, [0.1, 0.5], 0),
+        lambda x: fx.gather(x, i),
+        lambda x: fx.scatter(x * 1, i, x[0], "sum"),
+        lambda x: fx.group_reduce(fx.view(x, plan), i, "max", size=4),
+        lambda x: fx.group_softmax(x, plan),
+        lambda x: fx.segment_reduce(x, i[:1]),
+        lambda x: fx.rolling(x, (2, 2)),
+        lambda x: fx.scan(x, by=i),
+    ):
+        alone = operator_calls(call, [torch.ones(6, 2)])
+        assert len(operator_calls(torch.vmap(torch.vmap(call)), [torch.ones(3, 4, 6, 2)])) == len(
+            alone
+        )

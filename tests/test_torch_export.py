@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from machine import needs
+from machine import needs, run_python
 
 import fastidx as fx
 
@@ -171,3 +171,19 @@ def test_a_plan_that_was_exported_still_gives_tensors(make, strict):
     program = export(lambda x, i: fx.group_reduce(x, plan), strict=strict)
     for result in (fx.group_reduce(x, plan), program.module()(x, torch.tensor(INDEX))):
         assert type(result) is torch.Tensor and result.tolist() == [[3, 4], [7, 8], [6, 8]]
+
+
+def test_a_plan_may_be_an_input_and_one_import_loads_the_program(tmp_path):
+    x, plans = torch.tensor(X), [fx.plan(labels, 4) for labels in (INDEX, INDEX[::-1])]
+
+    def call(x, plan):
+        return fx.group_reduce(fx.view(x, plan), plan, "max", fill=0)
+
+    program = export(call, x, plans[0])
+    torch.testing.assert_close(program.module()(x, plans[1]), call(x, plans[1]))
+    program.example_inputs = None
+    torch.export.save(program, tmp_path / "saved.pt2")
+    code = f"""import torch, fastidx.torch
+program = torch.export.load({str(tmp_path / "saved.pt2")!r}).module()
+print(program(torch.tensor({X.tolist()}).double(), fx.plan([0, 1, 1, 3], 4))[:, 0].tolist())"""
+    assert run_python(code).strip() == "[1.0, 3.0, 0.0, 7.0]"

@@ -30,7 +30,10 @@ def gradients(called, *args, **keywords):
 def test_every_rule_matches_finite_differences(name):
     def run(*args, **keywords):
         args = [mapped(placed, x) if isinstance(x, fx.Plan) else x for x in args]
-        return fx.vjp(*args, **{k: placed(x) if k == "where" else x for k, x in keywords.items()})
+        return fx.vjp(
+            *args,
+            **{k: mapped(placed, x) if k in ("where", "by") else x for k, x in keywords.items()},
+        )
 
     arrays, plain = inputs(name), function(name)
     own = list(map(placed, arrays))

@@ -5,7 +5,8 @@ from typing import Any
 from numpy import ndarray
 
 from .._core.dispatch import dispatch
-from .._primitives.gather import GATHER, GATHER_ALONG
+from .._model.indexing import Form
+from .._primitives.gather import GATHER, GATHER_ALONG, GATHER_SPARSE, require_tensor
 from .labels import as_index_of, has_labels
 
 
@@ -17,6 +18,7 @@ def gather(
     bounds: str = "raise",
     fill: Any = None,
     out: Any = None,
+    sparse_grad: bool = False,
 ) -> Any:
     """Copy `a[:, ..., :, index]`, with the index at `axis`.
 
@@ -24,7 +26,8 @@ def gather(
     together, replaces the k axes from `axis` on, and a boolean index is a mask. With `axis=None`
     the index holds flat C-order positions. `bounds` is "raise", "wrap", "clip" or "drop", which
     gives `fill` (by default the type's zero) for an index outside the axis. With `Labels` as the
-    index, the entries without a label get `fill`.
+    index, the entries without a label get `fill`. The gradient uses the order of a `Plan`, and with
+    `sparse_grad` a PyTorch table gets a sparse one.
 
     >>> a = np.arange(6).reshape(3, 2)
     >>> fx.gather(a, [2, 0])
@@ -35,6 +38,9 @@ def gather(
     """
     if type(index) is not ndarray and has_labels(index):
         index, bounds = as_index_of("gather", a, index, axis, bounds)
+    if sparse_grad:
+        require_tensor("gather", a)
+        return dispatch(GATHER_SPARSE, (out, a, None, index, None), (Form.AXIS, axis, bounds, fill))
     return dispatch(GATHER, (out, a, None, index, None), (axis, bounds, fill))
 
 

@@ -10,11 +10,11 @@ from .._arrays.operands import HoldsArrays, SortedLabels
 from .._core import adapters
 from .._core.backends import backend_of, device_of
 from .._core.conversion import as_array, plain_option
-from .._core.host import at_hand
+from .._core.host import at_hand, plan_at_hand
 from .._core.memory import dense_copy
+from .._core.plans import checked_groups
 from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
-from .._model.indexing import BOUNDS
 from .._model.specs import Array, Shape
 from .._primitives.labels import (
     inverse_of,
@@ -57,12 +57,15 @@ class Plan(HoldsArrays):
             else plain_option("plan", "size", size)
         )
         self._operand = sort_labels(tuple(parts), size, bounds)
+        adapters.register_pytrees()
 
     def _as_array(self) -> Array:
         return np.array(self, object)  # which the check then refuses, by its type
 
     def _shown(self, array: Array) -> Array:
         """The kernels trust a plan's arrays, so nobody gets to write them."""
+        if not self._operand.checked:
+            return array
         if self._framework is not None:
             return cast(Array, getattr(adapters, self._framework).from_host(array))
         if not isinstance(array, np.ndarray):
@@ -106,13 +109,16 @@ class Plan(HoldsArrays):
 
     @cached_property
     def _inverse(self) -> Array:
-        return inverse_of(self._operand)
+        return inverse_of(self._at_hand())
+
+    def _at_hand(self) -> SortedLabels:
+        return self._operand if self._operand.checked else plan_at_hand("Plan", self._operand)
 
     def __repr__(self) -> str:
         return f"Plan(shape={self.shape}, size={self.size}, bounds={self.bounds!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        own = self._operand
+        own = self._at_hand()
         head = {"format": _FORMAT, "size": own.sizes, "bounds": own.bounds, "shape": self.shape}
         arrays = (getattr(own, name) for name in _STORED)
         return head | {
@@ -129,29 +135,16 @@ class Plan(HoldsArrays):
             self._operand = _restored(state)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
+        adapters.register_pytrees()
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:
     """It must be just what sorting some labels would give."""
     stored = [as_array("Plan", name, state[name]) for name in _STORED]
-    if any(x.ndim != 1 or (x.size and x.dtype.kind not in "iu") for x in stored):
-        raise ValueError("its arrays are not lines of integers")
-    unique, offsets, order = (dense_copy(x, INT64) for x in stored)
     sizes, shape = as_size("Plan", state["size"]), as_integers("Plan", "shape", state["shape"])
-    entries, bounds = math.prod(shape), state["bounds"]
+    bounds = state["bounds"]
+    unique, offsets, order = checked_groups(stored, math.prod(shape), sizes, bounds)
     with device_of(order):
-        in_range = (
-            bounds in BOUNDS
-            and (len(order) == entries or bounds == "drop")
-            and len(offsets) == len(unique) + 1
-            and (int(offsets[0]), int(offsets[-1])) == (0, len(order))
-            and (offsets[1:] > offsets[:-1]).all()
-            and (unique[1:] > unique[:-1]).all()
-            and ((unique >= 0) & (unique < math.prod(sizes))).all()
-            and ((order >= 0) & (order < entries)).all()
-        )
-        if not in_range:
-            raise ValueError("its arrays do not fit each other")
         labels = per_entry(
             backend_of(order).empty(shape, label_type(sizes)), offsets, order, unique
         )
@@ -169,9 +162,10 @@ Plan.__module__ = "fastidx"
 def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
     """Check and sort labels once, for an index that is used many times.
 
-    The plan stands in for the index in `scatter`, `group_reduce` and `group_softmax`, where its own
-    `size` and `bounds` govern. Labels follow the rules of `group_reduce`. It costs what its index
-    costs, however large `size` is, and can be pickled.
+    The plan stands in for the index in `scatter`, `gather`, `view`, `group_reduce` and
+    `group_softmax`, where its own `size` and `bounds` govern, and their gradients use its order.
+    Labels follow the rules of `group_reduce`. It costs what its index costs, however large `size`
+    is. It can be pickled, and is a pytree in PyTorch and JAX.
 
     >>> p = fx.plan([7, 2, 7, -1], 10, bounds="drop")
     >>> p.unique, p.order, p.offsets, p.inverse

@@ -19,7 +19,7 @@ from .._core.dispatch import DIRECT
 from .._core.host import at_hand, trusted
 from .._core.memory import require_writable, to_host
 from .._model.specs import DATA, Array, DType, Shape
-from .._primitives.gather import copy_view
+from .._primitives.gather import copy_view, require_first_axis, require_tensor
 from .._primitives.views import (
     as_strided_view,
     basic_part,
@@ -288,11 +288,14 @@ for _names, _binary in (
         _add_operator(_name, getattr(operator, f"__{_name}__"), _binary)
 
 
-def view(a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> IndexedView:
+def view(
+    a: Any, index: Any, axis: int = 0, *, bounds: str = "raise", sparse_grad: bool = False
+) -> IndexedView:
     """`gather(a, index, axis)` as a view: it copies none of `a`, and sees later changes to it.
 
     The view keeps its own checked copy of the index. Reductions, `vecdot`, `scatter`, groups,
-    segments and `matmul` read through it, and skip the entries that `bounds="drop"` dropped.
+    segments and `matmul` read through it, and skip the entries that `bounds="drop"` dropped. The
+    gradient uses the order of a `Plan`, and with `sparse_grad` a PyTorch table gets a sparse one.
 
     >>> table = np.arange(8).reshape(4, 2)
     >>> v = fx.view(table, [[0, 3], [1, 1]])
@@ -304,5 +307,9 @@ def view(a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> Indexed
     array([-1, -1])
     """
     made = make_view(a, index, axis, bounds)
+    if sparse_grad:
+        require_tensor("view", a)
+        require_first_axis("view", made.axis, made.axes)
+        made = made._replace(sparse_grad=True)
     is_own = type(made.array) is np.ndarray or framework_of(made.array) is None
     return IndexedView._of(made) if is_own else FrameworkView(made)

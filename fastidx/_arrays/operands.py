@@ -1,6 +1,6 @@
 """What an operand can be besides an array, and taking operands apart and together again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,6 +24,13 @@ class View(NamedTuple):
     axes: int
     drops: bool  # on a GPU or in a framework: whether any may be, since looking would cost
     extent: int = -1  # in a framework, which can resize `array`: what `places` was checked against
+    # These two are for the gradient alone.
+    plan: Any = None  # the SortedLabels of `places`
+    sparse_grad: bool = False
+
+    @property
+    def sorted_places(self) -> Any:
+        return self.places if self.plan is None else self.plan
 
     @property
     def shape(self) -> Shape:
@@ -55,6 +62,11 @@ class SortedLabels(NamedTuple):
     sizes: Shape
     bounds: str
     in_order: bool  # the labels are known not to decrease
+    checked: bool = True  # if not, a pytree has brought the arrays, and they may hold anything
+
+    @property
+    def drops(self) -> bool:
+        return self.bounds == "drop" or not self.checked
 
 
 class Ranges(NamedTuple):
@@ -139,48 +151,70 @@ Structure: TypeAlias = tuple[tuple[Any, ...], ...]
 _NONE, _ARRAY, _TUPLE, _VIEW, _PLAN = "none", "array", "tuple", "view", "plan"
 
 
+def _plan_entry(plan: SortedLabels) -> tuple[Any, ...]:
+    return _PLAN, 4, plan.sizes, plan.bounds, plan.in_order, *(() if plan.checked else (False,))
+
+
 def flatten(operands: Operands) -> tuple[list[Any], Structure]:
-    """So that a framework can hold a call's arrays apart from the rest of it."""
+    """So that a framework can hold a call's arrays apart from the rest of it.
+
+    Unlike `leaves_of`, it also lists those of a view's plan.
+    """
     leaves: list[Any] = []
     structure: list[tuple[Any, ...]] = []
     for role, operand in enumerate(operands):
+        kind = type(operand)
         if operand is None:
             structure.append((_NONE, 0))
-            continue
-        own, kind = leaves_of(role, operand), type(operand)
-        leaves += own
-        if kind is View:
-            structure.append((_VIEW, 2, operand.axis, operand.axes, operand.drops))
+        elif kind is View:
+            array, places, axis, axes, drops, _, plan, sparse_grad = operand
+            leaves += (array, places) if plan is None else (array, places, *plan[:4])
+            extras = (plan and _plan_entry(plan), sparse_grad) if plan or sparse_grad else ()
+            structure.append((_VIEW, 2 if plan is None else 6, axis, axes, drops, *extras))
         elif kind is SortedLabels:
-            structure.append((_PLAN, 4, operand.sizes, operand.bounds, operand.in_order))
+            leaves += operand[:4]
+            structure.append(_plan_entry(operand))
         elif kind is tuple and role == INDEX:
-            structure.append((_TUPLE, len(own)))
+            leaves += operand
+            structure.append((_TUPLE, len(operand)))
         else:
+            leaves.append(operand)
             structure.append((_ARRAY, 1))
     return leaves, tuple(structure)
 
 
-_MAKERS: dict[str, Callable[..., Any]] = {
-    _TUPLE: lambda *arrays: arrays,
-    _VIEW: View,
-    _PLAN: SortedLabels,
-}
+def _rebuilt(stream: Iterator[Any], entry: tuple[Any, ...]) -> Any:
+    kind = entry[0]
+    if kind == _ARRAY:
+        return next(stream)
+    if kind == _TUPLE:
+        return tuple(islice(stream, entry[1]))
+    if kind == _PLAN:
+        return SortedLabels(*islice(stream, 4), *entry[2:])
+    if len(entry) == 5:
+        return View(next(stream), next(stream), *entry[2:])
+    view = View(next(stream), next(stream), *entry[2:5], sparse_grad=entry[6])
+    return view._replace(plan=entry[5] and _rebuilt(stream, entry[5]))
 
 
 def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:
-    stream, operands = iter(leaves), []
-    for entry in structure:
-        if entry[0] in _MAKERS:
-            operands.append(_MAKERS[entry[0]](*islice(stream, entry[1]), *entry[2:]))
-        else:
-            operands.append(next(stream) if entry[1] else None)
-    return tuple(operands)
+    stream = iter(leaves)
+    return tuple([None if entry[0] == _NONE else _rebuilt(stream, entry) for entry in structure])
 
 
 def data_roles(structure: Structure) -> list[int | None]:
-    """For each leaf, the role whose data it is; None for an index, and for a view's places."""
+    """For each leaf, the role whose data it is; None for an index, and for a view's."""
     roles: list[int | None] = []
     for role, entry in enumerate(structure):
         if entry[1]:
-            roles += [role if role < INDEX else None] + [None] * (entry[1] - 1)
+            roles += [None if role == INDEX else role] + [None] * (entry[1] - 1)
     return roles
+
+
+def plan_leaves(structure: Structure) -> list[bool]:
+    """For each leaf, whether it is a plan's."""
+    return [
+        entry[0] == _PLAN or (entry[0] == _VIEW and k >= 2)
+        for entry in structure
+        for k in range(entry[1])
+    ]

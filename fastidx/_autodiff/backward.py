@@ -12,12 +12,21 @@ from .._model.specs import DATA, WEIGHTS, Shape
 from .._primitives.gather import dense
 from .derivatives import RULES, Derivative, Members, PairDerivative, both
 from .groupings import Grouping, present, scatter_new, total_over_axes
+from .linked import Linked, linked, of_weighted
 
 Gradients: TypeAlias = dict[int, Any]  # by role; a View's is that of its array
+_LINKED = (State.SUM, State.MEAN, State.VAR, *EXTREMES)  # the ops that take a Linked grouping
 
 
 def reads_values(op: Op) -> bool:
     return RULES[op.state].reads_values or op.skips_nan
+
+
+def _has_one_for_each_row(weights: Any, view: View) -> bool:
+    entries = tuple(view.places.shape)
+    return type(weights) is not View and not differ(
+        weights.shape, entries + (1,) * (view.ndim - len(entries))
+    )
 
 
 def fitted(x: Any, shape: Shape) -> Any:
@@ -62,7 +71,30 @@ class Backward(NamedTuple):
         if not is_view:
             return {role: xp.cast(dense(g), x.dtype).reshape(own)}
         table = tuple(x.array.shape)
-        return {role: scatter_new(xp, table, x.address, x.places, g, weights=factor, dtype=x.dtype)}
+        if x.sparse_grad and (found := xp.occurring(x.places, table[0])) is not None:
+            rows, plan = found
+            sums = scatter_new(
+                xp, (len(rows), *table[1:]), x.address, plan, g, weights=factor, dtype=x.dtype
+            )
+            return {role: xp.sparse(rows, sums, table)}
+        return {
+            role: scatter_new(
+                xp, table, x.address, x.sorted_places, g, weights=factor, dtype=x.dtype
+            )
+        }
+
+    def _on_table(self) -> "Backward":
+        """With the array under the data's view in its place."""
+        out, view, *others = self.operands
+        return self._replace(operands=(out, view.array, *others))
+
+    def _of_weighted_rows(self, by: Linked) -> Gradients:
+        table, w = self._on_table(), self.operands[WEIGHTS]
+        work, x = self.call.work, self.wide(table.operands[DATA])
+        of_x, of_w = of_weighted(
+            by, work.op, work.reduction.ddof, x, self.wide(w), self.wide(self.g)
+        )
+        return table.share(DATA, by.shape, of_x) | self.share(WEIGHTS, tuple(w.shape), of_w)
 
     def of_sum(self, grouping: Grouping, g: Any) -> Gradients:
         """What is dropped needs no mask: the gradient is read and written through views."""
@@ -111,13 +143,33 @@ class Backward(NamedTuple):
         op, reduction = self.call.work.op, self.call.work.reduction
         data, weights = self.operands[DATA], self.operands[WEIGHTS]
         if weights is not None and op.state in PAIRED:
+            by = linked(xp, grouping, data, True) if live is None and others is None else None
+            if (
+                by is not None
+                and reduction.state is not State.VARABOUT
+                and _has_one_for_each_row(weights, data)
+            ):
+                return self._of_weighted_rows(by), []
             return self._of_pairs(grouping, live, others)
         is_plain = live is None and others is None and min_count <= 1 and not op.skips_nan
         if is_plain and op.state is State.SUM:
             return self.of_sum(grouping, g), []
+        if (
+            live is None
+            and weights is None
+            and op.state in _LINKED
+            and not (is_plain and op.state is State.MEAN)
+        ):
+            needs_checks = others is not None or op.state not in EXTREMES
+            if (by := linked(xp, grouping, data, needs_checks)) is not None:
+                return self._on_table().of_reduction(by, None, others)
         live = fitted(both(live, both(present(data), present(weights))), shape)
         if is_plain and op.state is State.MEAN:
-            counted = Derivative(xp, [Members(grouping, None, live)], self.wide(g))
+            counted = Derivative(
+                xp,
+                [Members(grouping.per_row() if live is None else grouping, None, live)],
+                self.wide(g),
+            )
             return self.of_sum(grouping, counted.per_element()), []
 
         factors = [] if weights is None else [fitted(self.wide(y), shape) for y in (data, weights)]

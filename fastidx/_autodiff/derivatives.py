@@ -102,6 +102,11 @@ class Derivative:
 
     def extreme(self, sign: int) -> list[Any]:
         """Ties share evenly. NaN wins, so it counts as infinite."""
+        if len(self.members) == 1:
+            (m,) = self.members  # which leaves out NaN, if anything
+            found = m.grouping.to_extremes(m.x, self.result, self.g, sign * (m.live is None))
+            if found is not None:
+                return [found]
 
         def height(x: Any) -> Any:
             return self.xp.where(x != x, math.inf, x * sign)

@@ -35,6 +35,23 @@ def total_over_axes(x: Any, axes: Shape, op: Total = SUM, weights: Any = None) -
     return dispatch_array(REDUCE[op.name], (None, x, weights, None, None), options)
 
 
+class End(NamedTuple):
+    """The rows of a table that some entries name, in its first `axes` axes."""
+
+    table: Shape
+    axes: int
+    places: Any
+    index: Any  # the places, or their plan
+    drops: bool
+
+    @classmethod
+    def of(cls, view: View) -> "End":
+        return cls(tuple(view.array.shape), view.axes, view.places, view.sorted_places, view.drops)
+
+    def view(self, array: Any) -> View:
+        return view_of(array, self.places, 0, self.axes, self.drops)
+
+
 class Grouping(ABC):
     discards = False  # whether an element may belong to no result
 
@@ -52,6 +69,18 @@ class Grouping(ABC):
     def spread_lazily(self, y: Any) -> Any:
         """The same, but perhaps as a View."""
         return self.spread(y)
+
+    def per_row(self) -> "Grouping":
+        """One with the same counts and ranks, and perhaps fewer elements."""
+        return self
+
+    def slots_of(self, view: View, checked: bool) -> "End | None":
+        """Where each row of a view of the elements goes, if its index's entries are what meets."""
+        return None
+
+    def to_extremes(self, x: Any, peak: Any, y: Any, sign: int) -> Any:
+        """`to_ties`, of `y` over the number of ties, if it has a quicker way; as in `LINKS`."""
+        return None
 
     def ranks(self) -> Any:
         """Integers that rise in the order in which a result takes in its elements."""
@@ -91,6 +120,14 @@ class OverAxes(Alone):
     def total(self, x: Any, op: Total = SUM) -> Any:
         return total_over_axes(self.xp.broadcast_to(x, self.shape), self.axes, op)
 
+    def slots_of(self, view: View, checked: bool) -> End | None:
+        entries = tuple(view.places.shape)
+        if any(d >= len(entries) for d in self.axes):
+            return None
+        table = tuple(1 if d in self.axes else n for d, n in enumerate(self.shape))
+        places = self.xp.broadcast_to(self.xp.numbers(table[: len(entries)]), entries)
+        return End(table, len(entries), places, places, False)
+
 
 def scatter_new(
     xp: ArrayNamespace,
@@ -113,8 +150,9 @@ class Indexed(Grouping):
 
     def __init__(self, xp: ArrayNamespace, indexing: Indexing, index: Any) -> None:
         self.xp, self.shape, self.indexing = xp, indexing.shape, indexing
-        self.index = index.labels if type(index) is SortedLabels else index
-        self.discards = indexing.bounds is Bounds.DROP
+        is_plan = type(index) is SortedLabels
+        self.index, self.sorted_index = index.labels if is_plan else index, index
+        self.discards = index.drops if is_plan else indexing.bounds is Bounds.DROP
         self.by_labels = indexing.address[0] is Form.LABELS
 
     @property
@@ -124,20 +162,53 @@ class Indexed(Grouping):
 
     def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
         indexing = self.indexing
-        return scatter_new(self.xp, indexing.whole, indexing.address, self.index, x, op, weights)
+        return scatter_new(
+            self.xp, indexing.whole, indexing.address, self.sorted_index, x, op, weights
+        )
 
     def spread(self, y: Any) -> Any:
         primitive = GATHER_BY_LABELS if self.by_labels else GATHER_BY
         operands = (None, y, None, self.index, None)
         return dispatch_array(primitive, operands, (*self.indexing.address, None))
 
+    def places(self, like: Any) -> Any:
+        """Each entry's flat slot, or -1, on the device of `like`."""
+        indexing, operands = self.indexing, (None, self.xp.home(like), None, self.index, None)
+        primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
+        places = dispatch_array(primitive, operands, (*indexing.address, indexing.table))
+        return self.xp.as_index(places, like)
+
     def spread_lazily(self, y: Any) -> Any:
         if not self.takes_rows:
             return self.spread(y)
-        indexing, operands = self.indexing, (None, self.xp.home(y), None, self.index, None)
-        primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
-        places = dispatch_array(primitive, operands, (*indexing.address, indexing.table))
-        return view_of(y, self.xp.as_index(places, y), indexing.axis, indexing.axes, self.discards)
+        return view_of(y, self.places(y), self.indexing.axis, self.indexing.axes, self.discards)
+
+    def slots_of(self, view: View, checked: bool) -> End | None:
+        indexing, index = self.indexing, self.index
+        if (
+            not (self.takes_rows and indexing.is_direct)
+            or indexing.axis
+            or indexing.entry_dims != view.places.ndim
+        ):
+            return None
+        is_flat = (
+            indexing.bounds is Bounds.LABELS
+            and type(index) is type(view.places)
+            and index.dtype == view.places.dtype
+        )
+        places = (
+            index
+            if is_flat and not checked and self.xp.home(view.array) is None
+            else self.places(view.array)
+        )
+        is_plan = type(self.sorted_index) is SortedLabels
+        return End(
+            indexing.table,
+            indexing.axes,
+            places,
+            self.sorted_index if is_plan else places,
+            self.discards,
+        )
 
     def per_row(self) -> "Indexed":
         """The same grouping with one element for each entry of the index, if it takes rows."""
@@ -147,7 +218,7 @@ class Indexed(Grouping):
         before = (1,) * indexing.axis
         after = (1,) * (len(indexing.table) - indexing.axis - indexing.axes)
         table, shape = before + indexing.lengths + after, before + indexing.entries + after
-        return Indexed(self.xp, indexing._replace(table=table, shape=shape), self.index)
+        return Indexed(self.xp, indexing._replace(table=table, shape=shape), self.sorted_index)
 
 
 def present(x: Any) -> Any:

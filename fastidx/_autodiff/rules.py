@@ -5,10 +5,10 @@ import operator
 from functools import singledispatch
 from typing import Any
 
-from .._arrays.operands import Operands, SortedLabels
+from .._arrays.operands import Operands, SortedLabels, View
 from .._core.dispatch import dispatch_array
 from .._model import calls
-from .._model.calls import OutMode
+from .._model.calls import Link, OutMode
 from .._model.indexing import Bounds, Form, Indexing, indexing_of
 from .._model.lengths import require_known
 from .._model.ops import DECAYING, PAIRED, SET, Gives, State
@@ -19,12 +19,13 @@ from .._model.windows import Border, WindowSpec, covered_places
 from .._primitives.gather import dense
 from .._primitives.groups import SEGMENT_LABELS
 from .._primitives.labels import INVERSE
-from .._primitives.matmul import GATHER_MATMUL, MATMUL
+from .._primitives.matmul import GATHER_MATMUL, MATMUL, OUTER_SUMS
 from .._primitives.order import RANK_AXES, RANK_GROUPS
 from .._primitives.overlapping import RANGE_REDUCE
 from .backward import Backward, Gradients, fitted, reads_values
 from .derivatives import RULES, Derivative, Members, both
-from .groupings import HIGHEST_RANK, Alone, Folded, Indexed, OverAxes, Rolled, present
+from .groupings import HIGHEST_RANK, Alone, End, Folded, Indexed, OverAxes, Rolled, present
+from .linked import Linked
 from .order import as_quantile, of_ranking
 from .scans import of_scan
 
@@ -77,8 +78,11 @@ def _rule(work: Any, step: Backward) -> Gradients:
 
 @_rule.register
 def _gather(work: calls.Gather, step: Backward) -> Gradients:
-    summed = Indexed(step.xp, work.indexing, step.operands[INDEX]).total(step.g)
-    return step.share(DATA, work.indexing.whole, summed)
+    grouping = Indexed(step.xp, work.indexing, step.operands[INDEX])
+    if not work.sparse_grad:
+        return step.share(DATA, work.indexing.whole, grouping.total(step.g))
+    view = View(step.operands[DATA], grouping.places(step.g), 0, 1, True, sparse_grad=True)
+    return step._replace(operands=(None, view, None, None, None)).share(DATA, view.shape, step.g)
 
 
 def _assignment(grouping: Indexed, step: Backward) -> Gradients:
@@ -216,11 +220,35 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
         grouping = Indexed(step.xp, indexing.with_slots(math.prod(indexing.entries)), slots)
     else:
         grouping = Indexed(step.xp, scales.indexing, index)
-    y = step.wide(step.result)
-    weighted = y * step.wide(step.g)
-    return step.share(
-        DATA, grouping.shape, weighted - y * grouping.spread(grouping.total(weighted))
+    y, g, data, shape = (
+        step.wide(step.result),
+        step.wide(step.g),
+        step.operands[DATA],
+        grouping.shape,
     )
+    means = grouping.total(g, weights=y)
+    if type(data) is not View or data.dtype != y.dtype or DATA not in step.wanted:
+        return step.share(DATA, shape, y * (g - grouping.spread(means)))
+    first, second = (
+        step.share(DATA, shape, z, y)[DATA] for z in (g, grouping.spread_lazily(means))
+    )
+    return {DATA: first - second}
+
+
+@_rule.register
+def _links(work: calls.Links, step: Backward) -> Gradients:
+    """They are linear in the terms. Ties are constant in the values, but for jumps."""
+    (terms, others, index, own), g = step.operands[DATA:], step.g
+    rows, what, sign = End.of(others), work.what, (work.nan_as > 0) - (work.nan_as < 0)
+    slots = Indexed(step.xp, work.indexing, index).slots_of(others, True)
+    assert slots is not None
+    by = Linked(step.xp, rows, slots)
+    if what is Link.SHARES:
+        return {DATA: by.sums(what, own, others.array, g, sign)}
+    back = by.reversed().sums(what, others.array, own, g, sign)
+    if what is Link.TIES:
+        return {DATA: back}
+    return {DATA: -back, WEIGHTS: -terms.array * by.spread(g), WHERE: g * by.total(terms.array)}
 
 
 @_rule.register
@@ -299,7 +327,17 @@ def _gather_matmul(work: calls.GatherMatmul, step: Backward) -> Gradients:
         operands = (None, step.g, step.xp.moveaxis(table, 1, 2), index, None)
         found |= step.share(DATA, x.shape, dispatch_array(GATHER_MATMUL, operands, ()))
     if WEIGHTS in step.wanted:
-        chosen = Indexed(step.xp, work.indexing, index)
-        outer = chosen.total(step.g[:, None, :], weights=dense(x)[:, :, None])
+        outer = dispatch_array(OUTER_SUMS, (None, x, step.g, index, None), (table.shape[0],))
         found |= step.share(WEIGHTS, table.shape, outer)
+    return found
+
+
+@_rule.register
+def _outer_sums(work: calls.OuterSums, step: Backward) -> Gradients:
+    x, y, index = step.operands[DATA:WHERE]
+    found: Gradients = {}
+    for role, rows, table in ((DATA, y, step.xp.moveaxis(step.g, 1, 2)), (WEIGHTS, x, step.g)):
+        if role in step.wanted:
+            back = dispatch_array(GATHER_MATMUL, (None, rows, table, index, None), ())
+            found |= step.share(role, step.operands[role].shape, back)
     return found

@@ -5,8 +5,9 @@ this module because `torch.compile` can follow that, but not a call of `import_m
 """
 
 import sys
+from collections.abc import Iterable
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from .._arrays.operands import View, unwrap
 
@@ -108,6 +109,23 @@ def for_view(array: Any, index: tuple[Any, ...]) -> Any:
         if other is not None and other.is_lazy(part):
             adapter = other
     return adapter
+
+
+def refuse_torchscript(functions: Iterable[Any]) -> None:
+    """TorchScript calls this hook of a function before it would fail on its source."""
+
+    def refuse() -> NoReturn:
+        raise TypeError("TorchScript cannot compile fastidx; use torch.compile or torch.export")
+
+    for function in functions:
+        function.__prepare_scriptable__ = refuse
+
+
+def register_pytrees() -> None:
+    """Make plans known to each framework that has been imported."""
+    for name in ("torch", "jax"):
+        if sys.modules.get(name) is not None:
+            import_module("fastidx._frameworks.pytrees").register(name)
 
 
 def __getattr__(name: str) -> Any:

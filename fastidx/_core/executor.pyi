@@ -19,5 +19,10 @@ class Executor:
     def __init__(self, primitive: Any) -> None: ...
     def check(self, operands: Operands, options: tuple[Any, ...]) -> Call[Any]: ...
     def execute(
-        self, given: Operands, options: tuple[Any, ...], backend: Backend | None = None, /
+        self,
+        given: Operands,
+        options: tuple[Any, ...],
+        backend: Backend | None = None,
+        into: Any = None,
+        /,
     ) -> Any: ...

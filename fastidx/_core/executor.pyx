@@ -471,7 +471,7 @@ cdef class Executor:
         if type(value) is View and self.views >> role & 1 and cnp.PyArray_CheckExact(field(value, VIEW_ARRAY)):
             return value
         if type(value) is SortedLabels and role == INDEX and self.plans:
-            return value if cnp.PyArray_CheckExact(value.order) else NotImplemented
+            return value if cnp.PyArray_CheckExact(value.order) and value.checked else NotImplemented
         return NotImplemented
 
     cdef tuple plain_operands(self, tuple given):
@@ -537,11 +537,12 @@ cdef class Executor:
         cdef Signature s
         return self.find(&s, operands, options).call_for(&s)
 
-    def execute(self, tuple given, tuple options, backend=None, /):
+    def execute(self, tuple given, tuple options, backend=None, into=None, /):
         """Check a call and run it.
 
         With a backend, the operands are its arrays, and so is the result. Without one they are the
         user's own, and the result is what the user gets: or NotImplemented, unless all are plain.
+        A new result is made in `into`, if that has its shape and type.
         """
         cdef bint from_user = backend is None
         cdef tuple operands = self.plain_operands(given) if from_user else given
@@ -557,7 +558,12 @@ cdef class Executor:
             operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands), self.primitive.replaces)
         if <str>field(call, CALL_WARNING):
             self.primitive.warn(call)
-        result = out if out is not None and field(call, CALL_IN_PLACE) else allocate(call, backend) if self.allocates else None
+        if out is not None and field(call, CALL_IN_PLACE):
+            result = out
+        elif into is not None and (into.shape, into.dtype) == field(call, CALL_RESULT):
+            result = into
+        else:
+            result = allocate(call, backend) if self.allocates else None
         where = None if operands[WHERE] is True else operands[WHERE]
         try:
             made = kernel(work, result, operands[DATA], operands[WEIGHTS], operands[INDEX], where)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _cpu
 from .._arrays.layout import is_cupy, unbroadcast
 from .._arrays.operands import (
     Binned,
@@ -24,6 +25,7 @@ from .backends import CPU, backend_of, device_of
 from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
 from .disk import Stored, is_on_disk
 from .memory import dense_copy
+from .plans import trusted_plan
 from .primitive import Primitive
 
 
@@ -40,8 +42,19 @@ def trusted(view: View) -> View:
 
     Unless they are known to fit the array as it is now, those that do not are dropped.
     """
-    a, places, axis, axes, drops, extent = view
-    if extent != math.prod(a.shape[axis : axis + axes]) or places.dtype != INT64:
+    a, places, axis, axes, drops, extent = view[:6]
+    rows, is_long = math.prod(a.shape[axis : axis + axes]), places.dtype == INT64
+    if (
+        extent != rows
+        and is_long
+        and type(a) is type(places) is np.ndarray
+        and places.flags.c_contiguous
+        and places.flags.aligned
+    ):
+        low, high = _cpu.extremes_of(places)
+        if low >= -1 and high < rows:
+            return View(a, places, axis, axes, low < 0)
+    if extent != rows or not is_long:
         spec, backend = ArraySpec(places.shape, places.dtype), backend_of(a)
         indexing = indexing_of("view", "a", a.shape, spec, Form.FLAT, (axis, axes), Bounds.DROP)
         with device_of(a):
@@ -49,6 +62,16 @@ def trusted(view: View) -> View:
             backend.resolve_index(checked, indexing, places)
         view = View(a, checked, axis, axes, drops or backend is CPU)
     return with_known_drops(view)
+
+
+def with_trust(operands: Operands) -> Operands:
+    """Operands on a framework's memory, as ones that the kernels can trust."""
+    return tuple(
+        [
+            trusted(x) if type(x) is View else trusted_plan(x) if type(x) is SortedLabels else x
+            for x in operands
+        ]
+    )
 
 
 def as_operands(
@@ -89,7 +112,10 @@ def as_operands(
                 done[role] = trusted(map_leaves(np.asarray, role, operand))
         elif operand is None:
             done[role] = convert(None) if role in primitive.required else None
-        elif type(operand) is not SortedLabels:
+        elif type(operand) is SortedLabels:
+            if not (keeps or operand.checked):
+                done[role] = plan_at_hand(who, operand)
+        else:
             several = role == INDEX and primitive.tuples
             done[role] = map_leaves(convert, role, operand) if several else convert(operand)
     return tuple(done)
@@ -165,3 +191,13 @@ def at_hand(who: str, name: str, index: Any) -> Array | None:
         else getattr(adapters, framework).values(index)
     )
     return found
+
+
+def plan_at_hand(who: str, plan: SortedLabels) -> SortedLabels:
+    """One whose NumPy or CuPy arrays the kernels can trust."""
+    arrays = [at_hand(who, "a plan's array", x) for x in plan[:4]]
+    if any(x is None for x in arrays):
+        raise TypeError(
+            f"{who}: the arrays of this plan are traced, so their values are not at hand"
+        )
+    return trusted_plan(SortedLabels(*arrays, *plan[4:]))

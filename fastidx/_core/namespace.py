@@ -44,6 +44,16 @@ class ArrayNamespace:
         """An array that can be the places of a View of `like`."""
         return index
 
+    def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
+        """For a sparse gradient: the rows that are named, and a plan that numbers those.
+
+        None where there is no such gradient.
+        """
+        return None
+
+    def sparse(self, rows: Any, values: Any, shape: Shape) -> Any:
+        raise NotImplementedError
+
     def numpy_type(self, dtype: Any) -> DType:
         own: DType = np.dtype(dtype)
         return own

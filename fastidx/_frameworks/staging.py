@@ -11,11 +11,11 @@ import numpy as np
 
 from .._arrays.operands import (
     Operands,
-    SortedLabels,
     Structure,
     View,
     data_roles,
-    leaves_of,
+    flatten,
+    plan_leaves,
     unflatten,
 )
 from .._autodiff.backward import Backward
@@ -29,7 +29,7 @@ from .._model.calls import Call
 from .._model.dtypes import native
 from .._model.indexing import Bounds, Form
 from .._model.lengths import UNKNOWN, SymbolicLength
-from .._model.specs import ShapeDtype
+from .._model.specs import INDEX, ShapeDtype
 
 # A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
@@ -99,10 +99,10 @@ def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
 
     Nothing ever changes the arrays of a plan, so of those it takes `share`.
     """
+    leaves, structure = flatten(operands)
     return [
-        x if framework_of(x) else share(x) if type(operand) is SortedLabels else copy(x)
-        for role, operand in enumerate(operands)
-        for x in leaves_of(role, operand)
+        x if framework_of(x) else share(x) if is_plan else copy(x)
+        for x, is_plan in zip(leaves, plan_leaves(structure), strict=True)
     ]
 
 
@@ -155,7 +155,7 @@ class Tape:
         # What is not kept may be changed in place or freed, as with a framework's own operators.
         self.outlines: dict[int, ShapeDtype] = {}
         for place, role in enumerate(self.roles):
-            if role is not None and role not in self.needs:
+            if role is not None and role < INDEX and role not in self.needs:
                 x = operands[role].array if type(operands[role]) is View else operands[role]
                 self.outlines[place] = ShapeDtype(tuple(x.shape), x.dtype)
 

@@ -220,6 +220,10 @@ bool resolve_index(i64* out, const Array& sizes, const Indexing&);
 // The same for one small, dense array of indices that are all in range, as `gather_small` is for
 // `gather`. If it returns false, it may have written to `out`.
 bool resolve_small(i64* out, const Array& sizes, const Indexing&);
+// Entry k links the row of `own` that the index names with the row partners[k] of the other tables,
+// unless that is not below `others`.
+void sum_links(const LinkTables&, const Array& sizes, const Indexing&, const i64* partners,
+               i64 others);
 // The flat position of the first entry that `bounds` does not allow, or -1.
 i64 find_bad_index(const Array& index, i64 extent, Bounds);
 // Writes the flat positions of the true entries, of which the caller has counted `capacity`.

@@ -280,7 +280,39 @@ struct ValueMicrokernels {
 
 constexpr i64 kDotsAhead = 12;
 
+// What is summed over the links from a row of `own` to rows of `others`, column by column; as
+// `Link` in _model/calls.py.
+enum class Link {
+  shares,      // nothing: the row of `terms` is divided by the number of equal values, or is 0
+  ties,        // the terms of the other rows, where the values are equal
+  deviations,  // those terms, times the own value less the other
+};
+
+constexpr i64 kLinksAhead = 8;
+
+// Tables of dense rows, all of float32 or all of float64.
+struct LinkTables {
+  Link what;
+  Kind kind;
+  double nan_as;  // what NaN is compared as
+  char* out;
+  const char *own, *others, *terms;
+  i64 width;
+  bool one_term;  // for `shares`: the first term stands for all
+};
+
+// Run k has the other rows partners[bounds[k]] .. partners[bounds[k + 1] - 1], and the own row
+// slots[k]. The list has kLinksAhead spare entries.
+struct LinkRuns {
+  const i64 *partners, *bounds, *slots;
+  i64 count;
+  // For a single run that is taken in pieces: a row of sums to start from, and one to end in.
+  const double* start;
+  double* end;
+};
+
 struct ProductMicrokernels {
+  void (*sum_links)(const LinkTables&, const LinkRuns&);
   // Row i of `to` gets (or gains) the sum over k of factors[i][k] * b[k], rounded once. The factors
   // are float64; `b` is dense, and like the rows float32 or float64.
   void (*combine_rows)(const Places& to, const char* factors, const char* b, i64 inner, i64 columns,

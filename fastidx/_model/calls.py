@@ -37,6 +37,8 @@ class Gather(NamedTuple):
     indexing: Indexing
     fill: Scalar
     fresh: bool  # nobody else sees the result, so a bad index may be found after the first write
+    planned: bool = False  # the index is a plan
+    sparse_grad: bool = False
 
 
 class Resolve(NamedTuple):
@@ -225,3 +227,26 @@ class GatherMatmul(NamedTuple):
     product: DType
     indexing: Indexing  # of each row's matrix
     as_sum: Reduce  # the same, as a weighted sum through a view
+
+
+class OuterSums(NamedTuple):
+    """For each label, the sum of the outer products of the rows of two matrices that have it."""
+
+    product: DType
+    as_sum: Scatter  # the same, as a weighted sum by group
+
+
+class Link(IntEnum):
+    """What is summed over a row's links, column by column; as `Link` in _kernels/microkernels.h."""
+
+    SHARES = 0  # nothing: the row's own term is divided by the number of equal values, or is 0
+    TIES = 1  # the terms of the other rows, where the values are equal
+    DEVIATIONS = 2  # those terms, times the own value less the other
+
+
+class Links(NamedTuple):
+    """Each entry links a row of one table, which the index names, with a row of another."""
+
+    indexing: Indexing
+    what: Link
+    nan_as: float  # what NaN is compared as

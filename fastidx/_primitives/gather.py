@@ -4,6 +4,7 @@ from typing import Any
 
 from .. import _cpu
 from .._arrays.operands import View
+from .._core.adapters import framework_of
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.dispatch import dispatch_array
 from .._core.indices import direct_index, direct_table
@@ -12,7 +13,7 @@ from .._model.arguments import require_out_shape
 from .._model.calls import Call, Gather
 from .._model.dtypes import fill_value, kernels_convert, require_movable
 from .._model.indexing import Form, Key, indexing_of
-from .._model.specs import Array, Scalar, ShapeDtype, Specs
+from .._model.specs import Array, PlanSpec, Scalar, ShapeDtype, Specs
 
 
 def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) -> Call[Gather]:
@@ -25,8 +26,28 @@ def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) ->
         in_place = kernels_convert(who, "a", dtype, x.out.dtype)
         dtype = x.out.dtype if in_place else dtype
     filler = Scalar.zero(dtype) if fill is None else fill_value(who, fill, dtype)
-    work = Gather(indexing, filler, fresh=not in_place)
+    work = Gather(indexing, filler, fresh=not in_place, planned=type(x.index) is PlanSpec)
     return Call(who, ShapeDtype(indexing.shape, dtype), work, in_place)
+
+
+def _check_sparse(
+    who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any
+) -> Call[Gather]:
+    call = _check(who, x, form, axis, bounds, fill)
+    require_first_axis(who, call.work.indexing.axis, call.work.indexing.axes)
+    return call._replace(work=call.work._replace(sparse_grad=True))
+
+
+def require_tensor(who: str, a: Any) -> None:
+    if framework_of(a) != "torch":
+        raise TypeError(
+            f"{who}: sparse_grad is for PyTorch's tensors, but a is a {type(a).__name__}"
+        )
+
+
+def require_first_axis(who: str, axis: int, axes: int) -> None:
+    if (axis, axes) != (0, 1):
+        raise ValueError(f"{who}: sparse_grad needs an index of the first axis alone")
 
 
 def _check_key(who: str, x: Specs, key: Key, bounds: Any, fill: Any) -> Call[Gather]:
@@ -47,26 +68,36 @@ def _masked(work: Gather, out: Array, a: Array, _: None, index: Any, where: None
         _indirect(work, out, a, None, index, None)
 
 
+def _by_plan(work: Gather, out: Array, a: Array, _: None, plan: Any, where: None) -> None:
+    backend_of(out).gather(work, out, a, None, plan.labels, None)
+
+
 def _select(work: Gather, backend: Backend) -> Kernel:
     indexing = work.indexing
+    if work.planned:
+        return _by_plan
     if backend is CPU and indexing.axis == 0 and len(indexing.selected or ()) == 1:
         return _masked
     return backend.gather if indexing.is_direct else _indirect
 
 
 _NAMES, _ANY_INDEX = "out? a - index -", Index.TUPLE | Index.MASK
-GATHER = Primitive("gather", _NAMES, _check, _select, fixed=(Form.AXIS,), index=_ANY_INDEX)
+_OR_PLAN = _ANY_INDEX | Index.PLAN
+GATHER = Primitive("gather", _NAMES, _check, _select, fixed=(Form.AXIS,), index=_OR_PLAN)
 GATHER_ALONG = Primitive("gather_along", _NAMES, _check, _select, fixed=(Form.ALONG,))
 AT_GET = Primitive("at.get", "- a - key -", _check_key, _select, lengths="key", index=_ANY_INDEX)
-# These two take any Address, and then a fill.
-GATHER_BY = Primitive("gather.by", _NAMES, _check, _select, lengths="axis", index=_ANY_INDEX)
+# These three take any Address, and then a fill.
+GATHER_BY = Primitive("gather.by", _NAMES, _check, _select, lengths="axis", index=_OR_PLAN)
+GATHER_SPARSE = Primitive("gather.sparse", _NAMES, _check_sparse, _select, index=_OR_PLAN)
 GATHER_BY_LABELS = Primitive("gather.by_labels", _NAMES, _check, _select, index=Index.TUPLE)
 
 
 def copy_view(view: View, out: Any = None, fill: Any = None) -> Any:
-    return dispatch_array(
-        GATHER_BY, (out, view.array, None, view.places, None), (*view.address, fill)
+    primitive, operands = (
+        GATHER_SPARSE if view.sparse_grad else GATHER_BY,
+        (out, view.array, None, view.sorted_places, None),
     )
+    return dispatch_array(primitive, operands, (*view.address, fill))
 
 
 def dense(data: Any) -> Any:

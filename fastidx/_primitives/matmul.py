@@ -4,13 +4,15 @@ import math
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from .._arrays.operands import View
-from .._core.backends import backend_of
+from .._core.backends import Backend, backend_of
 from .._core.dispatch import dispatch
 from .._core.memory import one_thread, to_host, write_in_steps
 from .._core.primitive import Primitive
 from .._model.arguments import check_choice
-from .._model.calls import Call, GatherMatmul, Matmul, Reduce
+from .._model.calls import Call, GatherMatmul, Matmul, OuterSums, OutMode, Reduce, Scatter
 from .._model.dtypes import (
     INT64,
     INTEGER,
@@ -20,11 +22,12 @@ from .._model.dtypes import (
     require_castable,
     require_number,
 )
-from .._model.indexing import Bounds, Form, indexing_of, single_index
+from .._model.indexing import Bounds, Form, Indexing, indexing_of, single_index
 from .._model.lengths import differ, surely
 from .._model.ops import OPS, reduction_for
 from .._model.reducing import fit_result
-from .._model.specs import DATA, OUT, WEIGHTS, Array, ArraySpec, ShapeDtype, Specs
+from .._model.specs import DATA, OUT, WEIGHTS, Array, ArraySpec, DType, Scalar, ShapeDtype, Specs
+from .gather import copy_view
 from .tiles import multiply, scratch_to_write
 from .views import basic_part, make_view, update_view
 
@@ -86,17 +89,26 @@ def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
     return Call(who, ShapeDtype(shape, written), GatherMatmul(product, indexing, as_sum), in_place)
 
 
+def _groups_for_blas(
+    backend: Backend, indexing: Indexing, index: Array, product: DType
+) -> tuple[Array, Any]:
+    """Each row's matrix; and the rows sorted by that, if a product for each matrix pays."""
+    places = backend.empty(index.shape, INT64)
+    backend.resolve_index(places, indexing, index)
+    calls = math.prod(indexing.shape) // backend.threshold("blas_work")
+    if not calls or numeric_kind(product) is INTEGER:
+        return places, None
+    with one_thread():  # as in `multiply`
+        groups = backend.sort_labels(indexing._replace(bounds=Bounds.DROP), places)
+    return places, groups if len(groups[0]) <= calls else None
+
+
 def _gather_matmul(
     work: GatherMatmul, out: Array, x: Any, table: Array, index: Array, _: None
 ) -> None:
-    backend, groups = backend_of(out), None
-    places = backend.empty(index.shape, INT64)
-    backend.resolve_index(places, work.indexing, index)
-    calls = math.prod(work.as_sum.shape) // backend.threshold("blas_work")  # that would pay
-    if calls and numeric_kind(work.product) is not INTEGER:
-        with one_thread():  # as in `multiply`
-            groups = backend.sort_labels(work.indexing._replace(bounds=Bounds.DROP), places)
-    if groups is None or len(groups[0]) > calls:
+    backend = backend_of(out)
+    places, groups = _groups_for_blas(backend, work.indexing, index, work.product)
+    if groups is None:
         factors = basic_part(x, (..., None)) if type(x) is View else x[..., None]
         backend.reduce(work.as_sum, out, View(table, places, 0, 1, False), factors, None, None)
         return
@@ -115,11 +127,58 @@ def _gather_matmul(
     )
 
 
-MATMUL = Primitive("matmul", "out? a b - -", _check, lambda *_: _matmul, views=(OUT, DATA, WEIGHTS))
+def _check_outer(who: str, x: Specs, count: int) -> Call[OuterSums]:
+    assert x.weights is not None
+    table, op = (count, x.data.shape[1], x.weights.shape[1]), OPS["sum"]
+    indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
+    product = native(promote(x.data.dtype, x.weights.dtype))
+    reduction = reduction_for(who, op, product, product)._replace(fill=Scalar.zero(product))
+    as_sum = Scatter(indexing, op, reduction, OutMode.OVERWRITTEN)
+    return Call(who, ShapeDtype(table, product), OuterSums(product, as_sum))
+
+
+def _outer_sums(work: OuterSums, out: Array, x: Any, y: Array, index: Array, _: None) -> None:
+    backend = backend_of(out)
+    groups = _groups_for_blas(backend, work.as_sum.indexing, index, work.product)[1]
+    if groups is None:
+        factors = basic_part(x, (..., None)) if type(x) is View else x[..., None]
+        backend.scatter(work.as_sum, out, y[:, None, :], factors, index, None)
+        return
+    (unique, offsets, order), height = (
+        groups,
+        max(backend.threshold("matrix_tile") // max(out.shape[1:]), 1),
+    )
+    if len(unique) < len(out):
+        backend.copy(out, np.zeros((), out.dtype))
+    # A narrow type gets all of a matrix's rows at once, so that its sums are rounded once.
+    height = height if out.itemsize >= 4 else len(order)
+    for matrix, (start, stop) in zip(to_host(unique), pairwise(to_host(offsets)), strict=True):
+        for first in range(start, stop, height):
+            with one_thread():
+                left, right = (
+                    copy_view(make_view(z, order[first : min(first + height, stop)], 0, "clip"))
+                    for z in (x, y)
+                )
+            multiply(left.T, right, out[matrix], work.product, first > start)
+
+
+MATMUL = Primitive(
+    "matmul", "out? a b - -", _check, lambda *_: _matmul, views=(OUT, DATA, WEIGHTS), autocasts=True
+)
+# The gradient of the matrices of `gather_matmul`. It takes their number.
+OUTER_SUMS = Primitive(
+    "gather_matmul.outer",
+    "- x y index -",
+    _check_outer,
+    lambda *_: _outer_sums,
+    lengths="count",
+    views=(DATA,),
+)
 GATHER_MATMUL = Primitive(
     "gather_matmul",
     "out? x weights index -",
     _check_gather,
     lambda *_: _gather_matmul,
     views=(DATA,),
+    autocasts=True,
 )

@@ -201,5 +201,8 @@ SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
     _primitive(
         key, "- values weights? index -", _check_new, index, lengths="place table", warns=False
     )
-    for key, index in (("scatter.new", _ARRAYS), ("scatter.new_by_labels", Index.TUPLE))
+    for key, index in (
+        ("scatter.new", _ARRAYS | Index.PLAN),
+        ("scatter.new_by_labels", Index.TUPLE),
+    )
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.layout import is_cupy, row_numbers, unbroadcast, view_strides
-from .._arrays.operands import HoldsArrays, View, unwrap
+from .._arrays.operands import HoldsArrays, SortedLabels, View, unwrap
 from .._core import adapters
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, as_index
@@ -19,7 +19,7 @@ from .._model.arguments import as_axis, common_shape
 from .._model.calls import Call, Resolve
 from .._model.dtypes import INT64, require_movable
 from .._model.indexing import Form, indexing_of, split_key
-from .._model.specs import Array, Shape, ShapeDtype, Specs
+from .._model.specs import Array, PlanSpec, Shape, ShapeDtype, Specs
 from .gather import AT_GET, copy_view
 from .scatter import VIEW_UPDATE
 from .windows import strided_view
@@ -61,12 +61,41 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...
     return np.broadcast_to(places, entries)
 
 
+def _is_on_host(array: Any) -> bool:
+    return not is_cupy(array) and getattr(array, "is_cpu", True)
+
+
+def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
+    array, plan = a._as_array() if isinstance(a, HoldsArrays) else a, index._operand
+    adapter = adapters.for_view(array, plan[:1])
+    if adapter is None:
+        array, plan = as_array("view", "a", array).view(), index._at_hand()
+        require_movable("view", "a", array.dtype)
+    else:
+        array = adapter.from_host(array)
+        plan = index._twin if adapters.under(index._twin and index._twin.order) is adapter else plan
+    xp, shape, spec = (
+        namespace_of(array),
+        tuple(array.shape),
+        PlanSpec(tuple(plan.labels.shape), plan.sizes, plan.bounds),
+    )
+    indexing = indexing_of("view", "a", shape, spec, Form.AXIS, axis, bounds)
+    operands = (None, xp.home(array), None, xp.as_index(plan.labels, array), None)
+    places = dispatch_array(
+        RESOLVE, operands, (Form.FLAT, (indexing.axis, indexing.axes), "drop", shape)
+    )
+    view = view_of(array, places, indexing.axis, indexing.axes, plan.drops)
+    return view._replace(plan=plan) if _is_on_host(array) == _is_on_host(plan.order) else view
+
+
 def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
     if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
         options = (Form.AXIS, axis, bounds, a.shape)
         places = RESOLVE.executor.execute((None, None, None, index, None), options, CPU)
         return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
+    if type(unwrap(index)) is SortedLabels:
+        return _by_plan(a, index, axis, bounds)
     inner = unwrap(a) if type(unwrap(a)) is View else None
     array = a if inner is None else inner.array
     parts = tuple(

@@ -12,15 +12,18 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from ..._arrays.operands import Operands, SortedLabels, flatten, map_leaves
 from ..._core.primitive import Primitive
 from ..._model.specs import INDEX, Array
+from .. import pytrees
 from ..staging import tagged
 from . import legacy
 from .calls import run, run_traced
-from .eager import PLAIN, direct, is_watched, on_host, plain_option
+from .eager import PLAIN, direct, on_host, plain_option
 from .memory import TorchNamespace, adopted, copied, restrided, shared
+from .modes import is_watched
 
 __all__ = ["direct", "legacy", "restrided"]
 
 NAME = "PyTorch"
+pytrees.register("torch")
 _NUMPY_NUMBERS = (np.ndarray, np.number)
 # After a graph break, the compiler would otherwise try every function that this one calls.
 _run_untraced = torch.compiler.disable(run)

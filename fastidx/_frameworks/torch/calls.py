@@ -21,8 +21,9 @@ from ..._model.specs import DATA, INDEX, OUT
 from ..._primitives.matmul import multiply_then_write
 from ..staging import Staged, snapshots, untagged
 from . import operators
-from .eager import PLAIN, can_write, is_watched, plain_option, with_gradient
+from .eager import PLAIN, can_write, plain_option, with_gradient
 from .memory import adopted, copied, current_stream, numpy_type, restrided
+from .modes import is_watched
 
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)
@@ -99,9 +100,22 @@ def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> A
     return result if out is None else out.copy_(result)
 
 
+def _autocast(x: Any) -> Any:
+    """As autocast gives a factor to PyTorch's own products."""
+    if type(x) is View:
+        return x._replace(array=_autocast(x.array))
+    if not isinstance(x, Tensor) or not x.is_floating_point() or x.dtype is torch.float64:
+        return x
+    device = x.device.type
+    enabled = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return x.to(torch.get_autocast_dtype(device)) if enabled else x
+
+
 def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
     """The result, or None if it was written to `out`."""
     operands = host.as_operands(primitive, operands, _KEEPS)
+    if primitive.autocasts and operands[OUT] is None:
+        operands = tuple(map(_autocast, operands))
     leaves, structure = flatten(operands)
     options = primitive.plain_options(tuple(map(plain_option, options)))
     staged, out = Staged(primitive, structure, options), operands[OUT]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
 from ..._arrays.operands import HoldsArrays, Operands, View, flatten, unflatten, unwrap
@@ -17,26 +16,11 @@ from ..._model.dtypes import UINT64
 from ..._model.specs import INDEX, OUT, WHERE
 from ..staging import Tape, snapshots
 from .memory import FROM_NUMPY, TO_NUMPY, adopted, as_result, copied, numpy_type, shared
+from .modes import is_watched
 from .operators import leaf_gradients, record
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
-# These are asked on every call, so they are looked up once.
-_is_compiling, _is_grad_enabled = torch.compiler.is_compiling, torch.is_grad_enabled
-_is_transformed, _is_tracing = torch._C._are_functorch_transforms_active, torch._C._is_tracing
-_dispatch_modes = torch._C._len_torch_dispatch_stack
-_has_function_mode = torch._C._is_torch_function_mode_enabled
-
-
-def is_watched() -> bool:
-    """Whether anything traces, batches or intercepts PyTorch's operators in this thread."""
-    return (  # type: ignore[no-any-return]
-        _is_compiling()
-        or _is_transformed()
-        or _dispatch_modes() > 0
-        or _has_function_mode()
-        or _is_tracing()
-        or forward_ad._current_level >= 0
-    )
+_is_grad_enabled, _is_autocast = torch.is_grad_enabled, torch.is_autocast_enabled
 
 
 def can_write(out: Tensor) -> bool:
@@ -99,7 +83,7 @@ def on_host(tensor: Any) -> Any:
 
 def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
     """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
-    if is_watched() or not primitive.allocates:
+    if is_watched() or not primitive.allocates or (primitive.autocasts and _is_autocast("cpu")):
         return NotImplemented
     arrays, out, requires_grad = list(given), given[OUT], False
     for role, x in enumerate(given):

@@ -12,12 +12,16 @@ import torch
 from torch import Tensor
 
 from ..._arrays.layout import is_cupy, laid_out_as, span
+from ..._arrays.operands import SortedLabels, map_leaves
 from ..._core import conversion
+from ..._core.backends import backend_of
 from ..._core.namespace import ArrayNamespace
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, UINT64, native
 from ..._model.indexing import index_parts
-from ..._model.specs import Array, ArraySpec, DType, Shape
+from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
+from ..._primitives.labels import inverse_of, sort_labels
+from .modes import is_watched
 
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
 _TWIN_START = 1 << 12  # any address but null
@@ -173,6 +177,23 @@ class TorchNamespace(ArrayNamespace):
 
     def as_index(self, index: Any, like: Any) -> Any:
         return as_index(index, like)
+
+    def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
+        if type(places) is not Tensor or places.is_meta or is_watched():
+            return None
+        with current_stream([places]):
+            plan = sort_labels(shared(places), rows, "drop")
+            count, labels = len(plan.unique), inverse_of(plan)
+            numbers = backend_of(plan.order).xp.arange(count)
+        numbered = SortedLabels(labels, numbers, plan.offsets, plan.order, (count,), "drop", False)
+        return adopted(plan.unique), numbered if places.is_cpu else map_leaves(
+            adopted, INDEX, numbered
+        )
+
+    def sparse(self, rows: Any, values: Any, shape: Shape) -> Any:
+        return torch.sparse_coo_tensor(
+            rows[None], values, shape, is_coalesced=True, check_invariants=False
+        )
 
     def numpy_type(self, dtype: Any) -> DType:
         return numpy_type(dtype)

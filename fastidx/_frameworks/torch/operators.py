@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._arrays.operands import Operands, View, map_leaves
+from ..._arrays.operands import Operands, map_leaves
 from ..._core import host
 from ..._model.calls import Call
 from ..._model.lengths import differ, require_known
 from ..._model.specs import OUT
+from ..batching import as_one_call
 from ..staging import Staged, Tape, decode
 from .memory import (
     TorchNamespace,
@@ -28,8 +29,7 @@ from .memory import (
 
 
 def on_shared_memory(operands: Operands) -> Operands:
-    arrays = [map_leaves(shared, role, x) for role, x in enumerate(operands)]
-    return tuple([host.trusted(x) if type(x) is View else x for x in arrays])
+    return host.with_trust(tuple([map_leaves(shared, role, x) for role, x in enumerate(operands)]))
 
 
 def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
@@ -70,6 +70,12 @@ def _example(tensors: list[Tensor], dims: list[int | None], k: int) -> list[Tens
     return [t if d is None else t.select(d, k) for t, d in zip(tensors, dims, strict=True)]
 
 
+def _as_one_call(staged: Staged, tensors: list[Tensor], dims: list[int | None]) -> Any:
+    call = staged.check(_example(tensors, dims, 0), numpy_type)
+    leaves = [t if d is None else t.movedim(d, 0) for t, d in zip(tensors, dims, strict=True)]
+    return as_one_call(staged, call, leaves, [d is not None for d in dims], torch.broadcast_to)
+
+
 @_call.register_vmap
 def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
     if info.batch_size == 0:
@@ -78,6 +84,8 @@ def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str
             for t, d in zip(tensors, dims[0], strict=True)
         ]
         return _empty_result(decode(numbers, spec), blanks, (0,)), 0
+    if whole := _as_one_call(decode(numbers, spec), tensors, dims[0]):
+        return _call(whole[1], *whole[0].encode()), whole[2]
     each = [_call(_example(tensors, dims[0], k), numbers, spec) for k in range(info.batch_size)]
     if any(differ(tuple(result.shape), tuple(each[0].shape)) for result in each):
         who = decode(numbers, spec).primitive.who
@@ -91,6 +99,9 @@ def _(
 ) -> Any:
     if dims[0] is None:
         raise RuntimeError("under vmap, the tensor that fastidx writes must be batched too")
+    staged, leaves = decode(numbers, spec), [out, *tensors]
+    if info.batch_size and (whole := _as_one_call(staged, leaves, [dims[0], *dims[1]])):
+        return call_in_place(whole[1][0], whole[1][1:], *whole[0].encode()), None
     for k in range(info.batch_size):
         call_in_place(out.select(dims[0], k), _example(tensors, dims[1], k), numbers, spec)
     return None, None

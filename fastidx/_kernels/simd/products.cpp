@@ -196,7 +196,7 @@ void dot_rows(double* sums, const char* const* a, const char* const* b, i64 rows
 
 }  // namespace
 
-const ProductMicrokernels product_microkernels = {combine_rows, multiply_rows, dot_rows};
+const ProductMicrokernels product_microkernels = {sum_links, combine_rows, multiply_rows, dot_rows};
 
 }  // namespace FX_ISA
 }  // namespace fx

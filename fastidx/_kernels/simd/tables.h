@@ -7,6 +7,7 @@ inline namespace FX_ISA {
 
 void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows, i64 columns,
                i64 size);
+void sum_links(const LinkTables&, const LinkRuns&);
 extern const MoveMicrokernels move_microkernels;
 extern const IndexMicrokernels index_microkernels;
 extern const ValueMicrokernels value_microkernels;

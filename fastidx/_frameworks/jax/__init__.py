@@ -1,8 +1,7 @@
-"""The JAX adapter: a callback into the CPU's kernels, with the gradient rules as its derivative."""
+"""The JAX adapter: calls into the CPU's kernels, with the gradient rules as its derivative."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -10,17 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays.operands import Operands, View, flatten
-from .._core import conversion, host
-from .._core.namespace import ArrayNamespace
-from .._core.primitive import Primitive
-from .._model.calls import Call
-from .._model.dtypes import INT64, INTEGER, native, numeric_kind
-from .._model.lengths import require_known
-from .._model.specs import OUT, Array, DType, ShapeDtype
-from .staging import Staged, decode, snapshots
+from ..._arrays.operands import Operands, flatten
+from ..._core import conversion, host
+from ..._core.namespace import ArrayNamespace
+from ..._core.primitive import Primitive
+from ..._model.calls import Call
+from ..._model.dtypes import INT64, INTEGER, native, numeric_kind
+from ..._model.lengths import require_known
+from ..._model.specs import OUT, Array, DType, ShapeDtype
+from .. import pytrees
+from ..staging import Staged, snapshots
+from .compiled import compiled, evaluate, narrowed
 
 NAME = "JAX"
+pytrees.register("jax")
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
 
 
@@ -101,19 +103,6 @@ def _require_cpu(who: str, arrays: list[Any]) -> None:
             raise TypeError(f"{who}: JAX arrays must be on the CPU, and fastidx moves none there")
 
 
-def _evaluate(staged: Staged, leaves: Any) -> Array:
-    operands = staged.operands(map(np.asarray, leaves))
-    arrays = tuple([host.trusted(x) if type(x) is View else x for x in operands])
-    return host.evaluate(staged.primitive, arrays, staged.options)
-
-
-def _narrowed(result: Array, dtype: DType) -> Array:
-    if result.dtype == dtype:
-        return result
-    with np.errstate(all="ignore"):
-        return result.astype(dtype)
-
-
 def _placed(result: Array, arrays: list[Any]) -> Any:
     """As in JAX's own functions, the result goes where an operand was put on purpose."""
     place = next((x.sharding for x in arrays if x.committed), None)
@@ -125,28 +114,9 @@ def _placed(result: Array, arrays: list[Any]) -> Any:
 
 
 def _eagerly(staged: Staged, leaves: list[Any]) -> Any:
-    result = _evaluate(staged, leaves)
+    result = evaluate(staged, leaves)
     arrays = [x for x in leaves if type(x) is not np.ndarray]
-    return _placed(_narrowed(result, _canonical(result.dtype)), arrays)
-
-
-@lru_cache(maxsize=1024)
-def _callback(spec: str, hosts: tuple[ShapeDtype | None, ...], result: ShapeDtype) -> Any:
-    """One function for all equal calls, so that JAX compiles it once.
-
-    NumPy arrays come as bytes, since JAX would narrow them to 32 bits; `hosts` describes those.
-    """
-    staged = decode((), spec)
-
-    def evaluate(*leaves: Any) -> Array:
-        arrays = (
-            x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape)
-            for x, own in zip(leaves, hosts, strict=True)
-        )
-        return _narrowed(_evaluate(staged, arrays), result.dtype)
-
-    outline = jax.ShapeDtypeStruct(*result)
-    return jax.jit(lambda *xs: jax.pure_callback(evaluate, outline, *xs, vmap_method="sequential"))
+    return _placed(narrowed(result, _canonical(result.dtype)), arrays)
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:
@@ -165,9 +135,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     dtype = call.result.dtype if staged.operands(leaves)[OUT] is None else leaves[0].dtype
     hosts = tuple(ShapeDtype(x.shape, x.dtype) if type(x) is np.ndarray else None for x in leaves)
     constants = [x if own else None for x, own in zip(leaves, hosts, strict=True)]
-    callback = _callback(
-        staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype))
-    )
+    callback = compiled(staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype)))
     # An array that all devices share must get the sum of their gradients, which this arranges.
     arrays = [None if own else x for x, own in zip(leaves, hosts, strict=True)]
     axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))

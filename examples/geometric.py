@@ -1,0 +1,78 @@
+"""Trains PyTorch Geometric layers whose aggregation is fastidx, beside the library's own.
+
+A layer that is given a sparse adjacency calls its `message_and_aggregate`, in place of building a
+message for each edge. The two here override that, with plans that are made once for the graph.
+The graph is random: its nodes have four classes, and link mostly within their own.
+"""
+
+import time
+
+import torch
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import GraphConv, SAGEConv
+
+import fastidx as fx
+
+NODES, EDGES, FEATURES, CLASSES, STEPS = 10_000, 150_000, 64, 4, 8
+
+
+class Graph:
+    """The edges as the library takes them, and as plans."""
+
+    def __init__(self, edges):
+        self.edges = EdgeIndex(edges, sparse_size=(NODES, NODES)).sort_by("col")[0]
+        self.sources, self.targets = (fx.plan(ends, NODES) for ends in self.edges.as_tensor())
+
+
+class Aggregates:
+    def message_and_aggregate(self, edge_index, x, edge_weight=None):
+        rows = fx.view(x[0], graph.sources)
+        return fx.group_reduce(rows, graph.targets, self.aggr, fill=0)
+
+    def propagate(self, edge_index, x, **unused):
+        return self.message_and_aggregate(edge_index, x)
+
+
+class Sage(Aggregates, SAGEConv):
+    pass
+
+
+class Conv(Aggregates, GraphConv):
+    pass
+
+
+def train(first, second, edges):
+    """The loss at each step, and the least time of one."""
+    torch.manual_seed(1)
+    layers = torch.nn.ModuleList(
+        [first(FEATURES, FEATURES, aggr="max"), second(FEATURES, CLASSES, aggr="mean")]
+    )
+    optimizer, losses, times = torch.optim.SGD(layers.parameters(), 0.05), [], []
+    for _ in range(STEPS):
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        hidden = layers[0](features, edges).tanh()
+        loss = torch.nn.functional.cross_entropy(layers[1](hidden, edges), classes)
+        loss.backward()
+        optimizer.step()
+        times.append(time.perf_counter() - start)
+        losses.append(loss.item())
+    return torch.tensor(losses), min(times)
+
+
+torch.manual_seed(0)
+classes, (sources, targets) = torch.arange(NODES) % CLASSES, torch.randint(NODES, (2, EDGES))
+targets = torch.where(
+    torch.rand(EDGES) < 0.8, targets - classes[targets] + classes[sources], targets
+)
+graph = Graph(torch.stack([sources, targets]).unique(dim=1))
+features = (
+    torch.randn(NODES, FEATURES) + torch.randn(CLASSES, FEATURES)[classes] / 3
+).requires_grad_()
+
+ours, our_time = train(Sage, Conv, graph.edges)
+theirs, their_time = train(SAGEConv, GraphConv, graph.edges)
+torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=0)
+assert ours[-1] < ours[0]
+print(f"The loss falls from {ours[0]:.3f} to {ours[-1]:.3f}, checked against the library's layers")
+print(f"A step takes {our_time * 1e3:.0f} ms with fastidx, and {their_time * 1e3:.0f} ms without")

@@ -1,0 +1,82 @@
+"""A batch of calls as one call, where the batch is only another axis of the data."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._arrays.operands import View, data_roles, flatten
+from .._model import calls
+from .._model.calls import Call
+from .._model.indexing import Form
+from .._model.specs import DATA, OUT, WEIGHTS, WHERE, Shape
+from .staging import Staged
+
+_ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
+_INDEXED = (calls.Gather, calls.Scatter, calls.RankGroups)
+
+
+def _moved(work: Any, options: dict[str, Any], size: int) -> tuple[Shape, dict[str, Any]] | None:
+    """The shape that the data broadcasts to, and the options that a new first axis changes."""
+    work = work.scales if type(work) is calls.Softmax else work
+    if type(work) in (calls.Reduce, calls.RankAxes):
+        if getattr(work, "moved_axis", None) is not None:
+            return None
+        axes = tuple(d - len(work.shape) for d in work.axes)  # from the end, as broadcasting counts
+        return work.shape, {"axis": axes[0] if len(axes) == 1 else axes}
+    if type(work) in _ALONG_ONE_AXIS:
+        return work.shape, {"axis": work.axis + 1}
+    if type(work) in (calls.Rolling, calls.RankWindows):
+        return work.shape, {"axis": tuple(spec.axis + 1 for spec in work.windows)}
+    if type(work) not in _INDEXED or getattr(work, "sparse_grad", False):
+        return None
+    indexing = work.indexing
+    if indexing.address[0] in (Form.ALONG, Form.KEY) or indexing.address[1] is None:
+        return None
+    place = (
+        (indexing.axis + 1, indexing.axes)
+        if options.get("form") is Form.FLAT
+        else indexing.axis + 1
+    )
+    shape = indexing.table if type(work) is calls.Gather else indexing.shape
+    return shape, {"axis": place, "place": place, "table": (size, *indexing.table)}
+
+
+def as_one_call(
+    staged: Staged,
+    call: Call[Any],
+    leaves: Sequence[Any],
+    batched: Sequence[bool],
+    broadcast_to: Callable[[Any, Shape], Any],
+) -> tuple[Staged, list[Any], int] | None:
+    """The call on the whole batch, its leaves, and the batch's axis in its result; or None.
+
+    `call` is that of one example. The leaves that are `batched` have the batch as their first axis.
+    """
+    primitive, roles = staged.primitive, data_roles(staged.structure)
+    size = next(x.shape[0] for x, own in zip(leaves, batched, strict=True) if own)
+    varying = {role for role, own in zip(roles, batched, strict=True) if own}
+    options, operands = (
+        dict(zip(primitive.options, staged.options, strict=False)),
+        list(staged.operands(leaves)),
+    )
+    moved = _moved(call.work, options, size)
+    if moved is None or None in varying or (operands[OUT] is not None and not primitive.updates):
+        return None
+    shape, changes = moved
+    for role in (OUT, DATA, WEIGHTS, WHERE):
+        x = operands[role]
+        if x is None or (role not in varying and role > DATA):
+            continue
+        array = x.array if type(x) is View else x
+        array = array if role in varying else broadcast_to(array, (size, *array.shape))
+        missing = 0 if role == OUT else len(shape) - (x.ndim - (role in varying))
+        if missing < 0 or (missing and type(x) is View):
+            return None
+        if type(x) is View:
+            operands[role] = View(array, x.places, x.axis + 1, x.axes, x.drops)
+        else:
+            array = array[(slice(None), *[None] * missing)]
+            operands[role] = broadcast_to(array, (size, *shape)) if role == DATA else array
+    whole, structure = flatten(tuple(operands))
+    ranking = getattr(call.work, "ranking", None) or getattr(call.work, "how", None)
+    own = tuple(changes.get(name, value) for name, value in options.items())
+    return Staged(primitive, structure, own), whole, int(getattr(ranking, "stacks", False))

@@ -1,0 +1,142 @@
+"""A call within a compiled program. XLA's foreign function interface lends its buffers to the
+kernels; a runtime that no longer takes our version of that gets a callback, which copies them."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._arrays.operands import data_roles
+from ..._core import host
+from ..._core.backends import CPU
+from ..._model.specs import DATA, OUT, Array, DType, ShapeDtype
+from .. import xla
+from ..batching import as_one_call
+from ..staging import Staged, decode
+
+# For each leaf that is a NumPy array, its shape and type. It comes as bytes, since JAX would narrow
+# it to 32 bits.
+Hosts: TypeAlias = tuple[ShapeDtype | None, ...]
+_TARGET = "fastidx_run"
+
+
+def evaluate(staged: Staged, leaves: Any) -> Array:
+    operands = host.with_trust(staged.operands(map(np.asarray, leaves)))
+    return host.evaluate(staged.primitive, operands, staged.options)
+
+
+def narrowed(result: Array, dtype: DType) -> Array:
+    if result.dtype == dtype:
+        return result
+    with np.errstate(all="ignore"):
+        return result.astype(dtype)
+
+
+def _restored(leaves: Sequence[Any], hosts: Hosts) -> list[Any]:
+    pairs = zip(leaves, hosts, strict=True)
+    return [
+        x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape) for x, own in pairs
+    ]
+
+
+def _run(staged: Staged, hosts: Hosts, result: Array, leaves: list[Array]) -> None:
+    """The buffer of an array that is updated is the result's."""
+    operands = host.with_trust(staged.operands(_restored(leaves, hosts) if any(hosts) else leaves))
+    if operands[OUT] is not None:
+        if hosts[0] is not None:
+            CPU.copy(result, operands[OUT])
+        operands = (result, *operands[1:])
+    made = staged.primitive.executor.execute(operands, staged.options, CPU, result)
+    if made is not result:
+        CPU.copy(result, made)
+
+
+@lru_cache(maxsize=1024)
+def _runner(text: bytes) -> tuple[Callable[..., None], DType, tuple[DType, ...]]:
+    spec, described, types = json.loads(text)
+    hosts = tuple(own and ShapeDtype(tuple(own[0]), np.dtype(own[1])) for own in described)
+    result, *leaves = map(np.dtype, types)
+    return partial(_run, decode((), spec), hosts), result, tuple(leaves)
+
+
+@cache
+def _has_interface() -> bool:
+    jax.devices("cpu")  # a runtime that has started answers at once
+    try:
+        jax.ffi.register_ffi_target(_TARGET, xla.handler(_runner), platform="cpu")
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _name(dtype: DType) -> str | None:
+    """None for a type that has no name, or that XLA packs into less than a byte."""
+    if dtype.isbuiltin == 2:
+        return dtype.name if dtype.name.startswith(("bfloat16", "float8")) else None
+    return dtype.str if dtype.names is None else None
+
+
+def _call(spec: str, hosts: Hosts, result: ShapeDtype, *leaves: Any) -> Any:
+    staged, outline = decode((), spec), jax.ShapeDtypeStruct(*result)
+    types = [_name(x.dtype) for x in (result, *leaves)]
+    described = [own and (own.shape, _name(own.dtype)) for own in hosts]
+    if not _has_interface() or None in types or any(own and not own[1] for own in described):
+
+        def callback(*leaves: Any) -> Array:
+            return narrowed(evaluate(staged, _restored(leaves, hosts)), result.dtype)
+
+        return jax.pure_callback(callback, outline, *leaves, vmap_method="sequential")
+    aliases = {0: 0} if staged.operands(leaves)[OUT] is not None and hosts[0] is None else {}
+    call = jax.ffi.ffi_call(
+        _TARGET, outline, vmap_method="sequential", input_output_aliases=aliases
+    )
+    return call(*leaves, call=json.dumps([spec, described, types]))
+
+
+def _batch(
+    spec: str, hosts: Hosts, result: ShapeDtype, size: int, batched: list[bool], *leaves: Any
+) -> tuple[Any, bool]:
+    staged = decode((), spec)
+    examples = [
+        own or ShapeDtype(x.shape[varies:], x.dtype)
+        for x, own, varies in zip(leaves, hosts, batched, strict=True)
+    ]
+    # Data that is NumPy's comes as bytes, to which no axis can be added.
+    roles = data_roles(staged.structure)
+    whole = None
+    if size and not any(
+        own and role in (OUT, DATA) for own, role in zip(hosts, roles, strict=True)
+    ):
+        stand_ins = [
+            x if own is None else _Bytes(x, own) for x, own in zip(leaves, hosts, strict=True)
+        ]
+        whole = as_one_call(
+            staged, staged.check(examples, np.dtype), stand_ins, batched, jnp.broadcast_to
+        )
+    if whole is None:
+        each = jax.vmap(
+            partial(_call, spec, hosts, result), [0 if varies else None for varies in batched]
+        )
+        return each(*leaves), True
+    staged, arrays, axis = whole
+    shape = (*result.shape[:axis], size, *result.shape[axis:])
+    hosts = tuple(x.own if type(x) is _Bytes else None for x in arrays)
+    call = compiled(staged.encode()[1], hosts, ShapeDtype(shape, result.dtype))
+    return jnp.moveaxis(call(*(x.array if type(x) is _Bytes else x for x in arrays)), axis, 0), True
+
+
+class _Bytes(NamedTuple):
+    array: Any
+    own: ShapeDtype
+
+
+@lru_cache(maxsize=1024)
+def compiled(spec: str, hosts: Hosts, result: ShapeDtype) -> Any:
+    """A function of the leaves. There is one for all equal calls, so that JAX compiles it once."""
+    function = jax.custom_batching.custom_vmap(lambda *leaves: _call(spec, hosts, result, *leaves))
+    function.def_vmap(lambda *arguments: _batch(spec, hosts, result, *arguments))
+    return jax.jit(function)

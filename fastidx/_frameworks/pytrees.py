@@ -1,0 +1,63 @@
+"""Plans as pytrees, whose leaves are the labels, `unique`, `offsets` and `order`."""
+
+import json
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._api.plan import Plan
+from .._arrays.operands import SortedLabels
+from .._core.adapters import framework_of
+
+_NAMES = ("labels", "unique", "offsets", "order")
+
+
+def _flatten(plan: Plan, copy: Callable[[Any], Any]) -> tuple[list[Any], str]:
+    """Arrays that the kernels trust are not handed out, but copies of them."""
+    own = plan._operand
+    leaves = [copy(x) if own.checked and not framework_of(x) else x for x in own[:4]]
+    return leaves, json.dumps([own.sizes, own.bounds])
+
+
+def _unflatten(leaves: Iterable[Any], context: str) -> Plan:
+    """The leaves may be anything, so they are checked when a call uses them."""
+    (sizes, bounds), plan = json.loads(context), Plan.__new__(Plan)
+    plan._operand = SortedLabels(*leaves, tuple(sizes), bounds, False, False)
+    return plan
+
+
+def _register_with_jax() -> None:
+    import jax
+
+    jax.tree_util.register_pytree_node(
+        Plan,
+        lambda plan: _flatten(plan, np.array),
+        lambda context, leaves: _unflatten(leaves, context),
+    )
+
+
+def _register_with_torch() -> None:
+    import torch
+    from torch.utils import _pytree
+
+    def flatten(plan: Plan) -> tuple[list[Any], str]:
+        return _flatten(plan, lambda x: torch.from_dlpack(x.copy()))
+
+    def with_keys(plan: Plan) -> tuple[list[Any], str]:
+        leaves, context = flatten(plan)
+        return list(zip(map(_pytree.GetAttrKey, _NAMES), leaves, strict=True)), context
+
+    _pytree.register_pytree_node(
+        Plan,
+        flatten,
+        _unflatten,
+        serialized_type_name="fastidx.Plan",
+        flatten_with_keys_fn=with_keys,
+    )
+
+
+@cache
+def register(framework: str) -> None:
+    {"jax": _register_with_jax, "torch": _register_with_torch}[framework]()

@@ -1,0 +1,104 @@
+"""The indices and offsets of torch_scatter, which broadcast against the values, as groupings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._api.gather import gather
+from ..._api.groups import group_reduce, group_softmax, segment_reduce
+from ..._model.arguments import as_axis
+
+
+class Groups(NamedTuple):
+    """Labels for the axes from `first` on: the index along `dim`, and the places along others."""
+
+    labels: tuple[Tensor, ...]
+    sizes: tuple[int, ...]
+    first: int
+    dim: int
+    bounds: str = "raise"
+
+    def reduce(self, src: Tensor, op: str, **keywords: Any) -> Tensor:
+        return group_reduce(
+            src, self.labels, op, size=self.sizes, axis=self.first, bounds=self.bounds, **keywords
+        )
+
+    def positions(self, src: Tensor, op: str) -> Tensor:
+        """Those along `dim` that an arg op chooses, or -1."""
+        flat = self.reduce(src, op)
+        if len(self.labels) == 1 or not src.numel():
+            return flat
+        inner = math.prod(src.shape[self.dim + 1 : self.first + len(self.labels)])
+        return torch.where(flat < 0, -1, flat // inner % src.shape[self.dim])
+
+    def softmax(self, src: Tensor) -> Tensor:
+        return group_softmax(src, self.labels, size=self.sizes, axis=self.first)
+
+    def spread(self, table: Tensor) -> Tensor:
+        return gather(table, self.labels, self.first, bounds=self.bounds)
+
+
+def groups_of(
+    shape: Sequence[int], index: Tensor, dim: int, out: Tensor | None, size: int | None
+) -> Groups:
+    """An index of one axis lies along `dim` of the shape, and any other along its first axes."""
+    ndim, dim = len(shape), as_axis("torch_scatter", dim, len(shape))
+    if out is not None:
+        size = out.shape[dim]
+    elif size is None:
+        size = int(index.max()) + 1 if index.numel() else 0
+    if index.ndim == 1 and index.shape[0] == shape[dim]:
+        return Groups((index,), (size,), dim, dim)
+    index = index[(None,) * dim] if index.ndim == 1 else index
+    index = index[(..., *[None] * (ndim - index.ndim))].expand(shape)
+    # An index that was expanded along an axis says the same of all that axis.
+    varying = [
+        d for d in range(ndim) if d == dim or not shape[d] or (shape[d] > 1 and index.stride(d))
+    ]
+    first, stop = varying[0], varying[-1] + 1
+    index = index[(*[0] * first, ..., *[0] * (ndim - stop))]
+    labels = tuple(
+        index
+        if d == dim
+        else torch.arange(shape[d], device=index.device)[(..., *[None] * (stop - d - 1))]
+        for d in range(first, stop)
+    )
+    return Groups(
+        labels, tuple(size if d == dim else shape[d] for d in range(first, stop)), first, dim
+    )
+
+
+class Segments(NamedTuple):
+    """Its methods are those of Groups, for offsets that every line shares."""
+
+    indptr: Tensor
+
+    @property
+    def dim(self) -> int:
+        return int(self.indptr.ndim - 1)
+
+    def reduce(self, src: Tensor, op: str, **keywords: Any) -> Tensor:
+        return segment_reduce(src, self.indptr.reshape(-1), op, axis=self.dim, **keywords)
+
+    def positions(self, src: Tensor, op: str) -> Tensor:
+        return self.reduce(src, op)
+
+    def labelled(self, shape: Sequence[int]) -> Groups:
+        """The same as labels, for values of this shape. Each line may have offsets of its own."""
+        indptr, length = self.indptr.contiguous(), shape[self.dim]
+        if (indptr.diff() < 0).any() or (indptr < 0).any() or (indptr > length).any():
+            raise ValueError(f"torch_scatter: indptr must rise, from 0 or more to at most {length}")
+        places = torch.arange(length, device=indptr.device).expand(*indptr.shape[:-1], length)
+        labels = torch.searchsorted(indptr, places.contiguous(), right=True) - 1
+        return groups_of(shape, labels, self.dim, None, indptr.shape[-1] - 1)._replace(
+            bounds="drop"
+        )
+
+
+def segments_of(shape: Sequence[int], indptr: Tensor) -> Groups | Segments:
+    return (
+        Segments(indptr) if indptr.numel() == indptr.shape[-1] else Segments(indptr).labelled(shape)
+    )

@@ -1,0 +1,130 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
+# cython: freethreading_compatible=True
+"""A handler for XLA's foreign function interface, which hands its buffers to Python as arrays.
+
+The structs mirror the binary layout of version 0.3 of that interface, so that a build needs no JAX.
+"""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int64_t
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
+    PyObject PyArray_Type
+
+cnp.import_array()
+
+cdef enum:
+    MAJOR = 0
+    MINOR = 3
+    ASKS_FOR_METADATA = 1  # a kind of extension
+    INVALID_ARGUMENT = 3  # these two are codes of errors
+    RESOURCE_EXHAUSTED = 8
+
+cdef struct Extension
+
+cdef struct Head:  # of most structs
+    size_t size
+    Extension* extension
+
+cdef struct Version:
+    Head head
+    int major, minor
+
+cdef struct Metadata:
+    size_t size
+    Version version
+    unsigned traits
+
+cdef struct Extension:
+    size_t size
+    int kind
+    Extension* next
+    Metadata* metadata
+
+cdef struct Failure:
+    Head head
+    const char* message
+    int code
+
+cdef struct Runtime:
+    Head head
+    Version version
+    void* internal
+    void* (*make_error)(Failure*) noexcept nogil
+
+cdef struct Buffer:
+    Head head
+    int dtype
+    void* data
+    int64_t ndim
+    cnp.npy_intp* shape
+
+cdef struct Buffers:
+    Head head
+    int64_t count
+    int* kinds
+    Buffer** at
+
+cdef struct Text:
+    const char* data
+    size_t size
+
+cdef struct Attributes:
+    Head head
+    int64_t count
+    int* kinds
+    Text** names
+    Text** at  # ours is a single string
+
+cdef struct Frame:
+    Head head
+    Runtime* runtime
+    void* context
+    int stage
+    Buffers arguments, results
+    Attributes attributes
+
+cdef object find_runner = None
+
+
+cdef object as_array(Buffer* buffer, cnp.dtype dtype, int flags):
+    Py_INCREF(dtype)
+    return PyArray_NewFromDescr(&PyArray_Type, dtype, buffer.ndim, buffer.shape, NULL, buffer.data, flags, NULL)
+
+
+cdef void* run(Frame* frame) noexcept with gil:
+    cdef Failure failure
+    cdef Text* text = frame.attributes.at[0]
+    cdef tuple types
+    try:
+        runner, result_type, types = find_runner(text.data[: text.size])
+        arrays = [as_array(frame.arguments.at[k], types[k], 0) for k in range(frame.arguments.count)]
+        runner(as_array(frame.results.at[0], result_type, cnp.NPY_ARRAY_WRITEABLE), arrays)
+        return NULL
+    except BaseException as error:
+        message = f"{type(error).__name__}: {error}".encode()
+        failure.head = Head(sizeof(Failure), NULL)
+        failure.message = message
+        failure.code = RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else INVALID_ARGUMENT
+        return frame.runtime.make_error(&failure)
+
+
+cdef void* handle(Frame* frame) noexcept nogil:
+    cdef Extension* extension = frame.head.extension
+    if extension == NULL or extension.kind != ASKS_FOR_METADATA:
+        return run(frame)
+    extension.metadata.version = Version(Head(sizeof(Version), NULL), MAJOR, MINOR)
+    extension.metadata.traits = 0
+    return NULL
+
+
+def handler(find):
+    """The capsule to register. `find(text)` gives a function `runner(result, arguments)`, the type of
+    the result and those of the arguments, for the one attribute of a call."""
+    global find_runner
+    find_runner = find
+    return PyCapsule_New(<void*>handle, NULL, NULL)

@@ -1,0 +1,105 @@
+"""Sums over the links between the rows of two tables, which gradients through a view are made of.
+
+The operands are the terms, a View of the other table, the index of the own table, and that table.
+The terms are a View with the same places, or for Link.SHARES a table like the own one. The places
+of the views need not have been checked.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _cpu
+from .._arrays.operands import SortedLabels, View
+from .._core.backends import CPU, backend_of
+from .._core.dispatch import dispatch_array
+from .._core.primitive import Index, Primitive
+from .._model.calls import Call, Link, Links
+from .._model.dtypes import FLOAT32, FLOAT64
+from .._model.indexing import Bounds, Form, indexing_of
+from .._model.lengths import differ
+from .._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
+from .gather import GATHER_BY
+from .scatter import SCATTER_NEW
+
+
+def _check(who: str, x: Specs, what: str, axes: int, sign: int) -> Call[Links]:
+    """NaN is compared as the infinity of this sign; with 0, it equals nothing."""
+    assert x.where is not None and x.weights is not None
+    link, own, dtype = Link[what], x.where.shape, x.where.dtype
+    indexing = indexing_of(who, "own", own, x.index, Form.FLAT, (0, axes), Bounds.DROP)
+    terms = own if link is Link.SHARES else indexing.shape
+    if differ(x.weights.shape, indexing.shape) or differ(x.data.shape, terms):
+        raise ValueError(f"{who}: its tables do not have the same columns")
+    if dtype not in (FLOAT32, FLOAT64) or not x.data.dtype == x.weights.dtype == dtype:
+        raise TypeError(f"{who}: it needs float32 or float64 throughout, not {dtype}")
+    return Call(who, ShapeDtype(own, dtype), Links(indexing, link, sign * math.inf))
+
+
+def _rows(a: Array, width: int) -> Array:
+    return np.ascontiguousarray(a).reshape(-1, width)
+
+
+def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
+    if not out.size:
+        return
+    width = math.prod(own.shape[work.indexing.axes :])
+    if work.what is Link.SHARES and not any(terms.strides):  # as the gradient of a sum is
+        terms = np.array(terms.flat[0])
+    else:
+        terms = _rows(terms.array if type(terms) is View else terms, width)
+    tables = _rows(own, width), _rows(others.array, width), terms
+    _cpu.sum_links(work, out, *tables, index, np.ascontiguousarray(others.places))
+
+
+def _by_slabs(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
+    """Gathers a few columns of every link at a time."""
+    if not out.size:
+        return
+    backend, indexing, places = backend_of(out), work.indexing, others.places
+    where, rows, width = (
+        backend.xp.where,
+        math.prod(indexing.lengths),
+        math.prod(own.shape[indexing.axes :]),
+    )
+    labels, address = (
+        index.labels if type(index) is SortedLabels else index,
+        (Form.FLAT, (0, 1), Bounds.DROP),
+    )
+    step = max(backend.threshold("matrix_tile") // max(places.size, 1), 1)
+    for first in range(0, width, step):
+        columns = slice(first, first + step)
+
+        def linked(table: Array, by: Any, columns: slice = columns) -> Any:
+            part = table.reshape(math.prod(table.shape) // width, width)[:, columns]
+            return dispatch_array(GATHER_BY, (None, part, None, by, None), (*address, None))
+
+        x, y = linked(own, labels), linked(others.array, places)
+        term = (
+            backend.xp.full((), 1, out.dtype)
+            if work.what is Link.SHARES
+            else linked(terms.array, places)
+        )
+        if work.what is Link.DEVIATIONS:
+            each = where((places >= 0)[..., None], (x - y) * term, 0)
+        else:
+            x, y = (where(z == z, z, work.nan_as) for z in (x, y))
+            each = where((places >= 0)[..., None] & (x == y), term, 0)
+        options = (*address, (rows, each.shape[-1]), "sum", 0, out.dtype)
+        sums = dispatch_array(SCATTER_NEW, (None, each, None, index, None), options)
+        if work.what is Link.SHARES:
+            sums = where(
+                sums > 0, terms.reshape(rows, width)[:, columns] / where(sums > 0, sums, 1), 0
+            )
+        backend.copy(out.reshape(rows, width)[:, columns], sums)
+
+
+LINKS = Primitive(
+    "gradient.links",
+    "- terms others index own",
+    _check,
+    lambda work, backend: _on_cpu if backend is CPU else _by_slabs,
+    views=(DATA, WEIGHTS),
+    index=Index.PLAN,
+)

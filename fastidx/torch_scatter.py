@@ -1,0 +1,347 @@
+"""The functions of torch_scatter, with its arguments and results, on fastidx's kernels.
+
+`import fastidx.torch_scatter as torch_scatter` ports a program. The manual lists what differs.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._api.gather import gather_along
+from ._frameworks.torch.broadcast_index import Groups, Segments, groups_of, segments_of
+
+__all__ = [
+    "gather_coo",
+    "gather_csr",
+    "scatter",
+    "scatter_add",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+    "segment_add_coo",
+    "segment_add_csr",
+    "segment_coo",
+    "segment_csr",
+    "segment_max_coo",
+    "segment_max_csr",
+    "segment_mean_coo",
+    "segment_mean_csr",
+    "segment_min_coo",
+    "segment_min_csr",
+    "segment_sum_coo",
+    "segment_sum_csr",
+]
+
+
+def _chosen(reduce: str, **functions: Callable[..., Any]) -> Callable[..., Tensor]:
+    """The function for an op's name. Of an extreme and its position, it gives the first."""
+    if reduce not in functions:
+        raise ValueError(f"reduce is {reduce!r}, but must be one of: {', '.join(functions)}")
+    function = functions[reduce]
+    return (lambda *args: function(*args)[0]) if reduce in ("min", "max") else function
+
+
+def _require_floats(who: str, src: Tensor) -> None:
+    if not src.is_floating_point():
+        raise ValueError(f"{who}: src has type {src.dtype}, but must hold floats")
+
+
+def _sum(by: Groups | Segments, src: Tensor, out: Tensor | None = None) -> Tensor:
+    sums = by.reduce(src, "sum", dtype=src.dtype)
+    return sums if out is None else out.add_(sums)
+
+
+def _mean(by: Groups | Segments, src: Tensor, out: Tensor | None, rounding: str) -> Tensor:
+    """`rounding` is for integers."""
+    if out is None and src.is_floating_point():
+        return by.reduce(src, "mean", fill=0)
+    counts, is_whole = (
+        by.reduce(src, "count").clamp_(min=1),
+        not (src.is_floating_point() or src.is_complex()),
+    )
+    return _sum(by, src, out).div_(counts, rounding_mode=rounding if is_whole else None)
+
+
+def _extreme(
+    by: Groups | Segments, src: Tensor, op: str, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Only the first of equal values gets a gradient. For none, the position is past the end."""
+    places, end = by.positions(src.detach(), "nanarg" + op), src.shape[by.dim]
+    values = gather_along(src, places, by.dim, bounds="drop")
+    if out is None:
+        return values, torch.where(places < 0, end, places)
+    wins = (places >= 0) & (values < out if op == "min" else values > out)
+    return out.copy_(torch.where(wins, values, out)), torch.where(wins, places, end)
+
+
+def _log_total(by: Groups, src: Tensor, eps: float) -> Tensor:
+    """The log of each group's sum of exponentials, to which `eps` times the greatest is added."""
+    total, peak = by.reduce(src, "logsumexp"), by.reduce(src.detach(), "max", fill=-math.inf)
+    gap = (peak - total.detach()).nan_to_num(0.0)
+    return total + torch.log1p(eps * gap.exp())
+
+
+def _written(result: Tensor, out: Tensor | None) -> Tensor:
+    return result if out is None else out.copy_(result)
+
+
+# By an index in any order. `out` takes part in the result, and is written.
+
+
+def scatter_sum(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """The sum of the values that share an index along `dim`."""
+    return _sum(groups_of(src.shape, index, dim, out, dim_size), src, out)
+
+
+def scatter_mul(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """Their product, which is 1 for none."""
+    products = groups_of(src.shape, index, dim, out, dim_size).reduce(src, "prod", dtype=src.dtype)
+    return products if out is None else out.mul_(products)
+
+
+def scatter_mean(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """Their mean, which is 0 for none. That of integers is rounded down."""
+    return _mean(groups_of(src.shape, index, dim, out, dim_size), src, out, "floor")
+
+
+def scatter_min(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The least, and its position. For none, those are 0 and `src.size(dim)`."""
+    return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "min", out)
+
+
+def scatter_max(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The greatest, and its position. For none, those are 0 and `src.size(dim)`."""
+    return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "max", out)
+
+
+def scatter(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    """Any of those, by its name: "sum" or "add", "mul", "mean", "min" or "max"."""
+    function = _chosen(
+        reduce,
+        sum=scatter_sum,
+        add=scatter_sum,
+        mul=scatter_mul,
+        mean=scatter_mean,
+        min=scatter_min,
+        max=scatter_max,
+    )
+    return function(src, index, dim, out, dim_size)
+
+
+def scatter_std(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    unbiased: bool = True,
+) -> Tensor:
+    """The standard deviation, with 1e-6 added to its divisor. `out` gains the sums of squares."""
+    by, wide = (
+        groups_of(src.shape, index, dim, out, dim_size),
+        torch.promote_types(src.dtype, torch.float32),
+    )
+    counts = by.reduce(src, "count").to(wide)
+    divisors = (counts - int(unbiased)).clamp(min=1) + 1e-6
+    if out is None:
+        found = by.reduce(src, "std", fill=0, dtype=wide) * (counts / divisors).sqrt()
+    else:
+        found = (out.add_(by.reduce(src, "var", fill=0, dtype=wide) * counts) / divisors).sqrt()
+    return found.to(src.dtype) if src.is_floating_point() else found
+
+
+def scatter_logsumexp(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    eps: float = 1e-12,
+) -> Tensor:
+    """The log of the sum of their exponentials, which is 0 for none."""
+    _require_floats("scatter_logsumexp", src)
+    found = _log_total(groups_of(src.shape, index, dim, out, dim_size), src, eps)
+    if out is None:
+        return found.nan_to_num(neginf=0.0)
+    old, counts = out.clone(), found.isfinite()
+    return out.copy_(torch.where(counts, torch.logaddexp(old, torch.where(counts, found, 0)), old))
+
+
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
+) -> Tensor:
+    """The softmax among the values that share an index."""
+    _require_floats("scatter_softmax", src)
+    return groups_of(src.shape, index, dim, None, dim_size).softmax(src)
+
+
+def scatter_log_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
+) -> Tensor:
+    """Its log."""
+    _require_floats("scatter_log_softmax", src)
+    by = groups_of(src.shape, index, dim, None, dim_size)
+    centred = src - by.spread(by.reduce(src.detach(), "max", fill=0))
+    return centred - by.spread(_log_total(by, centred, eps))
+
+
+# By a sorted index, along its last axis.
+
+
+def segment_sum_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> Tensor:
+    """`scatter_sum` along the last axis of the index."""
+    return scatter_sum(src, index, index.ndim - 1, out, dim_size)
+
+
+def segment_mean_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> Tensor:
+    """The same for `scatter_mean`, but integers are rounded towards 0."""
+    return _mean(groups_of(src.shape, index, index.ndim - 1, out, dim_size), src, out, "trunc")
+
+
+def segment_min_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The same for `scatter_min`."""
+    return scatter_min(src, index, index.ndim - 1, out, dim_size)
+
+
+def segment_max_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The same for `scatter_max`."""
+    return scatter_max(src, index, index.ndim - 1, out, dim_size)
+
+
+def segment_coo(
+    src: Tensor,
+    index: Tensor,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    """Any of those, by its name."""
+    function = _chosen(
+        reduce,
+        sum=segment_sum_coo,
+        add=segment_sum_coo,
+        mean=segment_mean_coo,
+        min=segment_min_coo,
+        max=segment_max_coo,
+    )
+    return function(src, index, out, dim_size)
+
+
+def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+    """The value that each entry of the index names, along the last axis of that."""
+    dim = index.ndim - 1
+    shape = (*src.shape[:dim], index.shape[dim], *src.shape[dim + 1 :])
+    return _written(groups_of(shape, index, dim, src, None).spread(src), out)
+
+
+# By offsets, along their last axis. `out` is overwritten.
+
+
+def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """The sum of each segment."""
+    return _written(_sum(segments_of(src.shape, indptr), src), out)
+
+
+def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """The mean of each segment, as in `segment_mean_coo`."""
+    return _written(_mean(segments_of(src.shape, indptr), src, None, "trunc"), out)
+
+
+def segment_min_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The least of each segment and its position, as in `scatter_min`."""
+    values, places = _extreme(segments_of(src.shape, indptr), src, "min")
+    return _written(values, out), places
+
+
+def segment_max_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The greatest of each segment and its position, as in `scatter_max`."""
+    values, places = _extreme(segments_of(src.shape, indptr), src, "max")
+    return _written(values, out), places
+
+
+def segment_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
+) -> Tensor:
+    """Any of those, by its name."""
+    function = _chosen(
+        reduce,
+        sum=segment_sum_csr,
+        add=segment_sum_csr,
+        mean=segment_mean_csr,
+        min=segment_min_csr,
+        max=segment_max_csr,
+    )
+    return function(src, indptr, out)
+
+
+def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Each value, at every place of its segment. Other places hold 0, or what `out` does."""
+    dim = indptr.ndim - 1
+    length = out.shape[dim] if out is not None else int(indptr.flatten()[-1]) if src.numel() else 0
+    by = Segments(indptr).labelled((*src.shape[:dim], length, *src.shape[dim + 1 :]))
+    if out is None:
+        return by.spread(src)
+    return out.copy_(
+        torch.where(by.spread(torch.ones_like(src, dtype=torch.bool)), by.spread(src), out)
+    )
+
+
+scatter_add, segment_add_coo, segment_add_csr = scatter_sum, segment_sum_coo, segment_sum_csr

@@ -1,0 +1,169 @@
+"""The functions of fastidx.torch_scatter, against plain loops over torch_scatter's rules."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from inputs import Draw
+from machine import needs
+from numpy.testing import assert_allclose, assert_array_equal
+
+torch, ts = needs("torch"), needs("fastidx.torch_scatter")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+
+
+def by_loop(op, values, old, rounding=math.floor):
+    """One slot's result from its (position, value) pairs; `old` is None without `out`."""
+    xs = [x for _, x in values]
+    if op in ("min", "max"):
+        best = {"min": min, "max": max}[op](
+            [(None, old)] * (old is not None) + values, key=lambda pair: pair[1], default=(None, 0)
+        )
+        return best[::-1]
+    if op == "mul":
+        return math.prod(xs) * (1 if old is None else old), None
+    if op == "std":
+        squares = np.var(xs) * len(xs) if xs else 0
+        return math.sqrt((squares + (old or 0)) / (max(len(xs) - 1, 1) + 1e-6)), None
+    if op == "logsumexp":
+        return np.logaddexp.reduce(xs + [old] * (old is not None)) if xs else old or 0, None
+    total = (sum(xs) + (old or 0)) / (max(len(xs), 1) if op == "mean" else 1)
+    return rounding(total) if all(type(x) is int for x in xs) and xs else total, None
+
+
+def check(found, op, src, labels, dim, size, old=None, **keywords):
+    """`labels` has the shape of `src`."""
+    values, places = found if op in ("min", "max") else (found, None)
+    assert values.shape == (*src.shape[:dim], size, *src.shape[dim + 1 :])
+    assert values.dtype == src.dtype
+    for slot in np.ndindex(values.shape):
+        line = (*slot[:dim], slice(None), *slot[dim + 1 :])
+        pairs = [(k, x) for k, x in enumerate(src[line].tolist()) if labels[line][k] == slot[dim]]
+        value, place = by_loop(op, pairs, None if old is None else old[slot].item(), **keywords)
+        assert values[slot].item() == pytest.approx(value, rel=1e-9, abs=1e-9)
+        assert places is None or places[slot] == (src.shape[dim] if place is None else place)
+
+
+def drawn(draw, floats=False):
+    shape = draw.shape(most=30)
+    src = torch.tensor(draw.rng.integers(-3, 4, shape))
+    return src.double() if floats or draw.chance() else src, draw.one(range(len(shape)))
+
+
+def leading(draw, src, dim, last):
+    """The shape of an index that ends along `dim`, and broadcasts before it."""
+    return (*(draw.one([1, n]) for n in src.shape[:dim]), last)
+
+
+def whole(index, src):
+    return index[(..., *[None] * (src.ndim - index.ndim))].expand(src.shape).numpy()
+
+
+def drawn_index(draw, src, dim):
+    """An index in any of the forms that broadcast, and the same in the shape of `src`."""
+    if draw.chance(3):
+        index = torch.tensor(draw.rng.integers(0, 3, src.shape[dim]))
+        return index, whole(index[(None,) * dim], src)
+    shape = [
+        draw.one([1, n, n]) for n in src.shape[: draw.one(range(min(2, src.ndim), src.ndim + 1))]
+    ]
+    index = torch.tensor(draw.rng.integers(0, 3, shape))
+    labels = whole(index, src)
+    return torch.tensor(labels) if draw.chance(4) else index, labels
+
+
+@pytest.mark.parametrize("op", ["sum", "mul", "mean", "min", "max", "std", "logsumexp"])
+@given(st.data())
+def test_scatter(op, data):
+    draw = Draw(data)
+    src, dim = drawn(draw, op in ("std", "logsumexp", "mul"))
+    (index, labels), size = drawn_index(draw, src, dim), draw.one([None, 4])
+    length = size or (int(index.max()) + 1 if index.numel() else 0)
+    shape = (*src.shape[:dim], length, *src.shape[dim + 1 :])
+    old = torch.tensor(draw.rng.integers(0, 3, shape)).to(src.dtype) if draw.chance(3) else None
+    out = None if old is None else old.clone()
+    found = getattr(ts, f"scatter_{op}")(src, index, dim - draw.one([0, src.ndim]), out, size)
+    check(found, op, src, labels, dim, length, old)
+    first = found[0] if op in ("min", "max") else found
+    assert out is None or op == "std" or first is out
+    if out is None and op not in ("std", "logsumexp"):
+        assert_array_equal(ts.scatter(src, index, dim, dim_size=size, reduce=op), first)
+
+
+@given(st.data())
+def test_softmax(data):
+    draw = Draw(data)
+    src, dim = drawn(draw, floats=True)
+    index, labels = drawn_index(draw, src, dim)
+    powers = np.exp(src.numpy())
+    totals = sum(
+        (labels == k) * np.sum(powers * (labels == k), dim, keepdims=True) for k in range(3)
+    )
+    assert_allclose(ts.scatter_softmax(src, index, dim), powers / totals)
+    assert_allclose(ts.scatter_log_softmax(src, index, dim), np.log(powers / totals), atol=1e-11)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "min", "max"])
+@given(st.data())
+def test_segments_and_their_gathers(op, data):
+    draw = Draw(data)
+    src, dim = drawn(draw)
+    n = src.shape[dim]
+    offsets = np.sort(draw.rng.integers(0, n + 1, leading(draw, src, dim, 5)))
+    offsets[..., 0], offsets[..., -1] = 0, n
+    index = torch.tensor((offsets[..., None, 1:] <= np.arange(n)[:, None]).sum(-1))
+    indptr, labels = torch.tensor(offsets), whole(index, src)
+    for found in (
+        getattr(ts, f"segment_{op}_csr")(src, indptr),
+        getattr(ts, f"segment_{op}_coo")(src, index, dim_size=4),
+    ):
+        check(found, op, src, labels, dim, 4, rounding=math.trunc)
+    table = ts.segment_coo(src, index, dim_size=4, reduce=op)
+    out = torch.full_like(table, 9)
+    assert ts.segment_csr(src, indptr, out, op) is out and out.equal(table)
+    spread = np.take_along_axis(table.numpy(), labels, dim)
+    assert_array_equal(ts.gather_coo(table, index), spread, strict=True)
+    assert_array_equal(ts.gather_csr(table, indptr, torch.empty_like(src)), spread, strict=True)
+
+
+def test_it_has_all_25_functions_and_each_has_its_gradient():
+    src = torch.tensor([[1.0, 7], [3, 5], [2, 8], [6, 4]], dtype=torch.float64, requires_grad=True)
+    index, indptr = torch.tensor([0, 0, 3, 3]), torch.tensor([0, 2, 2, 2, 4])
+    assert len(ts.__all__) == 25
+    for name in ts.__all__:
+        arguments = (indptr,) if "csr" in name else (index,) if "coo" in name else (index, 0)
+        assert torch.autograd.gradcheck(getattr(ts, name), (src, *arguments))
+
+
+def test_only_the_first_extreme_gets_a_gradient_and_nan_is_skipped():
+    src = torch.tensor([2.0, 2, np.nan, np.nan], requires_grad=True)
+    values, places = ts.scatter_max(src, torch.tensor([0, 0, 0, 1]))
+    values.sum().backward()
+    assert (values.tolist(), places.tolist(), src.grad.tolist()) == ([2, 0], [0, 4], [1, 0, 0, 0])
+
+
+def test_bad_calls_are_named():
+    src, index = torch.ones(2, 2), torch.tensor([0, 1])
+    for error, message, call in [
+        (ValueError, "must be one of: sum", lambda: ts.scatter(src, index, reduce="amax")),
+        (ValueError, "must hold floats", lambda: ts.scatter_softmax(index, index)),
+        (IndexError, "is 1", lambda: ts.scatter_sum(src, index, dim_size=1)),
+        (ValueError, "must rise", lambda: ts.segment_csr(src, torch.tensor([[0, 2], [2, 1]]))),
+        (ValueError, "offsets", lambda: ts.segment_csr(src, index * 3)),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_it_compiles_whole():
+    def layer(src, index):
+        weights = ts.scatter_softmax(src, index, 0, 3)
+        return ts.scatter_max(src, index, 0, dim_size=3)[0] + ts.scatter_mean(
+            src * weights, index, 0, dim_size=3
+        )
+
+    arguments = torch.arange(8.0).reshape(4, 2), torch.tensor([2, 0, 2, 2])
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(*arguments), layer(*arguments))

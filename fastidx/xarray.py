@@ -96,7 +96,7 @@ class Accessor:
         steps = as_integers("rolling", "step", step)
         hops = dict(zip(dims, steps * len(dims) if len(steps) == 1 else steps, strict=True))
         on = dims[0] if on is None and any(map(_is_duration, windows.values())) else on
-        lines = {
+        lines: dict[str, Any] = {
             "by": self._by("rolling", by, dims),
             "on": None if on is None else self._line("rolling", "on", on, dims),
         }
@@ -149,7 +149,7 @@ class Accessor:
         names = [
             name
             for name in _NAMED
-            if np.ndim(keywords.get(name)) or isinstance(keywords.get(name), xr.DataArray)
+            if np.ndim(keywords.get(name, 0)) or isinstance(keywords.get(name), xr.DataArray)
         ]
         for name in names:
             if not isinstance(keywords[name], xr.DataArray):

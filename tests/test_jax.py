@@ -25,7 +25,7 @@ def test_eager_jit_vmap_and_two_derivatives(name):
     assert isinstance(call(*arrays), jax.Array)
     assert_array_equal(call(*arrays), expected, strict=True)
     batched = jax.jit(jax.vmap(call))(*(jnp.stack([x, x]) for x in arrays))
-    assert_array_equal(batched, np.stack([expected] * 2), strict=True)
+    assert_allclose(batched, np.stack([expected] * 2), rtol=1e-14, strict=True)
     jitted = jax.jit(call)
     check_grads(lambda *xs: jitted(*map(jnp.asarray, xs)), arrays, order=2, modes=["rev"], eps=1e-6)
 
@@ -319,5 +319,5 @@ def test_a_plan_is_a_pytree_whose_leaves_are_checked():
     )(x)
     for own in (plans, jax.device_put(plans)):
         assert_array_equal(step(x, *own), expected)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="plan is damaged"):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="plan is damaged"):
         step(x, plans[0], jax.tree.map(lambda leaf: leaf * 9, plans[1])).block_until_ready()

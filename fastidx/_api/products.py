@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._core.dispatch import dispatch
-from .._primitives.matmul import GATHER_MATMUL, MATMUL
+from .._primitives.gather_matmul import GATHER_MATMUL
+from .._primitives.matmul import MATMUL
 from .._primitives.reduce import VECDOT
 
 

@@ -193,8 +193,8 @@ def _rebuilt(stream: Iterator[Any], entry: tuple[Any, ...]) -> Any:
         return SortedLabels(*islice(stream, 4), *entry[2:])
     if len(entry) == 5:
         return View(next(stream), next(stream), *entry[2:])
-    view = View(next(stream), next(stream), *entry[2:5], sparse_grad=entry[6])
-    return view._replace(plan=entry[5] and _rebuilt(stream, entry[5]))
+    view = View(next(stream), next(stream), *entry[2:5])
+    return view._replace(plan=entry[5] and _rebuilt(stream, entry[5]), sparse_grad=entry[6])
 
 
 def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:

@@ -17,9 +17,10 @@ from .._model.ranges import Marks
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
 from .._model.windows import Border, WindowSpec, covered_places
 from .._primitives.gather import dense
+from .._primitives.gather_matmul import GATHER_MATMUL, OUTER_SUMS
 from .._primitives.groups import SEGMENT_LABELS
 from .._primitives.labels import INVERSE
-from .._primitives.matmul import GATHER_MATMUL, MATMUL, OUTER_SUMS
+from .._primitives.matmul import MATMUL
 from .._primitives.order import RANK_AXES, RANK_GROUPS
 from .._primitives.overlapping import RANGE_REDUCE
 from .backward import Backward, Gradients, fitted, reads_values

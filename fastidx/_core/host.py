@@ -53,7 +53,7 @@ def trusted(view: View) -> View:
     ):
         low, high = _cpu.extremes_of(places)
         if low >= -1 and high < rows:
-            return View(a, places, axis, axes, low < 0)
+            return View(a, places, axis, axes, low < 0, *view[5:])
     if extent != rows or not is_long:
         spec, backend = ArraySpec(places.shape, places.dtype), backend_of(a)
         indexing = indexing_of("view", "a", a.shape, spec, Form.FLAT, (axis, axes), Bounds.DROP)
@@ -200,4 +200,4 @@ def plan_at_hand(who: str, plan: SortedLabels) -> SortedLabels:
         raise TypeError(
             f"{who}: the arrays of this plan are traced, so their values are not at hand"
         )
-    return trusted_plan(SortedLabels(*arrays, *plan[4:]))
+    return trusted_plan(SortedLabels._make((*arrays, *plan[4:])))

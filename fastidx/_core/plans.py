@@ -38,4 +38,4 @@ def trusted_plan(plan: SortedLabels) -> SortedLabels:
     if plan.labels.dtype.kind not in "iu":
         raise ValueError("this plan is damaged: its labels are not integers")
     groups = checked_groups(list(plan[1:4]), plan.labels.size, plan.sizes, plan.bounds)
-    return SortedLabels(plan.labels, *groups, plan.sizes, plan.bounds, False)
+    return SortedLabels._make((plan.labels, *groups, plan.sizes, plan.bounds, False, True))

@@ -93,7 +93,7 @@ class Primitive:
         labels: bool = False,  # the index covers the data's axes from the option `axis` on
         streams: bool = False,  # it reads an array on disk a slab at a time
         replaces: bool = False,  # `out` may be the data itself, without a copy
-        autocasts: bool = False,  # it is a product, whose factors PyTorch's autocast narrows
+        is_product: bool = False,  # PyTorch narrows its factors under autocast, and lends its BLAS
         explain: Callable[[str, Any, Any], NoReturn] = raise_bad_index,
     ) -> None:
         self.key, self.who = key, key.partition(".")[0]
@@ -102,7 +102,7 @@ class Primitive:
             role for role, name in enumerate(names.split()) if name[-1] not in "?-"
         )
         self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
-        self.streams, self.replaces, self.autocasts = streams, replaces, autocasts
+        self.streams, self.replaces, self.is_product = streams, replaces, is_product
         self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
         self.dtype_at = self.options.index("dtype") if "dtype" in self.options else None

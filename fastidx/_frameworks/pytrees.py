@@ -24,7 +24,7 @@ def _flatten(plan: Plan, copy: Callable[[Any], Any]) -> tuple[list[Any], str]:
 def _unflatten(leaves: Iterable[Any], context: str) -> Plan:
     """The leaves may be anything, so they are checked when a call uses them."""
     (sizes, bounds), plan = json.loads(context), Plan.__new__(Plan)
-    plan._operand = SortedLabels(*leaves, tuple(sizes), bounds, False, False)
+    plan._operand = SortedLabels._make((*leaves, tuple(sizes), bounds, False, False))
     return plan
 
 

@@ -165,11 +165,14 @@ class Tape:
             kept[place] = None
         return kept
 
+    def operands(self, kept: Sequence[Any]) -> Operands:
+        """What was not kept stands as its outline."""
+        return unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
+
     def gradients(
-        self, xp: ArrayNamespace, kept: Sequence[Any], result: Any, g: Any, asked: Sequence[bool]
+        self, xp: ArrayNamespace, operands: Operands, result: Any, g: Any, asked: Sequence[bool]
     ) -> list[Any]:
         """One for each leaf, or None."""
-        operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
         wanted = {role for role in compress(self.roles, asked) if role is not None}
         found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

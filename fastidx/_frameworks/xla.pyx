@@ -15,6 +15,16 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
     PyObject PyArray_Type
 
+cdef extern from *:
+    """
+    // Python would otherwise make and free a state for XLA's thread at every call.
+    static void fx_keep_thread_state() {
+      static thread_local bool kept = false;
+      if (!kept) kept = true, PyGILState_Ensure();
+    }
+    """
+    void keep_thread_state "fx_keep_thread_state"() noexcept
+
 cnp.import_array()
 
 cdef enum:
@@ -100,6 +110,7 @@ cdef void* run(Frame* frame) noexcept with gil:
     cdef Failure failure
     cdef Text* text = frame.attributes.at[0]
     cdef tuple types
+    keep_thread_state()
     try:
         runner, result_type, types = find_runner(text.data[: text.size])
         arrays = [as_array(frame.arguments.at[k], types[k], 0) for k in range(frame.arguments.count)]

@@ -194,5 +194,5 @@ def _primitive(key: str, second: str, op: Op) -> Primitive:
 REDUCE = {name: _primitive(name, "weights?", op) for name, op in OPS.items()}
 REDUCE_ABOUT = {name: _primitive(f"{name}.about", "mean", op) for name, op in ABOUT_MEAN.items()}
 VECDOT = Primitive(
-    "vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True, autocasts=True
+    "vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True, is_product=True
 )

@@ -10,9 +10,10 @@ from .. import _cpu
 from .._arrays.layout import is_aligned, is_cupy
 from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
+from .._core.blas import LENT, beside_blas, matmul_of
 from .._core.dispatch import dispatch
 from .._core.indices import true_positions
-from .._core.memory import allocate, count_selected, one_thread, write_in_steps
+from .._core.memory import allocate, count_selected, write_in_steps
 from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, numeric_kind, promote
 from .._model.specs import Array, DType
 from .gather import GATHER, copy_view
@@ -38,7 +39,7 @@ def _dropped(x: Matrix, axis: int) -> Array | None:
     return places < 0 if places is not None and x.drops else None
 
 
-def _suits_blas(x: Matrix, dtype: DType) -> bool:
+def suits_blas(x: Matrix, dtype: DType) -> bool:
     if type(x) is View or x.dtype != dtype or not is_aligned(x):
         return False
     if is_cupy(x):  # CuPy would copy any other
@@ -102,19 +103,19 @@ def scratch_to_write(elements: int, entries: int) -> int:
     return 16 * elements + 80 * entries
 
 
-def _require_room_for_blas(backend: Backend, multiplications: int) -> None:
+def require_room_for_blas(backend: Backend, multiplications: int) -> None:
     """OpenBLAS allocates for each threaded product, and ends the process if that fails."""
-    if backend is CPU and multiplications >= CPU.threshold("blas_work"):
+    if backend is CPU and not LENT.get() and multiplications >= CPU.threshold("blas_work"):
         CPU.reserve(CPU.threshold("kernel_scratch"))  # and given back at once
 
 
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
     (m, k), n, backend = a.shape, b.shape[1], backend_of(_under(out))
-    multiply, room = backend.xp.matmul, backend.threshold("matrix_tile")
-    plain_a, plain_b = _suits_blas(a, dtype), _suits_blas(b, dtype)
-    plain_out = not adds and _suits_blas(out, dtype)
+    multiply, room = matmul_of(backend), backend.threshold("matrix_tile")
+    plain_a, plain_b = suits_blas(a, dtype), suits_blas(b, dtype)
+    plain_out = not adds and suits_blas(out, dtype)
     if plain_out and plain_a and plain_b:
-        _require_room_for_blas(backend, m * k * n)
+        require_room_for_blas(backend, m * k * n)
         multiply(a, b, out=out)
         return
     side = math.isqrt(room)
@@ -134,7 +135,7 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     no_rows, no_columns, zero = _dropped(a, 0), _dropped(b, 1), np.zeros((), dtype)
 
     def write_tile(place: tuple[slice, slice]) -> None:
-        _require_room_for_blas(backend, height * depth * width)
+        require_room_for_blas(backend, height * depth * width)
         columns, rows = place
         target = _cut(out, rows, columns)
         tile = (
@@ -180,8 +181,13 @@ def _thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
 
 
 def _strided_if_better(x: Matrix, dtype: DType) -> Matrix:
-    strided = as_strided_view(x, even_spacing(x)) if type(x) is View else None
-    return strided if strided is not None and _suits_blas(strided, dtype) else x
+    if type(x) is not View:
+        return x
+    first = x.places.flat[:3].tolist() if x.places.ndim == 1 else []
+    if len(first) == 3 and first[1] - first[0] != first[2] - first[1]:  # as with most indices
+        return x
+    strided = as_strided_view(x, even_spacing(x))
+    return strided if strided is not None and suits_blas(strided, dtype) else x
 
 
 def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> None:
@@ -200,6 +206,5 @@ def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> N
     if type(_under(out)) is not np.ndarray:  # looking for even spacing would wait for a GPU
         _by_tiles(a, b, out, dtype, adds)
         return
-    # The copies run on this thread: BLAS's own spin between calls, and would starve ours.
-    with one_thread(), np.errstate(all="ignore"):
+    with beside_blas(), np.errstate(all="ignore"):
         _by_tiles(*(_strided_if_better(x, dtype) for x in (a, b, out)), dtype, adds)  # type: ignore[call-arg]

@@ -94,6 +94,12 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         options = (Form.AXIS, axis, bounds, a.shape)
         places = RESOLVE.executor.execute((None, None, None, index, None), options, CPU)
         return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
+    if (
+        type(axis) is int
+        and adapters.framework_of(a) == "torch"
+        and (view := adapters.torch.direct_view(a, index, axis, bounds))
+    ):
+        return view  # type: ignore[no-any-return]
     if type(unwrap(index)) is SortedLabels:
         return _by_plan(a, index, axis, bounds)
     inner = unwrap(a) if type(unwrap(a)) is View else None

@@ -97,6 +97,17 @@ def _call(spec: str, hosts: Hosts, result: ShapeDtype, *leaves: Any) -> Any:
     return call(*leaves, call=json.dumps([spec, described, types]))
 
 
+class _Bytes(NamedTuple):
+    """Stands for a NumPy array among the leaves, while their axes are counted."""
+
+    array: Any
+    own: ShapeDtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.own.shape)
+
+
 def _batch(
     spec: str, hosts: Hosts, result: ShapeDtype, size: int, batched: list[bool], *leaves: Any
 ) -> tuple[Any, bool]:
@@ -127,11 +138,6 @@ def _batch(
     hosts = tuple(x.own if type(x) is _Bytes else None for x in arrays)
     call = compiled(staged.encode()[1], hosts, ShapeDtype(shape, result.dtype))
     return jnp.moveaxis(call(*(x.array if type(x) is _Bytes else x for x in arrays)), axis, 0), True
-
-
-class _Bytes(NamedTuple):
-    array: Any
-    own: ShapeDtype
 
 
 @lru_cache(maxsize=1024)

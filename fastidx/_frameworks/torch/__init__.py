@@ -16,11 +16,11 @@ from .. import pytrees
 from ..staging import tagged
 from . import legacy
 from .calls import run, run_traced
-from .eager import PLAIN, direct, on_host, plain_option
+from .eager import PLAIN, direct, direct_view, on_host, plain_option
 from .memory import TorchNamespace, adopted, copied, restrided, shared
 from .modes import is_watched
 
-__all__ = ["direct", "legacy", "restrided"]
+__all__ = ["direct", "direct_view", "legacy", "restrided"]
 
 NAME = "PyTorch"
 pytrees.register("torch")

@@ -114,7 +114,7 @@ def _autocast(x: Any) -> Any:
 def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
     """The result, or None if it was written to `out`."""
     operands = host.as_operands(primitive, operands, _KEEPS)
-    if primitive.autocasts and operands[OUT] is None:
+    if primitive.is_product and operands[OUT] is None:
         operands = tuple(map(_autocast, operands))
     leaves, structure = flatten(operands)
     options = primitive.plain_options(tuple(map(plain_option, options)))

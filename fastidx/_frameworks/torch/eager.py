@@ -13,11 +13,23 @@ from ..._core.host import as_operands, trusted
 from ..._core.primitive import Primitive
 from ..._model.calls import Call
 from ..._model.dtypes import UINT64
+from ..._model.indexing import Form
 from ..._model.specs import INDEX, OUT, WHERE
+from ..._primitives.views import RESOLVE
 from ..staging import Tape, snapshots
-from .memory import FROM_NUMPY, TO_NUMPY, adopted, as_result, copied, numpy_type, shared
+from .memory import (
+    FROM_NUMPY,
+    TO_NUMPY,
+    adopted,
+    as_result,
+    copied,
+    numpy_type,
+    shared,
+    with_own_blas,
+)
 from .modes import is_watched
 from .operators import leaf_gradients, record
+from .small import with_small_gradient
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
 _is_grad_enabled, _is_autocast = torch.is_grad_enabled, torch.is_autocast_enabled
@@ -83,8 +95,29 @@ def on_host(tensor: Any) -> Any:
 
 def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
     """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
-    if is_watched() or not primitive.allocates or (primitive.autocasts and _is_autocast("cpu")):
+    if is_watched() or not primitive.allocates:
         return NotImplemented
+    if not primitive.is_product:
+        return _direct(primitive, given, options)
+    return (
+        NotImplemented if _is_autocast("cpu") else with_own_blas(_direct, primitive, given, options)
+    )
+
+
+def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
+    """The same for making an indexed view; None in place of NotImplemented."""
+    if is_watched() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
+        return None
+    shape, own = tuple(a.shape), _detached_on_host(index)
+    places = RESOLVE.executor.execute(
+        (None, None, None, own, None), (Form.AXIS, axis, bounds, shape)
+    )
+    if type(places) is not np.ndarray:
+        return None
+    return View(a, torch.from_numpy(places), axis % len(shape), 1, bounds == "drop", shape[axis])
+
+
+def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
     arrays, out, requires_grad = list(given), given[OUT], False
     for role, x in enumerate(given):
         if x is None or x is True:
@@ -142,4 +175,9 @@ def _differentiable(
     if result is NotImplemented:
         return result
     call = primitive.executor.check(tuple(arrays), options)
+    if (
+        given[OUT] is None
+        and (small := with_small_gradient(call, operands, arrays, np.asarray(result))) is not None
+    ):
+        return small
     return with_gradient(call, tuple(operands), as_result(np.asarray(result), call))

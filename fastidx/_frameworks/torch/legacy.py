@@ -66,7 +66,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 _OBJECTS: dict[str, Callable[..., Any]] = {
     "view": lambda *fields: FrameworkView(View(*fields)),
-    "plan": lambda arrays, sizes, bounds: SortedLabels._make((*arrays, sizes, bounds, False)),
+    "plan": lambda arrays, sizes, bounds: SortedLabels._make((*arrays, sizes, bounds, False, True)),
     "slice": slice,
     "ellipsis": lambda: ...,
 }

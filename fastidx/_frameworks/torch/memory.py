@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..._arrays.layout import is_cupy, laid_out_as, span
 from ..._arrays.operands import SortedLabels, map_leaves
-from ..._core import conversion
+from ..._core import blas, conversion
 from ..._core.backends import backend_of
 from ..._core.namespace import ArrayNamespace
 from ..._model.calls import Call
@@ -127,6 +127,25 @@ def current_stream(tensors: list[Tensor]) -> Any:
         if tensor.is_cuda:
             return _on_stream(tensor.device)
     return nullcontext()
+
+
+def _matmul(a: Array, b: Array, out: Array) -> Array:
+    arrays = a, b, out
+    if out.dtype.char not in "fd" or not all(
+        x.flags.writeable and min(x.strides) > 0 for x in arrays
+    ):
+        return np.matmul(a, b, out=out)
+    first, second, result = map(torch.from_numpy, arrays)
+    torch.mm(first, second, out=result)
+    return out
+
+
+def with_own_blas(function: Callable[..., Any], *args: Any) -> Any:
+    token = blas.LENT.set(_matmul)
+    try:
+        return function(*args)
+    finally:
+        blas.LENT.reset(token)
 
 
 def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None]) -> Tensor | None:

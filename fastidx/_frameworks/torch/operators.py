@@ -25,6 +25,7 @@ from .memory import (
     result_type,
     shared,
     torch_type,
+    with_own_blas,
 )
 
 
@@ -33,7 +34,7 @@ def on_shared_memory(operands: Operands) -> Operands:
 
 
 def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
-    result = host.evaluate(staged.primitive, arrays, staged.options)
+    result = with_own_blas(host.evaluate, staged.primitive, arrays, staged.options)
     call = staged.primitive.executor.check(arrays, staged.options)
     return as_result(result, call), call
 
@@ -114,7 +115,9 @@ def record(ctx: Any, tape: Tape, leaves: Sequence[Tensor], result: Tensor) -> No
 
 def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[Any]:
     result, *kept = ctx.saved_tensors
-    found: list[Any] = ctx.tape.gradients(TorchNamespace(g.device), kept, result, g, asked)
+    found: list[Any] = ctx.tape.gradients(
+        TorchNamespace(g.device), ctx.tape.operands(kept), result, g, asked
+    )
     return found
 
 

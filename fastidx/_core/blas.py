@@ -1,0 +1,25 @@
+"""Whose BLAS multiplies the tiles of a product on the CPU.
+
+It is NumPy's, unless a framework lends its own. Two libraries' threads would starve each other,
+since each spins for a while after its work.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+from .backends import CPU, Backend
+from .memory import one_thread
+
+# It is called as `np.matmul(a, b, out=out)` is.
+LENT: ContextVar[Callable[..., Any] | None] = ContextVar("the lent BLAS", default=None)
+
+
+def matmul_of(backend: Backend) -> Callable[..., Any]:
+    return (backend is CPU and LENT.get()) or backend.xp.matmul
+
+
+def beside_blas() -> Any:
+    """A context for the copies between products. Beside NumPy's BLAS, they run on this thread."""
+    return nullcontext() if LENT.get() else one_thread()

@@ -8,6 +8,8 @@ BIN := .venv/bin
 demo: build .venv/extra-examples
 	$(BIN)/python examples/tour.py $(IMAGE)
 
+# The workers share the cores, where idle OpenMP threads would spin for milliseconds.
+test test-all sanitize: export GOMP_SPINCOUNT = 3000
 pytest = -m pytest -n auto --maxprocesses 8
 
 test: build .venv/extra-test

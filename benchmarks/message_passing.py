@@ -1,4 +1,4 @@
-"""Forward and backward of weighted message passing, in PyTorch alone and with fastidx.
+"""Forward and backward of message passing, in PyTorch alone and with fastidx.
 
 Each runs in a process of its own, whose peak memory is read from Linux's /proc.
 """
@@ -17,7 +17,7 @@ def kilobytes(field: str) -> int:
         return int(status.read().split(field + ":")[1].split()[0])
 
 
-def measure(library: str, edges: int) -> dict[str, float]:
+def measure(library: str, edges: int, op: str) -> dict[str, float]:
     import torch
 
     import fastidx as fx
@@ -29,12 +29,20 @@ def measure(library: str, edges: int) -> dict[str, float]:
     cotangent = torch.randn(nodes, FEATURES)
 
     def step() -> tuple[torch.Tensor, ...]:
-        out = torch.zeros(nodes, FEATURES)
-        if library == "fastidx":
-            fx.scatter(out, target, fx.view(x, source), "sum", weights=w)
+        if op == "max" and library == "fastidx":
+            out = fx.group_reduce(fx.view(x, source), target, "max", size=nodes, fill=0)
+        elif op == "max":
+            index, rows = target[:, None].expand(-1, FEATURES), x.index_select(0, source)
+            out = torch.zeros(nodes, FEATURES).scatter_reduce_(
+                0, index, rows, "amax", include_self=False
+            )
+        elif library == "fastidx":
+            out = fx.scatter(
+                torch.zeros(nodes, FEATURES), target, fx.view(x, source), "sum", weights=w
+            )
         else:
-            out.index_add_(0, target, x.index_select(0, source) * w)
-        return out.detach(), *torch.autograd.grad(out, (x, w), cotangent)
+            out = torch.zeros(nodes, FEATURES).index_add_(0, target, x.index_select(0, source) * w)
+        return out.detach(), *torch.autograd.grad(out, (x, w)[: 1 + (op == "sum")], cotangent)
 
     idle, times, check = kilobytes("VmRSS"), [], 0.0
     for _ in range(7):
@@ -55,13 +63,14 @@ def measure(library: str, edges: int) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, default=1_000_000)
+    parser.add_argument("--op", choices=["sum", "max"], default="sum", help="a sum has weights")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.only:
-        sys.exit(print(json.dumps(measure(options.only, options.edges))))
+        sys.exit(print(json.dumps(measure(options.only, options.edges, options.op))))
     found = {}
     for library in ("PyTorch", "fastidx"):
-        command = [sys.executable, __file__, f"--edges={options.edges}", f"--only={library}"]
+        command = [sys.executable, __file__, *sys.argv[1:], f"--only={library}"]
         own = found[library] = json.loads(subprocess.check_output(command))
         print(
             f"{library}: {own['ms']:.0f} ms, peak {own['MB']:.0f} MB "

@@ -1,47 +1,37 @@
 """Trains PyTorch Geometric layers whose aggregation is fastidx, beside the library's own.
 
 A layer that is given a sparse adjacency calls its `message_and_aggregate`, in place of building a
-message for each edge. The two here override that, with plans that are made once for the graph.
+message for each edge. The library's own is then a sparse product. The two layers here override it,
+with plans that are made once for the graph.
 The graph is random: its nodes have four classes, and link mostly within their own.
 """
 
 import time
 
 import torch
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import GraphConv, SAGEConv
+from torch_geometric.utils import to_torch_csr_tensor
 
 import fastidx as fx
 
 NODES, EDGES, FEATURES, CLASSES, STEPS = 10_000, 150_000, 64, 4, 8
 
 
-class Graph:
-    """The edges as the library takes them, and as plans."""
-
-    def __init__(self, edges):
-        self.edges = EdgeIndex(edges, sparse_size=(NODES, NODES)).sort_by("col")[0]
-        self.sources, self.targets = (fx.plan(ends, NODES) for ends in self.edges.as_tensor())
+def aggregate(x, op):
+    return fx.group_reduce(fx.view(x, by_source), by_target, op, fill=0)
 
 
-class Aggregates:
-    def message_and_aggregate(self, edge_index, x, edge_weight=None):
-        rows = fx.view(x[0], graph.sources)
-        return fx.group_reduce(rows, graph.targets, self.aggr, fill=0)
-
-    def propagate(self, edge_index, x, **unused):
-        return self.message_and_aggregate(edge_index, x)
+class Sage(SAGEConv):
+    def message_and_aggregate(self, adj_t, x):
+        return aggregate(x[0], self.aggr)
 
 
-class Sage(Aggregates, SAGEConv):
-    pass
+class Conv(GraphConv):
+    def message_and_aggregate(self, edge_index, x, edge_weight):
+        return aggregate(x[0], self.aggr)
 
 
-class Conv(Aggregates, GraphConv):
-    pass
-
-
-def train(first, second, edges):
+def train(first, second):
     """The loss at each step, and the least time of one."""
     torch.manual_seed(1)
     layers = torch.nn.ModuleList(
@@ -51,8 +41,8 @@ def train(first, second, edges):
     for _ in range(STEPS):
         start = time.perf_counter()
         optimizer.zero_grad()
-        hidden = layers[0](features, edges).tanh()
-        loss = torch.nn.functional.cross_entropy(layers[1](hidden, edges), classes)
+        hidden = layers[0](features, adjacency).tanh()
+        loss = torch.nn.functional.cross_entropy(layers[1](hidden, adjacency), classes)
         loss.backward()
         optimizer.step()
         times.append(time.perf_counter() - start)
@@ -65,13 +55,15 @@ classes, (sources, targets) = torch.arange(NODES) % CLASSES, torch.randint(NODES
 targets = torch.where(
     torch.rand(EDGES) < 0.8, targets - classes[targets] + classes[sources], targets
 )
-graph = Graph(torch.stack([sources, targets]).unique(dim=1))
+targets, sources = edges = torch.stack([targets, sources]).unique(dim=1)
+adjacency = to_torch_csr_tensor(edges, size=NODES)
+by_source, by_target = fx.plan(sources, NODES), fx.plan(targets, NODES)
 features = (
     torch.randn(NODES, FEATURES) + torch.randn(CLASSES, FEATURES)[classes] / 3
 ).requires_grad_()
 
-ours, our_time = train(Sage, Conv, graph.edges)
-theirs, their_time = train(SAGEConv, GraphConv, graph.edges)
+ours, our_time = train(Sage, Conv)
+theirs, their_time = train(SAGEConv, GraphConv)
 torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=0)
 assert ours[-1] < ours[0]
 print(f"The loss falls from {ours[0]:.3f} to {ours[-1]:.3f}, checked against the library's layers")

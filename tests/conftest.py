@@ -4,6 +4,7 @@
 families by way of mirror.py.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -34,6 +35,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")  # for the tests of devices and shard_map
+    # The programs are tiny, so tuning their machine code would take most of a test's time.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+    gc.set_threshold(100_000)  # the frameworks have so many objects that each collection is slow
     machine.device = device = config.getoption("device")
     if device == "emulator":
         emulator.install()

@@ -321,3 +321,11 @@ def test_a_plan_is_a_pytree_whose_leaves_are_checked():
         assert_array_equal(step(x, *own), expected)
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="plan is damaged"):
         step(x, plans[0], jax.tree.map(lambda leaf: leaf * 9, plans[1])).block_until_ready()
+
+
+def test_python_may_exit_while_compiled_calls_run():
+    code = """import jax
+step = jax.jit(lambda x: jax.lax.fori_loop(0, 10**4, lambda _, y: fx.scan(y, "max"), x))
+result = step(jax.numpy.ones(10**6))
+print("exits")"""
+    assert run_python(code).strip() == "exits"

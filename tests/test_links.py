@@ -95,3 +95,10 @@ def test_the_gradient_of_many_rows_for_each_matrix(dtype):
         found = fx.vjp(fx.gather_matmul, placed(x), placed(table), placed(index))[1](placed(g))[1]
     expected = [x[index % 4 == k].T.astype(float) @ g[index % 4 == k] for k in range(4)]
     np.testing.assert_array_equal(download(found), expected)
+
+
+@pytest.mark.cpu
+def test_an_out_of_the_other_byte_order():
+    out, rows = np.zeros((1, 2), ">f8"), fx.view(np.array([[1.0, -1], [1, -2]]), [0, 1])
+    found = fx.vjp(fx.scatter, out, [0, 0], rows, "max")[1](np.ones((1, 2)))
+    assert (found[0].tolist(), found[2].tolist()) == ([[0, 1]], [[0.5, 0], [0.5, 0]])

@@ -619,3 +619,11 @@ def test_vmap_is_one_call_where_the_batch_is_only_another_axis():
         assert len(operator_calls(torch.vmap(torch.vmap(call)), [torch.ones(3, 4, 6, 2)])) == len(
             alone
         )
+
+
+def test_a_plan_is_not_used_on_a_table_that_has_shrunk():
+    x = torch.ones(4, 2)
+    view = fx.view(x, fx.plan(LABELS, 4))
+    x.resize_(1, 2).requires_grad_()
+    with pytest.raises(ValueError, match="the plan has size 4"):
+        fx.sum(view).backward()

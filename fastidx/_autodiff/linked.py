@@ -106,7 +106,7 @@ def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tupl
         of_x, of_w = by.spread(g, w), by.dots(x, g) - by.dots(live, mean * g)
     else:
         # They cancel least about a centre among the values.
-        finite, axes = abs(x) < math.inf, tuple(range(by.rows.axes))
+        finite, axes = (x < math.inf) & (x > -math.inf), tuple(range(by.rows.axes))
         count = total_over_axes(where(finite, live, 0), axes)
         x = (x - total_over_axes(where(finite, x, 0), axes) / where(count > 0, count, 1)) * live
         mean, freedom = (

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import is_cupy
-from .._model.dtypes import BOOL, FLOAT32, INT64, INTEGER, numeric_kind
+from .._arrays.layout import is_aligned, is_cupy
+from .._model.dtypes import BOOL, FLOAT32, INT64, INTEGER, native, numeric_kind
 from .._model.specs import DType, Shape
 from . import adapters
 from .backends import backend_of
+from .memory import dense_copy
 
 
 class ArrayNamespace:
@@ -34,6 +35,8 @@ class ArrayNamespace:
         """Also of a scalar on the host."""
         if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
+        if is_cupy(x) and not (x.dtype.isnative and is_aligned(x)):  # which CuPy would misread
+            return dense_copy(x, dtype)
         return x if x.dtype == dtype else x.astype(dtype)
 
     def home(self, array: Any) -> Any:
@@ -64,7 +67,8 @@ class ArrayNamespace:
     def working_type(self, dtype: Any) -> Any:
         """What the gradient of a result of this type is computed in: 32 bits or more."""
         own = self.numpy_type(dtype)
-        return self.own_type(FLOAT32) if own.itemsize < 4 or numeric_kind(own) is INTEGER else dtype
+        is_narrow = own.itemsize < 4 or numeric_kind(own) is INTEGER
+        return self.own_type(FLOAT32) if is_narrow else dtype if own.isnative else native(own)
 
 
 def namespace_of(array: Any) -> ArrayNamespace:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +57,10 @@ def _register_with_torch() -> None:
     )
 
 
-@cache
+_PENDING = {"jax": _register_with_jax, "torch": _register_with_torch}
+
+
 def register(framework: str) -> None:
-    {"jax": _register_with_jax, "torch": _register_with_torch}[framework]()
+    """Only the first call for a framework does anything."""
+    if function := _PENDING.pop(framework, None):
+        function()

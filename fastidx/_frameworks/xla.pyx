@@ -5,6 +5,8 @@
 The structs mirror the binary layout of version 0.3 of that interface, so that a build needs no JAX.
 """
 
+import atexit
+
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
@@ -17,12 +19,29 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef extern from *:
     """
+    #include <atomic>
+    #include <thread>
+    #include <unistd.h>
+
+    // Python ends any other thread that asks for the GIL while it exits, which would abort XLA.
+    static std::atomic<int> fx_running{0};
+    static std::atomic<bool> fx_exiting{false};
+    static const pid_t fx_process = getpid();  // a forked child has none of the threads
+    static bool fx_enter() { return ++fx_running, !fx_exiting; }
+    static void fx_leave() { --fx_running; }
+    static void fx_drain() {
+      for (fx_exiting = true; fx_running && getpid() == fx_process;) std::this_thread::yield();
+    }
+
     // Python would otherwise make and free a state for XLA's thread at every call.
     static void fx_keep_thread_state() {
       static thread_local bool kept = false;
       if (!kept) kept = true, PyGILState_Ensure();
     }
     """
+    bint enter "fx_enter"() noexcept nogil
+    void leave "fx_leave"() noexcept nogil
+    void drain "fx_drain"() noexcept nogil
     void keep_thread_state "fx_keep_thread_state"() noexcept
 
 cnp.import_array()
@@ -31,7 +50,8 @@ cdef enum:
     MAJOR = 0
     MINOR = 3
     ASKS_FOR_METADATA = 1  # a kind of extension
-    INVALID_ARGUMENT = 3  # these two are codes of errors
+    CANCELLED = 1  # these three are codes of errors
+    INVALID_ARGUMENT = 3
     RESOURCE_EXHAUSTED = 8
 
 cdef struct Extension
@@ -106,8 +126,12 @@ cdef object as_array(Buffer* buffer, cnp.dtype dtype, int flags):
     return PyArray_NewFromDescr(&PyArray_Type, dtype, buffer.ndim, buffer.shape, NULL, buffer.data, flags, NULL)
 
 
+cdef void* fail(Frame* frame, const char* message, int code) noexcept nogil:
+    cdef Failure failure = Failure(Head(sizeof(Failure), NULL), message, code)
+    return frame.runtime.make_error(&failure)
+
+
 cdef void* run(Frame* frame) noexcept with gil:
-    cdef Failure failure
     cdef Text* text = frame.attributes.at[0]
     cdef tuple types
     keep_thread_state()
@@ -118,19 +142,24 @@ cdef void* run(Frame* frame) noexcept with gil:
         return NULL
     except BaseException as error:
         message = f"{type(error).__name__}: {error}".encode()
-        failure.head = Head(sizeof(Failure), NULL)
-        failure.message = message
-        failure.code = RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else INVALID_ARGUMENT
-        return frame.runtime.make_error(&failure)
+        return fail(frame, message, RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else INVALID_ARGUMENT)
 
 
 cdef void* handle(Frame* frame) noexcept nogil:
     cdef Extension* extension = frame.head.extension
     if extension == NULL or extension.kind != ASKS_FOR_METADATA:
-        return run(frame)
+        error = run(frame) if enter() else fail(frame, "Python is exiting", CANCELLED)
+        leave()
+        return error
     extension.metadata.version = Version(Head(sizeof(Version), NULL), MAJOR, MINOR)
     extension.metadata.traits = 0
     return NULL
+
+
+@atexit.register
+def finish():
+    with nogil:
+        drain()
 
 
 def handler(find):

@@ -305,11 +305,10 @@ def indexing_of(
 ) -> Indexing:
     """Check an index, given by its specs, into a table that errors call `name`."""
     if type(index) is PlanSpec:
-        if form is not Form.FLAT:
-            axis, axes = as_axis(who, place, len(table)), len(index.sizes)
-            _require_plan(who, index, table[axis : axis + axes], bounds)
-            form, place = Form.FLAT, (axis, axes)
-        bounds = Bounds.DROP
+        is_flat = form is Form.FLAT  # as in a gradient, whose bounds are not the caller's
+        axis, axes = place if is_flat else (as_axis(who, place, len(table)), len(index.sizes))
+        _require_plan(who, index, table[axis : axis + axes], "raise" if is_flat else bounds)
+        form, place, bounds = Form.FLAT, (axis, axes), Bounds.DROP
     return _FORMS[form](who, name, table, index, (form, place, as_bounds(who, bounds)))
 
 

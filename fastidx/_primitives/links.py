@@ -50,7 +50,7 @@ def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: 
     else:
         terms = _rows(terms.array if type(terms) is View else terms, width)
     tables = _rows(own, width), _rows(others.array, width), terms
-    _cpu.sum_links(work, out, *tables, index, np.require(others.places, requirements="CA"))
+    _cpu.sum_links(work, out, *tables, index, np.require(others.places, requirements=["C", "A"]))
 
 
 def _by_slabs(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ._api.gather import gather_along
+from ._core.adapters import refuse_torchscript
 from ._frameworks.torch.broadcast_index import Groups, Segments, groups_of, segments_of
 
 __all__ = [
@@ -345,3 +346,4 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
 
 
 scatter_add, segment_add_coo, segment_add_csr = scatter_sum, segment_sum_coo, segment_sum_csr
+refuse_torchscript(globals()[name] for name in __all__)

@@ -627,3 +627,14 @@ def test_a_plan_is_not_used_on_a_table_that_has_shrunk():
     x.resize_(1, 2).requires_grad_()
     with pytest.raises(ValueError, match="the plan has size 4"):
         fx.sum(view).backward()
+
+
+@pytest.mark.parametrize("rows", [3, 300_000])
+def test_a_cotangent_may_be_sparse_but_not_batched(rows):
+    x = torch.ones(rows, requires_grad=True)
+    fx.gather(fx.scan(x), [1], sparse_grad=True).backward()
+    assert x.grad[:3].tolist() == [1, 1, 0]
+    with pytest.raises(TypeError, match="is_grads_batched"):
+        torch.autograd.grad(
+            fx.gather(x, torch.tensor([0])), x, torch.ones(2, 1), is_grads_batched=True
+        )

@@ -97,6 +97,7 @@ WHOLE = {
     "segments": lambda x, i: fx.segment_reduce(fx.segment_softmax(x, [0, 2, 6]), [0, 1, 6], "max"),
     "out": lambda x, i: fx.mean(x, 0, out=torch.zeros(2)),
     "as_strided": lambda x, i: fx.as_strided(x * 1, (2, 2), (8, 4)),
+    "scans and medians": lambda x, i: fx.scan(x, "max", by=i) + fx.median(x, 0),
     "rolling": lambda x, i: fx.rolling(x, 3, "max", axis=0, align="center"),
 }
 
@@ -139,7 +140,9 @@ def test_calls_that_need_values_break_the_graph(call):
 @pytest.mark.parametrize("make", [torch.tensor, np.array], ids=["tensor", "NumPy"])
 def test_any_plan_compiles(make):
     def step(x, plan):
-        return fx.group_reduce(fx.group_softmax(x, plan), plan, "max", fill=0)
+        return fx.group_reduce(fx.group_softmax(x, plan), plan, "max", fill=0) + fx.max(
+            fx.view(x[:4], plan), 0
+        )
 
     compiled = compile_whole(step)
     for labels in (LABELS, LABELS // 2, LABELS[::-1].copy()):

@@ -144,11 +144,13 @@ def test_only_the_first_extreme_gets_a_gradient_and_nan_is_skipped():
     assert (values.tolist(), places.tolist(), src.grad.tolist()) == ([2, 0], [0, 4], [1, 0, 0, 0])
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_bad_calls_are_named():
     src, index = torch.ones(2, 2), torch.tensor([0, 1])
     for error, message, call in [
         (ValueError, "must be one of: sum", lambda: ts.scatter(src, index, reduce="amax")),
         (ValueError, "must hold floats", lambda: ts.scatter_softmax(index, index)),
+        (TypeError, "TorchScript", lambda: torch.jit.script(ts.scatter_sum)),
         (IndexError, "is 1", lambda: ts.scatter_sum(src, index, dim_size=1)),
         (ValueError, "must rise", lambda: ts.segment_csr(src, torch.tensor([[0, 2], [2, 1]]))),
         (ValueError, "offsets", lambda: ts.segment_csr(src, index * 3)),

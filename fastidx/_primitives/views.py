@@ -62,7 +62,7 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...
 
 
 def _is_on_host(array: Any) -> bool:
-    return not is_cupy(array) and getattr(array, "is_cpu", True)
+    return bool(array.is_cpu) if adapters.framework_of(array) == "torch" else not is_cupy(array)
 
 
 def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:

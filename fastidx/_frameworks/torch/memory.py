@@ -67,6 +67,10 @@ def shared(tensor: Any) -> Any:
     if not isinstance(tensor, Tensor):
         return tensor
     dtype = numpy_type(tensor.dtype)
+    if torch._C._functorch.is_legacy_batchedtensor(tensor):
+        raise TypeError(
+            "fastidx has no rule for is_grads_batched or vectorize; use torch.func.jacrev"
+        )
     if tensor.is_nested:
         raise TypeError("fastidx takes no nested tensors; use their values, with segment_reduce")
     if tensor.layout != torch.strided:

@@ -63,7 +63,7 @@ class _Small(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
         (tensor, *saved), (call, arrays, result) = ctx.saved_tensors, ctx.made
-        _, of_data, of_weights = ctx.needs_input_grad
+        (_, of_data, of_weights), g = ctx.needs_input_grad, g.to_dense() if g.is_sparse else g
         wanted = (DATA,) * of_data + (WEIGHTS,) * of_weights
         if not _keeps_graph():
             ctx.made = None

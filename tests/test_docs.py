@@ -38,6 +38,7 @@ def test_the_manual(page):
     run_examples(page.name, page.read_text().replace("```", "\n"))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # as torch_geometric is imported
 @pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_example_scripts_check_their_own_answers(script, tmp_path):
     extras = {"attention": "torch", "cluster": "distributed", "geometric": "torch_geometric"}

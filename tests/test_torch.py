@@ -614,6 +614,9 @@ def test_vmap_is_one_call_where_the_batch_is_only_another_axis():
         lambda x: fx.segment_reduce(x, i[:1]),
         lambda x: fx.rolling(x, (2, 2)),
         lambda x: fx.scan(x, by=i),
+        lambda x: fx.gather_along(x, i[:, None], 0),
+        lambda x: fx.at(x * 1)[i, 1:].add(x[:, :1]),
+        lambda x: fx.fold(x, 7),
     ):
         alone = operator_calls(call, [torch.ones(6, 2)])
         assert len(operator_calls(torch.vmap(torch.vmap(call)), [torch.ones(3, 4, 6, 2)])) == len(

@@ -6,17 +6,33 @@ from typing import Any
 from .._arrays.operands import View, data_roles, flatten
 from .._model import calls
 from .._model.calls import Call
-from .._model.indexing import Form
-from .._model.specs import DATA, OUT, WEIGHTS, WHERE, Shape
+from .._model.indexing import ARRAY, Form, Indexing
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Shape
 from .staging import Staged
 
 _ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
 _INDEXED = (calls.Gather, calls.Scatter, calls.RankGroups)
 
 
-def _moved(work: Any, options: dict[str, Any], size: int) -> tuple[Shape, dict[str, Any]] | None:
+def _moved_place(indexing: Indexing, options: dict[str, Any]) -> Any:
+    """Where the index applies after a new first axis; None if that axis would not stay first."""
+    form, place, _ = indexing.address
+    if place is None or not options.keys() & {"axis", "place", "key"}:
+        return None
+    if form is Form.KEY:
+        arrays = [k for k, item in enumerate(place) if item == ARRAY]
+        return None if arrays and arrays[-1] - arrays[0] >= len(arrays) else ((None,) * 3, *place)
+    if form is Form.ALONG:
+        return place + (place >= 0)
+    axis = indexing.axis + 1
+    return (axis, indexing.axes) if options.get("form") is Form.FLAT else axis
+
+
+def _moved(
+    call: Call[Any], options: dict[str, Any], size: int
+) -> tuple[Shape, dict[str, Any]] | None:
     """The shape that the data broadcasts to, and the options that a new first axis changes."""
-    work = work.scales if type(work) is calls.Softmax else work
+    work: Any = call.work.scales if type(call.work) is calls.Softmax else call.work
     if type(work) in (calls.Reduce, calls.RankAxes):
         if getattr(work, "moved_axis", None) is not None:
             return None
@@ -24,20 +40,16 @@ def _moved(work: Any, options: dict[str, Any], size: int) -> tuple[Shape, dict[s
         return work.shape, {"axis": axes[0] if len(axes) == 1 else axes}
     if type(work) in _ALONG_ONE_AXIS:
         return work.shape, {"axis": work.axis + 1}
-    if type(work) in (calls.Rolling, calls.RankWindows):
-        return work.shape, {"axis": tuple(spec.axis + 1 for spec in work.windows)}
+    if type(work) in (calls.Rolling, calls.RankWindows, calls.Fold):
+        axes = tuple(spec.axis + 1 for spec in work.windows)
+        return work.shape, {"axis": axes, "shape": (size, *call.result.shape)}
     if type(work) not in _INDEXED or getattr(work, "sparse_grad", False):
         return None
     indexing = work.indexing
-    if indexing.address[0] in (Form.ALONG, Form.KEY) or indexing.address[1] is None:
+    if (place := _moved_place(indexing, options)) is None:
         return None
-    place = (
-        (indexing.axis + 1, indexing.axes)
-        if options.get("form") is Form.FLAT
-        else indexing.axis + 1
-    )
-    shape = indexing.table if type(work) is calls.Gather else indexing.shape
-    return shape, {"axis": place, "place": place, "table": (size, *indexing.table)}
+    shape = indexing.whole if type(work) is calls.Gather else indexing.shape
+    return shape, {"axis": place, "place": place, "key": place, "table": (size, *indexing.whole)}
 
 
 def as_one_call(
@@ -58,7 +70,7 @@ def as_one_call(
         dict(zip(primitive.options, staged.options, strict=False)),
         list(staged.operands(leaves)),
     )
-    moved = _moved(call.work, options, size)
+    moved = _moved(call, options, size)
     if moved is None or None in varying or (operands[OUT] is not None and not primitive.updates):
         return None
     shape, changes = moved
@@ -76,6 +88,8 @@ def as_one_call(
         else:
             array = array[(slice(None), *[None] * missing)]
             operands[role] = broadcast_to(array, (size, *shape)) if role == DATA else array
+    if type(call.work) in _INDEXED and call.work.indexing.address[0] is Form.ALONG:
+        operands[INDEX] = operands[INDEX][None]
     whole, structure = flatten(tuple(operands))
     ranking = getattr(call.work, "ranking", None) or getattr(call.work, "how", None)
     own = tuple(changes.get(name, value) for name, value in options.items())

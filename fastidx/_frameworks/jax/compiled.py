@@ -3,8 +3,9 @@ kernels; a runtime that no longer takes our version of that gets a callback, whi
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -97,7 +98,8 @@ def _call(spec: str, hosts: Hosts, result: ShapeDtype, *leaves: Any) -> Any:
     return call(*leaves, call=json.dumps([spec, described, types]))
 
 
-class _Bytes(NamedTuple):
+@dataclass
+class _Bytes:
     """Stands for a NumPy array among the leaves, while their axes are counted."""
 
     array: Any
@@ -106,6 +108,9 @@ class _Bytes(NamedTuple):
     @property
     def ndim(self) -> int:
         return len(self.own.shape)
+
+    def __getitem__(self, new_axis: None) -> "_Bytes":
+        return _Bytes(self.array, self.own._replace(shape=(1, *self.own.shape)))
 
 
 def _batch(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from . import works
-from .works import Work
+from .works import Work, exact
 
 
 class Case(NamedTuple):
@@ -108,6 +108,13 @@ HEADLINES = {
         "ewm by key": case(works.by_key, 0.25, op="nanewm"),
         "rolling std by key": case(works.by_key, 0.25, op="std"),
         "mean of 60 seconds": case(works.by_time, 0.25),
+    },
+    "exact": {
+        "exact sum of float64": case(works.exact_sum, 2),
+        "exact sum of float32": case(works.exact_sum, 2, dtype="f4"),
+        "exact sum, first axis": case(works.exact_sum, 2, length=2000, axis=0),
+        "exact sums of 1,000 groups": case(works.exact_groups),
+        "exact sums of groups of 16": case(works.exact_groups, size=1 / 16),
     },
     "dask": {
         "hours to days": case(works.resample, 2),
@@ -312,6 +319,25 @@ SWEEPS = {
             for dtype in ("u1", "f4")
             for s in _sweeps(works.median_filter, {"size": (3, 5, 7, 9, 15, 31)}, dtype=dtype)
         ),
+    ],
+    "exact": [
+        *(
+            s
+            for op in ("sum", "mean")
+            for axis in (0, 1)
+            for s in _sweeps(works.exact_sum, {"length": LENGTHS}, op=op, axis=axis)
+        ),
+        *(
+            s
+            for dtype in ("f4", "f8")
+            for s in _sweeps(works.exact_sum, {"pattern": exact.PATTERNS}, dtype=dtype)
+        ),
+        *(
+            s
+            for size in (1000, 1 / 16)
+            for s in _sweeps(works.exact_groups, {"pattern": exact.PATTERNS}, size=size)
+        ),
+        *_sweeps(works.exact_groups, {"size": SHARES[:-2]}),
     ],
     "scans": [
         *(

@@ -37,7 +37,11 @@ class BadIndex(IndexError):
     """Some index is out of range; `find_bad_index` tells which."""
 
 
-k.bad_index_error = <void*>BadIndex
+class Doubt(ArithmeticError):
+    """The fast pass of an exact sum cannot tell a result, or has lost part of a stored state."""
+
+
+k.bad_index_error, k.doubt_error = <void*>BadIndex, <void*>Doubt
 MAX_THREADS = k.kMaxThreads
 UNLIMITED = k.kUnlimited
 cdef object Binned = _Binned, SortedLabels = _SortedLabels
@@ -205,6 +209,8 @@ cdef class Described:
         self.it.cast_to = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
         self.it.how.take_sqrt, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
         self.it.to_states = reduction.to_states
+        if reduction.exact is not None:
+            self.it.how.narrow, self.it.rehearses = reduction.exact.narrow, reduction.exact.rehearses
         describe_scalar(&self.it.initial, reduction.initial)
         describe_scalar(&self.it.fill, reduction.fill)
 

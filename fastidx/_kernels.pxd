@@ -7,6 +7,7 @@ cdef extern from "boundary.h" nogil:
     flag interrupted "fx::interrupted"() noexcept
     unsigned long main_thread "fx::main_thread"
     void* bad_index_error "fx::bad_index_error"
+    void* doubt_error "fx::doubt_error"
 
 cdef extern from "core/bins.h":
     pass
@@ -80,13 +81,13 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         flag conjugate
     cppclass FinishOptions:
         double ddof
-        flag take_sqrt
+        flag take_sqrt, narrow
     cppclass Reduction:
         int op
         Kind domain, cast_to
         FinishOptions how
         Array initial, fill, start
-        flag to_states
+        flag to_states, rehearses
         i64 first_position
         JointPass* joint
     cppclass WindowSpec:

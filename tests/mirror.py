@@ -10,6 +10,7 @@ import inspect
 import re
 import sys
 
+import machine
 import numpy as np
 from machine import bits, choices
 
@@ -47,6 +48,11 @@ def last_device():
 
 def to_device(a):
     return Copies([np.asarray(a)], on_device=True).arrays[0]
+
+
+def placed(a):
+    """On the device that is being tested."""
+    return a if machine.device == "cpu" else to_device(a)
 
 
 class Copies:

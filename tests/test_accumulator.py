@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-import machine
 import numpy as np
 import pytest
 import reference
@@ -12,14 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from inputs import GROUP_OPS, Draw, types_for
 from machine import THRESHOLDS, bits, thresholds
-from mirror import download, to_device
+from mirror import download, placed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
-
-
-def placed(a):
-    return a if machine.device == "cpu" else to_device(a)
 
 
 @pytest.mark.parametrize("op", GROUP_OPS)
@@ -197,5 +192,5 @@ def test_a_damaged_pickle_is_refused(change):
     with pytest.raises(ValueError, match="damaged"):
         acc.__setstate__(acc.__getstate__() | change)
     with pytest.raises(ValueError, match="upgrade fastidx"):
-        acc.__setstate__(acc.__getstate__() | {"format": 2})
+        acc.__setstate__(acc.__getstate__() | {"format": 3})
     assert acc.result().tolist() == [1, 0, 0]

@@ -20,7 +20,7 @@ def output(module, *arguments):
 
 
 def test_the_sweep():
-    assert output("sweep", "--elements=20000", "--seconds=0").count(" cases, ") == 10
+    assert output("sweep", "--elements=20000", "--seconds=0").count(" cases, ") == 11
     assert "x baseline" in output(
         "sweep", "views", "--elements=2000", "--seconds=0", "--against=baseline"
     )
@@ -29,7 +29,7 @@ def test_the_sweep():
 def test_the_comparison_and_its_chart(tmp_path):
     needs("matplotlib")
     table = output("compare", "--elements=20000", "--seconds=0", f"--chart={tmp_path}/chart.svg")
-    assert table.count("geometric mean") == 11
+    assert table.count("geometric mean") == 12
     assert "embedding bag" in (tmp_path / "chart.svg").read_text()
 
 

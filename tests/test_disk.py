@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from files import File
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs import Draw
@@ -12,26 +13,6 @@ import fastidx as fx
 from fastidx._core import streaming
 
 OPS = ["sum", "nanmean", "var", "max", "argmin", "first", "last", "count", "any"]
-
-
-class File:
-    """It has only what makes an array on disk, and notes each read."""
-
-    def __init__(self, array, chunks=None, fails_at=None):
-        self._array, self.chunks, self._fails_at = array, chunks, fails_at
-        self.shape, self.dtype, self.boxes = array.shape, array.dtype, []
-
-    def __getitem__(self, box):
-        if len(self.boxes) == self._fails_at:
-            raise OSError("the disk is gone")
-        self.boxes.append(box)
-        return self._array[box].copy()
-
-    def times_read(self):
-        counts = np.zeros(self.shape, int)
-        for box in self.boxes:
-            counts[box] += 1
-        return counts
 
 
 @pytest.fixture(autouse=True, scope="module")

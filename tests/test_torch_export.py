@@ -18,7 +18,7 @@ torch = needs("torch")
 # PyTorch's own modules warn about each other as they are imported.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
-FORMAT = 2
+FORMAT = 3
 X, INDEX = np.arange(1.0, 9).reshape(4, 2), np.array([2, 0, 2, 1])
 CALLS = {
     "gather": lambda x, i: fx.gather(x, (i, i), bounds="drop", fill=np.float32(-1)),
@@ -49,7 +49,10 @@ SINCE_FORMAT_2 = {
         fx.histogram(x, 3, (0, 9), weights=x)[0] + fx.bins(x, [0, 2, 3, 9]).edges[1:]
     ),
 }
-CALLS |= SINCE_FORMAT_2
+SINCE_FORMAT_3 = {
+    "exact": lambda x, i: fx.sum(fx.segment_reduce(x, [0, 4], method="exact"), method="exact"),
+}
+CALLS |= SINCE_FORMAT_2 | SINCE_FORMAT_3
 
 
 def export(call, *arguments, **keywords):
@@ -97,7 +100,7 @@ def restored(value):
 @pytest.mark.parametrize("version", range(FORMAT + 1))
 def test_every_format_still_runs(version):
     fx.sum(torch.zeros(1))  # which defines the operators
-    later = SINCE_FORMAT_2.keys() if version < 2 else set()
+    later = {*(SINCE_FORMAT_2 if version < 2 else ()), *(SINCE_FORMAT_3 if version < 3 else ())}
     assert {sample["of"] for sample in samples(version)} == CALLS.keys() - later
     for sample in samples(version):
         args = restored(sample["args"])

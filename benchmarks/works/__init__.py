@@ -1,6 +1,7 @@
 """Each kind of work, on about n elements: the call of fastidx, and the same work in its peers."""
 
 from .common import MODULES, Call, Work
+from .exact import exact_groups, exact_sum
 from .indexing import along, gather, lookup, masked, points, scatter
 from .keys import factorize, histogram, histogram_2d, regional_means, resample, statistics, summary
 from .order import group_median, median, median_filter, quantiles, rolling_median
@@ -18,6 +19,8 @@ __all__ = [
     "by_key",
     "by_time",
     "count",
+    "exact_groups",
+    "exact_sum",
     "factorize",
     "filter_images",
     "fold",

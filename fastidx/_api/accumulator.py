@@ -1,7 +1,9 @@
 """Reductions of data that arrives in batches."""
 
+import math
 import threading
 import zlib
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,14 @@ from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, plain_option
 from .._core.dispatch import unwrapped
+from .._core.exact import finish_states, fixed_point_states, in_fixed_point, merged_states
 from .._core.memory import allocate, dense_copy, to_host
-from .._core.states import as_records, empty_states, new_states
-from .._model.arguments import as_integer, as_size, check_choice
+from .._core.states import empty_states, words_of
+from .._cpu import Doubt
+from .._model.arguments import as_integer, as_size
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
+from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import ORDER_OPS, POSITIONAL
 from .._model.reducing import weighted_type
 from .._model.specs import WEIGHTS, Array, DType, Shape
@@ -25,7 +30,7 @@ from .._primitives.requests import Request, as_ops, on_host, requests_for
 from .labels import as_groups, has_labels
 
 _WHO = "Accumulator"
-_FORMAT = 1  # of a pickle; docs/batches.md describes it
+_FORMAT = 2  # of a pickle; docs/batches.md describes it
 
 
 class _Settings(NamedTuple):
@@ -96,7 +101,7 @@ class Accumulator:
                 raise ValueError(
                     f'{_WHO}: "{each.name}" needs all its values at once, and has no state'
                 )
-        check_choice(_WHO, "method", method, ("deterministic",))
+            check_method(_WHO, each, method, WITHOUT_ATOMICS)
         ddof = plain_option(_WHO, "ddof", ddof)
         if not isinstance(ddof, int | float | np.integer | np.floating):
             raise TypeError(f"{_WHO}: ddof must be a number, not {ddof!r}")
@@ -192,15 +197,12 @@ class Accumulator:
                 now = _Progress(form, 0, states, framework=framework)
             _require_alike(form, now.form, "this batch has", "those before had")
             now = _beside(now, homes[0])
-            after = now._replace(entries=now.entries + entries_of(calls[0].work))
-            patch = patch_for(calls, requests, now.states, now.entries)
-            if patch is None:
-                new = now.spare or [
-                    new_states(x.result.shape, x.work.reduction, backend) for x in calls
-                ]
-                take_in(calls, requests, now.states, new, now.entries)
-                after = after._replace(states=new, spare=now.states)
-            self._progress = after._replace(patch=patch)
+            with suppress(Doubt):
+                self._progress = _advanced(now, calls, requests)
+                return
+            pairs = zip(now.states, calls, strict=True)
+            states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
+            self._progress = _advanced(now._replace(states=states, spare=None), calls, requests)
 
     def _snapshot(self) -> _Progress | None:
         with self._lock:
@@ -237,21 +239,19 @@ class Accumulator:
             now = _beside(now, later.states[0]) if host.gpu_name(later.states[0]) else now
             later = _beside(later, now.states[0])
             with device_of(now.states[0]):
-                for call, states, more in zip(
-                    self._calls_for(now.form), now.states, later.states, strict=True
-                ):
-                    backend, reduction = backend_of(states), call.work.reduction
+                for k, call in enumerate(self._calls_for(now.form)):
+                    more, reduction = later.states[k], call.work.reduction
                     if reduction.state in POSITIONAL:
                         positions = more[..., -1]
-                        backend.copy(positions, positions + now.entries, positions >= 0)
-                    backend.merge_states(as_records(states), as_records(more), reduction)
+                        backend_of(more).copy(positions, positions + now.entries, positions >= 0)
+                    now.states[k] = merged_states(now.states[k], more, reduction)
             self._progress = now._replace(entries=now.entries + later.entries)
 
     def _finished(self, op: Any, call: Call[Any], states: Array, now: _Progress) -> Any:
         backend, fill = backend_of(states), self._settings.fill
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)
-            backend.finish_states(out, as_records(states), call.work.reduction, OutMode.OVERWRITTEN)
+            finish_states(out, states, call.work.reduction, OutMode.OVERWRITTEN)
         if moves_words(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
             if fill is not None:
@@ -305,22 +305,32 @@ class Accumulator:
             raise ValueError("this pickled accumulator is damaged") from error
 
     def _restore(self, state: dict[str, Any]) -> None:
-        if state["format"] != _FORMAT or state["checksum"] != _checksum(state):
+        if state["format"] not in (1, _FORMAT) or state["checksum"] != _checksum(state):
             raise ValueError("its checksum is wrong")
         made = Accumulator(**{name: state[name] for name in _Settings._fields})
         if state["form"] is not None:
             form, states = _Form(*state["form"]), []
             for call, data in zip(made._calls_for(form), state["states"], strict=True):
-                words = CPU.stored_state_size(call.work.reduction) // 8
-                states.append(
-                    np.frombuffer(data, "<i8").astype(INT64).reshape(*call.result.shape, words)
-                )
+                shape, words = call.result.shape, words_of(call.work.reduction)
+                if len(data) != 8 * words * math.prod(shape):
+                    words = words_of(in_fixed_point(call.work.reduction))
+                states.append(np.frombuffer(data, "<i8").astype(INT64).reshape(*shape, words))
             made._progress = _Progress(form, state["entries"], states, framework=state["framework"])
         self.__dict__ = made.__dict__
 
 
 # Pickles name the class by its public path, which stays the same from release to release.
 Accumulator.__module__ = "fastidx"
+
+
+def _advanced(now: _Progress, calls: list[Call[Any]], requests: list[Request]) -> _Progress:
+    """After a batch. The states of `now` do not change."""
+    after = now._replace(entries=now.entries + entries_of(calls[0].work))
+    if (patch := patch_for(calls, requests, now.states, now.entries)) is not None:
+        return after._replace(patch=patch)
+    new = now.spare or [backend_of(x).empty(x.shape, INT64) for x in now.states]
+    take_in(calls, requests, now.states, new, now.entries)
+    return after._replace(states=new, spare=now.states)
 
 
 def _checksum(state: dict[str, Any]) -> int:

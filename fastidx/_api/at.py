@@ -7,7 +7,7 @@ import numpy as np
 from .._core.dispatch import dispatch
 from .._model.arguments import check_choice
 from .._model.indexing import BOUNDS, split_key
-from .._model.ops import METHODS
+from .._model.methods import METHODS
 from .._primitives.gather import AT_GET
 from .._primitives.scatter import AT_UPDATE
 

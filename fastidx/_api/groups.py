@@ -89,6 +89,7 @@ def segment_reduce(
     stops: Any = None,
     q: Any = None,
     interpolation: str = "linear",
+    method: str = "deterministic",
 ) -> Any:
     """Reduce each stretch `offsets[k]:offsets[k + 1]` of an axis.
 
@@ -104,14 +105,19 @@ def segment_reduce(
     """
     if type(op) is not str or op in _INDIRECT or stops is not None or q is not None:
         named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
-        named |= {"q": q, "interpolation": interpolation}
+        named |= {"q": q, "interpolation": interpolation, "method": method}
+        if stops is not None and isinstance(method, str) and method == "exact":
+            raise ValueError(
+                'segment_reduce: method="exact" takes no stops; sum an indexed view that lists '
+                "the entries of each segment"
+            )
         ends = tuple(list(x) if type(x) is tuple else x for x in (offsets, stops))
         primitives, index = (_OF_SEGMENTS, ends[0]) if stops is None else (RANGE_REDUCE, ends)
         return reduce_each(
             "segment_reduce", primitives, op, (out, values, weights, index, None), named
         )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (op, axis, fill, ddof, dtype, weak)
+    options = (op, axis, fill, ddof, dtype, weak, method)
     return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
 
 

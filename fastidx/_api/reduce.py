@@ -65,6 +65,7 @@ def reduce(
     correction: float | None = None,
     q: Any = None,
     interpolation: str = "linear",
+    method: str = "deterministic",
 ) -> Any:
     """Any op by its name, with the keywords of `sum`, `var` and their kin.
 
@@ -76,7 +77,7 @@ def reduce(
     (array([1., 5.]), array([2., 7.]), array([1, 1]))
     """
     named = {"axis": axis, "dtype": dtype, "keepdims": keepdims, "initial": initial}
-    named |= {"q": q, "interpolation": interpolation}
+    named |= {"q": q, "interpolation": interpolation, "method": method}
     named["ddof"] = _degrees("reduce", ddof, correction)
     if mean is None:
         return reduce_each("reduce", _BY_NAME, op, (out, a, weights, None, where), named)
@@ -97,6 +98,7 @@ def sum(
     where: Any = True,
     initial: Any = None,
     weights: Any = None,
+    method: str = "deterministic",
 ) -> Any:
     """The sum, accumulated in 64-bit integers or in double precision, without a copy.
 
@@ -106,7 +108,7 @@ def sum(
     array([255000, 255000], dtype=uint64)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, initial, weak)
+    options = (axis, dtype, keepdims, 0, initial, weak, method)
     return dispatch(REDUCE["sum"], (out, a, weights, None, where), options)
 
 
@@ -138,6 +140,7 @@ def mean(
     keepdims: bool = False,
     where: Any = True,
     weights: Any = None,
+    method: str = "deterministic",
 ) -> Any:
     """The mean, accumulated as `sum` is; integers never wrap.
 
@@ -147,7 +150,7 @@ def mean(
     np.float64(200.0)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, None, weak)
+    options = (axis, dtype, keepdims, 0, None, weak, method)
     return dispatch(REDUCE["mean"], (out, a, weights, None, where), options)
 
 
@@ -363,6 +366,7 @@ def nansum(
     where: Any = True,
     initial: Any = None,
     weights: Any = None,
+    method: str = "deterministic",
 ) -> Any:
     """`sum`, skipping NaN; with `weights`, the products that are NaN.
 
@@ -370,7 +374,7 @@ def nansum(
     np.float64(12.0)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, initial, weak)
+    options = (axis, dtype, keepdims, 0, initial, weak, method)
     return dispatch(REDUCE["nansum"], (out, a, weights, None, where), options)
 
 
@@ -402,6 +406,7 @@ def nanmean(
     keepdims: bool = False,
     where: Any = True,
     weights: Any = None,
+    method: str = "deterministic",
 ) -> Any:
     """`mean`, skipping NaN; NaN if nothing is left.
 
@@ -409,7 +414,7 @@ def nanmean(
     np.float64(1.5)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, None, weak)
+    options = (axis, dtype, keepdims, 0, None, weak, method)
     return dispatch(REDUCE["nanmean"], (out, a, weights, None, where), options)
 
 

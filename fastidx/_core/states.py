@@ -37,12 +37,16 @@ def as_records(states: Array) -> Array:
     return states.view(f"V{states.shape[-1] * 8}")[..., 0]
 
 
+def words_of(reduction: Reduction) -> int:
+    return CPU.stored_state_size(reduction) // 8
+
+
 def new_states(shape: Shape, reduction: Reduction, backend: Backend = CPU) -> Array:
-    return backend.empty((*shape, CPU.stored_state_size(reduction) // 8), INT64)
+    return backend.empty((*shape, words_of(reduction)), INT64)
 
 
 def empty_states(who: str, shape: Shape, reduction: Reduction, backend: Backend = CPU) -> Array:
-    states = allocate(who, (*shape, CPU.stored_state_size(reduction) // 8), INT64, backend)
+    states = allocate(who, (*shape, words_of(reduction)), INT64, backend)
     backend.copy(states, np.asarray(-1))
     return states
 

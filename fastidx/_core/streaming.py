@@ -11,6 +11,7 @@ from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, Shape
 from .backends import CPU
 from .bad_index import explain_index
 from .disk import Box, Stored, boxes, slab_shape
+from .exact import in_fixed_point
 from .memory import allocate, require_writable
 from .states import Region, as_records, empty_states, new_states, renumbered
 
@@ -142,18 +143,8 @@ def _reduce_tile(
     return states
 
 
-def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]:
-    """Run calls that differ only in their ops. No `out` is written until all has been read."""
+def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
     who, layout = calls[0].who, _Layout.of(calls[0].work)
-    for call, operands in zip(calls, requests, strict=True):
-        if operands[OUT] is not None:
-            require_writable(who, "out", operands[OUT])
-        if any(type(x) is View for x in operands):
-            raise TypeError(
-                f"{who}: an indexed view cannot go with an array on disk; pass its .copy()"
-            )
-        if call.work.bounded_by is not None:
-            raise TypeError(f"{who}: for an array on disk, initial must fit the array's type")
     slab = _slab_for(calls, layout, [x for own in requests for x in stored_arrays(own)])
     kept, steps = (tuple(x[d] for d in layout.kept) for x in (layout.shape, slab))
     results = [allocate(who, *call.result, CPU) for call in calls]
@@ -166,6 +157,28 @@ def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]
             out = result.reshape(layout.table(kept, layout.groups))[place]
             CPU.finish_states(out, as_records(states), call.work.reduction, OutMode.OVERWRITTEN)
         del found, states
+    return results
+
+
+def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]:
+    """Run calls that differ only in their ops. No `out` is written until all has been read."""
+    who = calls[0].who
+    for call, operands in zip(calls, requests, strict=True):
+        if operands[OUT] is not None:
+            require_writable(who, "out", operands[OUT])
+        if any(type(x) is View for x in operands):
+            raise TypeError(
+                f"{who}: an indexed view cannot go with an array on disk; pass its .copy()"
+            )
+        if call.work.bounded_by is not None:
+            raise TypeError(f"{who}: for an array on disk, initial must fit the array's type")
+    try:
+        results = _results(calls, requests)
+    except _cpu.Doubt:  # an exact sum, for which the file is read again
+        works = [x.work._replace(reduction=in_fixed_point(x.work.reduction)) for x in calls]
+        results = _results(
+            [x._replace(work=w) for x, w in zip(calls, works, strict=True)], requests
+        )
     for operands, result in zip(requests, results, strict=True):
         if operands[OUT] is not None:
             CPU.copy(operands[OUT], result)

@@ -33,8 +33,9 @@ from .._model.specs import INDEX, ShapeDtype
 
 # A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
-# Format 1 lacks the last options of rolling and fold, whose checks have defaults for them.
-_FORMAT = 2
+# Format 1 lacks the last options of rolling and fold, and 2 the method of sums and of segments. The
+# checks have defaults for them.
+_FORMAT = 3
 _ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
 
 
@@ -137,7 +138,7 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
         return untagged(value)
 
     version, *fields = _parsed(text)
-    if version not in (1, _FORMAT):
+    if version not in range(1, _FORMAT + 1):
         raise ValueError(
             f"this program was exported in format {version}; upgrade fastidx to run it"
         )

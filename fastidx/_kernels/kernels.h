@@ -70,7 +70,10 @@ struct Reduction {
   Array start;  // stored states of the shape of `out`, which they may be; they precede the values
   i64 first_position = 0;  // with either of those, it is added to the positions of the values
 
-  JointPass* joint = nullptr;  // for the same three: it may be left to do the work later
+  bool rehearses = false;  // for an Estimate, in a `scatter` that keeps the old values: it writes
+                           // nothing, and so only finds out whether there would be a Doubt
+
+  JointPass* joint = nullptr;  // for those three kernels: it may be left to do the work later
 
   bool stateful() const { return to_states || start.given; }
 };

@@ -154,7 +154,8 @@ constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
 // A row of states in the form that the microkernel gives them, which for a variance has a fifth
 // word, and a few vectors more.
 constexpr i64 kHeldBytes = kRowStateBytes / 4 * 5 + (4 << 10);
-constexpr int kMaxStateBytes = 48;
+// Of any state but a FixedPoint's, for which the strategies take fewer at a time.
+constexpr int kMaxStateBytes = 56;
 
 // One op for one type of input. States are opaque to the callers.
 struct Reducer {
@@ -164,7 +165,7 @@ struct Reducer {
   bool exact;        // no order of values changes a bit
   bool long_runs;    // a run may be longer than rounding errors would allow
   bool takes_truth;  // its values are first cast to booleans
-  bool paired;       // it takes each value with its weight, as the parts of a complex128
+  bool paired;       // it takes a complex128: a value and its weight, or the halves of an integer
   bool positional, seeks, shows_empty, scales;
   i64 state_size;
   void (*clear)(char* states, i64 n);
@@ -173,7 +174,8 @@ struct Reducer {
   i64 (*update)(const Updates&, char* states);        // returns how many it made
   void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
   void (*include)(char* states, const char* accumulators, i64 n);
-  // Returns whether any state is empty, where shows_empty; `empty` then flags each.
+  // Returns whether any state is empty, where shows_empty; `empty` then flags each. It throws Doubt
+  // for an Estimate that cannot tell its result.
   bool (*finish)(const char* states, i64 n, const FinishOptions&, char* results, u8* empty);
   bool (*settled)(const char* state);  // whether no later value can change it; null for most ops
   // Includes `results` if asked to, and finishes into them, when they are of the input's type.
@@ -191,16 +193,19 @@ struct Reducer {
   void (*get_positions)(i64* to, const char* states, i64 n);
   // The reverse: -1 makes any state the identity.
   void (*set_positions)(char* states, const i64* positions, i64 n);
-  void (*roll)(const RollingTile&);  // null but for wide reducers of the rolling ops
+  bool (*has_lost)(const char* states, i64 n);  // whether any is not exact; null but for Estimates
+  void (*roll)(const RollingTile&);             // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
   Filters filters;
+
+  bool is_large() const { return state_size > kMaxStateBytes; }
 };
 
 struct ReducerList {
   const Reducer* items;
   int count;
 };
-constexpr int kReducerLists = 5;
+constexpr int kReducerLists = 7;
 
 // What an index decodes to where its entry is to be skipped.
 constexpr i64 kDropped = -0x7fffffffffffffff - 1;
@@ -271,6 +276,8 @@ struct ValueMicrokernels {
   void (*multiply)(char* to, const char* a, const char* b, i64 n, Kind kind);
   // z[i] = a[i] + b[i] * 1j, in complex128. Both are of `kind`: float32 or float64.
   void (*pair)(char* z, const char* a, const char* b, i64 n, Kind kind);
+  // z[i] = split_integer(x[i]), for int64 or uint64.
+  void (*split)(char* z, const char* x, i64 n, Kind kind);
   // z[i] *= x[i], for complex z and real x.
   void (*scale)(char* z, const char* x, i64 n);
   void (*conjugate)(char* z, i64 n);

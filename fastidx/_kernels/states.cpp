@@ -23,8 +23,8 @@ void merge_states(const Array& states, const Array& later, const Reduction& what
   const StoredStates into(states, matrix, r), from(later, matrix, r);
   const ScratchPool pool(workers_for(mul_sat(states.size(), 3 * states.type.size)));
   parallel_ranges(pool, states.size(), [&](i64 begin, i64 end, Scratch& s) {
-    for (i64 at = begin; at < end; at += kStoredBlock) {
-      const Entries block{at, min(kStoredBlock, end - at)};
+    for (i64 at = begin; at < end; at += stored_block(r)) {
+      const Entries block{at, min(stored_block(r), end - at)};
       const StateBlock a{s.stored[0], s.positions[0], block.count},
           b{s.stored[1], s.positions[1], block.count};
       into.read(block, kOneColumn, a, s), from.read(block, kOneColumn, b, s);

@@ -85,6 +85,8 @@ struct Data {
 
 // Thrown by kernels. The front end then finds the culprit and words the error.
 struct BadIndex {};
+// Thrown where an Estimate cannot tell an exact sum. The front end starts again with a FixedPoint.
+struct Doubt {};
 // Thrown when a Python signal handler raised; its exception is already set.
 struct Interrupted {};
 

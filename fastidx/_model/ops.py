@@ -113,6 +113,7 @@ class Use(Flag):
     FOLD = auto()
     WEIGHTS = auto()
     SCAN = auto()
+    EXACT = auto()
 
 
 class Op(NamedTuple):
@@ -134,7 +135,7 @@ class Op(NamedTuple):
 
 _ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
 _WITH_NAN_FORM = (
-    Op("sum", State.SUM, Gives.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS),
+    Op("sum", State.SUM, Gives.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS | Use.EXACT),
     Op("prod", State.PROD, Gives.TOTAL, COMPLEX, 1, Use.SCATTER | Use.ROLLING),
     Op(
         "mean",
@@ -142,7 +143,7 @@ _WITH_NAN_FORM = (
         Gives.MEAN,
         COMPLEX,
         None,
-        Use.SCATTER | Use.ROLLING | Use.FOLD | Use.WEIGHTS,
+        Use.SCATTER | Use.ROLLING | Use.FOLD | Use.WEIGHTS | Use.EXACT,
     ),
     Op("var", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS),
     Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS, take_sqrt=True),
@@ -206,16 +207,6 @@ def as_op(who: str, name: Any, use: Use | None = None) -> Op:
     return choices[name]
 
 
-METHODS = ("deterministic", "atomic")
-
-
-def is_atomic(who: str, op: Op, method: Any) -> bool:
-    check_choice(who, "method", method, METHODS)
-    if method == "atomic":
-        check_choice(who, 'with method="atomic", op', op.name, ops_for(Use.ATOMIC))
-    return bool(method == "atomic")
-
-
 def require_weighted(who: str, op: Op) -> None:
     if Use.WEIGHTS not in op.uses:
         able = ", ".join(f'"{op.name}"' for op in _WITH_NAN_FORM if Use.WEIGHTS in op.uses)
@@ -247,6 +238,19 @@ def empty_result(who: str, op: Op, dtype: DType, fill: Any = None) -> Scalar:
     return Scalar.of(value.astype(native(dtype)).astype(dtype))
 
 
+class Exact(NamedTuple):
+    """How a sum or a mean is rounded only once; _kernels/ops/exact.h has its states."""
+
+    narrow: bool  # the result has less precision than a double
+    splits: bool = False  # the values are 64-bit integers, and each is taken as two doubles
+    fixed_point: bool = False  # the slow pass; the fast one keeps estimates, and may raise Doubt
+    rehearses: bool = False  # write nothing, only to see whether there is a doubt
+
+    @property
+    def prefix(self) -> str:
+        return ("fixed" if self.fixed_point else "estimated") + "split" * self.splits
+
+
 class Reduction(NamedTuple):
     """An op, as a backend computes it for particular types."""
 
@@ -260,11 +264,13 @@ class Reduction(NamedTuple):
     initial: Scalar | None = None  # takes part in every result
     fill: Scalar | None = None  # the result of no values, in the result's type
     to_states: bool = False  # end in stored states, not in results
+    exact: Exact | None = None
 
     @property
     def kernel_name(self) -> str:
         """As _kernels/ops/lists.h spells it."""
-        return "nan" * self.skips_nan + self.state.name.lower()
+        total = self.exact.prefix if self.exact else ""
+        return "nan" * self.skips_nan + total + self.state.name.lower()
 
 
 def _compared_in(source: DType, target: DType) -> DType:

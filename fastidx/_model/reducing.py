@@ -8,6 +8,7 @@ from .arguments import broadcasts, require_broadcast, require_out_shape
 from .calls import Call, Work
 from .dtypes import BOOL, COMPLEX64, INTEGER, is_time, native, numeric_kind, promote, require_number
 from .lengths import differ, surely
+from .methods import made_exact
 from .ops import (
     EXTREMES,
     PAIRED,
@@ -110,6 +111,7 @@ def check_reducing(
     dtype: Any,
     ddof: Any = 0,
     weak_weights: bool = False,
+    method: str = "deterministic",
 ) -> Reducing:
     """For elements of this `shape`, whose axes `entries` are reduced to give `result`."""
     source, warning = x.data.dtype, ""
@@ -125,6 +127,10 @@ def check_reducing(
         rounded = None if dtype is None else rounded_mean(op, source, computed)
         reduction = rounded or reduction_for(who, op, source, computed)
     written, in_place = fit_result(who, result, computed, x.out)
+    if method == "exact":
+        reduction = made_exact(who, reduction, x, computed)
+        # Its second pass may run out of memory after the first has written some results.
+        in_place = in_place and (x.out is None or not reduction.exact)
     if op.gives is Gives.SPREAD:
         if not isinstance(ddof, int | float | np.integer | np.floating):
             raise TypeError(f"{who}: ddof must be a number, not {ddof!r}")

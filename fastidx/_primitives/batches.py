@@ -8,6 +8,7 @@ import numpy as np
 from .. import _cpu
 from .._arrays.operands import SortedLabels
 from .._core.backends import CPU, backend_of
+from .._core.exact import reduction_of
 from .._core.primitive import Index, Primitive
 from .._core.states import as_records
 from .._model.arguments import as_axis
@@ -22,13 +23,23 @@ _FEW_ENTRIES = 16  # a batch with an entry for fewer than one in this many slots
 
 
 def _check_axis(
-    who: str, x: Specs, op: Any, axis: Any, fill: Any, ddof: Any, dtype: Any, weak: bool
+    who: str,
+    x: Specs,
+    op: Any,
+    axis: Any,
+    fill: Any,
+    ddof: Any,
+    dtype: Any,
+    weak: bool,
+    method: str,
 ) -> Call[Reduce]:
     """Unlike `fx.min` and its kin, it has a result for no values."""
     op, shape = as_op(who, op), x.data.shape
     axis = as_axis(who, axis, len(shape))
     kept = shape[:axis] + shape[axis + 1 :]
-    found = check_reducing(who, op, x, shape, range(axis, axis + 1), kept, dtype, ddof, weak)
+    found = check_reducing(
+        who, op, x, shape, range(axis, axis + 1), kept, dtype, ddof, weak, method
+    )
     reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
     return found.call(Reduce(shape, (axis,), op, reduction))
 
@@ -40,8 +51,8 @@ def entries_of(work: Reduce | Scatter) -> int:
     return math.prod(work.indexing.entries)
 
 
-def _to_states(work: Any) -> Any:
-    return work._replace(reduction=work.reduction._replace(to_states=True))
+def _to_states(work: Any, states: Array) -> Any:
+    return work._replace(reduction=reduction_of(states, work.reduction)._replace(to_states=True))
 
 
 def take_in(
@@ -58,7 +69,7 @@ def take_in(
         for call, (_, operands, _), start, end in zip(calls, requests, old, new, strict=True):
             kernel = backend.reduce if isinstance(call.work, Reduce) else backend.scatter
             kernel(
-                _to_states(call.work),
+                _to_states(call.work, start),
                 as_records(end),
                 *operands[DATA:],
                 start=as_records(start),

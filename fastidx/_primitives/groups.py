@@ -6,13 +6,15 @@ import numpy as np
 
 from .._core.backends import Backend, Kernel, backend_of
 from .._core.bad_index import explain_offsets
+from .._core.exact import in_two_passes
 from .._core.primitive import Index, Primitive
 from .._model.arguments import as_axis
 from .._model.calls import Call, OutMode, Scatter, SegmentLabels, SegmentReduce
 from .._model.dtypes import INT64, INTEGER, is_time, native, numeric_kind
 from .._model.indexing import Bounds, Form, group_sizes, grouping_of, indexing_of
 from .._model.lengths import surely
-from .._model.ops import EXTREMES, OPS, SET, State, as_op, empty_result, is_atomic, reduction_for
+from .._model.methods import WITHOUT_ATOMICS, check_method
+from .._model.ops import EXTREMES, OPS, SET, State, as_op, empty_result, reduction_for
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, WEIGHTS, Array, Shape, ShapeDtype, Specs
 
@@ -31,14 +33,14 @@ def check_groups(
     weak: bool,
 ) -> Call[Scatter]:
     op = as_op(who, op)
-    atomic = is_atomic(who, op, method)
+    check_method(who, op, method)
     indexing = grouping_of(
         who, x.data.shape, x.index, group_sizes(who, x.index, size, bounds), axis, bounds
     )
     found = check_reducing(
-        who, op, x, indexing.shape, indexing.entry_axes, indexing.table, dtype, ddof, weak
+        who, op, x, indexing.shape, indexing.entry_axes, indexing.table, dtype, ddof, weak, method
     )
-    result, reduction = found.result, found.reduction
+    result, reduction, atomic = found.result, found.reduction, method == "atomic"
     if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
         # An atomic would narrow the values before it compares them.
         atomic = atomic and np.can_cast(x.data.dtype, result.dtype)
@@ -70,7 +72,7 @@ def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any
 
 
 def select_groups(work: Scatter, backend: Backend) -> Kernel:
-    return _atomically if work.atomic else backend.scatter
+    return _atomically if work.atomic else in_two_passes(backend.scatter, work.reduction)
 
 
 def _check_lines(who: str, x: Specs, size: int) -> Call[Scatter]:
@@ -98,11 +100,22 @@ def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
 
 
 def _check_segments(
-    who: str, x: Specs, op: Any, axis: Any, fill: Any, ddof: Any, dtype: Any, weak: bool
+    who: str,
+    x: Specs,
+    op: Any,
+    axis: Any,
+    fill: Any,
+    ddof: Any,
+    dtype: Any,
+    weak: bool,
+    method: Any = "deterministic",
 ) -> Call[SegmentReduce]:
     op, shape = as_op(who, op), x.data.shape
+    check_method(who, op, method, WITHOUT_ATOMICS)
     axis, table = check_offsets(who, x, axis)
-    found = check_reducing(who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak)
+    found = check_reducing(
+        who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak, method
+    )
     reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
     return found.call(SegmentReduce(shape, axis, op, reduction))
 
@@ -142,7 +155,7 @@ SEGMENT_REDUCE = Primitive(
     "segment_reduce",
     "out? values weights? offsets -",
     _check_segments,
-    lambda work, backend: backend.reduce_segments,
+    lambda work, backend: in_two_passes(backend.reduce_segments, work.reduction),
     views=(DATA, WEIGHTS),
     broadcasts=True,
     explain=raise_bad_offsets,

@@ -14,7 +14,8 @@ from .._core.primitive import Index, Primitive
 from .._model.calls import Call, RankAxes, RankGroups, RankWindows, Work
 from .._model.dtypes import BOOL
 from .._model.indexing import group_sizes, grouping_of
-from .._model.ops import ORDER_OPS, Op, Use, as_op, is_atomic
+from .._model.methods import check_method
+from .._model.ops import ORDER_OPS, Op, Use, as_op
 from .._model.order import Ranking, check_ranking
 from .._model.reducing import fit_result
 from .._model.specs import DATA, Array, Shape, ShapeDtype, Specs
@@ -76,7 +77,7 @@ def _check_groups(
     part: Any = None,
 ) -> Call[RankGroups]:
     op = as_op(who, op)
-    is_atomic(who, op, method)
+    check_method(who, op, method)
     sizes = group_sizes(who, x.index, size, bounds)
     indexing = grouping_of(who, x.data.shape, x.index, sizes, axis, bounds)
     ranking = check_ranking(who, op, x, q, interpolation, dtype, fill, part)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core.backends import Backend, Kernel, backend_of
 from .._core.conversion import as_values
+from .._core.exact import in_two_passes
 from .._core.memory import reduced_to_number
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_axis, common_shape, require_broadcast
@@ -22,6 +23,7 @@ from .._model.dtypes import (
     require_number,
 )
 from .._model.lengths import surely
+from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import (
     ABOUT_MEAN,
     EXTREMES,
@@ -94,14 +96,16 @@ def _check(
     ddof: Any,
     initial: Any,
     weak: bool,
+    method: Any = "deterministic",
 ) -> Call[Reduce]:
+    check_method(who, op, method, WITHOUT_ATOMICS)
     shape, masked = x.data.shape, x.where is not None
     axes, kept = check_axes(who, shape, axis, keepdims)
     entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
     if op.state is State.VARABOUT and x.weights is not None:
         require_number(who, "mean", x.weights.dtype)
         require_broadcast(who, "mean", x.weights.shape, shape)
-    found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak)
+    found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak, method)
     check_where(who, x)
 
     reduction, limit, no_position = found.reduction, None, ""
@@ -179,7 +183,7 @@ def _select(work: Reduce, backend: Backend) -> Kernel:
         return _find_positions
     if work.bounded_by is not None:
         return _compare_with_initial
-    return _fill_unmasked if work.fills_unmasked else backend.reduce
+    return _fill_unmasked if work.fills_unmasked else in_two_passes(backend.reduce, work.reduction)
 
 
 _VIEWS = (DATA, WEIGHTS)

@@ -9,6 +9,7 @@ from .._core.dispatch import host_operands
 from .._core.host import as_operands
 from .._core.primitive import Primitive
 from .._model.dtypes import FLOAT64, fill_value
+from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import INTEGRAL, Op, Use, as_op, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 
@@ -88,6 +89,8 @@ def requests_for(
     requests = []
     for k, op in enumerate(ops):
         primitive = primitives if isinstance(primitives, Primitive) else primitives[op.name]
+        if "method" not in primitive.options:  # or else its check says the same
+            check_method(who, op, options.get("method", "deterministic"), WITHOUT_ATOMICS)
         own = {"op": op.name, "fill": fills[k], "initial": initials[k]}
         named = {**_DEFAULTS, **options, **own, "weak": type(weights[k]) in PYTHON_SCALARS}
         arrays = (None, operands[DATA], weights[k], operands[INDEX], operands[WHERE])

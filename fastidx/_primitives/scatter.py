@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays.layout import is_aligned
 from .._core.backends import Backend, Kernel, backend_of
+from .._core.exact import in_two_passes
 from .._core.indices import direct_index, direct_table
 from .._core.memory import converted
 from .._core.primitive import Index, Primitive
@@ -20,6 +21,7 @@ from .._model.dtypes import (
     require_castable,
 )
 from .._model.indexing import Form, Indexing, Key, indexing_of
+from .._model.methods import check_method, made_exact
 from .._model.ops import (
     EXTREMES,
     PAIRED,
@@ -29,7 +31,6 @@ from .._model.ops import (
     Use,
     as_op,
     empty_result,
-    is_atomic,
     paired_reduction,
     reduction_for,
     require_weighted,
@@ -83,7 +84,8 @@ def _update(
 ) -> Call[Scatter]:
     assert x.out is not None
     op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
-    atomic, result = is_atomic(who, op, method), ShapeDtype(x.out.shape, dtype)
+    check_method(who, op, method)
+    atomic, result = method == "atomic", ShapeDtype(x.out.shape, dtype)
     warning = _check_operands(who, x, indexing, op, dtype)
     if op is SET:
         converts = kernels_convert(who, "values", source, dtype)
@@ -96,6 +98,8 @@ def _update(
     reduction, limit = reduction_for(who, op, dtype, dtype), None
     if x.weights is not None and op.state in PAIRED:
         reduction = paired_reduction(who, op, dtype, dtype)
+    if method == "exact":
+        reduction = made_exact(who, reduction, x, dtype)
     if atomic and mode is OutMode.EXCLUDED:
         raise ValueError(f'{who}: method="atomic" cannot leave the old value out')
     if op.state in EXTREMES and numeric_kind(dtype) is INTEGER and not np.can_cast(source, dtype):
@@ -155,7 +159,9 @@ def _atomically(work: Scatter, out: Array, *operands: Any) -> None:
 
 
 def _kernel(work: Scatter, backend: Backend) -> Kernel:
-    return backend.assign if work.op is SET else _atomically if work.atomic else backend.scatter
+    if work.op is SET:
+        return backend.assign
+    return _atomically if work.atomic else in_two_passes(backend.scatter, work.reduction)
 
 
 def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:

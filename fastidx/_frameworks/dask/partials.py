@@ -1,15 +1,17 @@
 """Partial results: what a chunk reduces to, and how those merge and finish."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.backends import CPU
-from ..._core.states import as_records
+from ..._core.backends import CPU, Kernel
+from ..._core.exact import finish_states, until_certain
+from ..._core.states import as_records, new_states, words_of
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
 from ..._model.ops import Reduction, reduction_for
-from ..._model.specs import Array, DType
+from ..._model.specs import Array, DType, Shape
 from .graph import Graph, cut
 from .slots import put
 
@@ -39,6 +41,17 @@ def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
     return reduction_for("", work.op, source, native(source))._replace(to_states=True)
 
 
+def states_of(kernel: Kernel, work: Any, shape: Shape, *operands: Any) -> Array:
+    """The stored states, of this shape, that a chunk's work ends in."""
+
+    def attempt(reduction: Reduction, _: Iterable[Array]) -> Array:
+        states = new_states(shape, reduction)
+        kernel(work._replace(reduction=reduction), as_records(states), *operands)
+        return states
+
+    return until_certain(attempt, work.reduction)
+
+
 def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
     """Without a reduction this is "set", where the last entry of a slot wins."""
     slots, like = np.unique(np.concatenate([part.slots for part in parts])), parts[0].rows
@@ -50,13 +63,17 @@ def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
             wins = part.positions > latest[at]
             latest[at[wins]], rows[at[wins]] = part.positions[wins], part.rows[wins]
         return Partial(slots, rows, latest)
-    rows = np.full((len(slots), *like.shape[1:]), -1, INT64)
-    for part in parts:
-        own: Any = ... if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
-        states = rows[own]
-        CPU.merge_states(as_records(states), as_records(part.rows), reduction)
-        rows[own] = states
-    return Partial(slots, rows)
+
+    def attempt(reduction: Reduction, all_rows: Iterable[Array]) -> Partial:
+        rows = np.full((len(slots), *like.shape[1:-1], words_of(reduction)), -1, INT64)
+        for part, later in zip(parts, all_rows, strict=True):
+            own: Any = ... if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
+            states = rows[own]
+            CPU.merge_states(as_records(states), as_records(later), reduction)
+            rows[own] = states
+        return Partial(slots, rows)
+
+    return until_certain(attempt, reduction, *(part.rows for part in parts))
 
 
 def merged(graph: Graph, reduction: Reduction | None, parts: list[Any]) -> Any:
@@ -73,7 +90,7 @@ def finish(
     """Write the results of states that `reduction` made."""
     assert work.reduction is not None
     if work.bounded_by is None:
-        CPU.finish_states(out, as_records(states), work.reduction, mode)
+        finish_states(out, states, work.reduction, mode)
         return
     # No one type may hold both an integer extreme and `initial` or `out`. A scatter compares those.
     found, initial = np.empty(out.shape, reduction.cast_to), work.reduction.initial

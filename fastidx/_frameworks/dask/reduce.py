@@ -6,19 +6,18 @@ import dask.array as da
 import numpy as np
 
 from ..._core.backends import CPU
-from ..._core.states import Region, as_records, new_states, renumbered
+from ..._core.states import Region, renumbered
 from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
 from ..._model.specs import Array, ShapeDtype
 from .graph import Graph, aligned, common_grid, item_at, places, regions_of, split
-from .partials import Partial, chunk_reduction, finish, merged
+from .partials import Partial, chunk_reduction, finish, merged, states_of
 
 
 def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:
     kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
-    states = new_states(kept, work.reduction)
-    CPU.reduce(work, as_records(states), a, weights, None, where)
+    states = states_of(CPU.reduce, work, kept, a, weights, None, where)
     return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
 
 

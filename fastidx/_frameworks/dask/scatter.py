@@ -10,8 +10,9 @@ import numpy as np
 
 from ..._arrays.operands import SortedLabels
 from ..._core.backends import CPU
+from ..._core.exact import in_two_passes
 from ..._core.indices import direct_table
-from ..._core.states import Region, as_records, new_states, renumbered
+from ..._core.states import Region, renumbered
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
@@ -29,7 +30,7 @@ from .graph import (
     regions_of,
     split,
 )
-from .partials import Partial, chunk_reduction, finish, merged
+from .partials import Partial, chunk_reduction, finish, merged, states_of
 from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
 
 
@@ -53,8 +54,8 @@ def _reduce_chunk(
             rows = take(np.broadcast_to(values, shape), last, axis, indexing.entry_dims)
             region.renumber(last)
             return Partial(present, np.moveaxis(rows, axis, 0), last)
-    states = new_states(indexing.table, work.reduction)
-    CPU.scatter(work._replace(indexing=indexing), as_records(states), values, weights, index, None)
+    own = work._replace(indexing=indexing)
+    states = states_of(CPU.scatter, own, indexing.table, values, weights, index, None)
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
 
 
@@ -72,7 +73,8 @@ def _reduce_whole_groups(
     count = math.prod(result.shape[axis : axis + axes])
     indexing = work.indexing._replace(table=result.shape, shape=shape).with_slots(count)
     out, own = np.empty(*result), work._replace(indexing=indexing, atomic=False)
-    CPU.scatter(own, out.reshape(indexing.table), values, weights, slots - first, None)
+    kernel = in_two_passes(CPU.scatter, work.reduction)
+    kernel(own, out.reshape(indexing.table), values, weights, slots - first, None)
     return out
 
 

@@ -27,7 +27,8 @@ class Accumulator {
     // A single table leaves all threads but one idle, so a partition wins sooner.
     const i64 largest = tuning.private_bytes / (stripes_ == 1 && workers > 1 ? 2 : 1);
     // A partition would store every entry's bin, which binning as it reads is there to avoid.
-    const bool fits = bytes <= tuning.cached_bytes || (labels.is_binned() && entries > slots) ||
+    const bool fits = bytes <= tuning.cached_bytes ||
+                      (labels.is_binned() && entries > slots && !spec_.r.is_large()) ||
                       (bytes <= largest && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {
       table_bytes_ = sparse_ ? HashTable::bytes(spec_, entries) : DenseTable::bytes(spec_, slots);

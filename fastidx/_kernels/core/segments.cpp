@@ -116,7 +116,7 @@ struct Blocking {
           (dense && r.long_runs ? (r.seeks ? kLongSeekBytes : kLongRunBytes) / min(item, 8) : 1);
       return;
     }
-    if (width < kGroupedRow / min(item, 2) && (dense || !direct))
+    if (width < kGroupedRow / min(item, 2) && (dense || !direct) && !r.is_large())
       group = i64(1) << log2_up(divide_up(kGroupedRow, width));
     chunk =
         tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? kLongRows : 1);
@@ -124,11 +124,13 @@ struct Blocking {
                              kNarrowestStaged, kWidestStaged);
     transposes = sink.is_transposed() && list.longest_possible() <= kTransposedLength;
     const i64 longest = transposes ? kTransposedTile : kMaxRowWidth;
-    const i64 widest =
-        min(min(direct ? kMaxRowWidth : staged, longest), kRowStateBytes / r.state_size) / 64 * 64;
+    const i64 fitting = kRowStateBytes / r.state_size, unit = r.is_large() ? 16 : 64;
+    const i64 widest = min(min(direct ? kMaxRowWidth : staged, longest), fitting) / unit * unit;
     tiles = divide_up(width, widest);
-    tile = tiles == 1 ? width : round_up(divide_up(width, tiles), 64);
+    tile = tiles == 1 ? width : round_up(divide_up(width, tiles), unit);
     tiles = divide_up(width, tile);
+    // Clearing and merging a large state costs as much as taking in dozens of values.
+    if (r.is_large()) chunk = max(chunk, min(tuning.run_chunk, min(kListedRows, kTile / tile)));
     if (direct) ahead = rows_ahead(tile * item);
   }
   Columns columns(i64 k, i64 width) const { return {k * tile, min(tile, width - k * tile)}; }

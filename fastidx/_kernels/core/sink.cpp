@@ -11,8 +11,8 @@ namespace {
 const Array kNoArray;
 
 // Calls visit(first row, rows, columns) on blocks of a rectangle that are consecutive in C order.
-template <class Visit> void for_each_block(i64 rows, Columns c, Visit visit) {
-  const i64 width = min(c.count, kStoredBlock), height = kStoredBlock / width;
+template <class Visit> void for_each_block(const Reducer& wide, i64 rows, Columns c, Visit visit) {
+  const i64 width = min(c.count, stored_block(wide)), height = stored_block(wide) / width;
   for (i64 i = 0; i < rows; i += height) {
     for (i64 j = 0; j < c.count; j += width)
       visit(i, min(height, rows - i), Columns{c.first + j, min(width, c.count - j)});
@@ -52,7 +52,8 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
       mode_(mode),
       how_(what.how),
       initial_(what.initial, slots),
-      fill_(what.fill.given ? what.fill.data : nullptr) {
+      fill_(what.fill.given ? what.fill.data : nullptr),
+      rehearses_(what.rehearses) {
   if (mode != OutMode::overwritten) how_.zero = -0.0;
   if (!what.stateful()) return;
   if (mode != OutMode::overwritten)
@@ -84,7 +85,7 @@ bool Sink::needs_marks() const {
 }
 
 bool Sink::fills_with_identity() const {
-  if (!overwrites() || stored_ || reducer.shows_empty || !fill_) return false;
+  if (!overwrites() || stored_ || reducer.shows_empty || reducer.is_large() || !fill_) return false;
   alignas(16) char state[kMaxStateBytes], result[kMaxItem], encoded[kMaxItem];
   u8 empty;
   reducer.clear(state, 1);
@@ -111,7 +112,7 @@ void Sink::prefill(i64 first, i64 slots, const Workers& workers) const {
 
 void Sink::store_start(i64 first, i64 slots, const Workers& workers) const {
   parallel_ranges(workers, slots, [&](i64 begin, i64 end, Scratch& s) {
-    for_each_block(end - begin, {0, width_}, [&](i64 i, i64 n, Columns c) {
+    for_each_block(finisher_, end - begin, {0, width_}, [&](i64 i, i64 n, Columns c) {
       store_block({first + begin + i, n}, c, nullptr, s);
     });
   });
@@ -198,7 +199,7 @@ void Sink::store_picked(Entries slots, i64 picked, const char* states, const Pos
 void Sink::store(Entries slots, Columns c, char* states, const u8* vacant,
                  const Positions& positions, Scratch& s) const {
   if (!stored_) return finish(slots, c, states, {vacant, false}, positions, s);
-  for_each_block(slots.count, c, [&](i64 i, i64 n, Columns part) {
+  for_each_block(finisher_, slots.count, c, [&](i64 i, i64 n, Columns part) {
     const StateBlock own =
         widen(slots.slice(i, n), part, states, vacant ? vacant + i : nullptr, positions, s);
     store_block(slots.slice(i, n), part, &own, s);
@@ -224,6 +225,7 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
     r.include(states, earlier.read(slots, c, r.accumulator, s.weights, s), n);
   }
   bool gaps = r.finish(states, n, how_, s.values, s.empty);
+  if (rehearses_) return;
   if (r.seeks) {
     i64* found = reinterpret_cast<i64*>(s.values);
     for (i64 i = 0; i < n; ++i) found[i] = found[i] < 0 ? -1 : positions(found[i]);

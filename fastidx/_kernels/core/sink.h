@@ -113,6 +113,7 @@ class Sink {
   FinishOptions how_;
   Operand initial_;
   const char* fill_;  // one item of `out`, or null
+  bool rehearses_ = false;
   std::optional<Stored> stored_;
 };
 

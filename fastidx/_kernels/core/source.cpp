@@ -83,9 +83,16 @@ const char* Source::weighted(Entries e, Entries of_weights, Columns c, Scratch& 
   return s.values;
 }
 
+const char* Source::halves(Entries e, Columns c, Scratch& s) const {
+  const char* integers = values_.read(e, c, values_.kind(), s.mask, s);
+  microkernels->value.split(s.values, integers, e.count * c.count, values_.kind());
+  return s.values;
+}
+
 Block Source::read(Entries e, Entries of_weights, Columns c, Scratch& s) const {
-  const char* data =
-      weights_ ? weighted(e, of_weights, c, s) : values_.read(e, c, kind_, s.values, s, cast_to_);
+  const char* data = weights_ ? weighted(e, of_weights, c, s)
+                     : pairs_ ? halves(e, c, s)
+                              : values_.read(e, c, kind_, s.values, s, cast_to_);
   if (!mask_ && !masks_drops_) return {data, 0};
   const i64 n = e.count * c.count;
   if (mask_) mask_.read_raw(e, c, s.weights, s);

@@ -36,6 +36,7 @@ class Source {
 
  private:
   const char* weighted(Entries, Entries of_weights, Columns, Scratch&) const;
+  const char* halves(Entries, Columns, Scratch&) const;
 
   Operand values_, weights_, mask_;
   Kind kind_, cast_to_;

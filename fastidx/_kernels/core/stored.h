@@ -8,7 +8,12 @@ namespace fx {
 // The op's reducer with a 64-bit accumulator, whose states are the ones that leave a call.
 const Reducer& wide_reducer(const Reduction&);
 
-// At most kStoredBlock dense states of a wide reducer. Their positions are the ones that count:
+// How many of a wide reducer's states the scratch has room for.
+inline i64 stored_block(const Reducer& wide) {
+  return min(kStoredBlock, kStoredBlock * kMaxStateBytes / wide.state_size);
+}
+
+// At most stored_block() dense states of a wide reducer. Their positions are the ones that count:
 // where one is -1 the state is empty, whatever it holds.
 struct StateBlock {
   char* states;
@@ -21,7 +26,8 @@ class StoredStates {
   StoredStates(const Array& records, const Matrix&, const Reducer& wide);
 
   explicit operator bool() const { return bool(records_); }
-  // Both stage the records in scratch.values. Writing spoils the positions inside the states.
+  // Both stage the records in scratch.values. Writing spoils the positions inside the states, and
+  // throws Doubt for an Estimate that has lost anything.
   void read(Entries, Columns, const StateBlock& to, Scratch&) const;
   void write(Entries, Columns, const StateBlock& from, Scratch&) const;
 

@@ -2,6 +2,7 @@
 // are in simd/type_sets.h. They are spread over lists of about equal cost, which build in
 // parallel.
 #pragma once
+#include "exact.h"
 #include "pairs.h"
 #include "times.h"
 
@@ -51,3 +52,21 @@
   X("nanroundedmean", Nan<RoundedMean>::Form, times)   \
   X("timemax", TimeMax, times)                         \
   X("timeargmax", TimeArgMax, times)
+#define FX_OPS_5(X)                                                                \
+  X("estimatedsum", Exactly<Estimate>::Sum, inexact)                               \
+  X("nanestimatedsum", Nan<Exactly<Estimate>::Sum>::Form, wide_inexact)            \
+  X("estimatedmean", Exactly<Estimate>::Mean, inexact)                             \
+  X("nanestimatedmean", Nan<Exactly<Estimate>::Mean>::Form, wide_inexact)          \
+  X("estimatedweightedmean", Exactly<Estimate>::WeightedMean, pairs)               \
+  X("nanestimatedweightedmean", Nan<Exactly<Estimate>::WeightedMean>::Form, pairs) \
+  X("estimatedsplitsum", Exactly<Estimate>::SplitSum, pairs)                       \
+  X("estimatedsplitmean", Exactly<Estimate>::SplitMean, pairs)
+#define FX_OPS_6(X)                                                              \
+  X("fixedsum", Exactly<FixedPoint>::Sum, wide_inexact)                          \
+  X("nanfixedsum", Nan<Exactly<FixedPoint>::Sum>::Form, wide_inexact)            \
+  X("fixedmean", Exactly<FixedPoint>::Mean, wide_inexact)                        \
+  X("nanfixedmean", Nan<Exactly<FixedPoint>::Mean>::Form, wide_inexact)          \
+  X("fixedweightedmean", Exactly<FixedPoint>::WeightedMean, pairs)               \
+  X("nanfixedweightedmean", Nan<Exactly<FixedPoint>::WeightedMean>::Form, pairs) \
+  X("fixedsplitsum", Exactly<FixedPoint>::SplitSum, pairs)                       \
+  X("fixedsplitmean", Exactly<FixedPoint>::SplitMean, pairs)

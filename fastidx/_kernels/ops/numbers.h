@@ -34,6 +34,7 @@ struct FinishOptions {
   double zero = 0;  // added to float sums: +0 as in NumPy's, or -0 to keep the sign of a zero
   bool take_sqrt = false;  // the standard deviation, not the variance
   double min_count = 0;    // with fewer values there is no result; only for the ops that count
+  bool narrow = false;     // an exact sum's result has a narrower type than double
 };
 
 inline namespace FX_ISA {

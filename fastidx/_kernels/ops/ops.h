@@ -30,7 +30,8 @@ struct OpDefaults {
   static constexpr bool weighted = false;  // has a field `weight`; if that is 0, there is no result
   static constexpr bool spreads = false;   // has freedom(how), by which it divides
   static constexpr bool decays = false;    // takes the factor by which it ages in place of `at`
-  static constexpr int seeks = 0;          // the result is where the least (-1) or greatest (1) is
+  static constexpr bool rounds_once = false;  // is one of exact.h
+  static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is
 };
 
 template <class V> struct Sum : OpDefaults {
@@ -625,7 +626,8 @@ template <class State> FX_INLINE bool is_empty(const State& state) {
 
 // Whether it has no result, although a later merge may need what it holds.
 template <class State> FX_INLINE bool is_weightless(const State& state) {
-  if constexpr (State::weighted) return state.weight == 0;
+  if constexpr (State::weighted && State::rounds_once) return state.is_weightless();
+  else if constexpr (State::weighted) return state.weight == 0;
   else return false;
 }
 

@@ -46,7 +46,7 @@ constexpr double kGrow = 0x1p600, kShrink = 0x1p-600;
 // centre to the mean by the weights' magnitudes, which unlike the true mean lies among the values
 // even where weights cancel.
 //
-// No state may be larger, so `n` does not count. It is 0 for no values, and otherwise what the
+// To keep the state small, `n` does not count. It is 0 for no values, and otherwise what the
 // deviations are multiplied by: 1, kGrow or kShrink.
 template <class V> struct WeightedVar : PairOp<V> {
   static constexpr bool weighted = true, spreads = true;

@@ -1,4 +1,5 @@
 // Instantiates the reducers of one of the lists of ops, FX_PART.
+#include "exact_sums.h"
 #include "reduce_rows.h"
 #include "roll.h"
 #include "states.h"
@@ -16,14 +17,17 @@ struct Builder : TypeSets<Builder> {
   template <template <class> class Op, class A, class T> void add(const char* name) {
     using State = Op<A>;
     using Loops = States<State, A>;
-    static_assert(sizeof(State) <= kMaxStateBytes && sizeof(State) % sizeof(Scalar<A>) == 0);
+    constexpr bool is_fixed_point = State::rounds_once && State::exact;
+    static_assert(is_fixed_point || sizeof(State) <= kMaxStateBytes);
+    static_assert(sizeof(State) % sizeof(Scalar<A>) == 0);
     if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
     Reducer& r = items[count++];
     r.name = name;
     r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;
     r.wide = same<A, T>;
     r.exact = State::exact;
-    r.long_runs = State::exact || sums_narrow<State, T> || squares_narrow<State, T>;
+    r.long_runs =
+        State::exact || State::rounds_once || sums_narrow<State, T> || squares_narrow<State, T>;
     r.positional = State::positional;
     r.seeks = State::positional && State::integral;
     r.paired = State::paired;
@@ -33,14 +37,19 @@ struct Builder : TypeSets<Builder> {
     r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
     r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
     r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
-    r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
+    if constexpr (is_fixed_point)
+      r.reduce_runs = fixed_point_runs<State, A>, r.reduce_rows = fixed_point_rows<State, A>;
+    else r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
+    r.has_lost = nullptr;
+    if constexpr (State::rounds_once && !is_fixed_point) r.has_lost = Loops::has_lost;
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
     }
     r.filters = filter_list<FX_PART>()[count - 1];
     r.finish_into = nullptr, r.finish_picked = nullptr, r.finish_changed = nullptr;
-    if constexpr (!State::counts && !State::positional && same<typename Loops::Result, A>) {
+    if constexpr (!State::counts && !State::positional && !State::rounds_once &&
+                  same<typename Loops::Result, A>) {
       r.finish_into = Loops::template finish_into<T>;
       r.finish_picked = Loops::template finish_picked<T>;
       if constexpr (kVectorBytes == 64 && sizeof(State) == sizeof(A) && std::is_arithmetic_v<T> &&

@@ -1,5 +1,6 @@
 // Loops over arrays of an op's states.
 #pragma once
+#include "../ops/exact.h"
 #include "exponentials.h"
 #include "extremes.h"
 
@@ -21,7 +22,7 @@ template <class State, class A> struct States {
 
   static void merge(char* __restrict states, const char* __restrict others, i64 n, i64 shift) {
     for (i64 i = 0; i < n; ++i) {
-      State other = cast(others)[i];
+      std::conditional_t<State::rounds_once, const State&, State> other = cast(others)[i];
       if constexpr (State::positional) other.shift(Real<A>(shift));
       cast(states)[i].merge(other);
     }
@@ -50,7 +51,18 @@ template <class State, class A> struct States {
       write(results + i * sizeof(Result), Result(cast(states)[i].finish(how)));
       any |= is_short(cast(states)[i]);
     }
+    if constexpr (State::rounds_once && !State::exact) {
+      u64 doubts = 0;
+      for (i64 i = 0; i < n; ++i) doubts |= is_doubt(read<Result>(results + i * sizeof(Result)));
+      if (doubts) throw Doubt{};
+    }
     for (i64 i = 0; any && i < n; ++i) empty[i] = is_short(cast(states)[i]);
+    return any;
+  }
+
+  static bool has_lost(const char* states, i64 n) {
+    u64 any = 0;
+    for (i64 i = 0; i < n; ++i) any |= cast(states)[i].has_lost();
     return any;
   }
 

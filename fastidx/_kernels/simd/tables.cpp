@@ -16,7 +16,8 @@ extern const Microkernels table = {
     key_microkernels,
     order_microkernels,
     scan_microkernels,
-    {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>, reducer_list<4>}};
+    {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>, reducer_list<4>,
+     reducer_list<5>, reducer_list<6>}};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -22,6 +22,8 @@ template <> ReducerList reducer_list<1>();
 template <> ReducerList reducer_list<2>();
 template <> ReducerList reducer_list<3>();
 template <> ReducerList reducer_list<4>();
+template <> ReducerList reducer_list<5>();
+template <> ReducerList reducer_list<6>();
 
 // For each reducer of that list.
 template <int Part> const Filters* filter_list();
@@ -30,6 +32,8 @@ template <> const Filters* filter_list<1>();
 template <> const Filters* filter_list<2>();
 template <> const Filters* filter_list<3>();
 template <> const Filters* filter_list<4>();
+template <> const Filters* filter_list<5>();
+template <> const Filters* filter_list<6>();
 
 }  // namespace FX_ISA
 }  // namespace fx

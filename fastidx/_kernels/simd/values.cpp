@@ -1,4 +1,5 @@
 // Element-wise arithmetic on dense blocks: conversions, weights and softmax.
+#include "../ops/exact.h"
 #include "tables.h"
 #include "vector.h"
 
@@ -77,6 +78,14 @@ void pair(char* z, const char* a, const char* b, i64 n, Kind kind) {
   (kind == Kind::float32 ? pair_as<float> : pair_as<double>)(z, a, b, n);
 }
 
+template <class T> void split_as(char* __restrict z, const char* __restrict x, i64 n) {
+  for (i64 i = 0; i < n; ++i) write(z + 16 * i, split_integer(read<T>(x + 8 * i)));
+}
+
+void split(char* z, const char* x, i64 n, Kind kind) {
+  (kind == Kind::int64 ? split_as<i64> : split_as<u64>)(z, x, n);
+}
+
 void scale(char* __restrict z, const char* __restrict x, i64 n) {
   for (i64 i = 0; i < n; ++i) write(z + 16 * i, read<C128>(z + 16 * i) * read<double>(x + 8 * i));
 }
@@ -99,7 +108,8 @@ void softmax(char* to, const char* x, const char* scales, i64 n) {
 
 }  // namespace
 
-const ValueMicrokernels value_microkernels = {find_cast, multiply, pair, scale, conjugate, softmax};
+const ValueMicrokernels value_microkernels = {find_cast, multiply,  pair,   split,
+                                              scale,     conjugate, softmax};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -1,0 +1,119 @@
+"""The two passes of an exact sum.
+
+The fast one keeps an estimate of each sum. Where that cannot tell a result, or is to be stored but
+has lost something, the kernel raises Doubt. The slow one then starts again, in fixed point.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .._cpu import Doubt
+from .._model.calls import OutMode, Reduce, Scatter
+from .._model.dtypes import COMPLEX128, FLOAT64
+from .._model.ops import OPS, Exact, Reduction, State
+from .._model.specs import Array
+from .backends import Kernel, backend_of
+from .memory import dense_copy
+from .states import as_records, new_states, words_of
+
+T = TypeVar("T")
+_ESTIMATE_WORDS = 3  # a high part, a low part and the slack
+_PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, fixed_point=True))
+
+
+def in_fixed_point(reduction: Reduction) -> Reduction:
+    """Any other reduction than an exact sum stays as it is."""
+    exact = reduction.exact
+    return (
+        reduction if exact is None else reduction._replace(exact=exact._replace(fixed_point=True))
+    )
+
+
+def reduction_of(states: Array, reduction: Reduction) -> Reduction:
+    """The form of the reduction that these stored states belong to."""
+    return reduction if states.shape[-1] == words_of(reduction) else in_fixed_point(reduction)
+
+
+def fixed_point_states(states: Array, reduction: Reduction) -> Array:
+    """The same stored states, for `in_fixed_point(reduction)`."""
+    fixed, backend = in_fixed_point(reduction), backend_of(states)
+    if fixed.exact is None or states.shape[-1] == words_of(fixed):
+        return states
+    shape, words = states.shape[:-1], words_of(_PLAIN_TOTAL) - 1
+    result = new_states(shape, fixed, backend)
+    work = Reduce((*shape, 2), (len(shape),), OPS["sum"], _PLAIN_TOTAL)
+    totals = 2 if fixed.domain == COMPLEX128 and not fixed.exact.splits else 1
+    for k in range(totals):  # the position that each ends with is overwritten by what follows
+        terms = states[..., k * _ESTIMATE_WORDS :][..., :2].view(FLOAT64)
+        records = as_records(result[..., k * words :][..., : words + 1])
+        backend.reduce(work, records, terms, None, None, None)
+    backend.copy(result[..., totals * words :], states[..., totals * _ESTIMATE_WORDS :])
+    return result
+
+
+def until_certain(
+    attempt: Callable[[Reduction, Iterable[Array]], T], reduction: Reduction, *states: Array
+) -> T:
+    """Call `attempt` with a reduction and its stored states, again in fixed point if need be.
+
+    An attempt that raises Doubt must not have changed the states.
+    """
+    if all(x.shape[-1] == words_of(reduction) for x in states):
+        with suppress(Doubt):
+            return attempt(reduction, states)
+    return attempt(in_fixed_point(reduction), (fixed_point_states(x, reduction) for x in states))
+
+
+def merged_states(states: Array, later: Array, reduction: Reduction) -> Array:
+    """`states` may be changed, or be the result."""
+
+    def attempt(own: Reduction, both: Iterable[Array]) -> Array:
+        first, second = both
+        first = dense_copy(first) if own.exact and not own.exact.fixed_point else first
+        backend_of(first).merge_states(as_records(first), as_records(second), own)
+        return first
+
+    return until_certain(attempt, reduction, states, later)
+
+
+def finish_states(out: Array, states: Array, reduction: Reduction, mode: OutMode) -> None:
+    backend = backend_of(states)
+
+    def attempt(own: Reduction, given: Iterable[Array]) -> None:
+        trial = dense_copy(out) if own.exact and mode is OutMode.INCLUDED else out
+        (records,) = map(as_records, given)
+        backend.finish_states(trial, records, own, mode)
+        if trial is not out:
+            backend.copy(out, trial)
+
+    until_certain(attempt, reduction, states)
+
+
+def _update(kernel: Kernel, work: Scatter, out: Array, *operands: Any) -> None:
+    """The fast pass of a scatter, which must leave `out` as it was if it is in doubt."""
+    assert work.reduction is not None and work.reduction.exact is not None
+    if out.size <= math.prod(work.indexing.shape):
+        trial = dense_copy(out)
+        kernel(work, trial, *operands)
+        backend_of(out).copy(out, trial)
+    else:  # it is cheaper to add everything twice, which gives the same estimates
+        rehearsal = work.reduction._replace(exact=work.reduction.exact._replace(rehearses=True))
+        kernel(work._replace(reduction=rehearsal), out, *operands)
+        kernel(work, out, *operands)
+
+
+def in_two_passes(kernel: Kernel, reduction: Reduction | None) -> Kernel:
+    """For a kernel that ends in results. It is returned as it is unless the sum is an exact one."""
+    if reduction is None or reduction.exact is None:
+        return kernel
+
+    def run(work: Any, out: Array, *operands: Any) -> None:
+        with suppress(Doubt):
+            if type(work) is Scatter and work.mode is not OutMode.OVERWRITTEN:
+                return _update(kernel, work, out, *operands)
+            return kernel(work, out, *operands)  # type: ignore[no-any-return]
+        kernel(work._replace(reduction=in_fixed_point(work.reduction)), out, *operands)
+
+    return run

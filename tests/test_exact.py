@@ -91,6 +91,17 @@ def test_long_runs(dtype, pattern):
         assert_same(got, np.float64(exact.result(op, pairs, F8)))
 
 
+@pytest.mark.parametrize("pattern", ["cancelling", "huge", "special", "zeros"])
+@pytest.mark.parametrize("width", [1, 3, 20])
+def test_long_columns_of_floats_in_fixed_point(pattern, width):
+    rng, f4 = np.random.default_rng(width), np.dtype("f4")
+    a = np.stack([hard_values(rng, 2100, f4, pattern) for _ in range(width + 1)], 1)
+    a[:, -1] = np.resize([1e38, 1, 1e-38, -1e38, -1], 2100)  # which leaves the first pass in doubt
+    wanted = np.array([exact.result("sum", [(x, None) for x in own], F8) for own in a.T.tolist()])
+    for b in (a, np.asfortranarray(a)):
+        assert_same(repeatable(lambda b=b: fx.sum(b, 0, dtype=float, method="exact")), wanted)
+
+
 def test_floats_that_a_plain_sum_in_doubles_only_just_holds():
     for gap in range(18, 34):
         a = np.full(4096, 2**24 - 1, np.float32)
@@ -129,6 +140,18 @@ def test_a_fixed_point_carries():
 )
 def test_examples(op, values, wanted):
     assert bits(fx.reduce(np.array(values), op, method="exact")) == bits(wanted)
+
+
+@pytest.mark.parametrize("scale", [1.0, -(2.0**-1022), 2.0**200])
+@pytest.mark.parametrize("hair", [0.0, 2.0**-800, -(2.0**-800)])
+def test_a_weighted_mean_beside_a_tie(scale, hair):
+    """Its weights have more bits than the quotient's estimate can see."""
+    terms = np.array([3.0, 2.0**-200, -(2.0**-450)]) * 2.0**600
+    weights = np.concatenate([terms, terms * -(2.0**-53), terms * 2.0**-53, [hair * 2.0**600]])
+    values = np.repeat([1.0, 2.0], [6, 4]) * scale
+    wanted = exact.result("mean", list(zip(values.tolist(), weights.tolist(), strict=True)), F8)
+    assert fx.mean(values, weights=weights, method="exact") == wanted
+    assert wanted == scale * (1 + 2.0**-52 * (hair > 0)) or abs(scale) < 1
 
 
 def test_a_narrow_result_is_not_rounded_twice():

@@ -25,7 +25,10 @@ class Accumulator {
     if (spec_.r.exact && !joint) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
     // A single table leaves all threads but one idle, so a partition wins sooner.
-    const i64 largest = tuning.private_bytes / (stripes_ == 1 && workers > 1 ? 2 : 1);
+    // So it does with large states, of which an update touches several cache lines.
+    const i64 largest = tuning.private_bytes / (spec_.r.is_large()             ? 8
+                                                : stripes_ == 1 && workers > 1 ? 2
+                                                                               : 1);
     // A partition would store every entry's bin, which binning as it reads is there to avoid.
     const bool fits = bytes <= tuning.cached_bytes ||
                       (labels.is_binned() && entries > slots && !spec_.r.is_large()) ||

@@ -69,10 +69,10 @@ template <template <class> class Total> struct Exactly {
     template <class M> FX_INLINE void update(V x, Real<V> at, M keep) {
       Counted<V, Sum<V>>::update({x.re * x.im, x.im}, at, keep);
     }
-    FX_INLINE bool is_weightless() const { return this->parts[1].is_zero(); }
+    FX_INLINE auto is_weightless() const { return this->parts[1].is_zero(); }
     FX_INLINE Real<V> finish(const FinishOptions& how) const {
       const Real<V> mean = this->parts[0].result_over(this->parts[1], how);
-      return is_weightless() ? bit_cast<double>(kExactNan) : mean;
+      return where(is_weightless(), with_bits<Real<V>>(kExactNan), mean);
     }
   };
 };

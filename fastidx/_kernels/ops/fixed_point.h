@@ -21,13 +21,18 @@ template <class V> FX_INLINE Unpacked<V> unpacked(V x) {
   return {((bits - (position << 52)) ^ sign) - sign, position};
 }
 
-// mantissa * 2^shift as two digits, for a shift below kDigitBits. The low one is never negative.
-struct DigitPair {
-  i64 low, high;
+// A finite double as two digits, in two's complement: `low` at `place`, and `high` at the next.
+template <class V> struct DigitPair {
+  Bits<V> place, low, high;
 };
-FX_INLINE DigitPair digit_pair(u64 mantissa, int shift) {
-  return {i64(mantissa << shift & ((1ull << kDigitBits) - 1)),
-          i64(mantissa) >> (kDigitBits - shift)};
+// Of x * 2^(shift - kLowestExponent), which must be a whole number below 2^6000.
+template <class V> FX_INLINE DigitPair<V> digit_pair(V x, int shift = 0) {
+  using W = Bits<V>;
+  const Unpacked<V> parts = unpacked(x);
+  const W position = parts.position + u64(shift), place = position * 5042 >> 18;  // divided by 52
+  const W within = position - place * kDigitBits, bias = splat<W>(1ull << 53);
+  return {place, parts.mantissa << within & ((1ull << kDigitBits) - 1),
+          ((parts.mantissa + bias) >> (kDigitBits - within)) - (splat<W>(2) << within)};
 }
 
 FX_INLINE int exponent_of(double x) { return int(bit_cast<u64>(x) >> 52 & 0x7ff) - 1023; }
@@ -50,12 +55,8 @@ FX_INLINE double scaled_and_rounded(DoubleDouble<double> x, int exponent, bool n
 template <int N> struct Digits {
   i64 at[N];
 
-  // Adds x * 2^(shift - kLowestExponent), which must be a whole number.
-  FX_INLINE void add(double x, int shift = 0) {
-    const Unpacked<double> parts = unpacked(x);
-    const u32 position = u32(parts.position) + shift, k = position / kDigitBits;
-    const DigitPair pair = digit_pair(parts.mantissa, position - k * kDigitBits);
-    at[k] += pair.low, at[k + 1] += pair.high;
+  FX_INLINE void add(const DigitPair<double>& x) {
+    at[x.place] += i64(x.low), at[x.place + 1] += i64(x.high);
   }
   // The same number, with each digit within about 2^51 of zero. So a negative number needs no
   // chain of borrows, and the highest digit that is not zero outweighs all those below it.
@@ -67,6 +68,15 @@ template <int N> struct Digits {
     for (int k = 1; k < N; ++k) result.at[k] = kept(at[k]) + carry(at[k - 1]);
     return result;
   }
+  // The place of the highest digit that is not zero, among those before `end`; or -1.
+  FX_INLINE i64 highest_below(i64 end) const {
+    i64 highest = -1;
+    for (i64 k = 0; k < N; ++k) {
+      const i64 own = k | -i64(at[k] == 0) | ~((k - end) >> 63);
+      highest = own > highest ? own : highest;
+    }
+    return highest;
+  }
 };
 
 // Enough for 2^63 of the largest double.
@@ -77,24 +87,22 @@ struct Leading {
   Estimate<double> value;
   int exponent;
 
-  FX_INLINE explicit Leading(const Digits<kSumDigits>& digits) {
-    u64 used = 0;
-    for (int k = 0; k < kSumDigits; ++k) used |= u64(digits.at[k] != 0) << k;
-    const auto highest_of = [](u64 set) { return exponent_of(double(i64(set | 1))); };
-    const auto digit = [&](int k) { return k < 0 ? 0.0 : double(digits.at[k]); };
-    const int top = highest_of(used);
+  static FX_INLINE Leading of(const Digits<kSumDigits>& digits) {
+    const auto digit = [&](i64 k) { return double(digits.at[k < 0 ? 0 : k] & ~(k >> 63)); };
+    const i64 top = digits.highest_below(kSumDigits);
     // Of the digits below the first three, only the sign can decide a rounding.
-    const u64 others = used & ((1ull << top) - 1) >> 2;
-    const double rest = !others ? 0 : digits.at[highest_of(others)] < 0 ? -0.5 : 0.5;
+    const double next = digit(digits.highest_below(top - 2));
+    const double rest = 0.5 * ((next > 0) - (next < 0));
     const auto first = exact_sum(digit(top) * 0x1p104, digit(top - 1) * 0x1p52);
     const auto second = exact_sum(first.low, digit(top - 2) + rest);
-    value = {first.high, rounded(second, true), 0};
-    if (others || second.low != 0) value.slack = 1 + magnitude(value.low) * 0x1p-52;
-    exponent = (top - 2) * kDigitBits + kLowestExponent;
+    const double low = rounded(second, true);
+    const double slack = (rest != 0) | (second.low != 0) ? 1 + magnitude(low) * 0x1p-52 : 0;
+    const auto all = exact_sum(first.high, low);
+    return {{all.high, all.low, slack}, int(top - 2) * kDigitBits + kLowestExponent};
   }
 };
 
-// The sign of a - (x.high + x.low) * 2^exponent * b, for balanced sums and an x within 2^60 of 1
+// The sign of a - (x.high + x.low) * 2^exponent * b, for balanced sums and an x within 2^200 of 1
 // that makes the two terms about equal.
 template <int N>
 FX_NOINLINE int sign_of_difference(const Digits<N>& a, DoubleDouble<double> x, int exponent,
@@ -105,16 +113,16 @@ FX_NOINLINE int sign_of_difference(const Digits<N>& a, DoubleDouble<double> x, i
   for (int k = 0; k < N; ++k) {
     if (!b.at[k]) continue;
     const double digit = double(b.at[k]);
+    const int shift = exponent + (kBelow + k) * kDigitBits + kLowestExponent;
     const DoubleDouble<double> product = exact_product(x.high, digit);
     const double terms[] = {product.high, product.low, x.low * digit};  // x.low is a power of two
     for (const double term : terms) {
-      if (term != 0) all.add(-term, exponent + (kBelow + k) * kDigitBits + kLowestExponent);
+      if (term != 0) all.add(digit_pair(-term, shift));
     }
   }
   all = all.balanced();
-  int k = kBelow + N + 1;
-  while (k > 0 && !all.at[k]) --k;
-  return (all.at[k] > 0) - (all.at[k] < 0);
+  const i64 top = all.highest_below(kBelow + N + 2);
+  return top < 0 ? 0 : all.at[top] < 0 ? -1 : 1;
 }
 
 // It has the interface of an Estimate, for a single state.
@@ -129,7 +137,7 @@ template <class R> struct FixedPoint {
   static FX_INLINE FixedPoint zero() { return {}; }
   FX_INLINE void add(double x) {
     if (__builtin_expect(!is_finite(x), false)) return void(special += x);
-    digits.add(x);
+    digits.add(digit_pair(x));
     count(bit_cast<u64>(x) != 1ull << 63);
   }
   FX_INLINE void merge(const FixedPoint& other) {
@@ -144,36 +152,47 @@ template <class R> struct FixedPoint {
 
   FX_INLINE bool has_lost() const { return false; }
   FX_NOINLINE bool is_zero() const {
-    return special == 0 && Leading(digits.balanced()).value.high == 0;
+    return special == 0 && Leading::of(digits.balanced()).value.high == 0;
   }
   FX_INLINE double signed_zero(const FinishOptions& how) const { return pending ? 0 : how.zero; }
 
   FX_NOINLINE double result(const FinishOptions& how) const {
     if (special != 0) return with_one_nan(special);
-    const Leading sum(digits.balanced());
+    const Leading sum = Leading::of(digits.balanced());
     if (sum.value.high == 0) return signed_zero(how);
-    return scaled_and_rounded(exact_sum(sum.value.high, sum.value.low), sum.exponent, how.narrow);
+    return scaled_and_rounded({sum.value.high, sum.value.low}, sum.exponent, how.narrow);
   }
 
-  FX_INLINE double result_over(double count, const FinishOptions& how) const {
-    FixedPoint weight = zero();
-    weight.add(count);
-    return result_over(weight, how);
+  FX_NOINLINE double result_over(double count, const FinishOptions& how) const {
+    return divided<false>({{count, 0, 0}, 0}, 0, how, [count] {
+      Digits<kSumDigits> own{};
+      own.add(digit_pair(count));
+      return own;
+    });
   }
   FX_NOINLINE double result_over(const FixedPoint& weight, const FinishOptions& how) const {
-    const Digits<kSumDigits> a = digits.balanced(), b = weight.digits.balanced();
-    const Leading top(a), bottom(b);
-    const double divisor = weight.special + bottom.value.high;
+    const Digits<kSumDigits> own = weight.digits.balanced();
+    return divided<true>(Leading::of(own), weight.special, how, [&own] { return own; });
+  }
+  // The divisor's digits are needed only near a tie.
+  template <bool Weighted, class DigitsOf>
+  FX_INLINE double divided(const Leading& bottom, double special_bottom, const FinishOptions& how,
+                           DigitsOf divisor_digits) const {
+    const Digits<kSumDigits> own = digits.balanced();
+    const Leading top = Leading::of(own);
+    const double divisor = special_bottom + bottom.value.high;
     if (special != 0 || top.value.high == 0 || !is_finite(divisor) || divisor == 0)
       return with_one_nan((special != 0 ? special : signed_zero(how)) / divisor);
-    const auto quotient = top.value.tidied().template over<true>(bottom.value.tidied());
+    const auto quotient = top.value.template over<Weighted>(bottom.value);
     const int exponent = top.exponent - bottom.exponent;
     DoubleDouble<double> x = exact_sum(quotient.high, quotient.low);
-    if (!quotient.is_certain(true)) {
+    if (quotient.has_lost() &&
+        (!quotient.is_certain(false) || magnitude(x.low) <= quotient.margin(x))) {
       // It is all but on a double, or midway between two. The digits say on which side.
       const double half = (neighbour(x) - x.high) * 0.5;
       x.low = magnitude(x.low) < magnitude(half) * 0.5 ? 0 : half;
-      const int side = sign_of_difference(a, x, exponent, b) * (divisor < 0 ? -1 : 1);
+      const int side =
+          sign_of_difference(own, x, exponent, divisor_digits()) * (divisor < 0 ? -1 : 1);
       x = exact_sum(x.high, x.low + side * magnitude(x.high) * 0x1p-80);
     }
     return scaled_and_rounded(x, exponent, how.narrow);

@@ -62,9 +62,9 @@
   X("estimatedsplitsum", Exactly<Estimate>::SplitSum, pairs)                       \
   X("estimatedsplitmean", Exactly<Estimate>::SplitMean, pairs)
 #define FX_OPS_6(X)                                                              \
-  X("fixedsum", Exactly<FixedPoint>::Sum, wide_inexact)                          \
+  X("fixedsum", Exactly<FixedPoint>::Sum, inexact)                               \
   X("nanfixedsum", Nan<Exactly<FixedPoint>::Sum>::Form, wide_inexact)            \
-  X("fixedmean", Exactly<FixedPoint>::Mean, wide_inexact)                        \
+  X("fixedmean", Exactly<FixedPoint>::Mean, inexact)                             \
   X("nanfixedmean", Nan<Exactly<FixedPoint>::Mean>::Form, wide_inexact)          \
   X("fixedweightedmean", Exactly<FixedPoint>::WeightedMean, pairs)               \
   X("nanfixedweightedmean", Nan<Exactly<FixedPoint>::WeightedMean>::Form, pairs) \

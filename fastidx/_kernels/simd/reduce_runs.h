@@ -2,7 +2,7 @@
 #pragma once
 #include <initializer_list>
 
-#include "../ops/exact.h"
+#include "../ops/ops.h"
 #include "exponentials.h"
 #include "extremes.h"
 #include "integer_sum.h"
@@ -124,39 +124,6 @@ struct HalfSum {
     return {{}, rest.finish(data, again ? 0 : i, n).total + (again ? -0.0 : sum)};
   }
 };
-
-// Takes in a block of floats at a time. Plain sums in doubles lose nothing while the values in each
-// lane are of about one size, and cost a third of an Estimate's.
-template <template <class> class Op> FX_INLINE Op<double> estimate_floats(const char* data, i64 n) {
-  constexpr int N = kLanes<float>, kDepth = 64, block = N * kDepth;
-  constexpr u32 kWidestRange = (53 - 24 - 6 - 1) << 23;  // what 64 values leave of a double's bits
-  LaneStates<Op, double, float> lanes;
-  lanes.start();
-  i64 i = 0;
-  for (; i + block <= n; i += block) {
-    const char* const from = data + i * sizeof(float);
-    Vector<double> sums[2] = {splat<Vector<double>>(-0.0), splat<Vector<double>>(-0.0)};
-    Vector<u32> greatest{}, below_least = ~greatest;  // zeros wrap around, and so do not count
-    _Pragma("GCC unroll 4") for (int k = 0; k < kDepth; ++k) {
-      const char* const row = from + k * kVectorBytes;
-      prefetch<1>(row + kStreamAhead);
-      const Vector<u32> size = read<Vector<u32>>(row) & 0x7fffffff;
-      greatest = size > greatest ? size : greatest;
-      below_least = size - 1 < below_least ? size - 1 : below_least;
-      sums[0] += load<double, N / 2, float>(row);
-      sums[1] += load<double, N / 2, float>(row + kVectorBytes / 2);
-    }
-    if (or_lanes(greatest - below_least > kWidestRange)) {
-      for (int at = 0; at < block; at += lanes.step) lanes.take(from + at * sizeof(float));
-      continue;
-    }
-    FX_UNROLL for (int u = 0; u < 2; ++u) {
-      lanes.states[u].parts[0].add(sums[u]);
-      if constexpr (Op<double>::counts) lanes.states[u].n += kDepth;
-    }
-  }
-  return lanes.finish(data, i, n);
-}
 
 template <template <class> class Op, class A, class T>
 Op<A> reduce_long(const char* data, i64 n, i64 position, i64 gap);
@@ -335,8 +302,6 @@ __attribute__((noinline)) Op<A> reduce_long(const char* data, i64 n, i64 positio
     return State::of_total(A(IntegerSum<T>().finish(data, 0, n).total), n);
   } else if constexpr (squares_narrow<State, T>) {
     return spread_of_narrow<T>(data, n);
-  } else if constexpr (State::rounds_once && same<T, float>) {
-    return estimate_floats<Op>(data, n);
   } else if constexpr (State::centred) {
     return reduce_centred<Op, A, T>(data, n, gap);
   } else if constexpr (State::adds && State::counts && unmasked) {

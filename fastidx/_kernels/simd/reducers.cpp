@@ -1,5 +1,6 @@
 // Instantiates the reducers of one of the lists of ops, FX_PART.
-#include "exact_sums.h"
+#include "estimates.h"
+#include "fixed_points.h"
 #include "reduce_rows.h"
 #include "roll.h"
 #include "states.h"
@@ -37,11 +38,10 @@ struct Builder : TypeSets<Builder> {
     r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
     r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
     r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
-    if constexpr (is_fixed_point)
-      r.reduce_runs = fixed_point_runs<State, A>, r.reduce_rows = fixed_point_rows<State, A>;
-    else r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
     r.has_lost = nullptr;
-    if constexpr (State::rounds_once && !is_fixed_point) r.has_lost = Loops::has_lost;
+    if constexpr (is_fixed_point) FixedPoints<State, A, T>::enter(r);
+    else r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
+    if constexpr (State::rounds_once && !is_fixed_point) Estimates<Op, A, T>::enter(r);
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;

@@ -1,6 +1,5 @@
 // Loops over arrays of an op's states.
 #pragma once
-#include "../ops/exact.h"
 #include "exponentials.h"
 #include "extremes.h"
 
@@ -32,37 +31,27 @@ template <class State, class A> struct States {
     for (i64 i = 0; i < n; ++i) include_value(cast(states)[i], read<A>(values + i * sizeof(A)));
   }
 
+  static FX_INLINE bool is_short(const State& state, const FinishOptions& how) {
+    if constexpr (State::weighted) return is_weightless(state);
+    else if constexpr (State::counts) return either(state.n == 0, state.n < how.min_count);
+    else return is_empty(state);
+  }
+
   static bool finish(const char* __restrict states, i64 n, const FinishOptions& options,
                      char* __restrict results, u8* __restrict empty) {
     const FinishOptions how = options;
-    const auto is_short = [&](const State& state) {
-      if constexpr (State::weighted) return is_weightless(state);
-      else if constexpr (State::counts) return either(state.n == 0, state.n < how.min_count);
-      else return is_empty(state);
-    };
     u64 any = 0, rooted = 0;
     if constexpr (State::centred) {  // the checks would keep this loop from being vectorised
       for (i64 i = 0; i < n; ++i) {
         write(results + i * sizeof(Result), cast(states)[i].finish_unchecked(how));
-        any |= is_short(cast(states)[i]), rooted |= cast(states)[i].rooted();
+        any |= is_short(cast(states)[i], how), rooted |= cast(states)[i].rooted();
       }
     }
     for (i64 i = 0; (!State::centred || rooted) && i < n; ++i) {
       write(results + i * sizeof(Result), Result(cast(states)[i].finish(how)));
-      any |= is_short(cast(states)[i]);
+      any |= is_short(cast(states)[i], how);
     }
-    if constexpr (State::rounds_once && !State::exact) {
-      u64 doubts = 0;
-      for (i64 i = 0; i < n; ++i) doubts |= is_doubt(read<Result>(results + i * sizeof(Result)));
-      if (doubts) throw Doubt{};
-    }
-    for (i64 i = 0; any && i < n; ++i) empty[i] = is_short(cast(states)[i]);
-    return any;
-  }
-
-  static bool has_lost(const char* states, i64 n) {
-    u64 any = 0;
-    for (i64 i = 0; i < n; ++i) any |= cast(states)[i].has_lost();
+    for (i64 i = 0; any && i < n; ++i) empty[i] = is_short(cast(states)[i], how);
     return any;
   }
 

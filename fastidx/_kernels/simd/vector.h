@@ -168,13 +168,18 @@ template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {
   return x;
 }
 
+// The lanes I, where those of `b` count on from those of `a`.
+template <int... I, class V> FX_INLINE V shuffled(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, I...);
+#else
+  return __builtin_shuffle(a, b, Bits<V>{I...});
+#endif
+}
+
 template <int First, class V, int... I>
 FX_INLINE V every_other(V a, V b, std::integer_sequence<int, I...>) {
-#if __has_builtin(__builtin_shufflevector)
-  return __builtin_shufflevector(a, b, (First + 2 * I)...);
-#else
-  return __builtin_shuffle(a, b, Bits<V>{(First + 2 * I)...});
-#endif
+  return shuffled<(First + 2 * I)...>(a, b);
 }
 
 // N elements of type T, as N lanes of A.

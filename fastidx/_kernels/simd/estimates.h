@@ -1,0 +1,175 @@
+// The loops that the exact sums have of their own, for states that keep an Estimate.
+#pragma once
+#include "../ops/exact.h"
+#include "reduce_runs.h"
+#include "states.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <template <class> class Op, class A, class T> struct Estimates {
+  using State = Op<A>;
+  using Loops = States<State, A>;
+  using Result = typename Loops::Result;
+  using InLanes = LaneStates<Op, A, T>;
+  static constexpr int N = kLanes<double>;
+
+  // Puts them in the place of the general ones.
+  static void enter(Reducer& r) {
+    r.finish = finish, r.has_lost = has_lost;
+    if constexpr (same<A, double> && !State::skips_nan) r.reduce_runs = runs, r.update = update;
+  }
+
+  static bool finish(const char* states, i64 n, const FinishOptions& options, char* results,
+                     u8* empty) {
+    const FinishOptions how = options;
+    bool doubts = false, any = false;
+    i64 i = 0;
+    for (; i + N <= n; i += N) {
+      const auto found = pack<double, N, Op<Pack<A, N>>>(states + i * sizeof(State)).finish(how);
+      unpack<double, N>(results + i * sizeof(Result), found);
+      doubts |= in_any_lane(is_doubt(found));
+    }
+    for (; i < n; ++i) {
+      const Result found = Loops::cast(states)[i].finish(how);
+      write(results + i * sizeof(Result), found), doubts |= is_doubt(found);
+    }
+    if (doubts) throw Doubt{};
+    for (i = 0; State::counts && i < n; ++i)
+      any |= empty[i] = Loops::is_short(Loops::cast(states)[i], how);
+    return any;
+  }
+
+  static bool has_lost(const char* states, i64 n) {
+    u64 any = 0;
+    for (i64 i = 0; i < n; ++i) any |= Loops::cast(states)[i].has_lost();
+    return any;
+  }
+
+  // Long runs are read as several streams, `apart` bytes from each other, a block at a time.
+  static constexpr int kDepth = 64, kBlockBytes = kDepth * kVectorBytes / kStreams;
+
+  static FX_INLINE void take_block(InLanes& lanes, const char* from, i64 apart) {
+    for (int at = 0; at < kBlockBytes; at += N * sizeof(T)) {
+      FX_UNROLL for (int s = 0; s < kStreams; ++s) {
+        prefetch<1>(from + s * apart + at + kStreamAhead);
+        lanes.take_vector(s % lanes.U, from + s * apart + at, 0, 0);
+      }
+    }
+  }
+
+  // Plain sums in doubles lose nothing of floats that are of about one size, and cost a third as
+  // much. Returns false, having taken nothing in, if those of any lane are not.
+  static FX_INLINE bool took_floats(InLanes& lanes, const char* from, i64 apart) {
+    constexpr u32 kWidestRange = (53 - 24 - 6) << 23;  // the bits that kDepth values leave over
+    Vector<double> sums[2] = {splat<Vector<double>>(-0.0), splat<Vector<double>>(-0.0)};
+    Vector<u32> greatest{}, below_least = ~greatest;  // zeros wrap around, and so do not count
+    for (int at = 0; at < kBlockBytes; at += kVectorBytes) {
+      FX_UNROLL for (int s = 0; s < kStreams; ++s) {
+        const char* const row = from + s * apart + at;
+        prefetch<1>(row + kStreamAhead);
+        const Vector<u32> size = read<Vector<u32>>(row) & 0x7fffffff;
+        greatest = size > greatest ? size : greatest;
+        below_least = size - 1 < below_least ? size - 1 : below_least;
+        sums[0] += load<double, N, float>(row);
+        sums[1] += load<double, N, float>(row + kVectorBytes / 2);
+      }
+    }
+    if (or_lanes(greatest - below_least > kWidestRange)) return false;
+    FX_UNROLL for (int u = 0; u < 2; ++u) {
+      lanes.states[u].parts[0].add(sums[u]);
+      if constexpr (State::counts) lanes.states[u].n += kDepth;
+    }
+    return true;
+  }
+
+  static FX_NOINLINE State long_run(const char* data, i64 n) {
+    const i64 apart = n * sizeof(T) / kStreams / kBlockBytes * kBlockBytes;
+    InLanes lanes;
+    lanes.start();
+    for (i64 at = 0; at < apart; at += kBlockBytes) {
+      if constexpr (same<T, float>) {
+        if (took_floats(lanes, data + at, apart)) continue;
+      }
+      take_block(lanes, data + at, apart);
+    }
+    return lanes.finish(data, kStreams * apart / sizeof(T), n);
+  }
+
+  static void runs(const Runs& in, char* states) {
+    if (in.mask_gap || in.bounds[in.count] - in.bounds[0] < in.count * kDepth * kLanes<T>)
+      return reduce_runs<Op, A, T>(in, states);
+    for (i64 k = 0; k < in.count; ++k) {
+      const char* const data = in.data + in.bounds[k] * sizeof(T);
+      const i64 n = in.bounds[k + 1] - in.bounds[k];
+      Loops::cast(states)[k] =
+          n < kShortRun ? reduce_short<Op, A, T>(data, n, 0, 0) : long_run(data, n);
+    }
+  }
+
+  // Four updates of different slots are made as one of a vector.
+  template <class Slot> static FX_INLINE i64 update_by_fours(const Updates in, State* states) {
+    using Two = Pack<double, 2>;
+    using Four = Pack<double, 4>;
+    const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
+    i64 i = 0;
+    for (; i + 4 <= in.count; i += 4) {
+      const char* const values = in.values + i * sizeof(T);
+      prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead), prefetch<1>(values + kStreamAhead);
+      u64 k[4];
+      FX_UNROLL for (int u = 0; u < 4; ++u) {
+        if (k[u] = pinned(slot_at(i + u)); __builtin_expect(k[u] >= u64(in.extent), false))
+          return i;
+      }
+      if (i + kSlotsAhead + 4 <= in.prefetched) {
+        FX_UNROLL for (int u = 0; u < 4; ++u) {
+          const u64 later =
+              reinterpret_cast<u64>(states) + slot_at(i + kSlotsAhead + u) * sizeof(State);
+          prefetch_line(reinterpret_cast<const char*>(later));
+          if (!State::counts) prefetch_line(reinterpret_cast<const char*>(later + sizeof(double)));
+        }
+      }
+      if (__builtin_expect(k[0] == k[1] || k[0] == k[2] || k[0] == k[3] || k[1] == k[2] ||
+                               k[1] == k[3] || k[2] == k[3],
+                           false)) {
+        FX_UNROLL for (int u = 0; u < 4; ++u)
+          states[k[u]].update(load<A, 1, T>(values + u * sizeof(T)), 0, Always{});
+        continue;
+      }
+      const auto pairs = [&](int u, int v) {  // of `high` and `low`
+        const Two a = read<Two>(states + k[u]), b = read<Two>(states + k[v]);
+        return Four{a[0], a[1], b[0], b[1]};
+      };
+      const Four even = pairs(0, 2);
+      const Four odd = pairs(1, 3);
+      Estimate<Four> sums{shuffled<0, 4, 2, 6>(even, odd), shuffled<1, 5, 3, 7>(even, odd), Four{}};
+      const bool lost = sums.add(load<double, 4, T>(values));
+      const Four new_even = shuffled<0, 4, 2, 6>(sums.high, sums.low);
+      const Four new_odd = shuffled<1, 5, 3, 7>(sums.high, sums.low);
+      write(states + k[0], Two{new_even[0], new_even[1]});
+      write(states + k[1], Two{new_odd[0], new_odd[1]});
+      write(states + k[2], Two{new_even[2], new_even[3]});
+      write(states + k[3], Two{new_odd[2], new_odd[3]});
+      FX_UNROLL for (int u = 0; u < 4; ++u) {
+        if (lost) states[k[u]].parts[0].slack += sums.slack[u];
+        if constexpr (State::counts) states[k[u]].n += 1;
+      }
+    }
+    return i;
+  }
+
+  static i64 update(const Updates& in, char* states) {
+    constexpr i64 kFewSlots = 32;  // of which four would often not differ
+    if (kVectorBytes < 32 || in.width > 1 || in.marks || in.extent < kFewSlots)
+      return Loops::template update<T>(in, states);
+    const i64 done = in.long_slots ? update_by_fours<i64>(in, Loops::cast(states))
+                                   : update_by_fours<i32>(in, Loops::cast(states));
+    Updates rest = in;
+    rest.slots += done * (in.long_slots ? 8 : 4), rest.values += done * sizeof(T);
+    rest.count -= done, rest.prefetched = 0;
+    return done + Loops::template update<T>(rest, states);
+  }
+};
+
+}  // namespace FX_ISA
+}  // namespace fx

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ._api.gather import gather_along
+from ._api.parameters import documented
 from ._core.adapters import refuse_torchscript
 from ._frameworks.torch.broadcast_index import Groups, Segments, groups_of, segments_of
 
@@ -98,6 +99,7 @@ def _written(result: Tensor, out: Tensor | None) -> Tensor:
 # By an index in any order. `out` takes part in the result, and is written.
 
 
+@documented
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -105,10 +107,27 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The sum of the values that share an index along `dim`."""
+    """Sum the values that share an index. `scatter_add` is another name for it.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+
+    Returns
+    -------
+    Tensor
+        The sum of each group, or 0 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_sum(src, torch.tensor([0, 0, 2]))
+    tensor([4., 0., 8.])
+    """
     return _sum(groups_of(src.shape, index, dim, out, dim_size), src, out)
 
 
+@documented
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -116,11 +135,28 @@ def scatter_mul(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """Their product, which is 1 for none."""
+    """Multiply the values that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+
+    Returns
+    -------
+    Tensor
+        The product of each group, or 1 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_mul(src, torch.tensor([0, 0, 2]))
+    tensor([3., 1., 8.])
+    """
     products = groups_of(src.shape, index, dim, out, dim_size).reduce(src, "prod", dtype=src.dtype)
     return products if out is None else out.mul_(products)
 
 
+@documented
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -128,10 +164,27 @@ def scatter_mean(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """Their mean, which is 0 for none. That of integers is rounded down."""
+    """Average the values that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+
+    Returns
+    -------
+    Tensor
+        The mean of each group, or 0 for an empty one. A mean of integers is rounded down.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_mean(src, torch.tensor([0, 0, 2]))
+    tensor([2., 0., 8.])
+    """
     return _mean(groups_of(src.shape, index, dim, out, dim_size), src, out, "floor")
 
 
+@documented
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -139,10 +192,29 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The least, and its position. For none, those are 0 and `src.size(dim)`."""
+    """Find the least of the values that share an index, and its position.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+
+    Returns
+    -------
+    values : Tensor
+        The least value of each group, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty group, `src.size(dim)`.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_min(src, torch.tensor([0, 0, 2]))
+    (tensor([1., 0., 8.]), tensor([0, 3, 2]))
+    """
     return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "min", out)
 
 
+@documented
 def scatter_max(
     src: Tensor,
     index: Tensor,
@@ -150,10 +222,29 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The greatest, and its position. For none, those are 0 and `src.size(dim)`."""
+    """Find the greatest of the values that share an index, and its position.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+
+    Returns
+    -------
+    values : Tensor
+        The greatest value of each group, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty group, `src.size(dim)`.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_max(src, torch.tensor([0, 0, 2]))
+    (tensor([3., 0., 8.]), tensor([1, 3, 2]))
+    """
     return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "max", out)
 
 
+@documented
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -162,7 +253,25 @@ def scatter(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    """Any of those, by its name: "sum" or "add", "mul", "mean", "min" or "max"."""
+    """Reduce the values that share an index, by the name of an op.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size
+    reduce : {"sum", "add", "mul", "mean", "min", "max"}, default "sum"
+        How a group's values combine. "add" is another name for "sum".
+
+    Returns
+    -------
+    Tensor
+        The result of each group. The extremes come without their positions.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter(src, torch.tensor([0, 0, 2]), reduce="max")
+    tensor([3., 0., 8.])
+    """
     function = _chosen(
         reduce,
         sum=scatter_sum,
@@ -175,6 +284,7 @@ def scatter(
     return function(src, index, dim, out, dim_size)
 
 
+@documented
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -183,7 +293,28 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
-    """The standard deviation, with 1e-6 added to its divisor. `out` gains the sums of squares."""
+    """The standard deviation of the values that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim
+    out : Tensor, optional
+        A tensor to which each group's sum of squared deviations is added, before the division.
+    $dim_size
+    unbiased : bool, default True
+        Whether to divide by n - 1 rather than n. As in torch_scatter, 1e-6 is added to either.
+
+    Returns
+    -------
+    Tensor
+        The standard deviation of each group, or 0 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_std(src, torch.tensor([0, 0, 2]))
+    tensor([1.4142, 0.0000, 0.0000])
+    """
     by, wide = (
         groups_of(src.shape, index, dim, out, dim_size),
         torch.promote_types(src.dtype, torch.float32),
@@ -197,6 +328,7 @@ def scatter_std(
     return found.to(src.dtype) if src.is_floating_point() else found
 
 
+@documented
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -205,7 +337,23 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """The log of the sum of their exponentials, which is 0 for none."""
+    """The log of the sum of the exponentials of the floats that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim $out_taking_part $dim_size $eps
+
+    Returns
+    -------
+    Tensor
+        The result of each group, or 0 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_logsumexp(src, torch.tensor([0, 0, 2]))
+    tensor([3.1269, 0.0000, 8.0000])
+    """
     _require_floats("scatter_logsumexp", src)
     found = _log_total(groups_of(src.shape, index, dim, out, dim_size), src, eps)
     if out is None:
@@ -214,18 +362,52 @@ def scatter_logsumexp(
     return out.copy_(torch.where(counts, torch.logaddexp(old, torch.where(counts, found, 0)), old))
 
 
+@documented
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
-    """The softmax among the values that share an index."""
+    """The softmax among the floats that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim $dim_size
+
+    Returns
+    -------
+    Tensor
+        Of the shape of `src`. The values of each group add up to 1.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_softmax(src, torch.tensor([0, 0, 2]))
+    tensor([0.1192, 0.8808, 1.0000])
+    """
     _require_floats("scatter_softmax", src)
     return groups_of(src.shape, index, dim, None, dim_size).softmax(src)
 
 
+@documented
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
-    """Its log."""
+    """The log of the softmax among the floats that share an index.
+
+    Parameters
+    ----------
+    $src $any_index $dim $eps $dim_size
+
+    Returns
+    -------
+    Tensor
+        Of the shape of `src`.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.scatter_log_softmax(src, torch.tensor([0, 0, 2])).exp()
+    tensor([0.1192, 0.8808, 1.0000])
+    """
     _require_floats("scatter_log_softmax", src)
     by = groups_of(src.shape, index, dim, None, dim_size)
     centred = src - by.spread(by.reduce(src.detach(), "max", fill=0))
@@ -235,34 +417,107 @@ def scatter_log_softmax(
 # By a sorted index, along its last axis.
 
 
+@documented
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """`scatter_sum` along the last axis of the index."""
+    """Sum the values that share a sorted index. `segment_add_coo` is another name for it.
+
+    Parameters
+    ----------
+    $src $sorted_index $out_taking_part $dim_size
+
+    Returns
+    -------
+    Tensor
+        The sum of each segment, or 0 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_sum_coo(src, torch.tensor([0, 0, 2]))
+    tensor([4., 0., 8.])
+    """
     return scatter_sum(src, index, index.ndim - 1, out, dim_size)
 
 
+@documented
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """The same for `scatter_mean`, but integers are rounded towards 0."""
+    """Average the values that share a sorted index.
+
+    Parameters
+    ----------
+    $src $sorted_index $out_taking_part $dim_size
+
+    Returns
+    -------
+    Tensor
+        The mean of each segment, or 0 for an empty one. Integers are rounded towards 0.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_mean_coo(src, torch.tensor([0, 0, 2]))
+    tensor([2., 0., 8.])
+    """
     return _mean(groups_of(src.shape, index, index.ndim - 1, out, dim_size), src, out, "trunc")
 
 
+@documented
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The same for `scatter_min`."""
+    """Find the least of the values that share a sorted index, and its position.
+
+    Parameters
+    ----------
+    $src $sorted_index $out_taking_part $dim_size
+
+    Returns
+    -------
+    values : Tensor
+        The least value of each segment, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty segment, the axis' length.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_min_coo(src, torch.tensor([0, 0, 2]))
+    (tensor([1., 0., 8.]), tensor([0, 3, 2]))
+    """
     return scatter_min(src, index, index.ndim - 1, out, dim_size)
 
 
+@documented
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The same for `scatter_max`."""
+    """Find the greatest of the values that share a sorted index, and its position.
+
+    Parameters
+    ----------
+    $src $sorted_index $out_taking_part $dim_size
+
+    Returns
+    -------
+    values : Tensor
+        The greatest value of each segment, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty segment, the axis' length.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_max_coo(src, torch.tensor([0, 0, 2]))
+    (tensor([3., 0., 8.]), tensor([1, 3, 2]))
+    """
     return scatter_max(src, index, index.ndim - 1, out, dim_size)
 
 
+@documented
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -270,7 +525,23 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    """Any of those, by its name."""
+    """Reduce the values that share a sorted index, by the name of an op.
+
+    Parameters
+    ----------
+    $src $sorted_index $out_taking_part $dim_size $segment_op
+
+    Returns
+    -------
+    Tensor
+        The result of each segment. The extremes come without their positions.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_coo(src, torch.tensor([0, 0, 2]), reduce="mean")
+    tensor([2., 0., 8.])
+    """
     function = _chosen(
         reduce,
         sum=segment_sum_coo,
@@ -282,8 +553,29 @@ def segment_coo(
     return function(src, index, out, dim_size)
 
 
+@documented
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
-    """The value that each entry of the index names, along the last axis of that."""
+    """Give each entry of an index the value that it names.
+
+    Parameters
+    ----------
+    src : Tensor
+        A value for each segment.
+    index : Tensor
+        The segment of each entry, along its last axis.
+    $out_overwritten
+
+    Returns
+    -------
+    Tensor
+        A value for each entry of the index.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.gather_coo(src, torch.tensor([0, 0, 2]))
+    tensor([1., 1., 8.])
+    """
     dim = index.ndim - 1
     shape = (*src.shape[:dim], index.shape[dim], *src.shape[dim + 1 :])
     return _written(groups_of(shape, index, dim, src, None).spread(src), out)
@@ -292,36 +584,125 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
 # By offsets, along their last axis. `out` is overwritten.
 
 
+@documented
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """The sum of each segment."""
+    """Sum each segment. `segment_add_csr` is another name for it.
+
+    Parameters
+    ----------
+    $src $indptr $out_overwritten
+
+    Returns
+    -------
+    Tensor
+        The sum of each segment, or 0 for an empty one.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_sum_csr(src, torch.tensor([0, 2, 2, 3]))
+    tensor([4., 0., 8.])
+    """
     return _written(_sum(segments_of(src.shape, indptr), src), out)
 
 
+@documented
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """The mean of each segment, as in `segment_mean_coo`."""
+    """Average each segment.
+
+    Parameters
+    ----------
+    $src $indptr $out_overwritten
+
+    Returns
+    -------
+    Tensor
+        The mean of each segment, or 0 for an empty one. Integers are rounded towards 0.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_mean_csr(src, torch.tensor([0, 2, 2, 3]))
+    tensor([2., 0., 8.])
+    """
     return _written(_mean(segments_of(src.shape, indptr), src, None, "trunc"), out)
 
 
+@documented
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The least of each segment and its position, as in `scatter_min`."""
+    """Find the least value of each segment, and its position.
+
+    Parameters
+    ----------
+    $src $indptr $out_overwritten
+
+    Returns
+    -------
+    values : Tensor
+        The least value of each segment, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty segment, the axis' length.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_min_csr(src, torch.tensor([0, 2, 2, 3]))
+    (tensor([1., 0., 8.]), tensor([0, 3, 2]))
+    """
     values, places = _extreme(segments_of(src.shape, indptr), src, "min")
     return _written(values, out), places
 
 
+@documented
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The greatest of each segment and its position, as in `scatter_max`."""
+    """Find the greatest value of each segment, and its position.
+
+    Parameters
+    ----------
+    $src $indptr $out_overwritten
+
+    Returns
+    -------
+    values : Tensor
+        The greatest value of each segment, or 0 for an empty one.
+    positions : Tensor
+        Where each stands in `src`; the first among equals. For an empty segment, the axis' length.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_max_csr(src, torch.tensor([0, 2, 2, 3]))
+    (tensor([3., 0., 8.]), tensor([1, 3, 2]))
+    """
     values, places = _extreme(segments_of(src.shape, indptr), src, "max")
     return _written(values, out), places
 
 
+@documented
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
-    """Any of those, by its name."""
+    """Reduce each segment, by the name of an op.
+
+    Parameters
+    ----------
+    $src $indptr $out_overwritten $segment_op
+
+    Returns
+    -------
+    Tensor
+        The result of each segment. The extremes come without their positions.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.segment_csr(src, torch.tensor([0, 2, 2, 3]), reduce="mean")
+    tensor([2., 0., 8.])
+    """
     function = _chosen(
         reduce,
         sum=segment_sum_csr,
@@ -333,8 +714,27 @@ def segment_csr(
     return function(src, indptr, out)
 
 
+@documented
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """Each value, at every place of its segment. Other places hold 0, or what `out` does."""
+    """Repeat each value at every place of its segment.
+
+    Parameters
+    ----------
+    src : Tensor
+        A value for each segment.
+    $indptr $out_overwritten
+
+    Returns
+    -------
+    Tensor
+        A value for each place. Places outside all segments hold 0, or what `out` held.
+
+    Examples
+    --------
+    >>> src = torch.tensor([1.0, 3.0, 8.0])
+    >>> torch_scatter.gather_csr(src, torch.tensor([0, 2, 2, 3]))
+    tensor([1., 1., 8.])
+    """
     dim = indptr.ndim - 1
     length = out.shape[dim] if out is not None else int(indptr.flatten()[-1]) if src.numel() else 0
     by = Segments(indptr).labelled((*src.shape[:dim], length, *src.shape[dim + 1 :]))

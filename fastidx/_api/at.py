@@ -10,19 +10,49 @@ from .._model.indexing import BOUNDS, split_key
 from .._model.methods import METHODS
 from .._primitives.gather import AT_GET
 from .._primitives.scatter import AT_UPDATE
+from .parameters import documented
 
 _MINUS_ONE = np.array(-1, np.int8)
 
 
 class Location:
-    """The elements that `fx.at(a)[key]` names. The updates work in place and return `a`."""
+    """The elements that `fx.at(a)[key]` names, ready to be read or updated.
+
+    The updates change `a` in place. A JAX or Dask array cannot change, so for those they return a
+    new array.
+
+    Examples
+    --------
+    >>> a = np.zeros(3, int)
+    >>> ends = fx.at(a)[[0, -1]]
+    >>> ends.add(5)
+    array([5, 0, 5])
+    >>> ends.get()
+    array([5, 5])
+    """
 
     def __init__(self, a: Any, key: Any, bounds: str, method: str) -> None:
         self._a, self._bounds, self._method = a, bounds, method
         self._key, self._index = split_key(key)
 
+    @documented
     def get(self, fill: Any = None) -> Any:
-        """A copy of `a[key]`, with `fill` where an index was dropped."""
+        """Copy the elements, as `a[key]` does.
+
+        Parameters
+        ----------
+        $dropped_fill
+
+        Returns
+        -------
+        array
+            A copy of `a[key]`.
+
+        Examples
+        --------
+        >>> fx.at(np.array([10, 20]), bounds="drop")[[1, 7]].get(fill=-1)
+        array([20, -1])
+        """
         operands = (None, self._a, None, self._index, None)
         return dispatch(AT_GET, operands, (self._key, self._bounds, fill))
 
@@ -30,28 +60,124 @@ class Location:
         operands = (self._a, values, weights, self._index, None)
         return dispatch(AT_UPDATE, operands, (self._key, self._bounds, op, self._method))
 
+    @documented
     def set(self, values: Any) -> Any:
-        """`a[key] = values`, where the last duplicate wins."""
+        """Assign to the elements, as `a[key] = values` does. The last duplicate wins.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.zeros(3))[[1, 1]].set([3, 4])
+        array([0., 4., 0.])
+        """
         return self._update("set", values)
 
+    @documented
     def add(self, values: Any) -> Any:
-        """`np.add.at(a, key, values)`."""
+        """Add to the elements, as `np.add.at` does. Every duplicate counts.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.zeros(3))[[1, 1]].add([3, 4])
+        array([0., 7., 0.])
+        """
         return self._update("sum", values)
 
+    @documented
     def subtract(self, values: Any) -> Any:
-        """`np.subtract.at(a, key, values)`."""
+        """Subtract from the elements, as `np.subtract.at` does. Every duplicate counts.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.full(3, 9))[[1, 1]].subtract([3, 4])
+        array([9, 2, 9])
+        """
         return self._update("sum", values, _MINUS_ONE)
 
+    @documented
     def multiply(self, values: Any) -> Any:
-        """`np.multiply.at(a, key, values)`."""
+        """Multiply the elements, as `np.multiply.at` does. Every duplicate counts.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.ones(3, int))[[1, 1]].multiply([3, 4])
+        array([ 1, 12,  1])
+        """
         return self._update("prod", values)
 
+    @documented
     def min(self, values: Any) -> Any:
-        """`np.minimum.at(a, key, values)`."""
+        """Lower the elements to the values, as `np.minimum.at` does. Every duplicate counts.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.full(3, 9))[[1, 1]].min([3, 4])
+        array([9, 3, 9])
+        """
         return self._update("min", values)
 
+    @documented
     def max(self, values: Any) -> Any:
-        """`np.maximum.at(a, key, values)`."""
+        """Raise the elements to the values, as `np.maximum.at` does. Every duplicate counts.
+
+        Parameters
+        ----------
+        $update
+
+        Returns
+        -------
+        array
+            `a`, updated.
+
+        Examples
+        --------
+        >>> fx.at(np.zeros(3))[[1, 1]].max([3, 4])
+        array([0., 4., 0.])
+        """
         return self._update("max", values)
 
 
@@ -67,13 +193,27 @@ class Locator:
         return Location(self._a, key, self._bounds, self._method)
 
 
+@documented
 def at(a: Any, *, bounds: str = "raise", method: str = "deterministic") -> Locator:
     """Gather or scatter with any NumPy index expression.
 
-    `fx.at(a)[key]` has `get(fill=None)`, which copies, and `set`, `add`, `subtract`, `multiply`,
-    `min` and `max`, which update `a` in place and return it. `bounds` concerns the integers in the
-    key, not its slices; `method` is that of `scatter`.
+    Write `fx.at(a)[key]`, and then call `get`, `set`, `add`, `subtract`, `multiply`, `min` or
+    `max`. The key may hold integers, arrays, masks, slices, `None` and `...`. `bounds` concerns its
+    integers, not its slices.
 
+    Parameters
+    ----------
+    a : array
+        The array to read, or to update in place.
+    $bounds $scatter_method
+
+    Returns
+    -------
+    Locator
+        Index it to get a `Location`, which has the methods above.
+
+    Examples
+    --------
     >>> a = np.zeros((2, 3), int)
     >>> fx.at(a)[:, [0, 0, 2]].add(1)
     array([[2, 0, 1],

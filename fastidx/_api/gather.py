@@ -7,9 +7,13 @@ from numpy import ndarray
 from .._core.dispatch import dispatch
 from .._model.indexing import Form
 from .._primitives.gather import GATHER, GATHER_ALONG, GATHER_SPARSE, require_tensor
+from . import results
 from .labels import as_index_of, has_labels
+from .parameters import documented
 
 
+@results.same_type
+@documented
 def gather(
     a: Any,
     index: Any,
@@ -20,15 +24,26 @@ def gather(
     out: Any = None,
     sparse_grad: bool = False,
 ) -> Any:
-    """Copy `a[:, ..., :, index]`, with the index at `axis`.
+    """Copy the rows that an index names, as `a[index]` or `np.take` does.
 
-    An index of any shape and integer type replaces that axis. A tuple of k index arrays, broadcast
-    together, replaces the k axes from `axis` on, and a boolean index is a mask. With `axis=None`
-    the index holds flat C-order positions. `bounds` is "raise", "wrap", "clip" or "drop", which
-    gives `fill` (by default the type's zero) for an index outside the axis. With `Labels` as the
-    index, the entries without a label get `fill`. The gradient uses the order of a `Plan`, and with
-    `sparse_grad` a PyTorch table gets a sparse one.
+    `fx.view` stands for the same rows without copying them, and `fx.scatter` writes them back.
 
+    Parameters
+    ----------
+    $table
+    index : array_like of ints or bools, tuple of them, Labels or Plan
+        What to pick. It may have any shape and any integer type. A tuple of k arrays, broadcast
+        together, points into k axes. A boolean array is a mask. With `Labels`, entries without a
+        label are dropped. A `Plan` saves the gradient from sorting the index.
+    $index_axis $bounds $dropped_fill $out $sparse_grad
+
+    Returns
+    -------
+    array
+        Of the type and shape of `a`, except that the index's shape replaces the indexed axes.
+
+    Examples
+    --------
     >>> a = np.arange(6).reshape(3, 2)
     >>> fx.gather(a, [2, 0])
     array([[4, 5],
@@ -44,6 +59,8 @@ def gather(
     return dispatch(GATHER, (out, a, None, index, None), (axis, bounds, fill))
 
 
+@results.same_type
+@documented
 def gather_along(
     a: Any,
     index: Any,
@@ -53,11 +70,23 @@ def gather_along(
     fill: Any = None,
     out: Any = None,
 ) -> Any:
-    """Pick elements along `axis` with an index of their own for each line, as `np.take_along_axis`.
+    """Pick different elements from each row, as `np.take_along_axis` does.
 
-    The index has as many axes as `a`, and broadcasts against it on the others. `bounds`, `fill`
-    and `out` are those of `gather`.
+    Parameters
+    ----------
+    $table
+    index : array_like of ints
+        The positions along `axis`. It has as many axes as `a`, and broadcasts against it on the
+        others.
+    $along_axis $bounds $dropped_fill $out
 
+    Returns
+    -------
+    array
+        For a matrix and the last axis, `result[i, j]` is `a[i, index[i, j]]`.
+
+    Examples
+    --------
     >>> fx.gather_along([[10, 20, 30], [40, 50, 60]], [[2], [0]])
     array([[30],
            [40]])

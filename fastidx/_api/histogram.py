@@ -12,7 +12,9 @@ from .._core.dispatch import dispatch_array
 from .._model.arguments import as_axes, is_several
 from .._model.lengths import differ
 from .._primitives.groups import GROUP_REDUCE, HISTOGRAM_ALONG
+from . import results
 from .labels import make_bins
+from .parameters import documented
 
 _WHO = "histogram"
 
@@ -48,17 +50,37 @@ def _counted(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any) -> Any
     return dispatch_array(GROUP_REDUCE, (None, values, None, codes, None), options)
 
 
+@results.counts_and_edges
+@documented
 def histogram(
     x: Any, bins: Any = 10, range: Any = None, *, weights: Any = None, axis: Any = None
 ) -> tuple[Any, Any]:
-    """The number of values in each of `fx.bins(x, bins, range)`, and the edges.
+    """Count the values in each bin, as `np.histogram` and `np.histogramdd` do.
 
-    `weights` has the shape of `x`, and is summed in place of the counts. With `axis`, each line
-    along it has a histogram of its own, and the bins are the last axis of the result.
+    NaN and values outside the bins are not counted. For another statistic of each bin, pass
+    `fx.bins` to `fx.group_reduce`.
 
-    A tuple `x` holds coordinates, as in `np.histogramdd`: `bins` and `range` may then have an item
-    for each, and the edges are a tuple.
+    Parameters
+    ----------
+    x : array_like or tuple of them
+        The values. A tuple holds an array for each coordinate of a histogram in several
+        dimensions. `bins` and `range` may then have an item for each.
+    $bins $range
+    weights : array_like, optional
+        Of the shape of `x`. Each bin then holds the sum of its weights, not a count.
+    axis : int or tuple of ints, optional
+        Make a histogram of each line along this axis, all with the same edges. By default there
+        is one of all the values.
 
+    Returns
+    -------
+    counts : array
+        Of type int64, unless there are weights. With `axis`, the bins are its last axis.
+    edges : array or tuple of arrays
+        One more than there are bins. For a tuple `x`, there is an array for each coordinate.
+
+    Examples
+    --------
     >>> fx.histogram([1, 2, 2, 9], 2, (0, 4))
     (array([1, 2]), array([0., 2., 4.]))
     >>> fx.histogram([[0, 0, 1], [1, 1, 1]], 2, axis=1)[0]

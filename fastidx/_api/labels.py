@@ -18,16 +18,25 @@ from .._primitives.bins import BIN, EDGES, binned, finite_range
 from .._primitives.keys import factorize_one, factorize_several
 from .._primitives.labels import measured
 from .._primitives.views import RESOLVE, RESOLVE_LABELS
+from .parameters import documented
 
 _FORMAT = 1  # of a pickle; docs/labels.md describes it
 
 
 class Labels:
-    """A label for each entry of an array, as `fx.factorize` and `fx.bins` return them.
+    """The group of each entry of an array. `fx.factorize` and `fx.bins` make it.
 
-    It stands in for the index, alone or in a tuple, in `group_reduce`, `group_softmax`, `scatter`,
-    `gather`, `plan` and `Accumulator.update`. It brings its own size, and entries without a label
-    are dropped.
+    Pass it as the index, alone or in a tuple, to `group_reduce`, `group_softmax`, `scatter`,
+    `gather`, `plan` or `Accumulator.update`, or as `by` to `scan` or `rolling`. It brings its own
+    size, and entries without a label are dropped. It can be pickled.
+
+    Examples
+    --------
+    >>> by = fx.factorize(["pear", "fig", "pear"])
+    >>> by.size, by.codes, by.keys.tolist()
+    (2, array([1, 0, 1]), ['fig', 'pear'])
+    >>> fx.bins([0.5, 2.0], 2, (0, 2)).edges
+    array([0., 1., 2.])
     """
 
     def __init__(self, index: Any, size: int, keys: Any = None, edges: Any = None) -> None:
@@ -165,12 +174,23 @@ def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tup
 
 
 def factorize(keys: Any, *, sort: bool = True) -> Labels:
-    """Label each entry by its key: a number, a date or a string.
+    """Turn keys, such as strings, dates or large ids, into labels that count from 0.
 
-    `keys` is an array, or a pandas, polars or Arrow column. The result's `keys` are those that
-    occur, ascending, or with `sort=False` in the order of their first appearance. NaN, NaT, `None`
-    and nulls have no label. For a tuple of arrays the labels are the combinations that occur.
+    Parameters
+    ----------
+    keys : array_like, column or tuple of them
+        An array, or a column of pandas, polars or Arrow. NaN, NaT, `None` and nulls get no label.
+        For a tuple, each combination that occurs gets a label.
+    sort : bool, default True
+        Whether to number the keys in ascending order, or else in order of first appearance.
 
+    Returns
+    -------
+    Labels
+        Its `codes` hold the label of each entry, and its `keys` the key of each label.
+
+    Examples
+    --------
     >>> by = fx.factorize(["pear", "fig", None, "pear"])
     >>> by.keys, by.codes
     (array(['fig', 'pear'], dtype=object), array([ 1,  0, -1,  1]))
@@ -207,14 +227,26 @@ def _factorize(keys: Any, sort: bool) -> Labels:
     return Labels(codes if adapter is None else adapter.from_host(codes), size, keys=found)
 
 
+@documented
 def bins(x: Any, bins: Any = 10, range: Any = None) -> Labels:
-    """Label each value by its bin, as `np.histogram` counts it.
+    """Label each value by the bin that it falls in, as `np.histogram` would count it.
 
-    `bins` is a number of even bins over `range`, which by default is that of the finite values; or
-    it is an array of edges, which may be dates. The last bin includes its upper edge. NaN and
-    values outside have no label. The kernels find the bins as they read `x`, so no codes are stored
-    unless `codes` is asked for.
+    For a NumPy array, nothing is stored for each value: later calls find the bins as they read
+    `x`. So the result sees changes to `x`, until you ask for its `codes`.
 
+    Parameters
+    ----------
+    x : array_like
+        Numbers, dates or durations. NaN and values outside the bins get no label.
+    $bins $range
+
+    Returns
+    -------
+    Labels
+        Its `codes` hold the bin of each value, and its `edges` the edges of the bins.
+
+    Examples
+    --------
     >>> by = fx.bins([0.5, 2.0, 7.0, 1.0], 2, (0, 2))
     >>> by.edges, by.codes
     (array([0., 1., 2.]), array([ 0,  1, -1,  1]))

@@ -4,9 +4,13 @@ from typing import Any
 
 from .._core.dispatch import dispatch
 from .._primitives.order import RANK_AXES
+from . import results
+from .parameters import documented
 from .reduce import Axis
 
 
+@results.over_axes
+@documented
 def median(
     a: Any,
     axis: Axis = None,
@@ -16,10 +20,20 @@ def median(
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
-    """The middle value, or the mean of the middle two. NaN wins.
+    """The middle value, or the mean of the middle two. It is NaN if any value is.
 
-    A median of integers is a float64, unless `dtype` asks for an integer, rounded half to even.
+    Parameters
+    ----------
+    $a $axes $dtype $out $keepdims $where
 
+    Returns
+    -------
+    array or scalar
+        Floats and dates keep their type. Integers give float64, unless `dtype` asks for an
+        integer, which is then rounded half to even.
+
+    Examples
+    --------
     >>> fx.median([[1, 9, 2], [4, 4, 8]], axis=1)
     array([2., 4.])
     """
@@ -27,6 +41,8 @@ def median(
     return dispatch(RANK_AXES["median"], (out, a, None, None, where), options)
 
 
+@results.over_axes
+@documented
 def nanmedian(
     a: Any,
     axis: Axis = None,
@@ -36,8 +52,19 @@ def nanmedian(
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
-    """`median`, skipping NaN and NaT.
+    """The median of the values that are not NaN or NaT.
 
+    Parameters
+    ----------
+    $a $axes $dtype $out $keepdims $where
+
+    Returns
+    -------
+    array or scalar
+        Of the type that `fx.median` gives. It is NaN where no value is left.
+
+    Examples
+    --------
     >>> fx.nanmedian([1, np.nan, 2])
     np.float64(1.5)
     """
@@ -45,6 +72,8 @@ def nanmedian(
     return dispatch(RANK_AXES["nanmedian"], (out, a, None, None, where), options)
 
 
+@results.over_axes_by_argument
+@documented
 def quantile(
     a: Any,
     q: Any,
@@ -56,10 +85,20 @@ def quantile(
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
-    """The value that a share `q` of the others are below, by any of NumPy's methods. NaN wins.
+    """The value below which a share `q` of the values lie. It is NaN if any value is.
 
-    An array `q` adds a first axis. The methods that pick one of the values keep their type.
+    Parameters
+    ----------
+    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where
 
+    Returns
+    -------
+    array or scalar
+        Of the type that `fx.median` gives. The methods that pick one of the values, such as
+        "lower", keep the type of `a`.
+
+    Examples
+    --------
     >>> fx.quantile([10, 20, 30, 40, 50], [0.1, 0.5])
     array([14., 30.])
     >>> fx.quantile([10, 20, 30, 40, 50], 0.1, method="higher")
@@ -69,6 +108,8 @@ def quantile(
     return dispatch(RANK_AXES["quantile"], (out, a, None, None, where), options)
 
 
+@results.over_axes_by_argument
+@documented
 def nanquantile(
     a: Any,
     q: Any,
@@ -80,8 +121,19 @@ def nanquantile(
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
-    """`quantile`, skipping NaN and NaT.
+    """A quantile of the values that are not NaN or NaT.
 
+    Parameters
+    ----------
+    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where
+
+    Returns
+    -------
+    array or scalar
+        Of the type that `fx.quantile` gives. It is NaN where no value is left.
+
+    Examples
+    --------
     >>> fx.nanquantile([[0, np.nan], [4, 7]], 0.25, axis=0)
     array([1., 7.])
     """

@@ -25,15 +25,23 @@ from .._primitives.labels import (
     sort_labels,
 )
 from .labels import as_groups, has_labels
+from .parameters import documented
 
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
 _STORED = ("unique", "offsets", "order")
 
 
 class Plan(HoldsArrays):
-    """Sorted labels, as `fx.plan` returns them.
+    """Labels that have been checked and sorted, ready for many calls. `fx.plan` makes it.
 
-    All its arrays are int64, and read-only; on a GPU, where none can be, they are copies.
+    Its arrays are int64 and read-only. On a GPU, where no array can be read-only, they are copies.
+    It can be pickled, and is a pytree in PyTorch and JAX.
+
+    Examples
+    --------
+    >>> p = fx.plan([7, 2, 7, -1], 10, bounds="drop")
+    >>> p.unique, p.order, p.offsets, p.inverse
+    (array([2, 7]), array([1, 0, 2]), array([0, 1, 3]), array([ 1,  0,  1, -1]))
     """
 
     _operand: SortedLabels
@@ -80,6 +88,7 @@ class Plan(HoldsArrays):
 
     @property
     def bounds(self) -> str:
+        """The `bounds` that it was made with, which hold wherever it is used."""
         return self._operand.bounds
 
     @property
@@ -159,19 +168,29 @@ def _restored(state: dict[str, Any]) -> SortedLabels:
 Plan.__module__ = "fastidx"
 
 
+@documented
 def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
-    """Check and sort labels once, for an index that is used many times.
+    """Check and sort labels once, for an index that is used many times, such as a graph's edges.
 
-    The plan stands in for the index in `scatter`, `gather`, `view`, `group_reduce` and
-    `group_softmax`, where its own `size` and `bounds` govern, and their gradients use its order.
-    Labels follow the rules of `group_reduce`. It costs what its index costs, however large `size`
-    is. It can be pickled, and is a pytree in PyTorch and JAX.
+    Its time and memory depend on the length of the index, however large `size` is.
 
-    >>> p = fx.plan([7, 2, 7, -1], 10, bounds="drop")
-    >>> p.unique, p.order, p.offsets, p.inverse
-    (array([2, 7]), array([1, 0, 2]), array([0, 1, 3]), array([ 1,  0,  1, -1]))
-    >>> fx.group_reduce([1, 2, 3, 4], p)
-    array([0, 0, 2, 0, 0, 0, 0, 4, 0, 0])
+    Parameters
+    ----------
+    index : array_like of ints, tuple of them, or Labels
+        The labels, as `fx.group_reduce` takes them.
+    $size $label_bounds
+
+    Returns
+    -------
+    Plan
+        Pass it as the index to `scatter`, `gather`, `view`, `group_reduce` or `group_softmax`, or
+        as `by` to `scan` or `rolling`. Its own `size` and `bounds` hold there.
+
+    Examples
+    --------
+    >>> p = fx.plan([2, 0, 2])
+    >>> fx.group_reduce([1, 2, 3], p), fx.group_reduce([1, 2, 3], p, "max")
+    (array([2, 0, 4]), array([2, 0, 3]))
     """
     return cast(Plan, adapters.untraced(_plan, index)(index, size, bounds))
 

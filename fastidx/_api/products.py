@@ -6,11 +6,32 @@ from .._core.dispatch import dispatch
 from .._primitives.gather_matmul import GATHER_MATMUL
 from .._primitives.matmul import MATMUL
 from .._primitives.reduce import VECDOT
+from . import results
+from .parameters import documented
 
 
+@documented
 def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None) -> Any:
-    """The sum of `conj(a) * b` along an axis, as `np.vecdot`; either may be an indexed view.
+    """The dot product along an axis, as `np.vecdot`, but with a wide accumulator.
 
+    Parameters
+    ----------
+    a : array_like or IndexedView
+        The first factor. Complex values are conjugated.
+    b : array_like or IndexedView
+        The second factor. Its other axes broadcast against those of `a`.
+    axis : int, default -1
+        The axis to sum along.
+    $dtype $out
+
+    Returns
+    -------
+    array or scalar
+        The sum of `conj(a) * b`. As in NumPy it has the factors' common type, so narrow integers
+        wrap unless you pass a wider `dtype`.
+
+    Examples
+    --------
     >>> fx.vecdot([[1, 2], [3, 4]], [10, 1])
     array([12, 34])
     """
@@ -18,12 +39,29 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
 
 
 def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
-    """The product of two matrices, where `a`, `b` and `out` may each be an indexed view.
+    """Multiply two matrices, reading and writing through indexed views without copying them whole.
 
-    `op="sum"` adds the product to `out`. Writing to a view scatters through its index: "set" keeps
-    the last duplicate and "sum" adds them all. The product is taken in the arrays' own
-    precision, by NumPy's BLAS a tile at a time unless `b` is small.
+    The product is taken in the arrays' own precision, as NumPy's is.
 
+    Parameters
+    ----------
+    a : array_like or IndexedView
+        The left matrix, of shape (M, K).
+    b : array_like or IndexedView
+        The right matrix, of shape (K, N).
+    out : array or IndexedView, optional
+        Where to put the product. Writing to a view scatters through its index.
+    op : {"set", "sum"}, default "set"
+        "sum" adds the product to `out`. If `out` is a view that names a row twice, "set" keeps
+        the last and "sum" adds both.
+
+    Returns
+    -------
+    array or IndexedView
+        The product, of shape (M, N), or `out` if that is given.
+
+    Examples
+    --------
     >>> m1, m2, r = np.array([[1.0, 2.0, 3.0]]), np.array([[1.0, 10.0]]), np.zeros((3, 2))
     >>> _ = fx.matmul(fx.view(m1.T, [2, 0]), m2, out=fx.view(r, [2, 0]))
     >>> r
@@ -34,9 +72,28 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     return dispatch(MATMUL, (out, a, b, None, None), (op,))
 
 
+@results.array
+@documented
 def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:
-    """Multiply each row by a matrix of its own choice: row k is `x[k] @ weights[index[k]]`.
+    """Multiply each row by a matrix of its own choice, as a mixture of experts does.
 
+    Parameters
+    ----------
+    x : array_like or IndexedView
+        The rows, of shape (N, K).
+    weights : array_like
+        The matrices to choose from, of shape (E, K, M).
+    index : array_like of ints
+        Which matrix each row takes, of shape (N,).
+    $out
+
+    Returns
+    -------
+    array
+        Of shape (N, M). Row k is `x[k] @ weights[index[k]]`.
+
+    Examples
+    --------
     >>> fx.gather_matmul([[1, 2], [3, 4]], [np.eye(2), -np.eye(2)], [1, 0])
     array([[-1., -2.],
            [ 3.,  4.]])

@@ -22,11 +22,18 @@ def _checked(who: str, n: int) -> int:
 
 
 def get_num_threads() -> int:
-    """The most threads that a call from this thread will use.
+    """The most threads that a call from this Python thread will use.
 
-    Until it is set, it follows OMP_NUM_THREADS, threadpoolctl, the CPU affinity and a container's
-    quota. It is 1 in a forked child and in a build without OpenMP.
+    Until you set it, it follows `OMP_NUM_THREADS`, threadpoolctl, the CPU affinity and a
+    container's quota.
 
+    Returns
+    -------
+    int
+        The number of threads. It is 1 in a forked child, and in a build without OpenMP.
+
+    Examples
+    --------
     >>> fx.get_num_threads() >= 1
     True
     """
@@ -34,10 +41,18 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Set the number of threads for fastidx alone, in the whole process.
+    """Set the number of threads that fastidx uses, in the whole process.
 
-    Inside `with num_threads(...)` it lasts only to the end of that block. No result depends on it.
+    Other libraries are not affected, and no result depends on it. Inside `with fx.num_threads(n)`,
+    the setting lasts only to the end of that block.
 
+    Parameters
+    ----------
+    n : int
+        The number of threads, from 1 to 1024.
+
+    Examples
+    --------
     >>> with fx.num_threads(2):
     ...     fx.set_num_threads(1)
     ...     fx.get_num_threads()
@@ -48,8 +63,22 @@ def set_num_threads(n: int) -> None:
 
 @contextmanager
 def num_threads(n: int) -> Iterator[None]:
-    """Use `n` threads for the calls that this Python thread makes within the block.
+    """Set the number of threads for the calls within a `with` block.
 
+    It holds only for calls from this Python thread.
+
+    Parameters
+    ----------
+    n : int
+        The number of threads, from 1 to 1024.
+
+    Returns
+    -------
+    context manager
+        It restores the earlier setting at the end of the block.
+
+    Examples
+    --------
     >>> with fx.num_threads(1):
     ...     fx.get_num_threads()
     1
@@ -64,6 +93,8 @@ def num_threads(n: int) -> Iterator[None]:
 def show_config() -> None:
     """Print the version, instruction set, threads and GPU, as `python -m fastidx` does.
 
+    Examples
+    --------
     >>> fx.show_config()  # doctest: +ELLIPSIS
     fastidx ...
     instruction set: ...

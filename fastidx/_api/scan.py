@@ -6,7 +6,9 @@ from typing import Any
 from .._arrays.operands import SortedLabels, unwrap, with_codes
 from .._core.dispatch import dispatch
 from .._primitives.scan import SCAN
+from . import results
 from .labels import Labels
+from .parameters import documented
 
 
 def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
@@ -20,6 +22,8 @@ def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
     return list(by) if type(by) is tuple else by, None
 
 
+@results.array
+@documented
 def scan(
     a: Any,
     op: str = "sum",
@@ -32,16 +36,40 @@ def scan(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    """Place k of the result is `op` of places 0 to k, or with `reverse` of the last down to k.
+    """A running sum, or any other running statistic: place k is `op` of the places 0 to k.
 
-    `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count", "first",
-    "last", "ewm", their "nan" forms, "any", "all" or "logsumexp". "nanlast" is a forward fill, and
-    "ewm" the mean with the weights `(1 - alpha)**age`. `out` may be `a`.
+    This is `np.cumsum`, `np.maximum.accumulate`, and pandas' `expanding`, `ffill` and `ewm`.
 
-    `by` labels the axis with integers, a `Labels` or a `Plan`, in any order; only the places with
-    k's label then take part. A place with nothing yet, or without a label, holds what an empty
-    group holds.
+    Parameters
+    ----------
+    a : array_like
+        The values.
+    op : str, default "sum"
+        One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
+        "first", "last" and "ewm", a form of those that skips NaN, "any", "all" or "logsumexp".
+        "nanlast" fills gaps forward, and "ewm" is the exponentially weighted mean.
+    axis : int, default 0
+        The axis to run along.
+    by : 1-D array_like of ints, Labels or Plan, optional
+        A group for each place of the axis, in any order. Each group then runs on its own, and the
+        result stays in the order of the input.
+    reverse : bool, default False
+        Run from the last place to the first.
+    alpha : float, optional
+        For "ewm": a value that is `age` places old has the weight `(1 - alpha)**age`. It must be
+        above 0 and at most 1.
+    $ddof $dtype
+    out : array, optional
+        An array of the result's shape, which is then written and returned. It may be `a`.
 
+    Returns
+    -------
+    array
+        Of the shape of `a`. A place that has had no value yet, or that has no label, holds what an
+        empty group holds in `fx.group_reduce`.
+
+    Examples
+    --------
     >>> fx.scan([1, 2, 3, 4], by=[0, 1, 0, 1])
     array([1, 2, 4, 6])
     >>> fx.scan([np.nan, 2, np.nan, 5], "nanlast")

@@ -1,16 +1,20 @@
 """Scatter: in-place updates of the rows or elements that an index names."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy import ndarray
 
 from .._core.dispatch import dispatch
 from .._primitives.scatter import SCATTER, SCATTER_ALONG
 from .labels import as_index_of, has_labels
+from .parameters import documented
+
+Updated = TypeVar("Updated")
 
 
+@documented
 def scatter(
-    out: Any,
+    out: Updated,
     index: Any,
     values: Any,
     op: str = "set",
@@ -20,22 +24,32 @@ def scatter(
     include_self: bool | None = None,
     bounds: str = "raise",
     method: str = "deterministic",
-) -> Any:
-    """Update `out[:, ..., :, index]` in place with `values`, and return `out`.
+) -> Updated:
+    """Update the rows that an index names, in place.
 
-    The index, `axis` and `bounds` are those of `gather`, and a `Plan` or `Labels` may stand in for
-    the index. `values` broadcasts to the shape that the gather would have, and may be an indexed
-    view.
+    This is `out[index] = values`, or with `op="sum"` it is `np.add.at(out, index, values)`. If the
+    index is out of range, nothing is written.
 
-    `op` is "set", where the last duplicate wins, or "sum", "prod", "mean", "min", "max", their
-    "nan" forms, "and", "or" or "xor". A named slot's old value takes part unless
-    `include_self=False`; the means need that said either way. `weights` go with the sums and
-    the means, where the old value has the weight 1. Floats accumulate in double precision, in an
-    order that no thread count changes.
+    Parameters
+    ----------
+    $target
+    index : array_like of ints or bools, tuple of them, Labels or Plan
+        Where each value goes, in any form that `fx.gather` takes.
+    values : array_like or IndexedView
+        They broadcast to the shape that `fx.gather(out, index, axis)` would have.
+    $scatter_op $index_axis
+    weights : array_like, optional
+        For sums and means: a weight for each value, which broadcasts as `values` does. A slot's
+        old value has the weight 1.
+    $include_self $bounds $scatter_method
 
-    `method="atomic"` makes each update one hardware atomic on `out`, in its own precision, so that
-    several threads or processes can scatter into one array at once.
+    Returns
+    -------
+    array
+        `out` itself. A JAX or Dask array cannot change, so for those it is a new array.
 
+    Examples
+    --------
     >>> fx.scatter(np.zeros(3), [1, 1], [3, 4])
     array([0., 4., 0.])
     >>> fx.scatter(np.zeros(3), [-1, -1, 0], [1, 2, 4], "sum")
@@ -44,11 +58,12 @@ def scatter(
     if type(index) is not ndarray and has_labels(index):
         index, bounds = as_index_of("scatter", out, index, axis, bounds)
     options = (axis, bounds, op, include_self, method)
-    return dispatch(SCATTER, (out, values, weights, index, None), options)
+    return dispatch(SCATTER, (out, values, weights, index, None), options)  # type: ignore[no-any-return]
 
 
+@documented
 def scatter_along(
-    out: Any,
+    out: Updated,
     index: Any,
     values: Any,
     op: str = "set",
@@ -57,14 +72,32 @@ def scatter_along(
     include_self: bool | None = None,
     bounds: str = "raise",
     method: str = "deterministic",
-) -> Any:
-    """Update elements along `axis` with an index of their own for each line, and return `out`.
+) -> Updated:
+    """Update different elements of each row, in place.
 
-    This is `np.put_along_axis` with the ops and keywords of `scatter`.
+    This is `np.put_along_axis`, with the ops of `fx.scatter`. For a matrix and the last axis,
+    `values[i, j]` goes to `out[i, index[i, j]]`.
 
+    Parameters
+    ----------
+    $target
+    index : array_like of ints
+        The positions along `axis`. It has as many axes as `out`, and broadcasts against it on the
+        others.
+    values : array_like or IndexedView
+        They broadcast to the shape that `fx.gather_along(out, index, axis)` would have.
+    $scatter_op $along_axis $include_self $bounds $scatter_method
+
+    Returns
+    -------
+    array
+        `out` itself, or for JAX a new array.
+
+    Examples
+    --------
     >>> fx.scatter_along(np.zeros((2, 4), int), [[1, 3], [0, 0]], 42)
     array([[ 0, 42,  0, 42],
            [42,  0,  0,  0]])
     """
     options = (axis, bounds, op, include_self, method)
-    return dispatch(SCATTER_ALONG, (out, values, None, index, None), options)
+    return dispatch(SCATTER_ALONG, (out, values, None, index, None), options)  # type: ignore[no-any-return]

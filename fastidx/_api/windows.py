@@ -15,17 +15,34 @@ from .._primitives.overlapping import ROLLING_RANGES
 from .._primitives.rolling import ROLLING
 from .._primitives.several import reduce_each
 from .._primitives.windows import AS_STRIDED, FOLD, WINDOWS
+from . import results
+from .parameters import documented
 from .scan import as_by
 
 _OF_WINDOWS = dict.fromkeys(OPS, ROLLING) | dict.fromkeys(ORDER_OPS, RANK_WINDOWS)
 
 
+@results.same_type
+@documented
 def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = None) -> Any:
-    """A view of the sliding windows of `a`, with the window axes last.
+    """A view of the sliding windows of an array, as NumPy's `sliding_window_view`, with a step.
 
-    `size`, `step`, `dilation` and `axis` are numbers or tuples. `axis=None` means every axis, and
-    then needs a size for each. The view is read-only where windows overlap.
+    Parameters
+    ----------
+    a : array_like
+        The array to slide over.
+    size : int or tuple of ints
+        The number of places in a window, along each axis.
+    $step $dilation $window_axes
 
+    Returns
+    -------
+    array
+        A view of `a`. Each axis that was slid along now counts windows, and new axes at the end
+        run within a window. It is read-only if the windows overlap.
+
+    Examples
+    --------
     >>> fx.windows(np.arange(7), 3, step=2)
     array([[0, 1, 2],
            [2, 3, 4],
@@ -34,13 +51,34 @@ def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = 
     return dispatch(WINDOWS, (None, a, None, None, None), (size, step, dilation, axis))
 
 
+@results.same_type
 def as_strided(
     a: Any, shape: Any, strides: Any, *, offset: int = 0, writeable: bool = False
 ) -> Any:
-    """A view with the given shape and strides, which must stay within the memory that `a` spans.
+    """A view with any shape and strides, as NumPy's `as_strided`, but checked.
 
-    `strides` and `offset` are in bytes, and `offset` counts from the first element of `a`.
+    A view that would reach outside the memory that `a` spans is a ValueError.
 
+    Parameters
+    ----------
+    a : array_like
+        The array whose memory is viewed.
+    shape : tuple of ints
+        The shape of the view.
+    strides : tuple of ints
+        The distance in bytes from one element to the next, along each axis.
+    offset : int, default 0
+        Where the view starts, in bytes from the first element of `a`.
+    writeable : bool, default False
+        Whether the view may be written to.
+
+    Returns
+    -------
+    array
+        A view of the memory of `a`.
+
+    Examples
+    --------
     >>> fx.as_strided(np.arange(6, dtype=np.int16), (2, 2), (4, 2), offset=2)
     array([[1, 2],
            [3, 4]], dtype=int16)
@@ -69,6 +107,8 @@ def _ranged(by: Any, on: Any, size: Any) -> tuple[Any, dict[str, Any]]:
     return (on,) if by is None else (labels, on), named
 
 
+@results.array_per_op
+@documented
 def rolling(
     a: Any,
     size: Any,
@@ -88,24 +128,53 @@ def rolling(
     q: Any = None,
     interpolation: str = "linear",
 ) -> Any:
-    """Reduce each of `windows(a, size, step=step, axis=axis)`, in time linear in input and output.
+    """Reduce each sliding window: a moving average, a box or median filter, or pooling.
 
-    `op` is "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax" (the position in
-    the window), "count", "median", "quantile" (with `q`, and `interpolation` as its method), their
-    "nan" forms, "any" or "all", or a tuple of them. No value outside a window affects its result.
+    The time hardly depends on the size of the window. No value outside a window affects its result,
+    so a huge value or a NaN leaves no trace once the window has passed it.
 
-    `pad`, in the forms of `np.pad`, adds places that hold nothing. `align` instead names the pads
-    that keep the length at step 1, as in pandas: "trailing", "leading" or "center". With `border`
-    the pads hold what `np.pad` would put there: "edge", "reflect", "symmetric" or "wrap".
+    Parameters
+    ----------
+    a : array_like
+        The values.
+    size : int, tuple of ints, or a length along `on`
+        The number of places in a window, along each axis. With `on`, a length or a duration.
+    op : str or tuple of str, default "mean"
+        One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
+        "median" and "quantile", a form of those that skips NaN, "any" or "all". Positions count
+        from the start of the window. A tuple of ops gives a tuple of results.
+    $step $window_axes
+    align : {"valid", "trailing", "center", "leading"}, default "valid"
+        "valid" takes whole windows only, so the result is shorter than `a`. The others give each
+        place a window that ends at it, is centred on it, or starts at it.
+    pad : int, pair of ints or a pair for each axis, default 0
+        Instead of `align`: how many empty places to add before and after, as in `np.pad`.
+    border : {"edge", "reflect", "symmetric", "wrap"}, optional
+        Fill the places beyond the ends, as that mode of `np.pad` would. By default they hold
+        nothing, so windows at the ends have fewer values.
+    min_count : int, optional
+        A window with fewer values than this (by default 1) gives NaN, or the position -1. So that
+        it can, passing this turns integer sums, products and extremes into float64.
+    $ddof
+    dtype : dtype, optional
+        The type of the result. A mean or a median of integers may have an integer type, and is
+        then rounded half to even.
+    $outs
+    by : 1-D array_like of ints, Labels or Plan, optional
+        A group for each place of the axis. Each group is rolled as if it stood alone, and the
+        result stays in the order of the input. It needs an `align` other than "valid".
+    on : 1-D array_like of numbers or dates, optional
+        A time for each place of the axis, which must not decrease within a group. The window of
+        place k then holds the places up to k with `on > on[k] - size`. It needs `align="trailing"`.
+    $q $interpolation
 
-    A window with fewer than `min_count` values (by default 1) gives NaN, and -1 in the arg ops;
-    passing `min_count` makes other integer results float64. A mean of integers may have an integer
-    `dtype`, and is then rounded half to even.
+    Returns
+    -------
+    array or tuple of arrays
+        A result for each window, in place of the axes that were slid along.
 
-    With labels in `by`, each group is rolled as if it stood alone. With numbers or dates in `on`,
-    `size` is a length or a duration, and place k's window holds the places up to k with
-    `on > on[k] - size`. Both keep the length of their one axis, so they need an `align`.
-
+    Examples
+    --------
     >>> fx.rolling([1e17, 1, 1, 1], 2, "sum")
     array([1.e+17, 2.e+00, 2.e+00])
     >>> fx.rolling([1, 2, 3, 4], 2, "nanmean", align="trailing", min_count=2)
@@ -128,6 +197,8 @@ def rolling(
     return dispatch(ROLLING, (out, a, None, None, None), options)
 
 
+@results.array
+@documented
 def fold(
     windows: Any,
     shape: Any,
@@ -142,14 +213,38 @@ def fold(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    """The adjoint of `windows`: overlap-add, or col2im, for any number of axes.
+    """Put windows back where they came from, and combine them where they overlap.
 
-    `shape` is that of the whole result, and the last axes of `windows` are the window axes. `op` is
-    "sum", "mean", "min", "max" or "set", which keeps the last window in C order. What falls on the
-    places that `pad` adds is discarded, and places that no window covers hold `fill`, by default 0.
-    `weights` broadcast against `windows`, and go with "sum" and "mean": a mean with a taper blends
-    overlapping tiles.
+    This is overlap-add, or col2im, for any number of axes. With "sum" it is the adjoint of
+    `fx.windows`.
 
+    Parameters
+    ----------
+    windows : array_like
+        The windows, laid out as `fx.windows` gives them: the last axes run within a window.
+    shape : int or tuple of ints
+        The shape of the whole result.
+    op : {"sum", "mean", "min", "max", "set"}, default "sum"
+        How overlapping values combine. "set" keeps those of the last window, in C order.
+    $step $dilation
+    axis : int or tuple of ints, optional
+        The axes of the result that the windows slide along. By default, all of them.
+    pad : int, pair of ints or a pair for each axis, default 0
+        How far the windows reach beyond each end, as in `np.pad`. What falls there is discarded.
+    weights : array_like, optional
+        For "sum" and "mean": weights that broadcast against `windows`. A mean with weights that
+        taper towards a window's edges blends overlapping tiles.
+    fill : scalar, optional
+        The result where no window reaches. By default, 0.
+    $dtype $out
+
+    Returns
+    -------
+    array
+        Of the given shape, and of the type that the op gives in `fx.reduce`.
+
+    Examples
+    --------
     >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4)
     array([1, 4, 6, 4])
     >>> fx.fold(fx.windows([1, 2, 3, 4], 2), 4, "mean")

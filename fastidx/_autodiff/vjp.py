@@ -38,15 +38,32 @@ def _fresh(gradient: Any, cotangent: Array) -> Array:
 
 
 def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[Any, Pullback]:
-    """Call a function of fastidx, and return its result with a function for its gradients.
+    """Call a function of fastidx on NumPy or CuPy arrays, and get its gradients too.
 
-    `pullback(cotangent)` gives one gradient for each positional argument, or None where that is not
-    real float data, and then that of `weights=` or `mean=`. A view's has the shape of the array
-    under it. For several ops, the result and the cotangent are tuples.
+    The name stands for vector-Jacobian product, as in JAX. Tensors and JAX arrays do not need it,
+    since their own autograd works. No argument is changed: a scatter updates a copy.
 
-    No argument is changed: a scatter updates a copy. The pullback reads the arguments and the
-    result, so do not change those before its last use.
+    Parameters
+    ----------
+    function : callable
+        A function of fastidx, such as `fx.scatter` or `fx.group_reduce`.
+    *args
+        Its positional arguments.
+    **keywords
+        Its keyword arguments.
 
+    Returns
+    -------
+    result : array or tuple of arrays
+        What the function returns.
+    pullback : callable
+        It takes the gradient of a loss with respect to `result` (a tuple for several ops). It
+        returns a gradient for each positional argument, None for those that are not real floats,
+        and then one for `weights=` or `mean=` if given. A view's gradient has the shape of the
+        array under it. It reads the arguments and the result, so do not change those first.
+
+    Examples
+    --------
     >>> result, pullback = fx.vjp(fx.scatter, np.zeros(2), [1, 1], [3.0, 4.0])
     >>> result, pullback([1.0, 1.0])
     (array([0., 4.]), (array([1., 0.]), None, array([0., 1.])))

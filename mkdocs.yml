@@ -1,30 +1,94 @@
 site_name: fastidx
 site_dir: build/site
-theme: readthedocs
+use_directory_urls: false # so that it can be read from the files, without a server
 strict: true
-hooks: [docs/pages.py]
-exclude_docs: "*.py"
+hooks: [docs/hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [navigation.tabs, navigation.footer]
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - offline
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: ["docs/hooks.py:SharedParameters"]
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 80
+            show_bases: false
+            show_labels: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
 nav:
-  - index.md
-  - promises.md
-  - porting.md
-  - indexing.md
-  - reductions.md
-  - groups.md
-  - order.md
-  - scans.md
-  - labels.md
-  - batches.md
-  - windows.md
-  - views.md
-  - frameworks.md
-  - dask.md
-  - gpu.md
-  - memory.md
-  - performance.md
-  - platforms.md
-  - reference.md
-  - architecture.md
+  - Home: index.md
+  - Guide:
+      - Tables: guide/tables.md
+      - Images: guide/images.md
+      - Time series: guide/time-series.md
+      - Climate cubes: guide/climate.md
+      - Graphs: guide/graphs.md
+      - Large files: guide/large-files.md
+      - porting.md
+  - Manual:
+      - Ops, types and arguments: ops.md
+      - Promises: promises.md
+      - indexing.md
+      - reductions.md
+      - groups.md
+      - labels.md
+      - order.md
+      - scans.md
+      - windows.md
+      - views.md
+      - batches.md
+      - threads.md
+      - memory.md
+  - Other arrays:
+      - frameworks.md
+      - gradients.md
+      - pytorch.md
+      - jax.md
+      - dask.md
+      - xarray.md
+      - gpu.md
+  - Reference:
+      - reference/indexing.md
+      - reference/reductions.md
+      - reference/order.md
+      - reference/groups.md
+      - reference/labels.md
+      - reference/windows.md
+      - reference/views.md
+      - reference/batches.md
+      - reference/gradients.md
+      - reference/runtime.md
+      - reference/xarray.md
+      - reference/torch_scatter.md
+  - Project:
+      - performance.md
+      - platforms.md
+      - architecture.md

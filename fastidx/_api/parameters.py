@@ -154,7 +154,7 @@ def written_out(docstring: str) -> str:
     """The docstring, with each line of `$names` replaced by their entries at its indentation."""
     lines = docstring.split("\n")
     for number, line in enumerate(lines):
-        if "$" in line:
+        if line.lstrip().startswith("$"):
             indent, *names = line.split("$")
             entries = "\n".join([SHARED[name.strip()] for name in names])
             lines[number] = indent + entries.replace("\n", "\n" + indent)

@@ -1,6 +1,6 @@
 site_name: fastidx
 site_dir: build/site
-use_directory_urls: false # so that it can be read from the files, without a server
+use_directory_urls: false # so that its links also work without a server
 strict: true
 hooks: [docs/hooks.py]
 exclude_docs: |
@@ -23,7 +23,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:

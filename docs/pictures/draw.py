@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
+from matplotlib.dates import YearLocator
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -61,17 +62,20 @@ def climate(figure, page):
     years.plot(page.grid.time, page.warming, linewidth=0.3, alpha=0.6, label="warming")
     years.plot(page.grid.time, page.smooth, color="black", label="smooth")
     years.set(title="The global anomaly (made up)", ylabel="°C")
+    years.xaxis.set_major_locator(YearLocator(2))
     years.legend(loc="upper left")
 
 
 def graphs(figure, page):
     axes, places = figure.subplots(), nx.kamada_kawai_layout(page.graph, weight=None)
     across = np.linalg.svd(np.array(list(places.values())))[2]  # lay its long side flat
+    places = {node: across @ place for node, place in places.items()}
+    places[32] += 1.5 * (places[32] - places[33])  # or 33 would hide it
     nx.draw_networkx(
         page.graph,
-        {node: across @ place for node, place in places.items()},
+        places,
         ax=axes,
-        node_size=100 + 9000 * page.rank,
+        node_size=110 + 5000 * page.rank,
         node_color=np.where(page.side > 0, "#f6d3a8", "#bcd9ee").tolist(),
         edgecolors="#444",
         edge_color="#aaa",

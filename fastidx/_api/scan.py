@@ -46,8 +46,8 @@ def scan(
         The values.
     op : str, default "sum"
         One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
-        "first", "last" and "ewm", a form of those that skips NaN, "any", "all" or "logsumexp".
-        "nanlast" fills gaps forward, and "ewm" is the exponentially weighted mean.
+        "first", "last", "ewm", "any", "all" and "logsumexp". All but the last three have a form
+        that skips NaN. "nanlast" fills gaps forward, and "ewm" is the exponentially weighted mean.
     axis : int, default 0
         The axis to run along.
     by : 1-D array_like of ints, Labels or Plan, optional

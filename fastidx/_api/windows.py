@@ -137,24 +137,25 @@ def rolling(
     ----------
     a : array_like
         The values.
-    size : int, tuple of ints, or a length along `on`
+    size : int, tuple of ints, float or timedelta
         The number of places in a window, along each axis. With `on`, a length or a duration.
     op : str or tuple of str, default "mean"
         One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
-        "median" and "quantile", a form of those that skips NaN, "any" or "all". Positions count
-        from the start of the window. A tuple of ops gives a tuple of results.
+        "median", "quantile", "any" and "all". All but the last two have a form that skips NaN, such
+        as "nanmean". Positions count from the start of the window. A tuple of ops gives a tuple of
+        results.
     $step $window_axes
     align : {"valid", "trailing", "center", "leading"}, default "valid"
         "valid" takes whole windows only, so the result is shorter than `a`. The others give each
         place a window that ends at it, is centred on it, or starts at it.
     pad : int, pair of ints or a pair for each axis, default 0
         Instead of `align`: how many empty places to add before and after, as in `np.pad`.
-    border : {"edge", "reflect", "symmetric", "wrap"}, optional
+    border : {None, "edge", "reflect", "symmetric", "wrap"}, optional
         Fill the places beyond the ends, as that mode of `np.pad` would. By default they hold
         nothing, so windows at the ends have fewer values.
     min_count : int, optional
-        A window with fewer values than this (by default 1) gives NaN, or the position -1. So that
-        it can, passing this turns integer sums, products and extremes into float64.
+        A window with fewer values than this (by default 1) gives NaN, or the position -1. Integers
+        cannot hold NaN, so passing this turns integer sums, products and extremes into float64.
     $ddof
     dtype : dtype, optional
         The type of the result. A mean or a median of integers may have an integer type, and is

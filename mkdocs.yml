@@ -55,6 +55,7 @@ nav:
   - Manual:
       - Ops, types and arguments: ops.md
       - Promises: promises.md
+      - exact.md
       - indexing.md
       - reductions.md
       - groups.md

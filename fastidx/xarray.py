@@ -8,6 +8,7 @@ import xarray as xr
 
 from ._api.groups import group_reduce
 from ._api.labels import Labels, factorize
+from ._api.parameters import documented
 from ._api.reduce import reduce
 from ._api.scan import scan
 from ._api.windows import rolling
@@ -27,10 +28,16 @@ def _is_duration(size: Any) -> bool:
 @xr.register_dataarray_accessor("fx")
 @xr.register_dataset_accessor("fx")
 class Accessor:
-    """fastidx's functions by the names of dimensions. Other keywords are those of the function.
+    """The attribute `.fx` of a DataArray or a Dataset: fastidx's functions by named dimensions.
 
     Results keep the attributes, and the coordinates that still apply. They are lazy if Dask backs
-    the data. A Dataset's variables that have none of the dimensions stay as they are.
+    the data. A Dataset's variables that have none of the named dimensions stay as they are.
+
+    Examples
+    --------
+    >>> rain = xr.DataArray([[1.0, 3.0], [5.0, 9.0]], dims=("day", "place"))
+    >>> rain.fx.reduce("max", "place").dims
+    ('day',)
     """
 
     def __init__(self, data: Any) -> None:
@@ -39,7 +46,29 @@ class Accessor:
     def reduce(
         self, op: Ops, dim: Hashable | Iterable[Hashable] | None = None, **keywords: Any
     ) -> Any:
-        """`fx.reduce` over one dimension, several, or all. `weights` and `where` are DataArrays."""
+        """Reduce over some dimensions, as `fx.reduce` does over axes.
+
+        Parameters
+        ----------
+        op : str or tuple of str
+            Any op of `fx.reduce`. A tuple of ops gives a tuple of results.
+        dim : str or sequence of str, optional
+            The dimensions to reduce. By default, all of them.
+        **keywords
+            Those of `fx.reduce`, except `axis`, `out` and `keepdims`. `weights`, `where` and `mean`
+            are DataArrays, and are matched by the names of their dimensions.
+
+        Returns
+        -------
+        DataArray, Dataset or tuple of them
+            Without the reduced dimensions.
+
+        Examples
+        --------
+        >>> rain = xr.DataArray([[1.0, 3.0], [5.0, 9.0]], dims=("day", "place"))
+        >>> rain.fx.reduce("mean", "place", weights=xr.DataArray([3, 1], dims="place")).values
+        array([1.5, 6. ])
+        """
         dims, data = self._dims("reduce", dim), self._aligned("reduce", keywords)
 
         def of_one(x: Any, named: dict[str, Any]) -> tuple[Any, Dims]:
@@ -48,10 +77,30 @@ class Accessor:
 
         return _mapped(data, dims, op, keywords, of_one, _coords_without(data, dims))
 
+    @documented
     def group_reduce(self, group: Any, op: Ops = "sum", **keywords: Any) -> Any:
-        """`fx.group_reduce` by a coordinate's name, such as "time.month", or by a DataArray.
+        """Reduce the values that share a key, as xarray's `groupby` does.
 
-        The group's dimensions give way to one of its name, with its values as the coordinate.
+        Parameters
+        ----------
+        group : str or DataArray
+            The keys: a DataArray in memory, over one or more of the dimensions, or the name of one,
+            such as "time.month".
+        $group_op
+        **keywords
+            Those of `fx.group_reduce`, except `axis` and `out`. `weights` is a DataArray.
+
+        Returns
+        -------
+        DataArray, Dataset or tuple of them
+            The group's dimensions are replaced by one with its name, whose coordinate is the keys.
+
+        Examples
+        --------
+        >>> rain = xr.DataArray([1, 2, 4], {"city": ("day", ["Oslo", "Lima", "Oslo"])}, "day")
+        >>> totals = rain.fx.group_reduce("city")
+        >>> totals.city.values.tolist(), totals.values
+        (['Lima', 'Oslo'], array([2, 5]))
         """
         keys = self._labelling("group_reduce", "group", group)
         dims, name, by = (
@@ -75,6 +124,7 @@ class Accessor:
         coords = _coords_without(data, dims).assign({name: (name, by.keys, keys.attrs)})
         return _mapped(data, dims, op, keywords, of_one, coords, arranged)
 
+    @documented
     def rolling(
         self,
         windows: Mapping[Hashable, Any],
@@ -86,9 +136,34 @@ class Accessor:
         on: Any = None,
         **keywords: Any,
     ) -> Any:
-        """`fx.rolling`, with a size for each dimension. A duration goes by the coordinate.
+        """Reduce each sliding window, as `fx.rolling` does.
 
-        With `align="valid"`, a window has the coordinates of its last place.
+        Parameters
+        ----------
+        windows : dict
+            The size of a window along each dimension: a number of places, or a duration along the
+            dimension's coordinate.
+        op : str or tuple of str, default "mean"
+            Any op of `fx.rolling`. A tuple of ops gives a tuple of results.
+        align : {"trailing", "center", "leading", "valid"}, default "trailing"
+            Where each place's window lies. With "valid" only whole windows count, and each has the
+            coordinates of its last place.
+        $step $accessor_by
+        on : str or DataArray, optional
+            The times or positions that the size is measured along, or their name. For a duration,
+            the default is the dimension's coordinate.
+        **keywords
+            Those of `fx.rolling`, except `axis`, `out` and `pad`.
+
+        Returns
+        -------
+        DataArray, Dataset or tuple of them
+            With the same dimensions.
+
+        Examples
+        --------
+        >>> xr.DataArray([1, 2, 4], dims="day").fx.rolling({"day": 2}, "sum").values
+        array([1, 3, 6])
         """
         if not isinstance(windows, Mapping) or "pad" in keywords:
             raise TypeError("rolling: it takes a dict of a size for each dimension, and no pad")
@@ -120,8 +195,30 @@ class Accessor:
         coords = data.coords.to_dataset().isel(picks, missing_dims="ignore").coords
         return _mapped(data, dims, op, keywords, of_one, coords)
 
+    @documented
     def scan(self, op: str, dim: Hashable, *, by: Any = None, **keywords: Any) -> Any:
-        """`fx.scan` along a dimension; `by` is a coordinate's name or a DataArray along that."""
+        """A running statistic along a dimension, as `fx.scan` gives along an axis.
+
+        Parameters
+        ----------
+        op : str
+            Any op of `fx.scan`.
+        dim : str
+            The dimension to run along.
+        $accessor_by
+        **keywords
+            Those of `fx.scan`, except `axis` and `out`.
+
+        Returns
+        -------
+        DataArray or Dataset
+            With the same dimensions and coordinates.
+
+        Examples
+        --------
+        >>> xr.DataArray([1, np.nan, 4], dims="day").fx.scan("nanlast", "day").values
+        array([1., 1., 4.])
+        """
         dims, data = self._dims("scan", (dim,)), self._aligned("scan", keywords)
         labels = self._by("scan", by, dims)
 

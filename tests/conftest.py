@@ -22,7 +22,8 @@ GPU_ONLY = {"test_gpu", "test_emulator"}
 # These move their arrays to a GPU themselves.
 OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator"}
 EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
-    onnx cuda docs porting benchmarks array_kinds libraries exact_frameworks"""
+    onnx cuda docs porting benchmarks array_kinds libraries exact_frameworks docstrings typing
+    first_use"""
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 
 

@@ -159,7 +159,7 @@ def accumulated(x, index):
     return acc.result()
 
 
-FUNCTIONS = vars(fx) | {"accumulated": accumulated}
+FUNCTIONS = {name: getattr(fx, name) for name in fx.__all__} | {"accumulated": accumulated}
 
 
 def run(call, wrap):

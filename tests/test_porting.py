@@ -1,5 +1,6 @@
 """The two calls in each row of docs/porting.md agree, on inputs that avoid their differences."""
 
+import math
 import re
 from pathlib import Path
 
@@ -105,7 +106,7 @@ def for_jax(rng, call):
 def test_a_row(section, theirs, ours):
     def result(call):
         scope = globals()[f"for_{section.lower()}"](np.random.default_rng(0), theirs)
-        scope |= {"n": 4, "np": np, "fx": fx}
+        scope |= {"n": 4, "math": math, "np": np, "fx": fx}
         exec(call if " = " in call else f"result = {call}", scope)
         return np.asarray(scope["a"] if scope.get("result") is None else scope["result"])
 

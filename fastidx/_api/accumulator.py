@@ -28,6 +28,7 @@ from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, Patch, entries_of, p
 from .._primitives.opaque import as_words, from_words, moves_words
 from .._primitives.requests import Request, as_ops, on_host, requests_for
 from .labels import as_groups, has_labels
+from .parameters import documented
 
 _WHO = "Accumulator"
 _FORMAT = 2  # of a pickle; docs/batches.md describes it
@@ -68,15 +69,27 @@ class _Progress(NamedTuple):
     framework: str | None = None  # whose kind of array the results are
 
 
+@documented
 class Accumulator:
-    """A reduction of batches, as if they were joined along `axis`.
+    """Reduce data that arrives in batches, as if the batches were joined along `axis`.
 
-    Without `size` it reduces that axis, and with one it is `group_reduce`. `op` is any op or a
-    tuple of them, and the other arguments are those of `group_reduce`. The states stay as wide as
-    within one call, and the positions of the arg ops count on through the batches.
+    Between batches it keeps only each op's running state, as wide as within one call. It can be
+    pickled, and shared by threads.
 
-    An update that raises changes nothing. An accumulator can be pickled, and shared by threads.
+    Parameters
+    ----------
+    op : str or tuple of str
+        Any op of `fx.reduce` except the medians, quantiles, "mode" and "nunique", which need all
+        their values at once. A tuple of ops gives a tuple of results.
+    size : int or tuple of ints, optional
+        The number of groups. With it, each batch comes with labels, as in `fx.group_reduce`.
+        Without it, the whole axis is reduced.
+    axis : int, default 0
+        The axis along which the batches follow each other.
+    $ddof $empty_fill $dtype $sum_method
 
+    Examples
+    --------
     >>> acc = fx.Accumulator(("count", "mean"), size=2)
     >>> acc.update([1.0, 2.0], [0, 1])
     >>> acc.update([4.0], [1])
@@ -161,10 +174,30 @@ class Accumulator:
             self._progress = progress._replace(patch=None)
         return self._progress
 
+    @documented
     def update(
         self, values: Any, index: Any = None, *, weights: Any = None, bounds: str = "raise"
     ) -> None:
-        """Take in a batch. All have one type, and one shape apart from the reduced axes."""
+        """Take in a batch. If this raises, the accumulator is as it was before.
+
+        Parameters
+        ----------
+        values : array_like or IndexedView
+            The batch. All batches must have one type, and one shape apart from the reduced axes.
+        index : array_like of ints, tuple of them, Labels or Plan, optional
+            The group of each row. Pass it if, and only if, the accumulator has a `size`.
+        weights : array_like, optional
+            As in `fx.group_reduce`. Either all batches have weights, or none has.
+        $label_bounds
+
+        Examples
+        --------
+        >>> acc = fx.Accumulator("argmax")
+        >>> acc.update([1, 2])
+        >>> acc.update([7, 0])
+        >>> acc.result()  # positions count on through the batches
+        np.int64(2)
+        """
         adapters.untraced(self._update, values)(values, index, weights, bounds)
 
     def _update(self, values: Any, index: Any, weights: Any, bounds: Any) -> None:
@@ -210,7 +243,22 @@ class Accumulator:
             return now and now._replace(states=list(map(dense_copy, now.states)), spare=None)
 
     def merge(self, other: "Accumulator") -> None:
-        """Take in all the batches of another, as if they followed. That one does not change."""
+        """Take in all the batches of another accumulator, as if they came after this one's.
+
+        Parameters
+        ----------
+        other : Accumulator
+            One that was made with the same arguments. It does not change.
+
+        Examples
+        --------
+        >>> first, second = fx.Accumulator("mean"), fx.Accumulator("mean")
+        >>> first.update([1.0, 2.0])
+        >>> second.update([6.0])
+        >>> first.merge(second)
+        >>> first.result()
+        np.float64(3.0)
+        """
         self._untraced(self._merge)(other)
 
     def _untraced(self, method: Any) -> Any:
@@ -261,7 +309,21 @@ class Accumulator:
         return out[()] if backend is CPU else out
 
     def result(self) -> Any:
-        """The result so far; a tuple for several ops. It changes nothing."""
+        """The result of the batches so far. It changes nothing, so more batches may follow.
+
+        Returns
+        -------
+        array, scalar or tuple of them
+            What `fx.reduce` or `fx.group_reduce` would give for the joined batches. Where there
+            have been no values, it holds `fill`.
+
+        Examples
+        --------
+        >>> acc = fx.Accumulator("max", size=2, fill=-1)
+        >>> acc.update([5, 8], [0, 0])
+        >>> acc.result()
+        array([ 8, -1])
+        """
         return self._untraced(self._result)()
 
     def _likely_type(self) -> DType:

@@ -14,13 +14,17 @@ from .._primitives.order import RANK_GROUPS
 from .._primitives.overlapping import RANGE_REDUCE
 from .._primitives.several import reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
+from . import results
 from .labels import as_groups, has_labels
+from .parameters import documented
 
 _INDIRECT = ENDS | ORDER_OPS.keys()  # the ops that may need another primitive, or another view
 _OF_GROUPS = dict.fromkeys(OPS, GROUP_REDUCE) | dict.fromkeys(ORDER_OPS, RANK_GROUPS)
 _OF_SEGMENTS = dict.fromkeys(OPS, SEGMENT_REDUCE) | dict.fromkeys(ORDER_OPS, RANGE_REDUCE)
 
 
+@results.array_per_op
+@documented
 def group_reduce(
     values: Any,
     index: Any,
@@ -38,22 +42,30 @@ def group_reduce(
     q: Any = None,
     interpolation: str = "linear",
 ) -> Any:
-    """Reduce the values that share a label.
+    """Reduce the values that share a label, as SQL's `GROUP BY` or pandas' `groupby` does.
 
-    `index` gives each row's group. With `values` of shape (N, D) and `index` of shape (N,), the
-    result has shape (size, D), where `size` is by default the largest label plus one. `axis` labels
-    another axis than the first, and a 2-D index labels two axes at once.
+    With `values` of shape (N, D) and `index` of shape (N,), the result has shape (size, D). To
+    group by strings, dates or ranges of values, make the labels with `fx.factorize` or `fx.bins`.
 
-    A tuple of label arrays, with a tuple `size`, gives an axis each. A `Plan` or `Labels` may stand
-    in for the index. Scalar `values` broadcast. A negative label is an error, unless
-    `bounds="drop"` skips it.
+    Parameters
+    ----------
+    values : array_like or IndexedView
+        The values. A scalar stands for every row, which is a way to count the labels.
+    $labels $group_op $size $label_axis $group_weights $empty_fill $ddof $dtype $outs
+    $label_bounds
+    method : {"deterministic", "exact", "atomic"}, default "deterministic"
+        As in `fx.scatter`. "exact" gives the true sum or mean, rounded once, so the order of the
+        rows does not matter.
+    $q $interpolation
 
-    `op` is any but "set". An empty group holds `fill`: by default the op's identity, -1 for the
-    arg ops, and otherwise NaN (0 in an integer result). The arg ops give flat C-order positions
-    within the labelled axes. A tuple of ops gives a tuple of results, from one pass over memory.
-    `weights` go with the sums, the means and the variances. `q` and `interpolation` are the `q` and
-    `method` of `fx.quantile`.
+    Returns
+    -------
+    array or tuple of arrays
+        Of the shape of `values`, except that `size` replaces the labelled axes. "argmin" and
+        "argmax" give positions along those axes, counted in C order if there are several.
 
+    Examples
+    --------
     >>> fx.group_reduce([1.0, 2.0, 6.0], [0, 2, 2], "mean")
     array([ 1., nan,  4.])
     >>> fx.group_reduce(1, ([0, 1, 1], [1, 0, 0]), "count", size=(2, 2))
@@ -75,6 +87,8 @@ def group_reduce(
     return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
 
 
+@results.array_per_op
+@documented
 def segment_reduce(
     values: Any,
     offsets: Any,
@@ -91,13 +105,25 @@ def segment_reduce(
     interpolation: str = "linear",
     method: str = "deterministic",
 ) -> Any:
-    """Reduce each stretch `offsets[k]:offsets[k + 1]` of an axis.
+    """Reduce each run of neighbouring rows, given the offsets at which the runs start and end.
 
-    With `stops`, segment k is `offsets[k]:stops[k]`, and segments may overlap. Where neither array
-    decreases, the time is linear in input plus output.
+    Parameters
+    ----------
+    $values $offsets $group_op $segment_axis $group_weights $empty_fill $ddof $dtype $outs
+    stops : 1-D array_like of ints, optional
+        With these, segment k is `offsets[k]:stops[k]`, and segments may overlap and come in any
+        order. If neither array decreases, the time is linear in the input plus the output. They
+        cannot be combined with `method="exact"`.
+    $q $interpolation $sum_method
 
-    The ops and `fill` are those of `group_reduce`. Arg positions count from the start of the axis.
+    Returns
+    -------
+    array or tuple of arrays
+        Of the shape of `values`, but with one place along `axis` for each segment. "argmin" and
+        "argmax" count from the start of the axis, not of the segment.
 
+    Examples
+    --------
     >>> fx.segment_reduce([4, 5, 6], [0, 2, 2, 3])
     array([9, 0, 6])
     >>> fx.segment_reduce([4, 5, 6], [0, 1], "median", stops=[3, 3])
@@ -121,6 +147,8 @@ def segment_reduce(
     return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
 
 
+@results.array
+@documented
 def group_softmax(
     values: Any,
     index: Any,
@@ -130,11 +158,20 @@ def group_softmax(
     out: Any = None,
     bounds: str = "raise",
 ) -> Any:
-    """Softmax among the values that share a label; the result has the shape of `values`.
+    """Turn the values of each group into shares that add up to 1: `exp(x) / sum(exp(x))`.
 
-    The labels are those of `group_reduce`. Dropped entries get 0, and so does a group that is all
-    `-inf`.
+    Parameters
+    ----------
+    $values $labels $size $label_axis $out $label_bounds
 
+    Returns
+    -------
+    array
+        Floats, of the shape of `values`. Dropped entries get 0, and so does a group that is all
+        `-inf`. A group that holds NaN or `+inf` gets NaN.
+
+    Examples
+    --------
     >>> fx.group_softmax([1e9, 5.0, 1e9], [0, 1, 0])
     array([0.5, 1. , 0.5])
     """
@@ -145,9 +182,22 @@ def group_softmax(
     return dispatch(GROUP_SOFTMAX, (out, values, None, index, None), (size, axis, bounds))
 
 
+@results.array
+@documented
 def segment_softmax(values: Any, offsets: Any, *, axis: int = 0, out: Any = None) -> Any:
-    """Softmax within each stretch `offsets[k]:offsets[k + 1]`; entries outside all of them get 0.
+    """Turn the values of each segment into shares that add up to 1: `exp(x) / sum(exp(x))`.
 
+    Parameters
+    ----------
+    $values $offsets $segment_axis $out
+
+    Returns
+    -------
+    array
+        Floats, of the shape of `values`. Entries outside all segments get 0.
+
+    Examples
+    --------
     >>> fx.segment_softmax([3.0, 3.0, 7.0, 1.0], [0, 2, 3])
     array([0.5, 0.5, 1. , 0. ])
     """

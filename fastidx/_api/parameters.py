@@ -24,6 +24,10 @@ SHARED = {
     For the op "quantile": which one, from 0 to 1. An array adds a first axis to the result.""",
     "interpolation": """interpolation : str, default "linear"
     For the op "quantile": any `method` of `fx.quantile`.""",
+    "sum_method": """method : {"deterministic", "exact"}, default "deterministic"
+    "deterministic" gives the same bits on any number of threads. "exact", which is for sums and
+    means only, gives the true result rounded once, so the order of the values does not matter
+    either.""",
     # Reductions
     "a": """a : array_like or IndexedView
     The values.""",
@@ -77,10 +81,11 @@ SHARED = {
     "include_self": """include_self : bool, optional
     Whether a slot's old value takes part beside the new ones. By default it does, but for the
     means you must say so either way.""",
-    "scatter_method": """method : {"deterministic", "atomic"}, default "deterministic"
-    "deterministic" gives the same bits on any number of threads. "atomic" makes each update one
-    hardware atomic, in any order and in the array's own precision, so that several threads or
-    processes can update one array at once.""",
+    "scatter_method": """method : {"deterministic", "exact", "atomic"}, default "deterministic"
+    "deterministic" gives the same bits on any number of threads. "exact" gives the true sum or
+    mean, rounded once, so the order of the values does not matter either. "atomic" makes each
+    update one hardware atomic, in any order and in the array's own precision, so that several
+    threads or processes can update one array at once.""",
     "update": """values : array_like
     They broadcast to the shape of `a[key]`.""",
     # Groups and segments
@@ -123,6 +128,10 @@ SHARED = {
     The distance between the places within a window: 2 takes every other one.""",
     "window_axes": """axis : int or tuple of ints, optional
     The axes to slide along. By default all of them, and `size` then needs a number for each.""",
+    # fastidx.xarray
+    "accessor_by": """by : str or DataArray, optional
+    A key for each place of the dimension, or the name of such a coordinate. Each group is then
+    treated as if it stood alone.""",
     # fastidx.torch_scatter
     "src": """src : Tensor
     The values.""",

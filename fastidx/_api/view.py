@@ -29,6 +29,7 @@ from .._primitives.views import (
     picked_part,
     update_view,
 )
+from .parameters import documented
 
 _PICKLED = ("_a", "_index", "_axis", "_axes", "_drops")  # the keys of a View's fields
 
@@ -38,9 +39,20 @@ def _require_writable(view: View) -> None:
 
 
 class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
-    """Stands for `gather(a, index, axis)` and copies none of `a`; made by `fx.view`.
+    """Stands for `a[index]` without copying the rows. `fx.view` makes it.
 
-    NumPy's operators and ufuncs gather first. Assignment writes through to `a`.
+    fastidx's functions read the rows where they lie. NumPy's operators and ufuncs copy them first.
+    Indexing and iteration work as for an array, and assignment writes through to `a`.
+
+    Examples
+    --------
+    >>> a = np.array([10, 20, 30])
+    >>> v = fx.view(a, [2, 0])
+    >>> v.shape, v + 1
+    ((2,), array([31, 11]))
+    >>> v[0] = -1
+    >>> a
+    array([10, 20, -1])
     """
 
     _operand: View
@@ -57,22 +69,37 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> Shape:
+        """The shape that `a[index]` would have."""
         return self._operand.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, which is that of `a`."""
         return self._operand.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._operand.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements, those of dropped entries included."""
         return math.prod(self.shape)
 
     def copy(self) -> Array:
-        """The gathered data, as a new array; dropped entries hold 0."""
+        """Copy the rows into a new array.
+
+        Returns
+        -------
+        array
+            What `fx.gather` gives. Dropped entries hold 0.
+
+        Examples
+        --------
+        >>> fx.view(np.array([10, 20]), [1, -1], bounds="drop").copy()
+        array([20,  0])
+        """
         return cast(Array, copy_view(self._operand))
 
     def _as_array(self) -> Array:
@@ -288,15 +315,32 @@ for _names, _binary in (
         _add_operator(_name, getattr(operator, f"__{_name}__"), _binary)
 
 
+@documented
 def view(
     a: Any, index: Any, axis: int = 0, *, bounds: str = "raise", sparse_grad: bool = False
 ) -> IndexedView:
-    """`gather(a, index, axis)` as a view: it copies none of `a`, and sees later changes to it.
+    """Stand for `a[index]` without copying the rows.
 
-    The view keeps its own checked copy of the index. Reductions, `vecdot`, `scatter`, groups,
-    segments and `matmul` read through it, and skip the entries that `bounds="drop"` dropped. The
-    gradient uses the order of a `Plan`, and with `sparse_grad` a PyTorch table gets a sparse one.
+    Reductions, `vecdot`, scatters, groups, segments and matrix products read through the view, and
+    skip the entries that it dropped. It sees later changes to `a`, but keeps its own checked copy
+    of the index.
 
+    Parameters
+    ----------
+    $table
+    index : array_like of ints or bools, tuple of them, or Plan
+        What to pick, as in `fx.gather`. A `Plan` saves the gradient from sorting the index.
+    axis : int, default 0
+        The axis that the index points into, or the first of them for a tuple or a mask.
+    $bounds $sparse_grad
+
+    Returns
+    -------
+    IndexedView
+        Of the shape and type that `fx.gather(a, index, axis)` would have.
+
+    Examples
+    --------
     >>> table = np.arange(8).reshape(4, 2)
     >>> v = fx.view(table, [[0, 3], [1, 1]])
     >>> fx.sum(v, axis=1)

@@ -22,7 +22,7 @@ from .backward import Backward
 from .rules import gradients
 
 Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
-_FAMILIES = "gather scatter reduce groups windows products order scan"
+_FAMILIES = "gather scatter reduce totals spreads extremes groups windows products order scan"
 _MODULES = {f"fastidx._api.{family}" for family in _FAMILIES.split()}
 
 

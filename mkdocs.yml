@@ -33,7 +33,6 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             line_length: 80
             show_bases: false

@@ -15,7 +15,7 @@ from machine import needs, run_python
 
 cupy = needs("cupy")
 
-from fastidx._gpu import compiler, sources  # noqa: E402
+from fastidx._gpu import compiler, sources, tuning  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def faults(program, streams):
     checks = {
         "has no report of its registers": "bytes spill" not in program.log,
         "has a warning": "warning" in program.log,
-        f"spills {program.spilled} bytes": program.spilled,
+        f"spills {program.spilled} bytes": program.spilled > tuning.spilled_bytes,
         "flushes subnormals": ".ftz" in ptx,
         "fuses a multiplication and an addition": re.search(r"\b(fma|mad)\.r[nzmp]\.f", ptx),
         "has no 128-bit load": streams and not re.search(r"ld\.global\S*\.v(2\..64|4\..32)", ptx),
@@ -80,7 +80,33 @@ def test_the_check_for_spills_can_fail():
     kernel = (
         f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 16, false>"
     )
-    assert compiler.build("rolling.cu", kernel, 0, "sm_90").spilled
+    assert compiler.build("rolling.cu", kernel, 0, "sm_90").spilled > tuning.spilled_bytes
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The options of each run of NVRTC."""
+    seen, compile_once = [], compiler._compile
+    monkeypatch.setattr(compiler, "_compile", lambda *x: seen.append(x[2]) or compile_once(*x))
+    return seen
+
+
+def test_a_few_spilled_bytes_cost_no_blocks_and_no_second_compilation(compilations):
+    assert compiler.build("sort.cu", "fx::place_keys<u32>", 0, "sm_90").registers <= 64
+    assert len(compilations) == 1
+
+
+def test_a_kernel_for_any_type_is_compiled_once_and_not_from_nvrtcs_cache(compilations):
+    form = "TypedOp<Sum<double>, double, 8>, SourceTraits<Dynamic, void, Dynamic, true>, Dynamic"
+    assert not compiler.build("reduce.cu", f"fx::reduce<{form}, 1, false>", 2, "sm_90").spilled
+    assert ["--no-cache" in options for options in compilations] == [True]
+
+
+@pytest.mark.parametrize(("known", "needed"), [((50, 60, 70, 90), "7.0"), ((75, 90), "7.5")])
+def test_too_old_a_device_is_told_so(known, needed, monkeypatch):
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getSupportedArchs", lambda: known)
+    with pytest.raises(RuntimeError, match=f"capability 6.0, but fastidx needs {needed} or later"):
+        compiler._target(60)
 
 
 def test_a_device_newer_than_the_compiler_gets_ptx():
@@ -93,7 +119,7 @@ def test_cupy_has_all_that_its_stand_in_has():
     own = {"Fault", "Kernel", "Memory", "compile_kernel", "machine", "math", "np", "operator"}
     pairs = [
         (stand_in.ndarray, cupy.ndarray),
-        (stand_in.RawModule, cupy.RawModule),
+        (stand_in.Module, cupy.cuda.Module),
         (stand_in.Device, cupy.cuda.Device),
         (stand_in.MemoryPointer, cupy.cuda.MemoryPointer),
         (stand_in.cuda, cupy.cuda),
@@ -103,7 +129,6 @@ def test_cupy_has_all_that_its_stand_in_has():
     ]
     for ours, real in pairs:
         assert [name for name in vars(ours) if name[-1] != "_" and not hasattr(real, name)] == []
-    assert hasattr(cupy.RawKernel, "kernel")
     functions = {name for name, x in vars(stand_in).items() if inspect.isfunction(x)}
     assert [n for n in functions - own - {"alloc"} if n[0] != "_" and not hasattr(cupy, n)] == []
     methods = [name for name, x in vars(stand_in.ndarray).items() if inspect.isfunction(x)]

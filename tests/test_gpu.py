@@ -2,7 +2,10 @@
 
 import ctypes
 import pickle
+import shutil
 import threading
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import cupy
@@ -504,16 +507,43 @@ def test_lengths_that_change_on_every_call_need_few_schedules(call, launches, mo
 
 
 def test_a_kernel_is_compiled_once_and_then_found_on_disk(tmp_path, monkeypatch):
-    built, build = [], compiler.build
+    built, build = [], cache(compiler.build)
     monkeypatch.setattr(compiler, "build", lambda *args: built.append(args) or build(*args))
-    (tmp_path / "file").touch()
-    for folder, compilations in [("cache", 1), ("cache", 0), ("file/unusable", 1)]:
+
+    def compilations(folder):
         monkeypatch.setenv("FASTIDX_CACHE_DIR", str(tmp_path / folder))
         compiler._load.cache_clear()
         schedule.forget_schedules()
         built.clear()
         assert [on_gpu.sum(np.arange(n)) for n in (3, 4)] == [3, 6]
-        assert len(built) == compilations
+        return len(built)
+
+    assert [compilations("cache"), compilations("cache")] == [1, 0]
+    (file,) = (tmp_path / "cache").iterdir()
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:-99], whole[:-99] + b"x" * 99):
+        file.write_bytes(damaged)
+        assert [compilations("cache"), compilations("cache")] == [1, 0]
+    shutil.rmtree(file.parent)
+    assert [compilations("cache"), compilations("cache")] == [1, 0]
+
+    def refuse(*args):
+        raise PermissionError  # as a read-only folder does, to anyone but root
+
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    (tmp_path / "file").touch()
+    assert [compilations(x) for x in ("cache", "empty", "file/unusable")] == [0, 1, 1]
+
+
+@pytest.mark.emulated
+def test_a_second_gpu_does_without_the_cache_that_the_first_filled(tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTIDX_CACHE_DIR", str(tmp_path / "cache"))
+    compiler._load.cache_clear()
+    schedule.forget_schedules()
+    for device in range(2):
+        with cupy.cuda.Device(device):
+            assert download(fx.gather(cupy.arange(3), cupy.arange(2))).tolist() == [0, 1]
+        shutil.rmtree(tmp_path / "cache")
 
 
 def test_the_report_names_the_device(capsys):

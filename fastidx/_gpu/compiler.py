@@ -6,18 +6,20 @@ This calls NVRTC itself because CuPy would append -ftz=true, which flushes subno
 import hashlib
 import os
 import re
-import tempfile
 import threading
+import uuid
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cupy
 
-from . import sources
+from . import sources, tuning
 
 # No fused multiply-add, as on the CPU.
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--device-as-default-execution-space")
+OLDEST_DEVICE = 70  # the compute capability that __grid_constant__ needs
 _REGISTERS = 1 << 16  # of a multiprocessor
 _COMPILING = threading.Lock()  # NVRTC can fail to load itself when two threads are the first
 
@@ -31,7 +33,11 @@ class Program(NamedTuple):
     @property
     def spilled(self) -> int:
         """Bytes of registers that did not fit."""
-        return sum(map(int, re.findall(r"(\d+) bytes spill", self.log)))
+        return sum(map(int, re.findall(r"(\d+) bytes spill stores", self.log)))
+
+    @property
+    def registers(self) -> int:
+        return int(re.findall(r"Used (\d+) registers", self.log)[0])
 
 
 def _compile(source: str, kernel: str, options: tuple[str, ...]) -> Program:
@@ -56,67 +62,80 @@ def _compile(source: str, kernel: str, options: tuple[str, ...]) -> Program:
 def build(file: str, kernel: str, inner_axes: int, target: str, *options: str) -> Program:
     """Machine code for a target such as "sm_90", or PTX for one such as "compute_90".
 
-    The assembler spills registers to fit more blocks on a multiprocessor. Where it does, it is
-    asked for fewer, until it need not.
+    The assembler spills registers to fit more blocks on a multiprocessor. Where it spills many, it
+    is asked for fewer blocks, until it need not. A kernel for any type has all the registers from
+    the start: it serves small calls, for which a second compilation costs more than it could save.
     """
     options = (f"-arch={target}", *OPTIONS, "--ptxas-options=-v", *options)
-    bounds, blocks = "kBlock", 5
+    if cupy.cuda.nvrtc.getVersion() >= (12, 9):  # a hit in NVRTC's own cache reports no spills
+        options += ("--no-cache",)
+    bounds, blocks = ("kBlock, 1", 1) if "Dynamic" in kernel else ("kBlock", 5)
     while True:
         macros = f"#define FX_INNER_AXES {inner_axes}\n#define FX_BOUNDS {bounds}\n"
         program = _compile(macros + sources.text(file), kernel, options)
-        if not program.spilled or blocks == 1:
+        if program.spilled <= tuning.spilled_bytes or blocks == 1:
             return program
-        used = int(re.findall(r"Used (\d+) registers", program.log)[0])
-        blocks = max(min(_REGISTERS // (used * sources.BLOCK), blocks) - 1, 1)
+        blocks = max(min(_REGISTERS // (program.registers * sources.BLOCK), blocks) - 1, 1)
         bounds = f"kBlock, {blocks}"
 
 
 def _target(capability: int) -> str:
     known = cupy.cuda.nvrtc.getSupportedArchs()
+    if capability < (oldest := max(OLDEST_DEVICE, min(known))):
+        raise RuntimeError(
+            f"this GPU has compute capability {capability / 10}, but fastidx needs {oldest / 10} "
+            f"or later with CUDA {cupy.cuda.nvrtc.getVersion()[0]}"
+        )
     if capability in known:
         return f"sm_{capability}"
-    older = [arch for arch in known if arch < capability]
-    if not older:
-        raise RuntimeError(f"this version of NVRTC cannot compile for a device of sm_{capability}")
-    return f"compute_{max(older)}"  # the driver finishes the job
-
-
-@cache
-def _fallback_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="fastidx-")
+    return f"compute_{max(arch for arch in known if arch < capability)}"  # the driver finishes it
 
 
 def _folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("FASTIDX_CACHE_DIR") or Path(home, "fastidx"))
+    return Path(os.environ.get("FASTIDX_CACHE_DIR") or Path(home, "fastidx"))
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _read(path: Path) -> bytes | None:
+    """What `_store` wrote, or None if the file is missing or damaged."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
+        checksum, _, content = path.read_bytes().partition(b"\n")
     except OSError:
-        pass
-    return Path(_fallback_folder().name)
+        return None
+    return content if checksum == _checksum(content) else None
 
 
 def _store(path: Path, content: bytes) -> None:
-    """Other processes see the whole file or none."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(content)
-    os.replace(file.name, path)
+    """Other processes see the whole file or none. If it cannot be written, nothing is kept."""
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(_checksum(content) + b"\n" + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @cache
 def _load(file: str, kernel: str, inner_axes: int, device: int) -> Any:
     source, target = sources.text(file), _target(int(cupy.cuda.Device(device).compute_capability))
-    key = repr((source, kernel, inner_axes, target, OPTIONS, cupy.cuda.nvrtc.getVersion()))
-    code = _folder() / (hashlib.sha256(key.encode()).hexdigest()[:32] + ".code")
-    symbol = code.with_suffix(".symbol")
-    if not (os.access(code, os.R_OK) and os.access(symbol, os.R_OK)):
+    settings = OPTIONS, tuning.spilled_bytes, cupy.cuda.nvrtc.getVersion()
+    key = repr((source, kernel, inner_axes, target, settings))
+    path = _folder() / (_checksum(key.encode())[:32].decode() + ".kernel")
+    if (content := _read(path)) is None:
         with _COMPILING:
             program = build(file, kernel, inner_axes, target)
-        _store(symbol, program.symbol.encode())
-        _store(code, program.code)
-    return cupy.RawModule(path=str(code)).get_function(symbol.read_text()).kernel
+        content = program.symbol.encode() + b"\n" + program.code
+        _store(path, content)
+    symbol, _, code = content.partition(b"\n")
+    module = cupy.cuda.Module()
+    module.load(code)
+    return module.get_function(symbol.decode())
 
 
 def load(file: str, kernel: str, inner_axes: int) -> Any:

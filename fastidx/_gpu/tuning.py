@@ -9,6 +9,7 @@ threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
 grid = 1 << 16  # the most blocks of a kernel that loops over its elements
 narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
+spilled_bytes = 32  # of a thread's registers; so few cost less than running fewer blocks at once
 
 # Reductions
 serial_shift = 4  # a thread takes about 2 ** this loads before its work is shared out

@@ -198,13 +198,14 @@ cumsum, flatnonzero, searchsorted = map(_computed, (np.cumsum, np.flatnonzero, n
 maximum, matmul, exp = map(_computed, (np.maximum, np.matmul, np.exp))
 
 
-class RawModule:
-    def __init__(self, *, path):
-        self._path = path
+class Module:
+    def load(self, cubin):
+        assert type(cubin) is bytes
+        self._code = cubin
 
     def get_function(self, name):
         assert name == "kernel_run"
-        return SimpleNamespace(kernel=Kernel(self._path))
+        return Kernel(self._code)
 
 
 class _NVRTC:
@@ -241,11 +242,12 @@ class _NVRTC:
         return (90,)
 
     def getVersion(self):
-        return (0, machine.version)
+        return (13, 0, machine.version)
 
 
 cuda = SimpleNamespace(
     Device=Device,
+    Module=Module,
     alloc=alloc,
     function=SimpleNamespace(CPointer=CPointer),
     nvrtc=_NVRTC(),

@@ -53,6 +53,14 @@ def compile_library(source, flags):
         return library.read_bytes()
 
 
+def load_library(code, mode=ctypes.DEFAULT_MODE):
+    """Calls into it keep the GIL."""
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(code)
+        file.flush()
+        return ctypes.PyDLL(file.name, mode)
+
+
 def compile_kernel(source, kernel):
     prelude = (HERE / "cuda.h").read_text().replace("#pragma once", "")
     return compile_library(f"{prelude}{source}\nEXPORT_KERNEL({kernel})\n", KERNEL_FLAGS)
@@ -89,9 +97,9 @@ class CPointer:
 class Kernel:
     """Is called as CuPy's Function is, but checks the arguments against the kernel's parameters."""
 
-    def __init__(self, path):
+    def __init__(self, code):
         assert machine.runtime
-        self.library, self.device = ctypes.PyDLL(path), machine.current
+        self.library, self.device = load_library(code), machine.current
         codes = (ctypes.c_int * 32)()
         self.parameters = [
             divmod(code, 4) for code in codes[: self.library.kernel_parameters(codes)]
@@ -174,10 +182,7 @@ class Machine:
     @cached_property
     def runtime(self):
         code = compile_library((HERE / "runtime.cpp").read_text(), ["-O2", "-U_FORTIFY_SOURCE"])
-        with tempfile.NamedTemporaryFile(suffix=".so") as file:
-            file.write(code)
-            file.flush()
-            library = ctypes.PyDLL(file.name, ctypes.RTLD_GLOBAL)  # which keeps the GIL
+        library = load_library(code, ctypes.RTLD_GLOBAL)
         library.emulator_launch.restype = ctypes.c_char_p
         return library
 

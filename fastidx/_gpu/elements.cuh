@@ -65,7 +65,7 @@ FX_OUTLINE Word16 encode(Number number, int kind) {
 
 FX_OUTLINE Word16 read_bytes(const char* from, int size, int flip) {
   Word16 word{};
-  for (int k = 0; k < size; ++k) {
+  FX_ROLLED for (int k = 0; k < size; ++k) {
     const u64 byte = u64(u8(from[k ^ flip])) << k % 8 * 8;
     if (k < 8) word.low |= byte;
     else word.high |= byte;
@@ -74,7 +74,17 @@ FX_OUTLINE Word16 read_bytes(const char* from, int size, int flip) {
 }
 
 FX_OUTLINE void write_bytes(char* to, Word16 word, int size, int flip) {
-  for (int k = 0; k < size; ++k) to[k ^ flip] = char((k < 8 ? word.low : word.high) >> k % 8 * 8);
+  FX_ROLLED for (int k = 0; k < size; ++k) {
+    to[k ^ flip] = char((k < 8 ? word.low : word.high) >> k % 8 * 8);
+  }
+}
+
+// An element of any type, by way of the kind `cast_to` unless that is raw. Each use is a single
+// call, since the number of calls decides how long a kernel for any type takes to compile.
+template <class A> FX_OUTLINE A read_as(const char* from, int kind, int size, int flip, int cast_to) {
+  Number number = decode(read_bytes(from, size, flip), kind);
+  if (Kind(cast_to) != Kind::raw) number = decode(encode(number, cast_to), cast_to);
+  return number.as<A>();
 }
 
 // N elements in registers, from one wide load where their place allows it.
@@ -127,9 +137,7 @@ template <int N> struct Pack<Dynamic, N> {
   FX_INLINE void load(const char* from, i64 stride, int) { first = from, gap = stride; }
   template <class A, class = void>
   FX_INLINE A get(int i, const Type& type, Kind cast_to = Kind::raw) const {
-    Number number = decode(read_bytes(first + i * gap, type.size, type.flip), type.kind);
-    if (cast_to != Kind::raw) number = decode(encode(number, int(cast_to)), int(cast_to));
-    return number.as<A>();
+    return read_as<A>(first + i * gap, type.kind, type.size, type.flip, int(cast_to));
   }
 };
 

@@ -87,7 +87,7 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
                  FX_FIXED ThreadGroups groups, FX_FIXED Source source, FX_FIXED Sink sink) {
   using State = Partial<typename R::Op>;
   using A = typename R::A;
-  constexpr int kWidth = Across ? N : 1, kDepth = N / kWidth;
+  constexpr int kWidth = Across ? N : 1, kDepth = N / kWidth, U = F::in_flight;
   const int width = 1 << groups.along_lanes, depth = 1 << groups.along_entries;
   const int threads = width * depth, row = threadIdx.x / width % depth;
 
@@ -115,23 +115,25 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
 
   const auto take_values = [&](i64 from, i64 to) {
     for (i64 first = from + row * kDepth; first < to; first += kBatch * depth * kDepth) {
-      Offsets at[kBatch];
-      i64 entry[kBatch], numbers[kBatch];
-      int count[kBatch];
-      FX_UNROLL for (int u = 0; u < kBatch; ++u) {
-        const i64 k = first + u * depth * kDepth;
-        count[u] = k >= to ? 0 : Across ? N : int(least(N, to - k));
-        numbers[u] = entry[u] = segments.entry(count[u] ? k : first);
-        at[u] = lane_at;
-      }
-      entries.locate(numbers, at);
-      const Batch<F, N, kBatch> batch(source, at, count, step);
-      FX_UNROLL for (int u = 0; u < kBatch; ++u) {
-        FX_UNROLL for (int i = 0; i < N; ++i) {
-          State& state = sums[Across ? i : 0].run;
-          if (!batch.has(u, i)) continue;
-          batch.template give<A>(state.op, u, i, entry[u] + (Across ? 0 : i));
-          state.taken = 1;
+      FX_ROLLED for (int done = 0; done < kBatch; done += U) {
+        Offsets at[U];
+        i64 entry[U], numbers[U];
+        int count[U];
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          const i64 k = first + (done + u) * depth * kDepth;
+          count[u] = k >= to ? 0 : Across ? N : int(least(N, to - k));
+          numbers[u] = entry[u] = segments.entry(count[u] ? k : first);
+          at[u] = lane_at;
+        }
+        entries.locate(numbers, at);
+        const Batch<F, N, U> batch(source, at, count, step);
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          FX_UNROLL for (int i = 0; i < N; ++i) {
+            State& state = sums[Across ? i : 0].run;
+            if (!batch.has(u, i)) continue;
+            batch.template give<A>(state.op, u, i, entry[u] + (Across ? 0 : i));
+            state.taken = 1;
+          }
         }
       }
       constexpr u32 kBatches = kRun / (kBatch * kDepth);

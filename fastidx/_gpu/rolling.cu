@@ -70,13 +70,15 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
   FX_UNROLL for (int k = N - 2; k >= 0; --k) {
     // An op that has positions takes values in ascending order only.
     ops[k] = Op::positional ? Op::identity() : ops[k + 1];
-    for (i64 j = 0; j < step; ++j) take(ops[k], start + k * step + j, 0);
+    FX_ROLLED for (i64 j = 0; j < step; ++j) take(ops[k], start + k * step + j, 0);
     if constexpr (Op::positional) ops[k].merge(ops[k + 1]);
   }
   Op tail = Op::identity();
   FX_UNROLL for (int k = 0; k < N; ++k) {
     if (k > 0) {
-      for (i64 j = 0; j < step; ++j) take(tail, start + spec.size + (k - 1) * step + j, skipped);
+      FX_ROLLED for (i64 j = 0; j < step; ++j) {
+        take(tail, start + spec.size + (k - 1) * step + j, skipped);
+      }
       ops[k].merge(tail);
     }
     if constexpr (Op::positional) ops[k].shift(Real<A>(-spec.origin - (first + k) * spec.pitch));

@@ -40,6 +40,8 @@ template <class T_, class CastTo_, class W_, bool Sparse> struct SourceTraits {
   using CastTo = CastTo_;
   using W = W_;
   static constexpr bool sparse = Sparse, weighted = !same<W, void>;
+  // Values of any type are read by a call each, so no two loads could be in flight together.
+  static constexpr int in_flight = same<T, Dynamic> || same<T, States> ? 1 : kBatch;
 };
 
 // An op, what it accumulates in, and the room that the launch code leaves for its state.

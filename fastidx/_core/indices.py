@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import unravel
+from .._arrays.layout import address, is_cupy, laid_out_as, unravel
 from .._model.dtypes import INT64
 from .._model.indexing import Indexing
 from .._model.specs import Array
@@ -19,11 +19,21 @@ def true_positions(mask: Array, count: int) -> Array:
     return positions
 
 
+def subscripted(a: Array, key: tuple[Any, ...]) -> Array:
+    """`a[key]` for a key without arrays, by NumPy's rules: CuPy refuses a slice's huge bounds."""
+    if not is_cupy(a):
+        return a[key]
+    twin = laid_out_as(a.shape, a.strides, a.dtype.itemsize, address(a) or 1)
+    part = twin[key]
+    offset = address(part) - address(twin) if part.size else 0
+    return backend_of(a).restride(a, part.shape, part.strides, offset, True)
+
+
 def direct_table(indexing: Indexing, a: Array) -> Array:
     if indexing.subscript is None:
         return a
     indexed, axis = indexing.subscript.indexed, indexing.axis
-    view: Array = a[indexing.subscript.slices]
+    view = subscripted(a, indexing.subscript.slices)
     moved = tuple(range(axis, axis + len(indexed)))
     return view if indexed == moved else np.moveaxis(view, indexed, moved)
 

@@ -12,7 +12,7 @@ from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, as_index
 from .._core.dispatch import dispatch, dispatch_array
 from .._core.host import with_known_drops
-from .._core.indices import direct_index
+from .._core.indices import direct_index, subscripted
 from .._core.namespace import namespace_of
 from .._core.primitive import Index, Primitive
 from .._model.arguments import as_axis, common_shape
@@ -171,9 +171,9 @@ def basic_part(view: View, key: tuple[Any, ...]) -> View:
         parts[(axis >= view.axis) + (axis >= view.axis + view.places.ndim)].append(item)
         axis += item is not None
     before, within, after = parts
-    array = view.array[(*before, *[slice(None)] * view.axes, *after, ...)]
+    array = subscripted(view.array, (*before, *[slice(None)] * view.axes, *after, ...))
     axis = sum(item is None or isinstance(item, slice) for item in before)
-    return _with(view, array, view.places[(*within, ...)], axis)
+    return _with(view, array, subscripted(view.places, (*within, ...)), axis)
 
 
 def picked_part(view: View, key: Any) -> View:

@@ -136,6 +136,11 @@ class ndarray:
             return _computed(operator.getitem)(self, key)
         key = key if isinstance(key, tuple) else (key,)
         assert all(x is None or x is ... or isinstance(x, slice | int | np.integer) for x in key)
+        bounds = [n for x in key if type(x) is slice for n in (x.start, x.stop, x.step)]
+        if not all(n is None or -(2**63) <= n < 2**63 for n in bounds):
+            raise OverflowError("Python int too large to convert to C ssize_t")
+        if self.ndim + sum((x is None) - isinstance(x, int | np.integer) for x in key) > 64:
+            raise ValueError("maximum supported dimension for an ndarray is 64")
         return _viewed(operator.getitem)(self, key if ... in key else (*key, ...))
 
     def __setitem__(self, key, value):

@@ -1,6 +1,6 @@
 """The table and the index as the kernels take them, where an Indexing is not direct."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def true_positions(mask: Array, count: int) -> Array:
 def subscripted(a: Array, key: tuple[Any, ...]) -> Array:
     """`a[key]` for a key without arrays, by NumPy's rules: CuPy refuses a slice's huge bounds."""
     if not is_cupy(a):
-        return a[key]
+        return cast(Array, a[key])
     twin = laid_out_as(a.shape, a.strides, a.dtype.itemsize, address(a) or 1)
     part = twin[key]
     offset = address(part) - address(twin) if part.size else 0

@@ -34,6 +34,39 @@ template <class Op, class T> FX_INLINE void swap_in(T* place, const Op& update) 
   }
 }
 
+// As integers, floats ascend where their sign is clear and descend where it is set. So a signed
+// atomic serves for the one, and the opposite unsigned one for the other. A NaN gets the sign with
+// which it wins both; one that `out` has from the start may have the other, and is left alone.
+template <bool Greatest, class T> FX_INLINE void keep_extreme(T* place, T x) {
+  using Bits = Unsigned<T>;
+  using Signed = typename Choose<sizeof(T) == 4, i32, i64>::type;
+  Bits* const word = reinterpret_cast<Bits*>(place);
+  const T seen = bit_cast<T>(Bits(*static_cast<volatile Bits*>(word)));
+  if (seen != seen || (Greatest ? x < seen : x > seen)) return;
+  const Bits bits = x == x ? bit_cast<Bits>(x) : ~Bits(0) >> int(Greatest);
+  if (Signed(bits) >= 0) {
+    if constexpr (Greatest) atomicMax(reinterpret_cast<Signed*>(word), Signed(bits));
+    else atomicMin(reinterpret_cast<Signed*>(word), Signed(bits));
+  } else {
+    if constexpr (Greatest) atomicMin(word, bits);
+    else atomicMax(word, bits);
+  }
+}
+
+// Returns whether the device has this addition for the type.
+template <class T> FX_INLINE bool add_16_bits(T* place, T x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (same<T, Half>) {
+    asm volatile("red.add.noftz.f16 [%0], %1;" ::"l"(place), "h"(x.bits) : "memory");
+  } else if constexpr (__CUDA_ARCH__ >= 900) {
+    asm volatile("red.add.noftz.bf16 [%0], %1;" ::"l"(place), "h"(x.bits) : "memory");
+  }
+  return same<T, Half> || __CUDA_ARCH__ >= 900;
+#else
+  return false;
+#endif
+}
+
 template <class Op, class T> FX_INLINE void apply(T* place, const Op& update) {
   using W = Working<T>;
   const W x = value_of<Op, W>(update);
@@ -43,8 +76,14 @@ template <class Op, class T> FX_INLINE void apply(T* place, const Op& update) {
     else swap_in(place, update);
   } else if constexpr (same<Op, Sum<double>>) {
     atomicAdd(place, x);
-  } else if constexpr (is_float<W> || !same<T, W>) {
+  } else if constexpr (same<Op, Sum<float>>) {
+    // A sum that a warp has merged may need more bits, and is then rounded only with the old value.
+    const T narrow = convert<T>(x);
+    if (to_float(narrow) != x || !add_16_bits(place, narrow)) swap_in(place, update);
+  } else if constexpr (!same<T, W>) {
     swap_in(place, update);
+  } else if constexpr (is_float<T>) {
+    keep_extreme<same<Op, Max<T>>>(place, x);
   } else if constexpr (same<Op, Min<T>>) {
     atomicMin(place, x);
   } else if constexpr (same<Op, Max<T>>) {
@@ -91,11 +130,9 @@ FX_KERNEL scatter_atomic(FX_FIXED Axes elements, FX_FIXED Index index, FX_FIXED 
       if constexpr (Binned) {
         key = e.at[u][Operand::cell] + e.slot[u] * unit;
         peers = lanes_with(u32(key), bits, present);
-      } else {  // Only those that agree with lane 0 join up: that is cheap, and finds a hot slot.
+      } else {
         key = e.at[u][Operand::out];
-        const bool joins = key == shuffle(key, 0) && present;
-        const u32 joined = __ballot_sync(kWholeWarp, joins);
-        peers = joins ? joined : 1u << lane();
+        peers = lanes_like_the_first(key, present);
       }
       FX_UNROLL for (int part = 0; part < kParts; ++part) {
         Op update = Op::identity();

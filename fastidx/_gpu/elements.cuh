@@ -81,7 +81,8 @@ FX_OUTLINE void write_bytes(char* to, Word16 word, int size, int flip) {
 
 // An element of any type, by way of the kind `cast_to` unless that is raw. Each use is a single
 // call, since the number of calls decides how long a kernel for any type takes to compile.
-template <class A> FX_OUTLINE A read_as(const char* from, int kind, int size, int flip, int cast_to) {
+template <class A>
+FX_OUTLINE A read_as(const char* from, int kind, int size, int flip, int cast_to) {
   Number number = decode(read_bytes(from, size, flip), kind);
   if (Kind(cast_to) != Kind::raw) number = decode(encode(number, cast_to), cast_to);
   return number.as<A>();

@@ -60,6 +60,13 @@ FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {
   return present ? peers : 1u << lane();
 }
 
+// Only the lanes that agree with lane 0 join up: that is cheap, and finds a hot slot.
+FX_INLINE u32 lanes_like_the_first(i64 key, bool present) {
+  const bool joins = key == shuffle(key, 0) && present;
+  const u32 joined = __ballot_sync(kWholeWarp, joins);
+  return joins ? joined : 1u << lane();
+}
+
 // Merges the states of each set of peers into its first lane, in a tree that depends on nothing
 // but the sets. Returns whether this lane is such a first one.
 template <class State> FX_INLINE bool merge_peers(State& state, u32 peers) {

@@ -59,7 +59,8 @@ struct Axes {
     FX_UNROLL for (int u = 0; u < U; ++u)
       at[u].add(outermost, numbers[u]);
   }
-  FX_INLINE Offsets locate(i64 number, const Offsets& start = {}) const {
+  // By value: NVRTC would keep the default of a reference in global memory, and load it from there.
+  FX_INLINE Offsets locate(i64 number, Offsets start = {}) const {
     i64 numbers[] = {number};
     Offsets at[] = {start};
     locate(numbers, at);

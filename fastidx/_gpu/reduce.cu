@@ -81,7 +81,10 @@ template <class State, bool Exact> struct Cascade {
 
 // Each load takes N neighbouring values: those of N lanes if `Across`, or else N entries of one.
 // `step` leads from one to the next, and `lanes` counts whole loads. To is the type of `out`.
-template <class R, class F, class To, int N, bool Across>
+//
+// With `ByWarp` a thread group is a warp, the lanes are one axis that lies `Across`, and there is
+// no mask. The work is segments, whose error bound needs no cascade.
+template <class R, class F, class To, int N, bool Across, bool ByWarp>
 FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots,
                  FX_FIXED Offsets step, FX_FIXED Segments segments, FX_FIXED Tree tree,
                  FX_FIXED ThreadGroups groups, FX_FIXED Source source, FX_FIXED Sink sink) {
@@ -89,7 +92,7 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
   using A = typename R::A;
   constexpr int kWidth = Across ? N : 1, kDepth = N / kWidth, U = F::in_flight;
   const int width = 1 << groups.along_lanes, depth = 1 << groups.along_entries;
-  const int threads = width * depth, row = threadIdx.x / width % depth;
+  const int threads = ByWarp ? kWarp : width * depth, row = threadIdx.x / width % depth;
 
   i64 outer = thread_number() >> (groups.along_lanes + groups.along_entries);
   Offsets inner{};
@@ -98,7 +101,9 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
   const i64 lane_set = groups.tasks_inside ? outer : inner[Operand::cell];
   const i64 own = lane_set * width + threadIdx.x % width;
 
-  bool active = own < lanes.size && task < (tree.tiles ? tree.tiles : segments.count);
+  // The threads of a warp that lie beyond the lanes help to find its rows.
+  bool active = (ByWarp ? lane_set * width : own) < lanes.size &&
+                task < (tree.tiles ? tree.tiles : segments.count);
   i64 begin = 0, end = 0, slot = task;
   if (active && tree.tiles) {
     const i64 shift = tree.levels[tree.ready].shift;
@@ -109,8 +114,9 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     segments.bounds(task, begin, end);
     active = slot >= 0;
   }
-  const Offsets lane_at = lanes.locate(active ? own : 0);
-  Cascade<State, R::Op::exact> sums[kWidth];
+  const Offsets lane_at = lanes.locate(own < lanes.size ? own : 0);
+  Cascade<State, R::Op::exact || ByWarp> sums[kWidth];
+  const auto running = [&](int i) -> State& { return sums[i].run; };
   u32 batches = 0;
 
   const auto take_values = [&](i64 from, i64 to) {
@@ -127,19 +133,46 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
         }
         entries.locate(numbers, at);
         const Batch<F, N, U> batch(source, at, count, step);
-        FX_UNROLL for (int u = 0; u < U; ++u) {
-          FX_UNROLL for (int i = 0; i < N; ++i) {
-            State& state = sums[Across ? i : 0].run;
-            if (!batch.has(u, i)) continue;
-            batch.template give<A>(state.op, u, i, entry[u] + (Across ? 0 : i));
-            state.taken = 1;
-          }
-        }
+        FX_UNROLL for (int u = 0; u < U; ++u)
+          batch.template give_pack<A, Across>(running, u, entry[u]);
       }
       constexpr u32 kBatches = kRun / (kBatch * kDepth);
       if (++batches % kBatches == 0) {
         FX_UNROLL for (auto& sum : sums)
           sum.end_run(batches / kBatches);
+      }
+    }
+  };
+  // Each thread finds one of 32 rows, so the loads that lead to them are waited for only once.
+  const auto take_rows = [&](i64 from, i64 to) {
+    constexpr int kRows = U > 1 ? 2 : 1;  // in flight; more would cost a block its registers
+    for (i64 first = from; first < to; first += kWarp) {
+      const int count = int(least(to - first, kWarp));
+      const i64 entry = segments.entry(first + (lane() < count ? lane() : 0));
+      const Offsets at = entries.locate(entry);
+      u32 kept = lane() < count;
+      const char* const values =
+          source.values.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept);
+      const char* const weights =
+          source.weights.find < F::sparse &&
+          F::weighted > (at[Operand::weights], at[Operand::weight_rows], kept);
+      kept = __ballot_sync(kWholeWarp, kept);
+      FX_ROLLED for (int done = 0; done < count; done += kRows * depth) {
+        const char *of_values[kRows], *of_weights[kRows];
+        bool present[kRows];
+        i64 position[kRows];
+        FX_UNROLL for (int u = 0; u < kRows; ++u) {
+          const int k = done + u * depth + row, finder = k < count ? k : 0;
+          present[u] = k < count && kept >> finder & 1;
+          of_values[u] = shuffle(values, finder) + lane_at[Operand::values];
+          of_weights[u] =
+              F::weighted ? shuffle(weights, finder) + lane_at[Operand::weights] : nullptr;
+          position[u] = R::Op::positional ? shuffle(entry, finder) : 0;
+        }
+        const Batch<F, N, kRows> batch(source, of_values, of_weights, present, step);
+        FX_UNROLL for (int u = 0; u < kRows; ++u) {
+          if (present[u]) batch.template give_pack<A, Across>(running, u, position[u]);
+        }
       }
     }
   };
@@ -163,8 +196,9 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     }
     FX_ROLLED for (int side = 0; side < 2; ++side) {
       const i64 from = side ? high : begin, to = side ? end : low;
-      if (level < 0) take_values(from, to);
-      else take_tiles(tree.levels[level], from, to);
+      if (level >= 0) take_tiles(tree.levels[level], from, own < lanes.size ? to : from);
+      else if constexpr (ByWarp) take_rows(from, to);
+      else take_values(from, to);
     }
     begin = low, end = high;
   }
@@ -183,7 +217,7 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
       }
       __syncthreads();
     }
-    if (!active || row != 0) continue;
+    if (!active || row != 0 || own >= lanes.size) continue;
     if (tree.tiles) {
       State* const partials = reinterpret_cast<State*>(tree.levels[tree.ready].partials);
       partials[(task * lanes.size + own) * kWidth + i] = state;

@@ -19,6 +19,7 @@ BYTE = np.dtype(np.uint8)
 _LEVELS = sources.constant("reduce.cu", "kLevels")
 # The most values for one thread: its three nested sums then have at most 64, 64 and 32 terms.
 _MOST_IN_SERIES = sources.constant("reduce.cu", "kRun") ** 3 // 2
+_SHORT = 256  # the most entries that may be added in any order, within the promised error
 _FAR = 1 << 62
 
 
@@ -65,7 +66,7 @@ class ReductionTree:
         self.slots, self.source, self.sink, self.entries = slots, source, sink, merged(entries)
         self.lanes = merged(lanes if not entries else sorted(lanes, key=self._outer_first))
         self.step, self.pack, self.across = layout.axis(1), 1, False
-        self.tasks_inside = False
+        self.tasks_inside = self.by_warp = False
 
     def _distance(self, axis: Axis) -> int:
         """How far apart neighbours along this axis are in memory, as far as that is known."""
@@ -104,6 +105,9 @@ class ReductionTree:
 
     def _group(self, tasks: int, loads: int, width: int, item: int) -> _ThreadGroup:
         """For tasks of this many loads, where `width` lanes of `item` bytes lie side by side."""
+        if self.by_warp:
+            along_lanes = min(_log(2 * layout.size(self.lanes) - 1), _log(WARP))
+            return _ThreadGroup(along_lanes, _log(WARP) - along_lanes)
         along_lanes = min(_log(2 * width - 1), _log(WARP))
         # Enough for whole cache lines, then a warp for a long task, then enough to fill the device.
         in_a_line = tuning.cache_line // (item << along_lanes)
@@ -163,6 +167,28 @@ class ReductionTree:
         ]
         return shifts, [*groups, last]
 
+    def _as_short(self, width: int, item: int) -> bool:
+        """Launch short.cu, if each lane has few entries and the lanes can keep the device busy."""
+        entries, lanes = self.entries[0], layout.size(self.lanes)
+        loads = entries.length // (1 if self.across else self.pack)
+        if not self.source.typed or len(self.entries) > 1 or not 0 < entries.length <= _SHORT:
+            return False
+        along = 0
+        if width == 1 and not self.across:  # half a cache line at a time, or a few loads a thread
+            along = min(_log(tuning.cache_line // (2 * item)), _log(loads // 2), _log(WARP))
+        if loads >> along > BATCH and lanes << along < tuning.threads // 2:
+            return False
+        self.schedule.launch(
+            kernel("short.cu", "reduce_short", *self._types()),
+            divide_up(lanes << along, BLOCK),
+            *(axes_struct(self.lanes), axis_struct(entries), self.step.strides, along),
+            *(self.source.struct, self.sink.struct),
+        )
+        return True
+
+    def _types(self) -> tuple[str | int, ...]:
+        return self.sink.op.name, self.source.traits, self.sink.type, self.pack, self.across
+
     def run(self, segments: Segments) -> None:
         whole = segments.number == 1 and segments.offsets is None and segments.origin == 0
         whole = whole and segments.first == segments.entries
@@ -172,6 +198,10 @@ class ReductionTree:
             lane for lane in self.lanes if self._distance(lane) <= inner * self.pack**self.across
         )
         item, self.tasks_inside = self.source.itemsize * self.pack, width == 1
+        if whole and self._as_short(width, item):
+            return
+        is_wide = self.across and len(self.lanes) == 1 and self.lanes[0].length >= tuning.warp_rows
+        self.by_warp = is_wide and not whole
         shifts, groups = (
             self._plan_whole(segments.entries, width, item)
             if whole
@@ -209,11 +239,7 @@ class ReductionTree:
         inner = layout.axis(tasks if self.tasks_inside else lane_sets, cell=1)
         tree: Struct = (ready, tiles, *levels, bytes(16 * (_LEVELS - len(levels))))
         self.schedule.launch(
-            kernel(
-                "reduce.cu",
-                "reduce",
-                *(op.name, self.source.traits, self.sink.type, self.pack, self.across),
-            ),
+            kernel("reduce.cu", "reduce", *self._types(), self.by_warp),
             divide_up(tasks * lane_sets << sum(group), BLOCK),
             *map(axes_struct, (self.lanes, self.entries, self.slots)),
             *(self.step.strides, segments, tree, (*group, self.tasks_inside, axis_struct(inner))),

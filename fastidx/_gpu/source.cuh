@@ -52,9 +52,24 @@ template <class Op_, class A_, int Bytes> struct TypedOp {
   static_assert(sizeof(Op) <= Bytes, "the state is larger than the launch code expects");
 };
 
+// The sum of 16 bytes, or how many of them are not 0.
+template <class T> FX_INLINE i32 sum_of_bytes(Word16 bytes) {
+  constexpr u32 kOnes = 0x01010101, kLow = 0x7f7f7f7f;
+  const u32 words[] = {u32(bytes.low), u32(bytes.low >> 32), u32(bytes.high),
+                       u32(bytes.high >> 32)};
+  i32 sum = 0;
+  FX_UNROLL for (const u32 word : words) {
+    if constexpr (same<T, i8>) sum = __dp4a(i32(word), i32(kOnes), sum);
+    else if constexpr (same<T, u8>) sum = __dp4a(word, kOnes, u32(sum));
+    else sum = __dp4a((((word & kLow) + kLow) | word) >> 7 & kOnes, kOnes, u32(sum));
+  }
+  return sum;
+}
+
 // U packs of N neighbouring elements each.
 template <class F, int N, int U> struct Batch {
   using W = typename Choose<F::weighted, typename F::W, u8>::type;
+  static constexpr u32 kWhole = (1u << N) - 1;
   const Source& source;
   Pack<typename F::T, N> values[U];
   Pack<W, N> weights[U];
@@ -62,7 +77,7 @@ template <class F, int N, int U> struct Batch {
 
   // Pack u has count[u] elements, `step` apart. An empty one must repeat the place of another.
   FX_INLINE Batch(const Source& from, const Offsets (&at)[U], const int (&count)[U],
-                  const Offsets& step = {})
+                  Offsets step = {})
       : source(from) {
     const char* places[U];
     FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -85,6 +100,17 @@ template <class F, int N, int U> struct Batch {
         }
       }
     }
+  }
+
+  // For packs whose places are known already. Each is whole, or has no element that takes part.
+  FX_INLINE Batch(const Source& from, const char* const (&of_values)[U],
+                  const char* const (&of_weights)[U], const bool (&present)[U], const Offsets& step)
+      : source(from) {
+    int count[U];
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      count[u] = N, kept[u] = present[u] ? kWhole : 0;
+    load_packs(values, of_values, step[Operand::values], count);
+    if (has_weights()) load_packs(weights, of_weights, step[Operand::weights], count);
   }
 
   FX_INLINE bool has_weights() const {
@@ -133,6 +159,35 @@ template <class F, int N, int U> struct Batch {
       op.update_unchecked(value<A>(u, i), Always{});
     } else {
       op.update(value<A>(u, i), position, Always{});
+    }
+  }
+
+  // Has the partials take in pack u: one element each if there are N, or else all the entries from
+  // `entry` on. `partial(i)` gives the one for element i.
+  template <class A, bool Across, class Partials>
+  FX_INLINE void give_pack(Partials partial, int u, i64 entry) const {
+    using Op = decltype(partial(0).op);
+    using T = typename Choose<same<typename F::CastTo, Bool>, Bool, typename F::T>::type;
+    constexpr bool kIsPlain = !F::weighted && (same<typename F::CastTo, void> || same<T, Bool>);
+    constexpr bool kOfBytes = N == 16 && !same<typename F::T, Dynamic>;
+    const auto give_one = [&](int i) {
+      give<A>(partial(Across ? i : 0).op, u, i, entry + (Across ? 0 : i));
+      partial(Across ? i : 0).taken = 1;
+    };
+    // Testing each element would cost a small op more than its own work.
+    if (N > 1 && sizeof(Op) <= 16 && kept[u] == kWhole) {
+      if constexpr (kOfBytes && kIsPlain && !Across && Op::adds && !is_complex<A>) {
+        // Their sum is exact in any accumulator, so the order cannot show.
+        partial(0).op.merge(Op::of_total(A(sum_of_bytes<T>(values[u].bits)), N));
+        partial(0).taken = 1;
+      } else {
+        FX_UNROLL for (int i = 0; i < N; ++i)
+          give_one(i);
+      }
+    } else {
+      FX_UNROLL for (int i = 0; i < N; ++i) {
+        if (has(u, i)) give_one(i);
+      }
     }
   }
 };

@@ -17,6 +17,7 @@ segment_shift = 2  # in a segment, 2 ** this times as many
 register_bytes = 256  # of the states that one thread keeps
 cache_line = 128  # bytes that neighbouring threads should read together
 merged_lanes = 8  # the most whose partial results one thread group merges
+warp_rows = 8  # loads across a row, from which on a segment gets a warp of its own
 partial_bytes = 16  # the most that the partial results of segments take for each entry
 
 # Scatters
@@ -26,7 +27,8 @@ entries_per_bin = 8  # at least, for bins to repay their clearing and merging
 fewest_warps = 2  # that must have room for bins of their own in a block
 binned_blocks = 2  # that must have room for their bins at once, with atomics
 binned_grid_ratio = 8  # how many times fewer blocks atomics may start, to use bins
-table_ratio = 4  # with more cells than this for each entry, `set` uses a hash table
+table_width = 4  # rows up to this wide go to a table of integers; wider ones repay a sort
+table_ratio = 4  # with more cells than this for each entry, a table is a hash table
 
 # Rolling windows
 short_window = 64  # up to this size a thread reads the core of its windows itself

@@ -37,6 +37,15 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
   return (unsigned __int128)a * b >> 64;
 }
 
+inline int __dp4a(int a, int b, int sum) {
+  for (int k = 0; k < 32; k += 8) sum += (signed char)(a >> k) * (signed char)(b >> k);
+  return sum;
+}
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+  for (int k = 0; k < 32; k += 8) sum += (a >> k & 255) * (b >> k & 255);
+  return sum;
+}
+
 // Only for the types that have them on a device.
 #define ATOMIC(name, T, result)            \
   UNWATCHED inline T name(T* place, T x) { \

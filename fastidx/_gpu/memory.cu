@@ -3,12 +3,14 @@
 
 namespace fx {
 
+constexpr int kArgumentBytes = 3840;  // a kernel's arguments may have 4096 in all
+
 template <class T> struct Bytes {
-  T at[kBlock];
+  T at[kArgumentBytes];
 };
 
 template <class T> FX_KERNEL put(FX_FIXED Bytes<T> bytes, i64 size, T* to) {
-  if (threadIdx.x < size) to[threadIdx.x] = bytes.at[threadIdx.x];
+  for (int k = threadIdx.x; k < size; k += kBlock) to[k] = bytes.at[k];
 }
 
 }  // namespace fx

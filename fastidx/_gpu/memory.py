@@ -1,4 +1,4 @@
-"""Device memory, from CuPy's pool."""
+"""Device memory, from CuPy's current allocator."""
 
 import math
 from typing import Any, TypeAlias, cast
@@ -8,10 +8,10 @@ import numpy as np
 
 from .._model.specs import Array, DType, Shape
 from . import compiler
-from .sources import BLOCK
+from .sources import BLOCK, constant
 
 Pointer: TypeAlias = Any  # CuPy's MemoryPointer, which keeps its allocation alive
-_ARGUMENT = np.dtype(f"V{BLOCK}")  # the struct Bytes of memory.cu
+_ARGUMENT = np.dtype(f"V{constant('memory.cu', 'kArgumentBytes')}")  # the struct Bytes
 
 
 def reserve(size: int) -> Pointer:
@@ -25,14 +25,18 @@ def filled(size: int, byte: int) -> Pointer:
 
 
 def uploaded(data: bytes) -> Pointer:
-    """A few bytes travel as a kernel's argument, which needs no staging buffer on the host."""
-    if len(data) > BLOCK:
+    """A few bytes travel as a kernel's argument, which needs no staging buffer on the host.
+
+    So do any number while a CUDA graph is captured, since the graph keeps its arguments.
+    """
+    most = _ARGUMENT.itemsize
+    if len(data) > most and not cupy.cuda.get_current_stream().is_capturing():
         return cupy.asarray(np.frombuffer(data, np.uint8)).data
     memory = reserve(len(data))
-    if data:
-        argument = np.frombuffer(data.ljust(BLOCK), _ARGUMENT)
-        put = compiler.load("memory.cu", "fx::put<u8>", 0)
-        put((1,), (BLOCK,), (argument, np.int64(len(data)), memory))
+    for start in range(0, len(data), most):
+        piece, put = data[start : start + most], compiler.load("memory.cu", "fx::put<u8>", 0)
+        argument = np.frombuffer(piece.ljust(most), _ARGUMENT)
+        put((1,), (BLOCK,), (argument, np.int64(len(piece)), memory + start))
     return memory
 
 

@@ -6,6 +6,7 @@ test_cuda.py holds these names and parameters against the real CuPy.
 
 import math
 import operator
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,7 +41,44 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
     def memset_async(self, value, size):
-        _host(ndarray((size,), np.uint8, self), computes=True)[...] = value
+        ndarray((size,), np.uint8, self)[...] = value
+
+
+class Graph:
+    """It keeps the memory that its capture took, as the pool that is set aside for it must."""
+
+    def __init__(self):
+        self.steps, self.memory = [], []
+
+    def launch(self, stream=None):
+        for step in self.steps:
+            step()
+
+
+class Stream:
+    """All work runs at once and in order, so the streams are all one."""
+
+    def __init__(self, non_blocking=False):
+        pass
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        machine.graph = None
+
+    def begin_capture(self):
+        machine.graph = Graph()
+
+    def end_capture(self):
+        graph, machine.graph = machine.graph, None
+        return graph
+
+    def is_capturing(self):
+        return machine.graph is not None
+
+    def synchronize(self):
+        machine.refuse_in_capture("waiting")
 
 
 def alloc(size):
@@ -73,12 +111,17 @@ def _uploaded(host):
 
 def _computed(function):
     def compute(*args, out=None, **keywords):
-        with np.errstate(all="ignore"):
-            result = function(*(_host(x, computes=True) for x in args), **keywords)
-        if out is None:
-            return _uploaded(result)
-        np.copyto(_host(out, computes=True), result)
-        return out
+        def result():
+            with np.errstate(all="ignore"):
+                return function(*(_host(x, computes=True) for x in args), **keywords)
+
+        if out is not None:
+            machine.enqueue(lambda: np.copyto(_host(out, computes=True), result()))
+            return out
+        made = _uploaded(result())
+        if machine.graph is not None:
+            machine.enqueue(lambda: np.copyto(_host(made), result()))
+        return made
 
     return compute
 
@@ -124,6 +167,7 @@ class ndarray:
         return _viewed(np.transpose)(self)
 
     def get(self):
+        machine.refuse_in_capture("a copy to the host")
         machine.waits += 1
         return _host(self, computes=not self.flags.c_contiguous).copy()
 
@@ -144,7 +188,8 @@ class ndarray:
         return _viewed(operator.getitem)(self, key if ... in key else (*key, ...))
 
     def __setitem__(self, key, value):
-        _host(self, computes=True)[_host(key, computes=True)] = _host(value, computes=True)
+        arrays = [_host(x, computes=True) for x in (self, key, value)]
+        machine.enqueue(lambda: operator.setitem(*arrays))
 
     def __len__(self):
         return len(_host(self))
@@ -189,6 +234,7 @@ ndarray.__rsub__ = _computed(lambda a, b: b - a)
 
 def asarray(a):
     assert isinstance(a, np.ndarray) and a.dtype.isnative and a.dtype.kind in "biufc"
+    machine.refuse_in_capture("a copy from the host")
     return _uploaded(a)
 
 
@@ -200,7 +246,12 @@ broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
 argsort = _computed(lambda a: np.argsort(a, kind="stable"))
 cumsum, flatnonzero, searchsorted = map(_computed, (np.cumsum, np.flatnonzero, np.searchsorted))
-maximum, matmul, exp = map(_computed, (np.maximum, np.matmul, np.exp))
+maximum, exp = map(_computed, (np.maximum, np.exp))
+
+
+def matmul(x1, x2, out=None):
+    machine.refuse_in_capture("cuBLAS")
+    return _computed(np.matmul)(x1, x2, out=out)
 
 
 class Module:
@@ -252,10 +303,14 @@ class _NVRTC:
 
 cuda = SimpleNamespace(
     Device=Device,
+    MemoryPool=lambda: SimpleNamespace(malloc=alloc),
     Module=Module,
+    Stream=Stream,
     alloc=alloc,
+    get_current_stream=Stream,
     function=SimpleNamespace(CPointer=CPointer),
     nvrtc=_NVRTC(),
+    using_allocator=nullcontext,
     runtime=SimpleNamespace(
         getDevice=lambda: machine.current,
         getDeviceCount=lambda: 2,

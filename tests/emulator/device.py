@@ -6,7 +6,7 @@ import random
 import subprocess
 import tempfile
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +73,9 @@ class Memory:
         if size > CAPACITY:
             raise MemoryError(f"Out of memory allocating {size} bytes")
         machine.before_allocation()
+        machine.allocated += size
+        if machine.graph is not None:
+            machine.graph.memory.append(self)
         room = np.empty(size + 260, np.uint8)
         skipped = -room.ctypes.data % 256
         self.bytes = room[skipped : skipped + size]
@@ -146,6 +149,10 @@ class Kernel:
             raise Fault(f"a grid of {blocks} blocks, or more than 4096 bytes of arguments")
         pairs = enumerate(zip(args, self.parameters, strict=True))
         held = [self._packed(k, value, *parameter) for k, (value, parameter) in pairs]
+        machine.launches += 1
+        machine.enqueue(partial(self._run, held, blocks, threads, shared_mem))
+
+    def _run(self, held, blocks, threads, shared_mem):
         pointers = (ctypes.c_void_p * len(held))(*(x.ctypes.data for x in held))
         fault = machine.runtime.emulator_launch(
             self.library.kernel_run,
@@ -164,7 +171,19 @@ class Machine:
         self.random = random.Random(0)  # which every launch draws its order of threads from
         self.owners = {}  # the device of each allocation, by its address
         self.waits = 0  # times that the host has waited for the device
+        self.launches = self.allocated = 0  # kernels and bytes, so far
         self.allocations_left = None
+        self.graph = None  # while one is captured: its steps, and the memory that it has taken
+
+    def enqueue(self, step):
+        if self.graph is None:
+            step()
+        else:
+            self.graph.steps.append(step)
+
+    def refuse_in_capture(self, what):
+        if self.graph is not None:
+            raise RuntimeError(f"the current stream is capturing, so {what} is disallowed")
 
     def before_allocation(self):
         if self.allocations_left is not None:

@@ -44,7 +44,8 @@ _SMALL_GPU |= {"sorted_at_once": 100}
 GPU_THRESHOLDS = {
     "default": {},
     "bins": _SMALL_GPU | {"entries_per_bin": 1, "binned_width": 99, "threads": 1 << 14},
-    "sorts": _SMALL_GPU | {"bin_bytes": 0, "staged_from": 1},
+    "sorts": _SMALL_GPU | {"bin_bytes": 0, "table_width": 0, "staged_from": 1},
+    "tables": _SMALL_GPU | {"bin_bytes": 0, "table_width": 99},
     "wide": _SMALL_GPU | {"narrow_below": 0, "table_ratio": 0, "serial_shift": 1},
 }
 

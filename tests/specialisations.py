@@ -41,6 +41,9 @@ def calls():
     yield True, lambda: fx.sum(fx.view(rows, zeros((N, 4), "i4")), 1)
     yield True, lambda: fx.gather(rows, index)
     yield True, lambda: fx.segment_reduce(rows, [0, 9, N], weights=rows[:, :1])
+    yield True, lambda: fx.sum(rows, 1)
+    wide, links = zeros((N // 64, 64)), index[: N // 64]
+    yield True, lambda: fx.group_reduce(fx.view(wide, links), links, size=999)
     for op in GROUP_OPS:
         dtype = "i2" if op in ("and", "or", "xor") else "f4"
         if not op.endswith("std"):
@@ -61,6 +64,8 @@ def calls():
     yield False, lambda: fx.sum(zeros(9, "c16"))
     for op in ("sum", "nanvar", "argmax"):
         yield False, lambda op=op: fx.group_reduce(x, index, op, size=10)
+    for op, a in (("mean", x), ("nansum", zeros(N, "c8")), ("max", x), ("nancount", x)):
+        yield False, lambda op=op, a=a: fx.group_reduce(a, index, op, size=N)
     yield False, lambda: fx.group_softmax(x, index, size=N)
     yield False, lambda: fx.segment_softmax(zeros(9), [0, 9])
     for size in (N, 9 * N):

@@ -71,7 +71,7 @@ def test_every_kernel_compiles_cleanly(specialisations, target):
 @pytest.mark.parametrize(("option", "fault"), [("--ftz=true", "flushes"), ("--fmad=true", "fuses")])
 def test_the_checks_can_fail(option, fault):
     form = "SourceTraits<float, void, void, false>"
-    kernel = f"fx::reduce<TypedOp<Var<double>, double, 32>, {form}, float, 2, true>"
+    kernel = f"fx::reduce<TypedOp<Var<double>, double, 32>, {form}, float, 2, true, false>"
     assert fault in " ".join(faults(compiler.build("reduce.cu", kernel, 0, "sm_90", option), False))
 
 
@@ -98,7 +98,9 @@ def test_a_few_spilled_bytes_cost_no_blocks_and_no_second_compilation(compilatio
 
 def test_a_kernel_for_any_type_is_compiled_once_and_not_from_nvrtcs_cache(compilations):
     form = "TypedOp<Sum<double>, double, 8>, SourceTraits<Dynamic, void, Dynamic, true>, Dynamic"
-    assert not compiler.build("reduce.cu", f"fx::reduce<{form}, 1, false>", 2, "sm_90").spilled
+    assert not compiler.build(
+        "reduce.cu", f"fx::reduce<{form}, 1, false, false>", 2, "sm_90"
+    ).spilled
     assert ["--no-cache" in options for options in compilations] == [True]
 
 
@@ -120,6 +122,7 @@ def test_cupy_has_all_that_its_stand_in_has():
     pairs = [
         (stand_in.ndarray, cupy.ndarray),
         (stand_in.Module, cupy.cuda.Module),
+        (stand_in.Stream, cupy.cuda.Stream),
         (stand_in.Device, cupy.cuda.Device),
         (stand_in.MemoryPointer, cupy.cuda.MemoryPointer),
         (stand_in.cuda, cupy.cuda),

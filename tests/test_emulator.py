@@ -23,6 +23,10 @@ def binned():
 
 
 def by_sorting():
+    return fx.group_reduce(to_device(VALUES), LABELS, "var", size=700)
+
+
+def by_table():
     return fx.group_reduce(to_device(VALUES), LABELS, size=700)
 
 
@@ -73,6 +77,7 @@ def _with_fresh_kernels():
             "Sum<double>>) {*place += x;",
             "race",
         ),
+        (by_table, "atomicAdd(words + k, at[k])", "words[k] += at[k]", "race in global"),
         (by_sorting, "i64 unit, i64 cells, K* keys", "int unit, i64 cells, K* keys", "argument 2"),
         (by_sorting, "K* keys) {\n  FX_EACH", "u8* keys) {\n  FX_EACH", "1-byte items"),
         (gathered, "  i64 bounds, extent;", "  i64 bounds, extent, spare;", "a struct of 64 bytes"),
@@ -111,4 +116,4 @@ def test_the_order_of_threads_shows_in_an_atomic_sum_and_in_no_other():
     def outcomes(call):
         return len({bits(download(machine.random.seed(k) or call())) for k in range(3)})
 
-    assert (outcomes(atomic), outcomes(binned), outcomes(by_sorting)) == (3, 1, 1)
+    assert list(map(outcomes, (atomic, binned, by_table, by_sorting))) == [3, 1, 1, 1]

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import cupy
 import emulator
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -86,6 +87,21 @@ def test_an_indexed_view_shares_memory_and_has_operators():
     assert download(2 * view).tolist() == [66, 40, 66]
     with pytest.raises(TypeError, match="on a GPU"):
         np.asarray(view)
+
+
+@pytest.mark.parametrize(
+    "part", [slice(-(2**64), 2**64), slice(1, None, 2**64), slice(2**63, None, -(2**63))]
+)
+def test_slices_may_have_bounds_that_cupy_refuses(part):
+    a = np.arange(12).reshape(3, 4)
+    assert_array_equal(on_gpu.at(a)[[2, 0], part].get(), a[[2, 0], part])
+    view = fx.view(to_device(a), [2, 0])[part, part]
+    assert_array_equal(download(view.copy()), a[[2, 0]][part, part])
+
+
+def test_too_many_new_axes_are_numpys_error():
+    with pytest.raises(IndexError, match="64"):
+        on_gpu.at(np.zeros((1,) * 64))[None].set(1)
 
 
 def test_a_plan_stays_on_its_device_and_cannot_be_changed():
@@ -192,6 +208,40 @@ def test_only_a_check_or_a_missing_size_waits_for_the_device(times):
         assert emulator.machine.waits - before == times, number
 
 
+def test_a_call_that_need_not_wait_is_captured_in_a_graph():
+    rng = np.random.default_rng(0)
+    x, index = to_device(np.zeros((1200, 2))), to_device(np.zeros(1200, int))
+    plan, offsets = fx.plan(to_device(rng.integers(0, 9, 1200)), 9), np.arange(0, 1201, 2)
+    calls = [
+        lambda: fx.gather(x, index, bounds="drop", fill=7),
+        lambda: fx.scatter(fx.gather(x, np.arange(9)), index, 2.5, "sum", bounds="wrap"),
+        lambda: fx.scatter(fx.gather(x, np.arange(9)), index, x, bounds="clip"),
+        lambda: fx.group_reduce(x, index, "mean", size=9000, bounds="drop", fill=-1),
+        lambda: fx.group_reduce(x, index, "var", size=900, bounds="drop"),
+        lambda: fx.group_softmax(x, plan),
+        lambda: fx.segment_reduce(x, offsets),  # more offsets than one kernel's arguments hold
+        lambda: fx.sum(x, initial=3.0),
+        lambda: fx.rolling(x, 3, "max", axis=0, align="center", min_count=3),
+        lambda: fx.scan(x, axis=0),
+    ]
+    for call in calls:
+        call()  # which compiles
+    with last_device():
+        pool = cupy.cuda.MemoryPool()  # so that nothing else is given the graph's scratch
+        cupy.cuda.get_current_stream().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream, cupy.cuda.using_allocator(pool.malloc):
+            stream.begin_capture()
+            results = [call() for call in calls]
+            graph = stream.end_capture()
+        for _ in range(2):
+            x[...], index[...] = (
+                to_device(rng.random(x.shape)),
+                to_device(rng.integers(-1, 999, 1200)),
+            )
+            graph.launch()
+            assert [bits(download(r)) for r in results] == [bits(download(c())) for c in calls]
+
+
 @pytest.mark.emulated
 @pytest.mark.parametrize("times", [0, 1])
 def test_nothing_is_written_when_memory_runs_out(times, monkeypatch):
@@ -267,6 +317,56 @@ def test_scatters_of_several_tiles_with_a_hot_slot(slots, width, tuning):
             )
             assert_allclose(got, expected, rtol=1e-6)
         on_gpu.group_reduce(values, index, "argmax", size=slots, bounds="drop")
+
+
+@pytest.mark.parametrize(("dtype", "op"), [("f4", "min"), ("f4", "max"), ("f8", "max")])
+def test_atomic_extremes_order_every_pair_of_odd_floats(dtype, op):
+    odd = np.array([0, 1, 2, np.finfo(dtype).smallest_subnormal, np.inf, np.nan], dtype)
+    old, *values = (x.ravel() for x in np.meshgrid(*[np.r_[odd, -odd]] * 3))
+    index, values = np.tile(np.arange(len(old)), 2), np.concatenate(values)
+    got, expected = (f.scatter(old.copy(), index, values, op) for f in (on_gpu, fx))
+    assert bits(got) == bits(expected)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16])
+def test_atomic_sums_of_16_bits_keep_subnormals_and_their_neighbours(dtype):
+    tiny, out = ml_dtypes.finfo(dtype).smallest_subnormal, np.zeros(20_001, dtype)
+    on_gpu.scatter(out, np.arange(99) % 3 * 9999, np.full(99, tiny), "sum", method="atomic")
+    assert out[::9999].tolist() == [33 * float(tiny)] * 3 and np.count_nonzero(out) == 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "op"), [("u1", "sum"), ("i1", "sum"), ("i1", "mean"), ("u1", "count_nonzero")]
+)
+def test_bytes_are_summed_sixteen_at_a_time(dtype, op):
+    a = np.random.default_rng(0).choice([0, 1, 2, 127, 128, 255], (3, 1003)).astype(dtype)
+    with gpu_thresholds("default", typed=True):
+        assert_array_equal(on_gpu.reduce(a, op, 1), getattr(np, op)(a, 1))
+
+
+@pytest.mark.parametrize("op", ["sum", "nanargmin"])
+@pytest.mark.parametrize(("length", "axis"), [(3, 1), (7, 1), (64, 1), (250, 1), (3, 0), (40, 0)])
+def test_short_rows_and_columns(op, length, axis):
+    a = np.random.default_rng(length).integers(0, 9, (68, length)).astype("f4")
+    a = a if axis else a.T.copy()
+    with gpu_thresholds("sorts", typed=True):
+        got = on_gpu.reduce(a, op, axis, where=a != 4 if length == 64 else True)
+    assert_array_equal(got, fx.reduce(a, op, axis, where=a != 4 if length == 64 else True))
+
+
+@pytest.mark.parametrize(("op", "weighted"), [("sum", True), ("mean", False), ("argmax", False)])
+@pytest.mark.parametrize("width", [32, 44, 148])
+def test_wide_rows_through_a_view_with_a_long_segment(op, weighted, width):
+    rng = np.random.default_rng(width)
+    table, rows = rng.integers(0, 99, (30, width)).astype("f4"), rng.integers(-1, 30, 700)
+    labels = np.where(rng.random(700) < 0.7, 5, rng.integers(-1, 20, 700))
+    keywords = {"weights": rng.integers(1, 9, (700, 1)).astype("f4")} if weighted else {}
+    arguments = fx.view(table, rows, bounds="drop"), labels, op
+    with gpu_thresholds("sorts", typed=True):
+        got, expected = (
+            f.group_reduce(*arguments, size=22, bounds="drop", **keywords) for f in (on_gpu, fx)
+        )
+    assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("op", ["sum", "nanargmax", "var"])
@@ -426,6 +526,7 @@ def calls_of_any_length():
         lambda n, m, k: fx.group_reduce(
             fx.view(zeros(m, k), index(n), **drop), index(n), size=m, **drop
         ),
+        lambda n, m, k: fx.group_reduce(zeros(m), index(m), "argmax", size=n, **drop),
         lambda n, m, k: fx.group_softmax(zeros(n, k), index(n), size=k, **drop),
         lambda n, m, k: fx.segment_reduce(zeros(n, k), np.linspace(0, n, m).astype(int), "max"),
         lambda n, m, k: fx.segment_softmax(zeros(n), [0, n]),

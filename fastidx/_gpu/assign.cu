@@ -1,20 +1,12 @@
 // The first half of a scatter that sets: finding the last entry of each cell. gather.cu copies it.
+#include "hashing.cuh"
 #include "index.cuh"
 #include "source.cuh"
 
 namespace fx {
 
-// The place of a cell in a table of 2^bits places, of which at least one is still -1.
-FX_INLINE i64 place_of(i64 cell, i64* cells, i64 bits) {
-  const u64 free = ~0ull, last = (1ull << bits) - 1;
-  for (u64 place = u64(cell) * 0x9e3779b97f4a7c15ull >> (64 - bits);; place = (place + 1) & last) {
-    const u64 held = atomicCAS(reinterpret_cast<u64*>(cells + place), free, u64(cell));
-    if (held == free || held == u64(cell)) return place;
-  }
-}
-
 // Raises each cell's winner, which starts as -1, to its last entry. With `cells` the winners are a
-// hash table, so that a few updates of a huge array cost what the updates cost.
+// hash table.
 template <class I, class P>
 FX_KERNEL claim(FX_FIXED Axes entries, FX_FIXED Index index, i64 unit, FX_FIXED Data values,
                 P* winners, i64* cells, i64 bits) {

@@ -6,13 +6,14 @@ from .._arrays.operands import SortedLabels
 from .._model.calls import Scatter
 from .._model.dtypes import INT64
 from .._model.indexing import Bounds
-from . import layout, tuning
+from . import layout
 from .buffers import Buffer, dense_strides
 from .gather import move
 from .indices import Labels, Table, index_struct, label_type
 from .layout import Axis, axes_struct, nearest_last
 from .operands import Source, data_struct, element_type, spelling
 from .schedule import Schedule, blocks_for, kernel, scheduled
+from .tables import hash_bits
 
 
 def _claim(
@@ -20,7 +21,7 @@ def _claim(
 ) -> tuple[Buffer, Buffer | None]:
     """The last entry of each cell, or -1; and which cells those are, unless all in order."""
     schedule, n = labels.schedule, layout.size(entries)
-    bits = (2 * n - 1).bit_length() if cells > tuning.table_ratio * n else 0
+    bits = hash_bits(cells, n)
     winners = schedule.filled((1 << bits if bits else cells,), label_type(n), 0xFF)
     named = schedule.filled(winners.shape, INT64, 0xFF) if bits else None
     types = element_type(labels.index, source.typed), spelling(winners.dtype)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from . import layout, tuning
 from .buffers import Buffer, dense_strides
 from .layout import Axis, axes_struct, broadcast_strides
 from .memory import empty
-from .operands import element_type, is_typed, type_struct
+from .operands import Source, element_type, is_typed, type_struct
 from .schedule import FLAG, Schedule, Struct, blocks_for, divide_up, kernel, scheduled
 from .sources import BLOCK, WARP
 
@@ -147,6 +147,24 @@ class Table:
         )
         unit = math.prod(lengths[self._indexed.stop :])
         return layout.axes(tuple(lengths), out=self._strides), self._across(steps), unit
+
+
+class Cells(NamedTuple):
+    """Every element of `out` as a cell. An element of the work goes to `cell + slot * unit`."""
+
+    axes: list[Axis]  # with strides for `out`
+    elements: list[Axis]  # with strides for the index, the source, `cell` and `position`
+    unit: int
+
+    @classmethod
+    def of(cls, shape: Shape, table: Table, labels: Labels, source: Source) -> "Cells":
+        axes, steps, unit = table.cells(range(len(shape)))
+        lengths = [n if d in table.entry_dims else 1 for d, n in enumerate(shape)]
+        positions = [s * (n > 1) for n, s in zip(lengths, dense_strides(lengths), strict=True)]
+        elements = layout.axes(
+            shape, index=labels.strides, cell=steps, position=positions, **source.strides
+        )
+        return cls(axes, elements, unit)
 
 
 @scheduled

@@ -1,6 +1,7 @@
 // Order statistics. The values of each slice are listed as keys, which CuPy sorts, and the results
 // are picked from those. A slice is one range of one line.
 #include "../_kernels/ops/quantiles.h"
+#include "keys.cuh"
 #include "ranges.cuh"
 #include "sink.cuh"
 
@@ -9,7 +10,6 @@ namespace fx {
 // A value's tag is kStandings times the number of its slice, plus this.
 enum class Standing { present, missing, absent };  // missing is NaN or NaT; absent is masked
 constexpr int kStandings = 3;
-constexpr u64 kSignBit = 1ull << 63;
 
 // The slices that are sorted together: some of the ranges, of some of the lines.
 struct Slab {
@@ -25,20 +25,6 @@ struct Slab {
   }
   FX_INLINE i64 stop_of(i64 slice) const { return slice / ranges * length + end(slice % ranges); }
 };
-
-// Keys ascend as the values do.
-template <class A> FX_INLINE u64 key_of(A x) {
-  if constexpr (is_float<A>) {
-    const u64 bits = bit_cast<u64>(x + 0.0);  // -0 is 0
-    return bits & kSignBit ? ~bits : bits | kSignBit;
-  } else {
-    return same<A, i64> ? u64(x) ^ kSignBit : u64(x);
-  }
-}
-template <class A> FX_INLINE A value_of(u64 key) {
-  if constexpr (is_float<A>) return bit_cast<A>(key & kSignBit ? key ^ kSignBit : ~key);
-  else return A(same<A, i64> ? key ^ kSignBit : key);
-}
 
 template <class A, class F>
 FX_KERNEL list_keys(u64* keys, i64* tags, FX_FIXED Slab slab, FX_FIXED Ranges ranges,
@@ -58,7 +44,8 @@ FX_KERNEL list_keys(u64* keys, i64* tags, FX_FIXED Slab slab, FX_FIXED Ranges ra
     const Standing standing = !batch.has(0)                             ? Standing::absent
                               : x != x || (has_nat && x == lowest<A>()) ? Standing::missing
                                                                         : Standing::present;
-    keys[k] = key_of(x), tags[k] = (line * slab.ranges + range) * kStandings + int(standing);
+    keys[k] = key_of(A(x + A(0)));  // -0 counts as 0
+    tags[k] = (line * slab.ranges + range) * kStandings + int(standing);
   }
 }
 

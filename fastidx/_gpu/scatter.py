@@ -8,9 +8,9 @@ from .._model.calls import OutMode, Scatter
 from .._model.specs import Shape
 from . import layout, tuning
 from .atomic import suits_atomics, update_atomically
-from .buffers import Buffer, dense_strides
+from .buffers import Buffer
 from .gather import add_copy
-from .indices import Labels, Table
+from .indices import Cells, Labels, Table
 from .layout import axes_struct
 from .operands import Sink, Source, blank_for, element_type, values_for
 from .reduce import BYTE, ReductionTree, Segments
@@ -18,6 +18,7 @@ from .schedule import Schedule, divide_up, kernel, scheduled
 from .sort import sort
 from .sources import BATCH, BLOCK, WARP
 from .states import resumable
+from .tables import by_table, cell_kind
 
 
 def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: Sink) -> bool:
@@ -32,12 +33,7 @@ def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: S
         or elements < tuning.entries_per_bin * cells
     ):
         return False
-    bins, steps, unit = table.cells(range(len(shape)))
-    lengths = [n if d in table.entry_dims else 1 for d, n in enumerate(shape)]
-    positions = [s * (n > 1) for n, s in zip(lengths, dense_strides(lengths), strict=True)]
-    axes = layout.axes(
-        shape, index=labels.strides, cell=steps, position=positions, **source.strides
-    )
+    bins, axes, unit = Cells.of(shape, table, labels, source)
     each = warps * max(tuning.entries_per_bin * cells // 2, WARP * BATCH)
     blocks = min(divide_up(elements, each), tuning.blocks)
     partials = schedule.empty((blocks * cells * partial_size,), BYTE)
@@ -90,6 +86,11 @@ def scatter(
         return None
     varies = labels.strides if labels else (0,) * len(shape)
     spread = {d for d in range(len(shape)) if varies[d]} | {*table.entry_dims}
+    width = math.prod(n for d, n in enumerate(shape) if d not in spread)
+    is_narrow = width <= tuning.table_width and math.prod(shape) < tuning.narrow_below
+    if labels and is_narrow and (kind := cell_kind(reduction)):
+        every = Cells.of(shape, table, labels, source)
+        return by_table(kind, every, labels, source, sink, write_blank)
     cells, steps, unit = table.cells(spread)
     axes = layout.axes(shape, out=table.strides, **source.strides)
     lanes = [each for d, each in enumerate(axes) if d not in spread]

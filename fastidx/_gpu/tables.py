@@ -1,0 +1,72 @@
+"""Deterministic scatter without a sort: integer atomics on a table with a place for each cell."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._model.dtypes import COMPLEX128, INT64
+from .._model.ops import EXTREMES, Reduction, State
+from . import layout, tuning
+from .indices import Cells, Labels
+from .layout import axes_struct, nearest_last
+from .operands import Sink, Source, element_type
+from .schedule import blocks_for, kernel
+
+
+class CellKind(NamedTuple):
+    """A struct of tables.cu."""
+
+    name: str
+    size: int
+    passes: int
+
+
+def cell_kind(reduction: Reduction) -> CellKind | None:
+    """None for an op whose state integer atomics cannot make."""
+    state = reduction.state
+    if state in (*EXTREMES, State.ANY, State.ALL):
+        return CellKind("Extremes", 16, 1)
+    if state in (State.ARGMIN, State.ARGMAX):
+        return CellKind("Extremes", 16, 2)
+    if state is State.COUNT or (state is State.SUM and reduction.domain == INT64):
+        return CellKind("IntegerSums", 16, 1)
+    if state in (State.SUM, State.MEAN, State.WEIGHTEDMEAN):
+        return CellKind("FloatSums", 48 if reduction.domain == COMPLEX128 else 24, 2)
+    return None
+
+
+def hash_bits(cells: int, entries: int) -> int:
+    """Of a hash table with twice as many places as entries; 0 if every cell may have a place."""
+    return (2 * entries - 1).bit_length() if cells > tuning.table_ratio * entries else 0
+
+
+def by_table(
+    kind: CellKind,
+    cells: Cells,
+    labels: Labels,
+    source: Source,
+    sink: Sink,
+    blank: Callable[[], None],
+) -> None:
+    """`blank` fills `out`, which a hash table leaves as it is where no entry goes."""
+    schedule, n = labels.schedule, layout.size(cells.elements)
+    bits = hash_bits(sink.out.size, n)
+    places = schedule.filled((1 << bits if bits else sink.out.size,), np.dtype(f"V{kind.size}"), 0)
+    table = places, schedule.filled(places.shape, INT64, 0xFF) if bits else None, bits
+    index_type = element_type(labels.index, source.typed)
+    elements = axes_struct(nearest_last(cells.elements, "values", "index"))
+    for number in range(kind.passes):
+        schedule.launch(
+            kernel("tables.cu", "fill_table", kind.name, sink.op.name, source.traits, index_type),
+            blocks_for(n),
+            *(elements, labels.struct(checks=True), source.struct, cells.unit, table, number),
+        )
+    labels.verify()
+    if bits:
+        blank()
+    schedule.launch(
+        kernel("tables.cu", "finish_table", kind.name, sink.op.name, sink.type, kind.size),
+        blocks_for(places.size, 1),
+        *(axes_struct(cells.axes), table, sink.struct),
+    )

@@ -65,6 +65,8 @@ def pytest_ignore_collect(collection_path: Path, config):
         return None
     if config.getoption("core" if name in BEYOND_CORE else "beyond_core"):
         return True
+    if name == "test_gpu_tensors":  # PyTorch cannot use the emulator
+        return None if device == "cuda" else True
     wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | OWN_ARRAYS
     return None if wanted else True
 

@@ -17,7 +17,7 @@ from ..staging import tagged
 from . import legacy
 from .calls import run, run_traced
 from .eager import PLAIN, direct, direct_view, on_host, plain_option
-from .memory import TorchNamespace, adopted, copied, restrided, shared
+from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
 from .modes import is_watched
 
 __all__ = ["direct", "direct_view", "legacy", "restrided"]
@@ -93,7 +93,8 @@ def as_option(who: str, name: str, tensor: Tensor) -> Array:
 
 @torch.compiler.disable
 def _call_untraced(function: Callable[..., Any], *args: Any) -> Any:
-    return function(*args)
+    with in_turn(args):
+        return function(*args)
 
 
 def untraced(function: Callable[..., Any]) -> Any:

@@ -1,10 +1,9 @@
 """Tensors as NumPy or CuPy arrays on the same memory, and back."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -57,6 +56,12 @@ def result_type(call: Call[Any], dtype: DType) -> DType:
     return INT64 if call.widened and dtype == UINT64 else dtype
 
 
+def _cuda() -> Any:
+    from . import cuda
+
+    return cuda
+
+
 def _is_extension(dtype: DType) -> bool:
     """PyTorch hands these types to NumPy only as integers."""
     return dtype.isbuiltin == 2
@@ -94,7 +99,7 @@ def adopted(array: Array) -> Tensor:
     """A tensor on the memory of a dense array of fastidx's own."""
     if type(array) is np.ndarray and array.dtype in FROM_NUMPY:
         return torch.from_numpy(array)
-    wrap, dtype = torch.from_dlpack if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
+    wrap, dtype = _cuda().as_tensor if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
     if _is_extension(array.dtype):
         return wrap(array.view(_BITS[array.itemsize][1])).view(dtype)
     return wrap(array.astype(native(array.dtype), copy=False).view(array.dtype.name))
@@ -108,28 +113,27 @@ def as_result(array: Array, call: Call[Any]) -> Tensor:
 def copied(array: Any) -> Tensor:
     """A tensor that nobody can change before the backward pass reads it."""
     if is_cupy(array):
-        return adopted(array.copy())
+        return adopted(_cuda().dense_copy(array))
     array = np.asarray(array)
     if not array.ndim and array.dtype in FROM_NUMPY:  # so that a traced program needs no constant
         return torch.full((), array.item(), dtype=torch_type(array.dtype), device="cpu")
     return adopted(np.array(array, np.dtype(native(array.dtype).name), order="C"))
 
 
-@contextmanager
-def _on_stream(device: Any) -> Iterator[None]:
-    import cupy
-
-    handle = torch.cuda.current_stream(device).cuda_stream
-    stream = cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
-    with cupy.cuda.Device(device.index), stream:
-        yield
-
-
 def current_stream(tensors: list[Tensor]) -> Any:
-    """A context in which CuPy works on PyTorch's current stream."""
+    """A context in which CuPy works on PyTorch's current stream, and with its memory."""
     for tensor in tensors:
         if tensor.is_cuda:
-            return _on_stream(tensor.device)
+            return _cuda().as_pytorch(tensor.device.index)
+    return nullcontext()
+
+
+def in_turn(arguments: tuple[Any, ...]) -> Any:
+    """The same for making plans, labels and states, whose arrays stay in CuPy's pool."""
+    for argument in arguments:
+        for part in argument if type(argument) is tuple else (argument,):
+            if isinstance(part, Tensor) and part.is_cuda:
+                return _cuda().in_turn(part.device.index)
     return nullcontext()
 
 

@@ -28,6 +28,9 @@ from .memory import (
     with_own_blas,
 )
 
+# A call may wait for the device, to check an index, and a replayed graph would skip the check.
+_TAGS = (torch.Tag.cudagraph_unsafe,)
+
 
 def on_shared_memory(operands: Operands) -> Operands:
     return host.with_trust(tuple([map_leaves(shared, role, x) for role, x in enumerate(operands)]))
@@ -39,14 +42,14 @@ def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
     return as_result(result, call), call
 
 
-@torch.library.custom_op("fastidx::run", mutates_args=())
+@torch.library.custom_op("fastidx::run", mutates_args=(), tags=_TAGS)
 def _call(tensors: list[Tensor], numbers: list[int], spec: str) -> Tensor:
     staged = decode(numbers, spec)
     with current_stream(tensors):
         return evaluate(staged, on_shared_memory(staged.operands(tensors)))[0]
 
 
-@torch.library.custom_op("fastidx::run_", mutates_args=("out",))
+@torch.library.custom_op("fastidx::run_", mutates_args=("out",), tags=_TAGS)
 def call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
     staged, leaves = decode(numbers, spec), [out, *tensors]
     with current_stream(leaves):

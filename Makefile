@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint build sanitize build-sanitized wheel site gpu peers dashboard compare
+.PHONY: demo test test-all lint build sanitize build-sanitized wheel site gpu-test gpu-time peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
 demo: build .venv/extra-examples
@@ -66,9 +66,12 @@ compare: .venv/machine
 	$(BIN)/asv machine --yes
 	touch $@
 
-# This one uses the environment that it finds, so that it needs no network.
-gpu:
-	PYTHON=$(PYTHON) .ci/gpu
+# These use the environment that they find, so that they need no network.
+gpu-test:
+	PYTHON=$(PYTHON) .ci/gpu test $(TESTS)
+
+gpu-time:
+	PYTHON=$(PYTHON) .ci/gpu time
 
 # Installs a list from pyproject.toml, without building the package as pip would.
 install = $(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))$(1), sep='\n')" \

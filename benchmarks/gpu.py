@@ -6,7 +6,9 @@
 import argparse
 import importlib.util
 import math
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -76,6 +78,7 @@ def cases(xp: Any, torch: Any, n: int) -> Iterator[Case]:
     for name, a, ta, op, axis in [
         ("sum", x, tx, "sum", 0),
         ("sum of rows of 64", rows, trows, "sum", 1),
+        ("sum of rows of 4", x.reshape(-1, 4), torch and tx.reshape(-1, 4), "sum", 1),
         ("sum of 64 columns", rows, trows, "sum", 0),
         ("sum of uint8 rows", small, tsmall, "sum", 1),
         ("var", x, tx, "var", 0),
@@ -141,6 +144,68 @@ def cases(xp: Any, torch: Any, n: int) -> Iterator[Case]:
         lambda: tout.index_put_((tchosen,), trows[tchosen] @ tw),
     )
 
+    nodes = len(rows) // 16
+    (senders, tsenders), (targets, ttargets) = map(both, rng.integers(0, nodes, (2, len(rows))))
+    messages, plan = fx.view(rows[:nodes], senders), fx.plan(targets, nodes)
+    yield Case(
+        "message passing, with a plan",
+        x.nbytes,
+        lambda: fx.group_reduce(messages, plan),
+        lambda: xp.add.at(out, targets, rows[senders]),
+        lambda: tout.index_add_(0, ttargets, trows[tsenders]),
+    )
+    many, tmany = both(rng.integers(0, n // 16, n))
+    yield Case(
+        "max of n / 16 groups",
+        x.nbytes + many.nbytes,
+        lambda: fx.group_reduce(x, many, "max", size=n // 16),
+        lambda: xp.maximum.at(xp.zeros(n // 16, np.float32), many, x),
+        lambda: tx.new_zeros(n // 16).scatter_reduce_(0, tmany, tx, "amax", include_self=False),
+    )
+    even = np.arange(0, n + 1, 1024)
+    yield Case(
+        "softmax of segments of 1024",
+        2 * x.nbytes,
+        lambda: fx.segment_softmax(x, even),
+        lambda: (e := xp.exp(x.reshape(-1, 1024))) / e.sum(1, keepdims=True),
+        lambda: tx.reshape(-1, 1024).softmax(1),
+    )
+    yield Case("scan", 2 * x.nbytes, lambda: fx.scan(x), lambda: x.cumsum(), lambda: tx.cumsum(0))
+    yield Case(
+        "median of rows of 64",
+        x.nbytes,
+        lambda: fx.median(rows, 1),
+        lambda: xp.median(rows, 1),
+        lambda: trows.median(1),
+    )
+    yield Case(
+        "histogram of 256 bins",
+        x.nbytes,
+        lambda: fx.histogram(x, 256, (0, 1)),
+        lambda: xp.histogram(x, 256, (0, 1)),
+        lambda: torch.histc(tx, 256, 0, 1),
+    )
+    yield Case(
+        "factorize 1000 keys",
+        2 * i.nbytes,
+        lambda: fx.factorize(i),
+        lambda: xp.unique(i, return_inverse=True),
+        lambda: ti.unique(return_inverse=True),
+    )
+    (experts, texperts), (which, twhich) = (
+        both(np.ones((8, 64, 64), "f4")),
+        both(rng.integers(0, 8, len(rows))),
+    )
+    yield Case(
+        "product with one of 8 matrices",
+        2 * x.nbytes,
+        lambda: fx.gather_matmul(rows, experts, which),
+        lambda: [out.__setitem__(which == k, rows[which == k] @ experts[k]) for k in range(8)],
+        lambda: [
+            tout.index_put_((twhich == k,), trows[twhich == k] @ texperts[k]) for k in range(8)
+        ],
+    )
+
 
 def milliseconds(call: Call, wait: Call) -> float:
     """The mean of calls in a row that last about 50 ms, after one that compiles."""
@@ -161,7 +226,7 @@ def milliseconds(call: Call, wait: Call) -> float:
 def peer(call: Call | None, wait: Call) -> str:
     try:
         return f"{milliseconds(call, wait):.3f}" if call else "-"
-    except (RuntimeError, NotImplementedError) as error:  # PyTorch has no repeatable form of some
+    except Exception as error:  # each peer has its own, and PyTorch no repeatable form of some
         return "refused" if "deterministic" in str(error) else type(error).__name__
 
 
@@ -182,8 +247,15 @@ def main() -> None:
     print(f"A copy moves {bandwidth / 1e6:.0f} GB/s. Times are in ms.\n")
     line = "{:32}{:>10}{:>10}{:>10}{:>10}{:>15}".format
     print(line("", "fastidx", "of a copy", "CuPy", "PyTorch", "deterministic"))
+    failed = []
     for case in cases(xp, torch, options.elements):
-        ours, times = milliseconds(case.ours, wait), [peer(case.cupy, wait)]
+        try:
+            ours = milliseconds(case.ours, wait)
+        except Exception:  # the other cases are still worth the time on the device
+            traceback.print_exc()
+            ours = math.nan
+            failed.append(case.name)
+        times = [peer(case.cupy, wait)]
         for repeatable in (False, True):
             if torch:
                 torch.use_deterministic_algorithms(repeatable)
@@ -192,6 +264,8 @@ def main() -> None:
             line(case.name, f"{ours:.3f}", f"{case.traffic / ours / bandwidth:.0%}", *times),
             flush=True,
         )
+    if failed:
+        sys.exit(f"fastidx failed in: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -82,6 +82,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = kept
 
 
+def pytest_runtest_logreport(report):
+    """On a real device a failure is told at once, since a hung kernel may prevent the summary."""
+    if machine.device == "cuda" and report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)
+
+
 @pytest.fixture(autouse=True)
 def _on_the_device(request, monkeypatch):
     if machine.device != "cpu":

@@ -48,6 +48,10 @@ def test_the_scaling():
     assert "gather: values" in output("scaling", "gather", "--elements=500000", "--seconds=0")
 
 
+def test_the_times_by_thread_count():
+    assert "| ms on 1 |" in output("threads", "gather", "--elements=20000", "--seconds=0")
+
+
 def test_the_crowding():
     assert "times one thread's" in output(
         "crowding", "--processes=2", "--elements=9", "--seconds=0"

@@ -40,12 +40,12 @@ _ORDER_THRESHOLDS = {
     "stretches": _TINY | {"scan_stretch": 2, "order_tile": 8},
 }
 _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_window": 8}
-_SMALL_GPU |= {"sorted_at_once": 100}
+_SMALL_GPU |= {"sorted_at_once": 100, "short_row": 0}
 GPU_THRESHOLDS = {
     "default": {},
     "bins": _SMALL_GPU | {"entries_per_bin": 1, "binned_width": 99, "threads": 1 << 14},
     "sorts": _SMALL_GPU | {"bin_bytes": 0, "table_width": 0, "staged_from": 1},
-    "tables": _SMALL_GPU | {"bin_bytes": 0, "table_width": 99},
+    "tables": _SMALL_GPU | {"bin_bytes": 0, "table_width": 99, "short_row": 256},
     "wide": _SMALL_GPU | {"narrow_below": 0, "table_ratio": 0, "serial_shift": 1},
 }
 

@@ -276,16 +276,30 @@ def test_subnormal_floats_survive():
         assert (on_gpu.sum(tiny), on_gpu.max(tiny)) == (300 * tiny[0], tiny[0])
 
 
+def misaligned(a, skipped):
+    room = np.empty(a.nbytes + 32, np.uint8)
+    start = -room.ctypes.data % 16 + skipped
+    moved = room[start : start + a.nbytes].view(a.dtype).reshape(a.shape)
+    moved[...] = a
+    return moved
+
+
+@pytest.mark.parametrize(
+    "call", [lambda a: on_gpu.sum(a, 1), lambda a: on_gpu.segment_reduce(a, [0, 3, 200])]
+)
+def test_the_bits_of_short_and_of_wide_rows_do_not_depend_on_alignment(call):
+    a = np.random.default_rng(0).normal(size=(200, 38))
+    with gpu_thresholds("tables", typed=True):
+        assert len({bits(call(misaligned(a, skipped))) for skipped in (0, 8, 1)}) == 1
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c8"])
 @pytest.mark.parametrize(("shape", "axis"), [((4099,), 0), ((300, 16), 0), ((9, 3, 64), (0, 2))])
 def test_the_bits_of_a_sum_do_not_depend_on_alignment(shape, axis, dtype):
     a = (np.random.default_rng(0).random(shape) * 99).astype(dtype)
     results = set()
     for skipped in (0, a.itemsize, 1):
-        room = np.empty(a.nbytes + 32, np.uint8)
-        start = -room.ctypes.data % 16 + skipped
-        moved = room[start : start + a.nbytes].view(dtype).reshape(shape)
-        moved[...] = a
+        moved = misaligned(a, skipped)
         with gpu_thresholds("bins", typed=True):
             got = on_gpu.sum(
                 moved, axis, dtype=np.result_type(dtype, "f8" if dtype != "u1" else "u8")
@@ -349,7 +363,7 @@ def test_bytes_are_summed_sixteen_at_a_time(dtype, op):
 def test_short_rows_and_columns(op, length, axis):
     a = np.random.default_rng(length).integers(0, 9, (68, length)).astype("f4")
     a = a if axis else a.T.copy()
-    with gpu_thresholds("sorts", typed=True):
+    with gpu_thresholds("tables", typed=True):
         got = on_gpu.reduce(a, op, axis, where=a != 4 if length == 64 else True)
     assert_array_equal(got, fx.reduce(a, op, axis, where=a != 4 if length == 64 else True))
 

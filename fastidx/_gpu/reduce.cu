@@ -151,11 +151,14 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
       const i64 entry = segments.entry(first + (lane() < count ? lane() : 0));
       const Offsets at = entries.locate(entry);
       u32 kept = lane() < count;
-      const char* const values =
-          source.values.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept);
-      const char* const weights =
-          source.weights.find < F::sparse &&
-          F::weighted > (at[Operand::weights], at[Operand::weight_rows], kept);
+      // As offsets, since a pointer that has been shuffled is no longer known to be global.
+      const Data &x = source.values, &w = source.weights;
+      const i64 values =
+          x.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept) - x.data;
+      const i64 weights =
+          F::weighted
+              ? w.find<F::sparse>(at[Operand::weights], at[Operand::weight_rows], kept) - w.data
+              : 0;
       kept = __ballot_sync(kWholeWarp, kept);
       FX_ROLLED for (int done = 0; done < count; done += kRows * depth) {
         const char *of_values[kRows], *of_weights[kRows];
@@ -164,9 +167,9 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
         FX_UNROLL for (int u = 0; u < kRows; ++u) {
           const int k = done + u * depth + row, finder = k < count ? k : 0;
           present[u] = k < count && kept >> finder & 1;
-          of_values[u] = shuffle(values, finder) + lane_at[Operand::values];
+          of_values[u] = x.data + shuffle(values, finder) + lane_at[Operand::values];
           of_weights[u] =
-              F::weighted ? shuffle(weights, finder) + lane_at[Operand::weights] : nullptr;
+              w.data + (F::weighted ? shuffle(weights, finder) + lane_at[Operand::weights] : 0);
           position[u] = R::Op::positional ? shuffle(entry, finder) : 0;
         }
         const Batch<F, N, kRows> batch(source, of_values, of_weights, present, step);

@@ -19,7 +19,6 @@ BYTE = np.dtype(np.uint8)
 _LEVELS = sources.constant("reduce.cu", "kLevels")
 # The most values for one thread: its three nested sums then have at most 64, 64 and 32 terms.
 _MOST_IN_SERIES = sources.constant("reduce.cu", "kRun") ** 3 // 2
-_SHORT = 256  # the most entries that may be added in any order, within the promised error
 _FAR = 1 << 62
 
 
@@ -171,7 +170,8 @@ class ReductionTree:
         """Launch short.cu, if each lane has few entries and the lanes can keep the device busy."""
         entries, lanes = self.entries[0], layout.size(self.lanes)
         loads = entries.length // (1 if self.across else self.pack)
-        if not self.source.typed or len(self.entries) > 1 or not 0 < entries.length <= _SHORT:
+        is_short = len(self.entries) == 1 and 0 < entries.length <= tuning.short_row
+        if not (self.source.typed and is_short):
             return False
         along = 0
         if width == 1 and not self.across:  # half a cache line at a time, or a few loads a thread

@@ -17,6 +17,7 @@ segment_shift = 2  # in a segment, 2 ** this times as many
 register_bytes = 256  # of the states that one thread keeps
 cache_line = 128  # bytes that neighbouring threads should read together
 merged_lanes = 8  # the most whose partial results one thread group merges
+short_row = 256  # entries for short.cu; the promised error allows no more to be added in a row
 warp_rows = 8  # loads across a row, from which on a segment gets a warp of its own
 partial_bytes = 16  # the most that the partial results of segments take for each entry
 

@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, settings
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul order scan ranges"
 TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
-GPU_ONLY = {"test_gpu", "test_emulator"}
+GPU_ONLY = {"test_gpu", "test_gpu_tables", "test_emulator"}
 # These move their arrays to a GPU themselves.
 OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator"}
 EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
@@ -66,6 +66,8 @@ def pytest_ignore_collect(collection_path: Path, config):
         return None
     if config.getoption("core" if name in BEYOND_CORE else "beyond_core"):
         return True
+    if name == "test_gpu_tensors":  # PyTorch cannot use the emulator
+        return None if device == "cuda" else True
     wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | OWN_ARRAYS
     return None if wanted else True
 
@@ -79,6 +81,12 @@ def pytest_collection_modifyitems(config, items):
     kept = suited[shard::shards]
     config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = kept
+
+
+def pytest_runtest_logreport(report):
+    """On a real device a failure is told at once, since a hung kernel may prevent the summary."""
+    if machine.device == "cuda" and report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
 grid = 1 << 16  # the most blocks of a kernel that loops over its elements
 narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
+spilled_bytes = 32  # of a thread's registers; so few cost less than running fewer blocks at once
 
 # Reductions
 serial_shift = 4  # a thread takes about 2 ** this loads before its work is shared out
@@ -16,6 +17,8 @@ segment_shift = 2  # in a segment, 2 ** this times as many
 register_bytes = 256  # of the states that one thread keeps
 cache_line = 128  # bytes that neighbouring threads should read together
 merged_lanes = 8  # the most whose partial results one thread group merges
+short_row = 256  # entries for short.cu; the promised error allows no more to be added in a row
+warp_rows = 8  # loads across a row, from which on a segment gets a warp of its own
 partial_bytes = 16  # the most that the partial results of segments take for each entry
 
 # Scatters
@@ -25,7 +28,8 @@ entries_per_bin = 8  # at least, for bins to repay their clearing and merging
 fewest_warps = 2  # that must have room for bins of their own in a block
 binned_blocks = 2  # that must have room for their bins at once, with atomics
 binned_grid_ratio = 8  # how many times fewer blocks atomics may start, to use bins
-table_ratio = 4  # with more cells than this for each entry, `set` uses a hash table
+table_width = 4  # rows up to this wide go to a table of integers; wider ones repay a sort
+table_ratio = 4  # with more cells than this for each entry, a table is a hash table
 
 # Rolling windows
 short_window = 64  # up to this size a thread reads the core of its windows itself

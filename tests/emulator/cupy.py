@@ -6,6 +6,7 @@ test_cuda.py holds these names and parameters against the real CuPy.
 
 import math
 import operator
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,7 +41,44 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
     def memset_async(self, value, size):
-        _host(ndarray((size,), np.uint8, self), computes=True)[...] = value
+        ndarray((size,), np.uint8, self)[...] = value
+
+
+class Graph:
+    """It keeps the memory that its capture took, as the pool that is set aside for it must."""
+
+    def __init__(self):
+        self.steps, self.memory = [], []
+
+    def launch(self, stream=None):
+        for step in self.steps:
+            step()
+
+
+class Stream:
+    """All work runs at once and in order, so the streams are all one."""
+
+    def __init__(self, non_blocking=False):
+        pass
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        machine.graph = None
+
+    def begin_capture(self):
+        machine.graph = Graph()
+
+    def end_capture(self):
+        graph, machine.graph = machine.graph, None
+        return graph
+
+    def is_capturing(self):
+        return machine.graph is not None
+
+    def synchronize(self):
+        machine.refuse_in_capture("waiting")
 
 
 def alloc(size):
@@ -73,12 +111,17 @@ def _uploaded(host):
 
 def _computed(function):
     def compute(*args, out=None, **keywords):
-        with np.errstate(all="ignore"):
-            result = function(*(_host(x, computes=True) for x in args), **keywords)
-        if out is None:
-            return _uploaded(result)
-        np.copyto(_host(out, computes=True), result)
-        return out
+        def result():
+            with np.errstate(all="ignore"):
+                return function(*(_host(x, computes=True) for x in args), **keywords)
+
+        if out is not None:
+            machine.enqueue(lambda: np.copyto(_host(out, computes=True), result()))
+            return out
+        made = _uploaded(result())
+        if machine.graph is not None:
+            machine.enqueue(lambda: np.copyto(_host(made), result()))
+        return made
 
     return compute
 
@@ -124,6 +167,7 @@ class ndarray:
         return _viewed(np.transpose)(self)
 
     def get(self):
+        machine.refuse_in_capture("a copy to the host")
         machine.waits += 1
         return _host(self, computes=not self.flags.c_contiguous).copy()
 
@@ -136,10 +180,16 @@ class ndarray:
             return _computed(operator.getitem)(self, key)
         key = key if isinstance(key, tuple) else (key,)
         assert all(x is None or x is ... or isinstance(x, slice | int | np.integer) for x in key)
+        bounds = [n for x in key if type(x) is slice for n in (x.start, x.stop, x.step)]
+        if not all(n is None or -(2**63) <= n < 2**63 for n in bounds):
+            raise OverflowError("Python int too large to convert to C ssize_t")
+        if self.ndim + sum((x is None) - isinstance(x, int | np.integer) for x in key) > 64:
+            raise ValueError("maximum supported dimension for an ndarray is 64")
         return _viewed(operator.getitem)(self, key if ... in key else (*key, ...))
 
     def __setitem__(self, key, value):
-        _host(self, computes=True)[_host(key, computes=True)] = _host(value, computes=True)
+        arrays = [_host(x, computes=True) for x in (self, key, value)]
+        machine.enqueue(lambda: operator.setitem(*arrays))
 
     def __len__(self):
         return len(_host(self))
@@ -184,6 +234,7 @@ ndarray.__rsub__ = _computed(lambda a, b: b - a)
 
 def asarray(a):
     assert isinstance(a, np.ndarray) and a.dtype.isnative and a.dtype.kind in "biufc"
+    machine.refuse_in_capture("a copy from the host")
     return _uploaded(a)
 
 
@@ -195,16 +246,22 @@ broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
 argsort = _computed(lambda a: np.argsort(a, kind="stable"))
 cumsum, flatnonzero, searchsorted = map(_computed, (np.cumsum, np.flatnonzero, np.searchsorted))
-maximum, matmul, exp = map(_computed, (np.maximum, np.matmul, np.exp))
+maximum, exp = map(_computed, (np.maximum, np.exp))
 
 
-class RawModule:
-    def __init__(self, *, path):
-        self._path = path
+def matmul(x1, x2, out=None):
+    machine.refuse_in_capture("cuBLAS")
+    return _computed(np.matmul)(x1, x2, out=out)
+
+
+class Module:
+    def load(self, cubin):
+        assert type(cubin) is bytes
+        self._code = cubin
 
     def get_function(self, name):
         assert name == "kernel_run"
-        return SimpleNamespace(kernel=Kernel(self._path))
+        return Kernel(self._code)
 
 
 class _NVRTC:
@@ -241,14 +298,19 @@ class _NVRTC:
         return (90,)
 
     def getVersion(self):
-        return (0, machine.version)
+        return (13, 0, machine.version)
 
 
 cuda = SimpleNamespace(
     Device=Device,
+    MemoryPool=lambda: SimpleNamespace(malloc=alloc),
+    Module=Module,
+    Stream=Stream,
     alloc=alloc,
+    get_current_stream=Stream,
     function=SimpleNamespace(CPointer=CPointer),
     nvrtc=_NVRTC(),
+    using_allocator=nullcontext,
     runtime=SimpleNamespace(
         getDevice=lambda: machine.current,
         getDeviceCount=lambda: 2,

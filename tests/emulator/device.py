@@ -6,7 +6,7 @@ import random
 import subprocess
 import tempfile
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +53,14 @@ def compile_library(source, flags):
         return library.read_bytes()
 
 
+def load_library(code, mode=ctypes.DEFAULT_MODE):
+    """Calls into it keep the GIL."""
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(code)
+        file.flush()
+        return ctypes.PyDLL(file.name, mode)
+
+
 def compile_kernel(source, kernel):
     prelude = (HERE / "cuda.h").read_text().replace("#pragma once", "")
     return compile_library(f"{prelude}{source}\nEXPORT_KERNEL({kernel})\n", KERNEL_FLAGS)
@@ -65,6 +73,9 @@ class Memory:
         if size > CAPACITY:
             raise MemoryError(f"Out of memory allocating {size} bytes")
         machine.before_allocation()
+        machine.allocated += size
+        if machine.graph is not None:
+            machine.graph.memory.append(self)
         room = np.empty(size + 260, np.uint8)
         skipped = -room.ctypes.data % 256
         self.bytes = room[skipped : skipped + size]
@@ -89,9 +100,9 @@ class CPointer:
 class Kernel:
     """Is called as CuPy's Function is, but checks the arguments against the kernel's parameters."""
 
-    def __init__(self, path):
+    def __init__(self, code):
         assert machine.runtime
-        self.library, self.device = ctypes.PyDLL(path), machine.current
+        self.library, self.device = load_library(code), machine.current
         codes = (ctypes.c_int * 32)()
         self.parameters = [
             divmod(code, 4) for code in codes[: self.library.kernel_parameters(codes)]
@@ -138,6 +149,10 @@ class Kernel:
             raise Fault(f"a grid of {blocks} blocks, or more than 4096 bytes of arguments")
         pairs = enumerate(zip(args, self.parameters, strict=True))
         held = [self._packed(k, value, *parameter) for k, (value, parameter) in pairs]
+        machine.launches += 1
+        machine.enqueue(partial(self._run, held, blocks, threads, shared_mem))
+
+    def _run(self, held, blocks, threads, shared_mem):
         pointers = (ctypes.c_void_p * len(held))(*(x.ctypes.data for x in held))
         fault = machine.runtime.emulator_launch(
             self.library.kernel_run,
@@ -156,7 +171,19 @@ class Machine:
         self.random = random.Random(0)  # which every launch draws its order of threads from
         self.owners = {}  # the device of each allocation, by its address
         self.waits = 0  # times that the host has waited for the device
+        self.launches = self.allocated = 0  # kernels and bytes, so far
         self.allocations_left = None
+        self.graph = None  # while one is captured: its steps, and the memory that it has taken
+
+    def enqueue(self, step):
+        if self.graph is None:
+            step()
+        else:
+            self.graph.steps.append(step)
+
+    def refuse_in_capture(self, what):
+        if self.graph is not None:
+            raise RuntimeError(f"the current stream is capturing, so {what} is disallowed")
 
     def before_allocation(self):
         if self.allocations_left is not None:
@@ -174,10 +201,7 @@ class Machine:
     @cached_property
     def runtime(self):
         code = compile_library((HERE / "runtime.cpp").read_text(), ["-O2", "-U_FORTIFY_SOURCE"])
-        with tempfile.NamedTemporaryFile(suffix=".so") as file:
-            file.write(code)
-            file.flush()
-            library = ctypes.PyDLL(file.name, ctypes.RTLD_GLOBAL)  # which keeps the GIL
+        library = load_library(code, ctypes.RTLD_GLOBAL)
         library.emulator_launch.restype = ctypes.c_char_p
         return library
 

@@ -1,5 +1,6 @@
 """Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
 
+import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 
@@ -99,11 +100,15 @@ else:
         found = getattr(_import_module(f"fastidx.{_MODULE_OF[name]}"), name)
         if name.islower():
             _adapters.refuse_torchscript([found])
+            found.__module__ = __name__  # which a pickle names, and so must stay the same
         globals()[name] = found
         return found
 
     def __dir__():
         return sorted({*globals(), *__all__})
 
+    # Older pickles of a function name the module that held it then. _api/reduce.py still exists.
+    for _old in ("fold", "matmul", "rolling", "vecdot", "vjp"):
+        _sys.modules[f"{__name__}._api.{_old}"] = _sys.modules[__name__]
 
 _runtime.start()

@@ -16,11 +16,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul order scan ranges"
-TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times"
+TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times exact"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_gpu_tables", "test_emulator"}
 # These move their arrays to a GPU themselves.
-OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator"}
+OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator", "test_exact_states"}
 EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries exact_frameworks docstrings typing
     first_use"""

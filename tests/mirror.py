@@ -198,7 +198,8 @@ def _call(function, given, updates=None):
     got, wanted = (np.asarray(np.asarray(_contents(x))[()]) for x in (result, expected))
     assert (got.shape, native(got.dtype)) == (wanted.shape, native(wanted.dtype)), own
     op = given.get("op", function.__name__)
-    if function is not fx.matmul and (got.dtype.kind in "iub" or op.removeprefix("nan") in EXACT):
+    is_exact = op.removeprefix("nan") in EXACT or given.get("method") == "exact"
+    if function is not fx.matmul and (got.dtype.kind in "iub" or is_exact):
         assert bits(got.astype(wanted.dtype)) == bits(wanted), f"the CPU has other bits for {own}"
     for original, now in copies.changed():
         assert target is not None, "an input was changed"

@@ -91,6 +91,7 @@ def test_long_runs(dtype, pattern):
         assert_same(got, np.float64(exact.result(op, pairs, F8)))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("pattern", ["cancelling", "huge", "special", "zeros"])
 @pytest.mark.parametrize("width", [1, 3, 20])
 def test_long_columns_of_floats_in_fixed_point(pattern, width):
@@ -102,6 +103,7 @@ def test_long_columns_of_floats_in_fixed_point(pattern, width):
         assert_same(repeatable(lambda b=b: fx.sum(b, 0, dtype=float, method="exact")), wanted)
 
 
+@pytest.mark.cpu
 def test_floats_that_a_plain_sum_in_doubles_only_just_holds():
     for gap in range(18, 34):
         a = np.full(4096, 2**24 - 1, np.float32)

@@ -89,6 +89,26 @@ def accumulate(values, index, op="last", size=3, weights=None, bounds="raise", *
     return acc.result()
 
 
+def exact_sum(a, **keywords):
+    return fx.nansum(a, method="exact", **keywords)
+
+
+def exact_groups(values, index, op="mean", **keywords):
+    return fx.group_reduce(values, index, op, method="exact", **keywords)
+
+
+def exact_segments(values, offsets, **keywords):
+    return fx.segment_reduce(values, offsets, method="exact", **keywords)
+
+
+def exact_scatter(out, index, values, op="sum", **keywords):
+    return fx.scatter(out, index, values, op, method="exact", **keywords)
+
+
+def exact_batches(values, index, op="sum", **keywords):
+    return accumulate(values, index, op, method="exact", **keywords)
+
+
 def group_quantile(values, index, q=0.3, **keywords):
     return fx.group_reduce(values, index, "quantile", q=q, **keywords)
 
@@ -140,6 +160,7 @@ def constant(value):
 
 # How to make a valid argument, and an odd one.
 SQUARE, CUBE, TWO = (square, array), (cube, array), (constant((2, 2)), number)
+HARD = (lambda draw: draw.layout(draw.rng.choice([1e308, -1e308, 1, 5e-324], (3, 3))), array)
 LABELS = (lambda draw: draw.layout(np.array([2, 0, 2])), index)
 ALONG = (lambda draw: draw.layout(np.eye(3, dtype=int)), index)
 OFFSETS = (lambda draw: draw.layout(np.array([0, 1, 1, 3])), index)
@@ -178,13 +199,19 @@ CALLS = {
     "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),
     "several": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
     "accumulate": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
+    "exact_sum": ((HARD,), "axis dtype out where keepdims weights initial"),
+    "exact_groups": ((HARD, LABELS), "op size axis weights fill dtype out bounds"),
+    "exact_segments": ((HARD, OFFSETS), "op axis weights fill dtype out"),
+    "exact_scatter": ((SQUARE, LABELS, HARD), "op axis weights bounds include_self"),
+    "exact_batches": ((HARD, LABELS), "op size axis weights fill dtype bounds"),
     "factorize": ((SQUARE,), "sort"),
     "histogram": ((SQUARE, (constant(3), edges), (constant((0, 1)), edges)), "weights axis"),
     "at": ((SQUARE, KEY, SQUARE), "op bounds method"),
     "write_through": ((SQUARE, LABELS, KEY, SQUARE), ""),
 }
 OWN = {name: globals()[name] for name in CALLS.keys() - {*fx.__all__}} | {"at": at}
-ON_CPU = {"several", "accumulate", "factorize", "histogram"}  # mirror.py compares single arrays
+# mirror.py compares single arrays.
+ON_CPU = {"several", "accumulate", "exact_batches", "factorize", "histogram"}
 ROUNDS = 120
 # Of the spoiled calls, at least this many must get as far as a kernel.
 ANSWERED = ROUNDS // 10

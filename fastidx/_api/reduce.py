@@ -1,5 +1,6 @@
 """`reduce`: any op over axes, by its name."""
 
+import sys
 from typing import Any, TypeAlias
 
 from .._primitives.order import RANK_AXES
@@ -74,3 +75,11 @@ def reduce(
     return reduce_each(
         "reduce", _BY_NAME | REDUCE_ABOUT, op, (out, a, mean, None, where), named, REDUCE_ABOUT
     )
+
+
+def __getattr__(name: str) -> Any:
+    """Older pickles of `sum` and its kin name this module."""
+    package = sys.modules["fastidx"]
+    if name not in package.__all__:
+        raise AttributeError(name)
+    return getattr(package, name)

@@ -69,7 +69,7 @@ def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[A
     (array([0., 4.]), (array([1., 0.]), None, array([0., 1.])))
     """
     refusal = f"vjp: {function!r} is not a function of fastidx that has a gradient"
-    if getattr(function, "__module__", "") not in _MODULES:
+    if getattr(inspect.unwrap(function), "__globals__", {}).get("__name__") not in _MODULES:
         raise TypeError(refusal)
     bound = inspect.signature(function).bind(*args, **keywords)
     first, names = next(iter(bound.arguments)), list(bound.arguments)[: len(args)]

@@ -119,6 +119,11 @@ class TypedOp(NamedTuple):
     def partial_size(self) -> int:
         return self.state + 8
 
+    @property
+    def is_large(self) -> bool:
+        """Too large for each thread of a block to have one in shared memory, as a FixedPoint is."""
+        return self.partial_size * sources.BLOCK > sources.SHARED_BYTES
+
 
 @lru_cache
 def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
@@ -134,6 +139,7 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     a = spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
     exact = state in _ORDERING or (integers and state is not State.VAR)
+    exact = exact or bool(reduction.exact and reduction.exact.fixed_point)
     return TypedOp(name, accumulator, size, exact)
 
 
@@ -145,6 +151,7 @@ class Sink:
     """Where an op's results go.
 
     `wide`: its state is the one that other launches hand on. `to_states`: it is handed on itself.
+    An exact sum needs the `schedule`, to tell it of a doubt.
     """
 
     def __init__(
@@ -156,8 +163,9 @@ class Sink:
         first_position: int = 0,
         wide: bool = False,
         to_states: bool = False,
+        schedule: Schedule | None = None,
     ) -> None:
-        self.out = out
+        self.out, exact = out, reduction.exact
         self.op = _typed_op(reduction, typed and not (wide or reduction.to_states))
         self.type = (
             "States"
@@ -177,6 +185,8 @@ class Sink:
             optional_struct(initial),
             optional_struct(fill),
             first_position,
+            (exact.narrow, exact.rehearses) if exact else (False, False),
+            schedule.doubt_flag() if schedule and exact and not exact.fixed_point else None,
         )
 
 

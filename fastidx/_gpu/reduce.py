@@ -111,7 +111,7 @@ class ReductionTree:
         # Enough for whole cache lines, then a warp for a long task, then enough to fill the device.
         in_a_line = tuning.cache_line // (item << along_lanes)
         along = min(_log(in_a_line), _log(loads // 2), _log(WARP) - along_lanes)
-        while along + along_lanes < _log(BLOCK) and (
+        while along + along_lanes < _log(WARP if self.sink.op.is_large else BLOCK) and (
             (along + along_lanes < _log(WARP) and loads >> along > BATCH << tuning.serial_shift)
             or (
                 layout.size(self.lanes) * tasks << along < tuning.threads and loads >> along > BATCH
@@ -277,7 +277,7 @@ def reduce(
     if weights and work.moved_axis is not None:
         a, weights = a.moved_last(work.moved_axis), weights.moved_last(work.moved_axis)
     source = Source(shape, a, weights, where, reduction.cast_to, work.conjugate)
-    sink = Sink(out, reduction, source.typed, first_position=first_position)
+    sink = Sink(out, reduction, source.typed, first_position=first_position, schedule=schedule)
     kept = [d for d in range(len(shape)) if d not in work.axes]
     strides = out.strides if out.ndim < len(shape) else [out.strides[d] for d in kept]
     axes = layout.axes(shape, **source.strides)
@@ -305,5 +305,5 @@ def reduce_segments(
     if out.size:
         values = values_for(schedule, reduction, values)
         source = Source(work.shape, values, weights, None, reduction.cast_to)
-        sink = Sink(out, reduction, source.typed, first_position=first_position)
+        sink = Sink(out, reduction, source.typed, first_position=first_position, schedule=schedule)
         reduce_along(schedule, work.axis, source, sink, segments)

@@ -29,6 +29,7 @@ def _by_bins(shape: Shape, labels: Labels, table: Table, source: Source, sink: S
     elements = math.prod(shape)
     if (
         warps < tuning.fewest_warps
+        or sink.op.is_large
         or width > tuning.binned_width
         or elements < tuning.entries_per_bin * cells
     ):
@@ -80,7 +81,7 @@ def scatter(
         return write_blank()
 
     source = Source(shape, values, weights, None, reduction.cast_to)
-    sink = Sink(out, reduction, source.typed, work.mode, first_position)
+    sink = Sink(out, reduction, source.typed, work.mode, first_position, schedule=schedule)
     table = Table(out.strides, work.indexing)
     if labels and _by_bins(shape, labels, table, source, sink):
         return None

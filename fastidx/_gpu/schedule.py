@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import cupy
 import numpy as np
 
-from .._cpu import BadIndex
+from .._cpu import BadIndex, Doubt
 from .._model.specs import Array, DType, Scalar, Shape
 from . import compiler, tuning
 from .buffers import Buffer, dense_strides, describe
@@ -105,6 +105,7 @@ class Schedule:
         self._pointers: list[tuple[int, int]] = []  # a word, and the number of its Buffer
         self._variables: list[tuple[int, int]] = []  # a word, and its place among the numbers
         self._inner_axes = 0
+        self._doubt: Buffer | None = None
         self._idle: list[tuple[array[int], list[_Step]]] = []
 
     def _place(self, number: Any) -> int:
@@ -134,6 +135,11 @@ class Schedule:
     def raise_if_set(self, flag: Buffer) -> None:
         """Wait for the launches so far, and raise BadIndex if one has set this FLAG."""
         self._steps.append(flag.number)
+
+    def doubt_flag(self) -> Buffer:
+        """A FLAG that is waited for after the last launch, and raises Doubt if it is set."""
+        self._doubt = self._doubt or self.filled((), FLAG, 0)
+        return self._doubt
 
     def _pack(self, fields: Struct) -> None:
         packed = self._words
@@ -227,6 +233,8 @@ class Schedule:
             elif int(cupy.ndarray((), FLAG, memory[step])):
                 raise BadIndex
         self._idle.append(bound)
+        if self._doubt and int(cupy.ndarray((), FLAG, memory[self._doubt.number])):
+            raise Doubt
 
 
 def _as_traced(buffer: Buffer) -> Buffer:

@@ -35,13 +35,25 @@ struct Sink {
   i64 mode;
   double ddof;
   i64 take_sqrt;
-  Optional initial;    // in the accumulator's type
-  Optional fill;       // in the type of `out`
-  i64 first_position;  // is added to the positions of records
+  Optional initial;       // in the accumulator's type
+  Optional fill;          // in the type of `out`
+  i64 first_position;     // is added to the positions of records
+  i64 narrow, rehearses;  // for an exact sum
+  u32* doubt;             // is set where the CPU's kernels would throw Doubt
+
+  // For an op whose state is to be stored.
+  template <class Op> FX_INLINE void require_whole(const Op& op) const {
+    if constexpr (Op::rounds_once) {
+      if (op.has_lost()) atomicOr(doubt, 1u);
+    }
+  }
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
     const double zero = OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0;
-    const auto found = op.finish({ddof, zero, take_sqrt != 0});
+    const auto found = op.finish({ddof, zero, take_sqrt != 0, 0, narrow != 0});
+    if constexpr (Op::rounds_once && !Op::exact) {
+      if (is_doubt(found)) atomicOr(doubt, 1u);
+    }
     if constexpr (Op::integral) return i64(found);
     else return found;
   }
@@ -58,14 +70,15 @@ struct Sink {
           record.position = i64(record.op.position) + first_position, record.op.position = 0;
         }
       }
+      require_whole(record.op);
       *reinterpret_cast<Record<Op>*>(out.data + offset) = record;
     } else {
       // Only an op whose results are of its values' kind can take in an earlier result.
       if constexpr (Op::weighted) {
         if (OutMode(mode) == OutMode::included && partial.taken)
           include_value(partial.op, A{out.load<T, double>(offset), 0});
-      } else if constexpr (same<decltype(result(partial.op)), A> && !Op::positional &&
-                           !Op::integral) {
+      } else if constexpr (Op::rounds_once || (same<decltype(result(partial.op)), A> &&
+                                               !Op::positional && !Op::integral)) {
         if (OutMode(mode) == OutMode::included && partial.taken) {
           partial.op.update(out.load<T, A>(offset), {}, Always{});
         } else if (initial.given) {
@@ -77,7 +90,8 @@ struct Sink {
         if (OutMode(mode) != OutMode::overwritten) return;
         if (fill.given) return out.store_bytes<T>(offset, fill.low, fill.high);
       }
-      out.store<T>(offset, result(partial.op));
+      const auto found = result(partial.op);
+      if (!Op::rounds_once || !rehearses) out.store<T>(offset, found);
     }
   }
 };

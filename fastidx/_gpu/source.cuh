@@ -152,6 +152,10 @@ template <class F, int N, int U> struct Batch {
       Op other = *reinterpret_cast<const Op*>(values[u].first + i * values[u].gap);
       if constexpr (Op::positional) other.shift(position);
       op.merge(other);
+    } else if constexpr (Op::paired && Op::rounds_once && !Op::weighted) {
+      const u64 bits = values[u].template get<u64>(i, source.values.type);
+      const bool is_signed = Kind(source.values.type.kind) == Kind::int64;
+      op.update(is_signed ? split_integer(i64(bits)) : split_integer(bits), position, Always{});
     } else if constexpr (Op::paired) {
       op.update(pair(u, i), position, Always{});
     } else if constexpr (Op::centred && !same<typename F::T, Dynamic> &&

@@ -39,6 +39,7 @@ def enumeration(file: str, name: str) -> dict[str, int]:
 
 
 BLOCK, WARP, BATCH = (constant("threads.cuh", name) for name in ("kBlock", "kWarp", "kBatch"))
+SHARED_BYTES = 48 << 10  # that a block gets without asking
 # The C++ type of each NumPy type, in the order of the enumeration Kind.
 TYPES: dict[str, str] = {
     name.replace("boolean", "bool"): spelling

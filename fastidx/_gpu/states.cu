@@ -39,6 +39,7 @@ FX_KERNEL combine(FX_FIXED Axes places, FX_FIXED RecordPair pair, FX_FIXED Sink 
 
     const i64 offset = at[Operand::out];
     if constexpr (same<To, Records>) {
+      sink.require_whole(a.op);
       *reinterpret_cast<Record<Op>*>(sink.out.data + offset) = a;
     } else if (Op::positional && Op::integral && a.position != -1) {
       sink.out.store<To>(offset, a.position);

@@ -29,14 +29,16 @@ def _combine(
 
 @scheduled
 def merge_states(schedule: Schedule, states: Buffer, later: Buffer, reduction: Reduction) -> None:
-    _combine(schedule, Sink(states, reduction._replace(to_states=True), False), states, later, True)
+    sink = Sink(states, reduction._replace(to_states=True), False, schedule=schedule)
+    _combine(schedule, sink, states, later, True)
 
 
 @scheduled
 def finish_states(
     schedule: Schedule, out: Buffer, states: Buffer, reduction: Reduction, mode: OutMode
 ) -> None:
-    sink = Sink(out, reduction._replace(to_states=False), is_typed(out.shape), mode, wide=True)
+    reduction = reduction._replace(to_states=False)
+    sink = Sink(out, reduction, is_typed(out.shape), mode, wide=True, schedule=schedule)
     _combine(schedule, sink, states, None)
 
 
@@ -61,6 +63,7 @@ def resumable(reduce: Callable[..., None]) -> Callable[..., None]:
         own = schedule.empty(out.shape, start.dtype)
         to_states = work._replace(reduction=work.reduction._replace(to_states=True))
         reduce(schedule, to_states, own, data, weights, index, where, first_position)
-        _combine(schedule, Sink(out, work.reduction, is_typed(out.shape), wide=True), start, own)
+        sink = Sink(out, work.reduction, is_typed(out.shape), wide=True, schedule=schedule)
+        _combine(schedule, sink, start, own)
 
     return resume

@@ -25,6 +25,8 @@ class CellKind(NamedTuple):
 def cell_kind(reduction: Reduction) -> CellKind | None:
     """None for an op whose state integer atomics cannot make."""
     state = reduction.state
+    if reduction.exact:
+        return None
     if state in (*EXTREMES, State.ANY, State.ALL):
         return CellKind("Extremes", 16, 1)
     if state in (State.ARGMIN, State.ARGMAX):

@@ -4,6 +4,8 @@ They are reasoned from an H100's size and have not been measured on one. None de
 in use, since several shape the order of a float sum.
 """
 
+from .sources import SHARED_BYTES
+
 typed_from = 1 << 15  # elements; smaller calls share kernels that take any type, to compile less
 threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
@@ -22,7 +24,7 @@ warp_rows = 8  # loads across a row, from which on a segment gets a warp of its 
 partial_bytes = 16  # the most that the partial results of segments take for each entry
 
 # Scatters
-bin_bytes = 48 << 10  # shared memory that a block gets without asking
+bin_bytes = SHARED_BYTES
 binned_width = 4  # rows up to this wide go to bins; wider ones repay a sort
 entries_per_bin = 8  # at least, for bins to repay their clearing and merging
 fewest_warps = 2  # that must have room for bins of their own in a block

@@ -9,7 +9,7 @@ import fastidx as fx
 
 
 def test_importing_loads_no_family():
-    loaded = run_python("import sys; print(*sys.modules)").split()
+    loaded = run_python("import sys; print(*(x.__name__ for x in sys.modules.values()))").split()
     assert "fastidx._cpu" in loaded
     assert [name for name in loaded if name.startswith(("fastidx._api", "fastidx._prim"))] == []
 

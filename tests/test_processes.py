@@ -3,9 +3,11 @@
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+from families import calls_by_name
 from machine import bits, run_python
 
 import fastidx as fx
@@ -38,6 +40,7 @@ def every_family(n):
         lambda: fx.fold(fx.windows(x, 2, axis=0), x.shape, axis=0),
         lambda: fx.matmul(fx.view(x, index), square),
         lambda: failing() or 0,
+        *(partial(call, None) for call in calls_by_name(n).values()),
     ]
     return calls, (x, x.dtype, index, index.dtype, square, plan, view, offsets, None, True)
 
@@ -102,6 +105,22 @@ def test_pools_of_processes(method, tmp_path):
     assert run_script(tmp_path, POOL.format(workers=workers)) == "True"
 
 
+@linux
+def test_every_family_works_after_a_fork():
+    code = """
+        import os
+        from machine import bits
+        from test_processes import every_family
+
+        calls = every_family(200_000)[0]
+        expected = [bits(call()) for call in calls]
+        if os.fork() == 0:
+            os._exit([bits(call()) for call in calls] != expected)
+        print(os.wait()[1])
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "0"
+
+
 CAPPED = """
     import resource
     def cap(spare):
@@ -152,6 +171,34 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     failures = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").split()
     assert all(int(count) > 0 for count in failures[:-1]), failures
+
+
+@linux
+@pytest.mark.native
+def test_so_is_a_call_of_any_other_family():
+    code = """
+        from families import calls_by_name
+        from machine import bits
+
+        for name, call in calls_by_name(2**19).items():
+            expected = np.asarray(call(None))
+            out, spare = np.zeros_like(expected), 0
+            while True:
+                cap(spare)
+                try:
+                    found = call(out)
+                    break
+                except MemoryError:
+                    spare += 2**20
+                    print(name)
+                finally:
+                    cap(2**40)
+                assert not out.any(), name
+            assert bits(found) == bits(expected), name
+    """
+    code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
+    failed = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").splitlines()
+    assert {"group median", "scan by key", "factorize", "exact scatter"} <= set(failed)
 
 
 @linux

@@ -153,7 +153,7 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
     code = """
         import signal
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        zeros = np.broadcast_to(0, 2**46)
+        zeros, halves = np.broadcast_to(0, 2**46), np.broadcast_to(0.5, 2**46)
         for call in [
             lambda: fx.sum(zeros),
             lambda: fx.scatter(np.zeros(1), zeros, 1, "sum"),
@@ -161,6 +161,14 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             lambda: fx.scatter(np.zeros(1), zeros, 1, "sum", method="atomic"),
             lambda: fx.rolling(zeros, 2**30, step=2**30),
             lambda: fx.fold(np.broadcast_to(0, (2**23, 2**23)), 2**24 - 1),
+            lambda: fx.sum(halves, method="exact"),
+            lambda: fx.group_reduce(halves, zeros, size=1, method="exact"),
+            lambda: fx.reduce(halves, ("var", "max")),
+            lambda: fx.histogram(halves, 9, (0, 1)),
+            lambda: fx.Accumulator("mean").update(halves),
+            lambda: fx.median(np.broadcast_to(np.uint8(1), 2**46)),
+            lambda: fx.median(halves.reshape(2**23, -1), 1),
+            lambda: fx.segment_reduce(halves[: 2**34], [0], stops=[2**34]),
         ]:
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             try:
@@ -168,7 +176,7 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             except KeyboardInterrupt:
                 print(fx.sum(np.ones(10**6, int)))
     """
-    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 6
+    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 14
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])

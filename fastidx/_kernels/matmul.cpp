@@ -16,12 +16,12 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
   const bool tiny = inner <= kWideProductInner;
   const auto multiply =
       tiny ? microkernels->product.combine_rows : microkernels->product.multiply_rows;
-  const i64 block = clamp(kTile / inner / 6, 1, 10) * 6;
+  const i64 block = clamp(kTile / inner / kProductRows, 1, 10) * kProductRows;
   const ScratchPool pool(
       workers_for(mul_sat(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
-  parallel_ranges(pool, divide_up(rows, 6), [&](i64 begin, i64 end, Scratch& s) {
-    for (i64 at = 6 * begin; at < 6 * end; at += block) {
-      const Entries entries{at, min(block, min(6 * end, rows) - at)};
+  parallel_ranges(pool, divide_up(rows, kProductRows), [&](i64 begin, i64 end, Scratch& s) {
+    for (i64 at = kProductRows * begin; at < kProductRows * end; at += block) {
+      const Entries entries{at, min(block, min(kProductRows * end, rows) - at)};
       const char* factors =
           from.read(entries, {0, inner}, tiny ? Kind::float64 : b.type.kind, s.values, s);
       multiply(to.locate(entries, s), factors, b.data, inner, columns, b.type.kind, add);

@@ -318,6 +318,10 @@ struct LinkRuns {
   double* end;
 };
 
+// The rows that `multiply_rows` takes together. With two sums each, two vectors of `b`, a factor
+// and a product, they fill 16 registers.
+constexpr int kProductRows = 6;
+
 struct ProductMicrokernels {
   void (*sum_links)(const LinkTables&, const LinkRuns&);
   // Row i of `to` gets (or gains) the sum over k of factors[i][k] * b[k], rounded once. The factors

@@ -5,14 +5,19 @@
 
 namespace fx {
 
+// The entries at the places start .. stop - 1 of the list, in the batch that begins at `base`.
+inline Entries entries_between(const Ranges& ranges, i64 base, i64 start, i64 stop) {
+  return ranges.order ? Entries{base, stop - start, ranges.order + start}
+                      : Entries{base + start, stop - start};
+}
+
 // Ranges of which neither the starts nor the stops decrease, and the places that they cover.
 struct Chunk {
   i64 first, count, low, high;
   i64 longest, total;  // of their lengths
 
   Entries entries(const Ranges& ranges, i64 base) const {
-    return ranges.order ? Entries{base, high - low, ranges.order + low}
-                        : Entries{base + low, high - low};
+    return entries_between(ranges, base, low, high);
   }
 };
 

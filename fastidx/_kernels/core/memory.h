@@ -1,6 +1,7 @@
 // Scratch memory. A kernel takes all that it needs before its first write to the result.
 #pragma once
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <vector>
@@ -33,6 +34,14 @@ template <class T> class Buffer {
   Allocation block_{nullptr, Release{0}};
   void* data_ = nullptr;
 };
+
+// Item i of some dense items of up to 8 bytes, as the low bytes of a word. It reads a whole word,
+// so a buffer of smaller items needs a spare word at its end.
+inline u64 word_at(const char* items, i64 i, i64 size) {
+  u64 word;
+  std::memcpy(&word, items + i * size, sizeof word);
+  return word & ~0ull >> (64 - 8 * size);
+}
 
 // One thread's staging buffers. Only the pages that a call touches take memory.
 struct alignas(64) Scratch {

@@ -43,18 +43,23 @@ Presence::Count::Count(const Array& out, const Input& masked) : memory(out.size(
   what.fill.given = true, what.fill.data = memory.get(), what.fill.type = flags.type;
 }
 
-Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
-           OutMode mode, const Array* presence)
+Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reducer& finisher,
+           const Reduction& what, OutMode mode)
     : reducer(r),
-      finisher_(what.stateful() ? wide_reducer(what) : r),
+      finisher_(finisher),
       out(array, slots),
       width_(slots.columns.size(slots.shape)),
       mode_(mode),
       how_(what.how),
       initial_(what.initial, slots),
-      fill_(what.fill.given ? what.fill.data : nullptr),
-      rehearses_(what.rehearses) {
+      fill_(what.fill.given ? what.fill.data : nullptr) {
   if (mode != OutMode::overwritten) how_.zero = -0.0;
+}
+
+Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
+           OutMode mode, const Array* presence)
+    : Sink(array, slots, r, what.stateful() ? wide_reducer(what) : r, what, mode) {
+  rehearses_ = what.rehearses;
   if (!what.stateful()) return;
   if (mode != OutMode::overwritten)
     throw std::logic_error("fastidx cannot take both stored states and the old values of out");
@@ -68,16 +73,9 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
 
 Sink::Sink(const Array& array, const Matrix& slots, const Array& states, const Reduction& what,
            OutMode mode)
-    : reducer(wide_reducer(what)),
-      finisher_(reducer),
-      out(array, slots),
-      width_(slots.columns.size(slots.shape)),
-      mode_(mode),
-      how_(what.how),
-      initial_(what.initial, slots),
-      fill_(what.fill.given ? what.fill.data : nullptr),
-      stored_({{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.cast_to, 0, false}) {
-  if (mode != OutMode::overwritten) how_.zero = -0.0;
+    : Sink(array, slots, wide_reducer(what), wide_reducer(what), what, mode) {
+  stored_.emplace(
+      Stored{{states, slots, reducer}, {kNoArray, slots, reducer}, {}, what.cast_to, 0, false});
 }
 
 bool Sink::needs_marks() const {

@@ -93,6 +93,9 @@ class Sink {
     bool by_column;
   };
 
+  Sink(const Array& out, const Matrix& slots, const Reducer&, const Reducer& finisher,
+       const Reduction&, OutMode);
+
   bool finishes_in_place() const {
     return finisher_.finish_into && !initial_ && out.type().kind == finisher_.input &&
            !out.type().swapped;

@@ -75,12 +75,6 @@ i64* room_for_order(SortedLabels& result, Listing listing, i64 n) {
   return listing.room ? listing.room : (result.order = Buffer<i64>(n + 1)).get();
 }
 
-i64 word_at(const char* words, i64 i) {
-  i64 word;
-  std::memcpy(&word, words + 8 * i, 8);
-  return word;
-}
-
 // The values of up to kTile entries, each at the start of a word.
 const char* as_words(const Operand& values, Entries e, Scratch& s) {
   const i64 size = values.type().size;
@@ -138,7 +132,7 @@ SortedLabels group_by_counting(const Labels& labels, const Part& part, i64 strip
         place([=](i64 i) { return first + at + i; });
       } else {
         const char* const words = as_words(*listing.values, {first + at, n}, workers[worker]);
-        place([=](i64 i) { return word_at(words, i); });
+        place([=](i64 i) { return i64(word_at(words, i, 8)); });
       }
       checkpoint(n);
     }
@@ -262,8 +256,8 @@ SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers
     Record* records = buffer.get();
     partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
       for (i64 i = 0; i < piece.count; ++i)
-        *records++ = {i64(piece.keys[i]),
-                      piece.places ? piece.first + piece.places[i] : word_at(piece.payloads, i)};
+        *records++ = {i64(piece.keys[i]), piece.places ? piece.first + piece.places[i]
+                                                       : i64(word_at(piece.payloads, i, 8))};
       checkpoint(piece.count);
     });
     Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), workers[worker]);

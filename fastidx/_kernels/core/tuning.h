@@ -409,6 +409,9 @@ constexpr i64 kFewScanLines = 64;
 constexpr i64 kScanStrip = 1024, kScanTile = 2048;
 // A thread takes this many bytes of a line at a time, so that no two clear the same huge page.
 constexpr i64 kScanTaskBytes = kHugePage;
+// A scan along a line sums it in parts of this many blocks, and then sums the parts. That rounds
+// less than one long chain would.
+constexpr i64 kScanPartBlocks = 4;
 // Stripes of a scan by group. Each has this many entries for every group, to repay its table.
 constexpr i64 kMostScanStripes = 64, kEntriesPerScanSlot = 64;
 // A gap of fewer places between two ranges is read with them.

@@ -50,11 +50,4 @@ class Keys {
   Flag missing_;
 };
 
-// Any key is moved as a word, so a buffer of them has a spare one. They are written in order.
-inline u64 key_at(const char* keys, i64 i, i64 size) {
-  u64 word;
-  std::memcpy(&word, keys + i * size, sizeof word);
-  return word & ~0ull >> (64 - 8 * size);
-}
-
 }  // namespace fx

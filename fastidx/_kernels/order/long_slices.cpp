@@ -56,7 +56,7 @@ KeyRuns runs_of(const KeyLoops& loops, char* keys, i64 n, i64 present, const Wor
     const Part& p = parts[k];
     char* const own = at(p, p.moved);
     const i64 count = clamp(present - p.first, 0, p.count);
-    if (p.equal) return found[k].add(key_at(own, 0, loops.size), count);
+    if (p.equal) return found[k].add(word_at(own, 0, loops.size), count);
     loops.sort(own, own, p.count, at(p, !p.moved), own);
     found[k].add_sorted(own, count, 1, loops.size);
   });

@@ -12,7 +12,7 @@ struct Ordered {
   bool doubles;
 
   u64 operator()(i64 place) const {
-    const u64 key = key_at(keys, place, size), sign = u64(1) << (8 * size - 1);
+    const u64 key = word_at(keys, place, size), sign = u64(1) << (8 * size - 1);
     return key ^ (sign | (doubles ? i64(key) >> 63 : 0));
   }
 };
@@ -60,7 +60,7 @@ void RankedWindow::load(const char* keys, const u8* flags, i64 n) {
   u32* const ranks = ranks_.get();
   for (i64 rank = 0; rank < n; ++rank) {
     const i64 place = items[rank] & places;
-    ranks[place] = u32(rank + kMargin), items[rank] = key_at(keys, place, size);
+    ranks[place] = u32(rank + kMargin), items[rank] = word_at(keys, place, size);
   }
   std::fill_n(bits_.get(), words, 0), std::fill_n(occupied_.get(), words / 64, 0);
   std::fill(cursors_.begin(), cursors_.end(), Cursor{kMargin, 0});

@@ -23,7 +23,7 @@ void KeyRuns::add_sorted(const char* keys, i64 n, i64 stride, i64 size) {
   i64 length = 0;
   in_pieces(n, [&](i64 begin, i64 end) {
     for (i64 i = begin; i < end; ++i) {
-      const u64 key = key_at(keys, i * stride, size);
+      const u64 key = word_at(keys, i * stride, size);
       length = (length & -i64(key == last)) + 1, last = key;
       runs.distinct += length == 1;
       if (length > runs.longest) runs.longest = length, runs.mode = key;
@@ -72,7 +72,7 @@ Picked::Picked(const Results& results, i64 capacity)
 void Picked::add_sorted(const char* keys, i64 stride, const Census& census) {
   if (add_if_settled(census)) return;
   if (!results_.wants_runs())
-    return add(census.present, [&](i64 rank) { return key_at(keys, rank * stride, key_); });
+    return add(census.present, [&](i64 rank) { return word_at(keys, rank * stride, key_); });
   KeyRuns runs;
   runs.add_sorted(keys, census.present, stride, key_);
   add(runs);
@@ -141,7 +141,7 @@ const char* Picked::finish(i64 q, i64 first, i64 n, Kind& kind, Scratch& s) cons
   const char *const low = decoded(lows_), *const high = decoded(highs_);
   if (is_long) {
     for (i64 i = 0; i < n; ++i) {
-      const Between x = Between::of(key_at(low, i, 8), key_at(high, i, 8), share[i]);
+      const Between x = Between::of(word_at(low, i, 8), word_at(high, i, 8), share[i]);
       const u64 word = rounds ? x.to_even() : bit_cast<u64>(x.to_double(kind == Kind::int64));
       std::memcpy(s.values + 8 * i, &word, 8);
     }

@@ -93,6 +93,7 @@ class Picked {
 
  private:
   double* shares(i64 q) const { return shares_.get() + q * pitch_; }
+  // Each key is written as a whole word, which spills over the next ones, so they must go in order.
   void put(i64 q, u64 low, u64 high, double share) {
     spell_out();
     std::memcpy(lows(q), &low, 8), std::memcpy(highs(q), &high, 8);

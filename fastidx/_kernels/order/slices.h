@@ -2,6 +2,7 @@
 #pragma once
 #include <optional>
 
+#include "../core/chunks.h"
 #include "../core/threads.h"
 #include "results.h"
 
@@ -14,8 +15,7 @@ struct Slices {
 
   i64 size() const { return batches * ranges.count; }
   Entries entries_of(i64 batch, i64 start, i64 stop) const {
-    return ranges.order ? Entries{batch * entries, stop - start, ranges.order + start}
-                        : Entries{batch * entries + start, stop - start};
+    return entries_between(ranges, batch * entries, start, stop);
   }
   i64 slot_of(i64 batch, i64 k) const {
     return batch * slots + (ranges.targets ? ranges.targets[k] : k);

@@ -10,6 +10,10 @@
 namespace fx {
 namespace {
 
+// Fills a mask where a place is inside the array. Repeated, it is an ordinary nonzero number of
+// any type.
+constexpr int kInsideByte = 0x3f;
+
 // An array as a matrix: the entries are places within a span, and the columns are lanes.
 struct LaneMap {
   i64 lines = 1, spans;
@@ -165,7 +169,7 @@ class Rolling {
       if (values != to) microkernels->move.copy(to, row, values, bytes, rows.count, bytes);
       if (!masked) return;
       char* const mask = to + tile_bytes();
-      std::memset(mask, 0x3f, bytes);
+      std::memset(mask, kInsideByte, bytes);
       microkernels->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
     });
     checkpoint(4 * n * width_);
@@ -405,7 +409,7 @@ class ShortLines {
   // Rows begin .. end - 1 of the mask of a tile.
   void mark_inside(char* mask, i64 origin, i64 span, i64 begin, i64 end) const {
     const i64 item = size_of(r_.accumulator), row = kRollLanes * item;
-    std::memset(mask + begin * row, 0x3f, (end - begin) * row);
+    std::memset(mask + begin * row, kInsideByte, (end - begin) * row);
     for (i64 lane = 0; lane < kRollLanes; ++lane, origin += span) {
       const auto clear = [&](i64 low, i64 high) {
         constexpr char zero[kMaxItem] = {};

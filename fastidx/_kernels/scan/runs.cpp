@@ -4,9 +4,6 @@
 namespace fx {
 namespace {
 
-// A part is this many blocks. A sum of the parts' sums rounds less than one long chain would.
-constexpr i64 kScanPartBlocks = 4;
-
 // Sets `own` to the state of a part alone. With a `base` to start from, it writes the results too.
 void scan_part(const ScanJob& job, Columns line, i64 part, char* own, const char* base,
                Scratch& s) {

@@ -137,7 +137,7 @@ FX_INLINE void multiply_some(const Places& to, i64 first, const char* factors, c
 template <class T>
 void multiply_rows_of(const Places to, const char* factors, const char* b, i64 inner, i64 columns,
                       bool add) {
-  constexpr int R = 6;  // 12 sums, 2 vectors of b, a factor and a product fill 16 registers
+  constexpr int R = kProductRows;
   i64 i = 0;
   for (; i + R <= to.count; i += R) multiply_some<T, R>(to, i, factors, b, inner, columns, add);
   for (; i < to.count; ++i) multiply_some<T, 1>(to, i, factors, b, inner, columns, add);

@@ -8,11 +8,7 @@ inline namespace FX_ISA {
 // Lane i gets lane From::of(i, the number of lanes).
 template <class From, class V, int... I>
 FX_INLINE V permuted(V x, std::integer_sequence<int, I...>) {
-#if __has_builtin(__builtin_shufflevector)
-  return __builtin_shufflevector(x, x, From::of(I, sizeof...(I))...);
-#else
-  return __builtin_shuffle(x, Bits<V>{From::of(I, sizeof...(I))...});
-#endif
+  return shuffled<From::of(I, sizeof...(I))...>(x, x);
 }
 template <class From, class V> FX_INLINE V permuted(V x) {
   return permuted<From>(x, std::make_integer_sequence<int, Lanes<V>::count>());

@@ -251,11 +251,7 @@ template <int Bytes, class V, int... I>
 FX_INLINE V moved_down(V v, std::integer_sequence<int, I...>) {
   const auto words = bit_cast<Pack<u64, sizeof...(I)>>(v);
   if constexpr (Bytes < 8) return bit_cast<V>(words >> 8 * Bytes);
-#if __has_builtin(__builtin_shufflevector)
-  else return bit_cast<V>(__builtin_shufflevector(words, words, (I ^ Bytes / 8)...));
-#else
-  else return bit_cast<V>(__builtin_shuffle(words, decltype(words){(I ^ Bytes / 8)...}));
-#endif
+  else return bit_cast<V>(shuffled<(I ^ Bytes / 8)...>(words, words));
 }
 
 // Merges the N lanes of a state by halves, in registers. S is the type of a lane.

@@ -30,7 +30,6 @@ template <class Key> class Partition {
   i64 bucket_slots() const { return i64(1) << shift_; }
   int shift() const { return shift_; }
   i64 tiles() const { return divide_up(part_.entries, tile_); }
-  i64 tile() const { return tile_; }
 
   // `payload(entries, scratch)` gives the dense payloads of at most `block` entries.
   template <class Payload>

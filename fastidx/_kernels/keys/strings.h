@@ -19,7 +19,6 @@ class StringList {
     bytes_.insert(bytes_.end(), string.data, string.data + string.size);
     starts_.push_back(i64(bytes_.size()));
   }
-  void clear() { bytes_.clear(), starts_.resize(1); }
 
   // Lists the strings' numbers in ascending order. Their characters have 1 byte, or else 4.
   void sort(i64* order, int character) const;

@@ -13,7 +13,6 @@ struct Slices {
   Ranges ranges;
   i64 batches, entries, slots;  // the last two per batch
 
-  i64 size() const { return batches * ranges.count; }
   Entries entries_of(i64 batch, i64 start, i64 stop) const {
     return entries_between(ranges, batch * entries, start, stop);
   }

@@ -153,6 +153,15 @@ Labels::DirectIndex Labels::direct_batches(const IndexLayout& layout) const {
   return {all, 0, first_->extent, index.in_place({0, all}, kOneColumn), index.kind()};
 }
 
+Entries Labels::list_dropped(i64 first, Entries slots, Scratch& s) {
+  i64 count = 0;
+  for (i64 i = 0; i < slots.count; ++i) {
+    s.list[count] = i;
+    count += slots.list[i] == kDropped;
+  }
+  return {first, count, s.list};
+}
+
 Entries Labels::keep_present(i64 first, Entries& slots, Scratch& s) {
   i64 kept = 0;
   for (i64 i = 0; i < slots.count; ++i) {

@@ -45,6 +45,8 @@ class Labels {
   };
   // The slots of up to kTile entries, listed in `buffer`.
   Slots decode(i64 first, i64 n, i64* buffer, Scratch&) const;
+  // Lists the dropped entries of a block in scratch.list.
+  static Entries list_dropped(i64 first, Entries slots, Scratch&);
   // Leaves the dropped ones out of `slots`, which is in scratch.slots, and returns the entries
   // left.
   static Entries keep_present(i64 first, Entries& slots, Scratch&);

@@ -1,7 +1,7 @@
 # Order statistics. `out` has a first axis with a place for each quantile.
 
 cdef class DescribedRanking:
-    """It points into the Ranking that it holds."""
+    """The C++ form of a Ranking. It points into the Python one's scalars, and so keeps that alive."""
     cdef k.Ranking it
     cdef vector[double] q
     cdef object ranking
@@ -36,8 +36,7 @@ def rank_axes(work, out, a, weights, index, where, /):
     cdef DescribedRanking how = DescribedRanking(work.ranking)
     cdef u64 reduced = 0
     describe_shape(&whole, work.shape)
-    for axis in <tuple>work.axes:
-        reduced |= <u64>1 << <int>axis
+    set_axis_bits(&reduced, <tuple>work.axes)
     describe(to, out)
     held = describe_data(&data.values, a)
     describe(data.mask, where)
@@ -83,8 +82,7 @@ def rank_windows(work, out, a, weights, index, where, /):
     cdef DescribedRanking how = DescribedRanking(work.ranking)
     describe(to, out)
     describe(source, a)
-    for d, spec in enumerate(work.windows):
-        describe_windows(&along[d], spec)
+    describe_each_window(along, work.windows)
     windows.specs, windows.axes, windows.border = along, len(work.windows), <k.Border><int>work.border
     with nogil:
         k.rank_windows(to, source, windows, how.it)

@@ -243,7 +243,7 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
 
 
 cdef int bucket_of(Signature* s) noexcept:
-    """One of 256, since Python keeps the integers below that ready."""
+    """A hash below 256. Python preallocates those integers, so using one as a key allocates nothing."""
     cdef unsigned long long word = 0, mixed = 0
     cdef int at
     memcpy(s.text + s.size, &word, sizeof(word))
@@ -289,7 +289,7 @@ cdef class Template:
         self.words = [word for step in program for word in step] if self.traced else lengths
 
     cdef bint fits(self, Signature* s) noexcept:
-        """Whether it holds for this signature's lengths. That fills the other registers."""
+        """Whether it holds for this signature's lengths. Running the program also fills the registers after them."""
         cdef i64* r = s.registers
         cdef i64 opcode, a, b
         cdef int n = s.count
@@ -481,7 +481,7 @@ cdef class Executor:
             value = given[role]
             if cnp.PyArray_CheckExact(value) or (value is None and not self.required >> role & 1):
                 continue
-            if value is True and role == WHERE:  # it stays, since a new tuple takes time
+            if value is True and role == WHERE:  # replacing it with None would cost a new tuple
                 continue
             value = self.plain_operand(role, value, given[OUT])
             if value is NotImplemented:
@@ -497,7 +497,7 @@ cdef class Executor:
             put_operand(s, operands[k], k == INDEX and self.masks)
         for k in range(len(options)):
             option = options[k]
-            if option is None or option is False:  # most are
+            if option is None or option is False:  # the commonest options skip the call below
                 put_byte(s, c'-' if option is None else c'F')
             else:
                 put_option(s, option, self.lengths >> k & 1)

@@ -13,7 +13,7 @@ struct Picker {
   const Operand &to, &from;
   const Picks::Reads reads;
 
-  // Returns the first entry that it has left: one that needs the bounds mode, or `end`.
+  // Returns the first entry that it has not copied: one that needs the bounds mode, or `end`.
   i64 run(i64 at, i64 end) const {
     const i64 slot_size = size_of(direct.kind);
     const bool is_signed = direct.kind <= Kind::int64;

@@ -16,7 +16,7 @@ struct BinSearch {
   const i64* candidates;  // of other bins: for each cell, the first bin that reaches into it
   int depth;              // and the halvings that find any of them
 
-  // In cells from the origin. Rounding cannot make it fall as x rises.
+  // How many cells x is from the origin. Even with rounding, this never falls as x rises.
   template <class T> FX_INLINE double place(T x) const { return distance(x) * scale; }
   template <class T> FX_INLINE double distance(T x) const {
     if (by_bits) return difference(bit_cast<i64>(x), *reinterpret_cast<const i64*>(origin));
@@ -47,7 +47,8 @@ struct KeyTable {
   int shift;
   bool large;  // beyond the L2 cache
 
-  // One product alone would leave evenly spaced keys evenly spaced, and some spacings in a heap.
+  // The first bucket to search. It mixes twice: after one multiplication, evenly spaced keys would
+  // still be evenly spaced, and some spacings would pile up in a few buckets.
   FX_INLINE u64 home(u64 key) const {
     const u64 mixed = (key ^ key >> 29 ^ seed) * 0x9e3779b97f4a7c15;
     return (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> shift;

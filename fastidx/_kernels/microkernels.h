@@ -144,7 +144,7 @@ struct Filter {
   Merger (*finisher_for)(Kind wanted);  // writes results, of that kind if it can
 };
 
-// Those of one op and type, the narrower first; null where there are fewer.
+// The filters of one op and type, the one with narrower lanes first; null where there are fewer.
 struct Filters {
   const Filter* by_width[2];
 };
@@ -154,7 +154,8 @@ constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
 // A row of states in the form that the microkernel gives them, which for a variance has a fifth
 // word, and a few vectors more.
 constexpr i64 kHeldBytes = kRowStateBytes / 4 * 5 + (4 << 10);
-// Of any state but a FixedPoint's, for which the strategies take fewer at a time.
+// The size of the largest state, apart from those with a FixedPoint. The strategies take fewer of
+// those at a time.
 constexpr int kMaxStateBytes = 56;
 
 // One op for one type of input. States are opaque to the callers.
@@ -222,8 +223,9 @@ struct Picks {
   const char* slots;
   i64 slot_size;  // they are read as unsigned
   i64 count, extent;
-  i64 limit;  // below which a slot is in range; less than the extent if a sign bit could be taken
-              // for one
+  // A slot is in range below this. For a narrow signed index it may be less than the extent, so
+  // that negative slots, read as unsigned, are not in range.
+  i64 limit;
   const char* table;
   i64 size;              // of an item; they are dense
   bool shared;           // the lines have the same slots; `slots` is where the first has got to
@@ -243,8 +245,8 @@ struct MoveMicrokernels {
   void (*swap)(char* data, i64 n, i64 size);
 };
 
-// With one table, each count of a value that recurs would wait for the last. The odd length keeps
-// the tables out of each other's way in the store buffer.
+// With one table, each count of a value that recurs would wait for the last. The 8 spare counts
+// keep the tables out of each other's way in the store buffer.
 constexpr int kByteTallies = 8, kByteTallyLength = 256 + 8;
 
 struct IndexMicrokernels {

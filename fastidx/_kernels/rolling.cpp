@@ -8,7 +8,8 @@ i64 state_size(const Reduction& what) { return wide_reducer(what).state_size; }
 
 bool roll_at_once(const Array& out, const Array& a, const Windows& windows, const Reduction& what) {
   if (out.size() == 0) return true;
-  // Along several axes, a filter shrinks the data with each; along one, it has nothing to share.
+  // Along several axes a filter is tried first, since each axis leaves it less data for the next.
+  // Along one axis it has no such advantage.
   return windows.axes == 1
              ? roll_by_reducing(out, a, windows, what) || roll_by_filter(out, a, windows, what)
              : roll_by_filter(out, a, windows, what) || roll_by_reducing(out, a, windows, what);

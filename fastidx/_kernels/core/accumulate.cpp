@@ -24,12 +24,14 @@ class Accumulator {
     stripes_ = stripes_for(entries, slots, spec_.width);
     if (spec_.r.exact && !joint) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
-    // A single table leaves all threads but one idle, so a partition wins sooner.
-    // So it does with large states, of which an update touches several cache lines.
+    // A partition beats tables at a smaller size if there is a single table, which leaves all
+    // threads but one idle, or if the states are large, so that an update touches several cache
+    // lines.
     const i64 largest = tuning.private_bytes / (spec_.r.is_large()             ? 8
                                                 : stripes_ == 1 && workers > 1 ? 2
                                                                                : 1);
-    // A partition would store every entry's bin, which binning as it reads is there to avoid.
+    // Bins go to tables of any size, since a partition would store the bin of every entry, and bins
+    // are meant to need no memory for each entry.
     const bool fits = bytes <= tuning.cached_bytes ||
                       (labels.is_binned() && entries > slots && !spec_.r.is_large()) ||
                       (bytes <= largest && workers <= kThreadsPerStripe * stripes_);

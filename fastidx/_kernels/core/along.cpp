@@ -15,7 +15,7 @@ Matrix matrix_for(const Array& table, const Indexing& ix, const Array& values) {
     (inside(table) || inside(*ix.index) || inside(values) ? matrix.columns : matrix.entries)
         .push(axis);
   }
-  // The index has the most bytes, as a rule.
+  // The axes follow the index's layout where it has one, since it usually has the most bytes.
   const auto order = [&](int axis) { return gap(gap(*ix.index, axis) ? *ix.index : table, axis); };
   matrix.entries.sort(order), matrix.columns.sort(order);
   matrix.entries.push(ix.axis);

@@ -5,7 +5,8 @@
 namespace fx {
 
 std::vector<Chunk> chunks_of(const Ranges& ranges, i64 least) {
-  // Parts are cut apart, for threads' sake, and a chunk of long ranges then takes in the next ones.
+  // Threads cut fixed parts of the list into chunks independently. Afterwards, a chunk of long
+  // ranges that ends with its part is joined with the first chunk of the next.
   const i64 parts = divide_up(ranges.count, kWorkPerPiece);
   const auto is_full = [=](const Chunk& chunk, i64 start, i64 stop) {
     return stop - chunk.low > least && start - chunk.low >= (kRankedWindows - 1) * chunk.longest;

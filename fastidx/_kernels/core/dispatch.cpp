@@ -36,8 +36,8 @@ int level = 0;
 
 struct OpReducers {
   const char* name;
-  const Reducer* best[3][kKinds + 1]
-                     [2];  // by numeric kind, element type and whether it must be wide
+  // By numeric kind, element type and whether it must be wide.
+  const Reducer* best[3][kKinds + 1][2];
 };
 std::vector<OpReducers> ops;  // in the same order for every level
 

@@ -29,7 +29,8 @@ IndexLayout::IndexLayout(const Array& array, const Indexing& ix, const Data& val
   const i64 per_entry =
       max(least_stride(values.array, ix.axis, after, ndim), std::abs(values.row_stride));
   const i64 per_slot = least_stride(array, ix.axis, ix.axis + ix.axes, array.ndim);
-  // A batch of one entry would cost far more than its item.
+  // With one entry, all other axes become columns: setting up a batch for each item would cost far
+  // more than moving it.
   const bool single = !ix.along && std::all_of(ix.shape.shape + ix.axis, ix.shape.shape + after,
                                                [](i64 n) { return n == 1; });
   Axes inner;

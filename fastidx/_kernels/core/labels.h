@@ -59,8 +59,8 @@ class Labels {
   };
   // Up to n, as int32 or int64: in place, or for a narrower index in scratch.narrow_slots.
   DirectIndex direct_index(i64 first, i64 n, Scratch&) const;
-  // All of a call's or none, in place. The batches must share an index, or theirs follow each
-  // other.
+  // The whole index where it lies, or a count of 0 if it cannot be read there. The batches must
+  // share one index, or else their indices must follow each other in memory.
   DirectIndex direct_batches(const IndexLayout&) const;
 
   // Calls visit(first, Slots) for each block of the entries begin .. end - 1.

@@ -42,11 +42,12 @@ void Release::operator()(void* block) const {
 
 Allocation allocate(i64 bytes, void*& data) {
 #ifdef __SANITIZE_ADDRESS__
-  const bool huge = false;  // which guards only malloc's blocks, and best those without slack
+  // AddressSanitizer guards only malloc's blocks, and does that best if they have no spare bytes.
+  const bool huge = false;
   const auto small = [](i64 size) { return std::aligned_alloc(64, size); };
 #else
   const bool huge = bytes >= kHugePage;
-  // glibc's aligned_alloc passes by its cache of small blocks, and takes several times as long.
+  // glibc's aligned_alloc bypasses its cache of small blocks, and takes several times as long.
   const auto small = [](i64 size) { return std::malloc(size + 64); };
 #endif
   const std::uintptr_t alignment = huge ? kHugePage : 64;

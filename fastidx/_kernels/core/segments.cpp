@@ -284,7 +284,8 @@ struct TileWork {
   }
 
   // Reduces one stretch of any length, and returns whether it had no values.
-  // Threads that share a segment have a place in common, from which on it no longer matters.
+  // Threads that share a segment also share `settled`: a place after which no value can change the
+  // result, so that they can stop there.
   bool reduce_long(i64 begin, i64 end, char* states, std::atomic<i64>* settled = nullptr) const {
     MergeTree tree(r, levels, columns.count);
     bool vacant = true;

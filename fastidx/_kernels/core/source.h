@@ -21,10 +21,11 @@ class Source {
   i64 item() const { return size_of(kind_); }
   // Whether a reducer can read the values where they lie.
   bool direct() const { return unconverted_ && !weights_ && !mask_ && !masks_drops_; }
-  // A reducer with the same states that can, given a factor for each row; or null.
+  // A reducer with the same states that reads weighted rows where they lie, given a factor for
+  // each; or null.
   const Reducer* scaling() const { return scaling_; }
   bool drops() const { return values_.drops() || weights_.drops(); }
-  // If so, dropped entries are masked out by read(), since leaving them out would shift positions.
+  // Whether read() masks dropped entries out. It does where leaving them out would shift positions.
   bool masks_drops() const { return masks_drops_; }
 
   // Flags the entries that a view has dropped, in scratch.empty.

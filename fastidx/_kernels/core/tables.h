@@ -6,7 +6,7 @@
 
 namespace fx {
 
-// What both need to know of a call.
+// What both kinds of table need to know of a call.
 struct TableSpec {
   const Sink& sink;
   const Reducer& r;
@@ -150,7 +150,7 @@ class HashTable {
   }
 
  private:
-  // A product alone would leave evenly spaced slots evenly spaced, and some spacings in a heap.
+  // A hash that mixes twice, for the same reason as KeyTable::home.
   static u64 mixed(u64 slot) {
     constexpr u64 odd = 0x9e3779b97f4a7c15;
     slot *= odd;

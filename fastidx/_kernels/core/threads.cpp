@@ -41,7 +41,8 @@ class Punctuality {
     return paused_;
   }
 
-  // Of a step whose tasks took `busy` of the processors' time.
+  // Notes a parallel step that lasted `elapsed`, and whose tasks took `busy` of processor time in
+  // all.
   void note(Clock::duration busy, Clock::duration elapsed) {
     using std::chrono::microseconds;
     const Clock::duration lost = elapsed - busy;
@@ -219,7 +220,7 @@ class Stragglers {
   std::condition_variable woken_;
 };
 
-// For which this thread has had a processor.
+// The processor time that this thread has used.
 std::chrono::nanoseconds thread_time() {
   timespec now;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);

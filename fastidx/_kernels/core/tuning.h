@@ -47,7 +47,7 @@ namespace fx {
   /* Integer keys of up to this range get a place each, however few occur: it fits the L2 cache.   \
    */                                                                                              \
   X(direct_keys, 32 << 10)                                                                         \
-  /* The bits of a string's fingerprint, with an even seed. Tests make strings collide with it. */ \
+  /* Bits kept of a string's fingerprint if the seed is even. Tests lower it, for collisions. */   \
   X(fingerprint_bits, 64)                                                                          \
   /* The least bytes of a task that several ops share. It and their states fit the L2 cache. */    \
   X(joint_bytes, 256 << 10)                                                                        \
@@ -290,7 +290,7 @@ constexpr i64 kSmallResolveFactor = 8;
 
 // ---- Reductions over axes and segments
 
-// Rows of this width fill vectors, so no further axis is worth their ceasing to be dense.
+// Rows of this width fill vectors, so a further axis joins the columns only if they stay dense.
 constexpr i64 kAmpleRow = 32;
 // Narrower rows than this fill no vector, so reading each where it lies gains nothing. Float sums
 // have a microkernel that pays sooner.
@@ -306,8 +306,9 @@ constexpr i64 kDotBlock = 512;
 constexpr i64 kLongRunBytes = 32, kLongSeekBytes = 8, kLongRows = 4;
 // Widths of a staged tile: narrower rows break the stream of reads, and wider ones leave the cache.
 constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
-// Up to this many values for each result, writing results across their array's grain costs as much
-// as reading. Tiles are then this narrow, so that many rows of them are held.
+// Up to this many values for each result, writing results in another order than that of their
+// memory costs as much as reading the values. Tiles are then this narrow, so that many rows of them
+// are held.
 constexpr i64 kTransposedLength = 64, kTransposedTile = 128;
 // An arg op over all of a transposed array takes this many places of its first axis at a time, if
 // each has at least the second number of values.

@@ -91,7 +91,8 @@ class Walk {
   // The offsets of first + list[i]. Divides only when a position leaves the run of the last.
   void offsets(i64* to, i64 first, const i64* list, i64 n) const {
     const i64 length = run(), step = stride();
-    if (ndim_ == 2 && mul_sat(dims_[0].n, length) >> 32 == 0) {  // a product then divides exactly
+    if (ndim_ == 2 && mul_sat(dims_[0].n, length) >> 32 == 0) {
+      // Below 2^32, multiplying by this inverse gives the exact quotient.
       const u64 inverse = ~0ull / length + 1;
       const i64 jump = dims_[0].stride - length * step;
       for (i64 i = 0; i < n; ++i) {

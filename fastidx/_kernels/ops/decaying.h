@@ -1,5 +1,6 @@
 // The ops of scans alone, in which values count for less as they age. The order of the values
-// matters: `merge` takes in later ones. `update` gets the factor by which all ages at each place.
+// matters: `merge` takes in later ones. In place of a position, `update` gets the factor by which
+// all earlier weights are multiplied at each step.
 #pragma once
 #include "ops.h"
 
@@ -66,7 +67,7 @@ template <class V> struct NanEwm : SkipNan<V, Ewm<V>> {
 }  // namespace FX_ISA
 }  // namespace fx
 
-// As the lists in lists.h.
+// In the format of the lists in lists.h.
 #define FX_DECAYING_OPS(X)             \
   X("decayedsum", DecayedSum, doubles) \
   X("ewm", Ewm, doubles)               \

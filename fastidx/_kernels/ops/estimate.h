@@ -20,7 +20,8 @@ template <class R> FX_INLINE DoubleDouble<R> exact_sum(R a, R b) {
   return {a + b, -excess_of(a + b, a, b)};
 }
 
-// Without a fused multiply-add, which not every processor has. No part may leave the normal range.
+// a * b with nothing lost, by splitting each factor in two, since not every processor has a fused
+// multiply-add. No partial product may overflow or be subnormal.
 template <class R> FX_INLINE DoubleDouble<R> exact_product(R a, R b) {
   const R big_a = a * 0x1.0000002p27, a1 = big_a - (big_a - a), a2 = a - a1;
   const R big_b = b * 0x1.0000002p27, b1 = big_b - (big_b - b), b2 = b - b1;
@@ -35,8 +36,8 @@ template <class R> FX_INLINE R neighbour(DoubleDouble<R> x) {
   return bit_cast<R>(bits + 1 - inwards - inwards);
 }
 
-// For a `narrow` result, it rounds to the double whose last bit is odd. That makes the rounding to
-// the result's own type the only one that counts.
+// x as one double: the nearest. For a `narrow` result, an x that lies between two doubles becomes
+// the one whose last bit is odd, so that the later rounding to the result's type is still correct.
 template <class R> FX_INLINE R rounded(DoubleDouble<R> x, bool narrow) {
   if (!narrow) return x.high;
   const R odd = where((bit_cast<Bits<R>>(x.high) & 1) == 0, neighbour(x), x.high);
@@ -55,7 +56,8 @@ template <class V> FX_INLINE auto is_doubt(V x) {
 }
 
 // The true sum is within about `slack` of high + low, and equal to that if the slack is 0. After an
-// overflow the slack is not finite. Otherwise `high` is not finite just if a value was not.
+// overflow the slack is not finite. While it is finite, an infinite or NaN `high` means that one of
+// the values was infinite or NaN.
 template <class R> struct Estimate {
   static constexpr bool is_lossless = false;
   R high, low, slack;
@@ -83,7 +85,8 @@ template <class R> struct Estimate {
   FX_INLINE auto has_lost() const { return slack != 0.0; }
   FX_INLINE auto is_zero() const { return magnitude(high + low) + slack == 0.0; }
 
-  // More than the true sum can differ from x, whatever has been rounded on the way to this.
+  // A bound on how far the true sum is from x, with room for the rounding errors of the slack
+  // itself and of adding the bound to x.low.
   FX_INLINE R margin(DoubleDouble<R> x) const { return 2.0 * slack + magnitude(x.low) * 0x1p-50; }
 
   // Whether all sums within the slack have the same result.
@@ -91,7 +94,8 @@ template <class R> struct Estimate {
     const DoubleDouble<R> x = exact_sum(high, low);
     R reach = where(slack == 0.0, R{}, margin(x));
     if (!narrow) return x.high + (x.low + reach) == x.high + (x.low - reach);
-    // A narrow type has its values and its ties only where the last 28 bits are 0.
+    // The values of a narrow type, and the ties between them, are doubles whose last 28 bits are 0.
+    // If x.high is such a double, the side of it on which the sum lies must be certain too.
     reach = where((bit_cast<Bits<R>>(x.high) & 0xfffffff) == 0,
                   where(reach <= magnitude(x.low), reach, highest<R>()), reach);
     return reach <= magnitude(x.high) * 0x1p-55;
@@ -116,13 +120,14 @@ template <class R> struct Estimate {
                  where(is_finite(weight.slack), with_bits<R>(kExactNan), doubt));
   }
 
-  // The power of two that the sum is 1 to 2 times; 0 if that is subnormal.
+  // The sum's magnitude, rounded down to a power of two; 0 if the sum is subnormal.
   FX_INLINE R unit() const { return bit_cast<R>(bit_cast<Bits<R>>(high + low) & 0x7ffull << 52); }
-  // Of such a unit; 0 if that would be subnormal.
+  // 1 / unit for a normal power of two; 0 if that would be subnormal.
   static FX_INLINE R inverse_of(R unit) {
     return bit_cast<R>((0x7feull << 52) - bit_cast<Bits<R>>(unit));
   }
-  // By that inverse. What is so small that a product of it could vanish goes into the slack.
+  // The sum times such an inverse. A low part so small that later products of it could underflow is
+  // moved into the slack.
   FX_INLINE Estimate scaled(R scale) const {
     const DoubleDouble<R> x = exact_sum(high, low);
     const auto tiny = magnitude(x.low * scale) < 0x1p-300;
@@ -130,8 +135,9 @@ template <class R> struct Estimate {
     return {x.high * scale, where(tiny, R{}, x.low * scale),
             where(left_out == 0.0, R{}, slack * scale + 0x1p-300)};
   }
-  // For estimates between about 1 and 2^200, whose `high` is the nearest double. The divisor's
-  // slack is at most a quarter of it.
+  // The quotient, by two steps of long division. Both estimates must be between about 1 and 2^200
+  // in magnitude, with `high` the nearest double. The divisor's slack is at most a quarter of its
+  // value; unless `Weighted`, the divisor is just its `high`.
   template <bool Weighted> FX_INLINE Estimate over(const Estimate& divisor) const {
     const R b = divisor.high, first = high / b;
     DoubleDouble<R> rest = exact_sum(remainder(high, b, first), low);

@@ -44,7 +44,8 @@ template <template <class> class Total> struct Exactly {
     }
   };
 
-  // Of 64-bit integers, which no double holds. Each comes as a pair of doubles that add up to it.
+  // The sum of 64-bit integers, which a double cannot always hold. Each comes as a pair of doubles
+  // that add up to it.
   template <class V> struct SplitSum : Sum<Real<V>> {
     static constexpr bool paired = true;
     static FX_INLINE SplitSum identity() { return {Sum<Real<V>>::identity()}; }
@@ -62,7 +63,7 @@ template <template <class> class Total> struct Exactly {
   template <class V> using Mean = MeanOf<V, Sum<V>>;
   template <class V> using SplitMean = MeanOf<V, SplitSum<V>>;
 
-  // Of a value and its weight, as in pairs.h.
+  // Takes each value with its weight, as the ops of pairs.h do.
   template <class V> struct WeightedMean : Counted<V, Sum<V>> {
     static constexpr bool paired = true, weighted = true;
     static FX_INLINE WeightedMean identity() { return {Counted<V, Sum<V>>::identity()}; }

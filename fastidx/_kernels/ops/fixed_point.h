@@ -5,7 +5,7 @@
 namespace fx {
 inline namespace FX_ISA {
 
-// A digit is an i64 that counts in units of 2^52, which leaves room to put off the carries.
+// The base is 2^52, but each digit is held in an i64, which leaves room to put off the carries.
 constexpr int kDigitBits = 52;
 constexpr int kLowestExponent = -1074;  // of the least subnormal
 
@@ -25,7 +25,7 @@ template <class V> FX_INLINE Unpacked<V> unpacked(V x) {
 template <class V> struct DigitPair {
   Bits<V> place, low, high;
 };
-// Of x * 2^(shift - kLowestExponent), which must be a whole number below 2^6000.
+// The digits of x * 2^(shift - kLowestExponent), which must be a whole number below 2^6000.
 template <class V> FX_INLINE DigitPair<V> digit_pair(V x, int shift = 0) {
   using W = Bits<V>;
   const Unpacked<V> parts = unpacked(x);
@@ -79,7 +79,7 @@ template <int N> struct Digits {
   }
 };
 
-// Enough for 2^63 of the largest double.
+// Enough digits to add the largest double 2^63 times.
 constexpr int kSumDigits = 42;
 
 // The leading bits of a balanced sum: it is about value * 2^exponent, and rounds as that does.
@@ -128,10 +128,11 @@ FX_NOINLINE int sign_of_difference(const Digits<N>& a, DoubleDouble<double> x, i
 // It has the interface of an Estimate, for a single state.
 template <class R> struct FixedPoint {
   static constexpr bool is_lossless = true;
-  // Each addition brings a digit at most 2^52 further, so twice this many fit in an i64.
+  // Each addition changes a digit by at most 2^52, so an i64 has room for twice this many, which a
+  // merge of two states needs.
   static constexpr i64 kMostPending = 1000;
   Digits<kSumDigits> digits;
-  i64 pending;     // additions since the last carry; 0 only if there has been none but of -0
+  i64 pending;     // additions since the last carry; 0 only while all values have been -0
   double special;  // the sum of the values that are not finite
 
   static FX_INLINE FixedPoint zero() { return {}; }
@@ -188,7 +189,8 @@ template <class R> struct FixedPoint {
     DoubleDouble<double> x = exact_sum(quotient.high, quotient.low);
     if (quotient.has_lost() &&
         (!quotient.is_certain(false) || magnitude(x.low) <= quotient.margin(x))) {
-      // It is all but on a double, or midway between two. The digits say on which side.
+      // The quotient is too near a double, or a tie between two, for the estimate to decide.
+      // Multiplying that point back, exactly, tells on which side of it the quotient lies.
       const double half = (neighbour(x) - x.high) * 0.5;
       x.low = magnitude(x.low) < magnitude(half) * 0.5 ? 0 : half;
       const int side =

@@ -181,7 +181,8 @@ template <class M> FX_INLINE bool in_any_lane(M mask) {
   return __builtin_expect(Lanes<M>::any(mask), false);
 }
 
-// Only the ops on dates and durations ask this of an int64, whose lowest is then NaT.
+// Whether x is not NaN. Only the ops on dates and durations ask this of an int64, and for them the
+// lowest value is NaT.
 template <class V> FX_INLINE auto is_number(V x) {
   if constexpr (is_complex<V>) return both(is_number(x.re), is_number(x.im));
   else if constexpr (same<Scalar<V>, i64>) return x != lowest<V>();

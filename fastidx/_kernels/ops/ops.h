@@ -26,7 +26,7 @@ struct OpDefaults {
   static constexpr bool settles = false;      // has settled(): no further value can change it
   static constexpr bool exponential = false;  // has raise() and absorb()
   static constexpr bool rolls = true;         // rolling windows take it
-  static constexpr bool paired = false;       // is one of pairs.h
+  static constexpr bool paired = false;       // takes a complex number as two separate reals
   static constexpr bool weighted = false;  // has a field `weight`; if that is 0, there is no result
   static constexpr bool spreads = false;   // has freedom(how), by which it divides
   static constexpr bool decays = false;    // takes the factor by which it ages in place of `at`
@@ -190,7 +190,7 @@ template <class V> struct ComplexProd : OpDefaults {
   FX_INLINE auto needs_steps() const {
     return either(either(magnitude(product) > 0x1p500, is_below(product, 0x1p-500)), is_uneven());
   }
-  // With a product within 2^300 of 1.
+  // x as a Part whose product is within a factor of 2^300 of 1.
   static FX_INLINE Part part(R x, R steps) {
     Part p{{}, x, steps};
     p.product = p.balanced(p.balanced(x));
@@ -282,7 +282,8 @@ constexpr double kLeastSquares = 0x1p-900, kMostSquares = 0x1p900;
 // The sum stays there, or is exactly zero, if all the values are zero or between these.
 constexpr double kTinyValue = 0x1p-390, kHugeValue = 0x1p390;
 
-// `deviation` is zero only if all that were squared are. Squares of NaN are as right as can be.
+// `deviation` is zero only if all that were squared are. A sum of squares that is NaN counts as in
+// range, since no scaling would mend it.
 template <class V> FX_INLINE auto out_of_range(Real<V> squares, V deviation) {
   return either(squares > kMostSquares, both(squares < kLeastSquares, !is_zero(deviation)));
 }
@@ -574,9 +575,8 @@ template <class V> struct SoftmaxScale : LogSumExp<V> {
   }
 };
 
-// Of (value, weight) pairs, given as complex numbers: the greatest value, and the sum of its
-// weights.
-// The gradient of a rolling extreme is shared among ties by this.
+// Takes (value, weight) pairs as complex numbers, and keeps the greatest value and the sum of its
+// weights. The gradient of a rolling extreme is shared among ties by this.
 template <class V> struct PeakSum : OpDefaults {
   using R = Real<V>;
   R peak, weight;

@@ -131,8 +131,8 @@ template <class V> struct VarAbout : PairOp<V> {
   template <class M> FX_INLINE void update(V x, R, M keep) {
     x = where(keep, x, V{});
     const R deviation = x.re - x.im;
-    const auto low =
-        magnitude(deviation)<kTinyDeviation, high = magnitude(deviation)> kHugeDeviation;
+    const auto low = magnitude(deviation) < kTinyDeviation;
+    const auto high = magnitude(deviation) > kHugeDeviation;
     const V far = where(high, x, V{}) * splat<R>(kShrink);
     const R small = where(low, deviation, R{}) * kGrow, large = far.re - far.im;
     const R plain = where(either(low, high), R{}, deviation);

@@ -33,7 +33,8 @@ struct Rank {
 
 inline namespace FX_ISA {
 
-// Of at least one value. The arithmetic is NumPy's, so that both jump at the same q.
+// Where the quantile q lies among `count` values, at least one. The arithmetic is NumPy's, so that
+// both jump at the same q.
 FX_INLINE Rank rank_of(i64 count, double q, Interpolation method) {
   using M = Interpolation;
   const double n = double(count);
@@ -64,8 +65,8 @@ FX_INLINE Rank rank_of(i64 count, double q, Interpolation method) {
   }
 }
 
-// For low <= high, which are equal if the share is 0. A midpoint is rounded once, nothing
-// overflows, and an infinite neighbour wins.
+// The point `share` of the way from low to high, for low <= high, which are equal if the share is
+// 0. A midpoint is rounded once, nothing overflows, and an infinite neighbour wins.
 template <class V> FX_INLINE V interpolate(V low, V high, V share) {
   const V gap = high - low, rest = 1.0 - share;
   const V near = where(share == 0.5, (low + high) * 0.5,

@@ -1,5 +1,6 @@
-// Dates and durations are int64, with the lowest as NaT. It wins a minimum as it is, and SkipNan
-// skips it. These ops let it win the others, as NaN does.
+// Dates and durations are int64, with the lowest as NaT. Being lowest, NaT is already the result of
+// any minimum that holds it, and SkipNan skips it. The ops here make it spread through sums, means
+// and maxima too, as NaN does.
 #pragma once
 #include "ops.h"
 

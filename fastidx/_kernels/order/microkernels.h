@@ -8,7 +8,7 @@ namespace fx {
 // How the bits of a value become an integer key.
 struct Coding {
   i64 bias;          // is added to an integer; it makes NaT the highest key
-  i64 infinity;      // the bits of that, if the values are floats; or else 0
+  i64 infinity;      // the bits of infinity, if the values are floats; or else 0
   bool has_missing;  // whether the values may be NaN or NaT
 };
 
@@ -63,7 +63,8 @@ struct KeyLoops {
   u64 highest, lowest;
   bool (*encode)(char* keys, const char* values, i64 n, const Coding&);  // true if any is missing
   void (*decode)(char* values, const char* keys, i64 n, const Coding&);
-  // Gives the missing ones among the present keys this flag. Then hides all that have one.
+  // Flags NaN and NaT among the present keys as `missing`. Then makes every key that is not present
+  // the highest.
   void (*hide)(char* keys, u8* flags, i64 n, Flag missing, const Coding&);
   void (*sort_rows)(char* rows, i64 row_bytes, const Comparator*, i64 count);
   // The lanes' medians of n taps, in whole rows. Returns false if it has no loop for that n.

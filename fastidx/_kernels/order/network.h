@@ -4,7 +4,7 @@
 
 namespace fx {
 
-// One thread's.
+// Each thread needs its own.
 class Network {
  public:
   // For up to this many values in a lane.
@@ -20,7 +20,7 @@ class Network {
 
   const Results& results_;
   Buffer<char> rows_;
-  // Those that sort `values_` rows, and those of them that lead to the wanted ranks.
+  // The comparators that sort `values_` rows, and those of them that lead to the wanted ranks.
   std::vector<Comparator> whole_, pruned_;
   i64 values_ = -1;
   std::vector<i64> ranks_;

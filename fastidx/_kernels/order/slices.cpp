@@ -130,7 +130,7 @@ class SliceWorker {
               fitting = min(kTile / c.count,
                             min(tuning.bracketed_length, tuning.counted_length << 8) - 1);
     i64 last = ranges.stop(k), taken = 1;
-    // The one range of each batch is as good as several ranges of one.
+    // If each batch is one whole range, neighbouring batches can be read together too.
     const bool joined = ranges.count == 1 && !ranges.order && last - first == slices.entries;
     bool apart = true;
     if (joined) taken = clamp(fitting / max(last, 1), 1, most), last *= taken;

@@ -21,7 +21,7 @@ struct Slices {
   }
 };
 
-// Finds the statistic of keys in memory. One thread's.
+// Finds the statistic of keys in memory. Each thread needs its own.
 class Selector {
  public:
   explicit Selector(const Results& results) : results_(results) {}

@@ -79,7 +79,7 @@ bool FilterPlan::add_levels(i64 size, i64 direct) {
     if (part < 2 || level.taps * part > size) continue;
     const double taps =
         double(level.taps + level.extra - 1) + (1 + kPassTaps) / double(filter->merge_cost);
-    // Whole digits, so that no library's logarithm can tip the choice.
+    // The logarithm is taken in integers, so that the choice cannot depend on the C library.
     const double each = taps / double(log2_up(parts * parts * parts * parts));
     if (each < least) least = each, best = level;
   }

@@ -14,7 +14,7 @@ template <template <class> class Op, class A, class T> struct Estimates {
   using InLanes = LaneStates<Op, A, T>;
   static constexpr int N = kLanes<double>;
 
-  // Puts them in the place of the general ones.
+  // Replaces the reducer's general loops with these.
   static void enter(Reducer& r) {
     r.finish = finish, r.has_lost = has_lost;
     if constexpr (same<A, double> && !State::skips_nan) r.reduce_runs = runs, r.update = update;
@@ -58,10 +58,12 @@ template <template <class> class Op, class A, class T> struct Estimates {
     }
   }
 
-  // Plain sums in doubles lose nothing of floats that are of about one size, and cost a third as
-  // much. Returns false, having taken nothing in, if those of any lane are not.
+  // Takes in a block of float32 by plain sums in doubles. Those cost a third as much, and lose
+  // nothing if the values are of similar magnitude. Returns false, having taken nothing in, if the
+  // values of any lane are too far apart.
   static FX_INLINE bool took_floats(InLanes& lanes, const char* from, i64 apart) {
-    constexpr u32 kWidestRange = (53 - 24 - 6) << 23;  // the bits that kDepth values leave over
+    // In the exponent's field: a double has 53 bits, a float takes 24, and adding kDepth takes 6.
+    constexpr u32 kWidestRange = (53 - 24 - 6) << 23;
     Vector<double> sums[2] = {splat<Vector<double>>(-0.0), splat<Vector<double>>(-0.0)};
     Vector<u32> greatest{}, below_least = ~greatest;  // zeros wrap around, and so do not count
     for (int at = 0; at < kBlockBytes; at += kVectorBytes) {

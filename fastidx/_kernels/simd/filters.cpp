@@ -71,8 +71,8 @@ template <template <class> class Op, class A, class T> void list_filters(const F
   } else if constexpr (squares_narrow<State, T>) {
     // The count times the sum of squares must stay below 2^53, and that sum within its lane.
     using Lane = std::conditional_t<sizeof(T) == 1, i32, double>;
-    to[0] = &filter_of < PowerSums, Lane, T, spread_finisher<Lane>, true,
-    sizeof(T) == 1 ? 1 << 15 : 1448 > ;
+    constexpr i64 most_values = sizeof(T) == 1 ? 1 << 15 : 1448;
+    to[0] = &filter_of<PowerSums, Lane, T, spread_finisher<Lane>, true, most_values>;
   } else if constexpr (State::adds && same<A, double> && (same<T, A> || same<T, float>)) {
     to[0] = &filter_of<Sum, A, T, total_finisher<A, T, State::counts>, State::counts>;
   } else if constexpr (State::rolls && same<T, A> && (!is_complex<A> || State::adds)) {

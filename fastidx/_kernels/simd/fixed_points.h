@@ -12,7 +12,7 @@ template <class T> FX_INLINE Vector<double> load_up_to(const char* from, i64 n) 
   return part_as<double>(bit_cast<Vector<T>>(read_rest(from, n * sizeof(T), n * sizeof(T))), 0);
 }
 
-// A block of floats as their digits, which vectors find.
+// The digits of a block of floats or doubles, found a vector at a time.
 struct DigitBlock {
   static constexpr int N = kLanes<double>, kMost = 512;
   static_assert(kMost <= FixedPoint<double>::kMostPending);
@@ -39,7 +39,8 @@ struct FloatLevels {
   static constexpr int kBiased = 6;
   static constexpr double kTopBias = 0x1.8p140, kStep = 0x1p-41;
   static constexpr i64 kMost = 2048;  // values that the 41 bits of a level leave room for
-  static constexpr i64 kFewest = 32;  // that repay it
+  static constexpr i64 kFewest =
+      32;  // values that repay setting the levels up and adding them to a state
   V levels[kBiased + 1];
 
   template <class Visit> static FX_INLINE void each_bias(Visit visit) {
@@ -58,7 +59,8 @@ struct FloatLevels {
     }
     levels[kBiased] += x;
   }
-  // Adds `part(level)` of each to a state that has then taken in n more values.
+  // Adds the levels to a state, as n more values. `part` turns the vector of a level into the
+  // state's share of it: one lane, or the sum of all.
   template <class State, class Part> FX_INLINE void give(State& state, i64 n, Part part) const {
     auto& total = state.parts[0];
     if constexpr (State::counts) state.n += n;
@@ -85,7 +87,7 @@ template <class State, class A, class T> struct FixedPoints {
     if constexpr (State::counts) state.n += n;
   }
 
-  // Of whole vectors.
+  // Takes in n float32 values, where n is a whole number of vectors.
   static FX_INLINE void take_floats(State& state, const char* data, i64 n) {
     FloatLevels sums;
     for (i64 i = 0; i < n; i += N) {

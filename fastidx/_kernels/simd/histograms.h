@@ -7,7 +7,7 @@ namespace fx {
 inline namespace FX_ISA {
 
 struct Histograms {
-  // From the right place on, this is the histogram of any one key.
+  // Zeros and then ones. The cumulative histogram of any single key is a slice of this.
   struct Step {
     u8 at[2 * kByteKeys];
     constexpr Step() : at() {

@@ -180,8 +180,9 @@ FX_INLINE Vector<u8> look_up_16(Vector<u8> table, Vector<u8> slots) {
 }
 
 // Picks bytes by bytes, in registers, and returns how many: whole vectors that are all in range.
-// Each half of the table is kept as the XOR of each 16 bytes with those before. A slot takes in
-// these up to its own, since less than 0 is left of it for the later ones.
+// Each half of the table is kept as the XOR of each 16 bytes with those before. A slot XORs these
+// steps up to its own, which gives its byte. For later steps its `rest` is negative, and looks up
+// 0.
 i64 pick_bytes(char* to, const Picks in) {
   using Bytes = Vector<u8>;
   u8 table[256] = {};

@@ -154,7 +154,7 @@ struct IntegerColumns {
   }
 };
 
-// Rows that are taken in so many sets are at least as wide as all of them.
+// This many sets of columns are used only for rows that are at least as wide as all of them.
 constexpr int kManySets = 8;
 
 // Goes through a few rows at a time, so that each is read as a stream, with U sets of columns in
@@ -225,7 +225,7 @@ FX_INLINE void ask_for_next_block(const RowRuns& in, i64 row) {
 template <class T, int N, int U, bool Scaled>
 __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
   using V = Pack<double, N>;
-  constexpr bool spare = !Scaled && U < 16;  // a multiplier, and a register for its 1
+  constexpr bool spare = !Scaled && U < 16;  // add() needs an idle multiplier and a register
   const RowRuns in = runs;
   const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
   i64 at[U];
@@ -306,7 +306,7 @@ __attribute__((noinline)) void sum_narrow_rows(const RowRuns& runs, char* states
   }
 }
 
-// Returns whether the rows suit one of those two. Rows narrower than a vector take narrower ones.
+// Returns whether the rows suit one of those three. Rows narrower than a vector take narrower ones.
 template <class T, int N = kLanes<double>, int U = 2>
 FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
   if (runs.width < N) {

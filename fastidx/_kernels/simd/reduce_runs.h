@@ -99,7 +99,8 @@ struct HalfSum {
 
   FX_INLINE void start() { total = Vector<double>{}; }
   FX_INLINE void take(const char* from) {
-    // Beside the bias, 8 values add up in multiples of 2^-3, and 16 of their rests add up too.
+    // Adding to the bias rounds each value to a multiple of 2^-3, and a float holds 8 of those
+    // exactly. It also holds the sum of what 16 such roundings leave over.
     const auto bias = splat<Vector<float>>(0x1.8p20);
     Vector<float> high[] = {bias, bias}, low{};
     FX_UNROLL for (int k = 0; k < step / N; ++k) {
@@ -222,7 +223,7 @@ Op<A> reduce_centred(const char* data, i64 n, i64 gap) {
         return reduce_checked<Op, A, T>(data, n, gap);
     }
     return {Var<A>::of_moments(centre, all)};
-  } else {  // so is the first integer, as a rule; if not, it leads to one
+  } else {  // the first integer usually is one; if not, the moments about it give the mean
     i64 first = 0;
     while (gap && first < n - 1 && read<A>(data + first * sizeof(A) + gap) == 0) ++first;
     A centre = read<A>(data + first * sizeof(A));

@@ -176,7 +176,8 @@ template <template <class> class Op, class A> struct Roller {
     return either(window.second > kMostSquares, window.is_off_centre(128));
   }
   static FX_INLINE auto spread_of(const Window& window, const RollingTile& in) {
-    // A root halves the error of multiplying, and keeps the divider busy enough.
+    // A standard deviation multiplies by the inverse: its root halves the extra error, and already
+    // keeps the processor's divider busy.
     const double divisor = Moments<double>{{}, 0, 0, double(in.size)}.divisor(in.how);
     const auto spread =
         in.how.take_sqrt

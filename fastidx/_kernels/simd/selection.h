@@ -19,7 +19,7 @@ template <int N> struct Partings {
 };
 
 template <class K> struct Selection {
-  static constexpr i64 kShort = sizeof(K) == 8 ? 16 : 32;  // from here on, counting ranks is faster
+  static constexpr i64 kShort = sizeof(K) == 8 ? 16 : 32;  // up to here, sort_short is faster
   static constexpr i64 kSampled = 384, kSample = 15;       // from here on, a better pivot pays
 
 #ifdef __AVX2__
@@ -165,7 +165,8 @@ template <class K> struct Selection {
     for (i64 i = 0, count; i < n; i += step) {
       const W x = read<W>(keys + i);
       const auto is_above = x > splat<W>(low);
-      below += x<splat<W>(low), above_low += is_above, above_high += x> splat<W>(high);
+      below += x < splat<W>(low);
+      above_low += is_above, above_high += x > splat<W>(high);
       if constexpr (same<W, K>) kept[between] = x, count = is_above & (x < high);
       else write(kept + between, parted(x, is_above & (x < splat<W>(high)), count));
       between += count;

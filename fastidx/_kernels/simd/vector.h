@@ -246,7 +246,8 @@ template <class V> FX_INLINE V iota() {
   return v;
 }
 
-// Lane i gets what is `Bytes` further on, if that is in the same group of 2 * Bytes.
+// In each group of 2 * Bytes bytes, the lower half gets the upper. What the upper half gets is of
+// no use.
 template <int Bytes, class V, int... I>
 FX_INLINE V moved_down(V v, std::integer_sequence<int, I...>) {
   const auto words = bit_cast<Pack<u64, sizeof...(I)>>(v);

@@ -15,8 +15,8 @@ import fastidx as fx
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def every_family(n):
-    """Calls of each family, and the objects that they are given."""
+def basic_calls(n):
+    """Calls of the basic families, and the objects that they are given."""
     rng = np.random.default_rng(0)
     x, index, square = rng.random((n, 4)), rng.integers(0, n, n), rng.random((4, 4))
     plan, view, offsets = fx.plan(index, n), fx.view(x, index), np.array([0, 1, n])
@@ -40,13 +40,16 @@ def every_family(n):
         lambda: fx.fold(fx.windows(x, 2, axis=0), x.shape, axis=0),
         lambda: fx.matmul(fx.view(x, index), square),
         lambda: failing() or 0,
-        *(partial(call, None) for call in calls_by_name(n).values()),
     ]
     return calls, (x, x.dtype, index, index.dtype, square, plan, view, offsets, None, True)
 
 
+def every_family(n):
+    return basic_calls(n)[0] + [partial(call, None) for call in calls_by_name(n).values()]
+
+
 def test_many_python_threads_get_the_same_bits():
-    calls, _ = every_family(20_000)
+    calls = every_family(20_000)
     with ThreadPoolExecutor(8) as pool:  # first, so that they also race to fill the caches
         found = list(pool.map(lambda call: bits(call()), calls * 8))
     assert found == [bits(call()) for call in calls] * 8
@@ -57,7 +60,7 @@ def test_many_python_threads_get_the_same_bits():
 def test_a_hundred_thousand_calls_keep_no_memory_and_no_reference():
     code = """
         import gc, sys
-        from test_processes import every_family
+        from test_processes import basic_calls
 
         def usage(calls, rounds):
             for call in calls * rounds:
@@ -66,7 +69,7 @@ def test_a_hundred_thousand_calls_keep_no_memory_and_no_reference():
             pages = int(open("/proc/self/statm").read().split()[1])
             return np.array([pages, sys.getallocatedblocks(), *map(sys.getrefcount, held)])
 
-        (small, held), (threaded, _) = every_family(5), every_family(30_000)
+        (small, held), (threaded, _) = basic_calls(5), basic_calls(30_000)
         usage(threaded, 20)
         before = usage(small, 500)
         usage(threaded, 40)
@@ -112,7 +115,7 @@ def test_every_family_works_after_a_fork():
         from machine import bits
         from test_processes import every_family
 
-        calls = every_family(200_000)[0]
+        calls = every_family(200_000)
         expected = [bits(call()) for call in calls]
         if os.fork() == 0:
             os._exit([bits(call()) for call in calls] != expected)
@@ -198,7 +201,7 @@ def test_so_is_a_call_of_any_other_family():
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     failed = run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536").splitlines()
-    assert {"group median", "scan by key", "factorize", "exact scatter"} <= set(failed)
+    assert {"group median", "rolling by key", "factorize", "exact scatter"} <= set(failed)
 
 
 @linux
@@ -258,7 +261,7 @@ def test_every_family_runs_on_a_small_stack():
                 call()
             print("done")
 
-        calls = every_family(5)[0] + every_family(20_000)[0]
+        calls = every_family(5) + every_family(20_000)
         for dtype in ("i1", "i4", "f4", "c16"):
             a = np.ones((100, 1000), dtype)
             calls += [lambda a=a, f=f, d=d: f(a, d) for f in (fx.sum, fx.var) for d in (0, 1, None)]

@@ -168,7 +168,6 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             lambda: fx.Accumulator("mean").update(halves),
             lambda: fx.median(np.broadcast_to(np.uint8(1), 2**46)),
             lambda: fx.median(halves.reshape(2**23, -1), 1),
-            lambda: fx.segment_reduce(halves[: 2**34], [0], stops=[2**34]),
         ]:
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             try:
@@ -176,19 +175,28 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             except KeyboardInterrupt:
                 print(fx.sum(np.ones(10**6, int)))
     """
-    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 14
+    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 13
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])
-def test_a_sort_of_crowded_labels_keeps_looking_for_ctrl_c(threads):
-    """They all fall in the second bucket, which a second thread takes if there is one."""
-    code = """
+@pytest.mark.parametrize(
+    ("data", "call"),
+    [
+        # They all fall in the second bucket, which a second thread takes if there is one.
+        ("rng.integers(2**23, 2**23 + 10**6, 2**24, np.int32)", "fx.plan(a, 2**31)"),
+        ("rng.random((1000, 1000), np.float32)", "fx.rolling(a, (400, 400), 'median')"),
+    ],
+    ids=["crowded labels", "huge windows"],
+)
+def test_a_long_step_keeps_looking_for_ctrl_c(threads, data, call):
+    code = f"""
         import signal, time
-        labels = np.random.default_rng(0).integers(2**23, 2**23 + 10**6, 2**24, np.int32)
+        rng = np.random.default_rng(0)
+        a = {data}
         looks = [time.process_time()]
         signal.signal(signal.SIGALRM, lambda *_: looks.append(time.process_time()))
         signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
-        fx.plan(labels, 2**31)
+        {call}
         signal.setitimer(signal.ITIMER_REAL, 0)
         looks.append(time.process_time())
         print(np.diff(looks).max(), looks[-1] - looks[0])

@@ -7,6 +7,7 @@ has lost something, the kernel raises Doubt. The slow one then starts again, in 
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from .._cpu import Doubt
@@ -23,6 +24,7 @@ _ESTIMATE_WORDS = 3  # a high part, a low part and the slack
 _PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, fixed_point=True))
 
 
+@lru_cache  # since the CPU backend knows a Reduction by its identity
 def in_fixed_point(reduction: Reduction) -> Reduction:
     """Any other reduction than an exact sum stays as it is."""
     exact = reduction.exact

@@ -243,6 +243,7 @@ class TileWorker {
           change(place, pace, remove);
         }
         if (Plain) picked_.add_written(n, job_.values);
+        checkpoint(2 * n * faces * pace);  // the values that have entered and left
         picked_.write({slot + first, n}, columns_, s);
       }
       if (parts_.size() > 1) change(place, size - pace, remove), window = own;

@@ -24,7 +24,7 @@ template <template <class> class Total> struct Exactly {
       parts[0].merge(other.parts[0]);
       if constexpr (Parts == 2) parts[1].merge(other.parts[1]);
     }
-    FX_INLINE bool has_lost() const { return parts[0].has_lost() | parts[Parts - 1].has_lost(); }
+    FX_INLINE bool has_lost() const { return parts[0].has_lost() || parts[Parts - 1].has_lost(); }
   };
 
   template <class V> struct Sum : Totals<Real<V>, 1 + is_complex<V>> {

@@ -96,7 +96,7 @@ struct Leading {
     const auto first = exact_sum(digit(top) * 0x1p104, digit(top - 1) * 0x1p52);
     const auto second = exact_sum(first.low, digit(top - 2) + rest);
     const double low = rounded(second, true);
-    const double slack = (rest != 0) | (second.low != 0) ? 1 + magnitude(low) * 0x1p-52 : 0;
+    const double slack = rest != 0 || second.low != 0 ? 1 + magnitude(low) * 0x1p-52 : 0;
     const auto all = exact_sum(first.high, low);
     return {{all.high, all.low, slack}, int(top - 2) * kDigitBits + kLowestExponent};
   }

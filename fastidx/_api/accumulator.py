@@ -1,10 +1,8 @@
 """Reductions of data that arrives in batches."""
 
-import math
 import threading
-import zlib
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,9 @@ from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, plain_option
 from .._core.dispatch import unwrapped
-from .._core.exact import finish_states, fixed_point_states, in_fixed_point, merged_states
-from .._core.memory import allocate, dense_copy, to_host
-from .._core.states import empty_states, words_of
+from .._core.exact import finish_states, fixed_point_states, merged_states
+from .._core.memory import allocate, dense_copy
+from .._core.states import empty_states
 from .._cpu import Doubt
 from .._model.arguments import as_integer, as_size
 from .._model.calls import Call, OutMode, Reduce
@@ -23,50 +21,23 @@ from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import ORDER_OPS, POSITIONAL
 from .._model.reducing import weighted_type
-from .._model.specs import WEIGHTS, Array, DType, Shape
-from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, Patch, entries_of, patch_for, take_in
+from .._model.specs import WEIGHTS, Array, DType
+from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .._primitives.opaque import as_words, from_words, moves_words
 from .._primitives.requests import Request, as_ops, on_host, requests_for
+from .accumulator_state import (
+    BatchForm,
+    Progress,
+    Settings,
+    pickled,
+    require_known_format,
+    unpickled_progress,
+    unpickled_settings,
+)
 from .labels import as_groups, has_labels
 from .parameters import documented
 
 _WHO = "Accumulator"
-_FORMAT = 2  # of a pickle; docs/batches.md describes it
-
-
-class _Settings(NamedTuple):
-    op: str | tuple[str, ...]
-    size: Shape | None
-    axis: int
-    ddof: float
-    fill: Any
-    dtype: DType | None
-    method: str
-
-
-class _Form(NamedTuple):
-    """What all batches must have in common."""
-
-    before: Shape  # the lengths of the axes before those that are reduced
-    after: Shape
-    dtype: DType
-    weights: DType | None  # the type that they and the values are multiplied in
-
-    def __str__(self) -> str:
-        shape = ", ".join(map(str, (*self.before, "n", *self.after)))
-        weights = "no weights" if self.weights is None else f"weights that make it {self.weights}"
-        return f"shape ({shape}), type {self.dtype} and {weights}"
-
-
-class _Progress(NamedTuple):
-    """It is replaced in one step, so that no error or interrupt leaves half an update."""
-
-    form: _Form
-    entries: int
-    states: list[Array]  # for each op
-    patch: Patch | None = None  # that the states may not have had yet
-    spare: list[Array] | None = None  # room for the next states
-    framework: str | None = None  # whose kind of array the results are
 
 
 @documented
@@ -118,7 +89,7 @@ class Accumulator:
         ddof = plain_option(_WHO, "ddof", ddof)
         if not isinstance(ddof, int | float | np.integer | np.floating):
             raise TypeError(f"{_WHO}: ddof must be a number, not {ddof!r}")
-        self._settings = _Settings(
+        self._settings = Settings(
             op if isinstance(op, str) else tuple(op),
             None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),
             as_integer(_WHO, "axis", axis),
@@ -128,7 +99,7 @@ class Accumulator:
             method,
         )
         self._primitive = BATCH_AXIS if size is None else BATCH_GROUPS
-        self._progress: _Progress | None = None
+        self._progress: Progress | None = None
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -148,14 +119,14 @@ class Accumulator:
         ]
         return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
 
-    def _calls_for(self, form: _Form) -> list[Call[Any]]:
+    def _calls_for(self, form: BatchForm) -> list[Call[Any]]:
         """Those of an empty batch."""
         values = np.empty((*form.before, 0, *form.after), form.dtype)
         weights = None if form.weights is None else np.empty((), form.weights)
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
         return self._checked(values, weights, index, "raise", len(form.before))[0]
 
-    def _form_of(self, work: Any, dtype: DType, requests: list[Request]) -> _Form:
+    def _form_of(self, work: Any, dtype: DType, requests: list[Request]) -> BatchForm:
         """`work` is the first op's, and `dtype` that of the values."""
         if isinstance(work, Reduce):
             shape, reduced = work.shape, range(work.axes[0], work.axes[0] + 1)
@@ -165,9 +136,9 @@ class Accumulator:
         for request in requests:
             if (weights := request.operands[WEIGHTS]) is not None:
                 product = weighted_type(_WHO, dtype, weights.dtype, request.option("weak"))
-        return _Form(shape[: reduced.start], shape[reduced.stop :], native(dtype), product)
+        return BatchForm(shape[: reduced.start], shape[reduced.stop :], native(dtype), product)
 
-    def _settled(self) -> _Progress | None:
+    def _settled(self) -> Progress | None:
         progress = self._progress
         if progress is not None and progress.patch is not None:
             progress.patch.apply(progress.states)
@@ -227,7 +198,7 @@ class Accumulator:
                 states = [
                     empty_states(_WHO, x.result.shape, x.work.reduction, backend) for x in calls
                 ]
-                now = _Progress(form, 0, states, framework=framework)
+                now = Progress(form, 0, states, framework=framework)
             _require_alike(form, now.form, "this batch has", "those before had")
             now = _beside(now, homes[0])
             with suppress(Doubt):
@@ -237,7 +208,7 @@ class Accumulator:
             states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
             self._progress = _advanced(now._replace(states=states, spare=None), calls, requests)
 
-    def _snapshot(self) -> _Progress | None:
+    def _snapshot(self) -> Progress | None:
         with self._lock:
             now = self._settled()
             return now and now._replace(states=list(map(dense_copy, now.states)), spare=None)
@@ -271,7 +242,7 @@ class Accumulator:
                 f"{_WHO}: it can only merge another Accumulator, not {type(other).__name__}"
             )
         for name, own, theirs in zip(
-            _Settings._fields, self._settings, other._settings, strict=True
+            Settings._fields, self._settings, other._settings, strict=True
         ):
             if repr(own) != repr(theirs) and not (name == "fill" and own == theirs):
                 raise ValueError(
@@ -295,7 +266,7 @@ class Accumulator:
                     now.states[k] = merged_states(now.states[k], more, reduction)
             self._progress = now._replace(entries=now.entries + later.entries)
 
-    def _finished(self, op: Any, call: Call[Any], states: Array, now: _Progress) -> Any:
+    def _finished(self, op: Any, call: Call[Any], states: Array, now: Progress) -> Any:
         backend, fill = backend_of(states), self._settings.fill
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)
@@ -337,9 +308,9 @@ class Accumulator:
     def _result(self) -> Any:
         with self._lock:
             now = self._settled()
-            form = _Form((), (), self._likely_type(), None) if now is None else now.form
+            form = BatchForm((), (), self._likely_type(), None) if now is None else now.form
             calls = self._calls_for(form)
-            now = now or _Progress(
+            now = now or Progress(
                 form, 0, [empty_states(_WHO, x.result.shape, x.work.reduction) for x in calls]
             )
             results = [
@@ -349,35 +320,15 @@ class Accumulator:
         return results[0] if isinstance(self._settings.op, str) else tuple(results)
 
     def __getstate__(self) -> dict[str, Any]:
-        now = self._snapshot()
-        state = {"format": _FORMAT, **self._settings._asdict(), "form": now and tuple(now.form)}
-        state |= {"entries": now.entries if now else 0, "framework": now and now.framework}
-        state["states"] = (
-            [to_host(x).astype("<i8", copy=False).tobytes() for x in now.states] if now else []
-        )
-        return state | {"checksum": _checksum(state)}
+        return pickled(self._settings, self._snapshot())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.get("format") if isinstance(state, dict) else None
-        if type(version) is int and version > _FORMAT:
-            raise ValueError(f"this accumulator has format {version}; upgrade fastidx to load it")
+        require_known_format(state)
         try:
-            self._restore(state)
+            made = Accumulator(**unpickled_settings(state))
+            made._progress = unpickled_progress(state, made._calls_for)
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             raise ValueError("this pickled accumulator is damaged") from error
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        if state["format"] not in (1, _FORMAT) or state["checksum"] != _checksum(state):
-            raise ValueError("its checksum is wrong")
-        made = Accumulator(**{name: state[name] for name in _Settings._fields})
-        if state["form"] is not None:
-            form, states = _Form(*state["form"]), []
-            for call, data in zip(made._calls_for(form), state["states"], strict=True):
-                shape, words = call.result.shape, words_of(call.work.reduction)
-                if len(data) != 8 * words * math.prod(shape):
-                    words = words_of(in_fixed_point(call.work.reduction))
-                states.append(np.frombuffer(data, "<i8").astype(INT64).reshape(*shape, words))
-            made._progress = _Progress(form, state["entries"], states, framework=state["framework"])
         self.__dict__ = made.__dict__
 
 
@@ -385,7 +336,7 @@ class Accumulator:
 Accumulator.__module__ = "fastidx"
 
 
-def _advanced(now: _Progress, calls: list[Call[Any]], requests: list[Request]) -> _Progress:
+def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) -> Progress:
     """After a batch. The states of `now` do not change."""
     after = now._replace(entries=now.entries + entries_of(calls[0].work))
     if (patch := patch_for(calls, requests, now.states, now.entries)) is not None:
@@ -395,17 +346,7 @@ def _advanced(now: _Progress, calls: list[Call[Any]], requests: list[Request]) -
     return after._replace(states=new, spare=now.states)
 
 
-def _checksum(state: dict[str, Any]) -> int:
-    """Of all but `fill`, whose text may differ between versions of NumPy."""
-    names = ("op", "size", "axis", "ddof", "dtype", "method", "entries", "framework")
-    texts = [str(x) for x in (*(state[name] for name in names), *(state["form"] or ()))]
-    total = zlib.crc32(" ".join(texts).encode())
-    for data in state["states"]:
-        total = zlib.crc32(data, total)
-    return total
-
-
-def _require_alike(form: _Form, wanted: _Form, has: str, had: str) -> None:
+def _require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:
     if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 == None
         error = ValueError if form[:2] != wanted[:2] else TypeError
         raise error(f"{_WHO}: {has} {form}, but {had} {wanted}")
@@ -425,7 +366,7 @@ def _at_hand(array: Any) -> Any:
     return values
 
 
-def _beside(progress: _Progress, array: Any) -> _Progress:
+def _beside(progress: Progress, array: Any) -> Progress:
     """With its states on this array's device. Only those on the host move, as a pickle's are."""
     here, there = host.gpu_name(progress.states[0]), None if array is None else host.gpu_name(array)
     if here == there:

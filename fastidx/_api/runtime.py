@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 import numpy as np
 
 from .. import _cpu
-from .._core.backends import gpu_report
 from .._model.arguments import as_integer
 from .._version import __version__
 
@@ -90,6 +90,24 @@ def num_threads(n: int) -> Iterator[None]:
         _cpu.swap_local_threads(outer)
 
 
+def _gpu_report() -> str:
+    """The devices, or why there are none."""
+    try:
+        cupy = import_module("cupy")
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return "none (CuPy is not installed; the extras cuda12 and cuda13 bring it)"
+        return f"none (CuPy cannot be imported: {' '.join(str(error).split())})"
+    try:
+        runtime = cupy.cuda.runtime
+        devices = [runtime.getDeviceProperties(k) for k in range(runtime.getDeviceCount())]
+        major, minor = cupy.cuda.nvrtc.getVersion()[:2]
+    except (RuntimeError, OSError) as error:
+        return f"none (CuPy {cupy.__version__} reports: {error})"
+    names = [f"{each['name'].decode()} (sm_{each['major']}{each['minor']})" for each in devices]
+    return f"{', '.join(names)}; CuPy {cupy.__version__}, NVRTC {major}.{minor}"
+
+
 def show_config() -> None:
     """Print the version, instruction set, threads and GPU, as `python -m fastidx` does.
 
@@ -107,4 +125,4 @@ def show_config() -> None:
         f"threads: {get_num_threads()} "
         f"({'OpenMP' if _cpu.has_openmp() else 'built without OpenMP'})"
     )
-    print(f"GPU: {gpu_report()}")
+    print(f"GPU: {_gpu_report()}")

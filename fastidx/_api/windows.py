@@ -10,11 +10,12 @@ from .._core.dispatch import dispatch
 from .._model.dtypes import INT64, is_time
 from .._model.ops import OPS, ORDER_OPS
 from .._model.ranges import ticks_of
+from .._primitives.fold import FOLD
 from .._primitives.order import RANK_WINDOWS
 from .._primitives.overlapping import ROLLING_RANGES
 from .._primitives.rolling import ROLLING
 from .._primitives.several import reduce_each
-from .._primitives.windows import AS_STRIDED, FOLD, WINDOWS
+from .._primitives.windows import AS_STRIDED, WINDOWS
 from . import results
 from .parameters import documented
 from .scan import as_by

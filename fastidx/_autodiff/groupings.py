@@ -1,6 +1,5 @@
 """The ways in which elements meet in a result. Each op's gradient is written once, over these."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -10,13 +9,10 @@ from .._core.namespace import ArrayNamespace
 from .._model.indexing import Address, Bounds, Form, Indexing
 from .._model.lengths import require_known
 from .._model.specs import Shape
-from .._model.windows import WindowSpec
 from .._primitives.gather import GATHER_BY, GATHER_BY_LABELS
 from .._primitives.reduce import REDUCE
-from .._primitives.rolling import PEAK_SUMS, ROLLING
 from .._primitives.scatter import SCATTER_NEW, SCATTER_NEW_BY_LABELS
 from .._primitives.views import RESOLVE, RESOLVE_LABELS, view_of
-from .._primitives.windows import FOLD, WINDOWS
 
 
 class Total(NamedTuple):
@@ -227,86 +223,3 @@ def present(x: Any) -> Any:
         return None
     after = len(x.array.shape) - x.axis - x.axes
     return (x.places >= 0)[(None,) * x.axis + (...,) + (None,) * after]
-
-
-class _Sliding(Grouping):
-    def __init__(
-        self, xp: ArrayNamespace, shape: Shape, covered: Shape, windows: tuple[WindowSpec, ...]
-    ) -> None:
-        """`covered` is the shape that the windows slide over."""
-        super().__init__(xp, shape)
-        self.covered, self.windows = covered, windows
-        self.axes, self.sizes = tuple(w.axis for w in windows), tuple(w.size for w in windows)
-        self.steps = tuple(w.step for w in windows)
-        self.dilations = tuple(w.dilation for w in windows)
-        pads, padded, inside = [], list(covered), [slice(None)] * len(covered)
-        for w in windows:
-            end = w.before + covered[w.axis]
-            pads.append((w.before, max(int(w.places - end), 0)))
-            padded[w.axis], inside[w.axis] = end + pads[-1][1], slice(w.before, end)
-        self.pads, self.padded, self.inside = tuple(pads), tuple(padded), tuple(inside)
-
-    def _placed(self, y: Any, where: Any, others: float) -> Any:
-        """An array of the padded shape, with `y` at these slices."""
-        address = (Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
-        return scatter_new(self.xp, self.padded, address, (), y, ("last", others))
-
-
-class Folded(_Sliding):
-    """The elements are windows, and the results the places that they cover."""
-
-    discards = True
-
-    def total(self, x: Any, op: Total = SUM) -> Any:
-        operands = (None, self.xp.broadcast_to(x, self.shape), None, None, None)
-        geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
-        return dispatch_array(FOLD, operands, (self.covered, op.name, *geometry, None))
-
-    def spread(self, y: Any) -> Any:
-        y = y if self.padded == self.covered else self._placed(y, self.inside, 0)
-        options = (self.sizes, self.steps, self.dilations, self.axes)
-        return dispatch_array(WINDOWS, (None, y, None, None, None), options)
-
-
-class Rolled(_Sliding):
-    """An element is in many windows. All of this takes linear time, as rolling does."""
-
-    def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
-        options = (self.sizes, name, step, self.axes, align, pad, 0, 0, None)
-        return dispatch_array(ROLLING, (None, x, None, None, None), options)
-
-    def total(self, x: Any, op: Total = SUM) -> Any:
-        whole = self.xp.broadcast_to(x, self.shape)
-        return self._roll(whole, op.name, self.steps, "valid", self.pads)
-
-    def peaks(self, x: Any) -> Any:
-        """Infinite for a window that lies in the padding."""
-        found = self._roll(x, "max", self.steps, "valid", self.pads)
-        return self.xp.where(found == found, found, math.inf)
-
-    def _at_ends(self, y: Any, others: float) -> Any:
-        """On the padded axes, with each window's value at the window's last place."""
-        ends = [slice(None)] * len(self.covered)
-        for w in self.windows:
-            ends[w.axis] = slice(w.size - 1, w.size + (w.windows - 1) * w.step, w.step)
-        return self._placed(y, ends, others)
-
-    def _backwards(self, y: Any, name: str, others: float) -> Any:
-        return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
-
-    def spread(self, y: Any) -> Any:
-        return self._backwards(y, "sum", 0)
-
-    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
-        return x * self.spread(y) - self.spread(mean * y)
-
-    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
-        operands = (None, self.xp.broadcast_to(ones, self.shape), x, None, None)
-        return dispatch_array(PEAK_SUMS, operands, (tuple(map(tuple, self.windows)),))
-
-    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
-        # No window's peak is below its elements, so one can only be at the lowest of its windows'.
-        leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
-        operands = (None, self._at_ends(y, 0), self._at_ends(-peak, -math.inf), None, None)
-        sums = dispatch_array(PEAK_SUMS, operands, (leading,))
-        return self.xp.where(x == self._backwards(peak, "min", math.inf), sums[self.inside], 0)

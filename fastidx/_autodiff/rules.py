@@ -25,10 +25,11 @@ from .._primitives.order import RANK_AXES, RANK_GROUPS
 from .._primitives.overlapping import RANGE_REDUCE
 from .backward import Backward, Gradients, fitted, reads_values
 from .derivatives import RULES, Derivative, Members, both
-from .groupings import HIGHEST_RANK, Alone, End, Folded, Indexed, OverAxes, Rolled, present
+from .groupings import HIGHEST_RANK, Alone, End, Indexed, OverAxes, present
 from .linked import Linked
 from .order import as_quantile, of_ranking
 from .scans import of_scan
+from .sliding import Folded, Rolled
 
 RESULT = -1  # beside the roles, in what `needs` returns
 _FACTORS = frozenset({DATA, WEIGHTS})

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arrays.layout import is_cupy, is_writeable, overlap
-from .._arrays.operands import Operands, View, flatten, unwrap, with_codes
+from .._arrays.operands import Operands, View, unwrap, with_codes
+from .._arrays.structure import flatten
 from .._core import host
 from .._core.adapters import framework_of
 from .._core.backends import device_of

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
-from importlib import import_module
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -137,21 +136,3 @@ def _gpu_backend() -> Backend:
 def device_of(a: Any) -> Any:
     """A context in which new arrays and kernels go to the device of `a`."""
     return a.device if is_cupy(a) else nullcontext()
-
-
-def gpu_report() -> str:
-    """The devices, or why there are none."""
-    try:
-        cupy = import_module("cupy")
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return "none (CuPy is not installed; the extras cuda12 and cuda13 bring it)"
-        return f"none (CuPy cannot be imported: {' '.join(str(error).split())})"
-    try:
-        runtime = cupy.cuda.runtime
-        devices = [runtime.getDeviceProperties(k) for k in range(runtime.getDeviceCount())]
-        major, minor = cupy.cuda.nvrtc.getVersion()[:2]
-    except (RuntimeError, OSError) as error:
-        return f"none (CuPy {cupy.__version__} reports: {error})"
-    names = [f"{each['name'].decode()} (sm_{each['major']}{each['minor']})" for each in devices]
-    return f"{', '.join(names)}; CuPy {cupy.__version__}, NVRTC {major}.{minor}"

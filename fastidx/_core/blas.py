@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .backends import CPU, Backend
-from .memory import one_thread
+from .steps import one_thread
 
 # It is called as `np.matmul(a, b, out=out)` is.
 LENT: ContextVar[Callable[..., Any] | None] = ContextVar("the lent BLAS", default=None)

@@ -2,13 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-from .. import _cpu
 from .._arrays.layout import address, is_writeable, overlap, overlaps_itself, unbroadcast
 from .._arrays.operands import Binned, Operands, SortedLabels, View, map_leaves
 from .._model.calls import Reduce
@@ -17,7 +14,6 @@ from .._model.ops import OPS, reduction_for
 from .._model.specs import DATA, OUT, Array, DType, Shape
 from .backends import Backend, backend_of, device_of
 
-Step = TypeVar("Step")
 _SPARSE_KEYS = ". If the labels are sparse keys, such as ids, pass fx.factorize(keys) as the index"
 
 
@@ -107,44 +103,3 @@ def copy_overlapping(who: str, name: str, operands: Operands, replaces: bool = F
         x if role in kept or type(x) is SortedLabels else map_leaves(copy_if_overlaps, role, x)
         for role, x in enumerate(operands)
     )
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    threads = _cpu.swap_local_threads(1)
-    try:
-        yield
-    finally:
-        _cpu.swap_local_threads(threads)
-
-
-def write_in_steps(
-    backend: Backend,
-    steps: list[Step],
-    take: Callable[[Step], None],
-    scratch: int,
-    nested: bool = False,
-) -> None:
-    """Write `out` in several steps, without running out of memory after the first.
-
-    What a step needs on one thread is set aside first: this much `scratch`, and what any kernel may
-    take, twice if the step is `nested`: it may call this function itself. If a step fails, that is
-    freed and the step is taken again. So it must write nothing if it fails, or the same again.
-    """
-    reserve = None
-    if len(steps) > 1:
-        reserve = backend.reserve(scratch + (1 + nested) * backend.threshold("kernel_scratch"))
-    for number, step in enumerate(steps):
-        try:
-            take(step)
-        except MemoryError:
-            if reserve is None:
-                raise
-            remaining = steps[number:]
-            break
-    else:
-        return
-    del reserve
-    with one_thread():  # new threads would take the freed memory
-        for step in remaining:
-            take(step)

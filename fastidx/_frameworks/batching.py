@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._arrays.operands import View, data_roles, flatten
+from .._arrays.operands import View
+from .._arrays.structure import data_roles, flatten
 from .._model import calls
 from .._model.calls import Call
 from .._model.indexing import ARRAY, Form, Indexing

@@ -9,15 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import (
-    Operands,
-    Structure,
-    View,
-    data_roles,
-    flatten,
-    plan_leaves,
-    unflatten,
-)
+from .._arrays.operands import Operands, View
+from .._arrays.structure import Structure, data_roles, flatten, plan_leaves, unflatten
 from .._autodiff.backward import Backward
 from .._autodiff.rules import RESULT, gradients, needs
 from .._core.adapters import framework_of

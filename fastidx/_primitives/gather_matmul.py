@@ -11,8 +11,9 @@ from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import beside_blas, matmul_of
 from .._core.dispatch import dispatch
-from .._core.memory import to_host, write_in_steps
+from .._core.memory import to_host
 from .._core.primitive import Primitive
+from .._core.steps import write_in_steps
 from .._model.calls import Call, GatherMatmul, OuterSums, OutMode, Reduce, Scatter
 from .._model.dtypes import (
     FLOAT32,

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._core.backends import backend_of
 from .._core.dispatch import dispatch_array
-from .._core.memory import allocate, write_in_steps
+from .._core.memory import allocate
+from .._core.steps import write_in_steps
 from .._model.calls import Rolling
 from .._model.specs import Array, Shape
 from .._model.windows import Border, WindowSpec, covered_places, part_of

@@ -13,7 +13,8 @@ from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import LENT, beside_blas, matmul_of
 from .._core.dispatch import dispatch
 from .._core.indices import true_positions
-from .._core.memory import allocate, count_selected, write_in_steps
+from .._core.memory import allocate, count_selected
+from .._core.steps import write_in_steps
 from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, numeric_kind, promote
 from .._model.specs import Array, DType
 from .gather import GATHER, copy_view

@@ -1,4 +1,4 @@
-"""Views of sliding windows or with any strides; and fold, the adjoint of windows."""
+"""Views of an array's own memory: sliding windows, or any strides."""
 
 import sys
 from typing import Any
@@ -7,15 +7,11 @@ import numpy as np
 
 from .._arrays.layout import is_writeable, overlaps_itself, span
 from .._core.backends import backend_of
-from .._core.memory import converted
 from .._core.primitive import Primitive
-from .._model.arguments import as_axes, as_integer, as_integers, require_out_shape
-from .._model.calls import Call, Fold, Restride, Windows
-from .._model.dtypes import is_time, kernels_convert, require_movable
-from .._model.lengths import differ, surely
-from .._model.ops import SET, Use, as_op, empty_result, require_weighted
-from .._model.reducing import check_reducing, chosen_type, fit_result
-from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
+from .._model.arguments import as_integer, as_integers
+from .._model.calls import Call, Restride, Windows
+from .._model.dtypes import require_movable
+from .._model.specs import Array, Shape, ShapeDtype, Specs
 from .._model.windows import counted_shape, window_sizes, window_specs
 
 
@@ -83,62 +79,6 @@ def _restride(work: Restride, _: None, a: Array, *unused: None) -> Array:
     return backend_of(a).restride(a, shape, strides, offset, writeable)
 
 
-def _check_fold(
-    who: str,
-    x: Specs,
-    shape: Any,
-    op: Any,
-    step: Any,
-    dilation: Any,
-    axis: Any,
-    pad: Any,
-    dtype: Any,
-    fill: Any = None,  # programs that were exported without these two still run
-    weak: bool = False,
-) -> Call[Fold]:
-    op, shape, given = as_op(who, op, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
-    if any(surely(n < 0) for n in shape):
-        raise ValueError(f"{who}: shape is {shape}, but lengths cannot be negative")
-    axes = as_axes(who, axis, len(shape))
-    if len(given) != len(shape) + len(axes):
-        raise ValueError(
-            f"{who}: windows has shape {given}, but needs {len(shape) + len(axes)} axes: "
-            f"one for each of shape {shape}, and {len(axes)} for the windows"
-        )
-    sizes = window_sizes(who, len(shape), given[len(shape) :], axes)[1]
-    specs = window_specs(who, shape, axes, sizes, step, dilation, pad)
-    expected = counted_shape(shape, specs) + sizes
-    if differ(given, expected):
-        raise ValueError(
-            f"{who}: windows has shape {given}, but those of shape {shape} have {expected}"
-        )
-    if x.weights is not None:
-        require_weighted(who, op)
-
-    def filler(written: DType) -> Scalar:
-        if fill is None and (op is SET or not is_time(written)):
-            return Scalar.zero(written)
-        return empty_result(who, op, written, fill)
-
-    if op is not SET:
-        found = check_reducing(who, op, x, given, range(0), shape, dtype, weak_weights=weak)
-        blank = filler(found.result.dtype)
-        return found.call(Fold(given, specs, op, found.reduction._replace(fill=blank), blank))
-    written, in_place = chosen_type(dtype, x.out, x.data.dtype), True
-    require_movable(who, "the result", written)
-    if x.out is not None and x.out.dtype == written:
-        require_out_shape(who, x.out.shape, shape)
-    else:
-        written, in_place = fit_result(who, shape, written, x.out)
-    converts = kernels_convert(who, "windows", x.data.dtype, written)
-    work = Fold(given, specs, op, None, filler(written), converts)
-    return Call(who, ShapeDtype(shape, written), work, in_place)
-
-
-def _convert_and_fold(work: Fold, out: Array, windows: Array, *unused: None) -> None:
-    backend_of(out).fold(work, out, converted(windows, out.dtype), *unused)
-
-
 WINDOWS = Primitive(
     "windows", "- a - - -", _check_windows, lambda *_: _windows, lengths="size", allocates=False
 )
@@ -150,12 +90,4 @@ AS_STRIDED = Primitive(
     lengths="shape strides offset",
     allocates=False,
     reads_strides=True,
-)
-FOLD = Primitive(
-    "fold",
-    "out? windows weights? - -",
-    _check_fold,
-    lambda work, backend: backend.fold if work.kernels_convert else _convert_and_fold,
-    lengths="shape",
-    broadcasts=True,
 )

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._arrays.operands import Operands, flatten
+from ..._arrays.operands import Operands
+from ..._arrays.structure import flatten
 from ..._core import conversion, host
 from ..._core.namespace import ArrayNamespace
 from ..._core.primitive import Primitive

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._arrays.operands import data_roles
+from ..._arrays.structure import data_roles
 from ..._core import host
 from ..._core.backends import CPU
 from ..._model.specs import DATA, OUT, Array, DType, ShapeDtype

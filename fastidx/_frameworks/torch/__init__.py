@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from ..._arrays.operands import Operands, SortedLabels, flatten, map_leaves
+from ..._arrays.operands import Operands, SortedLabels, map_leaves
+from ..._arrays.structure import flatten
 from ..._core.primitive import Primitive
 from ..._model.specs import INDEX, Array
 from .. import pytrees

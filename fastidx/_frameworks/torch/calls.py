@@ -12,7 +12,8 @@ from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from ..._arrays.operands import Operands, SortedLabels, Structure, View, flatten, unflatten
+from ..._arrays.operands import Operands, SortedLabels, View
+from ..._arrays.structure import Structure, flatten, unflatten
 from ..._autodiff.rules import needs
 from ..._core import host
 from ..._core.primitive import PRIMITIVES, Primitive

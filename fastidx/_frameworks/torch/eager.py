@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
-from ..._arrays.operands import HoldsArrays, Operands, View, flatten, unflatten, unwrap
+from ..._arrays.operands import HoldsArrays, Operands, View, unwrap
+from ..._arrays.structure import flatten, unflatten
 from ..._core.dispatch import unwrapped
 from ..._core.host import as_operands, trusted
 from ..._core.primitive import Primitive

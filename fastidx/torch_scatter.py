@@ -66,10 +66,8 @@ def _mean(by: Groups | Segments, src: Tensor, out: Tensor | None, rounding: str)
     """`rounding` is for integers."""
     if out is None and src.is_floating_point():
         return by.reduce(src, "mean", fill=0)
-    counts, is_whole = (
-        by.reduce(src, "count").clamp_(min=1),
-        not (src.is_floating_point() or src.is_complex()),
-    )
+    counts = by.reduce(src, "count").clamp_(min=1)
+    is_whole = not (src.is_floating_point() or src.is_complex())
     return _sum(by, src, out).div_(counts, rounding_mode=rounding if is_whole else None)
 
 
@@ -315,10 +313,8 @@ def scatter_std(
     >>> torch_scatter.scatter_std(src, torch.tensor([0, 0, 2]))
     tensor([1.4142, 0.0000, 0.0000])
     """
-    by, wide = (
-        groups_of(src.shape, index, dim, out, dim_size),
-        torch.promote_types(src.dtype, torch.float32),
-    )
+    by = groups_of(src.shape, index, dim, out, dim_size)
+    wide = torch.promote_types(src.dtype, torch.float32)
     counts = by.reduce(src, "count").to(wide)
     divisors = (counts - int(unbiased)).clamp(min=1) + 1e-6
     if out is None:

@@ -103,11 +103,9 @@ class Accessor:
         (['Lima', 'Oslo'], array([2, 5]))
         """
         keys = self._labelling("group_reduce", "group", group)
-        dims, name, by = (
-            keys.dims,
-            "group" if keys.name is None else keys.name,
-            factorize(keys.data),
-        )
+        dims = keys.dims
+        name = "group" if keys.name is None else keys.name
+        by = factorize(keys.data)
         data = self._aligned("group_reduce", keywords, "exact")
         if name in data.dims and name not in dims:
             raise ValueError(f"group_reduce: the group is named {name!r}, as another dimension is")
@@ -259,14 +257,8 @@ class Accessor:
 
     def _labelling(self, who: str, name: str, given: Any) -> Any:
         """A DataArray over some of the dimensions, from itself or its name."""
-        found = (
-            given
-            if isinstance(given, xr.DataArray)
-            else self._data[given]
-            if isinstance(given, str)
-            else None
-        )
-        if found is None or not found.ndim:
+        found = self._data[given] if isinstance(given, str) else given
+        if not isinstance(found, xr.DataArray) or not found.ndim:
             raise TypeError(
                 f"{who}: {name} must be a DataArray with dimensions, or the name of one"
             )

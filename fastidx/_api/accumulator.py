@@ -15,7 +15,7 @@ from .._core.exact import finish_states, fixed_point_states, merged_states
 from .._core.memory import allocate, dense_copy
 from .._core.states import empty_states
 from .._cpu import Doubt
-from .._model.arguments import as_integer, as_size
+from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.methods import WITHOUT_ATOMICS, check_method
@@ -87,8 +87,7 @@ class Accumulator:
                 )
             check_method(_WHO, each, method, WITHOUT_ATOMICS)
         ddof = plain_option(_WHO, "ddof", ddof)
-        if not isinstance(ddof, int | float | np.integer | np.floating):
-            raise TypeError(f"{_WHO}: ddof must be a number, not {ddof!r}")
+        require_real(_WHO, "ddof", ddof)
         self._settings = Settings(
             op if isinstance(op, str) else tuple(op),
             None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),

@@ -12,7 +12,7 @@ from .._core.disk import Stored, is_on_disk
 from .._core.dispatch import Intercept, dispatch_array
 from .._model.arguments import as_axis, as_size, is_several
 from .._model.bins import bin_count, edges_of, thresholds_of
-from .._model.indexing import Bounds, Form, as_bounds
+from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotAtHand, differ
 from .._primitives.bins import BIN, EDGES, binned, finite_range
 from .._primitives.keys import factorize_one, factorize_several
@@ -149,10 +149,7 @@ def as_groups(
         if found is None:
             raise NotAtHand(f"{who}: size must be given for the plain arrays among the labels")
         sizes.append(found[0])
-    if len(sizes) != len(parts):
-        raise ValueError(
-            f"{who}: size is {size}, but needs one number for each of {len(parts)} label arrays"
-        )
+    require_size_for_each(who, size, len(sizes), len(parts))
     codes = _as_codes(who, index, sizes, bounds, True)
     return with_codes(codes) if stored else codes, tuple(sizes), "drop"
 
@@ -165,11 +162,7 @@ def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tup
     if axis is None:
         raise ValueError(f"{who}: labels index an axis, so axis cannot be None")
     start = as_axis(who, axis, len(shape))
-    if start + count > len(shape):
-        raise IndexError(
-            f"{who}: the index takes {count} axes from axis {start} on, "
-            f"but the array has shape {shape}"
-        )
+    require_axes(who, shape, start, count)
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
 

@@ -68,6 +68,11 @@ class SortedLabels(NamedTuple):
         return self.bounds == "drop" or not self.checked
 
 
+def numbered_groups(offsets: Any, order: Any, sizes: Shape) -> SortedLabels:
+    """A plan for a reduction alone, in which the k-th group that occurs goes to slot k."""
+    return SortedLabels(None, None, offsets, order, sizes, "drop", False)
+
+
 class Ranges(NamedTuple):
     """Range k has the entries `order[starts[k]:stops[k]]`, and its result goes to `targets[k]`.
 

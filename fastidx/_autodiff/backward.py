@@ -70,18 +70,17 @@ class Backward(NamedTuple):
             g, factor = total_over_axes(g, axes, weights=factor).reshape(own), None
         if not is_view:
             return {role: xp.cast(dense(g), x.dtype).reshape(own)}
-        table = tuple(x.array.shape)
-        if x.sparse_grad and (found := xp.occurring(x.places, table[0])) is not None:
-            rows, plan = found
-            sums = scatter_new(
-                xp, (len(rows), *table[1:]), x.address, plan, g, weights=factor, dtype=x.dtype
-            )
-            return {role: xp.sparse(rows, sums, table)}
-        return {
-            role: scatter_new(
-                xp, table, x.address, x.sorted_places, g, weights=factor, dtype=x.dtype
-            )
-        }
+        return {role: self._onto_table(x, g, factor)}
+
+    def _onto_table(self, view: View, g: Any, factor: Any) -> Any:
+        """The gradient of the array under a view: each row gets the sum of its entries'."""
+        xp, table = self.xp, tuple(view.array.shape)
+        # For a sparse gradient, the sums are of only the rows that the view names.
+        named = xp.occurring(view.places, table[0]) if view.sparse_grad else None
+        rows, index = named or (None, view.sorted_places)
+        shape = table if rows is None else (len(rows), *table[1:])
+        sums = scatter_new(xp, shape, view.address, index, g, weights=factor, dtype=view.dtype)
+        return sums if rows is None else xp.sparse(rows, sums, table)
 
     def _on_table(self) -> "Backward":
         """With the array under the data's view in its place."""
@@ -116,7 +115,7 @@ class Backward(NamedTuple):
         if work.op.skips_nan:
             live = both(live, (x == x) & (second == second))
         if grouping.discards:
-            live = both(live, grouping.spread(xp.full(g.shape, True, xp.boolean)))
+            live = both(live, grouping.in_a_result(g.shape))
         derivative = PairDerivative(xp, [Members(grouping, x, live, second)], self.wide(g))
         derivative.ddof = work.reduction.ddof
         if others is not None:
@@ -181,7 +180,7 @@ class Backward(NamedTuple):
             x = xp.broadcast_to(self.wide(x), shape)
             live = both(live, x == x) if op.skips_nan else live
         if grouping.discards and (x is not None or factors):
-            live = both(live, grouping.spread(xp.full(g.shape, True, xp.boolean)))
+            live = both(live, grouping.in_a_result(g.shape))
         derivative = Derivative(xp, [Members(grouping, x, live)], self.wide(g))
         derivative.ddof = 0 if reduction is None else reduction.ddof
         if self.result is not None:

@@ -56,6 +56,9 @@ class Derivative:
     def _at_least_one(self, count: Any) -> Any:
         return self.xp.where(count > 0, count, 1)
 
+    def _freedom(self, count: Any) -> Any:
+        return self.xp.where(count > self.ddof, count - self.ddof, 0)
+
     def per_element(self) -> Any:
         """The cotangent of a mean, as that of a sum."""
         return self.g / self._at_least_one(self.count())
@@ -85,7 +88,7 @@ class Derivative:
     def var(self) -> list[Any]:
         where, count = self.xp.where, self.count()
         mean = self._total(lambda x: x) / self._at_least_one(count)
-        freedom = where(count > 0, where(count > self.ddof, count - self.ddof, 0), 1)
+        freedom = where(count > 0, self._freedom(count), 1)
         factor = 2 * self.g / freedom
         return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
 
@@ -158,9 +161,6 @@ class PairDerivative(Derivative):
             self._masked_pair(m, w * m.grouping.spread(g), m.grouping.deviations(x, mean, g))
             for m, x, w in self._pairs()
         ]
-
-    def _freedom(self, count: Any) -> Any:
-        return self.xp.where(count > self.ddof, count - self.ddof, 0)
 
     def var(self) -> list[Any]:
         ((m, x, w),), (weight, mean) = self._pairs(), self._weight_and_mean()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from .._arrays.operands import SortedLabels, View
 from .._core.dispatch import dispatch_array
 from .._core.namespace import ArrayNamespace
+from .._model.arguments import with_ones
 from .._model.indexing import Address, Bounds, Form, Indexing
 from .._model.lengths import require_known
 from .._model.specs import Shape
@@ -66,6 +67,10 @@ class Grouping(ABC):
         """The same, but perhaps as a View."""
         return self.spread(y)
 
+    def in_a_result(self, results: Shape) -> Any:
+        """A mask of the elements that are not discarded, given the shape of the results."""
+        return self.spread(self.xp.full(results, True, self.xp.boolean))
+
     def per_row(self) -> "Grouping":
         """One with the same counts and ranks, and perhaps fewer elements."""
         return self
@@ -120,7 +125,7 @@ class OverAxes(Alone):
         entries = tuple(view.places.shape)
         if any(d >= len(entries) for d in self.axes):
             return None
-        table = tuple(1 if d in self.axes else n for d, n in enumerate(self.shape))
+        table = with_ones(self.shape, self.axes)
         places = self.xp.broadcast_to(self.xp.numbers(table[: len(entries)]), entries)
         return End(table, len(entries), places, places, False)
 

@@ -32,10 +32,8 @@ class Linked(Grouping):
         rows, slots = self.rows, self.slots
         columns = tuple(x.shape[rows.axes :]) or (1,) * (len(rows.table) - rows.axes)
         view = rows.view(self.xp.broadcast_to(x, rows.table[: rows.axes] + columns))
-        table, address = (
-            slots.table[: slots.axes] + columns,
-            (Form.FLAT, (0, slots.axes), Bounds.DROP),
-        )
+        table = slots.table[: slots.axes] + columns
+        address = (Form.FLAT, (0, slots.axes), Bounds.DROP)
         return scatter_new(self.xp, table, address, slots.index, view, op, weights)
 
     def spread(self, y: Any, weights: Any = None) -> Any:
@@ -109,10 +107,8 @@ def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tupl
         finite, axes = (x < math.inf) & (x > -math.inf), tuple(range(by.rows.axes))
         count = total_over_axes(where(finite, live, 0), axes)
         x = (x - total_over_axes(where(finite, x, 0), axes) / where(count > 0, count, 1)) * live
-        mean, freedom = (
-            by.total(x, weights=w) / weight,
-            where(empty, 1, where(weight > ddof, weight - ddof, 0)),
-        )
+        mean = by.total(x, weights=w) / weight
+        freedom = where(empty, 1, where(weight > ddof, weight - ddof, 0))
         squares = by.total(x * x, weights=w)
         variance = (squares - mean * mean * weight) / freedom
         if op.take_sqrt:

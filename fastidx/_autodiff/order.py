@@ -46,7 +46,7 @@ def of_ranking(
     live = fitted(both(live, present(data)), shape)
     live = both(live, x == x) if ranking.skips_nan else live
     if grouping.discards:
-        live = both(live, grouping.spread(xp.full(table, True, xp.boolean)))
+        live = both(live, grouping.in_a_result(table))
     g = stacked(step.g)
     if ranking.statistic is Statistic.MODE:
         neighbours = [(stacked(step.result), g)]

@@ -8,6 +8,7 @@ from typing import Any
 from .._arrays.operands import Operands, SortedLabels, View
 from .._core.dispatch import dispatch_array
 from .._model import calls
+from .._model.arguments import with_ones
 from .._model.calls import Link, OutMode
 from .._model.indexing import Bounds, Form, Indexing, indexing_of
 from .._model.lengths import require_known
@@ -104,10 +105,8 @@ def _assignment(grouping: Indexed, step: Backward) -> Gradients:
 @_rule.register
 def _scatter(work: calls.Scatter, step: Backward) -> Gradients:
     xp, op, g = step.xp, work.op, step.g
-    grouping, includes = (
-        Indexed(xp, work.indexing, step.operands[INDEX]),
-        work.mode is OutMode.INCLUDED,
-    )
+    grouping = Indexed(xp, work.indexing, step.operands[INDEX])
+    includes = work.mode is OutMode.INCLUDED
     if op is SET:
         return _assignment(grouping, step)
     if work.mode is OutMode.OVERWRITTEN:
@@ -136,7 +135,7 @@ def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
         for role, d in _reduce(work._replace(moved_axis=None), moved).items():
             found |= step.share(role, step.operands[role].shape, xp.moveaxis(d, -1, axis))
         return found
-    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    kept = with_ones(work.shape, work.axes)
     step, initial, others = step._replace(g=step.g.reshape(kept)), work.reduction.initial, None
     if initial is not None and work.op.state is not State.SUM:
         members = Members(Alone(xp, ()), step.wide(xp.cast(initial.array(), step.g.dtype)), None)
@@ -173,7 +172,7 @@ def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
 @_rule.register
 def _rank_axes(work: calls.RankAxes, step: Backward) -> Gradients:
     xp, where = step.xp, step.operands[WHERE]
-    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    kept = with_ones(work.shape, work.axes)
     forward = RANK_AXES[as_quantile(work.ranking)], (work.axes, None, True, None)
     live = None if where is None else xp.cast(where, xp.boolean)
     return of_ranking(step, work.ranking, OverAxes(xp, work.shape, work.axes), kept, forward, live)
@@ -222,12 +221,10 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
         grouping = Indexed(step.xp, indexing.with_slots(math.prod(indexing.entries)), slots)
     else:
         grouping = Indexed(step.xp, scales.indexing, index)
-    y, g, data, shape = (
-        step.wide(step.result),
-        step.wide(step.g),
-        step.operands[DATA],
-        grouping.shape,
-    )
+    y = step.wide(step.result)
+    g = step.wide(step.g)
+    data = step.operands[DATA]
+    shape = grouping.shape
     means = grouping.total(g, weights=y)
     if type(data) is not View or data.dtype != y.dtype or DATA not in step.wanted:
         return step.share(DATA, shape, y * (g - grouping.spread(means)))

@@ -75,12 +75,8 @@ def require_writable(who: str, name: str, out: Array) -> None:
 def _is_same_memory(a: Any, b: Any) -> bool:
     if not type(a) is type(b) is np.ndarray:
         return False
-    return (address(a), a.shape, a.strides, a.itemsize) == (
-        address(b),
-        b.shape,
-        b.strides,
-        b.itemsize,
-    )
+    is_alike = (a.shape, a.strides, a.itemsize) == (b.shape, b.strides, b.itemsize)
+    return is_alike and address(a) == address(b)
 
 
 def copy_overlapping(who: str, name: str, operands: Operands, replaces: bool = False) -> Operands:

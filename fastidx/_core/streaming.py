@@ -73,10 +73,8 @@ def _take_in(
         kernel, own = CPU.reduce, work._replace(shape=shape, reduction=reduction)
     else:
         indexing = work.indexing._replace(shape=shape, table=states.shape[:-1])
-        kernel, own = (
-            CPU.scatter,
-            work._replace(indexing=indexing, reduction=reduction, atomic=False),
-        )
+        kernel = CPU.scatter
+        own = work._replace(indexing=indexing, reduction=reduction, atomic=False)
     records = as_records(states)
     if reduction.state not in POSITIONAL:
         kernel(own, records, *slab[DATA:], start=records, joint=joint)

@@ -67,10 +67,8 @@ def as_one_call(
     primitive, roles = staged.primitive, data_roles(staged.structure)
     size = next(x.shape[0] for x, own in zip(leaves, batched, strict=True) if own)
     varying = {role for role, own in zip(roles, batched, strict=True) if own}
-    options, operands = (
-        dict(zip(primitive.options, staged.options, strict=False)),
-        list(staged.operands(leaves)),
-    )
+    options = dict(zip(primitive.options, staged.options, strict=False))
+    operands = list(staged.operands(leaves))
     moved = _moved(call, options, size)
     if moved is None or None in varying or (operands[OUT] is not None and not primitive.updates):
         return None

@@ -22,6 +22,11 @@ def as_integer(who: str, name: str, value: Any) -> int:
     raise TypeError(f"{who}: {name} must be an integer, not {value!r}")
 
 
+def require_real(who: str, name: str, value: Any) -> None:
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{who}: {name} must be a number, not {value!r}")
+
+
 def is_several(value: Any) -> bool:
     if type(value) is int or isinstance(value, str):
         return False
@@ -47,6 +52,11 @@ def as_axes(who: str, axis: Any, ndim: int, repeats: bool = False) -> tuple[int,
     if not repeats and len(set(axes)) < len(axes):
         raise ValueError(f"{who}: axis={axis} names an axis twice")
     return axes
+
+
+def with_ones(shape: Shape, axes: Collection[int]) -> Shape:
+    """The shape with these axes cut to length 1, as `keepdims` leaves them."""
+    return tuple(1 if d in axes else n for d, n in enumerate(shape))
 
 
 def as_size(who: str, size: Any) -> Shape:

@@ -147,16 +147,20 @@ def _axes_taken(part: ArraySpec) -> int:
     return len(part.shape) if part.dtype.kind == "b" else 1
 
 
+def require_axes(who: str, table: Shape, axis: int, count: int) -> None:
+    if axis + count > len(table):
+        raise IndexError(
+            f"{who}: the index takes {count} axes from axis {axis} on, "
+            f"but the array has shape {table}"
+        )
+
+
 def _replacing(
     who: str, name: str, table: Shape, parts: tuple[ArraySpec, ...], axis: int, address: Address
 ) -> Indexing:
     """Index arrays and masks, broadcast together, that replace the axes from `axis` on."""
     end = axis + sum(map(_axes_taken, parts))
-    if end > len(table):
-        raise IndexError(
-            f"{who}: the index takes {end - axis} axes from axis {axis} on, "
-            f"but the array has shape {table}"
-        )
+    require_axes(who, table, axis, end - axis)
     shapes, first, selected = [], axis, None
     for part in parts:
         if part.dtype.kind == "b":
@@ -312,6 +316,13 @@ def indexing_of(
     return _FORMS[form](who, name, table, index, (form, place, as_bounds(who, bounds)))
 
 
+def require_size_for_each(who: str, size: Any, numbers: int, arrays: int) -> None:
+    if numbers != arrays:
+        raise ValueError(
+            f"{who}: size is {size}, but needs one number for each of {arrays} label arrays"
+        )
+
+
 def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
     """The length of the result along the axis of each array of labels."""
     if type(index) is PlanSpec:
@@ -324,10 +335,7 @@ def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
     if size is None:  # the caller has looked for the largest label, and could not
         raise NotAtHand(f"{who}: the labels are lazy or traced, so size must be given")
     sizes = as_size(who, size)
-    if len(sizes) != count:
-        raise ValueError(
-            f"{who}: size is {size}, but needs one number for each of {count} label arrays"
-        )
+    require_size_for_each(who, size, len(sizes), count)
     return sizes
 
 

@@ -327,12 +327,10 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         return _on_times(who, op, source, target)
     kind = require_number(who, "the data", source)
     require_castable(who, f'the result of "{op.name}"', default_type(op, source), target)
-    wanted, state, gives, cast_to = (
-        require_number(who, "the result", target),
-        op.state,
-        op.gives,
-        None,
-    )
+    wanted = require_number(who, "the result", target)
+    state = op.state
+    gives = op.gives
+    cast_to = None
     if gives is Gives.SAME:
         compares = state in EXTREMES and wanted is INTEGER
         cast_to, kind = _compared_in(source, target) if compares else native(target), wanted

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arguments import broadcasts, require_broadcast, require_out_shape
+from .arguments import broadcasts, require_broadcast, require_out_shape, require_real
 from .calls import Call, Work
 from .dtypes import BOOL, COMPLEX64, INTEGER, is_time, native, numeric_kind, promote, require_number
 from .lengths import differ, surely
@@ -16,6 +16,7 @@ from .ops import (
     Op,
     Reduction,
     default_type,
+    empty_result,
     paired_reduction,
     reduction_for,
     require_weighted,
@@ -97,6 +98,10 @@ class Reducing(NamedTuple):
     widened: bool
     warning: str
 
+    def with_fill(self, op: Op, fill: Any = None) -> Reduction:
+        """The reduction, set to give `fill`, or else the op's default, where there are no values."""
+        return self.reduction._replace(fill=empty_result(self.who, op, self.result.dtype, fill))
+
     def call(self, work: Work) -> Call[Work]:
         return Call(self.who, self.result, work, self.in_place, self.widened, self.warning)
 
@@ -132,8 +137,7 @@ def check_reducing(
         # Its second pass may run out of memory after the first has written some results.
         in_place = in_place and (x.out is None or not reduction.exact)
     if op.gives is Gives.SPREAD:
-        if not isinstance(ddof, int | float | np.integer | np.floating):
-            raise TypeError(f"{who}: ddof must be a number, not {ddof!r}")
+        require_real(who, "ddof", ddof)
         reduction = reduction._replace(ddof=float(ddof))
     widened = op.gives is Gives.TOTAL and dtype is None and x.out is None
     return Reducing(who, reduction, ShapeDtype(result, written), in_place, widened, warning)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _cpu
-from .._arrays.operands import SortedLabels
+from .._arrays.operands import SortedLabels, numbered_groups
 from .._core.backends import CPU, backend_of
 from .._core.exact import reduction_of
 from .._core.primitive import Index, Primitive
 from .._core.states import as_records
 from .._model.arguments import as_axis
 from .._model.calls import Call, Reduce, Scatter
-from .._model.ops import as_op, empty_result
+from .._model.ops import as_op
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
 from .groups import check_groups, select_groups
@@ -40,7 +40,7 @@ def _check_axis(
     found = check_reducing(
         who, op, x, shape, range(axis, axis + 1), kept, dtype, ddof, weak, method
     )
-    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
+    reduction = found.with_fill(op, fill)
     return found.call(Reduce(shape, (axis,), op, reduction))
 
 
@@ -113,10 +113,8 @@ def patch_for(
         requests[0].primitive.explain(calls[0].who, calls[0].work, index)
     patch = Patch(indexing.axis, np.unravel_index(unique, indexing.lengths), [])
     patch.rows.extend(np.ascontiguousarray(table[patch._key()]) for table in old)
-    few, plan = (
-        indexing.with_slots(len(unique)),
-        SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False),
-    )
+    few = indexing.with_slots(len(unique))
+    plan = numbered_groups(offsets, order, indexing.lengths)
     calls = [call._replace(work=call.work._replace(indexing=few)) for call in calls]
     requests = [request.with_operand(INDEX, plan) for request in requests]
     take_in(calls, requests, patch.rows, patch.rows, position)

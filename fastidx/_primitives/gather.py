@@ -92,11 +92,14 @@ GATHER_SPARSE = Primitive("gather.sparse", _NAMES, _check_sparse, _select, index
 GATHER_BY_LABELS = Primitive("gather.by_labels", _NAMES, _check, _select, index=Index.TUPLE)
 
 
+def gather_places(a: Any, places: Any, axis: int) -> Any:
+    """A copy of these places of an axis."""
+    return dispatch_array(GATHER, (None, a, None, places, None), (axis, "raise", None))
+
+
 def copy_view(view: View, out: Any = None, fill: Any = None) -> Any:
-    primitive, operands = (
-        GATHER_SPARSE if view.sparse_grad else GATHER_BY,
-        (out, view.array, None, view.sorted_places, None),
-    )
+    primitive = GATHER_SPARSE if view.sparse_grad else GATHER_BY
+    operands = (out, view.array, None, view.sorted_places, None)
     return dispatch_array(primitive, operands, (*view.address, fill))
 
 

@@ -95,6 +95,15 @@ def _steps(groups: Any, most: int) -> list[_Step]:
     ]
 
 
+def _with_last_axis(x: Any) -> Any:
+    return basic_part(x, (..., None)) if type(x) is View else x[..., None]
+
+
+def _tile_height(backend: Backend, inner: int, width: int) -> int:
+    """The most rows for which both the factor and the product fit in a tile."""
+    return max(backend.threshold("matrix_tile") // max(inner, width), 1)
+
+
 def _tile(shape: Shape, dtype: DType) -> Array:
     """On the CPU, and at the start of a cache line, where BLAS is fastest."""
     room = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
@@ -122,18 +131,16 @@ def _gather_matmul(
     backend = backend_of(out)
     places, groups = _groups_for_blas(backend, work.indexing, index, work.product)
     if groups is None:
-        factors = basic_part(x, (..., None)) if type(x) is View else x[..., None]
+        factors = _with_last_axis(x)
         backend.reduce(work.as_sum, out, View(table, places, 0, 1, False), factors, None, None)
         return
     order, (inner, width) = groups[2], table.shape[1:]
-    height = min(max(backend.threshold("matrix_tile") // max(inner, width), 1), len(order))
+    height = min(_tile_height(backend, inner, width), len(order))
     scratch = scratch_to_write(height * width, len(order))
     if _takes_plain_tiles(work.product, x, table, out):
-        left, tile, matmul = (
-            _tile((height, inner), x.dtype),
-            _tile((height, width), x.dtype),
-            matmul_of(CPU),
-        )
+        left = _tile((height, inner), x.dtype)
+        tile = _tile((height, width), x.dtype)
+        matmul = matmul_of(CPU)
 
         def write_rows(step: _Step) -> None:
             rows = order[step.first : step.stop]
@@ -170,18 +177,14 @@ def _outer_sums(work: OuterSums, out: Array, x: Any, y: Array, index: Array, _: 
     backend = backend_of(out)
     groups = _groups_for_blas(backend, work.as_sum.indexing, index, work.product)[1]
     if groups is None:
-        factors = basic_part(x, (..., None)) if type(x) is View else x[..., None]
+        factors = _with_last_axis(x)
         backend.scatter(work.as_sum, out, y[:, None, :], factors, index, None)
         return
     order, (inner, width) = groups[2], out.shape[1:]
     if len(groups[0]) < len(out):
         backend.copy(out, np.zeros((), out.dtype))
     # A narrow type gets all of a matrix's rows at once, so that its sums are rounded once.
-    most = (
-        max(backend.threshold("matrix_tile") // max(inner, width), 1)
-        if out.itemsize >= 4
-        else len(order)
-    )
+    most = _tile_height(backend, inner, width) if out.itemsize >= 4 else len(order)
     steps = _steps(groups, most)
     height = max(step.stop - step.first for step in steps)
     buffers = [_tile((height, z.shape[1]), z.dtype) if backend is CPU else None for z in (x, y)]

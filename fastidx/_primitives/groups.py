@@ -16,7 +16,7 @@ from .._model.lengths import surely
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import EXTREMES, OPS, SET, State, as_op, empty_result, reduction_for
 from .._model.reducing import check_reducing
-from .._model.specs import DATA, WEIGHTS, Array, Shape, ShapeDtype, Specs
+from .._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
 
 
 def check_groups(
@@ -57,11 +57,9 @@ def check_groups(
 def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
     """Start each group that has values from one of them or from the identity, then add them all."""
     assert work.reduction is not None and work.reduction.fill is not None
-    backend, fill, adds = (
-        backend_of(out),
-        work.reduction.fill,
-        work.op.state in (State.SUM, State.XOR),
-    )
+    backend = backend_of(out)
+    fill = work.reduction.fill
+    adds = work.op.state in (State.SUM, State.XOR)
     backend.copy(out, fill.array())
     if not adds or any(fill.data):
         first = np.zeros((), out.dtype) if adds else values
@@ -80,8 +78,13 @@ def _check_lines(who: str, x: Specs, size: int) -> Call[Scatter]:
     op, table = OPS["sum"], (*x.index.shape[:-1], size)
     indexing = indexing_of(who, "size", table, x.index, Form.ALONG, -1, Bounds.DROP)
     found = check_reducing(who, op, x, indexing.shape, range(0), table, None)
-    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype))
+    reduction = found.with_fill(op)
     return found.call(Scatter(indexing, op, reduction, OutMode.OVERWRITTEN))
+
+
+def require_offset_type(who: str, name: str, dtype: DType) -> None:
+    if dtype.kind not in "iu":
+        raise TypeError(f"{who}: {name} has type {dtype}, but must hold 64-bit integers at most")
 
 
 def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
@@ -92,10 +95,7 @@ def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
         raise ValueError(
             f"{who}: offsets has shape {offsets.shape}, but needs one axis and at least one entry"
         )
-    if offsets.dtype.kind not in "iu":
-        raise TypeError(
-            f"{who}: offsets has type {offsets.dtype}, but must hold 64-bit integers at most"
-        )
+    require_offset_type(who, "offsets", offsets.dtype)
     return axis, (*shape[:axis], offsets.shape[0] - 1, *shape[axis + 1 :])
 
 
@@ -116,7 +116,7 @@ def _check_segments(
     found = check_reducing(
         who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak, method
     )
-    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
+    reduction = found.with_fill(op, fill)
     return found.call(SegmentReduce(shape, axis, op, reduction))
 
 

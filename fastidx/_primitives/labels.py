@@ -53,9 +53,8 @@ def _sizes_to_hold(who: str, index: Any) -> Shape | None:
 
 
 def require_numbered(who: str, sizes: Shape) -> None:
-    if (len(sizes) > 1 and math.prod(max(n, 1) for n in sizes) > sys.maxsize) or sizes[
-        0
-    ] > sys.maxsize:
+    slots = sizes[0] if len(sizes) == 1 else math.prod(max(n, 1) for n in sizes)
+    if slots > sys.maxsize:
         raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
 
 

@@ -58,15 +58,11 @@ def _by_slabs(work: Links, out: Array, terms: Any, others: View, index: Any, own
     if not out.size:
         return
     backend, indexing, places = backend_of(out), work.indexing, others.places
-    where, rows, width = (
-        backend.xp.where,
-        math.prod(indexing.lengths),
-        math.prod(own.shape[indexing.axes :]),
-    )
-    labels, address = (
-        index.labels if type(index) is SortedLabels else index,
-        (Form.FLAT, (0, 1), Bounds.DROP),
-    )
+    where = backend.xp.where
+    rows = math.prod(indexing.lengths)
+    width = math.prod(own.shape[indexing.axes :])
+    labels = index.labels if type(index) is SortedLabels else index
+    address = (Form.FLAT, (0, 1), Bounds.DROP)
     step = max(backend.threshold("matrix_tile") // max(places.size, 1), 1)
     for first in range(0, width, step):
         columns = slice(first, first + step)

@@ -8,7 +8,6 @@ import numpy as np
 from .. import _cpu
 from .._arrays.operands import Ranges, SortedLabels
 from .._core.backends import CPU, Backend, Kernel, backend_of
-from .._core.dispatch import dispatch_array
 from .._core.memory import allocate
 from .._core.primitive import Index, Primitive
 from .._model.calls import Call, RankAxes, RankGroups, RankWindows, Work
@@ -20,7 +19,7 @@ from .._model.order import Ranking, check_ranking
 from .._model.reducing import fit_result
 from .._model.specs import DATA, Array, Shape, ShapeDtype, Specs
 from .._model.windows import WindowSpec, counted_shape, covered_places
-from .gather import GATHER
+from .gather import gather_places
 from .labels import sorted_groups
 from .reduce import check_axes, check_where
 from .rolling import check_min_count, check_windows
@@ -141,7 +140,7 @@ def _rank_window_views(work: RankWindows, out: Array, a: Array, *unused: None) -
     if work.border:
         for spec in specs:
             places = covered_places(spec, a.shape[spec.axis], work.border)
-            a = dispatch_array(GATHER, (None, a, None, places, None), (spec.axis, "raise", None))
+            a = gather_places(a, places, spec.axis)
     else:
         specs = tuple(spec.without_spare_pads(a.shape[spec.axis]) for spec in specs)
         if any(s.before or s.places > a.shape[s.axis] for s in specs):

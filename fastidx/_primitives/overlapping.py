@@ -16,7 +16,7 @@ from .._model.ranges import Marks, Reach, as_length, check_by, check_line
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, WEIGHTS, Array, Shape, Specs
 from .._model.windows import as_border, as_pads
-from .groups import check_offsets
+from .groups import check_offsets, require_offset_type
 from .order import ranking_call, stacked
 from .ranges import ranges_of
 from .rolling import check_min_count, check_windows, short_result
@@ -25,11 +25,8 @@ from .rolling import check_min_count, check_windows, short_result
 def _check_stops(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
     shape, (starts, stops) = x.data.shape, x.index
     axis = as_axis(who, axis, len(shape))
-    for name, ends in (("offsets", starts), ("stops", stops)):
-        if ends.dtype.kind not in "iu":
-            raise TypeError(
-                f"{who}: {name} has type {ends.dtype}, but must hold 64-bit integers at most"
-            )
+    require_offset_type(who, "offsets", starts.dtype)
+    require_offset_type(who, "stops", stops.dtype)
     if len(starts.shape) != 1 or differ(starts.shape, stops.shape):
         raise ValueError(
             f"{who}: offsets has shape {starts.shape} and stops {stops.shape}, but both need "
@@ -63,7 +60,7 @@ def _check_segments(
             "fill=np.nan, and use a nan op"
         )
     found = check_reducing(who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak)
-    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype, fill))
+    reduction = found.with_fill(op, fill)
     return found.call(RangeReduce(shape, axis, reach, op, reduction))
 
 

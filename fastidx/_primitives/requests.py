@@ -77,11 +77,9 @@ def requests_for(
     takers = [op.name in centred if centred else Use.WEIGHTS in op.uses for op in ops]
     if centred and not any(takers):
         raise ValueError(f"{who}: mean goes with {', '.join(centred)} only")
-    weights, fill, dtype = (
-        _shared(operands[WEIGHTS], takers),
-        options.get("fill"),
-        options.get("dtype"),
-    )
+    weights = _shared(operands[WEIGHTS], takers)
+    fill = options.get("fill")
+    dtype = options.get("dtype")
     fills = _shared(fill, [_takes_fill(op, fill, dtype) for op in ops])
     initials = _shared(options.get("initial"), [op.takes_initial for op in ops])
     if options.get("q") is not None and not any(op.name in _TAKE_Q for op in ops):

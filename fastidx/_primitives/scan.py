@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.primitive import Index, Primitive
-from .._model.arguments import as_axis
+from .._model.arguments import as_axis, require_real
 from .._model.calls import Call, Scan
-from .._model.ops import DECAYING, OPS, Op, State, Use, as_op, empty_result
+from .._model.ops import DECAYING, OPS, Op, State, Use, as_op
 from .._model.ranges import check_by
 from .._model.reducing import check_reducing
 from .._model.specs import Array, Specs
@@ -25,8 +23,7 @@ def _as_alpha(who: str, op: Op, alpha: Any) -> float:
         return 0.0
     if alpha is None:
         raise ValueError(f'{who}: "{op.name}" needs alpha')
-    if not isinstance(alpha, int | float | np.integer | np.floating):
-        raise TypeError(f"{who}: alpha must be a number, not {alpha!r}")
+    require_real(who, "alpha", alpha)
     if not 0 < alpha <= 1:
         raise ValueError(f"{who}: alpha is {alpha}, but must be more than 0 and at most 1")
     return float(alpha)
@@ -48,7 +45,7 @@ def _check_op(
     if x.index is not None:
         check_by(who, x.index, axis, shape[axis])
     found = check_reducing(who, op, x, shape, range(0), shape, dtype, ddof)
-    reduction = found.reduction._replace(fill=empty_result(who, op, found.result.dtype))
+    reduction = found.with_fill(op)
     return found.call(Scan(shape, axis, op, reduction, bool(reverse), alpha, groups))
 
 

@@ -10,13 +10,12 @@ from typing import TypeAlias
 import numpy as np
 
 from .._core.backends import backend_of
-from .._core.dispatch import dispatch_array
 from .._core.memory import allocate
 from .._core.steps import write_in_steps
 from .._model.calls import Rolling
 from .._model.specs import Array, Shape
 from .._model.windows import Border, WindowSpec, covered_places, part_of
-from .gather import GATHER
+from .gather import gather_places
 
 _Slab: TypeAlias = tuple[Array, Array, list[WindowSpec]]  # its part of the result and of the input
 
@@ -67,7 +66,7 @@ def _with_border(part: Array, passes: list[WindowSpec], border: Border) -> Array
     padded = [s for s in passes if s.before or s.places != part.shape[s.axis]]
     for spec in sorted(padded, key=lambda s: s.places / part.shape[s.axis]):
         places = covered_places(spec, part.shape[spec.axis], border)
-        part = dispatch_array(GATHER, (None, part, None, places, None), (spec.axis, "raise", None))
+        part = gather_places(part, places, spec.axis)
     return part
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._arrays.operands import SortedLabels
+from .._arrays.operands import SortedLabels, numbered_groups
 from .._core.backends import backend_of
 from .._core.bad_index import explain_index
 from .._core.memory import allocate
@@ -54,7 +54,7 @@ def _by_sorting(work: Softmax, out: Array, values: Any, _: None, index: Any, whe
     backend, indexing = backend_of(out), work.scales.indexing
     offsets, order = sorted_groups(indexing, index, out)[1:]
     indexing = indexing.with_slots(len(offsets) - 1)
-    groups = SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False)
+    groups = numbered_groups(offsets, order, indexing.lengths)
     scales = allocate("group_softmax", indexing.table, COMPLEX128, backend)
     backend.scatter(work.scales._replace(indexing=indexing), scales, values, None, groups, None)
     backend.softmax_groups(out, values, scales, indexing.axis, indexing.entry_dims, offsets, order)

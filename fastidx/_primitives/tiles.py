@@ -125,10 +125,8 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     whole_rows = type(out) is View and out.places.ndim == 2
     width = n if whole_rows else min(n, max(side // 2, room // max(m, depth), 1))
     height = min(m, max(0 if whole_rows else side // 2, room // max(width, depth), 1))
-    left, right = (
-        _Tiles(a, dtype, height * depth, plain_a),
-        _Tiles(b, dtype, depth * width, plain_b),
-    )
+    left = _Tiles(a, dtype, height * depth, plain_a)
+    right = _Tiles(b, dtype, depth * width, plain_b)
     total, part = (
         allocate("matmul", (height * width if needed else 0,), dtype, backend)
         for needed in (not plain_out, depth < k)
@@ -183,9 +181,6 @@ def _thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
 
 def _strided_if_better(x: Matrix, dtype: DType) -> Matrix:
     if type(x) is not View:
-        return x
-    first = x.places.flat[:3].tolist() if x.places.ndim == 1 else []
-    if len(first) == 3 and first[1] - first[0] != first[2] - first[1]:  # as with most indices
         return x
     strided = as_strided_view(x, even_spacing(x))
     return strided if strided is not None and suits_blas(strided, dtype) else x

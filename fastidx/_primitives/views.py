@@ -74,11 +74,9 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     else:
         array = adapter.from_host(array)
         plan = index._twin if adapters.under(index._twin and index._twin.order) is adapter else plan
-    xp, shape, spec = (
-        namespace_of(array),
-        tuple(array.shape),
-        PlanSpec(tuple(plan.labels.shape), plan.sizes, plan.bounds),
-    )
+    xp = namespace_of(array)
+    shape = tuple(array.shape)
+    spec = PlanSpec(tuple(plan.labels.shape), plan.sizes, plan.bounds)
     indexing = indexing_of("view", "a", shape, spec, Form.AXIS, axis, bounds)
     operands = (None, xp.home(array), None, xp.as_index(plan.labels, array), None)
     places = dispatch_array(
@@ -204,8 +202,19 @@ def update_view(view: View, values: Any, op: str) -> None:
     dispatch(VIEW_UPDATE, operands, (*view.address, op, None, "deterministic"))
 
 
+def _starts_unevenly(view: View) -> bool:
+    """Three places settle it for most indices, without a pass over the rest."""
+    places = view.places
+    if type(places) is not np.ndarray or places.ndim != 1 or view.axes != 1 or not view.array.size:
+        return False
+    first = places[:3].tolist()
+    return len(first) == 3 and first[1] - first[0] != first[2] - first[1]
+
+
 def even_spacing(view: View) -> tuple[Shape, int] | None:
     """For NumPy or CuPy places: a stride for each of their axes and an offset, if any will do."""
+    if _starts_unevenly(view):
+        return None
     with device_of(view.places):
         if view.drops and view.places.size and unbroadcast(view.places).min() < 0:
             return None

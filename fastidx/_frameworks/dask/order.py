@@ -122,10 +122,8 @@ def _groups(
     if known is not None:
         _require_apart(who, work, [np.unique(own) for _, own in chunks_of(known, entries)])
     table = tuple((n,) for n in indexing.lengths)
-    slots, values = (
-        Slots(who, indexing, terms, known, entries, table).array,
-        aligned(values, chunks),
-    )
+    slots = Slots(who, indexing, terms, known, entries, table).array
+    values = aligned(values, chunks)
     graph = Graph(call, first + before + table + after, values, slots)
     for i in places(before):
         for j in places(after):

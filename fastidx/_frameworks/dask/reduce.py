@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core.backends import CPU
 from ..._core.states import Region, renumbered
+from ..._model.arguments import with_ones
 from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
@@ -16,7 +17,7 @@ from .partials import Partial, chunk_reduction, finish, merged, states_of
 
 
 def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:
-    kept = tuple(1 if d in work.axes else n for d, n in enumerate(work.shape))
+    kept = with_ones(work.shape, work.axes)
     states = states_of(CPU.reduce, work, kept, a, weights, None, where)
     return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
 

@@ -7,11 +7,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.dispatch import dispatch
 from ..._model.calls import Call, RankWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
-from ..._primitives.gather import GATHER
+from ..._primitives.gather import gather_places
 from ..._primitives.order import rank_windows
 from ..._primitives.rolling import roll
 from .graph import Graph, cut, edges_of, places, quantile_axis, split
@@ -50,8 +49,7 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
     """The array between its pads, which are chunks of their own."""
     length = a.shape[spec.axis]
     ends = (-spec.before, 0), (length, spec.places - spec.before)
-    pads = ((None, a, None, border_places(i, j, length, border), None) for i, j in ends)
-    head, tail = (dispatch(GATHER, operands, (spec.axis, "raise", None)) for operands in pads)
+    head, tail = (gather_places(a, border_places(i, j, length, border), spec.axis) for i, j in ends)
     parts = [part for part in (head, a, tail) if part.shape[spec.axis]]
     padded: da.Array = da.concatenate(parts, spec.axis)
     return padded

@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._arrays.operands import SortedLabels
+from ..._arrays.operands import numbered_groups
 from ..._core.backends import CPU
 from ..._core.exact import in_two_passes
 from ..._core.indices import direct_table
@@ -48,7 +48,7 @@ def _reduce_chunk(
     else:
         present, offsets, order = CPU.sort_labels(indexing, slots)
         indexing = indexing.with_slots(len(present))
-        index = SortedLabels(None, None, offsets, order, indexing.lengths, "drop", False)
+        index = numbered_groups(offsets, order, indexing.lengths)
         if work.reduction is None:
             last = order[offsets[1:] - 1]
             rows = take(np.broadcast_to(values, shape), last, axis, indexing.entry_dims)

@@ -50,13 +50,9 @@ def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
 def _device_name(leaf: Any) -> str | None:
     if not isinstance(leaf, Tensor):
         return host.gpu_name(leaf)
-    return (
-        None
-        if leaf.is_cpu
-        else f"GPU {leaf.device.index}"
-        if leaf.is_cuda
-        else f"the device {leaf.device}"
-    )
+    if leaf.is_cpu:
+        return None
+    return f"GPU {leaf.device.index}" if leaf.is_cuda else f"the device {leaf.device}"
 
 
 def _as_strided(staged: Staged, a: Tensor) -> Tensor:

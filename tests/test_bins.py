@@ -221,3 +221,8 @@ def test_bad_bins(arguments, error, words):
 def test_a_histogram_stores_no_codes(call):
     setup = "x = np.linspace(0, 2, 20_000_000, dtype='f4'); x[5] = np.inf"
     assert extra_megabytes(setup, f"fx.histogram({call})[0]") < 20
+
+
+def test_an_error_of_histogram_names_that_function():
+    with pytest.raises(TypeError, match=r"^histogram: "):
+        fx.histogram([1.0, 2.0], weights=np.array(["a", "b"]))

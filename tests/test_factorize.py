@@ -244,6 +244,20 @@ def test_labels_stand_in_for_an_index():
     assert fx.gather([[1, 2], [3, 4]], (by, [-1, 0, 0, 0])).tolist() == [4, 0, 1, 3]
 
 
+@pytest.mark.parametrize("view", [fx.view, fx.IndexedView])
+@pytest.mark.parametrize(
+    "labels",
+    [lambda: fx.factorize(["b", None, "a", "b"]), lambda: fx.bins([1.5, 9, 0.5, 2], 2, (0, 2))],
+)
+def test_a_view_by_labels_drops_the_entries_without_one(view, labels):
+    table = np.array([[1, 2], [3, 4]])
+    rows = view(table, labels())
+    assert rows.copy().tolist() == [[3, 4], [0, 0], [1, 2], [3, 4]]
+    assert fx.min(rows, 0).tolist() == [1, 2]
+    assert view(table, labels(), 1).copy().tolist() == [[2, 0, 1, 2], [4, 0, 3, 4]]
+    assert view(table, (labels(), [-1, 0, 0, 0])).copy().tolist() == [4, 0, 1, 3]
+
+
 def test_an_array_beside_labels_keeps_its_bounds():
     by = fx.factorize([5, 6])
     with pytest.raises(IndexError, match="cannot be negative"):
@@ -258,6 +272,7 @@ def test_an_array_beside_labels_keeps_its_bounds():
     [
         lambda by: fx.group_reduce([1, 2], by, size=1),
         lambda by: fx.gather([1], by),
+        lambda by: fx.view([1], by),
         lambda by: fx.scatter(np.zeros(3), by, 1),
     ],
 )
@@ -268,7 +283,7 @@ def test_another_size_is_refused(call):
 
 def test_elsewhere_labels_ask_for_their_codes():
     with pytest.raises(TypeError, match="pass its codes"):
-        fx.view([1, 2], fx.factorize([5, 6]))
+        fx.gather_along([1, 2], fx.factorize([5, 6]))
 
 
 def test_errors_point_to_factorize():

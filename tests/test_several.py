@@ -109,3 +109,21 @@ def test_reduce_takes_the_ops_that_have_no_function():
     assert fx.reduce(a[:0], "and") == -1 and np.isnan(fx.reduce([], "first"))
     with pytest.raises(ValueError, match="no initial"):
         fx.reduce(a, "first", initial=1)
+
+
+@pytest.mark.parametrize(
+    ("op", "keywords"),
+    [
+        (("sum", "max"), {"method": "exact"}),
+        ("sum", {"axis": 3}),
+        ("xor", {}),
+        ("median", {"initial": 1}),
+        ("var", {"mean": np.ones(5)}),
+        ("argmax", {"where": np.zeros(2, bool)}),
+    ],
+)
+def test_an_error_of_reduce_names_that_function(op, keywords):
+    with pytest.raises((TypeError, ValueError), match=r"^reduce: "):
+        fx.reduce(np.ones(2), op, **keywords)
+    with pytest.raises(ValueError, match=r"^sum: "):
+        fx.sum(np.ones(2), axis=3)

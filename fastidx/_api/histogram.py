@@ -17,6 +17,7 @@ from .labels import make_bins
 from .parameters import documented
 
 _WHO = "histogram"
+_BY_BIN = GROUP_REDUCE.named(_WHO)
 
 
 def _per_coordinate(name: str, given: Any, count: int) -> Any:
@@ -47,7 +48,7 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
 def _counted(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any) -> Any:
     op = "count" if type(values) is int else "sum"
     options = (op, sizes, 0, None, 0, None, "drop", "deterministic", False)
-    return dispatch_array(GROUP_REDUCE, (None, values, None, codes, None), options)
+    return dispatch_array(_BY_BIN, (None, values, None, codes, None), options)
 
 
 @results.counts_and_edges

@@ -27,8 +27,8 @@ class Labels:
     """The group of each entry of an array. `fx.factorize` and `fx.bins` make it.
 
     Pass it as the index, alone or in a tuple, to `group_reduce`, `group_softmax`, `scatter`,
-    `gather`, `plan` or `Accumulator.update`, or as `by` to `scan` or `rolling`. It brings its own
-    size, and entries without a label are dropped. It can be pickled.
+    `gather`, `view`, `plan` or `Accumulator.update`, or as `by` to `scan` or `rolling`. It brings
+    its own size, and entries without a label are dropped. It can be pickled.
 
     Examples
     --------

@@ -10,7 +10,8 @@ from . import results
 from .parameters import documented
 
 Axis: TypeAlias = int | tuple[int, ...] | None
-_BY_NAME = REDUCE | RANK_AXES
+_BY_NAME = {op: primitive.named("reduce") for op, primitive in (REDUCE | RANK_AXES).items()}
+_ABOUT_MEAN = {op: primitive.named("reduce") for op, primitive in REDUCE_ABOUT.items()}
 
 
 def as_ddof(who: str, ddof: Any, correction: Any) -> Any:
@@ -73,7 +74,7 @@ def reduce(
     if weights is not None:
         raise ValueError("reduce: give mean or weights, not both")
     return reduce_each(
-        "reduce", _BY_NAME | REDUCE_ABOUT, op, (out, a, mean, None, where), named, REDUCE_ABOUT
+        "reduce", _BY_NAME | _ABOUT_MEAN, op, (out, a, mean, None, where), named, _ABOUT_MEAN
     )
 
 

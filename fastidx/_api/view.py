@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._arrays.layout import is_cupy
-from .._arrays.operands import HoldsArrays, View, map_leaves
+from .._arrays.operands import HoldsArrays, View, map_leaves, with_codes
 from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
 from .._core.backends import device_of
@@ -29,6 +29,7 @@ from .._primitives.views import (
     picked_part,
     update_view,
 )
+from .labels import as_index_of, has_labels
 from .parameters import documented
 
 _PICKLED = ("_a", "_index", "_axis", "_axes", "_drops")  # the keys of a View's fields
@@ -36,6 +37,12 @@ _PICKLED = ("_a", "_index", "_axis", "_axes", "_drops")  # the keys of a View's 
 
 def _require_writable(view: View) -> None:
     require_writable("view", "the array under this view", view.array)
+
+
+def _codes_for(a: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
+    """The plain `index` and `bounds` that stand for an index with Labels in it."""
+    index, bounds = as_index_of("view", a, index, axis, bounds)
+    return with_codes(index), bounds
 
 
 class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
@@ -59,6 +66,8 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
         array = a if type(a) is IndexedView else as_array("view", "a", a)
+        if has_labels(index):
+            index, bounds = _codes_for(array, index, axis, bounds)
         self._operand = make_view(array, index, axis, bounds)
 
     @classmethod
@@ -328,7 +337,7 @@ def view(
     Parameters
     ----------
     $table
-    index : array_like of ints or bools, tuple of them, or Plan
+    index : array_like of ints or bools, tuple of them, Labels or Plan
         What to pick, as in `fx.gather`. A `Plan` saves the gradient from sorting the index.
     axis : int, default 0
         The axis that the index points into, or the first of them for a tuple or a mask.
@@ -350,6 +359,8 @@ def view(
     >>> table[3]
     array([-1, -1])
     """
+    if type(index) is not np.ndarray and has_labels(index):
+        index, bounds = _codes_for(a, index, axis, bounds)
     made = make_view(a, index, axis, bounds)
     if sparse_grad:
         require_tensor("view", a)

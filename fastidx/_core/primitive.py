@@ -119,13 +119,22 @@ class Primitive:
         call = self._check(self.who, specs, *self._fixed, *options)
         return call if self.warns or not call.warning else call._replace(warning="")
 
+    def _variant(self, who: str, warns: bool) -> "Primitive":
+        """A copy with a cache of its own. It keeps the key, so saved programs run the original."""
+        variant = copy.copy(self)
+        variant.__dict__.pop("quiet", None)
+        variant.who, variant.warns = who, warns
+        variant.executor = Executor(variant)
+        return variant
+
+    def named(self, who: str) -> "Primitive":
+        """This primitive for use by another public function, whose name its errors then carry."""
+        return self._variant(who, self.warns)
+
     @cached_property
     def quiet(self) -> "Primitive":
-        """The same without warnings, to run a call that gave its warning when it was traced."""
-        twin = copy.copy(self)
-        twin.warns = False
-        twin.executor = Executor(twin)
-        return twin
+        """This primitive without warnings, to run a call that gave its own when it was traced."""
+        return self._variant(self.who, warns=False)
 
     def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
         named = zip(self.options, options, strict=False)

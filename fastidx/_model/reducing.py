@@ -99,7 +99,7 @@ class Reducing(NamedTuple):
     warning: str
 
     def with_fill(self, op: Op, fill: Any = None) -> Reduction:
-        """The reduction, set to give `fill`, or else the op's default, where there are no values."""
+        """The reduction, set to give `fill`, or else the op's default, for no values."""
         return self.reduction._replace(fill=empty_result(self.who, op, self.result.dtype, fill))
 
     def call(self, work: Work) -> Call[Work]:

@@ -119,7 +119,7 @@ class Accumulator:
         return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
 
     def _calls_for(self, form: BatchForm) -> list[Call[Any]]:
-        """Those of an empty batch."""
+        """Each op's call on an empty batch of this form, which describes its states and result."""
         values = np.empty((*form.before, 0, *form.after), form.dtype)
         weights = None if form.weights is None else np.empty((), form.weights)
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
@@ -138,6 +138,7 @@ class Accumulator:
         return BatchForm(shape[: reduced.start], shape[reduced.stop :], native(dtype), product)
 
     def _settled(self) -> Progress | None:
+        """The progress, with any pending patch written to its states. The lock must be held."""
         progress = self._progress
         if progress is not None and progress.patch is not None:
             progress.patch.apply(progress.states)
@@ -297,7 +298,7 @@ class Accumulator:
         return self._untraced(self._result)()
 
     def _likely_type(self) -> DType:
-        """Of the batches, before there has been one."""
+        """A guess at the type of the batches, for a result before there has been one."""
         dtype, fill = self._settings.dtype, self._settings.fill
         if dtype is None and isinstance(fill, np.datetime64 | np.timedelta64):
             return fill.dtype
@@ -336,7 +337,7 @@ Accumulator.__module__ = "fastidx"
 
 
 def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) -> Progress:
-    """After a batch. The states of `now` do not change."""
+    """The progress after a batch. The states of `now` do not change."""
     after = now._replace(entries=now.entries + entries_of(calls[0].work))
     if (patch := patch_for(calls, requests, now.states, now.entries)) is not None:
         return after._replace(patch=patch)
@@ -346,7 +347,7 @@ def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) ->
 
 
 def _require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:
-    if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 == None
+    if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 equals None
         error = ValueError if form[:2] != wanted[:2] else TypeError
         raise error(f"{_WHO}: {has} {form}, but {had} {wanted}")
 
@@ -366,7 +367,10 @@ def _at_hand(array: Any) -> Any:
 
 
 def _beside(progress: Progress, array: Any) -> Progress:
-    """With its states on this array's device. Only those on the host move, as a pickle's are."""
+    """The progress, with its states on the device of this array.
+
+    States only ever move from the host, where unpickling leaves them.
+    """
     here, there = host.gpu_name(progress.states[0]), None if array is None else host.gpu_name(array)
     if here == there:
         return progress

@@ -19,6 +19,8 @@ _FORMAT = 2  # of a pickle; docs/batches.md describes it
 
 
 class Settings(NamedTuple):
+    """The arguments that the accumulator was made with."""
+
     op: str | tuple[str, ...]
     size: Shape | None
     axis: int
@@ -43,18 +45,21 @@ class BatchForm(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """It is replaced in one step, so that no error or interrupt leaves half an update."""
+    """All that the batches so far have left.
+
+    An update replaces it in one assignment, so that no error or interrupt leaves half of one.
+    """
 
     form: BatchForm
     entries: int
     states: list[Array]  # for each op
-    patch: Patch | None = None  # that the states may not have had yet
+    patch: Patch | None = None  # new rows that may not have been written to the states yet
     spare: list[Array] | None = None  # room for the next states
     framework: str | None = None  # whose kind of array the results are
 
 
 def _checksum(state: dict[str, Any]) -> int:
-    """Of all but `fill`, whose text may differ between versions of NumPy."""
+    """A CRC of all but `fill`, whose text may differ between versions of NumPy."""
     names = ("op", "size", "axis", "ddof", "dtype", "method", "entries", "framework")
     texts = [str(x) for x in (*(state[name] for name in names), *(state["form"] or ()))]
     total = zlib.crc32(" ".join(texts).encode())

@@ -113,7 +113,11 @@ def has_labels(index: Any) -> bool:
 
 
 def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> Any:
-    """The index for bounds="drop". Plain arrays among the labels first meet their own bounds."""
+    """An index with Labels in it, as a plain one for bounds="drop".
+
+    Any plain array beside the Labels is first resolved with the caller's `bounds`: as labels if
+    `grouping`, and else as an index, which may count from the end.
+    """
     parts, codes = index if type(index) is tuple else (index,), []
     for part, size in zip(parts, sizes, strict=True):
         if type(part) is Labels:
@@ -138,9 +142,9 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
 def as_groups(
     who: str, index: Any, size: Any, bounds: Any, stored: bool = False
 ) -> tuple[Any, Any, str]:
-    """The `index`, `size` and `bounds` that say the same as an index with Labels in it.
+    """The plain `index`, `size` and `bounds` that stand for an index with Labels in it.
 
-    With `stored`, bins are given as their codes.
+    With `stored`, bins become an array of their codes, for a kernel that cannot find them itself.
     """
     parts = index if type(index) is tuple else (index,)
     sizes = [] if size is None else list(as_size(who, plain_option(who, "size", size)))
@@ -155,7 +159,7 @@ def as_groups(
 
 
 def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
-    """The same for an index into a table, which must have a slot for each label."""
+    """The plain `index` and `bounds` for Labels that index a table, which has a slot for each."""
     table = table.value if type(table) is Intercept else table
     shape = tuple(table.shape if hasattr(table, "shape") else np.shape(table))
     count = len(index) if type(index) is tuple else 1
@@ -274,7 +278,7 @@ def _on_host(who: str, name: str, value: Any) -> Any:
 
 
 def make_bins(who: str, x: Any, bins: Any, span: Any, several: bool = False) -> Labels:
-    """With `several`, even edges are those of `np.histogramdd`."""
+    """The Labels of `fx.bins`. With `several`, even edges are those of `np.histogramdd`."""
     framework = adapters.framework_of(x)
     if framework is None:
         x = Stored(who, "x", x) if is_on_disk(x) else as_array(who, "x", x)

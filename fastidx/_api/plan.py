@@ -71,7 +71,7 @@ class Plan(HoldsArrays):
         return np.array(self, object)  # which the check then refuses, by its type
 
     def _shown(self, array: Array) -> Array:
-        """The kernels trust a plan's arrays, so nobody gets to write them."""
+        """One of its arrays, read-only or copied, since the kernels trust the original."""
         if not self._operand.checked:
             return array
         if self._framework is not None:
@@ -148,7 +148,7 @@ class Plan(HoldsArrays):
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:
-    """It must be just what sorting some labels would give."""
+    """The plan in a pickle, or an error unless sorting some labels would give just these arrays."""
     stored = [as_array("Plan", name, state[name]) for name in _STORED]
     sizes, shape = as_size("Plan", state["size"]), as_integers("Plan", "shape", state["shape"])
     bounds = state["bounds"]

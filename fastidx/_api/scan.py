@@ -12,7 +12,10 @@ from .parameters import documented
 
 
 def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
-    """The index that `by` stands for, and its size if it brings one. With `plain`, no plan."""
+    """The index that `by` stands for, and its number of groups if it brings one.
+
+    With `plain`, a plan is replaced by its array of labels.
+    """
     if type(by) is Labels:
         return with_codes(by._index), by._size
     if type(plan := unwrap(by)) is SortedLabels:

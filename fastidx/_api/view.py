@@ -112,7 +112,10 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         return cast(Array, copy_view(self._operand))
 
     def _as_array(self) -> Array:
-        """On the CPU, evenly spaced entries are not copied. Telling that would stall a GPU."""
+        """A strided view if the entries are evenly spaced, and else a copy.
+
+        On a GPU it is always a copy, since looking at the spacing would wait for the device.
+        """
         shared = self.strided if type(self._operand.array) is np.ndarray else None
         return self.copy() if shared is None else shared
 
@@ -301,7 +304,7 @@ class FrameworkView(IndexedView):
 
 
 def _add_operator(name: str, function: Callable[..., Any], binary: bool) -> None:
-    """It gathers first, and one that works in place then writes through."""
+    """Give FrameworkView an operator that gathers first. Its in-place form writes through."""
 
     def forwards(*operands: Any) -> Any:
         return function(*_gathered(operands))

@@ -102,7 +102,10 @@ def unravel(positions: Array, lengths: Shape) -> list[Array]:
 
 
 def row_numbers(view: View) -> tuple[Array, int, int]:
-    """`rows`, `stride` and `start`, such that each entry lies at `start + rows * stride` bytes."""
+    """Where a view's entries lie in its array, as `rows`, `stride` and `start`.
+
+    An entry is `start + rows * stride` bytes from the first element. A dropped one has the row -1.
+    """
     a, places = view.array, unbroadcast(view.places)
     lengths, strides = (t[view.axis : view.axis + view.axes] for t in (a.shape, a.strides))
     if all(strides[k] == strides[k + 1] * lengths[k + 1] for k in range(view.axes - 1)):

@@ -15,20 +15,22 @@ Operands: TypeAlias = tuple[Any, ...]
 
 
 class View(NamedTuple):
-    """`array`, with the axes of `places` instead of its own `axes` axes from `axis` on."""
+    """An indexed view of `array`, in which `places` picks from `axes` axes, from `axis` on."""
 
     array: Any
     places: Any  # int64 flat positions within those axes, -1 where dropped; the kernels trust them
     axis: int
     axes: int
-    drops: bool  # on a GPU or in a framework: whether any may be, since looking would cost
-    extent: int = -1  # in a framework, which can resize `array`: what `places` was checked against
+    drops: bool  # some entry is dropped; on a GPU or in a framework, only that one may be
+    # The number of slots that `places` was checked against, since a framework can resize `array`.
+    extent: int = -1
     # These two are for the gradient alone.
     plan: Any = None  # the SortedLabels of `places`
     sparse_grad: bool = False
 
     @property
     def sorted_places(self) -> Any:
+        """The index to scatter a gradient by: the plan if there is one, which saves a sort."""
         return self.places if self.plan is None else self.plan
 
     @property
@@ -46,13 +48,16 @@ class View(NamedTuple):
 
     @property
     def address(self) -> Address:
-        """How `places` picks from `array`. Only NumPy's are checked, which costs it nothing."""
+        """How `places` picks from `array`. Bounds are checked only in NumPy, where that is free."""
         checked = type(self.array) is np.ndarray and not self.drops
         return Form.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP
 
 
 class SortedLabels(NamedTuple):
-    """Entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`. Kernels trust these."""
+    """The operand behind a plan: entries `order[offsets[k]:offsets[k + 1]]` go to slot `unique[k]`.
+
+    The kernels use these arrays without checking them.
+    """
 
     labels: Any  # each entry's slot, -1 where dropped; of the index's shape
     unique: Any  # these three are dense int64; a reduction also takes None here, for 0, 1, ...
@@ -86,9 +91,10 @@ class Ranges(NamedTuple):
 
 
 class Binned:
-    """An index for bounds="drop": the bins of `values`, which the CPU's kernels find as they read.
+    """An index that holds the bins of `values`, without storing them.
 
-    It stands wherever an array of the index may. Anything else takes its `codes()`.
+    The CPU's kernels find each bin as they read, and drop a value that has none. For them it stands
+    wherever an array of the index may. All other code must take its `codes()`.
     """
 
     dtype = INT64

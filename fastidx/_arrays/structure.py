@@ -17,9 +17,9 @@ def _plan_entry(plan: SortedLabels) -> tuple[Any, ...]:
 
 
 def flatten(operands: Operands) -> tuple[list[Any], Structure]:
-    """So that a framework can hold a call's arrays apart from the rest of it.
+    """The call's arrays in one list, for a framework to hold, and the Structure of the rest.
 
-    Unlike `leaves_of`, it also lists those of a view's plan.
+    Unlike `leaves_of`, it also lists the arrays of a view's plan.
     """
     leaves: list[Any] = []
     structure: list[tuple[Any, ...]] = []
@@ -64,7 +64,7 @@ def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:
 
 
 def data_roles(structure: Structure) -> list[int | None]:
-    """For each leaf, the role whose data it is; None for an index, and for a view's."""
+    """For each leaf, the role of the operand whose values it holds; None if it is an index."""
     roles: list[int | None] = []
     for role, entry in enumerate(structure):
         if entry[1]:

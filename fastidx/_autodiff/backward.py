@@ -30,13 +30,16 @@ def _has_one_for_each_row(weights: Any, view: View) -> bool:
 
 
 def fitted(x: Any, shape: Shape) -> Any:
-    """Without the leading axes of length 1 that an operand may have beyond those of `shape`."""
+    """`x` without any leading axes of length 1 that it has beyond the axes of `shape`."""
     extra = 0 if x is None else len(x.shape) - len(shape)
     return x.reshape(x.shape[extra:]) if extra > 0 else x
 
 
 class Backward(NamedTuple):
-    """Of an operand that `needs` does not name, only `shape` and `dtype` are read."""
+    """The backward pass of one call.
+
+    An operand that `needs` does not name may be a stand-in, with only a `shape` and a `dtype`.
+    """
 
     xp: ArrayNamespace
     call: Call[Any]
@@ -46,12 +49,15 @@ class Backward(NamedTuple):
     wanted: Collection[int]  # the roles whose gradients are asked for
 
     def wide(self, x: Any) -> Any:
+        """An array or a View as an array of the type that the gradient is computed in."""
         return self.xp.cast(dense(x), self.xp.working_type(self.g.dtype))
 
     def share(self, role: int, shape: Shape, g: Any, factor: Any = None) -> Gradients:
-        """The gradient of an operand that was broadcast to `shape`, where its own is `g * factor`.
+        """An operand's gradient, given that of its elements when broadcast to `shape`.
 
-        Either may be a View, and is then read in place.
+        That is `g * factor`, and either may be a View, which is read in place. It is summed over
+        the axes that the operand was broadcast along, and for a View, onto the array under it. The
+        result is empty if this role is not wanted.
         """
         if role not in self.wanted:
             return {}
@@ -83,7 +89,7 @@ class Backward(NamedTuple):
         return sums if rows is None else xp.sparse(rows, sums, table)
 
     def _on_table(self) -> "Backward":
-        """With the array under the data's view in its place."""
+        """This pass as if the data were the array under its view."""
         out, view, *others = self.operands
         return self._replace(operands=(out, view.array, *others))
 
@@ -96,7 +102,7 @@ class Backward(NamedTuple):
         return table.share(DATA, by.shape, of_x) | self.share(WEIGHTS, tuple(w.shape), of_w)
 
     def of_sum(self, grouping: Grouping, g: Any) -> Gradients:
-        """What is dropped needs no mask: the gradient is read and written through views."""
+        """The gradients of a sum. Views skip what was dropped, so this needs no mask."""
         data, weights, shape = self.operands[DATA], self.operands[WEIGHTS], grouping.shape
         if DATA not in self.wanted and WEIGHTS not in self.wanted:
             return {}
@@ -108,6 +114,7 @@ class Backward(NamedTuple):
     def _of_pairs(
         self, grouping: Grouping, live: Any, others: Callable[[Derivative], Members] | None
     ) -> tuple[Gradients, list[Any]]:
+        """`of_reduction` for a mean or a variance with weights, or with a given mean."""
         xp, g, shape, work = self.xp, self.g, grouping.shape, self.call.work
         operands = self.operands[DATA], self.operands[WEIGHTS]
         live = fitted(both(live, both(*map(present, operands))), shape)
@@ -134,9 +141,11 @@ class Backward(NamedTuple):
         others: Callable[[Derivative], Members] | None = None,
         min_count: int = 0,
     ) -> tuple[Gradients, list[Any]]:
-        """The gradients of the data and the weights; and those of any other members.
+        """The gradients of the data and the weights, and a list with that of the other members.
 
-        `live` masks the data, and `others` makes those members from the data's alone.
+        `live` masks the elements that take part. `others` is for values that take part beside the
+        data, such as `initial` or the old contents of `out`. It gets the Derivative of the data
+        alone, and returns those values as Members.
         """
         xp, g, shape = self.xp, self.g, grouping.shape
         op, reduction = self.call.work.op, self.call.work.reduction

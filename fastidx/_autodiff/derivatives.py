@@ -20,11 +20,15 @@ class Members(NamedTuple):
 
 
 def both(a: Any, b: Any) -> Any:
+    """The conjunction of two masks, where None stands for all true."""
     return b if a is None else a if b is None else a & b
 
 
 class Derivative:
-    """Given the cotangent `g` of the results, each method returns those of the sets of members."""
+    """The derivatives of the ops, for the cotangent `g` of their results.
+
+    The method of each op returns a list, with the gradient of each set of members.
+    """
 
     def __init__(self, xp: ArrayNamespace, members: list[Members], g: Any) -> None:
         self.xp, self.members, self.g = xp, members, g
@@ -60,7 +64,7 @@ class Derivative:
         return self.xp.where(count > self.ddof, count - self.ddof, 0)
 
     def per_element(self) -> Any:
-        """The cotangent of a mean, as that of a sum."""
+        """The cotangent of a mean, turned into that of the sum which it divides."""
         return self.g / self._at_least_one(self.count())
 
     def sum(self, g: Any = None) -> list[Any]:
@@ -70,6 +74,7 @@ class Derivative:
         return self.sum(self.per_element())
 
     def prod(self) -> list[Any]:
+        """Each element gets the product of the others, with cases for one and for two zeros."""
         where = self.xp.where
         others = self.g * self._total(lambda x: where(x == 0, 1, x), PRODUCT)
         zeros = self._total(lambda x: where(x == 0, self._ones(), 0))
@@ -93,7 +98,7 @@ class Derivative:
         return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
 
     def before_sqrt(self) -> Any:
-        """The cotangent of a standard deviation, as that of a variance."""
+        """The cotangent of a standard deviation, turned into that of the variance."""
         where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
         return where(flat, 0, self.g / (2 * where(flat, 1, self.result)))
 
@@ -104,9 +109,9 @@ class Derivative:
         return self._each(lambda by, x: self.xp.exp(x - by.spread(shift)) * by.spread(g))
 
     def extreme(self, sign: int) -> list[Any]:
-        """Ties share evenly. NaN wins, so it counts as infinite."""
+        """Elements that tie for the extreme share evenly. NaN wins, so it counts as infinite."""
         if len(self.members) == 1:
-            (m,) = self.members  # which leaves out NaN, if anything
+            (m,) = self.members  # where `to_extremes` has a way, `live` masks nothing but NaN
             found = m.grouping.to_extremes(m.x, self.result, self.g, sign * (m.live is None))
             if found is not None:
                 return [found]
@@ -131,10 +136,16 @@ class Derivative:
 
 
 class PairDerivative(Derivative):
-    """For the ops that take a second number. Each cotangent is a pair, with that number's last."""
+    """For the ops that take a second number with each value: a weight, or a given mean.
+
+    Each gradient is a pair: that of the values, and that of the second numbers.
+    """
 
     def _pairs(self) -> list[tuple[Members, Any, Any]]:
-        """What takes no part is replaced by zeros. An old value has the weight 1."""
+        """Each set of members, with its values and second numbers, both 0 where they are masked.
+
+        The old contents of `out` have no second numbers, and get the weight 1.
+        """
         seconds = (self._ones() if m.second is None else m.second for m in self.members)
         return [
             (m, self._masked(m, m.x, 0), self._masked(m, y, 0))
@@ -179,7 +190,7 @@ class PairDerivative(Derivative):
         return [self._masked_pair(m, own, -own)]
 
     def before_sqrt(self) -> Any:
-        """A group of no weight holds the fill, which may be NaN."""
+        """A group without any weight holds the fill, so a NaN there must not spread."""
         is_empty = (self._weight_and_mean()[0] == 0) & (self.result != self.result)
         self.result = self.xp.where(is_empty, 0, self.result)
         return super().before_sqrt()

@@ -33,7 +33,7 @@ def total_over_axes(x: Any, axes: Shape, op: Total = SUM, weights: Any = None) -
 
 
 class End(NamedTuple):
-    """The rows of a table that some entries name, in its first `axes` axes."""
+    """One end of a set of links: the row of a table that each entry names, in `axes` first axes."""
 
     table: Shape
     axes: int
@@ -50,6 +50,8 @@ class End(NamedTuple):
 
 
 class Grouping(ABC):
+    """Which elements go into which results."""
+
     discards = False  # whether an element may belong to no result
 
     def __init__(self, xp: ArrayNamespace, shape: Shape) -> None:
@@ -57,14 +59,14 @@ class Grouping(ABC):
 
     @abstractmethod
     def total(self, x: Any, op: Total = SUM) -> Any:
-        """Reduce what broadcasts to the elements."""
+        """Reduce `x`, which broadcasts to the elements, to a value for each result."""
 
     @abstractmethod
     def spread(self, y: Any) -> Any:
         """For each element, the sum of `y` over its results; it broadcasts to the elements."""
 
     def spread_lazily(self, y: Any) -> Any:
-        """The same, but perhaps as a View."""
+        """As `spread`, but it may return a View in place of a copy."""
         return self.spread(y)
 
     def in_a_result(self, results: Shape) -> Any:
@@ -72,15 +74,22 @@ class Grouping(ABC):
         return self.spread(self.xp.full(results, True, self.xp.boolean))
 
     def per_row(self) -> "Grouping":
-        """One with the same counts and ranks, and perhaps fewer elements."""
+        """A grouping that gives the same counts and ranks, if possible from fewer elements."""
         return self
 
     def slots_of(self, view: View, checked: bool) -> "End | None":
-        """Where each row of a view of the elements goes, if its index's entries are what meets."""
+        """The row of the results that each entry of a view goes to, if the elements are that view.
+
+        It is None unless the entries are grouped as whole rows. Without `checked`, the places may
+        be the caller's unchecked labels, so no kernel may read through a View of them.
+        """
         return None
 
     def to_extremes(self, x: Any, peak: Any, y: Any, sign: int) -> Any:
-        """`to_ties`, of `y` over the number of ties, if it has a quicker way; as in `LINKS`."""
+        """Share `y` evenly among each result's ties in one step; None if it has no such way.
+
+        NaN is compared as the infinity of this `sign`. With 0, it equals nothing.
+        """
         return None
 
     def ranks(self) -> Any:
@@ -158,7 +167,7 @@ class Indexed(Grouping):
 
     @property
     def takes_rows(self) -> bool:
-        """Whether an entry takes all of the table's other axes, as they are."""
+        """Whether each entry stands for a whole row: all of the table's other axes, unsliced."""
         return self.indexing.address[0] not in (Form.ALONG, Form.KEY)
 
     def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:

@@ -20,6 +20,8 @@ from .groupings import SUM, End, Grouping, Total, scatter_new, total_over_axes
 
 
 class Linked(Grouping):
+    """The elements are rows of a table, and each entry links one of `rows` to one of `slots`."""
+
     def __init__(self, xp: ArrayNamespace, rows: End, slots: End) -> None:
         super().__init__(xp, rows.table)
         self.rows, self.slots = rows, slots
@@ -28,7 +30,7 @@ class Linked(Grouping):
         return Linked(self.xp, self.slots, self.rows)
 
     def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
-        """A scalar stays a single column."""
+        """If `x` is a scalar, the result has a single column, which broadcasts."""
         rows, slots = self.rows, self.slots
         columns = tuple(x.shape[rows.axes :]) or (1,) * (len(rows.table) - rows.axes)
         view = rows.view(self.xp.broadcast_to(x, rows.table[: rows.axes] + columns))
@@ -40,7 +42,10 @@ class Linked(Grouping):
         return self.reversed().total(y, weights=weights)
 
     def sums(self, what: Link, own: Any, others: Any, terms: Any, sign: int = 0) -> Any:
-        """For each result, over its links. `own` has a row for each result."""
+        """For each result, the sum of `what` over its links.
+
+        `own` has a row for each result, and `others` one for each element.
+        """
         terms = (
             terms
             if what is Link.SHARES
@@ -71,9 +76,11 @@ class Linked(Grouping):
 
 
 def linked(xp: ArrayNamespace, grouping: Grouping, view: Any, checked: bool) -> Linked | None:
-    """The same grouping of the rows under a view, if it takes rows of several values as they are.
+    """The grouping of a view's elements, restated for the rows of the table under the view.
 
-    Unless `checked`, only the sums over links may be taken with it.
+    It is None unless the view picks rows of several values along its first axes, and those are
+    grouped whole. Without `checked` the labels may be unchecked, and so only `Linked.sums` and the
+    methods built on it may be used.
     """
     if (
         type(view) is not View
@@ -89,9 +96,13 @@ def linked(xp: ArrayNamespace, grouping: Grouping, view: Any, checked: bool) -> 
 
 
 def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tuple[Any, Any]:
-    """The gradients of the table and of a weight for each entry, in a mean or a variance."""
+    """The gradients of the table and of a weight for each entry, in a mean or a variance.
+
+    These are the formulas of `PairDerivative`, with their products multiplied out. Each term is
+    then a sum over links or a dot product of two rows, and needs no row for each entry.
+    """
     xp, where = by.xp, by.xp.where
-    if op.state is State.VAR:  # whose terms cancel below
+    if op.state is State.VAR:  # its terms nearly cancel below, so it needs double precision
         x, w, g = (xp.cast(z, xp.own_type(FLOAT64)) for z in (x, w, g))
     live, counted = xp.full((), 1, g.dtype), w == w if op.skips_nan else None
     if op.skips_nan:
@@ -103,7 +114,7 @@ def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tupl
         mean = by.total(x, weights=w) / weight
         of_x, of_w = by.spread(g, w), by.dots(x, g) - by.dots(live, mean * g)
     else:
-        # They cancel least about a centre among the values.
+        # Subtracting each column's mean changes no variance, and makes the terms cancel less.
         finite, axes = (x < math.inf) & (x > -math.inf), tuple(range(by.rows.axes))
         count = total_over_axes(where(finite, live, 0), axes)
         x = (x - total_over_axes(where(finite, x, 0), axes) / where(count > 0, count, 1)) * live

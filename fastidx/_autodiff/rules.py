@@ -37,7 +37,7 @@ _FACTORS = frozenset({DATA, WEIGHTS})
 
 
 def _is_constant(work: Any) -> bool:
-    """Whether its op counts, compares or locates."""
+    """Whether the result has no gradient, because it holds counts, truths, positions or bins."""
     if type(work) in (calls.Bin, calls.Edges):
         return True
     if not hasattr(work, "op"):
@@ -66,7 +66,7 @@ def needs(work: Any, operands: Operands) -> frozenset[int]:
 
 
 def gradients(step: Backward) -> Gradients:
-    """A role is missing if its gradient is 0."""
+    """The gradients of a call's operands, by role. A role is missing if its gradient is 0."""
     for x in (step.g, *step.operands[:INDEX]):
         if x is not None and step.xp.numpy_type(x.dtype).kind == "c":
             raise TypeError(f"{step.call.who}: gradients are for real floats, not complex numbers")
@@ -89,6 +89,7 @@ def _gather(work: calls.Gather, step: Backward) -> Gradients:
 
 
 def _assignment(grouping: Indexed, step: Backward) -> Gradients:
+    """The gradient of "set": the last value for a slot gets its cotangent, or else the old one."""
     xp, live = step.xp, fitted(present(step.operands[DATA]), grouping.shape)
     rows = grouping.per_row() if live is None else grouping
     # Equal ranks show which slots were written, and need no count of a mask's entries.
@@ -236,7 +237,7 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
 
 @_rule.register
 def _links(work: calls.Links, step: Backward) -> Gradients:
-    """They are linear in the terms. Ties are constant in the values, but for jumps."""
+    """For second derivatives. The sums are linear in the terms, and ties only jump with values."""
     (terms, others, index, own), g = step.operands[DATA:], step.g
     rows, what, sign = End.of(others), work.what, (work.nan_as > 0) - (work.nan_as < 0)
     slots = Indexed(step.xp, work.indexing, index).slots_of(others, True)
@@ -299,7 +300,7 @@ def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
 
 @_rule.register
 def _peak_sums(work: calls.PeakSums, step: Backward) -> Gradients:
-    """They are linear in the terms, and constant in the keys but for jumps."""
+    """For second derivatives. The sums are linear in the terms, and only jump with the keys."""
     shape, keys = work.rolling.shape, step.operands[WEIGHTS]
     grouping = Rolled(step.xp, shape, shape, work.rolling.windows)
     return {DATA: grouping.to_ties(keys, grouping.peaks(keys), step.g)}

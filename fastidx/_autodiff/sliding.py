@@ -54,7 +54,7 @@ class Folded(_Sliding):
 
 
 class Rolled(_Sliding):
-    """An element is in many windows. All of this takes linear time, as rolling does."""
+    """The results are windows, so an element is in many. Every step takes linear time."""
 
     def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
         options = (self.sizes, name, step, self.axes, align, pad, 0, 0, None)
@@ -65,18 +65,19 @@ class Rolled(_Sliding):
         return self._roll(whole, op.name, self.steps, "valid", self.pads)
 
     def peaks(self, x: Any) -> Any:
-        """Infinite for a window that lies in the padding."""
+        """The greatest value of each window; infinity for one that lies wholly in the padding."""
         found = self._roll(x, "max", self.steps, "valid", self.pads)
         return self.xp.where(found == found, found, math.inf)
 
     def _at_ends(self, y: Any, others: float) -> Any:
-        """On the padded axes, with each window's value at the window's last place."""
+        """A padded array with each window's `y` at its last place, and `others` elsewhere."""
         ends = [slice(None)] * len(self.covered)
         for w in self.windows:
             ends[w.axis] = slice(w.size - 1, w.size + (w.windows - 1) * w.step, w.step)
         return self._placed(y, ends, others)
 
     def _backwards(self, y: Any, name: str, others: float) -> Any:
+        """For each element, the op `name` of `y` over the windows that hold the element."""
         return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
 
     def spread(self, y: Any) -> Any:
@@ -90,7 +91,8 @@ class Rolled(_Sliding):
         return dispatch_array(PEAK_SUMS, operands, (tuple(map(tuple, self.windows)),))
 
     def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
-        # No window's peak is below its elements, so one can only be at the lowest of its windows'.
+        # No window's peak is below its elements. So an element can only tie in those of its
+        # windows that have the lowest peak, and the sum is taken over these.
         leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
         operands = (None, self._at_ends(y, 0), self._at_ends(-peak, -math.inf), None, None)
         sums = dispatch_array(PEAK_SUMS, operands, (leading,))

@@ -32,7 +32,7 @@ def _is_float(x: Any) -> bool:
 
 
 def _fresh(gradient: Any, cotangent: Array) -> Array:
-    """A rule may hand back the cotangent itself, or a broadcast array."""
+    """The gradient as an array of its own. A rule may return the cotangent, or a broadcast."""
     own = as_array("vjp", "a gradient", gradient)
     is_fresh = own.flags.c_contiguous and is_writeable(own) and not overlap(own, cotangent)
     return own if is_fresh else dense_copy(own)

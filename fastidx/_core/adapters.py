@@ -17,7 +17,10 @@ _NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
 
 
 class Adapter(Protocol):
-    """A package of `_frameworks`. It knows its framework, and no family of functions."""
+    """What each package of `_frameworks` provides, as the functions of its module.
+
+    An adapter knows its framework, and no family of functions.
+    """
 
     NAME: str
 
@@ -28,10 +31,10 @@ class Adapter(Protocol):
         """Whether reading it as a NumPy array would compute it, or lose its gradient."""
 
     def values(self, array: Any) -> Any:
-        """It as a NumPy or CuPy array, or None if its values are not at hand."""
+        """The array as a NumPy or CuPy array, or None if its values are not at hand."""
 
     def as_option(self, who: str, name: str, array: Any) -> Any:
-        """It as a NumPy array, where it stands for a number such as `size`."""
+        """The array as a NumPy array, where it stands for a number such as `size`."""
 
     def direct(self, primitive: Any, given: Any, options: Any) -> Any:
         """Make a common call on the user's own arguments at once, or return NotImplemented."""
@@ -42,10 +45,10 @@ class Adapter(Protocol):
     # The rest is for indexed views and plans, which only PyTorch and JAX have.
 
     def from_host(self, array: Any) -> Any:
-        """One of its own arrays as it is, and any other as a copy of its own kind."""
+        """The array itself if it is this framework's, and else a copy that is."""
 
     def twin_of(self, plan: Any) -> Any:
-        """The SortedLabels as its own arrays on the same memory, if its compiler needs that."""
+        """The SortedLabels in this framework's arrays, if its compiler needs that; or None."""
 
     def is_mask(self, index: Any) -> bool: ...
 
@@ -77,7 +80,7 @@ def framework_of(value: Any) -> str | None:
 
 
 def adapter_of(value: Any) -> Any:
-    """None unless it is a framework's array."""
+    """The adapter of a framework's array, and None for any other value."""
     framework = framework_of(value)
     return None if framework is None else getattr(_THIS, framework)
 
@@ -100,7 +103,7 @@ def untraced(function: Any, index: Any) -> Any:
 
 
 def for_view(array: Any, index: tuple[Any, ...]) -> Any:
-    """The adapter for a view of this array: its own, or that of an index that is not at hand."""
+    """The adapter that makes a view of this array: the array's, or else a lazy index's; or None."""
     adapter = adapter_of(array)
     for part in index:
         other = adapter_of(part)
@@ -112,7 +115,7 @@ def for_view(array: Any, index: tuple[Any, ...]) -> Any:
 
 
 def refuse_torchscript(functions: Iterable[Any]) -> None:
-    """TorchScript calls this hook of a function before it would fail on its source."""
+    """Give the functions a hook that TorchScript calls first, so that it fails with advice."""
 
     def refuse() -> NoReturn:
         raise TypeError("TorchScript cannot compile fastidx; use torch.compile or torch.export")

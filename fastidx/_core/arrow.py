@@ -138,7 +138,7 @@ def _read_stream(who: str, address: int, cleanup: ExitStack) -> tuple[_Schema, l
 
 @contextmanager
 def arrow_column(who: str, source: Any) -> Iterator[Column]:
-    """Its memory is valid within the context."""
+    """A context that gives the Arrow column, whose memory is valid until the context ends."""
     with ExitStack() as cleanup:
         if hasattr(source, "__arrow_c_array__"):
             capsules = source.__arrow_c_array__()  # which release what they hold when they go

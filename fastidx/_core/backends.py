@@ -20,11 +20,12 @@ Kernel: TypeAlias = Callable[..., Any]
 
 
 class Backend(Protocol):
-    """The kernels of one kind of array. Everything has been checked but the values of an index.
+    """The kernels of one kind of array.
 
-    For one of those that is out of range a kernel raises `_cpu.BadIndex`, having written nothing.
-    An index, offsets and scalars may be on the host whatever the backend. An `Indexing` comes with
-    its table and index as `is_direct` describes them.
+    Everything has been checked but the values of an index. If one of those is out of range, a
+    kernel raises `_cpu.BadIndex`, having written nothing. An index, offsets and scalars may be on
+    the host, whatever the backend. The table and the index have been through `direct_table` and
+    `direct_index`, if the `Indexing` needs that.
     """
 
     xp: Any  # the module that makes this kind of array
@@ -44,13 +45,16 @@ class Backend(Protocol):
     rank_axes: Kernel
     rank_groups: Kernel  # its index is Ranges, of the flat entries
     rank_ranges: Kernel  # of RangeReduce; its index is Ranges
-    reduce_ranges: Kernel  # the same
+    reduce_ranges: Kernel  # of RangeReduce too, with Ranges; its `out` has no axis for quantiles
 
     def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
 
     def measure_windows(self, offsets: Array, order: Any, on: Array, reach: Reach, /) -> Array:
-        """The same `starts` by `on[order]`; BadIndex if that is missing, or falls in a segment."""
+        """`starts` of Ranges for windows by time, whose times are `on[order]`.
+
+        It raises BadIndex if a time is missing, or if the times decrease within a segment.
+        """
 
     def softmax(
         self, out: Array, data: Any, scales: Array, indexing: Indexing, labels: Any, /
@@ -68,7 +72,7 @@ class Backend(Protocol):
         order: Array | None,
         /,
     ) -> None:
-        """The same, with row k for the entries `order[offsets[k]:offsets[k + 1]]`; others get 0."""
+        """As `softmax`, with row k for `order[offsets[k]:offsets[k + 1]]`. Other entries get 0."""
 
     def state_size(self, reduction: Reduction, /) -> int:
         """The bytes of a state between two passes of `roll`."""

@@ -13,7 +13,7 @@ from .._model.dtypes import COMPLEX, INT64, native, numeric_kind
 from .._model.specs import Array
 from .conversion import as_array, refuse_lost_meaning
 
-_PACKED_STRINGS = 1 << 16  # that are copied out of their objects at a time, and stay in cache
+_PACKED_STRINGS = 1 << 16  # how many are copied out of their objects at a time, to stay in cache
 _MISSING = ("NoneType", "NAType", "NaTType")  # None, and pandas' NA and NaT
 
 
@@ -23,7 +23,7 @@ def _is_missing(key: Any) -> bool:
 
 
 def _kind(key: Any) -> str:
-    """Keys of one kind can be compared."""
+    """The name of a key's kind. Only keys of one kind can be compared with each other."""
     if isinstance(key, numbers.Real | np.bool_) and not isinstance(key, np.timedelta64):
         return "number"
     return (
@@ -130,7 +130,10 @@ def _of_pandas(who: str, held: Any) -> Column:
 
 
 def _from_list(who: str, keys: list[Any]) -> Array:
-    """NumPy would make strings of numbers among strings, and round integers among floats."""
+    """A list of keys as an array, which holds objects wherever NumPy would change a key.
+
+    NumPy would make strings of numbers among strings, and round large integers among floats.
+    """
     array = as_array(who, "keys", keys)
     if array.dtype.kind not in "SUf":
         return array
@@ -156,7 +159,7 @@ def column_of(who: str, keys: Any) -> AbstractContextManager[Column]:
     if hasattr(keys, "columns"):
         raise TypeError(f"{who}: keys is a table; pass one of its columns, or a tuple of them")
     is_arrow = hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__")
-    if is_arrow and not isinstance(getattr(keys, "dtype", None), np.dtype):  # as xarray's have
+    if is_arrow and not isinstance(getattr(keys, "dtype", None), np.dtype):  # so not xarray's
         from .arrow import arrow_column  # few programs need it, and it is slow to import
 
         return arrow_column(who, keys)

@@ -83,7 +83,10 @@ def _refuse_rounded_integers(who: str, name: str, value: Any, array: Array) -> N
 
 
 def _without_wrappers(who: str, name: str, value: Any) -> Any:
-    """Each wrapper within a list becomes a plain array here, or NumPy would strip it unseen."""
+    """The value with each wrapper in its lists checked and made an array.
+
+    NumPy would strip a mask or a unit from the items of a list without a word.
+    """
     if not isinstance(value, list | tuple):
         refuse_lost_meaning(who, name, value)
         return value
@@ -95,7 +98,10 @@ def _without_wrappers(who: str, name: str, value: Any) -> Any:
 
 
 def as_read(who: str, name: str, array: Any) -> Array:
-    """What a wrapper or a file has given. A file may give a masked array with nothing missing."""
+    """What a wrapper or a file has given, as a plain array.
+
+    A masked array is accepted if nothing is masked, since netCDF gives those by default.
+    """
     whole = _is_masked(array) and not np.any(array.mask)
     refuse_lost_meaning(who, name, None if whole else array)
     return np.asarray(array)
@@ -125,14 +131,17 @@ def is_python(value: Any) -> bool:
 
 
 def as_values(who: str, name: str, value: Any, target: DType) -> Array:
-    """Data that is to meet an array of type `target`."""
+    """Data as an array, to be combined with one of type `target`, which Python's numbers adopt."""
     if not is_python(value):
         return as_array(who, name, value)
     return from_python(who, name, _without_wrappers(who, name, value), target)
 
 
 def as_index(who: str, name: str, value: Any) -> Array:
-    """NumPy would make floats of an empty list, and of integers that no one type holds."""
+    """An index as an array. Lists of integers stay integers, or objects if they exceed int64.
+
+    NumPy would make floats of an empty list, and of integers that no one type holds.
+    """
     array = as_array(who, name, value)
     if array.dtype.kind in "iub" or not is_python(value):
         return array

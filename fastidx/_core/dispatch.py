@@ -1,4 +1,4 @@
-"""The door of every public function: finding where a call's arrays live, and running it there."""
+"""What every public function calls: finding where a call's arrays live, and running it there."""
 
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ class Intercept(NamedTuple):
 
 
 def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+    """Run a call. The common kinds of operands take a short way, and all others `_route`."""
     # The tests of types keep torch.compile, which cannot follow the executor, away from it.
     out, data, weights, index, _ = operands
     main = data if out is None else out
@@ -44,13 +45,13 @@ def dispatch(primitive: Primitive, operands: Operands, options: tuple[Any, ...])
 
 
 def dispatch_array(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
-    """The same, but a result without axes stays an array."""
+    """As `dispatch`, but a result without axes stays an array, and does not become a scalar."""
     result = dispatch(primitive, operands, options)
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 
 def unwrapped(primitive: Primitive, role: int, value: Any) -> Any:
-    """What an indexed view or a plan stands for; an array, if this operand can be neither."""
+    """The operand behind an indexed view or a plan, or an array if the primitive takes neither."""
     if role == INDEX and isinstance(value, tuple) and type(value) is not SortedLabels:
         if not primitive.tuples:
             return list(value)  # which is one array
@@ -111,7 +112,7 @@ def _require_aligned(primitive: Primitive, operands: Operands, options: tuple[An
 
 
 def host_operands(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Operands:
-    """For a call that no adapter takes."""
+    """The operands as NumPy, CuPy or stored arrays, for a call that no adapter takes."""
     if hasattr(operands[DATA], "dims"):
         _require_aligned(primitive, operands, options)
     return host.as_operands(primitive, operands, streams=primitive.streams)

@@ -26,7 +26,7 @@ _PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, 
 
 @lru_cache  # since the CPU backend knows a Reduction by its identity
 def in_fixed_point(reduction: Reduction) -> Reduction:
-    """Any other reduction than an exact sum stays as it is."""
+    """An exact sum or mean in the form for its slow pass. Any other reduction is unchanged."""
     exact = reduction.exact
     return (
         reduction if exact is None else reduction._replace(exact=exact._replace(fixed_point=True))
@@ -39,7 +39,11 @@ def reduction_of(states: Array, reduction: Reduction) -> Reduction:
 
 
 def fixed_point_states(states: Array, reduction: Reduction) -> Array:
-    """The same stored states, for `in_fixed_point(reduction)`."""
+    """Convert stored estimates to states for `in_fixed_point(reduction)`; others are unchanged.
+
+    The high and the low double of each estimate are summed in fixed point. A stored estimate has
+    lost nothing, so that is its exact total.
+    """
     fixed, backend = in_fixed_point(reduction), backend_of(states)
     if fixed.exact is None or states.shape[-1] == words_of(fixed):
         return states
@@ -47,7 +51,7 @@ def fixed_point_states(states: Array, reduction: Reduction) -> Array:
     result = new_states(shape, fixed, backend)
     work = Reduce((*shape, 2), (len(shape),), OPS["sum"], _PLAIN_TOTAL)
     totals = 2 if fixed.domain == COMPLEX128 and not fixed.exact.splits else 1
-    for k in range(totals):  # the position that each ends with is overwritten by what follows
+    for k in range(totals):  # each write ends in a position, which the next one overwrites
         terms = states[..., k * _ESTIMATE_WORDS :][..., :2].view(FLOAT64)
         records = as_records(result[..., k * words :][..., : words + 1])
         backend.reduce(work, records, terms, None, None, None)
@@ -69,7 +73,7 @@ def until_certain(
 
 
 def merged_states(states: Array, later: Array, reduction: Reduction) -> Array:
-    """`states` may be changed, or be the result."""
+    """Each state merged with the later one at its place. It may overwrite and return `states`."""
 
     def attempt(own: Reduction, both: Iterable[Array]) -> Array:
         first, second = both
@@ -107,7 +111,10 @@ def _update(kernel: Kernel, work: Scatter, out: Array, *operands: Any) -> None:
 
 
 def in_two_passes(kernel: Kernel, reduction: Reduction | None) -> Kernel:
-    """For a kernel that ends in results. It is returned as it is unless the sum is an exact one."""
+    """Wrap a kernel so that it runs again in fixed point if an exact sum is in doubt.
+
+    The kernel must end in results, not in states. For any other reduction it is returned as it is.
+    """
     if reduction is None or reduction.exact is None:
         return kernel
 

@@ -30,7 +30,7 @@ from .primitive import Primitive
 
 
 def with_known_drops(view: View) -> View:
-    """On the CPU, `drops` says whether any entry is dropped, and not just whether one may be."""
+    """The view with `drops` cleared if no entry is dropped. On a GPU it does not look."""
     places = view.places
     if not view.drops or (places.size and (is_cupy(places) or unbroadcast(places).min() < 0)):
         return view
@@ -38,9 +38,10 @@ def with_known_drops(view: View) -> View:
 
 
 def trusted(view: View) -> View:
-    """A view that comes from a framework, as one whose places the kernels can trust.
+    """Check the places of a view from a framework or a pickle, since the kernels will not.
 
-    Unless they are known to fit the array as it is now, those that do not are dropped.
+    The array may have been resized since the view was made. Unless the places are known to fit it,
+    any that do not are dropped.
     """
     a, places, axis, axes, drops, extent = view[:6]
     rows, is_long = math.prod(a.shape[axis : axis + axes]), places.dtype == INT64
@@ -145,7 +146,7 @@ def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) 
 
 
 def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
-    """For operands that are arrays already. A result without axes stays an array."""
+    """Run a call whose operands are arrays already. A result without axes stays an array."""
     home = gpu_array(primitive, operands)
     if home is None:
         return primitive.executor.execute(operands, options, CPU)
@@ -174,7 +175,7 @@ def run_cupy_arrays(
 
 
 def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Array:
-    """The same, but it changes no operand, and its result is dense and shares nothing."""
+    """As `run`, but it changes no operand, and its result is dense and shares no memory."""
     out = operands[OUT]
     if out is not None:
         operands = (dense_copy(out), *operands[1:])
@@ -194,7 +195,7 @@ def at_hand(who: str, name: str, index: Any) -> Array | None:
 
 
 def plan_at_hand(who: str, plan: SortedLabels) -> SortedLabels:
-    """One whose NumPy or CuPy arrays the kernels can trust."""
+    """A plan that was rebuilt from a pytree, as checked NumPy or CuPy arrays."""
     arrays = [at_hand(who, "a plan's array", x) for x in plan[:4]]
     if any(x is None for x in arrays):
         raise TypeError(

@@ -43,7 +43,7 @@ def converted(a: Array, dtype: DType) -> Array:
 
 
 def to_host(a: Any) -> Array:
-    """For the few values that an error or a decision needs."""
+    """A NumPy array of the same values. It is meant for errors and for small arrays."""
     if isinstance(a, np.ndarray):
         return a
     dense: Any = a if a.flags.c_contiguous else dense_copy(a)  # CuPy's own copy is choosier
@@ -51,7 +51,7 @@ def to_host(a: Any) -> Array:
 
 
 def reduced_to_number(name: str, a: Array, dtype: DType) -> int:
-    """An op of all of an array of integers, which for a GPU means waiting for it."""
+    """Reduce a whole array by the op `name`, to a Python int. This waits for a GPU."""
     backend, op = backend_of(a), OPS[name]
     with device_of(a):
         result = backend.empty((), dtype)

@@ -14,7 +14,7 @@ from .memory import dense_copy
 
 
 class ArrayNamespace:
-    """This one serves NumPy, CuPy and JAX, whose modules `xp` agree on all that it uses."""
+    """As it stands it serves NumPy and CuPy. The adapters of JAX and PyTorch derive their own."""
 
     integer: Any = INT64
     boolean: Any = BOOL
@@ -32,7 +32,7 @@ class ArrayNamespace:
         return self.xp.arange(math.prod(shape), dtype=self.integer).reshape(shape)
 
     def cast(self, x: Any, dtype: Any) -> Any:
-        """Also of a scalar on the host."""
+        """`x` in this type. A scalar on the host becomes an array of this namespace."""
         if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
         if is_cupy(x) and not (x.dtype.isnative and is_aligned(x)):  # which CuPy would misread

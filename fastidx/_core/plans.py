@@ -32,7 +32,10 @@ def checked_groups(arrays: list[Array], entries: int, sizes: Shape, bounds: str)
 
 
 def trusted_plan(plan: SortedLabels) -> SortedLabels:
-    """For NumPy or CuPy arrays. The labels need no check, as the kernels read them as an index."""
+    """The plan, checked if it has not been yet. Its arrays must be NumPy's or CuPy's.
+
+    The values of its labels need no check, since the kernels treat them as they do any index.
+    """
     if plan.checked:
         return plan
     if plan.labels.dtype.kind not in "iu":

@@ -40,7 +40,11 @@ def specs_of(
     numpy_type: Callable[[Any], DType] = lambda dtype: dtype,
     length: Callable[[int], int] = lambda n: n,
 ) -> Specs:
-    """For arrays of any kind. `selected` counts a mask, and `length` sees every length in turn."""
+    """The shapes and types of operands of any kind.
+
+    `selected` counts the true entries of a mask, and is None if booleans are not masks here. Every
+    length passes through `length`, in the order in which the cache reads them.
+    """
 
     def spec(role: int, x: Any) -> Any:
         kind = type(x)
@@ -67,8 +71,9 @@ def _with_lengths(option: Any, length: Callable[[int], int]) -> Any:
 
 
 class Primitive:
-    """`check(who, specs, *fixed, *options)` gives a Call, and `select(work, backend)` its kernel.
+    """A check, a choice of kernel, and the cache of the calls that have been checked.
 
+    `check(who, specs, *fixed, *options)` gives a Call, and `select(work, backend)` its kernel.
     `key` is unique; up to its first dot it is the function's name in errors. `names` are those of
     the five operands, with "?" after one that may be None, and "-" for one that is not used.
     `lengths` names the options whose integers may change from call to call, as arrays' lengths do.
@@ -147,7 +152,11 @@ class Primitive:
     def template(
         self, operands: Operands, options: tuple[Any, ...], lengths: list[int], traced: bool
     ) -> Template | None:
-        """Check a call whose `lengths` the cache has read: for those alone, or for any."""
+        """Check a call for the cache, which has read its `lengths`.
+
+        If `traced`, the template also serves other lengths for which the check takes the same
+        course. It is None if its program would need numbers beyond 64 bits.
+        """
         trace = Trace(lengths)
         stream: Iterator[Any] = iter(trace.inputs if traced else lengths)
         # The cache's own lengths are used, so a thread that changes an array cannot mislead it.

@@ -33,7 +33,7 @@ class Region(NamedTuple):
 
 
 def as_records(states: Array) -> Array:
-    """The form that the kernels take."""
+    """The states with one item of raw bytes for each, which is how the kernels take them."""
     return states.view(f"V{states.shape[-1] * 8}")[..., 0]
 
 
@@ -52,6 +52,7 @@ def empty_states(who: str, shape: Shape, reduction: Reduction, backend: Backend 
 
 
 def renumbered(states: Array, reduction: Reduction, region: Region) -> Array:
+    """The states of a part, with any positions in them changed in place to those in the whole."""
     if reduction.state in POSITIONAL:
         region.renumber(states[..., -1])
     return states

@@ -26,11 +26,12 @@ def write_in_steps(
     scratch: int,
     nested: bool = False,
 ) -> None:
-    """Write `out` in several steps, without running out of memory after the first.
+    """Call `take` on each step, so that none runs out of memory once the first has written.
 
-    What a step needs on one thread is set aside first: this much `scratch`, and what any kernel may
-    take, twice if the step is `nested`: it may call this function itself. If a step fails, that is
-    freed and the step is taken again. So it must write nothing if it fails, or the same again.
+    It first sets aside the memory that a step needs on one thread: `scratch` bytes, and what any
+    kernel may take. A `nested` step calls this function itself, and so needs the latter twice. If a
+    step raises MemoryError, the reserve is freed, and that step and the rest run on one thread. So
+    a step must be safe to repeat after it has failed.
     """
     reserve = None
     if len(steps) > 1:

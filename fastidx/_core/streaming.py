@@ -42,7 +42,10 @@ def _shape_of(box: Box) -> Shape:
 
 
 class _Layout(NamedTuple):
-    """What both kinds of work have: a table of results, with `groups` in place of some axes."""
+    """The axes of a reduction, in a form that suits those over axes and those by group.
+
+    Its table of results has the axes that are not `reduced`, with `groups` inserted at `first`.
+    """
 
     shape: Shape
     reduced: Shape
@@ -117,7 +120,7 @@ def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands
 def _reduce_tile(
     calls: list[Call[Any]], requests: list[Operands], layout: _Layout, slab: Shape, tile: Box
 ) -> list[Array]:
-    """The states of the results at this box of the kept axes."""
+    """Read all the slabs at one box of the kept axes, and return the states of each call."""
     table = layout.table(_shape_of(tile), layout.groups)
     states = [empty_states(call.who, table, call.work.reduction) for call in calls]
     whole, steps = (tuple(x[d] for d in layout.reduced) for x in (layout.shape, slab))

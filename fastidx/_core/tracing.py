@@ -28,7 +28,7 @@ class Opcode(IntEnum):
 
 
 class Trace:
-    """The first registers hold the call's lengths."""
+    """The program that is recorded while a check runs. Its first registers hold the lengths."""
 
     def __init__(self, lengths: list[int]) -> None:
         self.inputs = [Symbol(self, register, n) for register, n in enumerate(lengths)]
@@ -66,7 +66,10 @@ def _arithmetic(opcode: Opcode, compute: Callable[[int, int], int], swap: bool =
 
 
 def _comparison(compare: Callable[[int, int], bool]) -> Any:
-    """Every comparison follows from one guard on how the two are ordered."""
+    """A method of Symbol that compares, and records a guard that the outcome stays the same.
+
+    What `compare` says of 0 and 1 tells which of the six comparisons it is.
+    """
 
     def method(self: "Symbol", other: Any) -> Any:
         if not isinstance(other, int | Symbol):
@@ -121,7 +124,7 @@ Blueprint: TypeAlias = int | tuple[tuple[Any, ...], tuple[tuple[int, "Blueprint"
 
 
 def blueprint_of(value: Any) -> Blueprint | None:
-    """None if no symbol is in it."""
+    """Where the symbols lie in a value made of nested tuples; None if it holds none."""
     if type(value) is Symbol:
         return value.register
     if not isinstance(value, tuple):

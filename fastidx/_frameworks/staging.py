@@ -40,7 +40,7 @@ def _selected(mask: Any) -> int:
 
 @dataclass(frozen=True, eq=False)  # not a tuple, which the frameworks would take apart
 class Staged:
-    """Its leaves are the arrays of the operands, in order."""
+    """A call without its arrays. Its methods take those as `leaves`, in the order of `flatten`."""
 
     primitive: Primitive
     structure: Structure
@@ -89,9 +89,10 @@ class Staged:
 
 
 def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
-    """The leaves, with `copy` of each NumPy or CuPy array, which its owner might change later.
+    """The leaves, made safe to keep until the backward pass.
 
-    Nothing ever changes the arrays of a plan, so of those it takes `share`.
+    Each NumPy or CuPy array goes through `copy`, since its owner might change it. The arrays of a
+    plan never change, so they go through `share` instead.
     """
     leaves, structure = flatten(operands)
     return [
@@ -160,13 +161,13 @@ class Tape:
         return kept
 
     def operands(self, kept: Sequence[Any]) -> Operands:
-        """What was not kept stands as its outline."""
+        """The operands for the backward pass, with a ShapeDtype for each leaf that was not kept."""
         return unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
 
     def gradients(
         self, xp: ArrayNamespace, operands: Operands, result: Any, g: Any, asked: Sequence[bool]
     ) -> list[Any]:
-        """One for each leaf, or None."""
+        """A gradient or None for each leaf. `asked` flags the leaves that need one."""
         wanted = {role for role in compress(self.roles, asked) if role is not None}
         found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

@@ -11,7 +11,7 @@ from .specs import Shape
 
 
 def as_integer(who: str, name: str, value: Any) -> int:
-    """A symbolic length stays what it is."""
+    """The value as an int, or a TypeError; booleans are refused. A symbolic length is kept."""
     if type(value) is int or isinstance(value, SymbolicLength):
         return value  # type: ignore[return-value]
     try:
@@ -28,6 +28,7 @@ def require_real(who: str, name: str, value: Any) -> None:
 
 
 def is_several(value: Any) -> bool:
+    """Whether an argument is a sequence, such as `axis=(0, 1)`, and not a single value."""
     if type(value) is int or isinstance(value, str):
         return False
     return isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
@@ -73,7 +74,10 @@ def check_choice(who: str, name: str, value: Any, choices: Collection[str]) -> N
 
 
 def broadcasts(own: Shape, shape: Shape) -> bool:
-    """Spare leading axes of length 1 do no harm, as in NumPy's assignment."""
+    """Whether `own` broadcasts to `shape`.
+
+    As in NumPy's assignment, it may have extra leading axes of length 1.
+    """
     padded = (1,) * (len(own) - len(shape)) + shape
     pairs = zip(own[::-1], padded[::-1], strict=False)
     return not any(surely(n != m) and surely(n != 1) for n, m in pairs)

@@ -25,7 +25,7 @@ def bin_count(who: str, bins: Any) -> int:
 
 
 def _like(who: str, name: str, given: Any, dtype: DType) -> Array:
-    """A line of numbers, or of times if the values are."""
+    """Edges or a range as a 1-D array: of times if `dtype` holds times, and else of numbers."""
     line = np.asarray(given)
     if is_time(dtype) and line.dtype.kind in "OUS":
         line = np.array([np.asarray(x, dtype.kind)[()] for x in _numpy_items(line)])
@@ -56,7 +56,7 @@ def _given_edges(who: str, bins: Any, dtype: DType) -> Array:
 
 
 def _even_times(ends: Array, count: int, dtype: DType) -> Array:
-    """In the finer of the two units, rounded down."""
+    """Evenly spaced edges between two times, in the finer of the two units, rounded down."""
     unit = np.promote_types(ends.dtype, dtype)
     low, high = ends.astype(unit).view(INT64).tolist()
     whole, rest = divmod(high - low, count)
@@ -67,7 +67,10 @@ def _even_times(ends: Array, count: int, dtype: DType) -> Array:
 
 
 def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Array:
-    """Those of `np.histogram` for values of this type, or with `several` of `np.histogramdd`."""
+    """The edges that `np.histogram` would use for values of this type.
+
+    `span` is the caller's `range`. With `several`, they are those of `np.histogramdd`.
+    """
     require_binnable(who, dtype)
     count = bin_count(who, bins)
     if is_several(bins):
@@ -97,7 +100,11 @@ def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Arr
 
 
 def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
-    """In the unit of the values: the first that each bin takes, and the last that the last does."""
+    """Edges of times as integers in the unit of the values.
+
+    Each is the first time that its bin takes, except the last, which is the last time that the last
+    bin takes.
+    """
     if not np.can_cast(edges.dtype, dtype, "same_kind"):
         raise TypeError(f"{who}: edges of type {edges.dtype} cannot be compared with x of {dtype}")
     floors = edges.astype(native(dtype))
@@ -110,7 +117,7 @@ def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
 
 
 def thresholds_of(who: str, edges: Array, dtype: DType) -> Array:
-    """The edges in the type of 8 bytes in which values of this type are compared with them."""
+    """The edges, converted to the 64-bit type in which values of `dtype` are compared with them."""
     if is_time(dtype):
         return _time_thresholds(who, edges, dtype)
     # Doubles hold narrow integers, and are faster to bin.

@@ -29,8 +29,8 @@ class OutMode(IntEnum):
     """What becomes of the old contents of `out`; as `OutMode` in _kernels/ops/kinds.h."""
 
     OVERWRITTEN = 0  # slots without values get the fill
-    INCLUDED = 1  # those keep their bits, and in the others the old value takes part
-    EXCLUDED = 2  # the same, but it does not
+    INCLUDED = 1  # slots without values keep their bits; in the others the old value takes part
+    EXCLUDED = 2  # as INCLUDED, but the old value takes no part
 
 
 class Gather(NamedTuple):
@@ -72,8 +72,8 @@ class Reduce(NamedTuple):
     axes: Shape
     op: Op
     reduction: Reduction
-    conjugate: bool = False  # the data
-    moved_axis: int | None = None  # this axis of the data and of the weights goes last first
+    conjugate: bool = False  # the data is conjugated first, as in vecdot
+    moved_axis: int | None = None  # this axis of the data and of the weights is first moved last
     no_position: str = ""  # the error if a slice leaves an arg op nothing to choose
     fills_unmasked: bool = False  # slices that `where` empties need the fill written afterwards
     bounded_by: DType | None = None  # as in Scatter
@@ -95,7 +95,10 @@ class SegmentLabels(NamedTuple):
 
 
 class Softmax(NamedTuple):
-    """`scales` finds each group's peak and factor; each value is then scaled by its group's."""
+    """Softmax in two steps: a reduction finds each group's scales, which are then applied.
+
+    A group's scales are its greatest value, and the factor that makes its shares add up to 1.
+    """
 
     scales: Scatter | SegmentReduce
     table: Shape  # of the scales, with a row for every group
@@ -119,22 +122,29 @@ class Restride(NamedTuple):
 
 
 class Rolling(NamedTuple):
-    """Any op over sliding windows; or its pass along one of several axes, with states between."""
+    """Any op over sliding windows.
+
+    Windows over several axes may take a pass along each, which hands states on to the next. One
+    such pass is a Rolling too, with `from_states` or `to_states` set.
+    """
 
     shape: Shape
     windows: tuple[WindowSpec, ...]
     op: Op
     reduction: Reduction
     min_count: int
-    blank: Scalar | None = None  # for windows that their place alone leaves short of min_count
+    blank: Scalar | None = None  # the result of windows with under min_count places inside
     from_states: bool = False
     to_states: bool = False
-    unit: int = 1  # what a place along the axis counts in an arg position
+    unit: int = 1  # how much an arg op's position grows with each place along this axis
     border: Border = Border.NONE
 
 
 class PeakSums(NamedTuple):
-    """For each window, the sum of the weights at its greatest key."""
+    """For each window, the sum of the terms at the places where the key is greatest.
+
+    The gradient of a rolling extreme counts and shares its ties with this.
+    """
 
     rolling: Rolling
 
@@ -190,7 +200,7 @@ class Scan(NamedTuple):
 
     @property
     def min_count(self) -> int:
-        """1 unless the state of no values finishes to what an empty group holds."""
+        """1 if a place that has had no values must get the fill, and 0 if its state gives that."""
         return int(self.op.empty is None or self.op.empty == -1)
 
 
@@ -209,7 +219,7 @@ class Bin(NamedTuple):
     """The bin of each value, or -1."""
 
     thresholds: bytes  # as `thresholds_of` gives them
-    dtype: DType  # theirs
+    dtype: DType  # of the thresholds
 
 
 class Edges(NamedTuple):
@@ -239,7 +249,7 @@ class OuterSums(NamedTuple):
 class Link(IntEnum):
     """What is summed over a row's links, column by column; as `Link` in _kernels/microkernels.h."""
 
-    SHARES = 0  # nothing: the row's own term is divided by the number of equal values, or is 0
+    SHARES = 0  # the ties are counted, and the row's own term is divided by that; 0 if none
     TIES = 1  # the terms of the other rows, where the values are equal
     DEVIATIONS = 2  # those terms, times the own value less the other
 

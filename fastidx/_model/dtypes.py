@@ -97,7 +97,7 @@ def promote(a: DType, b: DType) -> DType:
 
 
 def _numpy_times(value: Any) -> Any:
-    """NumPy refuses pandas' NaT, and would cut its other times to microseconds."""
+    """pandas' times as NumPy's. NumPy itself refuses their NaT, and cuts them to microseconds."""
     if isinstance(value, list | tuple):
         return list(map(_numpy_times, value))
     if not hasattr(value, "to_numpy"):
@@ -129,7 +129,7 @@ def from_python(who: str, name: str, value: Any, target: DType) -> Array:
 
 
 def _held_exactly(fill: Any, dtype: DType) -> Array | None:
-    """For a type that is no number."""
+    """`fill` in a type that is no number, such as a string or a date; None if that changes it."""
     if np.iscomplexobj(fill) and dtype.kind != "c":
         return None
     if is_time(dtype):
@@ -143,6 +143,7 @@ def _held_exactly(fill: Any, dtype: DType) -> Array | None:
 
 
 def _held_as_number(fill: Any, dtype: DType, kind: NumericKind) -> Array | None:
+    """`fill` in a numeric type; None if that changes it by more than the rounding of a float."""
     given = np.asarray(fill)
     if given.ndim or (numeric_kind(given.dtype) is None and not isinstance(fill, int)):
         return None

@@ -30,20 +30,21 @@ def as_bounds(who: str, bounds: Any) -> Bounds:
 
 
 class Form(IntEnum):
-    """The kinds of index, each with what says where it applies: its `place`."""
+    """The kinds of index. Each comes with a `place`, which says where in the table it applies."""
 
-    AXIS = auto()  # that of `gather`; an axis, or None
-    ALONG = auto()  # that of `gather_along`; an axis, or None
-    KEY = auto()  # that of `at`; a Key
-    LABELS = auto()  # booleans are 0 and 1, and -1 is not the last; an axis
-    FLAT = auto()  # flat positions within several axes; the first axis and how many
+    AXIS = auto()  # as in `gather`; the place is an axis, or None
+    ALONG = auto()  # as in `gather_along`; the place is an axis, or None
+    KEY = auto()  # as in `at`; the place is a Key
+    LABELS = auto()  # booleans are 0 and 1, and -1 is not the last; the place is an axis
+    FLAT = auto()  # flat positions within several axes; the place is (the first, how many)
 
 
 # An index expression without its arrays. Each item is None, a slice as (start, stop, step),
 # ELLIPSIS, or ARRAY for the next array of the index.
 Key: TypeAlias = tuple[Any, ...]
 ELLIPSIS, ARRAY = "...", "array"
-# What picks the same slots of any table of the same shape: a Form, its place, and the Bounds.
+# How to read an index: its Form, its place, and the Bounds. A gradient passes these options on, to
+# pick the same slots of another table.
 Address: TypeAlias = tuple[Form, Any, Bounds]
 
 
@@ -52,7 +53,7 @@ class Subscript(NamedTuple):
 
     whole: Shape  # of the caller's array
     basic: Key  # a slice or None for each axis of the view
-    indexed: Shape  # the axes of that which the arrays take; they are moved side by side
+    indexed: Shape  # the axes of the view that the arrays index; they are moved side by side
     numbers: Shape  # those axes in the caller's array
 
     @property
@@ -61,7 +62,12 @@ class Subscript(NamedTuple):
 
 
 class Indexing(NamedTuple):
-    """`axes` axes of a table, from `axis` on, give way to `entry_dims` axes, making `shape`."""
+    """A checked index into an array of shape `table`.
+
+    It picks from `axes` axes, starting at `axis`, and puts `entry_dims` axes of its own in their
+    place, which gives `shape`. For `a[:, i]` with `a` of shape (5, 6, 7) and `i` of shape (2, 3),
+    `axis` and `axes` are 1, `entry_dims` is 2, and `shape` is (5, 2, 3, 7).
+    """
 
     name: str  # of the table in an error; "size" for groups
     table: Shape
@@ -79,6 +85,7 @@ class Indexing(NamedTuple):
 
     @property
     def is_direct(self) -> bool:
+        """Whether a kernel can take the caller's array and index as they are."""
         return self.subscript is None and self.selected is None and self.spread_axis is None
 
     @property
@@ -96,11 +103,14 @@ class Indexing(NamedTuple):
 
     @property
     def lengths(self) -> Shape:
-        """Those of the indexed axes."""
+        """The lengths of the table's indexed axes."""
         return self.table[self.axis : self.axis + self.axes]
 
     def with_slots(self, slots: int) -> "Indexing":
-        """For the same entries, given as flat slots, or -1, in one axis of this length."""
+        """The same entries, when the indexed axes are replaced by one with this many slots.
+
+        The index must then hold a slot for each entry, or -1 to drop it.
+        """
         axis, address = self.axis, (Form.FLAT, (self.axis, 1), Bounds.DROP)
         table = (*self.table[:axis], slots, *self.table[axis + self.axes :])
         return Indexing(
@@ -230,6 +240,7 @@ def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
 
 
 def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> Indexing:
+    """For a NumPy index expression, whose slices and new axes become a Subscript."""
     key, every = address[1], (None, None, None)
     arrays = iter(index_parts(who, index) if index else ())
     items = [next(arrays) if item == ARRAY else item for item in key]

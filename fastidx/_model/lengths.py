@@ -40,7 +40,7 @@ UNKNOWN: Any = _Unknown()
 
 @singledispatch
 def decide(condition: Any) -> bool:
-    """A framework registers here how to read a comparison of its own lengths."""
+    """The truth of a comparison of symbolic lengths. Each framework registers its own way."""
     return bool(condition)
 
 

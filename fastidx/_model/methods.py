@@ -19,7 +19,7 @@ def check_method(who: str, op: Op, method: Any, choices: tuple[str, ...] = METHO
 
 
 def made_exact(who: str, reduction: Reduction, x: Specs, result: DType) -> Reduction:
-    """The same sum or mean, rounded once to `result`. One of integers is exact as it is."""
+    """The same sum or mean, rounded once to `result`. A sum in integers is exact already."""
     if reduction.domain == INT64:
         return reduction
     is_complex, values = result.kind == "c", x.data.dtype

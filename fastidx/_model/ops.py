@@ -73,7 +73,8 @@ PAIRED = {
     State.VAR: State.WEIGHTEDVAR,
     State.VARABOUT: State.VARABOUT,
 }
-# Where NaT, the lowest int64, would not win by itself.
+# NaT spreads as NaN does. It is the lowest int64, so it wins a minimum unaided, but these ops need
+# states that know it.
 _NAT_WINS = {
     State.SUM: State.TIMESUM,
     State.ROUNDEDMEAN: State.TIMEMEAN,
@@ -274,10 +275,11 @@ class Reduction(NamedTuple):
 
 
 def _compared_in(source: DType, target: DType) -> DType:
-    """Integers are compared before they are narrowed, which could change their order.
+    """The type in which to find an extreme of `source` integers, for a result of type `target`.
 
-    No type holds both int64 and uint64. It is then the values' own, and `bounded_by` says what to
-    do if a value of the result's type takes part.
+    Narrowing them first could change their order, so it is the common type of the two. int64 and
+    uint64 have none. The values then keep their own, and `bounded` in reducing.py deals with an
+    initial or old value of the result's type.
     """
     common = np.promote_types(source, target)
     return common if numeric_kind(common) is INTEGER else native(source)
@@ -303,6 +305,7 @@ def paired_reduction(who: str, op: Op, source: DType, target: DType) -> Reductio
 
 
 def _on_times(who: str, op: Op, source: DType, target: DType) -> Reduction:
+    """The Reduction for dates or durations, which the kernels take as int64."""
     adds = op.state in (State.SUM, State.MEAN) and op.gives is not Gives.COUNT
     if not (op.state in (*EXTREMES, *POSITIONAL, State.COUNT) or (adds and source.kind == "m")):
         advice = "; subtract a date from them first" if adds else ""

@@ -113,7 +113,10 @@ def check_ranking(
     min_count: int = 1,
     keyword: str = "interpolation",
 ) -> Ranking:
-    """`part` names one of the parts of a quantile, which its gradient asks for."""
+    """Check the arguments of an order statistic. `keyword` is the name of `method` in errors.
+
+    A gradient passes "LOW", "HIGH" or "SHARE" as `part`, to get that Statistic of the quantile.
+    """
     if x.weights is not None:
         require_weighted(who, op)
     check_choice(who, keyword, method, _METHODS)

@@ -38,12 +38,15 @@ class Origin(IntEnum):
 
 
 class Reach(NamedTuple):
+    """How to find the ranges in the index, and for windows, how far each one reaches."""
+
     marks: Marks
     size: Any = 0
     before: int = 0
     border: Border = Border.NONE
     grouped: bool = False
-    # How many labels there are, where any other is none. If None, a negative one is an error.
+    # The number of groups; a label outside them leaves its place out. If None, the largest label
+    # decides, and a negative one is an error.
     groups: int | None = None
     has_nat: bool = False  # the times are dates or durations, as int64
 
@@ -60,7 +63,7 @@ class Reach(NamedTuple):
 
 
 def check_line(who: str, name: str, spec: Any, axis: int, length: int) -> None:
-    """That labels or times have one entry for each place of an axis."""
+    """Require labels or times to have one entry for each place of an axis."""
     if differ(spec.shape, (length,)):
         raise ValueError(
             f"{who}: {name} has shape {spec.shape}, but needs one entry for each of the "
@@ -82,7 +85,10 @@ def _is_duration(size: Any) -> bool:
 
 
 def ticks_of(who: str, size: Any, dtype: DType) -> int:
-    """A duration in the unit of these dates. It is rounded up, which leaves the same windows."""
+    """A duration as a count of the unit of these dates.
+
+    It is rounded up. The dates differ by whole units, so that changes no window.
+    """
     if not _is_duration(size):
         raise TypeError(
             f"{who}: on has type {dtype}, so size must be a duration, such as "
@@ -100,7 +106,7 @@ def ticks_of(who: str, size: Any, dtype: DType) -> int:
 
 
 def as_length(who: str, size: Any, dtype: DType) -> int | float:
-    """The length of a window over these numbers, as one of their kind."""
+    """The size of a window along `on`: a float if `on` holds floats, and else an integer."""
     if numeric_kind(dtype) is None or dtype.kind in "bc":
         raise TypeError(f"{who}: on has type {dtype}, but must hold real numbers or dates")
     if _is_duration(size):

@@ -74,10 +74,11 @@ def weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
 
 
 def bounded(reduction: Reduction, dtype: DType) -> tuple[Reduction, DType | None]:
-    """For a reduction in which a value of type `dtype` takes part, beside the data.
+    """Adapt an extreme of integers to one more value, of type `dtype`: `initial`, or an old one.
 
-    If no integer type holds both, they are compared in the widest of that value's sign, and the
-    data must first be brought into its range. That type is returned too.
+    If the type that the data is compared in cannot hold that value, they are compared in the 64-bit
+    type of the value's sign instead. The second result is then that type, to whose range the data
+    must first be clipped. Otherwise it is None.
     """
     compared = reduction.cast_to
     if reduction.state not in EXTREMES or compared is None or numeric_kind(dtype) is not INTEGER:
@@ -118,7 +119,11 @@ def check_reducing(
     weak_weights: bool = False,
     method: str = "deterministic",
 ) -> Reducing:
-    """For elements of this `shape`, whose axes `entries` are reduced to give `result`."""
+    """Check the weights, `dtype`, `ddof` and `out`, and choose how to compute the op.
+
+    The elements have this `shape`, and the result has the shape `result`. `entries` are the reduced
+    axes, which only serve to notice weights that were meant for them; it may be empty.
+    """
     source, warning = x.data.dtype, ""
     if x.weights is not None:
         require_weighted(who, op)

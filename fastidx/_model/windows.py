@@ -25,11 +25,11 @@ class WindowSpec(NamedTuple):
 
     @property
     def places(self) -> int:
-        """From the first window's start to the last one's end."""
+        """How many places lie from the start of the first window to the end of the last."""
         return (self.windows - 1) * self.step + (self.size - 1) * self.dilation + 1
 
     def without_spare_pads(self, length: int) -> "WindowSpec":
-        """The same windows over an axis of this length, less the places that are pads in all."""
+        """The same windows over an axis of this length, without the pads that all of them have."""
         before = min(self.before, (self.windows - 1) * self.step)
         size = max(min(self.size - self.before + before, length + before), 0)
         step = self.step if self.windows > 1 else max(size, 1)
@@ -57,12 +57,15 @@ def as_border(who: str, border: Any) -> Border:
 
 
 def border_places(first: int, end: int, length: int, border: Border) -> Array:
-    """The places of an axis that its places `first` to `end` hold, which may lie in its pads."""
+    """For places `first` to `end` of an axis, pads included, the place that each one repeats."""
     return folded_places(np.arange(first, end), length, border)
 
 
 def folded_places(places: Array, length: Any, border: Border) -> Array:
-    """The same for any places, each of which may be on an axis of its own length."""
+    """Map places in the pads to those inside the axis whose values they repeat.
+
+    `length` may be an array, with the length of the axis for each place.
+    """
     if border is Border.EDGE:
         return places.clip(0, length - 1)
     if border is Border.WRAP:
@@ -75,7 +78,7 @@ def folded_places(places: Array, length: Any, border: Border) -> Array:
 
 
 def covered_places(spec: WindowSpec, length: int, border: Border) -> Array:
-    """The same for all that the windows cover."""
+    """`border_places` for every place that the windows cover."""
     return border_places(-spec.before, spec.places - spec.before, length, border)
 
 

@@ -19,7 +19,7 @@ from .._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
 from .groups import check_groups, select_groups
 from .requests import Request
 
-_FEW_ENTRIES = 16  # a batch with an entry for fewer than one in this many slots sorts them
+_FEW_ENTRIES = 16  # with more than this many slots for each of its entries, a batch makes a Patch
 
 
 def _check_axis(
@@ -33,7 +33,7 @@ def _check_axis(
     weak: bool,
     method: str,
 ) -> Call[Reduce]:
-    """Unlike `fx.min` and its kin, it has a result for no values."""
+    """Check a batch without labels. Unlike in `fx.min`, an empty axis is no error."""
     op, shape = as_op(who, op), x.data.shape
     axis = as_axis(who, axis, len(shape))
     kept = shape[:axis] + shape[axis + 1 :]
@@ -62,7 +62,10 @@ def take_in(
     new: list[Array],
     position: int,
 ) -> None:
-    """Write to `new` the states of `old` and then the batch. They may be the same."""
+    """Write to `new` the states of `old` with the batch taken in. The two may be the same arrays.
+
+    `position` is the number of entries in the batches before this one.
+    """
     backend = backend_of(new[0])
     joint = {"joint": _cpu.JointPass()} if backend is CPU and len(calls) > 1 else {}
     try:
@@ -100,7 +103,10 @@ class Patch(NamedTuple):
 def patch_for(
     calls: list[Call[Any]], requests: list[Request], old: list[Array], position: int
 ) -> Patch | None:
-    """For a batch that names few of many groups, whose cost should not be that of all of them."""
+    """The new states of just the groups that a batch names; None unless those are few.
+
+    This keeps a small batch from costing time for every group.
+    """
     if isinstance(calls[0].work, Reduce) or backend_of(old[0]) is not CPU:
         return None
     indexing, index = calls[0].work.indexing, requests[0].operands[INDEX]

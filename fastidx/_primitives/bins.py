@@ -22,7 +22,7 @@ from .several import reduce_each
 
 
 def binned(values: Any, thresholds: Array) -> Binned:
-    """For values on the host, or on disk."""
+    """The index that bins these values, which are on the host or on disk."""
     return Binned(values, thresholds, _cpu.Bins(thresholds), codes_of)
 
 
@@ -68,7 +68,10 @@ def _write_edges(work: Edges, out: Array, *unused: Any) -> None:
 
 
 def finite_range(who: str, x: Any) -> tuple[Any, Any]:
-    """Of an array on the host, on disk or on a GPU. Without finite values it is 0 to 1."""
+    """The least and the greatest finite value, or 0 and 1 if there is none.
+
+    `x` may be on the host, on disk or on a GPU.
+    """
     require_binnable(who, x.dtype)
     dtype = FLOAT32 if x.dtype.kind == "V" else native(x.dtype)
     ops, ends = ("nanmin", "nanmax"), np.array([np.nan])

@@ -12,7 +12,8 @@ from .._model.specs import Array, ArraySpec
 from .labels import per_entry, sorted_groups
 
 _MOST_LABELS = 2**63 - 1
-# Beyond this many labels for each place, or the second number, only those that occur get a state.
+# With more labels than both _SPARSE_RATIO for each place and _FEW_LABELS in all, only those that
+# occur get a state.
 _SPARSE_RATIO, _FEW_LABELS = 2, 1024
 
 
@@ -42,7 +43,10 @@ def sorted_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array
 
 
 def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:
-    """Labels on the host that make the same groups and suit a table; and how many there are."""
+    """Labels on the host that can index a table of states, and the length of that table.
+
+    Labels that are far larger than their count are renumbered from 0.
+    """
     labels = by.labels if type(by) is SortedLabels else by
     count = label_count(who, labels, groups)
     if count <= max(_SPARSE_RATIO * len(labels), _FEW_LABELS):

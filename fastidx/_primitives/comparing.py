@@ -1,6 +1,6 @@
-"""Integer extremes whose values do not fit the type that the kernel has to compare in.
+"""Integer extremes whose values do not fit the type in which the kernel has to compare them.
 
-That type is that of `out` for an atomic update. It is a 64-bit one where int64 meets uint64.
+That happens in an atomic update, which compares in the type of `out`, and where int64 meets uint64.
 """
 
 from typing import Any

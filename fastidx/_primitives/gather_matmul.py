@@ -66,7 +66,10 @@ def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
 def _groups_for_blas(
     backend: Backend, indexing: Indexing, index: Array, product: DType
 ) -> tuple[Array, Any]:
-    """Each row's matrix; and the rows sorted by that, if a product for each matrix pays."""
+    """The checked number of each row's matrix, and the rows sorted by that number.
+
+    The second is None unless there is enough work for each matrix to pay for a call of BLAS.
+    """
     places = backend.empty(index.shape, INT64)
     backend.resolve_index(places, indexing, index)
     calls = math.prod(indexing.shape) // backend.threshold("blas_work")
@@ -78,12 +81,12 @@ def _groups_for_blas(
 
 
 class _Step(NamedTuple):
-    """Some of the rows of one matrix, as places in their order."""
+    """The rows `order[first:stop]`, which all take one matrix."""
 
     matrix: int
     first: int
     stop: int
-    begins: bool  # these are its first
+    begins: bool  # these are the first rows of that matrix
 
 
 def _steps(groups: Any, most: int) -> list[_Step]:
@@ -105,7 +108,7 @@ def _tile_height(backend: Backend, inner: int, width: int) -> int:
 
 
 def _tile(shape: Shape, dtype: DType) -> Array:
-    """On the CPU, and at the start of a cache line, where BLAS is fastest."""
+    """An empty NumPy array that starts at a cache line, where BLAS is fastest."""
     room = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 

@@ -44,8 +44,8 @@ def check_groups(
     if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
         # An atomic would narrow the values before it compares them.
         atomic = atomic and np.can_cast(x.data.dtype, result.dtype)
-    atomic = atomic and not is_time(x.data.dtype)  # whose NaT no atomic knows
-    if atomic:  # which writes the fill before it has seen the labels, and so not to `out`
+    atomic = atomic and not is_time(x.data.dtype)  # no atomic knows that NaT must spread
+    if atomic:  # it writes the fill before it has checked the labels, so it must not write `out`
         result = result._replace(dtype=result.dtype if x.out is None else native(result.dtype))
         found = found._replace(result=result, in_place=False)
         reduction = reduction_for(who, op, result.dtype, result.dtype)
@@ -55,7 +55,11 @@ def check_groups(
 
 
 def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
-    """Start each group that has values from one of them or from the identity, then add them all."""
+    """Reduce by group with atomics, which need a value to start from.
+
+    `out` first gets the fill. Each group that has values is then set to 0 for a sum or xor, or else
+    to one of its own values, which the other ops may take in twice.
+    """
     assert work.reduction is not None and work.reduction.fill is not None
     backend = backend_of(out)
     fill = work.reduction.fill

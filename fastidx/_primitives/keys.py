@@ -30,7 +30,11 @@ def _take(a: Array, index: Array, fill: Any = None) -> Array:
 
 
 def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
-    """The seed is random, so that no keys are slow on every run."""
+    """Write each key's code, in order of first appearance, and return the table of the keys.
+
+    The seed of the hash is random, so that no keys are slow on every run. If two strings share a
+    fingerprint, it starts again with another.
+    """
     for attempt in range(_ATTEMPTS):
         seed = int.from_bytes(os.urandom(8)) & ~1 | (attempt > 0)
         found, start = _cpu.Factorizer(seed, codes.size), 0
@@ -47,7 +51,7 @@ def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
 
 
 def _strings(found: _cpu.Factorizer, column: Column, sort: bool) -> tuple[Array, Array | None]:
-    """The keys, and if they are sorted, the code that each had."""
+    """The distinct strings; and with `sort`, the code that each had before it was sorted."""
     dtype = column.dtype
     if dtype.kind in "OT":
         keys = found.strings(column.text).astype(dtype, copy=False)
@@ -65,7 +69,7 @@ def _wide(dtype: DType) -> DType:
 
 
 def _numbers(found: _cpu.Factorizer, column: Column, sort: bool) -> tuple[Array, Array | None]:
-    """The same. Sorting the keys and looking them up again is far quicker than `argsort`."""
+    """As `_strings`, for numbers. To sort them and look them up again is quicker than `argsort`."""
     words, order = found.words().view(_wide(column.dtype)), None
     if sort and (words[1:] < words[:-1]).any():
         words.sort()
@@ -85,13 +89,16 @@ def _of_plain(column: Column, sort: bool, codes: Array | None = None) -> Factors
 
 
 def _of_numbers(numbers: Array, sort: bool) -> Factors:
-    """For int64 with `_NO_KEY` where there is none."""
+    """Factorize int64 numbers, among which `_NO_KEY` marks a missing one."""
     column = Column(lambda: [Chunk(Layout.TIMES, numbers)], numbers.shape, INT64)
     return _of_plain(column, sort)
 
 
 def _of_categorical(column: Column, sort: bool) -> Factors:
-    """Categories may repeat, be missing, or never occur, and each chunk has its own."""
+    """Factorize the categories, and then renumber each entry's position among them.
+
+    Categories may repeat, be missing, or never occur, and each chunk has its own.
+    """
     if isinstance(column.categories, np.ndarray):
         numbers, categories = ranks_of_objects(_WHO, column.categories, sort)
         counts: Any = [len(numbers)]
@@ -120,7 +127,7 @@ def _of_column(column: Column, sort: bool) -> Factors:
 
 
 def _on_gpu(keys: Any, sort: bool, gap: Any = None) -> Factors:
-    """By CuPy's stable sort. NaN has no label, and nor has a key that equals `gap`."""
+    """Factorize by CuPy's stable sort. NaN gets no label, and nor does a key that equals `gap`."""
     dtype, xp = of_array(_WHO, np.empty(0, keys.dtype)).dtype, backend_of(keys).xp
     flat: Any = dense_copy(keys, _wide(dtype)).reshape(-1) + 0  # which makes -0 into 0
     places = xp.flatnonzero(flat == flat if gap is None else flat != gap)
@@ -146,7 +153,10 @@ def factorize_one(keys: Any, sort: bool) -> Factors:
 
 
 def _paired(first: Array, second: Array, size: int) -> Array:
-    """A number for each pair of codes, in their order, or `_NO_KEY`. It spoils the first."""
+    """One number for each pair of codes, which sorts as the pair does. It overwrites `first`.
+
+    `size` is the number of the second codes. A pair in which either is -1 gets `_NO_KEY`.
+    """
     gaps = (first < 0) | (second < 0)
     first *= size
     first += second
@@ -155,7 +165,7 @@ def _paired(first: Array, second: Array, size: int) -> Array:
 
 
 def factorize_several(columns: tuple[Any, ...], sort: bool) -> Factors:
-    """The combinations that occur. Each column is paired with those of the columns before it."""
+    """Label the combinations that occur, by pairing each column with the codes of those before."""
     if not columns:
         raise ValueError(f"{_WHO}: keys is an empty tuple")
     codes, distinct = factorize_one(columns[0], sort)

@@ -34,7 +34,10 @@ def _size_to_hold(labels: Any) -> int:
 
 
 def measured(who: str, index: Any, bounds: Any) -> Shape | None:
-    """The sizes that hold the largest labels; None for a plan, or if they cannot be had."""
+    """The default `size`: the largest label of each array, plus one.
+
+    It is None for a plan, for bounds that need a given size, and for labels that are not at hand.
+    """
     if type(unwrap(index)) is SortedLabels or (type(bounds) is str and bounds in ("wrap", "clip")):
         return None
     return adapters.untraced(_sizes_to_hold, index)(who, index)  # type: ignore[no-any-return]
@@ -85,7 +88,7 @@ def per_entry(out: Array, offsets: Array, order: Array, per_group: Array | None 
 
 
 def is_in_order(order: Array) -> bool:
-    """False on a GPU, where looking would mean waiting."""
+    """Whether the labels were sorted already. False on a GPU, where looking would mean waiting."""
     return isinstance(order, np.ndarray) and _cpu.rises(order)
 
 
@@ -100,7 +103,7 @@ def _sort(work: Sort, _: None, data: None, weights: None, index: Any, where: Non
 
 
 def sort_labels(index: Any, size: Any, bounds: str) -> SortedLabels:
-    """For NumPy or CuPy labels."""
+    """Check and sort NumPy or CuPy labels, which makes the operand of a plan."""
     operands = host.as_operands(SORT, (None, None, None, index, None))
     labels, unique, offsets, order = host.run(SORT, operands, (size, bounds))
     sizes = SORT.executor.check(operands, (size, bounds)).work.indexing.table

@@ -1,8 +1,9 @@
 """Sums over the links between the rows of two tables, which gradients through a view are made of.
 
-The operands are the terms, a View of the other table, the index of the own table, and that table.
-The terms are a View with the same places, or for Link.SHARES a table like the own one. The places
-of the views need not have been checked.
+Each entry links a row of the `own` table, which `index` names, with a row of the other table, which
+the places of the View `others` name. The result has the shape of `own`, and `Link` says what is
+summed. `terms` is a View with the same places as `others`, or for Link.SHARES an array like `own`.
+The places of the views need not have been checked.
 """
 
 import math
@@ -54,7 +55,7 @@ def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: 
 
 
 def _by_slabs(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
-    """Gathers a few columns of every link at a time."""
+    """For a backend without a kernel for this: gather a few columns of every link at a time."""
     if not out.size:
         return
     backend, indexing, places = backend_of(out), work.indexing, others.places

@@ -52,7 +52,7 @@ def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
 
 
 def multiply_then_write(work: Matmul, out: View, a: Any, b: Any) -> None:
-    """The same in two calls, each of which has a gradient."""
+    """A product into a view as two calls, a product and a scatter, each of which has a gradient."""
     product = dispatch(MATMUL, (None, a, b, None, None), ("set",))
     update_view(out, product, "sum" if work.adds else "set")
 

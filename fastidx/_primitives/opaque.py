@@ -1,6 +1,7 @@
 """`first` and `last` of types that the kernels can only move, such as strings and records.
 
-An item is taken as a row of a few integers. All of those have the same first and last entry.
+Each item is viewed as a row of a few unsigned integers, its words. The op picks the same entry in
+every column of words, so the words of a result make up one of the items again.
 """
 
 import math
@@ -23,13 +24,13 @@ ENDS = frozenset(op.name for op in OPS.values() if op.state in (State.FIRST, Sta
 
 
 def moves_words(op: Op, dtype: Any) -> bool:
-    """Whether this op takes values of this type in that way."""
+    """Whether this op must take values of this type as words."""
     is_opaque = isinstance(dtype, np.dtype) and numeric_kind(dtype) is None and not is_time(dtype)
     return is_opaque and op.name in ENDS
 
 
 def as_words(who: str, request: Request) -> Request:
-    """The same call on a view with a further axis, and without `out`, `fill` or `dtype`."""
+    """The same call on the words of the values, and without `out`, `fill` or `dtype`."""
     _, a, _, _, where = request.operands
     axis, dtype = request.option("axis"), request.option("dtype")
     require_movable(who, "values", a.dtype)
@@ -51,7 +52,10 @@ def from_words(words: Any, dtype: Any) -> Any:
 
 
 def ends_of(who: str, request: Request, count: Request) -> Any:
-    """The result, which `out` is checked for but not given. `count` counts the same groups."""
+    """The first or last items. `out` is checked, but left for the caller to write.
+
+    `count` is the same call with the op "count", which shows where the fill goes.
+    """
     out, dtype, fill = request.operands[OUT], request.operands[DATA].dtype, request.option("fill")
     counts = dispatch(*count)  # which also checks the arguments against the array as it is
     result = from_words(dispatch(*as_words(who, request)), dtype)

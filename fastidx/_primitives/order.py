@@ -26,14 +26,17 @@ from .rolling import check_min_count, check_windows
 
 
 def ranking_call(who: str, x: Specs, shape: Shape, ranking: Ranking, work: Work) -> Call[Work]:
-    """`shape` is that of one quantile's results. The kernels never write `out` itself, since they
-    take their scratch as they go."""
+    """The Call of an order statistic, where `shape` is that of one quantile's results.
+
+    The kernels never write `out` itself, since they may run out of memory after they have begun.
+    """
     shape = (len(ranking.q), *shape) if ranking.stacks else shape
     fit_result(who, shape, ranking.dtype, x.out)
     return Call(who, ShapeDtype(shape, ranking.dtype), work, x.out is None)
 
 
 def stacked(out: Array, ranking: Ranking) -> Array:
+    """`out` with a first axis for the quantiles, which the kernels expect even for a single one."""
     return out if ranking.stacks else out[None]
 
 
@@ -133,7 +136,7 @@ def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
 
 
 def _rank_window_views(work: RankWindows, out: Array, a: Array, *unused: None) -> None:
-    """Each window is a slice of its own, in a view of the values and their pads."""
+    """For a GPU: make a strided view of the windows, and rank over the axes within a window."""
     if not out.size:
         return
     backend, specs, inside = backend_of(out), work.windows, None

@@ -19,7 +19,7 @@ from .by import sorted_by
 
 
 def _own_copy(a: Any, like: Array) -> Array:
-    """As int64 on the device of `like`, where nobody else can change it."""
+    """A copy as int64 on the device of `like`, which no thread can change once it is checked."""
     backend = backend_of(like)
     copy = backend.empty(a.shape, INT64)
     backend.copy(copy, a)
@@ -62,7 +62,7 @@ def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoRet
 
 
 def _with_borders(reach: Reach, offsets: Array, order: Array) -> Ranges:
-    """Each group is listed between its pads."""
+    """Windows with a border, by group: each group's places are listed with its own pads around."""
     backend, extra, n = backend_of(order), reach.size - 1, len(order)
     if extra * len(offsets) > sys.maxsize // 16:
         raise MemoryError(f"rolling: the borders of windows of {reach.size} places are too large")
@@ -97,7 +97,7 @@ def _windows(reach: Reach, length: int, index: Any, like: Array) -> Ranges:
 
 
 def ranges_of(work: RangeReduce, index: Any, like: Array) -> Ranges:
-    """On the device of `like`."""
+    """The checked Ranges that the index marks, on the device of `like`."""
     length = work.shape[work.axis]
     if work.reach.marks is Marks.OFFSETS:
         try:

@@ -58,7 +58,7 @@ def _with_initial(
 
 
 def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
-    """An extreme or its position needs a value in each slice, of which there are `count`."""
+    """Refuse an extreme or its position if a slice, which has `count` values, may be empty."""
     hint = "; pass initial=" if op.gives is Gives.SAME else ""
     if surely(count == 0):
         raise ValueError(f"{who}: the reduced axes of a, of shape {x.data.shape}, are empty{hint}")
@@ -122,7 +122,8 @@ def _check(
         no_position = f"{who}: " + (
             "a slice has no values" if masked else "All-NaN slice encountered"
         )
-    fills = op.state in EXTREMES and masked and initial is None  # which only a view allows
+    # `_require_values` has refused this, unless the data is a view with dropped entries.
+    fills = op.state in EXTREMES and masked and initial is None
     return found.call(Reduce(shape, axes, op, reduction, False, None, no_position, fills, limit))
 
 
@@ -162,6 +163,7 @@ def _find_positions(work: Reduce, out: Array, *operands: Any) -> None:
 
 
 def _fill_unmasked(work: Reduce, out: Array, *operands: Any) -> None:
+    """Reduce, and then write the fill wherever `where` has left a slice without values."""
     assert work.reduction.fill is not None
     backend, count = backend_of(out), OPS["count"]
     found = backend.empty(out.shape, BOOL)

@@ -14,7 +14,7 @@ from .._model.ops import INTEGRAL, Op, Use, as_op, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 
 Primitives: TypeAlias = Primitive | Mapping[str, Primitive]  # for all ops, or by the op's name
-# For the other options it is None.
+# What an option is if the public function does not pass it. Any that is not listed is None.
 _DEFAULTS = {"ddof": 0, "keepdims": False, "method": "deterministic", "interpolation": "linear"}
 _TAKE_Q = ("quantile", "nanquantile")
 
@@ -47,7 +47,7 @@ def as_ops(who: str, names: Any) -> tuple[Op, ...]:
 
 
 def _takes_fill(op: Op, fill: Any, dtype: Any) -> bool:
-    """A fill such as NaN is meant for the statistics, not for a count beside them."""
+    """False for a count or the like that cannot hold `fill`, which is then for the other ops."""
     if fill is None or op.gives not in INTEGRAL or dtype is not None:
         return True
     try:
@@ -58,7 +58,10 @@ def _takes_fill(op: Op, fill: Any, dtype: Any) -> bool:
 
 
 def _shared(value: Any, takers: list[bool]) -> list[Any]:
-    """If no op takes it, all get it, so that the first says why it cannot."""
+    """The value for each op that takes it, and None for the others.
+
+    If no op takes it, all get it, so that the check of the first raises the error.
+    """
     return [value if takes or not any(takers) else None for takes in takers]
 
 
@@ -70,9 +73,9 @@ def requests_for(
     options: dict[str, Any],
     centred: Collection[str] = (),
 ) -> list[Request]:
-    """One for each op, without `out`.
+    """A Request for each op, without `out`.
 
-    If `centred` names any ops, the weights are the mean of those, and so for them alone.
+    If `centred` names any ops, the weights operand is a given mean, and goes only to those.
     """
     takers = [op.name in centred if centred else Use.WEIGHTS in op.uses for op in ops]
     if centred and not any(takers):
@@ -99,7 +102,7 @@ def requests_for(
 
 
 def on_host(requests: list[Request]) -> list[Request]:
-    """With NumPy, CuPy or stored arrays. An operand that they share is converted once."""
+    """The requests with NumPy, CuPy or stored arrays. A shared operand is converted only once."""
     lead = max(requests, key=lambda request: request.operands[WEIGHTS] is not None)
     shared = host_operands(*lead.with_operand(OUT, None))
     if whole := next((x.primitive for x in requests if not x.primitive.streams), None):

@@ -82,7 +82,10 @@ def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
 def check_min_count(
     who: str, op: Op, x: Specs, most: int, min_count: Any, dtype: Any
 ) -> tuple[int, Any]:
-    """The fewest values that give a result, of windows with at most `most`; and its `dtype`."""
+    """Check `min_count`, for windows that hold up to `most` values.
+
+    Returns the fewest values that give a result, and the `dtype` to use, which must hold NaN.
+    """
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
@@ -95,7 +98,7 @@ def check_min_count(
 
 
 def short_result(who: str, op: Op, dtype: DType) -> Scalar:
-    """That of a window with too few values."""
+    """The result of a window with too few values: -1 for a position, and else NaN or 0."""
     return empty_result(who, op if op.gives is Gives.POSITION else OPS["min"], dtype)
 
 
@@ -118,7 +121,8 @@ def _check(
     sizes = tuple(spec.size for spec in specs)
     least, dtype = check_min_count(who, op, x, math.prod(sizes), min_count, dtype)
     found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
-    # The nan ops count their values as they go; for the others the geometry tells.
+    # The nan ops count their values as they go. For the others, a window has too few only if too
+    # much of it lies in the pads, and `roll` overwrites its result with `blank`.
     blank = None
     inside = (
         sizes
@@ -131,7 +135,10 @@ def _check(
 
 
 def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
-    """Parts of the result, with masks, whose windows have fewer than `min_count` places inside."""
+    """Where the windows have fewer than `min_count` places inside the array.
+
+    Each item is a key into the result, and a mask for that part of it.
+    """
     shape, least = work.shape, work.min_count
     if work.border:  # all are equally full
         return [(..., True)]
@@ -166,7 +173,7 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
     short = [] if work.blank is None else _short_windows(work, backend.xp)
     if short:
         assert work.blank is not None
-        blank = backend.empty((), out.dtype)  # while nothing has been written
+        blank = backend.empty((), out.dtype)  # allocated before anything is written
         backend.copy(blank, work.blank.array())
     if _is_one_pass(work):
         backend.roll(work, out, a, None, None, None)

@@ -169,6 +169,7 @@ def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:
 
 
 def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
+    """A scatter whose table, index or values must first be brought into the kernels' form."""
     indexing, backend = work.indexing, backend_of(out)
     if work.mode is OutMode.OVERWRITTEN and indexing.subscript is not None:
         assert work.reduction is not None and work.reduction.fill is not None

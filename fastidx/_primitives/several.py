@@ -23,7 +23,10 @@ _JOINT_KERNELS = (CPU.reduce, CPU.reduce_segments, CPU.scatter)
 
 
 def _in_one_pass(calls: list[Call[Any]], requests: list[Request]) -> list[Any]:
-    """For NumPy arrays. The results are new, so a bad index may be found at any time."""
+    """Run the calls on NumPy arrays in one pass over memory.
+
+    The results are new arrays, so it does no harm if a bad index is found after some are written.
+    """
     joint, results = _cpu.JointPass(), []
     try:
         for call, (primitive, operands, _) in zip(calls, requests, strict=True):
@@ -102,7 +105,7 @@ def _run(requests: list[Request]) -> list[Any]:
 def _run_with_words(
     who: str, requests: list[Request], moves: list[bool], count: Request
 ) -> list[Any]:
-    """For values of a type that the ops which `moves` flags take as words."""
+    """As `_run`, but the ops that `moves` flags take the values as words; see opaque.py."""
     found = {k: ends_of(who, x, count) for k, x in enumerate(requests) if moves[k]}
     others = iter(_run([x for k, x in enumerate(requests) if not moves[k]]))
     for k in found:

@@ -23,9 +23,10 @@ _Slab: TypeAlias = tuple[Array, Array, list[WindowSpec]]  # its part of the resu
 def _boxes(
     shape: Shape, lengths: Shape, specs: dict[int, WindowSpec], states: float, border: Border
 ) -> Iterator[tuple[slice, ...]]:
-    """Boxes that cover a result of `shape`, each a few windows deep along its windowed axes.
+    """Cut a result of `shape` into boxes that each need about this many `states`.
 
-    Each needs about this many `states`.
+    Along a windowed axis a box spans at least twice the size of a window, so that little of the
+    input is read twice.
     """
     box = list(shape)
 

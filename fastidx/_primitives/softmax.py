@@ -50,6 +50,7 @@ def _by_labels(work: Softmax, out: Array, values: Any, _: None, index: Any, wher
 
 
 def _by_sorting(work: Softmax, out: Array, values: Any, _: None, index: Any, where: None) -> None:
+    """For far more groups than entries: only the groups that occur get scales."""
     assert type(work.scales) is Scatter
     backend, indexing = backend_of(out), work.scales.indexing
     offsets, order = sorted_groups(indexing, index, out)[1:]

@@ -31,7 +31,7 @@ def _under(x: Matrix) -> Array:
 
 
 def _lines(x: Matrix, axis: int) -> Array | None:
-    """The places, if `x` is a view that picks whole lines along this axis."""
+    """The places of a view that picks whole rows (axis 0) or columns (axis 1); or else None."""
     return x.places if type(x) is View and x.axis == axis and x.places.ndim == 1 else None
 
 
@@ -105,7 +105,10 @@ def scratch_to_write(elements: int, entries: int) -> int:
 
 
 def require_room_for_blas(backend: Backend, multiplications: int) -> None:
-    """OpenBLAS allocates for each threaded product, and ends the process if that fails."""
+    """Raise MemoryError now if memory is short, since OpenBLAS would end the process instead.
+
+    It allocates for each product that it runs on several threads.
+    """
     if backend is CPU and not LENT.get() and multiplications >= CPU.threshold("blas_work"):
         CPU.reserve(CPU.threshold("kernel_scratch"))  # and given back at once
 
@@ -180,6 +183,7 @@ def _thin(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
 
 
 def _strided_if_better(x: Matrix, dtype: DType) -> Matrix:
+    """A view with evenly spaced places as an ordinary array, if BLAS can then read it in place."""
     if type(x) is not View:
         return x
     strided = as_strided_view(x, even_spacing(x))

@@ -42,7 +42,7 @@ RESOLVE, RESOLVE_LABELS = (
 
 
 def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
-    """For `places` that were resolved against this array as it is now."""
+    """A View from `places` that were resolved against this array as it is now."""
     if type(array) is np.ndarray:
         view = View(array, places, axis, axes, drops)
         return with_known_drops(view) if drops else view
@@ -50,7 +50,7 @@ def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
 
 
 def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...]) -> Array:
-    """An index that is broadcast gives places that are."""
+    """Resolve an index on NumPy or CuPy arrays. Axes that it broadcasts along stay broadcast."""
     home = None if type(array) is np.ndarray else array
     if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
         return dispatch_array(RESOLVE, (None, home, None, parts, None), options)  # type: ignore[no-any-return]
@@ -144,7 +144,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
 
 
 def _with(view: View, array: Any, places: Any, axis: int, drops: bool = False) -> View:
-    """Other places from among those of `view`, in the same indexed axes."""
+    """A view like `view`, of this array and these places, which were picked from its own."""
     made = View(array, places, axis, view.axes, view.drops or drops, view.extent)
     return with_known_drops(made) if type(array) is np.ndarray else made
 
@@ -175,7 +175,7 @@ def basic_part(view: View, key: tuple[Any, ...]) -> View:
 
 
 def picked_part(view: View, key: Any) -> View:
-    """What any other key selects."""
+    """What a key with arrays or masks in it selects."""
     pattern, arrays = split_key(key)
 
     def pick(a: Any) -> Any:
@@ -212,7 +212,10 @@ def _starts_unevenly(view: View) -> bool:
 
 
 def even_spacing(view: View) -> tuple[Shape, int] | None:
-    """For NumPy or CuPy places: a stride for each of their axes and an offset, if any will do."""
+    """If a view's places are evenly spaced: a stride for each of their axes, and an offset.
+
+    Both are in bytes. The places must be a NumPy or CuPy array.
+    """
     if _starts_unevenly(view):
         return None
     with device_of(view.places):

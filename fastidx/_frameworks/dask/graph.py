@@ -47,7 +47,7 @@ def places(grid: Grid) -> Iterator[Place]:
 
 
 def item_at(lines: Sequence[Sequence[int]], place: Place) -> Shape:
-    """Of a grid, this is the shape of a chunk."""
+    """From each line, the item that `place` names. For a grid, that is the shape of a chunk."""
     return tuple(line[k] for line, k in zip(lines, place, strict=True))
 
 
@@ -81,7 +81,7 @@ def quantile_axis(ranking: Ranking) -> Grid:
 
 
 def cut(chunk: Array, box: Any) -> Array:
-    """A copy if it is a small part, which can then be sent or kept without the rest."""
+    """`chunk[box]`, copied if it is small, so that it can be sent or kept without the rest."""
     piece: Array = chunk[box]
     return piece.copy() if 2 * piece.size < chunk.size else piece
 
@@ -103,7 +103,10 @@ def aligned(array: Any, grid: Grid) -> da.Array:
 
 
 def _as_declared(who: str, shape: Shape, dtype: DType, chunk: Any) -> Array:
-    """The kernels trust the checked call, but nothing makes a Dask array's chunks match it."""
+    """A chunk, checked against the shape and type that its Dask array declares.
+
+    The kernels trust those, and Dask does not enforce them.
+    """
     array = as_array(who, "a chunk", chunk)
     if array.shape != shape or not np.can_cast(array.dtype, dtype, "same_kind"):
         raise ValueError(

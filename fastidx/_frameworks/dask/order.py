@@ -1,5 +1,7 @@
-"""Order statistics and overlapping ranges. They have no state to merge, so that each slice, group
-or range must lie within a chunk."""
+"""Order statistics and overlapping ranges.
+
+They have no state to merge, so each slice, group or range must lie within one chunk.
+"""
 
 import math
 from typing import Any
@@ -68,7 +70,7 @@ def _axes(
 
 
 def _require_apart(who: str, work: RankGroups, groups: list[Array]) -> None:
-    """`groups` has the distinct slots of each chunk."""
+    """Raise if a group lies in several chunks. `groups` has the distinct slots of each chunk."""
     named = np.concatenate(groups)
     if len(np.unique(named)) < len(named):
         raise ValueError(

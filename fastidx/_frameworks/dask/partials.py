@@ -77,7 +77,10 @@ def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
 
 
 def merged(graph: Graph, reduction: Reduction | None, parts: list[Any]) -> Any:
-    """The root of a tree that the number of parts alone fixes, so no scheduler changes a bit."""
+    """Add the tasks that merge the parts, and return the last.
+
+    The tree depends only on the number of parts, so the scheduler cannot change the result's bits.
+    """
     while len(parts) > 1:
         groups = (parts[k : k + _FAN_IN] for k in range(0, len(parts), _FAN_IN))
         parts = [graph.add(_merge, reduction, *group) for group in groups]

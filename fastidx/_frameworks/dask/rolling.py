@@ -19,7 +19,7 @@ from .graph import Graph, cut, edges_of, places, quantile_axis, split
 def _roll(
     work: Rolling | RankWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
 ) -> Array:
-    """For the array of `work.shape` in which each piece fills its box."""
+    """Put the pieces together, each in its box of an array of `work.shape`, and roll over that."""
     a, out = pieces[0] if len(pieces) == 1 else np.empty(work.shape, source), np.empty(*result)
     for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
         a[box] = piece

@@ -79,9 +79,10 @@ def _reduce_whole_groups(
 
 
 def _sole_sources(work: Scatter, slots: Slots) -> dict[Place, Place]:
-    """The chunks of entries that are all there is to a chunk of the result, and name no other.
+    """Pair each chunk of entries with a chunk of the result, where each has only the other.
 
-    Those need no states, unless their positions must be renumbered.
+    Such a chunk is reduced straight to results, without states. That is not done for ops whose
+    positions must be renumbered.
     """
     if (
         work.mode is not OutMode.OVERWRITTEN
@@ -119,8 +120,9 @@ def _finish(
 def _group_grid(sizes: Shape, state_bytes: int, known: Array | None, entries: Grid) -> Grid:
     """The chunks of a result by group, along its groups. Only the first axis of those is cut.
 
-    A chunk ends where the labels move on for good, as sorted ones do, so that it is finished as
-    soon as a few chunks of values have been read. And its states have at most Dask's usual size.
+    With sorted labels, a chunk of the result ends where a chunk of the values does, so that it is
+    finished after a few of those have been read. No chunk has more bytes of states than Dask
+    prefers for a chunk.
     """
     unit, cuts, reached = math.prod(sizes[1:]), {0, sizes[0]}, -1
     named = () if known is None else (own for _, own in chunks_of(known, entries))

@@ -111,7 +111,11 @@ def chunks_of(slots: Array, entries: Grid) -> Iterator[tuple[Place, Array]]:
 
 
 class Slots:
-    """An index with the chunks `entries`, into axes with the chunks `table`."""
+    """An index with the chunks `entries`, into axes with the chunks `table`.
+
+    `array` is a Dask array of each entry's slot, and `ranges` has the first and the end slot of
+    each chunk of the table.
+    """
 
     def __init__(
         self,

@@ -28,7 +28,7 @@ _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_
 
 
 def _canonical(dtype: DType) -> DType:
-    """Without x64, that is the type of 32 bits."""
+    """The type that JAX uses for this one, which has at most 32 bits unless x64 is enabled."""
     own: DType = np.dtype(jax.dtypes.canonicalize_dtype(native(dtype)))
     return own
 
@@ -105,7 +105,7 @@ def _require_cpu(who: str, arrays: list[Any]) -> None:
 
 
 def _placed(result: Array, arrays: list[Any]) -> Any:
-    """As in JAX's own functions, the result goes where an operand was put on purpose."""
+    """The result as a JAX array, on the device that an operand is committed to, if any."""
     place = next((x.sharding for x in arrays if x.committed), None)
     if isinstance(place, jax.sharding.NamedSharding):
         place = jax.sharding.NamedSharding(place.mesh, jax.sharding.PartitionSpec())
@@ -121,7 +121,7 @@ def _eagerly(staged: Staged, leaves: list[Any]) -> Any:
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:
-    """Those of a `shard_map` along which each device has an array of its own."""
+    """The axes of a `shard_map` along which each device has an array of its own."""
     return frozenset(jax.typeof(array).manual_axis_type.varying)
 
 
@@ -131,7 +131,10 @@ def _varying(array: Any, axes: frozenset[Any]) -> Any:
 
 
 def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
-    """The NumPy arrays among the leaves are constants, which nobody changes any more."""
+    """Add a call and its gradient to JAX's trace.
+
+    The NumPy arrays among the leaves become constants, so nobody may change them any more.
+    """
     require_known(call.who, call.result.shape)
     dtype = call.result.dtype if staged.operands(leaves)[OUT] is None else leaves[0].dtype
     hosts = tuple(ShapeDtype(x.shape, x.dtype) if type(x) is np.ndarray else None for x in leaves)

@@ -1,5 +1,8 @@
-"""A call within a compiled program. XLA's foreign function interface lends its buffers to the
-kernels; a runtime that no longer takes our version of that gets a callback, which copies them."""
+"""A call within a compiled program.
+
+XLA's foreign function interface lends its buffers to the kernels. If the runtime does not take our
+version of that interface, the call becomes a callback, which copies the buffers.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -45,7 +48,7 @@ def _restored(leaves: Sequence[Any], hosts: Hosts) -> list[Any]:
 
 
 def _run(staged: Staged, hosts: Hosts, result: Array, leaves: list[Array]) -> None:
-    """The buffer of an array that is updated is the result's."""
+    """Run a call on XLA's buffers. If it updates `out`, XLA passes that buffer as `result`."""
     operands = host.with_trust(staged.operands(_restored(leaves, hosts) if any(hosts) else leaves))
     if operands[OUT] is not None:
         if hosts[0] is not None:
@@ -75,7 +78,7 @@ def _has_interface() -> bool:
 
 
 def _name(dtype: DType) -> str | None:
-    """None for a type that has no name, or that XLA packs into less than a byte."""
+    """A type's name in the JSON; None if it has none, or XLA packs it into less than a byte."""
     if dtype.isbuiltin == 2:
         return dtype.name if dtype.name.startswith(("bfloat16", "float8")) else None
     return dtype.str if dtype.names is None else None
@@ -116,6 +119,7 @@ class _Bytes:
 def _batch(
     spec: str, hosts: Hosts, result: ShapeDtype, size: int, batched: list[bool], *leaves: Any
 ) -> tuple[Any, bool]:
+    """The rule for vmap: one call on the whole batch where that is possible, and else a loop."""
     staged = decode((), spec)
     examples = [
         own or ShapeDtype(x.shape[varies:], x.dtype)

@@ -45,7 +45,11 @@ def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> 
 
 
 def _traced_option(option: Any) -> Any:
-    """Here the compiler sees `item`, so it can make a symbol of the number or break the graph."""
+    """An option in a form that torch.compile can pass on.
+
+    A scalar tensor is read with `item` here, where the compiler sees it, and so can make a symbol
+    of the number or break the graph.
+    """
     if type(option) is tuple:
         return tuple(map(_traced_option, option))
     if isinstance(option, Tensor):
@@ -69,7 +73,7 @@ def is_lazy(tensor: Tensor) -> bool:
 
 
 def values(tensor: Tensor) -> Array | None:
-    """Under vmap they are those of the whole batch."""
+    """The tensor as a NumPy or CuPy array, or None. Under vmap, it holds the whole batch."""
     if type(tensor) in PLAIN and tensor.is_cpu and not is_watched():
         return on_host(tensor)  # type: ignore[no-any-return]
     tensor = torch.func.debug_unwrap(tensor)
@@ -122,4 +126,4 @@ def namespace(like: Tensor) -> TorchNamespace:
 
 
 def require_writable(who: str) -> None:
-    """Tensors are; PyTorch's own rules for writing them apply when they are written."""
+    """Tensors can be written, and PyTorch applies its own rules when they are."""

@@ -27,7 +27,7 @@ class Groups(NamedTuple):
         )
 
     def positions(self, src: Tensor, op: str) -> Tensor:
-        """Those along `dim` that an arg op chooses, or -1."""
+        """The positions along `dim` that an arg op chooses, or -1."""
         flat = self.reduce(src, op)
         if len(self.labels) == 1 or not src.numel():
             return flat
@@ -72,7 +72,7 @@ def groups_of(
 
 
 class Segments(NamedTuple):
-    """Its methods are those of Groups, for offsets that every line shares."""
+    """Offsets that every line shares, with the same `reduce` and `positions` as Groups."""
 
     indptr: Tensor
 
@@ -87,7 +87,7 @@ class Segments(NamedTuple):
         return self.reduce(src, op)
 
     def labelled(self, shape: Sequence[int]) -> Groups:
-        """The same as labels, for values of this shape. Each line may have offsets of its own."""
+        """The segments as Groups, for values of this shape. Each line may have its own offsets."""
         indptr, length = self.indptr.contiguous(), shape[self.dim]
         if (indptr.diff() < 0).any() or (indptr < 0).any() or (indptr > length).any():
             raise ValueError(f"torch_scatter: indptr must rise, from 0 or more to at most {length}")

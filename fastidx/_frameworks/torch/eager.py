@@ -49,7 +49,7 @@ def plain_option(option: Any) -> Any:
 
 
 class _Recorded(torch.autograd.Function):
-    """Gives a result that is there already its place in the graph."""
+    """Attaches a result that has been computed already to autograd's graph."""
 
     @staticmethod
     def forward(ctx: Any, made: tuple[Tape, Tensor], *leaves: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class _Recorded(torch.autograd.Function):
 
 
 def with_gradient(call: Call[Any], operands: Operands, result: Tensor) -> Tensor:
-    """`result` is a new tensor. If there is an `out`, it is written to that."""
+    """Attach the new tensor `result` to autograd's graph, and copy it to `out` if there is one."""
     out, (leaves, structure) = operands[OUT], flatten(operands)
     if not PLAIN.issuperset(map(type, leaves)):
         leaves = snapshots(operands, copied, adopted)
@@ -88,7 +88,7 @@ def _detached_on_host(tensor: Tensor) -> Any:
 
 
 def on_host(tensor: Any) -> Any:
-    """Anything but a plain tensor on the CPU stays a tensor, and the executor then declines it."""
+    """A plain CPU tensor as a NumPy array. Any other is kept, and the executor declines it."""
     if type(tensor) not in PLAIN:
         return tensor
     return _detached_on_host(tensor.detach() if tensor.requires_grad else tensor)
@@ -106,7 +106,7 @@ def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
 
 
 def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
-    """The same for making an indexed view; None in place of NotImplemented."""
+    """Make an indexed view of a plain tensor on the CPU at once, or return None."""
     if is_watched() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
         return None
     shape, own = tuple(a.shape), _detached_on_host(index)

@@ -22,7 +22,8 @@ from .modes import is_watched
 # The most elements of any array. Beyond that, PyTorch's threads do elementwise steps faster.
 _SMALL = 1 << 18
 _NUMPY = ArrayNamespace(np)
-_LEFT_OUT = (Matmul, GatherMatmul, OuterSums, Links)  # for PyTorch's BLAS, and for a third gradient
+# Products are faster with PyTorch's BLAS, and Links has a gradient for a third operand.
+_LEFT_OUT = (Matmul, GatherMatmul, OuterSums, Links)
 _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
 
 
@@ -93,9 +94,10 @@ _record = super(torch.autograd.Function, _Small).apply
 def with_small_gradient(
     call: Call[Any], operands: list[Any], arrays: list[Any], result: Array
 ) -> Tensor | None:
-    """The result as a tensor, unless the call is not small and plain. It has no `out`.
+    """The result of a call without `out`, attached to autograd's graph; None if it is not small.
 
-    `arrays` are the operands as NumPy's, on the memory of their tensors.
+    Calls with unusual types, plans in views or sparse gradients get None too. `arrays` are the
+    operands as NumPy arrays, on the memory of their tensors.
     """
     work, index, inputs = call.work, operands[INDEX], []
     if (

@@ -36,18 +36,19 @@ template <class A> Merger spread_finisher(Kind) {
 
 template <template <class> class Op, class A, class T, Merger (*Finisher)(Kind),
           bool NeedsCount = false, i64 MostValues = (1ll << 53)>
-constexpr Filter filter_of = {kind_of<T>,
-                              sizeof(Scalar<A>),
-                              Fields<Op, A, 1>::count,
-                              MostValues,
-                              merge_cost<Op<A>, A>(),
-                              Op<A>::idempotent,
-                              NeedsCount,
-                              kLanes<A>,
-                              FilterStates<Op, A>::identity,
-                              FilterStates<Op, A>::template run<T, Stepping::all, StateEnd<Op, A>>,
-                              FilterStates<Op, A>::template merger<StateEnd<Op, A>>(),
-                              Finisher};
+[[maybe_unused]] constexpr Filter filter_of = {
+    kind_of<T>,
+    sizeof(Scalar<A>),
+    Fields<Op, A, 1>::count,
+    MostValues,
+    merge_cost<Op<A>, A>(),
+    Op<A>::idempotent,
+    NeedsCount,
+    kLanes<A>,
+    FilterStates<Op, A>::identity,
+    FilterStates<Op, A>::template run<T, Stepping::all, StateEnd<Op, A>>,
+    FilterStates<Op, A>::template merger<StateEnd<Op, A>>(),
+    Finisher};
 
 // How many values of type T a total of type A can hold.
 template <class A, class T> constexpr i64 values_within() {

@@ -98,6 +98,7 @@ HEADLINES = {
         "rolling median of 101": case(works.rolling_median, 0.25),
         "rolling median of 5,001": case(works.rolling_median, 0.25, size=5001),
         "3 x 3 median of float32": case(works.median_filter),
+        "3 x 3 median of uint8": case(works.median_filter, dtype="u1"),
         "5 x 5 median of uint8": case(works.median_filter, size=5, dtype="u1"),
     },
     "scans": {
@@ -115,6 +116,18 @@ HEADLINES = {
         "exact sum, first axis": case(works.exact_sum, 2, length=2000, axis=0),
         "exact sums of 1,000 groups": case(works.exact_groups),
         "exact sums of groups of 16": case(works.exact_groups, size=1 / 16),
+    },
+    "training": {
+        "PyTorch, max": case(works.torch_step, op="max"),
+        "PyTorch, attention": case(works.torch_step, op="attention"),
+        "PyTorch, attention, small graph": case(works.torch_step, 1 / 200, op="attention"),
+        "JAX, sum": case(works.jax_step),
+        "JAX, sum, small graph": case(works.jax_step, 1 / 200),
+    },
+    "cached": {
+        "float32 sum of 1 MB, first axis": case(works.reduce, 1 / 64, axis=0),
+        "scatter of 1,000 values": case(works.scatter, 1 / 16_000, slots=100),
+        "rolling mean of 1,000 values": case(works.rolling, 1 / 16_000, size=20),
     },
     "dask": {
         "hours to days": case(works.resample, 2),

@@ -20,6 +20,16 @@ class _Timed:
     rounds, repeat, warmup_time, timeout = 1, (3, 10, 0.5), 0.02, 300
 
 
+def _work(case: Any, n: int) -> Any:
+    """asv skips a case whose framework is not installed, or that an older fastidx cannot do."""
+    try:
+        work = case(n)
+        work.ours()
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise NotImplementedError(str(error)) from error
+    return work
+
+
 class _Family(_Timed):
     """The headline cases, by size."""
 
@@ -27,7 +37,7 @@ class _Family(_Timed):
     param_names = ("case", "elements")
 
     def setup(self, name: str, n: int) -> None:
-        self.work = self.cases[name](n)
+        self.work = _work(self.cases[name], n)
 
     def time_call(self, name: str, n: int) -> None:
         self.work.ours()
@@ -53,7 +63,7 @@ class _Threads(_Timed):
     param_names = ("case", "threads")
 
     def setup(self, name: str, threads: int) -> None:
-        self.work = self.cases[name](SWEPT)
+        self.work = _work(self.cases[name], SWEPT)
 
     def time_call(self, name: str, threads: int) -> None:
         with fx.num_threads(threads):
@@ -67,7 +77,7 @@ class _Sweep(_Timed):
     param_names = ("case",)
 
     def setup(self, name: str) -> None:
-        self.work = self.cases[name](SWEPT)
+        self.work = _work(self.cases[name], SWEPT)
 
     def time_call(self, name: str) -> None:
         self.work.ours()

@@ -32,7 +32,9 @@ def calls_by_name(n):
         "rolling median": lambda out: fx.rolling(line, min(n, 31), "median", out=out),
         "long rolling median": lambda out: fx.rolling(line, n // 3, "median", out=out),
         "median filter": lambda out: fx.rolling(pixels, (3, 3), "median", out=out),
-        "large median filter": lambda out: fx.rolling(pixels, (min(side // 3, 60),) * 2, "median", out=out),
+        "large median filter": lambda out: fx.rolling(
+            pixels, (min(side // 3, 60),) * 2, "median", out=out
+        ),
         "filter": lambda out: fx.rolling(pixels, (3, 3), align="center", border="wrap", out=out),
         "scan": lambda out: fx.scan(line, out=out),
         "scan of columns": lambda out: fx.scan(image, "var", axis=0, out=out),

@@ -7,6 +7,7 @@ from .keys import factorize, histogram, histogram_2d, regional_means, resample, 
 from .order import group_median, median, median_filter, quantiles, rolling_median
 from .reductions import count, groups, reduce, reduce_stack, segments, softmax, vecdot
 from .scans import by_key, by_time, forward_fill, scan
+from .training import jax_step, torch_step
 from .views import bags, messages, sparse_product, subset_product
 from .windows import filter_images, fold, rolling
 
@@ -30,6 +31,7 @@ __all__ = [
     "groups",
     "histogram",
     "histogram_2d",
+    "jax_step",
     "lookup",
     "masked",
     "median",
@@ -51,5 +53,6 @@ __all__ = [
     "statistics",
     "subset_product",
     "summary",
+    "torch_step",
     "vecdot",
 ]

@@ -21,6 +21,8 @@ MODULES = {
     "Arrow": "pyarrow",
     "fast-histogram": "fast_histogram",
     "flox": "flox",
+    "groupies": "numpy_groupies",
+    "TA-Lib": "talib",
 }
 
 

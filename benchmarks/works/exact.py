@@ -62,6 +62,7 @@ def exact_groups(
 
     peers = {
         "NumPy": lambda np: partial(np.bincount, labels, values, size),
+        "groupies": lambda m: partial(m.aggregate_nb, labels, values, size=size),
         "PyTorch": with_torch(by_torch, labels, values),
     }
     ours = partial(fx.group_reduce, values, labels, op, size=size, method=method)

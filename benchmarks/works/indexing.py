@@ -39,6 +39,9 @@ def scatter(
     def in_jax(out: Any, index: Any, values: Any) -> Any:
         return getattr(out.at[*before, index], "add" if op == "sum" else op)(values)
 
+    def by_groupies(groupies: Any) -> Any:
+        return partial(groupies.aggregate_nb, index, values, op, size=size)
+
     return Work(
         partial(fx.scatter, out, index, values, op, axis=axis, method=method),
         index.nbytes + (min(values.nbytes, 2 * out.nbytes) if op == "set" else values.nbytes),
@@ -50,6 +53,7 @@ def scatter(
             ),
             "PyTorch": with_torch(in_torch, out, index, values),
             "JAX": with_jax(in_jax, out, index, values, updates=True),
+            **({} if row or op == "set" else {"groupies": by_groupies}),
         },
     )
 

@@ -83,6 +83,7 @@ def groups(n: int, op: str = "sum", size: float = 1000, spread: str = "uniform")
     values, labels = data(n, "f8"), indices(count, n, spread)
     keywords = {"num_labels": count} | ({"ddof": 0} if op == "var" else {})
     peers = {"numbagg": lambda m: partial(getattr(m, "group_nan" + op), values, labels, **keywords)}
+    peers["groupies"] = lambda m: partial(m.aggregate_nb, labels, values, op, size=count)
     if op == "sum":
         peers["NumPy"] = lambda np: partial(np.bincount, labels, values, count)
         peers["JAX"] = lambda jax: with_jax(

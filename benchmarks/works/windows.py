@@ -52,6 +52,12 @@ def rolling(
         peers["numbagg"] = lambda m: partial(getattr(m, "move_" + op), a, window=size, axis=axis)
     if op == "mean" or size <= 8 * step:
         peers["NumPy"] = lambda np: in_numpy
+    if op in ("mean", "max") and step == 1:
+        name = "uniform_filter1d" if op == "mean" else "maximum_filter1d"
+        peers["SciPy"] = lambda m: partial(getattr(m.ndimage, name), a, size, axis)
+    if op in ("mean", "max") and step == 1 and width == 1:
+        peers["TA-Lib"] = lambda m: partial(m.SMA if op == "mean" else m.MAX, a.ravel(), size)
+        peers["polars"] = lambda pl: partial(getattr(pl.Series(a.ravel()), "rolling_" + op), size)
     ours = partial(fx.rolling, a, size, op, step=step, axis=axis)
     return Work(ours, a.nbytes + a.nbytes // step, peers)
 

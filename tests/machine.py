@@ -162,6 +162,7 @@ def extra_megabytes(setup, call):
     script = textwrap.dedent(setup) + textwrap.dedent(f"""
         def kilobytes(field):
             return int(open("/proc/self/status").read().split(field + ":")[1].split()[0])
+        [getattr(fx, name) for name in fx.__all__]  # each is imported on its first use
         open("/proc/self/clear_refs", "w").write("5")
         held = [x for x in list(globals().values()) if isinstance(x, np.ndarray)]
         before = kilobytes("VmRSS")

@@ -124,6 +124,8 @@ def test_over_windows(op, data):
 @pytest.mark.cpu
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_is_numpys_also_where_it_jumps(method):
+    if method == "closest_observation" and np.__version__ == "2.0.0":
+        pytest.skip("that release breaks this method's ties the other way than later ones")
     rng, q = np.random.default_rng(0), np.arange(121) / 120
     for n in range(1, 14):
         a = rng.permutation(n) ** 2

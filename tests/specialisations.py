@@ -20,7 +20,7 @@ from fastidx._primitives.scan import DECAYED_SUMS
 emulator.install()
 
 from fastidx import _gpu  # noqa: E402
-from fastidx._gpu import compiler, schedule  # noqa: E402
+from fastidx._gpu import compiler, schedule, sort  # noqa: E402
 
 N = 1 << 16
 
@@ -123,6 +123,7 @@ def calls():
     for times, size in ((index, 9), (x, 9.0)):
         reach = Reach(Marks.MEASURED, size)
         yield False, partial(_gpu.measure_windows, offsets, None, times, reach)
+    yield False, partial(sort._keep_groups, index[:1], index[:2], (index, index, zeros(N, bool)))
     groups = fx.Plan.__new__(fx.Plan)  # making one would read what its kernels have not written
     groups._operand = SortedLabels(index, index[:1], index[:2], index, (N,), "raise", False)
     yield False, lambda: fx.scatter(x, groups, zeros(N))

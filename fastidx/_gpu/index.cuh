@@ -30,6 +30,14 @@ struct Index {
   }
 };
 
+// The slot of an entry of any integer type. Without `decode`, and as one call, it compiles quickly.
+FX_OUTLINE i64 slot_of_any_type(Index index, const char* entry) {
+  const int spare = 64 - 8 * int(index.type.size);
+  const u64 bits = read_bytes(entry, index.type.size, index.type.flip).low;
+  const bool is_signed = Kind(index.type.kind) < Kind::uint8;
+  return index.resolve(is_signed ? i64(bits << spare) >> spare : i64(bits));
+}
+
 // A block takes kBatch * blockDim.x elements at a time; these are one thread's. I is the index's
 // type, or void if there is none.
 template <class I> struct Entries {
@@ -49,7 +57,11 @@ template <class I> struct Entries {
       at[u] = {}, slot[u] = count[u] - 1;
     }
     axes.locate(numbers, at);
-    if constexpr (!same<I, void>) {
+    if constexpr (same<I, Dynamic>) {
+      FX_UNROLL for (int u = 0; u < kBatch; ++u) {
+        if (count[u]) slot[u] = slot_of_any_type(index, index.data + at[u][Operand::index]);
+      }
+    } else if constexpr (!same<I, void>) {
       Pack<I, 1> values[kBatch];
       FX_UNROLL for (int u = 0; u < kBatch; ++u) {
         values[u].load(index.data + at[u][Operand::index], 0, 1);

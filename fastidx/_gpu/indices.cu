@@ -31,18 +31,18 @@ FX_KERNEL resolve(FX_FIXED Axes entries, FX_FIXED Index index, i64* slots, i64 e
   }
 }
 
-// Each block has `span` entries of the mask. A first launch counts the true ones; once the counts
-// have been summed up, a second one lists them.
-template <bool Lists>
-FX_KERNEL nonzero(FX_FIXED Axes entries, const void* mask, i64 span, i64* counts, i64* list,
+// Each block has `span` entries of the mask. A first launch, without a list, counts the true ones;
+// once the counts have been summed up, a second one lists them.
+template <class T>
+FX_KERNEL nonzero(FX_FIXED Axes entries, const void* mask, i64 span, i64* counts, T* list,
                   i64 capacity) {
   const i64 begin = blockIdx.x * span, end = least(begin + span, entries.size);
-  i64 found = Lists ? counts[blockIdx.x] : 0, total;
+  i64 found = list ? counts[blockIdx.x] : 0, total;
   for (i64 start = begin; start < end; start += kBlock) {
     const i64 number = start + threadIdx.x;
     const bool set =
         number < end && static_cast<const u8*>(mask)[entries.locate(number)[Operand::mask]];
-    if constexpr (Lists) {
+    if (list) {
       const i64 place = found + sum_before<i64>(set, total, shared<i64>());
       if (set && place < capacity) list[place] = number;
       found += total;
@@ -50,7 +50,7 @@ FX_KERNEL nonzero(FX_FIXED Axes entries, const void* mask, i64 span, i64* counts
       found += set;
     }
   }
-  if constexpr (!Lists) {
+  if (!list) {
     sum_before(found, total, shared<i64>());
     if (threadIdx.x == 0) counts[blockIdx.x] = total;
   }

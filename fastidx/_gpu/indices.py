@@ -184,19 +184,21 @@ def accumulate(schedule: Schedule, counts: Buffer, totals: Buffer | None) -> Non
     schedule.launch(chosen, rows, counts, width, totals, shared=WARP * 8)
 
 
-@scheduled
-def list_nonzero(schedule: Schedule, out: Buffer, mask: Buffer) -> None:
-    if not out.size:
-        return
+def scan_mask(
+    schedule: Schedule, mask: Buffer, out: Buffer | None = None, total: Buffer | None = None
+) -> None:
+    """List the flat positions of the true entries in `out`, and count them in `total`."""
     span = divide_up(mask.size, tuning.blocks * BLOCK) * BLOCK
     counts = schedule.empty((1, divide_up(mask.size, span)), INT64)
     entries = axes_struct(layout.axes(mask.shape, mask=mask.strides))
-    for lists in (False, True):
-        if lists:
-            accumulate(schedule, counts, None)
-        schedule.launch(
-            kernel("indices.cu", "nonzero", lists),
-            counts.size,
-            *(entries, mask, span, counts, out, out.size),
-            shared=WARP * 8,
-        )
+    launch = partial(schedule.launch, kernel("indices.cu", "nonzero", "i64"), counts.size, entries)
+    launch(mask, span, counts, None, 0, shared=WARP * 8)
+    accumulate(schedule, counts, total)
+    if out:
+        launch(mask, span, counts, out, out.size, shared=WARP * 8)
+
+
+@scheduled
+def list_nonzero(schedule: Schedule, out: Buffer, mask: Buffer) -> None:
+    if out.size:
+        scan_mask(schedule, mask, out)

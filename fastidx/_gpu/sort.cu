@@ -125,15 +125,29 @@ template <class K> FX_KERNEL find_starts(const K* keys, i64 n, i64 cells, i64* o
 
 // A group for each sorted key, so that their number is known without waiting for the device. The
 // first of a run of equal keys gets the whole run; the others are empty, and have the cell -1.
-template <class K> FX_KERNEL find_runs(const K* keys, i64 n, i64 cells, i64* unique, i64* offsets) {
+// `is_group` may be null.
+template <class K>
+FX_KERNEL find_runs(const K* keys, i64 n, i64 cells, i64* unique, i64* offsets, u8* is_group) {
   for (i64 k = thread_number(); k < n; k += thread_count()) {
     const i64 key = keys[k];
     const bool first = k == 0 || i64(keys[k - 1]) != key;
     i64 reach = 1;
     while (!first && k + reach < n && i64(keys[k + reach]) == key) reach *= 2;
     unique[k] = first && key < cells ? key : -1;
+    if (is_group) is_group[k] = first && key < cells;
     offsets[k] = first ? k : k + count_up_to(keys + k, least(reach, n - k), key);
     if (k == n - 1) offsets[n] = n;
+  }
+}
+
+// Leaves the empty groups of find_runs out. `unique` comes with the numbers of the others.
+template <class T>
+FX_KERNEL keep_groups(T* unique, T* offsets, i64 groups, const T* all_unique,
+                      const T* all_offsets) {
+  if (thread_number() == 0) offsets[0] = 0;
+  for (i64 k = thread_number(); k < groups; k += thread_count()) {
+    offsets[k + 1] = all_offsets[unique[k] + 1];
+    unique[k] = all_unique[unique[k]];
   }
 }
 

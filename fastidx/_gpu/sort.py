@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model.dtypes import INT64
+from .._model.dtypes import BOOL, INT64
 from .._model.indexing import Bounds, Indexing
 from .._model.specs import Array
 from . import layout, sources, tuning
 from .buffers import Buffer
 from .gather import add_copy
-from .indices import Labels, accumulate, list_nonzero
+from .indices import Labels, accumulate, scan_mask
 from .layout import Axis, axes_struct
 from .memory import empty
 from .operands import element_type, is_typed, spelling
@@ -28,7 +28,7 @@ class Sorted(NamedTuple):
     order: Buffer
     cells: int
 
-    def _launch(self, name: str, threads: int, *results: Buffer) -> None:
+    def _launch(self, name: str, threads: int, *results: Buffer | None) -> None:
         chosen = kernel("sort.cu", name, spelling(self.keys.dtype))
         arguments = self.keys, self.keys.size, self.cells, *results
         self.schedule.launch(chosen, blocks_for(threads, 1), *arguments)
@@ -39,12 +39,15 @@ class Sorted(NamedTuple):
         self._launch("find_starts", offsets.size, offsets)
         return offsets
 
-    def runs(self, into: tuple[Buffer, Buffer] | None = None) -> tuple[Buffer, Buffer]:
-        """Cells and offsets with a group for every entry, of which those with cell -1 are void."""
+    def runs(self, into: tuple[Buffer, Buffer, Buffer] | None = None) -> tuple[Buffer, Buffer]:
+        """Cells and offsets with a group for every entry, of which those with cell -1 are void.
+
+        `into` has room for both, and for a mask of the groups that are not void.
+        """
         n, empty = self.keys.size, self.schedule.empty
-        results = into or (empty((n,), INT64), empty((n + 1,), INT64))
+        results = into or (empty((n,), INT64), empty((n + 1,), INT64), None)
         self._launch("find_runs", n, *results)
-        return results
+        return results[:2]
 
 
 def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
@@ -88,24 +91,40 @@ def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
 
 @scheduled
 def _sort_into(
-    schedule: Schedule, indexing: Indexing, index: Any, runs: tuple[Buffer, Buffer], order: Buffer
+    schedule: Schedule,
+    indexing: Indexing,
+    index: Any,
+    runs: tuple[Buffer, Buffer, Buffer],
+    order: Buffer,
+    groups: Buffer,
 ) -> None:
     labels = Labels(schedule, indexing, index)
     if order.size:
         entries = layout.axes(indexing.shape, index=labels.strides)
         found = sort([entries[d] for d in indexing.entry_axes], labels, 1, labels.extent)
         found.runs(runs)
+        scan_mask(schedule, runs[2], total=groups)
         add_copy(schedule, order, found.order)
     labels.verify()
 
 
+@scheduled
+def _keep_groups(
+    schedule: Schedule, unique: Buffer, offsets: Buffer, runs: tuple[Buffer, Buffer, Buffer]
+) -> None:
+    if unique.size:
+        scan_mask(schedule, runs[2], unique)
+    chosen = kernel("sort.cu", "keep_groups", "i64")
+    schedule.launch(chosen, blocks_for(offsets.size, 1), unique, offsets, unique.size, *runs[:2])
+
+
 def sort_labels(indexing: Indexing, index: Any) -> tuple[Array, Array, Array]:
+    """It uses none of CuPy's own kernels, which would add to the first call's compilations."""
     n = math.prod(indexing.entries)
-    unique, offsets, order = (empty((length,), INT64) for length in (n, n + 1, n))
-    _sort_into(indexing, index, (unique, offsets), order)
-    is_start = unique >= 0
-    starts = empty((int(is_start.sum()),), INT64)
-    list_nonzero(starts, is_start)
-    ends = empty((len(starts) + 1,), INT64)
-    ends[:1], ends[1:] = 0, offsets[starts + 1]
-    return unique[starts], ends, order[: int(ends[-1])]
+    runs = empty((n,), INT64), empty((n + 1,), INT64), empty((n,), BOOL)
+    order, total = empty((n,), INT64), empty((), INT64)
+    _sort_into(indexing, index, runs, order, total)
+    groups = int(total) if n else 0
+    unique, offsets = empty((groups,), INT64), empty((groups + 1,), INT64)
+    _keep_groups(unique, offsets, runs)
+    return unique, offsets, order[: int(offsets[-1])]

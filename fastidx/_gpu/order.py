@@ -140,7 +140,7 @@ def _rank(
         _list_keys(keys, tags, slab, arrays, shape, entry_axes, values, where, how.has_nat)
         order = cupy.argsort(keys)
         order = order[cupy.argsort(tags[order])]  # CuPy's sort is stable
-        keys, tags = keys[order], tags[order]
+        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]  # one kernel of CuPy's
         _pick(out, keys, tags, slab, arrays, slot_axes, _compared_as(values.dtype), how)
 
 

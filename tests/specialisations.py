@@ -10,9 +10,10 @@ from mirror import to_device
 
 import fastidx as fx
 from fastidx._arrays.operands import SortedLabels
-from fastidx._core.dispatch import dispatch
+from fastidx._core.dispatch import Intercept, dispatch
+from fastidx._core.exact import in_fixed_point
 from fastidx._model.calls import OutMode, Reduce
-from fastidx._model.ops import OPS, Exact, reduction_for
+from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
 from fastidx._primitives.rolling import PEAK_SUMS
 from fastidx._primitives.scan import DECAYED_SUMS
@@ -29,12 +30,13 @@ def zeros(shape, dtype="f4"):
     return to_device(np.zeros(shape, dtype))
 
 
-def in_fixed_point(op, a):
+def both_exact_passes(op, a, **keywords):
     """No kernel runs here, so no first pass would ask for the second."""
-    reduction = reduction_for("", OPS[op], a.dtype, a.dtype)._replace(
-        exact=Exact(False, False, True)
-    )
-    _gpu.reduce(Reduce(a.shape, (0,), OPS[op], reduction), zeros((), a.dtype), a, None, None, None)
+    primitive, _, options = fx.reduce(Intercept(a), op, method="exact", **keywords)
+    operands = (a, keywords.get("weights"), None, None)
+    call = primitive.check_arrays((None, *operands), options)
+    for reduction in (call.work.reduction, in_fixed_point(call.work.reduction)):
+        _gpu.reduce(call.work._replace(reduction=reduction), zeros(*call.result), *operands)
 
 
 def calls():
@@ -66,10 +68,12 @@ def calls():
         yield False, lambda op=op: fx.reduce(zeros(N, "m8[s]"), op)
     for op in ("var", "nanvar"):
         yield False, lambda op=op: fx.reduce(x, op, mean=1.0)
-    yield False, lambda: fx.sum(x, method="exact")
-    yield False, lambda: fx.mean(index, method="exact")
-    for op, dtype in (("mean", "f8"), ("nansum", "c8")):
-        yield False, partial(in_fixed_point, op, zeros(N, dtype))
+    for op, dtype in (("sum", "f4"), ("mean", "f8"), ("nansum", "c8"), ("nanmean", "f8")):
+        yield False, partial(both_exact_passes, op, zeros(N, dtype))
+    for op in ("mean", "nanmean"):
+        yield False, partial(both_exact_passes, op, x, weights=x)
+    for op in ("sum", "mean"):
+        yield False, partial(both_exact_passes, op, index, dtype="f8")
     yield False, lambda: fx.nanmean(x, where=zeros(N, bool))
     yield False, lambda: fx.sum(zeros((8, 8, 8, 8, 16)), (0, 2, 4))
     yield False, lambda: fx.argmax(zeros(N, "u1"))

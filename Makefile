@@ -44,7 +44,7 @@ wheel: .venv/extra-wheel
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel
 
 site: build .venv/extra-site
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet
 	@echo "To read it: $(BIN)/mkdocs serve"
 
 peers: build .venv/extra-benchmarks

@@ -92,7 +92,16 @@ def cases(xp: Any, torch: Any, n: int) -> Iterator[Case]:
             lambda a=ta, op=op, axis=axis: getattr(a, op)(axis),
         )
 
+    yield Case("exact sum", x.nbytes, lambda: fx.sum(x, method="exact"), x.sum, lambda: tx.sum())
+
     i, ti = both(rng.integers(0, 1000, n))
+    yield Case(
+        "exact sums of 1000 groups",
+        x.nbytes + i.nbytes,
+        lambda: fx.group_reduce(x, i, size=1000, method="exact"),
+        lambda: xp.bincount(i, x, 1000),
+        lambda: tx.new_zeros(1000).index_add_(0, ti, tx),
+    )
     yield Case(
         "mean of 1000 groups",
         x.nbytes + i.nbytes,

@@ -52,6 +52,10 @@ def test_the_times_by_thread_count():
     assert "| ms on 1 |" in output("threads", "gather", "--elements=20000", "--seconds=0")
 
 
+def test_the_hard_sums():
+    assert "groups of 16" in output("hard_sums", "--elements=4000", "--seconds=0")
+
+
 def test_the_crowding():
     assert "times one thread's" in output(
         "crowding", "--processes=2", "--elements=9", "--seconds=0"

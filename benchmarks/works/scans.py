@@ -49,6 +49,7 @@ def by_key(n: int, op: str = "sum", keys: int = 1000, spread: str = "uniform") -
     peers = {"polars": by_polars}
     if op == "sum":
         peers["pandas"] = lambda pd: lambda: pd.Series(values).groupby(by).cumsum()
+        peers["groupies"] = lambda m: partial(m.aggregate_nb, by, values, "cumsum", size=keys)
     return Work(ours, 24 * n, peers)
 
 

@@ -44,10 +44,16 @@ inline Stretch stretch_at(i64 place, i64 length, Border border) {
   return at < length ? Stretch{at, 1, length - at} : Stretch{period - twice - at, -1, period - at};
 }
 
+// Fills the mask of a scan's tile where a place is inside the array. Repeated, it is an ordinary
+// nonzero number of any type.
+constexpr int kInsideByte = 0x3f;
+
 // Each window is a suffix of one block and a prefix of the next, whatever its size.
 void roll_by_scans(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
                    const Reduction&);
-// These two write nothing, and return false, if the windows do not suit them.
+// These write nothing, and return false, if the windows do not suit them.
+bool roll_short_lines(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
+                      const Reduction&);
 bool roll_by_filter(const Array& out, const Array& a, const Windows&, const Reduction&);
 bool roll_by_reducing(const Array& out, const Array& a, const Windows&, const Reduction&);
 

@@ -6,8 +6,6 @@ python -m benchmarks.tensor_calls
 import time
 from collections.abc import Callable
 
-import torch
-
 import fastidx as fx
 
 ROUNDS, REPEATS = 100, 30
@@ -26,6 +24,8 @@ def microseconds(*calls: Callable[[], object]) -> list[float]:
 
 
 def main() -> None:
+    import torch  # not at the top: asv imports every module here, also where there is no PyTorch
+
     torch.set_num_threads(1)
     index, values, table = torch.arange(32) % 10, torch.rand(32, 8), torch.rand(10, 8)
     leaf, each = values.clone().requires_grad_(), index[:, None].expand(-1, 8)

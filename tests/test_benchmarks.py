@@ -83,6 +83,21 @@ def test_asv_finds_the_suite(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_every_module_loads_without_optional_packages():
+    """asv imports them all, and finds no benchmark if one fails."""
+    code = """
+import importlib, pkgutil, sys
+from benchmarks.works import MODULES
+hidden = {*MODULES.values(), "matplotlib", "dask", "cupy", "torch_geometric"} - {"numpy"}
+sys.modules.update(dict.fromkeys(hidden))
+for module in pkgutil.walk_packages(["benchmarks"], "benchmarks."):
+    print(importlib.import_module(module.name).__name__)
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "benchmarks.tensor_calls" in done.stdout
+
+
 def test_every_asv_benchmark_runs(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     suite, ran = importlib.import_module("benchmarks.suite"), 0

@@ -19,6 +19,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 KERNEL_MODULE, KERNELS = "fastidx._cpu", Path("fastidx/_kernels")
+SMALL_MODULES = ["fastidx._core.executor", "fastidx._frameworks.dlpack", "fastidx._frameworks.xla"]
 # No fused multiply-add and no reassociation: every instruction set must give the same bits.
 FLAGS = [
     "-std=c++17",
@@ -172,7 +173,7 @@ setup(
                     extra_compile_args=[*FLAGS, *BOUNDARY],
                     extra_link_args=SANITIZERS,
                 )
-                for name in ("fastidx._core.executor", "fastidx._frameworks.xla")
+                for name in SMALL_MODULES
             ),
         ],
         build_dir="build/cython",

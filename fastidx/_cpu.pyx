@@ -10,11 +10,12 @@ import mmap
 import numpy as np
 
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport PyObject
 from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
+from fastidx._numpy cimport NPY_USERDEF, new_array
 
 from fastidx._arrays.layout import row_numbers
 from fastidx._arrays.operands import Binned as _Binned, SortedLabels as _SortedLabels
@@ -24,11 +25,6 @@ from fastidx._model.specs import Scalar
 from fastidx._model.windows import WindowSpec
 
 include "_fields.pxi"
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
-    PyObject PyArray_Type
-    enum: NPY_USERDEF
 
 cnp.import_array()
 
@@ -68,6 +64,9 @@ empty = np.empty
 
 
 def copy(out, source, where=True):
+    if where is True and cnp.PyArray_CheckExact(out) and cnp.PyArray_CheckExact(source) and same_type(out, source):
+        cnp.PyArray_CopyInto(out, source)  # no cast can warn, and silencing one takes a microsecond
+        return
     with np.errstate(all="ignore"):
         np.copyto(out, source, casting="unsafe", where=where)
 
@@ -87,9 +86,8 @@ def restride(cnp.ndarray a, tuple shape, tuple strides, cnp.npy_intp offset, bin
     describe_shape(&checked, shape)
     for d in range(checked.ndim):
         lengths[d], steps[d] = shape[d], strides[d]
-    Py_INCREF(a.descr)
-    view = PyArray_NewFromDescr(&PyArray_Type, a.descr, checked.ndim, lengths, steps,
-                                <char*>cnp.PyArray_DATA(a) + offset, cnp.NPY_ARRAY_WRITEABLE if writeable else 0, NULL)
+    view = new_array(a.descr, checked.ndim, lengths, steps, <char*>cnp.PyArray_DATA(a) + offset,
+                     cnp.NPY_ARRAY_WRITEABLE if writeable else 0)
     cnp.set_array_base(view, a)
     return view
 

@@ -156,17 +156,16 @@ cdef class Described:
         describe_scalar(&self.it.fill, reduction.fill)
 
 
-# Keyed by address, since a cached call keeps one Reduction object whatever its lengths are.
-cdef dict known_reductions = {}
+# A hash table by address, since a cached call keeps one Reduction object whatever its lengths are.
+cdef enum: KNOWN_REDUCTIONS = 1021
+cdef list known_reductions = [None] * KNOWN_REDUCTIONS
 
 
-cdef Described described(reduction):
-    key = <size_t><void*>reduction
-    cdef Described found = known_reductions.get(key)
-    if found is None:
-        if len(known_reductions) >= 512:
-            known_reductions.clear()
-        found = known_reductions[key] = Described(reduction)
+cdef inline Described described(reduction):
+    cdef Py_ssize_t place = <size_t><void*>reduction % <size_t>KNOWN_REDUCTIONS
+    cdef Described found = <Described>known_reductions[place]
+    if found is None or found.reduction is not reduction:
+        found = known_reductions[place] = Described(reduction)
     return found
 
 

@@ -641,3 +641,38 @@ def test_a_cotangent_may_be_sparse_but_not_batched(rows):
         torch.autograd.grad(
             fx.gather(x, torch.tensor([0])), x, torch.ones(2, 1), is_grads_batched=True
         )
+
+
+def test_a_call_without_a_gradient_leaves_its_tensors_resizable():
+    values, index = torch.ones(4), torch.tensor([0, 1, 1, 0])
+    assert fx.group_reduce(values, index, size=2).tolist() == [2, 2]
+    values.resize_(1000).fill_(1), index.resize_(1000).fill_(1)
+    assert fx.group_reduce(values, index, size=2).tolist() == [0, 1000]
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x: x[1:, 2:],
+        lambda x: x.T,
+        lambda x: x[::2, ::3],
+        lambda x: x[1].expand(3, -1),
+        lambda x: x[2, 3],
+        lambda x: x[:0],
+        lambda x: torch.nn.Parameter(x, requires_grad=False),
+    ],
+)
+def test_tensors_of_every_plain_type_are_read_where_they_lie(arrange):
+    for dtype in "?bhilBHIefdFD":
+        x = arrange(torch.from_numpy((np.arange(30).reshape(5, 6) % 7).astype(dtype)))
+        assert fx.sum(x).item() == sum(x.flatten().tolist()), dtype
+
+
+def test_lazy_tensors_are_read_and_written_as_their_values():
+    z = torch.tensor([1 + 2j, 3 + 4j])
+    assert fx.sum(z.conj()).item() == 4 - 6j and fx.sum(z.conj().imag).item() == -6
+    assert fx.sum(torch._efficientzerotensor(3)).item() == 0
+    original = torch.zeros(3)
+    clone = torch._lazy_clone(original)  # which shares the memory until one is written
+    fx.scatter(clone, torch.tensor([1]), 5.0)
+    assert clone.tolist() == [0, 5, 0] and original.tolist() == [0, 0, 0]

@@ -19,6 +19,8 @@ from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
+from fastidx._numpy cimport NPY_HALF, new_array
+
 from fastidx._arrays.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._core import backends, memory
 from fastidx._cpu import BadIndex
@@ -27,11 +29,6 @@ from fastidx._model.indexing import Bounds, Form
 from fastidx._model.specs import ShapeDtype
 
 include "../_fields.pxi"
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
-    PyObject PyArray_Type
-    enum: NPY_HALF
 
 cdef extern from *:
     """
@@ -56,6 +53,7 @@ cdef enum:  # as Opcode in _core/tracing.py
 cdef enum:
     SIGNATURE_BYTES = 256  # a call that needs more, or more registers, is checked every time
     REGISTERS = 256
+    BUCKET_BITS = 8
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
@@ -243,14 +241,13 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
 
 
 cdef int bucket_of(Signature* s) noexcept:
-    """A hash below 256. Python preallocates those integers, so using one as a key allocates nothing."""
     cdef unsigned long long word = 0, mixed = 0
     cdef int at
     memcpy(s.text + s.size, &word, sizeof(word))
     for at in range(0, s.size, 8):
         memcpy(&word, s.text + at, sizeof(word))
         mixed = (mixed ^ mixed >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
-    return mixed >> 56
+    return mixed >> (64 - BUCKET_BITS)
 
 
 cdef frozenset BUILTIN_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()})
@@ -379,8 +376,7 @@ cdef object allocate(call, backend):
         lengths[d] = PyLong_AsLongLongAndOverflow(shape[d], &overflow)
         if overflow or __builtin_mul_overflow(size, max(lengths[d], 1), &size) or size >= 0x40000000:
             return memory.allocate(call.who, shape, dtype, backend)  # its bytes may be too many to count
-    Py_INCREF(dtype)
-    return PyArray_NewFromDescr(&PyArray_Type, dtype, len(shape), lengths, NULL, NULL, 0, NULL)
+    return new_array(dtype, len(shape), lengths, NULL, NULL, 0)
 
 
 cdef inline object as_scalar(a):
@@ -436,12 +432,12 @@ cdef tuple without_true(tuple operands):
 cdef class Executor:
     """The cache of one Primitive, and the steps that surround every kernel."""
     cdef object primitive
-    cdef dict templates
+    cdef list buckets  # a tuple of templates for each hash of a signature
     cdef unsigned lengths, views, required  # a bit for each option, or each operand
     cdef bint tuples, masks, plans, allocates, updates
 
     def __cinit__(self, primitive):
-        self.primitive, self.templates = primitive, {}
+        self.primitive, self.buckets = primitive, [()] * (1 << BUCKET_BITS)
         self.lengths = sum(varies << k for k, varies in enumerate(primitive.lengths))
         self.views = sum(1 << role for role in primitive.views)
         self.required = sum(1 << role for role in primitive.required)
@@ -512,8 +508,8 @@ cdef class Executor:
             self.sign(s, operands, options)
         if not s.complete:
             return self.uncached(operands, options)
-        cdef object key = bucket_of(s)
-        cdef tuple known = self.templates.get(key, ())
+        cdef int bucket = bucket_of(s)
+        cdef tuple known = <tuple>self.buckets[bucket]
         for template in known:
             if template.fits(s):
                 return template
@@ -524,7 +520,7 @@ cdef class Executor:
         if template is None or not template.fits(s):  # a length on the way was too large for a register
             return self.uncached(operands, options)
         template.cpu_kernel = self.primitive.select(template.call_for(s).work, CPU)
-        self.templates[key] = (*known[:1], template, *known[1 : TEMPLATES - 1])
+        self.buckets[bucket] = (*known[:1], template, *known[1 : TEMPLATES - 1])
         return template
 
     cdef Template uncached(self, tuple operands, tuple options):

@@ -8,14 +8,10 @@ The structs mirror the binary layout of version 0.3 of that interface, so that a
 import atexit
 
 cimport numpy as cnp
-from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
-from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_NewFromDescr(PyObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, PyObject*)
-    PyObject PyArray_Type
+from fastidx._numpy cimport new_array
 
 cdef extern from *:
     """
@@ -122,8 +118,7 @@ cdef object find_runner = None
 
 
 cdef object as_array(Buffer* buffer, cnp.dtype dtype, int flags):
-    Py_INCREF(dtype)
-    return PyArray_NewFromDescr(&PyArray_Type, dtype, buffer.ndim, buffer.shape, NULL, buffer.data, flags, NULL)
+    return new_array(dtype, buffer.ndim, buffer.shape, NULL, buffer.data, flags)
 
 
 cdef void* fail(Frame* frame, const char* message, int code) noexcept nogil:

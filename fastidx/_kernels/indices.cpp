@@ -9,7 +9,7 @@ bool resolve_index(i64* out, const Array& sizes, const Indexing& ix) {
   const IndexLayout layout(sizes, ix, Data(), false);
   const Labels labels(sizes, ix, layout);
   // Threads are slow to join here: views often feed BLAS, whose threads idle ones would hold up.
-  const ScratchPool pool(workers_for(layout.entries));
+  const ScratchPool pool(workers_for(mul_sat(layout.entries, 3)));
   std::atomic<bool> any{false};
   parallel_ranges(pool, layout.entries, [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = begin; at < end; at += tuning.block) {

@@ -17,6 +17,7 @@ from ..._model.dtypes import UINT64
 from ..._model.indexing import Form
 from ..._model.specs import INDEX, OUT, WHERE
 from ..._primitives.views import RESOLVE
+from ..dlpack import Borrower
 from ..staging import Tape, snapshots
 from .memory import (
     FROM_NUMPY,
@@ -34,6 +35,9 @@ from .small import with_small_gradient
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
 _is_grad_enabled, _is_autocast = torch.is_grad_enabled, torch.is_autocast_enabled
+_borrowed = Borrower(
+    Tensor.__dlpack_c_exchange_api__, (Tensor, torch.nn.Parameter), _is_grad_enabled
+).arrays
 
 
 def can_write(out: Tensor) -> bool:
@@ -118,8 +122,9 @@ def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
     return View(a, torch.from_numpy(places), axis % len(shape), 1, bounds == "drop", shape[axis])
 
 
-def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
-    arrays, out, requires_grad = list(given), given[OUT], False
+def _shared(given: Operands) -> tuple[Operands | None, bool]:
+    """The operands with arrays on their tensors' memory, or None; and whether any has a gradient."""
+    arrays, requires_grad = list(given), False
     for role, x in enumerate(given):
         if x is None or x is True:
             continue
@@ -132,16 +137,23 @@ def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> 
         elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:
             array, places = on_host(view.array), on_host(view.places)
             if not type(array) is type(places) is np.ndarray:
-                return NotImplemented
+                return None, False
             arrays[role] = trusted(View(array, places, *view[2:]))
             requires_grad |= view.array.requires_grad
-    if out is not None and not (type(out) in PLAIN and can_write(out)):
+    return tuple(arrays), requires_grad
+
+
+def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+    arrays, out, requires_grad = _borrowed(given), given[OUT], False
+    if arrays is None:
+        arrays, requires_grad = _shared(given)
+    if arrays is None or (out is not None and not (type(out) in PLAIN and can_write(out))):
         return NotImplemented
     if primitive.dtype_at is not None and type(options[primitive.dtype_at]) is torch.dtype:
         options = tuple(map(plain_option, options))
     if requires_grad and _is_grad_enabled():
-        return _differentiable(primitive, given, arrays, options)
-    result = primitive.executor.execute(tuple(arrays), options)
+        return _differentiable(primitive, given, list(arrays), options)
+    result = primitive.executor.execute(arrays, options)
     if result is NotImplemented:
         return result
     if out is not None:

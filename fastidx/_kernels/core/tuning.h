@@ -373,6 +373,8 @@ constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
 // Short lines are taken one by one if each has this many windows for every other line. Each has a
 // set-up of its own, and many lines fill the lanes of a tile by themselves.
 constexpr i64 kWindowsPerLine = 6;
+// Up to this length, a single line with pads is taken that way rather than by a filter.
+constexpr i64 kShortPaddedLine = 3000;
 // The most places, and windows over them, that a fold takes at a time: their states fit the L1
 // cache, and their sums stay within the 256 roundings that the error bound allows.
 constexpr i64 kFoldWidth = 512, kFoldCovers = 256;

@@ -1,0 +1,104 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
+# cython: freethreading_compatible=True
+"""Tensors as NumPy arrays for the length of one call, in a fifth of the time of `Tensor.numpy`.
+
+The structs mirror the binary layout of DLPack's C exchange interface, so that a build needs no PyTorch.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_Clear
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from fastidx._numpy cimport new_array
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    MAJOR = 1  # the version of this layout
+    CPU = 1
+
+cdef enum:  # the codes of types
+    SIGNED = 0
+    UNSIGNED = 1
+    FLOAT = 2
+    BOOL = 6
+
+cdef struct Tensor:
+    char* data
+    int32_t device, device_number, ndim
+    uint8_t code, bits
+    uint16_t lanes
+    int64_t* shape
+    int64_t* strides  # in items
+    uint64_t offset
+
+cdef struct Exchange:
+    uint32_t major, minor
+    void* unused[4]
+    int (*describe)(PyObject*, Tensor*) noexcept
+
+# By code and bits. Complex tensors are left out, since one may stand for its conjugate.
+cdef dict TYPES = {
+    code << 8 | 8 * np.dtype(letter).itemsize: np.dtype(letter)
+    for code, letters in ((SIGNED, "bhil"), (UNSIGNED, "BHI"), (FLOAT, "efd"), (BOOL, "?"))
+    for letter in letters
+}
+
+
+@cython.final
+cdef class Borrower:
+    """`exchange` is the capsule of the interface, and `plain` the two classes of tensors to take."""
+    cdef const Exchange* exchange
+    cdef object tensor_class, parameter_class, is_grad_enabled
+
+    def __cinit__(self, exchange, plain, is_grad_enabled):
+        self.exchange = <const Exchange*>PyCapsule_GetPointer(exchange, "dlpack_exchange_api")
+        self.tensor_class, self.parameter_class = plain
+        self.is_grad_enabled = is_grad_enabled
+
+    cdef object array(self, tensor):
+        cdef Tensor t
+        cdef cnp.npy_intp lengths[64]
+        cdef cnp.npy_intp strides[64]
+        if self.exchange.major != MAJOR or (tensor.requires_grad and self.is_grad_enabled()):
+            return None
+        if self.exchange.describe(<PyObject*>tensor, &t):  # it is sparse, nested or quantized
+            PyErr_Clear()
+            return None
+        dtype = TYPES.get(t.code << 8 | t.bits)
+        if dtype is None or t.device != CPU or t.lanes != 1 or t.ndim > 64 or t.data == NULL:
+            return None
+        for d in range(t.ndim):
+            lengths[d], strides[d] = t.shape[d], t.strides[d] * (t.bits >> 3)
+        if tensor.is_neg():
+            return None
+        array = new_array(dtype, t.ndim, lengths, strides, t.data + t.offset, cnp.NPY_ARRAY_WRITEABLE)
+        cnp.set_array_base(array, tensor.untyped_storage())
+        return array
+
+    def arrays(self, tuple operands, /):
+        """The operands, with an array for each tensor. The arrays must not outlive the call, since
+        nothing stops their tensors from being resized.
+
+        It is None if a gradient is wanted, or if any operand is unusual: anything but None, a
+        number, or a dense tensor of a common type on the CPU.
+        """
+        cdef tuple arrays = PyTuple_New(len(operands))
+        for role in range(len(operands)):
+            x = operands[role]
+            if type(x) is self.tensor_class or type(x) is self.parameter_class:
+                x = self.array(x)
+                if x is None:
+                    return None
+            elif not (x is None or x is True or type(x) is float or type(x) is int):
+                return None
+            Py_INCREF(x)
+            PyTuple_SET_ITEM(arrays, role, x)
+        return arrays

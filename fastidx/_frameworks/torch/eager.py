@@ -123,7 +123,7 @@ def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
 
 
 def _shared(given: Operands) -> tuple[Operands | None, bool]:
-    """The operands with arrays on their tensors' memory, or None; and whether any has a gradient."""
+    """The operands as arrays on their tensors' memory, or None; and whether any has a gradient."""
     arrays, requires_grad = list(given), False
     for role, x in enumerate(given):
         if x is None or x is True:

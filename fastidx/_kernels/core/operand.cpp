@@ -46,6 +46,11 @@ const i64* Operand::row_numbers(Entries e, i64* buffer) const {
   if (!e.list && row_walk_.stride() == 1 && row_walk_.run_ahead(e.first) >= e.count) {
     return row_numbers_ + row_walk_.offset(e.first);
   }
+  if (e.list && row_walk_.linear()) {
+    const i64 step = row_walk_.stride(), *const numbers = row_numbers_ + e.first * step;
+    for (i64 i = 0; i < e.count; ++i) buffer[i] = numbers[e.list[i] * step];
+    return buffer;
+  }
   if (e.list) row_walk_.offsets(buffer, e.first, e.list, e.count);
   else row_walk_.offsets(buffer, e.first, e.count);
   for (i64 i = 0; i < e.count; ++i) buffer[i] = row_numbers_[buffer[i]];
@@ -56,9 +61,9 @@ Places Operand::locate(Entries e, Scratch& s) const {
   if (!is_view() && e.list && entries_.linear()) {
     return {data_ + e.first * entries_.stride(), e.list, entries_.stride(), e.count};
   }
+  if (is_view() && !drops_ && entries_.constant())
+    return {data_, row_numbers(e, s.places), row_stride_, e.count};
   const i64* rows = is_view() ? row_numbers(e, s.column_places) : nullptr;
-  if (rows && rows != s.column_places && !drops_ && entries_.constant())
-    return {data_, rows, row_stride_, e.count};
   if (e.list) entries_.offsets(s.places, e.first, e.list, e.count);
   else entries_.offsets(s.places, e.first, e.count);
   // A dropped entry reads row 0, which the front end makes sure exists.

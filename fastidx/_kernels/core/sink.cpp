@@ -24,6 +24,14 @@ bool same_memory(const Array& a, const Array& b) {
          std::equal(a.strides, a.strides + a.ndim, b.strides);
 }
 
+// Weighted float32 values are reduced as doubles, but the reducer for float32 has the same states.
+const Reducer* writer_for(const Type& out, const Reducer& finisher, const Reduction& what) {
+  if (!finisher.finish_into || what.initial.given || out.swapped) return nullptr;
+  const bool narrows = out.kind == Kind::float32 && finisher.input == Kind::float64;
+  const Reducer& r = narrows ? find_reducer(what.op, what.domain, out.kind, false) : finisher;
+  return r.input == out.kind && r.accumulator == finisher.accumulator ? &r : nullptr;
+}
+
 }  // namespace
 
 Presence::Count::Count(const Array& out, const Input& masked) : memory(out.size() + 1) {
@@ -52,6 +60,7 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
       mode_(mode),
       how_(what.how),
       initial_(what.initial, slots),
+      writer_(writer_for(array.type, finisher, what)),
       fill_(what.fill.given ? what.fill.data : nullptr) {
   if (mode != OutMode::overwritten) how_.zero = -0.0;
 }
@@ -168,26 +177,25 @@ void Sink::store_rows(Entries slots, Columns c, const char* states, Scratch& s) 
     for (i64 at = 0; i + kRowWritesAhead < slots.count && at < bytes + 60; at += 64)
       prefetch_line(row(i + kRowWritesAhead) + at);
     if (i >= 0)
-      finisher_.finish_into(states + i * c.count * finisher_.state_size, c.count, how_, row(i),
-                            mode_ == OutMode::included);
+      writer_->finish_into(states + i * c.count * finisher_.state_size, c.count, how_, row(i),
+                           mode_ == OutMode::included);
   }
 }
 
 bool Sink::store_changed(Entries slots, const char* states) const {
-  const bool suits = reducer.finish_changed && out.width() == 1 && finishes_in_place() &&
-                     mode_ == OutMode::included;
+  const bool suits =
+      writer_ && writer_->finish_changed && out.width() == 1 && mode_ == OutMode::included;
   char* const own = suits ? out.in_place(slots, kOneColumn) : nullptr;
-  if (own) reducer.finish_changed(states, slots.count, how_, own);
+  if (own) writer_->finish_changed(states, slots.count, how_, own);
   return own;
 }
 
 void Sink::store_picked(Entries slots, i64 picked, const char* states, const Positions& positions,
                         Scratch& s) const {
   const i64 row = out.width() * reducer.state_size;
-  char* const own =
-      out.width() == 1 && finishes_in_place() ? out.in_place(slots, kOneColumn) : nullptr;
+  char* const own = out.width() == 1 && writer_ ? out.in_place(slots, kOneColumn) : nullptr;
   if (own)
-    return reducer.finish_picked(states, s.picks, picked, how_, own, mode_ == OutMode::included);
+    return writer_->finish_picked(states, s.picks, picked, how_, own, mode_ == OutMode::included);
   std::copy_n(s.picks, picked, s.list);
   microkernels->move.take(s.states, row, {const_cast<char*>(states), s.list, row, picked}, row,
                           false);
@@ -209,12 +217,12 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
                   Scratch& s) const {
   const i64 n = slots.count * c.count, size = out.type().size;
   const Reducer& r = finisher_;
-  if (finishes_in_place() && !vacant.flags) {
+  if (writer_ && !vacant.flags) {
     if (slots.list && c.count >= kAmpleRow && out.has_dense_rows())
       return store_rows(slots, c, states, s);
     char* const own = out.in_place(slots, c);
     if (!own && mode_ == OutMode::included) out.read_raw(slots, c, s.values, s);
-    r.finish_into(states, n, how_, own ? own : s.values, mode_ == OutMode::included);
+    writer_->finish_into(states, n, how_, own ? own : s.values, mode_ == OutMode::included);
     if (!own) out.write_raw(slots, c, s.values, s);
     return;
   }

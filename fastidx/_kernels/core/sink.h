@@ -96,10 +96,6 @@ class Sink {
   Sink(const Array& out, const Matrix& slots, const Reducer&, const Reducer& finisher,
        const Reduction&, OutMode);
 
-  bool finishes_in_place() const {
-    return finisher_.finish_into && !initial_ && out.type().kind == finisher_.input &&
-           !out.type().swapped;
-  }
   void finish(Entries slots, Columns, char* states, Vacant, const Positions&, Scratch&) const;
   // The reducer's states in the form of stored ones.
   StateBlock widen(Entries slots, Columns, char* states, const u8* vacant, const Positions&,
@@ -115,6 +111,7 @@ class Sink {
   OutMode mode_;
   FinishOptions how_;
   Operand initial_;
+  const Reducer* writer_;  // one that finishes these states straight into `out`, or null
   const char* fill_;  // one item of `out`, or null
   bool rehearses_ = false;
   std::optional<Stored> stored_;

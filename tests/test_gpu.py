@@ -324,7 +324,7 @@ def test_scatters_of_several_tiles_with_a_hot_slot(slots, width, tuning):
     index = np.where(rng.random(n) < 0.6, slots // 2, rng.integers(-1, slots, n))
     values = rng.normal(size=(n, width)).astype("f4")
     with gpu_thresholds(tuning, typed=True):
-        for op in ("set", "sum", "max"):  # the mirror holds the exact ops to the CPU's bits
+        for op in ("set", "sum", "max"):  # the mirror holds associative ops to the CPU's bits
             got, expected = (
                 f.scatter(np.ones((slots, width), "f4"), index, values, op, bounds="drop")
                 for f in (on_gpu, fx)

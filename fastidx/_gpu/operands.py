@@ -113,7 +113,7 @@ class TypedOp(NamedTuple):
     name: str
     accumulator: DType
     state: int  # bytes, at most
-    exact: bool  # the order of the values cannot matter
+    associative: bool  # the order of the values cannot matter
 
     @property
     def partial_size(self) -> int:
@@ -138,9 +138,9 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     size = (_cpu.scan_state_size if state in DECAYING else _cpu.state_size)(reduction)
     a = spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
-    exact = state in _ORDERING or (integers and state is not State.VAR)
-    exact = exact or bool(reduction.exact and reduction.exact.fixed_point)
-    return TypedOp(name, accumulator, size, exact)
+    associative = state in _ORDERING or (integers and state is not State.VAR)
+    associative = associative or bool(reduction.exact and reduction.exact.fixed_point)
+    return TypedOp(name, accumulator, size, associative)
 
 
 def optional_struct(data: bytes | None) -> Struct:

@@ -64,17 +64,17 @@ struct ThreadGroups {
 };
 
 // A sum of many values, as a sum of sums of runs.
-template <class State, bool Exact> struct Cascade {
+template <class State, bool Associative> struct Cascade {
   State run = State::identity(), runs = State::identity(), total = State::identity();
 
   FX_INLINE void end_run(u32 number) {
-    if constexpr (!Exact) {
+    if constexpr (!Associative) {
       runs.merge(run), run = State::identity();
       if (number % kRun == 0) total.merge(runs), runs = State::identity();
     }
   }
   FX_INLINE State all() {
-    if constexpr (!Exact) run.merge(runs), run.merge(total);
+    if constexpr (!Associative) run.merge(runs), run.merge(total);
     return run;
   }
 };
@@ -115,7 +115,7 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     active = slot >= 0;
   }
   const Offsets lane_at = lanes.locate(own < lanes.size ? own : 0);
-  Cascade<State, R::Op::exact || ByWarp> sums[kWidth];
+  Cascade<State, R::Op::associative || ByWarp> sums[kWidth];
   const auto running = [&](int i) -> State& { return sums[i].run; };
   u32 batches = 0;
 

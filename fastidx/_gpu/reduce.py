@@ -96,7 +96,7 @@ class ReductionTree:
             if pack > 1 and entry.length >= pack:
                 self.step, self.pack = entry, pack
         elif self._is_dense(lane):
-            states = tuning.register_bytes // (op.partial_size * (1 if op.exact else 3))
+            states = tuning.register_bytes // (op.partial_size * (1 if op.associative else 3))
             pack = min(widest, alignment(lane.length), 1 << _log(states))
             if pack > 1:
                 self.step, self.pack, self.across = lane, pack, True

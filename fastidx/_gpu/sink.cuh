@@ -51,7 +51,7 @@ struct Sink {
   template <class Op> FX_INLINE auto result(const Op& op) const {
     const double zero = OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0;
     const auto found = op.finish({ddof, zero, take_sqrt != 0, 0, narrow != 0});
-    if constexpr (Op::rounds_once && !Op::exact) {
+    if constexpr (Op::rounds_once && !Op::associative) {
       if (is_doubt(found)) atomicOr(doubt, 1u);
     }
     if constexpr (Op::integral) return i64(found);

@@ -163,7 +163,7 @@ struct Reducer {
   const char* name;
   Kind input, accumulator, result;
   bool wide;         // input and accumulator are of one type; only then may there be a mask
-  bool exact;        // no order of values changes a bit
+  bool associative;  // no order of values changes a bit
   bool long_runs;    // a run may be longer than rounding errors would allow
   bool takes_truth;  // its values are first cast to booleans
   bool paired;       // it takes a complex128: a value and its weight, or the halves of an integer

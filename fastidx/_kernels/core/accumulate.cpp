@@ -22,7 +22,7 @@ class Accumulator {
         block_(max(1, min(tuning.block, kStagedValues / spec.width))) {
     sparse_ = slots / tuning.sparse_ratio > entries + kHashSetUp;
     stripes_ = stripes_for(entries, slots, spec_.width);
-    if (spec_.r.exact && !joint) stripes_ = min(stripes_, workers);
+    if (spec_.r.associative && !joint) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
     // A partition beats tables at a smaller size if there is a single table, which leaves all
     // threads but one idle, or if the states are large, so that an update touches several cache

@@ -27,7 +27,7 @@ const Reducer& reducer_for(const Input& in, const Reduction& what) {
   const bool same_state =
       same_bits(r.accumulator, wide.accumulator) && r.state_size == wide.state_size;
   // A state that is just one value, such as a minimum, is widened by the sink.
-  return same_state || (r.exact && !r.shows_empty) ? r : wide;
+  return same_state || (r.associative && !r.shows_empty) ? r : wide;
 }
 
 Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind cast_to)

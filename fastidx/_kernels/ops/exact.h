@@ -10,7 +10,7 @@ inline namespace FX_ISA {
 // The totals lie first in each state, and all else follows them; _core/states.py relies on that.
 template <template <class> class Total> struct Exactly {
   template <class R, int Parts> struct Totals : OpDefaults {
-    static constexpr bool rounds_once = true, exact = Total<R>::is_lossless, rolls = false;
+    static constexpr bool rounds_once = true, associative = Total<R>::is_lossless, rolls = false;
     Total<R> parts[Parts];
 
     static FX_INLINE Totals identity() {

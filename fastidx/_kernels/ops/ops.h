@@ -14,9 +14,9 @@ inline namespace FX_ISA {
 
 // The defaults of what an op may say about itself.
 struct OpDefaults {
-  static constexpr bool exact = false;       // any order of values gives the same bits
-  static constexpr bool counts = false;      // has a field `n`, the number of values taken in
-  static constexpr bool positional = false;  // has a field `position`, -1 while empty
+  static constexpr bool associative = false;  // any order of values gives the same bits
+  static constexpr bool counts = false;       // has a field `n`, the number of values taken in
+  static constexpr bool positional = false;   // has a field `position`, -1 while empty
   static constexpr bool skips_nan = false;
   static constexpr bool integral = false;     // the result is an int64, whatever V is
   static constexpr bool adds = false;         // has of_total(sum, n), so any way to sum will do
@@ -35,7 +35,7 @@ struct OpDefaults {
 };
 
 template <class V> struct Sum : OpDefaults {
-  static constexpr bool exact = !is_float<V>, adds = true;
+  static constexpr bool associative = !is_float<V>, adds = true;
   V total;
   static FX_INLINE Sum identity() { return {{}, splat<V>(-0.0)}; }
   static FX_INLINE Sum of_total(V total, i64) { return {{}, total}; }
@@ -72,7 +72,7 @@ template <class V> struct Mean : Counted<V, Sum<V>> {
 
 // The mean of integers as an integer, rounded half to even. The total has two words.
 template <class V> struct RoundedMean : OpDefaults {
-  static constexpr bool exact = true, counts = true, adds_narrow = true;
+  static constexpr bool associative = true, counts = true, adds_narrow = true;
   using Word = Bits<V>;
   using D = Floating<V>;
   Word low, high;
@@ -111,7 +111,7 @@ template <class V> struct RoundedMean : OpDefaults {
 };
 
 template <class V> struct IntegerProd : OpDefaults {
-  static constexpr bool exact = true;
+  static constexpr bool associative = true;
   V product;
   static FX_INLINE IntegerProd identity() { return {{}, one<V>()}; }
   template <class M> FX_INLINE void update(V x, V, M keep) { product *= where(keep, x, one<V>()); }
@@ -428,7 +428,7 @@ template <class V> struct Var : Moments<Floating<V>> {
 
 // A float maximum is kept negated, so that float_min serves both.
 template <class V, int Sign> struct Extremum : OpDefaults {
-  static constexpr bool exact = true, idempotent = true, negated = is_float<V> && Sign > 0;
+  static constexpr bool associative = true, idempotent = true, negated = is_float<V> && Sign > 0;
   V best;
   static FX_INLINE Extremum identity() {
     return {{}, Sign < 0 || negated ? highest<V>() : lowest<V>()};
@@ -462,7 +462,7 @@ template <class V> using Any = Truth<V, 1>;
 // One of the values, and where it was. Rule::beats(x, y) says that x is chosen over y wherever
 // they stand; when neither beats the other, the earlier one is chosen, or the later if Rule::late.
 template <class V, class Rule> struct Chosen : OpDefaults {
-  static constexpr bool exact = true, idempotent = true, positional = true,
+  static constexpr bool associative = true, idempotent = true, positional = true,
                         integral = Rule::seeks != 0, rolls = integral;
   static constexpr int seeks = Rule::seeks;
   using R = Real<V>;
@@ -511,7 +511,7 @@ template <class V> using First = Chosen<V, Rule<0>>;
 template <class V> using Last = Chosen<V, Rule<0, true>>;
 
 template <class V, char Operator> struct Bitwise : OpDefaults {
-  static constexpr bool exact = true, rolls = false;
+  static constexpr bool associative = true, rolls = false;
   V bits;
   static FX_INLINE Bitwise identity() { return {{}, splat<V>(Operator == '&' ? -1 : 0)}; }
   template <class M> FX_INLINE void update(V x, V, M keep) {
@@ -529,7 +529,7 @@ template <class V> using Or = Bitwise<V, '|'>;
 template <class V> using Xor = Bitwise<V, '^'>;
 
 template <class V> struct Count : OpDefaults {
-  static constexpr bool exact = true, counts = true, integral = true;
+  static constexpr bool associative = true, counts = true, integral = true;
   Real<V> n;
   static FX_INLINE Count identity() { return {{}, Real<V>{}}; }
   template <class M> FX_INLINE void update(V, Real<V>, M keep) {

@@ -384,7 +384,7 @@ void reduce_rows(const RowRuns& runs, char* states) {
         return void(reduce_rows_by<Wide, U, sizeof(T), size, widest>(runs, states));
     }
     // A row that is narrower than the widest vectors may still fill narrower ones.
-    constexpr int bytes = sizeof(T) < 4 && (Op<A>::exact || sums_narrow<Op<A>, T>) ? 16 : 32;
+    constexpr int bytes = sizeof(T) < 4 && (Op<A>::associative || sums_narrow<Op<A>, T>) ? 16 : 32;
     if constexpr (kVectorBytes > bytes && !narrow_seeker) {
       using Narrower = std::conditional_t<sums_narrow<Op<A>, T>, IntegerColumns<Op, A, T, bytes>,
                                           OpColumns<Op, A, T, bytes / sizeof(Scalar<A>)>>;

@@ -10,7 +10,7 @@
 namespace fx {
 inline namespace FX_ISA {
 
-// Inexact ops use this many lanes on every instruction set, so that all give the same bits.
+// Ops that are not associative use this many lanes on every instruction set, for the same bits.
 constexpr int kFixedLanes = 16;
 // Shorter runs are reduced in order, which costs less than merging lanes.
 constexpr i64 kShortRun = 32;
@@ -34,10 +34,11 @@ FX_INLINE Op<A> reduce_in_order(Op<A> state, const char* data, i64 from, i64 n, 
 }
 
 // Lane i takes in elements i, i + step, ..., and the last lanes take what is left. Then the lanes
-// are merged by halves. A run has at least N elements, and kFixedLanes if the op is inexact.
+// are merged by halves. A run has at least N elements, and kFixedLanes unless the op is
+// associative.
 template <template <class> class Op, class A, class T, int N = kLanes<A>> struct LaneStates {
   using V = Pack<A, N>;
-  static constexpr int U = Op<A>::exact ? 4 : kFixedLanes / N, step = N * U;
+  static constexpr int U = Op<A>::associative ? 4 : kFixedLanes / N, step = N * U;
   Op<V> states[U];
 
   FX_INLINE void start() {
@@ -72,10 +73,10 @@ template <template <class> class Op, class A, class T, int N = kLanes<A>> struct
       prefetch<step * sizeof(T)>(data + i * sizeof(T) + kStreamAhead);
       take(data + i * sizeof(T), position + i, gap);
     }
-    for (; Op<A>::exact && i + N <= n; i += N)
+    for (; Op<A>::associative && i + N <= n; i += N)
       take_vector(0, data + i * sizeof(T), position + i, gap);
     if (i < n) {
-      constexpr int vectors = Op<A>::exact ? 1 : U;
+      constexpr int vectors = Op<A>::associative ? 1 : U;
       const auto lanes = iota<Real<V>>();
       FX_UNROLL for (int u = 0; u < vectors; ++u) {
         const i64 first = n - (vectors - u) * N;

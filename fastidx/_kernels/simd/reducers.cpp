@@ -18,7 +18,7 @@ struct Builder : TypeSets<Builder> {
   template <template <class> class Op, class A, class T> void add(const char* name) {
     using State = Op<A>;
     using Loops = States<State, A>;
-    constexpr bool is_fixed_point = State::rounds_once && State::exact;
+    constexpr bool is_fixed_point = State::rounds_once && State::associative;
     static_assert(is_fixed_point || sizeof(State) <= kMaxStateBytes);
     static_assert(sizeof(State) % sizeof(Scalar<A>) == 0);
     if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
@@ -26,9 +26,9 @@ struct Builder : TypeSets<Builder> {
     r.name = name;
     r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;
     r.wide = same<A, T>;
-    r.exact = State::exact;
-    r.long_runs =
-        State::exact || State::rounds_once || sums_narrow<State, T> || squares_narrow<State, T>;
+    r.associative = State::associative;
+    r.long_runs = State::associative || State::rounds_once || sums_narrow<State, T> ||
+                  squares_narrow<State, T>;
     r.positional = State::positional;
     r.seeks = State::positional && State::integral;
     r.paired = State::paired;

@@ -28,7 +28,7 @@ template <int By, class V> FX_INLINE V shifted(V x) { return permuted<Earlier<By
 
 template <class State, class A>
 constexpr bool merges_cheaply = !is_complex<A> && sizeof(State) <= 16 && !State::positional &&
-                                !State::decays && (State::exact || has_total<State>);
+                                !State::decays && (State::associative || has_total<State>);
 
 // Within a group of places, the upper half of each 2, 4 and 8 takes in the last state of the lower.
 // That order is the same for any width of vectors, and a sum of positive values never falls in it.

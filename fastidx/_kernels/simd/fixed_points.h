@@ -99,33 +99,51 @@ template <class State, class A, class T> struct FixedPoints {
     });
   }
 
+  // Takes in the start of a long run of float32 values, and returns where the rest begins.
+  static FX_INLINE i64 take_by_levels(State& state, const char* data, i64 i, i64 stop) {
+    for (i64 n; stop - i >= FloatLevels::kFewest; i += n) {
+      n = least(FloatLevels::kMost, (stop - i) / N * N);
+      take_floats(state, data + i * sizeof(T), n);
+    }
+    return i;
+  }
+
+  static FX_INLINE void take_singly(State& state, const Runs& in, i64 i, i64 stop) {
+    for (; i < stop; ++i) take_in<A, 1, T>(state, in.data + i * sizeof(T), 0, in.mask_gap);
+  }
+
+  // The digits of the values begin .. end - 1, which may belong to several runs.
+  struct SharedBlock {
+    DigitBlock digits;
+    i64 begin = 0, end = 0;
+    bool filled = false;
+  };
+
+  static FX_INLINE void take_by_blocks(State& state, SharedBlock& block, const Runs& in, i64 i,
+                                       i64 stop) {
+    for (i64 next; i < stop; i = next) {
+      if (i >= block.end) {
+        block.begin = i, block.end = least(i + DigitBlock::kMost, in.bounds[in.count]);
+        if constexpr (by_blocks)
+          block.filled =
+              !in.mask_gap && block.digits.template fill<T>(in.data + i * sizeof(T), block.end - i);
+      }
+      next = least(block.end, stop);
+      if (block.filled) take(state, block.digits, i - block.begin, 1, next - i);
+      else take_singly(state, in, i, next);
+    }
+  }
+
   static void runs(const Runs& runs, char* states) {
     const Runs in = runs;
-    DigitBlock block;
-    i64 begin = 0, end = 0;  // of the block
-    bool filled = false;
+    SharedBlock block;
     for (i64 k = 0; k < in.count; ++k) {
       State& state = reinterpret_cast<State*>(states)[k] = State::identity();
-      for (i64 i = in.bounds[k], stop; i < in.bounds[k + 1]; i = stop) {
-        const char* const data = in.data + i * sizeof(T);
-        if (same<T, float> && in.bounds[k + 1] - i >= FloatLevels::kFewest) {
-          stop = i + least(FloatLevels::kMost, (in.bounds[k + 1] - i) / N * N);
-          take_floats(state, data, stop - i);
-          continue;
-        }
-        if (same<T, float> && i > in.bounds[k] && i >= end && in.bounds[k + 1] - i < N) {
-          take_in<A, 1, T>(state, data, 0, 0), stop = i + 1;  // too few to repay a block
-          continue;
-        }
-        if (i >= end) {
-          begin = i, end = least(i + block.kMost, in.bounds[in.count]);
-          if constexpr (by_blocks) filled = !in.mask_gap && block.fill<T>(data, end - i);
-        }
-        stop = least(end, in.bounds[k + 1]);
-        if (filled) take(state, block, i - begin, 1, stop - i);
-        for (; !filled && i < stop; ++i)
-          take_in<A, 1, T>(state, in.data + i * sizeof(T), 0, in.mask_gap);
-      }
+      const i64 start = in.bounds[k], stop = in.bounds[k + 1];
+      const i64 rest = same<T, float> ? take_by_levels(state, in.data, start, stop) : start;
+      // What the levels leave of a vector does not repay a new block.
+      if (rest > start && rest >= block.end && stop - rest < N) take_singly(state, in, rest, stop);
+      else take_by_blocks(state, block, in, rest, stop);
     }
   }
 

@@ -54,6 +54,7 @@ namespace fx {
   /* The largest table of states with which an op takes turns with others. */                      \
   X(joint_table, 256 << 10)                                                                        \
   /* The longest slices that are sorted side by side by a network, whose rows fit the L1 cache. */ \
+  /* It is halved for keys of 8 bytes, and for one quantile of 4 or 8, which is soon selected. */  \
   X(network_rows, 448)                                                                             \
   /* From this length on, a slice is not copied: a sample brackets the wanted values. */           \
   X(bracketed_length, 128 << 10)                                                                   \
@@ -64,8 +65,8 @@ namespace fx {
   /* The most values of a window for a network, and the most bytes of one that is kept sorted. */  \
   X(network_window, 81)                                                                            \
   X(sorted_window, 1024)                                                                           \
-  /* From this many values on, 2-D windows of bytes go by histograms. */                           \
-  X(counted_window, 60)                                                                            \
+  /* From this many values on, histograms beat a network for 2-D windows of bytes. */              \
+  X(counted_window, 75)                                                                            \
   /* Values in a tile of windows, or a chunk of ranges, beyond what their overlap asks for. */     \
   X(order_tile, 8192)                                                                              \
   /* Places in a lane of a scan of one line. It is no power of two, whose rows would clash. */     \
@@ -391,6 +392,9 @@ constexpr i64 kSliceStrip = 16, kSliceStripBytes = 4 << 20;
 constexpr i64 kFewestNetworkLanes = 4;
 // The values that a thread picks, for all quantiles together, before it writes their results.
 constexpr i64 kPicks = 2048;
+// Up to this many quantiles are selected sooner than 16-bit integers are counted, and bytes are
+// counted for them only from this many times `counted_length` on.
+constexpr i64 kFewQuantiles = 2, kFewQuantilesFactor = 16;
 // A slice is copied after all if its brackets would hold more than this share of it.
 constexpr double kMostBracketed = 0.25;
 // A tile of windows spans this many of them, so that few values are sorted twice.

@@ -42,11 +42,9 @@ struct Job {
   Slices slices;
   const Results& results;
   i64 width, strip;  // of all the columns, and of those that a task takes
-  bool counts;       // whether long slices are counted
+  i64 shortest_counted;
 
-  bool is_counted(i64 length) const {
-    return counts && length >= tuning.counted_length << 8 * (results.keys.values().type().size - 1);
-  }
+  bool is_counted(i64 length) const { return length >= shortest_counted; }
   bool is_long(i64 length) const { return length >= tuning.bracketed_length; }
 };
 
@@ -174,6 +172,20 @@ class SliceWorker {
   std::vector<const u8*> flag_taps_;
 };
 
+bool has_quantiles(const Ranking& how, i64 most) {
+  return how.statistic < Statistic::mode && how.quantiles <= most;
+}
+
+// The length from which slices are counted, if any are.
+i64 shortest_counted(const Input& in, const Ranking& how) {
+  const auto type = in.values.array.type;
+  if (type.size > 2 || type.kind > Kind::uint64 || in.mask.given || in.values.drops)
+    return INT64_MAX;
+  const bool few = has_quantiles(how, kFewQuantiles);
+  if (type.size == 1) return tuning.counted_length * (few ? kFewQuantilesFactor : 1);
+  return few ? INT64_MAX : tuning.counted_length << 8;
+}
+
 // Where each of some tasks of about equal work begins, among the ranges.
 std::vector<i64> cut_ranges(const Ranges& ranges, i64 total, i64 tasks) {
   std::vector<i64> cuts{0};
@@ -259,9 +271,8 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
 
   // Short slices go side by side, wherever they lie.
   const i64 typical = total / ranges.count - kShortestRun, item = in.values.array.type.size;
-  const bool counts =
-      item <= 2 && in.values.array.type.kind <= Kind::uint64 && !in.mask.given && !in.values.drops;
-  const i64 rows = tuning.network_rows / (item == 8 ? 2 : 1);
+  const i64 rows =
+      tuning.network_rows / (item == 8 ? 2 : 1) / (item >= 4 && has_quantiles(how, 1) ? 2 : 1);
   Matrix values(shape), results(out);
   const i64 batches =
       arrange(values, kept, reduced, guide, typical <= rows && !given ? 0 : max(typical, kTile));
@@ -282,8 +293,12 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
                   kPicks / lanes) *
                 lanes
           : kSliceStrip;
-  run({{ranges, batches, entries, slots}, found, width, min(strip, width), counts}, total,
-      longest_network);
+  run({{ranges, batches, entries, slots},
+       found,
+       width,
+       min(strip, width),
+       shortest_counted(in, how)},
+      total, longest_network);
 }
 
 }  // namespace fx

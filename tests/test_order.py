@@ -197,6 +197,35 @@ def test_histograms_follow_a_quantile_that_jumps(dtype, size):
     assert_allclose(got[:, :, ::7, ::5], np.quantile(windows, q, (-2, -1)), rtol=1e-14, atol=1e-14)
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
+@pytest.mark.parametrize(
+    "size", [(256, 2), (255, 257), (255, 258), (256, 256), (16, 700), (301, 333)]
+)
+def test_histograms_of_windows_that_outgrow_narrow_counts(dtype, size):
+    rng, q = np.random.default_rng(0), [0, 0.3, 0.5, 1]
+    image = rng.integers(0, 256, (3, size[0] + 9, size[1] + 40))
+    image[1], image[2, :, ::2], image[2, :, 1::2] = 0, 3, 250  # full counts; a median that jumps
+    image = image.astype(dtype)
+    got = repeatable(lambda: fx.rolling(image, size, "quantile", q=q, axis=(1, 2)), "histograms")
+    windows = sliding_window_view(image.astype(int), size, (1, 2))[:, ::9, ::13]
+    assert_allclose(got[:, :, ::9, ::13], np.quantile(windows, q, (-2, -1)), rtol=1e-12)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("border", [None, "reflect"])
+def test_a_tall_median_filter_of_bytes_across_tiles_and_borders(border):
+    image = np.random.default_rng(0).integers(0, 256, (1400, 150), np.uint8)
+    got = repeatable(lambda: fx.rolling(image, (301, 5), "median", align="center", border=border))
+    pads = [(150, 150), (2, 2)]
+    if border:
+        padded = np.pad(image, pads, border)
+    else:
+        padded = np.pad(image.astype(float), pads, constant_values=np.nan)
+    windows = sliding_window_view(padded, (301, 5))[::43, ::7]
+    assert_array_equal(got[::43, ::7], np.nanmedian(windows, (-2, -1)))
+
+
 def test_neighbours_at_the_ends_of_the_range():
     inf, tiny, big = np.inf, 5e-324, 2.0**1023
     pairs = [

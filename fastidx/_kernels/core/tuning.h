@@ -403,6 +403,10 @@ constexpr i64 kRankedWindows = 4;
 constexpr i64 kSortedWindows = 12;
 // From this many values on, keeping a window sorted beats a network.
 constexpr i64 kShortestSortedWindow = 10;
+// The longest side of a window that goes by histograms: moving their band reads all its columns.
+constexpr i64 kLongestCountedSide = 4096;
+// A window of this many columns needs this many rows, or its histograms would outweigh its ranks.
+constexpr i64 kManyCountedColumns = 256, kFewestCountedRows = 16;
 // Ranges are ranked together if they take each value this often; otherwise each is on its own.
 constexpr i64 kRankedOverlap = 3;
 

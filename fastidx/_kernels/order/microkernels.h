@@ -83,18 +83,20 @@ struct KeyLoops {
   void (*bracket)(Bracketed&, char* kept, const char* keys, i64 n, u64 low, u64 high);
 };
 
-// For keys of one byte: each column of a band of rows has a byte for every key, which counts the
+// For keys of one byte: each column of a band of rows has a count for every key, of the
 // column's keys up to that one.
 constexpr i64 kByteKeys = 256;
 struct HistogramLoops {
+  i64 column_bytes;
   // Moves n columns down a row. `leaving` is null while they fill.
-  void (*advance)(u8* columns, const char* entering, const char* leaving, i64 n);
+  void (*advance)(char* columns, const char* entering, const char* leaving, i64 n);
   // The key of one rank in each of n windows of `size` columns.
-  void (*find)(char* to, const u8* columns, i64 size, i64 n, i64 rank);
+  void (*find)(char* to, const char* columns, i64 size, i64 n, i64 rank);
 };
 
 struct OrderMicrokernels {
-  HistogramLoops histograms;
+  // The first counts a column in 8 bits and a window in 16, and the second in twice as many.
+  HistogramLoops histograms, wide_histograms;
   KeyLoops integers[4], doubles;  // the former by the log of their size
   // With `rounds`, the results are int64, rounded half to even.
   void (*interpolate)(char* to, const char* low, const char* high, const double* shares, i64 n,

@@ -38,7 +38,8 @@ class TileWorker {
         picked_(job.results, job.picks),
         parts_(job.slides.size()) {
     if (job.way >= Way::ranked) ranked_.emplace(job.results);
-    if (job.way == Way::counted) histograms_ = Buffer<u8>(last_.extent(last_.tile) * kByteKeys);
+    if (job.way == Way::counted)
+      histograms_ = Buffer<char>(last_.extent(last_.tile) * histogram_loops().column_bytes);
     if (job.way == Way::network) {
       network_.emplace(job.results, job.values), taps_.resize(job.values),
           flag_taps_.resize(job.values);
@@ -194,11 +195,17 @@ class TileWorker {
     picked_.write({slot, count}, columns_, s);
   }
 
+  const HistogramLoops& histogram_loops() const {
+    const bool fits = job_.values / last_.size <= UINT8_MAX && job_.values <= UINT16_MAX;
+    return fits ? microkernels->order.histograms : microkernels->order.wide_histograms;
+  }
+
   void by_histograms(Scratch& s) {
-    const HistogramLoops& loops = microkernels->order.histograms;
+    const HistogramLoops& loops = histogram_loops();
     const i64 count = parts_.back().count, width = last_.extent(count), height = face_.size();
-    u8* const columns = static_cast<u8*>(std::memset(histograms_.get(), 0, width * kByteKeys));
-    for (i64 row = 0; row < height - 1; ++row)
+    char* const columns = histograms_.get();
+    std::memset(columns, 0, width * loops.column_bytes);
+    for (i64 row = 0; row < height - 1; ++row, checkpoint(width))
       loops.advance(columns, tile_.keys() + row * width, nullptr, width);
     each_row([&](i64 place, i64 slot) {
       const char* const top = tile_.keys() + place;
@@ -209,6 +216,7 @@ class TileWorker {
         if (rank.share > 0) loops.find(picked_.highs(q), columns, last_.size, count, rank.high());
       }
       picked_.add_written(count, job_.values);
+      checkpoint(width);
       picked_.write({slot, count}, columns_, s);
     });
   }
@@ -264,8 +272,8 @@ class TileWorker {
   std::optional<Network> network_;
   std::vector<const char*> taps_;
   std::vector<const u8*> flag_taps_;
-  Buffer<char> rows_, sorted_;
-  Buffer<u8> row_flags_, histograms_;
+  Buffer<char> rows_, sorted_, histograms_;
+  Buffer<u8> row_flags_;
   std::vector<i64> ranks_;
   std::vector<char*> targets_;
 };
@@ -354,8 +362,8 @@ void rank_windows(const Array& out, const Array& a, const Windows& windows, cons
     const bool real = slide_along(axes.at[k]).size > 1;
     if (specs[axes.at[k]] && (real || !windowed)) last = k;
     windowed += real;
-    countable &=
-        !real || (slide_along(axes.at[k]).step == 1 && slide_along(axes.at[k]).size < kByteKeys);
+    countable &= !real || (slide_along(axes.at[k]).step == 1 &&
+                           slide_along(axes.at[k]).size <= kLongestCountedSide);
   }
   const Slide own = slide_along(axes.at[last]);
   const i64 key = a.type.size;
@@ -364,6 +372,7 @@ void rank_windows(const Array& out, const Array& a, const Windows& windows, cons
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))
     way = Way::sorted;
+  countable &= own.size < kManyCountedColumns || values / own.size >= kFewestCountedRows;
   if (countable && windowed == 2) way = Way::counted;
   // Other axes are columns if they lie inside, or if lanes would find too few windows in a row.
   const bool across = way == Way::sorted ? lines * key >= kKeyRow

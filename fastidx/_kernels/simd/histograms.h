@@ -6,35 +6,39 @@
 namespace fx {
 inline namespace FX_ISA {
 
-struct Histograms {
+// `Count` holds the height of a window, and `Total` the number of its values.
+template <class Count, class Total> struct Histograms {
   // Zeros and then ones. The cumulative histogram of any single key is a slice of this.
   struct Step {
-    u8 at[2 * kByteKeys];
+    Count at[2 * kByteKeys];
     constexpr Step() : at() {
       for (int i = kByteKeys; i < 2 * kByteKeys; ++i) at[i] = 1;
     }
-    const u8* of(char key) const { return at + kByteKeys / 2 - i8(key); }
+    const Count* of(char key) const { return at + kByteKeys / 2 - i8(key); }
   };
 
-  static void advance(u8* columns, const char* entering, const char* leaving, i64 n) {
-    using V = Vector<u8>;
+  static constexpr HistogramLoops table() { return {kByteKeys * sizeof(Count), advance, find}; }
+
+  static void advance(char* histograms, const char* entering, const char* leaving, i64 n) {
+    using V = Vector<Count>;
+    Count* columns = reinterpret_cast<Count*>(histograms);
     static constexpr Step step;
     for (i64 j = 0; j < n; ++j, columns += kByteKeys) {
-      const u8 *const more = step.of(entering[j]), *const less =
-                                                       leaving ? step.of(leaving[j]) : step.at;
-      FX_UNROLL for (int at = 0; at < kByteKeys; at += kVectorBytes)
+      const Count* const more = step.of(entering[j]);
+      const Count* const less = leaving ? step.of(leaving[j]) : step.at;
+      FX_UNROLL for (int at = 0; at < kByteKeys; at += kLanes<Count>)
         write(columns + at, read<V>(columns + at) + read<V>(more + at) - read<V>(less + at));
     }
   }
 
   // A window's histogram is kept only for a band of keys, which is moved when the rank leaves it.
-  static void find(char* to, const u8* columns, i64 size, i64 n, i64 rank) {
-    using V = Vector<u16>;
-    constexpr int kBand = 32, N = kLanes<u16>, U = kBand / N, kLast = kByteKeys - kBand;
+  static void find(char* to, const char* columns, i64 size, i64 n, i64 rank) {
+    using V = Vector<Total>;
+    constexpr int kBand = 32, N = kLanes<Total>, U = kBand / N, kLast = kByteKeys - kBand;
     V counts[U] = {};
     i64 low = kLast / 2;
     const auto column = [&](i64 j, int u) {
-      return load<u16, N, u8>(reinterpret_cast<const char*>(columns + j * kByteKeys + low + u * N));
+      return load<Total, N, Count>(columns + (j * kByteKeys + low + u * N) * sizeof(Count));
     };
     const auto recount = [&](i64 first) __attribute__((always_inline)) {
       FX_UNROLL for (int u = 0; u < U; ++u)
@@ -49,7 +53,7 @@ struct Histograms {
       for (i64 jump = kBand / 2;; jump = kBand - 1) {
         int below = 0;
         FX_UNROLL for (int u = 0; u < U; ++u)
-          below += first_lane(counts[u] > u16(rank));
+          below += first_lane(counts[u] > Total(rank));
         to[j] = char(low + below - kByteKeys / 2);
         if (__builtin_expect(below < kBand && (below > 0 || low == 0), true)) break;
         low = below ? least(low + jump, kLast) : low - least(low, jump);

@@ -220,7 +220,8 @@ void interpolate_all(char* to, const char* low, const char* high, const double* 
 }  // namespace
 
 const OrderMicrokernels order_microkernels = {
-    {Histograms::advance, Histograms::find},
+    Histograms<u8, u16>::table(),
+    Histograms<u16, u32>::table(),
     {Loops<i8>::table(), Loops<i16>::table(), Loops<i32>::table(), Loops<i64>::table()},
     Loops<double>::table(),
     interpolate_all};

@@ -1,6 +1,7 @@
 """Exact sums that are made in parts: by an Accumulator, and from a file."""
 
 import pickle
+import weakref
 from itertools import pairwise
 from pathlib import Path
 
@@ -93,6 +94,21 @@ def test_a_file_in_any_slabs(data):
             lambda x: fx.group_reduce(x, labels[: len(a)], "mean", size=3, method="exact"),
         ):
             assert bits(call(File(a))) == bits(call(a))
+
+
+@pytest.mark.cpu
+def test_the_second_pass_over_a_file_does_not_keep_the_states_of_the_first(monkeypatch):
+    made, alive, empty_states = [], [], streaming.empty_states
+
+    def watched(*arguments):
+        alive.append(sum(ref() is not None for ref in made))
+        states = empty_states(*arguments)
+        made.append(weakref.ref(states))
+        return states
+
+    monkeypatch.setattr(streaming, "empty_states", watched)
+    assert fx.sum(File(np.array([MAX, MAX, 1, -MAX, -MAX])), method="exact") == 1
+    assert alive == [0, 0]
 
 
 @pytest.mark.cpu

@@ -1,7 +1,6 @@
 """Reductions of data that arrives in batches."""
 
 import threading
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array, plain_option
 from .._core.dispatch import unwrapped
-from .._core.exact import finish_states, fixed_point_states, merged_states
+from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
 from .._core.memory import allocate, dense_copy
 from .._core.states import empty_states
-from .._cpu import Doubt
 from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
@@ -201,12 +199,10 @@ class Accumulator:
                 now = Progress(form, 0, states, framework=framework)
             _require_alike(form, now.form, "this batch has", "those before had")
             now = _beside(now, homes[0])
-            with suppress(Doubt):
-                self._progress = _advanced(now, calls, requests)
-                return
-            pairs = zip(now.states, calls, strict=True)
-            states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
-            self._progress = _advanced(now._replace(states=states, spare=None), calls, requests)
+            self._progress = run_passes(
+                lambda: _advanced(now, calls, requests),
+                lambda: _advanced(_in_fixed_point(now, calls), calls, requests),
+            )
 
     def _snapshot(self) -> Progress | None:
         with self._lock:
@@ -344,6 +340,13 @@ def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) ->
     new = now.spare or [backend_of(x).empty(x.shape, INT64) for x in now.states]
     take_in(calls, requests, now.states, new, now.entries)
     return after._replace(states=new, spare=now.states)
+
+
+def _in_fixed_point(now: Progress, calls: list[Call[Any]]) -> Progress:
+    """The same progress, with the states that the slow pass of an exact sum starts from."""
+    pairs = zip(now.states, calls, strict=True)
+    states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
+    return now._replace(states=states, spare=None)
 
 
 def _require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:

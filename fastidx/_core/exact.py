@@ -7,7 +7,7 @@ has lost something, the kernel raises Doubt. The slow one then starts again, in 
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from .._cpu import Doubt
@@ -24,6 +24,13 @@ _ESTIMATE_WORDS = 3  # a high part, a low part and the slack
 _PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, fixed_point=True))
 
 
+def run_passes(fast: Callable[[], T], slow: Callable[[], T]) -> T:
+    """The result of `fast`, or if that raises Doubt, of `slow`."""
+    with suppress(Doubt):  # in an `except` block, the traceback would keep the fast pass's memory
+        return fast()
+    return slow()
+
+
 @lru_cache  # since the CPU backend knows a Reduction by its identity
 def in_fixed_point(reduction: Reduction) -> Reduction:
     """An exact sum or mean in the form for its slow pass. Any other reduction is unchanged."""
@@ -31,6 +38,10 @@ def in_fixed_point(reduction: Reduction) -> Reduction:
     return (
         reduction if exact is None else reduction._replace(exact=exact._replace(fixed_point=True))
     )
+
+
+def work_in_fixed_point(work: Any) -> Any:
+    return work._replace(reduction=in_fixed_point(work.reduction))
 
 
 def reduction_of(states: Array, reduction: Reduction) -> Reduction:
@@ -66,10 +77,14 @@ def until_certain(
 
     An attempt that raises Doubt must not have changed the states.
     """
-    if all(x.shape[-1] == words_of(reduction) for x in states):
-        with suppress(Doubt):
-            return attempt(reduction, states)
-    return attempt(in_fixed_point(reduction), (fixed_point_states(x, reduction) for x in states))
+
+    def slow() -> T:
+        converted = (fixed_point_states(x, reduction) for x in states)
+        return attempt(in_fixed_point(reduction), converted)
+
+    if any(x.shape[-1] != words_of(reduction) for x in states):  # some are in fixed point already
+        return slow()
+    return run_passes(lambda: attempt(reduction, states), slow)
 
 
 def merged_states(states: Array, later: Array, reduction: Reduction) -> Array:
@@ -119,10 +134,11 @@ def in_two_passes(kernel: Kernel, reduction: Reduction | None) -> Kernel:
         return kernel
 
     def run(work: Any, out: Array, *operands: Any) -> None:
-        with suppress(Doubt):
-            if type(work) is Scatter and work.mode is not OutMode.OVERWRITTEN:
-                return _update(kernel, work, out, *operands)
-            return kernel(work, out, *operands)  # type: ignore[no-any-return]
-        kernel(work._replace(reduction=in_fixed_point(work.reduction)), out, *operands)
+        updates = type(work) is Scatter and work.mode is not OutMode.OVERWRITTEN
+        fast: Kernel = partial(_update, kernel) if updates else kernel
+        run_passes(
+            lambda: fast(work, out, *operands),
+            lambda: kernel(work_in_fixed_point(work), out, *operands),
+        )
 
     return run

@@ -11,7 +11,7 @@ from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, Shape
 from .backends import CPU
 from .bad_index import explain_index
 from .disk import Box, Stored, boxes, slab_shape
-from .exact import in_fixed_point
+from .exact import run_passes, work_in_fixed_point
 from .memory import allocate, require_writable
 from .states import Region, as_records, empty_states, new_states, renumbered
 
@@ -173,13 +173,10 @@ def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]
             )
         if call.work.bounded_by is not None:
             raise TypeError(f"{who}: for an array on disk, initial must fit the array's type")
-    try:
-        results = _results(calls, requests)
-    except _cpu.Doubt:  # an exact sum, for which the file is read again
-        works = [x.work._replace(reduction=in_fixed_point(x.work.reduction)) for x in calls]
-        results = _results(
-            [x._replace(work=w) for x, w in zip(calls, works, strict=True)], requests
-        )
+    results = run_passes(  # the slow pass of an exact sum reads the file again
+        lambda: _results(calls, requests),
+        lambda: _results([x._replace(work=work_in_fixed_point(x.work)) for x in calls], requests),
+    )
     for operands, result in zip(requests, results, strict=True):
         if operands[OUT] is not None:
             CPU.copy(operands[OUT], result)

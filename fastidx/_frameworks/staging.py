@@ -160,14 +160,12 @@ class Tape:
             kept[place] = None
         return kept
 
-    def operands(self, kept: Sequence[Any]) -> Operands:
-        """The operands for the backward pass, with a ShapeDtype for each leaf that was not kept."""
-        return unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
-
     def gradients(
-        self, xp: ArrayNamespace, operands: Operands, result: Any, g: Any, asked: Sequence[bool]
+        self, xp: ArrayNamespace, kept: Sequence[Any], result: Any, g: Any, asked: Sequence[bool]
     ) -> list[Any]:
         """A gradient or None for each leaf. `asked` flags the leaves that need one."""
+        # The rules get a ShapeDtype in the place of each leaf that was not kept.
+        operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
         wanted = {role for role in compress(self.roles, asked) if role is not None}
         found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

@@ -173,9 +173,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
         if isinstance(g, jax.custom_derivatives.SymbolicZero):
             return (None,) * len(kept)
         flags = [k in asked for k in range(len(kept))]
-        found = tape.gradients(
-            namespace(g), tape.operands(merged(kept)), result, jnp.asarray(g), flags
-        )
+        found = tape.gradients(namespace(g), merged(kept), result, jnp.asarray(g), flags)
         return tuple(None if d is None else _varying(d, axes) for d in found)
 
     function.defvjp(forward, backward, symbolic_zeros=True)

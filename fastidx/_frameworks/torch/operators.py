@@ -118,9 +118,7 @@ def record(ctx: Any, tape: Tape, leaves: Sequence[Tensor], result: Tensor) -> No
 
 def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[Any]:
     (result, *kept), g = ctx.saved_tensors, g.to_dense() if g.is_sparse else g
-    found: list[Any] = ctx.tape.gradients(
-        TorchNamespace(g.device), ctx.tape.operands(kept), result, g, asked
-    )
+    found: list[Any] = ctx.tape.gradients(TorchNamespace(g.device), kept, result, g, asked)
     return found
 
 

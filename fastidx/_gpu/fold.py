@@ -55,7 +55,7 @@ def fold(
         ends = data_struct(windows), target_struct(out), zeros
     else:
         source = Source(windows.shape, windows, weights, cast_to=work.reduction.cast_to)
-        sink = Sink(out, work.reduction, source.typed)
+        sink = Sink(schedule, out, work.reduction, source.typed)
         chosen = kernel("fold.cu", "fold", sink.op.name, source.traits, sink.type, count)
         ends = _windowed(work, out, factors), source.struct, sink.struct
     blocks, windowed = blocks_for(layout.size(places), 1), _windowed(work, out, windows.strides)

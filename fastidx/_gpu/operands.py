@@ -151,11 +151,11 @@ class Sink:
     """Where an op's results go.
 
     `wide`: its state is the one that other launches hand on. `to_states`: it is handed on itself.
-    An exact sum needs the `schedule`, to tell it of a doubt.
     """
 
     def __init__(
         self,
+        schedule: Schedule,
         out: Buffer,
         reduction: Reduction,
         typed: bool,
@@ -163,7 +163,6 @@ class Sink:
         first_position: int = 0,
         wide: bool = False,
         to_states: bool = False,
-        schedule: Schedule | None = None,
     ) -> None:
         self.out, exact = out, reduction.exact
         self.op = _typed_op(reduction, typed and not (wide or reduction.to_states))
@@ -186,7 +185,7 @@ class Sink:
             optional_struct(fill),
             first_position,
             (exact.narrow, exact.rehearses) if exact else (False, False),
-            schedule.doubt_flag() if schedule and exact and not exact.fixed_point else None,
+            schedule.doubt_flag() if exact and not exact.fixed_point else None,
         )
 
 

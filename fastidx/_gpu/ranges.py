@@ -47,7 +47,8 @@ def _reduce(
     """Grow the tree over the values of this shape, and reduce `count` ranges with it."""
     order = ranges[2]
     length = shape[axis] if order is None else order.size
-    sink, levels, nodes = Sink(out, reduction, source.typed, wide=True), [], length
+    sink = Sink(schedule, out, reduction, source.typed, wide=True)
+    levels, nodes = [], length
     while (nodes := nodes // _FAN_OUT) > 0:
         levels.append(nodes)
     tree = schedule.empty(

@@ -277,7 +277,7 @@ def reduce(
     if weights and work.moved_axis is not None:
         a, weights = a.moved_last(work.moved_axis), weights.moved_last(work.moved_axis)
     source = Source(shape, a, weights, where, reduction.cast_to, work.conjugate)
-    sink = Sink(out, reduction, source.typed, first_position=first_position, schedule=schedule)
+    sink = Sink(schedule, out, reduction, source.typed, first_position=first_position)
     kept = [d for d in range(len(shape)) if d not in work.axes]
     strides = out.strides if out.ndim < len(shape) else [out.strides[d] for d in kept]
     axes = layout.axes(shape, **source.strides)
@@ -305,5 +305,5 @@ def reduce_segments(
     if out.size:
         values = values_for(schedule, reduction, values)
         source = Source(work.shape, values, weights, None, reduction.cast_to)
-        sink = Sink(out, reduction, source.typed, first_position=first_position, schedule=schedule)
+        sink = Sink(schedule, out, reduction, source.typed, first_position=first_position)
         reduce_along(schedule, work.axis, source, sink, segments)

@@ -48,7 +48,10 @@ class _Rolling:
     def _ends(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
         a, cast_to = line.array, self.reduction.cast_to
         source = Source(a.shape, a, cast_to=cast_to, unit=line.unit, of_states=line.states)
-        return source, Sink(to.array, self.reduction, source.typed, wide=True, to_states=to.states)
+        sink = Sink(
+            self.schedule, to.array, self.reduction, source.typed, wide=True, to_states=to.states
+        )
+        return source, sink
 
     def _pieces(self, line: _Line, spec: WindowSpec) -> tuple[_Line, WindowSpec]:
         """The states of the pieces, and the same windows over those."""

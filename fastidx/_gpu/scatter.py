@@ -81,7 +81,7 @@ def scatter(
         return write_blank()
 
     source = Source(shape, values, weights, None, reduction.cast_to)
-    sink = Sink(out, reduction, source.typed, work.mode, first_position, schedule=schedule)
+    sink = Sink(schedule, out, reduction, source.typed, work.mode, first_position)
     table = Table(out.strides, work.indexing)
     if labels and _by_bins(shape, labels, table, source, sink):
         return None

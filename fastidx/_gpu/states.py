@@ -29,7 +29,7 @@ def _combine(
 
 @scheduled
 def merge_states(schedule: Schedule, states: Buffer, later: Buffer, reduction: Reduction) -> None:
-    sink = Sink(states, reduction._replace(to_states=True), False, schedule=schedule)
+    sink = Sink(schedule, states, reduction._replace(to_states=True), False)
     _combine(schedule, sink, states, later, True)
 
 
@@ -38,7 +38,7 @@ def finish_states(
     schedule: Schedule, out: Buffer, states: Buffer, reduction: Reduction, mode: OutMode
 ) -> None:
     reduction = reduction._replace(to_states=False)
-    sink = Sink(out, reduction, is_typed(out.shape), mode, wide=True, schedule=schedule)
+    sink = Sink(schedule, out, reduction, is_typed(out.shape), mode, wide=True)
     _combine(schedule, sink, states, None)
 
 
@@ -63,7 +63,7 @@ def resumable(reduce: Callable[..., None]) -> Callable[..., None]:
         own = schedule.empty(out.shape, start.dtype)
         to_states = work._replace(reduction=work.reduction._replace(to_states=True))
         reduce(schedule, to_states, own, data, weights, index, where, first_position)
-        sink = Sink(out, work.reduction, is_typed(out.shape), wide=True, schedule=schedule)
+        sink = Sink(schedule, out, work.reduction, is_typed(out.shape), wide=True)
         _combine(schedule, sink, start, own)
 
     return resume

@@ -395,6 +395,24 @@ def test_long_windows(op, shape, axis, size, step):
     assert_allclose(got, fx.rolling(a, size, op, **keywords), rtol=1e-6)
 
 
+@pytest.mark.parametrize("size", [30, 301])
+def test_long_lines_that_overlap_roll_into_columns(size):
+    """Both axes of the values have the same stride, so `out` decides the order of the threads."""
+    a = fx.windows(np.random.default_rng(size).normal(size=1502), 1500)
+    out = np.zeros((3, 1501 - size), order="F")
+    with gpu_thresholds("default", typed=True):
+        on_gpu.rolling(a, size, "max", axis=1, out=out)
+    assert_array_equal(out, fx.rolling(a, size, "max", axis=1))
+
+
+@pytest.mark.parametrize("size", [30, 1500])
+def test_many_windows_over_an_empty_axis_read_nothing(size):
+    a, keywords = np.zeros(0), {"pad": (1499, 1499)}
+    with gpu_thresholds("default", typed=True):
+        got = on_gpu.rolling(a, size, "sum", **keywords)
+    assert_array_equal(got, fx.rolling(a, size, "sum", **keywords))
+
+
 def test_many_axes_that_cannot_be_merged():
     a = np.arange(2**11).reshape((2,) * 11)
     assert_array_equal(on_gpu.gather(a.T, [1, 0], 5), np.take(a.T, [1, 0], 5))

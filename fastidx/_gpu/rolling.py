@@ -90,18 +90,17 @@ class _Rolling:
         strides = {"weights": cores.strides} if cores is not None else {}
         lanes = layout.axes(out.shape, out=out.strides, **source.strides, **strides)
         own = lanes[axis]
+        # In the order of the threads. A block stages one line, so its axis has to come last.
+        lanes = [x for x in nearest_last(lanes, "values", "out") if x.length > 1 or x is own]
         staged = (
             (run, step, line.states, to.states) == (_RUN, 1, False, False)
             and spec.windows >= tuning.staged_from
             and sink.op.accumulator.itemsize == 8
-            and nearest_last((x for x in lanes if x.length > 1 or x is own), "values")[-1] is own
+            and lanes[-1] is own
+            and a.shape[axis] > 0  # for a pad, staging reads the nearest value
         )
         marked = own._replace(length=divide_up(runs, BLOCK) * BLOCK if staged else runs)
-        threads = [
-            marked.with_strides(values=0, out=0, cell=1) if each is own else each
-            for each in nearest_last(lanes, "values", "out")
-            if each.length > 1 or each is own
-        ]
+        threads = [marked.with_strides(values=0, out=0, cell=1) if x is own else x for x in lanes]
         span = BLOCK * run + (size if cores is None else BLOCK * run)
         geometry = (a.shape[axis], spec.windows, size, step, before)
         self.schedule.launch(

@@ -413,6 +413,13 @@ def test_many_windows_over_an_empty_axis_read_nothing(size):
     assert_array_equal(got, fx.rolling(a, size, "sum", **keywords))
 
 
+@pytest.mark.parametrize("length", [33, 1027, 4097])
+def test_no_load_passes_the_end_of_weights_that_go_with_swapped_values(length):
+    a, b = (np.arange(length) % 7).astype(">f4"), np.ones(length, "f4")
+    with gpu_thresholds("sorts", typed=True):
+        assert on_gpu.vecdot(a, b) == a.sum()
+
+
 def test_many_axes_that_cannot_be_merged():
     a = np.arange(2**11).reshape((2,) * 11)
     assert_array_equal(on_gpu.gather(a.T, [1, 0], 5), np.take(a.T, [1, 0], 5))

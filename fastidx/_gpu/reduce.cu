@@ -122,6 +122,8 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
   const auto take_values = [&](i64 from, i64 to) {
     for (i64 first = from + row * kDepth; first < to; first += kBatch * depth * kDepth) {
       FX_ROLLED for (int done = 0; done < kBatch; done += U) {
+        // An empty pack repeats the first, and may be loaded whole if that is not in its batch.
+        if (done && first + done * depth * kDepth >= to) break;
         Offsets at[U];
         i64 entry[U], numbers[U];
         int count[U];

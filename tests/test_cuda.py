@@ -115,7 +115,7 @@ def test_too_old_a_device_is_told_so(known, needed, monkeypatch):
 
 def test_a_device_newer_than_the_compiler_gets_ptx():
     target = compiler._target(999)
-    program = compiler.build("indices.cu", "fx::accumulate<u32>", 0, target)
+    program = compiler.build("masks.cu", "fx::accumulate<u32>", 0, target)
     assert target.startswith("compute_") and b".entry " + program.symbol.encode() in program.code
 
 

@@ -1,7 +1,8 @@
 """The GPU backend, for CuPy arrays; _core/backends.py describes these functions.
 
-Each module schedules the kernels of the .cu file of the same name, for the current device and
-stream. schedule.py says how a repeated call reuses that work.
+A module schedules the kernels of the .cu file of the same name, for the current device and stream.
+Those of reduce.cu and short.cu serve several families, and reduction_tree.py schedules them.
+schedule.py says how a repeated call reuses that work.
 """
 
 import cupy as xp
@@ -11,10 +12,11 @@ from .assign import assign
 from .atomic import scatter_atomic
 from .fold import fold
 from .gather import copy, gather
-from .indices import find_bad_index, list_nonzero, resolve_index
+from .indices import find_bad_index, resolve_index
+from .masks import list_nonzero
 from .memory import empty, reserve, restride
 from .order import rank_axes, rank_groups, rank_ranges
-from .ranges import count_windows, measure_windows, reduce_ranges, scan
+from .ranges import reduce_ranges, scan
 from .reduce import reduce, reduce_segments
 from .rolling import roll
 from .scatter import scatter
@@ -23,6 +25,7 @@ from .segments import checked_offsets, segment_labels
 from .softmax import softmax, softmax_groups
 from .sort import sort_labels
 from .states import finish_states, merge_states
+from .window_ranges import count_windows, measure_windows
 
 __all__ = [
     "assign",

@@ -8,8 +8,9 @@ from .._model.dtypes import INT64
 from .._model.indexing import Bounds
 from . import layout
 from .buffers import Buffer, dense_strides
+from .cells import Table
 from .gather import move
-from .indices import Labels, Table, index_struct, label_type
+from .indices import Labels, index_struct, label_type
 from .layout import Axis, axes_struct, nearest_last
 from .operands import Source, data_struct, element_type, spelling
 from .schedule import Schedule, blocks_for, kernel, scheduled

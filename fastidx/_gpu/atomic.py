@@ -9,7 +9,8 @@ from .._model.dtypes import BOOL, INT64, UINT64
 from .._model.ops import EXTREMES, Reduction, State
 from . import layout, sources, tuning
 from .buffers import Buffer
-from .indices import Labels, Table
+from .cells import Table
+from .indices import Labels
 from .layout import axes_struct, nearest_last
 from .operands import Source, element_type, spelling, target_struct
 from .schedule import Schedule, blocks_for, kernel, scheduled

@@ -8,7 +8,8 @@ from .._model.dtypes import numeric_kind
 from .._model.indexing import Bounds
 from . import layout
 from .buffers import Buffer
-from .indices import Labels, Table, index_struct
+from .cells import Table
+from .indices import Labels, index_struct
 from .layout import Axis, axes_struct, nearest_last
 from .operands import Source, element_type, is_typed, target_struct
 from .schedule import Schedule, Struct, blocks_for, kernel, scheduled

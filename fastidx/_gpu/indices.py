@@ -1,9 +1,8 @@
-"""Indices on the device: checking and combining them, and placing them among a call's axes."""
+"""Indices on the device: checking them, and combining several into one."""
 
 import math
-from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,11 @@ from .._model.dtypes import INT64, UINT64
 from .._model.indexing import Bounds, Indexing
 from .._model.specs import Array, Shape
 from . import layout, tuning
-from .buffers import Buffer, dense_strides
-from .layout import Axis, axes_struct, broadcast_strides
+from .buffers import Buffer
+from .layout import axes_struct, broadcast_strides
 from .memory import empty
-from .operands import Source, element_type, is_typed, type_struct
-from .schedule import FLAG, Schedule, Struct, blocks_for, divide_up, kernel, scheduled
-from .sources import BLOCK, WARP
+from .operands import element_type, is_typed, type_struct
+from .schedule import FLAG, Schedule, Struct, blocks_for, kernel, scheduled
 
 
 def index_struct(
@@ -112,61 +110,6 @@ class Labels:
             self.schedule.raise_if_set(self._bad)
 
 
-class Table:
-    """The array that an index points into, seen from the axes of the work."""
-
-    def __init__(self, strides: Sequence[int], indexing: Indexing) -> None:
-        self.entry_dims, self._shape = indexing.entry_axes, indexing.table
-        self._indexed = range(indexing.axis, indexing.axis + indexing.axes)
-        self._strides = tuple(strides)
-        self.strides = self._across(self._strides)
-
-    def _across(self, strides: Shape) -> Shape:
-        before, after = strides[: self._indexed.start], strides[self._indexed.stop :]
-        return before + (0,) * len(self.entry_dims) + after
-
-    def slots(self, operand: str) -> list[Axis]:
-        """The indexed axes, with their strides as those of `operand`."""
-        return [layout.axis(self._shape[d], **{operand: self._strides[d]}) for d in self._indexed]
-
-    def cells(self, spread: Collection[int]) -> tuple[list[Axis], Shape, int]:
-        """Number the slots together with some other axes of the work, `spread`, in C order.
-
-        Returns the axes of these cells, with strides for `out`; what a step along each axis of the
-        work counts in a cell's number; and what a slot counts.
-        """
-        shift = len(self.entry_dims) - len(self._indexed)
-        lengths = [
-            n
-            if d in self._indexed or (d if d < self._indexed.start else d + shift) in spread
-            else 1
-            for d, n in enumerate(self._shape)
-        ]
-        steps = tuple(
-            s if n > 1 else 0 for n, s in zip(lengths, dense_strides(lengths), strict=True)
-        )
-        unit = math.prod(lengths[self._indexed.stop :])
-        return layout.axes(tuple(lengths), out=self._strides), self._across(steps), unit
-
-
-class Cells(NamedTuple):
-    """Every element of `out` as a cell. An element of the work goes to `cell + slot * unit`."""
-
-    axes: list[Axis]  # with strides for `out`
-    elements: list[Axis]  # with strides for the index, the source, `cell` and `position`
-    unit: int
-
-    @classmethod
-    def of(cls, shape: Shape, table: Table, labels: Labels, source: Source) -> "Cells":
-        axes, steps, unit = table.cells(range(len(shape)))
-        lengths = [n if d in table.entry_dims else 1 for d, n in enumerate(shape)]
-        positions = [s * (n > 1) for n, s in zip(lengths, dense_strides(lengths), strict=True)]
-        elements = layout.axes(
-            shape, index=labels.strides, cell=steps, position=positions, **source.strides
-        )
-        return cls(axes, elements, unit)
-
-
 @scheduled
 def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: Any) -> None:
     Labels(schedule, indexing, index, out).verify()
@@ -175,30 +118,3 @@ def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: An
 def label_type(count: int) -> np.dtype[Any]:
     """For -1 and the numbers below `count`."""
     return np.dtype(np.int32) if count < tuning.narrow_below else INT64
-
-
-def accumulate(schedule: Schedule, counts: Buffer, totals: Buffer | None) -> None:
-    """Replace each count by the sum of those before it in its row."""
-    rows, width = counts.shape
-    chosen = kernel("indices.cu", "accumulate", element_type(counts, True))
-    schedule.launch(chosen, rows, counts, width, totals, shared=WARP * 8)
-
-
-def scan_mask(
-    schedule: Schedule, mask: Buffer, out: Buffer | None = None, total: Buffer | None = None
-) -> None:
-    """List the flat positions of the true entries in `out`, and count them in `total`."""
-    span = divide_up(mask.size, tuning.blocks * BLOCK) * BLOCK
-    counts = schedule.empty((1, divide_up(mask.size, span)), INT64)
-    entries = axes_struct(layout.axes(mask.shape, mask=mask.strides))
-    launch = partial(schedule.launch, kernel("indices.cu", "nonzero", "i64"), counts.size, entries)
-    launch(mask, span, counts, None, 0, shared=WARP * 8)
-    accumulate(schedule, counts, total)
-    if out:
-        launch(mask, span, counts, out, out.size, shared=WARP * 8)
-
-
-@scheduled
-def list_nonzero(schedule: Schedule, out: Buffer, mask: Buffer) -> None:
-    if out.size:
-        scan_mask(schedule, mask, out)

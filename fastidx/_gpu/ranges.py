@@ -1,4 +1,4 @@
-"""Scans, reductions over ranges that may overlap, and the ranges of windows by key or by time."""
+"""Scans, and reductions over ranges that may overlap."""
 
 from typing import Any, NamedTuple
 
@@ -6,18 +6,18 @@ import numpy as np
 
 from .._arrays.operands import Ranges
 from .._model.calls import RangeReduce, Scan
-from .._model.dtypes import FLOAT64, INT64, UINT64, native
+from .._model.dtypes import INT64
 from .._model.ops import Reduction
-from .._model.ranges import Origin, Reach
-from .._model.specs import Array, Scalar, Shape
+from .._model.ranges import Origin
+from .._model.specs import Array, Shape
 from . import layout, sources
 from .buffers import Buffer
 from .gather import add_copy
 from .layout import axes_struct, nearest_last
-from .memory import empty
-from .operands import Sink, Source, data_struct, spelling, values_for
-from .schedule import FLAG, Schedule, Struct, blocks_for, divide_up, kernel, scheduled
+from .operands import Sink, Source, values_for
+from .schedule import Schedule, Struct, divide_up, kernel, scheduled
 from .sources import BLOCK
+from .window_ranges import add_counted_windows
 
 _FAN_OUT = 1 << sources.constant("ranges.cu", "kFanOutBits")
 
@@ -95,58 +95,6 @@ def reduce_ranges(
         _reduce_ranges(work, out, values, weights, tuple(ranges))
 
 
-def _count(
-    schedule: Schedule,
-    starts: Buffer,
-    stops: Buffer | None,
-    offsets: Buffer,
-    before: int,
-    after: int,
-) -> None:
-    schedule.launch(
-        kernel("ranges.cu", "count_windows", "i64"),
-        blocks_for(starts.size, 1),
-        *(starts, stops, offsets, offsets.size - 1, starts.size, before, after),
-    )
-
-
-_run_count = scheduled(_count)
-
-
-def count_windows(offsets: Array, size: int, before: int) -> tuple[Array, Array | None]:
-    shape, after = (int(offsets[-1]),), size - 1 - before
-    starts, stops = empty(shape, INT64), empty(shape, INT64) if after else None
-    _run_count(starts, stops, offsets, before, after)
-    return starts, stops
-
-
-@scheduled
-def _measure(
-    schedule: Schedule,
-    starts: Buffer,
-    offsets: Buffer,
-    order: Buffer | None,
-    on: Buffer,
-    length: Scalar,
-    has_nat: bool,
-) -> None:
-    whole = UINT64 if native(on.dtype) == UINT64 else INT64
-    compared, bad = FLOAT64 if length.dtype == FLOAT64 else whole, schedule.filled((), FLAG, 0)
-    times = data_struct(on), on.strides[0], has_nat, length.data
-    schedule.launch(
-        kernel("ranges.cu", "measure_windows", spelling(compared)),
-        blocks_for(starts.size, 1),
-        *(starts, offsets, offsets.size - 1, order, starts.size, times, bad),
-    )
-    schedule.raise_if_set(bad)
-
-
-def measure_windows(offsets: Array, order: Any, on: Array, reach: Reach) -> Array:
-    starts = empty((on if order is None else order).shape, INT64)
-    _measure(starts, offsets, order, on, reach.length, reach.has_nat)
-    return starts
-
-
 @scheduled
 def _scan(
     schedule: Schedule, work: Scan, out: Buffer, a: Buffer, groups: Any, in_place: bool
@@ -160,7 +108,7 @@ def _scan(
     if groups is not None:
         offsets, order = groups
         starts, ends = (schedule.empty(order.shape, INT64) for _ in range(2))
-        _count(schedule, starts, ends, offsets, count, count)
+        add_counted_windows(schedule, starts, ends, offsets, count, count)
         if in_place:
             a, given = schedule.empty(a.shape, a.dtype), a
             add_copy(schedule, a, given)

@@ -16,7 +16,7 @@ from . import layout, sources, tuning
 from .buffers import Buffer, dense_strides
 from .layout import axes_struct, nearest_last
 from .operands import Sink, Source, values_for
-from .reduce import Segments, reduce_along
+from .reduction_tree import Segments, reduce_along
 from .schedule import Schedule, divide_up, kernel, scheduled
 from .sources import BLOCK
 

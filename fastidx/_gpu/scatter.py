@@ -9,11 +9,12 @@ from .._model.specs import Shape
 from . import layout, tuning
 from .atomic import suits_atomics, update_atomically
 from .buffers import Buffer
+from .cells import Cells, Table
 from .gather import add_copy
-from .indices import Cells, Labels, Table
+from .indices import Labels
 from .layout import axes_struct
 from .operands import Sink, Source, blank_for, element_type, values_for
-from .reduce import BYTE, ReductionTree, Segments
+from .reduction_tree import BYTE, ReductionTree, Segments
 from .schedule import Schedule, divide_up, kernel, scheduled
 from .sort import sort
 from .sources import BATCH, BLOCK, WARP

@@ -6,7 +6,8 @@ from typing import Any
 from .._model.indexing import Bounds, Form, Indexing
 from . import layout
 from .buffers import Buffer
-from .indices import Labels, Table, label_type
+from .cells import Table
+from .indices import Labels, label_type
 from .layout import axes_struct, nearest_last
 from .operands import Source, element_type, target_struct
 from .schedule import Schedule, blocks_for, kernel, scheduled

@@ -11,8 +11,9 @@ from .._model.specs import Array
 from . import layout, sources, tuning
 from .buffers import Buffer
 from .gather import add_copy
-from .indices import Labels, accumulate, scan_mask
+from .indices import Labels
 from .layout import Axis, axes_struct
+from .masks import accumulate, scan_mask
 from .memory import empty
 from .operands import element_type, is_typed, spelling
 from .schedule import Schedule, blocks_for, divide_up, kernel, scheduled

@@ -8,7 +8,8 @@ import numpy as np
 from .._model.dtypes import COMPLEX128, INT64
 from .._model.ops import EXTREMES, Reduction, State
 from . import layout, tuning
-from .indices import Cells, Labels
+from .cells import Cells
+from .indices import Labels
 from .layout import axes_struct, nearest_last
 from .operands import Sink, Source, element_type
 from .schedule import blocks_for, kernel

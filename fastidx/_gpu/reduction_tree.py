@@ -1,0 +1,255 @@
+"""Planning the launches of reduce.cu and short.cu, which all kinds of reduction share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import layout, sources, tuning
+from .buffers import WIDEST_LOAD, Buffer, alignment
+from .layout import Axis, axes_struct, axis_struct, merged
+from .operands import Sink, Source
+from .schedule import Schedule, Struct, divide_up, kernel
+from .sources import BATCH, BLOCK, WARP
+
+BYTE = np.dtype(np.uint8)
+_LEVELS = sources.constant("reduce.cu", "kLevels")
+# The most values for one thread: its three nested sums then have at most 64, 64 and 32 terms.
+_MOST_IN_SERIES = sources.constant("reduce.cu", "kRun") ** 3 // 2
+_FAR = 1 << 62
+
+
+class Segments(NamedTuple):
+    """The struct of this name in reduce.cu."""
+
+    number: int
+    entries: int
+    offsets: Buffer | None = None
+    unique: Buffer | None = None
+    order: Buffer | None = None
+    long_order: bool = False
+    origin: int = 0
+    period: int = 0
+    first: int = 0
+    second: int = 0
+
+
+class _ThreadGroup(NamedTuple):
+    """The threads that share a task, as powers of two."""
+
+    along_lanes: int
+    along_entries: int
+
+
+def _log(n: int) -> int:
+    """Rounded down, and 0 for anything below 1."""
+    return int(max(n, 1).bit_length()) - 1
+
+
+class ReductionTree:
+    """Reduces `entries` for each of the `lanes`; `slots` says where each segment's results go."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        lanes: list[Axis],
+        entries: list[Axis],
+        slots: list[Axis],
+        source: Source,
+        sink: Sink,
+    ) -> None:
+        self.schedule = schedule
+        self.slots, self.source, self.sink, self.entries = slots, source, sink, merged(entries)
+        self.lanes = merged(lanes if not entries else sorted(lanes, key=self._outer_first))
+        self.step, self.pack, self.across = layout.axis(1), 1, False
+        self.tasks_inside = self.by_warp = False
+
+    def _distance(self, axis: Axis) -> int:
+        """How far apart neighbours along this axis are in memory, as far as that is known."""
+        parts = ((self.source.data, "value_rows"), (self.source.weights, "weight_rows"))
+        rows = [abs(x.row_stride) for x, name in parts if x and axis.stride(name)]
+        return max(rows, default=0) or abs(axis.stride("values") or axis.stride("weights")) or _FAR
+
+    def _outer_first(self, axis: Axis) -> tuple[int, int]:
+        return -self._distance(axis), -abs(axis.stride("out"))
+
+    def in_memory_order(self) -> "ReductionTree":
+        """Take the entries in any order, for an op that does not report positions."""
+        self.entries = merged(sorted(self.entries, key=self._outer_first))
+        return self
+
+    def _is_dense(self, axis: Axis) -> bool:
+        indexed = axis.stride("value_rows") or axis.stride("weight_rows")
+        return axis.stride("values") == self.source.data.dtype.itemsize and not indexed
+
+    def _choose_packs(self, whole: bool) -> None:
+        """Several values to a load. Alignment has no say in it, since the bits depend on it."""
+        widest = WIDEST_LOAD // self.source.itemsize if self.source.typed else 1
+        if self.source.of_states:
+            return
+        entry, lane, op = self.entries[-1], self.lanes[-1], self.sink.op
+        if whole and self._is_dense(entry):
+            pack = widest if len(self.entries) == 1 else min(widest, alignment(entry.length))
+            if pack > 1 and entry.length >= pack:
+                self.step, self.pack = entry, pack
+        elif self._is_dense(lane):
+            states = tuning.register_bytes // (op.partial_size * (1 if op.exact else 3))
+            pack = min(widest, alignment(lane.length), 1 << _log(states))
+            if pack > 1:
+                self.step, self.pack, self.across = lane, pack, True
+                self.lanes[-1] = lane.in_steps_of(pack)
+
+    def _group(self, tasks: int, loads: int, width: int, item: int) -> _ThreadGroup:
+        """For tasks of this many loads, where `width` lanes of `item` bytes lie side by side."""
+        if self.by_warp:
+            along_lanes = min(_log(2 * layout.size(self.lanes) - 1), _log(WARP))
+            return _ThreadGroup(along_lanes, _log(WARP) - along_lanes)
+        along_lanes = min(_log(2 * width - 1), _log(WARP))
+        # Enough for whole cache lines, then a warp for a long task, then enough to fill the device.
+        in_a_line = tuning.cache_line // (item << along_lanes)
+        along = min(_log(in_a_line), _log(loads // 2), _log(WARP) - along_lanes)
+        while along + along_lanes < _log(WARP if self.sink.op.is_large else BLOCK) and (
+            (along + along_lanes < _log(WARP) and loads >> along > BATCH << tuning.serial_shift)
+            or (
+                layout.size(self.lanes) * tasks << along < tuning.threads and loads >> along > BATCH
+            )
+        ):
+            along += 1
+        return _ThreadGroup(along_lanes if along else 0, along)
+
+    def _merging_group(self, tasks: int, tiles: int) -> _ThreadGroup:
+        width = min(layout.size(self.lanes), tuning.merged_lanes)
+        return self._group(tasks, tiles, width, self.sink.op.partial_size)
+
+    def _plan_whole(
+        self, entries: int, width: int, item: int
+    ) -> tuple[list[int], list[_ThreadGroup]]:
+        """For one segment: the shift of each level of tiles, and each launch's thread group."""
+        depth = 1 if self.across else self.pack
+        group = self._group(1, entries // depth, width, item)
+        each = entries // depth >> group.along_entries
+        share = each * (layout.size(self.lanes) << group.along_entries) // (2 * tuning.threads)
+        share = min(max(_log(share), tuning.serial_shift), _log(_MOST_IN_SERIES // depth))
+        if each < 2 << share:
+            return [], [group]
+        shifts, groups = [share + group.along_entries + _log(depth)], [group]
+        while True:
+            tiles = divide_up(entries, 1 << shifts[-1])
+            groups.append(self._merging_group(1, tiles))
+            step = groups[-1].along_entries + tuning.serial_shift
+            if tiles <= 1 << step or len(shifts) == _LEVELS:
+                return shifts, groups
+            shifts.append(shifts[-1] + step)
+
+    def _plan_segments(
+        self, segments: Segments, width: int, item: int
+    ) -> tuple[list[int], list[_ThreadGroup]]:
+        """The same for segments, of which any may be far longer than the average."""
+        longest = max(segments.first, segments.second) or segments.entries
+        last = self._group(
+            segments.number, min(segments.entries // segments.number, longest), width, item
+        )
+        step = last.along_entries + tuning.serial_shift + tuning.segment_shift
+        step = max(step, divide_up(_log(longest), _LEVELS))
+        # Wide rows get long tiles, so that the partials stay small.
+        row = layout.size(self.lanes) * self.pack * self.sink.op.partial_size
+        lowest = max(step, _log(2 * row // tuning.partial_bytes))
+        shifts = list(range(lowest, _log(longest // 2) + 1, step))
+        groups = [
+            self._merging_group(segments.entries >> shift, 1 << step)
+            if k
+            else self._group(segments.entries >> shift, 1 << shift, width, item)
+            for k, shift in enumerate(shifts)
+        ]
+        return shifts, [*groups, last]
+
+    def _as_short(self, width: int, item: int) -> bool:
+        """Launch short.cu, if each lane has few entries and the lanes can keep the device busy."""
+        entries, lanes = self.entries[0], layout.size(self.lanes)
+        loads = entries.length // (1 if self.across else self.pack)
+        is_short = len(self.entries) == 1 and 0 < entries.length <= tuning.short_row
+        if not (self.source.typed and is_short):
+            return False
+        along = 0
+        if width == 1 and not self.across:  # half a cache line at a time, or a few loads a thread
+            along = min(_log(tuning.cache_line // (2 * item)), _log(loads // 2), _log(WARP))
+        if loads >> along > BATCH and lanes << along < tuning.threads // 2:
+            return False
+        self.schedule.launch(
+            kernel("short.cu", "reduce_short", *self._types()),
+            divide_up(lanes << along, BLOCK),
+            *(axes_struct(self.lanes), axis_struct(entries), self.step.strides, along),
+            *(self.source.struct, self.sink.struct),
+        )
+        return True
+
+    def _types(self) -> tuple[str | int, ...]:
+        return self.sink.op.name, self.source.traits, self.sink.type, self.pack, self.across
+
+    def run(self, segments: Segments) -> None:
+        whole = segments.number == 1 and segments.offsets is None and segments.origin == 0
+        whole = whole and segments.first == segments.entries
+        self._choose_packs(whole)
+        inner = self._distance(self.entries[-1]) if self.entries[-1].length > 1 else _FAR
+        width = layout.size(
+            lane for lane in self.lanes if self._distance(lane) <= inner * self.pack**self.across
+        )
+        item, self.tasks_inside = self.source.itemsize * self.pack, width == 1
+        if whole and self._as_short(width, item):
+            return
+        is_wide = self.across and len(self.lanes) == 1 and self.lanes[0].length >= tuning.warp_rows
+        self.by_warp = is_wide and not whole
+        shifts, groups = (
+            self._plan_whole(segments.entries, width, item)
+            if whole
+            else self._plan_segments(segments, width, item)
+            if segments.number
+            else ([], [])
+        )
+        row = (
+            layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.op.partial_size
+        )
+        tiles = [divide_up(segments.entries, 1 << shift) for shift in shifts]
+        levels = [
+            (self.schedule.empty((n * row,), BYTE), shift)
+            for n, shift in zip(tiles, shifts, strict=True)
+        ]
+        for ready, group in enumerate(groups):
+            self._launch(segments, levels, ready, tiles[ready] if ready < len(tiles) else 0, group)
+
+    def merge(self, partials: Buffer, rows: int) -> None:
+        """Finish each lane from rows of partials that another kernel has made."""
+        self._launch(
+            Segments(1, rows, first=rows), [(partials, 0)], 1, 0, self._merging_group(1, rows)
+        )
+
+    def _launch(
+        self,
+        segments: Segments,
+        levels: list[tuple[Buffer, int]],
+        ready: int,
+        tiles: int,
+        group: _ThreadGroup,
+    ) -> None:
+        op, tasks = self.sink.op, tiles or segments.number
+        lane_sets = divide_up(layout.size(self.lanes), 1 << group.along_lanes)
+        inner = layout.axis(tasks if self.tasks_inside else lane_sets, cell=1)
+        tree: Struct = (ready, tiles, *levels, bytes(16 * (_LEVELS - len(levels))))
+        self.schedule.launch(
+            kernel("reduce.cu", "reduce", *self._types(), self.by_warp),
+            divide_up(tasks * lane_sets << sum(group), BLOCK),
+            *map(axes_struct, (self.lanes, self.entries, self.slots)),
+            *(self.step.strides, segments, tree, (*group, self.tasks_inside, axis_struct(inner))),
+            *(self.source.struct, self.sink.struct),
+            shared=BLOCK * op.partial_size if 1 << sum(group) > WARP else 0,
+        )
+
+
+def reduce_along(
+    schedule: Schedule, axis: int, source: Source, sink: Sink, segments: Segments
+) -> None:
+    """Reduce the segments of one axis, each into its place along that axis of the result."""
+    out = sink.out
+    lanes = layout.axes(out.shape, out=out.strides, **source.strides)
+    entries = lanes.pop(axis).with_strides(out=0)._replace(length=segments.entries)
+    slots = layout.axis(segments.number, out=out.strides[axis])
+    ReductionTree(schedule, lanes, [entries], [slots], source, sink).run(segments)

@@ -22,7 +22,7 @@ FX_KERNEL claim(FX_FIXED Axes entries, FX_FIXED Index index, i64 unit, FX_FIXED 
       const i64 cell = e.at[u][Operand::cell] + e.slot[u] * unit;
       P* const winner = winners + (cells ? place_of(cell, cells, bits) : cell);
       const P entry = P(e.number(start, u));
-      if (*static_cast<volatile P*>(winner) < entry) atomicMax(winner, entry);
+      if (look_at(*winner) < entry) atomicMax(winner, entry);
     }
   }
 }

@@ -8,13 +8,12 @@ from .._model.dtypes import INT64
 from .._model.indexing import Bounds
 from . import layout
 from .buffers import Buffer, dense_strides
-from .cells import Table
+from .cells import Table, cell_table
 from .gather import move
 from .indices import Labels, index_struct, label_type
 from .layout import Axis, axes_struct, nearest_last
 from .operands import Source, data_struct, element_type, spelling
 from .schedule import Schedule, blocks_for, kernel, scheduled
-from .tables import hash_bits
 
 
 def _claim(
@@ -22,9 +21,7 @@ def _claim(
 ) -> tuple[Buffer, Buffer | None]:
     """The last entry of each cell, or -1; and which cells those are, unless all in order."""
     schedule, n = labels.schedule, layout.size(entries)
-    bits = hash_bits(cells, n)
-    winners = schedule.filled((1 << bits if bits else cells,), label_type(n), 0xFF)
-    named = schedule.filled(winners.shape, INT64, 0xFF) if bits else None
+    winners, named, bits = cell_table(schedule, cells, n, label_type(n), 0xFF)
     types = element_type(labels.index, source.typed), spelling(winners.dtype)
     schedule.launch(
         kernel("assign.cu", "claim", *types),
@@ -56,8 +53,7 @@ def assign(
     source, table = Source(shape, values), Table(out.strides, work.indexing)
     varies = labels.strides if labels else (0,) * len(shape)
     drops = source.strides["value_rows"] if values.drops else varies
-    # Along these axes each place has winners of its own.
-    spread = {d for d in range(len(shape)) if varies[d] or drops[d]} | {*table.entry_dims}
+    spread = table.spread(varies, drops)  # along these axes each place has winners of its own
     cells, steps, unit = table.cells(spread)
     axes = layout.axes(shape, out=table.strides, index=varies, cell=steps, **source.strides)
     entries = [each for d, each in enumerate(axes) if d in spread]

@@ -22,7 +22,7 @@ template <class Op, class T> FX_INLINE void swap_in(T* place, const Op& update) 
   Bits* const word = reinterpret_cast<Bits*>(reinterpret_cast<char*>(place) - skipped);
   const int shift = int(skipped) * 8;
   const Bits others = ~(Bits(Unsigned<T>(~0ull)) << shift);
-  for (Bits seen = *static_cast<volatile Bits*>(word);;) {
+  for (Bits seen = look_at(*word);;) {
     Op op = update;
     op.update(convert<W>(bit_cast<T>(Unsigned<T>(seen >> shift))), {}, Always{});
     const Bits element = bit_cast<Unsigned<T>>(convert<T>(value_of<Op, W>(op)));
@@ -41,7 +41,7 @@ template <bool Greatest, class T> FX_INLINE void keep_extreme(T* place, T x) {
   using Bits = Unsigned<T>;
   using Signed = typename Choose<sizeof(T) == 4, i32, i64>::type;
   Bits* const word = reinterpret_cast<Bits*>(place);
-  const T seen = bit_cast<T>(Bits(*static_cast<volatile Bits*>(word)));
+  const T seen = bit_cast<T>(look_at(*word));
   if (seen != seen || (Greatest ? x < seen : x > seen)) return;
   const Bits bits = x == x ? bit_cast<Bits>(x) : ~Bits(0) >> int(Greatest);
   if (Signed(bits) >= 0) {

@@ -4,13 +4,15 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from .._model.dtypes import INT64
 from .._model.indexing import Indexing
-from .._model.specs import Shape
-from . import layout
-from .buffers import dense_strides
+from .._model.specs import DType, Shape
+from . import layout, tuning
+from .buffers import Buffer, dense_strides
 from .indices import Labels
 from .layout import Axis
 from .operands import Source
+from .schedule import Schedule
 
 
 class Table:
@@ -29,6 +31,10 @@ class Table:
     def slots(self, operand: str) -> list[Axis]:
         """The indexed axes, with their strides as those of `operand`."""
         return [layout.axis(self._shape[d], **{operand: self._strides[d]}) for d in self._indexed]
+
+    def spread(self, *strides: Shape) -> set[int]:
+        """The work's axes of entries, and its other axes along which any of these strides moves."""
+        return {d for each in strides for d, step in enumerate(each) if step} | {*self.entry_dims}
 
     def cells(self, spread: Collection[int]) -> tuple[list[Axis], Shape, int]:
         """Number the slots together with some other axes of the work, `spread`, in C order.
@@ -66,3 +72,20 @@ class Cells(NamedTuple):
             shape, index=labels.strides, cell=steps, position=positions, **source.strides
         )
         return cls(axes, elements, unit)
+
+
+class CellTable(NamedTuple):
+    """Scratch with a place for each cell, or a hash table with one for each cell that occurs."""
+
+    places: Buffer
+    named: Buffer | None  # in a hash table, the cell that has each place, or -1
+    bits: int  # a hash table has 2 ** bits places
+
+
+def cell_table(schedule: Schedule, cells: int, entries: int, dtype: DType, byte: int) -> CellTable:
+    """Its places start filled with `byte`. A hash table has at least two for each entry."""
+    if cells <= tuning.table_ratio * entries:
+        return CellTable(schedule.filled((cells,), dtype, byte), None, 0)
+    bits = (2 * entries - 1).bit_length()
+    places = schedule.filled((1 << bits,), dtype, byte)
+    return CellTable(places, schedule.filled(places.shape, INT64, 0xFF), bits)

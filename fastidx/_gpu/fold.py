@@ -6,7 +6,7 @@ from .._model.calls import Fold
 from .._model.specs import Shape
 from . import layout
 from .buffers import Buffer, dense_strides
-from .gather import add_copy, as_moved
+from .gather import add_fill, as_moved
 from .layout import axes_struct, broadcast_strides, nearest_last
 from .operands import Sink, Source, data_struct, target_struct
 from .schedule import Schedule, Struct, blocks_for, kernel, scheduled
@@ -51,7 +51,7 @@ def fold(
         chosen = kernel("fold.cu", "fold_last", *types, count)
         zeros = not any(work.fill.data)
         if not zeros:
-            add_copy(schedule, out, schedule.constant(work.fill))
+            add_fill(schedule, out, work.fill)
         ends = data_struct(windows), target_struct(out), zeros
     else:
         source = Source(windows.shape, windows, weights, cast_to=work.reduction.cast_to)

@@ -6,6 +6,7 @@ from typing import Any
 from .._model.calls import Gather
 from .._model.dtypes import numeric_kind
 from .._model.indexing import Bounds
+from .._model.specs import Scalar
 from . import layout
 from .buffers import Buffer
 from .cells import Table
@@ -62,6 +63,10 @@ def add_copy(schedule: Schedule, out: Buffer, data: Buffer, where: Buffer | bool
         move(schedule, out, nearest_last(elements, "out"), source)
 
 
+def add_fill(schedule: Schedule, out: Buffer, value: Scalar) -> None:
+    add_copy(schedule, out, schedule.constant(value))
+
+
 copy = scheduled(add_copy)
 
 
@@ -76,7 +81,7 @@ def gather(
         return
     table, zeros = Table(a.strides, work.indexing), not any(work.fill.data)
     if work.indexing.bounds is Bounds.DROP and not zeros:
-        add_copy(schedule, out, schedule.constant(work.fill))
+        add_fill(schedule, out, work.fill)
     elements = layout.axes(out.shape, out=out.strides, values=table.strides, index=labels.strides)
     elements, source = nearest_last(elements, "out"), Source(a.shape, a)
     index = labels.struct(checks), element_type(labels.index, is_typed(out.shape))

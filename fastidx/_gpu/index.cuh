@@ -25,7 +25,7 @@ struct Index {
       const i64 rest = u64(negative ? ~value : value) % u64(extent);
       return negative ? extent - 1 - rest : rest;
     }
-    if (bad && !*static_cast<volatile u32*>(bad)) atomicOr(bad, 1u);
+    if (bad && !look_at(*bad)) atomicOr(bad, 1u);
     return kBad;
   }
 };

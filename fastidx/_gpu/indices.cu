@@ -10,9 +10,7 @@ template <class I> FX_KERNEL find_bad(FX_FIXED Axes entries, FX_FIXED Index inde
     const Entries<I> e(entries, index, start);
     FX_UNROLL for (int u = 0; u < kBatch; ++u) {
       const u64 number = e.number(start, u);
-      if (first && e.slot[u] == Index::kBad && number < *static_cast<volatile u64*>(first)) {
-        atomicMin(first, number);
-      }
+      if (first && e.slot[u] == Index::kBad && number < look_at(*first)) atomicMin(first, number);
     }
   }
 }

@@ -14,7 +14,7 @@ from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
 from .buffers import Buffer, alignment
 from .layout import broadcast_strides
-from .schedule import Schedule, Struct, words
+from .schedule import Schedule, Struct, raw_scalar, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
@@ -166,13 +166,10 @@ class Sink:
     ) -> None:
         self.out, exact = out, reduction.exact
         self.op = _typed_op(reduction, typed and not (wide or reduction.to_states))
-        self.type = (
-            "States"
-            if to_states
-            else "Records"
-            if reduction.to_states
-            else element_type(out, typed)
-        )
+        if to_states:
+            self.type = "States"
+        else:
+            self.type = "Records" if reduction.to_states else element_type(out, typed)
         initial, fill = None, reduction.fill and reduction.fill.data
         if reduction.initial:
             with np.errstate(all="ignore"):
@@ -193,5 +190,4 @@ def blank_for(reduction: Reduction) -> Scalar | None:
     """What a slot without values holds. Any stored state whose position is -1 is empty."""
     if not reduction.to_states:
         return reduction.fill
-    size = _cpu.stored_state_size(reduction)
-    return Scalar(np.dtype(f"V{size}"), b"\xff" * size)
+    return raw_scalar(b"\xff" * _cpu.stored_state_size(reduction))

@@ -11,13 +11,13 @@ from .._arrays.operands import Ranges
 from .._model.calls import RangeReduce, RankAxes, RankGroups
 from .._model.dtypes import FLOAT64, INT64, UINT64, native
 from .._model.order import Ranking, Statistic
-from .._model.specs import Array, DType, Scalar, Shape
+from .._model.specs import Array, DType, Shape
 from . import layout, tuning
 from .buffers import Buffer
 from .layout import axes_struct
 from .memory import empty
 from .operands import ANY_SOURCE, Source, optional_struct, spelling, target_struct
-from .schedule import Schedule, Struct, blocks_for, kernel, scheduled
+from .schedule import Schedule, Struct, blocks_for, kernel, raw_scalar, scheduled
 
 _RUNS = np.dtype("V24")  # the struct Runs
 
@@ -86,8 +86,7 @@ def _pick(
         runs, count = schedule.filled((slices,), _RUNS, 0), kernel("order.cu", "count_runs", "u64")
         for second in range(1 + (how.statistic is Statistic.MODE)):
             schedule.launch(count, blocks_for(keys.size, 1), runs, keys, tags, slab, second)
-    packed = np.array(how.q, FLOAT64).tobytes()
-    q = schedule.constant(Scalar(np.dtype(f"V{len(packed)}"), packed))
+    q = schedule.constant(raw_scalar(np.array(how.q, FLOAT64).tobytes()))
     blanks = optional_struct(how.fill.data), optional_struct(how.nan.data)
     rules = how.statistic, how.method, how.skips_nan, how.min_count
     schedule.launch(

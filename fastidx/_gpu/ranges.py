@@ -12,7 +12,7 @@ from .._model.ranges import Origin
 from .._model.specs import Array, Shape
 from . import layout, sources
 from .buffers import Buffer
-from .gather import add_copy
+from .gather import add_copy, add_fill
 from .layout import axes_struct, nearest_last
 from .operands import Sink, Source, values_for
 from .schedule import Schedule, Struct, divide_up, kernel, scheduled
@@ -114,7 +114,7 @@ def _scan(
             add_copy(schedule, a, given)
         if order.size < count:
             assert how.fill is not None
-            add_copy(schedule, out, schedule.constant(how.fill))
+            add_fill(schedule, out, how.fill)
         count, ranges = order.size, (ends if work.reverse else starts, None, order, order)
     source = Source(work.shape, values_for(schedule, how, a), cast_to=how.cast_to)
     reading = _Reading(_FAN_OUT, work.reverse, min_count=work.min_count, factor=1 - work.alpha)

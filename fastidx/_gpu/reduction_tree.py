@@ -116,6 +116,11 @@ class ReductionTree:
             along += 1
         return _ThreadGroup(along_lanes if along else 0, along)
 
+    def _row_bytes(self) -> int:
+        """The size of one tile's partials, of which each lane has one."""
+        lanes = layout.size(self.lanes) * (self.pack if self.across else 1)
+        return lanes * self.sink.op.partial_size
+
     def _merging_group(self, tasks: int, tiles: int) -> _ThreadGroup:
         width = min(layout.size(self.lanes), tuning.merged_lanes)
         return self._group(tasks, tiles, width, self.sink.op.partial_size)
@@ -151,8 +156,7 @@ class ReductionTree:
         step = last.along_entries + tuning.serial_shift + tuning.segment_shift
         step = max(step, divide_up(_log(longest), _LEVELS))
         # Wide rows get long tiles, so that the partials stay small.
-        row = layout.size(self.lanes) * self.pack * self.sink.op.partial_size
-        lowest = max(step, _log(2 * row // tuning.partial_bytes))
+        lowest = max(step, _log(2 * self._row_bytes() // tuning.partial_bytes))
         shifts = list(range(lowest, _log(longest // 2) + 1, step))
         groups = [
             self._merging_group(segments.entries >> shift, 1 << step)
@@ -186,6 +190,8 @@ class ReductionTree:
         return self.sink.op.name, self.source.traits, self.sink.type, self.pack, self.across
 
     def run(self, segments: Segments) -> None:
+        if not segments.number:
+            return
         whole = segments.number == 1 and segments.offsets is None and segments.origin == 0
         whole = whole and segments.first == segments.entries
         self._choose_packs(whole)
@@ -198,19 +204,13 @@ class ReductionTree:
             return
         is_wide = self.across and len(self.lanes) == 1 and self.lanes[0].length >= tuning.warp_rows
         self.by_warp = is_wide and not whole
-        shifts, groups = (
-            self._plan_whole(segments.entries, width, item)
-            if whole
-            else self._plan_segments(segments, width, item)
-            if segments.number
-            else ([], [])
-        )
-        row = (
-            layout.size(self.lanes) * (self.pack if self.across else 1) * self.sink.op.partial_size
-        )
+        if whole:
+            shifts, groups = self._plan_whole(segments.entries, width, item)
+        else:
+            shifts, groups = self._plan_segments(segments, width, item)
         tiles = [divide_up(segments.entries, 1 << shift) for shift in shifts]
         levels = [
-            (self.schedule.empty((n * row,), BYTE), shift)
+            (self.schedule.empty((n * self._row_bytes(),), BYTE), shift)
             for n, shift in zip(tiles, shifts, strict=True)
         ]
         for ready, group in enumerate(groups):

@@ -10,7 +10,7 @@ from . import layout, tuning
 from .atomic import suits_atomics, update_atomically
 from .buffers import Buffer
 from .cells import Cells, Table
-from .gather import add_copy
+from .gather import add_fill
 from .indices import Labels
 from .layout import axes_struct
 from .operands import Sink, Source, blank_for, element_type, values_for
@@ -71,7 +71,7 @@ def scatter(
 
     def write_blank() -> None:
         if work.mode is OutMode.OVERWRITTEN and (blank := blank_for(reduction)):
-            add_copy(schedule, out, schedule.constant(blank))
+            add_fill(schedule, out, blank)
 
     idle = 0 in shape or not out.size
     if labels and (idle or suits_atomics(out, reduction, work.mode)):
@@ -87,7 +87,7 @@ def scatter(
     if labels and _by_bins(shape, labels, table, source, sink):
         return None
     varies = labels.strides if labels else (0,) * len(shape)
-    spread = {d for d in range(len(shape)) if varies[d]} | {*table.entry_dims}
+    spread = table.spread(varies)
     width = math.prod(n for d, n in enumerate(shape) if d not in spread)
     is_narrow = width <= tuning.table_width and math.prod(shape) < tuning.narrow_below
     if labels and is_narrow and (kind := cell_kind(reduction)):

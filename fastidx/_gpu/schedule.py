@@ -82,6 +82,11 @@ def words(*numbers: int) -> bytes:
     return struct.pack(f"={len(numbers)}Q", *[n & _WORD for n in numbers])
 
 
+def raw_scalar(data: bytes) -> Scalar:
+    """These bytes as a single item."""
+    return Scalar(np.dtype(f"V{len(data)}"), data)
+
+
 def divide_up(n: int, m: int) -> int:
     return -(-n // m)
 
@@ -161,7 +166,7 @@ class Schedule:
             elif type(field) is AxesStruct:
                 self._inner_axes = max(self._inner_axes, field.inner)
                 far = words(*field.far)
-                there = self.constant(Scalar(np.dtype(f"V{len(far)}"), far)) if far else None
+                there = self.constant(raw_scalar(far)) if far else None
                 self._pack((*field.near, there))
             else:
                 self._pack(field)

@@ -14,10 +14,6 @@
 
 namespace fx {
 
-template <class T> FX_INLINE T look_at(const T& word) {
-  return *static_cast<const volatile T*>(&word);
-}
-
 // Integers that the lanes of a warp add up before one of them adds them to the cell.
 template <int N> struct Addends {
   u64 at[N];

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._model.dtypes import COMPLEX128, INT64
 from .._model.ops import EXTREMES, Reduction, State
-from . import layout, tuning
-from .cells import Cells
+from . import layout
+from .cells import Cells, cell_table
 from .indices import Labels
 from .layout import axes_struct, nearest_last
 from .operands import Sink, Source, element_type
@@ -39,11 +39,6 @@ def cell_kind(reduction: Reduction) -> CellKind | None:
     return None
 
 
-def hash_bits(cells: int, entries: int) -> int:
-    """Of a hash table with twice as many places as entries; 0 if every cell may have a place."""
-    return (2 * entries - 1).bit_length() if cells > tuning.table_ratio * entries else 0
-
-
 def by_table(
     kind: CellKind,
     cells: Cells,
@@ -54,9 +49,7 @@ def by_table(
 ) -> None:
     """`blank` fills `out`, which a hash table leaves as it is where no entry goes."""
     schedule, n = labels.schedule, layout.size(cells.elements)
-    bits = hash_bits(sink.out.size, n)
-    places = schedule.filled((1 << bits if bits else sink.out.size,), np.dtype(f"V{kind.size}"), 0)
-    table = places, schedule.filled(places.shape, INT64, 0xFF) if bits else None, bits
+    table = cell_table(schedule, sink.out.size, n, np.dtype(f"V{kind.size}"), 0)
     index_type = element_type(labels.index, source.typed)
     elements = axes_struct(nearest_last(cells.elements, "values", "index"))
     for number in range(kind.passes):
@@ -66,10 +59,10 @@ def by_table(
             *(elements, labels.struct(checks=True), source.struct, cells.unit, table, number),
         )
     labels.verify()
-    if bits:
+    if table.named:
         blank()
     schedule.launch(
         kernel("tables.cu", "finish_table", kind.name, sink.op.name, sink.type, kind.size),
-        blocks_for(places.size, 1),
+        blocks_for(table.places.size, 1),
         *(axes_struct(cells.axes), table, sink.struct),
     )

@@ -37,6 +37,11 @@ FX_INLINE u32 earlier_lanes() { return (1u << lane()) - 1; }
 FX_INLINE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 FX_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 
+// Reads a word that other threads may be changing with atomics.
+template <class T> FX_INLINE T look_at(const T& word) {
+  return *static_cast<const volatile T*>(&word);
+}
+
 // Another lane's value.
 template <class T> FX_INLINE T shuffle(T value, int from) {
   struct Words {

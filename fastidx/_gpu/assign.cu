@@ -12,7 +12,7 @@ FX_KERNEL claim(FX_FIXED Axes entries, FX_FIXED Index index, i64 unit, FX_FIXED 
                 P* winners, i64* cells, i64 bits) {
   constexpr i64 kStretch = kBlock * kBatch;
   FX_EACH_BATCH(forwards, entries) {
-    // The last entries go first, after which most of the others need only look.
+    // The last entries go first, so that most others find a later winner and need no atomic.
     const i64 start = (entries.size - 1) / kStretch * kStretch - forwards;
     const Entries<I> e(entries, index, start);
     FX_UNROLL for (int u = kBatch - 1; u >= 0; --u) {

@@ -19,7 +19,10 @@ from .schedule import Schedule, blocks_for, kernel, scheduled
 def _claim(
     entries: list[Axis], labels: Labels, source: Source, unit: int, cells: int
 ) -> tuple[Buffer, Buffer | None]:
-    """The last entry of each cell, or -1; and which cells those are, unless all in order."""
+    """Find the last entry of each cell, or -1 if it has none.
+
+    Returns those, and the cell that each belongs to, which is None if the k-th belongs to cell k.
+    """
     schedule, n = labels.schedule, layout.size(entries)
     winners, named, bits = cell_table(schedule, cells, n, label_type(n), 0xFF)
     types = element_type(labels.index, source.typed), spelling(winners.dtype)
@@ -34,7 +37,7 @@ def _claim(
 
 
 def _last_of_groups(schedule: Schedule, plan: SortedLabels) -> tuple[Buffer, Buffer | None]:
-    """The same, from a plan."""
+    """What `_claim` returns, read from a plan."""
     winners = schedule.empty(plan.unique.shape, INT64)
     chosen, n = kernel("assign.cu", "last_of_groups", "i64"), winners.size
     schedule.launch(chosen, blocks_for(n, 1), plan.offsets, plan.order, n, winners)
@@ -46,7 +49,8 @@ def assign(
     schedule: Schedule, work: Scatter, out: Buffer, values: Buffer, _: None, index: Any, where: None
 ) -> None:
     shape = work.indexing.shape
-    by_plan = type(index) is SortedLabels and not values.drops  # perhaps a slot's last entry
+    # A plan knows the last entry of each slot, but a view of the values may drop that entry.
+    by_plan = type(index) is SortedLabels and not values.drops
     labels = None if by_plan else Labels(schedule, work.indexing, index)
     if 0 in shape or not out.nbytes:
         return labels.verify() if labels else None

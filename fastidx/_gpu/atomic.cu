@@ -34,9 +34,10 @@ template <class Op, class T> FX_INLINE void swap_in(T* place, const Op& update) 
   }
 }
 
-// As integers, floats ascend where their sign is clear and descend where it is set. So a signed
-// atomic serves for the one, and the opposite unsigned one for the other. A NaN gets the sign with
-// which it wins both; one that `out` has from the start may have the other, and is left alone.
+// As integers, floats ascend where their sign is clear and descend where it is set. So the maximum
+// is a signed atomicMax for an x with a clear sign, and an unsigned atomicMin for any other x; the
+// minimum is the reverse. A NaN is written with the sign that makes it win against both atomics.
+// A NaN that `out` had from the start may have the other sign, so no atomic is applied to one.
 template <bool Greatest, class T> FX_INLINE void keep_extreme(T* place, T x) {
   using Bits = Unsigned<T>;
   using Signed = typename Choose<sizeof(T) == 4, i32, i64>::type;
@@ -53,7 +54,7 @@ template <bool Greatest, class T> FX_INLINE void keep_extreme(T* place, T x) {
   }
 }
 
-// Returns whether the device has this addition for the type.
+// Adds x with the device's own instruction. Returns false, having done nothing, if there is none.
 template <class T> FX_INLINE bool add_16_bits(T* place, T x) {
 #ifdef __CUDA_ARCH__
   if constexpr (same<T, Half>) {

@@ -35,14 +35,14 @@ def suits_atomics(out: Buffer, reduction: Reduction, mode: OutMode) -> bool:
 def update_atomically(
     work: Scatter, out: Buffer, values: Buffer, weights: Buffer | None, labels: Labels
 ) -> None:
-    """For labels that have been verified."""
+    """It writes `out` at once, so the caller must have verified the labels."""
     shape, reduction = work.indexing.shape, work.reduction
     assert reduction is not None
     if 0 in shape or not out.size:
         return
     state, stored = reduction.state, out.dtype
     state = _ON_BOOLEANS.get(state, state) if stored == BOOL else state
-    if stored.kind == "i" and state not in EXTREMES:  # only those care about the sign
+    if stored.kind == "i" and state not in EXTREMES:  # other ops give the same bits unsigned
         stored = np.dtype(f"u{stored.itemsize}")
     cast_to = out.dtype if reduction.cast_to is None else reduction.cast_to
     source, table = Source(shape, values, weights, None, cast_to), Table(out.strides, work.indexing)

@@ -9,7 +9,7 @@ enum class Operand { values, value_rows, weights, weight_rows, mask, out, index,
 constexpr int kOperands = 9;
 constexpr int kNearAxes = 3;  // that fit in the arguments of a kernel, beside the outermost
 
-// Only the operands that a kernel uses are ever computed.
+// An offset for each operand. The compiler drops the arithmetic for those that a kernel never uses.
 struct Offsets {
   i64 of[kOperands];
 
@@ -32,8 +32,8 @@ struct Axis {
   }
 };
 
-// Elements numbered in C order. FX_INNER_AXES is the most `inner` that a kernel meets, or 2 for any
-// number: loops over axes cost many registers.
+// Elements numbered in C order. Loops over axes cost many registers, so a kernel is compiled for
+// the greatest `inner` among its arguments: FX_INNER_AXES is 0, 1, or 2 for any number.
 struct Axes {
   i64 size, inner;  // the number of elements, and of axes but the outermost
   Offsets outermost;
@@ -59,7 +59,7 @@ struct Axes {
     FX_UNROLL for (int u = 0; u < U; ++u)
       at[u].add(outermost, numbers[u]);
   }
-  // By value: NVRTC would keep the default of a reference in global memory, and load it from there.
+  // `start` is passed by value, since NVRTC would load a reference's default from global memory.
   FX_INLINE Offsets locate(i64 number, Offsets start = {}) const {
     i64 numbers[] = {number};
     Offsets at[] = {start};

@@ -25,6 +25,7 @@ class Table:
         self.strides = self._across(self._strides)
 
     def _across(self, strides: Shape) -> Shape:
+        """Strides along the table's axes as strides along the work's, with 0 for the entries."""
         before, after = strides[: self._indexed.start], strides[self._indexed.stop :]
         return before + (0,) * len(self.entry_dims) + after
 

@@ -4,7 +4,8 @@
 
 namespace fx {
 
-// The place of a cell in a table of 2^bits places, of which at least one is still -1.
+// Finds or claims the place of a cell. `cells` has 2^bits places, which hold -1 while they are
+// free, and one at least must stay free.
 FX_INLINE i64 place_of(i64 cell, i64* cells, i64 bits) {
   const u64 free = ~0ull, last = (1ull << bits) - 1;
   for (u64 place = u64(cell) * 0x9e3779b97f4a7c15ull >> (64 - bits);; place = (place + 1) & last) {

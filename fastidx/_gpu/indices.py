@@ -82,11 +82,11 @@ class Labels:
         self.strides = broadcast_strides(self.index, len(indexing.shape), end)
 
     def _struct(self, term: Buffer, extent: int) -> Struct:
-        """All but its last field."""
+        """The struct Index for this term, without its last field, the flag `bad`."""
         return index_struct(term, self.bounds, extent)[:-1]
 
     def _needs_check(self, term: Buffer, extent: int) -> bool:
-        """On the device, that is. What can be checked on the host is."""
+        """Whether a kernel must check this term. One from the host is checked there instead."""
         if not term.size or self.bounds is Bounds.DROP:
             return False
         if self.bounds in (Bounds.WRAP, Bounds.CLIP):
@@ -98,12 +98,17 @@ class Labels:
         return not term.from_host
 
     def struct(self, checks: bool = False) -> Struct:
-        """With `checks`, the kernel that gets this reads every entry, and so spares a pass."""
+        """The struct Index, for a kernel.
+
+        With `checks` that kernel must read every entry. It then flags a bad one itself, so that
+        `verify` needs no launch of its own.
+        """
         if checks:
             self._unread = []
         return index_struct(self.index, self.bounds, self.extent, self._bad if checks else None)
 
     def verify(self) -> None:
+        """Check the terms that no kernel has read, and raise BadIndex if any entry was bad."""
         for term in self._unread:
             _read(self.schedule, "find_bad", term[0].shape, (*term, self._bad), None)
         if self._bad:
@@ -116,5 +121,5 @@ def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: An
 
 
 def label_type(count: int) -> np.dtype[Any]:
-    """For -1 and the numbers below `count`."""
+    """A type that holds -1 and the numbers below `count`."""
     return np.dtype(np.int32) if count < tuning.narrow_below else INT64

@@ -40,9 +40,9 @@ def axes(shape: Shape, **strides: Sequence[int]) -> list[Axis]:
 
 
 def broadcast_strides(a: Buffer, ndim: int, end: int | None = None) -> Shape:
-    """The strides of `a` among `ndim` axes, where its last is the one before `end`.
+    """The strides of `a` when it is broadcast to `ndim` axes, with its last axis at `end - 1`.
 
-    It may have spare leading axes of length 1.
+    Any leading axes that do not fit must have length 1, and are left out.
     """
     end = ndim if end is None else end
     own = tuple(stride if n > 1 else 0 for n, stride in zip(a.shape, a.strides, strict=True))
@@ -71,6 +71,7 @@ def merged(group: Iterable[Axis]) -> list[Axis]:
 
 
 def axis_struct(each: Axis) -> Shape:
+    """The struct Axis, with the multiplier and shift that divide a 63-bit number by its length."""
     length = max(each.length, 1)
     shift = (length - 1).bit_length()
     return length, (((1 << shift) - length) << 64) // length + 1, shift, *each.strides
@@ -90,7 +91,7 @@ def axes_struct(group: Sequence[Axis]) -> AxesStruct:
 def in_words(
     group: list[Axis], itemsize: int, others: Iterable[Axis], offsets: Iterable[int]
 ) -> tuple[list[Axis], str]:
-    """A copy of bytes from `values` to `out` as one of the widest words that its alignment allows.
+    """Lay out a copy from `values` to `out` in the widest words that its alignment allows.
 
     `others` and `offsets` are whatever else goes into the addresses. Returns the axes and the word.
     """

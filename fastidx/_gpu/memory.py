@@ -25,9 +25,10 @@ def filled(size: int, byte: int) -> Pointer:
 
 
 def uploaded(data: bytes) -> Pointer:
-    """A few bytes travel as a kernel's argument, which needs no staging buffer on the host.
+    """A copy of the bytes on the device.
 
-    So do any number while a CUDA graph is captured, since the graph keeps its arguments.
+    A few travel as a kernel's argument, which needs no staging buffer on the host. While a CUDA
+    graph is captured, more travel that way too, in pieces, since a graph keeps its arguments.
     """
     most = _ARGUMENT.itemsize
     if len(data) > most and not cupy.cuda.get_current_stream().is_capturing():

@@ -20,7 +20,7 @@ _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
 ANY_SOURCE = "SourceTraits<Dynamic, void, Dynamic, true>"
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
-# The states whose integers do not just wrap around. Nor do any that look for NaT.
+# The states for which the sign of an integer matters. It also does for any op that skips NaT.
 _SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
 
 
@@ -48,6 +48,7 @@ def spelling(dtype: DType) -> str:
 
 
 def element_type(a: Buffer, typed: bool) -> str:
+    """The C++ type of aligned, native numbers if `typed`, and "Dynamic" in every other case."""
     if not (typed and a.dtype.isnative) or numeric_kind(a.dtype) is None:
         return "Dynamic"
     spacing = alignment(a.misalignment, a.row_stride, *broadcast_strides(a, a.ndim))
@@ -73,7 +74,10 @@ def values_for(schedule: Schedule, reduction: Reduction, data: Buffer) -> Buffer
 
 
 class Source:
-    """What an op takes in, for work of this shape. `of_states`: the values are the op's states."""
+    """What an op takes in, for work of this shape: the struct Source, and its SourceTraits.
+
+    With `of_states`, `data` holds states of the op from an earlier launch, and not values.
+    """
 
     def __init__(
         self,
@@ -144,13 +148,16 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
 
 
 def optional_struct(data: bytes | None) -> Struct:
+    """The struct Optional."""
     return data is not None, (data or b"").ljust(16, b"\0")
 
 
 class Sink:
-    """Where an op's results go.
+    """Where an op's results go: the struct Sink, the op's TypedOp and the element type of `out`.
 
-    `wide`: its state is the one that other launches hand on. `to_states`: it is handed on itself.
+    With `wide` the op keeps its 64-bit accumulator, as it must to share states with other launches.
+    With `to_states`, `out` gets bare states for a later launch. Those lack the position that the
+    stored states of `reduction.to_states` have.
     """
 
     def __init__(

@@ -52,7 +52,7 @@ FX_KERNEL list_keys(u64* keys, i64* tags, FX_FIXED Slab slab, FX_FIXED Ranges ra
 // What is known of the runs of equal values in a slice.
 struct Runs {
   u64 count, longest;
-  u64 first;  // of the longest ones, counted from the end of the keys
+  u64 first;  // where the first of the longest runs starts, counted back from the end of the keys
 };
 
 // The first pass finds `count` and `longest`, and the second `first`.

@@ -99,7 +99,7 @@ def _pick(
 
 
 def _slabs(lines: int, length: int, ends: Any) -> Iterator[_Slab]:
-    """For lines that list `length` values each. No slab splits a range."""
+    """Cut lines of `length` listed values each into slabs, without splitting any range."""
     limit = tuning.sorted_at_once
     if length <= limit or ends is None:
         step, ranges = max(limit // max(length, 1), 1), 1 if ends is None else len(ends)
@@ -124,7 +124,7 @@ def _rank(
     ranges: Ranges | None = None,
     where: Any = None,
 ) -> None:
-    """The axes of `out` are counted without its first."""
+    """`out` has a first axis for the quantiles, which `slot_axes` does not count."""
     if not out.size or (ranges is not None and not len(ranges.starts)):
         return
     lines = math.prod(n for d, n in enumerate(shape) if d not in entry_axes)
@@ -139,7 +139,8 @@ def _rank(
         _list_keys(keys, tags, slab, arrays, shape, entry_axes, values, where, how.has_nat)
         order = cupy.argsort(keys)
         order = order[cupy.argsort(tags[order])]  # CuPy's sort is stable
-        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]  # one kernel of CuPy's
+        # With both as int64, CuPy compiles one kernel for the two gathers.
+        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]
         _pick(out, keys, tags, slab, arrays, slot_axes, _compared_as(values.dtype), how)
 
 

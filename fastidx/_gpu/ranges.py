@@ -99,9 +99,11 @@ def reduce_ranges(
 def _scan(
     schedule: Schedule, work: Scan, out: Buffer, a: Buffer, groups: Any, in_place: bool
 ) -> None:
-    """A thread's run is one node of the first level, so it reads no value that another writes.
+    """A scan is a reduction over the ranges that end at each place.
 
-    That does not hold where a group starts within a node, and then the values are copied.
+    It can work in place, since a thread takes the places of one node of the first level, and finds
+    all earlier values in the tree. A group may start within a node, whose values another thread
+    then overwrites. So a scan by group first copies values that are in place.
     """
     how, count = work.reduction, work.shape[work.axis]
     ranges: Struct = (None,) * 4

@@ -60,7 +60,7 @@ struct Tree {
 struct ThreadGroups {
   i64 along_lanes, along_entries;
   i64 tasks_inside;  // neighbouring groups have neighbouring segments, rather than lanes
-  Axis inner;        // the length of whichever that is
+  Axis inner;        // as long as the number of those segments, or sets of lanes
 };
 
 // A sum of many values, as a sum of sums of runs.
@@ -122,7 +122,8 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
   const auto take_values = [&](i64 from, i64 to) {
     for (i64 first = from + row * kDepth; first < to; first += kBatch * depth * kDepth) {
       FX_ROLLED for (int done = 0; done < kBatch; done += U) {
-        // An empty pack repeats the first, and may be loaded whole if that is not in its batch.
+        // An empty pack repeats the place of the first. Without that pack in its batch it would be
+        // loaded whole, even where the first is a partial one at the end of its array.
         if (done && first + done * depth * kDepth >= to) break;
         Offsets at[U];
         i64 entry[U], numbers[U];
@@ -191,7 +192,8 @@ FX_KERNEL reduce(FX_FIXED Axes lanes, FX_FIXED Axes entries, FX_FIXED Axes slots
     }
   };
 
-  // Level -1 is the values. Each takes the two ends that the next level's tiles leave over.
+  // Level -1 is the values. At each level, take the two ends of the range that the tiles of the
+  // next level do not cover, and go on with what lies between.
   for (int level = -1; active && begin < end; ++level) {
     i64 low = end, high = end;
     if (level + 1 < tree.ready) {

@@ -15,7 +15,7 @@ BYTE = np.dtype(np.uint8)
 _LEVELS = sources.constant("reduce.cu", "kLevels")
 # The most values for one thread: its three nested sums then have at most 64, 64 and 32 terms.
 _MOST_IN_SERIES = sources.constant("reduce.cu", "kRun") ** 3 // 2
-_FAR = 1 << 62
+_FAR = 1 << 62  # the distance along an axis on which the values do not move
 
 
 class Segments(NamedTuple):
@@ -41,7 +41,7 @@ class _ThreadGroup(NamedTuple):
 
 
 def _log(n: int) -> int:
-    """Rounded down, and 0 for anything below 1."""
+    """The base-2 logarithm, rounded down, and 0 for anything below 1."""
     return int(max(n, 1).bit_length()) - 1
 
 
@@ -59,6 +59,7 @@ class ReductionTree:
     ) -> None:
         self.schedule = schedule
         self.slots, self.source, self.sink, self.entries = slots, source, sink, merged(entries)
+        # Without entries it is only to `merge`, and the lanes must keep the order of the partials.
         self.lanes = merged(lanes if not entries else sorted(lanes, key=self._outer_first))
         self.step, self.pack, self.across = layout.axis(1), 1, False
         self.tasks_inside = self.by_warp = False
@@ -82,7 +83,10 @@ class ReductionTree:
         return axis.stride("values") == self.source.data.dtype.itemsize and not indexed
 
     def _choose_packs(self, whole: bool) -> None:
-        """Several values to a load. Alignment has no say in it, since the bits depend on it."""
+        """Choose how many values one load takes, and along which axis.
+
+        The choice shapes the order of a float sum, so it must not depend on an array's address.
+        """
         widest = WIDEST_LOAD // self.source.itemsize if self.source.typed else 1
         if self.source.of_states:
             return
@@ -99,7 +103,10 @@ class ReductionTree:
                 self.lanes[-1] = lane.in_steps_of(pack)
 
     def _group(self, tasks: int, loads: int, width: int, item: int) -> _ThreadGroup:
-        """For tasks of this many loads, where `width` lanes of `item` bytes lie side by side."""
+        """Choose the threads that share each task.
+
+        A task takes `loads` loads of `item` bytes in each lane, and `width` lanes lie side by side.
+        """
         if self.by_warp:
             along_lanes = min(_log(2 * layout.size(self.lanes) - 1), _log(WARP))
             return _ThreadGroup(along_lanes, _log(WARP) - along_lanes)
@@ -148,7 +155,7 @@ class ReductionTree:
     def _plan_segments(
         self, segments: Segments, width: int, item: int
     ) -> tuple[list[int], list[_ThreadGroup]]:
-        """The same for segments, of which any may be far longer than the average."""
+        """As `_plan_whole`, for segments of which any may be far longer than the average."""
         longest = max(segments.first, segments.second) or segments.entries
         last = self._group(
             segments.number, min(segments.entries // segments.number, longest), width, item
@@ -196,6 +203,7 @@ class ReductionTree:
         whole = whole and segments.first == segments.entries
         self._choose_packs(whole)
         inner = self._distance(self.entries[-1]) if self.entries[-1].length > 1 else _FAR
+        # The lanes that lie closer together in memory than two entries do.
         width = layout.size(
             lane for lane in self.lanes if self._distance(lane) <= inner * self.pack**self.across
         )

@@ -15,7 +15,7 @@ struct WindowSpec {
   double min_count;
 };
 
-// In shared memory, with a gap after each run, so that neighbouring threads use different banks.
+// Item k in shared memory. A gap after each run puts neighbouring threads on different banks.
 template <class T> FX_INLINE T& staged(int k) { return shared<T>()[k + k / kWindowRun]; }
 
 // `runs` gives each thread its line, and the number of its run of N windows as the operand `cell`.

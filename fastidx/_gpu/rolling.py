@@ -24,11 +24,11 @@ _RUN = sources.constant("rolling.cu", "kWindowRun")
 
 
 class _Line(NamedTuple):
-    """Values, or states; and what a place counts in a position, 0 if the states know their own."""
+    """What one step of rolling reads or writes."""
 
     array: Buffer
-    states: bool
-    unit: int = 0
+    states: bool  # it holds states, and not values or results
+    unit: int = 0  # what a place adds to a position; 0 for states that hold their whole position
 
 
 class _Rolling:

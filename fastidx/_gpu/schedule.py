@@ -79,6 +79,7 @@ def kernel(file: str, name: str, *arguments: str | int | bool) -> Specialisation
 
 
 def words(*numbers: int) -> bytes:
+    """The numbers packed as 64-bit fields, in two's complement."""
     return struct.pack(f"={len(numbers)}Q", *[n & _WORD for n in numbers])
 
 
@@ -100,7 +101,8 @@ class Schedule:
     """All of its memory is allocated before its first launch, so running out writes nothing."""
 
     def __init__(self, operands: int) -> None:
-        # All that may depend on a length. `run` is given these, or others in their places.
+        # Every size, grid and argument that may depend on a length. `run` is given these, or
+        # those that a template has computed for other lengths.
         self.numbers: list[int] = []
         self._operands = operands  # their pointers come first, and then those of the scratch
         self._host_checks: list[tuple[Callable[[int, Array], object], int, int]] = []
@@ -109,9 +111,9 @@ class Schedule:
         self._words = array("Q")  # of all the arguments
         self._pointers: list[tuple[int, int]] = []  # a word, and the number of its Buffer
         self._variables: list[tuple[int, int]] = []  # a word, and its place among the numbers
-        self._inner_axes = 0
+        self._inner_axes = 0  # the most of any struct Axes in the launch that is being packed
         self._doubt: Buffer | None = None
-        self._idle: list[tuple[array[int], list[_Step]]] = []
+        self._idle: list[tuple[array[int], list[_Step]]] = []  # from `_bind`, and not in use
 
     def _place(self, number: Any) -> int:
         self.numbers.append(number)
@@ -189,7 +191,7 @@ class Schedule:
     ) -> None:
         if blocks >= 1 << 31:
             raise MemoryError(f"the work needs {blocks} blocks of threads, more than a GPU starts")
-        if blocks:  # CuPy would run one block
+        if blocks:  # for an empty grid, CuPy would run one block
             self._inner_axes = 2 if "Dynamic" in kernel.name else 0
             packed = tuple(map(self._argument, arguments))
             function = compiler.load(*kernel, min(self._inner_axes, 2))
@@ -243,7 +245,7 @@ class Schedule:
 
 
 def _as_traced(buffer: Buffer) -> Buffer:
-    """Its layout without symbols, which would keep their whole trace alive."""
+    """The Buffer with plain integers, since a symbol would keep its whole trace alive."""
     shape, strides = (tuple(map(traced_value, each)) for each in (buffer.shape, buffer.strides))
     return Buffer(buffer.number, shape, strides, buffer.dtype)
 
@@ -256,7 +258,7 @@ class _Templates:
         self._known: list[tuple[Schedule, Formula]] = []
         self._first: list[int] | None = None  # the integers of the first call
         self._varying: set[int] = set()  # the places where later ones have differed from those
-        self._misses = 0  # since the last trace
+        self._misses = 0  # calls since the last trace that no known template has served
 
     def _schedule(self, arguments: tuple[Any, ...], named: tuple[tuple[str, Any], ...]) -> Schedule:
         schedule = Schedule(self._operands)
@@ -270,7 +272,8 @@ class _Templates:
         first = self._first = self._first or integers
         self._varying = self._varying | {k for k, n in enumerate(integers) if n != first[k]}
         self._misses += 1
-        # A trace costs several schedules, so the more there are already, the rarer another is.
+        # A trace takes as long as several plain schedules. So the more templates there are, the
+        # more misses it takes to make another.
         if not self._varying or self._misses <= len(self._known) // 2:
             schedule = self._schedule(*key)
             return schedule, schedule.numbers

@@ -22,7 +22,7 @@ def _copy_checked(schedule: Schedule, out: Buffer, offsets: Buffer, length: int)
 
 
 def trusted_offsets(schedule: Schedule, offsets: Buffer, length: int) -> Buffer:
-    """Checked and dense int64, in memory that nobody else can change."""
+    """The offsets, checked and as dense int64, in memory that nobody else can change."""
     if offsets.from_host:
         schedule.check_on_host(_check_on_host, length, offsets)
         if offsets.dtype == INT64 and offsets.strides == (INT64.itemsize,):
@@ -37,7 +37,7 @@ def _check_on_host(length: int, offsets: Array) -> Array:
 
 
 def checked_offsets(offsets: Array, length: int) -> Array:
-    """Those on the host stay there, so that checking them again needs no wait."""
+    """A checked copy. Offsets on the host stay there, where a later check needs no wait."""
     if isinstance(offsets, np.ndarray):
         return _check_on_host(length, offsets)
     own = empty(offsets.shape, INT64)

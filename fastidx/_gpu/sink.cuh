@@ -41,7 +41,7 @@ struct Sink {
   i64 narrow, rehearses;  // for an exact sum
   u32* doubt;             // is set where the CPU's kernels would throw Doubt
 
-  // For an op whose state is to be stored.
+  // An estimate that has lost something cannot be stored, and sets the flag of doubt.
   template <class Op> FX_INLINE void require_whole(const Op& op) const {
     if constexpr (Op::rounds_once) {
       if (op.has_lost()) atomicOr(doubt, 1u);

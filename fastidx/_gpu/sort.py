@@ -41,9 +41,10 @@ class Sorted(NamedTuple):
         return offsets
 
     def runs(self, into: tuple[Buffer, Buffer, Buffer] | None = None) -> tuple[Buffer, Buffer]:
-        """Cells and offsets with a group for every entry, of which those with cell -1 are void.
+        """The cells and the offsets of as many groups as there are entries.
 
-        `into` has room for both, and for a mask of the groups that are not void.
+        Each cell that occurs has one group. The other groups have the cell -1, and are to be
+        skipped. `into` has room for both results, and for a mask of the groups that have a cell.
         """
         n, empty = self.keys.size, self.schedule.empty
         results = into or (empty((n,), INT64), empty((n + 1,), INT64), None)
@@ -120,7 +121,7 @@ def _keep_groups(
 
 
 def sort_labels(indexing: Indexing, index: Any) -> tuple[Array, Array, Array]:
-    """It uses none of CuPy's own kernels, which would add to the first call's compilations."""
+    """The arrays of a plan. It avoids CuPy's kernels, which a first call would have to compile."""
     n = math.prod(indexing.entries)
     runs = empty((n,), INT64), empty((n + 1,), INT64), empty((n,), BOOL)
     order, total = empty((n,), INT64), empty((), INT64)

@@ -145,7 +145,7 @@ template <class F, int N, int U> struct Batch {
               weights[u].template get<double>(i, source.weights.type)};
   }
 
-  // Has `op` take in an element, which must come after all that it holds.
+  // Gives element i of pack u to `op`, which may so far have been given only earlier entries.
   template <class A, class Op> FX_INLINE void give(Op& op, int u, int i, i64 entry) const {
     const auto position = Real<A>(entry * source.unit);
     if constexpr (same<typename F::T, States>) {
@@ -166,8 +166,8 @@ template <class F, int N, int U> struct Batch {
     }
   }
 
-  // Has the partials take in pack u: one element each if there are N, or else all the entries from
-  // `entry` on. `partial(i)` gives the one for element i.
+  // Gives pack u to the partials. With `Across` its elements are N lanes of one entry, and element
+  // i goes to `partial(i)`. Otherwise they are the entries from `entry` on, all for `partial(0)`.
   template <class A, bool Across, class Partials>
   FX_INLINE void give_pack(Partials partial, int u, i64 entry) const {
     using Op = decltype(partial(0).op);

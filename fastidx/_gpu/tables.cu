@@ -35,7 +35,8 @@ template <int N> struct Addends {
 // greatest. The halves of those bits have a word each, which 2^31 values cannot overflow.
 template <class Op, class A> struct FloatSums {
   static constexpr int kPasses = 2, kParts = is_complex<A> ? 2 : 1, kSpareBits = 10;
-  // A peak is 0 for no values, or one of these, or kFinite plus a position of fixed_point.h.
+  // A peak stands for the greatest exponent so far. It is 0 for no values, kMinusZero if all were
+  // -0, kNotFinite if any was, and otherwise kFinite plus a position of fixed_point.h.
   static constexpr u32 kMinusZero = 1, kFinite = 2, kNotFinite = ~0u;
   u64 halves[kParts][2];  // with kNotFinite, how many values were +inf or NaN, and -inf or NaN
   u32 peaks[kParts], count;
@@ -117,8 +118,11 @@ template <class Op, class A> struct Extremes {
   static constexpr int kPasses = 1 + Op::positional;
   using Wide =
       typename Choose<is_float<A>, double, typename Choose<(A(-1) < A(1)), i64, u64>::type>::type;
-  u64 key;          // greater for a better value
-  u32 count, mark;  // the complement of the position, or 1 for a value whose key is 0
+  u64 key;  // greater for a better value
+  u32 count;
+  // With positions, the complement of the first. Without, 1 if there was a value whose key is 0,
+  // which `key` alone cannot tell from no value.
+  u32 mark;
 
   static FX_INLINE A& value(Op& op) {
     if constexpr (Op::positional) return op.value;
@@ -180,7 +184,7 @@ FX_KERNEL fill_table(FX_FIXED Axes elements, FX_FIXED Index index, FX_FIXED Sour
       Op op = Op::identity();
       bool present = e.slot[u] >= 0 && batch.has(u);
       if (present) batch.template give<typename R::A>(op, u, 0, e.at[u][Operand::position]);
-      present = present && !is_empty(op);  // as it is if the op has skipped a NaN
+      present = present && !is_empty(op);  // an op that has skipped a NaN is still empty
       u32 peers = u32(present) << lane();
       const bool adds = pass == Cell::kPasses - 1 && (Op::counts || !Op::idempotent);
       if (adds) peers = lanes_like_the_first(places[u], present) & -u32(present);

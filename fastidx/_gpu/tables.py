@@ -47,7 +47,10 @@ def by_table(
     sink: Sink,
     blank: Callable[[], None],
 ) -> None:
-    """`blank` fills `out`, which a hash table leaves as it is where no entry goes."""
+    """Scatter by way of a table of this kind of cell.
+
+    A hash table writes only the cells that occur, so `blank` is called first to fill `out`.
+    """
     schedule, n = labels.schedule, layout.size(cells.elements)
     table = cell_table(schedule, sink.out.size, n, np.dtype(f"V{kind.size}"), 0)
     index_type = element_type(labels.index, source.typed)

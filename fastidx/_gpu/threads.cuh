@@ -53,7 +53,7 @@ template <class T> FX_INLINE T shuffle(T value, int from) {
   return bit_cast<T>(words);
 }
 
-// The lanes that have this lane's key, of `bits` bits. One that is not `present` has only itself.
+// A mask of the lanes that have this lane's key of `bits` bits, or of itself if not `present`.
 // A ballot for each bit costs the same for any keys; __match_any_sync is slow when they differ.
 FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {
   u32 peers = __ballot_sync(kWholeWarp, present);
@@ -65,7 +65,8 @@ FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {
   return present ? peers : 1u << lane();
 }
 
-// Only the lanes that agree with lane 0 join up: that is cheap, and finds a hot slot.
+// A cheaper `lanes_with`, which groups only the lanes that have lane 0's key, and leaves each other
+// lane alone. That is enough to find a slot that most entries go to.
 FX_INLINE u32 lanes_like_the_first(i64 key, bool present) {
   const bool joins = key == shuffle(key, 0) && present;
   const u32 joined = __ballot_sync(kWholeWarp, joins);

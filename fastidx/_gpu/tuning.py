@@ -10,26 +10,26 @@ typed_from = 1 << 15  # elements; smaller calls share kernels that take any type
 threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
 grid = 1 << 16  # the most blocks of a kernel that loops over its elements
-narrow_below = 1 << 31  # entries and cells that 32-bit numbers serve
-spilled_bytes = 32  # of a thread's registers; so few cost less than running fewer blocks at once
+narrow_below = 1 << 31  # fewer entries and cells than this are numbered in 32 bits
+spilled_bytes = 32  # a thread may spill this many, which costs less than running fewer blocks
 
 # Reductions
 serial_shift = 4  # a thread takes about 2 ** this loads before its work is shared out
-segment_shift = 2  # in a segment, 2 ** this times as many
+segment_shift = 2  # in a segment, it takes 2 ** this times as many
 register_bytes = 256  # of the states that one thread keeps
 cache_line = 128  # bytes that neighbouring threads should read together
-merged_lanes = 8  # the most whose partial results one thread group merges
-short_row = 256  # entries for short.cu; the promised error allows no more to be added in a row
+merged_lanes = 8  # the most lanes whose partial results one thread group merges
+short_row = 256  # the most entries for short.cu; a longer plain sum could err beyond the promise
 warp_rows = 8  # loads across a row, from which on a segment gets a warp of its own
 partial_bytes = 16  # the most that the partial results of segments take for each entry
 
 # Scatters
 bin_bytes = SHARED_BYTES
 binned_width = 4  # rows up to this wide go to bins; wider ones repay a sort
-entries_per_bin = 8  # at least, for bins to repay their clearing and merging
-fewest_warps = 2  # that must have room for bins of their own in a block
-binned_blocks = 2  # that must have room for their bins at once, with atomics
-binned_grid_ratio = 8  # how many times fewer blocks atomics may start, to use bins
+entries_per_bin = 8  # the fewest for which bins repay their clearing and merging
+fewest_warps = 2  # bins are used only if a block has room for those of this many warps
+binned_blocks = 2  # atomics use bins only if bin_bytes has room for those of this many blocks
+binned_grid_ratio = 8  # ... and if bins leave at least 1 / this of the blocks to start
 table_width = 4  # rows up to this wide go to a table of integers; wider ones repay a sort
 table_ratio = 4  # with more cells than this for each entry, a table is a hash table
 
@@ -44,7 +44,7 @@ sorted_at_once = 1 << 24  # values, unless a single slice has more
 # What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.
 schedules = 1024  # each for one call's exact lengths
 signatures = 256  # kinds of call, which differ in more than their lengths
-templates = 32  # for each of those; one serves lengths up to about a factor of 2 apart
+templates = 32  # for each signature; one serves lengths up to about a factor of 2 apart
 
 # For the steps that both backends share. The last three are 32 times the CPU's, since a launch
 # costs as much as streaming tens of megabytes.

@@ -8,22 +8,23 @@ from .._model.dtypes import INT64
 from .._model.indexing import Bounds
 from . import layout
 from .buffers import Buffer, dense_strides
+from .cells import Table, cell_table
 from .gather import move
-from .indices import Labels, Table, index_struct, label_type
+from .indices import Labels, index_struct, label_type
 from .layout import Axis, axes_struct, nearest_last
 from .operands import Source, data_struct, element_type, spelling
 from .schedule import Schedule, blocks_for, kernel, scheduled
-from .tables import hash_bits
 
 
 def _claim(
     entries: list[Axis], labels: Labels, source: Source, unit: int, cells: int
 ) -> tuple[Buffer, Buffer | None]:
-    """The last entry of each cell, or -1; and which cells those are, unless all in order."""
+    """Find the last entry of each cell, or -1 if it has none.
+
+    Returns those, and the cell that each belongs to, which is None if the k-th belongs to cell k.
+    """
     schedule, n = labels.schedule, layout.size(entries)
-    bits = hash_bits(cells, n)
-    winners = schedule.filled((1 << bits if bits else cells,), label_type(n), 0xFF)
-    named = schedule.filled(winners.shape, INT64, 0xFF) if bits else None
+    winners, named, bits = cell_table(schedule, cells, n, label_type(n), 0xFF)
     types = element_type(labels.index, source.typed), spelling(winners.dtype)
     schedule.launch(
         kernel("assign.cu", "claim", *types),
@@ -36,7 +37,7 @@ def _claim(
 
 
 def _last_of_groups(schedule: Schedule, plan: SortedLabels) -> tuple[Buffer, Buffer | None]:
-    """The same, from a plan."""
+    """What `_claim` returns, read from a plan."""
     winners = schedule.empty(plan.unique.shape, INT64)
     chosen, n = kernel("assign.cu", "last_of_groups", "i64"), winners.size
     schedule.launch(chosen, blocks_for(n, 1), plan.offsets, plan.order, n, winners)
@@ -48,15 +49,15 @@ def assign(
     schedule: Schedule, work: Scatter, out: Buffer, values: Buffer, _: None, index: Any, where: None
 ) -> None:
     shape = work.indexing.shape
-    by_plan = type(index) is SortedLabels and not values.drops  # perhaps a slot's last entry
+    # A plan knows the last entry of each slot, but a view of the values may drop that entry.
+    by_plan = type(index) is SortedLabels and not values.drops
     labels = None if by_plan else Labels(schedule, work.indexing, index)
     if 0 in shape or not out.nbytes:
         return labels.verify() if labels else None
     source, table = Source(shape, values), Table(out.strides, work.indexing)
     varies = labels.strides if labels else (0,) * len(shape)
     drops = source.strides["value_rows"] if values.drops else varies
-    # Along these axes each place has winners of its own.
-    spread = {d for d in range(len(shape)) if varies[d] or drops[d]} | {*table.entry_dims}
+    spread = table.spread(varies, drops)  # along these axes each place has winners of its own
     cells, steps, unit = table.cells(spread)
     axes = layout.axes(shape, out=table.strides, index=varies, cell=steps, **source.strides)
     entries = [each for d, each in enumerate(axes) if d in spread]

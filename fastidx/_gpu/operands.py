@@ -14,13 +14,13 @@ from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
 from .buffers import Buffer, alignment
 from .layout import broadcast_strides
-from .schedule import Schedule, Struct, words
+from .schedule import Schedule, Struct, raw_scalar, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
 ANY_SOURCE = "SourceTraits<Dynamic, void, Dynamic, true>"
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
-# The states whose integers do not just wrap around. Nor do any that look for NaT.
+# The states for which the sign of an integer matters. It also does for any op that skips NaT.
 _SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
 
 
@@ -48,6 +48,7 @@ def spelling(dtype: DType) -> str:
 
 
 def element_type(a: Buffer, typed: bool) -> str:
+    """The C++ type of aligned, native numbers if `typed`, and "Dynamic" in every other case."""
     if not (typed and a.dtype.isnative) or numeric_kind(a.dtype) is None:
         return "Dynamic"
     spacing = alignment(a.misalignment, a.row_stride, *broadcast_strides(a, a.ndim))
@@ -73,7 +74,10 @@ def values_for(schedule: Schedule, reduction: Reduction, data: Buffer) -> Buffer
 
 
 class Source:
-    """What an op takes in, for work of this shape. `of_states`: the values are the op's states."""
+    """What an op takes in, for work of this shape: the struct Source, and its SourceTraits.
+
+    With `of_states`, `data` holds states of the op from an earlier launch, and not values.
+    """
 
     def __init__(
         self,
@@ -144,18 +148,21 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
 
 
 def optional_struct(data: bytes | None) -> Struct:
+    """The struct Optional."""
     return data is not None, (data or b"").ljust(16, b"\0")
 
 
 class Sink:
-    """Where an op's results go.
+    """Where an op's results go: the struct Sink, the op's TypedOp and the element type of `out`.
 
-    `wide`: its state is the one that other launches hand on. `to_states`: it is handed on itself.
-    An exact sum needs the `schedule`, to tell it of a doubt.
+    With `wide` the op keeps its 64-bit accumulator, as it must to share states with other launches.
+    With `to_states`, `out` gets bare states for a later launch. Those lack the position that the
+    stored states of `reduction.to_states` have.
     """
 
     def __init__(
         self,
+        schedule: Schedule,
         out: Buffer,
         reduction: Reduction,
         typed: bool,
@@ -163,17 +170,13 @@ class Sink:
         first_position: int = 0,
         wide: bool = False,
         to_states: bool = False,
-        schedule: Schedule | None = None,
     ) -> None:
         self.out, exact = out, reduction.exact
         self.op = _typed_op(reduction, typed and not (wide or reduction.to_states))
-        self.type = (
-            "States"
-            if to_states
-            else "Records"
-            if reduction.to_states
-            else element_type(out, typed)
-        )
+        if to_states:
+            self.type = "States"
+        else:
+            self.type = "Records" if reduction.to_states else element_type(out, typed)
         initial, fill = None, reduction.fill and reduction.fill.data
         if reduction.initial:
             with np.errstate(all="ignore"):
@@ -186,7 +189,7 @@ class Sink:
             optional_struct(fill),
             first_position,
             (exact.narrow, exact.rehearses) if exact else (False, False),
-            schedule.doubt_flag() if schedule and exact and not exact.fixed_point else None,
+            schedule.doubt_flag() if exact and not exact.fixed_point else None,
         )
 
 
@@ -194,5 +197,4 @@ def blank_for(reduction: Reduction) -> Scalar | None:
     """What a slot without values holds. Any stored state whose position is -1 is empty."""
     if not reduction.to_states:
         return reduction.fill
-    size = _cpu.stored_state_size(reduction)
-    return Scalar(np.dtype(f"V{size}"), b"\xff" * size)
+    return raw_scalar(b"\xff" * _cpu.stored_state_size(reduction))

@@ -11,13 +11,13 @@ from .._arrays.operands import Ranges
 from .._model.calls import RangeReduce, RankAxes, RankGroups
 from .._model.dtypes import FLOAT64, INT64, UINT64, native
 from .._model.order import Ranking, Statistic
-from .._model.specs import Array, DType, Scalar, Shape
+from .._model.specs import Array, DType, Shape
 from . import layout, tuning
 from .buffers import Buffer
 from .layout import axes_struct
 from .memory import empty
 from .operands import ANY_SOURCE, Source, optional_struct, spelling, target_struct
-from .schedule import Schedule, Struct, blocks_for, kernel, scheduled
+from .schedule import Schedule, Struct, blocks_for, kernel, raw_scalar, scheduled
 
 _RUNS = np.dtype("V24")  # the struct Runs
 
@@ -86,8 +86,7 @@ def _pick(
         runs, count = schedule.filled((slices,), _RUNS, 0), kernel("order.cu", "count_runs", "u64")
         for second in range(1 + (how.statistic is Statistic.MODE)):
             schedule.launch(count, blocks_for(keys.size, 1), runs, keys, tags, slab, second)
-    packed = np.array(how.q, FLOAT64).tobytes()
-    q = schedule.constant(Scalar(np.dtype(f"V{len(packed)}"), packed))
+    q = schedule.constant(raw_scalar(np.array(how.q, FLOAT64).tobytes()))
     blanks = optional_struct(how.fill.data), optional_struct(how.nan.data)
     rules = how.statistic, how.method, how.skips_nan, how.min_count
     schedule.launch(
@@ -100,7 +99,7 @@ def _pick(
 
 
 def _slabs(lines: int, length: int, ends: Any) -> Iterator[_Slab]:
-    """For lines that list `length` values each. No slab splits a range."""
+    """Cut lines of `length` listed values each into slabs, without splitting any range."""
     limit = tuning.sorted_at_once
     if length <= limit or ends is None:
         step, ranges = max(limit // max(length, 1), 1), 1 if ends is None else len(ends)
@@ -125,7 +124,7 @@ def _rank(
     ranges: Ranges | None = None,
     where: Any = None,
 ) -> None:
-    """The axes of `out` are counted without its first."""
+    """`out` has a first axis for the quantiles, which `slot_axes` does not count."""
     if not out.size or (ranges is not None and not len(ranges.starts)):
         return
     lines = math.prod(n for d, n in enumerate(shape) if d not in entry_axes)
@@ -140,7 +139,8 @@ def _rank(
         _list_keys(keys, tags, slab, arrays, shape, entry_axes, values, where, how.has_nat)
         order = cupy.argsort(keys)
         order = order[cupy.argsort(tags[order])]  # CuPy's sort is stable
-        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]  # one kernel of CuPy's
+        # With both as int64, CuPy compiles one kernel for the two gathers.
+        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]
         _pick(out, keys, tags, slab, arrays, slot_axes, _compared_as(values.dtype), how)
 
 

@@ -16,7 +16,7 @@ from . import layout, sources, tuning
 from .buffers import Buffer, dense_strides
 from .layout import axes_struct, nearest_last
 from .operands import Sink, Source, values_for
-from .reduce import Segments, reduce_along
+from .reduction_tree import Segments, reduce_along
 from .schedule import Schedule, divide_up, kernel, scheduled
 from .sources import BLOCK
 
@@ -24,11 +24,11 @@ _RUN = sources.constant("rolling.cu", "kWindowRun")
 
 
 class _Line(NamedTuple):
-    """Values, or states; and what a place counts in a position, 0 if the states know their own."""
+    """What one step of rolling reads or writes."""
 
     array: Buffer
-    states: bool
-    unit: int = 0
+    states: bool  # it holds states, and not values or results
+    unit: int = 0  # what a place adds to a position; 0 for states that hold their whole position
 
 
 class _Rolling:
@@ -48,7 +48,10 @@ class _Rolling:
     def _ends(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
         a, cast_to = line.array, self.reduction.cast_to
         source = Source(a.shape, a, cast_to=cast_to, unit=line.unit, of_states=line.states)
-        return source, Sink(to.array, self.reduction, source.typed, wide=True, to_states=to.states)
+        sink = Sink(
+            self.schedule, to.array, self.reduction, source.typed, wide=True, to_states=to.states
+        )
+        return source, sink
 
     def _pieces(self, line: _Line, spec: WindowSpec) -> tuple[_Line, WindowSpec]:
         """The states of the pieces, and the same windows over those."""
@@ -87,18 +90,17 @@ class _Rolling:
         strides = {"weights": cores.strides} if cores is not None else {}
         lanes = layout.axes(out.shape, out=out.strides, **source.strides, **strides)
         own = lanes[axis]
+        # In the order of the threads. A block stages one line, so its axis has to come last.
+        lanes = [x for x in nearest_last(lanes, "values", "out") if x.length > 1 or x is own]
         staged = (
             (run, step, line.states, to.states) == (_RUN, 1, False, False)
             and spec.windows >= tuning.staged_from
             and sink.op.accumulator.itemsize == 8
-            and nearest_last((x for x in lanes if x.length > 1 or x is own), "values")[-1] is own
+            and lanes[-1] is own
+            and a.shape[axis] > 0  # for a pad, staging reads the nearest value
         )
         marked = own._replace(length=divide_up(runs, BLOCK) * BLOCK if staged else runs)
-        threads = [
-            marked.with_strides(values=0, out=0, cell=1) if each is own else each
-            for each in nearest_last(lanes, "values", "out")
-            if each.length > 1 or each is own
-        ]
+        threads = [marked.with_strides(values=0, out=0, cell=1) if x is own else x for x in lanes]
         span = BLOCK * run + (size if cores is None else BLOCK * run)
         geometry = (a.shape[axis], spec.windows, size, step, before)
         self.schedule.launch(

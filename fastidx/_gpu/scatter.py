@@ -9,11 +9,12 @@ from .._model.specs import Shape
 from . import layout, tuning
 from .atomic import suits_atomics, update_atomically
 from .buffers import Buffer
-from .gather import add_copy
-from .indices import Cells, Labels, Table
+from .cells import Cells, Table
+from .gather import add_fill
+from .indices import Labels
 from .layout import axes_struct
 from .operands import Sink, Source, blank_for, element_type, values_for
-from .reduce import BYTE, ReductionTree, Segments
+from .reduction_tree import BYTE, ReductionTree, Segments
 from .schedule import Schedule, divide_up, kernel, scheduled
 from .sort import sort
 from .sources import BATCH, BLOCK, WARP
@@ -70,7 +71,7 @@ def scatter(
 
     def write_blank() -> None:
         if work.mode is OutMode.OVERWRITTEN and (blank := blank_for(reduction)):
-            add_copy(schedule, out, schedule.constant(blank))
+            add_fill(schedule, out, blank)
 
     idle = 0 in shape or not out.size
     if labels and (idle or suits_atomics(out, reduction, work.mode)):
@@ -81,12 +82,12 @@ def scatter(
         return write_blank()
 
     source = Source(shape, values, weights, None, reduction.cast_to)
-    sink = Sink(out, reduction, source.typed, work.mode, first_position, schedule=schedule)
+    sink = Sink(schedule, out, reduction, source.typed, work.mode, first_position)
     table = Table(out.strides, work.indexing)
     if labels and _by_bins(shape, labels, table, source, sink):
         return None
     varies = labels.strides if labels else (0,) * len(shape)
-    spread = {d for d in range(len(shape)) if varies[d]} | {*table.entry_dims}
+    spread = table.spread(varies)
     width = math.prod(n for d, n in enumerate(shape) if d not in spread)
     is_narrow = width <= tuning.table_width and math.prod(shape) < tuning.narrow_below
     if labels and is_narrow and (kind := cell_kind(reduction)):

@@ -166,8 +166,8 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
       return Labels::validate(out, ix, pool), tiles->assign(pool);
   }
   const bool serial = layout.batches < pool.size() && !small;
-  if (SortedLabels sorted;
-      serial && looks_like_runs(labels, part, pool) && group_ascending(labels, part, pool, sorted))
+  if (SortedLabels sorted; serial && looks_like_runs(labels, part, kShortestSetRun, pool) &&
+                           group_ascending(labels, part, pool, sorted))
     return job.by_groups(sorted.groups, batches);
   if (serial && layout.batches == 1 && ascends(labels, part, pool)) return job.ascending(labels);
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, pool).groups, batches);

@@ -47,7 +47,8 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
   std::optional<SortedLabels>& sorted = !joint ? own : wide ? joint->sorted : joint->runs;
   if (wide && !sorted) sorted = group_by_slot(sortable, part, pool);
   // Updates of one slot in a row would wait for each other in a table.
-  if (SortedLabels runs; !sorted && layout.shared && looks_like_runs(sortable, part, pool) &&
+  if (SortedLabels runs; !sorted && layout.shared &&
+                         looks_like_runs(sortable, part, shortest_segment_run(width), pool) &&
                          group_ascending(sortable, part, pool, runs))
     sorted = std::move(runs);
   if (sorted) return by_segments(sorted->groups, layout.shared);

@@ -174,8 +174,8 @@ bool visit_ascending(const Labels& labels, const Part& part, const Workers& work
 
 }  // namespace
 
-bool looks_like_runs(const Labels& labels, const Part& part, const Workers& workers) {
-  return sample_repeats(labels, part, workers[0]) >= kRunsShare;
+bool looks_like_runs(const Labels& labels, const Part& part, i64 length, const Workers& workers) {
+  return sample_repeats(labels, part, workers[0]) >= 1 - 1 / double(length);
 }
 
 bool ascends(const Labels& labels, const Part& part, const Workers& workers) {

@@ -19,7 +19,7 @@ SortedLabels group_by_slot(const Labels&, const Part&, const Workers&, Listing =
 bool ascends(const Labels&, const Part&, const Workers&);
 // The first entry of such a part whose slot is at least this one.
 i64 first_entry_from(const Labels&, const Part&, i64 slot, Scratch&);
-// Whether a sample of the slots ascends, with most of them repeated.
-bool looks_like_runs(const Labels&, const Part&, const Workers&);
+// Whether a sample of the slots ascends, in runs of at least this mean length.
+bool looks_like_runs(const Labels&, const Part&, i64 length, const Workers&);
 
 }  // namespace fx

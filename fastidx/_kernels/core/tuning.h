@@ -33,6 +33,9 @@ namespace fx {
   X(sparse_ratio, 8)                                                                               \
   /* The fewest entries for which it pays to test whether labels are already sorted. */            \
   X(sorted_entries, 16 << 10)                                                                      \
+  /* In runs of one label this long, updates of a table wait for each other. In shorter ones, */   \
+  /* segments would lose more, by mispredicting the end of each. */                                \
+  X(segment_run, 48)                                                                               \
   /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */  \
   X(tally_entries, 2048)                                                                           \
   /* The longest time, in microseconds, for which small calls go without threads that were late.   \
@@ -256,9 +259,13 @@ constexpr i64 kLabelsPerTask = 1 << 20, kMostLabelTasks = 1 << 12;
 // One counting sort repays its scan of the counts up to this many slots per entry.
 constexpr i64 kCountedRatio = 4;
 // Stretches of an index, and labels in each, that show at little cost whether it may be sorted.
-constexpr i64 kSamples = 16, kSampleLength = 8;
-// If this share of labels repeats the one before, updates of a table would wait for each other.
-constexpr double kRunsShare = 0.75;
+constexpr i64 kSamples = 16, kSampleLength = 64;
+// The mean length of runs of one label from which they are reduced as segments. A wide row repays
+// the end of its run sooner, and `set`, which copies one row of each run, sooner still.
+inline i64 shortest_segment_run(i64 width) {
+  return width > kNarrowRow ? min(tuning.segment_run, 8) : tuning.segment_run;
+}
+constexpr i64 kShortestSetRun = 4;
 
 // ---- Keys and bins
 
@@ -332,9 +339,11 @@ constexpr i64 kWideProductInner = 4;
 // ---- Rolling windows and fold
 
 // Windows with so many values each, which start so many values apart, are reduced one by one if
-// each value is then read about once, and there are enough to repay a window's own cost.
+// each value is then read about once, and there are enough to repay a window's own cost. The other
+// ways cost more for long windows, so those may be read a few times.
 inline bool is_worth_reducing(double values, double apart) {
-  return values >= 16 ? values <= 2 * apart : 4 * values <= apart;
+  const double reads = values < 16 ? 0.25 : values < 256 ? 1.25 : values < 1024 ? 2 : 4;
+  return values <= reads * apart;
 }
 // A filter merges up to this many taps for each place that it advances; more take several passes.
 constexpr i64 kDirectTaps = 5;

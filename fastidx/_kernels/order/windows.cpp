@@ -228,7 +228,8 @@ class TileWorker {
       };
       const auto add = [&](i64 at) __attribute__((always_inline)) { own.add(at); };
       const auto remove = [&](i64 at) __attribute__((always_inline)) { own.remove(at); };
-      change(place, size - pace, add);
+      for (i64 at = 0, n; at < size - pace; at += n, checkpoint(n * faces))
+        change(place + at, n = min(kWorkPerPiece, size - pace - at), add);
       for (i64 first = 0; first < count; first += job_.picks) {
         const i64 n = min(job_.picks, count - first);
         char *const lows = picked_.lows(0), *const highs = picked_.highs(0);

@@ -197,6 +197,18 @@ def test_histograms_follow_a_quantile_that_jumps(dtype, size):
     assert_allclose(got[:, :, ::7, ::5], np.quantile(windows, q, (-2, -1)), rtol=1e-14, atol=1e-14)
 
 
+def test_a_sample_that_misleads_changes_no_result():
+    """Nearly all values lie between the two middle ones of the sample, so its bracket overflows."""
+    a = np.random.default_rng(0).random(length := 2**18)
+    n = int(length ** (2 / 3) / 2)
+    i = np.arange(n, dtype=np.uint64)
+    mixed = (i + 1) * 0x9E3779B97F4A7C15  # as in order/long_slices.cpp
+    mixed = (mixed ^ mixed >> 31) * 0xBF58476D1CE4E5B9
+    starts = length // n * i + np.minimum(i, length % n)
+    a[starts + (mixed >> 16) % (length // n)] = np.resize([-1, 2], n)
+    assert repeatable(lambda: fx.median(a)) == np.median(a)
+
+
 def test_neighbours_at_the_ends_of_the_range():
     inf, tiny, big = np.inf, 5e-324, 2.0**1023
     pairs = [

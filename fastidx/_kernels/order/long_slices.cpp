@@ -1,5 +1,8 @@
 // Order statistics of a slice that is too long to copy lightly.
+#include <atomic>
 #include <cmath>
+#include <deque>
+#include <utility>
 
 #include "slices.h"
 
@@ -89,58 +92,80 @@ void rank_by_copying(const Results& results, Entries e, Columns c, Picked& picke
   }
 }
 
-// Two keys that most likely have some wanted ranks between them, and what each thread finds there.
-struct Bracket {
-  struct alignas(64) Found {
-    Bracketed counts{};
-    Buffer<char> kept;
-    i64 room = 0;
-  };
-  u64 low, high;
-  std::vector<Found> found;
+// Two keys that most likely have some wanted ranks between them, and the keys that lie there. Each
+// thread collects a batch of those, and then adds it to one list, whose order does not matter.
+class Bracket {
+ public:
+  // It misses if more than `room` keys lie between the two.
+  Bracket(const KeyLoops& loops, u64 low, u64 high, i64 room, int workers)
+      : loops_(loops),
+        low_(low),
+        high_(high),
+        room_(room),
+        kept_(mul_sat(room, loops.size)),
+        batches_(workers) {}
 
-  void take(int worker, const KeyLoops& loops, const char* keys, i64 n) {
-    Found& own = found[worker];
-    if (const i64 needed = (own.counts.between + n) * loops.size + kKeyRow; needed > own.room) {
-      Buffer<char> larger(own.room = 2 * needed);
-      if (own.counts.between)
-        std::memcpy(larger.get(), own.kept.get(), own.counts.between * loops.size);
-      own.kept = std::move(larger);
+  void take(int worker, const char* keys, i64 n) {
+    Batch& own = batches_[worker];
+    if (n > own.longest_piece) {
+      keep(own);
+      own.keys = Buffer<char>(((own.longest_piece = n) + kBatch) * loops_.size + kKeyRow);
     }
-    loops.bracket(own.counts, own.kept.get(), keys, n, low, high);
+    loops_.bracket(own.counts, own.keys.get(), keys, n, low_, high_);
+    if (own.counts.between >= kBatch) keep(own);
   }
 
   // Finds those of the ranks from `done` on that it holds, and returns where they end.
-  i64 resolve(const std::vector<i64>& ranks, i64 done, u64* keys, i64 size, Selector& selector) {
+  i64 resolve(const std::vector<i64>& ranks, i64 done, u64* keys, Selector& selector) {
     Bracketed all{};
-    for (const Found& own : found) {
+    for (Batch& own : batches_) {
+      keep(own);
       all.below += own.counts.below, all.up_to_low += own.counts.up_to_low;
-      all.up_to_high += own.counts.up_to_high, all.between += own.counts.between;
+      all.up_to_high += own.counts.up_to_high;
     }
+    all.between = between_;
+    const Buffer<char> kept = std::move(kept_);
     const i64 count = ranks.size();
-    if (done == count || ranks[done] < all.below) return done;
-    while (done < count && ranks[done] < all.up_to_low) keys[done++] = low;
+    if (done == count || ranks[done] < all.below || all.between > room_) return done;
+    while (done < count && ranks[done] < all.up_to_low) keys[done++] = low_;
     std::vector<i64> inner;
     for (i64 k = done; k < count && ranks[k] < all.up_to_low + all.between; ++k)
       inner.push_back(ranks[k] - all.up_to_low);
     if (!inner.empty()) {
-      const Buffer<char> joined(all.between * size);
-      char* to = joined.get();
-      for (Found& own : found)
-        to = std::copy_n(own.kept.get(), own.counts.between * size, to), own = {};
-      std::copy_n(selector.select(joined.get(), all.between, inner, true), inner.size(),
-                  keys + done);
+      std::copy_n(selector.select(kept.get(), all.between, inner, true), inner.size(), keys + done);
       done += inner.size();
     }
-    while (done < count && ranks[done] < all.up_to_high) keys[done++] = high;
+    while (done < count && ranks[done] < all.up_to_high) keys[done++] = high_;
     return done;
   }
-};
 
-// Brackets for the quantiles, from a sample of which `present` keys are. Returns false if they
-// would hold too much.
-bool place_brackets(const Results& results, char* sample, i64 n, i64 present, int workers,
-                    std::vector<Bracket>& brackets) {
+ private:
+  static constexpr i64 kBatch = 512;  // keys; enough that threads seldom meet at the list
+  struct alignas(64) Batch {
+    Bracketed counts{};  // `between` counts only those that are still in `keys`
+    Buffer<char> keys;
+    i64 longest_piece = 0;
+  };
+
+  void keep(Batch& own) {
+    const i64 n = std::exchange(own.counts.between, 0), at = between_.fetch_add(n);
+    if (n && at + n <= room_)
+      std::memcpy(&kept_[at * loops_.size], own.keys.get(), n * loops_.size);
+  }
+
+  const KeyLoops& loops_;
+  u64 low_, high_;
+  i64 room_;
+  Buffer<char> kept_;  // only the pages that are written take memory
+  std::vector<Batch> batches_;
+  std::atomic<i64> between_{0};
+};
+using Brackets = std::deque<Bracket>;
+
+// Brackets for the quantiles of `length` keys, from a sample of n, of which `present` are. Returns
+// false if they would hold too much.
+bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i64 length,
+                    int workers, Brackets& brackets) {
   std::vector<double> qs(results.how.q, results.how.q + results.how.quantiles);
   std::sort(qs.begin(), qs.end());
   std::vector<i64> ends, ranks;
@@ -164,8 +189,13 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, in
            : rank >= present ? results.keys.loops.highest
                              : *key++;
   };
-  for (size_t k = 0; k < ends.size(); k += 2)
-    brackets.push_back({end(ends[k]), end(ends[k + 1]), std::vector<Bracket::Found>(workers)});
+  for (size_t k = 0; k < ends.size(); k += 2) {
+    // Twice what the sample suggests, and some more, is far less likely than a miss.
+    const i64 sampled = clamp(ends[k + 1], 0, present) - clamp(ends[k], 0, present);
+    const i64 room = min(length, mul_sat(2 * sampled + kShortestRun, divide_up(length, n)));
+    const u64 low = end(ends[k]), high = end(ends[k + 1]);
+    brackets.emplace_back(results.keys.loops, low, high, low == high ? 0 : room, workers);
+  }
   return true;
 }
 
@@ -189,14 +219,14 @@ bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& pick
       return;
     for (i64 j = 0; j < c.count; ++j) std::memset(&flags[j * n + begin], kPresent, end - begin);
   });
-  std::vector<std::vector<Bracket>> brackets(c.count);
+  std::vector<Brackets> brackets(c.count);
   bool narrow = true;
   in_standard_mode([&] {
     for (i64 j = 0; j < c.count && narrow; ++j) {
       Census census;
       census.add(&flags[j * n], n);
       narrow = census.spoilers || place_brackets(results, &sample[j * n * size], n, census.present,
-                                                 workers.size, brackets[j]);
+                                                 e.count, workers.size, brackets[j]);
     }
   });
   if (!narrow) return false;
@@ -206,7 +236,7 @@ bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& pick
   visit_pieces(keys, e, c, workers,
                [&](int worker, i64 j, const char* own, const u8* hidden, i64 count) {
                  counts[worker * c.count + j].add(hidden, count);
-                 for (Bracket& bracket : brackets[j]) bracket.take(worker, keys.loops, own, count);
+                 for (Bracket& bracket : brackets[j]) bracket.take(worker, own, count);
                });
   Selector selector(results);
   std::vector<i64> ranks;
@@ -220,7 +250,7 @@ bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& pick
         std::vector<u64> found(ranks.size());
         i64 resolved = 0;
         for (Bracket& bracket : brackets[j])
-          resolved = bracket.resolve(ranks, resolved, found.data(), size, selector);
+          resolved = bracket.resolve(ranks, resolved, found.data(), selector);
         if ((done = resolved == i64(ranks.size())))
           add_found(picked, census.present, ranks, found.data());
       });

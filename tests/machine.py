@@ -147,13 +147,13 @@ def run_python(code, **env):
     # A Dask cluster leaves MKL_NUM_THREADS and its kin set in the process that started it.
     inherited = {k: v for k, v in os.environ.items() if not k.endswith(("_NUM_THREADS", "_ISA"))}
     done = subprocess.run(
-        [sys.executable, "-c", code],
+        [sys.executable, "-u", "-X", "faulthandler", "-c", code],
         env=inherited | {"PYTHONPATH": os.pathsep.join(sys.path)} | env,
         capture_output=True,
         text=True,
         timeout=300,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout.strip()
 
 

@@ -129,6 +129,8 @@ CAPPED = """
     def cap(spare):
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + spare, resource.RLIM_INFINITY))
+    def uncap(limits=(resource.RLIM_INFINITY,) * 2):  # it must need no memory
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 """
 
 
@@ -166,9 +168,9 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
                 except MemoryError:
                     failures += 1
                 finally:
-                    cap(2**40)
-                assert not out.any()
-            assert (out == expected).all()
+                    uncap()
+                assert not out.any(), (shape, spare)
+            assert (out == expected).all(), (shape, spare)
             print(failures)
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
@@ -195,7 +197,7 @@ def test_so_is_a_call_of_any_other_family():
                     spare += 2**20
                     print(name)
                 finally:
-                    cap(2**40)
+                    uncap()
                 assert not out.any(), name
             assert bits(found) == bits(expected), name
     """
@@ -221,12 +223,58 @@ def test_a_product_leaves_room_for_what_blas_allocates(rows):
             except MemoryError:
                 pass
             finally:
-                cap(2**40)
+                uncap()
             assert not out.any()
         print(out.min(), out.max())
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
     assert run_python(code, OMP_NUM_THREADS="2", MALLOC_MMAP_THRESHOLD_="65536") == "256.0 256.0"
+
+
+@linux
+@pytest.mark.native
+def test_no_cap_ends_the_process_while_its_threads_start():
+    """A new thread needs a page or two beyond its stack, so every cap gets a process of its own."""
+    code = """
+        import os
+        a = np.arange(2.0**20)
+        with fx.num_threads(1):
+            fx.median(a)
+        for spare in range(2**20, 5 * 2**20, 2**12):
+            if os.fork() == 0:
+                fx._cpu.start(fx._cpu.UNLIMITED, False)  # safe, since the parent has used no thread
+                cap(spare)
+                try:
+                    os._exit(int(fx.median(a) != 2**19 - 0.5))
+                except MemoryError:
+                    os._exit(0)
+            assert os.wait()[1] == 0, spare
+    """
+    code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
+    run_python(code, OMP_NUM_THREADS="2", OMP_STACKSIZE="256K", OPENBLAS_NUM_THREADS="1")
+
+
+@linux
+@pytest.mark.native
+def test_the_first_exception_needs_no_memory():
+    code = """
+        import ctypes
+        malloc = ctypes.CDLL(None).malloc
+        malloc.restype, a = ctypes.c_size_t, np.ones(2**21)
+        fx.sum(a)
+        cap(0)
+        for size in (2**16, 2**12, *range(1040, 0, -16)):
+            while malloc(size):
+                pass
+        try:
+            fx.sum(a)
+        except MemoryError:
+            pass
+        uncap()
+        print(fx.sum(a))
+    """
+    code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
+    assert run_python(code, OMP_NUM_THREADS="2") == "2097152.0"
 
 
 @linux

@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cctype>
@@ -73,6 +74,12 @@ struct ThreadState {
   Clock::time_point polled{};
 };
 thread_local ThreadState self;
+
+// The C library allocates a thread's storage for this module, and that for its exceptions, at their
+// first use, and ends the process if it cannot. So this uses both before memory can have run out.
+void claim_thread_storage() {
+  [[maybe_unused]] const volatile int used = self.most + std::uncaught_exceptions();
+}
 
 // Round to nearest, with subnormals, whatever another library has set for this thread.
 class StandardFloats {
@@ -150,8 +157,15 @@ const i64 stack_bytes = std::max({size_in("OMP_STACKSIZE", 'k'), size_in("OMP_ST
                                   size_in("GOMP_STACKSIZE", 'k'), size_in("KMP_STACKSIZE", 'b')});
 
 // Whether the system's limits allow so many more threads. OpenMP's runtimes end the process if they
-// fail to start one, and LLVM's needs more than their stacks, so near a limit none is added.
+// fail to start one, and each needs more than its stack, so near a limit none is added.
 bool can_start(int wanted) {
+  // Where its heap cannot grow, malloc maps 1 MB at a time, or whole pages for a new thread.
+  const i64 margin = (2 << 20) + i64(wanted) * (64 << 10);
+  void* const held =
+      mmap(nullptr, margin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (held == MAP_FAILED) return false;
+  const auto unmap = [=](void* block) { munmap(block, margin); };
+  const std::unique_ptr<void, decltype(unmap)> spare(held, unmap);
   const std::unique_ptr<pthread_t[]> threads(new (std::nothrow) pthread_t[wanted]);
   pthread_attr_t attributes;
   if (!threads || pthread_attr_init(&attributes) != 0) return false;
@@ -178,8 +192,14 @@ int thread_pool_for(int workers) {
   ThreadState& state = self;
   workers = std::min(workers, state.most);
   if (workers > state.thread_pool) {
-    if (can_start(workers - state.thread_pool)) state.thread_pool = workers;
-    else state.most = state.thread_pool;
+    if (can_start(workers - state.thread_pool)) {
+      state.thread_pool = workers;
+      // In a step of its own, since the first threads' tasks could leave no memory for the last.
+#pragma omp parallel num_threads(workers)
+      claim_thread_storage();
+    } else {
+      state.most = state.thread_pool;
+    }
   }
   state.idle_steps = workers < state.thread_pool ? state.idle_steps + 1 : 0;
   if (state.idle_steps > kIdleSteps || (state.idle_steps && state.thread_pool > get_threads()))
@@ -294,6 +314,7 @@ void start_threads(int cpu_quota, bool after_fork, bool (*interrupted)()) {
   quota = cpu_quota;
   forked = after_fork;
   interrupt_hook = interrupted;
+  claim_thread_storage();
   // GCC's OpenMP runtime hangs in a forked child once the parent has used it.
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }

@@ -1,5 +1,7 @@
 """Places and counts beyond 32 bits, in arrays whose untouched pages take no memory."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -61,3 +63,40 @@ def test_segments_and_plans(a):
 def test_windows(a):
     assert fx.windows(a, 2**32 + 1, step=5)[1, -1] == 9
     assert fx.rolling(a[4:], 3, "max", step=2**31).tolist() == [1, 0, 9]
+    bright = np.broadcast_to(np.uint8(255), (4300, 4300))
+    assert (fx.rolling(bright, (4200, 4200), "sum") == 255 * 4200**2).all()
+
+
+def test_counts_of_bytes(a):
+    assert fx.quantile(a, [0.5, (N - 2.5) / (N - 1), 1], method="lower").tolist() == [0, 3, 9]
+    assert fx.histogram(a, 2, (0, 10))[0].tolist() == [N - 1, 1]
+
+
+def test_positions(a):
+    zeros = np.broadcast_to(np.uint8(0), N)
+    assert fx.group_reduce(a, zeros, "argmax", size=1).tolist() == [2**32 + 5]
+    assert fx.argmax(a.reshape(-1, 2), 0).tolist() == [0, 2**31 + 2]
+    assert fx.scatter(np.zeros(1, np.uint8), zeros[: 2**31 + 2], a[: 2**31 + 2]).tolist() == [3]
+
+
+def test_several_ops(a):
+    assert tuple(fx.reduce(a, ("mean", "argmax", "count"))) == (19 / N, 2**32 + 5, N)
+
+
+@pytest.mark.parametrize(("op", "expected"), [("argmax", 2**32 + 5), ("mean", 19 / N)])
+def test_batches(a, op, expected):
+    batches = fx.Accumulator(op)
+    batches.update(a[: 2**31 + 9])
+    batches.update(a[2**31 + 9 :])
+    assert batches.result() == expected
+
+
+def test_an_exact_sum():
+    assert fx.sum(np.broadcast_to(0.1, N), method="exact") == float(Fraction(0.1) * N)
+
+
+def test_segments_with_stops(a):
+    found = fx.segment_reduce(a, [2**31 - 9, 2**32, 2**32 + 1], "argmax", stops=[2**31 + 9, N, N])
+    assert found.tolist() == [2**31 + 1, 2**32 + 5, 2**32 + 5]
+    found = fx.segment_reduce(a, [2**32 + 5, N - 2], "median", stops=[2**32 + 7, N])
+    assert found.tolist() == [4.5, 2]

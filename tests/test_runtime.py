@@ -154,6 +154,7 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
         import signal
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         zeros, halves = np.broadcast_to(0, 2**46), np.broadcast_to(0.5, 2**46)
+        square, starts = halves[: 2**40].reshape(2**20, -1), np.arange(2**20) * 2**19
         for call in [
             lambda: fx.sum(zeros),
             lambda: fx.scatter(np.zeros(1), zeros, 1, "sum"),
@@ -168,6 +169,18 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             lambda: fx.Accumulator("mean").update(halves),
             lambda: fx.median(np.broadcast_to(np.uint8(1), 2**46)),
             lambda: fx.median(halves.reshape(2**23, -1), 1),
+            lambda: fx.median(halves[: 2**36]),
+            lambda: fx.nanquantile(square, [0.1, 0.9], 0),
+            lambda: fx.reduce(halves[: 2**36].reshape(2**20, -1), "mode", 1),
+            lambda: fx.rolling(halves[: 2**40], 2**20, "median", step=2**20),
+            lambda: fx.rolling(square, (2**12, 2**12), "max", step=2**12),
+            lambda: fx.segment_reduce(halves, starts, "max", stops=starts + 2**20),
+            lambda: fx.group_reduce(halves, zeros, ("var", "max"), size=1),
+            lambda: fx.group_reduce(halves, zeros, "var", size=1, weights=halves),
+            lambda: fx.Accumulator("var", 1).update(halves, zeros),
+            lambda: fx.mean(square, 0, method="exact"),
+            lambda: fx.scatter(np.zeros(1), zeros, halves, "sum", method="exact"),
+            lambda: fx.Accumulator("mean", 1, method="exact").update(halves, zeros),
         ]:
             signal.setitimer(signal.ITIMER_REAL, 0.05)
             try:
@@ -175,7 +188,29 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
             except KeyboardInterrupt:
                 print(fx.sum(np.ones(10**6, int)))
     """
-    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 13
+    assert run_python(code, OMP_NUM_THREADS=threads).split() == ["1000000"] * 25
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_the_call_after_ctrl_c_is_right(threads):
+    code = """
+        import signal, time
+        from families import calls_by_name
+        from machine import bits
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for name, call in calls_by_name(2**20).items():
+            expected = bits(call(None))
+            time.sleep(0.1)  # so that the kernel looks at its first chance
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0005)
+                while True:
+                    call(None)
+            except KeyboardInterrupt:
+                assert bits(call(None)) == expected, name
+    """
+    run_python(code, OMP_NUM_THREADS=threads)
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])
@@ -185,8 +220,10 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(threads):
         # They all fall in the second bucket, which a second thread takes if there is one.
         ("rng.integers(2**23, 2**23 + 10**6, 2**24, np.int32)", "fx.plan(a, 2**31)"),
         ("rng.random((1000, 1000), np.float32)", "fx.rolling(a, (400, 400), 'median')"),
+        ("rng.random(2**26)", "fx.quantile(a, np.linspace(0, 1, 99))"),
+        ("np.arange(2.0**24)", "fx.rolling(a, 2**22, 'var', on=a, align='trailing')"),
     ],
-    ids=["crowded labels", "huge windows"],
+    ids=["crowded labels", "huge windows", "many quantiles", "long ranges"],
 )
 def test_a_long_step_keeps_looking_for_ctrl_c(threads, data, call):
     code = f"""

@@ -40,11 +40,12 @@ const char* stage(const Job& job, Entries e, Columns c, i64 lanes, char* room, S
           job.source.direct() && c.count == lanes ? job.source.values().in_place(e, c) : nullptr)
     return own;
   const i64 item = job.item();
-  if (c.count < lanes) std::memset(room, 0, e.count * lanes * item);
   for (i64 at = 0, height = kTile / 4 / lanes; at < e.count; at += height) {
     const i64 n = min(height, e.count - at), row = c.count * item;
+    if (c.count < lanes) std::memset(room + at * lanes * item, 0, n * lanes * item);
     microkernels->move.copy(room + at * lanes * item, lanes * item,
                             job.source.read(e.slice(at, n), c, s).data, row, n, row);
+    checkpoint(n * c.count);
   }
   return room;
 }
@@ -55,6 +56,7 @@ void store(const Job& job, const Chunk& chunk, i64 slot, Columns c, i64 lanes, c
   const i64 size = size_of(job.loops.result), item = job.out.type().size;
   for (i64 at = 0, height = kTile / 4 / lanes; at < chunk.count; at += height) {
     const i64 n = min(height, chunk.count - at), first = chunk.first + at;
+    checkpoint(n * c.count);
     char* results = &room.results[at * lanes * size];
     const u8* const lacking = &room.lacking[at * lanes];
     for (i64 i = 0; job.loops.seeks && ranges.origin != Ranges::Origin::axis && i < n; ++i) {
@@ -86,7 +88,9 @@ void reduce_chunk(const Job& job, const Chunk& chunk, i64 batch, Columns c, cons
                   Scratch& s) {
   const Ranges& ranges = job.ranges;
   const i64 lanes = c.count == 1 ? 1 : job.lanes;
-  if (!ranges.stops) microkernels->index.ramp(room.stops.get(), chunk.count, chunk.first + 1, 1);
+  in_pieces(ranges.stops ? 0 : chunk.count, [&](i64 begin, i64 end) {
+    microkernels->index.ramp(&room.stops[begin], end - begin, chunk.first + begin + 1, 1);
+  });
   const char* const values =
       stage(job, chunk.entries(ranges, batch * job.entries), c, lanes, room.values.get(), s);
   (lanes == 1 ? job.loops.reduce_ranges : job.loops.lanes.reduce_ranges)(
@@ -94,7 +98,7 @@ void reduce_chunk(const Job& job, const Chunk& chunk, i64 batch, Columns c, cons
        ranges.stops ? ranges.stops + chunk.first : room.stops.get(), chunk.count,
        room.suffixes.get(), room.results.get(), room.lacking.get(), job.how});
   store(job, chunk, batch * job.slots, c, lanes, room, s);
-  checkpoint((chunk.high - chunk.low + chunk.count) * c.count);
+  checkpoint((chunk.high - chunk.low) * c.count);
 }
 
 }  // namespace

@@ -21,6 +21,20 @@ u64 characters_at(const String& string, i64 offset, int character) {
   return __builtin_bswap64(word) | n;
 }
 
+// A long stretch is sorted with a checkpoint now and then, which costs a count of the comparisons.
+void sort_pieces(Piece* begin, Piece* end) {
+  i64 compared = 0;
+  const auto counting = [&](const Piece& a, const Piece& b) {
+    if (++compared % kWorkPerPiece == 0) checkpoint(kWorkPerPiece);
+    return a < b;
+  };
+  if (end - begin <= kWorkPerCheck) {
+    if (!std::is_sorted(begin, end)) std::sort(begin, end);
+  } else if (!std::is_sorted(begin, end, counting)) {
+    std::sort(begin, end, counting);
+  }
+}
+
 }  // namespace
 
 // Sorts by the first characters, and then each stretch of ties by the next ones.
@@ -30,14 +44,19 @@ void StringList::sort(i64* order, int character) const {
     i64 offset;
   };
   const Buffer<Piece> pieces(size());
-  for (i64 k = 0; k < size(); ++k) pieces[k].string = k;
+  in_pieces(size(), [&](i64 from, i64 to) {
+    for (i64 k = from; k < to; ++k) pieces[k].string = k;
+  });
   std::vector<Stretch> left{{pieces.get(), pieces.get() + size(), 0}};
   while (!left.empty()) {
-    const auto [begin, end, offset] = left.back();
+    Piece *const begin = left.back().begin, *const end = left.back().end;
+    const i64 offset = left.back().offset;
     left.pop_back();
-    for (Piece* piece = begin; piece < end; ++piece)
-      piece->characters = characters_at((*this)[piece->string], offset, character);
-    if (!std::is_sorted(begin, end)) std::sort(begin, end);
+    in_pieces(end - begin, [&](i64 from, i64 to) {
+      for (Piece* piece = begin + from; piece < begin + to; ++piece)
+        piece->characters = characters_at((*this)[piece->string], offset, character);
+    });
+    sort_pieces(begin, end);
     checkpoint(16 * (end - begin));
     for (Piece *first = begin, *last = begin; first < end; first = last) {
       while (last < end && last->characters == first->characters) ++last;
@@ -45,7 +64,9 @@ void StringList::sort(i64* order, int character) const {
         left.push_back({first, last, offset + (character == 1 ? 7 : 4)});
     }
   }
-  for (i64 k = 0; k < size(); ++k) order[k] = pieces[k].string;
+  in_pieces(size(), [&](i64 from, i64 to) {
+    for (i64 k = from; k < to; ++k) order[k] = pieces[k].string;
+  });
 }
 
 }  // namespace fx

@@ -25,12 +25,17 @@ class ChunkWorker {
     window_.load(keys_.get(), any ? flags_.get() : nullptr, n);
     RankedWindow::Mover<false> window(window_);
     i64 low = 0, high = 0;
+    const auto pass = [](i64 place) {
+      if (place % kWorkPerPiece == 0) checkpoint(kWorkPerPiece);
+    };
     for (i64 first = chunk.first, end = first + chunk.count; first < end;
          first += picked_.capacity()) {
       const i64 count = min(picked_.capacity(), end - first);
       for (i64 k = first; k < first + count; ++k) {
-        for (const i64 stop = ranges.stop(k) - chunk.low; high < stop;) window.add(high++);
-        for (const i64 start = ranges.starts[k] - chunk.low; low < start;) window.remove(low++);
+        for (const i64 stop = ranges.stop(k) - chunk.low; high < stop; pass(high))
+          window.add(high++);
+        for (const i64 start = ranges.starts[k] - chunk.low; low < start; pass(low))
+          window.remove(low++);
         window.pick(picked_);
       }
       picked_.write(slots_of(ranges, slot, first, count), column, s);

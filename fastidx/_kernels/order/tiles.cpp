@@ -1,5 +1,6 @@
 #include "tiles.h"
 
+#include "../core/threads.h"
 #include "../rolling/strategies.h"
 
 namespace fx {
@@ -26,7 +27,7 @@ StagedTile::StagedTile(const Keys& source, const std::vector<Slide>& slides, Bor
   for (const Slide& slide : slides) most = mul_sat(most, slide.extent(slide.tile));
   most += slack + kKeyRow;
   keys_ = Buffer<char>(mul_sat(most, source.loops.size)), flags_ = Buffer<u8>(most);
-  std::memset(flags_.get(), kPresent, most);
+  fill_in_pieces(flags_.get(), most, u8(kPresent));
 }
 
 // The place of the axis that is staged i-th for the windows from `first` on; negative for none.
@@ -45,9 +46,13 @@ void StagedTile::read(Entries e, Columns c, Scratch& s) {
 }
 
 void StagedTile::leave_empty(i64 n) {
-  std::memset(&flags_[size_], kAbsent, n);
-  source_.loops.hide(&keys_[size_ * source_.loops.size], &flags_[size_], n, kAbsent,
-                     source_.coding);
+  in_pieces(n, [&](i64 begin, i64 end) {
+    const i64 at = size_ + begin;
+    std::memset(&flags_[at], kAbsent, end - begin);
+    source_.loops.hide(&keys_[at * source_.loops.size], &flags_[at], end - begin, kAbsent,
+                       source_.coding);
+  });
+  checkpoint(n);
   size_ += n, any_ = true;
 }
 

@@ -1,5 +1,6 @@
 // The loops of scans and of ranges, for single values and for lanes.
 #pragma once
+#include "../core/threads.h"
 #include "../ops/decaying.h"
 #include "../scan/microkernels.h"
 #include "type_sets.h"
@@ -140,11 +141,21 @@ template <template <class> class Op, class A, int N> struct Scans {
   // The ranges that start before the first of them stops are each a suffix of that one, and a
   // prefix of what follows it. So each value is taken in at most twice, and none is ever taken out.
   template <int Lanes> static void reduce_ranges(const RangeTile& tile) {
+    const bool is_long = tile.stops[tile.count - 1] - tile.first > kWorkPerCheck;
+    (is_long ? reduce_ranges_as<Lanes, true> : reduce_ranges_as<Lanes, false>)(tile);
+  }
+
+  // A tile spans several ranges, however long they are. With `Long`, it looks for Ctrl-C.
+  template <int Lanes, bool Long> static void reduce_ranges_as(const RangeTile& tile) {
     const RangeTile in = tile;
+    const auto pass = [](i64 steps) __attribute__((always_inline)) {
+      if (Long && __builtin_expect(steps % kWorkPerPiece == 0, false)) checkpoint(kWorkPerPiece);
+    };
     State* const suffixes = reinterpret_cast<State*>(in.suffixes);
     for (int lane = 0; lane < Lanes; lane += N) {
       const auto take = [&](State& state, i64 place, i64 taken,
                             bool backwards) __attribute__((always_inline)) {
+        pass(place);
         const V x = load<A, N, A>(in.values + ((place - in.first) * Lanes + lane) * sizeof(A));
         if (State::positional && backwards) {  // an update takes the places in order
           State own = State::identity();
@@ -167,6 +178,7 @@ template <template <class> class Op, class A, int N> struct Scans {
         state = State::identity();
         for (i64 place = middle; k < end; ++k) {
           for (; place < in.stops[k]; ++place) take(state, place, place - middle + 1, false);
+          pass(k);
           State range = suffixes[in.starts[k] - low];
           range.merge(state);
           write_window<A, N>(in.results + (k * Lanes + lane) * sizeof(Result), range, in.how);

@@ -1,5 +1,7 @@
 // Quickselect and quicksort of keys. Each step parts them from one buffer into another.
+// The keys may be a whole slice, so these loops look for Ctrl-C themselves.
 #pragma once
+#include "../core/threads.h"
 #include "../order/microkernels.h"
 #include "vector.h"
 
@@ -42,7 +44,8 @@ template <class K> struct Selection {
 #endif
 
   // Each vector is written to both ends of the gap, which stays a whole number of vectors long.
-  template <bool OrEqual> static FX_INLINE i64 part(K* to, const K* keys, i64 n, K pivot) {
+  template <bool OrEqual, bool Long>
+  static FX_INLINE i64 part(K* to, const K* keys, i64 n, K pivot) {
     K *low = to, *high = to + n;
     const i64 rest = n % N;
     for (i64 i = 0; i < rest; ++i) {
@@ -52,10 +55,18 @@ template <class K> struct Selection {
       low += is_low, high -= !is_low;
     }
     const V pivots = splat<V>(pivot);
-    for (i64 i = rest, count; i < n; i += N) {
-      const V x = read<V>(keys + i), y = parted(x, OrEqual ? x <= pivots : x < pivots, count);
-      write(low, y), write(high - N, y);
-      low += count, high -= N - count;
+    const auto take = [&](i64 begin, i64 end) __attribute__((always_inline)) {
+      for (i64 i = rest + begin, count; i < rest + end; i += N) {
+        const V x = read<V>(keys + i), y = parted(x, OrEqual ? x <= pivots : x < pivots, count);
+        write(low, y), write(high - N, y);
+        low += count, high -= N - count;
+      }
+    };
+    if constexpr (Long) {
+      for (i64 at = 0; at < n - rest; at += kWorkPerPiece)
+        take(at, least(n - rest, at + kWorkPerPiece)), checkpoint(kWorkPerPiece);
+    } else {
+      take(0, n - rest);
     }
     return low - to;
   }
@@ -100,11 +111,17 @@ template <class K> struct Selection {
     return sample[2 + i64(double(rank) / double(n) * (kSample - 4))];
   }
 
-  static FX_NOINLINE i64 split_at(K* to, const K* keys, i64 n, i64 rank, bool& equal) {
+  template <bool Long>
+  static FX_NOINLINE i64 split_as(K* to, const K* keys, i64 n, i64 rank, bool& equal) {
     const K pivot = pivot_for(keys, n, rank);
-    const i64 low = part<false>(to, keys, n, pivot);
+    const i64 low = part<false, Long>(to, keys, n, pivot);
     equal = low == 0;
-    return equal ? part<true>(to, keys, n, pivot) : low;
+    return equal ? part<true, Long>(to, keys, n, pivot) : low;
+  }
+
+  static FX_INLINE i64 split_at(K* to, const K* keys, i64 n, i64 rank, bool& equal) {
+    return n > kWorkPerPiece ? split_as<true>(to, keys, n, rank, equal)
+                             : split_as<false>(to, keys, n, rank, equal);
   }
 
   static i64 split(char* to, const char* keys, i64 n, bool& equal) {
@@ -145,7 +162,10 @@ template <class K> struct Selection {
       bool equal;
       const i64 low = split_at(to, keys, n, n / 2, equal);
       keys = to, std::swap(to, other);
-      if (equal) __builtin_memmove(result, keys, low * sizeof(K));
+      const auto move = [=](i64 begin, i64 end) {
+        __builtin_memmove(result + begin, keys + begin, (end - begin) * sizeof(K));
+      };
+      if (equal) in_pieces(low, move);
       else sort_into(result, keys, low, to, other);
       result += low, keys += low, to += low, other += low, n -= low;
     }

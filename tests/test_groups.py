@@ -235,3 +235,19 @@ def test_a_size_too_large_to_allocate(size):
         fx.group_reduce([1.0], [0], size=size)
     with pytest.raises(MemoryError):
         fx.group_reduce([1.0], np.uint64([min(size, 2**64 - 1)]))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("width", [1, 3, 5, 12])
+@pytest.mark.parametrize("run", [2, 10, 200])
+def test_sorted_labels_in_short_and_long_runs(width, run):
+    rng, size = np.random.default_rng(0), 40_000 // run
+    labels = np.sort(rng.integers(0, size, 40_000) | 1)  # half the groups are empty
+    values = rng.integers(0, 99, (40_000, width)).astype("f4")
+    sums, counts = np.zeros((size + 1, width)), np.bincount(labels, minlength=size + 1)[:, None]
+    np.add.at(sums, labels, values)
+    means = repeatable(lambda: fx.group_reduce(values, labels, "mean", size=size + 1, fill=0))
+    assert_array_equal(means, (sums / np.maximum(counts, 1)).astype("f4"))
+    halves = np.full((40_000, 1), 0.5, "f4")
+    got = repeatable(lambda: fx.group_reduce(values, labels, size=size + 1, weights=halves))
+    assert_array_equal(got, sums / 2)

@@ -299,3 +299,15 @@ def test_a_run_of_float16_has_its_exact_sum(length):
     runs = np.repeat(np.arange(12), length)
     added = fx.scatter(np.full(12, -0.0), fx.plan(runs, 12), rows.ravel(), "sum")
     assert bits(added) == bits(expected)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ["mean", "max", "min", "nanmax", "nanmin", "argmax", "nanargmin"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_middle_axis_before_rows_of_every_narrow_width(op, dtype):
+    rng = np.random.default_rng(0)
+    for width in (*range(2, 20), 33, 63):
+        a = rng.integers(-9, 9, (70, 32, width)).astype(dtype)  # whose means are exact
+        a[rng.random(a.shape) < 0.01] = np.nan
+        got = repeatable(lambda a=a: fx.reduce(a, op, 1), "threaded")
+        assert_array_equal(got, getattr(np, op)(a, 1), f"{width} columns")

@@ -159,8 +159,7 @@ const i64 stack_bytes = std::max({size_in("OMP_STACKSIZE", 'k'), size_in("OMP_ST
 // Whether the system's limits allow so many more threads. OpenMP's runtimes end the process if they
 // fail to start one, and each needs more than its stack, so near a limit none is added.
 bool can_start(int wanted) {
-  // Where its heap cannot grow, malloc maps 1 MB at a time, or whole pages for a new thread.
-  const i64 margin = (2 << 20) + i64(wanted) * (64 << 10);
+  const i64 margin = thread_margin(wanted);
   void* const held =
       mmap(nullptr, margin, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (held == MAP_FAILED) return false;

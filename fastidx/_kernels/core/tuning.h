@@ -136,6 +136,9 @@ constexpr i64 kLeastPauseFactor = 4, kMostPauseFactor = 256;
 constexpr i64 kUnpausedBytes = 128 << 20;
 // Spare threads are kept for this many parallel steps, since starting them again costs more.
 constexpr i64 kIdleSteps = 32;
+// The bytes that must be free, beside their stacks, to start threads. Where its heap cannot grow,
+// malloc maps 1 MB at a time, or whole pages for a new thread.
+constexpr i64 thread_margin(i64 threads) { return (2 << 20) + threads * (64 << 10); }
 
 // ---- Memory, operands and indices
 
@@ -408,6 +411,8 @@ constexpr i64 kPicks = 2048;
 constexpr i64 kFewQuantiles = 2, kFewQuantilesFactor = 16;
 // A slice is copied after all if its brackets would hold more than this share of it.
 constexpr double kMostBracketed = 0.25;
+// Keys that a thread collects for a bracket at a time, so that threads seldom meet at its list.
+constexpr i64 kBracketBatch = 512;
 // A tile of windows spans this many of them, so that few values are sorted twice.
 constexpr i64 kRankedWindows = 4;
 // A lane of sorted windows spans this many of them, since it starts by filling one.

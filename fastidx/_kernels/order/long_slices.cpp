@@ -109,10 +109,10 @@ class Bracket {
     Batch& own = batches_[worker];
     if (n > own.longest_piece) {
       keep(own);
-      own.keys = Buffer<char>(((own.longest_piece = n) + kBatch) * loops_.size + kKeyRow);
+      own.keys = Buffer<char>(((own.longest_piece = n) + kBracketBatch) * loops_.size + kKeyRow);
     }
     loops_.bracket(own.counts, own.keys.get(), keys, n, low_, high_);
-    if (own.counts.between >= kBatch) keep(own);
+    if (own.counts.between >= kBracketBatch) keep(own);
   }
 
   // Finds those of the ranks from `done` on that it holds, and returns where they end.
@@ -140,7 +140,6 @@ class Bracket {
   }
 
  private:
-  static constexpr i64 kBatch = 512;  // keys; enough that threads seldom meet at the list
   struct alignas(64) Batch {
     Bracketed counts{};  // `between` counts only those that are still in `keys`
     Buffer<char> keys;

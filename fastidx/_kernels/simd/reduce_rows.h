@@ -325,6 +325,24 @@ FX_INLINE bool sum_if_whole(const RowRuns& runs, char* states) {
   return true;
 }
 
+// The states of means, from those sums. They are put in the second half of the room, and so are
+// read before the states reach them.
+template <class T> bool mean_if_whole(const RowRuns& runs, char* states) {
+  using V = Pack<double, 4>;
+  const i64 width = runs.width;
+  char* totals = states + runs.count * width * sizeof(double);
+  if (!sum_if_whole<T>(runs, totals)) return false;
+  for (i64 k = 0; k < runs.count; ++k) {
+    const i64 rows = runs.bounds[k + 1] - runs.bounds[k];
+    i64 left = width;
+    for (; left >= 4; left -= 4, totals += sizeof(V), states += sizeof(Mean<V>))
+      unpack<double, 4>(states, Mean<V>::of_total(read<V>(totals), rows));
+    for (; left > 0; --left, totals += sizeof(double), states += sizeof(Mean<double>))
+      write(states, Mean<double>::of_total(read<double>(totals), rows));
+  }
+  return true;
+}
+
 template <template <class> class Op, class A, class T>
 void reduce_centred_rows(const RowRuns& runs, char* states) {
   constexpr int N = kLanes<A>;
@@ -362,6 +380,9 @@ void reduce_rows(const RowRuns& runs, char* states) {
       reduce_rows_by<FloatColumns<Op, T>, kManySets, sizeof(T), size, widest>(runs, states);
       return;
     }
+    if constexpr (same<Op<A>, Mean<A>>) {
+      if (!runs.mask_gap && mean_if_whole<T>(runs, states)) return;
+    }
   }
   constexpr bool narrow_seeker = Op<A>::seeks != 0 && !Op<A>::skips_nan && sizeof(T) < 8;
   if constexpr (narrow_seeker) {
@@ -390,6 +411,15 @@ void reduce_rows(const RowRuns& runs, char* states) {
                                           OpColumns<Op, A, T, bytes / sizeof(Scalar<A>)>>;
       if (runs.width >= Narrower::columns)
         return void(reduce_rows_by<Narrower, 2, sizeof(T), size, Wide::columns>(runs, states));
+    }
+    // An extreme of floats takes several steps for each value, so even pairs of columns pay.
+    constexpr bool extreme = Op<A>::seeks != 0 || (Op<A>::associative && !Op<A>::positional);
+    if constexpr (extreme && std::is_floating_point_v<A>) {
+      if (same<A, float> && runs.width >= 4)
+        return void(reduce_rows_by<OpColumns<Op, A, T, 16 / sizeof(A)>, 2, sizeof(T), size, 8>(
+            runs, states));
+      if (runs.width >= 2)
+        return void(reduce_rows_by<OpColumns<Op, A, T, 2>, 2, sizeof(T), size, 4>(runs, states));
     }
     reduce_rows_by<OpColumns<Op, A, T, 1>, 4, sizeof(T), size, 64>(runs, states);
   }

@@ -150,3 +150,14 @@ def test_more_kinds_of_call_than_the_cache_keeps():
     a, dropped = np.ones(1), np.array([-1])
     for fill in [*range(4000)] * 2:
         assert fx.gather(a, dropped, bounds="drop", fill=fill)[0] == fill
+
+
+def test_lengths_that_recur_and_take_each_others_places():
+    rng = np.random.default_rng(0)
+    for rows, columns in np.repeat(rng.integers(2, 7, (150, 2)), rng.integers(1, 5, 150), 0):
+        a = rng.integers(0, 99, (rows, columns))
+        assert fx.sum(a, axis=0).tolist() == a.sum(0).tolist()
+        assert (
+            fx.gather(a, np.arange(columns) % rows).tolist()
+            == a[np.arange(columns) % rows].tolist()
+        )

@@ -54,6 +54,7 @@ cdef enum:
     SIGNATURE_BYTES = 256  # a call that needs more, or more registers, is checked every time
     REGISTERS = 256
     BUCKET_BITS = 8
+    RECENT = 4  # Calls that a template keeps, for lengths that recur
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
@@ -240,13 +241,18 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     return 0
 
 
+cdef inline unsigned long long hash_step(unsigned long long mixed, unsigned long long word) noexcept:
+    """The top bits of the result are the best mixed."""
+    return (mixed ^ mixed >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
+
+
 cdef int bucket_of(Signature* s) noexcept:
     cdef unsigned long long word = 0, mixed = 0
     cdef int at
     memcpy(s.text + s.size, &word, sizeof(word))
     for at in range(0, s.size, 8):
         memcpy(&word, s.text + at, sizeof(word))
-        mixed = (mixed ^ mixed >> 32 ^ word) * 0x9E3779B97F4A7C15ULL
+        mixed = hash_step(mixed, word)
     return mixed >> (64 - BUCKET_BITS)
 
 
@@ -280,10 +286,17 @@ cdef class Template:
     cdef bint traced
     cdef string signature
     cdef vector[i64] words  # the lengths, or the program
+    # Two hash tables by lengths: the last hash at each place, and a Template for one that recurred.
+    cdef unsigned long long seen[RECENT]
+    cdef list recent
 
     def __cinit__(self, call, lengths, program=(), blueprint=None):
         self.call, self.blueprint, self.traced = call, blueprint, lengths is None
         self.words = [word for step in program for word in step] if self.traced else lengths
+        self.recent = None if blueprint is None else [None] * RECENT
+
+    cdef inline bint has_lengths(self, Signature* s) noexcept:
+        return s.count == 0 or memcmp(s.registers, self.words.data(), s.count * sizeof(i64)) == 0
 
     cdef bint fits(self, Signature* s) noexcept:
         """Whether it holds for this signature's lengths. Running the program also fills the registers after them."""
@@ -294,7 +307,7 @@ cdef class Template:
         if <size_t>s.size != self.signature.size() or memcmp(s.text, self.signature.data(), s.size):
             return False
         if not self.traced:
-            return n == 0 or memcmp(r, self.words.data(), n * sizeof(i64)) == 0
+            return self.has_lengths(s)
         for at in range(0, self.words.size(), 3):
             opcode, a, b = self.words[at], self.words[at + 1], self.words[at + 2]
             if opcode != CONSTANT:
@@ -320,7 +333,23 @@ cdef class Template:
         return True
 
     cdef inline object call_for(self, Signature* s):
-        return self.call if self.blueprint is None else rebuild(self.blueprint, s.registers)
+        return self.call if self.blueprint is None else self.rebuilt_call(s)
+
+    cdef object rebuilt_call(self, Signature* s):
+        """Building a Call takes as long as a small call's kernel, so one whose lengths recur is kept."""
+        cdef unsigned long long mixed = 0
+        cdef int k
+        for k in range(s.count):
+            mixed = hash_step(mixed, s.registers[k])
+        cdef size_t place = (mixed >> 56) % RECENT
+        cdef Template kept = <Template>self.recent[place]
+        if kept is not None and kept.has_lengths(s):
+            return kept.call
+        call = rebuild(self.blueprint, s.registers)
+        if self.seen[place] == mixed:
+            self.recent[place] = Template(call, [s.registers[k] for k in range(s.count)])
+        self.seen[place] = mixed
+        return call
 
 
 # Arrays

@@ -163,7 +163,7 @@ cdef list known_reductions = [None] * KNOWN_REDUCTIONS
 
 cdef inline Described described(reduction):
     cdef Py_ssize_t place = <size_t><void*>reduction % <size_t>KNOWN_REDUCTIONS
-    cdef Described found = <Described>known_reductions[place]
+    cdef Described found = <Described>cached(known_reductions, place)
     if found is None or found.reduction is not reduction:
         found = known_reductions[place] = Described(reduction)
     return found

@@ -1,4 +1,6 @@
-# Reading a NamedTuple's field by its place, which a small call cannot afford to look up by name.
+# Reading fields and cached entries by their places, since a small call cannot afford names or keys.
+
+from cpython.sequence cimport PySequence_ITEM
 
 from fastidx._arrays.operands import View as _View
 
@@ -9,6 +11,11 @@ cdef list places(kind, str names):
 
 cdef inline object field(record, Py_ssize_t place):
     return (<tuple>record)[place]
+
+
+cdef inline object cached(list table, Py_ssize_t place):
+    """Cython's own `table[place]` borrows the entry, which without a GIL another thread could free."""
+    return PySequence_ITEM(table, place)
 
 
 cdef object View = _View

@@ -55,6 +55,22 @@ def test_many_python_threads_get_the_same_bits():
     assert found == [bits(call()) for call in calls] * 8
 
 
+def test_threads_that_push_each_others_calls_out_of_the_caches():
+    """Without a GIL, a thread may free an entry while another is reading it."""
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        lines, labels = [np.ones(n) for n in range(2, 40)], np.zeros(1, int)
+        def work(seed):
+            for k in np.random.default_rng(seed).integers(0, 4000, 3000).tolist():
+                line = lines[k % len(lines)]
+                assert all(fx.sum(line) == len(line) for _ in range(20))
+                assert fx.group_reduce(line[:1], labels, size=2, fill=k).tolist() == [1, k]
+        with ThreadPoolExecutor(8) as pool:
+            print(len(list(pool.map(work, range(8)))))
+    """
+    assert run_python(code) == "8"
+
+
 @linux
 @pytest.mark.native
 def test_a_hundred_thousand_calls_keep_no_memory_and_no_reference():

@@ -342,7 +342,7 @@ cdef class Template:
         for k in range(s.count):
             mixed = hash_step(mixed, s.registers[k])
         cdef size_t place = (mixed >> 56) % RECENT
-        cdef Template kept = <Template>self.recent[place]
+        cdef Template kept = <Template>cached(self.recent, place)
         if kept is not None and kept.has_lengths(s):
             return kept.call
         call = rebuild(self.blueprint, s.registers)
@@ -538,7 +538,7 @@ cdef class Executor:
         if not s.complete:
             return self.uncached(operands, options)
         cdef int bucket = bucket_of(s)
-        cdef tuple known = <tuple>self.buckets[bucket]
+        cdef tuple known = <tuple>cached(self.buckets, bucket)
         for template in known:
             if template.fits(s):
                 return template

@@ -25,6 +25,7 @@ FLAGS = [
     "-std=c++17",
     "-O3",
     "-g0",
+    "-fno-lto",  # conda's Python asks for it, and linking would compile all again on one core
     "-fvisibility=hidden",
     "-ffp-contract=off",
     "-fno-math-errno",

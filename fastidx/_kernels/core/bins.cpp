@@ -31,12 +31,8 @@ template <class T> void Bins::prepare() {
     search_.cells = cells, search_.scale = std::isfinite(scale) && scale > 0 ? scale : 0;
   };
 
-  const auto pass = [](i64 k) {
-    if (k % kWorkPerPiece == 0) checkpoint(kWorkPerPiece);
-  };
-
   spread_over(count);
-  for (i64 k = 0; k <= count; pass(++k)) {
+  for (i64 k = 0; k <= count; checkpoint_at(++k)) {
     const double off = std::abs(search_.place(edges[k]) - double(k));
     search_.margin = off < kEvenMargin ? std::max(search_.margin, off) : INFINITY;
   }
@@ -47,9 +43,9 @@ template <class T> void Bins::prepare() {
   const auto list_candidates = [&](i64 first, bool by_bits) {
     search_.origin = search_.edges + first * 8, search_.by_bits = by_bits, search_.depth = 0;
     spread_over(cells);
-    for (i64 cell = 0, next = 1; cell < cells; pass(++cell)) {
+    for (i64 cell = 0, next = 1; cell < cells; checkpoint_at(++cell)) {
       candidates_[cell] = next - 1;
-      while (next < count && search_.cell(edges[next]) <= cell) pass(++next);
+      while (next < count && search_.cell(edges[next]) <= cell) checkpoint_at(++next);
       search_.depth = int(max(search_.depth, log2_up(next - candidates_[cell])));
     }
     return search_.depth;

@@ -10,6 +10,11 @@ int workers_for(i64 bytes);
 // Counts `elements` of work. Now and then throws, if Ctrl-C was pressed or another task has failed.
 void checkpoint(i64 elements);
 
+// For a loop whose steps are one element each, and are numbered in order.
+inline void checkpoint_at(i64 step) {
+  if (__builtin_expect(step % kWorkPerPiece == 0, false)) checkpoint(kWorkPerPiece);
+}
+
 // Calls piece(begin, end) in order on parts that cover 0 .. n - 1, with checkpoints between them.
 template <class Piece> void in_pieces(i64 n, Piece piece) {
   for (i64 at = 0; at < n; at += kWorkPerPiece) {

@@ -25,7 +25,7 @@ u64 characters_at(const String& string, i64 offset, int character) {
 void sort_pieces(Piece* begin, Piece* end) {
   i64 compared = 0;
   const auto counting = [&](const Piece& a, const Piece& b) {
-    if (++compared % kWorkPerPiece == 0) checkpoint(kWorkPerPiece);
+    checkpoint_at(++compared);
     return a < b;
   };
   if (end - begin <= kWorkPerCheck) {

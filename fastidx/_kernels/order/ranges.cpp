@@ -25,16 +25,13 @@ class ChunkWorker {
     window_.load(keys_.get(), any ? flags_.get() : nullptr, n);
     RankedWindow::Mover<false> window(window_);
     i64 low = 0, high = 0;
-    const auto pass = [](i64 place) {
-      if (place % kWorkPerPiece == 0) checkpoint(kWorkPerPiece);
-    };
     for (i64 first = chunk.first, end = first + chunk.count; first < end;
          first += picked_.capacity()) {
       const i64 count = min(picked_.capacity(), end - first);
       for (i64 k = first; k < first + count; ++k) {
-        for (const i64 stop = ranges.stop(k) - chunk.low; high < stop; pass(high))
+        for (const i64 stop = ranges.stop(k) - chunk.low; high < stop; checkpoint_at(high))
           window.add(high++);
-        for (const i64 start = ranges.starts[k] - chunk.low; low < start; pass(low))
+        for (const i64 start = ranges.starts[k] - chunk.low; low < start; checkpoint_at(low))
           window.remove(low++);
         window.pick(picked_);
       }

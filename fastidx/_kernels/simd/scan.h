@@ -148,14 +148,11 @@ template <template <class> class Op, class A, int N> struct Scans {
   // A tile spans several ranges, however long they are. With `Long`, it looks for Ctrl-C.
   template <int Lanes, bool Long> static void reduce_ranges_as(const RangeTile& tile) {
     const RangeTile in = tile;
-    const auto pass = [](i64 steps) __attribute__((always_inline)) {
-      if (Long && __builtin_expect(steps % kWorkPerPiece == 0, false)) checkpoint(kWorkPerPiece);
-    };
     State* const suffixes = reinterpret_cast<State*>(in.suffixes);
     for (int lane = 0; lane < Lanes; lane += N) {
       const auto take = [&](State& state, i64 place, i64 taken,
                             bool backwards) __attribute__((always_inline)) {
-        pass(place);
+        if (Long) checkpoint_at(place);
         const V x = load<A, N, A>(in.values + ((place - in.first) * Lanes + lane) * sizeof(A));
         if (State::positional && backwards) {  // an update takes the places in order
           State own = State::identity();
@@ -178,7 +175,7 @@ template <template <class> class Op, class A, int N> struct Scans {
         state = State::identity();
         for (i64 place = middle; k < end; ++k) {
           for (; place < in.stops[k]; ++place) take(state, place, place - middle + 1, false);
-          pass(k);
+          if (Long) checkpoint_at(k);
           State range = suffixes[in.starts[k] - low];
           range.merge(state);
           write_window<A, N>(in.results + (k * Lanes + lane) * sizeof(Result), range, in.how);

@@ -1,8 +1,6 @@
 // Reduces runs of rows, each to one row of states. Every column takes in its values in order, so
 // the width of a vector changes no bit.
 #pragma once
-#include <initializer_list>
-
 #include "reduce_runs.h"
 
 namespace fx {
@@ -220,14 +218,14 @@ FX_INLINE void ask_for_next_block(const RowRuns& in, i64 row) {
 }
 
 // Float sums of rows that fit in U vectors, the work of embedding bags and row scatters. It is
-// bound by how many cache misses are under way, so each row takes as few instructions as can be,
-// and is asked for twice, since a processor may drop a prefetch.
+// bound by how many cache misses are under way, so each row takes as few instructions as can be.
+// Its two ends are asked for early, which also finds their pages, and all of it when it is near.
 template <class T, int N, int U, bool Scaled>
 __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
   using V = Pack<double, N>;
   constexpr bool spare = !Scaled && U < 16;  // add() needs an idle multiplier and a register
   const RowRuns in = runs;
-  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 3;
+  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 2;
   i64 at[U];
   FX_UNROLL for (int u = 0; u < U; ++u)
     at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
@@ -237,10 +235,12 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       sums[u] = sums[u].identity();
     for (i64 row = in.bounds[k], end = in.bounds[k + 1]; row < end; ++row) {
       if (Scaled) ask_for_next_block(in, row);
-      for (const char* later : {in.rows[row + in.ahead], in.rows[row + nearer]}) {
-        if (!in.ahead) break;
-        prefetch<U * N * sizeof(T)>(later);
-        prefetch_line(later + last_byte);
+      if (in.ahead) {
+        const char *const far = in.rows[row + in.ahead], *const near = in.rows[row + nearer];
+        prefetch_far(far), prefetch_far(far + last_byte);
+        FX_UNROLL for (int line = 0; line < U * N * int(sizeof(T)); line += 64)
+          prefetch_line(near + (line < (U - 4) * N * int(sizeof(T)) ? line : least(line, last_byte)));
+        prefetch_line(near + last_byte);
       }
       const char* from = in.rows[row];
       FX_UNROLL for (int u = 0; u < U; ++u) {

@@ -75,11 +75,13 @@ class Tile {
     }
   }
 
-  // Meanwhile it asks for the memory of its results, and of the values of the next tile.
+  // Meanwhile it asks for the memory of its results, and of the values of the next tile. A single
+  // pass needs no such help with the values: it reads them steadily, which the processor foresees.
   void run(const Tile* next) {
     checkpoint(4 * n_.volume());
     i64 bytes = look_ahead(job_.target.moved(first_), windows_);
-    if (next && next->inside_.volume() > 0) {
+    const bool streams = plan_.pairs && job_.reads_as_is;
+    if (next && !streams && next->inside_.volume() > 0) {
       const int d = plan_.lead;
       const i64 seen = next->first_[d] > 0
                            ? clamp(plan_.axis[d].size - plan_.axis[d].step, 0, next->inside_[d])
@@ -362,7 +364,7 @@ bool roll_by_filter(const Array& out, const Array& a, const Windows& windows,
   const Job job(*plan, out, a, windows, what);
   i64 tiles = 1;
   for (int d = 0; d < plan->axes; ++d) tiles *= divide_up(plan->axis[d].count, plan->axis[d].tile);
-  const ScratchPool pool(int(min(tiles, workers_for(job.traffic))));
+  const ScratchPool pool(int(min(tiles, workers_for(2 * job.traffic))));
   const Buffer<char> memory(pool.size() * job.bytes());
   const i64 tasks = Workers(pool).tasks(tiles);
   parallel_for(pool, tasks, [&](i64 task, int worker) {

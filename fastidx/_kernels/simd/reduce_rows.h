@@ -224,8 +224,9 @@ template <class T, int N, int U, bool Scaled>
 __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states) {
   using V = Pack<double, N>;
   constexpr bool spare = !Scaled && U < 16;  // add() needs an idle multiplier and a register
+  constexpr bool one_line = U * N * sizeof(T) <= 64;  // its ends are all of it, so both go to L1
   const RowRuns in = runs;
-  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 2;
+  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / (one_line ? 3 : 2);
   i64 at[U];
   FX_UNROLL for (int u = 0; u < U; ++u)
     at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
@@ -237,9 +238,10 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       if (Scaled) ask_for_next_block(in, row);
       if (in.ahead) {
         const char *const far = in.rows[row + in.ahead], *const near = in.rows[row + nearer];
-        prefetch_far(far), prefetch_far(far + last_byte);
-        FX_UNROLL for (int line = 0; line < U * N * int(sizeof(T)); line += 64)
-          prefetch_line(near + (line < (U - 4) * N * int(sizeof(T)) ? line : least(line, last_byte)));
+        if constexpr (one_line) prefetch_line(far), prefetch_line(far + last_byte);
+        else prefetch_far(far), prefetch_far(far + last_byte);
+        FX_UNROLL for (int u = 0; u < U; u += 64 / (N * sizeof(T)))
+          prefetch_line(near + at[u] * sizeof(T));
         prefetch_line(near + last_byte);
       }
       const char* from = in.rows[row];

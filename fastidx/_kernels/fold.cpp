@@ -147,7 +147,7 @@ void fold(const Array& out, const Array& windows, const Array& weights, const Wi
       weights.given ? fold_axes(out, windows, weights, specs, count) : std::vector<FoldAxis>();
   const Direction along(axes, windows.type.size);
   const FoldAxis& run = axes[along.axis];
-  const i64 widest = kFoldWidth, cost = mul_sat(windows.size(), 8) + mul_sat(out.size(), 8);
+  const i64 widest = kFoldWidth, cost = mul_sat(windows.size(), 32) + mul_sat(out.size(), 8);
   Input in;
   const auto along_run = [&](const Array& array, const FoldAxis& axis) {
     return by_offset(array, widest, along.within ? axis.tap_stride : axis.window_stride);

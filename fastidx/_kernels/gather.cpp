@@ -52,7 +52,8 @@ Operand in_order(const Operand& from, i64 rows, char* memory, const ScratchPool&
 
 void gather(const Array& out, const Array& a, const Indexing& ix, const Array& fill, bool fresh) {
   const i64 size = out.size();
-  const ScratchPool pool(workers_for(mul_sat(size, out.type.size + 4)));
+  const i64 index_bytes = ix.index ? mul_sat(ix.index->size(), ix.index->type.size) : 0;
+  const ScratchPool pool(workers_for(mul_sat(size, out.type.size + 4) + index_bytes));
   if (!fresh || size == 0 || out.type.size == 0) Labels::validate(a, ix, pool);
   if (size == 0 || out.type.size == 0) return;
   Data result;

@@ -18,7 +18,7 @@ void thin_matmul(const Data& out, const Data& a, const Array& b, bool add) {
       tiny ? microkernels->product.combine_rows : microkernels->product.multiply_rows;
   const i64 block = clamp(kTile / inner / kProductRows, 1, 10) * kProductRows;
   const ScratchPool pool(
-      workers_for(mul_sat(rows, columns * (b.type.size + (tiny ? inner : inner / 4)))));
+      workers_for(mul_sat(rows, columns * (b.type.size + (tiny ? inner : inner / 2)))));
   parallel_ranges(pool, divide_up(rows, kProductRows), [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = kProductRows * begin; at < kProductRows * end; at += block) {
       const Entries entries{at, min(block, min(kProductRows * end, rows) - at)};

@@ -528,9 +528,10 @@ void take_turns(std::deque<Pass>& passes, const Workers& workers, Count count, R
 
 i64 cost_of(const Segments& segments, const Source& source) {
   const List list(segments);
-  return mul_sat(
-      mul_sat(list.size(), source.direct() ? source.item() : 8) + mul_sat(list.segments(), 16),
-      source.width());
+  const i64 row = mul_sat(source.width(), source.direct() ? source.item() : 8);
+  // A view's row may lie anywhere, and so takes a whole cache line.
+  return mul_sat(list.size(), source.values().is_view() ? max(row, 64) : row) +
+         mul_sat(mul_sat(list.segments(), 16), source.width());
 }
 
 void reduce_all(const Segments& segments, const Source& source, const Sink& sink,

@@ -99,7 +99,7 @@ __attribute__((noinline)) void tally_values(const Array& out, const Indexing& ix
   matrix.entries.sort([&](int d) { return std::abs(index.strides[d]); });
   const Operand flat(index, matrix);
 
-  const int workers = int(min(workers_for(mul_sat(entries, 4)), entries / values));
+  const int workers = int(min(workers_for(mul_sat(entries, 8)), entries / values));
   const i64 room = max(values, kByteTallies * kByteTallyLength);
   const Buffer<i64> totals(workers * values);
   const Buffer<u32> counts(workers * room);

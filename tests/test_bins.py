@@ -176,9 +176,12 @@ def test_dates():
         -1,
     ]
     assert fx.histogram(days, 2)[0].tolist() == [2, 2]
-    times = np.datetime64("2020-01-01", "ns") + np.arange(7)  # which doubles cannot tell apart
+    ticks = np.arange(7).astype("m8[ns]")
+    times = np.datetime64("2020-01-01", "ns") + ticks  # which doubles cannot tell apart
     assert fx.histogram(times, 3)[0].tolist() == [2, 2, 3]
     assert fx.histogram(times - times[0], times[::3] - times[0])[0].tolist() == [3, 4]
+    with pytest.raises(ValueError, match="beyond"):
+        fx.histogram(times, 3, np.array(["1000", "3000"], "M8[D]"))
 
 
 @pytest.mark.parametrize(

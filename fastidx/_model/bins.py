@@ -1,5 +1,6 @@
 """The edges of bins, as NumPy has them, and the numbers that the kernels compare values with."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,10 +56,19 @@ def _given_edges(who: str, bins: Any, dtype: DType) -> Array:
     return edges
 
 
-def _even_times(ends: Array, count: int, dtype: DType) -> Array:
+def _in_unit(who: str, times: Array, dtype: DType) -> Array:
+    """Edges or a range in the unit of `dtype`, rounded down if that is coarser."""
+    with suppress(OverflowError):  # which older versions of NumPy leave to the comparison
+        floors = times.astype(native(dtype))
+        if not np.can_cast(times.dtype, dtype) or (floors.astype(times.dtype) == times).all():
+            return floors
+    raise ValueError(f"{who}: the edges are beyond what x's type, {dtype}, can hold")
+
+
+def _even_times(who: str, ends: Array, count: int, dtype: DType) -> Array:
     """Evenly spaced edges between two times, in the finer of the two units, rounded down."""
     unit = np.promote_types(ends.dtype, dtype)
-    low, high = ends.astype(unit).view(INT64).tolist()
+    low, high = _in_unit(who, ends, unit).view(INT64).tolist()
     whole, rest = divmod(high - low, count)
     steps = np.arange(count + 1, dtype=UINT64)
     offsets = steps * np.uint64(whole) + steps * np.uint64(rest) // np.uint64(count)
@@ -79,7 +89,7 @@ def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Arr
     if len(ends) != 2 or not np.isfinite(ends).all() or ends[0] > ends[1]:
         raise ValueError(f"{who}: range is {span}, but must be two finite values, the lower first")
     if is_time(dtype):
-        return _even_times(ends, count, dtype)
+        return _even_times(who, ends, count, dtype)
     low, high = (int(x) if isinstance(x, bool | np.bool_) else x for x in span)
     known = np.uint8 if dtype.kind == "b" else FLOAT32 if dtype.kind == "V" else dtype
     try:
@@ -107,10 +117,8 @@ def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
     """
     if not np.can_cast(edges.dtype, dtype, "same_kind"):
         raise TypeError(f"{who}: edges of type {edges.dtype} cannot be compared with x of {dtype}")
-    floors = edges.astype(native(dtype))
+    floors = _in_unit(who, edges, dtype)
     back = floors.astype(edges.dtype)
-    if np.can_cast(edges.dtype, dtype) and (back != edges).any():
-        raise ValueError(f"{who}: the edges are beyond what x's type, {dtype}, can hold")
     thresholds = floors.view(INT64)
     thresholds[:-1] += (back < edges)[:-1]
     return thresholds

@@ -52,7 +52,7 @@ def test_matmul_matches_the_product_of_copies(data):
     )
     product, op = np.array(a) @ np.array(b), draw.one(["set", "sum"])
     out, under, places = draw_matrix(draw, (m, n), "f4" if dtype == "f2" else dtype)
-    expected = np.append(under.ravel(), 0)
+    expected = np.append(under.ravel(), np.int64(0))
     for place, value in zip(places.flat, product.flat, strict=True):
         expected[place] = value + (expected[place] if op == "sum" else 0)
     with shared_thresholds(thin_inner=draw.one([4, 256]), matrix_tile=draw.one([16, 2**19])):

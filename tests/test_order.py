@@ -271,7 +271,7 @@ def test_dates_keep_their_unit_and_every_digit():
     t = np.array(
         ["2026-01-01T00:00:00.000000001", "NaT", "2026-01-01T00:00:00.000000005"], "M8[ns]"
     )
-    assert np.isnat(fx.median(t)) and fx.nanmedian(t) == t[0] + 2
+    assert np.isnat(fx.median(t)) and fx.nanmedian(t) == t[0] + np.timedelta64(2, "ns")
     assert_array_equal(fx.group_reduce(t, [0, 0, 2], "nanquantile", q=0.3), t, strict=True)
     assert_array_equal(fx.rolling(t - t[0], 2, "nanmedian"), (t - t[0])[[0, 2]], strict=True)
     assert (fx.reduce(t, "mode"), fx.reduce(t, "nunique")) == (t[0], 2)

@@ -316,7 +316,7 @@ def test_so_are_threads_whose_large_stacks_do_not_fit(stack):
 @pytest.mark.native
 def test_every_family_runs_on_a_small_stack():
     code = """
-        import os, threading
+        import os, sys, threading
         from machine import instruction_set
         from test_processes import every_family
 
@@ -331,6 +331,8 @@ def test_every_family_runs_on_a_small_stack():
             calls += [lambda a=a, f=f, d=d: f(a, d) for f in (fx.sum, fx.var) for d in (0, 1, None)]
             calls += [lambda a=a: fx.rolling(a, (3, 3), "var"), lambda a=a: fx.var(a[:9, :9], 0)]
         calls += [lambda: fx.group_softmax(np.ones(9999), np.arange(9999)[::-1] * 99, size=10**9)]
+        if sys.version_info >= (3, 14):  # whose parser refuses so small a stack, at a late import
+            [call() for call in calls]
         threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
         for name in fx._cpu.instruction_sets():
             with instruction_set(name):

@@ -128,9 +128,7 @@ def test_long_series_agree_with_pandas(op):
             lambda n=size, k=keywords: fx.rolling(v, n, op, align="trailing", ddof=1, **k)
         )
         for own in [k == 4] if "by" in keywords else [slice(None)]:
-            windows = series[own].rolling(
-                size if size == 20 and "on" not in keywords else pd.Timedelta(size), 1
-            )
+            windows = series[own].rolling(pd.Timedelta(size) if "on" in keywords else size, 1)
             assert_allclose(got[own], getattr(windows, op[3:])(), rtol=1e-7, atol=1e-7)
 
 

@@ -51,7 +51,8 @@ def test_a_view_reads_and_writes_as_its_copy_is_indexed(data):
     key = draw_key(draw, copy.shape)
     assert np.shape(view[key]) == np.shape(copy[key])
     assert_array_equal(view[key], copy[key])
-    values, expected = draw.rng.integers(9, 99, np.shape(copy[key])), np.append(a.ravel(), 0)
+    values = draw.rng.integers(9, 99, np.shape(copy[key]))
+    expected = np.append(a.ravel(), np.int64(0))
     for place, value in zip(np.ravel(places[key]), values.flat, strict=True):
         expected[place] = value
     view[key] = values

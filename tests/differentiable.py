@@ -283,6 +283,8 @@ def inputs(name):
     shapes = (CASES | EXPRESSIONS)[name][0]
     sizes = [int(np.prod(shape)) for shape in shapes]
     values = 0.5 + (np.random.default_rng(len(name)).permutation(sum(sizes)) + 0.37) / sum(sizes)
+    if "matmul" in name:  # each BLAS rounds in its own way, and these products need no rounding
+        values = np.round(values * 1024) / 1024
     return [x.reshape(s) for x, s in zip(np.split(values, np.cumsum(sizes)), shapes, strict=False)]
 
 

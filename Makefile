@@ -2,10 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint build sanitize build-sanitized wheel site gpu-test gpu-time peers dashboard compare
+.PHONY: demo test test-all lint compilers build sanitize build-sanitized wheel site gpu-test gpu-time peers dashboard compare
 .PRECIOUS: .venv/extra-%
 
-demo: build .venv/extra-examples
+# Only this processor's instruction set is built, unless a target or the caller asks for all.
+export FASTIDX_BUILD_ISA ?= native
+test-all wheel dashboard compare: export FASTIDX_BUILD_ISA = all
+
+demo: build .venv/extra-demo
 	$(BIN)/python examples/tour.py $(IMAGE)
 
 # The workers share the cores, where idle OpenMP threads would spin for milliseconds.
@@ -25,12 +29,16 @@ lint: .venv/extra-lint .venv/extra-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Needs micromamba, to install the compilers.
+compilers: .venv/extra-compilers
+	PYTHONPATH=. $(BIN)/python .ci/compilers.py
+
 build: .venv/ready
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 # The tests of `make test`, on kernels built with GCC's AddressSanitizer and UBSan.
 # TESTS takes pytest's arguments.
-sanitized = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+sanitized = LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitize/lib $(BIN)/python
 sanitize: build-sanitized .venv/extra-test

@@ -8,9 +8,10 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy
 from Cython.Build import cythonize
@@ -20,12 +21,14 @@ from setuptools.errors import CompileError, LinkError
 
 KERNEL_MODULE, KERNELS = "fastidx._cpu", Path("fastidx/_kernels")
 SMALL_MODULES = ["fastidx._core.executor", "fastidx._frameworks.dlpack", "fastidx._frameworks.xla"]
+SLOW_SOURCES = ("reducers", "filters", "scanners")
 # No fused multiply-add and no reassociation: every instruction set must give the same bits.
 FLAGS = [
     "-std=c++17",
     "-O3",
     "-g0",
     "-fno-lto",  # conda's Python asks for it, and linking would compile all again on one core
+    "-pipe",
     "-fvisibility=hidden",
     "-ffp-contract=off",
     "-fno-math-errno",
@@ -44,20 +47,20 @@ HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
 # The strategies clear and copy small structs, for which `rep stos` takes long to start.
 STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
-X86_LEVELS = {
+INSTRUCTION_SETS = {
+    "baseline": [],
     "avx2": AVX2,
     "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
 }
 # For tests on a processor without AVX-512: the same 64-byte vectors, made of AVX2 instructions.
 if os.environ.get("FASTIDX_EMULATE_AVX512") == "1":
-    X86_LEVELS["avx512"] = [*AVX2, "-DFX_VECTOR_BYTES=64"]
+    INSTRUCTION_SETS["avx512"] = [*AVX2, "-DFX_VECTOR_BYTES=64"]
     FLAGS.append("-DFX_EMULATE_AVX512")
 if os.environ.get("FASTIDX_WERROR") == "1":
     FLAGS.append("-Werror")
-# A sanitized build has one instruction set, this processor's, or it would take three times as long.
 SANITIZERS = ["-fsanitize=address,undefined"] * (os.environ.get("FASTIDX_SANITIZE") == "1")
 if SANITIZERS:
-    FLAGS += [*SANITIZERS, "-fno-sanitize-recover=all", "-O1", "-g1", "-march=native", "-w"]
+    FLAGS += [*SANITIZERS, "-fno-sanitize-recover=all", "-O1", "-g1", "-w"]
     # These more than halve the time that the microkernels take to compile.
     HINTS = [
         "--param=asan-instrumentation-with-call-threshold=0",
@@ -72,6 +75,44 @@ BOUNDARY = [
     "-Wno-missing-field-initializers",  # Cython's, where Python is newer than it
     *["-O2"] * (not SANITIZERS),
 ]
+
+
+class Unit(NamedTuple):
+    """One run of the compiler."""
+
+    source: Path
+    variant: str  # tells apart the objects that are made from one source
+    flags: list[str]
+
+
+def portable_units(sets: list[str], flags: list[str]) -> list[Unit]:
+    """The strategies, which are compiled once whatever the instruction sets are."""
+    built_in = {KERNELS / "core/dispatch.cpp": [f"-DFX_HAS_{name.upper()}" for name in sets]}
+    sources = sorted(set(KERNELS.rglob("*.cpp")) - set(KERNELS.glob("simd/*")))
+    return [Unit(x, "portable", [*FLAGS, *flags, *built_in.get(x, [])]) for x in sources]
+
+
+def microkernel_units(sets: list[str], flags: list[str]) -> list[Unit]:
+    """The inner loops. A source that reads FX_PART is compiled for each list of ops."""
+    parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/lists.h").read_text())
+    units = []
+    for name in sets:
+        for source in sorted(KERNELS.glob("simd/*.cpp")):
+            own = [*FLAGS, *flags, *INSTRUCTION_SETS[name], f"-DFX_ISA={name}"]
+            if name == "avx512" and "avx2" in sets and source.stem == "reducers":
+                own.append("-DFX_BORROWS_AVX2")
+            if "FX_PART" in source.read_text():
+                units += [Unit(source, f"{name}-{k}", [*own, f"-DFX_PART={k}"]) for k in parts]
+            else:
+                units.append(Unit(source, name, own))
+    return units
+
+
+def cython_unit(module: str) -> Unit:
+    """Translates the module to C++, unless that is up to date."""
+    extension = Extension(module, [module.replace(".", "/") + ".pyx"], language="c++")
+    (translated,) = cythonize([extension], build_dir="build/cython", quiet=True)
+    return Unit(Path(translated.sources[0]), "portable", [*FLAGS, *BOUNDARY])
 
 
 @contextmanager
@@ -110,74 +151,86 @@ class BuildKernels(build_ext):
         print("fastidx: building without OpenMP; kernels will use one thread", file=sys.stderr)
         return [], []
 
-    def compile_one(self, source: Path, variant: str, flags: list[str]) -> str:
-        """Compile a file, unless it, its headers and its flags are as they were last time."""
-        folder = str(Path(self.build_temp, variant))
-        target = Path(self.compiler.object_filenames([str(source)], output_dir=folder)[0])
+    def known_flags(self, flags: list[str]) -> list[str]:
+        return [flag for flag in flags if self.accepts("int main() {}\n", [flag, "-Werror"], [])]
+
+    def defines(self, macros: list[str], flags: list[str]) -> bool:
+        condition = " && ".join(f"defined(__{name}__)" for name in macros)
+        return self.accepts(f"int main() {{\n#if {condition}\n}}\n#endif\n", flags, [])
+
+    def instruction_sets(self) -> list[str]:
+        wanted = os.environ.get("FASTIDX_BUILD_ISA") or "all"
+        if wanted not in ("all", "native"):
+            sys.exit(f'FASTIDX_BUILD_ISA is {wanted!r}, but must be "all" or "native"')
+        if not self.defines(["x86_64"], []):
+            return ["baseline"]
+        if wanted == "all":
+            return list(INSTRUCTION_SETS)
+        for name in ("avx512", "avx2"):
+            macros = [flag[2:].upper() for flag in INSTRUCTION_SETS[name] if flag[:2] == "-m"]
+            if self.defines([*macros, "FMA"], ["-march=native"]):
+                return [name]
+        return ["baseline"]
+
+    def object_of(self, unit: Unit) -> Path:
+        folder = str(Path(self.build_temp, unit.variant))
+        return Path(self.compiler.object_filenames([str(unit.source)], output_dir=folder)[0])
+
+    def compile_unit(self, unit: Unit) -> bool:
+        """Compile it and return True, unless its source, headers and flags are as they were."""
+        target = self.object_of(unit)
         headers, stamp = target.with_suffix(".d"), target.with_suffix(".flags")
-        command = " ".join([*self.compiler.compiler_so, os.environ.get("CXX", ""), *flags])
+        command = " ".join([*self.compiler.compiler_so, os.environ.get("CXX", ""), *unit.flags])
         if not self.force and target.exists() and stamp.exists() and stamp.read_text() == command:
             inputs = [Path(word) for word in headers.read_text().split()[1:] if word != "\\"]
             if all(p.exists() and p.stat().st_mtime < target.stat().st_mtime for p in inputs):
-                return str(target)
+                return False
+        stamp.unlink(missing_ok=True)
         self.compiler.compile(
-            [str(source)], folder, extra_postargs=[*flags, "-MMD", "-MF", str(headers)]
+            [str(unit.source)],
+            str(Path(self.build_temp, unit.variant)),
+            extra_postargs=[*unit.flags, "-MMD", "-MF", str(headers)],
         )
         stamp.write_text(command)
-        return str(target)
+        return True
 
-    def build_extension(self, ext: Extension) -> None:
+    def compile_all(self, kernels: list[Unit]) -> dict[str, Unit]:
+        """Compile these and the Cython modules, and return the unit of each module."""
+        pool = ThreadPoolExecutor(int(os.environ.get("FASTIDX_JOBS", os.cpu_count() or 1)))
+        try:
+            # The longest go first, so that no core is left alone with one at the end.
+            ordered = sorted(kernels, key=lambda unit: unit.source.stem not in SLOW_SOURCES)
+            jobs: dict[Future[bool], Unit] = {pool.submit(self.compile_unit, x): x for x in ordered}
+            modules = {ext.name: cython_unit(ext.name) for ext in self.extensions}
+            jobs |= {pool.submit(self.compile_unit, x): x for x in modules.values()}
+            for done, job in enumerate(as_completed(jobs), 1):
+                if job.result():
+                    source, variant, _ = jobs[job]
+                    print(f"[{done}/{len(jobs)}] {source.name} ({variant})", flush=True)
+            return modules
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def build_extensions(self) -> None:
         if self.compiler.compiler_type == "msvc":
             sys.exit("fastidx needs GCC or Clang: its kernels use their vector extension")
-        if ext.name != KERNEL_MODULE:
-            return super().build_extension(ext)
-        openmp, link_openmp = self.openmp_flags()
-        x86 = not SANITIZERS and self.accepts(
-            "int main() {\n#ifdef __x86_64__\n}\n#endif\n", [], []
-        )
-        levels = {"baseline": [], **(X86_LEVELS if x86 else {})}
-        hints, strategy_hints = (
-            [flag for flag in flags if self.accepts("int main() {}\n", [flag, "-Werror"], [])]
-            for flags in (HINTS, STRATEGY_HINTS)
-        )
-        common = [*FLAGS, *openmp, *(["-DFX_X86_LEVELS"] if x86 else [])]
-        parts = re.findall(r"#define FX_OPS_(\d+)", (KERNELS / "ops/lists.h").read_text())
-
-        # Of code that several objects hold, the linker keeps the first: the baseline's must lead.
-        jobs = [(Path(source), "portable", [*common, *BOUNDARY]) for source in ext.sources]
-        portable = sorted(set(KERNELS.rglob("*.cpp")) - set(KERNELS.glob("simd/*")))
-        jobs += [(source, "portable", [*common, *strategy_hints]) for source in portable]
-        for level, level_flags in levels.items():
-            flags = [*FLAGS, *hints, *level_flags, f"-DFX_ISA={level}"]
-            for source in sorted(KERNELS.glob("simd/*.cpp")):
-                for part in parts if "FX_PART" in source.read_text() else ["0"]:
-                    jobs.append((source, level + part, [*flags, f"-DFX_PART={part}"]))
-        with ThreadPoolExecutor(int(os.environ.get("FASTIDX_JOBS", os.cpu_count() or 1))) as pool:
-            objects = list(pool.map(lambda job: self.compile_one(*job), jobs))
-        self.compiler.link_shared_object(
-            objects,
-            self.get_ext_fullpath(ext.name),
-            extra_postargs=[*link_openmp, *SANITIZERS],
-            target_lang="c++",
-        )
+        sets, (openmp, link_openmp) = self.instruction_sets(), self.openmp_flags()
+        # Of code that several objects hold, the linker keeps the first: the portable must lead.
+        kernels = portable_units(sets, [*openmp, *self.known_flags(STRATEGY_HINTS)])
+        kernels += microkernel_units(sets, self.known_flags(HINTS))
+        print(f"fastidx: building the kernels for {', '.join(sets)}", flush=True)
+        for name, unit in self.compile_all(kernels).items():
+            has_kernels = name == KERNEL_MODULE
+            self.compiler.link_shared_object(
+                [str(self.object_of(x)) for x in (unit, *kernels * has_kernels)],
+                self.get_ext_fullpath(name),
+                extra_postargs=[*link_openmp * has_kernels, *SANITIZERS],
+                target_lang="c++",
+            )
 
 
-setup(
-    ext_modules=cythonize(
-        [
-            Extension(KERNEL_MODULE, ["fastidx/_cpu.pyx"], language="c++"),
-            *(
-                Extension(
-                    name,
-                    [name.replace(".", "/") + ".pyx"],
-                    language="c++",
-                    extra_compile_args=[*FLAGS, *BOUNDARY],
-                    extra_link_args=SANITIZERS,
-                )
-                for name in SMALL_MODULES
-            ),
-        ],
-        build_dir="build/cython",
-    ),
-    cmdclass={"build_ext": BuildKernels},
-)
+if __name__ == "__main__":  # .ci/compilers.py imports the units
+    setup(
+        ext_modules=[Extension(name, []) for name in (KERNEL_MODULE, *SMALL_MODULES)],
+        cmdclass={"build_ext": BuildKernels},
+    )

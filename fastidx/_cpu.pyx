@@ -492,7 +492,6 @@ include "_cpu_scans.pxi"
 
 def start(int quota, bint forked):
     k.start_threads(quota, forked, k.interrupted)
-    k.select_isa(0)
 
 
 def set_main_thread(unsigned long ident):

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import fastidx as fx
 from fastidx import _cpu
-from fastidx._core.runtime import cpu_quota
+from fastidx._core.runtime import best_instruction_set, cpu_quota
 
 threaded = pytest.mark.skipif(not _cpu.has_openmp(), reason="built without OpenMP")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -80,11 +80,20 @@ def test_bad_thread_counts(error, n):
 
 
 def test_the_instruction_set_can_be_capped():
-    assert "instruction set: baseline" in run_python("fx.show_config()", FASTIDX_ISA="baseline")
-    best = _cpu.instruction_sets()[-1]
+    lowest, best = _cpu.instruction_sets()[0], _cpu.instruction_sets()[-1]
+    assert f"instruction set: {lowest}" in run_python("fx.show_config()", FASTIDX_ISA=lowest)
     assert f"instruction set: {best}" in run_python("fx.show_config()", FASTIDX_ISA="avx512")
     with pytest.raises(AssertionError, match="FASTIDX_ISA is 'sse'"):
         run_python("", FASTIDX_ISA="sse")
+
+
+def test_a_build_for_one_instruction_set_says_why_it_cannot_run():
+    assert best_instruction_set(["avx2"], "avx512") == "avx2"
+    assert best_instruction_set(["baseline", "avx2", "avx512"], "avx2") == "avx2"
+    with pytest.raises(ImportError, match=r"this processor lacks.*pip install"):
+        best_instruction_set([], "avx512")
+    with pytest.raises(ImportError, match="FASTIDX_ISA=baseline rules out"):
+        best_instruction_set(["avx512"], "baseline")
 
 
 @pytest.mark.skipif(

@@ -42,13 +42,25 @@ def _is_forked() -> bool:
     return len(fields) > 6 and bool(int(fields[6]) & 0x40)
 
 
-def start() -> None:
-    cap = os.environ.get("FASTIDX_ISA") or INSTRUCTION_SETS[-1]
+def best_instruction_set(usable: list[str], cap: str) -> str:
+    """The highest of the `usable` ones, up to `cap`."""
     if cap not in INSTRUCTION_SETS:
         raise ValueError(
             f"FASTIDX_ISA is {cap!r}, but must be one of: {', '.join(INSTRUCTION_SETS)}"
         )
+    allowed = [x for x in INSTRUCTION_SETS[: INSTRUCTION_SETS.index(cap) + 1] if x in usable]
+    if not allowed:
+        cause = f"FASTIDX_ISA={cap} rules out" if usable else "this processor lacks"
+        raise ImportError(
+            f"fastidx was built for one instruction set, which {cause}. Build all of them, with "
+            "`pip install .` or `make build FASTIDX_BUILD_ISA=all`"
+        )
+    return allowed[-1]
+
+
+def start() -> None:
+    cap = os.environ.get("FASTIDX_ISA") or INSTRUCTION_SETS[-1]
+    _cpu.set_isa(best_instruction_set(_cpu.instruction_sets(), cap))
     _cpu.start(_cpu.UNLIMITED if os.environ.get("OMP_NUM_THREADS") else cpu_quota(), _is_forked())
-    _cpu.set_isa(_cpu.instruction_sets()[: INSTRUCTION_SETS.index(cap) + 1][-1])
     _cpu.set_main_thread(threading.main_thread().ident or 0)
     os.register_at_fork(after_in_child=lambda: _cpu.set_main_thread(threading.get_ident()))

@@ -25,7 +25,8 @@ struct ThreadTrace {
 // Starts or ends a trace, for benchmarks, and returns what the last one has found.
 ThreadTrace trace_threads(bool on);
 
-// The instruction sets that are built in and that this processor has, from the baseline up.
+// The instruction sets that are built in and that this processor has, from the lowest up.
+// No kernel may run before one is selected.
 int isa_count();
 const char* isa_name(int level);
 int current_isa();

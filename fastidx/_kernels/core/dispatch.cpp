@@ -6,7 +6,7 @@
 
 #include "../runtime.h"
 #include "tuning.h"
-#ifdef FX_X86_LEVELS
+#ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
@@ -22,15 +22,42 @@ namespace avx512 {
 extern const Microkernels table;
 }
 
-const Microkernels* microkernels = &baseline::table;
+const Microkernels* microkernels = nullptr;
 
 namespace {
 
-#ifdef FX_X86_LEVELS
-const Microkernels* const kTables[] = {&baseline::table, &avx2::table, &avx512::table};
+#ifdef __x86_64__
+[[maybe_unused]] bool has_avx2() {
+  unsigned a, b, c, d;
+  return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) && (c & bit_FMA) &&
+         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
+
+[[maybe_unused]] bool has_avx512() {
+#ifdef FX_EMULATE_AVX512
+  return has_avx2();
 #else
-const Microkernels* const kTables[] = {&baseline::table};
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #endif
+}
+#endif
+
+// The instruction sets of this build, from the lowest up. Each needs all that the one before does.
+const struct {
+  const Microkernels& table;
+  bool (*is_supported)();
+} kBuilt[] = {
+#ifdef FX_HAS_BASELINE
+    {baseline::table, [] { return true; }},
+#endif
+#ifdef FX_HAS_AVX2
+    {avx2::table, has_avx2},
+#endif
+#ifdef FX_HAS_AVX512
+    {avx512::table, has_avx512},
+#endif
+};
 
 int level = 0;
 
@@ -66,28 +93,17 @@ void offer(OpReducers& op, const Reducer& r) {
 }  // namespace
 
 int isa_count() {
-#ifdef FX_X86_LEVELS
-  unsigned a, b, c, d;
-  const bool older = !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C) || !(c & bit_FMA);
-  if (older || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 1;
-#ifdef FX_EMULATE_AVX512
-  return 3;
-#endif
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")
-             ? 3
-             : 2;
-#else
-  return 1;
-#endif
+  int count = 0;
+  for (const auto& built : kBuilt) count += built.is_supported();
+  return count;
 }
 
-const char* isa_name(int at) { return kTables[at]->isa; }
+const char* isa_name(int at) { return kBuilt[at].table.isa; }
 int current_isa() { return level; }
 
 void select_isa(int chosen) {
   level = chosen;
-  microkernels = kTables[level];
+  microkernels = &kBuilt[level].table;
   ops.clear();
   for (const auto list : microkernels->reducers) {
     const auto [items, count] = list();

@@ -120,6 +120,22 @@ template <template <class> class Op, class A> struct FilterStates {
                                               std::make_integer_sequence<int, N>()));
   }
 
+  // Writes so many vectors of results, from the taps `at` bytes on.
+  template <class T, Stepping Columns, int Vectors, class End>
+  static FX_INLINE void write_vectors(const FilterPass& in, const End& end, i64 at, char* to) {
+    constexpr int each = Columns == Stepping::all ? 1 : 2;
+    State states[each * Vectors];
+    if constexpr (same<T, void>) merge_taps(states, in, at);
+    else take_taps<T>(states, in, at);
+    FX_UNROLL for (int u = 0; u < Vectors; ++u) {
+      State state = states[u];
+      if constexpr (each == 2) state = every_other_of<0>(states[2 * u], states[2 * u + 1]);
+      if constexpr (Columns == Stepping::pairs)
+        state.merge(every_other_of<1>(states[2 * u], states[2 * u + 1]));
+      end(to + u * N * sizeof(typename End::Result), state);
+    }
+  }
+
   // The taps are values of type T, or states if that is void.
   template <class T, Stepping Columns, class End> static void run(const FilterPass& pass) {
     using Result = typename End::Result;
@@ -127,18 +143,9 @@ template <template <class> class Op, class A> struct FilterStates {
     constexpr i64 item = sizeof(std::conditional_t<same<T, void>, Scalar<A>, T>);
     const FilterPass in = pass;  // a local copy, which the stores cannot alias
     const End end(in);
+    // An array in a generic lambda must not be sized by `each`: GCC 12.4 to 14.2 crash on that.
     const auto step = [&](i64 at, char* to, auto count) __attribute__((always_inline)) {
-      constexpr int vectors = count;
-      State states[each * vectors];
-      if constexpr (same<T, void>) merge_taps(states, in, at);
-      else take_taps<T>(states, in, at);
-      FX_UNROLL for (int u = 0; u < vectors; ++u) {
-        State state = states[u];
-        if constexpr (each == 2) state = every_other_of<0>(states[2 * u], states[2 * u + 1]);
-        if constexpr (Columns == Stepping::pairs)
-          state.merge(every_other_of<1>(states[2 * u], states[2 * u + 1]));
-        end(to + u * N * sizeof(Result), state);
-      }
+      write_vectors<T, Columns, decltype(count)::value>(in, end, at, to);
     };
     for_each_vector<N, U, each * item, sizeof(Result)>(in, step);
   }

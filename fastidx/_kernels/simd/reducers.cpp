@@ -8,8 +8,49 @@
 #include "type_sets.h"
 
 namespace fx {
+
+#ifdef FX_BORROWS_AVX2
+namespace avx2 {
+extern const Microkernels table;
+}
+#endif
+
 inline namespace FX_ISA {
 namespace {
+
+// A table is updated one state at a time, which is no faster with AVX-512 than with AVX2. A build
+// that has both compiles those loops once.
+#ifdef FX_BORROWS_AVX2
+constexpr bool kBorrows = true;
+auto borrowed_update(int at) { return avx2::table.reducers[FX_PART]().items[at].update; }
+#else
+constexpr bool kBorrows = false;
+auto borrowed_update(int) { return nullptr; }
+#endif
+
+// Enters the loops that take values in.
+template <template <class> class Op, class A, class T> void enter_loops(Reducer& r) {
+  using State = Op<A>;
+  if constexpr (!kBorrows || State::exponential) r.update = States<State, A>::template update<T>;
+  if constexpr (State::rounds_once && State::associative) FixedPoints<State, A, T>::enter(r);
+  else r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
+}
+
+// An op that differs from another only in how it finishes gets that one's loops.
+template <template <class> class Op, class A, class T> void enter_shared_loops(Reducer& r) {
+  using Estimated = Exactly<Estimate>;
+  using Fixed = Exactly<FixedPoint>;
+  if constexpr (same<Op<A>, Nan<Mean>::Form<A>>) enter_loops<Nan<Sum>::Form, A, T>(r);
+  else if constexpr (same<Op<A>, SoftmaxScale<A>>) enter_loops<LogSumExp, A, T>(r);
+  else if constexpr (same<Op<A>, Any<A>>) enter_loops<Max, A, T>(r);
+  else if constexpr (same<Op<A>, All<A>>) enter_loops<Min, A, T>(r);
+  else if constexpr (!Op<A>::rounds_once) enter_loops<Op, A, T>(r);
+  else if constexpr (same<Op<A>, Nan<Estimated::Mean>::Form<A>>)
+    enter_loops<Nan<Estimated::Sum>::Form, A, T>(r);
+  else if constexpr (same<Op<A>, Nan<Fixed::Mean>::Form<A>>)
+    enter_loops<Nan<Fixed::Sum>::Form, A, T>(r);
+  else enter_loops<Op, A, T>(r);
+}
 
 struct Builder : TypeSets<Builder> {
   Reducer items[kListCapacity];
@@ -22,8 +63,9 @@ struct Builder : TypeSets<Builder> {
     static_assert(is_fixed_point || sizeof(State) <= kMaxStateBytes);
     static_assert(sizeof(State) % sizeof(Scalar<A>) == 0);
     if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
-    Reducer& r = items[count++];
-    r.name = name;
+    Reducer& r = items[count];
+    r.name = name, r.update = borrowed_update(count), r.filters = filter_list<FX_PART>()[count];
+    ++count;
     r.input = kind_of<T>, r.accumulator = kind_of<A>, r.result = kind_of<typename Loops::Result>;
     r.wide = same<A, T>;
     r.associative = State::associative;
@@ -36,17 +78,15 @@ struct Builder : TypeSets<Builder> {
     r.scales = takes_factors<Op, A, T>;
     r.state_size = sizeof(State);
     r.clear = Loops::clear, r.merge = Loops::merge, r.include = Loops::include;
-    r.finish = Loops::finish, r.changed = Loops::changed, r.update = Loops::template update<T>;
+    r.finish = Loops::finish, r.changed = Loops::changed;
     r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
     r.has_lost = nullptr;
-    if constexpr (is_fixed_point) FixedPoints<State, A, T>::enter(r);
-    else r.reduce_runs = reduce_runs<Op, A, T>, r.reduce_rows = reduce_rows<Op, A, T>;
+    enter_shared_loops<Op, A, T>(r);
     if constexpr (State::rounds_once && !is_fixed_point) Estimates<Op, A, T>::enter(r);
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
     }
-    r.filters = filter_list<FX_PART>()[count - 1];
     r.finish_into = nullptr, r.finish_picked = nullptr, r.finish_changed = nullptr;
     if constexpr (!State::counts && !State::positional && !State::rounds_once &&
                   same<typename Loops::Result, A>) {

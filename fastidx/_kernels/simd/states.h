@@ -6,6 +6,20 @@
 namespace fx {
 inline namespace FX_ISA {
 
+// Flags the states that differ from `identity`. All ops whose states have this size share it.
+template <class Word, int Words>
+FX_NOINLINE void flag_changed(const char* __restrict states, i64 n, u8* __restrict flags,
+                              const void* __restrict identity) {
+  for (i64 i = 0; i < n; ++i) {
+    Word bits = 0;
+    FX_UNROLL for (int w = 0; w < Words; ++w) {
+      bits |= read<Word>(states + (i * Words + w) * sizeof(Word)) ^
+              read<Word>(static_cast<const char*>(identity) + w * sizeof(Word));
+    }
+    flags[i] = bits != 0;
+  }
+}
+
 template <class State, class A> struct States {
   using Finished = decltype(std::declval<State>().finish({}));
   using Result = std::conditional_t<State::integral, i64, Finished>;
@@ -124,17 +138,8 @@ template <class State, class A> struct States {
 
   static void changed(const char* __restrict states, i64 n, u8* __restrict flags) {
     using Word = Unsigned<Scalar<A>>;
-    struct Words {
-      Word at[sizeof(State) / sizeof(Word)];
-    };
-    const auto identity = bit_cast<Words>(State::identity());
-    for (i64 i = 0; i < n; ++i) {
-      Word bits = 0;
-      FX_UNROLL for (unsigned w = 0; w < sizeof(State) / sizeof(Word); ++w) {
-        bits |= read<Word>(states + i * sizeof(State) + w * sizeof(Word)) ^ identity.at[w];
-      }
-      flags[i] = bits != 0;
-    }
+    const State identity = State::identity();
+    flag_changed<Word, sizeof(State) / sizeof(Word)>(states, n, flags, &identity);
   }
 
   // The last vector may overlap the others, so it is read before they are written.
@@ -148,12 +153,19 @@ template <class State, class A> struct States {
     write(totals + width - N, last);
   }
 
-  // Width is 0 if it is not known at compile time, and kVectors for add_row.
+  // Makes the updates from number `i` on. Width is 0 if it is not known at compile time, and
+  // kVectors for add_row. Slot is void if the slots' type is not known then. Otherwise rows of
+  // one value are taken four at a time, and the last few are left.
   static constexpr int kVectors = -1;
   template <class T, class Slot, int Width, bool Checked = false>
-  static FX_INLINE i64 update_as(const Updates in, State* states, ExponentialsFor<State>& pending) {
+  static FX_INLINE i64 update_as(const Updates in, State* states, ExponentialsFor<State>& pending,
+                                 i64 i = 0) {
     const i64 width = Width > 0 ? Width : in.width, row = width * sizeof(State);
-    const auto slot_at = [&](i64 i) { return u64(i64(read<Slot>(in.slots + i * sizeof(Slot)))); };
+    const auto slot_at = [&](i64 i) -> u64 {
+      if constexpr (!same<Slot, void>) return read<Slot>(in.slots + i * sizeof(Slot));
+      else return in.long_slots ? read<i64>(in.slots + i * 8) : read<i32>(in.slots + i * 4);
+    };
+    const i64 slot_size = same<Slot, i64> || (same<Slot, void> && in.long_slots) ? 8 : 4;
     const auto ask = [&](i64 i) {
       const char* state =
           reinterpret_cast<const char*>(reinterpret_cast<u64>(states) + slot_at(i) * row);
@@ -181,10 +193,9 @@ template <class State, class A> struct States {
       }
       return true;
     };
-    constexpr int U = Width == 1 ? 4 : 1;
-    i64 i = 0;
+    constexpr int U = Width == 1 && !same<Slot, void> ? 4 : 1;
     for (; i + U <= in.count; i += U) {
-      prefetch<1>(in.slots + i * sizeof(Slot) + kStreamAhead);
+      prefetch<1>(in.slots + i * slot_size + kStreamAhead);
       prefetch<1>(in.values + i * width * sizeof(T) + kStreamAhead);
       if (i + kSlotsAhead + U <= in.prefetched) {
         FX_UNROLL for (int u = 0; u < U; ++u)
@@ -194,13 +205,13 @@ template <class State, class A> struct States {
         if (!apply(i + u)) return i + u;
       }
     }
-    while (i < in.count && apply(i)) ++i;
     return i;
   }
 
+  // Makes those of the updates that have a loop of their own, and returns how many.
   template <class T, class Slot>
-  static FX_INLINE i64 update_rows(const Updates& in, State* states,
-                                   ExponentialsFor<State>& pending) {
+  static FX_INLINE i64 update_common(const Updates& in, State* states,
+                                     ExponentialsFor<State>& pending) {
     if (in.width == 1) return update_as<T, Slot, 1>(in, states, pending);
     if constexpr (State::adds && same<A, double> && std::is_floating_point_v<T>) {
       if (in.width == 2) return update_as<T, Slot, 2>(in, states, pending);
@@ -208,7 +219,7 @@ template <class State, class A> struct States {
       if constexpr (!State::counts) return update_as<T, Slot, kVectors>(in, states, pending);
       if (in.width == 4) return update_as<T, Slot, 4>(in, states, pending);
     }
-    return update_as<T, Slot, 0>(in, states, pending);
+    return 0;
   }
 
   template <class T> static i64 update(const Updates& in, char* states) {
@@ -234,14 +245,24 @@ template <class State, class A> struct States {
 
   template <class T> static FX_NOINLINE i64 update_checked(const Updates& in, char* states) {
     ExponentialsFor<State> pending;
-    return in.long_slots ? update_as<T, i64, 0, true>(in, cast(states), pending)
-                         : update_as<T, i32, 0, true>(in, cast(states), pending);
+    return update_as<T, void, 0, true>(in, cast(states), pending);
   }
+
+  // Such an update hides the cost of its loop, and takes long to compile.
+  static constexpr bool kHasLongUpdate =
+      State::spreads || (State::rounds_once && (State::associative || is_complex<A>)) ||
+      std::is_base_of_v<ComplexProd<Complex<double>>, State>;
 
   template <class T> static FX_INLINE i64 update_unchecked(const Updates& in, char* states) {
     ExponentialsFor<State> pending;
-    const i64 done = in.long_slots ? update_rows<T, i64>(in, cast(states), pending)
-                                   : update_rows<T, i32>(in, cast(states), pending);
+    i64 done = 0;
+    if constexpr (kHasLongUpdate) {
+      if (in.width == 1) return update_as<T, void, 1>(in, cast(states), pending);
+    } else {
+      done = in.long_slots ? update_common<T, i64>(in, cast(states), pending)
+                           : update_common<T, i32>(in, cast(states), pending);
+    }
+    if (done < in.count) done = update_as<T, void, 0>(in, cast(states), pending, done);
     pending.flush();
     return done;
   }

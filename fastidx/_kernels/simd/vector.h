@@ -1,6 +1,6 @@
 // Vectors of the instruction set being built, on the compilers' own vector extension.
 #pragma once
-#if defined(__SSE2__)
+#if defined(__AVX2__)
 #pragma GCC diagnostic push
 #ifndef __clang__  // GCC 12 warns about the "undefined" vectors in its own AVX-512 header
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -8,6 +8,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__SSE2__)
+#include <emmintrin.h>  // a tenth as long to read
 #endif
 
 #include <type_traits>

@@ -11,6 +11,7 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport PyObject
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastidx cimport _kernels as k
@@ -34,7 +35,7 @@ class BadIndex(IndexError):
 
 
 class Doubt(ArithmeticError):
-    """The fast pass of an exact sum cannot tell a result, or has lost part of a stored state."""
+    """A fast pass cannot vouch for a result: that of an exact sum, or of a sum of small integers."""
 
 
 k.bad_index_error, k.doubt_error = <void*>BadIndex, <void*>Doubt
@@ -423,6 +424,31 @@ def extremes_of(cnp.ndarray places):
         for i in range(n):
             low, high = min(low, at[i]), max(high, at[i])
     return low, high
+
+
+ctypedef fused word:
+    cnp.uint8_t
+    cnp.uint16_t
+    cnp.uint32_t
+    cnp.uint64_t
+
+
+cdef bint holds_word(const word* words, i64 n, const char* item) noexcept nogil:
+    cdef word wanted, found = 0
+    memcpy(&wanted, item, sizeof(word))
+    for i in range(n):
+        found |= words[i] == wanted
+    return found != 0
+
+
+def holds(cnp.ndarray a, bytes item):
+    """Whether a dense, aligned array of integers or booleans has an element with these bytes."""
+    cdef i64 n = cnp.PyArray_SIZE(a), size = len(item)
+    if size == 8:
+        return holds_word(<cnp.uint64_t*>a.data, n, item)
+    if size == 4:
+        return holds_word(<cnp.uint32_t*>a.data, n, item)
+    return holds_word(<cnp.uint16_t*>a.data, n, item) if size == 2 else holds_word(<cnp.uint8_t*>a.data, n, item)
 
 
 def resolve_index(out, indexing, index):

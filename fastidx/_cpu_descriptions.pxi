@@ -145,7 +145,9 @@ cdef class Described:
 
     def __cinit__(self, reduction):
         self.reduction, self.ones = reduction, reduction.ones
-        self.it.op = k.find_op(reduction.kernel_name.encode())
+        watched = reduction.overflow is not None and reduction.overflow.watched
+        cdef bytes name = b"smallsum" if watched else reduction.kernel_name.encode()
+        self.it.op = k.find_op(name)
         self.it.domain = kind_of(reduction.domain)
         self.it.cast_to = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
         self.it.how.take_sqrt, self.it.how.ddof = reduction.take_sqrt, reduction.ddof

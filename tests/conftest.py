@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 
 FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul order scan ranges"
 TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times exact"
+TOPICS += " no_values overflow keywords"
 SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
 GPU_ONLY = {"test_gpu", "test_gpu_tables", "test_emulator"}
 # These move their arrays to a GPU themselves.

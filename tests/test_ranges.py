@@ -239,3 +239,13 @@ def test_bad_stops_write_nothing(op, offsets, stops, message):
     with pytest.raises(ValueError, match=message):
         fx.segment_reduce(np.ones(3), np.array(offsets), op, stops=np.array(stops), out=out)
     assert_array_equal(out, 7)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("n", [2, 50])
+def test_a_window_is_not_rounded_away_among_huge_times(sign, n):
+    on = np.full(n, sign * 1.7e18)  # where doubles are 256 apart
+    counts = fx.rolling(np.ones(n), 100, "count", on=on, align="trailing")
+    np.testing.assert_array_equal(counts, np.arange(1, n + 1))
+    counts = fx.rolling(np.ones(n), 300, "count", on=on + 256 * np.arange(n), align="trailing")
+    np.testing.assert_array_equal(counts[1:], 2)

@@ -195,3 +195,9 @@ def test_bad_input_writes_nothing(keywords, error, message):
     with pytest.raises(error, match=message):
         fx.scan(np.ones(3), out=out, **keywords)
     assert_array_equal(out, 7)
+
+
+def test_an_alpha_of_one_forgets_even_infinities():
+    x = np.array([1, np.inf, np.nan, 2])
+    np.testing.assert_array_equal(fx.scan(x, "ewm", alpha=1), x)
+    np.testing.assert_array_equal(fx.scan(x, "nanewm", alpha=1), [1, np.inf, np.inf, 2])

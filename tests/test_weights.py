@@ -189,3 +189,16 @@ def test_fold_fills_what_no_window_covers(op):
 def test_bad_calls(call, error, words):
     with pytest.raises(error, match=words):
         call(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("op", ["var", "nanvar"])
+def test_weights_that_are_all_negative_give_the_variance_of_their_magnitudes(op):
+    assert fx.reduce([1, 2, 4], op, weights=[-1, -1, -2]) == 1.6875
+    assert fx.group_reduce([1, 2, 4], [0, 0, 0], op, weights=[-1, -1, -2]) == 1.6875
+
+
+@pytest.mark.parametrize("op", ["std", "nanstd"])
+@pytest.mark.parametrize("size", [1e125, 1e-125])
+def test_weighted_spreads_of_extreme_values_between_stops(op, size):
+    got = fx.segment_reduce([size, 2 * size], [0], op, stops=[2], weights=[1.0, 1])
+    np.testing.assert_allclose(got, size / 2, rtol=1e-15)

@@ -187,9 +187,6 @@ class Accumulator:
         form = self._form_of(calls[0].work, values.dtype, requests)
         homes = [host.gpu_array(self._primitive, request.operands) for request in requests]
         backend = CPU if homes[0] is None else backend_of(homes[0])
-        for call in calls:
-            if call.warning:
-                self._primitive.warn(call)
         with self._lock, device_of(homes[0]):
             now = self._settled()
             if now is None:

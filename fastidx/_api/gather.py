@@ -4,12 +4,25 @@ from typing import Any
 
 from numpy import ndarray
 
+from .._arrays.operands import HoldsArrays
 from .._core.dispatch import dispatch
 from .._model.indexing import Form
-from .._primitives.gather import GATHER, GATHER_ALONG, GATHER_SPARSE, require_tensor
+from .._primitives.gather import (
+    GATHER,
+    GATHER_ALONG,
+    GATHER_SPARSE,
+    GATHER_WITH_GAPS,
+    require_tensor,
+)
 from . import results
 from .labels import as_index_of, has_labels
 from .parameters import documented
+
+
+def _may_lack_labels(index: Any, bounds: Any) -> bool:
+    if isinstance(index, HoldsArrays):  # with other bounds, a plan's check refuses them
+        return index._of_labels and bounds in ("raise", "drop")
+    return has_labels(index)
 
 
 @results.same_type
@@ -33,8 +46,9 @@ def gather(
     $table
     index : array_like of ints or bools, tuple of them, Labels or Plan
         What to pick. It may have any shape and any integer type. A tuple of k arrays, broadcast
-        together, points into k axes. A boolean array is a mask. With `Labels`, entries without a
-        label are dropped. A `Plan` saves the gradient from sorting the index.
+        together, points into k axes. A boolean array is a mask. With `Labels`, an entry without a
+        label gives NaN, NaT or `fill`, and else a ValueError. A `Plan` saves the gradient from
+        sorting the index.
     $index_axis $bounds $dropped_fill $out $sparse_grad
 
     Returns
@@ -51,10 +65,14 @@ def gather(
     >>> fx.gather(a, ([0, 2, -1], [1, 1, 0]), bounds="drop", fill=-9)
     array([ 1,  5, -9])
     """
-    if type(index) is not ndarray and has_labels(index):
-        index, bounds = as_index_of("gather", a, index, axis, bounds)
     if sparse_grad:
         require_tensor("gather", a)
+    if type(index) is not ndarray and _may_lack_labels(index, bounds):
+        if has_labels(index):
+            index, _ = as_index_of("gather", a, index, axis, bounds)
+        options = (Form.AXIS, axis, fill, bool(sparse_grad), None)
+        return dispatch(GATHER_WITH_GAPS, (out, a, None, index, None), options)
+    if sparse_grad:
         return dispatch(GATHER_SPARSE, (out, a, None, index, None), (Form.AXIS, axis, bounds, fill))
     return dispatch(GATHER, (out, a, None, index, None), (axis, bounds, fill))
 

@@ -12,13 +12,13 @@ from .._primitives.labels import measured
 from .._primitives.opaque import ENDS
 from .._primitives.order import RANK_GROUPS
 from .._primitives.overlapping import RANGE_REDUCE
+from .._primitives.requests import needs_requests
 from .._primitives.several import reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from . import results
 from .labels import as_groups, has_labels
 from .parameters import documented
 
-_INDIRECT = ENDS | ORDER_OPS.keys()  # the ops that may need another primitive, or another view
 _OF_GROUPS = dict.fromkeys(OPS, GROUP_REDUCE) | dict.fromkeys(ORDER_OPS, RANK_GROUPS)
 _OF_SEGMENTS = dict.fromkeys(OPS, SEGMENT_REDUCE) | dict.fromkeys(ORDER_OPS, RANGE_REDUCE)
 
@@ -76,7 +76,7 @@ def group_reduce(
         index, size, bounds = as_groups("group_reduce", index, size, bounds, method == "atomic")
     elif size is None:
         size = measured("group_reduce", index, bounds)
-    if type(op) is not str or op in _INDIRECT or q is not None:
+    if needs_requests(op, ddof, q, interpolation) or op in ENDS:
         named = {"size": size, "axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
         named |= {"bounds": bounds, "method": method, "q": q, "interpolation": interpolation}
         return reduce_each(
@@ -129,7 +129,7 @@ def segment_reduce(
     >>> fx.segment_reduce([4, 5, 6], [0, 1], "median", stops=[3, 3])
     array([5. , 5.5])
     """
-    if type(op) is not str or op in _INDIRECT or stops is not None or q is not None:
+    if needs_requests(op, ddof, q, interpolation) or op in ENDS or stops is not None:
         named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
         named |= {"q": q, "interpolation": interpolation, "method": method}
         if stops is not None and isinstance(method, str) and method == "exact":

@@ -11,7 +11,7 @@ SHARED = {
     # Any family
     "dtype": """dtype : dtype, optional
     The type of the result. It never narrows the accumulator, which has 64-bit integers or
-    double precision.""",
+    double precision. An integer total wraps in it.""",
     "out": """out : array, optional
     An array of the result's shape, which is then written and returned.""",
     "outs": """out : array or tuple of arrays, optional
@@ -114,8 +114,9 @@ SHARED = {
     For sums, means, variances and standard deviations: a weight for each value. It broadcasts
     against `values`, so a weight for each row of a matrix is `w[:, None]`.""",
     "empty_fill": """fill : scalar, optional
-    The result for a group without values. By default it is 0 for a sum or a count, 1 for a
-    product, -1 for a position, and NaN for a mean, an extreme or the like (0 in integers).""",
+    The result where there are no values. By default it is 0 for a sum or a count, 1 for a product,
+    and NaN or NaT for a mean, an extreme or the like. Where the type has neither, as for a
+    position, such a result is a ValueError.""",
     "bins": """bins : int or 1-D array_like, default 10
     A number of bins of equal width, or their edges, which must not decrease and may be dates. A
     bin includes its lower edge, and the last bin also its upper edge.""",

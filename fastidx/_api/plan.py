@@ -27,7 +27,7 @@ from .._primitives.labels import (
 from .labels import as_groups, has_labels
 from .parameters import documented
 
-_FORMAT = 1  # of a pickle; docs/groups.md describes it
+_FORMAT = 2  # of a pickle; docs/groups.md describes it
 _STORED = ("unique", "offsets", "order")
 
 
@@ -48,7 +48,8 @@ class Plan(HoldsArrays):
     _framework: str | None = None  # whose kind of array it shows
 
     def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
-        if has_labels(index):
+        self._of_labels = has_labels(index)
+        if self._of_labels:
             index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
@@ -67,7 +68,7 @@ class Plan(HoldsArrays):
         self._operand = sort_labels(tuple(parts), size, bounds)
         adapters.register_pytrees()
 
-    def _as_array(self) -> Array:
+    def _as_array(self, who: str = "view") -> Array:
         return np.array(self, object)  # which the check then refuses, by its type
 
     def _shown(self, array: Array) -> Array:
@@ -129,6 +130,7 @@ class Plan(HoldsArrays):
     def __getstate__(self) -> dict[str, Any]:
         own = self._at_hand()
         head = {"format": _FORMAT, "size": own.sizes, "bounds": own.bounds, "shape": self.shape}
+        head["of_labels"] = self._of_labels
         arrays = (getattr(own, name) for name in _STORED)
         return head | {
             name: self._shown(x) if self._framework is None else x.copy()
@@ -136,12 +138,13 @@ class Plan(HoldsArrays):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("format") != _FORMAT:
+        if state.get("format") not in (1, _FORMAT):
             raise ValueError(
                 f"this plan has format {state.get('format')}; upgrade fastidx to load it"
             )
         try:
             self._operand = _restored(state)
+            self._of_labels = state["format"] > 1 and bool(state["of_labels"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
         adapters.register_pytrees()
@@ -189,16 +192,17 @@ def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
     Examples
     --------
     >>> p = fx.plan([2, 0, 2])
-    >>> fx.group_reduce([1, 2, 3], p), fx.group_reduce([1, 2, 3], p, "max")
-    (array([2, 0, 4]), array([2, 0, 3]))
+    >>> fx.group_reduce([1, 2, 3], p), fx.group_reduce([1.0, 2.0, 3.0], p, "max")
+    (array([2, 0, 4]), array([ 2., nan,  3.]))
     """
     return cast(Plan, adapters.untraced(_plan, index)(index, size, bounds))
 
 
 def _plan(index: Any, size: Any, bounds: str) -> Plan:
-    if has_labels(index):
+    if of_labels := has_labels(index):
         index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
     made = Plan(index, size, bounds=bounds)
+    made._of_labels = of_labels
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
     if made._framework is not None:

@@ -27,8 +27,7 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
     Returns
     -------
     array or scalar
-        The sum of `conj(a) * b`. As in NumPy it has the factors' common type, so narrow integers
-        wrap unless you pass a wider `dtype`.
+        The sum of `conj(a) * b`. Floats keep their common type, and integers widen as in `fx.sum`.
 
     Examples
     --------
@@ -41,7 +40,7 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
 def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
     """Multiply two matrices, reading and writing through indexed views without copying them whole.
 
-    The product is taken in the arrays' own precision, as NumPy's is.
+    Floats are multiplied in their own precision, as in NumPy. Integers widen as in `fx.sum`.
 
     Parameters
     ----------

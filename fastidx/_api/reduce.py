@@ -32,6 +32,7 @@ def reduce(
     keepdims: bool = False,
     where: Any = True,
     initial: Any = None,
+    fill: Any = None,
     weights: Any = None,
     ddof: float = 0,
     mean: Any = None,
@@ -42,7 +43,8 @@ def reduce(
 ) -> Any:
     """Reduce along axes by the name of an op, or by several ops in one pass over memory.
 
-    Each keyword goes to the ops that take it, and each result has the bits that its op gives alone.
+    Each result has the bits that its op gives alone. A keyword such as `q` or `ddof` goes to the
+    ops that it belongs to, and one that an op would have to ignore is an error.
 
     Parameters
     ----------
@@ -52,8 +54,8 @@ def reduce(
         "first", "last", "median" and "quantile", each of which has a form that skips NaN, such as
         "nanmean". Or one of "any", "all", "and", "or", "xor", "count_nonzero", "logsumexp", "mode"
         and "nunique". A tuple of ops gives a tuple of results.
-    $axes $dtype $outs $keepdims $where $initial $weights $ddof $mean $correction
-    $q $interpolation $sum_method
+    $axes $dtype $outs $keepdims $where $initial $empty_fill $weights $ddof $mean
+    $correction $q $interpolation $sum_method
 
     Returns
     -------
@@ -67,7 +69,7 @@ def reduce(
     (array([1., 5.]), array([2., 7.]), array([1, 1]))
     """
     named = {"axis": axis, "dtype": dtype, "keepdims": keepdims, "initial": initial}
-    named |= {"q": q, "interpolation": interpolation, "method": method}
+    named |= {"fill": fill, "q": q, "interpolation": interpolation, "method": method}
     named["ddof"] = as_ddof("reduce", ddof, correction)
     if mean is None:
         return reduce_each("reduce", _BY_NAME, op, (out, a, weights, None, where), named)

@@ -5,6 +5,8 @@ from typing import Any
 
 from .._arrays.operands import SortedLabels, unwrap, with_codes
 from .._core.dispatch import dispatch
+from .._model.ops import Use, as_op
+from .._primitives.requests import require_used
 from .._primitives.scan import SCAN
 from . import results
 from .labels import Labels
@@ -35,6 +37,7 @@ def scan(
     by: Any = None,
     reverse: bool = False,
     alpha: float | None = None,
+    fill: Any = None,
     ddof: float = 0,
     dtype: Any = None,
     out: Any = None,
@@ -61,6 +64,9 @@ def scan(
     alpha : float, optional
         For "ewm": a value that is `age` places old has the weight `(1 - alpha)**age`. It must be
         above 0 and at most 1.
+    fill : scalar, optional
+        The result at a place that has had no value yet, or that has no label. Where the result's
+        type has no NaN, a place that needs it is otherwise a ValueError.
     $ddof $dtype
     out : array, optional
         An array of the result's shape, which is then written and returned. It may be `a`.
@@ -68,8 +74,8 @@ def scan(
     Returns
     -------
     array
-        Of the shape of `a`. A place that has had no value yet, or that has no label, holds what an
-        empty group holds in `fx.group_reduce`.
+        Of the shape of `a`. Without `fill`, a place that has had no value yet holds what an empty
+        group holds in `fx.group_reduce`, and a place that has no label holds NaN.
 
     Examples
     --------
@@ -79,6 +85,7 @@ def scan(
     array([nan,  2.,  2.,  5.])
     """
     index, groups = (None, None) if by is None else as_by("scan", by)
-    return dispatch(
-        SCAN, (out, a, None, index, None), (op, axis, reverse, alpha, ddof, dtype, groups)
-    )
+    if ddof != 0:
+        require_used("scan", (as_op("scan", op, Use.SCAN),), {"ddof": ddof})
+    options = (op, axis, reverse, alpha, ddof, dtype, groups, fill)
+    return dispatch(SCAN, (out, a, None, index, None), options)

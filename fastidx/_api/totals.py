@@ -34,6 +34,7 @@ def sum(
     -------
     array or scalar
         As in NumPy, floats keep their type, and integers give int64, or uint64 if unsigned.
+        A sum that does not fit is an OverflowError, unless `dtype` or `out` names the type.
 
     Examples
     --------

@@ -19,7 +19,7 @@ from .._core.dispatch import DIRECT
 from .._core.host import at_hand, trusted
 from .._core.memory import require_writable, to_host
 from .._model.specs import DATA, Array, DType, Shape
-from .._primitives.gather import copy_view, require_first_axis, require_tensor
+from .._primitives.gather import array_of_view, copy_view, require_first_axis, require_tensor
 from .._primitives.views import (
     as_strided_view,
     basic_part,
@@ -96,28 +96,37 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         """The number of elements, those of dropped entries included."""
         return math.prod(self.shape)
 
-    def copy(self) -> Array:
+    def copy(self, fill: Any = None) -> Array:
         """Copy the rows into a new array.
+
+        Parameters
+        ----------
+        fill : scalar, optional
+            What a dropped entry holds. By default it is NaN or NaT; for a type that has neither,
+            a dropped entry is a ValueError.
 
         Returns
         -------
         array
-            What `fx.gather` gives. Dropped entries hold 0.
+            Of the view's shape and type.
 
         Examples
         --------
-        >>> fx.view(np.array([10, 20]), [1, -1], bounds="drop").copy()
-        array([20,  0])
+        >>> fx.view(np.array([10.0, 20.0]), [1, -1], bounds="drop").copy()
+        array([20., nan])
         """
-        return cast(Array, copy_view(self._operand))
+        return cast(Array, array_of_view(self._operand, fill))
 
-    def _as_array(self) -> Array:
-        """A strided view if the entries are evenly spaced, and else a copy.
+    def _as_array(self, who: str = "view") -> Array:
+        return self._shared_or_copied(who)
+
+    def _shared_or_copied(self, caller: str = "copy") -> Array:
+        """A strided view if the entries are evenly spaced, and else as `array_of_view`.
 
         On a GPU it is always a copy, since looking at the spacing would wait for the device.
         """
         shared = self.strided if type(self._operand.array) is np.ndarray else None
-        return self.copy() if shared is None else shared
+        return array_of_view(self._operand, caller=caller) if shared is None else shared
 
     @cached_property
     def _spacing(self) -> tuple[Shape, int] | None:
@@ -140,7 +149,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
             row = part.strided
             found = part.copy() if row is None else row
         else:
-            found = copy_view(picked_part(self._operand, key))
+            found = array_of_view(picked_part(self._operand, key))
         return found[()] if type(found) is np.ndarray and not found.ndim else found
 
     def _update(self, part: View, values: Any, op: str) -> None:
@@ -174,11 +183,16 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
                 "view: it is on a GPU, and NumPy cannot hold it; use .copy() or .strided"
             )
         shared = None if copy else self.strided
-        if shared is not None:
-            return np.asarray(shared, dtype, copy=copy)
-        if copy is False:
+        if shared is None and copy is False:
             raise ValueError("view: the index is not evenly spaced, so an array of it needs a copy")
-        return np.asarray(self.copy(), dtype)
+        array = (
+            np.asarray(self.copy(), dtype)
+            if shared is None
+            else np.asarray(shared, dtype, copy=copy)
+        )
+        # Whether it shares memory depends on the index, and so would whether a write reached `a`.
+        array.flags.writeable = bool(copy)
+        return array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
         if method == "at" and isinstance(inputs[0], IndexedView):
@@ -187,19 +201,25 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         for out in outs:
             if isinstance(out, IndexedView):
                 _require_writable(out._operand)
+        # What is computed for the dropped entries of a view that is written is thrown away.
+        written = {id(x): copy_view(x._operand) for x in outs if isinstance(x, IndexedView)}
         if outs:
-            kwargs["out"] = tuple(map(_gathered, outs))
-        if isinstance(kwargs.get("where"), IndexedView):
-            kwargs["where"] = kwargs["where"]._as_array()
+            kwargs["out"] = tuple(written.get(id(x), x) for x in outs)
+
+        def as_array(x: Any) -> Any:
+            if not isinstance(x, IndexedView):
+                return x
+            return written[id(x)] if id(x) in written else x._shared_or_copied()
+
+        if "where" in kwargs:
+            kwargs["where"] = as_array(kwargs["where"])
         with device_of(self._operand.array):
-            results = getattr(ufunc, method)(
-                *(x._as_array() if isinstance(x, IndexedView) else x for x in inputs), **kwargs
-            )
+            results = getattr(ufunc, method)(*map(as_array, inputs), **kwargs)
         if not outs:
             return results
-        for out, written in zip(outs, kwargs["out"], strict=True):
+        for out in outs:
             if isinstance(out, IndexedView):
-                out[...] = written
+                out[...] = written[id(out)]
         if len(outs) == 1:
             return outs[0]
         return tuple(
@@ -264,10 +284,7 @@ class FrameworkView(IndexedView):
     def _of(cls, view: View) -> IndexedView:
         return cls(view)
 
-    def _as_array(self) -> Any:
-        return self.copy()
-
-    __jax_array__ = _as_array
+    __jax_array__ = IndexedView.copy
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         on_host = trusted(map_leaves(np.asarray, DATA, self._operand))
@@ -310,7 +327,7 @@ def _add_operator(name: str, function: Callable[..., Any], binary: bool) -> None
         return function(*_gathered(operands))
 
     def in_place(self: FrameworkView, other: Any) -> FrameworkView:
-        self[...] = forwards(self, other)
+        self[...] = forwards(copy_view(self._operand), other)
         return self
 
     setattr(FrameworkView, f"__{name}__", forwards)
@@ -334,8 +351,8 @@ def view(
     """Stand for `a[index]` without copying the rows.
 
     Reductions, `vecdot`, scatters, groups, segments and matrix products read through the view, and
-    skip the entries that it dropped. It sees later changes to `a`, but keeps its own checked copy
-    of the index.
+    skip the entries that it dropped; other functions refuse those. It sees later changes to `a`,
+    but keeps its own checked copy of the index.
 
     Parameters
     ----------

@@ -13,13 +13,15 @@ from .._model.ranges import ticks_of
 from .._primitives.fold import FOLD
 from .._primitives.order import RANK_WINDOWS
 from .._primitives.overlapping import ROLLING_RANGES
-from .._primitives.rolling import ROLLING
+from .._primitives.requests import needs_requests
+from .._primitives.rolling import NEVER_SHORT, ROLLING
 from .._primitives.several import reduce_each
 from .._primitives.windows import AS_STRIDED, WINDOWS
 from . import results
 from .parameters import documented
 from .scan import as_by
 
+_NEVER_SHORT = frozenset(name for name, op in OPS.items() if op.gives in NEVER_SHORT)
 _OF_WINDOWS = dict.fromkeys(OPS, ROLLING) | dict.fromkeys(ORDER_OPS, RANK_WINDOWS)
 
 
@@ -121,6 +123,7 @@ def rolling(
     pad: Any = 0,
     border: str | None = None,
     min_count: int | None = None,
+    fill: Any = None,
     ddof: float = 0,
     dtype: Any = None,
     out: Any = None,
@@ -153,10 +156,13 @@ def rolling(
         Instead of `align`: how many empty places to add before and after, as in `np.pad`.
     border : {None, "edge", "reflect", "symmetric", "wrap"}, optional
         Fill the places beyond the ends, as that mode of `np.pad` would. By default they hold
-        nothing, so windows at the ends have fewer values.
+        nothing, so windows at the ends have fewer values. It needs an `align` or a `pad`.
     min_count : int, optional
-        A window with fewer values than this (by default 1) gives NaN, or the position -1. Integers
-        cannot hold NaN, so passing this turns integer sums, products and extremes into float64.
+        A window with fewer values than this (by default 1) gives NaN, or `fill`. Integers cannot
+        hold NaN, so without `fill` this turns integer sums, products and extremes into float64.
+    fill : scalar, optional
+        The result of a window with too few values, and of a place that `by` gives no label. By
+        default it is NaN or NaT; for a type that has neither, such a place is a ValueError.
     $ddof
     dtype : dtype, optional
         The type of the result. A mean or a median of integers may have an integer type, and is
@@ -187,15 +193,19 @@ def rolling(
     array([1, 3, 6, 8])
     """
     is_ranged = by is not None or on is not None
-    if type(op) is not str or op in ORDER_OPS or is_ranged or q is not None:
+    if (
+        is_ranged
+        or needs_requests(op, ddof, q, interpolation)
+        or (min_count and op in _NEVER_SHORT)
+    ):
         named = {"size": size, "step": step, "axis": axis, "align": align, "pad": pad}
         named |= {"min_count": min_count, "ddof": ddof, "dtype": dtype, "border": border}
-        named |= {"q": q, "interpolation": interpolation}
+        named |= {"fill": fill, "q": q, "interpolation": interpolation}
         if not is_ranged:
             return reduce_each("rolling", _OF_WINDOWS, op, (out, a, None, None, None), named)
         index, own = _ranged(by, on, size)
         return reduce_each("rolling", ROLLING_RANGES, op, (out, a, None, index, None), named | own)
-    options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border)
+    options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border, fill)
     return dispatch(ROLLING, (out, a, None, None, None), options)
 
 
@@ -237,7 +247,8 @@ def fold(
         For "sum" and "mean": weights that broadcast against `windows`. A mean with weights that
         taper towards a window's edges blends overlapping tiles.
     fill : scalar, optional
-        The result where no window reaches. By default, 0.
+        The result where no window reaches. By default it is 0 for "sum" and "set", and NaN or NaT
+        for the others; for a type that has neither, such a place is a ValueError.
     $dtype $out
 
     Returns

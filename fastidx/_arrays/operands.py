@@ -125,9 +125,10 @@ class HoldsArrays:
 
     _operand: Any
     _twin: Any = None  # for a plan made from tensors: the same as tensors, for PyTorch's compiler
+    _of_labels = False  # it is a plan that was made from Labels, so a dropped entry is a gap
 
-    def _as_array(self) -> Any:
-        """What stands in for it where a function takes only arrays."""
+    def _as_array(self, who: str = "view") -> Any:
+        """What stands in for it where the function `who` takes only arrays."""
         raise NotImplementedError
 
 

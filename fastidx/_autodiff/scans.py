@@ -14,9 +14,11 @@ from .backward import Backward, Gradients
 from .derivatives import Derivative, Members, both
 from .groupings import SUM, Grouping, Total
 
+_UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, where it is not 0
+
 
 def _scan(x: Any, op: str, axis: int, reverse: bool, labels: Any, groups: int | None) -> Any:
-    options = (op, axis, reverse, None, 0, None, groups)
+    options = (op, axis, reverse, None, 0, None, groups, _UNLABELLED.get(op, 0))
     return dispatch_array(SCAN, (None, x, None, labels, None), options)
 
 
@@ -33,7 +35,7 @@ class Scanned(Grouping):
 
     def decayed(self, x: Any, backwards: bool = False) -> Any:
         work, operands = self.work, (None, self.xp.broadcast_to(x, self.shape), None, self.labels)
-        options = (work.axis, work.reverse != backwards, work.alpha, 0, None, work.groups)
+        options = (work.axis, work.reverse != backwards, work.alpha, 0, None, work.groups, 0)
         return dispatch_array(DECAYED_SUMS, (*operands, None), options)
 
     def labelled(self) -> Any:
@@ -94,5 +96,5 @@ def of_scan(work: Scan, step: Backward) -> Gradients:
         return step.share(DATA, work.shape, grouping.decayed(step.g, backwards=True))
     if state is State.EWM:
         return step.share(DATA, work.shape, _of_ewm(step, grouping, grouping.labelled()))
-    is_sum = state is State.SUM and not work.op.skips_nan  # which leaves unlabelled places at 0
+    is_sum = state is State.SUM and not work.op.skips_nan  # whose adjoint is 0 without a label
     return step.of_reduction(grouping, None if is_sum else grouping.labelled())[0]

@@ -45,7 +45,7 @@ class Folded(_Sliding):
     def total(self, x: Any, op: Total = SUM) -> Any:
         operands = (None, self.xp.broadcast_to(x, self.shape), None, None, None)
         geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
-        return dispatch_array(FOLD, operands, (self.covered, op.name, *geometry, None))
+        return dispatch_array(FOLD, operands, (self.covered, op.name, *geometry, None, 0))
 
     def spread(self, y: Any) -> Any:
         y = y if self.padded == self.covered else self._placed(y, self.inside, 0)

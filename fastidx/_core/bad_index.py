@@ -28,6 +28,9 @@ def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
         if position < 0:
             continue
         place = tuple(map(int, np.unravel_index(position, term.shape)))
+        if indexing.refusal:
+            named = str(place[0] if len(place) == 1 else list(place))
+            raise ValueError(indexing.refusal.replace("{place}", named)) from None
         key: Any = (*place, ...)
         value = int(to_host(term[key]))
         entry = "index" + (f"[{k}]" if len(terms) > 1 else "")

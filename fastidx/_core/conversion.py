@@ -112,7 +112,7 @@ def as_array(who: str, name: str, value: Any) -> Array:
     if type(value) is np.ndarray:
         return value
     if isinstance(value, HoldsArrays):
-        return as_array(who, name, value._as_array())
+        return as_array(who, name, value._as_array(who))
     if is_cupy(value):
         return cast(Array, value)
     array: Array = np.asanyarray(_without_wrappers(who, name, value))

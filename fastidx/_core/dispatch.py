@@ -55,7 +55,7 @@ def unwrapped(primitive: Primitive, role: int, value: Any) -> Any:
     if role == INDEX and isinstance(value, tuple) and type(value) is not SortedLabels:
         if not primitive.tuples:
             return list(value)  # which is one array
-        return tuple(x._as_array() if isinstance(x, HoldsArrays) else x for x in value)
+        return tuple(x._as_array(primitive.who) if isinstance(x, HoldsArrays) else x for x in value)
     if not isinstance(value, HoldsArrays):
         return None if value is True and role == WHERE else value
     operand = value._operand
@@ -63,7 +63,7 @@ def unwrapped(primitive: Primitive, role: int, value: Any) -> Any:
         taken = role == INDEX and primitive.plans
     else:
         taken = role in primitive.views
-    return operand if taken else value if role == OUT else value._as_array()
+    return operand if taken else value if role == OUT else value._as_array(primitive.who)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -133,8 +133,6 @@ def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> A
     operands = host_operands(primitive, operands, options)
     if primitive.streams and stored_arrays(operands):
         call = primitive.executor.check(operands, options)
-        if call.warning:
-            primitive.warn(call)
         (result,) = reduce_stored([call], [operands])
     else:
         result = host.run(primitive, operands, options)

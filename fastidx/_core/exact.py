@@ -17,7 +17,9 @@ from .._model.ops import OPS, Exact, Reduction, State
 from .._model.specs import Array
 from .backends import Kernel, backend_of
 from .memory import dense_copy
+from .overflow import require_mergeable, require_room_for_initial
 from .states import as_records, new_states, words_of
+from .unfilled import refuse
 
 T = TypeVar("T")
 _ESTIMATE_WORDS = 3  # a high part, a low part and the slack
@@ -89,6 +91,7 @@ def until_certain(
 
 def merged_states(states: Array, later: Array, reduction: Reduction) -> Array:
     """Each state merged with the later one at its place. It may overwrite and return `states`."""
+    require_mergeable(states, later, reduction)
 
     def attempt(own: Reduction, both: Iterable[Array]) -> Array:
         first, second = both
@@ -101,6 +104,9 @@ def merged_states(states: Array, later: Array, reduction: Reduction) -> Array:
 
 def finish_states(out: Array, states: Array, reduction: Reduction, mode: OutMode) -> None:
     backend = backend_of(states)
+    if reduction.unfilled and (empty := states[..., -1] < 0).any():
+        refuse(reduction.unfilled, empty)
+    require_room_for_initial(states, reduction)
 
     def attempt(own: Reduction, given: Iterable[Array]) -> None:
         trial = dense_copy(out) if own.exact and mode is OutMode.INCLUDED else out

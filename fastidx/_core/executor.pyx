@@ -22,7 +22,7 @@ from libcpp.vector cimport vector
 from fastidx._numpy cimport NPY_HALF, new_array
 
 from fastidx._arrays.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
-from fastidx._core import backends, memory
+from fastidx._core import backends, memory, narrowing
 from fastidx._cpu import BadIndex
 from fastidx._model.calls import Call
 from fastidx._model.indexing import Bounds, Form
@@ -59,8 +59,8 @@ cdef enum:
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
 
-cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING, RESULT_SHAPE, RESULT_DTYPE
-CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_WARNING = places(Call, "result work in_place warning")
+cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS, RESULT_SHAPE, RESULT_DTYPE
+CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS = places(Call, "result work in_place narrows")
 RESULT_SHAPE, RESULT_DTYPE = places(ShapeDtype, "shape dtype")
 
 
@@ -581,8 +581,6 @@ cdef class Executor:
         kernel = template.cpu_kernel if backend is CPU else self.primitive.select(work, backend)
         if out is not None and not plainly_writable(operands):
             operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands), self.primitive.replaces)
-        if <str>field(call, CALL_WARNING):
-            self.primitive.warn(call)
         if out is not None and field(call, CALL_IN_PLACE):
             result = out
         elif into is not None and (into.shape, into.dtype) == field(call, CALL_RESULT):
@@ -599,5 +597,7 @@ cdef class Executor:
         if out is None:
             return as_scalar(result) if from_user and cnp.PyArray_NDIM(result) == 0 else result
         if result is not out:
+            if field(call, CALL_NARROWS):
+                narrowing.require_held(call.who, out.dtype, result)
             backend.copy(out, result)
         return given[OUT]

@@ -2,18 +2,21 @@
 
 import math
 import sys
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
+from .. import _cpu
 from .._arrays.layout import address, is_writeable, overlap, overlaps_itself, unbroadcast
 from .._arrays.operands import Binned, Operands, SortedLabels, View, map_leaves
 from .._model.calls import Reduce
-from .._model.dtypes import BOOL, INT64
-from .._model.ops import OPS, reduction_for
-from .._model.specs import DATA, OUT, Array, DType, Shape
-from .backends import Backend, backend_of, device_of
+from .._model.dtypes import BOOL, INT64, is_time, native
+from .._model.ops import OPS, Reduction, reduction_for
+from .._model.specs import DATA, OUT, Array, DType, Scalar, Shape
+from .backends import CPU, Backend, backend_of, device_of
 
+_SMALL = 1 << 14  # elements, which one plain loop reads before a kernel has started
 _SPARSE_KEYS = ". If the labels are sparse keys, such as ids, pass fx.factorize(keys) as the index"
 
 
@@ -50,14 +53,40 @@ def to_host(a: Any) -> Array:
     return cast(Array, dense.get())
 
 
+@lru_cache  # since the CPU backend knows a Reduction by its identity
+def _reduction_to(name: str, source: DType, dtype: DType) -> Reduction:
+    return reduction_for(name, OPS[name], source, dtype)._replace(fill=Scalar.zero(dtype))
+
+
+def _reduced(names: tuple[str, ...], a: Any, dtype: DType) -> list[Any]:
+    """A whole array or View reduced by each of these ops, on the host. This waits for a GPU."""
+    home = a.array if type(a) is View else a
+    backend, found = backend_of(home), []
+    joint = {"joint": _cpu.JointPass()} if backend is CPU and len(names) > 1 else {}
+    with device_of(home):
+        for name in names:
+            found.append(backend.empty((), dtype))
+            work = Reduce(
+                a.shape, tuple(range(a.ndim)), OPS[name], _reduction_to(name, a.dtype, dtype)
+            )
+            backend.reduce(work, found[-1], a, None, None, None, **joint)
+        if joint:
+            joint["joint"].run()
+        return [to_host(x) for x in found]
+
+
 def reduced_to_number(name: str, a: Array, dtype: DType) -> int:
-    """Reduce a whole array by the op `name`, to a Python int. This waits for a GPU."""
-    backend, op = backend_of(a), OPS[name]
-    with device_of(a):
-        result = backend.empty((), dtype)
-        work = Reduce(a.shape, tuple(range(a.ndim)), op, reduction_for(name, op, a.dtype, dtype))
-        backend.reduce(work, result, a, None, None, None)
-        return int(result)
+    """Reduce a whole array by the op `name`, to a Python int; a time gives its count of units."""
+    (result,) = _reduced((name,), a, dtype)
+    return int(result.view(INT64) if is_time(dtype) else result)
+
+
+def extremes_of(a: Any) -> tuple[Any, Any]:
+    """Bounds of the real numbers in an array or a View, NaN aside, as Python's numbers."""
+    if type(a) is np.ndarray and a.size <= _SMALL and a.dtype == INT64 and a.flags.carray:
+        return _cpu.extremes_of(a)
+    least, most = _reduced(("nanmin", "nanmax"), a, native(a.dtype))
+    return least.item(), most.item()
 
 
 def count_selected(mask: Array) -> int:

@@ -3,10 +3,8 @@
 import copy
 import operator
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from enum import Flag, auto
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,6 +17,7 @@ from .backends import Backend, Kernel
 from .bad_index import raise_bad_index
 from .conversion import plain_option
 from .executor import Executor, Template
+from .guards import guarded
 from .memory import count_selected
 from .tracing import Trace, blueprint_of
 
@@ -93,7 +92,6 @@ class Primitive:
         updates: bool = False,  # `out` is also read, and Python's scalars take its type
         allocates: bool = True,  # or else the kernel makes the result, and returns it
         reads_strides: bool = False,  # the result depends on where the data's elements lie
-        warns: bool = True,
         broadcasts: bool = False,  # the weights and `where` broadcast against the data
         labels: bool = False,  # the index covers the data's axes from the option `axis` on
         streams: bool = False,  # it reads an array on disk a slab at a time
@@ -108,11 +106,11 @@ class Primitive:
         )
         self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
         self.streams, self.replaces, self.is_product = streams, replaces, is_product
-        self._check, self.select, self._fixed, self.explain = check, select, fixed, explain
+        self._check, self._select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
         self.dtype_at = self.options.index("dtype") if "dtype" in self.options else None
         self.lengths = tuple(name in lengths.split() for name in self.options)
-        self.views, self.updates, self.allocates, self.warns = views, updates, allocates, warns
+        self.views, self.updates, self.allocates = views, updates, allocates
         self.tuples, self.masks, self.plans = (kind in index for kind in Index)
         self.executor = Executor(self)
         PRIMITIVES[key] = self
@@ -121,25 +119,20 @@ class Primitive:
         """Raise every error that needs no values. The lengths may be symbolic."""
         if specs.out is not None:
             require_movable(self.who, self.names[OUT], specs.out.dtype)
-        call = self._check(self.who, specs, *self._fixed, *options)
-        return call if self.warns or not call.warning else call._replace(warning="")
+        return self._check(self.who, specs, *self._fixed, *options)
 
-    def _variant(self, who: str, warns: bool) -> "Primitive":
-        """A copy with a cache of its own. It keeps the key, so saved programs run the original."""
-        variant = copy.copy(self)
-        variant.__dict__.pop("quiet", None)
-        variant.who, variant.warns = who, warns
-        variant.executor = Executor(variant)
-        return variant
+    def select(self, work: Any, backend: Backend) -> Kernel:
+        return guarded(self._select(work, backend), work, backend)
 
     def named(self, who: str) -> "Primitive":
-        """This primitive for use by another public function, whose name its errors then carry."""
-        return self._variant(who, self.warns)
+        """This primitive for use by another public function, whose name its errors then carry.
 
-    @cached_property
-    def quiet(self) -> "Primitive":
-        """This primitive without warnings, to run a call that gave its own when it was traced."""
-        return self._variant(self.who, warns=False)
+        It has a cache of its own, but keeps the key, so saved programs run the original.
+        """
+        variant = copy.copy(self)
+        variant.who = who
+        variant.executor = Executor(variant)
+        return variant
 
     def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
         named = zip(self.options, options, strict=False)
@@ -172,12 +165,3 @@ class Primitive:
         if any(abs(word) > sys.maxsize for step in trace.program for word in step):
             return None
         return Template(call, None, list(trace.program), blueprint_of(call))
-
-    @staticmethod
-    def warn(call: Call[Any]) -> None:
-        """Issue a call's warning, from the first frame outside fastidx."""
-        frame, level = sys._getframe(), 1
-        inside = ("fastidx.", "torch._dynamo.")  # the latter wraps some of our own functions
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(call.warning, stacklevel=level)

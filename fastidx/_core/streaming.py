@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _cpu
 from .._arrays.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
 from .._model.calls import Call, OutMode, Reduce, Scatter
@@ -13,7 +15,10 @@ from .bad_index import explain_index
 from .disk import Box, Stored, boxes, slab_shape
 from .exact import run_passes, work_in_fixed_point
 from .memory import allocate, require_writable
+from .narrowing import require_held
+from .overflow import require_room_for_initial, require_room_for_part, unwatched
 from .states import Region, as_records, empty_states, new_states, renumbered
+from .unfilled import refuse
 
 # The most bytes of one slab of all the operands, and of the states of its results. The library
 # that reads a slab may hold it twice, and an arg op has two sets of states.
@@ -78,7 +83,8 @@ def _take_in(
         indexing = work.indexing._replace(shape=shape, table=states.shape[:-1])
         kernel = CPU.scatter
         own = work._replace(indexing=indexing, reduction=reduction, atomic=False)
-    records = as_records(states)
+    records, own = as_records(states), unwatched(own)
+    require_room_for_part(kernel, own, states.shape[:-1], states, *slab[DATA:])
     if reduction.state not in POSITIONAL:
         kernel(own, records, *slab[DATA:], start=records, joint=joint)
         return
@@ -153,10 +159,14 @@ def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
         place = (*layout.table(tile, (slice(None),) * len(layout.groups)), ...)
         found = _reduce_tile(calls, requests, layout, slab, tile)
         for call, result, states in zip(calls, results, found, strict=True):
-            if getattr(call.work, "no_position", "") and (states[..., -1] < 0).any():
-                raise ValueError(call.work.no_position)
-            out = result.reshape(layout.table(kept, layout.groups))[place]
-            CPU.finish_states(out, as_records(states), call.work.reduction, OutMode.OVERWRITTEN)
+            table, reduction = layout.table(kept, layout.groups), call.work.reduction
+            if reduction.unfilled and (states[..., -1] < 0).any():
+                empty = np.zeros(table, bool)
+                empty[place] = states[..., -1] < 0
+                refuse(reduction.unfilled, empty.reshape(result.shape))
+            require_room_for_initial(states, reduction)
+            out = result.reshape(table)[place]
+            CPU.finish_states(out, as_records(states), reduction, OutMode.OVERWRITTEN)
         del found, states
     return results
 
@@ -177,6 +187,9 @@ def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]
         lambda: _results(calls, requests),
         lambda: _results([x._replace(work=work_in_fixed_point(x.work)) for x in calls], requests),
     )
+    for call, operands, result in zip(calls, requests, results, strict=True):
+        if call.narrows:
+            require_held(who, operands[OUT].dtype, result)
     for operands, result in zip(requests, results, strict=True):
         if operands[OUT] is not None:
             CPU.copy(operands[OUT], result)

@@ -17,12 +17,13 @@ def _flatten(plan: Plan, copy: Callable[[Any], Any]) -> tuple[list[Any], str]:
     """Arrays that the kernels trust are not handed out, but copies of them."""
     own = plan._operand
     leaves = [copy(x) if own.checked and not framework_of(x) else x for x in own[:4]]
-    return leaves, json.dumps([own.sizes, own.bounds])
+    return leaves, json.dumps([own.sizes, own.bounds, *["of labels"] * plan._of_labels])
 
 
 def _unflatten(leaves: Iterable[Any], context: str) -> Plan:
     """The leaves may be anything, so they are checked when a call uses them."""
-    (sizes, bounds), plan = json.loads(context), Plan.__new__(Plan)
+    (sizes, bounds, *of_labels), plan = json.loads(context), Plan.__new__(Plan)
+    plan._of_labels = bool(of_labels)
     plan._operand = SortedLabels._make((*leaves, tuple(sizes), bounds, False, False))
     return plan
 

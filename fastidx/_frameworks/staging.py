@@ -53,10 +53,7 @@ class Staged:
         """For leaves that may have no values, and symbolic lengths."""
         selected = _selected if self.primitive.masks else None
         specs = specs_of(self.operands(leaves), selected, numpy_type)
-        call = self.primitive.check(specs, self.options)
-        if call.warning:
-            self.primitive.warn(call)
-        return call
+        return self.primitive.check(specs, self.options)
 
     def tape(self, call: Call[Any], leaves: Any) -> "Tape":
         return Tape(call, self.structure, self.operands(leaves))
@@ -137,7 +134,7 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
             f"this program was exported in format {version}; upgrade fastidx to run it"
         )
     key, structure, options = decoded(fields)
-    return Staged(PRIMITIVES[key].quiet, structure, options)
+    return Staged(PRIMITIVES[key], structure, options)
 
 
 class Tape:

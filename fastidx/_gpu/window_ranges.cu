@@ -37,7 +37,8 @@ FX_KERNEL measure_windows(i64* starts, const i64* offsets, i64 groups, const i64
     while (low < high) {
       const i64 middle = low + (high - low) / 2;
       bool outside;
-      if constexpr (is_float<T>) outside = time(middle) <= last - bit_cast<double>(times.reach);
+      if constexpr (is_float<T>)
+        outside = time(middle) <= window_edge(last, bit_cast<double>(times.reach));
       else outside = u64(last) - u64(time(middle)) >= times.reach;
       if (outside) low = middle + 1;
       else high = middle;

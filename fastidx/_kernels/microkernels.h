@@ -206,7 +206,7 @@ struct ReducerList {
   const Reducer* items;
   int count;
 };
-constexpr int kReducerLists = 7;
+constexpr int kReducerLists = 8;
 
 // What an index decodes to where its entry is to be skipped.
 constexpr i64 kDropped = -0x7fffffffffffffff - 1;

@@ -3,11 +3,12 @@
 Each is a frozen, hashable value. Its `work` says what is computed, with a class for each family.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from .indexing import Indexing
-from .ops import Op, Reduction
+from .ops import Op, Overflow, Reduction
 from .order import Ranking
 from .ranges import Reach
 from .specs import DType, Scalar, Shape, ShapeDtype
@@ -22,7 +23,7 @@ class Call(NamedTuple, Generic[Work]):
     work: Work
     in_place: bool = True  # the kernels write `out` itself, if there is one
     widened: bool = False  # the result is a total, in the wide type that its op chose
-    warning: str = ""
+    narrows: bool = False  # `out` may be unable to hold the result, which is then an error
 
 
 class OutMode(IntEnum):
@@ -63,6 +64,7 @@ class Scatter(NamedTuple):
     atomic: bool = False
     kernels_convert: bool = True  # for "set": from the type of the values to that of `out`
     bounded_by: DType | None = None  # integers must be brought into this type's range first
+    narrows: str = ""  # the function's name, if it must refuse values that `out` cannot hold
 
 
 class Reduce(NamedTuple):
@@ -74,7 +76,6 @@ class Reduce(NamedTuple):
     reduction: Reduction
     conjugate: bool = False  # the data is conjugated first, as in vecdot
     moved_axis: int | None = None  # this axis of the data and of the weights is first moved last
-    no_position: str = ""  # the error if a slice leaves an arg op nothing to choose
     fills_unmasked: bool = False  # slices that `where` empties need the fill written afterwards
     bounded_by: DType | None = None  # as in Scatter
 
@@ -133,7 +134,8 @@ class Rolling(NamedTuple):
     op: Op
     reduction: Reduction
     min_count: int
-    blank: Scalar | None = None  # the result of windows with under min_count places inside
+    # The result of windows with under min_count values, where the kernel does not give it itself.
+    blank: Scalar | None = None
     from_states: bool = False
     to_states: bool = False
     unit: int = 1  # how much an arg op's position grows with each place along this axis
@@ -185,6 +187,7 @@ class RangeReduce(NamedTuple):
     op: Op
     how: Reduction | Ranking
     min_count: int = 1  # for a Reduction: with fewer values, a range gets its fill
+    unlabelled: Scalar | None = None  # the result of a place without a label; None refuses one
 
 
 class Scan(NamedTuple):
@@ -197,11 +200,13 @@ class Scan(NamedTuple):
     reverse: bool
     alpha: float
     groups: int | None  # as in Reach
+    blank: Scalar | None = None  # as in Rolling, for the places that have had no values
+    needs_labels: bool = False  # a place without one is refused, and does not get the fill
 
     @property
     def min_count(self) -> int:
         """1 if a place that has had no values must get the fill, and 0 if its state gives that."""
-        return int(self.op.empty is None or self.op.empty == -1)
+        return int(self.op.empty is None)
 
 
 class Fold(NamedTuple):
@@ -231,6 +236,7 @@ class Edges(NamedTuple):
 class Matmul(NamedTuple):
     product: DType
     adds: bool  # to what `out` holds
+    overflow: Overflow | None = None
 
 
 class GatherMatmul(NamedTuple):
@@ -260,3 +266,26 @@ class Links(NamedTuple):
     indexing: Indexing
     what: Link
     nan_as: float  # what NaN is compared as
+
+
+def _how_field(work: Any) -> str:
+    return next((x for x in ("reduction", "ranking", "how") if x in work._fields), "")
+
+
+def how_of(work: Any) -> Any:
+    """The Reduction or the Ranking of a work, or None."""
+    return getattr(work, _how_field(work), None)
+
+
+def with_how(work: Work, **changed: Any) -> Work:
+    """The work with these fields of its Reduction or Ranking replaced."""
+    name, own = _how_field(work), cast(Any, work)
+    return cast(Work, own._replace(**{name: getattr(own, name)._replace(**changed)}))
+
+
+def with_fills(work: Work, change: Callable[[Scalar], Scalar]) -> Work:
+    """The work with `change` applied to all that it writes for results without values."""
+    fill, own = how_of(work).fill, cast(Any, work)
+    others = {x: getattr(work, x, None) for x in ("fill", "blank", "unlabelled")}
+    own = own._replace(**{name: change(x) for name, x in others.items() if x is not None})
+    return cast(Work, with_how(own, fill=fill and change(fill)))

@@ -83,6 +83,24 @@ def kernels_convert(who: str, name: str, source: DType, target: DType) -> bool:
     return False
 
 
+def largest_finite(dtype: DType) -> float:
+    """Of a numeric type. That of bfloat16 counts as float32's, which rounds to it."""
+    if dtype.kind in "biu":
+        return 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    return float(np.finfo(FLOAT32 if dtype.kind == "V" else dtype).max)
+
+
+def may_not_hold(target: DType, source: DType) -> bool:
+    """Whether some value of type `source` is beyond `target`. Rounding a float does not count."""
+    if native(source) == native(target) or target == BOOL:
+        return False
+    if numeric_kind(source) is None or numeric_kind(target) is None:
+        return True
+    if numeric_kind(target) is INTEGER:
+        return not np.can_cast(source, target)
+    return largest_finite(source) > largest_finite(target)
+
+
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
@@ -108,10 +126,18 @@ def _numpy_times(value: Any) -> Any:
 def from_python(who: str, name: str, value: Any, target: DType) -> Array:
     """A scalar or nested list as an array, to be combined with an array of type `target`.
 
-    Floats keep their full precision. Integers must fit an integer target.
+    Floats keep their full precision, strings their length and times their unit. Integers must fit
+    an integer target.
     """
+    if is_time(target):
+        own = np.asarray(value := _numpy_times(value))
+        # Numbers count the target's unit, and so does a time that has none, such as NaT.
+        own = own if own.dtype.kind in "biuf" else np.asarray(value, target.kind)
+        if is_time(own.dtype) and np.datetime_data(own.dtype)[0] != "generic":
+            converted = own.astype(target)
+            return converted if (converted.astype(own.dtype) == own).all() else own
     if numeric_kind(target) is None:
-        return np.asarray(_numpy_times(value) if is_time(target) else value, dtype=target)
+        return np.asarray(value, dtype=target.kind if target.kind in "SU" else target)
     array = np.asarray(value)
     # NumPy makes floats or objects of integers that no one integer type holds.
     doubtful = array.dtype.kind == "O" or (array.dtype.kind == "f" and target.kind in "iu")

@@ -82,6 +82,7 @@ class Indexing(NamedTuple):
     subscript: Subscript | None = None  # this view of the caller's array is the table
     selected: Shape | None = None  # masks become positions: how many each part of the index has
     spread_axis: int | None = None  # an index along this axis gains one for each other axis
+    refusal: str = ""  # the error for an entry that is out of range, in place of an IndexError
 
     @property
     def is_direct(self) -> bool:

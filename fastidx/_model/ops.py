@@ -18,7 +18,6 @@ from .dtypes import (
     REAL,
     UINT64,
     NumericKind,
-    fill_value,
     is_time,
     native,
     numeric_kind,
@@ -122,7 +121,7 @@ class Op(NamedTuple):
     state: State
     gives: Gives
     takes: NumericKind  # the highest kind of values
-    empty: float | None  # the result of an empty group; None for NaN, or 0 in an integer type
+    empty: float | None  # the result of no values; None if there is none
     uses: Use = Use.NONE
     skips_nan: bool = False
     take_sqrt: bool = False
@@ -150,8 +149,8 @@ _WITH_NAN_FORM = (
     Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS, take_sqrt=True),
     Op("min", State.MIN, Gives.SAME, REAL, None, _ANYWHERE),
     Op("max", State.MAX, Gives.SAME, REAL, None, _ANYWHERE),
-    Op("argmin", State.ARGMIN, Gives.POSITION, REAL, -1, Use.ROLLING),
-    Op("argmax", State.ARGMAX, Gives.POSITION, REAL, -1, Use.ROLLING),
+    Op("argmin", State.ARGMIN, Gives.POSITION, REAL, None, Use.ROLLING),
+    Op("argmax", State.ARGMAX, Gives.POSITION, REAL, None, Use.ROLLING),
     Op("first", State.FIRST, Gives.SAME, COMPLEX, None),
     Op("last", State.LAST, Gives.SAME, COMPLEX, None),
     Op("count", State.COUNT, Gives.COUNT, COMPLEX, 0, Use.ROLLING),
@@ -202,6 +201,13 @@ def ops_for(use: Use) -> dict[str, Op]:
     return {op.name: op for op in (SET, *(_REDUCING | _SCANS_ALONE).values()) if use in op.uses}
 
 
+def with_nan_forms(*names: str) -> frozenset[str]:
+    return frozenset(names) | {f"nan{name}" for name in names}
+
+
+SPREADS, QUANTILES = with_nan_forms("var", "std"), with_nan_forms("quantile")
+
+
 def as_op(who: str, name: Any, use: Use | None = None) -> Op:
     choices = _REDUCING if use is None else ops_for(use)
     check_choice(who, "op", name, choices)
@@ -228,17 +234,6 @@ def default_type(op: Op, dtype: DType) -> DType:
     return np.dtype(dtype.char.lower()) if gives is Gives.SPREAD and dtype.kind == "c" else dtype
 
 
-def empty_result(who: str, op: Op, dtype: DType, fill: Any = None) -> Scalar:
-    """What an empty group holds: `fill`, or the op's default."""
-    if fill is not None:
-        return fill_value(who, fill, dtype)
-    if numeric_kind(dtype) is None:
-        return fill_value(who, "NaT" if op.empty is None else int(op.empty), dtype)
-    missing = 0 if numeric_kind(dtype) is INTEGER else np.nan
-    value = np.asarray(missing if op.empty is None else op.empty)
-    return Scalar.of(value.astype(native(dtype)).astype(dtype))
-
-
 class Exact(NamedTuple):
     """How a sum or a mean is rounded only once; _kernels/ops/exact.h has its states."""
 
@@ -250,6 +245,17 @@ class Exact(NamedTuple):
     @property
     def prefix(self) -> str:
         return ("fixed" if self.fixed_point else "estimated") + "split" * self.splits
+
+
+class Overflow(NamedTuple):
+    """Says that a sum or a product of integers must be refused if it leaves its type."""
+
+    who: str
+    dtype: DType  # of the result
+    safe_count: int  # so many values cannot overflow, whatever they are
+    # The CPU's kernel looks at the values as it adds them. It raises Doubt for one of over 32 bits,
+    # and without those there are too few values to overflow.
+    watched: bool = False
 
 
 class Reduction(NamedTuple):
@@ -266,6 +272,8 @@ class Reduction(NamedTuple):
     fill: Scalar | None = None  # the result of no values, in the result's type
     to_states: bool = False  # end in stored states, not in results
     exact: Exact | None = None
+    unfilled: str = ""  # the error if a result has no values; `fill` then only marks those
+    overflow: Overflow | None = None
 
     @property
     def kernel_name(self) -> str:

@@ -16,7 +16,8 @@ from .dtypes import (
     require_castable,
     require_number,
 )
-from .ops import OPS, Gives, Op, default_type, empty_result, require_weighted
+from .fills import PASS_FILL, fill_of, gap_of
+from .ops import Gives, Op, default_type, require_weighted
 from .specs import DType, Scalar, Specs
 
 
@@ -65,6 +66,7 @@ class Ranking(NamedTuple):
     has_nat: bool  # the values are dates or durations
     min_count: int  # with fewer values the result is the fill
     fill: Scalar
+    unfilled: str  # as in Reduction
     nan: Scalar  # the result where a NaN wins
 
     @property
@@ -112,6 +114,8 @@ def check_ranking(
     part: str | None = None,
     min_count: int = 1,
     keyword: str = "interpolation",
+    may_be_empty: bool = True,
+    advice: str = PASS_FILL,
 ) -> Ranking:
     """Check the arguments of an order statistic. `keyword` is the name of `method` in errors.
 
@@ -123,17 +127,16 @@ def check_ranking(
     if op.name.endswith("quantile"):
         qs, stacks = _as_quantiles(who, op, q), isinstance(q, tuple | list)
     else:
-        qs, stacks, method = (0.5,), False, "linear"
+        qs, stacks = (0.5,), False
     statistic = Statistic.QUANTILE if op.gives is Gives.MEAN else Statistic[op.name.upper()]
     if part is not None and statistic is Statistic.QUANTILE:
         statistic = Statistic[part]
     if statistic is Statistic.SHARE:
         result = FLOAT64
     else:
-        result = _result_type(
-            who, op._replace(gives=Gives.SAME) if method in _PICKING else op, x, dtype
-        )
-    empty, nan = empty_result(who, op, result, fill), empty_result(who, OPS["min"], result)
+        picks = method in _PICKING and op.gives is Gives.MEAN
+        result = _result_type(who, op._replace(gives=Gives.SAME) if picks else op, x, dtype)
+    empty = fill_of(who, op, result, fill, may_be_empty, advice)
     has_nat = is_time(x.data.dtype)
     return Ranking(
         statistic,
@@ -143,6 +146,6 @@ def check_ranking(
         op.skips_nan,
         has_nat,
         max(min_count, 1),
-        empty,
-        nan,
+        *empty,
+        gap_of(result) or Scalar.zero(result),
     )

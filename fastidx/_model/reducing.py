@@ -1,13 +1,25 @@
 """What every reducing function checks of its values, weights, `dtype`, `ddof` and `out`."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arguments import broadcasts, require_broadcast, require_out_shape, require_real
-from .calls import Call, Work
-from .dtypes import BOOL, COMPLEX64, INTEGER, is_time, native, numeric_kind, promote, require_number
-from .lengths import differ, surely
+from .arguments import require_broadcast, require_out_shape, require_real
+from .calls import Call, Work, how_of, with_how
+from .dtypes import (
+    BOOL,
+    COMPLEX64,
+    INTEGER,
+    is_time,
+    may_not_hold,
+    native,
+    numeric_kind,
+    promote,
+    require_number,
+)
+from .fills import fill_of
+from .lengths import differ
 from .methods import made_exact
 from .ops import (
     EXTREMES,
@@ -15,13 +27,14 @@ from .ops import (
     Gives,
     Op,
     Reduction,
+    State,
     default_type,
-    empty_result,
     paired_reduction,
     reduction_for,
     require_weighted,
     rounded_mean,
 )
+from .overflow import for_count, most_values, overflow_of
 from .specs import ArraySpec, DType, Shape, ShapeDtype, Specs
 
 
@@ -45,24 +58,30 @@ def fit_result(who: str, shape: Shape, dtype: DType, out: ArraySpec | None) -> t
     return (out.dtype, True) if native(out.dtype) == native(dtype) else (dtype, False)
 
 
-def check_weights(who: str, own: Shape, shape: Shape, entries: range) -> str:
-    """Check that weights broadcast to `shape`, whose axes `entries` are the ones that are reduced.
+def check_weights(who: str, own: Shape, shape: Shape, reduced: Sequence[int]) -> None:
+    """Check that weights broadcast to `shape`, whose axes `reduced` are the ones that are reduced.
 
-    Weights that have the shape of just those axes were likely meant for them, but broadcasting puts
-    them on the last axes. Returns a warning if that went unnoticed.
+    Weights that have the shape of just those axes may have been meant for them, but broadcasting
+    puts them on the last axes. Where the two differ, they are refused.
     """
-    after = len(shape) - entries.stop
-    if not own or not after or len(own) != len(entries):
+    axes, last = sorted(reduced), list(range(len(shape) - len(own), len(shape)))
+    if len(own) != len(axes) or axes == last or differ(own, tuple(shape[d] for d in axes)):
         require_broadcast(who, "weights", own, shape)
-        return ""
-    advice = ""
-    if not differ(own, shape[entries.start : entries.stop]):
-        key = ", ".join([":"] * len(own) + ["None"] * after)
-        advice = f"; for a weight for each entry of axis {entries.start}, pass w[{key}]"
+        return
+
+    def key(chosen: list[int]) -> str:
+        return ", ".join(":" if d in chosen else "None" for d in range(len(shape)))
+
+    named = f"axis {axes[0]}" if len(axes) == 1 else f"axes {tuple(axes)}"
+    advice = f"; for a weight for each entry of {named}, pass w[{key(axes)}]"
     require_broadcast(who, "weights", own, shape, advice)
-    if not advice or broadcasts(own, ()) or any(surely(n == 0) for n in own):
-        return ""
-    return f"{who}: weights apply to the last axes of the values, as in broadcasting{advice}"
+    # A comparison of a framework's symbolic lengths is not `True`; the call is checked again.
+    fits = all((n == shape[d]) is True and (n > 0) is True for n, d in zip(own, axes, strict=True))
+    if fits and any((n > 1) is True for n in own):
+        raise ValueError(
+            f"{who}: weights of shape {own} are ambiguous beside values of shape {shape}, since "
+            f"broadcasting puts them on the last axes{advice}, and for the last, w[{key(last)}]"
+        )
 
 
 def weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
@@ -89,22 +108,42 @@ def bounded(reduction: Reduction, dtype: DType) -> tuple[Reduction, DType | None
     return reduction._replace(cast_to=widest), widest
 
 
+def kept_type(source: DType, dtype: Any, out: ArraySpec | None) -> DType:
+    """The type in which to compute a result that is one of the values, if `out` may not hold it."""
+    if dtype is not None or out is None or not may_not_hold(out.dtype, source):
+        return chosen_type(dtype, out, native(source))
+    if numeric_kind(source) is None or numeric_kind(out.dtype) is None:
+        return native(source)
+    common = promote(source, out.dtype)  # which also holds any initial value or fill that out does
+    return common if numeric_kind(common) is numeric_kind(out.dtype) else native(source)
+
+
 class Reducing(NamedTuple):
     """The parts of a Call that do not depend on the grouping."""
 
     who: str
     reduction: Reduction
     result: ShapeDtype
+    has_out: bool
     in_place: bool
     widened: bool
-    warning: str
+    narrows: bool
 
-    def with_fill(self, op: Op, fill: Any = None) -> Reduction:
-        """The reduction, set to give `fill`, or else the op's default, for no values."""
-        return self.reduction._replace(fill=empty_result(self.who, op, self.result.dtype, fill))
+    def with_fill(self, op: Op, fill: Any = None, **details: Any) -> Reduction:
+        """The reduction, with the result of no values; `details` are those of `fill_of`."""
+        found = fill_of(self.who, op, self.result.dtype, fill, **details)
+        return self.reduction._replace(**found._asdict())
 
-    def call(self, work: Work) -> Call[Work]:
-        return Call(self.who, self.result, work, self.in_place, self.widened, self.warning)
+    def call(self, work: Work, endless: bool = False) -> Call[Work]:
+        """With `endless`, the results go on to take in the values of later calls."""
+        how = how_of(work)
+        if how is not None and how.overflow is not None:
+            unwatched = how.overflow._replace(watched=False)
+            overflow = unwatched if endless else for_count(how.overflow, most_values(work))
+            work = with_how(work, overflow=overflow)
+        # A result without values is found after the kernel has run, and must not reach `out`.
+        in_place = self.in_place and not (self.has_out and how is not None and how.unfilled)
+        return Call(self.who, self.result, work, in_place, self.widened, self.narrows)
 
 
 def check_reducing(
@@ -112,24 +151,30 @@ def check_reducing(
     op: Op,
     x: Specs,
     shape: Shape,
-    entries: range,
+    entries: Sequence[int],
     result: Shape,
     dtype: Any,
     ddof: Any = 0,
     weak_weights: bool = False,
     method: str = "deterministic",
+    watches: bool = False,
 ) -> Reducing:
     """Check the weights, `dtype`, `ddof` and `out`, and choose how to compute the op.
 
     The elements have this `shape`, and the result has the shape `result`. `entries` are the reduced
-    axes, which only serve to notice weights that were meant for them; it may be empty.
+    axes, which only serve to notice weights that were meant for them; it may be empty. `watches`
+    says that the grouping's kernel can look at the values of a sum, as `Overflow` describes.
     """
-    source, warning = x.data.dtype, ""
+    source = x.data.dtype
     if x.weights is not None:
         require_weighted(who, op)
         source = weighted_type(who, source, x.weights.dtype, weak_weights)
-        warning = check_weights(who, x.weights.shape, shape, entries)
+        check_weights(who, x.weights.shape, shape, entries)
     computed = chosen_type(dtype, x.out, default_type(op, source))
+    narrows = False
+    if op.state in EXTREMES and x.out is not None:
+        computed = kept_type(source, dtype, x.out)
+        narrows = may_not_hold(x.out.dtype, computed)
     if x.weights is not None and op.state in PAIRED:
         reduction = paired_reduction(who, op, source, computed)
     else:
@@ -145,4 +190,12 @@ def check_reducing(
         require_real(who, "ddof", ddof)
         reduction = reduction._replace(ddof=float(ddof))
     widened = op.gives is Gives.TOTAL and dtype is None and x.out is None
-    return Reducing(who, reduction, ShapeDtype(result, written), in_place, widened, warning)
+    factors = [spec.dtype for spec in (x.data, x.weights) if spec is not None]
+    if widened and (overflow := overflow_of(who, op.state, computed, factors)):
+        is_plain = op.state is State.SUM and len(factors) == 1 and source.kind in "iu"
+        watched = watches and is_plain and source.itemsize == 8 and bool(x.data.shape)
+        reduction = reduction._replace(overflow=overflow._replace(watched=watched))
+    has_out = x.out is not None
+    return Reducing(
+        who, reduction, ShapeDtype(result, written), has_out, in_place, widened, narrows
+    )

@@ -9,6 +9,7 @@ from .. import _cpu
 from .._arrays.operands import SortedLabels, numbered_groups
 from .._core.backends import CPU, backend_of
 from .._core.exact import reduction_of
+from .._core.overflow import require_room_for_part
 from .._core.primitive import Index, Primitive
 from .._core.states import as_records
 from .._model.arguments import as_axis
@@ -37,11 +38,9 @@ def _check_axis(
     op, shape = as_op(who, op), x.data.shape
     axis = as_axis(who, axis, len(shape))
     kept = shape[:axis] + shape[axis + 1 :]
-    found = check_reducing(
-        who, op, x, shape, range(axis, axis + 1), kept, dtype, ddof, weak, method
-    )
+    found = check_reducing(who, op, x, shape, [axis], kept, dtype, ddof, weak, method)
     reduction = found.with_fill(op, fill)
-    return found.call(Reduce(shape, (axis,), op, reduction))
+    return found.call(Reduce(shape, (axis,), op, reduction), endless=True)
 
 
 def entries_of(work: Reduce | Scatter) -> int:
@@ -71,6 +70,9 @@ def take_in(
     try:
         for call, (_, operands, _), start, end in zip(calls, requests, old, new, strict=True):
             kernel = backend.reduce if isinstance(call.work, Reduce) else backend.scatter
+            overflow = call.work.reduction.overflow
+            if overflow is not None and position + entries_of(call.work) > overflow.safe_count:
+                require_room_for_part(kernel, call.work, start.shape[:-1], start, *operands[DATA:])
             kernel(
                 _to_states(call.work, start),
                 as_records(end),
@@ -140,6 +142,7 @@ BATCH_GROUPS = Primitive(
     "- values weights? index -",
     check_groups,
     select_groups,
+    fixed=(True,),
     index=Index.TUPLE | Index.PLAN,
     labels=True,
     **_TRAITS,

@@ -12,13 +12,10 @@ from .._arrays.operands import View
 from .._core.backends import Kernel, backend_of
 from .._core.memory import dense_copy, reduced_to_number
 from .._model.calls import Reduce, Scatter
-from .._model.dtypes import BOOL, native
+from .._model.dtypes import native
 from .._model.ops import State, reduction_for
-from .._model.specs import Array, DType, Scalar
-
-
-def _limits(dtype: DType) -> tuple[int, int]:
-    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+from .._model.overflow import limits_of
+from .._model.specs import Array, Scalar
 
 
 def compare_exactly(
@@ -31,7 +28,7 @@ def compare_exactly(
     """
     assert work.bounded_by is not None
     array, backend = data.array if type(data) is View else data, backend_of(out)
-    dtype, (low, high) = native(array.dtype), _limits(work.bounded_by)
+    dtype, (low, high) = native(array.dtype), limits_of(work.bounded_by)
     values = unbroadcast(array)
     least, most = (
         reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max")
@@ -45,7 +42,7 @@ def compare_exactly(
         winners = backend.empty(out.shape, dtype)
         alone(work._replace(reduction=reduction), winners, data, *others)
         outside = winners < low if is_min else winners > high
-    own_low, own_high = _limits(dtype)
+    own_low, own_high = limits_of(dtype)
     clipped = dense_copy(values, dtype)
     clipped.clip(max(low, own_low), min(high, own_high), out=clipped)
     clipped = np.broadcast_to(clipped, array.shape)

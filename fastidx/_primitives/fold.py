@@ -7,12 +7,23 @@ from .._core.memory import converted
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_integers, require_out_shape
 from .._model.calls import Call, Fold
-from .._model.dtypes import is_time, kernels_convert, require_movable
+from .._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
 from .._model.lengths import differ, surely
-from .._model.ops import SET, Use, as_op, empty_result, require_weighted
-from .._model.reducing import check_reducing, chosen_type, fit_result
-from .._model.specs import Array, DType, Scalar, ShapeDtype, Specs
-from .._model.windows import counted_shape, window_sizes, window_specs
+from .._model.ops import SET, Use, as_op, require_weighted
+from .._model.reducing import check_reducing, fit_result, kept_type
+from .._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
+from .._model.windows import WindowSpec, counted_shape, window_sizes, window_specs
+
+
+def _covers(shape: Shape, specs: tuple[WindowSpec, ...]) -> bool:
+    """Whether the windows surely reach every place."""
+    return all(
+        surely(s.windows > 0)
+        and surely(s.dilation == 1)
+        and surely(s.step <= s.size)
+        and surely(s.places - s.before >= shape[s.axis])
+        for s in specs
+    )
 
 
 def _check_fold(
@@ -47,24 +58,26 @@ def _check_fold(
     if x.weights is not None:
         require_weighted(who, op)
 
-    def filler(written: DType) -> Scalar:
-        if fill is None and (op is SET or not is_time(written)):
-            return Scalar.zero(written)
-        return empty_result(who, op, written, fill)
-
     if op is not SET:
         found = check_reducing(who, op, x, given, range(0), shape, dtype, weak_weights=weak)
-        blank = filler(found.result.dtype)
-        return found.call(Fold(given, specs, op, found.reduction._replace(fill=blank), blank))
-    written, in_place = chosen_type(dtype, x.out, x.data.dtype), True
+        reduction = found.with_fill(op, fill, may_be_empty=not _covers(shape, specs))
+        assert reduction.fill is not None
+        return found.call(Fold(given, specs, op, reduction, reduction.fill))
+    written, in_place = kept_type(x.data.dtype, dtype, x.out), True
+    if dtype is None and x.out is None:
+        written = x.data.dtype  # in its own byte order
+    narrows = x.out is not None and may_not_hold(x.out.dtype, written)
     require_movable(who, "the result", written)
-    if x.out is not None and x.out.dtype == written:
+    if x.out is not None and (x.out.dtype == written or narrows):
         require_out_shape(who, x.out.shape, shape)
+        kernels_convert(who, "the result", written, x.out.dtype)
+        in_place = not narrows
     else:
         written, in_place = fit_result(who, shape, written, x.out)
     converts = kernels_convert(who, "windows", x.data.dtype, written)
-    work = Fold(given, specs, op, None, filler(written), converts)
-    return Call(who, ShapeDtype(shape, written), work, in_place)
+    blank = Scalar.zero(written) if fill is None else fill_value(who, fill, written)
+    work = Fold(given, specs, op, None, blank, converts)
+    return Call(who, ShapeDtype(shape, written), work, in_place, narrows=narrows)
 
 
 def _convert_and_fold(work: Fold, out: Array, windows: Array, *unused: None) -> None:

@@ -11,9 +11,10 @@ from .._core.indices import direct_index, direct_table
 from .._core.primitive import Index, Primitive
 from .._model.arguments import require_out_shape
 from .._model.calls import Call, Gather
-from .._model.dtypes import fill_value, kernels_convert, require_movable
-from .._model.indexing import Form, Key, indexing_of
-from .._model.specs import Array, PlanSpec, Scalar, ShapeDtype, Specs
+from .._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
+from .._model.fills import given_or_gap, no_label
+from .._model.indexing import Bounds, Form, Key, indexing_of
+from .._model.specs import Array, DType, PlanSpec, Scalar, ShapeDtype, Specs
 
 
 def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) -> Call[Gather]:
@@ -27,7 +28,39 @@ def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) ->
         dtype = x.out.dtype if in_place else dtype
     filler = Scalar.zero(dtype) if fill is None else fill_value(who, fill, dtype)
     work = Gather(indexing, filler, fresh=not in_place, planned=type(x.index) is PlanSpec)
-    return Call(who, ShapeDtype(indexing.shape, dtype), work, in_place)
+    narrows = x.out is not None and not in_place and may_not_hold(x.out.dtype, dtype)
+    return Call(who, ShapeDtype(indexing.shape, dtype), work, in_place, narrows=narrows)
+
+
+def _check_gaps(
+    who: str, x: Specs, form: Form, axis: Any, fill: Any, sparse_grad: bool, caller: str | None
+) -> Call[Gather]:
+    """A gather in which an entry of -1 is a gap: it gives `fill`, or NaN, or else an error.
+
+    `caller` is None for labels. For a view, it is "copy", or the function that can take no gaps.
+    """
+    bounds = Bounds.RAISE if type(x.index) is PlanSpec else Bounds.DROP  # a plan brings its own
+    call = (_check_sparse if sparse_grad else _check)(who, x, form, axis, bounds, fill)
+    dtype, work = call.result.dtype, call.work
+    gap = given_or_gap(who, fill, dtype) if caller in (None, "copy") else None
+    if gap is not None:
+        return call._replace(work=work._replace(fill=gap))
+    refusal = no_label(who, dtype) if caller is None else _dropped_entry(caller, dtype)
+    return call._replace(
+        work=work._replace(indexing=work.indexing._replace(bounds=Bounds.LABELS, refusal=refusal))
+    )
+
+
+def _dropped_entry(caller: str, dtype: DType) -> str:
+    if caller == "copy":
+        return (
+            f"view: entry {{place}} was dropped, and an array of {dtype} cannot hold NaN in its "
+            "place; use the view's .copy(fill=...)"
+        )
+    return (
+        f"{caller}: entry {{place}} of the view was dropped, and cannot be skipped here; pass the "
+        "view's .copy(), in which it is NaN, or .copy(fill=...)"
+    )
 
 
 def _check_sparse(
@@ -90,6 +123,7 @@ AT_GET = Primitive("at.get", "- a - key -", _check_key, _select, lengths="key", 
 GATHER_BY = Primitive("gather.by", _NAMES, _check, _select, lengths="axis", index=_OR_PLAN)
 GATHER_SPARSE = Primitive("gather.sparse", _NAMES, _check_sparse, _select, index=_OR_PLAN)
 GATHER_BY_LABELS = Primitive("gather.by_labels", _NAMES, _check, _select, index=Index.TUPLE)
+GATHER_WITH_GAPS = Primitive("gather.gaps", _NAMES, _check_gaps, _select, index=_OR_PLAN)
 
 
 def gather_places(a: Any, places: Any, axis: int) -> Any:
@@ -103,6 +137,15 @@ def copy_view(view: View, out: Any = None, fill: Any = None) -> Any:
     return dispatch_array(primitive, operands, (*view.address, fill))
 
 
+def array_of_view(view: View, fill: Any = None, caller: str = "copy") -> Any:
+    """A copy for a user, in which no dropped entry becomes 0; `caller` is as in `_check_gaps`."""
+    if not view.drops:
+        return copy_view(view, fill=fill)
+    operands = (None, view.array, None, view.sorted_places, None)
+    options = (*view.address[:2], fill, view.sparse_grad, caller)
+    return dispatch_array(GATHER_WITH_GAPS, operands, options)
+
+
 def dense(data: Any) -> Any:
-    """An array as it is, and a View as a copy."""
+    """An array as it is, and a View as a copy, in which dropped entries are 0."""
     return copy_view(data) if type(data) is View else data

@@ -11,6 +11,7 @@ from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import beside_blas, matmul_of
 from .._core.dispatch import dispatch
+from .._core.guards import guarded
 from .._core.memory import to_host
 from .._core.primitive import Primitive
 from .._core.steps import write_in_steps
@@ -27,7 +28,8 @@ from .._model.dtypes import (
 )
 from .._model.indexing import Bounds, Form, Indexing, indexing_of, single_index
 from .._model.lengths import differ, surely
-from .._model.ops import OPS, reduction_for
+from .._model.ops import OPS, State, reduction_for
+from .._model.overflow import for_count, overflow_of, product_type
 from .._model.reducing import fit_result
 from .._model.specs import (
     DATA,
@@ -55,12 +57,14 @@ def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
         )
     require_number(who, "weights", x.weights.dtype)
     indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
-    shape, product = (rows[0], table[2]), native(promote(x.data.dtype, x.weights.dtype))
+    shape, product = (rows[0], table[2]), product_type(x.data.dtype, x.weights.dtype)
     written, in_place = fit_result(who, shape, product, x.out)
-    as_sum = Reduce(
-        indexing.shape, (1,), OPS["sum"], reduction_for(who, OPS["sum"], product, written)
-    )
-    return Call(who, ShapeDtype(shape, written), GatherMatmul(product, indexing, as_sum), in_place)
+    reduction = reduction_for(who, OPS["sum"], product, written)
+    if x.out is None:
+        overflow = overflow_of(who, State.SUM, product, (x.data.dtype, x.weights.dtype))
+        reduction = reduction._replace(overflow=for_count(overflow, rows[1]))
+    work = GatherMatmul(product, indexing, Reduce(indexing.shape, (1,), OPS["sum"], reduction))
+    return Call(who, ShapeDtype(shape, written), work, in_place, widened=x.out is None)
 
 
 def _groups_for_blas(
@@ -135,7 +139,8 @@ def _gather_matmul(
     places, groups = _groups_for_blas(backend, work.indexing, index, work.product)
     if groups is None:
         factors = _with_last_axis(x)
-        backend.reduce(work.as_sum, out, View(table, places, 0, 1, False), factors, None, None)
+        kernel = guarded(backend.reduce, work.as_sum, backend)
+        kernel(work.as_sum, out, View(table, places, 0, 1, False), factors, None, None)
         return
     order, (inner, width) = groups[2], table.shape[1:]
     height = min(_tile_height(backend, inner, width), len(order))

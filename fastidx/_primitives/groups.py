@@ -14,7 +14,7 @@ from .._model.dtypes import INT64, INTEGER, is_time, native, numeric_kind
 from .._model.indexing import Bounds, Form, group_sizes, grouping_of, indexing_of
 from .._model.lengths import surely
 from .._model.methods import WITHOUT_ATOMICS, check_method
-from .._model.ops import EXTREMES, OPS, SET, State, as_op, empty_result, reduction_for
+from .._model.ops import EXTREMES, OPS, SET, State, as_op, reduction_for
 from .._model.reducing import check_reducing
 from .._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
 
@@ -22,6 +22,7 @@ from .._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
 def check_groups(
     who: str,
     x: Specs,
+    endless: bool,
     op: Any,
     size: Any,
     axis: Any,
@@ -37,21 +38,21 @@ def check_groups(
     indexing = grouping_of(
         who, x.data.shape, x.index, group_sizes(who, x.index, size, bounds), axis, bounds
     )
-    found = check_reducing(
-        who, op, x, indexing.shape, indexing.entry_axes, indexing.table, dtype, ddof, weak, method
-    )
-    result, reduction, atomic = found.result, found.reduction, method == "atomic"
+    shapes, atomic = (indexing.shape, indexing.entry_axes, indexing.table), method == "atomic"
+    found = check_reducing(who, op, x, *shapes, dtype, ddof, weak, method, watches=not atomic)
+    result = found.result
     if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
         # An atomic would narrow the values before it compares them.
         atomic = atomic and np.can_cast(x.data.dtype, result.dtype)
     atomic = atomic and not is_time(x.data.dtype)  # no atomic knows that NaT must spread
     if atomic:  # it writes the fill before it has checked the labels, so it must not write `out`
         result = result._replace(dtype=result.dtype if x.out is None else native(result.dtype))
-        found = found._replace(result=result, in_place=False)
-        reduction = reduction_for(who, op, result.dtype, result.dtype)
-    reduction = reduction._replace(fill=empty_result(who, op, result.dtype, fill))
+        own = reduction_for(who, op, result.dtype, result.dtype)
+        own = own._replace(overflow=found.reduction.overflow)
+        found = found._replace(reduction=own, result=result, in_place=False)
     atomic = atomic and result.dtype.isnative
-    return found.call(Scatter(indexing, op, reduction, OutMode.OVERWRITTEN, atomic))
+    work = Scatter(indexing, op, found.with_fill(op, fill), OutMode.OVERWRITTEN, atomic)
+    return found.call(work, endless)
 
 
 def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
@@ -118,7 +119,7 @@ def _check_segments(
     check_method(who, op, method, WITHOUT_ATOMICS)
     axis, table = check_offsets(who, x, axis)
     found = check_reducing(
-        who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak, method
+        who, op, x, shape, [axis], table, dtype, ddof, weak, method, watches=True
     )
     reduction = found.with_fill(op, fill)
     return found.call(SegmentReduce(shape, axis, op, reduction))
@@ -146,6 +147,7 @@ GROUP_REDUCE = Primitive(
     "out? values weights? index -",
     check_groups,
     select_groups,
+    fixed=(False,),
     lengths="size",
     views=(DATA, WEIGHTS),
     index=Index.TUPLE | Index.PLAN,

@@ -4,16 +4,18 @@ from typing import Any
 
 from .._arrays.operands import View
 from .._core.dispatch import dispatch
+from .._core.overflow import Terms
 from .._core.primitive import Primitive
 from .._model.arguments import check_choice
 from .._model.calls import Call, Matmul
 from .._model.dtypes import (
-    native,
-    promote,
+    FLOAT64,
     require_castable,
     require_number,
 )
 from .._model.lengths import differ, surely
+from .._model.ops import State
+from .._model.overflow import for_count, overflow_of, product_type
 from .._model.specs import DATA, OUT, WEIGHTS, ArraySpec, ShapeDtype, Specs
 from .tiles import multiply
 from .views import update_view
@@ -38,17 +40,23 @@ def _check(who: str, x: Specs, op: Any) -> Call[Matmul]:
             f"{who}: a, of shape {a.shape}, has not as many columns as b, of shape {b.shape}, "
             "has rows"
         )
-    shape, product = (a.shape[0], b.shape[1]), native(promote(a.dtype, b.dtype))
+    shape, product = (a.shape[0], b.shape[1]), product_type(a.dtype, b.dtype)
     if out is not None:
         if differ(out.shape, shape):
             raise ValueError(f"{who}: out has shape {out.shape}, but the product has shape {shape}")
         require_castable(who, "the product", product, out.dtype)
     result = ShapeDtype(shape, product if out is None else out.dtype)
-    return Call(who, result, Matmul(product, op == "sum"))
+    overflow = None if out else overflow_of(who, State.SUM, product, (a.dtype, b.dtype))
+    work = Matmul(product, op == "sum", for_count(overflow, a.shape[1]))
+    return Call(who, result, work, widened=out is None)
 
 
 def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
     multiply(a, b, out, work.product, work.adds)
+    if work.overflow is not None:
+        terms = Terms(work.overflow, State.SUM, a.shape[1], a, b)
+        if not terms.surely_fit():
+            terms.require_fit(out, lambda into, x, y: multiply(x, y, into, FLOAT64, False))
 
 
 def multiply_then_write(work: Matmul, out: View, a: Any, b: Any) -> None:

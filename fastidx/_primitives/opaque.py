@@ -14,8 +14,10 @@ from .._core.backends import backend_of, device_of
 from .._core.conversion import as_array, as_out
 from .._core.dispatch import dispatch
 from .._core.memory import require_writable
+from .._core.unfilled import refuse
 from .._model.arguments import as_axes, is_several
 from .._model.dtypes import fill_value, is_time, numeric_kind, require_movable
+from .._model.fills import no_values
 from .._model.ops import OPS, Op, State
 from .._model.specs import DATA, OUT, WHERE
 from .requests import Request
@@ -30,7 +32,7 @@ def moves_words(op: Op, dtype: Any) -> bool:
 
 
 def as_words(who: str, request: Request) -> Request:
-    """The same call on the words of the values, and without `out`, `fill` or `dtype`."""
+    """The same call on the words of the values, with the fill 0, and without `out` or `dtype`."""
     _, a, _, _, where = request.operands
     axis, dtype = request.option("axis"), request.option("dtype")
     require_movable(who, "values", a.dtype)
@@ -38,7 +40,7 @@ def as_words(who: str, request: Request) -> Request:
         raise TypeError(f"{who}: the first or last of values of type {a.dtype} keeps that type")
     axes = as_axes(who, axis, a.ndim)
     request = request.with_options(
-        axis=axes if axis is None or is_several(axis) else axes[0], fill=None, dtype=None
+        axis=axes if axis is None or is_several(axis) else axes[0], fill=0, dtype=None
     )
     if where is not None and where is not True:
         where = where if hasattr(where, "ndim") else as_array(who, "where", where)
@@ -51,7 +53,7 @@ def from_words(words: Any, dtype: Any) -> Any:
     return words.view(dtype)[..., 0]
 
 
-def ends_of(who: str, request: Request, count: Request) -> Any:
+def ends_of(who: str, op: Op, request: Request, count: Request) -> Any:
     """The first or last items. `out` is checked, but left for the caller to write.
 
     `count` is the same call with the op "count", which shows where the fill goes.
@@ -59,6 +61,8 @@ def ends_of(who: str, request: Request, count: Request) -> Any:
     out, dtype, fill = request.operands[OUT], request.operands[DATA].dtype, request.option("fill")
     counts = dispatch(*count)  # which also checks the arguments against the array as it is
     result = from_words(dispatch(*as_words(who, request)), dtype)
+    if fill is None and (empty := counts == 0).any():
+        refuse(no_values(who, op, dtype), empty)
     if fill is not None and is_cupy(result):
         with device_of(result):
             backend_of(result).copy(result, fill_value(who, fill, dtype).array(), counts == 0)

@@ -21,8 +21,8 @@ from .._model.specs import DATA, Array, Shape, ShapeDtype, Specs
 from .._model.windows import WindowSpec, counted_shape, covered_places
 from .gather import gather_places
 from .labels import sorted_groups
-from .reduce import check_axes, check_where
-from .rolling import check_min_count, check_windows
+from .reduce import check_axes, check_where, fill_advice, may_lack_values
+from .rolling import check_min_count, check_windows, fewest_inside
 
 
 def ranking_call(who: str, x: Specs, shape: Shape, ranking: Ranking, work: Work) -> Call[Work]:
@@ -51,12 +51,19 @@ def _check_axes(
     q: Any,
     interpolation: Any,
     part: Any = None,
+    fill: Any = None,
 ) -> Call[RankAxes]:
     axes, kept = check_axes(who, x.data.shape, axis, keepdims)
     check_where(who, x)
     if initial is not None:
         raise ValueError(f'{who}: "{op.name}" takes no initial value')
-    ranking = check_ranking(who, op, x, q, interpolation, dtype, part=part, keyword="the method")
+    lacks_values = may_lack_values(x, math.prod(x.data.shape[d] for d in axes))
+    details: dict[str, Any] = {
+        "may_be_empty": lacks_values,
+        "advice": fill_advice(who, op),
+        "keyword": "the method",
+    }
+    ranking = check_ranking(who, op, x, q, interpolation, dtype, fill, part, **details)
     return ranking_call(who, x, kept, ranking, RankAxes(x.data.shape, axes, op, ranking))
 
 
@@ -120,13 +127,17 @@ def _check_windows(
     border: Any,
     q: Any,
     interpolation: Any,
+    fill: Any = None,
 ) -> Call[RankWindows]:
     op, shape = as_op(who, op, Use.ROLLING), x.data.shape
-    specs, _, border = check_windows(who, shape, size, step, axis, align, pad, border)
+    specs, pads, border = check_windows(who, shape, size, step, axis, align, pad, border)
     least, dtype = check_min_count(
-        who, op, x, math.prod(spec.size for spec in specs), min_count, dtype
+        who, op, x, math.prod(spec.size for spec in specs), min_count, dtype, fill
     )
-    ranking = check_ranking(who, op, x, q, interpolation, dtype, min_count=least)
+    is_short = fewest_inside(specs, pads, border) < max(least, 1)
+    ranking = check_ranking(
+        who, op, x, q, interpolation, dtype, fill, min_count=least, may_be_empty=is_short
+    )
     work = RankWindows(shape, specs, op, ranking, border)
     return ranking_call(who, x, counted_shape(shape, specs), ranking, work)
 

@@ -6,11 +6,13 @@ from typing import Any
 from .._arrays.operands import Ranges
 from .._core.backends import backend_of
 from .._core.primitive import Index, Primitive
+from .._core.unfilled import refuse_entry
 from .._model.arguments import as_axes, as_axis, as_integers
 from .._model.calls import Call, RangeReduce
 from .._model.dtypes import BOOL
+from .._model.fills import Fill, given_or_gap, identity_of, no_label
 from .._model.lengths import differ
-from .._model.ops import State, Use, as_op, empty_result
+from .._model.ops import State, Use, as_op
 from .._model.order import Ranking, check_ranking
 from .._model.ranges import Marks, Reach, as_length, check_by, check_line
 from .._model.reducing import check_reducing
@@ -56,10 +58,10 @@ def _check_segments(
         return ranking_call(who, x, table, ranking, RangeReduce(shape, axis, reach, op, ranking))
     if x.data.drops or (x.weights is not None and x.weights.drops):
         raise TypeError(
-            f"{who}: with stops, a view's dropped entries cannot be skipped; gather it with "
-            "fill=np.nan, and use a nan op"
+            f"{who}: with stops, a view's dropped entries cannot be skipped; pass its "
+            ".copy(), in which they are NaN, and use a nan op"
         )
-    found = check_reducing(who, op, x, shape, range(axis, axis + 1), table, dtype, ddof, weak)
+    found = check_reducing(who, op, x, shape, [axis], table, dtype, ddof, weak)
     reduction = found.with_fill(op, fill)
     return found.call(RangeReduce(shape, axis, reach, op, reduction))
 
@@ -103,6 +105,7 @@ def _check_windows(
     groups: Any,
     measured: bool,
     has_nat: bool,
+    fill: Any = None,
 ) -> Call[RangeReduce]:
     op, shape = as_op(who, op, Use.ROLLING), x.data.shape
     axis = _rolled_axis(who, "on" if measured else "by", shape, step, axis, align, pad)
@@ -117,14 +120,24 @@ def _check_windows(
     else:
         (spec,), _, border = check_windows(who, shape, size, 1, axis, align, 0, border)
         reach = Reach(Marks.COUNTED, spec.size, spec.before, border, grouped, groups)
-    least, dtype = check_min_count(who, op, x, sys.maxsize // 2, min_count, dtype)
+    least, dtype = check_min_count(who, op, x, sys.maxsize // 2, min_count, dtype, fill)
     if op.state is State.ORDER:
-        ranking = check_ranking(who, op, x, q, interpolation, dtype, min_count=least)
-        return ranking_call(who, x, shape, ranking, RangeReduce(shape, axis, reach, op, ranking))
+        ranking = check_ranking(
+            who, op, x, q, interpolation, dtype, fill, min_count=least, may_be_empty=least > 1
+        )
+        unlabelled = given_or_gap(who, fill, ranking.dtype)
+        work = RangeReduce(shape, axis, reach, op, ranking, unlabelled=unlabelled)
+        return ranking_call(who, x, shape, ranking, work)
     found = check_reducing(who, op, x, shape, range(0), shape, dtype, ddof)
-    fill = (short_result if least else empty_result)(who, op, found.result.dtype)
-    reduction = found.reduction._replace(fill=fill)
-    return found.call(RangeReduce(shape, axis, reach, op, reduction, max(least, 1)))
+    written = found.result.dtype
+    short = short_result(who, op, written, fill, least > 1 or found.reduction.skips_nan)
+    if not least and op.empty is not None:
+        short = Fill(identity_of(op, written))
+    reduction, unlabelled = (
+        found.reduction._replace(**short._asdict()),
+        given_or_gap(who, fill, written),
+    )
+    return found.call(RangeReduce(shape, axis, reach, op, reduction, max(least, 1), unlabelled))
 
 
 def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
@@ -140,10 +153,12 @@ def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges:
         unlabelled = backend.empty((out.shape[axis],), BOOL)
         unlabelled[...] = True
         unlabelled[ranges.targets] = False
+        if work.unlabelled is None:
+            refuse_entry(no_label("rolling", out.dtype), unlabelled)
     kernel(work, out, values, weights, ranges, None)
     if unlabelled is not None:  # last, so that nothing is written if the kernel lacks memory
-        assert how.fill is not None
-        backend.copy(out, how.fill.array(), unlabelled[(..., *[None] * (-1 - axis))])
+        assert work.unlabelled is not None
+        backend.copy(out, work.unlabelled.array(), unlabelled[(..., *[None] * (-1 - axis))])
 
 
 def reduce_ranges(

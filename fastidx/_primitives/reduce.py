@@ -8,13 +8,12 @@ import numpy as np
 from .._core.backends import Backend, Kernel, backend_of
 from .._core.conversion import as_values
 from .._core.exact import in_two_passes
-from .._core.memory import reduced_to_number
 from .._core.primitive import Primitive
 from .._model.arguments import as_axes, as_axis, common_shape, require_broadcast
 from .._model.calls import Call, Reduce
 from .._model.dtypes import (
     BOOL,
-    INT64,
+    FLOAT64,
     fill_value,
     is_time,
     native,
@@ -22,6 +21,7 @@ from .._model.dtypes import (
     require_castable,
     require_number,
 )
+from .._model.fills import PASS_FILL
 from .._model.lengths import surely
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import (
@@ -30,14 +30,25 @@ from .._model.ops import (
     OPS,
     Gives,
     Op,
+    Overflow,
     Reduction,
     State,
-    empty_result,
     reduction_for,
 )
+from .._model.overflow import for_count, overflow_of, product_type
 from .._model.reducing import bounded, check_reducing, chosen_type, fit_result
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .comparing import compare_exactly
+
+
+def _beside_initial(reduction: Reduction, initial: Scalar) -> Overflow | None:
+    """The check of a total that also takes in this value."""
+    overflow = reduction.overflow
+    if overflow is None:
+        return None
+    is_small = reduction.state is State.SUM and abs(initial.array().astype(FLOAT64)) < 2.0**61
+    safe = overflow.safe_count // 2 if is_small else -1
+    return overflow._replace(safe_count=safe, watched=False)
 
 
 def _with_initial(
@@ -49,12 +60,15 @@ def _with_initial(
     if is_time(dtype):
         if not np.can_cast(value.dtype, dtype, "same_kind") or not is_time(value.dtype):
             raise TypeError(f"{who}: initial has type {value.dtype}, but the result has {dtype}")
-        return reduction._replace(initial=fill_value(who, value[()], native(dtype))), None
+        held = fill_value(who, value[()], native(dtype))
+        overflow = None if np.isnat(value) else _beside_initial(reduction, held)
+        return reduction._replace(initial=held, overflow=overflow), None
     require_castable(who, "initial", value.dtype, dtype)
     reduction, limit = bounded(reduction, value.dtype)
     with np.errstate(over="ignore"):
         value = value.astype(value.dtype if reduction.cast_to is None else reduction.cast_to)
-    return reduction._replace(initial=Scalar.of(value)), limit
+    held = Scalar.of(value)
+    return reduction._replace(initial=held, overflow=_beside_initial(reduction, held)), limit
 
 
 def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
@@ -86,6 +100,15 @@ def check_where(who: str, x: Specs) -> None:
         require_broadcast(who, "where", x.where.shape, x.data.shape)
 
 
+def may_lack_values(x: Specs, count: int) -> bool:
+    """Whether a slice of so many places may have no values, NaN aside."""
+    return x.where is not None or x.data.drops or surely(count == 0)
+
+
+def fill_advice(who: str, op: Op) -> str:
+    return PASS_FILL if who == "reduce" else f'Call fx.reduce(a, "{op.name}", fill=...) for that'
+
+
 def _check(
     who: str,
     x: Specs,
@@ -97,34 +120,36 @@ def _check(
     initial: Any,
     weak: bool,
     method: Any = "deterministic",
+    fill: Any = None,
 ) -> Call[Reduce]:
     check_method(who, op, method, WITHOUT_ATOMICS)
     shape, masked = x.data.shape, x.where is not None
     axes, kept = check_axes(who, shape, axis, keepdims)
-    entries = range(axes[0], axes[0] + 1) if len(axes) == 1 else range(0)
-    if op.state is State.VARABOUT and x.weights is not None:
+    is_about = op.state is State.VARABOUT
+    if is_about and x.weights is not None:
         require_number(who, "mean", x.weights.dtype)
         require_broadcast(who, "mean", x.weights.shape, shape)
-    found = check_reducing(who, op, x, shape, entries, kept, dtype, ddof, weak, method)
+    weighted = () if is_about else axes  # a given mean broadcasts as in NumPy
+    found = check_reducing(who, op, x, shape, weighted, kept, dtype, ddof, weak, method, True)
     check_where(who, x)
 
-    reduction, limit, no_position = found.reduction, None, ""
+    count, limit = math.prod(shape[d] for d in axes), None
+    lacks_values = may_lack_values(x, count) or found.reduction.skips_nan
+    advice = fill_advice(who, op)
+    reduction = found.with_fill(
+        op, fill, may_be_empty=lacks_values and initial is None, advice=advice
+    )
     if initial is not None:
         if not op.takes_initial:
             raise ValueError(f'{who}: "{op.name}" takes no initial value')
+        if fill is not None:
+            raise ValueError(f"{who}: with initial every result has a value, so give no fill")
         reduction, limit = _with_initial(who, reduction, initial, found.result.dtype)
-    elif (op.state in EXTREMES or op.gives is Gives.POSITION) and not x.data.drops:
-        _require_values(who, op, x, math.prod(shape[d] for d in axes))
-    # For these, the state of no values does not finish to the result that is wanted.
-    if op.gives is Gives.SAME or is_time(found.result.dtype):
-        reduction = reduction._replace(fill=empty_result(who, op, found.result.dtype))
-    if op.gives is Gives.POSITION and not x.data.drops and (op.skips_nan or masked):
-        no_position = f"{who}: " + (
-            "a slice has no values" if masked else "All-NaN slice encountered"
-        )
-    # `_require_values` has refused this, unless the data is a view with dropped entries.
-    fills = op.state in EXTREMES and masked and initial is None
-    return found.call(Reduce(shape, axes, op, reduction, False, None, no_position, fills, limit))
+    elif fill is None and not x.data.drops and (op.state in EXTREMES or op.gives is Gives.POSITION):
+        _require_values(who, op, x, count)
+    # The states of sums and extremes do not show whether `where` has left them any value.
+    fills = masked and initial is None and (op.state in EXTREMES or fill is not None)
+    return found.call(Reduce(shape, axes, op, reduction, False, None, fills, limit))
 
 
 def _check_vecdot(who: str, x: Specs, axis: Any, dtype: Any) -> Call[Reduce]:
@@ -138,40 +163,29 @@ def _check_vecdot(who: str, x: Specs, axis: Any, dtype: Any) -> Call[Reduce]:
     require_number(who, "a", x.data.dtype)
     require_number(who, "b", x.weights.dtype)
     product = promote(x.data.dtype, x.weights.dtype)
-    computed = chosen_type(dtype, x.out, product)
+    computed = chosen_type(dtype, x.out, product_type(x.data.dtype, x.weights.dtype))
     reduction = reduction_for(who, OPS["sum"], product, computed)
+    if widened := dtype is None and x.out is None:
+        overflow = overflow_of(who, State.SUM, computed, (x.data.dtype, x.weights.dtype))
+        reduction = reduction._replace(overflow=for_count(overflow, length))
     written, in_place = fit_result(who, tuple(kept), computed, x.out)
     # Broadcasting lines the two up as they are if as many axes follow this one in each.
     lined_up = len(a) - first == len(b) - second
     place = len(kept) + 1 - len(a) + first if lined_up else len(kept)
     shape = (*kept[:place], length, *kept[place:])
     work = Reduce(shape, (place,), OPS["sum"], reduction, True, None if lined_up else first)
-    return Call(who, ShapeDtype(tuple(kept), written), work, in_place)
+    return Call(who, ShapeDtype(tuple(kept), written), work, in_place, widened)
 
 
-def require_positions(work: Reduce, positions: Array) -> None:
-    if positions.size and reduced_to_number("min", positions, INT64) < 0:
-        raise ValueError(work.no_position)
-
-
-def _find_positions(work: Reduce, out: Array, *operands: Any) -> None:
-    backend = backend_of(out)
-    positions = backend.empty(out.shape, INT64)
-    backend.reduce(work, positions, *operands)
-    require_positions(work, positions)
-    backend.copy(out, positions)
-
-
-def _fill_unmasked(work: Reduce, out: Array, *operands: Any) -> None:
+def _fill_unmasked(work: Reduce, out: Array, a: Any, weights: Any, _: None, where: Array) -> None:
     """Reduce, and then write the fill wherever `where` has left a slice without values."""
     assert work.reduction.fill is not None
     backend, count = backend_of(out), OPS["count"]
     found = backend.empty(out.shape, BOOL)
-    backend.reduce(
-        work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL)), found, *operands
-    )
+    counting = work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL))
+    backend.reduce(counting, found, a, None, None, where)
     missing = ~found
-    backend.reduce(work, out, *operands)
+    in_two_passes(backend.reduce, work.reduction)(work, out, a, weights, None, where)
     backend.copy(out, work.reduction.fill.array(), missing)
 
 
@@ -181,8 +195,6 @@ def _compare_with_initial(work: Reduce, out: Array, *operands: Any) -> None:
 
 
 def _select(work: Reduce, backend: Backend) -> Kernel:
-    if work.no_position:
-        return _find_positions
     if work.bounded_by is not None:
         return _compare_with_initial
     return _fill_unmasked if work.fills_unmasked else in_two_passes(backend.reduce, work.reduction)
@@ -192,8 +204,7 @@ _VIEWS = (DATA, WEIGHTS)
 
 
 def _primitive(key: str, second: str, op: Op) -> Primitive:
-    """Weights broadcast here as `where` does, so no warning is needed that they do."""
-    traits: dict[str, Any] = {"views": _VIEWS, "warns": False, "broadcasts": True, "streams": True}
+    traits: dict[str, Any] = {"views": _VIEWS, "broadcasts": True, "streams": True}
     return Primitive(key, f"out? a {second} - where?", _check, _select, fixed=(op,), **traits)
 
 

@@ -14,9 +14,10 @@ from .._core.memory import allocate
 from .._core.primitive import Primitive
 from .._model.arguments import as_integer, check_choice
 from .._model.calls import Call, PeakSums, Rolling
-from .._model.dtypes import COMPLEX128, FLOAT64, INTEGER, numeric_kind
+from .._model.dtypes import COMPLEX128, FLOAT64, INT64, INTEGER, numeric_kind
+from .._model.fills import Fill, fill_of, gap_of, identity_of, no_position
 from .._model.lengths import surely
-from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, empty_result
+from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, reduction_for
 from .._model.reducing import check_reducing
 from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import (
@@ -31,7 +32,7 @@ from .._model.windows import (
 from .slabs import roll_in_slabs
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
-_NEVER_SHORT = (Gives.COUNT, Gives.TRUTH)  # these have a result for no values too
+NEVER_SHORT = (Gives.COUNT, Gives.TRUTH)  # these have a result for no values too
 
 
 def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
@@ -50,6 +51,11 @@ def _border(
     who: str, name: Any, shape: Shape, specs: tuple[WindowSpec, ...], pads: list[Shape] | None
 ) -> Border:
     border = as_border(who, name)
+    if pads is None and border and any(surely(spec.size > 1) for spec in specs):
+        raise ValueError(
+            f'{who}: border fills the places beyond the ends, which no "valid" window reaches; '
+            'pass an align such as "center", or a pad'
+        )
     if pads is None:
         return Border.NONE
     for spec in specs if border else ():
@@ -75,31 +81,55 @@ def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
     if asked is None:
         return FLOAT64 if numeric_kind(default_type(op, x.data.dtype)) is INTEGER else None
     if numeric_kind(asked) is INTEGER:
-        raise TypeError(f"{who}: with min_count the result may hold NaN, which {asked} cannot")
+        raise TypeError(
+            f"{who}: with min_count the result may hold NaN, which {asked} cannot; pass fill="
+        )
     return dtype
 
 
 def check_min_count(
-    who: str, op: Op, x: Specs, most: int, min_count: Any, dtype: Any
+    who: str, op: Op, x: Specs, most: int, min_count: Any, dtype: Any, fill: Any
 ) -> tuple[int, Any]:
     """Check `min_count`, for windows that hold up to `most` values.
 
-    Returns the fewest values that give a result, and the `dtype` to use, which must hold NaN.
+    Returns the fewest values that give a result, and the `dtype` to use, which must hold NaN unless
+    there is a `fill`.
     """
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
-    if op.gives in _NEVER_SHORT:
+    if op.gives in NEVER_SHORT:
         return 0, dtype
-    if min_count is not None and op.gives is not Gives.POSITION:
+    if min_count is not None and fill is None and op.gives is not Gives.POSITION:
         dtype = _type_with_nan(who, op, x, dtype)
     least = min(least, most + 1)
     return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least, dtype
 
 
-def short_result(who: str, op: Op, dtype: DType) -> Scalar:
-    """The result of a window with too few values: -1 for a position, and else NaN or 0."""
-    return empty_result(who, op if op.gives is Gives.POSITION else OPS["min"], dtype)
+def short_result(who: str, op: Op, dtype: DType, fill: Any, may_be_short: bool) -> Fill:
+    """The result of a window with too few values. Without `fill`, it is NaN even for a sum."""
+    if fill is None and op.empty is not None:  # an integer total here has no values at all
+        return Fill(gap_of(dtype) or identity_of(op, dtype))
+    return fill_of(who, op, dtype, fill, may_be_short)
+
+
+def kernels_give(op: Op, result: Scalar) -> bool:
+    """Whether a nan op's kernel gives this result by itself, to windows with too few values."""
+    return result == (no_position if op.gives is Gives.POSITION else gap_of)(result.dtype)
+
+
+def counting(dtype: DType) -> dict[str, Any]:
+    """The fields that make a Rolling or a Scan count the values that are not NaN."""
+    op = OPS["nancount"]
+    reduction = reduction_for("", op, dtype, INT64)._replace(fill=Scalar.zero(INT64))
+    return {"op": op, "reduction": reduction, "blank": None}
+
+
+def fewest_inside(specs: tuple[WindowSpec, ...], pads: list[Shape] | None, border: Border) -> int:
+    """A lower bound on the places of a window that hold values."""
+    if pads is None or border:
+        return math.prod(spec.size for spec in specs)
+    return math.prod(max(s.size - sum(pair), 0) for s, pair in zip(specs, pads, strict=True))
 
 
 def _check(
@@ -114,24 +144,24 @@ def _check(
     min_count: Any,
     ddof: Any,
     dtype: Any,
-    border: Any = None,  # programs that were exported without one still run
+    border: Any = None,  # programs that were exported without these two still run
+    fill: Any = None,
 ) -> Call[Rolling]:
     op, shape = as_op(who, op, Use.ROLLING), x.data.shape
     specs, pads, border = check_windows(who, shape, size, step, axis, align, pad, border)
     sizes = tuple(spec.size for spec in specs)
-    least, dtype = check_min_count(who, op, x, math.prod(sizes), min_count, dtype)
+    least, dtype = check_min_count(who, op, x, math.prod(sizes), min_count, dtype, fill)
     found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
     # The nan ops count their values as they go. For the others, a window has too few only if too
-    # much of it lies in the pads, and `roll` overwrites its result with `blank`.
-    blank = None
-    inside = (
-        sizes
-        if pads is None or border
-        else (max(n - sum(pair), 0) for n, pair in zip(sizes, pads, strict=True))
-    )
-    if not found.reduction.skips_nan and math.prod(inside) < least:
-        blank = short_result(who, op, found.result.dtype)
-    return found.call(Rolling(shape, specs, op, found.reduction, least, blank, border=border))
+    # much of it lies in the pads.
+    reduction, blank = found.reduction, None
+    is_short = least > 0 and (reduction.skips_nan or fewest_inside(specs, pads, border) < least)
+    short = short_result(who, op, found.result.dtype, fill, is_short)
+    if is_short and not (reduction.skips_nan and kernels_give(op, short.fill)):
+        blank = short.fill
+    if short.unfilled:
+        reduction = reduction._replace(**short._asdict())
+    return found.call(Rolling(shape, specs, op, reduction, least, blank, border=border))
 
 
 def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
@@ -170,7 +200,13 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
     if not out.size:
         return
     backend = backend_of(out)
-    short = [] if work.blank is None else _short_windows(work, backend.xp)
+    short = []
+    if work.blank is not None and work.reduction.skips_nan:
+        counts = allocate("rolling", out.shape, INT64, backend)
+        roll(work._replace(min_count=0, **counting(a.dtype)), counts, a)
+        short = [(..., counts < work.min_count)]
+    elif work.blank is not None:
+        short = _short_windows(work, backend.xp)
     if short:
         assert work.blank is not None
         blank = backend.empty((), out.dtype)  # allocated before anything is written

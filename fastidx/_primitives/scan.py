@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from .._arrays.operands import SortedLabels
 from .._core.backends import CPU, Backend, Kernel, backend_of
+from .._core.memory import allocate, extremes_of
 from .._core.primitive import Index, Primitive
+from .._core.unfilled import refuse_entry
 from .._model.arguments import as_axis, require_real
 from .._model.calls import Call, Scan
-from .._model.ops import DECAYING, OPS, Op, State, Use, as_op
+from .._model.dtypes import FLOAT64, INT64
+from .._model.fills import fill_of, given_or_gap, no_label
+from .._model.ops import DECAYING, OPS, Op, State, Use, as_op, reduction_for
 from .._model.ranges import check_by
 from .._model.reducing import check_reducing
-from .._model.specs import Array, Specs
+from .._model.specs import Array, DType, Specs
 from .by import dense_labels, sorted_by
+from .rolling import counting, kernels_give
 
 # The gradient of "ewm" is made of these sums.
 _DECAYED_SUM = OPS["logsumexp"]._replace(name="decayedsum", state=State.DECAYEDSUM, empty=0)
@@ -39,14 +45,27 @@ def _check_op(
     ddof: Any,
     dtype: Any,
     groups: Any,
+    fill: Any = None,
 ) -> Call[Scan]:
     shape = x.data.shape
     axis, alpha = as_axis(who, axis, len(shape)), _as_alpha(who, op, alpha)
     if x.index is not None:
         check_by(who, x.index, axis, shape[axis])
     found = check_reducing(who, op, x, shape, range(0), shape, dtype, ddof)
-    reduction = found.with_fill(op)
-    return found.call(Scan(shape, axis, op, reduction, bool(reverse), alpha, groups))
+    reduction, written = found.reduction, found.result.dtype
+    if op.state is State.EWM and alpha == 1:  # older values have no weight, even infinite ones
+        reduction = reduction_for(who, OPS[op.name.replace("ewm", "last")], FLOAT64, FLOAT64)
+    # The kernels give the reduction's fill to the places that have no label.
+    unlabelled = given_or_gap(who, fill, written)
+    empty = fill_of(who, op, written, fill, reduction.skips_nan)
+    reduction = reduction._replace(fill=unlabelled or empty.fill, unfilled=empty.unfilled)
+    is_given = (
+        kernels_give(op, empty.fill) if op.empty is None else empty == fill_of(who, op, written)
+    )
+    blank = empty.fill if reduction.skips_nan and not is_given else None
+    needs_labels = unlabelled is None and groups is not None
+    work = Scan(shape, axis, op, reduction, bool(reverse), alpha, groups, blank, needs_labels)
+    return found.call(work)
 
 
 def _check(
@@ -59,8 +78,10 @@ def _check(
     ddof: Any,
     dtype: Any,
     groups: Any,
+    fill: Any = None,
 ) -> Call[Scan]:
-    return _check_op(who, x, as_op(who, op, Use.SCAN), axis, reverse, alpha, ddof, dtype, groups)
+    op = as_op(who, op, Use.SCAN)
+    return _check_op(who, x, op, axis, reverse, alpha, ddof, dtype, groups, fill)
 
 
 def _by_table(work: Scan, out: Array, a: Array, _: None, by: Any, where: None) -> None:
@@ -75,8 +96,32 @@ def _by_sorting(work: Scan, out: Array, a: Array, _: None, by: Any, where: None)
     backend_of(out).scan(work, out, a, None, groups, None)
 
 
-def _select(work: Scan, backend: Backend) -> Kernel:
+def require_labels(labels: Array, dtype: DType) -> None:
+    if extremes_of(labels)[0] < 0:
+        refuse_entry(no_label("scan", dtype), labels < 0)
+
+
+def _kernel(backend: Backend) -> Kernel:
     return _by_table if backend is CPU else _by_sorting
+
+
+def _with_gaps(work: Scan, out: Array, a: Array, _: None, by: Any, where: None) -> None:
+    """A scan that refuses places without a label, or fills those that have had no values."""
+    backend = backend_of(out)
+    if work.needs_labels:
+        require_labels(by.labels if type(by) is SortedLabels else by, out.dtype)
+    if work.blank is None:
+        _kernel(backend)(work, out, a, None, by, None)
+        return
+    counts = allocate("scan", out.shape, INT64, backend)
+    _kernel(backend)(work._replace(**counting(a.dtype)), counts, a, None, by, None)
+    empty = counts == 0
+    _kernel(backend)(work, out, a, None, by, None)
+    backend.copy(out, work.blank.array(), empty)
+
+
+def _select(work: Scan, backend: Backend) -> Kernel:
+    return _with_gaps if work.needs_labels or work.blank is not None else _kernel(backend)
 
 
 _TRAITS: dict[str, Any] = {

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import is_aligned
+from .._arrays.layout import is_aligned, unbroadcast
+from .._arrays.operands import View
 from .._core.backends import Backend, Kernel, backend_of
 from .._core.exact import in_two_passes
 from .._core.indices import direct_index, direct_table
 from .._core.memory import converted
+from .._core.narrowing import lost_in, refuse_lost, surely_holds
 from .._core.primitive import Index, Primitive
 from .._model.arguments import require_broadcast
 from .._model.calls import Call, OutMode, Scatter
@@ -16,10 +18,12 @@ from .._model.dtypes import (
     INTEGER,
     is_time,
     kernels_convert,
+    may_not_hold,
     native,
     numeric_kind,
     require_castable,
 )
+from .._model.fills import fill_of
 from .._model.indexing import Form, Indexing, Key, indexing_of
 from .._model.methods import check_method, made_exact
 from .._model.ops import (
@@ -30,7 +34,6 @@ from .._model.ops import (
     State,
     Use,
     as_op,
-    empty_result,
     paired_reduction,
     reduction_for,
     require_weighted,
@@ -41,14 +44,12 @@ from .comparing import compare_exactly
 from .gather import dense
 
 
-def _check_operands(who: str, x: Specs, indexing: Indexing, op: Op, dtype: DType) -> str:
-    """Returns a warning, if the weights deserve one."""
-    require_broadcast(who, "values", x.data.shape, indexing.shape)
-    if x.weights is None:
-        return ""
-    require_weighted(who, op)
-    require_castable(who, "weights", x.weights.dtype, dtype)
-    return check_weights(who, x.weights.shape, indexing.shape, indexing.entry_axes)
+def _check_operands(who: str, x: Specs, shape: Shape, reduced: range, op: Op, dtype: DType) -> None:
+    require_broadcast(who, "values", x.data.shape, shape)
+    if x.weights is not None:
+        require_weighted(who, op)
+        require_castable(who, "weights", x.weights.dtype, dtype)
+        check_weights(who, x.weights.shape, shape, reduced)
 
 
 def _out_mode(who: str, op: Op, dtype: DType, include_self: Any) -> OutMode:
@@ -86,13 +87,18 @@ def _update(
     op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
     check_method(who, op, method)
     atomic, result = method == "atomic", ShapeDtype(x.out.shape, dtype)
-    warning = _check_operands(who, x, indexing, op, dtype)
+    _check_operands(who, x, indexing.shape, indexing.entry_axes, op, dtype)
+    stores = op is SET or op.state in EXTREMES or is_time(dtype)
+    narrows = who if stores and may_not_hold(dtype, source) else ""
     if op is SET:
+        if include_self:
+            raise ValueError(f'{who}: "set" replaces the old value, so include_self cannot be True')
         converts = kernels_convert(who, "values", source, dtype)
-        work = Scatter(indexing, op, None, OutMode.EXCLUDED, kernels_convert=converts)
+        work = Scatter(indexing, op, None, OutMode.EXCLUDED, False, converts, narrows=narrows)
         return Call(who, result, work)
     if is_time(dtype):
-        return Call(who, result, _on_times(who, indexing, op, source, dtype, include_self, atomic))
+        work = _on_times(who, indexing, op, source, dtype, include_self, atomic)
+        return Call(who, result, work._replace(narrows=narrows))
     require_castable(who, "values", source, dtype)
     mode = _out_mode(who, op, dtype, include_self)
     reduction, limit = reduction_for(who, op, dtype, dtype), None
@@ -109,8 +115,8 @@ def _update(
             reduction = reduction_for(who, op, source, dtype)
             if mode is OutMode.INCLUDED:
                 reduction, limit = bounded(reduction, dtype)
-    work = Scatter(indexing, op, reduction, mode, atomic, bounded_by=limit)
-    return Call(who, result, work, warning=warning)
+    work = Scatter(indexing, op, reduction, mode, atomic, bounded_by=limit, narrows=narrows)
+    return Call(who, result, work)
 
 
 def _check(
@@ -143,9 +149,9 @@ def _check_new(
 ) -> Call[Scatter]:
     indexing = indexing_of(who, "out", tuple(table), x.index, form, place, bounds)
     known, dtype = as_op(who, op), np.dtype(dtype)
-    _check_operands(who, x, indexing, known, dtype)
+    _check_operands(who, x, indexing.shape, range(0), known, dtype)
     reduction = reduction_for(who, known, dtype, dtype)
-    reduction = reduction._replace(fill=empty_result(who, known, dtype, fill))
+    reduction = reduction._replace(**fill_of(who, known, dtype, fill)._asdict())
     work = Scatter(indexing, known, reduction, OutMode.OVERWRITTEN)
     return Call(who, ShapeDtype(indexing.whole, dtype), work)
 
@@ -168,15 +174,42 @@ def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:
     backend_of(out).scatter(work._replace(mode=OutMode.OVERWRITTEN, atomic=False), out, *operands)
 
 
+def _require_storable(work: Scatter, out: Array, values: Any, index: Any) -> None:
+    """Raise if the scatter would store a value that `out` cannot hold."""
+    backend, array = backend_of(out), values.array if type(values) is View else values
+    if surely_holds(out.dtype, array) or not (lost := lost_in(out.dtype, unbroadcast(array))).any():
+        return
+    if work.op is not SET and is_time(out.dtype):
+        refuse_lost(work.narrows, out.dtype, unbroadcast(array), lost)
+    # Such a value does no harm if it is dropped, or if another wins its slot.
+    dtype = native(array.dtype)
+    winners, alone = backend.empty(out.shape, dtype), work._replace(atomic=False)
+    backend.copy(winners, np.zeros((), dtype))
+    if work.op is not SET:
+        reduction = reduction_for("", work.op, dtype, dtype)
+        alone = alone._replace(reduction=reduction, mode=OutMode.EXCLUDED)
+    _kernel(alone, backend)(alone, winners, values, None, index, None)
+    lost = lost_in(out.dtype, winners)
+    if work.mode is OutMode.INCLUDED:  # the old value wins over one that is beyond the other end
+        lost = lost & (winners < 0 if work.op.state is State.MIN else winners > 0)
+    if lost.any():
+        refuse_lost(work.narrows, out.dtype, winners, lost)
+
+
 def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
     """A scatter whose table, index or values must first be brought into the kernels' form."""
     indexing, backend = work.indexing, backend_of(out)
     if work.mode is OutMode.OVERWRITTEN and indexing.subscript is not None:
         assert work.reduction is not None and work.reduction.fill is not None
         backend.copy(out, work.reduction.fill.array())  # also what the slices leave out
-    if not work.kernels_convert:
+    out, index = direct_table(indexing, out), direct_index(indexing, index)
+    if work.narrows:
+        _require_storable(work, out, values, index)
+    if not work.kernels_convert and type(values) is View and values.drops:
+        values = values._replace(array=converted(values.array, out.dtype))
+    elif not work.kernels_convert:
         values = converted(dense(values), out.dtype)
-    operands = (direct_table(indexing, out), values, weights, direct_index(indexing, index), None)
+    operands = (out, values, weights, index, None)
     if work.bounded_by is None:
         _kernel(work, backend)(work, *operands)
     else:
@@ -185,7 +218,7 @@ def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, 
 
 def _select(work: Scatter, backend: Backend) -> Kernel:
     is_ready = work.indexing.is_direct and work.kernels_convert and work.bounded_by is None
-    return _kernel(work, backend) if is_ready else _prepared
+    return _kernel(work, backend) if is_ready and not work.narrows else _prepared
 
 
 def _primitive(key: str, names: str, check: Any, index: Index, **traits: Any) -> Primitive:
@@ -205,9 +238,7 @@ AT_UPDATE = _primitive(
 # These take any Address first. The last two make a new table, as the adjoint of a gather does.
 VIEW_UPDATE = _primitive("view.update", _NAMES, _check, Index.ARRAY, updates=True)
 SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
-    _primitive(
-        key, "- values weights? index -", _check_new, index, lengths="place table", warns=False
-    )
+    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table")
     for key, index in (
         ("scatter.new", _ARRAYS | Index.PLAN),
         ("scatter.new_by_labels", Index.TUPLE),

@@ -11,34 +11,45 @@ from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
 from .._core.conversion import as_array
 from .._core.dispatch import Intercept, adapter_for, dispatch, unwrapped
+from .._core.guards import Guarded
 from .._core.memory import allocate, require_writable
 from .._core.namespace import namespace_of
+from .._core.narrowing import require_held
 from .._core.streaming import reduce_stored, stored_arrays
 from .._model.calls import Call
+from .._model.ops import Op
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS
 from .opaque import ENDS, ends_of, moves_words
-from .requests import Primitives, Request, as_ops, on_host, requests_for
+from .requests import Primitives, Request, as_ops, on_host, requests_for, require_used
 
 _JOINT_KERNELS = (CPU.reduce, CPU.reduce_segments, CPU.scatter)
 
 
-def _in_one_pass(calls: list[Call[Any]], requests: list[Request]) -> list[Any]:
-    """Run the calls on NumPy arrays in one pass over memory.
+def _in_one_pass(calls: list[Call[Any]], requests: list[Request], shares: bool = True) -> list[Any]:
+    """Run the calls on NumPy arrays in one pass over memory; without `shares`, guarded ones apart.
 
     The results are new arrays, so it does no harm if a bad index is found after some are written.
     """
-    joint, results = _cpu.JointPass(), []
+    joint, results, unverified = _cpu.JointPass(), [], []
     try:
         for call, (primitive, operands, _) in zip(calls, requests, strict=True):
-            if call.warning:
-                primitive.warn(call)
             kernel, result = primitive.select(call.work, CPU), allocate(call.who, *call.result, CPU)
-            extra = {"joint": joint} if kernel in _JOINT_KERNELS else {}
-            kernel(call.work, result, *operands[DATA:], **extra)
+            arguments = (call.work, result, *operands[DATA:])
+            if isinstance(kernel, Guarded) and kernel.kernel in _JOINT_KERNELS and shares:
+                unverified.append((kernel, arguments))
+                kernel = kernel.kernel
+            kernel(*arguments, **({"joint": joint} if kernel in _JOINT_KERNELS else {}))
             results.append(result)
         joint.run()
+        for guard, arguments in unverified:
+            guard.verify(*arguments)
     except _cpu.BadIndex:
         primitive.explain(call.who, call.work, operands[INDEX])
+    except _cpu.Doubt:
+        return _in_one_pass(calls, requests, shares=False)
+    for call, request, result in zip(calls, requests, results, strict=True):
+        if call.narrows:
+            require_held(call.who, request.operands[OUT].dtype, result)
     return results
 
 
@@ -103,10 +114,10 @@ def _run(requests: list[Request]) -> list[Any]:
 
 
 def _run_with_words(
-    who: str, requests: list[Request], moves: list[bool], count: Request
+    who: str, ops: tuple[Op, ...], requests: list[Request], moves: list[bool], count: Request
 ) -> list[Any]:
     """As `_run`, but the ops that `moves` flags take the values as words; see opaque.py."""
-    found = {k: ends_of(who, x, count) for k, x in enumerate(requests) if moves[k]}
+    found = {k: ends_of(who, ops[k], x, count) for k, x in enumerate(requests) if moves[k]}
     others = iter(_run([x for k, x in enumerate(requests) if not moves[k]]))
     for k in found:
         if (out := requests[k].operands[OUT]) is not None:
@@ -126,6 +137,7 @@ def reduce_each(
 ) -> Any:
     """Call a reducing primitive for an op or a tuple of them, with its options by name."""
     several, ops, outs = isinstance(names, tuple | list), as_ops(who, names), operands[OUT]
+    require_used(who, ops, options)
     if outs is None or not several:
         outs = (outs,) * len(ops)
     elif not isinstance(outs, tuple | list) or len(outs) != len(ops):
@@ -147,9 +159,9 @@ def reduce_each(
             primitives,
             as_ops(who, "count"),
             counted,
-            options | {"fill": None, "dtype": None, "q": None},
+            options | {"fill": None, "dtype": None},
         )
-        results = _run_with_words(who, requests, moves, count)
+        results = _run_with_words(who, ops, requests, moves, count)
     else:
         results = _run(requests) if several else [dispatch(*requests[0])]
     return tuple(results) if several else results[0]

@@ -13,9 +13,9 @@ from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import LENT, beside_blas, matmul_of
 from .._core.dispatch import dispatch
 from .._core.indices import true_positions
-from .._core.memory import allocate, count_selected
+from .._core.memory import allocate, count_selected, dense_copy
 from .._core.steps import write_in_steps
-from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, numeric_kind, promote
+from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, may_not_hold, numeric_kind, promote
 from .._model.specs import Array, DType
 from .gather import GATHER, copy_view
 from .labels import sort_labels
@@ -92,6 +92,8 @@ class _Tiles:
 
 def _write(out: Matrix, tile: Array, adds: bool) -> None:
     op = "sum" if adds else "set"
+    if not adds and may_not_hold(out.dtype, tile.dtype):  # as any total does, it wraps or overflows
+        tile = dense_copy(tile, out.dtype)
     if type(out) is View:
         update_view(out, tile, op)
     else:

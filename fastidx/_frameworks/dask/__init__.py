@@ -17,7 +17,7 @@ from ..._core.memory import count_selected
 from ..._core.primitive import Primitive, specs_of
 from ..._model.lengths import NotAtHand
 from ..._model.specs import INDEX, OUT
-from ..._primitives.gather import copy_view
+from ..._primitives.gather import array_of_view
 from . import bins, gather, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
 from .graph import is_dask, no_dask_form, split
 
@@ -60,15 +60,10 @@ def _require_usable(primitive: Primitive, role: int, array: Any) -> None:
         raise NotAtHand(f"{who}: a mask must be in memory, since it decides the shapes")
 
 
-def _without_view(who: str, name: str, operand: Any) -> Any:
+def _without_view(who: str, operand: Any) -> Any:
     if type(operand) is not View:
         return operand.labels if type(operand) is SortedLabels else operand
-    if operand.drops:
-        raise TypeError(
-            f"{who}: {name} is a view with dropped entries, which cannot be skipped beside a Dask "
-            "array; pass its .copy(), in which they are 0"
-        )
-    return copy_view(operand)
+    return array_of_view(operand, caller=who)
 
 
 def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> da.Array:
@@ -81,8 +76,5 @@ def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> 
             _require_usable(primitive, role, array)
     specs = specs_of(operands, count_selected if primitive.masks else None)
     checked = primitive.check(specs, primitive.plain_options(options))
-    arrays = (_without_view(who, *pair) for pair in zip(primitive.names, operands, strict=True))
-    result = split(checked.work, checked, *arrays)
-    if checked.warning:
-        primitive.warn(checked)
-    return result
+    arrays = (_without_view(who, operand) for operand in operands)
+    return split(checked.work, checked, *arrays)

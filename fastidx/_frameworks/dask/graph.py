@@ -15,8 +15,10 @@ from dask.task_spec import Task, TaskRef
 from ..._arrays.layout import unbroadcast
 from ..._core.conversion import as_array
 from ..._core.memory import converted
+from ..._core.narrowing import lost_in
 from ..._core.states import Region
 from ..._model.calls import Call
+from ..._model.dtypes import may_not_hold
 from ..._model.order import Ranking
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 
@@ -108,7 +110,8 @@ def _as_declared(who: str, shape: Shape, dtype: DType, chunk: Any) -> Array:
     The kernels trust those, and Dask does not enforce them.
     """
     array = as_array(who, "a chunk", chunk)
-    if array.shape != shape or not np.can_cast(array.dtype, dtype, "same_kind"):
+    is_alike = array.shape == shape and np.can_cast(array.dtype, dtype, "same_kind")
+    if not is_alike or (may_not_hold(dtype, array.dtype) and lost_in(dtype, array).any()):
         raise ValueError(
             f"{who}: a chunk has shape {array.shape} and type {array.dtype}, but its Dask array "
             f"declares {shape} and {dtype}; correct the chunks= or dtype= that it was made with"

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..._arrays.operands import Ranges
 from ..._core.backends import CPU
+from ..._core.guards import guarded
+from ..._core.unfilled import refuse
 from ..._model.calls import Call, RangeReduce, RankAxes, RankGroups
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.order import Ranking
@@ -48,7 +50,7 @@ def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: An
 
 def _rank_slices(work: RankAxes, result: ShapeDtype, a: Array, where: Any) -> Array:
     out = np.empty(*result)
-    rank_axes(work, out, np.broadcast_to(a, work.shape), None, None, where)
+    guarded(rank_axes, work)(work, out, np.broadcast_to(a, work.shape), None, None, where)
     return out
 
 
@@ -98,6 +100,18 @@ def _rank_chunk(work: RankGroups, shape: Shape, values: Array, slots: Array) -> 
 def _join(who: str, work: RankGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
     _require_apart(who, work, [slots for slots, _ in parts])
     out, indexing = np.empty(*result), work.indexing
+    if work.ranking.unfilled:
+        empty = np.ones(result.shape, bool)
+        for slots, _ in parts:
+            put(
+                stacked(empty, work.ranking),
+                slots,
+                np.asarray(False),
+                1 + indexing.axis,
+                indexing.axes,
+            )
+        if empty.any():
+            refuse(work.ranking.unfilled, empty)
     CPU.copy(out, work.ranking.fill.array())
     for slots, rows in parts:
         put(stacked(out, work.ranking), slots, rows, 1 + indexing.axis, indexing.axes)
@@ -147,7 +161,7 @@ def _find_ranges(work: RangeReduce, is_tuple: bool, *parts: Array) -> Ranges:
 
 def _reduce_ranges(work: RangeReduce, result: ShapeDtype, *operands: Any) -> Array:
     out = np.empty(*result)
-    run_ranges(work, out, *operands)
+    guarded(run_ranges, work)(work, out, *operands)
     return out
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.backends import CPU, Kernel
-from ..._core.exact import finish_states, until_certain
+from ..._core.exact import finish_states, run_passes, until_certain
+from ..._core.overflow import require_mergeable, require_room_for_part, unwatched
 from ..._core.states import as_records, new_states, words_of
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
-from ..._model.ops import Reduction, reduction_for
+from ..._model.ops import SET, Reduction, reduction_for
 from ..._model.specs import Array, DType, Shape
 from .graph import Graph, cut
 from .slots import put
@@ -32,12 +33,16 @@ class Partial(NamedTuple):
         return Partial(self.slots[part] - low, cut(self.rows, part), positions)
 
 
+def _ends_in_scatter(work: Reduce | Scatter) -> bool:
+    """Whether the values of an extreme may not fit the type of `initial` or `out`; see `finish`."""
+    return work.bounded_by is not None or (type(work) is Scatter and bool(work.narrows))
+
+
 def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
     """What chunks of this type are reduced by, to end in states."""
     assert work.reduction is not None
-    if work.bounded_by is None:
+    if not _ends_in_scatter(work):
         return work.reduction._replace(to_states=True)
-    # The values may not fit the type in which they meet `initial` or `out`; see `finish`.
     return reduction_for("", work.op, source, native(source))._replace(to_states=True)
 
 
@@ -49,7 +54,14 @@ def states_of(kernel: Kernel, work: Any, shape: Shape, *operands: Any) -> Array:
         kernel(work._replace(reduction=reduction), as_records(states), *operands)
         return states
 
-    return until_certain(attempt, work.reduction)
+    def checked() -> Array:
+        require_room_for_part(kernel, work, shape, None, *operands)
+        return until_certain(attempt, unwatched(work).reduction)
+
+    overflow = work.reduction.overflow
+    if overflow is None or not overflow.watched:
+        return checked()
+    return run_passes(lambda: attempt(work.reduction, ()), checked)
 
 
 def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
@@ -69,6 +81,7 @@ def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
         for part, later in zip(parts, all_rows, strict=True):
             own: Any = ... if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
             states = rows[own]
+            require_mergeable(states, later, reduction)
             CPU.merge_states(as_records(states), as_records(later), reduction)
             rows[own] = states
         return Partial(slots, rows)
@@ -92,14 +105,14 @@ def finish(
 ) -> None:
     """Write the results of states that `reduction` made."""
     assert work.reduction is not None
-    if work.bounded_by is None:
+    if not _ends_in_scatter(work):
         finish_states(out, states, work.reduction, mode)
         return
-    # No one type may hold both an integer extreme and `initial` or `out`. A scatter compares those.
+    # No one type may hold both an extreme and `initial` or `out`. A scatter compares those.
     found, initial = np.empty(out.shape, reduction.cast_to), work.reduction.initial
     alone = reduction._replace(to_states=False)
     CPU.finish_states(found, as_records(states), alone, OutMode.OVERWRITTEN)
     old = (out if initial is None else np.broadcast_to(initial.array(), out.shape)).flatten()
     present = np.flatnonzero(states[..., -1] >= 0)
-    put(old, present, found.ravel()[present], 0, 1, work.op)
+    put(old, present, found.ravel()[present], 0, 1, SET if mode is OutMode.EXCLUDED else work.op)
     CPU.copy(out, old.reshape(out.shape))

@@ -24,8 +24,6 @@ def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: A
 
 def _finish(work: Reduce, reduction: Reduction, result: ShapeDtype, total: Partial) -> Any:
     states = total.rows.reshape(*result.shape, total.rows.shape[-1])
-    if work.no_position and (states[..., -1] < 0).any():
-        raise ValueError(work.no_position)
     out = np.empty(*result)
     finish(work, reduction, out, states, OutMode.OVERWRITTEN)
     return out[()]

@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..._core.guards import guarded
 from ..._model.calls import Call, RankWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
@@ -23,10 +24,9 @@ def _roll(
     a, out = pieces[0] if len(pieces) == 1 else np.empty(work.shape, source), np.empty(*result)
     for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
         a[box] = piece
-    if isinstance(work, Rolling):
-        roll(work, out, a)
-    else:
-        rank_windows(work, out, a, None, None, None)
+    guarded(roll if isinstance(work, Rolling) else rank_windows, work)(
+        work, out, a, None, None, None
+    )
     return out
 
 

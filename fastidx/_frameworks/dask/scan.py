@@ -1,15 +1,21 @@
 """Scans: each chunk starts from the states that the chunks before it leave."""
 
 import math
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from ... import _cpu
+from ..._core.overflow import as_doubles, in_doubles, require_near
+from ..._core.unfilled import require_values
 from ..._model.calls import Call, Scan
-from ..._model.specs import Array, Shape, ShapeDtype
+from ..._model.dtypes import FLOAT64, INT64, is_time
+from ..._model.specs import Array, DType, Shape, ShapeDtype
 from ..._primitives.by import dense_labels, label_count
+from ..._primitives.rolling import counting
+from ..._primitives.scan import require_labels
 from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
 
 
@@ -40,7 +46,11 @@ def _carry(work: Scan, *chunk: Any) -> Array:
 
 def _scan(work: Scan, result: ShapeDtype, *chunk: Any) -> Array:
     out = np.empty(*result)
+    if work.needs_labels:
+        require_labels(chunk[-1], result.dtype)
     _advance(work, out, *chunk)
+    if work.reduction.unfilled:
+        require_values(_cpu.scan, work, out)
     return out
 
 
@@ -50,11 +60,29 @@ def _greatest(*counts: int) -> int:
 
 @split.register
 def _split(work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: Any, where: None) -> Any:
+    def scanned(work: Scan, dtype: DType, a: Any) -> Any:
+        return _scanned(work, call._replace(work=work, result=ShapeDtype(work.shape, dtype)), a, by)
+
+    dtype = call.result.dtype
+    result = scanned(work, dtype, a)
+    if work.reduction.overflow is not None:
+        values = da.asarray(a).map_blocks(as_doubles, dtype=FLOAT64) if is_time(dtype) else a
+        estimates = scanned(in_doubles(work), FLOAT64, values).rechunk(result.chunks)
+        result = da.map_blocks(partial(require_near, work), result, estimates, meta=result._meta)
+    if work.blank is not None:
+        counts = scanned(work._replace(needs_labels=False, **counting(a.dtype)), INT64, a)
+        result = da.where(counts == 0, work.blank.array(), result)
+    return result
+
+
+def _scanned(work: Scan, call: Call[Scan], a: Any, by: Any) -> Any:
     axis, groups = work.axis, 1 if by is None else work.groups
     default = [(n,) for n in work.shape]
     if is_dask(by):
         default[axis] = by.chunks[0]
     elif by is not None:
+        if work.needs_labels:
+            require_labels(by, call.result.dtype)
         by, groups = dense_labels(call.who, by, groups)
     grid = common_grid(tuple(default), a)
     a, lengths = aligned(a, grid), grid[axis]

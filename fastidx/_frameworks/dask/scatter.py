@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -11,13 +12,17 @@ import numpy as np
 from ..._arrays.operands import numbered_groups
 from ..._core.backends import CPU
 from ..._core.exact import in_two_passes
+from ..._core.guards import guarded
 from ..._core.indices import direct_table
+from ..._core.memory import converted
+from ..._core.narrowing import require_held
 from ..._core.states import Region, renumbered
+from ..._core.unfilled import refuse
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
 from ..._model.ops import POSITIONAL, Reduction
-from ..._model.specs import Array, Shape, ShapeDtype
+from ..._model.specs import Array, DType, Shape, ShapeDtype
 from .graph import (
     Graph,
     Grid,
@@ -25,6 +30,7 @@ from .graph import (
     aligned,
     auto_grid,
     common_grid,
+    is_dask,
     item_at,
     places,
     regions_of,
@@ -73,7 +79,7 @@ def _reduce_whole_groups(
     count = math.prod(result.shape[axis : axis + axes])
     indexing = work.indexing._replace(table=result.shape, shape=shape).with_slots(count)
     out, own = np.empty(*result), work._replace(indexing=indexing, atomic=False)
-    kernel = in_two_passes(CPU.scatter, work.reduction)
+    kernel = guarded(in_two_passes(CPU.scatter, work.reduction), own)
     kernel(own, out.reshape(indexing.table), values, weights, slots - first, None)
     return out
 
@@ -98,6 +104,26 @@ def _sole_sources(work: Scatter, slots: Slots) -> dict[Place, Place]:
     }
 
 
+def _require_values(work: Scatter, shape: Shape, total: Partial | None) -> None:
+    assert work.reduction is not None
+    empty, axis = np.ones(shape, bool), work.indexing.axis
+    if total is not None:
+        put(
+            empty,
+            total.slots,
+            np.moveaxis(total.rows[..., -1] < 0, 0, axis),
+            axis,
+            work.indexing.axes,
+        )
+    if empty.any():
+        refuse(work.reduction.unfilled, empty)
+
+
+def _in_unit(who: str, dtype: DType, times: Array) -> Array:
+    require_held(who, dtype, times)
+    return converted(times, dtype)
+
+
 def _finish(
     work: Scatter, reduction: Reduction | None, result: ShapeDtype, old: Any, total: Partial | None
 ) -> Array:
@@ -105,6 +131,8 @@ def _finish(
     out, axis, axes = np.empty(*result), work.indexing.axis, work.indexing.axes
     if old is None:
         assert work.reduction is not None and work.reduction.fill is not None
+        if work.reduction.unfilled:
+            _require_values(work, result.shape, total)
         old = work.reduction.fill.array()
     CPU.copy(out, old)
     if total is None:
@@ -157,6 +185,10 @@ def _split(
     who, indexing = call.who, work.indexing
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
+    if work.reduction is not None and not work.kernels_convert:
+        convert, dtype = partial(_in_unit, who, call.result.dtype), call.result.dtype
+        values = values.map_blocks(convert, dtype=dtype) if is_dask(values) else convert(values)
+        work = work._replace(narrows="")
     reduction = None if work.reduction is None else chunk_reduction(work, values.dtype)
 
     # The axes that are not indexed have the chunks of the table, if there is one already.

@@ -1,7 +1,6 @@
 """The JAX adapter: calls into the CPU's kernels, with the gradient rules as its derivative."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -152,7 +151,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
 
     def run(*arrays: Any) -> Any:
         if not any(map(is_lazy, arrays)):  # as under grad alone
-            return _eagerly(replace(staged, primitive=staged.primitive.quiet), merged(arrays))
+            return _eagerly(staged, merged(arrays))
         return _varying(callback(*merged(arrays, lambda x: x.reshape(-1).view(np.uint8))), axes)
 
     function = jax.custom_vjp(run)

@@ -70,12 +70,14 @@ template <class V> struct WeightedVar : PairOp<V> {
     this->n = where(this->n == 0.0, other.n, this->n);
   }
   FX_INLINE R finish(const FinishOptions& how) const {
-    const R squares = second - first * (first / weight);
-    const auto rounded_below_zero = both(squares < 0.0, weight == magnitudes);
+    const R squares = oriented(second - first * (first / weight));
+    const auto rounded_below_zero = both(squares < 0.0, magnitude(weight) == magnitudes);
     const R scaled = this->spread(where(rounded_below_zero, R{}, squares), freedom(how), how);
     return where(weight == 0.0, splat<R>(not_a_number()), this->unscaled(scaled, this->n, how));
   }
-  FX_INLINE R freedom(const FinishOptions& how) const { return weight - how.ddof; }
+  FX_INLINE R freedom(const FinishOptions& how) const { return oriented(weight - how.ddof); }
+  // Where the weights add up to less than 0, both sides of the quotient change their sign.
+  FX_INLINE R oriented(R x) const { return where(weight < 0.0, R(0.0 - x), x); }
 
   FX_INLINE auto is_scaled() const { return both(this->n != 0.0, this->n != 1.0); }
   FX_INLINE WeightedVar copy() const {

@@ -36,5 +36,14 @@ template <class V> struct TimeArgMax : ArgMax<V> {
   }
 };
 
+// The latest time that is outside a window of this length, which ends at `last`. Among huge times,
+// rounding would cut a good part off the window, or all of it; the next lower double is then right.
+template <class V> FX_INLINE V window_edge(V last, double length) {
+  const V edge = last - length;
+  const auto bits = bit_cast<Bits<V>>(edge);
+  const V lower = bit_cast<V>(where(edge > 0.0, Bits<V>(bits - 1), Bits<V>(bits + 1)));
+  return where(last - edge < length * (1 - 0x1p-20), lower, edge);
+}
+
 }  // namespace FX_ISA
 }  // namespace fx

@@ -37,7 +37,7 @@ template <class T> bool measure_as(const Measure& in) {
   const T bias = T(in.kind == Kind::uint64 ? lowest<i64>() : 0);
   const auto time = [&](i64 k) { return read<T>(in.times + 8 * k) + bias; };
   const auto is_outside = [&](T x, T last) {
-    if constexpr (is_float<T>) return x <= last - bit_cast<T>(in.length);
+    if constexpr (is_float<T>) return x <= window_edge(last, bit_cast<T>(in.length));
     else return u64(last) - u64(x) >= in.length;
   };
   u64 bad = time(in.begin) != time(in.begin) || (in.has_nat && !is_number(time(in.begin)));
@@ -62,7 +62,9 @@ template <class T> bool measure_as(const Measure& in) {
     V ends[U];
     Vector<i64> starts[U];
     FX_UNROLL for (int u = 0; u < U; ++u) {
-      ends[u] = read<V>(in.times + 8 * (k + u * N)) + (bias - bit_cast<T>(in.length));
+      const V last = read<V>(in.times + 8 * (k + u * N));
+      if constexpr (is_float<T>) ends[u] = window_edge(last, bit_cast<T>(in.length));
+      else ends[u] = last + (bias - bit_cast<T>(in.length));
       starts[u] = splat<Vector<i64>>(start);
     }
     const T furthest = ends[U - 1][N - 1];

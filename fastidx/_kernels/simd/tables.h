@@ -24,8 +24,9 @@ template <> ReducerList reducer_list<3>();
 template <> ReducerList reducer_list<4>();
 template <> ReducerList reducer_list<5>();
 template <> ReducerList reducer_list<6>();
+ReducerList small_sums();
 
-// For each reducer of that list.
+// For each reducer of such a list.
 template <int Part> const Filters* filter_list();
 template <> const Filters* filter_list<0>();
 template <> const Filters* filter_list<1>();

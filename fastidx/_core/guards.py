@@ -1,0 +1,44 @@
+"""The errors that only a kernel's results can show: one without values, and a wrapped total."""
+
+from typing import Any
+
+from .._cpu import Doubt
+from .._model.calls import how_of
+from .._model.specs import Array
+from .backends import CPU, Backend, Kernel
+from .overflow import require_totals, unwatched
+from .unfilled import require_values
+
+
+class Guarded:
+    """A kernel that verifies its results. It must write to a new array, since it may then raise."""
+
+    def __init__(self, kernel: Kernel, watches: bool) -> None:
+        """With `watches`, the kernel raises Doubt unless its totals are sure to be right."""
+        self.kernel, self.watches = kernel, watches
+
+    def verify(self, work: Any, out: Array, *operands: Any) -> None:
+        if how_of(work).unfilled:
+            require_values(self.kernel, work, out, *operands)
+        elif not self.watches:
+            require_totals(self.kernel, work, out, *operands)
+
+    def __call__(self, work: Any, out: Array, *operands: Any) -> None:
+        try:
+            self.kernel(work, out, *operands)
+        except Doubt:
+            pass  # in this block, the traceback would keep the first attempt's memory
+        else:
+            if not self.watches:
+                self.verify(work, out, *operands)
+            return
+        Guarded(self.kernel, False)(unwatched(work), out, *operands)
+
+
+def guarded(kernel: Kernel, work: Any, backend: Backend = CPU) -> Kernel:
+    """The kernel, with any check that the results of this work need."""
+    how = how_of(work)
+    overflow = getattr(how, "overflow", None)
+    if overflow is None and (how is None or not how.unfilled):
+        return kernel
+    return Guarded(kernel, backend is CPU and overflow is not None and overflow.watched)

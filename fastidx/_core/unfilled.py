@@ -1,0 +1,58 @@
+"""Refusing a result that has no values, where its type has no NaN and the call no `fill`.
+
+The kernel runs with a marker as its fill. Most calls end once no result is seen to have that value.
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .. import _cpu
+from .._model.calls import Rolling, Scan, how_of, with_fills
+from .._model.dtypes import INT64
+from .._model.ops import Gives
+from .._model.specs import Array, Scalar
+from .backends import Kernel, backend_of
+from .memory import to_host
+
+
+def first_place(mask: Any) -> tuple[int, ...]:
+    flags = to_host(mask) if hasattr(mask, "get") else np.asarray(mask)
+    return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+
+
+def refuse(message: str, mask: Any) -> NoReturn:
+    """Raise for the first result that the mask flags, which becomes the message's `{place}`."""
+    place = first_place(mask)
+    raise ValueError(message.replace("{place}", f"result{list(place)}" if place else "the result"))
+
+
+def refuse_entry(message: str, mask: Any) -> NoReturn:
+    """The same for a line of entries."""
+    raise ValueError(message.replace("{place}", str(*first_place(mask))))
+
+
+def _words(a: Any) -> Any:
+    return a.view(f"u{a.dtype.itemsize}")
+
+
+def _flipped(marker: Scalar) -> Scalar:
+    return marker._replace(data=bytes(byte ^ 1 for byte in marker.data))
+
+
+def require_values(kernel: Kernel, work: Any, out: Array, *operands: Any) -> None:
+    """`out` is the kernel's dense result, for a work whose Reduction or Ranking is unfilled."""
+    how = how_of(work)
+    if type(out) is np.ndarray and not _cpu.holds(out, how.fill.data):
+        return
+    marked = _words(out) == _words(how.fill.array())[()]
+    if not marked.any():
+        return
+    # No position is -1, and the kernels of windows and scans have no other marker for one.
+    is_position = work.op.gives is Gives.POSITION
+    if not (is_position and (out.dtype == INT64 or type(work) in (Rolling, Scan))):
+        again = backend_of(out).empty(out.shape, out.dtype)
+        kernel(with_fills(work, _flipped), again, *operands)
+        marked = _words(out) != _words(again)
+    if marked.any():
+        refuse(how.unfilled, marked)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fastidx as fx
 
-LAYERS = "_version _model _arrays _cpu _gpu _core _primitives _api _autodiff _frameworks".split()  # noqa: SIM905
+LAYERS = "_version _model _arrays _cpu _gpu _inputs _core _primitives _api _autodiff _frameworks"
 ROOT = Path(fx.__file__).parent
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -31,7 +31,7 @@ def imported_by(module):
 
 
 def layer(module):
-    return LAYERS.index(module.split(".")[1])
+    return LAYERS.split().index(module.split(".")[1])
 
 
 def test_no_layer_imports_a_later_one():

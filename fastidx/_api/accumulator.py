@@ -8,11 +8,12 @@ import numpy as np
 from .._arrays.operands import View, map_leaves
 from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
-from .._core.conversion import as_array, plain_option
 from .._core.dispatch import unwrapped
 from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
 from .._core.memory import allocate, dense_copy
+from .._core.options import plain_option
 from .._core.states import empty_states
+from .._inputs.conversion import as_array
 from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native

@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy import ndarray
 
-from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
+from .._inputs.kinds import PYTHON_SCALARS
 from .._model.ops import OPS, ORDER_OPS
 from .._primitives.groups import GROUP_REDUCE, SEGMENT_REDUCE
 from .._primitives.labels import measured

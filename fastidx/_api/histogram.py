@@ -6,9 +6,9 @@ import numpy as np
 
 from .._arrays.operands import Binned
 from .._core import adapters
-from .._core.conversion import as_array
-from .._core.disk import is_on_disk
 from .._core.dispatch import dispatch_array
+from .._inputs.conversion import as_array
+from .._inputs.kinds import is_on_disk
 from .._model.arguments import as_axes, is_several
 from .._model.lengths import differ
 from .._primitives.groups import GROUP_REDUCE, HISTOGRAM_ALONG

@@ -4,12 +4,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays.layout import is_cupy
 from .._arrays.operands import with_codes
 from .._core import adapters, host
-from .._core.conversion import as_array, plain_option
-from .._core.disk import Stored, is_on_disk
 from .._core.dispatch import Intercept, dispatch_array
+from .._core.options import plain_option
+from .._inputs.conversion import as_array
+from .._inputs.disk import Stored
+from .._inputs.kinds import is_cupy, is_on_disk
 from .._model.arguments import as_axis, as_size, is_several
 from .._model.bins import bin_count, edges_of, thresholds_of
 from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each

@@ -9,10 +9,11 @@ import numpy as np
 from .._arrays.operands import HoldsArrays, SortedLabels
 from .._core import adapters
 from .._core.backends import backend_of, device_of
-from .._core.conversion import as_array, plain_option
 from .._core.host import at_hand, plan_at_hand
 from .._core.memory import dense_copy
+from .._core.options import plain_option
 from .._core.plans import checked_groups
+from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
 from .._model.specs import Array, Shape

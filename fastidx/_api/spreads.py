@@ -3,8 +3,8 @@
 from typing import Any
 
 from .._arrays.operands import Operands
-from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
+from .._inputs.kinds import PYTHON_SCALARS
 from .._primitives.reduce import REDUCE, REDUCE_ABOUT
 from . import results
 from .parameters import documented

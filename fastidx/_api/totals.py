@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._core.conversion import PYTHON_SCALARS
 from .._core.dispatch import dispatch
+from .._inputs.kinds import PYTHON_SCALARS
 from .._primitives.reduce import REDUCE
 from . import results
 from .parameters import documented

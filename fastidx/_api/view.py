@@ -9,15 +9,15 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._arrays.layout import is_cupy
 from .._arrays.operands import HoldsArrays, View, map_leaves, with_codes
 from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
 from .._core.backends import device_of
-from .._core.conversion import as_array
 from .._core.dispatch import DIRECT
 from .._core.host import at_hand, trusted
 from .._core.memory import require_writable, to_host
+from .._inputs.conversion import as_array
+from .._inputs.kinds import is_cupy
 from .._model.specs import DATA, Array, DType, Shape
 from .._primitives.gather import copy_view, require_first_axis, require_tensor
 from .._primitives.views import (

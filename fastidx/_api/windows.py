@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._core.adapters import framework_of
-from .._core.conversion import PYTHON_SCALARS, as_array
 from .._core.dispatch import dispatch
+from .._inputs.conversion import as_array
+from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import INT64, is_time
 from .._model.ops import OPS, ORDER_OPS
 from .._model.ranges import ticks_of

@@ -1,7 +1,6 @@
 """Where the elements of a NumPy or CuPy array lie: addresses, strides and overlap."""
 
 import math
-import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,11 +8,6 @@ import numpy as np
 
 from .._model.specs import Array, Shape
 from .operands import View
-
-
-def is_cupy(value: Any) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(value, getattr(cupy, "ndarray", ()))
 
 
 def is_writeable(a: Array) -> bool:

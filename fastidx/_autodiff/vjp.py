@@ -6,17 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.layout import is_cupy, is_writeable, overlap
+from .._arrays.layout import is_writeable, overlap
 from .._arrays.operands import Operands, View, unwrap, with_codes
 from .._arrays.structure import flatten
 from .._core import host
 from .._core.adapters import framework_of
 from .._core.backends import device_of
-from .._core.conversion import as_array
 from .._core.dispatch import Intercept, unwrapped
 from .._core.memory import dense_copy
 from .._core.namespace import namespace_of
 from .._core.primitive import Primitive
+from .._inputs.conversion import as_array
+from .._inputs.kinds import is_cupy
 from .._model.dtypes import COMPLEX, REAL, numeric_kind
 from .._model.specs import INDEX, OUT, Array
 from .backward import Backward

@@ -10,10 +10,9 @@ from importlib import import_module
 from typing import Any, NoReturn, Protocol
 
 from .._arrays.operands import View, unwrap
+from .._inputs.kinds import framework_of as framework_of
 
 _THIS = sys.modules[__name__]
-_ARRAY_CLASSES = {"torch": "Tensor", "dask": "Array"}
-_NO_ARRAYS = (int, float, complex, str, slice, range, list, tuple, type)
 
 
 class Adapter(Protocol):
@@ -59,24 +58,6 @@ class Adapter(Protocol):
         """The view of `array` that `function` makes of a NumPy array of its layout, or None."""
 
     def require_writable(self, who: str) -> None: ...
-
-
-def framework_of(value: Any) -> str | None:
-    if value is None or value is ...:
-        return None
-    name = type(value).__name__
-    if name == "Tensor" and type(value).__module__ == "torch":  # the common case, found quickly
-        return "torch"
-    if name in ("dtype", "ndarray") or isinstance(value, _NO_ARRAYS):
-        return None
-    # By name, since torch.compile would guard on all of sys.modules if that were read.
-    for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if kind.__name__ == _ARRAY_CLASSES.get(package):
-            return package
-        if package in ("jax", "jaxlib") and isinstance(value, sys.modules["jax"].Array):
-            return "jax"
-    return None
 
 
 def adapter_of(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias, cast
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_cupy
+from .._inputs.kinds import is_cupy
 from .._model.calls import OutMode
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction

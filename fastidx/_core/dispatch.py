@@ -6,10 +6,10 @@ import numpy as np
 from numpy import ndarray
 
 from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
+from .._inputs.conversion import require_aligned_names
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from . import adapters, host
 from .adapters import framework_of
-from .conversion import require_aligned_names
 from .primitive import Primitive
 from .streaming import reduce_stored, stored_arrays
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_cupy, unbroadcast
+from .._arrays.layout import unbroadcast
 from .._arrays.operands import (
     Binned,
     Operands,
@@ -16,14 +16,15 @@ from .._arrays.operands import (
     map_leaves,
     with_codes,
 )
+from .._inputs.conversion import as_array, as_index, as_out, as_values
+from .._inputs.disk import Stored
+from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk
 from .._model.dtypes import INT64, numeric_kind
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.ops import OPS, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, ArraySpec
 from . import adapters
 from .backends import CPU, backend_of, device_of
-from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
-from .disk import Stored, is_on_disk
 from .memory import dense_copy
 from .plans import trusted_plan
 from .primitive import Primitive

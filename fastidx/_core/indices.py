@@ -4,7 +4,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.layout import address, is_cupy, laid_out_as, unravel
+from .._arrays.layout import address, laid_out_as, unravel
+from .._inputs.kinds import is_cupy
 from .._model.dtypes import INT64
 from .._model.indexing import Indexing
 from .._model.specs import Array

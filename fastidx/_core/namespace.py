@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import is_aligned, is_cupy
+from .._arrays.layout import is_aligned
+from .._inputs.kinds import is_cupy
 from .._model.dtypes import BOOL, FLOAT32, INT64, INTEGER, native, numeric_kind
 from .._model.specs import DType, Shape
 from . import adapters

@@ -17,9 +17,9 @@ from .._model.dtypes import require_movable
 from .._model.specs import INDEX, OUT, ArraySpec, DType, PlanSpec, Specs
 from .backends import Backend, Kernel
 from .bad_index import raise_bad_index
-from .conversion import plain_option
 from .executor import Executor, Template
 from .memory import count_selected
+from .options import plain_option
 from .tracing import Trace, blueprint_of
 
 PRIMITIVES: dict[str, "Primitive"] = {}

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from .. import _cpu
 from .._arrays.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
+from .._inputs.disk import Box, Stored, boxes, slab_shape
 from .._model.calls import Call, OutMode, Reduce, Scatter
 from .._model.ops import POSITIONAL, Reduction
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, Shape
 from .backends import CPU
 from .bad_index import explain_index
-from .disk import Box, Stored, boxes, slab_shape
 from .exact import run_passes, work_in_fixed_point
 from .memory import allocate, require_writable
 from .states import Region, as_records, empty_states, new_states, renumbered

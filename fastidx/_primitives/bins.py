@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_cupy
 from .._arrays.operands import Binned
 from .._core import host
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.memory import dense_copy, to_host
 from .._core.primitive import Primitive
+from .._inputs.kinds import is_cupy
 from .._model.bins import edges_of, require_binnable, thresholds_of
 from .._model.calls import Bin, Call, Edges
 from .._model.dtypes import FLOAT32, INT64, is_time, native

@@ -7,11 +7,11 @@ import numpy as np
 
 from .. import _cpu
 from .._arrays.columns import Chunk, Column, Layout
-from .._arrays.layout import is_cupy
 from .._core import host
 from .._core.backends import backend_of, device_of
-from .._core.columns import column_of, of_array, ranks_of_objects
 from .._core.memory import dense_copy, to_host
+from .._inputs.columns import column_of, of_array, ranks_of_objects
+from .._inputs.kinds import is_cupy
 from .._model.dtypes import FLOAT64, INT64, REAL, UINT64, native, numeric_kind
 from .._model.indexing import Bounds, Form
 from .._model.specs import Array, DType

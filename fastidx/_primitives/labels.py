@@ -11,10 +11,11 @@ from .._arrays.layout import unbroadcast
 from .._arrays.operands import SortedLabels, unwrap
 from .._core import adapters, host
 from .._core.backends import backend_of, device_of
-from .._core.disk import Stored, is_on_disk
 from .._core.dispatch import dispatch
 from .._core.memory import dense_copy
 from .._core.primitive import Index, Primitive
+from .._inputs.disk import Stored
+from .._inputs.kinds import is_on_disk
 from .._model.calls import Call, Sort
 from .._model.dtypes import INT32, INT64
 from .._model.indexing import Indexing, group_sizes, grouping_of

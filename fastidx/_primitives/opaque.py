@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import is_cupy
 from .._core.backends import backend_of, device_of
-from .._core.conversion import as_array, as_out
 from .._core.dispatch import dispatch
 from .._core.memory import require_writable
+from .._inputs.conversion import as_array, as_out
+from .._inputs.kinds import is_cupy
 from .._model.arguments import as_axes, is_several
 from .._model.dtypes import fill_value, is_time, numeric_kind, require_movable
 from .._model.ops import OPS, Op, State

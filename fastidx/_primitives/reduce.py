@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._core.backends import Backend, Kernel, backend_of
-from .._core.conversion import as_values
 from .._core.exact import in_two_passes
 from .._core.memory import reduced_to_number
 from .._core.primitive import Primitive
+from .._inputs.conversion import as_values
 from .._model.arguments import as_axes, as_axis, common_shape, require_broadcast
 from .._model.calls import Call, Reduce
 from .._model.dtypes import (

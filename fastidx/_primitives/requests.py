@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .._arrays.operands import Operands
-from .._core.conversion import PYTHON_SCALARS, as_out
 from .._core.dispatch import host_operands
 from .._core.host import as_operands
 from .._core.primitive import Primitive
+from .._inputs.conversion import as_out
+from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import FLOAT64, fill_value
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import INTEGRAL, Op, Use, as_op, default_type

@@ -9,11 +9,11 @@ from .. import _cpu
 from .._arrays.operands import Operands
 from .._core import adapters, host
 from .._core.backends import CPU, backend_of, device_of
-from .._core.conversion import as_array
 from .._core.dispatch import Intercept, adapter_for, dispatch, unwrapped
 from .._core.memory import allocate, require_writable
 from .._core.namespace import namespace_of
 from .._core.streaming import reduce_stored, stored_arrays
+from .._inputs.conversion import as_array
 from .._model.calls import Call
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS
 from .opaque import ENDS, ends_of, moves_words

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_aligned, is_cupy
+from .._arrays.layout import is_aligned
 from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import LENT, beside_blas, matmul_of
@@ -15,6 +15,7 @@ from .._core.dispatch import dispatch
 from .._core.indices import true_positions
 from .._core.memory import allocate, count_selected
 from .._core.steps import write_in_steps
+from .._inputs.kinds import is_cupy
 from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, numeric_kind, promote
 from .._model.specs import Array, DType
 from .gather import GATHER, copy_view

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.layout import is_cupy, row_numbers, unbroadcast, view_strides
+from .._arrays.layout import row_numbers, unbroadcast, view_strides
 from .._arrays.operands import HoldsArrays, SortedLabels, View, unwrap
 from .._core import adapters
 from .._core.backends import CPU, backend_of, device_of
-from .._core.conversion import as_array, as_index
 from .._core.dispatch import dispatch, dispatch_array
 from .._core.host import with_known_drops
 from .._core.indices import direct_index, subscripted
 from .._core.namespace import namespace_of
 from .._core.primitive import Index, Primitive
+from .._inputs.conversion import as_array, as_index
+from .._inputs.kinds import is_cupy
 from .._model.arguments import as_axis, common_shape
 from .._model.calls import Call, Resolve
 from .._model.dtypes import INT64, require_movable

@@ -13,9 +13,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from ..._arrays.layout import unbroadcast
-from ..._core.conversion import as_array
 from ..._core.memory import converted
 from ..._core.states import Region
+from ..._inputs.conversion import as_array
 from ..._model.calls import Call
 from ..._model.order import Ranking
 from ..._model.specs import Array, DType, Shape, ShapeDtype

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..._arrays.operands import Operands
 from ..._arrays.structure import flatten
-from ..._core import conversion, host
+from ..._core import host
 from ..._core.namespace import ArrayNamespace
 from ..._core.primitive import Primitive
+from ..._inputs import conversion
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, INTEGER, native, numeric_kind
 from ..._model.lengths import require_known

@@ -16,8 +16,8 @@ from ..._api import gather, groups, products, scatter, windows
 from ..._api.at import Location
 from ..._api.view import FrameworkView
 from ..._arrays.operands import SortedLabels, View
-from ..._core.conversion import PYTHON_SCALARS
 from ..._core.dispatch import dispatch
+from ..._inputs.kinds import PYTHON_SCALARS
 from ..._model.indexing import Form
 from ..._primitives.groups import SEGMENT_LABELS
 from ..._primitives.reduce import REDUCE

@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays.layout import is_cupy, laid_out_as, span
+from ..._arrays.layout import laid_out_as, span
 from ..._arrays.operands import SortedLabels, map_leaves
-from ..._core import blas, conversion
+from ..._core import blas
 from ..._core.backends import backend_of
 from ..._core.namespace import ArrayNamespace
+from ..._inputs import conversion
+from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, UINT64, native
 from ..._model.indexing import index_parts

@@ -7,35 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.operands import HoldsArrays
 from .._model.specs import Array, Shape
 from .conversion import as_array, as_read, refuse_lost_meaning
 
 Box: TypeAlias = tuple[slice, ...]
-# An array in memory has one of these, and so does a wrapper of any kind of array.
-_IN_MEMORY = (
-    "__array_interface__",
-    "__cuda_array_interface__",
-    "__array_ufunc__",
-    "__array_function__",
-    "__dlpack__",
-    "to_numpy",
-    "toarray",
-)
-
-
-def is_on_disk(value: Any) -> bool:
-    """Whether it has a shape, a type and slicing, but is no array in memory."""
-    kind = type(value)
-    if kind is Stored:
-        return True
-    if not hasattr(kind, "__getitem__") or isinstance(value, HoldsArrays | tuple | list):
-        return False
-    if any(hasattr(kind, name) for name in _IN_MEMORY):
-        return False
-    return isinstance(getattr(value, "dtype", None), np.dtype) and isinstance(
-        getattr(value, "shape", None), tuple
-    )
 
 
 class Stored:

@@ -5,13 +5,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.layout import is_cupy
 from .._arrays.operands import HoldsArrays
 from .._model.dtypes import INT64, from_python
 from .._model.specs import Array, DType
-from . import adapters
+from .kinds import PYTHON_SCALARS, is_cupy
 
-PYTHON_SCALARS = frozenset({bool, int, float, complex})
 _BARE = PYTHON_SCALARS | {str, bytes, np.ndarray, *np.sctypeDict.values()}
 _EXACT_INTEGERS = 2.0**53  # a float64 holds every integer below this
 
@@ -158,25 +156,6 @@ def as_out(who: str, name: str, value: Any) -> Array:
             "the update would go to a copy that is then discarded"
         )
     return as_array(who, name, value)
-
-
-def plain_option(who: str, name: str, value: Any) -> Any:
-    """An argument that is no operand, with any array in it turned into numbers."""
-    if value is None or type(value) in PYTHON_SCALARS or isinstance(value, str | type | np.generic):
-        return value
-    if type(value) in (tuple, list):
-        return type(value)(plain_option(who, name, item) for item in value)
-    if isinstance(value, tuple | range):
-        return plain_option(who, name, tuple(value))
-    if framework := adapters.framework_of(value):
-        array = getattr(adapters, framework).as_option(who, name, value)
-    elif is_cupy(value):
-        raise TypeError(f"{who}: {name} is on a GPU; pass a Python or NumPy scalar")
-    elif hasattr(value, "__array__"):
-        array = as_array(who, name, value)
-    else:
-        return value
-    return array.tolist() if array.ndim else array[()]
 
 
 def require_aligned_names(who: str, name: str, value: Any, data: Any, start: int | None) -> None:

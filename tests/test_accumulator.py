@@ -10,7 +10,7 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs import GROUP_OPS, Draw, types_for
-from machine import THRESHOLDS, bits, thresholds
+from machine import THRESHOLDS, bits, needs, thresholds
 from mirror import download, placed
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -134,6 +134,69 @@ def test_unlike_accumulators_do_not_merge():
 
 
 @pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("first", "same", "other"),
+    [
+        (["a", "b"], np.array(["b", "a"], object), ["b", "c"]),
+        (([1, 2], [5, 5]), ([2, 1], [5, 5]), ([1, 2], [5, 6])),
+        ([0, 1, 2], [0.0, 1, 2], [0, 1, 3]),
+    ],
+)
+@pytest.mark.parametrize("index", [lambda by: by, fx.plan, lambda by: (by,)])
+def test_labels_must_have_the_keys_or_edges_of_the_first(first, same, other, index):
+    def having(given):
+        acc = fx.Accumulator("sum", 2)
+        acc.update([1, 1], labels(given))
+        return acc
+
+    def labels(given):
+        return index(fx.bins([0, 1], given) if len(given) == 3 else fx.factorize(given))
+
+    for acc in (having(first), pickle.loads(pickle.dumps(having(first)))):
+        acc.update([1, 1], [0, 1])
+        with pytest.raises(ValueError, match=r"other (keys|edges) than those before"):
+            acc.update([1, 1], labels(other))
+        with pytest.raises(ValueError, match=r"other (keys|edges) than those before"):
+            acc.merge(having(other))
+        acc.update([1, 1], labels(same))
+        acc.merge(having(same))
+        assert acc.result().tolist() == [4, 4]
+
+
+@pytest.mark.cpu
+def test_batches_must_have_the_same_columns():
+    table, acc = needs("pandas").DataFrame({"a": [1], "b": [2]}), fx.Accumulator("sum")
+    acc.update(table)
+    acc.update(table.set_axis([9]))
+    with pytest.raises(ValueError, match="different indexes"):
+        pickle.loads(pickle.dumps(acc)).update(table[["b", "a"]])
+    assert acc.result().tolist() == [2, 4]
+
+
+@pytest.mark.cpu
+def test_batches_of_integers_with_and_without_gaps():
+    acc = fx.Accumulator(("nanmean", "nansum", "count_nonzero"))
+    acc.update(np.ma.array([1, 2]))
+    acc = pickle.loads(pickle.dumps(acc))
+    acc.update(np.ma.array([3, 99], mask=[0, 1]))
+    acc.update([6])
+    assert acc.result() == (3, 12, 4)
+    acc = fx.Accumulator("nanmean")
+    acc.update([1])
+    with pytest.raises(TypeError, match="convert every batch to floats"):
+        acc.update(np.ma.array([3, 99], mask=[0, 1]))
+
+
+@pytest.mark.cpu
+def test_a_pickle_of_format_3_knows_its_keys():
+    acc = pickle.loads((Path(__file__).parent / "data" / "accumulator-3.pickle").read_bytes())
+    with pytest.raises(ValueError, match="other keys"):
+        acc.update([1, 1], fx.factorize(["b", "c"]))
+    acc.update([3, 4], fx.factorize(["a", "b"]))
+    assert [x.tolist() for x in acc.result()] == [[4, 4], [2, 4]]
+
+
+@pytest.mark.cpu
 def test_threads_may_share_one():
     acc = fx.Accumulator("sum", 5)
     with ThreadPoolExecutor(4) as pool:
@@ -182,6 +245,7 @@ def test_a_pickle_of_format_1_goes_on():
         {"entries": 9},
         {"op": "max"},
         {"form": 3},
+        {"groups": (("keys", (np.arange(2),)),)},
         {"format": None},
     ],
     ids=str,
@@ -192,5 +256,5 @@ def test_a_damaged_pickle_is_refused(change):
     with pytest.raises(ValueError, match="damaged"):
         acc.__setstate__(acc.__getstate__() | change)
     with pytest.raises(ValueError, match="upgrade fastidx"):
-        acc.__setstate__(acc.__getstate__() | {"format": 3})
+        acc.__setstate__(acc.__getstate__() | {"format": 4})
     assert acc.result().tolist() == [1, 0, 0]

@@ -66,10 +66,45 @@ def test_any_edges(data):
     )
     edges = np.sort(edges)
     x = np.concatenate([on_and_beside(edges, dtype), draw.array((9,), dtype, True)]).astype(dtype)
-    common = np.promote_types(dtype, edges.dtype)
+    are_integers = dtype.kind in "iu" and edges.dtype.kind == "i"  # NumPy may round even those
+    common = object if are_integers else np.promote_types(dtype, edges.dtype)
     codes = repeatable(lambda: fx.bins(x, edges).codes, "tables")
     assert_array_equal(codes, plain_codes(x.astype(common), edges.astype(common)))
-    assert_array_equal(fx.histogram(x, edges)[0], np.histogram(x, edges)[0])
+    assert_array_equal(fx.histogram(x, edges)[0], np.histogram(x.astype(common), edges)[0])
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [0, 19 * 10**17 + 100, 38 * 10**17 + 200],
+        [-9, -2, 2**62 + 1],
+        [-9, -2],
+        np.array([0, 2**63 - 1, 2**63, 2**64 - 1], "u8"),
+        np.array([1, 2**63, 2**64 - 2], "u8"),
+        np.array([2**63, 2**63 + 1], "u8"),
+    ],
+    ids=str,
+)
+def test_integers_of_either_sign_are_compared_exactly(dtype, edges):
+    x = on_and_beside(np.append(edges, np.zeros(1, np.asarray(edges).dtype)), np.dtype(dtype))
+    codes = plain_codes(x.astype(object), [int(edge) for edge in edges])
+    assert_array_equal(fx.bins(x, edges).codes, codes)
+    assert_array_equal(fx.histogram(x, edges)[0], np.bincount(codes + 1, None, len(edges))[1:])
+
+
+@pytest.mark.parametrize("x", [[1e20] * 2, np.float32([-1e10] * 2), [2**62 + 1] * 2], ids=str)
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_huge_constant_has_bins(x, count):
+    counts, edges = fx.histogram(x, count)
+    assert counts[count // 2] == 2 and (np.diff(edges) > 0).all()
+
+
+@pytest.mark.parametrize("count", [127, 128, 129, 2**15, 2**15 + 1])
+def test_the_codes_of_many_bins(count):
+    by = fx.bins([count, -1, 0], count, (0, count))
+    assert_array_equal(by.codes, np.array([count - 1, -1, 0]), strict=True)
+    assert fx.group_reduce(1, (by, [1, 1, 1]))[:, 1].nonzero()[0].tolist() == [0, count - 1]
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i8", "f2", "f4", "f8", "?"])
@@ -184,6 +219,14 @@ def test_dates():
         fx.histogram(times, 3, np.array(["1000", "3000"], "M8[D]"))
 
 
+def test_weeks_and_months():
+    weeks = np.array(["2020-01-30", "2020-02-06", "2020-02-27", "2020-03-05"], "M8[W]")
+    months = np.arange("2020-01", "2020-04", dtype="M8[M]")
+    assert fx.bins(weeks, months).codes.tolist() == [0, 1, 1, -1]
+    assert fx.bins(weeks, 2, months[::2]).codes.tolist() == [0, 1, 1, -1]
+    assert fx.bins(months, weeks).codes.tolist() == [-1, 0, 2]
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
@@ -191,6 +234,9 @@ def test_dates():
         (([1.0], [0, np.nan]), ValueError, "NaN"),
         (([1.0], [1]), ValueError, "two edges"),
         (([1.0], [[0, 1], [2, 3]]), ValueError, "one axis"),
+        (([1.0], 2**63 - 1), ValueError, "pass fewer"),
+        (([1.0], [0, 2], (0, 1)), ValueError, "Leave range out"),
+        (([1], [0, 2**60 + 1, np.inf]), ValueError, "would be rounded"),
         (([1.0], 0), ValueError, "1 or more"),
         (([1.0], "auto"), TypeError, "integer"),
         (([1.0], 2, (1, 0)), ValueError, "the lower first"),

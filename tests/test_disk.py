@@ -115,6 +115,82 @@ def test_the_libraries(library, tmp_path):
     assert_array_equal(fx.gather(stored, [3]), x[3:4])  # which loads it whole
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i2", "i8", "?"])
+@pytest.mark.parametrize("gaps", [[], [0], [299], [5, 170]], ids=str)
+def test_gaps_are_found_slab_by_slab(dtype, gaps):
+    x = np.ma.array(np.random.default_rng(0).integers(0, 9, 300), dtype)
+    x[gaps] = np.ma.masked
+    ops, labels = ("nanmean", "nansum", "sum", "nanmax", "count_nonzero"), np.arange(300) // 100
+    for call in [
+        lambda x: fx.reduce(x, ops),
+        lambda x: fx.group_reduce(x, labels, ops),
+        lambda x: [fx.nanmean(x), fx.any(x), fx.nanmedian(x), fx.sum(np.ones(300), weights=x)],
+        lambda x: [*fx.histogram(x, 3), *fx.histogram(x, [0, 4, 9]), fx.bins(x, [0, 4, 9]).codes],
+    ]:
+        for got, wanted in zip(call(File(x)), call(x), strict=True):
+            assert_allclose(got, wanted, rtol=1e-6, strict=True)
+    file = File(x)
+    fx.reduce(file, ("nansum", "any", "nanmean") if dtype == "f4" else ("nansum", "any"))
+    assert (file.times_read() == 1).all() and len(file.boxes) > 1
+
+
+def test_gaps_in_a_file_lose_no_digits_and_name_no_group():
+    x = np.ma.array(np.full(300, 2**46 + 1), mask=np.arange(300) == 299)
+    assert int(fx.nansum(File(x))) == 299 * (2**46 + 1)
+    with pytest.raises(TypeError, match="would be rounded"):
+        fx.group_reduce(File(x), np.arange(300) // 299)
+    for call in (
+        lambda: fx.group_reduce(1, File(x % 2)),
+        lambda: fx.sum(x.data, where=File(x > 0)),
+    ):
+        with pytest.raises(ValueError, match="has missing values"):
+            call()
+
+
+@pytest.mark.parametrize("library", ["h5py", "zarr"])
+@pytest.mark.parametrize(
+    ("attributes", "values"),
+    [
+        ({"scale_factor": 0.5, "_FillValue": -99}, [0.5, 1, np.nan]),
+        ({"add_offset": 10, "missing_value": [1, 2]}, [np.nan, np.nan, -89]),
+        ({"_Unsigned": "true"}, [1, 2, 157]),
+        ({"scale_factor": 1.0, "units": "m"}, [1, 2, -99]),
+    ],
+    ids=str,
+)
+def test_a_packed_file_is_decoded(library, attributes, values, tmp_path):
+    x = np.array([1, 2, -99], "i1")
+    if library == "zarr":
+        stored = needs("zarr").create_array({}, data=x)
+    else:
+        stored = needs("h5py").File(tmp_path / "x.h5", "w").create_dataset("x", data=x)
+    stored.attrs.update(attributes)
+    assert fx.nanmean(stored) == np.nanmean(values)
+    assert_array_equal(fx.gather(stored, [0, 1, 2]), values)
+    stored.attrs["scale_factor"] = "half"
+    with pytest.raises(ValueError, match="cannot be decoded"):
+        fx.nanmean(stored)
+
+
+class IrregularFile:
+    """As an array of zarr whose chunks differ in size."""
+
+    shape, dtype = (3,), np.dtype(float)
+
+    @property
+    def chunks(self):
+        raise NotImplementedError
+
+    def __getitem__(self, box):
+        return np.array([1.0, 2, 6])[box]
+
+
+@pytest.mark.parametrize("file", [File(np.array([1.0, 2, 6])), IrregularFile()])
+def test_shape_type_and_slicing_are_enough(file):
+    assert (fx.mean(file), fx.median(file), fx.rolling(file, 3)) == (3, 2, 3)
+    assert fx.scatter(np.zeros(1), [0, 0, 0], file, "sum") == 9
+
+
 @pytest.mark.native
 @pytest.mark.parametrize(
     "call", ["fx.sum(x)", "fx.sum(x, 0)", "fx.group_reduce(x, np.arange(250) % 2, 'std')"]

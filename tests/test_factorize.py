@@ -1,5 +1,8 @@
 import datetime
+import decimal
 import pickle
+import uuid
+import zoneinfo
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +134,8 @@ def test_the_ends_of_the_types():
         [datetime.date(2020, 1, 2), None, datetime.date(1999, 1, 1)],
         ["a\0", "a", "\ud800", "", None],
         [None, None],
+        [np.int64(1), None],
+        [np.str_("a"), None],
         [],
     ],
     ids=ascii,
@@ -189,12 +194,95 @@ def test_categories_that_do_not_occur_are_no_keys():
     assert check(keys, ["b", None, "a"], True).size == 2
 
 
-def test_times_with_a_zone_are_keys_in_utc():
-    pd = needs("pandas")
-    times = pd.Series(pd.to_datetime(["2020-01-01 01:00", None]).tz_localize("Etc/GMT-1"))
-    for column in (times, needs("pyarrow").array(times), times.astype("category")):
+@pytest.mark.parametrize("dtype", ["i8", "f4", "U", "O", "M8[s]"])
+def test_masked_keys_get_no_label(dtype):
+    keys = np.ma.array(np.array([[2, 9, 1], [9, 2, 2]]).astype(dtype), mask=[[0, 1, 0], [1, 0, 1]])
+    assert fx.factorize(keys.T).codes.T.tolist() == [[1, -1, 0], [-1, 1, -1]]
+
+
+def test_keys_that_only_python_can_compare():
+    pa, pl = needs("pyarrow"), needs("polars")
+    uuids = [uuid.UUID(int=5), uuid.UUID(int=5), None, uuid.UUID(int=6)]
+    check(pl.Series(uuids, dtype=pl.Object), uuids, True)
+    decimals = [decimal.Decimal("10.5"), None, decimal.Decimal("-2.0"), decimal.Decimal("10.5")]
+    check(pa.array(decimals), decimals, True)
+    check(pl.Series(decimals), decimals, True)
+    check(pl.Series([2**100, None, 1], dtype=pl.Int128), [2**100, None, 1], True)
+
+
+def test_sparse_integers_beside_a_gap_stay_apart():
+    pd, keys = needs("pandas"), [2**60, None, 2**60 + 1]
+    column = pd.arrays.SparseArray([2**60, 2**60 + 1], dtype=pd.SparseDtype("int64", np.nan))
+    column = column.take([0, -1, 1], allow_fill=True)
+    assert column.sp_values.dtype == np.int64
+    check(column, keys, True)
+
+
+def test_ordered_categories_keep_their_order():
+    pd, pa, pl = map(needs, ("pandas", "pyarrow", "polars"))
+    levels, keys = ["low", "unused", "mid", "high"], ["high", "low", None, "mid"]
+    series = pd.Series(pd.Categorical(keys, levels, ordered=True))
+    for column in (series, pa.array(series), pl.Series(keys, dtype=pl.Enum(levels))):
         by = fx.factorize(column)
-        assert by.codes.tolist() == [0, -1] and by.keys == np.datetime64("2020-01-01")
+        assert (by.codes.tolist(), by.keys.tolist()) == ([2, 0, -1, 1], ["low", "mid", "high"])
+        assert fx.factorize((column, [0] * 4)).keys[0].tolist() == ["low", "mid", "high"]
+        assert fx.factorize(column, sort=False).keys.tolist() == ["high", "low", "mid"]
+    chunks = [pa.DictionaryArray.from_arrays([0, 1], list(x), ordered=True) for x in ("ab", "ba")]
+    with pytest.raises(ValueError, match="ordered categories differently"):
+        fx.factorize(pa.chunked_array(chunks))
+
+
+@pytest.mark.parametrize("kind", ["zone", "period"])
+def test_keys_keep_a_zone_or_a_period(kind):
+    pd, pa, pl = map(needs, ("pandas", "pyarrow", "polars"))
+    days = pd.to_datetime(["2020-02-01", None, "2020-01-01", "2020-02-01"])
+    series = pd.Series(days.tz_localize("Europe/Berlin") if kind == "zone" else days.to_period("M"))
+    arrow, wanted = pa.array(series), pd.Index(series[[2, 0]])
+    for column in (
+        series,
+        series.astype("category"),
+        arrow,
+        pa.chunked_array([arrow]),
+        pl.Series(arrow),
+    ):
+        by = fx.factorize(column)
+        assert by.codes.tolist() == [1, -1, 0, 1]
+        for keys in (by.keys, fx.factorize((column, [0] * 4)).keys[0]):
+            library = type(keys).__module__.partition(".")[0]
+            assert library == type(column).__module__.partition(".")[0]
+            keys = keys.to_arrow() if library == "polars" else keys
+            keys = keys if library == "pandas" else pd.Index(pa.table({"x": keys}).to_pandas()["x"])
+            assert keys.equals(wanted) and keys.dtype == wanted.dtype
+
+
+def test_the_hour_that_repeats_in_autumn():
+    first = datetime.datetime(2020, 10, 25, 2, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo"))
+    keys = [first.replace(fold=1), None, first, first]
+    for column in (keys, np.array(keys)):
+        by = fx.factorize(column)
+        assert by.codes.tolist() == [1, -1, 0, 0] and [key.fold for key in by.keys] == [0, 1]
+
+
+def test_a_tuple_of_keys_may_hold_labels():
+    names = fx.factorize(["b", "a", None, "b"], sort=False)
+    by = fx.factorize((names, fx.bins([5, 1, 1, 1], [0, 2, 4, 6])))
+    assert by.codes.tolist() == [1, 2, -1, 0]
+    assert [keys.tolist() for keys in by.keys] == [["b", "b", "a"], [0, 4, 0]]
+    assert [len(keys) for keys in fx.factorize((by, [7, 7, 7, 7])).keys] == [3, 3, 3]
+
+
+def test_labels_cannot_be_changed():
+    x, edges = np.array([0.5, 1.5]), np.array([0.0, 1, 2])
+    words, numbers, bins = fx.factorize(["a", None]), fx.factorize(([3, 4],)), fx.bins(x, edges)
+    x -= fx.gather(x, bins)
+    edges[:] = 9
+    loaded = pickle.loads(pickle.dumps(bins))
+    for array in (words.codes, words.keys, numbers.keys[0], bins.codes, bins.edges, loaded.edges):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            array.flags.writeable = True
+    assert bins.codes.tolist() == [0, 1] and bins.edges.tolist() == [0, 1, 2]
 
 
 def test_a_damaged_arrow_column_is_refused():
@@ -221,7 +309,11 @@ def test_a_damaged_arrow_column_is_refused():
         (np.array([{}, {}]), TypeError, "numbers, dates or strings"),
         (np.zeros(2, complex), TypeError, "complex128"),
         (np.zeros(2, "i1,i1"), TypeError, "fields of records"),
-        (np.ma.array([1], mask=[True]), TypeError, "masked"),
+        (
+            [datetime.datetime(1, 1, 2, tzinfo=datetime.UTC), datetime.datetime.min],
+            TypeError,
+            "mixed",
+        ),
         (([1], [1, 2]), ValueError, "shapes"),
         ((1, 2), TypeError, "as a list"),
         (iter("ab"), TypeError, "iterator"),
@@ -294,15 +386,42 @@ def test_errors_point_to_factorize():
             fx.group_reduce([1.0], [largest])
 
 
+def stored_labels(name):
+    return pickle.loads((Path(__file__).parent / "data" / name).read_bytes())
+
+
 def test_pickles():
-    stored = pickle.loads((Path(__file__).parent / "data" / "labels-1.pickle").read_bytes())
     made = fx.factorize((["b", None, "a"], [1, 2, 3])), fx.bins([0.5, 9, 1.5], 2, (0, 2))
-    for keys, bins in (stored, pickle.loads(pickle.dumps(made))):
+    stored = map(stored_labels, ("labels-1.pickle", "labels-2.pickle"))
+    for keys, bins in (*stored, pickle.loads(pickle.dumps(made))):
         assert (keys.codes.tolist(), keys.keys[0].tolist()) == ([1, -1, 0], ["a", "b"])
         assert (bins.codes.tolist(), bins.edges.tolist()) == ([0, -1, 1], [0, 1, 2])
-    for change, words in (({"size": 7}, "damaged"), ({"format": 2}, "upgrade")):
-        with pytest.raises(ValueError, match=words):
-            fx.Labels.__new__(fx.Labels).__setstate__(made[0].__getstate__() | change)
+
+
+def test_pickled_labels_remember_their_index():
+    column = needs("pandas").Series([1, 2])
+    by = pickle.loads(pickle.dumps(fx.factorize(column)))
+    assert fx.group_reduce(column, by).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="different indexes"):
+        fx.group_reduce(column[::-1], by)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"size": 7}, "damaged"),
+        ({"codes": np.array([0, 2])}, "damaged"),
+        ({"codes": np.array([0, -2])}, "damaged"),
+        ({"codes": np.array([0.0, 1])}, "damaged"),
+        ({"codes": [0, 1]}, "damaged"),
+        ({"axes": (("x", None, 9),)}, "damaged"),
+        ({"format": 3}, "upgrade"),
+    ],
+    ids=str,
+)
+def test_a_damaged_pickle_is_refused(change, words):
+    with pytest.raises(ValueError, match=words):
+        fx.Labels.__new__(fx.Labels).__setstate__(fx.factorize([5, 6]).__getstate__() | change)
 
 
 @pytest.mark.native

@@ -45,8 +45,7 @@ def test_the_masks_of_astropy(call):
         needs("astropy.table").MaskedColumn(values, mask=mask),
         needs("astropy.utils.masked").Masked(values, mask),
     ]:
-        with pytest.raises(TypeError, match="masked array"):
-            call(wrapped)
+        assert_array_equal(call(wrapped), call(np.array([1, np.nan, 3])))
 
 
 @each_place
@@ -56,8 +55,59 @@ def test_the_variables_of_a_netcdf_file(call, tmp_path):
         whole, holed = (file.createVariable(name, "f8", "x", fill_value=1000) for name in "ab")
         whole[:], holed[:], whole.units = [1, 2, 3], [1, 1000, 3], "km"
         assert_array_equal(call(whole), call(np.array([1.0, 2, 3])))
-        with pytest.raises(TypeError, match="masked array"):
-            call(holed)
+        assert_array_equal(call(whole[:]), call(np.array([1.0, 2, 3])))
+        assert_array_equal(call(holed), call(np.array([1, np.nan, 3])))
+
+
+def test_a_packed_netcdf_variable_is_decoded_or_refused(tmp_path):
+    with needs("netCDF4").Dataset(tmp_path / "data.nc", "w") as file:
+        file.createDimension("x", 3)
+        packed = file.createVariable("a", "i2", "x", fill_value=-999)
+        packed[:] = [1, 2, -999]
+        packed.scale_factor = 0.5
+        assert fx.nanmean(packed) == fx.nanmedian(packed) == fx.nanmean(packed[:2]) == 0.75
+        for turn_off in (packed.set_auto_mask, packed.set_auto_scale):
+            turn_off(False)
+            with pytest.raises(TypeError, match="decoding is turned off"):
+                fx.nanmean(packed)
+            turn_off(True)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("encoding", [{"dtype": "i2", "scale_factor": 0.5}, {"dtype": "f4"}])
+def test_what_xarray_has_packed(zarr_format, encoding):
+    xr, store = needs("xarray"), {}
+    variable = xr.Variable("x", [0.5, 1, np.nan], encoding=encoding | {"_FillValue": -999})
+    xr.Dataset({"a": variable}).to_zarr(store, zarr_format=zarr_format, consolidated=False)
+    assert fx.nanmean(needs("zarr").open_group(store)["a"]) == 0.75
+    raw = xr.open_zarr(store, chunks=None, consolidated=False, mask_and_scale=False)["a"]
+    if "scale_factor" in encoding:
+        with pytest.raises(TypeError, match=r"packed.*decode_cf"):
+            fx.nanmean(raw)
+    else:
+        assert fx.nanmean(raw) == 0.75
+
+
+def test_the_columns_of_pandas_in_a_dataarray():
+    xr, pd = needs("xarray"), needs("pandas")
+    assert fx.factorize(xr.DataArray(pd.Categorical(["b", "a"]))).codes.tolist() == [1, 0]
+    assert not fx.any(xr.DataArray(pd.array([0, None])))
+
+
+@each_place
+def test_a_sparse_array_is_refused_with_a_recipe(call):
+    sparse = needs("scipy.sparse")
+    for m in (sparse.csr_array([[1.0, 0, 3]]), sparse.csr_matrix([[1.0, 0, 3]])):
+        with pytest.raises(TypeError, match=r"SciPy sparse.*segment_reduce\(m.data, m.indptr"):
+            call(m)
+        assert fx.segment_reduce(m.data, m.indptr, "sum").tolist() == [4]
+
+
+def test_symbolic_tracing_is_refused_by_name():
+    trace = needs("torch.fx").symbolic_trace
+    for call in (lambda x: fx.sum(x), lambda x: fx.group_reduce([1], x), lambda x: fx.bins(x)):
+        with pytest.raises(TypeError, match=r"torch\.fx.*torch\.export"):
+            trace(call)
 
 
 def test_named_dimensions_must_line_up():
@@ -69,6 +119,9 @@ def test_named_dimensions_must_line_up():
         lambda: fx.mean(cube, where=weights > 5),
         lambda: fx.sum(cube, weights=cube.transpose()),
         lambda: fx.vecdot(cube, weights),
+        lambda: fx.sum(cube, weights=weights.rename(lat="depth")),
+        lambda: fx.histogram(cube, 2, weights=cube.T),
+        lambda: fx.group_reduce(cube, fx.factorize(labels)),
         lambda: fx.group_reduce(cube, labels),
         lambda: fx.group_softmax(cube, labels, axis=2),
         lambda: fx.segment_reduce(cube, [0, 2], axis=2, weights=weights),

@@ -239,3 +239,10 @@ def test_bad_stops_write_nothing(op, offsets, stops, message):
     with pytest.raises(ValueError, match=message):
         fx.segment_reduce(np.ones(3), np.array(offsets), op, stops=np.array(stops), out=out)
     assert_array_equal(out, 7)
+
+
+@pytest.mark.parametrize("size", [datetime.timedelta(days=213_503_983), datetime.timedelta.max])
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_a_duration_beyond_64_bits_of_microseconds(size, unit):
+    on = np.array(["1900-01-01", "2000-01-01", "2200-01-01"], f"M8[{unit}]")
+    assert fx.rolling([1, 2, 4], size, "sum", on=on, align="trailing").tolist() == [1, 3, 7]

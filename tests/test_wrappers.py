@@ -1,13 +1,17 @@
 """An array in a wrapper gives the result of a plain one, or an error that says what would be lost.
 
-test_libraries.py has the same for the wrappers of astropy, pint, netCDF4 and xarray.
+test_libraries.py has the same for the wrappers of astropy, pint, netCDF4 and xarray, and
+test_every_wrapper.py passes each kind through every function.
 """
 
+import datetime
+import gc
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from machine import needs
 from numpy.testing import assert_array_equal
 
 import fastidx as fx
@@ -45,23 +49,236 @@ class Variable:
 
 @each_place
 @pytest.mark.parametrize("wrap", [Variable, lambda a: a], ids=["behind __array__", "itself"])
-def test_a_mask_is_never_ignored(call, wrap):
-    with pytest.raises(TypeError, match=r"masked array.*where="):
-        call(wrap(np.ma.array([1.0, 1000, 3], mask=[0, 1, 0])))
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_a_masked_value_is_a_gap(call, wrap, dtype):
+    masked = np.ma.array([1, 1000, 3], dtype, mask=[0, 1, 0])
+    assert_array_equal(call(wrap(masked)), call(np.array([1, np.nan, 3])), strict=True)
 
 
-def test_nor_is_that_of_an_index_or_a_number():
+def test_a_gap_in_an_index_or_a_mask_is_refused():
     index = np.ma.array([0, 1], mask=[0, 1])
     for call in [
         lambda: fx.gather(np.ones(2), Variable(index)),
-        lambda: fx.group_reduce(np.ones(2), Variable(index)),
+        lambda: fx.gather(np.ones(2), [0, np.ma.masked]),
+        lambda: fx.group_reduce(np.ones(2), pd.array([0, None])),
         lambda: fx.plan(Variable(index), 2),
         lambda: fx.sum(np.ones(2), where=Variable(index.astype(bool))),
-        lambda: fx.sum([1.0, np.ma.masked]),
-        lambda: fx.sum(np.ones(2), initial=np.ma.masked),
-        lambda: fx.gather(np.ones(2), [5], bounds="drop", fill=np.ma.masked),
+        lambda: fx.sum(np.ones(2), where=pd.array([True, None])),
     ]:
-        with pytest.raises(TypeError, match="masked array"):
+        with pytest.raises(ValueError, match="has missing values"):
+            call()
+
+
+def test_a_masked_number_is_nan():
+    assert np.isnan(fx.sum([1.0, np.ma.masked])) and fx.nansum([[1, np.ma.masked], [2, 3]]) == 6
+    assert not fx.any([np.ma.array([0, 1], mask=[0, 1])])
+    assert np.isnan(fx.sum(np.ones(2), initial=np.ma.masked))
+    assert np.isnan(fx.gather(np.ones(2), [5], bounds="drop", fill=np.ma.masked))
+
+
+def test_masked_times_become_nat_and_masked_strings_are_refused():
+    times = np.ma.array(np.array([5, 9], "M8[s]"), mask=[0, 1])
+    assert fx.nanmax(times) == times[0] and np.isnat(fx.max(times))
+    with pytest.raises(TypeError, match="has no NaN"):
+        fx.group_reduce(np.ma.array(["a", "b"], mask=[1, 0]), [0, 0], "first")
+
+
+def test_a_masked_array_is_not_written():
+    masked = np.ma.array([1.0, 2], mask=[0, 1])
+    with pytest.raises(TypeError, match="mask would not be updated"):
+        fx.scatter(masked, [1], 5)
+    with pytest.raises(ValueError, match="read-only"):
+        fx.view(masked, [0])[...] = 5
+    assert masked.data.tolist() == [1, 2]
+
+
+def nullable(library, values, dtype="int64"):
+    """A column with a null for each None."""
+    if library == "masked":
+        return np.ma.array([x or 0 for x in values], dtype, mask=[x is None for x in values])
+    if library == "pandas":
+        return pd.Series(values, dtype={"bool": "boolean"}.get(dtype, dtype.title()))
+    column = needs("pyarrow").array(values, dtype)
+    if library == "pandas on arrow":
+        return pd.Series(column, dtype=pd.ArrowDtype(column.type))
+    if library == "dictionary":
+        return needs("pyarrow").chunked_array([column[:1], column[1:]]).dictionary_encode()
+    return needs("polars").from_arrow(column) if library == "polars" else column
+
+
+each_library = pytest.mark.parametrize(
+    "library", ["masked", "pandas", "pandas on arrow", "polars", "arrow", "dictionary"]
+)
+
+
+@each_library
+def test_a_null_is_skipped_as_nan_is(library):
+    assert fx.nanmean(nullable(library, [1.0, None, 5.0], "float64")) == 3
+    assert fx.nanmean(nullable(library, [True, None, False], "bool")) == 0.5
+    assert np.isnan(fx.mean(nullable(library, [1, None])))
+    assert fx.reduce(nullable(library, [2**60 + 1, None]), "nancount") == 1
+
+
+@each_library
+@pytest.mark.parametrize("dtype", ["int64", "float64", "bool"])
+def test_a_null_is_not_true(library, dtype):
+    false, true = (nullable(library, [np.dtype(dtype).type(x).item(), None], dtype) for x in (0, 1))
+    assert not fx.any(false) and not fx.all(true) and fx.count_nonzero(true) == 1
+    assert fx.group_reduce(true, [0, 1], "any").tolist() == [True, False]
+    assert not fx.scan(false, "any").any() and not fx.rolling(false, 2, "any").any()
+    assert fx.reduce(true, ("count_nonzero", "nanmean", "nancount", "count")) == (1, 1, 1, 2)
+
+
+@each_library
+def test_totals_of_integers_with_gaps_are_exact_or_refused(library):
+    small = nullable(library, [30001] * 1001 + [None], "int16")
+    assert fx.nansum(small) == 30031001 and fx.nansum(small, dtype=float) == 30031001
+    large = nullable(library, [2**52 + 1] * 3 + [None])
+    assert int(fx.nansum(large)) == int(fx.scan(large, "nansum")[-1]) == 3 * 2**52 + 3
+    assert int(fx.reduce(large, ("nanmax", "nansum"))[1]) == 3 * 2**52 + 3
+    assert int(fx.nanprod(nullable(library, [2**30 + 1, None, 2**30 + 1]))) == (2**30 + 1) ** 2
+    assert fx.rolling(large, 1, "nansum")[:3].tolist() == [2**52 + 1] * 3
+    for call in [
+        lambda: fx.group_reduce(large, [0, 0, 0, 1]),
+        lambda: fx.group_reduce(large, [0, 0, 0, 1], "nansum", fill=-1),
+        lambda: fx.rolling(large, 3, "nansum"),
+        lambda: fx.histogram([0, 0, 0, 1], 2, weights=large),
+    ]:
+        with pytest.raises(TypeError, match=r"would be rounded.*Fill the missing values with 0"):
+            call()
+
+
+@each_library
+def test_a_group_of_nulls_gets_the_fill(library):
+    found = fx.group_reduce(nullable(library, [3, None]), [0, 1], "nansum", fill=-1)
+    assert found.tolist() == [3, -1]
+
+
+def test_tables_and_lists_of_one_length():
+    pa, pl = needs("pyarrow"), needs("polars")
+    table = pa.table({"a": pa.array([0, 30001, None], "int16"), "b": [None, 2, 3]})[1:]
+    lists = pl.Series([[0, 0], [30001, 2], [None, 3]], dtype=pl.Array(pl.Int16, 2))[1:]
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    for x in (table, pl.from_arrow(table), frame, lists, lists.to_arrow()):
+        assert_array_equal(fx.gather(x, [0, 1]), np.array([[30001, 2], [np.nan, 3]]), strict=True)
+    runs = pa.RunEndEncodedArray.from_arrays([2, 3, 5], [1, None, 4])[1:]
+    assert_array_equal(fx.scan(runs, "nansum"), [1, 1, 5, 9])
+    assert fx.sum(pa.chunked_array([], "int8")) == 0 and fx.nansum(pa.nulls(2)) == 0
+
+
+def test_a_column_without_nulls_is_read_in_place_and_stays_alive():
+    pa, pl, x = needs("pyarrow"), needs("polars"), np.arange(5.0)
+    for column in (pa.array(x), pa.chunked_array([x]), pl.Series(x), pd.Series(x, copy=False)):
+        assert np.shares_memory(fx.windows(column, 2), x)
+    windows = fx.windows(pl.int_range(10**6, eager=True), 2)
+    gc.collect()
+    assert windows[-1].tolist() == [999_998, 999_999] and not windows.flags.writeable
+
+
+def test_types_that_numpy_lacks_do_not_become_numbers():
+    pa, pl = needs("pyarrow"), needs("polars")
+    periods = pd.period_range("2020-01", periods=2, freq="M")
+    for column in (periods, pa.array(periods), pl.Series([object()], dtype=pl.Object)):
+        with pytest.raises(TypeError, match=r"type object|pandas\.period"):
+            fx.max(column)
+
+
+def test_ordered_categories_are_not_compared_by_value():
+    column = pd.Series(pd.Categorical([12, 1, 2], [12, 1, 2], ordered=True))
+    for x in (column, needs("pyarrow").array(column)):
+        for op in ("max", "nanargmin", "median", ("count", "min")):
+            with pytest.raises(TypeError, match="ordered categories"):
+                fx.reduce(x, op)
+        by = fx.factorize(x)
+        assert by.keys[fx.max(by.codes)] == 2 and fx.gather(x, [0]) == 12
+    assert fx.max(column.cat.reorder_categories([1, 2, 12])) == 12
+
+
+def in_tokyo(library):
+    times = pd.Series(pd.to_datetime(["2020-01-02 01:00", "2020-01-01 23:00", None]))
+    times = times.dt.tz_localize("Asia/Tokyo")
+    if library == "pandas":
+        return times
+    column = needs("pyarrow").array(times)
+    return column if library == "pyarrow" else needs("polars").from_arrow(column)
+
+
+def texts(column):
+    return [str(x.as_py() if hasattr(x, "as_py") else x) for x in column]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_times_keep_their_zone(library):
+    times, early, late = in_tokyo(library), "2020-01-01 23:00:00+09:00", "2020-01-02 01:00:00+09:00"
+    least, count = fx.group_reduce(times, [0, 0, 0], ("nanmin", "nancount"))
+    assert type(least).__module__.startswith(library) and texts(least) == [early] and count == 2
+    assert texts([fx.nanmax(times)]) == [late]
+    assert texts(fx.gather(times, [[0, 1]])[0]) == [late, early]
+    assert texts(fx.gather(times, [9], bounds="drop", fill=in_tokyo("pandas")[0])) == [late]
+    for call in [
+        lambda: fx.gather(times, [9], bounds="drop", fill=np.datetime64("2020")),
+        lambda: fx.gather(times, [0], out=np.zeros(1, "M8[us]")),
+        lambda: fx.scatter(np.zeros(3, "M8[us]"), [0, 1, 2], times),
+        lambda: fx.windows(times, 2),
+        lambda: fx.view(times, [0]),
+        lambda: fx.Accumulator("min").update(times),
+    ]:
+        with pytest.raises(ValueError, match="time zone Asia/Tokyo"):
+            call()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_bins_of_times_need_edges_in_their_zone(library):
+    times, days = in_tokyo(library), pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo")
+    for edges in (days, list(days), list(days.to_pydatetime())):
+        by = fx.bins(times, edges)
+        assert by.codes.tolist() == [1, 0, -1] and texts(by.edges) == texts(days)
+    assert texts(fx.histogram(times, 2, (days[0], days[2]))[1]) == texts(days)
+    for edges in (days.tz_localize(None), days.tz_convert("UTC"), ["2020-01-01", "2020-01-03"]):
+        with pytest.raises(ValueError, match="but x has the time zone Asia/Tokyo"):
+            fx.bins(times, edges)
+    with pytest.raises(ValueError, match="but x has no time zone"):
+        fx.bins(np.zeros(1, "M8[s]"), days)
+
+
+def test_one_time_with_a_zone_does_not_go_into_numpys():
+    times = np.zeros(1, "M8[s]")
+    for time in (in_tokyo("pandas")[0], datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)):
+        for call in [
+            lambda time: fx.scatter(times, [0], time),
+            lambda time: fx.scatter(times, [0], [time]),
+            lambda time: fx.gather(times, [5], bounds="drop", fill=time),
+        ]:
+            with pytest.raises(ValueError, match="time zone"):
+                call(time)
+
+
+def test_windows_by_times_with_a_zone():
+    on = pd.date_range("2020-10-25 02:00", periods=3, freq="h", tz="UTC").tz_convert("Europe/Oslo")
+    found = fx.rolling([1, 2, 4], np.timedelta64(2, "h"), "sum", on=on, align="trailing")
+    assert found.tolist() == [1, 3, 6]
+
+
+def test_the_indexes_of_tables_must_agree_along_both_axes():
+    table = pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]})
+    weights = pd.Series({"a": 1.0, "b": 10})
+    assert fx.sum(table, 1, weights=weights).tolist() == [31, 42]
+    assert fx.matmul(table, table.T).tolist() == [[10, 14], [14, 20]]
+    assert fx.vecdot(table, table["a"], axis=0).tolist() == [5, 11]
+    assert fx.scatter(np.zeros((2, 2)), pd.Series([1, 0]), table).tolist() == [[2, 4], [1, 3]]
+    assert fx.gather(table, pd.Series([1, 1], [7, 8])).tolist() == [[2, 4], [2, 4]]
+    for call in [
+        lambda: fx.sum(table, 1, weights=weights[::-1]),
+        lambda: fx.matmul(table, table.T[::-1]),
+        lambda: fx.gather_matmul(table, np.ones((1, 2, 2)), pd.Series([0, 0])[::-1]),
+        lambda: fx.gather_along(table, pd.DataFrame([0, 0])[::-1], 1),
+        lambda: fx.segment_reduce([1], pd.Series([0, 0]), stops=pd.Series([1, 1])[::-1]),
+        lambda: fx.scatter(np.zeros((2, 2)), pd.Series([1, 0])[::-1], table),
+        lambda: fx.sum([table["a"], table["b"][::-1]], 0),
+        lambda: fx.group_reduce(np.ones(2), pd.Series([0, 1]), weights=table["a"][::-1]),
+        lambda: fx.group_reduce(1, (fx.factorize(table["a"]), fx.bins(table["b"][::-1]))),
+    ]:
+        with pytest.raises(ValueError, match=r"different indexes.*reindex_like"):
             call()
 
 

@@ -7,33 +7,40 @@ import numpy as np
 
 from .._arrays.operands import View, map_leaves
 from .._core import adapters, host
+from .._core.alignment import require_aligned
 from .._core.backends import CPU, backend_of, device_of
 from .._core.dispatch import unwrapped
 from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
 from .._core.memory import allocate, dense_copy
 from .._core.options import plain_option
 from .._core.states import empty_states
-from .._inputs.conversion import as_array
+from .._inputs.axes import Origin, axes_of
+from .._inputs.contents import Contents
+from .._inputs.conversion import read
+from .._inputs.kinds import is_cupy, kind_of
+from .._inputs.zones import refuse_zone
 from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import ORDER_OPS, POSITIONAL
 from .._model.reducing import weighted_type
-from .._model.specs import WEIGHTS, Array, DType
+from .._model.specs import DATA, Array, DType
 from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .._primitives.opaque import as_words, from_words, moves_words
-from .._primitives.requests import Request, as_ops, on_host, requests_for
+from .._primitives.requests import Request, as_ops, requests_for
+from .._primitives.several import as_arrays
 from .accumulator_state import (
     BatchForm,
     Progress,
     Settings,
+    joined_origin,
     pickled,
     require_known_format,
     unpickled_progress,
     unpickled_settings,
 )
-from .labels import as_groups, has_labels
+from .labels import as_groups, has_labels, on_host, origin_of
 from .parameters import documented
 
 _WHO = "Accumulator"
@@ -108,18 +115,20 @@ class Accumulator:
     def _checked(
         self, values: Any, weights: Any, index: Any, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
+        """`values` is an array, a View, or the Contents of a wrapper."""
         options = self._settings._asdict() | {"bounds": bounds, "axis": axis}
         operands = (None, values, weights, index, None)
-        given = on_host(requests_for(_WHO, self._primitive, self._ops, operands, options))
+        given, _ = as_arrays(requests_for(_WHO, self._primitive, self._ops, operands, options))
         requests = [
-            as_words(_WHO, request) if moves_words(op, values.dtype) else request
+            as_words(_WHO, request) if moves_words(op, _type_of(values)) else request
             for op, request in zip(self._ops, given, strict=True)
         ]
         return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
 
     def _calls_for(self, form: BatchForm) -> list[Call[Any]]:
         """Each op's call on an empty batch of this form, which describes its states and result."""
-        values = np.empty((*form.before, 0, *form.after), form.dtype)
+        values = Contents(np.empty((*form.before, 0, *form.after), form.dtype))
+        values = _as_if_gaps(values) if form.gaps else values
         weights = None if form.weights is None else np.empty((), form.weights)
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
         return self._checked(values, weights, index, "raise", len(form.before))[0]
@@ -132,9 +141,24 @@ class Accumulator:
             shape, reduced = work.indexing.shape, work.indexing.entry_axes
         shape, product = shape[:-1] if moves_words(self._ops[0], dtype) else shape, None
         for request in requests:
-            if (weights := request.operands[WEIGHTS]) is not None:
-                product = weighted_type(_WHO, dtype, weights.dtype, request.option("weak"))
-        return BatchForm(shape[: reduced.start], shape[reduced.stop :], native(dtype), product)
+            _, own, weights, *_ = request.operands
+            if weights is not None:
+                product = weighted_type(_WHO, own.dtype, weights.dtype, request.option("weak"))
+        gaps = dtype.kind in "biu" and any(x.operands[DATA].dtype.kind == "f" for x in requests)
+        before, after = shape[: reduced.start], shape[reduced.stop :]
+        return BatchForm(before, after, native(dtype), product, gaps)
+
+    def _contents(self, values: Any) -> Contents | Array:
+        """A masked batch counts as one with gaps, as does any after one. So all get one type."""
+        now = self._progress
+        if type(values) is np.ndarray and not (now and now.form.gaps):
+            return values
+        found = read(_WHO, "values", values)
+        refuse_zone(_WHO, "values", found.zone)
+        has_gaps = now.form.gaps if now else kind_of(values) == "masked"
+        if has_gaps and not is_cupy(found.values):
+            return _as_if_gaps(found)
+        return found.values if found.gaps is None and not found.own_order else found
 
     def _settled(self) -> Progress | None:
         """The progress, with any pending patch written to its states. The lock must be held."""
@@ -156,6 +180,7 @@ class Accumulator:
             The batch. All batches must have one type, and one shape apart from the reduced axes.
         index : array_like of ints, tuple of them, Labels or Plan, optional
             The group of each row. Pass it if, and only if, the accumulator has a `size`.
+            All `Labels` must have the same keys or edges.
         weights : array_like, optional
             As in `fx.group_reduce`. Either all batches have weights, or none has.
         $label_bounds
@@ -175,6 +200,10 @@ class Accumulator:
             raise ValueError(
                 f"{_WHO}: an update has an index if and only if the accumulator has a size"
             )
+        require_aligned(
+            self._primitive, (None, values, weights, index, None), axis=self._settings.axis
+        )
+        axes, groups = axes_of(values), () if index is None else _groups_of(index)
         if has_labels(index):
             index, _, bounds = as_groups(_WHO, index, self._settings.size, bounds)
         given = [
@@ -183,9 +212,10 @@ class Accumulator:
         ]
         framework = adapters.framework_of(values)
         _, values, weights, index = (map_leaves(_at_hand, role, x) for role, x in enumerate(given))
-        values = values if type(values) is View else as_array(_WHO, "values", values)
+        values = values if type(values) is View else self._contents(values)
         calls, requests = self._checked(values, weights, index, bounds, self._settings.axis)
-        form = self._form_of(calls[0].work, values.dtype, requests)
+        form = self._form_of(calls[0].work, _type_of(values), requests)
+        kept = axes[: len(form.before)] + axes[len(axes) - len(form.after) :] if axes else ()
         homes = [host.gpu_array(self._primitive, request.operands) for request in requests]
         backend = CPU if homes[0] is None else backend_of(homes[0])
         for call in calls:
@@ -199,6 +229,9 @@ class Accumulator:
                 ]
                 now = Progress(form, 0, states, framework=framework)
             _require_alike(form, now.form, "this batch has", "those before had")
+            if kept or groups:
+                origin = joined_origin(_WHO, now.origin, Origin(kept, groups), "this batch")
+                now = now._replace(origin=origin)
             now = _beside(now, homes[0])
             self._progress = run_passes(
                 lambda: _advanced(now, calls, requests),
@@ -216,7 +249,8 @@ class Accumulator:
         Parameters
         ----------
         other : Accumulator
-            One that was made with the same arguments. It does not change.
+            One that was made with the same arguments, and whose `Labels` had the same keys or
+            edges. It does not change.
 
         Examples
         --------
@@ -252,6 +286,7 @@ class Accumulator:
                 self._progress = now or later
                 return
             _require_alike(later.form, now.form, "the other's batches had", "this one's had")
+            now = now._replace(origin=joined_origin(_WHO, now.origin, later.origin, "the other"))
             now = _beside(now, later.states[0]) if host.gpu_name(later.states[0]) else now
             later = _beside(later, now.states[0])
             with device_of(now.states[0]):
@@ -353,7 +388,31 @@ def _in_fixed_point(now: Progress, calls: list[Call[Any]]) -> Progress:
 def _require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:
     if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 equals None
         error = ValueError if form[:2] != wanted[:2] else TypeError
-        raise error(f"{_WHO}: {has} {form}, but {had} {wanted}")
+        advice = ". Integers with gaps are taken as floats, so convert every batch to floats"
+        raise error(
+            f"{_WHO}: {has} {form}, but {had} {wanted}{advice * (form.gaps != wanted.gaps)}"
+        )
+
+
+def _type_of(values: View | Contents | Array) -> DType:
+    return (values.values if isinstance(values, Contents) else values).dtype
+
+
+def _as_if_gaps(contents: Contents) -> Contents:
+    """Integers in the type that they would get if they had a gap."""
+    if contents.gaps is not None or contents.values.dtype.kind not in "biu":
+        return contents
+    return contents._replace(gaps=np.broadcast_to(False, contents.values.shape))
+
+
+def _groups_of(index: Any) -> tuple[Any, ...]:
+    """The keys or edges of each array of an index, on the host, where they can be compared."""
+    if type(index) is np.ndarray:
+        return ()
+    return tuple(
+        group and (group[0], tuple(on_host(_WHO, group[0], line) for line in group[1]))
+        for group in origin_of(_WHO, index).groups
+    )
 
 
 def _at_hand(array: Any) -> Any:

@@ -15,7 +15,7 @@ from .._primitives.overlapping import RANGE_REDUCE
 from .._primitives.several import reduce_each
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from . import results
-from .labels import as_groups, has_labels
+from .labels import as_groups, has_labels, require_aligned_labels
 from .parameters import documented
 
 _INDIRECT = ENDS | ORDER_OPS.keys()  # the ops that may need another primitive, or another view
@@ -73,6 +73,7 @@ def group_reduce(
            [2, 0]])
     """
     if type(index) is not ndarray and has_labels(index):
+        require_aligned_labels(GROUP_REDUCE, (None, values, weights, index, None), axis)
         index, size, bounds = as_groups("group_reduce", index, size, bounds, method == "atomic")
     elif size is None:
         size = measured("group_reduce", index, bounds)
@@ -176,6 +177,7 @@ def group_softmax(
     array([0.5, 1. , 0.5])
     """
     if type(index) is not ndarray and has_labels(index):
+        require_aligned_labels(GROUP_SOFTMAX, (None, values, None, index, None), axis)
         index, size, bounds = as_groups("group_softmax", index, size, bounds, stored=True)
     elif size is None:
         size = measured("group_softmax", index, bounds)

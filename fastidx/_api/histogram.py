@@ -7,6 +7,8 @@ import numpy as np
 from .._arrays.operands import Binned
 from .._core import adapters
 from .._core.dispatch import dispatch_array
+from .._inputs.axes import axes_of, require_same_axes
+from .._inputs.contents import Reading
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_on_disk
 from .._model.arguments import as_axes, is_several
@@ -58,7 +60,7 @@ def histogram(
 ) -> tuple[Any, Any]:
     """Count the values in each bin, as `np.histogram` and `np.histogramdd` do.
 
-    NaN and values outside the bins are not counted. For another statistic of each bin, pass
+    NaN, nulls and values outside the bins are not counted. For another statistic of each bin, pass
     `fx.bins` to `fx.group_reduce`.
 
     Parameters
@@ -91,14 +93,16 @@ def histogram(
     several = isinstance(x, tuple)
     if several and (not x or any(np.isscalar(part) for part in x)):
         raise TypeError(f"{_WHO}: a tuple must hold arrays of coordinates; pass values as a list")
+    arrays = [("x", axes_of(part), 0) for part in (x if several else (x,))]
+    require_same_axes(_WHO, [*arrays, ("weights", axes_of(weights), 0)])
     if several:
         each = (_per_coordinate("bins", bins, len(x)), _per_coordinate("range", range, len(x)))
         labels = [make_bins(_WHO, x[k], each[0][k], each[1][k], True) for k, _ in enumerate(x)]
     else:
         labels = [make_bins(_WHO, x, bins, range)]
-    codes, sizes = tuple([by._index for by in labels]), tuple([by.size for by in labels])
+    codes, sizes, edges = zip(*labels, strict=True)
     if weights is not None and not (adapters.framework_of(weights) or is_on_disk(weights)):
-        weights = as_array(_WHO, "weights", weights)
+        weights = as_array(_WHO, "weights", weights, Reading(total="sum"))
     for other in (*codes, weights):
         if other is not None and differ(tuple(other.shape), tuple(codes[0].shape)):
             name = "weights" if other is weights else "another of its arrays"
@@ -109,4 +113,4 @@ def histogram(
     counts = (
         _counted(codes, sizes, values) if axis is None else _of_lines(codes, sizes, values, axis)
     )
-    return counts, tuple([by.edges for by in labels]) if several else labels[0].edges
+    return counts, edges if several else edges[0]

@@ -4,24 +4,32 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays.operands import with_codes
+from .._arrays.operands import Binned, HoldsArrays, Operands
 from .._core import adapters, host
+from .._core.alignment import require_aligned
 from .._core.dispatch import Intercept, dispatch_array
+from .._core.memory import reduced_to_number
 from .._core.options import plain_option
-from .._inputs.conversion import as_array
+from .._core.primitive import Primitive
+from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes
+from .._inputs.contents import EXACT_INTEGERS, POSITIONS
+from .._inputs.conversion import as_zoned, is_python, read
 from .._inputs.disk import Stored
-from .._inputs.kinds import is_cupy, is_on_disk
+from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk, kind_of
+from .._inputs.wrappers import refuse_lost_meaning
+from .._inputs.zones import Zone, in_utc, require_same_zone, with_zone, zone_of_time
 from .._model.arguments import as_axis, as_size, is_several
 from .._model.bins import bin_count, edges_of, thresholds_of
+from .._model.dtypes import FLOAT64, INT64
 from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotAtHand, differ
-from .._primitives.bins import BIN, EDGES, binned, finite_range
-from .._primitives.keys import factorize_one, factorize_several
+from .._primitives.bins import BIN, EDGES, binned, finite_range, narrow_codes
+from .._primitives.keys import Coded, factorize_columns
 from .._primitives.labels import measured
 from .._primitives.views import RESOLVE, RESOLVE_LABELS
 from .parameters import documented
 
-_FORMAT = 1  # of a pickle; docs/labels.md describes it
+_FORMAT = 2  # of a pickle; docs/labels.md describes it
 
 
 class Labels:
@@ -29,7 +37,7 @@ class Labels:
 
     Pass it as the index, alone or in a tuple, to `group_reduce`, `group_softmax`, `scatter`,
     `gather`, `view`, `plan` or `Accumulator.update`, or as `by` to `scan` or `rolling`. It brings
-    its own size, and entries without a label are dropped. It can be pickled.
+    its own size, and entries without a label are dropped. It never changes, and can be pickled.
 
     Examples
     --------
@@ -40,14 +48,25 @@ class Labels:
     array([0., 1., 2.])
     """
 
-    def __init__(self, index: Any, size: int, keys: Any = None, edges: Any = None) -> None:
+    _origin = Origin()
+
+    def __init__(
+        self, index: Any, size: int, keys: Any = None, edges: Any = None, axes: Axes = ()
+    ) -> None:
+        # `index` has the codes, in any type of signed integers. The arrays must be the labels' own.
         self._index, self._size, self._keys, self._edges = index, size, keys, edges
+        self._codes: Any = None
+        lines = (edges,) if keys is None else keys if type(keys) is tuple else (keys,)
+        self._origin = Origin(axes, (("edges" if keys is None else "keys", lines),))
 
     @property
     def codes(self) -> Any:
         """Each entry's label, from 0 to `size - 1`, or -1 if it has none."""
-        self._index = with_codes(self._index)
-        return self._index
+        if not isinstance(self._index, np.ndarray):
+            return _unshared(self._index)
+        if self._codes is None:
+            self._codes = _unshared(self._index.astype(INT64, copy=False))
+        return self._codes.view()
 
     @property
     def size(self) -> int:
@@ -56,17 +75,19 @@ class Labels:
 
     @property
     def keys(self) -> Any:
-        """From `factorize`: the key of each label, as a NumPy array or a tuple of them."""
+        """From `factorize`: the key of each label, as an array or a tuple of them."""
         if self._keys is None:
             raise AttributeError("the labels of bins have edges, not keys")
-        return self._keys
+        if type(self._keys) is tuple:
+            return tuple([_unshared(keys) for keys in self._keys])
+        return _unshared(self._keys)
 
     @property
     def edges(self) -> Any:
         """From `bins`: the `size + 1` edges."""
         if self._edges is None:
             raise AttributeError("the labels of keys have keys, not edges")
-        return self._edges
+        return _unshared(self._edges)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError('a Labels is no array; pass its codes, as an index with bounds="drop"')
@@ -75,32 +96,63 @@ class Labels:
         return f"Labels(shape={tuple(self._index.shape)}, size={self._size})"
 
     def __getstate__(self) -> dict[str, Any]:
-        codes = with_codes(self._index)
         return {
             "format": _FORMAT,
-            "codes": codes,
+            "codes": self.codes,
             "size": self._size,
-            "keys": self._keys,
-            "edges": self._edges,
+            "keys": None if self._keys is None else self.keys,
+            "edges": None if self._edges is None else self.edges,
+            "axes": tuple(map(tuple, self._origin.axes)),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("format") != _FORMAT:
+        if state.get("format") not in (1, _FORMAT):
             raise ValueError(
                 f"these labels have format {state.get('format')}; upgrade fastidx to load them"
             )
         try:
-            codes, size, keys, edges = (state[name] for name in ("codes", "size", "keys", "edges"))
-            lines = [edges[1:]] if keys is None else keys if type(keys) is tuple else [keys]
-            if (
-                type(size) is not int
-                or any(len(line) != size for line in lines)
-                or not hasattr(codes, "shape")
-            ):
-                raise ValueError("its parts do not fit each other")
-        except (KeyError, TypeError, ValueError) as error:
+            self.__dict__ = _restored(state).__dict__
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise ValueError("these pickled labels are damaged") from error
-        self._index, self._size, self._keys, self._edges = codes, size, keys, edges
+
+
+def _copied(array: Any) -> Any:
+    """Arrow's arrays cannot be written, and have no way to copy them."""
+    if type(array) is tuple:
+        return tuple(map(_copied, array))
+    if hasattr(array, "clone"):
+        return array.clone()
+    return array.copy() if hasattr(array, "copy") else array
+
+
+def _unshared(array: Any) -> Any:
+    """An array through which the labels cannot be changed: read-only, or else a copy."""
+    if not isinstance(array, np.ndarray):
+        return _copied(array)
+    if array.dtype == INT64 and array.flags.c_contiguous:  # codes, which frameworks want writeable
+        return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
+    owner: Any = array
+    while isinstance(owner, np.ndarray):  # a view can be made writeable again if its base is
+        owner.flags.writeable, owner = False, owner.base
+    return array.view()
+
+
+def _restored(state: dict[str, Any]) -> Labels:
+    codes, size, keys, edges = (_copied(state[x]) for x in ("codes", "size", "keys", "edges"))
+    axes = tuple(Axis(*axis) for axis in (state["axes"] if state["format"] > 1 else ()))
+    lines = [edges[1:]] if keys is None else keys if type(keys) is tuple else [keys]
+    if type(size) is not int or any(len(line) != size for line in lines):
+        raise ValueError("its keys or edges do not fit its size")
+    if axes and tuple(axis.length for axis in axes) != tuple(codes.shape):
+        raise ValueError("its axes do not fit its codes")
+    values = host.at_hand("Labels", "codes", codes) if hasattr(codes, "shape") else np.array(None)
+    if values is not None:  # as those of Dask are not
+        if values.dtype.kind != "i":
+            raise ValueError("its codes are no signed integers")
+        ends = [reduced_to_number(op, values, INT64) for op in ("min", "max") if values.size]
+        if ends and not -1 <= ends[0] <= ends[1] < size:
+            raise ValueError("a code is beyond its size")
+    return Labels(codes, size, keys, edges, axes)
 
 
 # Pickles name the class by its public path, which stays the same from release to release.
@@ -113,6 +165,23 @@ def has_labels(index: Any) -> bool:
     return type(index) is Labels
 
 
+def require_aligned_labels(primitive: Primitive, operands: Operands, axis: Any) -> None:
+    """The check of labelled axes, for a function to make before it replaces Labels by codes."""
+    out, data, weights, index, _ = operands
+    if type(data) is not np.ndarray or weights is not None or type(index) is tuple:
+        out = out.value if type(out) is Intercept else out
+        data = data.value if type(data) is Intercept else data
+        require_aligned(primitive, (out, data, weights, index, None), axis=axis)
+
+
+def origin_of(who: str, index: Any) -> Origin:
+    """The labelled axes of an index, and the keys or edges of any Labels in it."""
+    parts = index if type(index) is tuple else (index,)
+    origins = [getattr(part, "_origin", None) for part in parts]
+    groups = [x.groups if type(x) is Origin and x.groups else (None,) for x in origins]
+    return Origin(common_axes(who, "index", parts), sum(groups, ()))
+
+
 def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> Any:
     """An index with Labels in it, as a plain one for bounds="drop".
 
@@ -120,6 +189,8 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
     `grouping`, and else as an index, which may count from the end.
     """
     parts, codes = index if type(index) is tuple else (index,), []
+    if len(parts) > 1:
+        common_axes(who, "index", parts)  # for its errors
     for part, size in zip(parts, sizes, strict=True):
         if type(part) is Labels:
             if differ((size,), (part._size,)):
@@ -143,10 +214,7 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
 def as_groups(
     who: str, index: Any, size: Any, bounds: Any, stored: bool = False
 ) -> tuple[Any, Any, str]:
-    """The plain `index`, `size` and `bounds` that stand for an index with Labels in it.
-
-    With `stored`, bins become an array of their codes, for a kernel that cannot find them itself.
-    """
+    """The plain `index`, `size` and `bounds` that stand for an index with Labels in it."""
     parts = index if type(index) is tuple else (index,)
     sizes = [] if size is None else list(as_size(who, plain_option(who, "size", size)))
     for part in parts if size is None else ():
@@ -155,14 +223,13 @@ def as_groups(
             raise NotAtHand(f"{who}: size must be given for the plain arrays among the labels")
         sizes.append(found[0])
     require_size_for_each(who, size, len(sizes), len(parts))
-    codes = _as_codes(who, index, sizes, bounds, True)
-    return with_codes(codes) if stored else codes, tuple(sizes), "drop"
+    return _as_codes(who, index, sizes, bounds, True), tuple(sizes), "drop"
 
 
 def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
     """The plain `index` and `bounds` for Labels that index a table, which has a slot for each."""
     table = table.value if type(table) is Intercept else table
-    shape = tuple(table.shape if hasattr(table, "shape") else np.shape(table))
+    shape = tuple((table if hasattr(table, "shape") else read(who, "a", table).values).shape)
     count = len(index) if type(index) is tuple else 1
     if axis is None:
         raise ValueError(f"{who}: labels index an axis, so axis cannot be None")
@@ -177,10 +244,11 @@ def factorize(keys: Any, *, sort: bool = True) -> Labels:
     Parameters
     ----------
     keys : array_like, column or tuple of them
-        An array, or a column of pandas, polars or Arrow. NaN, NaT, `None` and nulls get no label.
-        For a tuple, each combination that occurs gets a label.
+        An array, or a column of pandas, polars or Arrow. NaN, NaT, `None`, nulls and masked values
+        get no label. For a tuple, each combination that occurs gets a label. It may hold `Labels`.
     sort : bool, default True
         Whether to number the keys in ascending order, or else in order of first appearance.
+        Ordered categories ascend in their own order.
 
     Returns
     -------
@@ -195,7 +263,9 @@ def factorize(keys: Any, *, sort: bool = True) -> Labels:
     >>> fx.group_reduce([1.0, 2.0, 4.0, 8.0], by)
     array([2., 9.])
     """
-    return adapters.untraced(_factorize, keys)(keys, bool(sort))  # type: ignore[no-any-return]
+    parts = keys if isinstance(keys, tuple) else (keys,)
+    arrays = [part._index if type(part) is Labels else part for part in parts]
+    return adapters.untraced(_factorize, tuple(arrays))(keys, bool(sort))  # type: ignore[no-any-return]
 
 
 def _values_of(who: str, name: str, array: Any, advice: str) -> Any:
@@ -206,36 +276,43 @@ def _values_of(who: str, name: str, array: Any, advice: str) -> Any:
     return values
 
 
+def _keys_of(labels: Labels) -> tuple[Any, ...]:
+    """The arrays of keys that Labels give a tuple of keys. A bin's key is its lower edge."""
+    name, lines = labels._origin.groups[0]
+    return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)
+
+
 def _factorize(keys: Any, sort: bool) -> Labels:
-    columns, adapter = [], None
-    for column in keys if isinstance(keys, tuple) else (keys,):
+    parts = keys if isinstance(keys, tuple) else (keys,)
+    if isinstance(keys, tuple) and any(np.isscalar(part) for part in parts):
+        raise TypeError("factorize: a tuple must hold arrays of keys; pass single keys as a list")
+    axes, columns, adapter = common_axes("factorize", "keys", parts), [], None
+    for part in parts:
+        column = part._index if type(part) is Labels else part
         if own := adapters.adapter_of(column):
             advice = "compute it first, or factorize it outside jit and vmap"
             column, adapter = _values_of("factorize", "keys", column, advice), own
-        columns.append(column)
-    if isinstance(keys, tuple):
-        if any(np.isscalar(column) for column in columns):
-            raise TypeError(
-                "factorize: a tuple must hold arrays of keys; pass single keys as a list"
-            )
-        codes, found = factorize_several(tuple(columns), sort)
-    else:
-        codes, found = factorize_one(columns[0], sort)
-    size = len(found[0] if type(found) is tuple else found)
-    return Labels(codes if adapter is None else adapter.from_host(codes), size, keys=found)
+        columns.append(Coded(column, _keys_of(part)) if type(part) is Labels else column)
+    codes, found = factorize_columns(tuple(columns), sort)
+    return Labels(
+        codes if adapter is None else adapter.from_host(codes),
+        len(found[0]),
+        keys=found if isinstance(keys, tuple) or len(found) > 1 else found[0],
+        axes=axes,
+    )
 
 
 @documented
 def bins(x: Any, bins: Any = 10, range: Any = None) -> Labels:
     """Label each value by the bin that it falls in, as `np.histogram` would count it.
 
-    For a NumPy array, nothing is stored for each value: later calls find the bins as they read
-    `x`. So the result sees changes to `x`, until you ask for its `codes`.
+    The bin of each value is stored, so later changes to `x` do not affect the result. To count the
+    values in each bin, `fx.histogram` needs no such memory.
 
     Parameters
     ----------
     x : array_like
-        Numbers, dates or durations. NaN and values outside the bins get no label.
+        Numbers, dates or durations. NaN, nulls and values outside the bins get no label.
     $bins $range
 
     Returns
@@ -249,11 +326,41 @@ def bins(x: Any, bins: Any = 10, range: Any = None) -> Labels:
     >>> by.edges, by.codes
     (array([0., 1., 2.]), array([ 0,  1, -1,  1]))
     """
-    return make_bins("bins", x, bins, range)
+    index, size, edges = make_bins("bins", x, bins, range)
+    codes = narrow_codes(index) if type(index) is Binned else index
+    return Labels(codes, size, edges=edges, axes=axes_of(x))
 
 
 def _range_of(who: str, x: Any) -> tuple[Any, Any]:
     return finite_range(who, _values_of(who, "x", x, "range or the edges must be given"))
+
+
+def on_host(who: str, name: str, value: Any) -> Any:
+    """The array of a framework or of CuPy as NumPy's. Any other value stays as it is."""
+    if adapter := adapters.adapter_of(value):
+        return adapter.as_option(who, name, value)
+    return value.get() if is_cupy(value) else value
+
+
+def _without_zone(who: str, name: str, value: Any, zone: Zone | None) -> Any:
+    """Edges or a range as NumPy's array, or as a list. They must have the time zone of x."""
+    if value is None or type(value) is int:
+        return value
+    if isinstance(value, list | tuple):
+        if zone is None and PYTHON_SCALARS.issuperset(map(type, value)):
+            return value
+        for item in value:
+            require_same_zone(who, name, zone_of_time(item), "x", zone)
+            if kind_of(item) not in ("python", "numpy"):
+                refuse_lost_meaning(who, name, item, kind_of(item))
+        return value if zone is None else [in_utc(item) for item in value]
+    value = on_host(who, name, value)
+    if is_python(value):
+        return value
+    array, own = as_zoned(who, name, value)
+    if array.ndim:  # or else it is a number of bins
+        require_same_zone(who, name, own, "x", zone)
+    return array
 
 
 def _listed(who: str, name: str, value: Any) -> Any:
@@ -266,34 +373,39 @@ def _listed(who: str, name: str, value: Any) -> Any:
 
 
 def _items(who: str, name: str, value: Any) -> tuple[Any, ...]:
-    return tuple(_on_host(who, name, value))
+    return tuple(_without_zone(who, name, value, None))
 
 
-def _on_host(who: str, name: str, value: Any) -> Any:
-    """Edges or a range of any kind of array, as NumPy's."""
-    if adapter := adapters.adapter_of(value):
-        return adapter.as_option(who, name, value)
-    if is_cupy(value):
-        return value.get()
-    return as_array(who, name, value) if hasattr(value, "__array__") else value
+def _bins_on_host(who: str, x: Any, bins: Any, span: Any, several: bool) -> tuple[Any, int, Any]:
+    x, zone = (Stored(who, "x", x), None) if is_on_disk(x) else as_zoned(who, "x", x)
+    bins, span = _without_zone(who, "bins", bins, zone), _without_zone(who, "range", span, zone)
+    size = bin_count(who, bins)
+    span = finite_range(who, x) if span is None and not is_several(bins) else span
+    edges = edges_of(who, x.dtype, bins, span, several)
+    thresholds = thresholds_of(who, edges, x.dtype)
+    if type(x) is Stored and x.dtype.kind in "iu" and thresholds.dtype.kind != "f":
+        # A gap would turn the file's integers into floats, which these thresholds do not suit.
+        if max(-int(edges[0]), int(edges[-1])) < EXACT_INTEGERS:
+            thresholds = edges.astype(FLOAT64)
+        else:
+            x = x.read_as(POSITIONS)
+    return binned(x, thresholds), size, with_zone(edges, zone)
 
 
-def make_bins(who: str, x: Any, bins: Any, span: Any, several: bool = False) -> Labels:
-    """The Labels of `fx.bins`. With `several`, even edges are those of `np.histogramdd`."""
-    framework = adapters.framework_of(x)
-    if framework is None:
-        x = Stored(who, "x", x) if is_on_disk(x) else as_array(who, "x", x)
-    if framework is None and not is_cupy(x):
-        bins, span = _on_host(who, "bins", bins), _on_host(who, "range", span)
-        size = bin_count(who, bins)
-        span = finite_range(who, x) if span is None and not is_several(bins) else span
-        edges = edges_of(who, x.dtype, bins, span, several)
-        x = x.view() if type(x) is np.ndarray else x  # whose shape nobody can change
-        return Labels(binned(x, thresholds_of(who, edges, x.dtype)), size, edges=edges)
+def make_bins(
+    who: str, x: Any, bins: Any, span: Any, several: bool = False
+) -> tuple[Any, int, Any]:
+    """The index that bins `x`, the number of bins, and their edges.
+
+    On the host the index is a Binned. With `several`, even edges are those of `np.histogramdd`.
+    """
+    x = x._as_array() if isinstance(x, HoldsArrays) else x
+    if adapters.framework_of(x) is None and not is_cupy(x):
+        return _bins_on_host(who, x, bins, span, several)
     bins, span = _listed(who, "bins", bins), _listed(who, "range", span)
     size = bin_count(who, bins)
     if span is None and not is_several(bins):
         span = adapters.untraced(_range_of, x)(who, x)
     operands, options = (None, x, None, None, None), (bins, span, several)
     edges = dispatch_array(EDGES, operands, options)
-    return Labels(dispatch_array(BIN, operands, options), size, edges=edges)
+    return dispatch_array(BIN, operands, options), size, edges

@@ -120,7 +120,8 @@ SHARED = {
     A number of bins of equal width, or their edges, which must not decrease and may be dates. A
     bin includes its lower edge, and the last bin also its upper edge.""",
     "range": """range : (low, high), optional
-    What the bins of equal width span. By default, the least to the greatest finite value.""",
+    What the bins of equal width span. By default, the least to the greatest finite value.
+    It cannot go with edges.""",
     # Windows
     "step": """step : int or tuple of ints, default 1
     The distance from one window to the next. One number serves for all axes.""",

@@ -13,6 +13,7 @@ from .._core.host import at_hand, plan_at_hand
 from .._core.memory import dense_copy
 from .._core.options import plain_option
 from .._core.plans import checked_groups
+from .._inputs.axes import Origin
 from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
@@ -25,7 +26,7 @@ from .._primitives.labels import (
     per_entry,
     sort_labels,
 )
-from .labels import as_groups, has_labels
+from .labels import as_groups, has_labels, origin_of
 from .parameters import documented
 
 _FORMAT = 1  # of a pickle; docs/groups.md describes it
@@ -47,8 +48,10 @@ class Plan(HoldsArrays):
 
     _operand: SortedLabels
     _framework: str | None = None  # whose kind of array it shows
+    _origin = Origin()
 
     def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
+        self._origin = origin_of("plan", index)
         if has_labels(index):
             index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
         parts = []
@@ -197,9 +200,11 @@ def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: Any, size: Any, bounds: str) -> Plan:
+    origin = origin_of("plan", index)
     if has_labels(index):
         index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
     made = Plan(index, size, bounds=bounds)
+    made._origin = origin
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
     if made._framework is not None:

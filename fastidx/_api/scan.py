@@ -7,7 +7,7 @@ from .._arrays.operands import SortedLabels, unwrap, with_codes
 from .._core.dispatch import dispatch
 from .._primitives.scan import SCAN
 from . import results
-from .labels import Labels
+from .labels import Labels, require_aligned_labels
 from .parameters import documented
 
 
@@ -78,6 +78,8 @@ def scan(
     >>> fx.scan([np.nan, 2, np.nan, 5], "nanlast")
     array([nan,  2.,  2.,  5.])
     """
+    if type(by) is Labels:
+        require_aligned_labels(SCAN, (None, a, None, by, None), axis)
     index, groups = (None, None) if by is None else as_by("scan", by)
     return dispatch(
         SCAN, (out, a, None, index, None), (op, axis, reverse, alpha, ddof, dtype, groups)

@@ -6,7 +6,7 @@ from numpy import ndarray
 
 from .._core.dispatch import dispatch
 from .._primitives.scatter import SCATTER, SCATTER_ALONG
-from .labels import as_index_of, has_labels
+from .labels import as_index_of, has_labels, require_aligned_labels
 from .parameters import documented
 
 Updated = TypeVar("Updated")
@@ -56,6 +56,7 @@ def scatter(
     array([4., 0., 3.])
     """
     if type(index) is not ndarray and has_labels(index):
+        require_aligned_labels(SCATTER, (out, values, weights, index, None), axis)
         index, bounds = as_index_of("scatter", out, index, axis, bounds)
     options = (axis, bounds, op, include_self, method)
     return dispatch(SCATTER, (out, values, weights, index, None), options)  # type: ignore[no-any-return]

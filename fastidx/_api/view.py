@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .._arrays.operands import HoldsArrays, View, map_leaves, with_codes
 from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
+from .._core.alignment import require_aligned
 from .._core.backends import device_of
 from .._core.dispatch import DIRECT
 from .._core.host import at_hand, trusted
@@ -21,6 +22,7 @@ from .._inputs.kinds import is_cupy
 from .._model.specs import DATA, Array, DType, Shape
 from .._primitives.gather import copy_view, require_first_axis, require_tensor
 from .._primitives.views import (
+    RESOLVE,
     as_strided_view,
     basic_part,
     even_spacing,
@@ -65,6 +67,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
     _operand: View
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
+        require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
         array = a if type(a) is IndexedView else as_array("view", "a", a)
         if has_labels(index):
             index, bounds = _codes_for(array, index, axis, bounds)
@@ -362,6 +365,8 @@ def view(
     >>> table[3]
     array([-1, -1])
     """
+    if type(index) is not np.ndarray:
+        require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
     if type(index) is not np.ndarray and has_labels(index):
         index, bounds = _codes_for(a, index, axis, bounds)
     made = make_view(a, index, axis, bounds)

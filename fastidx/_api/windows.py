@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._core.adapters import framework_of
 from .._core.dispatch import dispatch
-from .._inputs.conversion import as_array
+from .._inputs.conversion import as_zoned
 from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import INT64, is_time
 from .._model.ops import OPS, ORDER_OPS
@@ -18,6 +16,7 @@ from .._primitives.rolling import ROLLING
 from .._primitives.several import reduce_each
 from .._primitives.windows import AS_STRIDED, WINDOWS
 from . import results
+from .labels import require_aligned_labels
 from .parameters import documented
 from .scan import as_by
 
@@ -100,9 +99,7 @@ def _ranged(by: Any, on: Any, size: Any) -> tuple[Any, dict[str, Any]]:
     if on is None:
         return labels, named
     if not framework_of(on):
-        if getattr(getattr(on, "dtype", None), "tz", None) is not None:
-            on = np.asarray(on, dtype=f"M8[{on.dtype.unit}]")  # in UTC
-        on = as_array("rolling", "on", on)
+        on, _ = as_zoned("rolling", "on", on)  # a duration is the same in any zone
         if is_time(on.dtype):
             named |= {"size": ticks_of("rolling", size, on.dtype), "has_nat": True}
             on = on.view(INT64.newbyteorder(on.dtype.byteorder))
@@ -194,6 +191,7 @@ def rolling(
         named |= {"q": q, "interpolation": interpolation}
         if not is_ranged:
             return reduce_each("rolling", _OF_WINDOWS, op, (out, a, None, None, None), named)
+        require_aligned_labels(ROLLING_RANGES, (None, a, None, (by, on), None), axis)
         index, own = _ranged(by, on, size)
         return reduce_each("rolling", ROLLING_RANGES, op, (out, a, None, index, None), named | own)
     options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border)

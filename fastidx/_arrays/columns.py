@@ -38,3 +38,6 @@ class Column(NamedTuple):
     # its keys belong to each chunk.
     categories: Any = None
     category_counts: Sequence[int] = ()
+    ordered: bool = False  # the keys sort as the categories are listed
+    # Where NumPy has no type for the keys, such as times with a zone: the column to take them from.
+    source: Any = None

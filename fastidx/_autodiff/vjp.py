@@ -11,11 +11,13 @@ from .._arrays.operands import Operands, View, unwrap, with_codes
 from .._arrays.structure import flatten
 from .._core import host
 from .._core.adapters import framework_of
+from .._core.alignment import require_aligned
 from .._core.backends import device_of
 from .._core.dispatch import Intercept, unwrapped
 from .._core.memory import dense_copy
 from .._core.namespace import namespace_of
 from .._core.primitive import Primitive
+from .._core.readings import without_zone
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_cupy
 from .._model.dtypes import COMPLEX, REAL, numeric_kind
@@ -116,7 +118,8 @@ def _of_one(
     if primitive.updates:
         plain[OUT] = as_array(primitive.who, "out", plain[OUT])
     plain[INDEX] = with_codes(plain[INDEX])
-    operands = host.as_operands(primitive, tuple(plain))
+    require_aligned(primitive, given, options)
+    operands = host.as_operands(primitive, without_zone((primitive, tuple(plain), options)))
     result = host.evaluate(primitive, operands, options)
     roles = {name: role for role, name in enumerate(primitive.names[:INDEX])}
     wanted = {roles[name] for name in names if name in roles and _is_float(operands[roles[name]])}

@@ -1,16 +1,22 @@
 """What every public function calls: finding where a call's arrays live, and running it there."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
-from .._inputs.conversion import require_aligned_names
-from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
+from .._inputs.disk import TypeChanged
+from .._inputs.kinds import WRAPPERS, kind_of
+from .._inputs.zones import with_zone
+from .._model.specs import DATA, INDEX, OUT, WHERE
 from . import adapters, host
 from .adapters import framework_of
+from .alignment import require_aligned
 from .primitive import Primitive
+from .readings import Request, with_plain_data, without_zone
 from .streaming import reduce_stored, stored_arrays
 
 # The types of data that the executor may take as they are. The indexed view adds its own.
@@ -102,43 +108,39 @@ def adapter_for(primitive: Primitive, operands: Operands) -> Any:
     return adapter if not writes_host and (lazy or scalars) else None
 
 
-def _require_aligned(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> None:
-    who, names, data = primitive.who, primitive.names, operands[DATA]
-    for role in (WEIGHTS, WHERE) if primitive.broadcasts else ():
-        require_aligned_names(who, names[role], operands[role], data, None)
-    axis = options[primitive.options.index("axis")] if primitive.labels else None
-    for part in leaves_of(INDEX, operands[INDEX]) if type(axis) is int else ():
-        require_aligned_names(who, names[INDEX], part, data, axis)
-
-
-def host_operands(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Operands:
-    """The operands as NumPy, CuPy or stored arrays, for a call that no adapter takes."""
-    if hasattr(operands[DATA], "dims"):
-        _require_aligned(primitive, operands, options)
-    return host.as_operands(primitive, operands, streams=primitive.streams)
+def reduce_on_disk(requests: Sequence[Request]) -> list[Any]:
+    """Run calls that differ only in their ops, on operands of which some are stored arrays."""
+    while True:
+        calls = [primitive.executor.check(*arguments) for primitive, *arguments in requests]
+        with suppress(TypeChanged):  # which each stored array raises once at most
+            return reduce_stored(calls, [operands for _, operands, _ in requests])
 
 
 def _route(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
     if type(given[DATA]) is Intercept or type(given[OUT]) is Intercept:
         return primitive, tuple(x.value if type(x) is Intercept else x for x in given), options
+    require_aligned(primitive, given, options)
     operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])
     adapter = adapter_for(primitive, operands)
     if adapter is not None:
+        if kind_of(operands[DATA]) in WRAPPERS:
+            operands = without_zone((primitive, operands, options))
         twin = given[INDEX]._twin if isinstance(given[INDEX], HoldsArrays) else None
         if twin is not None and primitive.plans and adapters.adapter_of(twin.order) is adapter:
             operands = (*operands[:INDEX], twin, operands[WHERE])
         operands = (*operands[:INDEX], with_codes(operands[INDEX]), operands[WHERE])
         result = adapter.call(primitive, operands, options)
         return given[OUT] if given[OUT] is not None and result is None else result
-    operands = host_operands(primitive, operands, options)
+    ((_, operands, options),), zone = with_plain_data([(primitive, operands, options)])
+    operands = host.as_operands(primitive, operands, streams=primitive.streams)
     if primitive.streams and stored_arrays(operands):
         call = primitive.executor.check(operands, options)
         if call.warning:
             primitive.warn(call)
-        (result,) = reduce_stored([call], [operands])
+        (result,) = reduce_on_disk([(primitive, operands, options)])
     else:
         result = host.run(primitive, operands, options)
     if given[OUT] is not None:
         return given[OUT]
     is_scalar = type(result) is ndarray and not result.ndim and primitive.allocates
-    return result[()] if is_scalar else result
+    return with_zone(result[()] if is_scalar else result, zone)

@@ -16,7 +16,8 @@ from .._arrays.operands import (
     map_leaves,
     with_codes,
 )
-from .._inputs.conversion import as_array, as_index, as_out, as_values
+from .._inputs.contents import POSITIONS, VALUES
+from .._inputs.conversion import as_array, as_index, as_out, as_stored, as_values
 from .._inputs.disk import Stored
 from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk
 from .._model.dtypes import INT64, numeric_kind
@@ -98,9 +99,11 @@ def as_operands(
         if role == OUT:
             return as_out(who, name, value)
         if streams and is_on_disk(value):
-            return Stored(who, name, value)
+            return as_stored(who, name, value, POSITIONS if role >= INDEX else VALUES)
         if role == INDEX:
             return as_index(who, name, value)
+        if role == WHERE:
+            return as_array(who, name, value, POSITIONS)
         if primitive.updates:
             return as_values(who, name, value, dtype_of(OUT))
         is_scalar_weight = role == WEIGHTS and type(value) in PYTHON_SCALARS

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._inputs.conversion import as_array
 from .._inputs.kinds import PYTHON_SCALARS, is_cupy
+from .._inputs.zones import refuse_zone, zone_of_time
 from . import adapters
 
 
@@ -24,5 +25,6 @@ def plain_option(who: str, name: str, value: Any) -> Any:
     elif hasattr(value, "__array__"):
         array = as_array(who, name, value)
     else:
+        refuse_zone(who, name, zone_of_time(value))
         return value
     return array.tolist() if array.ndim else array[()]

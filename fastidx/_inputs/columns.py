@@ -1,8 +1,8 @@
 """Keys as users hold them, as a column that the kernel can read without a copy."""
 
 import numbers
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,15 @@ from .. import _cpu
 from .._arrays.columns import Chunk, Column, Layout
 from .._model.dtypes import COMPLEX, INT64, native, numeric_kind
 from .._model.specs import Array
-from .conversion import as_array, refuse_lost_meaning
+from .contents import EXACT_INTEGERS, Contents
+from .conversion import read
+from .kinds import kind_of
+from .wrappers import refuse_lost_meaning
+from .zones import in_utc, zone_of_time
 
 _PACKED_STRINGS = 1 << 16  # how many are copied out of their objects at a time, to stay in cache
 _MISSING = ("NoneType", "NAType", "NaTType")  # None, and pandas' NA and NaT
+_ZONED = "datetime with a time zone"
 
 
 def _is_missing(key: Any) -> bool:
@@ -26,6 +31,8 @@ def _kind(key: Any) -> str:
     """The name of a key's kind. Only keys of one kind can be compared with each other."""
     if isinstance(key, numbers.Real | np.bool_) and not isinstance(key, np.timedelta64):
         return "number"
+    if zone_of_time(key) is not None:
+        return _ZONED
     return (
         "str" if isinstance(key, str) else "bytes" if isinstance(key, bytes) else type(key).__name__
     )
@@ -42,12 +49,6 @@ def _require_kind(who: str, kind: str, keys: Any) -> None:
 
 def _bitmap(flags: Array) -> Array | None:
     return None if flags.all() else np.packbits(flags, bitorder="little")
-
-
-def _categorical(who: str, positions: Array, categories: Column) -> Column:
-    return of_array(who, positions)._replace(
-        categories=categories, category_counts=categories.shape
-    )
 
 
 def _of_strings(who: str, keys: Array, text: bool) -> Column:
@@ -68,6 +69,11 @@ def _of_objects(who: str, keys: Array) -> Column:
     kind = next((_kind(key) for key in keys.flat if not _is_missing(key)), "str")
     if kind in ("str", "bytes"):
         return _of_strings(who, keys, kind == "str")
+    if kind == _ZONED:
+        # Python compares two times of one zone by their clocks, which repeat an hour each autumn.
+        _require_kind(who, kind, keys.flat)
+        times = [np.datetime64("NaT") if _is_missing(key) else in_utc(key) for key in keys.flat]
+        return of_array(who, np.array(times).reshape(keys.shape))._replace(source=keys.reshape(-1))
     # Only Python can compare the rest, such as its dates, and integers beyond 64 bits.
     known: dict[Any, int] = {}
     try:
@@ -105,63 +111,105 @@ def of_array(who: str, keys: Array, valid: Array | None = None) -> Column:
     return Column(lambda: [Chunk(layout, keys, valid)], keys.shape, dtype)
 
 
-def _of_pandas(who: str, held: Any) -> Column:
-    """For the `array` of a column that Arrow does not back."""
-    dtype = held.dtype
-    if hasattr(dtype, "categories"):
-        categories = dtype.categories.array
-        if hasattr(categories, "__arrow_array__") and not hasattr(categories.dtype, "numpy_dtype"):
-            categories = np.asarray(categories, object)
-        own = of_array(who, categories) if type(categories) is np.ndarray else None
-        return _categorical(who, held.codes, own or _of_pandas(who, categories))
-    if getattr(dtype, "tz", None) is not None:
-        return of_array(who, np.asarray(held.tz_convert(None)))
-    if (
-        dtype.kind in "biuf"
-        and getattr(dtype, "na_value", None) is not None
-        and hasattr(dtype, "numpy_dtype")
-    ):
-        valid = ~np.asarray(held.isna())
-        if not valid.all():
-            zero = dtype.numpy_dtype.type(0)
-            return of_array(who, held.to_numpy(dtype.numpy_dtype, na_value=zero), _bitmap(valid))
-        return of_array(who, np.asarray(held, dtype.numpy_dtype))
-    return of_array(who, np.asarray(held))
+def of_contents(who: str, contents: Contents) -> Column:
+    keys, gaps = contents[:2]
+    if gaps is None:
+        return of_array(who, keys)
+    if keys.dtype.kind in "OT":
+        return of_array(who, np.where(gaps, np.array(None), keys.astype(object)))
+    return of_array(who, keys, _bitmap(~gaps.reshape(-1)))
 
 
-def _from_list(who: str, keys: list[Any]) -> Array:
-    """A list of keys as an array, which holds objects wherever NumPy would change a key.
+def _of_arrow(who: str, keys: Any, kind: Any) -> Column:
+    from .arrow import arrow_keys  # few programs need it, and it is slow to import
+
+    found, means_more = arrow_keys(who, keys, kind)
+    if isinstance(found, np.ndarray):
+        return of_array(who, found)
+    if means_more and not (kind == "polars" or hasattr(keys, "take")):
+        raise TypeError(
+            f"{who}: keys has a time zone or a type of its own, which would be lost. Convert it to "
+            "a column of pandas, polars or pyarrow"
+        )
+    return found._replace(source=keys) if means_more else found
+
+
+def _of_pandas(who: str, keys: Any) -> Column:
+    from .pandas import held_array, is_arrow_backed, pandas_contents
+
+    held = held_array(keys)
+    if is_arrow_backed(held):
+        column = _of_arrow(who, held.__arrow_array__(), "arrow")
+    elif hasattr(held.dtype, "categories"):
+        categories = _of_pandas(who, held.dtype.categories)
+        column = of_array(who, held.codes)._replace(
+            categories=categories._replace(source=None),
+            category_counts=categories.shape,
+            ordered=bool(held.dtype.ordered),
+            source=categories.source,
+        )
+    elif hasattr(held.dtype, "freq"):  # periods, whose numbers are in their order
+        return of_array(who, held.asi8.view("m8[s]"))._replace(source=held)
+    else:
+        contents = pandas_contents(who, "keys", held)
+        column = of_contents(who, contents)
+        column = column if contents.zone is None else column._replace(source=held)
+    return column if column.source is None else column._replace(source=held)
+
+
+def _of_list(who: str, keys: list[Any]) -> Column:
+    """A list of keys becomes objects wherever NumPy would change a key.
 
     NumPy would make strings of numbers among strings, and round large integers among floats.
     """
-    array = as_array(who, "keys", keys)
-    if array.dtype.kind not in "SUf":
-        return array
+    if zone_of_time(next((key for key in keys if not _is_missing(key)), None)):
+        return of_array(who, np.fromiter(keys, object, len(keys)))
+    contents = read(who, "keys", keys)
+    array = contents.values
+    exact = array.dtype.kind == "f" and not (abs(array) >= EXACT_INTEGERS).any()
+    if array.dtype.kind not in "SUf" or exact:
+        return of_contents(who, contents)
     objects = np.array(keys, object)
+    if contents.gaps is not None:
+        return of_contents(who, Contents(objects, contents.gaps))
     wanted = float | np.floating if array.dtype.kind == "f" else type(array.dtype.type().item())
     is_same = all(isinstance(key, wanted) for key in objects.flat) and (array == objects).all()
-    exact = array.dtype.kind == "f" and not (abs(array) >= 2.0**53).any()
-    return array if is_same or exact else objects
+    return of_array(who, array if is_same else objects)
 
 
-def column_of(who: str, keys: Any) -> AbstractContextManager[Column]:
-    """For keys on the host. The column's memory is valid within the context."""
-    refuse_lost_meaning(who, "keys", keys)
-    if type(keys).__module__.startswith("pandas") and getattr(keys, "ndim", 0) == 1:
-        if hasattr(keys, "levels"):
-            raise TypeError(f"{who}: keys is a MultiIndex; pass a tuple of its get_level_values()")
-        keys = getattr(keys, "array", keys)
-        if not str(getattr(keys.dtype, "storage", "")).startswith("pyarrow"):
-            return nullcontext(_of_pandas(who, keys))
-        keys = keys.__arrow_array__()
+def column_of(who: str, keys: Any) -> Column:
+    """For keys on the host."""
+    kind = kind_of(keys)
+    if kind in ("pandas", "polars", "arrow", "xarray"):
+        refuse_lost_meaning(who, "keys", keys, kind)
+    if kind == "xarray" and kind_of(keys.data) == "pandas":
+        return column_of(who, keys.data)
     if isinstance(keys, Iterator):
         raise TypeError(f"{who}: keys is an iterator; pass a list or an array")
-    if hasattr(keys, "columns"):
+    if hasattr(type(keys), "columns"):
         raise TypeError(f"{who}: keys is a table; pass one of its columns, or a tuple of them")
-    is_arrow = hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__")
-    if is_arrow and not isinstance(getattr(keys, "dtype", None), np.dtype):  # so not xarray's
-        from .arrow import arrow_column  # few programs need it, and it is slow to import
+    if kind == "pandas":
+        if hasattr(type(keys), "levels"):
+            raise TypeError(f"{who}: keys is a MultiIndex; pass a tuple of its get_level_values()")
+        return _of_pandas(who, keys)
+    if kind in ("polars", "arrow"):
+        return _of_arrow(who, keys, kind)
+    return (
+        _of_list(who, keys) if isinstance(keys, list) else of_contents(who, read(who, "keys", keys))
+    )
 
-        return arrow_column(who, keys)
-    array = _from_list(who, keys) if isinstance(keys, list) else as_array(who, "keys", keys)
-    return nullcontext(of_array(who, array))
+
+def taken(keys: Any, places: Array) -> Any:
+    """The keys at these places of an array or a column, in its own kind of array.
+
+    That of pandas is an Index, and categories are replaced by their values.
+    """
+    kind = kind_of(keys)
+    if kind == "pandas":
+        index = sys.modules["pandas"].Index(keys.take(places))
+        return index.categories.take(index.codes) if hasattr(index, "categories") else index
+    if kind != "arrow":
+        return keys[places]
+    found = keys.take(places)
+    found = found.combine_chunks() if hasattr(found, "combine_chunks") else found
+    return found.dictionary_decode() if hasattr(found, "dictionary_decode") else found

@@ -29,6 +29,7 @@ Kind: TypeAlias = Literal[
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
 NUMPY_SCALARS = frozenset(np.sctypeDict.values())
 _PYTHON = (int, float, complex, str, bytes, slice, range, list, tuple, type)
+WRAPPERS = ("masked", "pandas", "polars", "arrow", "xarray", "file")
 _FRAMEWORKS = ("torch", "jax", "dask")
 
 # By the package and the name of a class, or of one that it derives from. Names are used because

@@ -1,5 +1,6 @@
 """The edges of bins, as NumPy has them, and the numbers that the kernels compare values with."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +23,8 @@ def bin_count(who: str, bins: Any) -> int:
     count = len(bins) - 1 if is_several(bins) else as_integer(who, "bins", bins)
     if count < 1:
         raise ValueError(f"{who}: bins is {bins}, but must be 1 or more, or at least two edges")
+    if count > sys.maxsize // 16:
+        raise ValueError(f"{who}: bins is {count}, but no memory holds so many edges; pass fewer")
     return count
 
 
@@ -48,6 +51,14 @@ def _numpy_items(line: Array) -> list[Any]:
 
 def _given_edges(who: str, bins: Any, dtype: DType) -> Array:
     edges = _like(who, "bins", bins, dtype)
+    if edges.dtype.kind == "f" and isinstance(bins, list | tuple) and dtype.kind in "iu":
+        for edge in bins:
+            is_integer = isinstance(edge, int | np.integer) and -(2**63) <= edge < 2**64
+            if is_integer and float(edge) != int(edge):
+                raise ValueError(
+                    f"{who}: the edge {edge} would be rounded to a float, since no type of "
+                    "integers holds all of bins. Pass edges that x's own type can hold"
+                )
     if (edges != edges).any():
         raise ValueError(f"{who}: edge {int((edges != edges).argmax())} of bins is NaN or NaT")
     if (falls := edges[1:] < edges[:-1]).any():
@@ -62,18 +73,39 @@ def _in_unit(who: str, times: Array, dtype: DType) -> Array:
         floors = times.astype(native(dtype))
         if not np.can_cast(times.dtype, dtype) or (floors.astype(times.dtype) == times).all():
             return floors
-    raise ValueError(f"{who}: the edges are beyond what x's type, {dtype}, can hold")
+    raise ValueError(f"{who}: the edges are beyond what {dtype} can hold")
+
+
+def _common_unit(first: DType, second: DType) -> DType:
+    """A unit that holds the times of both. Months and weeks have only days in common."""
+    common = np.promote_types(first, second)
+    in_months = [np.datetime_data(x)[0] in ("Y", "M") for x in (first, second)]
+    needs_days = common.kind == "M" and in_months[0] != in_months[1]
+    return np.promote_types(common, "M8[D]") if needs_days else common
 
 
 def _even_times(who: str, ends: Array, count: int, dtype: DType) -> Array:
-    """Evenly spaced edges between two times, in the finer of the two units, rounded down."""
-    unit = np.promote_types(ends.dtype, dtype)
+    """Evenly spaced edges between two times, in a unit that holds them and x, rounded down."""
+    unit = _common_unit(ends.dtype, dtype)
     low, high = _in_unit(who, ends, unit).view(INT64).tolist()
     whole, rest = divmod(high - low, count)
     steps = np.arange(count + 1, dtype=UINT64)
     offsets = steps * np.uint64(whole) + steps * np.uint64(rest) // np.uint64(count)
     edges: Array = (offsets.view(INT64) + low).view(unit)
     return edges
+
+
+def _even_edges(dtype: Any, count: int, low: Any, high: Any, several: bool) -> Array | None:
+    """None if the type has too few numbers between the ends, or they are too far apart."""
+    with suppress(ValueError, OverflowError), np.errstate(all="ignore"):
+        if several:
+            margin = 0.5 if low == high else 0
+            edges = np.linspace(low - margin, high + margin, count + 1)
+        else:
+            edges = np.histogram_bin_edges(np.empty(0, dtype), count, (low, high))
+        if np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all():
+            return edges
+    return None
 
 
 def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Array:
@@ -84,6 +116,11 @@ def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Arr
     require_binnable(who, dtype)
     count = bin_count(who, bins)
     if is_several(bins):
+        if span is not None:
+            raise ValueError(
+                f"{who}: range goes with a number of bins, but bins holds the edges themselves. "
+                "Leave range out"
+            )
         return _given_edges(who, bins, dtype)
     ends = _like(who, "range", span, dtype)
     if len(ends) != 2 or not np.isfinite(ends).all() or ends[0] > ends[1]:
@@ -92,21 +129,19 @@ def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Arr
         return _even_times(who, ends, count, dtype)
     low, high = (int(x) if isinstance(x, bool | np.bool_) else x for x in span)
     known = np.uint8 if dtype.kind == "b" else FLOAT32 if dtype.kind == "V" else dtype
-    try:
+    edges = _even_edges(known, count, low, high, several)
+    if edges is None and float(low) == float(high):
+        # NumPy widens such a range by a half, which is lost beside a huge value.
+        centre = np.result_type(known, 1.0).type(low)
         with np.errstate(all="ignore"):
-            if several:
-                margin = 0.5 if low == high else 0
-                edges = np.linspace(low - margin, high + margin, count + 1)
-            else:
-                edges = np.histogram_bin_edges(np.empty(0, known), count, (low, high))
-        if np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all():
-            return edges
-    except (ValueError, OverflowError):
-        pass
-    raise ValueError(
-        f"{who}: the range {low} to {high} cannot be cut into {count} bins in the type of x, "
-        f"{dtype}. Pass fewer bins, or the edges themselves"
-    )
+            margin = 2 * count * np.spacing(abs(centre))
+            edges = _even_edges(known, count, centre - margin, centre + margin, several)
+    if edges is None:
+        raise ValueError(
+            f"{who}: the range {low} to {high} cannot be cut into {count} bins in the type of x, "
+            f"{dtype}. Pass {'fewer bins, or ' * (count > 1)}the edges themselves"
+        )
+    return edges
 
 
 def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
@@ -117,11 +152,24 @@ def _time_thresholds(who: str, edges: Array, dtype: DType) -> Array:
     """
     if not np.can_cast(edges.dtype, dtype, "same_kind"):
         raise TypeError(f"{who}: edges of type {edges.dtype} cannot be compared with x of {dtype}")
+    edges = _in_unit(who, edges, _common_unit(edges.dtype, dtype))
     floors = _in_unit(who, edges, dtype)
     back = floors.astype(edges.dtype)
     thresholds = floors.view(INT64)
     thresholds[:-1] += (back < edges)[:-1]
     return thresholds
+
+
+def _integer_thresholds(edges: Array, dtype: DType) -> Array:
+    """Edges in the type of 64-bit values. Bins that start beyond that type are left out."""
+    limits = np.iinfo(dtype)
+    first, last = int(edges[0]), int(edges[-1])
+    if last < limits.min or first > limits.max:
+        return np.full(2, -1.0 if last < limits.min else 2.0**65)  # a bin that takes no value
+    if edges.dtype.kind == "i":
+        return (np.maximum(edges, 0) if dtype.kind == "u" else edges).astype(dtype)
+    starts = edges[:-1].astype(UINT64)
+    return np.append(starts[starts <= limits.max], np.uint64(min(last, limits.max))).astype(dtype)
 
 
 def thresholds_of(who: str, edges: Array, dtype: DType) -> Array:
@@ -130,7 +178,5 @@ def thresholds_of(who: str, edges: Array, dtype: DType) -> Array:
         return _time_thresholds(who, edges, dtype)
     # Doubles hold narrow integers, and are faster to bin.
     if numeric_kind(dtype) is INTEGER is numeric_kind(edges.dtype) and dtype.itemsize == 8:
-        common = np.promote_types(dtype, edges.dtype)
-        if numeric_kind(common) is INTEGER:
-            return edges.astype(common)
+        return _integer_thresholds(edges, native(dtype))
     return edges.astype(FLOAT64)

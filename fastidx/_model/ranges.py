@@ -94,14 +94,18 @@ def ticks_of(who: str, size: Any, dtype: DType) -> int:
             f"{who}: on has type {dtype}, so size must be a duration, such as "
             f'np.timedelta64(60, "s"), not {size!r}'
         )
-    size = size.to_numpy() if hasattr(size, "to_numpy") else np.timedelta64(size)
-    if not int(size.astype(np.int64)) > 0:
+    size = size.to_numpy() if hasattr(size, "to_numpy") else size
+    if isinstance(size, np.timedelta64):
+        own, own_count = np.datetime_data(size.dtype)
+        ticks = int(size.astype(np.int64)) * own_count
+    else:  # Python's may have more microseconds than 64 bits hold
+        own, ticks = "us", size // datetime.timedelta(microseconds=1)
+    if ticks <= 0:
         raise ValueError(f"{who}: size is {size}, but must be more than 0")
-    (own, own_count), (unit, count) = np.datetime_data(size.dtype), np.datetime_data(dtype)
+    unit, count = np.datetime_data(dtype)
     for table in (_SECONDS, _MONTHS):
         if own in table and unit in table:
-            length = Fraction(int(size.astype(np.int64)) * own_count * table[own])
-            return math.ceil(length / (count * table[unit]))
+            return math.ceil(Fraction(ticks * table[own]) / (count * table[unit]))
     raise TypeError(f"{who}: size is {size!r}, which is no fixed number of the units of {dtype}")
 
 

@@ -6,16 +6,18 @@ import numpy as np
 
 from .. import _cpu
 from .._arrays.operands import Binned
-from .._core import host
+from .._core import host, streaming
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.memory import dense_copy, to_host
 from .._core.primitive import Primitive
+from .._inputs.disk import Stored, TypeChanged, boxes, slab_shape
 from .._inputs.kinds import is_cupy
 from .._model.bins import edges_of, require_binnable, thresholds_of
 from .._model.calls import Bin, Call, Edges
 from .._model.dtypes import FLOAT32, INT64, is_time, native
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.specs import Array, ArraySpec, ShapeDtype, Specs
+from .gather import GATHER
 from .groups import GROUP_REDUCE
 from .reduce import REDUCE
 from .several import reduce_each
@@ -34,6 +36,28 @@ def _write_codes(out: Array, index: Binned) -> None:
 def codes_of(index: Binned) -> Array:
     codes = np.empty(index.shape, INT64)
     _write_codes(codes, index.of(np.asarray(index.values)))
+    return codes
+
+
+def narrow_codes(index: Binned) -> Array:
+    """The codes in the narrowest type that holds them, which is the quickest to write and read.
+
+    Values on disk are read a slab at a time.
+    """
+    count, x = len(index.thresholds) - 1, index.values
+    if count >= 2**31:
+        return codes_of(index)
+    numbers = np.arange(count, dtype=np.min_scalar_type(-count))
+    options = (0, "drop", -1)
+    if type(x) is not Stored:
+        return host.run(GATHER, (None, numbers, None, index, None), options)  # type: ignore[no-any-return]
+    codes = np.empty(x.shape, numbers.dtype)
+    for box in boxes(x.shape, slab_shape(x.shape, x.chunks, streaming.SLAB_BYTES // 8, (), 1)):
+        try:
+            slab = x[box]
+        except TypeChanged:  # the codes so far are right all the same
+            slab = x[box]
+        codes[box] = host.run(GATHER, (None, numbers, None, index.of(slab), None), options)
     return codes
 
 
@@ -73,7 +97,7 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
     `x` may be on the host, on disk or on a GPU.
     """
     require_binnable(who, x.dtype)
-    dtype = FLOAT32 if x.dtype.kind == "V" else native(x.dtype)
+    dtype = FLOAT32 if x.dtype.kind == "V" else None
     ops, ends = ("nanmin", "nanmax"), np.array([np.nan])
     if 0 not in x.shape:
         found = reduce_each(who, REDUCE, ops, (None, x, None, None, None), {"dtype": dtype})
@@ -90,7 +114,7 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
         ends = np.concatenate([to_host(y) for y in found])
     if np.isfinite(ends).all():
         return ends[0], ends[1]
-    return tuple(np.array([0, 1]).astype(dtype)) if is_time(dtype) else (0, 1)
+    return tuple(np.array([0, 1]).astype(native(x.dtype))) if is_time(x.dtype) else (0, 1)
 
 
 # Both take `bins`, a range, and whether the edges are those of np.histogramdd.

@@ -1,7 +1,7 @@
 """Factorizing: a code for each key, and the distinct keys."""
 
 import os
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from .._arrays.columns import Chunk, Column, Layout
 from .._core import host
 from .._core.backends import backend_of, device_of
 from .._core.memory import dense_copy, to_host
-from .._inputs.columns import column_of, of_array, ranks_of_objects
+from .._inputs.columns import column_of, of_array, of_contents, ranks_of_objects, taken
+from .._inputs.contents import with_gaps
 from .._inputs.kinds import is_cupy
 from .._model.dtypes import FLOAT64, INT64, REAL, UINT64, native, numeric_kind
 from .._model.indexing import Bounds, Form
@@ -22,6 +23,13 @@ Factors: TypeAlias = tuple[Array, Any]  # the codes, and the keys
 _WHO = "factorize"
 _NO_KEY = -(2**63)  # as NaT, which Layout.TIMES skips
 _ATTEMPTS = 4  # two strings have one fingerprint about once in 2**64 pairs
+
+
+class Coded(NamedTuple):
+    """Labels as a column of keys, which sort as their codes do."""
+
+    codes: Any  # a NumPy or CuPy array, with -1 where there is no label
+    keys: tuple[Any, ...]  # each has an item for each code
 
 
 def _take(a: Array, index: Array, fill: Any = None) -> Array:
@@ -103,7 +111,8 @@ def _of_categorical(column: Column, sort: bool) -> Factors:
         numbers, categories = ranks_of_objects(_WHO, column.categories, sort)
         counts: Any = [len(numbers)]
     else:
-        (numbers, categories), counts = _of_column(column.categories, sort), column.category_counts
+        numbers, categories = _of_column(column.categories, sort and not column.ordered)
+        counts = column.category_counts
     codes, start, first = np.empty(column.shape, INT64), 0, 0
     parts = []
     for chunk, count in zip(column.chunks(), counts, strict=True):
@@ -111,7 +120,13 @@ def _of_categorical(column: Column, sort: bool) -> Factors:
         _, positions = _of_plain(Column(lambda x=chunk: [x], own.shape, INT64), False, own)  # type: ignore[misc]
         if ((positions < -1) | (positions >= count)).any():
             raise ValueError(f"{_WHO}: keys is damaged: an entry names no category")
-        parts.append((own, _take(numbers[first : first + count], positions, -1)))
+        listed = numbers[first : first + count]
+        if sort and column.ordered and (np.diff(listed[listed >= 0]) < 0).any():
+            raise ValueError(
+                f"{_WHO}: the chunks of keys list their ordered categories differently. Give them "
+                "one dictionary, or pass sort=False"
+            )
+        parts.append((own, _take(listed, positions, -1)))
         start, first = start + chunk.size, first + count
     # Each chunk lists its categories in the order in which they appear.
     named = np.concatenate([np.empty(0, INT64), *(listed for _, listed in parts)])
@@ -123,7 +138,13 @@ def _of_categorical(column: Column, sort: bool) -> Factors:
 
 
 def _of_column(column: Column, sort: bool) -> Factors:
-    return (_of_plain if column.categories is None else _of_categorical)(column, sort)
+    codes, keys = (_of_plain if column.categories is None else _of_categorical)(column, sort)
+    if column.source is None:
+        return codes, keys
+    places, flat = np.empty(len(keys), INT64), codes.reshape(-1)
+    operands = (places, np.arange(len(flat))[::-1], None, flat[::-1], None)  # the first one wins
+    host.run(SCATTER, operands, (0, "drop", "set", None, "deterministic"))
+    return codes, taken(column.source, places)
 
 
 def _on_gpu(keys: Any, sort: bool, gap: Any = None) -> Factors:
@@ -143,13 +164,21 @@ def _on_gpu(keys: Any, sort: bool, gap: Any = None) -> Factors:
     return codes.reshape(keys.shape), to_host(flat[firsts]).astype(dtype)
 
 
-def factorize_one(keys: Any, sort: bool) -> Factors:
-    """For a CuPy array, or any column on the host."""
-    if is_cupy(keys):
-        with device_of(keys):
-            return _on_gpu(keys, sort)
-    with column_of(_WHO, keys) as column:
-        return _of_column(column, sort)
+def _of_part(column: Any, sort: bool) -> tuple[Array, list[Any]]:
+    """The codes of one item of a tuple, and its arrays of keys. Only Labels have several."""
+    if is_cupy(column):
+        with device_of(column):
+            codes, keys = _on_gpu(column, sort)
+        return codes, [keys]
+    if type(column) is not Coded:
+        codes, keys = _of_column(column_of(_WHO, column), sort)
+        return codes, [keys]
+    if is_cupy(column.codes):
+        with device_of(column.codes):
+            codes, used = _on_gpu(column.codes, sort, -1)
+    else:
+        codes, used = _of_plain(of_contents(_WHO, with_gaps(column.codes, column.codes < 0)), sort)
+    return codes, [taken(keys, used.astype(INT64)) for keys in column.keys]
 
 
 def _paired(first: Array, second: Array, size: int) -> Array:
@@ -164,21 +193,20 @@ def _paired(first: Array, second: Array, size: int) -> Array:
     return first
 
 
-def factorize_several(columns: tuple[Any, ...], sort: bool) -> Factors:
+def factorize_columns(columns: tuple[Any, ...], sort: bool) -> Factors:
     """Label the combinations that occur, by pairing each column with the codes of those before."""
     if not columns:
         raise ValueError(f"{_WHO}: keys is an empty tuple")
-    codes, distinct = factorize_one(columns[0], sort)
-    keys = [distinct]
+    codes, keys = _of_part(columns[0], sort)
     for column in columns[1:]:
-        own, distinct = factorize_one(column, sort)
+        own, distinct = _of_part(column, sort)
         if own.shape != codes.shape:
             raise ValueError(
                 f"{_WHO}: the arrays of keys have shapes {codes.shape} and {own.shape}"
             )
         if host.gpu_name(own) != host.gpu_name(codes):
             raise TypeError(f"{_WHO}: the arrays of keys are on different devices")
-        size = max(len(distinct), 1)
+        size = max(len(distinct[0]), 1)
         if len(keys[0]) * size >= 2**63:
             raise OverflowError(f"{_WHO}: keys has more combinations than 64 bits can number")
         with device_of(codes):
@@ -187,5 +215,6 @@ def factorize_several(columns: tuple[Any, ...], sort: bool) -> Factors:
             codes, numbers = (
                 _on_gpu(pairs, sort, _NO_KEY) if is_cupy(pairs) else _of_numbers(pairs, sort)
             )
-        keys = [*(earlier[numbers // size] for earlier in keys), distinct[numbers % size]]
+        keys = [taken(x, numbers // size) for x in keys]
+        keys += [taken(x, numbers % size) for x in distinct]
     return codes, tuple(keys)

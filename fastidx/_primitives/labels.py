@@ -14,6 +14,7 @@ from .._core.backends import backend_of, device_of
 from .._core.dispatch import dispatch
 from .._core.memory import dense_copy
 from .._core.primitive import Index, Primitive
+from .._inputs.contents import POSITIONS
 from .._inputs.disk import Stored
 from .._inputs.kinds import is_on_disk
 from .._model.calls import Call, Sort
@@ -48,7 +49,9 @@ def _sizes_to_hold(who: str, index: Any) -> Shape | None:
     sizes = []
     for part in index if isinstance(index, tuple) else (index,):
         labels = (
-            Stored(who, "index", part) if is_on_disk(part) else host.at_hand(who, "index", part)
+            Stored(who, "index", part, POSITIONS)
+            if is_on_disk(part)
+            else host.at_hand(who, "index", part)
         )
         if labels is None:
             return None

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .._arrays.operands import Operands
-from .._core.dispatch import host_operands
 from .._core.host import as_operands
 from .._core.primitive import Primitive
 from .._inputs.conversion import as_out
@@ -12,7 +11,7 @@ from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import FLOAT64, fill_value
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import INTEGRAL, Op, Use, as_op, default_type
-from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
+from .._model.specs import DATA, INDEX, WEIGHTS, WHERE
 
 Primitives: TypeAlias = Primitive | Mapping[str, Primitive]  # for all ops, or by the op's name
 # What an option is if the public function does not pass it. Any that is not listed is None.
@@ -105,7 +104,7 @@ def requests_for(
 def on_host(requests: list[Request]) -> list[Request]:
     """The requests with NumPy, CuPy or stored arrays. A shared operand is converted only once."""
     lead = max(requests, key=lambda request: request.operands[WEIGHTS] is not None)
-    shared = host_operands(*lead.with_operand(OUT, None))
+    shared = as_operands(lead[0], (None, *lead.operands[DATA:]), streams=lead[0].streams)
     if whole := next((x.primitive for x in requests if not x.primitive.streams), None):
         shared = as_operands(whole, shared)
     converted = []

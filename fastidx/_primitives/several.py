@@ -8,12 +8,17 @@ import numpy as np
 from .. import _cpu
 from .._arrays.operands import Operands
 from .._core import adapters, host
+from .._core.alignment import require_aligned
 from .._core.backends import CPU, backend_of, device_of
-from .._core.dispatch import Intercept, adapter_for, dispatch, unwrapped
+from .._core.dispatch import Intercept, adapter_for, dispatch, reduce_on_disk, unwrapped
 from .._core.memory import allocate, require_writable
 from .._core.namespace import namespace_of
-from .._core.streaming import reduce_stored, stored_arrays
-from .._inputs.conversion import as_array
+from .._core.readings import is_wrapped, with_plain_data
+from .._core.streaming import stored_arrays
+from .._inputs.contents import Contents
+from .._inputs.conversion import as_array, read
+from .._inputs.disk import Stored
+from .._inputs.zones import Zone, with_zone
 from .._model.calls import Call
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS
 from .opaque import ENDS, ends_of, moves_words
@@ -59,7 +64,7 @@ def _on_arrays(requests: list[Request]) -> list[Any]:
         if out is not None:
             require_writable(call.who, "out", out)
     if any(stored_arrays(request.operands) for request in requests):
-        return reduce_stored(calls, [request.operands for request in requests])
+        return reduce_on_disk(requests)
     results = _in_one_pass(calls, requests) if homes[0] is None else list(map(_on_gpu, requests))
     for out, result in zip(outs, results, strict=True):
         if out is not None:
@@ -88,6 +93,25 @@ def _unwrapped(request: Request) -> Request:
     return request._replace(operands=tuple(operands))
 
 
+def as_arrays(requests: list[Request]) -> tuple[list[Request], Zone | None]:
+    """The requests with NumPy, CuPy or stored arrays, and the time zone of their data."""
+    if not is_wrapped(requests[0].primitive, requests[0].operands[DATA]):
+        return on_host(requests), None
+    found, zone = with_plain_data(requests)
+    converted = on_host([Request(*request) for request in found])
+    for k, (_, (_, data, *_), _) in enumerate(found):
+        # Where the data has gaps, ops may differ in what they put there.
+        shared = converted[k].operands[DATA]
+        if data is not shared and type(data) in (np.ndarray, Stored):
+            own = data if type(shared) is Stored else np.asarray(data)
+            converted[k] = converted[k].with_operand(DATA, own)
+    return converted, zone
+
+
+def _require_aligned(requests: list[Request]) -> None:
+    require_aligned(*max(requests, key=lambda request: request.operands[WEIGHTS] is not None))
+
+
 def _run(requests: list[Request]) -> list[Any]:
     if not requests or type(requests[0].operands[DATA]) is Intercept:
         return [dispatch(*request) for request in requests]
@@ -95,8 +119,11 @@ def _run(requests: list[Request]) -> list[Any]:
     if any(adapter_for(primitive, operands) is not None for primitive, operands, _ in plain):
         results = _in_framework(requests)
     else:
+        _require_aligned(requests)
+        plain, zone = as_arrays(plain)
         results = [
-            x[()] if type(x) is np.ndarray and not x.ndim else x for x in _on_arrays(on_host(plain))
+            with_zone(x[()] if type(x) is np.ndarray and not x.ndim else x, zone)
+            for x in _on_arrays(plain)
         ]
     outs = [request.operands[OUT] for request in requests]
     return [x if out is None else out for x, out in zip(results, outs, strict=True)]
@@ -131,11 +158,18 @@ def reduce_each(
     elif not isinstance(outs, tuple | list) or len(outs) != len(ops):
         raise ValueError(f"{who}: with {len(ops)} ops, out must be a tuple of {len(ops)} arrays")
     data = operands[DATA]
+    dtype = getattr(data, "dtype", None)
     if type(data) in (list, tuple) and any(op.name in ENDS for op in ops):
-        data = as_array(who, "values", data)
-    moves = [moves_words(op, getattr(data, "dtype", None)) for op in ops]
+        data = read(who, "values", data)
+        dtype = data.values.dtype
+    moves = [moves_words(op, dtype) for op in ops]
     if any(moves) and not adapters.framework_of(data):
+        _require_aligned(requests_for(who, primitives, ops, operands, options, centred))
         data = as_array(who, "values", data)
+    elif type(data) is Contents and data.gaps is None:
+        data = data.values
+    else:
+        data = operands[DATA]
     requests = requests_for(
         who, primitives, ops, (None, data, *operands[WEIGHTS:]), options, centred
     )

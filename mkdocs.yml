@@ -67,6 +67,7 @@ nav:
       - threads.md
       - memory.md
   - Other arrays:
+      - Columns and masked arrays: wrappers.md
       - frameworks.md
       - gradients.md
       - pytorch.md

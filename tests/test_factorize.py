@@ -210,12 +210,12 @@ def test_keys_that_only_python_can_compare():
     check(pl.Series([2**100, None, 1], dtype=pl.Int128), [2**100, None, 1], True)
 
 
-def test_sparse_integers_beside_a_gap_stay_apart():
+def test_large_integers_of_a_sparse_column_stay_apart():
     pd, keys = needs("pandas"), [2**60, None, 2**60 + 1]
-    column = pd.arrays.SparseArray([2**60, 2**60 + 1], dtype=pd.SparseDtype("int64", np.nan))
-    column = column.take([0, -1, 1], allow_fill=True)
-    assert column.sp_values.dtype == np.int64
-    check(column, keys, True)
+    held = np.array([2**60, np.nan, 2**60 + 1], object)
+    check(pd.arrays.SparseArray(held, dtype=pd.SparseDtype("int64", np.nan)), keys, True)
+    keys = [2**60, 0, 2**60 + 1]
+    check(pd.Series(keys, dtype="u8").astype(pd.SparseDtype("u8", 0)), keys, True)
 
 
 def test_ordered_categories_keep_their_order():
@@ -296,6 +296,8 @@ def test_a_damaged_arrow_column_is_refused():
         fx.factorize(column)
     with pytest.raises(ValueError, match="names no category"):
         fx.factorize(pa.DictionaryArray.from_arrays([0, 7], ["a"], safe=False))
+    with pytest.raises(ValueError, match="names no category"):
+        fx.sum(pa.DictionaryArray.from_arrays([0, -1], [1, 2], safe=False))
     with pytest.raises(TypeError, match="Arrow format"):
         fx.factorize(pa.array([[1], [2]]))
 

@@ -259,6 +259,14 @@ def test_windows_by_times_with_a_zone():
     assert found.tolist() == [1, 3, 6]
 
 
+def test_a_table_for_labels_is_indexed_by_their_keys():
+    by = fx.factorize(["b", "a"])
+    for table in (pd.Series([1, 2]), pd.Series({"a": 1, "b": 2})):
+        assert fx.gather(table, by).tolist() == [2, 1]
+    with pytest.raises(ValueError, match="not the keys of the labels"):
+        fx.gather(pd.Series({"b": 2, "a": 1}), by)
+
+
 def test_the_indexes_of_tables_must_agree_along_both_axes():
     table = pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]})
     weights = pd.Series({"a": 1.0, "b": 10})

@@ -11,7 +11,7 @@ from .._core.dispatch import Intercept, dispatch_array
 from .._core.memory import reduced_to_number
 from .._core.options import plain_option
 from .._core.primitive import Primitive
-from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes
+from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
 from .._inputs.contents import EXACT_INTEGERS, POSITIONS
 from .._inputs.conversion import as_zoned, is_python, read
 from .._inputs.disk import Stored
@@ -235,6 +235,11 @@ def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tup
         raise ValueError(f"{who}: labels index an axis, so axis cannot be None")
     start = as_axis(who, axis, len(shape))
     require_axes(who, shape, start, count)
+    for part, own in zip(
+        index if type(index) is tuple else (index,), axes_of(table)[start:], strict=False
+    ):
+        if type(part) is Labels and part._keys is not None and type(part._keys) is not tuple:
+            require_keys_as_labels(who, own, part._keys)
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
 

@@ -120,6 +120,9 @@ def _values(who: str, name: str, field: Field, piece: Piece | None, kind: Kind) 
     if field.dictionary is None:
         return found
     categories = _values(who, name, field.dictionary, piece and piece.dictionary, kind)
+    codes = found.values if found.gaps is None else found.values[~found.gaps]
+    if codes.size and not 0 <= codes.min() <= codes.max() < len(categories.values):
+        raise ValueError(f"{who}: {name} is damaged: an entry names no category")
     return of_categories(found, categories, field.ordered)
 
 

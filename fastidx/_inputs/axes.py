@@ -108,6 +108,21 @@ def _says_all(axes: Axes, own: Axes) -> bool:
     )
 
 
+def require_keys_as_labels(who: str, axis: Axis, keys: Any) -> None:
+    """For the axis of a table that has a row for each key. pandas' default index says nothing."""
+    if (
+        axis.labels is None
+        or type(axis.labels).__name__ == "RangeIndex"
+        or axis.length != len(keys)
+    ):
+        return
+    if not np.array_equal(np.asarray(axis.labels), np.asarray(keys)):
+        raise ValueError(
+            f"{who}: the index of the table is not the keys of the labels, but its rows are taken "
+            "by position. Reindex it by those keys, or pass .to_numpy() if the positions do match"
+        )
+
+
 def common_axes(who: str, name: str, arrays: Iterable[Any]) -> Axes:
     """The axes of arrays that broadcast against each other, such as those of a tuple of keys."""
     each = [axes for axes in map(axes_of, arrays) if axes]

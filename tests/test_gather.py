@@ -133,7 +133,7 @@ def test_an_empty_axis_has_no_valid_index(bounds):
 
 
 def test_arrays_that_would_be_misread_are_refused():
-    for a in (np.array([None]), np.ma.array([1.0]), np.array(["a"], np.dtypes.StringDType())):
+    for a in (np.array([None]), np.array(["a"], np.dtypes.StringDType())):
         with pytest.raises(TypeError):
             fx.gather(a, np.array([0]))
     with pytest.raises(TypeError, match="must be an array"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from machine import needs
+from machine import needs, run_python
 from numpy.testing import assert_array_equal
 from test_processes import POOL, run_script
 from test_wrappers import each_place
@@ -101,6 +101,17 @@ def test_a_sparse_array_is_refused_with_a_recipe(call):
         with pytest.raises(TypeError, match=r"SciPy sparse.*segment_reduce\(m.data, m.indptr"):
             call(m)
         assert fx.segment_reduce(m.data, m.indptr, "sum").tolist() == [4]
+
+
+def test_a_compiled_function_may_use_the_labels_of_columns():
+    needs("torch")
+    code = """
+        import pandas as pd, torch
+        by = fx.factorize(pd.Series(["a", "b", "a"])), fx.bins(pd.Series([1, 2, 3]), 2)
+        compiled = torch.compile(lambda x: fx.group_reduce(x, by), backend="eager", fullgraph=True)
+        print(compiled(torch.ones(3)).tolist())
+    """
+    assert run_python(code).strip() == "[[1.0, 1.0], [0.0, 1.0]]"
 
 
 def test_symbolic_tracing_is_refused_by_name():

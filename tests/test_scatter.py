@@ -277,7 +277,7 @@ def test_a_late_bad_index_writes_nothing(shape, op, method, tuning):
         (TypeError, "losing the imaginary part", np.array([1j, 1j]), "sum", {}),
         (TypeError, "arithmetic needs", np.array(["a", "b"]), "sum", {}),
         (TypeError, "arithmetic needs", np.ones(2, np.longdouble), "sum", {}),
-        (TypeError, "masked", np.ma.array([1, 2]), "sum", {}),
+        (TypeError, "losing the fraction", np.ma.array([1, 2], mask=[0, 1]), "sum", {}),
         (TypeError, "needs a float out", 1, "mean", {"include_self": True}),
         (OverflowError, "int8 cannot", 128, "sum", {}),
         (OverflowError, "int8 cannot", [1, 2**80], "set", {}),

@@ -272,6 +272,7 @@ def test_the_indexes_of_tables_must_agree_along_both_axes():
     weights = pd.Series({"a": 1.0, "b": 10})
     assert fx.sum(table, 1, weights=weights).tolist() == [31, 42]
     assert fx.matmul(table, table.T).tolist() == [[10, 14], [14, 20]]
+    assert fx.sum(table["a"], weights=pd.Series([1, 10], np.arange(2))) == 21
     assert fx.vecdot(table, table["a"], axis=0).tolist() == [5, 11]
     assert fx.scatter(np.zeros((2, 2)), pd.Series([1, 0]), table).tolist() == [[2, 4], [1, 3]]
     assert fx.gather(table, pd.Series([1, 1], [7, 8])).tolist() == [[2, 4], [2, 4]]

@@ -71,7 +71,8 @@ def histogram(n: int, bins: int = 1000, dtype: str = "f8", edges: str = "even") 
     peers: dict[str, Any] = {"NumPy": lambda np: partial(np.histogram, x, given, span)}
     if edges == "even":
         peers["fast-histogram"] = lambda fast: partial(fast.histogram1d, x, bins, span)
-    return Work(partial(fx.histogram, x, given, span), x.nbytes, peers)
+    ours = partial(fx.histogram, x, given, span if edges == "even" else None)
+    return Work(ours, x.nbytes, peers)
 
 
 def histogram_2d(n: int, bins: int = 512) -> Work:

@@ -226,7 +226,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
 
 IndexedView.__module__ = "fastidx"
-DIRECT.add(IndexedView)
+DIRECT[IndexedView] = None
 
 
 def _gathered(value: Any) -> Any:

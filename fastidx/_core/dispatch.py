@@ -20,7 +20,8 @@ from .readings import Request, with_plain_data, without_zone
 from .streaming import reduce_stored, stored_arrays
 
 # The types of data that the executor may take as they are. The indexed view adds its own.
-DIRECT: set[type] = {ndarray, View}
+# It is no set, since torch.compile would guard on a set's order, which that addition changes.
+DIRECT: dict[type, None] = dict.fromkeys((ndarray, View))
 _SCALARS = frozenset({int, float, type(None)})
 
 

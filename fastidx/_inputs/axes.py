@@ -3,6 +3,7 @@
 fastidx matches arrays by position. That is right only if their names and labels do not differ.
 """
 
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ _UNLABELLED = (np.ndarray, type(None), bool, int, float, list, tuple)
 
 class Axis(NamedTuple):
     name: Any  # None if it has none
-    labels: Any  # an Index of pandas, or None
+    labels: Any  # an Index of pandas, a range in place of its RangeIndex, or None
     length: int
 
 
@@ -39,6 +40,21 @@ def _dimensions(source: Any) -> Any:
     return names if isinstance(names, tuple | list) and len(names) == len(source.shape) else ()
 
 
+def _labels(index: Any) -> Any:
+    """A range can be compared under torch.compile, and unpickled without pandas."""
+    is_range = type(index).__name__ == "RangeIndex"
+    return range(index.start, index.stop, index.step) if is_range else index
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if type(first) is range and type(second) is range:
+        return first == second
+    if type(first) is range or type(second) is range:
+        steps, index = (first, second) if type(first) is range else (second, first)
+        return bool(index.equals(sys.modules["pandas"].RangeIndex(steps)))
+    return first is second or bool(first.equals(second))
+
+
 def axes_of(value: Any) -> Axes:
     if type(value) in _UNLABELLED:
         return ()
@@ -47,11 +63,14 @@ def axes_of(value: Any) -> Axes:
         return value._origin.axes  # type: ignore[no-any-return]
     kind = kind_of(value)
     if kind == "pandas" and hasattr(type(value), "loc"):
-        return tuple([Axis(None, index, len(index)) for index in value.axes])
+        return tuple([Axis(None, _labels(index), len(index)) for index in value.axes])
     if kind == "xarray":
         indexes = getattr(value, "indexes", {})
         return tuple(
-            [Axis(d, indexes.get(d), n) for d, n in zip(value.dims, value.shape, strict=True)]
+            [
+                Axis(d, _labels(indexes.get(d)), n)
+                for d, n in zip(value.dims, value.shape, strict=True)
+            ]
         )
     if kind == "file":
         return tuple(
@@ -61,15 +80,17 @@ def axes_of(value: Any) -> Axes:
 
 
 def _names(axes: Axes) -> tuple[Any, ...]:
-    return tuple(axis.name for axis in axes)
+    return tuple(axis.name for axis in axes if axis.name is not None)
 
 
 def _require_pair(who: str, name: str, own: Axes, other: str, axes: Axes, shift: int) -> None:
     """Axis `d` of `own` goes with axis `d + shift` of `axes`."""
     for d, axis in enumerate(own):
         met = axes[d + shift] if 0 <= d + shift < len(axes) else Axis(None, None, 1)
+        if axis.length != met.length and 1 not in (axis.length, met.length):
+            continue  # the check of the shapes will refuse it
         if axis.name is not None and axis.name != met.name:
-            clash = met.name is not None and 1 not in (axis.length, met.length)
+            clash = met.name is not None and axis.length == met.length != 1
             if clash or axis.name in _names(axes):
                 raise ValueError(
                     f"{who}: {name} has the dimensions {_names(own)}, which do not line up with "
@@ -77,8 +98,8 @@ def _require_pair(who: str, name: str, own: Axes, other: str, axes: Axes, shift:
                     "transpose it, broadcast it with .broadcast_like(), or pass its bare values"
                 )
         if axis.labels is None or met.labels is None or axis.length != met.length:
-            continue  # which broadcasts, or is an error of shapes
-        if axis.labels is not met.labels and not axis.labels.equals(met.labels):
+            continue
+        if not _are_equal(axis.labels, met.labels):
             what = "indexes" if axis.name is None else f"coordinates along {axis.name!r}"
             raise ValueError(
                 f"{who}: {name} and {other} have different {what}, but fastidx matches entries by "
@@ -110,11 +131,7 @@ def _says_all(axes: Axes, own: Axes) -> bool:
 
 def require_keys_as_labels(who: str, axis: Axis, keys: Any) -> None:
     """For the axis of a table that has a row for each key. pandas' default index says nothing."""
-    if (
-        axis.labels is None
-        or type(axis.labels).__name__ == "RangeIndex"
-        or axis.length != len(keys)
-    ):
+    if axis.labels is None or type(axis.labels) is range or axis.length != len(keys):
         return
     if not np.array_equal(np.asarray(axis.labels), np.asarray(keys)):
         raise ValueError(

@@ -181,6 +181,11 @@ def test_batches_of_integers_with_and_without_gaps():
     acc.update(np.ma.array([3, 99], mask=[0, 1]))
     acc.update([6])
     assert acc.result() == (3, 12, 4)
+    acc = fx.Accumulator("sum")
+    for _ in range(3):
+        acc.update(np.ma.array([2**52 + 1]))
+    with pytest.raises(TypeError, match="would be rounded"):
+        acc.result()
     acc = fx.Accumulator("nanmean")
     acc.update([1])
     with pytest.raises(TypeError, match="convert every batch to floats"):

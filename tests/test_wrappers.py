@@ -137,6 +137,9 @@ def test_totals_of_integers_with_gaps_are_exact_or_refused(library):
     assert int(fx.nansum(large)) == int(fx.scan(large, "nansum")[-1]) == 3 * 2**52 + 3
     assert int(fx.reduce(large, ("nanmax", "nansum"))[1]) == 3 * 2**52 + 3
     assert int(fx.nanprod(nullable(library, [2**30 + 1, None, 2**30 + 1]))) == (2**30 + 1) ** 2
+    assert fx.group_reduce(nullable(library, [3, 5, None]), [0, 0, 1], "prod")[0] == 15
+    with pytest.raises(TypeError, match="Fill the missing values with 1"):
+        fx.prod(nullable(library, [2**30 + 1, None, 2**30 + 1]))
     assert fx.rolling(large, 1, "nansum")[:3].tolist() == [2**52 + 1] * 3
     for call in [
         lambda: fx.group_reduce(large, [0, 0, 0, 1]),

@@ -11,11 +11,11 @@ from .._core.alignment import require_aligned
 from .._core.backends import CPU, backend_of, device_of
 from .._core.dispatch import unwrapped
 from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
-from .._core.memory import allocate, dense_copy
+from .._core.memory import allocate, dense_copy, to_host
 from .._core.options import plain_option
 from .._core.states import empty_states
 from .._inputs.axes import Origin, axes_of
-from .._inputs.contents import Contents
+from .._inputs.contents import Contents, require_exact_total
 from .._inputs.conversion import read
 from .._inputs.kinds import is_cupy, kind_of
 from .._inputs.zones import refuse_zone
@@ -23,7 +23,7 @@ from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.methods import WITHOUT_ATOMICS, check_method
-from .._model.ops import ORDER_OPS, POSITIONAL
+from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
 from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
@@ -303,6 +303,11 @@ class Accumulator:
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)
             finish_states(out, states, call.work.reduction, OutMode.OVERWRITTEN)
+        if now.form.gaps and op.gives is Gives.TOTAL and out.dtype == FLOAT64:
+            # Each batch was checked alone, but together they may have passed what floats hold.
+            totals = abs(to_host(out)[to_host(states)[..., -1] >= 0])
+            largest = float(np.fmax.reduce(totals, initial=1))
+            require_exact_total(_WHO, "values", largest, op.state is State.PROD)
         if moves_words(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
             if fill is not None:

@@ -111,17 +111,17 @@ def type_with_gaps(dtype: DType, reading: Reading) -> DType:
 
 
 def total_bound(contents: Contents, reading: Reading) -> float:
-    """How large a total of these integers can get; for a product, the logarithm of that."""
+    """How large a total of these integers can get."""
     sizes = np.abs(_known(contents), dtype=FLOAT64).reshape(-1)
     if reading.total == "prod":
         sizes = np.log2(np.maximum(sizes, 1))
     most = math.inf if reading.terms is None else reading.terms * float(sizes.max(initial=0))
-    return min(float(sizes.sum()), most)
+    bound = min(float(sizes.sum()), most)
+    return float(2.0 ** min(bound, 64)) if reading.total == "prod" else bound
 
 
-def require_exact_total(who: str, name: str, bound: float, reading: Reading) -> None:
-    is_product = reading.total == "prod"
-    if bound >= (math.log2(EXACT_INTEGERS) if is_product else EXACT_INTEGERS):
+def require_exact_total(who: str, name: str, bound: float, is_product: bool) -> None:
+    if bound >= EXACT_INTEGERS:
         raise TypeError(
             f"{who}: {name} holds integers and missing values, so its "
             f"{'product' if is_product else 'sum'} is a float, and would be rounded if it passed "
@@ -167,7 +167,7 @@ def filled(who: str, name: str, contents: Contents, reading: Reading) -> Array:
         if values.itemsize == 8 and _largest(values) > EXACT_INTEGERS:  # which may be at a gap
             require_exact_floats(who, name, _known(contents))
         if reading.total:
-            require_exact_total(who, name, total_bound(contents, reading), reading)
+            require_exact_total(who, name, total_bound(contents, reading), reading.total == "prod")
     result = values.astype(native(dtype))
     np.copyto(result, np.asarray(gap, result.dtype), where=gaps)
     result.flags.writeable = False

@@ -136,7 +136,9 @@ class Stored:
                 found = found._replace(gaps=np.broadcast_to(False, found.values.shape))
             if self.reading.total:
                 self._bounds[tuple(x.start for x in box)] = total_bound(found, self.reading)
-                require_exact_total(self.who, self.name, sum(self._bounds.values()), self.reading)
+                is_product, bounds = self.reading.total == "prod", self._bounds.values()
+                bound = math.prod(bounds) if is_product else sum(bounds)
+                require_exact_total(self.who, self.name, bound, is_product)
         return filled(self.who, self.name, found, self.reading._replace(total=""))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:

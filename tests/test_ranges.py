@@ -249,3 +249,10 @@ def test_a_window_is_not_rounded_away_among_huge_times(sign, n):
     np.testing.assert_array_equal(counts, np.arange(1, n + 1))
     counts = fx.rolling(np.ones(n), 300, "count", on=on + 256 * np.arange(n), align="trailing")
     np.testing.assert_array_equal(counts[1:], 2)
+
+
+@pytest.mark.parametrize("size", [datetime.timedelta(days=213_503_983), datetime.timedelta.max])
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_a_duration_beyond_64_bits_of_microseconds(size, unit):
+    on = np.array(["1900-01-01", "2000-01-01", "2200-01-01"], f"M8[{unit}]")
+    assert fx.rolling([1, 2, 4], size, "sum", on=on, align="trailing").tolist() == [1, 3, 7]

@@ -9,10 +9,12 @@ import numpy as np
 from .._arrays.operands import HoldsArrays, SortedLabels
 from .._core import adapters
 from .._core.backends import backend_of, device_of
-from .._core.conversion import as_array, plain_option
 from .._core.host import at_hand, plan_at_hand
 from .._core.memory import dense_copy
+from .._core.options import plain_option
 from .._core.plans import checked_groups
+from .._inputs.axes import Origin
+from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
 from .._model.dtypes import INT64
 from .._model.specs import Array, Shape
@@ -24,7 +26,7 @@ from .._primitives.labels import (
     per_entry,
     sort_labels,
 )
-from .labels import as_groups, has_labels
+from .labels import as_groups, has_labels, origin_of
 from .parameters import documented
 
 _FORMAT = 2  # of a pickle; docs/groups.md describes it
@@ -46,9 +48,10 @@ class Plan(HoldsArrays):
 
     _operand: SortedLabels
     _framework: str | None = None  # whose kind of array it shows
+    _origin = Origin()
 
     def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
-        self._of_labels = has_labels(index)
+        self._origin, self._of_labels = origin_of("plan", index), has_labels(index)
         if self._of_labels:
             index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
         parts = []
@@ -199,10 +202,11 @@ def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: Any, size: Any, bounds: str) -> Plan:
+    origin = origin_of("plan", index)
     if of_labels := has_labels(index):
         index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
     made = Plan(index, size, bounds=bounds)
-    made._of_labels = of_labels
+    made._origin, made._of_labels = origin, of_labels
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
     if made._framework is not None:

@@ -9,7 +9,7 @@ from .._model.ops import Use, as_op
 from .._primitives.requests import require_used
 from .._primitives.scan import SCAN
 from . import results
-from .labels import Labels
+from .labels import Labels, require_aligned_labels
 from .parameters import documented
 
 
@@ -84,6 +84,8 @@ def scan(
     >>> fx.scan([np.nan, 2, np.nan, 5], "nanlast")
     array([nan,  2.,  2.,  5.])
     """
+    if type(by) is Labels:
+        require_aligned_labels(SCAN, (None, a, None, by, None), axis)
     index, groups = (None, None) if by is None else as_by("scan", by)
     if ddof != 0:
         require_used("scan", (as_op("scan", op, Use.SCAN),), {"ddof": ddof})

@@ -9,18 +9,20 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._arrays.layout import is_cupy
 from .._arrays.operands import HoldsArrays, View, map_leaves, with_codes
 from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
+from .._core.alignment import require_aligned
 from .._core.backends import device_of
-from .._core.conversion import as_array
 from .._core.dispatch import DIRECT
 from .._core.host import at_hand, trusted
 from .._core.memory import require_writable, to_host
+from .._inputs.conversion import as_array
+from .._inputs.kinds import is_cupy
 from .._model.specs import DATA, Array, DType, Shape
 from .._primitives.gather import array_of_view, copy_view, require_first_axis, require_tensor
 from .._primitives.views import (
+    RESOLVE,
     as_strided_view,
     basic_part,
     even_spacing,
@@ -65,6 +67,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
     _operand: View
 
     def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
+        require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
         array = a if type(a) is IndexedView else as_array("view", "a", a)
         if has_labels(index):
             index, bounds = _codes_for(array, index, axis, bounds)
@@ -243,7 +246,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
 
 IndexedView.__module__ = "fastidx"
-DIRECT.add(IndexedView)
+DIRECT[IndexedView] = None
 
 
 def _gathered(value: Any) -> Any:
@@ -379,6 +382,8 @@ def view(
     >>> table[3]
     array([-1, -1])
     """
+    if type(index) is not np.ndarray:
+        require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
     if type(index) is not np.ndarray and has_labels(index):
         index, bounds = _codes_for(a, index, axis, bounds)
     made = make_view(a, index, axis, bounds)

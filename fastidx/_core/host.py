@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import is_cupy, unbroadcast
+from .._arrays.layout import unbroadcast
 from .._arrays.operands import (
     Binned,
     Operands,
@@ -16,14 +16,16 @@ from .._arrays.operands import (
     map_leaves,
     with_codes,
 )
+from .._inputs.contents import POSITIONS, VALUES
+from .._inputs.conversion import as_array, as_index, as_out, as_stored, as_values
+from .._inputs.disk import Stored
+from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk
 from .._model.dtypes import INT64, numeric_kind
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.ops import OPS, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, ArraySpec
 from . import adapters
 from .backends import CPU, backend_of, device_of
-from .conversion import PYTHON_SCALARS, as_array, as_index, as_out, as_values
-from .disk import Stored, is_on_disk
 from .memory import dense_copy
 from .plans import trusted_plan
 from .primitive import Primitive
@@ -97,9 +99,11 @@ def as_operands(
         if role == OUT:
             return as_out(who, name, value)
         if streams and is_on_disk(value):
-            return Stored(who, name, value)
+            return as_stored(who, name, value, POSITIONS if role >= INDEX else VALUES)
         if role == INDEX:
             return as_index(who, name, value)
+        if role == WHERE:
+            return as_array(who, name, value, POSITIONS)
         if primitive.updates:
             return as_values(who, name, value, dtype_of(OUT))
         is_scalar_weight = role == WEIGHTS and type(value) in PYTHON_SCALARS

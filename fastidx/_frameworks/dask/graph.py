@@ -13,10 +13,10 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from ..._arrays.layout import unbroadcast
-from ..._core.conversion import as_array
 from ..._core.memory import converted
 from ..._core.narrowing import lost_in
 from ..._core.states import Region
+from ..._inputs.conversion import as_array
 from ..._model.calls import Call
 from ..._model.dtypes import may_not_hold
 from ..._model.order import Ranking

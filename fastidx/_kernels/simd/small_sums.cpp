@@ -23,7 +23,8 @@ template <u64 Bias> struct SmallSums {
   template <int N> struct Columns : OpColumns<Watched, u64, u64, N> {
     FX_INLINE bool emit(char* states, i64) const {
       write(states, this->state.total);
-      return or_lanes(this->state.seen) >> 32;
+      if constexpr (N == 1) return this->state.seen >> 32;
+      else return or_lanes(this->state.seen) >> 32;
     }
   };
 
@@ -52,7 +53,7 @@ template <u64 Bias> struct SmallSums {
     for (i64 i = 0; i < each; i += turn) {
       FX_UNROLL for (int s = 0; s < kStreams; ++s) {
         FX_UNROLL for (int j = 0; j < turn; j += N)
-          all.update(read<Vector<u64>>(data + (s * each + i + j) * 8), {}, Always{});
+          all.update(read<Vector<u64>>(data + (s * each + i + j) * 8), Vector<u64>{}, Always{});
       }
     }
     return reduce_in_order<Watched, u64, u64>(merge_lanes<Watched<u64>, u64, N>(all), data, done, n,

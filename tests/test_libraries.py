@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from machine import needs
+from machine import needs, run_python
 from numpy.testing import assert_array_equal
 from test_processes import POOL, run_script
 from test_wrappers import each_place
@@ -89,3 +89,32 @@ def test_beside_pytorch_and_in_its_loaders(order, tmp_path):
         loader = torch.utils.data.DataLoader
         found = list(loader(range(4), None, num_workers=2, collate_fn=work, timeout=100))"""
     assert run_script(tmp_path, f"    import {order}" + POOL.format(workers=workers)) == "True"
+
+
+@pytest.mark.parametrize("order", ["torch; import fastidx", "fastidx; import torch"])
+def test_pytorch_can_use_threads_in_a_child_that_was_forked_after_a_large_call(order):
+    needs("torch")
+    code = f"""
+        import {order}, numpy, os, signal
+        values = numpy.ones(10**7)
+        for _ in range(2):
+            assert fastidx.sum(values) == 10**7
+            if os.fork() == 0:
+                signal.alarm(60)  # which ends a child that hangs
+                os._exit(int(torch.ones(10**7).sum() != 10**7))
+            print(os.wait()[1], fastidx.get_num_threads())
+    """
+    assert run_python(code, OMP_NUM_THREADS="2").split() == ["0", "2"] * 2
+
+
+def test_pytorch_sets_the_threads_until_fastidx_is_told_a_number():
+    needs("torch")
+    code = """
+        import torch
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            print(fx.get_num_threads())
+        fx.set_num_threads(3), torch.set_num_threads(1)
+        print(fx.get_num_threads())
+    """
+    assert run_python(code, OMP_NUM_THREADS="2").split() == ["1", "2", "3"]

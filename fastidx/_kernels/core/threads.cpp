@@ -15,6 +15,7 @@
 
 #include "../runtime.h"
 #ifdef _OPENMP
+#include <dlfcn.h>
 #include <omp.h>
 #endif
 #ifdef __linux__
@@ -299,6 +300,22 @@ void run_traced(i64 tasks, int workers, void (*run)(const void*, i64, int), cons
 }
 #endif
 
+#ifdef _OPENMP
+// Looked up by name, so that the module also loads with a runtime from before OpenMP 5.
+const auto pause_runtime =
+    reinterpret_cast<int (*)(omp_pause_resource_t)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+#endif
+
+// GCC's OpenMP runtime would wait in a forked child for threads that only the parent has, also in
+// another library's steps. So the threads that our steps have started end before a fork.
+void end_threads() {
+#ifdef _OPENMP
+  ThreadState& state = self;
+  if (forked || state.thread_pool == 1 || !pause_runtime) return;
+  if (pause_runtime(omp_pause_soft) == 0) state.thread_pool = 1;
+#endif
+}
+
 }  // namespace
 
 bool has_openmp() {
@@ -314,8 +331,8 @@ void start_threads(int cpu_quota, bool after_fork, bool (*interrupted)()) {
   forked = after_fork;
   interrupt_hook = interrupted;
   claim_thread_storage();
-  // GCC's OpenMP runtime hangs in a forked child once the parent has used it.
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  // The child stays on one thread, since another library may have left the runtime with threads.
+  pthread_atfork(end_threads, nullptr, [] { forked = true; });
 }
 
 int get_threads() {

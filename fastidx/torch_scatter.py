@@ -3,17 +3,23 @@
 `import fastidx.torch_scatter as torch_scatter` ports a program. The manual lists what differs.
 """
 
-import math
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from ._api.gather import gather_along
-from ._api.parameters import documented
+from ._api.parameters import Documented, documented
 from ._core.adapters import refuse_torchscript
-from ._frameworks.torch.broadcast_index import Groups, Segments, groups_of, segments_of
+from ._frameworks.torch import scatter_ops as ops
+from ._frameworks.torch.broadcast_index import (
+    Segments,
+    as_offsets,
+    groups_of,
+    length_from,
+    segments_of,
+)
 
 __all__ = [
     "gather_coo",
@@ -44,6 +50,25 @@ __all__ = [
 ]
 
 
+def _public(function: Documented) -> Documented:
+    """Write out its docstring, and word the error of a bad index in torch_scatter's terms."""
+
+    @wraps(documented(function))
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            return function(*args, **keywords)
+        except IndexError as error:
+            if 'bounds="drop"' not in str(error):
+                raise
+            entry = str(error).partition(": ")[2].partition(", but")[0]
+            raise IndexError(
+                f"{function.__name__}: {entry}, but must be at least 0 and less than the number "
+                "of groups. Leave such entries out first"
+            ) from None
+
+    return cast(Documented, call)
+
+
 def _chosen(reduce: str, **functions: Callable[..., Any]) -> Callable[..., Tensor]:
     """The function for an op's name. Of an extreme and its position, it gives the first."""
     if reduce not in functions:
@@ -57,47 +82,10 @@ def _require_floats(who: str, src: Tensor) -> None:
         raise ValueError(f"{who}: src has type {src.dtype}, but must hold floats")
 
 
-def _sum(by: Groups | Segments, src: Tensor, out: Tensor | None = None) -> Tensor:
-    sums = by.reduce(src, "sum", dtype=src.dtype)
-    return sums if out is None else out.add_(sums)
-
-
-def _mean(by: Groups | Segments, src: Tensor, out: Tensor | None, rounding: str) -> Tensor:
-    """`rounding` is for integers."""
-    if out is None and src.is_floating_point():
-        return by.reduce(src, "mean", fill=0)
-    counts = by.reduce(src, "count").clamp_(min=1)
-    is_whole = not (src.is_floating_point() or src.is_complex())
-    return _sum(by, src, out).div_(counts, rounding_mode=rounding if is_whole else None)
-
-
-def _extreme(
-    by: Groups | Segments, src: Tensor, op: str, out: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Only the first of equal values gets a gradient. For none, the position is past the end."""
-    places, end = by.positions(src.detach(), "nanarg" + op), src.shape[by.dim]
-    values = gather_along(src, places, by.dim, bounds="drop")
-    if out is None:
-        return values, torch.where(places < 0, end, places)
-    wins = (places >= 0) & (values < out if op == "min" else values > out)
-    return out.copy_(torch.where(wins, values, out)), torch.where(wins, places, end)
-
-
-def _log_total(by: Groups, src: Tensor, eps: float) -> Tensor:
-    """The log of each group's sum of exponentials, to which `eps` times the greatest is added."""
-    total, peak = by.reduce(src, "logsumexp"), by.reduce(src.detach(), "max", fill=-math.inf)
-    gap = (peak - total.detach()).nan_to_num(0.0)
-    return total + torch.log1p(eps * gap.exp())
-
-
-def _written(result: Tensor, out: Tensor | None) -> Tensor:
-    return result if out is None else out.copy_(result)
-
-
 # By an index in any order. `out` takes part in the result, and is written.
 
 
-@documented
+@_public
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -122,10 +110,11 @@ def scatter_sum(
     >>> torch_scatter.scatter_sum(src, torch.tensor([0, 0, 2]))
     tensor([4., 0., 8.])
     """
-    return _sum(groups_of(src.shape, index, dim, out, dim_size), src, out)
+    by = groups_of(src.shape, index, dim, out, dim_size)
+    return ops.total(by, src, "sum") if out is None else ops.total_into(by, src, "sum", out)
 
 
-@documented
+@_public
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -150,11 +139,11 @@ def scatter_mul(
     >>> torch_scatter.scatter_mul(src, torch.tensor([0, 0, 2]))
     tensor([3., 1., 8.])
     """
-    products = groups_of(src.shape, index, dim, out, dim_size).reduce(src, "prod", dtype=src.dtype)
-    return products if out is None else out.mul_(products)
+    by = groups_of(src.shape, index, dim, out, dim_size)
+    return ops.total(by, src, "prod") if out is None else ops.total_into(by, src, "prod", out)
 
 
-@documented
+@_public
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -179,10 +168,10 @@ def scatter_mean(
     >>> torch_scatter.scatter_mean(src, torch.tensor([0, 0, 2]))
     tensor([2., 0., 8.])
     """
-    return _mean(groups_of(src.shape, index, dim, out, dim_size), src, out, "floor")
+    return ops.mean(groups_of(src.shape, index, dim, out, dim_size), src, out, "floor")
 
 
-@documented
+@_public
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -209,10 +198,10 @@ def scatter_min(
     >>> torch_scatter.scatter_min(src, torch.tensor([0, 0, 2]))
     (tensor([1., 0., 8.]), tensor([0, 3, 2]))
     """
-    return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "min", out)
+    return ops.extreme(groups_of(src.shape, index, dim, out, dim_size), src, "min", out)
 
 
-@documented
+@_public
 def scatter_max(
     src: Tensor,
     index: Tensor,
@@ -239,10 +228,10 @@ def scatter_max(
     >>> torch_scatter.scatter_max(src, torch.tensor([0, 0, 2]))
     (tensor([3., 0., 8.]), tensor([1, 3, 2]))
     """
-    return _extreme(groups_of(src.shape, index, dim, out, dim_size), src, "max", out)
+    return ops.extreme(groups_of(src.shape, index, dim, out, dim_size), src, "max", out)
 
 
-@documented
+@_public
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -282,7 +271,7 @@ def scatter(
     return function(src, index, dim, out, dim_size)
 
 
-@documented
+@_public
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -313,18 +302,10 @@ def scatter_std(
     >>> torch_scatter.scatter_std(src, torch.tensor([0, 0, 2]))
     tensor([1.4142, 0.0000, 0.0000])
     """
-    by = groups_of(src.shape, index, dim, out, dim_size)
-    wide = torch.promote_types(src.dtype, torch.float32)
-    counts = by.reduce(src, "count").to(wide)
-    divisors = (counts - int(unbiased)).clamp(min=1) + 1e-6
-    if out is None:
-        found = by.reduce(src, "std", fill=0, dtype=wide) * (counts / divisors).sqrt()
-    else:
-        found = (out.add_(by.reduce(src, "var", fill=0, dtype=wide) * counts) / divisors).sqrt()
-    return found.to(src.dtype) if src.is_floating_point() else found
+    return ops.deviation(groups_of(src.shape, index, dim, out, dim_size), src, out, unbiased)
 
 
-@documented
+@_public
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -342,7 +323,7 @@ def scatter_logsumexp(
     Returns
     -------
     Tensor
-        The result of each group, or 0 for an empty one.
+        The result of each group, or 0 for an empty one. A group that holds NaN gives NaN.
 
     Examples
     --------
@@ -351,14 +332,10 @@ def scatter_logsumexp(
     tensor([3.1269, 0.0000, 8.0000])
     """
     _require_floats("scatter_logsumexp", src)
-    found = _log_total(groups_of(src.shape, index, dim, out, dim_size), src, eps)
-    if out is None:
-        return found.nan_to_num(neginf=0.0)
-    old, counts = out.clone(), found.isfinite()
-    return out.copy_(torch.where(counts, torch.logaddexp(old, torch.where(counts, found, 0)), old))
+    return ops.logsumexp(groups_of(src.shape, index, dim, out, dim_size), src, out, eps)
 
 
-@documented
+@_public
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
@@ -383,7 +360,7 @@ def scatter_softmax(
     return groups_of(src.shape, index, dim, None, dim_size).softmax(src)
 
 
-@documented
+@_public
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
@@ -407,13 +384,13 @@ def scatter_log_softmax(
     _require_floats("scatter_log_softmax", src)
     by = groups_of(src.shape, index, dim, None, dim_size)
     centred = src - by.spread(by.reduce(src.detach(), "max", fill=0))
-    return centred - by.spread(_log_total(by, centred, eps))
+    return centred - by.spread(ops.log_total(by, centred, eps))
 
 
 # By a sorted index, along its last axis.
 
 
-@documented
+@_public
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -437,7 +414,7 @@ def segment_sum_coo(
     return scatter_sum(src, index, index.ndim - 1, out, dim_size)
 
 
-@documented
+@_public
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -458,10 +435,10 @@ def segment_mean_coo(
     >>> torch_scatter.segment_mean_coo(src, torch.tensor([0, 0, 2]))
     tensor([2., 0., 8.])
     """
-    return _mean(groups_of(src.shape, index, index.ndim - 1, out, dim_size), src, out, "trunc")
+    return ops.mean(groups_of(src.shape, index, index.ndim - 1, out, dim_size), src, out, "trunc")
 
 
-@documented
+@_public
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -487,7 +464,7 @@ def segment_min_coo(
     return scatter_min(src, index, index.ndim - 1, out, dim_size)
 
 
-@documented
+@_public
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -513,7 +490,7 @@ def segment_max_coo(
     return scatter_max(src, index, index.ndim - 1, out, dim_size)
 
 
-@documented
+@_public
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -549,7 +526,7 @@ def segment_coo(
     return function(src, index, out, dim_size)
 
 
-@documented
+@_public
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """Give each entry of an index the value that it names.
 
@@ -574,13 +551,13 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """
     dim = index.ndim - 1
     shape = (*src.shape[:dim], index.shape[dim], *src.shape[dim + 1 :])
-    return _written(groups_of(shape, index, dim, src, None).spread(src), out)
+    return ops.written(groups_of(shape, index, dim, src, None).spread(src), out)
 
 
 # By offsets, along their last axis. `out` is overwritten.
 
 
-@documented
+@_public
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Sum each segment. `segment_add_csr` is another name for it.
 
@@ -599,10 +576,10 @@ def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> T
     >>> torch_scatter.segment_sum_csr(src, torch.tensor([0, 2, 2, 3]))
     tensor([4., 0., 8.])
     """
-    return _written(_sum(segments_of(src.shape, indptr), src), out)
+    return ops.written(ops.total(segments_of(src.shape, indptr), src, "sum"), out)
 
 
-@documented
+@_public
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Average each segment.
 
@@ -621,10 +598,10 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     >>> torch_scatter.segment_mean_csr(src, torch.tensor([0, 2, 2, 3]))
     tensor([2., 0., 8.])
     """
-    return _written(_mean(segments_of(src.shape, indptr), src, None, "trunc"), out)
+    return ops.written(ops.mean(segments_of(src.shape, indptr), src, None, "trunc"), out)
 
 
-@documented
+@_public
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -647,11 +624,11 @@ def segment_min_csr(
     >>> torch_scatter.segment_min_csr(src, torch.tensor([0, 2, 2, 3]))
     (tensor([1., 0., 8.]), tensor([0, 3, 2]))
     """
-    values, places = _extreme(segments_of(src.shape, indptr), src, "min")
-    return _written(values, out), places
+    values, places = ops.extreme(segments_of(src.shape, indptr), src, "min")
+    return ops.written(values, out), places
 
 
-@documented
+@_public
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -674,11 +651,11 @@ def segment_max_csr(
     >>> torch_scatter.segment_max_csr(src, torch.tensor([0, 2, 2, 3]))
     (tensor([3., 0., 8.]), tensor([1, 3, 2]))
     """
-    values, places = _extreme(segments_of(src.shape, indptr), src, "max")
-    return _written(values, out), places
+    values, places = ops.extreme(segments_of(src.shape, indptr), src, "max")
+    return ops.written(values, out), places
 
 
-@documented
+@_public
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -710,7 +687,7 @@ def segment_csr(
     return function(src, indptr, out)
 
 
-@documented
+@_public
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each value at every place of its segment.
 
@@ -731,14 +708,22 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     >>> torch_scatter.gather_csr(src, torch.tensor([0, 2, 2, 3]))
     tensor([1., 1., 8.])
     """
-    dim = indptr.ndim - 1
-    length = out.shape[dim] if out is not None else int(indptr.flatten()[-1]) if src.numel() else 0
+    dim, indptr = indptr.ndim - 1, as_offsets(indptr)
+    if src.shape[dim] not in (0, indptr.shape[dim] - 1):
+        raise ValueError(
+            f"gather_csr: src has {src.shape[dim]} values along axis {dim}, but must have one for "
+            f"each of the {indptr.shape[dim] - 1} segments"
+        )
+    if out is not None:
+        length = out.shape[dim]
+    else:
+        length = length_from(indptr.flatten()[-1], "out") if src.numel() else 0
     by = Segments(indptr).labelled((*src.shape[:dim], length, *src.shape[dim + 1 :]))
     if out is None:
         return by.spread(src)
-    return out.copy_(
-        torch.where(by.spread(torch.ones_like(src, dtype=torch.bool)), by.spread(src), out)
-    )
+    values, covered = by.spread(src), by.spread(torch.ones_like(src, dtype=torch.bool))
+    ops.require_out(out, src, values.shape)
+    return out.copy_(torch.where(covered, values, out))
 
 
 scatter_add, segment_add_coo, segment_add_csr = scatter_sum, segment_sum_coo, segment_sum_csr

@@ -50,6 +50,74 @@ def test_a_result_is_narrowed_once():
         assert out[0] == 2**24 + 4
 
 
+WAYS = {
+    "eager": lambda f: f,
+    "jit": jax.jit,
+    "vmap": lambda f: lambda x: jax.vmap(f)(x[None])[0],
+}
+BEYOND = np.array([2**40 + 7, 1])
+
+
+def assert_overflows(call, x):
+    errors = (OverflowError, jax.errors.JaxRuntimeError, ValueError)
+    with pytest.raises(errors, match=r"holds .* beyond JAX's \w+32.*jax_enable_x64"):
+        jax.block_until_ready(call(x))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda i: fx.sum(i + 2**30),
+        lambda i: fx.sum(-i - 2**30),
+        lambda i: fx.prod(i + 2**16),
+        lambda i: fx.scan(i + 2**30),
+        lambda i: fx.scan(jnp.tile(i + 2**15 - 2, 40_000).astype("int16")),
+        lambda i: fx.rolling(i + 2**30, 2, "sum"),
+        lambda i: fx.group_reduce(i, [0, 1], "count", size=3, fill=2**40),
+        lambda i: fx.sum(i.astype("uint8"), initial=2**32),
+        lambda i: fx.vecdot(i + 1, BEYOND),
+        lambda i: fx.sum(i + 1, weights=np.array([1e300, 1])),
+    ],
+)
+def test_a_result_beyond_32_bits_is_refused(call, way):
+    assert_overflows(WAYS[way](call), jnp.arange(2))
+
+
+def test_a_sum_of_many_bytes_is_refused_if_it_leaves_uint32():
+    assert_overflows(fx.sum, jnp.full(17_000_000, 255, jnp.uint8))
+    assert fx.sum(jnp.ones(17_000_000, jnp.uint8)) == 17_000_000
+
+
+@pytest.mark.parametrize("way", ["jit", "vmap"])
+def test_a_numpy_table_is_not_narrowed_for_a_traced_index(way):
+    for table in (BEYOND, BEYOND.astype(np.uint64), np.array([1e300, 1])):
+        gather = WAYS[way](lambda i, table=table: fx.gather(table, i))
+        assert gather(jnp.array([1])).tolist() == [1]
+        assert_overflows(gather, jnp.array([0]))
+        assert_overflows(WAYS[way](lambda i, table=table: fx.view(table, i).copy()), jnp.array([0]))
+
+
+def test_an_accumulated_total_beyond_32_bits_is_refused():
+    total = fx.Accumulator("sum")
+    total.update(jnp.full(2, 2**30))
+    assert_overflows(fx.Accumulator.result, total)
+
+
+def test_a_chosen_type_wraps_and_64_bits_hold_the_total():
+    x = jnp.full(2, 2**30)
+    assert fx.sum(x, dtype=jnp.int32) == jax.jit(lambda x: fx.sum(x, dtype=x.dtype))(x) == -(2**31)
+    with jax.enable_x64(True):
+        assert fx.sum(x) == 2**31
+
+
+def test_a_large_result_that_cannot_overflow_is_not_searched(monkeypatch):
+    fx.sum(x := jnp.ones((6, 5000), jnp.int16))
+    monkeypatch.delattr("fastidx._frameworks.jax.precision.integer_beyond")
+    fx.sum(x, 0), fx.scan(x), fx.argmax(x, 0), fx.view(x, np.tile(LABELS, 1000))
+    fx.group_reduce(x, LABELS, ("sum", "count", "argmin"), fill=-1)
+
+
 def test_an_update_makes_a_new_array():
     a = jnp.zeros(3)
     assert fx.scatter(a, [1], 5).tolist() == fx.at(a)[1].set(5).tolist() == [0, 5, 0]
@@ -258,6 +326,22 @@ def test_operators_gather_a_view_first():
 
     x = jnp.arange(3.0)
     assert call(x).tolist() == jax.jit(call)(x).tolist() == [4, 3, -1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [jnp.sum, jnp.exp, jnp.sort, jax.nn.relu, jax.vmap(jnp.max), jax.jit(lambda x: fx.mean(x, 0))],
+)
+def test_jax_functions_gather_a_view_first(call):
+    x, index = jnp.arange(6.0).reshape(3, 2), jnp.array([2, 2, 0])
+    assert_array_equal(call(fx.view(x, index)), call(x[index]))
+    assert_allclose(
+        jax.jit(jax.grad(lambda x, i: call(fx.view(x, i)).sum()))(x, index),
+        jax.grad(lambda x: call(x[index]).sum())(x),
+        rtol=1e-6,
+    )
+    with pytest.raises(TypeError, match="dropped entries"):
+        call(fx.view(x, index - 1, bounds="drop"))
 
 
 def calls_in(function, *arguments):

@@ -2,6 +2,7 @@ import json
 import pickle
 import sys
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastidx as fx
 
 torch = needs("torch")
+needs("torch.utils.checkpoint")
 ALL = [*CASES, *EXPRESSIONS]
 # PyTorch's own modules warn about each other as they are imported.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -91,10 +93,10 @@ ORDERED = {nan + op for nan in ("", "nan") for op in ("min", "max", "argmin", "a
 def test_results_have_the_types_that_tracing_expects(dtype, refused):
     x, index = torch.ones(6, 2, dtype=getattr(torch, dtype)), torch.tensor(LABELS)
     ways = [
-        lambda op: fx.group_reduce(x, index, op, size=4),
-        lambda op: fx.group_reduce(x, LABELS.tolist(), op, size=4),
-        lambda op: torch.vmap(lambda x: fx.group_reduce(x, index, op, size=4))(x[None])[0],
-        lambda op: fx.group_reduce(x.to("meta"), index.to("meta"), op, size=4),
+        lambda op: fx.group_reduce(x, index, op, size=4, fill=0),
+        lambda op: fx.group_reduce(x, LABELS.tolist(), op, size=4, fill=0),
+        lambda op: torch.vmap(lambda x: fx.group_reduce(x, index, op, size=4, fill=0))(x[None])[0],
+        lambda op: fx.group_reduce(x.to("meta"), index.to("meta"), op, size=4, fill=0),
     ]
     for op in GROUP_OPS:
         if op not in refused:
@@ -116,6 +118,39 @@ def test_types():
     z = torch.tensor([1 + 2j])
     assert (fx.sum(z.conj()).item(), fx.sum(z.conj().imag).item()) == (1 - 2j, -2)
     assert fx.scatter(z.clone().conj(), [0], 1j, "sum").item() == 1 - 1j
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "call"),
+    [
+        ([2**63, 5], "uint64", fx.sum),
+        ([2**63, 5], "uint64", lambda x: fx.scan(x, "nansum")),
+        ([2**63, 5], "uint64", lambda x: fx.rolling(x, 2, "sum")),
+        ([2**63, 5], "uint64", lambda x: fx.group_reduce(x, [0, 0], size=1)),
+        ([128] * 9, "uint8", fx.prod),
+        ([2**32 - 1], "uint32", lambda x: fx.sum(x, weights=x)),
+        ([1], "uint8", lambda x: fx.sum(x, initial=2**63)),
+        ([1], "uint8", lambda x: fx.group_reduce(x, [0], size=2, fill=2**63)),
+    ],
+)
+def test_an_unsigned_total_beyond_int64_is_refused(values, dtype, call):
+    x = torch.tensor(values, dtype=getattr(torch, dtype))
+    for way in (call, lambda x: torch.vmap(call)(x[None])):
+        with pytest.raises(OverflowError, match=r"beyond the int64.*torch\.uint64"):
+            way(x)
+
+
+def test_an_unsigned_total_may_be_given_its_own_type():
+    x = torch.tensor([2**63, 5], dtype=torch.uint64)
+    assert fx.sum(x, dtype=torch.uint64).item() == 2**63 + 5
+    assert fx.sum(x, out=torch.empty((), dtype=torch.uint64)).item() == 2**63 + 5
+    assert (fx.sum(x[1:]).dtype, fx.sum(x[1:]).item()) == (torch.int64, 5)
+
+
+def test_a_total_that_cannot_overflow_is_not_searched(monkeypatch):
+    monkeypatch.delattr("fastidx._frameworks.torch.memory.integer_beyond")
+    x = torch.ones(6, 2, dtype=torch.uint32)
+    fx.sum(x, 0), fx.scan(x), fx.group_reduce(x, LABELS), fx.rolling(x, (2, 2), "sum")
 
 
 def test_a_scatter_writes_the_tensor_itself():
@@ -580,6 +615,27 @@ def test_torchscript_is_refused():
         torch.jit.script(layer)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+def test_a_trace_keeps_no_length_or_value_of_its_example():
+    example = torch.rand(3, requires_grad=True), torch.tensor([0, 1, 1])
+    for message, call in [
+        ("would keep this size", lambda x, i: fx.group_reduce(x, i, size=x.size(0))),
+        ("would keep this", lambda x, i: fx.sum(fx.view(x, i))),
+        ("size must be given", lambda x, i: fx.group_reduce(x, i)),
+        ("values of the index", lambda x, i: fx.gather(x, fx.plan(i, 3))),
+        ("traced", lambda x, i: fx.factorize(i).codes),
+        ("range or the edges", lambda x, i: fx.histogram(x, 2)[0]),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            torch.jit.trace(call, example)
+    with pytest.raises(TypeError, match="size must be given"):
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x, i: fx.group_reduce(x, i))(*example)
+    traced = torch.jit.trace(lambda x, i: fx.group_reduce(x, i, "max", size=2), example)
+    x = torch.arange(5.0, requires_grad=True)
+    traced(x, torch.tensor([0, 0, 1, 1, 1])).sum().backward()
+    assert x.grad.tolist() == [0, 1, 0, 0, 1]
+
+
 @pytest.mark.parametrize("name", [name for name in ALL if not name.startswith("windows")])
 def test_vmap_agrees_with_a_loop(name):
     call, tensors = function(name), [torch.tensor(x) for x in inputs(name)]
@@ -643,11 +699,91 @@ def test_a_cotangent_may_be_sparse_but_not_batched(rows):
         )
 
 
-def test_a_call_without_a_gradient_leaves_its_tensors_resizable():
-    values, index = torch.ones(4), torch.tensor([0, 1, 1, 0])
-    assert fx.group_reduce(values, index, size=2).tolist() == [2, 2]
-    values.resize_(1000).fill_(1), index.resize_(1000).fill_(1)
-    assert fx.group_reduce(values, index, size=2).tolist() == [0, 1000]
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64", "uint64"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, i: fx.group_reduce(x, i, size=2),
+        lambda x, i: fx.group_reduce(x, i),
+        lambda x, i: fx.group_reduce(x, (i, i), ("sum", "count")),
+        lambda x, i: fx.group_reduce(x, i, size=i[-1:].sum() + 2),
+        lambda x, i: fx.gather(x, i.tolist()),
+        lambda x, i: fx.sum(fx.view(x, i)),
+        lambda x, i: fx.scatter(x, fx.plan(i, len(x)), x.clone()),
+        lambda x, i: torch.vmap(lambda row: fx.gather(row, i))(x[None]),
+        lambda x, i: fx.factorize(i),
+        lambda x, i: fx.Accumulator("sum").update(x),
+    ],
+)
+def test_a_call_leaves_its_tensors_resizable(call, dtype):
+    for n in (0, 4):
+        values, index = torch.ones(n, dtype=getattr(torch, dtype)), torch.arange(n) % 2
+        call(values, index)
+        values.resize_(1000), index.resize_(1000)
+
+
+def test_what_a_call_returns_outlives_the_memory_of_its_arguments():
+    index, edges = torch.arange(4), torch.arange(5.0, dtype=torch.float64)
+    by, plan, bins = fx.factorize(index), fx.plan(index, 4), fx.bins(np.arange(4.0), edges)
+    for tensor in (index, edges):
+        tensor.fill_(-1).untyped_storage().resize_(0)
+    assert by.keys.tolist() == bins.edges.tolist()[:4] == [0, 1, 2, 3]
+    assert fx.gather(np.arange(4), plan).tolist() == [0, 1, 2, 3]
+
+
+SAVING = {
+    "prod": lambda x, w, i: fx.prod(x),
+    "max": lambda x, w, i: fx.group_reduce(x, i, "max", size=3, fill=0),
+    "weights": lambda x, w, i: fx.var(x, weights=w, where=i > 0),
+    "softmax": lambda x, w, i: fx.group_softmax(x, (i, i), size=(3, 3)),
+    "gather": lambda x, w, i: fx.gather(x, i),
+    "views": lambda x, w, i: fx.vecdot(fx.view(x, i), fx.view(w, i)),
+    "a sum through a view": lambda x, w, i: fx.group_reduce(fx.view(x, i), i, size=3),
+    "a NumPy view": lambda x, w, i: fx.vecdot(x, fx.view(np.ones(1, "f"), [0] * 4)),
+    "a list": lambda x, w, i: fx.group_reduce(x, i.tolist(), "prod"),
+    "a product": lambda x, w, i: fx.matmul(x[None], w[:, None]),
+}
+
+
+def saving_arguments():
+    x, w = torch.tensor([[2.0, 3, 5, 7], [1, 2, 4, 3]], requires_grad=True)
+    return x, w, torch.tensor([0, 2, 2, 1])
+
+
+@pytest.mark.parametrize("name", SAVING)
+def test_a_gradient_reads_what_hooks_have_saved(name):
+    x, w, i = saving_arguments()
+    expected = torch.autograd.grad(SAVING[name](x, w, i).sum(), x)
+    copies = x * 1, w * 1, i * 1
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        y = SAVING[name](*copies)
+    loss = y.sum()
+    for tensor in (*copies, y):
+        tensor.detach().zero_()
+    torch.testing.assert_close(torch.autograd.grad(loss, x), expected)
+
+
+@pytest.mark.parametrize("name", SAVING)
+def test_a_checkpoint_frees_the_arguments_of_a_call(name):
+    (x, w, i), storages = saving_arguments(), []
+
+    def step(x, w, i):
+        copies = x * 1, w * 1, i * 1
+        storages.extend(weakref.ref(tensor.untyped_storage()) for tensor in copies)
+        return SAVING[name](*copies).sum()
+
+    loss = torch.utils.checkpoint.checkpoint(step, x, w, i, use_reentrant=False)
+    assert [storage() for storage in storages] == [None] * 3
+    torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in (loss, step(x, w, i))))
+
+
+def test_memory_may_be_freed_and_filled_again_before_the_backward_pass():
+    """As the shards of a parameter are, in distributed training."""
+    x = torch.tensor([2.0, 3.0], requires_grad=True)
+    y, storage = fx.prod(x), x.untyped_storage()
+    x.data.zero_(), storage.resize_(0), storage.resize_(4096)
+    x.data.copy_(torch.tensor([2.0, 3.0]))
+    assert torch.autograd.grad(y, x)[0].tolist() == [3, 2]
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,11 @@ def test_a_compiled_call_raises_for_a_bad_index():
         compiled(torch.zeros(3), torch.tensor([3]))
 
 
+def test_a_compiled_call_raises_for_a_total_beyond_int64():
+    with pytest.raises(OverflowError, match="holds 9223372036854775813"):
+        compile_whole(lambda x: fx.sum(x))(torch.tensor([2**63, 5], dtype=torch.uint64))
+
+
 X, INDEX = torch.arange(12.0).reshape(6, 2), torch.tensor(LABELS)
 SIZE = np.int64(5)
 WHOLE = {

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs import Draw
-from machine import needs
+from machine import extra_megabytes, needs
 from numpy.testing import assert_allclose, assert_array_equal
 
 torch, ts = needs("torch"), needs("fastidx.torch_scatter")
@@ -144,7 +144,84 @@ def test_only_the_first_extreme_gets_a_gradient_and_nan_is_skipped():
     assert (values.tolist(), places.tolist(), src.grad.tolist()) == ([2, 0], [0, 4], [1, 0, 0, 0])
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_sum_or_product_changes_only_its_own_part_of_out():
+    src, index = torch.full((3, 1), 2.0, requires_grad=True), torch.tensor([0, 0, 1])
+    for function, first in [(ts.scatter_add, [5, 3]), (ts.scatter_mul, [4, 2])]:
+        for values in (src.detach(), src):
+            out = torch.ones(2, 3)
+            assert function(values, index, 0, out=out) is out
+            assert out.T.tolist() == [first, [1, 1], [1, 1]]
+        assert torch.autograd.grad(out.sum(), src)[0].min() == 1
+
+
+def test_a_sum_into_out_makes_no_tensor_of_its_size():
+    setup = """
+        import torch, fastidx.torch_scatter as ts
+        out, src, index = torch.ones(2**22, 4), torch.ones(3, 4), torch.tensor([0, 7, 7])
+        ts.scatter_add(src, index, 0, out[:9])
+    """
+    assert extra_megabytes(setup, "ts.scatter_add(src, index, 0, out)[:1].numpy()") < 8
+
+
+def test_no_other_result_is_broadcast_to_out():
+    src, index, indptr = torch.ones(2, 1), torch.tensor([0, 1]), torch.tensor([0, 1, 2])
+    names = [f"scatter_{op}" for op in ("mean", "min", "max", "std", "logsumexp")]
+    names += ["segment_mean_coo", "gather_coo", *(name for name in ts.__all__ if "csr" in name)]
+    for name in names:
+        arguments = (indptr,) if "csr" in name else (index,) if "coo" in name else (index, 0)
+        out = torch.zeros(2, 3)
+        with pytest.raises(ValueError, match=r"out has shape \(2, 3\), but must have \(2, 1\)"):
+            getattr(ts, name)(src, *arguments, out=out)
+        assert not out.any()
+
+
+def test_logsumexp_keeps_nan_and_infinities():
+    src = torch.tensor([np.nan, 1, np.inf, 1, -np.inf])
+    index = torch.tensor([0, 0, 1, 1, 2])
+    assert_array_equal(ts.scatter_logsumexp(src, index, dim_size=4), [np.nan, np.inf, -np.inf, 0])
+    assert_array_equal(ts.scatter_logsumexp(src, index, out=torch.ones(4)), [np.nan, np.inf, 1, 1])
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("int8", 100), ("uint8", 200), ("float16", 60000)])
+def test_a_mean_does_not_overflow_on_the_way(dtype, value):
+    src, index = torch.full((2,), value, dtype=getattr(torch, dtype)), torch.tensor([0, 0])
+    for mean in (
+        ts.segment_mean_csr(src, torch.tensor([0, 2])),
+        ts.segment_mean_coo(src, index),
+        ts.scatter_mean(src, index),
+        ts.scatter_mean(src, index, out=src[:1] * 0),
+    ):
+        assert (mean.tolist(), mean.dtype) == ([value], src.dtype)
+
+
+def test_a_total_beyond_the_type_of_src_is_refused():
+    src, index = torch.tensor([100, 100], dtype=torch.int8), torch.tensor([0, 0])
+    for call in (
+        lambda x: ts.scatter_sum(x, index, dim_size=1),
+        lambda x: ts.scatter_mul(x, index, dim_size=1),
+        lambda x: ts.segment_sum_csr(x, torch.tensor([0, 2])),
+    ):
+        for way in (
+            call,
+            lambda x, call=call: torch.vmap(call)(x[None])[0],
+            torch.compile(call, backend="aot_eager", fullgraph=True),
+        ):
+            fitting = way(src // 50)
+            assert (fitting.tolist(), fitting.dtype) == ([4], torch.int8)
+            with pytest.raises(OverflowError, match=r"beyond torch\.int8\. Convert src"):
+                way(src)
+    assert ts.scatter_sum(src, index, out=src[:1] * 0).tolist() == [-56]
+
+
+def test_no_offsets_mean_no_segments():
+    src, indptr = torch.zeros(0, 4), torch.zeros(0, dtype=torch.int64)
+    for op in ("sum", "mean", "min", "max"):
+        assert ts.segment_csr(src, indptr, reduce=op).shape == (0, 4)
+        assert ts.segment_csr(src.T, indptr.expand(4, 0), reduce=op).shape == (4, 0)
+    assert ts.gather_csr(src, indptr).shape == (0, 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
 def test_bad_calls_are_named():
     src, index = torch.ones(2, 2), torch.tensor([0, 1])
     for error, message, call in [
@@ -154,6 +231,15 @@ def test_bad_calls_are_named():
         (IndexError, "is 1", lambda: ts.scatter_sum(src, index, dim_size=1)),
         (ValueError, "must rise", lambda: ts.segment_csr(src, torch.tensor([[0, 2], [2, 1]]))),
         (ValueError, "offsets", lambda: ts.segment_csr(src, index * 3)),
+        (IndexError, r"gather_coo: index\[0\] is -1, but", lambda: ts.gather_coo(src, index - 1)),
+        (IndexError, "scatter_sum: .* is -1", lambda: ts.scatter_sum(src, index - 1, 0, src * 0)),
+        (IndexError, "scatter_mul: .* is -1", lambda: ts.scatter_mul(src, index - 1, 0, src * 0)),
+        (ValueError, "each of the 1 segments", lambda: ts.gather_csr(src, index)),
+        (ValueError, "out has 1 axes", lambda: ts.scatter_sum(src, index, 0, src[0])),
+        (ValueError, "out has shape", lambda: ts.scatter_sum(src, index, 0, torch.ones(2, 1))),
+        (TypeError, "type of src", lambda: ts.scatter_max(index, index, 0, index.byte())),
+        (TypeError, "give dim_size", lambda: torch.jit.trace(ts.scatter_sum, (src, index))),
+        (TypeError, "give out", lambda: torch.jit.trace(ts.gather_csr, (src[:1], index))),
     ]:
         with pytest.raises(error, match=message):
             call()
@@ -162,6 +248,7 @@ def test_bad_calls_are_named():
 def test_it_compiles_whole():
     def layer(src, index):
         weights = ts.scatter_softmax(src, index, 0, 3)
+        weights = ts.gather_coo(ts.scatter_add(weights, index, 0, torch.ones(3, 2)), index)
         return ts.scatter_max(src, index, 0, dim_size=3)[0] + ts.scatter_mean(
             src * weights, index, 0, dim_size=3
         )

@@ -272,7 +272,7 @@ class Accumulator:
             if fill is not None:
                 out[states[..., 0, -1] < 0] = fill_value(_WHO, fill, out.dtype).array()
         if now.framework is not None:
-            return getattr(adapters, now.framework).from_host(out)
+            return getattr(adapters, now.framework).from_host(out, _WHO)
         return out[()] if backend is CPU else out
 
     def result(self) -> Any:

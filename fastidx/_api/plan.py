@@ -75,7 +75,7 @@ class Plan(HoldsArrays):
         if not self._operand.checked:
             return array
         if self._framework is not None:
-            return cast(Array, getattr(adapters, self._framework).from_host(array))
+            return cast(Array, getattr(adapters, self._framework).from_host(array, "plan"))
         if not isinstance(array, np.ndarray):
             return dense_copy(array)
         return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)

@@ -267,7 +267,7 @@ class FrameworkView(IndexedView):
     def _as_array(self) -> Any:
         return self.copy()
 
-    __jax_array__ = _as_array
+    __jax_array__ = _as_array  # for jnp.asarray; JAX's other functions take it as a pytree
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         on_host = trusted(map_leaves(np.asarray, DATA, self._operand))

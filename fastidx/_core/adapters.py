@@ -44,8 +44,8 @@ class Adapter(Protocol):
 
     # The rest is for indexed views and plans, which only PyTorch and JAX have.
 
-    def from_host(self, array: Any) -> Any:
-        """The array itself if it is this framework's, and else a copy that is."""
+    def from_host(self, array: Any, who: str = "fastidx") -> Any:
+        """The array itself if it is this framework's, and else a copy that is; or an error."""
 
     def twin_of(self, plan: Any) -> Any:
         """The SortedLabels in this framework's arrays, if its compiler needs that; or None."""

@@ -1,6 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
 # cython: freethreading_compatible=True
-"""Tensors as NumPy arrays for the length of one call, in a fifth of the time of `Tensor.numpy`.
+"""Tensors as NumPy arrays for the length of one call.
+
+`Tensor.numpy` takes five times as long, and forbids resizing the tensor for good. These arrays forbid
+nothing, so they must not outlive the call: a later `resize_` may free their memory.
 
 The structs mirror the binary layout of DLPack's C exchange interface, so that a build needs no PyTorch.
 """
@@ -28,6 +31,7 @@ cdef enum:  # the codes of types
     SIGNED = 0
     UNSIGNED = 1
     FLOAT = 2
+    COMPLEX = 5
     BOOL = 6
 
 cdef struct Tensor:
@@ -44,10 +48,10 @@ cdef struct Exchange:
     void* unused[4]
     int (*describe)(PyObject*, Tensor*) noexcept
 
-# By code and bits. Complex tensors are left out, since one may stand for its conjugate.
+# By code and bits.
 cdef dict TYPES = {
     code << 8 | 8 * np.dtype(letter).itemsize: np.dtype(letter)
-    for code, letters in ((SIGNED, "bhil"), (UNSIGNED, "BHI"), (FLOAT, "efd"), (BOOL, "?"))
+    for code, letters in ((SIGNED, "bhil"), (UNSIGNED, "BHIL"), (FLOAT, "efd"), (COMPLEX, "FD"), (BOOL, "?"))
     for letter in letters
 }
 
@@ -63,29 +67,33 @@ cdef class Borrower:
         self.tensor_class, self.parameter_class = plain
         self.is_grad_enabled = is_grad_enabled
 
-    cdef object array(self, tensor):
+    cpdef object array(self, tensor):
+        """An array on a tensor's memory; None unless that is dense, on the CPU and of a type of NumPy's."""
         cdef Tensor t
         cdef cnp.npy_intp lengths[64]
         cdef cnp.npy_intp strides[64]
-        if self.exchange.major != MAJOR or (tensor.requires_grad and self.is_grad_enabled()):
+        cdef bint is_empty = False
+        if self.exchange.major != MAJOR:
             return None
         if self.exchange.describe(<PyObject*>tensor, &t):  # it is sparse, nested or quantized
             PyErr_Clear()
             return None
         dtype = TYPES.get(t.code << 8 | t.bits)
-        if dtype is None or t.device != CPU or t.lanes != 1 or t.ndim > 64 or t.data == NULL:
+        if dtype is None or t.device != CPU or t.lanes != 1 or t.ndim > 64:
             return None
         for d in range(t.ndim):
             lengths[d], strides[d] = t.shape[d], t.strides[d] * (t.bits >> 3)
-        if tensor.is_neg():
+            is_empty |= lengths[d] == 0
+        if is_empty:
+            return new_array(dtype, t.ndim, lengths, NULL, NULL, 0)
+        if t.data == NULL or tensor.is_neg() or (t.code == COMPLEX and tensor.is_conj()):
             return None
         array = new_array(dtype, t.ndim, lengths, strides, t.data + t.offset, cnp.NPY_ARRAY_WRITEABLE)
         cnp.set_array_base(array, tensor.untyped_storage())
         return array
 
     def arrays(self, tuple operands, /):
-        """The operands, with an array for each tensor. The arrays must not outlive the call, since
-        nothing stops their tensors from being resized.
+        """The operands, with an array for each tensor.
 
         It is None if a gradient is wanted, or if any operand is unusual: anything but None, a
         number, or a dense tensor of a common type on the CPU.
@@ -94,7 +102,7 @@ cdef class Borrower:
         for role in range(len(operands)):
             x = operands[role]
             if type(x) is self.tensor_class or type(x) is self.parameter_class:
-                x = self.array(x)
+                x = None if x.requires_grad and self.is_grad_enabled() else self.array(x)
                 if x is None:
                     return None
             elif not (x is None or x is True or type(x) is float or type(x) is int):

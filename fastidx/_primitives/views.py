@@ -72,7 +72,7 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         array, plan = as_array("view", "a", array).view(), index._at_hand()
         require_movable("view", "a", array.dtype)
     else:
-        array = adapter.from_host(array)
+        array = adapter.from_host(array, "view")
         plan = index._twin if adapters.under(index._twin and index._twin.order) is adapter else plan
     xp = namespace_of(array)
     shape = tuple(array.shape)
@@ -113,7 +113,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         parts = tuple(as_index("view", "index", part) for part in parts)
         masks = [part.dtype.kind == "b" for part in parts]
     else:
-        array = adapter.from_host(array)
+        array = adapter.from_host(array, "view")
         xp = adapter.namespace(array)
         parts = tuple(xp.as_index(part, array) for part in parts)
         masks = [adapter.is_mask(part) for part in parts]

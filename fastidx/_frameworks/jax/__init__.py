@@ -9,37 +9,46 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..._api.view import FrameworkView
 from ..._arrays.operands import Operands
 from ..._arrays.structure import flatten
 from ..._core import conversion, host
 from ..._core.namespace import ArrayNamespace
 from ..._core.primitive import Primitive
 from ..._model.calls import Call
-from ..._model.dtypes import INT64, INTEGER, native, numeric_kind
+from ..._model.dtypes import INT64, INTEGER, numeric_kind
 from ..._model.lengths import require_known
 from ..._model.specs import OUT, Array, DType, ShapeDtype
 from .. import pytrees
 from ..staging import Staged, snapshots
-from .compiled import compiled, evaluate, narrowed
+from .compiled import compiled, evaluate
+from .precision import canonical, copy_narrowed
 
 NAME = "JAX"
 pytrees.register("jax")
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
 
 
-def _canonical(dtype: DType) -> DType:
-    """The type that JAX uses for this one, which has at most 32 bits unless x64 is enabled."""
-    own: DType = np.dtype(jax.dtypes.canonicalize_dtype(native(dtype)))
-    return own
+def _gathered(view: FrameworkView) -> tuple[tuple[Any], None]:
+    """JAX's functions take an argument apart as a pytree, and then get a view's rows."""
+    if view._operand.drops:
+        raise TypeError(
+            "view: JAX would take its dropped entries for zeros. Pass its .copy() if you mean "
+            "that, or pass the array and the index, and make the view within the function"
+        )
+    return (view.copy(),), None
+
+
+jax.tree_util.register_pytree_node(FrameworkView, _gathered, lambda _, leaves: leaves[0])
 
 
 class _Namespace(ArrayNamespace):
     @property
     def integer(self) -> DType:
-        return _canonical(INT64)
+        return canonical(INT64)
 
     def cast(self, x: Any, dtype: Any) -> Any:
-        return jnp.asarray(x, _canonical(np.dtype(dtype)))
+        return jnp.asarray(x, canonical(np.dtype(dtype)))
 
     def as_index(self, index: Any, like: Any) -> Any:
         if isinstance(index, jax.Array):
@@ -73,8 +82,14 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def from_host(array: Any) -> Any:
-    return array if isinstance(array, jax.Array) else jnp.array(array)
+def from_host(array: Any, who: str = "fastidx") -> Any:
+    if isinstance(array, jax.Array):
+        return array
+    array = conversion.as_array(who, "an array", array)
+    dtype = canonical(array.dtype)
+    if dtype.itemsize < array.dtype.itemsize:
+        array = copy_narrowed(who, "an array", np.empty(array.shape, dtype), array)
+    return jnp.array(array, dtype)
 
 
 def twin_of(plan: Any) -> None:
@@ -115,9 +130,8 @@ def _placed(result: Array, arrays: list[Any]) -> Any:
 
 
 def _eagerly(staged: Staged, leaves: list[Any]) -> Any:
-    result = evaluate(staged, leaves)
     arrays = [x for x in leaves if type(x) is not np.ndarray]
-    return _placed(narrowed(result, _canonical(result.dtype)), arrays)
+    return _placed(evaluate(staged, leaves), arrays)
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:
@@ -139,7 +153,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     dtype = call.result.dtype if staged.operands(leaves)[OUT] is None else leaves[0].dtype
     hosts = tuple(ShapeDtype(x.shape, x.dtype) if type(x) is np.ndarray else None for x in leaves)
     constants = [x if own else None for x, own in zip(leaves, hosts, strict=True)]
-    callback = compiled(staged.encode()[1], hosts, ShapeDtype(call.result.shape, _canonical(dtype)))
+    callback = compiled(staged.encode()[1], hosts, ShapeDtype(call.result.shape, canonical(dtype)))
     # An array that all devices share must get the sum of their gradients, which this arranges.
     arrays = [None if own else x for x, own in zip(leaves, hosts, strict=True)]
     axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))

@@ -21,6 +21,7 @@ from ..._model.specs import DATA, OUT, Array, DType, ShapeDtype
 from .. import xla
 from ..batching import as_one_call
 from ..staging import Staged, decode
+from .precision import canonical, copy_result
 
 # For each leaf that is a NumPy array, its shape and type. It comes as bytes, since JAX would narrow
 # it to 32 bits.
@@ -28,16 +29,14 @@ Hosts: TypeAlias = tuple[ShapeDtype | None, ...]
 _TARGET = "fastidx_run"
 
 
-def evaluate(staged: Staged, leaves: Any) -> Array:
+def evaluate(staged: Staged, leaves: Any, dtype: DType | None = None) -> Array:
+    """The result, in the type `dtype` or else in the one that JAX has for it."""
     operands = host.with_trust(staged.operands(map(np.asarray, leaves)))
-    return host.evaluate(staged.primitive, operands, staged.options)
-
-
-def narrowed(result: Array, dtype: DType) -> Array:
+    result = host.evaluate(staged.primitive, operands, staged.options)
+    dtype = canonical(result.dtype) if dtype is None else dtype
     if result.dtype == dtype:
         return result
-    with np.errstate(all="ignore"):
-        return result.astype(dtype)
+    return copy_result(staged, operands, np.empty(result.shape, dtype), result)
 
 
 def _restored(leaves: Sequence[Any], hosts: Hosts) -> list[Any]:
@@ -56,7 +55,7 @@ def _run(staged: Staged, hosts: Hosts, result: Array, leaves: list[Array]) -> No
         operands = (result, *operands[1:])
     made = staged.primitive.executor.execute(operands, staged.options, CPU, result)
     if made is not result:
-        CPU.copy(result, made)
+        copy_result(staged, operands, result, made)
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +90,7 @@ def _call(spec: str, hosts: Hosts, result: ShapeDtype, *leaves: Any) -> Any:
     if not _has_interface() or None in types or any(own and not own[1] for own in described):
 
         def callback(*leaves: Any) -> Array:
-            return narrowed(evaluate(staged, _restored(leaves, hosts)), result.dtype)
+            return evaluate(staged, _restored(leaves, hosts), result.dtype)
 
         return jax.pure_callback(callback, outline, *leaves, vmap_method="sequential")
     aliases = {0: 0} if staged.operands(leaves)[OUT] is not None and hosts[0] is None else {}

@@ -15,13 +15,13 @@ from ..._core.primitive import Primitive
 from ..._model.specs import INDEX, Array
 from .. import pytrees
 from ..staging import tagged
-from . import legacy
+from . import legacy, scatter_ops
 from .calls import run, run_traced
 from .eager import PLAIN, direct, direct_view, on_host, plain_option
 from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
-from .modes import is_watched
+from .modes import is_recorded, is_watched
 
-__all__ = ["direct", "direct_view", "legacy", "restrided"]
+__all__ = ["direct", "direct_view", "legacy", "restrided", "scatter_ops"]
 
 NAME = "PyTorch"
 pytrees.register("torch")
@@ -73,9 +73,14 @@ def is_lazy(tensor: Tensor) -> bool:
 
 
 def values(tensor: Tensor) -> Array | None:
-    """The tensor as a NumPy or CuPy array, or None. Under vmap, it holds the whole batch."""
+    """The tensor as a NumPy or CuPy array, or None. Under vmap, it holds the whole batch.
+
+    The array must not be kept, since the tensor may be resized.
+    """
     if type(tensor) in PLAIN and tensor.is_cpu and not is_watched():
         return on_host(tensor)  # type: ignore[no-any-return]
+    if is_recorded():
+        return None
     tensor = torch.func.debug_unwrap(tensor)
     if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor | FunctionalTensor):
         return None
@@ -86,6 +91,11 @@ def values(tensor: Tensor) -> Array | None:
 
 
 def as_option(who: str, name: str, tensor: Tensor) -> Array:
+    if torch.jit.is_tracing():
+        raise TypeError(
+            f"{who}: torch.jit.trace would keep this {name} for all later inputs; "
+            "use torch.compile or torch.export"
+        )
     found = None if tensor.requires_grad else values(tensor.cpu() if tensor.is_cuda else tensor)
     if found is None and not (tensor.requires_grad or tensor.ndim or tensor.is_meta):
         # It is traced. The compiler may know its value, make a symbol of it, or break the graph.
@@ -93,7 +103,7 @@ def as_option(who: str, name: str, tensor: Tensor) -> Array:
         found[()] = plain_option(tensor.item())
     if found is None or found.shape != tuple(tensor.shape):
         raise TypeError(f"{who}: {name} must be a plain number, without a gradient")
-    return found
+    return found.copy()
 
 
 @torch.compiler.disable
@@ -113,7 +123,7 @@ def writes_first(function: Any) -> bool:
     return name.endswith("_") and not name.endswith("__")
 
 
-def from_host(array: Any) -> Tensor:
+def from_host(array: Any, who: str = "fastidx") -> Tensor:
     return array if isinstance(array, Tensor) else copied(array)
 
 

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from ..._api.gather import gather
 from ..._api.groups import group_reduce, group_softmax, segment_reduce
+from ..._api.scatter import scatter
 from ..._model.arguments import as_axis
+from ..._model.indexing import Bounds
 
 
 class Groups(NamedTuple):
@@ -26,9 +28,17 @@ class Groups(NamedTuple):
             src, self.labels, op, size=self.sizes, axis=self.first, bounds=self.bounds, **keywords
         )
 
+    @property
+    def _index_bounds(self) -> Any:
+        """The bounds for a gather or a scatter, which would else count -1 from the end."""
+        return Bounds.LABELS if self.bounds == "raise" else self.bounds
+
+    def update(self, out: Tensor, src: Tensor, op: str) -> None:
+        scatter(out, self.labels, src, op, axis=self.first, bounds=self._index_bounds)
+
     def positions(self, src: Tensor, op: str) -> Tensor:
         """The positions along `dim` that an arg op chooses, or -1."""
-        flat = self.reduce(src, op)
+        flat = self.reduce(src, op, fill=-1)
         if len(self.labels) == 1 or not src.numel():
             return flat
         inner = math.prod(src.shape[self.dim + 1 : self.first + len(self.labels)])
@@ -38,7 +48,17 @@ class Groups(NamedTuple):
         return group_softmax(src, self.labels, size=self.sizes, axis=self.first)
 
     def spread(self, table: Tensor) -> Tensor:
-        return gather(table, self.labels, self.first, bounds=self.bounds)
+        return gather(table, self.labels, self.first, bounds=self._index_bounds)
+
+
+def length_from(value: Tensor, keyword: str) -> int:
+    """A length of the result, read from a tensor. Passing `keyword` would make that needless."""
+    if torch.jit.is_tracing():
+        raise TypeError(
+            "torch_scatter: torch.jit.trace would keep this result's length for all later inputs; "
+            f"give {keyword}, or use torch.compile"
+        )
+    return int(value)
 
 
 def groups_of(
@@ -47,9 +67,11 @@ def groups_of(
     """An index of one axis lies along `dim` of the shape, and any other along its first axes."""
     ndim, dim = len(shape), as_axis("torch_scatter", dim, len(shape))
     if out is not None:
+        if out.ndim != ndim:
+            raise ValueError(f"torch_scatter: out has {out.ndim} axes, but src has {ndim}")
         size = out.shape[dim]
     elif size is None:
-        size = int(index.max()) + 1 if index.numel() else 0
+        size = length_from(index.max(), "dim_size") + 1 if index.numel() else 0
     if index.ndim == 1 and index.shape[0] == shape[dim]:
         return Groups((index,), (size,), dim, dim)
     index = index[(None,) * dim] if index.ndim == 1 else index
@@ -84,7 +106,7 @@ class Segments(NamedTuple):
         return segment_reduce(src, self.indptr.reshape(-1), op, axis=self.dim, **keywords)
 
     def positions(self, src: Tensor, op: str) -> Tensor:
-        return self.reduce(src, op)
+        return self.reduce(src, op, fill=-1)
 
     def labelled(self, shape: Sequence[int]) -> Groups:
         """The segments as Groups, for values of this shape. Each line may have its own offsets."""
@@ -98,7 +120,13 @@ class Segments(NamedTuple):
         )
 
 
+def as_offsets(indptr: Tensor) -> Tensor:
+    """No offsets at all stand for no segments, as one offset does."""
+    return indptr if indptr.shape[-1] else indptr.new_zeros((*indptr.shape[:-1], 1))
+
+
 def segments_of(shape: Sequence[int], indptr: Tensor) -> Groups | Segments:
+    indptr = as_offsets(indptr)
     return (
         Segments(indptr) if indptr.numel() == indptr.shape[-1] else Segments(indptr).labelled(shape)
     )

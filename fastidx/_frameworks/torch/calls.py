@@ -89,7 +89,8 @@ def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> A
         return multiply_then_write(call.work, *operands[:INDEX])
     if out is not None and OUT in needs(call.work, operands):
         leaves[0] = out.clone()
-    if differentiable:
+    # torch.jit.trace would keep this call's lengths for the gradient. The operator finds its own.
+    if differentiable and not torch.jit.is_tracing():
         result = operators.Differentiable.apply(staged, lambda: call, *leaves)
     else:
         result = operators.result_of(staged, call, *leaves)

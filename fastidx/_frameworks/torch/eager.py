@@ -17,13 +17,13 @@ from ..._model.dtypes import UINT64
 from ..._model.indexing import Form
 from ..._model.specs import INDEX, OUT, WHERE
 from ..._primitives.views import RESOLVE
-from ..dlpack import Borrower
 from ..staging import Tape, snapshots
 from .memory import (
     FROM_NUMPY,
-    TO_NUMPY,
     adopted,
+    all_borrowed,
     as_result,
+    borrowed,
     copied,
     numpy_type,
     shared,
@@ -34,10 +34,8 @@ from .operators import leaf_gradients, record
 from .small import with_small_gradient
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
+_NEED_NO_CONVERSION = frozenset({np.ndarray, type(None), bool})  # a `where` may be True
 _is_grad_enabled, _is_autocast = torch.is_grad_enabled, torch.is_autocast_enabled
-_borrowed = Borrower(
-    Tensor.__dlpack_c_exchange_api__, (Tensor, torch.nn.Parameter), _is_grad_enabled
-).arrays
 
 
 def can_write(out: Tensor) -> bool:
@@ -80,22 +78,12 @@ def with_gradient(call: Call[Any], operands: Operands, result: Tensor) -> Tensor
     return result if out is None else out.copy_(result)
 
 
-def _detached_on_host(tensor: Tensor) -> Any:
-    if not tensor.is_cpu:
-        return tensor
-    if tensor.dtype in TO_NUMPY:
-        try:
-            return tensor.numpy()
-        except (TypeError, RuntimeError):  # it is sparse, conjugated or negated
-            pass
-    return shared(tensor)
-
-
 def on_host(tensor: Any) -> Any:
     """A plain CPU tensor as a NumPy array. Any other is kept, and the executor declines it."""
     if type(tensor) not in PLAIN:
         return tensor
-    return _detached_on_host(tensor.detach() if tensor.requires_grad else tensor)
+    array = borrowed(tensor)
+    return array if array is not None else shared(tensor) if tensor.is_cpu else tensor
 
 
 def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
@@ -113,7 +101,7 @@ def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
     """Make an indexed view of a plain tensor on the CPU at once, or return None."""
     if is_watched() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
         return None
-    shape, own = tuple(a.shape), _detached_on_host(index)
+    shape, own = tuple(a.shape), on_host(index)
     places = RESOLVE.executor.execute(
         (None, None, None, own, None), (Form.AXIS, axis, bounds, shape)
     )
@@ -129,9 +117,8 @@ def _shared(given: Operands) -> tuple[Operands | None, bool]:
         if x is None or x is True:
             continue
         if type(x) in PLAIN:
-            if x.requires_grad:
-                requires_grad, x = True, x.detach()
-            arrays[role] = _detached_on_host(x)
+            arrays[role] = on_host(x)
+            requires_grad |= x.requires_grad
         elif type(x) is tuple and role == INDEX:
             arrays[role] = tuple(map(on_host, x))
         elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:
@@ -144,7 +131,7 @@ def _shared(given: Operands) -> tuple[Operands | None, bool]:
 
 
 def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
-    arrays, out, requires_grad = _borrowed(given), given[OUT], False
+    arrays, out, requires_grad = all_borrowed(given), given[OUT], False
     if arrays is None:
         arrays, requires_grad = _shared(given)
     if arrays is None or (out is not None and not (type(out) in PLAIN and can_write(out))):
@@ -164,8 +151,10 @@ def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> 
     result = np.asarray(result)
     if result.dtype != UINT64:
         return adopted(result)
-    operands = tuple(unwrapped(primitive, role, x) for role, x in enumerate(arrays))
-    return as_result(result, primitive.executor.check(as_operands(primitive, operands), options))
+    if not _NEED_NO_CONVERSION.issuperset(map(type, arrays)):
+        operands = tuple(unwrapped(primitive, role, x) for role, x in enumerate(arrays))
+        arrays = as_operands(primitive, operands)
+    return as_result(result, primitive.executor.check(arrays, options), arrays)
 
 
 def _differentiable(
@@ -193,4 +182,4 @@ def _differentiable(
         and (small := with_small_gradient(call, operands, arrays, np.asarray(result))) is not None
     ):
         return small
-    return with_gradient(call, tuple(operands), as_result(np.asarray(result), call))
+    return with_gradient(call, tuple(operands), as_result(np.asarray(result), call, tuple(arrays)))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..._arrays.layout import is_cupy, laid_out_as, span
-from ..._arrays.operands import SortedLabels, map_leaves
+from ..._arrays.operands import Operands, SortedLabels, map_leaves
 from ..._core import blas, conversion
 from ..._core.backends import backend_of
 from ..._core.namespace import ArrayNamespace
@@ -20,13 +20,18 @@ from ..._model.dtypes import INT64, UINT64, native
 from ..._model.indexing import index_parts
 from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
 from ..._primitives.labels import inverse_of, sort_labels
+from ..dlpack import Borrower
+from ..narrowing import cannot_overflow, integer_beyond
 from .modes import is_watched
 
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
 _TWIN_START = 1 << 12  # any address but null
 # The common types, which both libraries know. A result of type uint64 may become signed.
 FROM_NUMPY = frozenset(map(np.dtype, "?bhilBHIefdFD"))
-TO_NUMPY = frozenset(getattr(torch, dtype.name) for dtype in FROM_NUMPY)
+_BORROWER = Borrower(
+    Tensor.__dlpack_c_exchange_api__, (Tensor, torch.nn.Parameter), torch.is_grad_enabled
+)
+borrowed, all_borrowed = _BORROWER.array, _BORROWER.arrays
 
 
 @cache
@@ -68,7 +73,10 @@ def _is_extension(dtype: DType) -> bool:
 
 
 def shared(tensor: Any) -> Any:
-    """A NumPy or CuPy array on a tensor's memory. Anything else stays as it is."""
+    """A NumPy or CuPy array on a tensor's memory. Anything else stays as it is.
+
+    The array must not outlive the call, since the tensor may be resized afterwards.
+    """
     if not isinstance(tensor, Tensor):
         return tensor
     dtype = numpy_type(tensor.dtype)
@@ -82,8 +90,10 @@ def shared(tensor: Any) -> Any:
         raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
     if tensor.is_cpu:
         if _is_extension(dtype):
-            return tensor.resolve_neg().view(_BITS[dtype.itemsize][0]).numpy().view(dtype)
-        return tensor.numpy(force=True)
+            return shared(tensor.resolve_neg().view(_BITS[dtype.itemsize][0])).view(dtype)
+        array = borrowed(tensor)
+        # What cannot be borrowed is a lazy conjugate, negative or zero, which this call copies.
+        return tensor.numpy(force=True) if array is None else array
     if not tensor.is_cuda:
         raise TypeError(f"fastidx has no kernels for tensors on {tensor.device}")
     import cupy
@@ -105,9 +115,17 @@ def adopted(array: Array) -> Tensor:
     return wrap(array.astype(native(array.dtype), copy=False).view(array.dtype.name))
 
 
-def as_result(array: Array, call: Call[Any]) -> Tensor:
+def as_result(array: Array, call: Call[Any], operands: Operands) -> Tensor:
+    """The result of a call on these NumPy or CuPy operands, as a tensor."""
     dtype = result_type(call, array.dtype)
-    return adopted(array if dtype is array.dtype else array.view(dtype))
+    if dtype is array.dtype:
+        return adopted(array)
+    if not cannot_overflow(call, operands, dtype) and (value := integer_beyond(array, dtype)):
+        raise OverflowError(
+            f"{call.who}: the result holds {value}, which is beyond the int64 that a tensor has "
+            "for unsigned totals. Pass an out of type torch.uint64, or convert the values to floats"
+        )
+    return adopted(array.view(dtype))
 
 
 def copied(array: Any) -> Tensor:

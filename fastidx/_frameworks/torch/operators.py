@@ -39,7 +39,7 @@ def on_shared_memory(operands: Operands) -> Operands:
 def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
     result = with_own_blas(host.evaluate, staged.primitive, arrays, staged.options)
     call = staged.primitive.executor.check(arrays, staged.options)
-    return as_result(result, call), call
+    return as_result(result, call, arrays), call
 
 
 @torch.library.custom_op("fastidx::run", mutates_args=(), tags=_TAGS)

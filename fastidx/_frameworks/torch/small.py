@@ -1,22 +1,24 @@
 """Gradients of small eager calls, whose time is mostly that of Python.
 
-The backward pass goes on with the NumPy arrays of the forward pass, since a step on those costs a
-fraction of one on tensors. Only a pass that is itself differentiated or traced takes tensors.
+The backward pass works on NumPy arrays, since a step on those costs a fraction of one on tensors.
+Only a pass that is itself differentiated or traced takes tensors. Either way it reads nothing but
+the saved tensors, which hooks and checkpoints may have copied, or freed and computed again.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays.operands import View
+from ..._arrays.operands import Operands, SortedLabels, View
 from ..._autodiff.backward import Backward
 from ..._autodiff.rules import RESULT, gradients, needs
+from ..._core.host import trusted
 from ..._core.namespace import ArrayNamespace
 from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
-from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, ShapeDtype
-from .memory import FROM_NUMPY, TorchNamespace, torch_type
+from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, DType, Shape, ShapeDtype
+from .memory import FROM_NUMPY, TorchNamespace, all_borrowed, torch_type
 from .modes import is_watched
 
 # The most elements of any array. Beyond that, PyTorch's threads do elementwise steps faster.
@@ -24,20 +26,38 @@ _SMALL = 1 << 18
 _NUMPY = ArrayNamespace(np)
 # Products are faster with PyTorch's BLAS, and Links has a gradient for a third operand.
 _LEFT_OUT = (Matmul, GatherMatmul, OuterSums, Links)
-_keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+_ONE_ELEMENT = bytes(16)  # of any type
+# The shape and type of an array, and for a view of it the View's `axis`, `axes` and `drops`.
+Outline: TypeAlias = tuple[Shape, DType, tuple[int, int, bool] | None]
 
 
-def _as_tensors(arrays: list[Any], saved: list[Any]) -> tuple[Any, ...]:
-    operands = list(arrays)
-    for role, tensor in zip((DATA, WEIGHTS), saved, strict=False):
-        if (x := arrays[role]) is not None:
-            array = x.array if type(x) is View else x
-            own = ShapeDtype(array.shape, torch_type(array.dtype)) if tensor is None else tensor
-            is_view = type(x) is View
-            operands[role] = (
-                x._replace(array=own, places=torch.from_numpy(x.places)) if is_view else own
-            )
-    return tuple(operands)
+def _with_array(outline: Outline, array: Array | None, places: Array | None) -> Any:
+    """The data or the weights again, from those of their arrays that were saved."""
+    shape, dtype, view = outline
+    if view is None:
+        return ShapeDtype(shape, dtype) if array is None else array
+    if array is None:  # the gradient does not read it, so all its elements can be one
+        array = np.ndarray(shape, dtype, _ONE_ELEMENT, 0, (0,) * len(shape))
+    return trusted(View(array, places, *view))
+
+
+def _with_tensor(outline: Outline, tensor: Tensor | None, places: Tensor | None) -> Any:
+    shape, dtype, view = outline
+    own = ShapeDtype(shape, torch_type(dtype)) if tensor is None else tensor
+    return own if view is None else View(own, places, *view)
+
+
+def _operands(outlines: list[Any], saved: tuple[Any, ...], filled: Any) -> Operands:
+    """`saved` has the cotangent, and then what `_Small.forward` saved."""
+    _, _, data, weights, data_places, weights_places, where, *parts = saved
+    of_data, of_weights, index = outlines
+    return (
+        None,
+        of_data and filled(of_data, data, data_places),
+        of_weights and filled(of_weights, weights, weights_places),
+        tuple(parts) if index is tuple else parts[0] if parts else index,
+        where,
+    )
 
 
 def _own(gradient: Any) -> Tensor:
@@ -49,40 +69,31 @@ def _own(gradient: Any) -> Tensor:
 class _Small(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, made: tuple[Any, ...], data: Any, weights: Any) -> Tensor:
-        call, arrays, result, others = made
+        call, arrays, result, outlines, indices = made
         read, tensor = needs(call.work, arrays), torch.from_numpy(result)
-        ctx.made = call, arrays, result if RESULT in read else None
-        # Saving them is what makes a later change to one an error.
+        ctx.made = call, outlines
         ctx.save_for_backward(
             tensor if RESULT in read else None,
             data if DATA in read else None,
             weights if WEIGHTS in read else None,
-            *others,
+            *indices,
         )
         return tensor
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
-        (tensor, *saved), (call, arrays, result) = ctx.saved_tensors, ctx.made
         (_, of_data, of_weights), g = ctx.needs_input_grad, g.to_dense() if g.is_sparse else g
+        saved, (call, outlines) = (g, *ctx.saved_tensors), ctx.made
         wanted = (DATA,) * of_data + (WEIGHTS,) * of_weights
-        if not _keeps_graph():
-            ctx.made = None
-        if (
-            torch.is_grad_enabled()
-            or is_watched()
-            or type(g) is not Tensor
-            or not torch._C._has_storage(g)
-        ):
-            step = Backward(
-                TorchNamespace(g.device), call, _as_tensors(arrays, saved), tensor, g, wanted
-            )
+        arrays = None if torch.is_grad_enabled() or is_watched() else all_borrowed(saved)
+        if arrays is None:
+            operands = _operands(outlines, saved, _with_tensor)
+            step = Backward(TorchNamespace(g.device), call, operands, saved[1], g, wanted)
             found = gradients(step)
         else:
+            operands = _operands(outlines, arrays, _with_array)
             with np.errstate(all="ignore"):
-                found = gradients(
-                    Backward(_NUMPY, call, arrays, result, g.numpy(force=True), wanted)
-                )
+                found = gradients(Backward(_NUMPY, call, operands, arrays[1], arrays[0], wanted))
             found = {role: _own(d) for role, d in found.items()}
         return None, found.get(DATA), found.get(WEIGHTS)
 
@@ -99,7 +110,7 @@ def with_small_gradient(
     Calls with unusual types, plans in views or sparse gradients get None too. `arrays` are the
     operands as NumPy arrays, on the memory of their tensors.
     """
-    work, index, inputs = call.work, operands[INDEX], []
+    work = call.work
     if (
         result.size > _SMALL
         or result.dtype not in FROM_NUMPY
@@ -107,22 +118,32 @@ def with_small_gradient(
         or (type(work) is Gather and work.sparse_grad)
     ):
         return None
-    for role in (DATA, WEIGHTS):
-        x, array = operands[role], arrays[role]
+    inputs, indices = [None, None], [None, None, operands[WHERE]]
+    outlines: list[Any] = [None, None, None]  # of the data, the weights and the index
+    for k, role in ((0, DATA), (1, WEIGHTS)):
+        x, array, view = operands[role], arrays[role], None
+        if x is None:
+            continue
         if type(x) is View:
+            table = array.array
             if (
                 x.sparse_grad
                 or x.plan is not None
-                or array.places.size * array.array.size > _SMALL * len(array.array)
+                or x.array is table  # it is a view of a NumPy array
+                or array.places.size * table.size > _SMALL * len(table)
             ):
                 return None
-            x, array = x.array, array.array
-        if x is not None and (array.size > _SMALL or array.dtype not in FROM_NUMPY):
+            indices[k], view, x, array = x.places, array[2:5], x.array, table
+        if array.size > _SMALL or array.dtype not in FROM_NUMPY:
             return None
-        inputs.append(x)
-    others = [
-        x
-        for x in (*(index if type(index) is tuple else (index,)), operands[WHERE])
-        if isinstance(x, Tensor)
-    ]
-    return _record((call, arrays, result, others), *inputs)
+        inputs[k], outlines[k] = x, (array.shape, array.dtype, view)
+    # The index is saved if it is made of tensors. A plan stays as it is, since it never changes.
+    index = operands[INDEX]
+    if type(index) is tuple:
+        indices += index
+        outlines[2] = tuple
+    elif type(index) is SortedLabels:
+        outlines[2] = index
+    elif index is not None:
+        indices.append(index)
+    return _record((call, arrays, result, outlines, indices), *inputs)

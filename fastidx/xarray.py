@@ -1,28 +1,38 @@
 """Importing this adds the accessor `.fx` to xarray's DataArray and Dataset."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import math
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ._api.groups import group_reduce
-from ._api.labels import Labels, factorize
+from ._api.labels import factorize
 from ._api.parameters import documented
 from ._api.reduce import reduce
-from ._api.scan import scan
-from ._api.windows import rolling
-from ._model.arguments import as_integers
+from ._frameworks.xarray.arguments import Dims, as_dims, as_keys, as_line, split_operands
+from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned
+from ._frameworks.xarray.variables import Job, as_variables, results_of
+from ._model.arguments import as_integer, as_integers
+from ._model.ops import Op, Use, as_op
+from ._primitives.requests import as_ops
 
 __all__ = ["Accessor"]
 
-Dims = tuple[Hashable, ...]
 Ops = str | tuple[str, ...]
-_NAMED = ("weights", "where", "mean")  # the keywords that take a DataArray
 
 
 def _is_duration(size: Any) -> bool:
     return isinstance(size, np.timedelta64) or hasattr(size, "total_seconds")
+
+
+def _names(ops: tuple[Op, ...]) -> tuple[str, ...]:
+    return tuple(op.name for op in ops)
+
+
+def _coords_without(data: Any, dims: Dims) -> Any:
+    return data.coords.to_dataset().drop_dims(dims, errors="ignore").coords
 
 
 @xr.register_dataarray_accessor("fx")
@@ -31,7 +41,7 @@ class Accessor:
     """The attribute `.fx` of a DataArray or a Dataset: fastidx's functions by named dimensions.
 
     Results keep the attributes, and the coordinates that still apply. They are lazy if Dask backs
-    the data. A Dataset's variables that have none of the named dimensions stay as they are.
+    the data. An argument that is a DataArray must have the data's own coordinates.
 
     Examples
     --------
@@ -43,8 +53,14 @@ class Accessor:
     def __init__(self, data: Any) -> None:
         self._data = data
 
+    @documented
     def reduce(
-        self, op: Ops, dim: Hashable | Iterable[Hashable] | None = None, **keywords: Any
+        self,
+        op: Ops,
+        dim: Hashable | Iterable[Hashable] | None = None,
+        *,
+        keep_attrs: bool | None = None,
+        **keywords: Any,
     ) -> Any:
         """Reduce over some dimensions, as `fx.reduce` does over axes.
 
@@ -54,6 +70,7 @@ class Accessor:
             Any op of `fx.reduce`. A tuple of ops gives a tuple of results.
         dim : str or sequence of str, optional
             The dimensions to reduce. By default, all of them.
+        $keep_attrs
         **keywords
             Those of `fx.reduce`, except `axis`, `out` and `keepdims`. `weights`, `where` and `mean`
             are DataArrays, and are matched by the names of their dimensions.
@@ -69,24 +86,29 @@ class Accessor:
         >>> rain.fx.reduce("mean", "place", weights=xr.DataArray([3, 1], dims="place")).values
         array([1.5, 6. ])
         """
-        dims, data = self._dims("reduce", dim), self._aligned("reduce", keywords)
+        data = self._data
+        dims, operands = as_dims("reduce", data, dim), split_operands("reduce", data, keywords)
 
-        def of_one(x: Any, named: dict[str, Any]) -> tuple[Any, Dims]:
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
             axes = tuple(x.get_axis_num(d) for d in dims if d in x.dims)
-            return reduce(x.data, op, axes, **named), tuple(d for d in x.dims if d not in dims)
+            found = reduce(x.data, _names(ops), axes, **named)
+            return as_variables(found, tuple(d for d in x.dims if d not in dims))
 
-        return _mapped(data, dims, op, keywords, of_one, _coords_without(data, dims))
+        job = Job("reduce", as_ops("reduce", op), dims, keywords, operands, along, {})
+        return self._results(job, op, _coords_without(data, dims), keep_attrs)
 
     @documented
-    def group_reduce(self, group: Any, op: Ops = "sum", **keywords: Any) -> Any:
+    def group_reduce(
+        self, group: Any, op: Ops = "sum", *, keep_attrs: bool | None = None, **keywords: Any
+    ) -> Any:
         """Reduce the values that share a key, as xarray's `groupby` does.
 
         Parameters
         ----------
         group : str or DataArray
             The keys: a DataArray in memory, over one or more of the dimensions, or the name of one,
-            such as "time.month".
-        $group_op
+            such as "time.month". Places whose key is NaN are left out.
+        $group_op $keep_attrs
         **keywords
             Those of `fx.group_reduce`, except `axis` and `out`. `weights` is a DataArray.
 
@@ -102,25 +124,25 @@ class Accessor:
         >>> totals.city.values.tolist(), totals.values
         (['Lima', 'Oslo'], array([2, 5]))
         """
-        keys = self._labelling("group_reduce", "group", group)
-        dims = keys.dims
-        name = "group" if keys.name is None else keys.name
-        by = factorize(keys.data)
-        data = self._aligned("group_reduce", keywords, "exact")
+        who, data = "group_reduce", self._data
+        keys, operands = as_keys(who, "group", data, group), split_operands(who, data, keywords)
+        dims, name = keys.dims, "group" if keys.name is None else keys.name
         if name in data.dims and name not in dims:
-            raise ValueError(f"group_reduce: the group is named {name!r}, as another dimension is")
+            raise ValueError(f"{who}: the group is named {name!r}, as another dimension is")
+        by = factorize(keys.data)
 
         def arranged(own: Dims) -> Dims:
             """The group's dimensions side by side; where the one is, or else last."""
             return own if len(dims) == 1 else (*(d for d in own if d not in dims), *dims)
 
-        def of_one(x: Any, named: dict[str, Any]) -> tuple[Any, Dims]:
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
             axis = x.get_axis_num(dims[0])
-            found = group_reduce(x.data, by, op, axis=axis, **named)
-            return found, (*x.dims[:axis], name, *x.dims[axis + len(dims) :])
+            found = group_reduce(x.data, by, _names(ops), axis=axis, **named)
+            return as_variables(found, (*x.dims[:axis], name, *x.dims[axis + len(dims) :]))
 
         coords = _coords_without(data, dims).assign({name: (name, by.keys, keys.attrs)})
-        return _mapped(data, dims, op, keywords, of_one, coords, arranged)
+        job = Job(who, as_ops(who, op), dims, keywords, operands, along, {name: by.size}, arranged)
+        return self._results(job, op, coords, keep_attrs)
 
     @documented
     def rolling(
@@ -132,6 +154,9 @@ class Accessor:
         step: Any = 1,
         by: Any = None,
         on: Any = None,
+        min_count: int | None = None,
+        fill: Any = None,
+        keep_attrs: bool | None = None,
         **keywords: Any,
     ) -> Any:
         """Reduce each sliding window, as `fx.rolling` does.
@@ -150,6 +175,10 @@ class Accessor:
         on : str or DataArray, optional
             The times or positions that the size is measured along, or their name. For a duration,
             the default is the dimension's coordinate.
+        min_count : int, optional
+            A window with fewer values than this is a gap. By default a window needs all its values,
+            as in xarray, or just one if it is measured along `on`.
+        $accessor_fill $keep_attrs
         **keywords
             Those of `fx.rolling`, except `axis`, `out` and `pad`.
 
@@ -161,28 +190,31 @@ class Accessor:
         Examples
         --------
         >>> xr.DataArray([1, 2, 4], dims="day").fx.rolling({"day": 2}, "sum").values
-        array([1, 3, 6])
+        array([nan,  3.,  6.])
         """
         if not isinstance(windows, Mapping) or "pad" in keywords:
             raise TypeError("rolling: it takes a dict of a size for each dimension, and no pad")
-        dims, data = self._dims("rolling", tuple(windows)), self._aligned("rolling", keywords)
-        steps = as_integers("rolling", "step", step)
+        who, data = "rolling", self._data
+        dims, operands = as_dims(who, data, tuple(windows)), split_operands(who, data, keywords)
+        steps = as_integers(who, "step", step)
         hops = dict(zip(dims, steps * len(dims) if len(steps) == 1 else steps, strict=True))
         on = dims[0] if on is None and any(map(_is_duration, windows.values())) else on
-        lines: dict[str, Any] = {
-            "by": self._by("rolling", by, dims),
-            "on": None if on is None else self._line("rolling", "on", on, dims),
-        }
+        times = None if on is None else as_line(who, "on", data, on, dims)
+        groups = self._by(who, by, dims)
+        is_padded = on is not None or (align != "valid" and keywords.get("border") is None)
+        least = None if min_count is None else as_integer(who, "min_count", min_count)
+        if least is not None and least < 0:
+            raise ValueError(f"{who}: min_count is {least}, but cannot be negative")
+        keywords |= {} if fill is None else {"fill": fill}
 
-        def of_one(x: Any, named: dict[str, Any]) -> tuple[Any, Dims]:
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
             own = [d for d in dims if d in x.dims]
             size = windows[own[0]] if len(own) == 1 else tuple(windows[d] for d in own)
-            geometry = {
-                "axis": x.get_axis_num(own),
-                "step": tuple(hops[d] for d in own),
-                "align": align,
-            }
-            return rolling(x.data, size, op, **geometry, **lines, **named), x.dims
+            places = math.prod(as_integers(who, "size", size)) if on is None else 1
+            needed = places if least is None else least
+            named = named | {"size": size, "axis": x.get_axis_num(own), "align": align, "on": times}
+            named["step"] = tuple(hops[d] for d in own)
+            return rolled(x, ops, groups, needed, not is_padded and needed <= places, named)
 
         picks = {
             d: slice(
@@ -191,10 +223,20 @@ class Accessor:
             for d in dims
         }
         coords = data.coords.to_dataset().isel(picks, missing_dims="ignore").coords
-        return _mapped(data, dims, op, keywords, of_one, coords)
+        job = Job(who, as_ops(who, op), dims, keywords, operands, along)
+        return self._results(job, op, coords, keep_attrs)
 
     @documented
-    def scan(self, op: str, dim: Hashable, *, by: Any = None, **keywords: Any) -> Any:
+    def scan(
+        self,
+        op: str,
+        dim: Hashable,
+        *,
+        by: Any = None,
+        fill: Any = None,
+        keep_attrs: bool | None = None,
+        **keywords: Any,
+    ) -> Any:
         """A running statistic along a dimension, as `fx.scan` gives along an axis.
 
         Parameters
@@ -203,7 +245,7 @@ class Accessor:
             Any op of `fx.scan`.
         dim : str
             The dimension to run along.
-        $accessor_by
+        $accessor_by $accessor_fill $keep_attrs
         **keywords
             Those of `fx.scan`, except `axis` and `out`.
 
@@ -217,116 +259,20 @@ class Accessor:
         >>> xr.DataArray([1, np.nan, 4], dims="day").fx.scan("nanlast", "day").values
         array([1., 1., 4.])
         """
-        dims, data = self._dims("scan", (dim,)), self._aligned("scan", keywords)
-        labels = self._by("scan", by, dims)
+        who, data = "scan", self._data
+        dims, operands = as_dims(who, data, (dim,)), split_operands(who, data, keywords)
+        groups = self._by(who, by, dims)
+        keywords |= {} if fill is None else {"fill": fill}
 
-        def of_one(x: Any, named: dict[str, Any]) -> tuple[Any, Dims]:
-            return scan(x.data, op, axis=x.get_axis_num(dim), by=labels, **named), x.dims
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
+            return [scanned(x, ops[0], dim, groups, named)]
 
-        return _mapped(data, dims, op, keywords, of_one, data.coords)
+        job = Job(who, (as_op(who, op, Use.SCAN),), dims, keywords, operands, along)
+        return self._results(job, op, data.coords, keep_attrs)
 
-    def _dims(self, who: str, dim: Any) -> Dims:
-        if dim is None or dim is ...:
-            return tuple(self._data.dims)
-        dims = tuple(dim) if isinstance(dim, Iterable) and not isinstance(dim, str) else (dim,)
-        for each in dims:
-            if each not in self._data.dims:
-                raise ValueError(
-                    f"{who}: there is no dimension {each!r}, only {tuple(self._data.dims)}"
-                )
-        return dims
+    def _by(self, who: str, by: Any, dims: Dims) -> Keyed:
+        return Keyed() if by is None else keyed(as_line(who, "by", self._data, by, dims), dims[0])
 
-    def _aligned(self, who: str, keywords: dict[str, Any], join: Any = "inner") -> Any:
-        """The data, aligned with the DataArrays among the keywords, which are replaced too."""
-        for name in ("axis", "out", "keepdims"):
-            if name in keywords:
-                raise TypeError(f"{who}: the accessor goes by names, and takes no {name}")
-        names = [
-            name
-            for name in _NAMED
-            if np.ndim(keywords.get(name, 0)) or isinstance(keywords.get(name), xr.DataArray)
-        ]
-        for name in names:
-            if not isinstance(keywords[name], xr.DataArray):
-                raise TypeError(
-                    f"{who}: {name} must be a DataArray, so that its dimensions have names"
-                )
-        data, *others = xr.align(self._data, *map(keywords.get, names), join=join, copy=False)
-        keywords.update(zip(names, others, strict=True))
-        return data
-
-    def _labelling(self, who: str, name: str, given: Any) -> Any:
-        """A DataArray over some of the dimensions, from itself or its name."""
-        found = self._data[given] if isinstance(given, str) else given
-        if not isinstance(found, xr.DataArray) or not found.ndim:
-            raise TypeError(
-                f"{who}: {name} must be a DataArray with dimensions, or the name of one"
-            )
-        self._dims(who, found.dims)
-        return xr.align(self._data, found, join="exact", copy=False)[1]
-
-    def _line(self, who: str, name: str, given: Any, dims: Dims) -> Any:
-        found = self._labelling(who, name, given)
-        if found.dims != dims:
-            raise ValueError(
-                f"{who}: {name} has the dimensions {found.dims}, but must have just one of {dims}"
-            )
-        return found.data
-
-    def _by(self, who: str, by: Any, dims: Dims) -> Labels | None:
-        return None if by is None else factorize(self._line(who, "by", by, dims))
-
-
-def _coords_without(data: Any, dims: Dims) -> Any:
-    return data.coords.to_dataset().drop_dims(dims, errors="ignore").coords
-
-
-def _mapped(
-    data: Any,
-    dims: Dims,
-    op: Ops,
-    keywords: dict[str, Any],
-    of_one: Callable[[Any, dict[str, Any]], tuple[Any, Dims]],
-    coords: Any,
-    arranged: Callable[[Dims], Dims] = tuple,
-) -> Any:
-    """Call `of_one(variable, keywords)` on each variable, for its results and their dimensions."""
-    several, q = isinstance(op, tuple | list), keywords.get("q")
-    ops = tuple(op) if several else (str(op),)
-    others = {
-        name: x.variable
-        for name, x in keywords.items()
-        if name in _NAMED and isinstance(x, xr.DataArray)
-    }
-    sizes = {d: n for x in (*others.values(), data) for d, n in x.sizes.items()}
-
-    def results(x: Any) -> list[Any]:
-        if isinstance(data, xr.Dataset) and not set(dims) & set(x.dims):
-            return [x] * len(ops)
-        order = arranged(
-            tuple(dict.fromkeys(d for each in (x, *others.values()) for d in each.dims))
-        )
-        named = keywords | {name: each.set_dims(order).data for name, each in others.items()}
-        found, own = of_one(x.set_dims({d: sizes[d] for d in order}), named)
-        return [
-            xr.Variable(("quantile", *own) if np.ndim(y) > len(own) else own, y, x.attrs)
-            for y in (found if several else (found,))
-        ]
-
-    def coords_for(name: str) -> Any:
-        return coords.assign(quantile=np.asarray(q, float)) if name.endswith("quantile") else coords
-
-    if isinstance(data, xr.Dataset):
-        each = {
-            name: results(x.variable) for name, x in data.data_vars.items() if name not in coords
-        }
-        made = [
-            xr.Dataset({name: own[k] for name, own in each.items()}, coords_for(ops[k]), data.attrs)
-            for k in range(len(ops))
-        ]
-    else:
-        pairs = zip(results(data.variable), ops, strict=True)
-        made = [
-            xr.DataArray(x, coords_for(name), name=data.name, attrs=data.attrs) for x, name in pairs
-        ]
-    return tuple(made) if several else made[0]
+    def _results(self, job: Job, op: Ops, coords: Any, keep_attrs: bool | None) -> Any:
+        made = results_of(job, self._data, coords, keep_attrs)
+        return made[0] if isinstance(op, str) else tuple(made)

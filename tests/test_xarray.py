@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from machine import needs
+from numpy.testing import assert_array_equal
 
 xr, dask = needs("xarray"), needs("dask")
-needs("fastidx.xarray")
+needs("fastidx.xarray"), needs("cftime")
 pytestmark = pytest.mark.filterwarnings("ignore:(All-NaN|Mean of empty|Degrees of freedom)")
 
 rng = np.random.default_rng(0)
@@ -25,6 +26,18 @@ REGION = xr.DataArray(
     {"lon": CUBE.lon.data, "lat": CUBE.lat.data},
     name="region",
 )
+COUNTS = CUBE.copy(data=rng.permutation(CUBE.size).reshape(CUBE.shape))
+TABLE = xr.Dataset(
+    {
+        "rain": CUBE,
+        "area": AREA.where(AREA.lat < 30).assign_attrs(units="km2"),
+        "station": ("lon", ["a", "b", "c"]),
+        "note": ("time", rng.choice(["dry", "fog", "wet"], 40)),
+        "bounds": (("time", "end"), CUBE.time.data[:, None] + np.array([0, 11], "m8[D]")),
+        "days": ("time", xr.date_range("2025", periods=40, calendar="360_day", use_cftime=True)),
+    },
+    attrs={"by": "test"},
+)
 PAIRS = {
     "all": (lambda x: x.fx.reduce("nanmax"), lambda x: x.max()),
     "a dimension": (
@@ -36,9 +49,9 @@ PAIRS = {
         lambda x: x.fx.reduce("nanmean", ("lat", "lon"), weights=AREA),
         lambda x: x.weighted(AREA).mean(("lat", "lon")),
     ),
-    "weights in another order": (
-        lambda x: x.fx.reduce("nansum", "lat", weights=AREA[:0:-1]),
-        lambda x: x.weighted(AREA[:0:-1]).sum("lat"),
+    "weights with their dimensions in another order": (
+        lambda x: x.fx.reduce("nansum", "lat", weights=REGION.fillna(0)),
+        lambda x: x.weighted(REGION.fillna(0)).sum("lat"),
     ),
     "where": (
         lambda x: x.fx.reduce("nanmean", "lat", where=REGION > 1),
@@ -58,16 +71,16 @@ PAIRS = {
     ),
     "a map": (lambda x: x.fx.group_reduce(REGION, "nanmin"), lambda x: x.groupby(REGION).min()),
     "rolling": (
-        lambda x: x.fx.rolling({"time": 4}, "nanmean", min_count=4),
-        lambda x: x.rolling(time=4).mean(),
+        lambda x: x.fx.rolling({"time": 4}, "nanmean", min_count=2),
+        lambda x: x.rolling(time=4, min_periods=2).mean(),
     ),
     "two windows": (
-        lambda x: x.fx.rolling({"lon": 2, "time": 5}, "nanmax", align="center"),
+        lambda x: x.fx.rolling({"lon": 2, "time": 5}, "nanmax", align="center", min_count=1),
         lambda x: x.rolling(lon=2, time=5, center=True, min_periods=1).max(),
     ),
     "steps": (
         lambda x: x.fx.rolling({"time": 4}, "nanmedian", align="valid", step=3),
-        lambda x: x.rolling(time=4, min_periods=1).median().isel(time=slice(3, None, 3)),
+        lambda x: x.rolling(time=4).median().isel(time=slice(3, None, 3)),
     ),
     "fill": (lambda x: x.fx.scan("nanlast", "time"), lambda x: x.ffill("time")),
     "scan by key": (
@@ -95,23 +108,160 @@ def test_a_call_agrees_with_xarray(name, lazy):
 
 def test_a_window_of_a_duration_goes_by_the_coordinate():
     found = CUBE.fx.rolling({"time": np.timedelta64(30, "D")}, "nansum")
-    xr.testing.assert_allclose(found, CUBE.fx.rolling({"time": 3}, "nansum"))
+    xr.testing.assert_allclose(found, CUBE.fx.rolling({"time": 3}, "nansum", min_count=1))
 
 
-def test_a_dataset_keeps_the_variables_without_the_dimension():
-    data = xr.Dataset(
-        {"rain": CUBE, "line": CUBE[0, :, 0].drop_vars(["lat", "lon", "zone"]), "area": AREA},
-        attrs={"by": "test"},
-    )
-    low, count = data.fx.group_reduce("time.season", ("nanmin", "nancount"))
-    assert low.attrs == {"by": "test"} and low.rain.attrs == {"units": "mm"}
-    xr.testing.assert_identical(count.area, data.area)
-    for name in ("rain", "line"):
-        xr.testing.assert_equal(low[name], data[name].groupby("time.season").min())
-        xr.testing.assert_equal(count[name], data[name].groupby("time.season").count())
-    xr.testing.assert_allclose(
-        data.fx.reduce("nanmean", ("time", "lon")), data.mean(("time", "lon"))
-    )
+@pytest.mark.parametrize("lazy", [False, True], ids=["in memory", "on Dask"])
+@pytest.mark.parametrize("min_count", [None, 1, 3])
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("data", [CUBE, COUNTS], ids=["gaps", "integers"])
+def test_windows_need_as_many_values_as_xarrays(data, center, min_count, lazy):
+    names = ("mean", "sum", "prod", "std", "min", "median", "count", "argmin", "argmax")
+    with dask.config.set(scheduler=refuse):
+        found = (data.copy(data=data.chunk(time=20).data) if lazy else data).fx.rolling(
+            {"time": 4},
+            tuple("nan" + name for name in names),
+            align="center" if center else "trailing",
+            min_count=min_count,
+        )
+    theirs = data.astype(float).rolling(time=4, center=center, min_periods=min_count)
+    for name, ours in zip(names, found, strict=True):
+        with xr.set_options(use_bottleneck=name.startswith("arg")):
+            xr.testing.assert_allclose(ours.compute(), getattr(theirs, name)())
+
+
+def test_a_window_over_two_dimensions_needs_all_its_values():
+    windows = {"time": 3, "lon": 2}
+    xr.testing.assert_allclose(CUBE.fx.rolling(windows, "nansum"), CUBE.rolling(windows).sum())
+    xr.testing.assert_allclose(CUBE.fx.rolling(windows), CUBE.rolling(windows).mean())
+
+
+def test_integers_become_floats_only_where_there_can_be_gaps():
+    x = xr.DataArray([1, 2, 4], dims="day")
+    for keywords in ({"align": "valid"}, {"border": "edge"}, {"min_count": 1}):
+        assert x.fx.rolling({"day": 2}, "nansum", **keywords).dtype == x.dtype
+    assert_array_equal((x > 1).fx.rolling({"day": 2}, "all"), [np.nan, 0, 1])
+    assert_array_equal(x.fx.rolling({"day": 2}, "argmax", fill=-1), [-1, 1, 1], strict=True)
+
+
+def test_a_place_without_a_key_or_a_value_is_a_gap():
+    x = xr.DataArray([1, 2, 4, 8], {"key": ("day", [5, np.nan, 5, np.nan])}, "day")
+    for found, expected in [
+        (x.fx.scan("sum", "day", by="key"), [1, np.nan, 5, np.nan]),
+        (x.fx.scan("argmax", "day", by="key"), [0, np.nan, 2, np.nan]),
+        (x.fx.rolling({"day": 2}, "max", by="key"), [np.nan, np.nan, 4, np.nan]),
+        (x.fx.rolling({"day": 2}, "count", by="key", min_count=1), [1, np.nan, 2, np.nan]),
+        (x.where(x > 1).fx.scan("nanargmin", "day"), [np.nan, 1, 1, 1]),
+        (x.astype("m8[s]").where(x > 1).fx.scan("nanargmin", "day"), [np.nan, 1, 1, 1]),
+    ]:
+        assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("lazy", [False, True], ids=["in memory", "on Dask"])
+@pytest.mark.parametrize("name", ["mean", "sum", "std", "median", "min", "count"])
+def test_a_dataset_treats_each_kind_of_variable_as_xarray_does(name, lazy):
+    data = TABLE if name in ("mean", "min", "count") else TABLE.drop_vars(["bounds", "days"])
+    data = data.drop_vars("station") if name == "std" else data  # which xarray cannot take
+    ours = data.assign({k: data[k].chunk() for k in data if k != "note"}) if lazy else data
+    with xr.set_options(use_flox=False):
+        for found, expected in [
+            (ours.fx.reduce("nan" + name, "time"), getattr(data, name)("time")),
+            (
+                ours.fx.group_reduce("time.month", "nan" + name),
+                getattr(data.groupby("time.month"), name)(),
+            ),
+        ]:
+            assert found.attrs == {"by": "test"} and found.rain.attrs == {"units": "mm"}
+            xr.testing.assert_allclose(found.compute(), expected, check_dim_order=False)
+
+
+def test_each_of_several_ops_gets_the_variables_that_it_can_take():
+    data = TABLE[["rain", "note", "area"]]
+    spread, last = data.fx.reduce(("nanstd", "last"), "time", ddof=1)
+    xr.testing.assert_allclose(spread, data.std("time", ddof=1))
+    assert last.note == TABLE.note[-1]
+
+
+def test_weights_reach_a_variable_without_their_dimension():
+    data, weights = TABLE[["rain", "area"]], CUBE.time.dt.day.reset_coords(drop=True)
+    found = data.fx.reduce("nansum", "time", weights=weights)
+    xr.testing.assert_allclose(found, data.weighted(weights).sum("time"))
+
+
+def test_windows_and_scans_keep_the_variables_without_the_dimension():
+    data = TABLE[["rain", "area", "station"]]
+    xr.testing.assert_allclose(data.fx.rolling({"time": 3}, "std"), data.rolling(time=3).std())
+    xr.testing.assert_allclose(data.fx.scan("nanlast", "time"), data.ffill("time"))
+
+
+EACH_ARGUMENT = {
+    "weights": lambda x, w: x.fx.reduce("mean", weights=w),
+    "where": lambda x, w: x.fx.reduce("mean", where=w > 0),
+    "mean": lambda x, w: x.fx.reduce("var", mean=w),
+    "group weights": lambda x, w: x.fx.group_reduce("time.month", weights=w),
+    "group": lambda x, w: x.fx.group_reduce(w.rename("key")),
+    "by": lambda x, w: x.fx.scan("sum", "lat", by=w),
+    "on": lambda x, w: x.fx.rolling({"lat": 2}, on=w),
+}
+
+
+@pytest.mark.parametrize("name", EACH_ARGUMENT)
+def test_an_argument_with_other_labels_is_refused(name):
+    data = CUBE.assign_coords(lat=[-60.1, 0, 30.1])
+    w = data.lat.copy(data=[1.0, 2, 3])
+    EACH_ARGUMENT[name](data, w), EACH_ARGUMENT[name](data, w.drop_vars(list(w.coords)))
+    for message, other in [
+        ("coordinate 'lat'", w.assign_coords(lat=w.lat.data.astype(np.float32))),
+        ("coordinate 'lat'", w[::-1].drop_vars("zone")),
+        ("coordinate 'zone'", w.assign_coords(zone=("lat", list("abc")))),
+        ("2 places along 'lat'", w[:2]),
+        ("dimension 'latitude'", w.rename(lat="latitude")),
+    ]:
+        for x in (data, data.to_dataset()):
+            with pytest.raises(ValueError, match=message):
+                EACH_ARGUMENT[name](x, other)
+
+
+def test_times_in_another_zone_are_refused():
+    times = xr.date_range("2025", periods=3, tz="UTC")
+    x, w = (xr.DataArray([1, 2, 3], {"time": t}) for t in (times, times.tz_convert("Asia/Tokyo")))
+    assert x.fx.reduce("sum", weights=x) == 14
+    with pytest.raises(ValueError, match="time zone"):
+        x.fx.reduce("sum", weights=w)
+
+
+@pytest.mark.parametrize("q", [0.5, [0.1, 0.9]])
+def test_a_second_dimension_of_quantiles_is_refused(q):
+    first = CUBE.fx.reduce("nanquantile", "lat", q=[0.2, 0.8])
+    for call in (
+        lambda: first.fx.reduce("nanquantile", "time", q=q),
+        lambda: first.fx.group_reduce("time.month", "nanquantile", q=q),
+        lambda: first.fx.rolling({"time": 2}, "nanquantile", q=q),
+        lambda: CUBE.fx.group_reduce(CUBE.zone.rename("quantile"), "nanquantile", q=q),
+    ):
+        with pytest.raises(ValueError, match="rename it first"):
+            call()
+    found = first.fx.reduce("nanquantile", "quantile", q=q)
+    np.testing.assert_allclose(found, first.rename(quantile="old").quantile(q, "old"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, **k: x.fx.reduce("mean", "time", **k),
+        lambda x, **k: x.fx.group_reduce("time.month", **k),
+        lambda x, **k: x.fx.rolling({"time": 2}, **k),
+        lambda x, **k: x.fx.scan("sum", "time", **k),
+    ],
+)
+def test_attributes_are_dropped_on_request(call):
+    data = TABLE[["rain", "area"]]
+    with xr.set_options(keep_attrs=False):
+        dropped, kept = call(data), call(data, keep_attrs=True)
+    for found in (dropped, call(data, keep_attrs=False)):
+        assert found.attrs == found.rain.attrs == found.area.attrs == {}
+    assert call(CUBE, keep_attrs=False).attrs == {}
+    assert kept.attrs and kept.rain.attrs and kept.area.attrs and data.area.attrs
 
 
 @pytest.mark.parametrize(
@@ -124,6 +274,9 @@ def test_a_dataset_keeps_the_variables_without_the_dimension():
         (lambda: CUBE.fx.group_reduce(REGION[::-1]), ValueError, "align"),
         (lambda: CUBE.fx.group_reduce(REGION.chunk()), TypeError, "compute it first"),
         (lambda: CUBE.fx.group_reduce(AREA.rename("lon")), ValueError, "as another dimension is"),
+        (lambda: CUBE.fx.rolling({"time": 2}, min_count=-1), ValueError, "negative"),
+        (lambda: CUBE.fx.rolling({"time": 2}, "count", q=0.5), ValueError, "q goes with"),
+        (lambda: TABLE.fx.reduce("sum", "time"), TypeError, "variable 'bounds'.*drop_vars"),
         (lambda: CUBE.fx.rolling(3), TypeError, "a dict"),
         (lambda: CUBE.fx.scan("sum", "time", by="zone"), ValueError, "by has the dimensions"),
         (lambda: CUBE.chunk(time=7).fx.reduce("median", "time"), ValueError, "rechunk"),

@@ -131,7 +131,12 @@ SHARED = {
     # fastidx.xarray
     "accessor_by": """by : str or DataArray, optional
     A key for each place of the dimension, or the name of such a coordinate. Each group is then
-    treated as if it stood alone.""",
+    treated as if it stood alone, and a place whose key is NaN is a gap.""",
+    "accessor_fill": """fill : scalar, optional
+    What a gap in the result holds. By default NaN, for which integers become floats.""",
+    "keep_attrs": """keep_attrs : bool, optional
+    Whether the result keeps the attributes. By default it does, unless xarray's option of this
+    name is False.""",
     # fastidx.torch_scatter
     "src": """src : Tensor
     The values.""",

@@ -1,0 +1,1 @@
+"""The parts of the accessor `.fx`, which `fastidx.xarray` defines."""

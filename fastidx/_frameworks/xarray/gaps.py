@@ -1,0 +1,95 @@
+"""Windows and scans with gaps. As in xarray, a gap is NaN, for which integers become floats.
+
+A gap is a window with too few values, a position among no values, or a place without a key.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..._api.labels import Labels, factorize
+from ..._api.scan import scan
+from ..._api.windows import rolling
+from ..._model.dtypes import INT64, INTEGER, is_time, numeric_kind
+from ..._model.ops import INTEGRAL, Gives, Op, State
+from .variables import as_variables
+
+_OF_VALUES = ("q", "interpolation", "ddof", "dtype")  # keywords that are not for counts beside them
+
+
+class Keyed(NamedTuple):
+    """The labels of `by`, in which each place without a key is a group of its own."""
+
+    labels: Labels | None = None
+    has_key: Any = None  # a Variable, or None if all places have one
+
+
+def keyed(keys: Any, dim: Hashable) -> Keyed:
+    labels = factorize(keys)
+    missing = labels.codes < 0
+    if not missing.any():
+        return Keyed(labels)
+    codes = np.where(missing, labels.size + missing.cumsum(), labels.codes)
+    return Keyed(factorize(codes), xr.Variable(dim, ~missing))
+
+
+def _with_gaps(y: Any, keep: Any, fill: Any) -> Any:
+    if keep is None:
+        return y
+    return y.where(keep) if fill is None else y.where(keep, fill)
+
+
+def _without_nan(x: Any, op: Op) -> Any:
+    """For a position, NaN loses to any number, so that each window has one to give."""
+    if op.gives is not Gives.POSITION or not op.skips_nan or numeric_kind(x.dtype) is INTEGER:
+        return x
+    if is_time(x.dtype):
+        ticks, limits = xr.Variable(x.dims, x.data.astype(INT64)), np.iinfo(np.int64)
+        return ticks.where(x.notnull(), limits.max if op.state is State.ARGMIN else limits.min)
+    return x.fillna(np.inf if op.state is State.ARGMIN else -np.inf)
+
+
+def rolled(
+    x: Any, ops: tuple[Op, ...], by: Keyed, needed: int, is_whole: bool, keywords: dict[str, Any]
+) -> list[Any]:
+    """A Variable for each op, from windows that hold the `needed` number of values.
+
+    `is_whole` says that each window has that many places.
+    """
+    fill, has_nan = keywords.get("fill"), numeric_kind(x.dtype) is not INTEGER
+
+    def may_lack(op: Op) -> bool:
+        return (needed > 1 and not is_whole) or (needed > 0 and op.skips_nan and has_nan)
+
+    def roll(x: Any, names: tuple[str, ...], named: dict[str, Any]) -> list[Any]:
+        return as_variables(rolling(x.data, op=names, by=by.labels, **named), x.dims)
+
+    results: dict[Op, Any] = {}
+    of_values = [op for op in ops if op.gives not in INTEGRAL]
+    if of_values:
+        counts = needed == 0 or any(map(may_lack, of_values))
+        named = keywords | ({"min_count": needed} if counts else {})
+        results.update(
+            zip(of_values, roll(x, tuple(op.name for op in of_values), named), strict=True)
+        )
+    geometry = {k: v for k, v in keywords.items() if k != "fill" and k not in _OF_VALUES}
+    named = geometry if of_values else {k: v for k, v in keywords.items() if k != "fill"}
+    for op in ops:
+        if op.gives in INTEGRAL:
+            (results[op],) = roll(_without_nan(x, op), (op.name,), named)
+            if may_lack(op):
+                (count,) = roll(x, ("nancount" if op.skips_nan else "count",), geometry)
+                results[op] = _with_gaps(results[op], count >= needed, fill)
+    return [_with_gaps(results[op], by.has_key, fill) for op in ops]
+
+
+def scanned(x: Any, op: Op, dim: Hashable, by: Keyed, keywords: dict[str, Any]) -> Any:
+    along = {"axis": x.get_axis_num(dim), "by": by.labels}
+    numbers, fill = _without_nan(x, op), keywords.get("fill")
+    found = xr.Variable(x.dims, scan(numbers.data, op.name, **along, **keywords))
+    if numbers is not x:
+        count = scan(x.data, "nancount", **along, reverse=keywords.get("reverse", False))
+        found = _with_gaps(found, xr.Variable(x.dims, count > 0), fill)
+    return _with_gaps(found, by.has_key, fill)

@@ -12,6 +12,14 @@ from machine import needs
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.fixture(autouse=True)
+def _default_jax_types():
+    """JAX's benchmarks turn its 64-bit mode on for the whole process."""
+    yield
+    if "jax" in sys.modules:
+        sys.modules["jax"].config.update("jax_enable_x64", False)
+
+
 def output(module, *arguments):
     command = [sys.executable, "-m", f"benchmarks.{module}", *arguments]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

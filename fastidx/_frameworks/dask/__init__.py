@@ -45,9 +45,9 @@ def untraced(function: Any) -> Any:
     return function
 
 
-def from_host(array: Any) -> NoReturn:
+def from_host(array: Any, who: str = "view") -> NoReturn:
     """The first step towards an indexed view."""
-    no_dask_form("view")
+    no_dask_form(who)
 
 
 def _require_usable(primitive: Primitive, role: int, array: Any) -> None:

@@ -42,8 +42,8 @@ TOTALS = {
 PARTS = {
     "scan": lambda x, op, **k: fx.scan(x, op, **k)[-1],
     "scan by": lambda x, op, **k: fx.scan(x, op, by=labels(x), **k)[-1],
-    "rolling by": lambda x, op, **k: fx.rolling(x, len(x), op, by=labels(x), align="trailing", **k)[-1],
-}  # fmt: skip
+    "rolling by": lambda x, op, **k: fx.rolling(x, 9, op, by=labels(x), align="trailing", **k)[-1],
+}
 EVERY = TOTALS | PARTS
 
 

@@ -287,7 +287,7 @@ class FrameworkView(IndexedView):
     def _of(cls, view: View) -> IndexedView:
         return cls(view)
 
-    __jax_array__ = IndexedView.copy
+    __jax_array__ = IndexedView.copy  # for jnp.asarray; JAX's other functions take it as a pytree
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         on_host = trusted(map_leaves(np.asarray, DATA, self._operand))

@@ -92,3 +92,4 @@ nav:
       - performance.md
       - platforms.md
       - architecture.md
+      - Changelog: changelog.md

@@ -108,6 +108,7 @@ def mapped(function, value):
     if isinstance(value, HoldsArrays):
         twin = object.__new__(type(value))
         twin._operand = map_leaves(function, specs.DATA, value._operand)
+        twin._of_labels = value._of_labels
         if plan := getattr(twin._operand, "plan", None):
             twin._operand = twin._operand._replace(plan=map_leaves(function, specs.INDEX, plan))
         return twin

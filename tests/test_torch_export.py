@@ -18,7 +18,7 @@ torch = needs("torch")
 # PyTorch's own modules warn about each other as they are imported.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
-FORMAT = 3
+FORMAT = 4
 X, INDEX = np.arange(1.0, 9).reshape(4, 2), np.array([2, 0, 2, 1])
 CALLS = {
     "gather": lambda x, i: fx.gather(x, (i, i), bounds="drop", fill=np.float32(-1)),
@@ -52,7 +52,12 @@ SINCE_FORMAT_2 = {
 SINCE_FORMAT_3 = {
     "exact": lambda x, i: fx.sum(fx.segment_reduce(x, [0, 4], method="exact"), method="exact"),
 }
-CALLS |= SINCE_FORMAT_2 | SINCE_FORMAT_3
+SINCE_FORMAT_4 = {
+    "gaps": lambda x, i: fx.gather(x, fx.bins(x[:, 0], [0, 2, 4])),
+    "filled": lambda x, i: fx.rolling(i, 2, "max", align="trailing", min_count=2, fill=-1),
+}
+ADDED = {2: SINCE_FORMAT_2, 3: SINCE_FORMAT_3, 4: SINCE_FORMAT_4}
+CALLS |= SINCE_FORMAT_2 | SINCE_FORMAT_3 | SINCE_FORMAT_4
 
 
 def export(call, *arguments, **keywords):
@@ -100,7 +105,7 @@ def restored(value):
 @pytest.mark.parametrize("version", range(FORMAT + 1))
 def test_every_format_still_runs(version):
     fx.sum(torch.zeros(1))  # which defines the operators
-    later = {*(SINCE_FORMAT_2 if version < 2 else ()), *(SINCE_FORMAT_3 if version < 3 else ())}
+    later = {name for since, calls in ADDED.items() if version < since for name in calls}
     assert {sample["of"] for sample in samples(version)} == CALLS.keys() - later
     for sample in samples(version):
         args = restored(sample["args"])

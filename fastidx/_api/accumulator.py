@@ -14,6 +14,7 @@ from .._core.exact import finish_states, fixed_point_states, merged_states, run_
 from .._core.memory import allocate, dense_copy, to_host
 from .._core.options import plain_option
 from .._core.states import empty_states
+from .._core.unfilled import refuse
 from .._inputs.axes import Origin, axes_of
 from .._inputs.contents import Contents, require_exact_total
 from .._inputs.conversion import read
@@ -22,13 +23,14 @@ from .._inputs.zones import refuse_zone
 from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
+from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
 from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .._primitives.opaque import as_words, from_words, moves_words
-from .._primitives.requests import Request, as_ops, requests_for
+from .._primitives.requests import Request, as_ops, requests_for, require_used
 from .._primitives.several import as_arrays
 from .accumulator_state import (
     BatchForm,
@@ -94,6 +96,7 @@ class Accumulator:
             check_method(_WHO, each, method, WITHOUT_ATOMICS)
         ddof = plain_option(_WHO, "ddof", ddof)
         require_real(_WHO, "ddof", ddof)
+        require_used(_WHO, self._ops, {"ddof": ddof})
         self._settings = Settings(
             op if isinstance(op, str) else tuple(op),
             None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),
@@ -307,8 +310,11 @@ class Accumulator:
             require_exact_total(_WHO, "values", largest, op.state is State.PROD)
         if moves_words(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
+            empty = states[..., 0, -1] < 0
             if fill is not None:
-                out[states[..., 0, -1] < 0] = fill_value(_WHO, fill, out.dtype).array()
+                out[empty] = fill_value(_WHO, fill, out.dtype).array()
+            elif empty.any():
+                refuse(no_values(_WHO, op, out.dtype), empty)
         if now.framework is not None:
             return getattr(adapters, now.framework).from_host(out, _WHO)
         return out[()] if backend is CPU else out

@@ -14,6 +14,7 @@ from .._core.states import words_of
 from .._inputs.axes import Axis, Origin, require_same_axes
 from .._model.calls import Call
 from .._model.dtypes import INT64
+from .._model.ops import SPREADS
 from .._model.specs import Array, DType, Shape
 from .._primitives.batches import Patch
 
@@ -94,7 +95,10 @@ def unpickled_settings(state: dict[str, Any]) -> dict[str, Any]:
     """The arguments of the accumulator, once the checksum has shown the state to be intact."""
     if state["format"] not in (1, 2, _FORMAT) or state["checksum"] != _checksum(state):
         raise ValueError("its checksum is wrong")
-    return {name: state[name] for name in Settings._fields}
+    settings = {name: state[name] for name in Settings._fields}
+    if SPREADS.isdisjoint([state["op"]] if isinstance(state["op"], str) else state["op"]):
+        settings["ddof"] = 0  # formats 1 and 2 may hold one that no op uses
+    return settings
 
 
 def unpickled_progress(

@@ -178,7 +178,7 @@ def group_softmax(
     """
     if type(index) is not ndarray and has_labels(index):
         require_aligned_labels(GROUP_SOFTMAX, (None, values, None, index, None), axis)
-        index, size, bounds = as_groups("group_softmax", index, size, bounds, stored=True)
+        index, size, bounds = as_groups("group_softmax", index, size, bounds)
     elif size is None:
         size = measured("group_softmax", index, bounds)
     return dispatch(GROUP_SOFTMAX, (out, values, None, index, None), (size, axis, bounds))

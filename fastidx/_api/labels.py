@@ -211,9 +211,7 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
     return tuple(codes) if type(index) is tuple else codes[0]
 
 
-def as_groups(
-    who: str, index: Any, size: Any, bounds: Any, stored: bool = False
-) -> tuple[Any, Any, str]:
+def as_groups(who: str, index: Any, size: Any, bounds: Any) -> tuple[Any, Any, str]:
     """The plain `index`, `size` and `bounds` that stand for an index with Labels in it."""
     parts = index if type(index) is tuple else (index,)
     sizes = [] if size is None else list(as_size(who, plain_option(who, "size", size)))
@@ -404,7 +402,7 @@ def make_bins(
 
     On the host the index is a Binned. With `several`, even edges are those of `np.histogramdd`.
     """
-    x = x._as_array() if isinstance(x, HoldsArrays) else x
+    x = x._as_array(who) if isinstance(x, HoldsArrays) else x
     if adapters.framework_of(x) is None and not is_cupy(x):
         return _bins_on_host(who, x, bins, span, several)
     bins, span = _listed(who, "bins", bins), _listed(who, "range", span)

@@ -53,7 +53,7 @@ class Plan(HoldsArrays):
     def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
         self._origin, self._of_labels = origin_of("plan", index), has_labels(index)
         if self._of_labels:
-            index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
+            index, size, bounds = as_groups("plan", index, size, bounds)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
             labels = at_hand("plan", "index", part)
@@ -204,7 +204,7 @@ def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
 def _plan(index: Any, size: Any, bounds: str) -> Plan:
     origin = origin_of("plan", index)
     if of_labels := has_labels(index):
-        index, size, bounds = as_groups("plan", index, size, bounds, stored=True)
+        index, size, bounds = as_groups("plan", index, size, bounds)
     made = Plan(index, size, bounds=bounds)
     made._origin, made._of_labels = origin, of_labels
     for part in index if isinstance(index, tuple) else (index,):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._arrays.operands import SortedLabels, unwrap, with_codes
+from .._arrays.operands import SortedLabels, unwrap
 from .._core.dispatch import dispatch
 from .._model.ops import Use, as_op
 from .._primitives.requests import require_used
@@ -19,7 +19,7 @@ def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
     With `plain`, a plan is replaced by its array of labels.
     """
     if type(by) is Labels:
-        return with_codes(by._index), by._size
+        return by._index, by._size
     if type(plan := unwrap(by)) is SortedLabels:
         return (by._twin or plan).labels if plain else by, math.prod(plan.sizes)
     if type(by) is tuple and any(hasattr(x, "__len__") or type(x) is Labels for x in by):

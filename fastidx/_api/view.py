@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._arrays.operands import HoldsArrays, View, map_leaves, with_codes
+from .._arrays.operands import HoldsArrays, View, map_leaves
 from .._core import adapters
 from .._core.adapters import adapter_of, framework_of
 from .._core.alignment import require_aligned
@@ -41,12 +41,6 @@ def _require_writable(view: View) -> None:
     require_writable("view", "the array under this view", view.array)
 
 
-def _codes_for(a: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
-    """The plain `index` and `bounds` that stand for an index with Labels in it."""
-    index, bounds = as_index_of("view", a, index, axis, bounds)
-    return with_codes(index), bounds
-
-
 class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
     """Stands for `a[index]` without copying the rows. `fx.view` makes it.
 
@@ -70,7 +64,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
         array = a if type(a) is IndexedView else as_array("view", "a", a)
         if has_labels(index):
-            index, bounds = _codes_for(array, index, axis, bounds)
+            index, bounds = as_index_of("view", array, index, axis, bounds)
         self._operand = make_view(array, index, axis, bounds)
 
     @classmethod
@@ -385,7 +379,7 @@ def view(
     if type(index) is not np.ndarray:
         require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
     if type(index) is not np.ndarray and has_labels(index):
-        index, bounds = _codes_for(a, index, axis, bounds)
+        index, bounds = as_index_of("view", a, index, axis, bounds)
     made = make_view(a, index, axis, bounds)
     if sparse_grad:
         require_tensor("view", a)

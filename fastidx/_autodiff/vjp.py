@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arrays.layout import is_writeable, overlap
-from .._arrays.operands import Operands, View, unwrap, with_codes
+from .._arrays.operands import Operands, View, unwrap
 from .._arrays.structure import flatten
 from .._core import host
 from .._core.adapters import framework_of
@@ -117,7 +117,6 @@ def _of_one(
     plain = [unwrapped(primitive, role, x) for role, x in enumerate(given)]
     if primitive.updates:
         plain[OUT] = as_array(primitive.who, "out", plain[OUT])
-    plain[INDEX] = with_codes(plain[INDEX])
     require_aligned(primitive, given, options)
     operands = host.as_operands(primitive, without_zone((primitive, tuple(plain), options)))
     result = host.evaluate(primitive, operands, options)

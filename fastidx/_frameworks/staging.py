@@ -26,9 +26,9 @@ from .._model.specs import INDEX, ShapeDtype
 
 # A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
-# Format 1 lacks the last options of rolling and fold, and 2 the method of sums and of segments. The
-# checks have defaults for them.
-_FORMAT = 3
+# Format 1 lacks the last options of rolling and fold, 2 the method of sums and of segments, and 3
+# the fill of reductions, scans and windows. The checks have defaults for them.
+_FORMAT = 4
 _ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
 
 

@@ -71,7 +71,7 @@ def read(who: str, name: str, value: Any) -> Contents:
         found = _of_python(who, name, value)
         return found._replace(values=np.asarray(found.values))
     if kind == "fastidx":
-        return read(who, name, value._as_array())
+        return read(who, name, value._as_array(who))
     if kind == "cupy":
         return Contents(value)
     if kind == "file":

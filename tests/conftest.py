@@ -24,7 +24,7 @@ GPU_ONLY = {"test_gpu", "test_gpu_tables", "test_emulator"}
 OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator", "test_exact_states"}
 EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
     onnx cuda docs porting benchmarks array_kinds libraries exact_frameworks docstrings typing
-    first_use every_wrapper"""
+    first_use every_wrapper defaults_in_frameworks"""
 BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
 
 

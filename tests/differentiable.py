@@ -75,7 +75,7 @@ for op in ("set", "sum", "max"):
         lambda run, o, x, op=op: run(fx.scatter, o, PADDED, x, op, bounds="drop"),
     )
 for op in ("sum", "mean", "max", "set"):
-    keywords = {"step": (2, 1), "pad": ((1, 0), (0, 0)), "dilation": (1, 2)}
+    keywords = {"step": (2, 1), "pad": ((1, 0), (0, 0)), "dilation": (1, 2), "fill": 0}
     add(
         f"fold {op}",
         [(2, 2, 3, 2)],
@@ -94,7 +94,7 @@ for op in ("mean", "nanvar", "std"):
         [TABLE, (3,)],
         lambda run, x, w, op=op: run(getattr(fx, op), x, 1, weights=w),
     )
-    keywords = {"size": 4, "fill": 0, "bounds": "drop", "ddof": 0.25}
+    keywords = {"size": 4, "fill": 0, "bounds": "drop", "ddof": 0.25 * op.endswith(("var", "std"))}
     add(
         f"weighted groups {op}",
         [ROWS, (6, 1)],
@@ -119,7 +119,7 @@ for op in ("sum", "mean"):
 add("about a mean", [TABLE, (3,)], lambda run, x, m: run(fx.std, x, 0, mean=m, correction=1))
 add("by name", [TABLE], lambda run, x: run(fx.reduce, x, "last", 0))
 add("by keys", [ROWS], lambda run, x: run(fx.group_reduce, x, KEYS, "mean"))
-add("gather by bins", [TABLE], lambda run, x: run(fx.gather, x, BINS))
+add("gather by bins", [TABLE], lambda run, x: run(fx.gather, x, BINS, fill=0))
 
 KEYS, BINS = fx.factorize(["b", "a", None, "b", "a", "b"]), fx.bins(PADDED, 4, (0, 4))
 PLAN = fx.plan((LABELS % 2, PADDED), (2, 3), bounds="drop")
@@ -131,7 +131,11 @@ for name, shapes, call in [
         lambda run, x: run(fx.gather, x, (LABELS, PADDED), bounds="drop", fill=3),
     ),
     ("gather flat", [TABLE], lambda run, x: run(fx.gather, x, INDEX * 9, None, bounds="wrap")),
-    ("gather of a view", [TABLE], lambda run, x: run(fx.gather, dropping(x), LABELS)),
+    (
+        "gather of a view",
+        [TABLE],
+        lambda run, x: run(fx.gather, fx.view(x, PADDED, bounds="wrap"), LABELS),
+    ),
     ("gather along", [(1, 3)], lambda run, x: run(fx.gather_along, x, ALONG)),
     ("scatter a plan", [(2, 3), (6,)], lambda run, o, x: run(fx.scatter, o, PLAN, x, "max")),
     ("set a scalar", [(3,), ()], lambda run, o, x: run(fx.scatter, o, INDEX, x)),
@@ -274,7 +278,7 @@ EXPRESSIONS = {
     ),
     "histogram": ([(6,)], lambda run, w: fx.histogram(PADDED, 3, (0, 3), weights=w)[0]),
     "view copy": ([(2, 4, 3)], lambda run, x: fx.view(x, (LABELS, INDEX), 1).copy()),
-    "view of a view": ([TABLE], lambda run, x: 2 * fx.view(dropping(x), [4, 1, 0])[1:, :2]),
+    "view of a view": ([TABLE], lambda run, x: 2 * fx.view(dropping(x), [4, 1, 0]).copy(0)[1:, :2]),
 }
 
 

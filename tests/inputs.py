@@ -25,6 +25,7 @@ SCATTER_OPS = ["set", "and", "or", "xor", *with_nan_forms("sum prod mean min max
 _SHARED = ["any", "all", *with_nan_forms("sum prod mean var std min max argmin argmax")]
 REDUCE_OPS = [*_SHARED, "count_nonzero", "logsumexp"]
 ROLLING_OPS = [*_SHARED, *with_nan_forms("count")]
+NEVER_SHORT = ["any", "all", "count", "nancount"]  # they take no min_count
 GROUP_OPS = [*ROLLING_OPS, "and", "or", "xor", "logsumexp", *with_nan_forms("first last")]
 ORDER_OPS = [*with_nan_forms("median quantile"), "mode", "nunique"]
 SCAN_OPS = [*ROLLING_OPS, "logsumexp", *with_nan_forms("first last")]
@@ -120,6 +121,9 @@ class Draw:
         if self.chance(3):
             shape = [n if self.chance() else 1 for n in shape[self.one(range(len(shape) + 1)) :]]
         return self.array(shape, dtype, special)
+
+    def ddof(self, op):
+        return self.one([0, 1]) if op.endswith(("var", "std")) else 0
 
     def weights(self, shape, dtype):
         """Small whole numbers and halves, whose products are exact."""

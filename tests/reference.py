@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 EPS = Fraction(1, 2**53)
+FILL = 1  # what the tests pass as `fill` where a result cannot be NaN
 
 
 class Near(NamedTuple):
@@ -127,7 +128,7 @@ def check_order(got, groups, op, dtype, q=0.5, interpolation="linear", least=1, 
     wanted = result_type("count" if op == "nunique" else "min" if keeps else "mean", dtype)
     assert got.dtype == wanted or (least > 1 and got.dtype == float)
     if fill is None:
-        fill = math.nan if is_inexact(got.dtype) else 0
+        fill = math.nan if is_inexact(got.dtype) else 0 if op == "nunique" else FILL
 
     def expected(place):
         entries = groups[place[stacks:]]
@@ -176,8 +177,15 @@ def reduce_entries(op, entries, dtype, ddof=0):
 
 def empty_value(op, dtype):
     identities = {"sum": 0, "prod": 1, "count": 0, "count_nonzero": 0, "any": False, "all": True}
-    identities |= {"and": -1, "or": 0, "xor": 0, "logsumexp": -math.inf, "argmin": -1, "argmax": -1}
-    return identities.get(op.removeprefix("nan"), math.nan if is_inexact(dtype) else 0)
+    identities |= {"and": -1, "or": 0, "xor": 0, "logsumexp": -math.inf}
+    return identities.get(op.removeprefix("nan"), math.nan if is_inexact(dtype) else FILL)
+
+
+def named_type(op, dtype):
+    """The `dtype` that lets a total of random integers wrap; None for any other op or type."""
+    return (
+        result_type(op, dtype) if op.endswith(("sum", "prod")) and not is_inexact(dtype) else None
+    )
 
 
 def result_type(op, dtype):

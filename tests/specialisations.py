@@ -12,6 +12,7 @@ import fastidx as fx
 from fastidx._arrays.operands import SortedLabels
 from fastidx._core.dispatch import Intercept, dispatch
 from fastidx._core.exact import in_fixed_point
+from fastidx._core.guards import Guarded
 from fastidx._model.calls import OutMode, Reduce
 from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
@@ -144,6 +145,7 @@ def calls():
 
 if __name__ == "__main__":
     asked = {}
+    Guarded.verify = lambda *args: None  # which would read results that no kernel has written
     for streams, call in calls():
 
         def note(file, kernel, inner, streams=streams):

@@ -25,7 +25,9 @@ def test_batches_give_what_they_would_if_joined(op, data):
     axis, size = draw.one(range(a.ndim)), draw.one([None, 1, 4, 400])
     labels = draw.rng.integers(-(size is not None), size or 1, a.shape[axis])
     cuts = [0, *np.sort(draw.rng.integers(0, a.shape[axis] + 1, 3)), a.shape[axis]]
-    parts = [fx.Accumulator(op, size, axis=axis - a.ndim * draw.chance())]
+    fill = None if reference.is_inexact(reference.result_type(op, a.dtype)) else reference.FILL
+    keywords = {"fill": fill, "dtype": reference.named_type(op, a.dtype)}
+    parts = [fx.Accumulator(op, size, axis=axis - a.ndim * draw.chance(), **keywords)]
     parts.append(copy.copy(parts[0]))
     split = draw.one(range(5))
     with thresholds(draw.one(THRESHOLDS)):
@@ -42,7 +44,7 @@ def test_batches_give_what_they_would_if_joined(op, data):
         ((*at[:axis], *[labels[at[axis]]] * bool(size), *at[axis + 1 :]), at[axis], values[at])
         for at in np.ndindex(a.shape)
     )
-    reference.check_groups(got, groups, op)
+    reference.check_groups(got, groups, op, fill=fill)
 
 
 def test_the_states_stay_wide():
@@ -237,6 +239,8 @@ def test_a_pickle_of_format_1_goes_on():
         fresh = fx.Accumulator(ops, 3)
         for each in (fresh, fresh, acc):
             each.update(**batch)
+        for each in (fresh, acc):  # so that the last group has a value too
+            each.update(**batch | {"index": np.full_like(batch["index"], 2)})
         for op, got, wanted in zip(ops, acc.result(), fresh.result(), strict=True):
             assert bits(got) == bits(wanted), op
 

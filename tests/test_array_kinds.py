@@ -53,7 +53,7 @@ GOOD = """
     logsumexp(small, 1)
     vecdot(x, row)
     group_reduce(small, index, size=3)
-    group_reduce(x, index, "argmin", size=3)
+    group_reduce(x, index, "argmin", size=3, fill=-1)
     group_reduce(x, index, "var", size=3, fill=-1)
     group_reduce(small, index, "xor", size=2)
     group_reduce(x, (index, index), "last", size=(2, 2))

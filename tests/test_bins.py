@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from inputs import INTEGERS, Draw
 from machine import bits, extra_megabytes, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -171,13 +172,13 @@ def test_bins_do_what_their_codes_do(data):
     )
     update = draw.one(["set", "sum", "max"])
     for call in (
-        lambda by: fx.group_reduce(values, by, op, size=size, bounds="drop"),
+        lambda by: remedied(fx.group_reduce, values, by, op, size=size, bounds="drop"),
         lambda by: fx.group_reduce(1, (by, by), size=(size, size), bounds="drop"),
         lambda by: fx.scatter(table.copy(), by, values, update, bounds="drop"),
         lambda by: fx.scatter(
             table.astype(float), by, values, "max", bounds="drop", method="atomic"
         ),
-        lambda by: fx.gather(table, by, bounds="drop"),
+        lambda by: fx.gather(table, by, bounds="drop", fill=np.nan),
         lambda by: fx.group_softmax(values, by, size=size, bounds="drop"),
     ):
         found = repeatable(lambda call=call: call(fx.bins(x, size, (-2, 3))), tuning)

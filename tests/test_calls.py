@@ -28,7 +28,7 @@ CALLS = {
     "scatter by a plan": lambda n, m, k: fx.scatter(ones(n), fx.plan(zeros(k), m), 1.0, "sum"),
     "at": lambda n, m, k: fx.at(ones(n, m))[1:k, zeros(m)].add(ones(m)),
     "at backwards": lambda n, m, k: fx.at(ones(n, 2))[m:-k:-2, [0]].get(),
-    "sum": lambda n, m, k: fx.sum(ones(n, m), 0, weights=ones(k), keepdims=True, dtype="f4"),
+    "sum": lambda n, m, k: fx.sum(ones(n, m), 0, weights=ones(1, k), keepdims=True, dtype="f4"),
     "max": lambda n, m, k: fx.max(ones(n, m), 1, out=ones(k)),
     "sum of a view": lambda n, m, k: fx.sum(fx.view(ones(n, 2), zeros(m, k), bounds="drop"), 1),
     "vecdot": lambda n, m, k: fx.vecdot(ones(n, m), ones(k)),

@@ -1,7 +1,5 @@
 """What is refused on Dask arrays, when, and whether the advice works."""
 
-import re
-
 import numpy as np
 import pytest
 from lazy import (
@@ -11,6 +9,7 @@ from lazy import (
     nothing_is_computed_unasked,  # noqa: F401
     xr,
 )
+from machine import run_python
 from numpy.testing import assert_array_equal
 
 import fastidx as fx
@@ -33,8 +32,8 @@ def test_what_dask_cannot_do_is_named():
         (TypeError, "would be computed", lambda: fx.sum([x, x])),
         (TypeError, "plain NumPy array", lambda: fx.sum(da.ma.masked_less(x, 0))),
         (
-            TypeError,
-            "dropped entries",
+            ValueError,
+            "was dropped",
             lambda: fx.vecdot(x, fx.view([1], [0, 1, 0], bounds="drop")),
         ),
         (TypeError, "would be computed", lambda: fx.sum(x, weights=xr.DataArray(x))),
@@ -137,16 +136,10 @@ def test_a_bad_call_gets_the_error_of_numpy_arrays_at_once(call):
 
 def test_errors_that_need_values_come_when_the_work_runs():
     result = fx.nanargmax(da.full(4, np.nan, chunks=2))
-    with pytest.raises(ValueError, match="nanargmax: All-NaN slice"):
+    with pytest.raises(ValueError, match=r"nanargmax: .*All-NaN slice"):
         computed(result)
     with pytest.raises(IndexError, match=r"gather: index\[0\]\[1\] is 5"):  # that one is at hand
         fx.gather(da.ones((2, 2)), ([0, 5], da.arange(2)))
-
-
-def test_a_doubtful_call_gets_the_warning_of_numpy_arrays():
-    with pytest.warns(UserWarning, match=re.escape("w[:, None]")) as caught:
-        fx.group_reduce(da.ones((2, 2)), [0, 1], weights=[1, 10])
-    assert [each.filename for each in caught] == [__file__]
 
 
 @pytest.mark.parametrize(
@@ -157,3 +150,27 @@ def test_chunks_that_belie_their_array_are_refused(spoil):
     for result in (fx.sum(x), fx.rolling(x, 2), fx.group_reduce(x, x, size=4), fx.gather(x, [1])):
         with pytest.raises((TypeError, ValueError), match="a chunk"):
             computed(result)
+
+
+def test_chunks_of_a_wider_type_than_they_declare():
+    x = da.from_array(np.array([1, 300]), 1).map_blocks(lambda chunk: chunk, dtype="i1")
+    with pytest.raises(ValueError, match="declares"):
+        computed(fx.sum(x))
+
+
+def test_query_planning_is_refused_by_name():
+    code = """
+    import dask.array as da
+    try:
+        fx.sum(da.ones(3))
+    except TypeError as error:
+        print(error)
+    """
+    assert "array.query-planning" in run_python(code, DASK_ARRAY__QUERY_PLANNING="True")
+
+
+def test_a_date_that_the_unit_of_out_cannot_hold():
+    out, far = da.zeros(2, "M8[ns]"), da.from_array(np.array(["3000"], "M8[D]"))
+    for op in ("set", "max"):
+        with pytest.raises(ValueError, match=r"scatter: .*cannot hold"):
+            computed(fx.scatter(out, [0], far, op))

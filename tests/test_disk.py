@@ -53,7 +53,7 @@ def test_by_group(kind, data):
     def call(a):
         axis = draw.one(range(a.ndim))
         labels = kind(draw.rng.integers(0, 5, a.shape[axis : axis + draw.one([1, 2])]))
-        return lambda x, op: fx.group_reduce(x, labels, op, axis=axis)
+        return lambda x, op: fx.group_reduce(x, labels, op, axis=axis, fill=1)
 
     check(draw := Draw(data), call)
 
@@ -91,7 +91,7 @@ def test_a_failure_part_way_writes_nothing():
     with pytest.raises(IndexError, match=r"index\[98\] is 98"):
         fx.group_reduce(File(x[:, 0]), np.arange(99), size=98, out=out[:98])
     with pytest.raises(ValueError, match="All-NaN"):
-        fx.nanargmax(File(np.append(x, x[:1] * np.nan, 0)[1:]), 1, out=out)
+        fx.nanargmax(File(np.append(x, x[:1] * np.nan, 0)[1:]), 1, out=out.view(int))
     shrunk = File(x)
     shrunk._array = x[:50]
     with pytest.raises(ValueError, match="a read of a gave shape"):

@@ -192,7 +192,7 @@ def test_integers(data):
         assert_same(
             repeatable(lambda op=op: fx.reduce(a, op, 0, dtype=dtype, method="exact")), wanted
         )
-    assert bits(fx.sum(a, 0, method="exact")) == bits(fx.sum(a, 0))
+    assert bits(fx.sum(a, 0, dtype=int, method="exact")) == bits(fx.sum(a, 0, dtype=int))
 
 
 def test_long_integers_are_not_rounded_first():

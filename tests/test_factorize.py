@@ -335,7 +335,7 @@ def test_labels_stand_in_for_an_index():
     assert fx.gather([10, 20], by, fill=-1).tolist() == [20, -1, 10, 20]
     assert fx.scatter(np.ones(2), by, v, "sum").tolist() == [5, 3]
     assert fx.group_reduce(v, (by, [0, 0, 1, 2])).tolist() == [[0, 4, 0], [1, 0, 1]]
-    assert fx.gather([[1, 2], [3, 4]], (by, [-1, 0, 0, 0])).tolist() == [4, 0, 1, 3]
+    assert fx.gather([[1, 2], [3, 4]], (by, [-1, 0, 0, 0]), fill=0).tolist() == [4, 0, 1, 3]
 
 
 @pytest.mark.parametrize("view", [fx.view, fx.IndexedView])
@@ -346,10 +346,10 @@ def test_labels_stand_in_for_an_index():
 def test_a_view_by_labels_drops_the_entries_without_one(view, labels):
     table = np.array([[1, 2], [3, 4]])
     rows = view(table, labels())
-    assert rows.copy().tolist() == [[3, 4], [0, 0], [1, 2], [3, 4]]
+    assert rows.copy(0).tolist() == [[3, 4], [0, 0], [1, 2], [3, 4]]
     assert fx.min(rows, 0).tolist() == [1, 2]
-    assert view(table, labels(), 1).copy().tolist() == [[2, 0, 1, 2], [4, 0, 3, 4]]
-    assert view(table, (labels(), [-1, 0, 0, 0])).copy().tolist() == [4, 0, 1, 3]
+    assert view(table, labels(), 1).copy(0).tolist() == [[2, 0, 1, 2], [4, 0, 3, 4]]
+    assert view(table, (labels(), [-1, 0, 0, 0])).copy(0).tolist() == [4, 0, 1, 3]
 
 
 def test_an_array_beside_labels_keeps_its_bounds():

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from inputs import Draw, types_for
 from machine import repeatable
 from numpy.testing import assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -24,14 +25,19 @@ def test_fold_matches_a_loop(op, data):
     keywords = {"step": step, "dilation": dilation, "axis": axes}
     windows = draw.array(fx.windows(np.empty(padded), size, **keywords).shape, dtype, special=True)
     out = draw.array(shape, reference.result_type(op, dtype)) if draw.chance(3) else None
-    got = repeatable(lambda: fx.fold(windows, shape, op, pad=pad, out=out, **keywords), "threaded")
+    got = repeatable(
+        lambda: remedied(fx.fold, windows, shape, op, pad=pad, out=out, **keywords), "threaded"
+    )
     assert (got.shape, got.dtype.newbyteorder("=")) == (shape, reference.result_type(op, dtype))
     xs = reference.elements(windows, windows.shape)
     places = draw.window_places(
         windows.shape, len(shape), axes, step, dilation, [p for p, _ in pad]
     )
     reference.check_groups(
-        got, reference.collect((to, 0, xs[place]) for place, to in places), op, fill=0
+        got,
+        reference.collect((to, 0, xs[place]) for place, to in places),
+        op,
+        fill=0 if op == "set" else None,
     )
 
 

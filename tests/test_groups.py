@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from inputs import FLOATS, GROUP_OPS, Draw, types_for
 from machine import THRESHOLDS, bits, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -27,7 +28,7 @@ def draw_keywords(draw, op, values, dtype):
 def check(draw, op, call, dtype, shape, groups, keywords):
     if draw.chance(4):
         keywords["out"] = draw.array(shape, reference.result_type(op, dtype))
-    got = repeatable(lambda: call(**keywords), draw.one(THRESHOLDS))
+    got = repeatable(lambda: remedied(call, **keywords), draw.one(THRESHOLDS))
     assert got is keywords.get("out", got)
     assert (got.shape, got.dtype.newbyteorder("=")) == (shape, reference.result_type(op, dtype))
     reference.check_groups(got, groups, op, keywords.get("ddof", 0), keywords.get("fill"))
@@ -150,7 +151,7 @@ def test_large_groups_are_right_and_repeatable(groups, order):
     present, first = np.unique(labels[ranked], return_index=True)
     best[present] = ranked[first]
     assert_array_equal(
-        repeatable(lambda: fx.group_reduce(spread, labels, "argmax", size=groups)), best
+        repeatable(lambda: fx.group_reduce(spread, labels, "argmax", size=groups, fill=-1)), best
     )
 
 

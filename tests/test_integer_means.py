@@ -34,10 +34,10 @@ def test_over_axes_groups_and_segments(dtype, data):
     mean = getattr(fx, op)
     check(lambda: mean(a, 0, dtype=target), lambda j: a[:, j])
     check(lambda: mean(a, 1, dtype=target), lambda i: a[i])
-    check(lambda: mean(a, 1, dtype=target, where=mask), lambda i: a[i, mask[i]])
+    check(lambda: fx.reduce(a, op, 1, dtype=target, where=mask, fill=0), lambda i: a[i, mask[i]])
     for call in (
-        lambda: fx.group_reduce(a, labels, op, size=5, dtype=target),
-        lambda: fx.segment_reduce(a, offsets, op, dtype=target),
+        lambda: fx.group_reduce(a, labels, op, size=5, dtype=target, fill=0),
+        lambda: fx.segment_reduce(a, offsets, op, dtype=target, fill=0),
     ):
         check(call, lambda k, j: a[labels == k, j])
 

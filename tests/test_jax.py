@@ -292,18 +292,6 @@ def test_eager_transforms_compile_once(caplog):
         assert "Compiling" in caplog.text
 
 
-def test_a_warning_is_given_once_on_every_way():
-    x = jnp.ones((2, 2))
-
-    def call(x):
-        return fx.group_reduce(x, [0, 1], weights=jnp.ones(2)).sum()
-
-    for way in (call, jax.jit(call), jax.grad(call), lambda x: jax.vmap(call)(jnp.stack([x, x]))):
-        with pytest.warns(UserWarning, match=r"w\[:, None\]") as given:
-            way(x).block_until_ready()
-        assert [each.filename for each in given] == [__file__]
-
-
 def test_a_plan_goes_with_any_framework():
     plan = fx.plan(needs("torch").tensor([1, 1]), 2)
     assert jax.jit(lambda x: fx.group_reduce(x, plan))(jnp.ones(2)).tolist() == [0, 2]

@@ -52,7 +52,6 @@ def test_a_median_honours_interpolation(who):
         (lambda: fx.Accumulator("mean", ddof=1), "Accumulator: ddof goes with"),
         (lambda: fx.reduce(X, ("sum", "mean"), initial=1), '"mean" takes no initial'),
         (lambda: fx.reduce(X, "sum", initial=1, fill=0), "give no fill"),
-        (lambda: fx.scatter(X.copy(), [0], 1, include_self=True), "include_self"),
     ],
 )
 def test_other_keywords_that_would_have_no_effect(call, message):

@@ -29,6 +29,11 @@ def draw_matrix(draw, shape, dtype):
     )
 
 
+def zero_filled(a):
+    """A product skips the dropped entries of a view, as it would zeros."""
+    return a.copy(0) if isinstance(a, fx.IndexedView) else np.array(a)
+
+
 @settings(max_examples=settings().max_examples * 10)
 @given(st.data())
 def test_matmul_matches_the_product_of_copies(data):
@@ -50,7 +55,8 @@ def test_matmul_matches_the_product_of_copies(data):
         draw_matrix(draw, (m, k), dtype)[0],
         draw_matrix(draw, (k, n), draw.one([dtype, "i1"]))[0],
     )
-    product, op = np.array(a) @ np.array(b), draw.one(["set", "sum"])
+    product, op = zero_filled(a) @ zero_filled(b), draw.one(["set", "sum"])
+    product = product.astype("i8") if dtype == "i4" else product
     out, under, places = draw_matrix(draw, (m, n), "f4" if dtype == "f2" else dtype)
     expected = np.append(under.ravel(), np.int64(0))
     for place, value in zip(places.flat, product.flat, strict=True):
@@ -75,7 +81,7 @@ def test_gather_matmul_matches_a_loop(data):
     with shared_thresholds(blas_work=draw.one([1, 2**18])):
         got = fx.gather_matmul(x, weights, index, out=out)
     assert_array_equal(
-        got, np.reshape([np.array(x)[r] @ weights[index[r]] for r in range(n)], (n, m))
+        got, np.reshape([zero_filled(x)[r] @ weights[index[r]] for r in range(n)], (n, m))
     )
 
 

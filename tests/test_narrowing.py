@@ -38,9 +38,15 @@ def test_scatter(op, source, target):
     old, values = [row[0] for row in rows], np.array([row[1:] for row in rows], source)
     index, pick = np.arange(len(rows)).repeat(2).reshape(-1, 2), {"min": min, "max": max}[op]
     for keywords in ({}, {"method": "atomic"}, {"include_self": False}):
-        found = fx.scatter(np.array(old, target), index, values, op, **keywords)
-        first = "include_self" in keywords
-        assert found.tolist() == cast([pick(row[first:]) for row in rows], target), keywords
+        winners = np.array([pick(row["include_self" in keywords :]) for row in rows], object)
+        fits = winners == np.array(cast(winners, target), object)
+        out = np.array(old, target)
+        if not fits.all():
+            with pytest.raises(OverflowError, match="cannot hold"):
+                fx.scatter(out, index, values, op, **keywords)
+            assert out.tolist() == old
+        fx.scatter(out, index[fits], values[fits], op, **keywords)
+        assert out[fits].tolist() == winners[fits].tolist(), keywords
 
 
 @each_pair

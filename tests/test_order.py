@@ -11,6 +11,7 @@ from inputs import BORDERS, METHODS, ORDER_OPS, REALS, Draw
 from machine import bits, repeatable, thresholds
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -70,8 +71,16 @@ def test_by_group(op, data):
     index = tuple(draw.index(entries, n, bounds, labels=True) for n in sizes)
     given = fx.plan(index, sizes, bounds=bounds) if draw.chance(4) else index
     got = repeatable(
-        lambda: fx.group_reduce(
-            a, given, op, size=sizes, axis=axis, bounds=bounds, fill=fill, **keywords
+        lambda: remedied(
+            fx.group_reduce,
+            a,
+            given,
+            op,
+            size=sizes,
+            axis=axis,
+            bounds=bounds,
+            fill=fill,
+            **keywords,
         ),
         draw.one(SLICE_WAYS),
     )
@@ -98,10 +107,12 @@ def test_over_windows(op, data):
         padded, draw.one([3, 5, 20]) if a.ndim == 1 else 5, dilated=False
     )
     step, pad = ones if draw.chance() else step, [pads[d] for d in axes]
-    border = draw.one(BORDERS) if a.size and draw.chance(3) else None
+    border = draw.one(BORDERS) if a.size and np.any(pad) and draw.chance(3) else None
     least = draw.one(range(2, math.prod(size) + 2)) if draw.chance(4) else None
     geometry = {"step": step, "axis": axes, "pad": pad, "border": border, "min_count": least}
-    got = repeatable(lambda: fx.rolling(a, size, op, **geometry, **keywords), draw.one(WINDOW_WAYS))
+    got = repeatable(
+        lambda: remedied(fx.rolling, a, size, op, **geometry, **keywords), draw.one(WINDOW_WAYS)
+    )
 
     xs, before = reference.elements(a, a.shape), [p for p, _ in pad]
     if border:

@@ -92,7 +92,7 @@ def test_a_pickle_whose_order_is_no_stable_sort_is_refused(order):
         {"shape": (3,)},
         {"size": (1,)},
         {"bounds": "ignore"},
-        {"format": 2},
+        {"format": 3},
     ],
 )
 def test_a_damaged_or_newer_pickle_is_refused(damage):
@@ -105,7 +105,7 @@ def test_a_plan_is_an_index_of_gather_and_view():
     table, labels = np.arange(12.0).reshape(2, 2, 3), (np.array([1, 0, 1]), np.array([2, -1, 0]))
     plan, expected = fx.plan(labels, (2, 3), bounds="drop"), [[5, 0, 3], [11, 0, 9]]
     assert_array_equal(fx.gather(table, plan, 1), expected)
-    assert_array_equal(fx.view(table, plan, 1).copy(), expected)
+    assert_array_equal(fx.view(table, plan, 1).copy(0), expected)
     assert_array_equal(fx.mean(fx.view(table, plan, 1), 1), [4, 10])
     for call in (fx.gather, fx.view):
         with pytest.raises(ValueError, match="the plan has size"):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from inputs import FLOATS, INTEGERS, NUMBERS, REDUCE_OPS, WHOLE, Draw, types_for
 from machine import THRESHOLDS, bits, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -57,7 +58,7 @@ def test_reductions_match_exact_arithmetic(op, data):
             groups[place].append((0, reference.item(keywords["initial"])))
 
     def call():
-        return getattr(fx, op)(a, axes, **keywords)
+        return remedied(getattr(fx, op), a, axes, **keywords)
 
     no_values = extreme and "initial" not in keywords and any(a.shape[d] == 0 for d in axes)
     if no_values or (
@@ -84,7 +85,8 @@ def test_vecdot_matches_numpy_on_whole_numbers(data):
     a, b = (draw.layout(draw.rng.integers(0, 9, s).astype(draw.one(types))) for s in (shape, other))
     a = a * (1 + 2j) if a.dtype.kind == "c" else a
     got = repeatable(lambda: fx.vecdot(a, b, axis=axis), draw.one(THRESHOLDS))
-    assert_array_equal(got, np.vecdot(a, b, axis=axis), strict=True)
+    wide = reference.result_type("sum", np.result_type(a, b))
+    assert_array_equal(got, np.vecdot(a, b, axis=axis, dtype=wide), strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -95,7 +97,9 @@ def test_dot_products_of_dense_rows_and_of_views(length, dtype):
     index = rng.integers(-1, 30, 70_000 // length // (1 + 9 * (machine.device != "cpu")))
     view = fx.view(a, index, bounds="drop")
     for x, y in ((a, b), (a, b[0]), (view, fx.view(b, index % 30))):
-        expected = np.vecdot(np.asarray(x, np.longdouble), np.asarray(y, np.longdouble))
+        expected = np.vecdot(
+            np.nan_to_num(np.asarray(x, np.longdouble)), np.asarray(y, np.longdouble)
+        )
         got = repeatable(lambda x=x, y=y: fx.vecdot(x, y, dtype=float), "threaded")
         assert_allclose(got, expected, atol=length * 1e-15, rtol=0)
     assert_array_equal(fx.max(view, 1), np.where(index < 0, np.nan, a.max(1)[index]))

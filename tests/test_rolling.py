@@ -7,9 +7,10 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import BORDERS, ROLLING_OPS, WHOLE, Draw, random_array, types_for
+from inputs import BORDERS, NEVER_SHORT, ROLLING_OPS, WHOLE, Draw, random_array, types_for
 from machine import bits, repeatable, shared_thresholds, thresholds
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -32,10 +33,12 @@ def test_rolling_is_the_op_over_each_window(op, data):
         padded, draw.one([3, 3, 9]) if a.ndim == 1 else 3, dilated=False
     )
     pad = [pads[d] for d in axes]
-    keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.one([0, 1])}
-    least = keywords["min_count"] = draw.one(range(math.prod(size) + 2)) if draw.chance(3) else None
+    keywords = {"step": step, "axis": axes, "pad": pad, "ddof": draw.ddof(op)}
+    least = keywords["min_count"] = (
+        draw.one(range(math.prod(size) + 2)) if op not in NEVER_SHORT and draw.chance(3) else None
+    )
     with shared_thresholds(slab_bytes=draw.one([64, 2**22])):
-        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(WAYS))
+        got = repeatable(lambda: remedied(fx.rolling, a, size, op, **keywords), draw.one(WAYS))
 
     shape = list(a.shape)
     for d, n, hop in zip(axes, size, step, strict=True):
@@ -58,7 +61,8 @@ def test_rolling_is_the_op_over_each_window(op, data):
         if not always and len(reference.present(op, groups[place])) < (
             1 if least is None else least
         ):
-            return reference.empty_value("argmin" if position else "min", result)
+            is_total = base in ("sum", "prod") and not reference.is_inexact(result)
+            return reference.empty_value(op if is_total else "min", result)
         value = reference.reduce_entries(op, groups[place], result, keywords["ddof"])
         return reference.empty_value(op, result) if value is None else value
 
@@ -94,9 +98,9 @@ def test_short_lines_are_padded_like_long_ones(op):
         keywords = {"step": int(rng.choice([1, 1, 2, 7, 128])), "axis": (1,)}
         keywords["pad"] = [(before, max(after, size - length - before))]
         with thresholds("tables"):
-            expected = fx.rolling(a, (size,), op, **keywords)
+            expected = remedied(fx.rolling, a, (size,), op, **keywords)
         with thresholds("scans"):
-            assert_array_equal(fx.rolling(a, (size,), op, **keywords), expected)
+            assert_array_equal(remedied(fx.rolling, a, (size,), op, **keywords), expected)
 
 
 @pytest.mark.cpu
@@ -107,12 +111,16 @@ def test_filters_of_many_tiles_and_levels_agree_with_scans(op, data):
     shape = draw.one([(3000,), (90, 140), (400, 9), (60, 70, 3), (9, 30, 70), (2, 12, 11, 40)])
     a = draw.array(shape, draw.one(types_for(op)), special=True, broadcast=True)
     axes, size, step, _ = draw.slides(shape, draw.one([4, 12, 40, 300]), dilated=False)
-    keywords = {"step": step, "axis": axes, "ddof": draw.one([0, 1])}
+    keywords = {"step": step, "axis": axes, "ddof": draw.ddof(op)}
     keywords["pad"] = [(draw.one([0, n // 2, n + 1]), draw.one([0, 2])) for n in size]
-    keywords["min_count"] = draw.one([None, None, 0, math.prod(size) // 2])
-    got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(["filters", "threaded"]))
+    keywords["min_count"] = (
+        None if op in NEVER_SHORT else draw.one([None, None, 0, math.prod(size) // 2])
+    )
+    got = repeatable(
+        lambda: remedied(fx.rolling, a, size, op, **keywords), draw.one(["filters", "threaded"])
+    )
     with thresholds("scans"):
-        expected = fx.rolling(a, size, op, **keywords)
+        expected = remedied(fx.rolling, a, size, op, **keywords)
     assert got.dtype == expected.dtype
     if got.dtype.kind in "biu" or op.endswith(("min", "max")):
         assert bits(got) == bits(expected)
@@ -134,11 +142,16 @@ def test_a_border_is_what_numpy_pads_with(border, data):
     lengths = [n + sum(pad) for n, pad in zip(a.shape, pads, strict=True)]
     axes, size, step, _ = draw.slides(lengths, draw.one([3, 12]), dilated=False)
     padded = np.pad(a, [pad if d in axes else (0, 0) for d, pad in enumerate(pads)], border)
-    keywords = {"step": step, "axis": axes, "min_count": draw.one([None, 2, 5])}
-    expected = fx.rolling(padded, size, op, **keywords)
-    keywords |= {"pad": [pads[d] for d in axes], "border": border}
+    keywords = {
+        "step": step,
+        "axis": axes,
+        "min_count": None if op == "count" else draw.one([None, 2, 5]),
+    }
+    expected = remedied(fx.rolling, padded, size, op, **keywords)
+    pad = [pads[d] for d in axes]
+    keywords |= {"pad": pad, "border": border if np.any(pad) else None}
     with shared_thresholds(slab_bytes=draw.one([512, 2**22])):
-        got = repeatable(lambda: fx.rolling(a, size, op, **keywords), draw.one(WAYS))
+        got = repeatable(lambda: remedied(fx.rolling, a, size, op, **keywords), draw.one(WAYS))
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     if op.endswith(("min", "max")) or got.dtype.kind in "iu":
         assert bits(got) == bits(expected)
@@ -229,7 +242,7 @@ def test_placement_is_that_of_pandas(op, size, align):
     )
     for least in {1, min(size, 3), size}:
         expected = getattr(pd.Series(a).rolling(window, least, center=align == "center"), op)()
-        got = fx.rolling(a, size, "nan" + op, align=align, min_count=least, ddof=1)
+        got = fx.rolling(a, size, "nan" + op, align=align, min_count=least, ddof=int(op == "std"))
         assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from inputs import REALS, SCAN_OPS, Draw, types_for
 from machine import bits, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 
 import fastidx as fx
 
@@ -23,7 +24,7 @@ def drawn_scan(draw, op, most=150, **keywords):
     n = a.shape[axis]
     by, labels = draw.labels(n) if draw.chance(3) else (None, [0] * n)
     got = repeatable(
-        lambda: fx.scan(a, op, axis=axis, by=by, reverse=reverse, **keywords),
+        lambda: remedied(fx.scan, a, op, axis=axis, by=by, reverse=reverse, **keywords),
         draw.one(["threaded", "stretches", "stretches"]),
     )
     xs = reference.elements(a, a.shape)
@@ -46,9 +47,20 @@ def drawn_scan(draw, op, most=150, **keywords):
 @given(st.data())
 def test_a_scan_is_the_op_of_each_prefix(op, data):
     draw = Draw(data)
-    ddof = draw.one([0, 1])
+    ddof = draw.ddof(op)
     most = 70 if op.endswith(("prod", "var", "std", "logsumexp")) else 150
-    reference.check_groups(*drawn_scan(draw, op, most, ddof=ddof), op, ddof)
+    got, prefixes = drawn_scan(draw, op, most, ddof=ddof)
+
+    def expected(place):
+        value = reference.reduce_entries(op, prefixes[place], got.dtype, ddof)
+        is_labelled = bool(prefixes[place])
+        return (
+            reference.empty_value(op if is_labelled else "min", got.dtype)
+            if value is None
+            else value
+        )
+
+    reference.check(got, expected)
 
 
 @pytest.mark.parametrize("op", ["ewm", "nanewm"])
@@ -108,7 +120,7 @@ def test_in_place(way, data):
     draw = Draw(data)
     a = draw.array(draw.shape(), draw.one(REALS), special=True)
     op, by = draw.one(["max", "nanlast"]), draw.labels(len(a))[0] if draw.chance(3) else None
-    keywords = {"by": by, "reverse": draw.chance()}
+    keywords = {"by": by, "reverse": draw.chance(), "fill": 1}
     wanted = fx.scan(a, op, **keywords)
 
     def in_place():
@@ -152,7 +164,7 @@ def test_dates_and_durations():
     assert_array_equal(fx.scan(t, "nanlast"), t[[0, 1, 1, 3]], strict=True)
     assert_array_equal(fx.scan(t, "nanmax", reverse=True), t[[1, 1, 3, 3]], strict=True)
     assert_array_equal(fx.scan(t[1:], "max"), t[[1, 2, 2]], strict=True)
-    assert_array_equal(fx.scan(t, "nanargmin"), [-1, 1, 1, 3])
+    assert_array_equal(fx.scan(t, "nanargmin", fill=-1), [-1, 1, 1, 3])
     assert_array_equal(fx.scan(t - t[3], "nansum"), np.array([0, 59, 59, 59], "m8[D]"), strict=True)
     assert_array_equal(
         fx.scan(t - t[3], "nanmean"), np.array(["NaT", 59, 59, 30], "m8[D]"), strict=True
@@ -164,7 +176,9 @@ def test_by_labels_of_keys_and_bins():
     assert_array_equal(
         fx.scan([1.0, 2, 4, 8], "mean", by=fx.factorize(["a", None, "b", "a"])), [1, np.nan, 4, 4.5]
     )
-    assert_array_equal(fx.scan([1, 2, 4, 8], by=fx.bins([0, 9, 1, 0], [0, 1, 2])), [1, 0, 4, 9])
+    assert_array_equal(
+        fx.scan([1, 2, 4, 8], by=fx.bins([0, 9, 1, 0], [0, 1, 2]), fill=0), [1, 0, 4, 9]
+    )
 
 
 @pytest.mark.parametrize(

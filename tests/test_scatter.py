@@ -241,7 +241,7 @@ def test_read_only_inputs_and_a_mapped_out(tmp_path):
 def test_python_values():
     assert fx.scatter(np.zeros(2, "u8"), [0, 1], [2**64 - 1, 1]).tolist() == [2**64 - 1, 1]
     assert fx.scatter(np.zeros(1), [0], 2**70, "sum") == 2.0**70
-    assert fx.scatter(np.zeros(2, "U2"), [1], "abc").tolist() == ["", "ab"]
+    assert fx.scatter(np.zeros(2, "U2"), [1], "ab").tolist() == ["", "ab"]
     assert fx.scatter(np.zeros(1, "i1,f8"), [0], (1, 2.5)).tolist() == [(1, 2.5)]
     assert fx.scatter(np.zeros(3, int), np.array([True, False, True]), [5, 6]).tolist() == [5, 0, 6]
 

@@ -17,11 +17,23 @@ WEIGHTED = ("sum", "mean", "var", "std")
 def check(draw, call, choices, weights=None):
     ops = tuple(draw.one(choices) for _ in range(draw.one([1, 2, 3, 6])))
     takes = [op.endswith(WEIGHTED) and weights is not None for op in ops]
+    if any(takes):  # which the ops that they would change, but cannot, refuse
+        ops = tuple("max" if op.endswith(("prod", "logsumexp")) else op for op in ops)
+
+    def keywords(ops, weighted):
+        ddof = int(any(op.endswith(("var", "std")) for op in ops))
+        return {"fill": 1, "ddof": ddof} | ({"weights": weights} if weighted else {})
+
     with thresholds(draw.one(THRESHOLDS)):
         with fx.num_threads(draw.one([1, 2, 5])):
-            found = call(ops, **({"weights": weights} if any(takes) else {}))
+            try:
+                found = call(ops, **keywords(ops, any(takes)))
+            except OverflowError:
+                with pytest.raises(OverflowError):
+                    [call(op, **keywords([op], own)) for op, own in zip(ops, takes, strict=True)]
+                return
         for op, own, got in zip(ops, takes, found, strict=True):
-            alone = call(op, **({"weights": weights} if own else {}))
+            alone = call(op, **keywords([op], own))
             assert (type(got), got.dtype, got.shape) == (type(alone), alone.dtype, alone.shape)
             assert bits(got) == bits(alone), op
 
@@ -38,7 +50,7 @@ def test_over_axes(data):
     a, weights = arrays(draw)
     axis = draw.one([None, *range(a.ndim), tuple(range(0, a.ndim, 2))])
     choices = [op for op in ON_REALS if not op.startswith("nanarg")]
-    check(draw, lambda op, **k: fx.reduce(a, op, axis, ddof=1, **k), choices, weights)
+    check(draw, lambda op, **k: fx.reduce(a, op, axis, **k), choices, weights)
 
 
 @settings(max_examples=8 * settings().max_examples)
@@ -62,7 +74,7 @@ def test_by_segment_and_window(data):
     a, weights = arrays(draw)
     offsets = np.sort(draw.rng.integers(0, len(a) + 1, draw.one([2, 3, 30])))
     check(draw, lambda op, **k: fx.segment_reduce(a, offsets, op, **k), ON_REALS, weights)
-    check(draw, lambda op: fx.rolling(a, 3, op, axis=0, align="center"), ROLLING_OPS)
+    check(draw, lambda op, **k: fx.rolling(a, 3, op, axis=0, align="center", **k), ROLLING_OPS)
 
 
 def test_each_keyword_goes_to_the_ops_that_take_it():
@@ -71,7 +83,8 @@ def test_each_keyword_goes_to_the_ops_that_take_it():
         x, [0, 0], ["count", "mean", "max"], size=2, weights=w, fill=np.nan
     )
     assert_array_equal([count, mean, top], [[2, 0], [1.5, np.nan], [3, np.nan]])
-    assert fx.reduce(x, ("sum", "mean", "var"), initial=10, mean=0.0, correction=1) == (14, 2, 10)
+    assert fx.reduce(x, ("sum", "mean", "var"), mean=0.0, correction=1) == (4, 2, 10)
+    assert fx.reduce(x, ("sum", "max"), initial=10) == (14, 10)
 
 
 def test_out_is_a_tuple_and_may_be_the_input():

@@ -60,9 +60,10 @@ def test_axes_groups_and_segments(op, data):
             [plain(op, [(i, line[i]) for i in own]) for line in numbers.T.tolist()] for own in rows
         ]
 
+    fill = -1 if "arg" in op else None
     for call, wanted in (
-        (lambda: fx.group_reduce(a, shuffled, op, size=size), expected(shuffled, size)),
-        (lambda: fx.segment_reduce(a, offsets, op), expected(labels, size)),
+        (lambda: fx.group_reduce(a, shuffled, op, size=size, fill=fill), expected(shuffled, size)),
+        (lambda: fx.segment_reduce(a, offsets, op, fill=fill), expected(labels, size)),
     ):
         assert as_numbers(op, repeatable(call, tuning), a).tolist() == wanted
     (wanted,) = expected(labels * 0, 1)
@@ -80,7 +81,8 @@ def test_rolling(op, data):
     numbers, a = times(draw, op, (draw.one([9, 70]), draw.one([2, 11])))
     size = draw.one([1, 2, 9]), draw.one([1, 2])
     tuning = draw.one(["default", "scans", "filters"])
-    got = as_numbers(op, repeatable(lambda: fx.rolling(a, size, op), tuning), a)
+    fill = -1 if "arg" in op else None
+    got = as_numbers(op, repeatable(lambda: fx.rolling(a, size, op, fill=fill), tuning), a)
     windows = np.lib.stride_tricks.sliding_window_view(numbers, size)
     for place in np.ndindex(got.shape):
         wanted = plain(op, list(enumerate(windows[place].ravel().tolist())))
@@ -134,7 +136,7 @@ def test_the_latest_date_of_each_id():
         (lambda a: fx.sum(a), "subtract a date"),
         (lambda a: fx.var(a - a), "cannot take"),
         (lambda a: fx.max(a, dtype=float), "keeps that type"),
-        (lambda a: fx.max(a, out=np.zeros((), "M8[D]")), "keeps that type"),
+        (lambda a: fx.max(a, out=np.zeros((), "M8[D]")), "cannot hold a result"),
         (lambda a: fx.mean(a - a, weights=[1, 2]), "arithmetic needs"),
         (lambda a: fx.scatter(np.zeros(2, "M8[D]"), [0, 1], a, "max"), "without loss"),
         (lambda a: fx.scatter(a, [0, 1], a, "max", method="atomic"), "atomic"),
@@ -151,14 +153,14 @@ def test_bad_calls(call, words):
 def test_first_last_and_count_of_any_type(dtype, data):
     draw = Draw(data)
     a = draw.array((3, draw.one([1, 9, 70])), dtype)
-    labels, fill = draw.rng.integers(0, 4, a.shape[1]), draw.one([None, a[0, 0]])
+    labels, fill = draw.rng.integers(0, 4, a.shape[1]), a[0, 0]
     first, last, count = fx.group_reduce(
         a, labels, ("first", "nanlast", "count"), axis=-1, size=5, fill=fill
     )
     for k in range(5):
         own, blank = (
             a[:, labels == k],
-            np.zeros(3, dtype) if fill is None else np.full(3, fill, dtype),
+            np.full(3, fill, dtype),
         )
         assert bits(first[:, k]) == bits(own[:, 0] if own.size else blank)
         assert bits(last[:, k]) == bits(own[:, -1] if own.size else blank)

@@ -53,7 +53,7 @@ SINCE_FORMAT_3 = {
     "exact": lambda x, i: fx.sum(fx.segment_reduce(x, [0, 4], method="exact"), method="exact"),
 }
 SINCE_FORMAT_4 = {
-    "gaps": lambda x, i: fx.gather(x, fx.bins(x[:, 0], [0, 2, 4])),
+    "gaps": lambda x, i: fx.gather(x[:2], fx.bins(x[:, 0], [0, 2, 4])),
     "filled": lambda x, i: fx.rolling(i, 2, "max", align="trailing", min_count=2, fill=-1),
 }
 ADDED = {2: SINCE_FORMAT_2, 3: SINCE_FORMAT_3, 4: SINCE_FORMAT_4}

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from inputs import GROUP_OPS, REDUCE_OPS, Draw
 from machine import THRESHOLDS, repeatable
 from numpy.testing import assert_allclose, assert_array_equal
+from remedies import remedied
 from test_at import draw_key
 from test_groups import FAMILIES
 from test_reduce import slices
@@ -44,13 +45,18 @@ def test_a_view_reads_and_writes_as_its_copy_is_indexed(data):
         len(copy),
         a.dtype,
     )
-    assert_array_equal(view.copy(), copy)
-    assert_array_equal(np.asarray(view), copy)
+    assert_array_equal(view.copy(0), copy)
     if copy.size == 0:
         return
     key = draw_key(draw, copy.shape)
-    assert np.shape(view[key]) == np.shape(copy[key])
-    assert_array_equal(view[key], copy[key])
+    for read, picked in ((lambda: view, ...), (lambda: view[key], key)):
+        dropped = places[picked] < 0
+        if dropped.any() and not reference.is_inexact(a.dtype):
+            with pytest.raises(ValueError, match="was dropped"):
+                np.asarray(read())
+        else:
+            assert np.shape(read()) == dropped.shape
+            assert_array_equal(read(), np.where(dropped, np.nan, copy[picked]))
     values = draw.rng.integers(9, 99, np.shape(copy[key]))
     expected = np.append(a.ravel(), np.int64(0))
     for place, value in zip(np.ravel(places[key]), values.flat, strict=True):
@@ -70,7 +76,7 @@ def test_reductions_skip_dropped_entries(op, data):
     keywords = (
         {"weights": draw.weights(copy.shape, "i1")} if op.endswith("sum") and draw.chance() else {}
     )
-    got = repeatable(lambda: getattr(fx, op)(view, axes, **keywords), draw.one(THRESHOLDS))
+    got = repeatable(lambda: remedied(fx.reduce, view, op, axes, **keywords), draw.one(THRESHOLDS))
     xs = reference.elements(copy, copy.shape, keywords.get("weights"))
     reference.check_groups(got, slices(xs, axes, places >= 0), op)
 
@@ -86,7 +92,7 @@ def test_groups_skip_dropped_entries(family, data):
     weights = draw.weights(copy.shape, "f4") if op == "sum" and draw.chance() else None
     function = getattr(fx, family + "_reduce")
     got = repeatable(
-        lambda: function(view, key, op, weights=weights, **keywords), draw.one(THRESHOLDS)
+        lambda: remedied(function, view, key, op, weights=weights, **keywords), draw.one(THRESHOLDS)
     )
     xs = reference.elements(copy, copy.shape, weights)
     groups = reference.collect((slot, at, xs[p]) for p, slot, at in triples if places[p] >= 0)

@@ -6,7 +6,6 @@ test_every_wrapper.py passes each kind through every function.
 
 import datetime
 import gc
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -358,12 +357,10 @@ WEIGHTED = {
 def test_weights_that_look_like_those_of_the_rows(call):
     weights = np.array([1, 10])
     for _ in range(3):  # also once the call is cached
-        with pytest.warns(UserWarning, match=r"w\[:, None\]") as caught:
-            assert call(np.ones((2, 2)), weights).tolist() == [[1, 10], [1, 10]]
-        assert [warning.filename for warning in caught] == [__file__]
+        with pytest.raises(ValueError, match=r"ambiguous.*w\[:, None\]"):
+            call(np.ones((2, 2)), weights)
     with pytest.raises(ValueError, match=r"does not broadcast.*w\[:, None\]"):
         call(np.ones((4, 2)), np.ones(4))
-    with warnings.catch_warnings(action="error"):
-        assert call(np.ones((2, 2)), weights[:, None]).tolist() == [[1, 1], [10, 10]]
-        assert call(np.ones((2, 2)), weights[None]).tolist() == [[1, 10], [1, 10]]
-        assert call(np.ones((3, 2)), weights).tolist() == [[1, 10]] * 3
+    assert call(np.ones((2, 2)), weights[:, None]).tolist() == [[1, 1], [10, 10]]
+    assert call(np.ones((2, 2)), weights[None]).tolist() == [[1, 10], [1, 10]]
+    assert call(np.ones((3, 2)), weights).tolist() == [[1, 10]] * 3

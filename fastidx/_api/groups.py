@@ -74,7 +74,7 @@ def group_reduce(
     """
     if type(index) is not ndarray and has_labels(index):
         require_aligned_labels(GROUP_REDUCE, (None, values, weights, index, None), axis)
-        index, size, bounds = as_groups("group_reduce", index, size, bounds, method == "atomic")
+        index, size, bounds = as_groups("group_reduce", index, size, bounds)
     elif size is None:
         size = measured("group_reduce", index, bounds)
     if needs_requests(op, ddof, q, interpolation) or op in ENDS:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._arrays.layout import unbroadcast
-from .._arrays.operands import Binned
+from .._arrays.operands import Binned, SortedLabels
 from .._model.dtypes import INT64
 from .._model.indexing import Indexing
 from .._model.specs import Array
@@ -16,7 +16,7 @@ from .memory import to_host
 
 
 def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
-    index = direct_index(indexing, index)
+    index = direct_index(indexing, index.labels if type(index) is SortedLabels else index)
     terms = index if type(index) is tuple else (index,)
     flat = len(terms) != indexing.axes
     for k, term in enumerate(terms):

@@ -91,8 +91,6 @@ def _update(
     stores = op is SET or op.state in EXTREMES or is_time(dtype)
     narrows = who if stores and may_not_hold(dtype, source) else ""
     if op is SET:
-        if include_self:
-            raise ValueError(f'{who}: "set" replaces the old value, so include_self cannot be True')
         converts = kernels_convert(who, "values", source, dtype)
         work = Scatter(indexing, op, None, OutMode.EXCLUDED, False, converts, narrows=narrows)
         return Call(who, result, work)

@@ -68,6 +68,11 @@ def _without_view(who: str, operand: Any) -> Any:
 
 def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> da.Array:
     who = primitive.who
+    if da.array_expr_enabled():
+        raise TypeError(
+            f"{who}: it cannot build graphs under Dask's setting array.query-planning; turn that "
+            "off before dask.array is imported"
+        )
     if operands[OUT] is not None and not primitive.updates:
         raise TypeError(f"{who}: a Dask array cannot be written, so out must be None")
     operands = host.as_operands(primitive, operands, _KEEPS)

@@ -114,5 +114,14 @@ def finish(
     CPU.finish_states(found, as_records(states), alone, OutMode.OVERWRITTEN)
     old = (out if initial is None else np.broadcast_to(initial.array(), out.shape)).flatten()
     present = np.flatnonzero(states[..., -1] >= 0)
-    put(old, present, found.ravel()[present], 0, 1, SET if mode is OutMode.EXCLUDED else work.op)
+    op = SET if mode is OutMode.EXCLUDED else work.op
+    put(
+        old,
+        present,
+        found.ravel()[present],
+        0,
+        1,
+        op,
+        work.narrows if type(work) is Scatter else "",
+    )
     CPU.copy(out, old.reshape(out.shape))

@@ -141,7 +141,7 @@ def _finish(
     if reduction is not None:
         states, rows = rows, take(out, total.slots, axis, axes)
         finish(work, reduction, rows, states, work.mode)
-    put(out, total.slots, rows, axis, axes)
+    put(out, total.slots, rows, axis, axes, narrows=work.narrows)
     return out
 
 

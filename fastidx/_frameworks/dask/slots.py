@@ -44,10 +44,15 @@ def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
     return host.run(GATHER_BY, (None, a, None, slots, None), options)  # type: ignore[no-any-return]
 
 
-def put(out: Array, slots: Array, rows: Array, axis: int, axes: int, op: Op = SET) -> None:
-    """Update what `take` would read."""
+def put(
+    out: Array, slots: Array, rows: Array, axis: int, axes: int, op: Op = SET, narrows: str = ""
+) -> None:
+    """Update what `take` would read. `narrows` is as in a Scatter: without it, integers wrap."""
     options = (Form.FLAT, (axis, axes), Bounds.RAISE, op.name, None, "deterministic")
-    host.run(VIEW_UPDATE, (out, rows, None, slots, None), options)
+    operands = (out, rows, None, slots, None)
+    work = VIEW_UPDATE.executor.check(operands, options).work
+    work = work._replace(narrows=work.narrows and narrows)
+    VIEW_UPDATE.select(work, CPU)(work, *operands)
 
 
 def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:

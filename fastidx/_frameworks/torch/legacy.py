@@ -53,7 +53,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reduce": _reduce,
     "at_update": _at_update,
     "at_get": lambda a, key, bounds, fill: Location(a, key, bounds, "deterministic").get(fill),
-    "view_copy": lambda a: a.copy(),
+    "view_copy": lambda a: a.copy(0),
     "view_places": lambda shape, index, axis, bounds: dispatch(
         RESOLVE, (None, None, None, index, None), (Form.AXIS, axis, bounds, shape)
     ),

@@ -9,10 +9,12 @@ from fastidx._api.parameters import written_out
 
 
 def on_files(files, config):
-    """The README is the front page."""
-    readme = (Path(__file__).parent.parent / "README.md").read_text()
-    readme = readme.replace("[licence](LICENSE)", "licence").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
+    """The README is the front page. It and the changelog lie above the manual."""
+    for source, page in (("README.md", "index.md"), ("CHANGELOG.md", "changelog.md")):
+        text = (Path(__file__).parent.parent / source).read_text()
+        text = text.replace("[licence](LICENSE)", "licence").replace("](docs/", "](")
+        text = text.replace("](CHANGELOG.md)", "](changelog.md)")
+        files.append(File.generated(config, page, content=text))
     return files
 
 

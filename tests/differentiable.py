@@ -193,7 +193,11 @@ for name, shapes, call in [
         lambda run, x: run(fx.rolling, x, 4, "max", axis=0, step=2, pad=(5, 2), border="reflect"),
     ),
     ("rolling round", [(5,)], lambda run, x: run(fx.rolling, x, 3, "std", pad=2, border="wrap")),
-    ("fold a view", [TABLE], lambda run, x: run(fx.fold, dropping(x), 8, "mean")),
+    (
+        "fold a view",
+        [TABLE],
+        lambda run, x: run(fx.fold, fx.view(x, PADDED, bounds="wrap"), 8, "mean"),
+    ),
     ("rolling gaps", [(9,)], lambda run, x: run(fx.rolling, x, 2, "mean", step=3)),
     (
         "matmul",
@@ -236,7 +240,7 @@ for k, op in enumerate(["sum", "mean", "min", "max", "ewm"]):
     add_scan(" by key", op, by=LABELS, reverse=k % 2 == 1)
 for op in ("nansum", "nanmax", "nanewm", "nanlast", "first", "prod"):
     add_scan(" by key", op, by=LABELS)
-add_scan(" with a gap", "sum", by=fx.plan(PADDED, 3, bounds="drop"))
+add_scan(" with a gap", "sum", by=fx.plan(PADDED, 3, bounds="drop"), fill=0)
 for name, shapes, call in [
     ("scan std", [ROWS], lambda run, x: run(fx.scan, x, "std", axis=1)),
     ("median", [(2, 3, 2)], lambda run, x: run(fx.median, x, (0, 2))),

@@ -170,7 +170,7 @@ def test_query_planning_is_refused_by_name():
 
 
 def test_a_date_that_the_unit_of_out_cannot_hold():
-    out, far = da.zeros(2, "M8[ns]"), da.from_array(np.array(["3000"], "M8[D]"))
+    out, far = da.from_array(np.zeros(2, "M8[ns]")), da.from_array(np.array(["3000"], "M8[D]"))
     for op in ("set", "max"):
         with pytest.raises(ValueError, match=r"scatter: .*cannot hold"):
             computed(fx.scatter(out, [0], far, op))

@@ -31,9 +31,8 @@ def test_over_axes_groups_and_segments(dtype, data):
         assert got.dtype == target
         reference.check(got, lambda place: rounded_mean(members(*place)))
 
-    mean = getattr(fx, op)
-    check(lambda: mean(a, 0, dtype=target), lambda j: a[:, j])
-    check(lambda: mean(a, 1, dtype=target), lambda i: a[i])
+    check(lambda: fx.reduce(a, op, 0, dtype=target, fill=0), lambda j: a[:, j])
+    check(lambda: fx.reduce(a, op, 1, dtype=target, fill=0), lambda i: a[i])
     check(lambda: fx.reduce(a, op, 1, dtype=target, where=mask, fill=0), lambda i: a[i, mask[i]])
     for call in (
         lambda: fx.group_reduce(a, labels, op, size=5, dtype=target, fill=0),

@@ -28,6 +28,15 @@ def check_scatter(draw, op, start, dtype, whole, pairs, call, weighted):
         )
     if dtype.kind == "c" and values.dtype.kind != "c":
         values = np.nan_to_num(values.astype(float), posinf=1, neginf=-1)
+    if op in ("set", "min", "max", "nanmin", "nanmax") and values.dtype != dtype:
+        with np.errstate(over="ignore"):  # one that out cannot hold would be refused
+            held = values.astype(dtype)
+        fits = (
+            held.astype(object) == values.astype(object)
+            if dtype in WHOLE
+            else np.isfinite(held) | ~np.isfinite(values)
+        )
+        values = values if fits.all() else draw.layout(np.where(fits, values, values.dtype.type(1)))
     layout, seed = draw.one(LAYOUTS), draw.one(range(99))
 
     def run():

@@ -24,6 +24,12 @@ def both(a: Any, b: Any) -> Any:
     return b if a is None else a if b is None else a & b
 
 
+def freedom_of(xp: ArrayNamespace, weight: Any, ddof: float) -> Any:
+    """A variance's divisor, or 0 where `ddof` uses up a total weight of either sign."""
+    left = weight - ddof
+    return xp.where(xp.where(weight < 0, -left, left) > 0, left, 0)
+
+
 class Derivative:
     """The derivatives of the ops, for the cotangent `g` of their results.
 
@@ -61,7 +67,7 @@ class Derivative:
         return self.xp.where(count > 0, count, 1)
 
     def _freedom(self, count: Any) -> Any:
-        return self.xp.where(count > self.ddof, count - self.ddof, 0)
+        return freedom_of(self.xp, count, self.ddof)
 
     def per_element(self) -> Any:
         """The cotangent of a mean, turned into that of the sum which it divides."""

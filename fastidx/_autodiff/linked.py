@@ -16,6 +16,7 @@ from .._model.indexing import Bounds, Form
 from .._model.lengths import differ, surely
 from .._model.ops import Op, State
 from .._primitives.links import LINKS
+from .derivatives import freedom_of
 from .groupings import SUM, End, Grouping, Total, scatter_new, total_over_axes
 
 
@@ -119,7 +120,7 @@ def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tupl
         count = total_over_axes(where(finite, live, 0), axes)
         x = (x - total_over_axes(where(finite, x, 0), axes) / where(count > 0, count, 1)) * live
         mean = by.total(x, weights=w) / weight
-        freedom = where(empty, 1, where(weight > ddof, weight - ddof, 0))
+        freedom = where(empty, 1, freedom_of(xp, weight, ddof))
         squares = by.total(x * x, weights=w)
         variance = (squares - mean * mean * weight) / freedom
         if op.take_sqrt:

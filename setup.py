@@ -46,8 +46,6 @@ HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-ms
 HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
 # The strategies clear and copy small structs, for which `rep stos` takes long to start.
 STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
-# These passes take a tenth of GCC's time, and an x86 processor reorders instructions for itself.
-X86_SKIPPED_PASSES = ["-fno-schedule-insns2", "-fno-gcse", "-fno-rerun-cse-after-loop"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
 INSTRUCTION_SETS = {
     "baseline": [],
@@ -219,8 +217,7 @@ class BuildKernels(build_ext):
         sets, (openmp, link_openmp) = self.instruction_sets(), self.openmp_flags()
         # Of code that several objects hold, the linker keeps the first: the portable must lead.
         kernels = portable_units(sets, [*openmp, *self.known_flags(STRATEGY_HINTS)])
-        hints = HINTS if sets == ["baseline"] else [*HINTS, *X86_SKIPPED_PASSES]
-        kernels += microkernel_units(sets, self.known_flags(hints))
+        kernels += microkernel_units(sets, self.known_flags(HINTS))
         print(f"fastidx: building the kernels for {', '.join(sets)}", flush=True)
         for name, unit in self.compile_all(kernels).items():
             has_kernels = name == KERNEL_MODULE

@@ -19,6 +19,7 @@ from fastidx._arrays.operands import HoldsArrays, map_leaves
 from fastidx._core.memory import to_host
 from fastidx._model import specs
 from fastidx._model.dtypes import from_python, native, numeric_kind
+from fastidx._primitives.gather import copy_view
 
 DATA = {"a", "b", "x", "values", "weights", "mean", "where", "windows", "out"}
 INDICES = {"index", "offsets", "stops", "by", "on", "key"}
@@ -158,7 +159,7 @@ def _contents(result):
     if isinstance(result, fx.Plan):
         parts = (result.unique, result.offsets, result.order, result.inverse)
         return np.concatenate([download(part).ravel() for part in parts])
-    return download(result.copy() if isinstance(result, fx.IndexedView) else result)
+    return download(copy_view(result._operand) if isinstance(result, fx.IndexedView) else result)
 
 
 def _call(function, given, updates=None):

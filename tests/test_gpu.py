@@ -330,7 +330,7 @@ def test_scatters_of_several_tiles_with_a_hot_slot(slots, width, tuning):
                 for f in (on_gpu, fx)
             )
             assert_allclose(got, expected, rtol=1e-6)
-        on_gpu.group_reduce(values, index, "argmax", size=slots, bounds="drop")
+        on_gpu.group_reduce(values, index, "argmax", size=slots, fill=-1, bounds="drop")
 
 
 @pytest.mark.parametrize(("dtype", "op"), [("f4", "min"), ("f4", "max"), ("f8", "max")])
@@ -378,7 +378,8 @@ def test_wide_rows_through_a_view_with_a_long_segment(op, weighted, width):
     arguments = fx.view(table, rows, bounds="drop"), labels, op
     with gpu_thresholds("sorts", typed=True):
         got, expected = (
-            f.group_reduce(*arguments, size=22, bounds="drop", **keywords) for f in (on_gpu, fx)
+            f.group_reduce(*arguments, size=22, fill=-1, bounds="drop", **keywords)
+            for f in (on_gpu, fx)
         )
     assert_array_equal(got, expected)
 
@@ -481,9 +482,10 @@ class InParts:
         if self.way == "reduce":
             options = (0, None, False, 0, None, False)  # axis 0, and the defaults
             return dispatch(REDUCE[self.op], (None, rows, None, None, None), options)
+        fill = -1 if "arg" in self.op else None
         if self.way == "scatter":
-            return fx.group_reduce(rows, self.labels[start:stop], self.op, size=8)
-        return fx.segment_reduce(rows, self.offsets.clip(start, stop) - start, self.op)
+            return fx.group_reduce(rows, self.labels[start:stop], self.op, size=8, fill=fill)
+        return fx.segment_reduce(rows, self.offsets.clip(start, stop) - start, self.op, fill=fill)
 
     def _checked(self, start, stop):
         primitive, (_, rows, _, index, _), options = self.public(start, stop, Intercept)
@@ -565,7 +567,7 @@ def calls_of_any_length():
         lambda n, m, k: fx.group_reduce(
             fx.view(zeros(m, k), index(n), **drop), index(n), size=m, **drop
         ),
-        lambda n, m, k: fx.group_reduce(zeros(m), index(m), "argmax", size=n, **drop),
+        lambda n, m, k: fx.group_reduce(zeros(m), index(m), "argmax", size=n, fill=-1, **drop),
         lambda n, m, k: fx.group_softmax(zeros(n, k), index(n), size=k, **drop),
         lambda n, m, k: fx.segment_reduce(zeros(n, k), np.linspace(0, n, m).astype(int), "max"),
         lambda n, m, k: fx.segment_softmax(zeros(n), [0, n]),
@@ -655,7 +657,7 @@ def test_a_kernel_is_compiled_once_and_then_found_on_disk(tmp_path, monkeypatch)
         compiler._load.cache_clear()
         schedule.forget_schedules()
         built.clear()
-        assert [on_gpu.sum(np.arange(n)) for n in (3, 4)] == [3, 6]
+        assert [on_gpu.sum(np.arange(n, dtype="i4")) for n in (3, 4)] == [3, 6]
         return len(built)
 
     assert [compilations("cache"), compilations("cache")] == [1, 0]
@@ -689,3 +691,18 @@ def test_a_second_gpu_does_without_the_cache_that_the_first_filled(tmp_path, mon
 def test_the_report_names_the_device(capsys):
     fx.show_config()
     assert "(sm_" in capsys.readouterr().out
+
+
+def test_a_row_without_a_label_is_a_gap():
+    by, x = fx.factorize(to_device(np.array([1.0, np.nan]))), to_device(np.array([3.0, 4.0]))
+    whole = to_device(np.array([3, 4]))
+    for call in (
+        lambda x, **k: fx.gather(x[:1], by, **k),
+        lambda x, **k: fx.gather(x[:1], fx.plan(by), **k),
+        lambda x, **k: fx.scan(x, by=by, **k),
+        lambda x, **k: fx.rolling(x, 2, "max", by=by, align="trailing", **k),
+    ):
+        assert_array_equal(download(call(x)), [3, np.nan])
+        assert_array_equal(download(call(whole, fill=-1)), [3, -1])
+        with pytest.raises(ValueError, match="entry 1 has no label"):
+            call(whole)

@@ -59,7 +59,10 @@ def test_every_three_odd_values_give_what_the_cpu_gives(op):
     odd = [0.0, -0.0, TINY, -TINY, np.inf, -np.inf, np.nan, -np.nan]
     values = np.array(list(itertools.product(odd, repeat=3)))
     labels = np.indices(values.shape)[0]
-    got, expected = (f.group_reduce(values, labels, op, size=513) for f in (on_gpu, fx))
+    got, expected = (
+        f.group_reduce(values, labels, op, size=513, fill=-1 if "arg" in op else None)
+        for f in (on_gpu, fx)
+    )
     assert bits(got) == bits(expected)
     if op == "sum":  # where a sum of -0 keeps its sign
         got, expected = (f.scatter(np.full(513, -0.0), labels, values, op) for f in (on_gpu, fx))

@@ -16,6 +16,7 @@ GROUPINGS = {
 
 
 @pytest.mark.parametrize("who", list(GROUPINGS)[:3])
+@pytest.mark.cpu
 def test_weights_stand_only_beside_ops_that_they_could_not_change(who):
     call, weights = GROUPINGS[who], [1, 1, 98, 0]
     for op in ("median", "mode", "prod", "logsumexp"):
@@ -25,6 +26,7 @@ def test_weights_stand_only_beside_ops_that_they_could_not_change(who):
 
 
 @pytest.mark.parametrize("who", GROUPINGS)
+@pytest.mark.cpu
 def test_a_keyword_needs_an_op_that_it_belongs_to(who):
     call = GROUPINGS[who]
     for ops in ("mean", ("sum", "max")):
@@ -59,6 +61,7 @@ def test_other_keywords_that_would_have_no_effect(call, message):
         call()
 
 
+@pytest.mark.cpu
 def test_a_count_may_stand_beside_an_op_with_min_count():
     equal(fx.rolling(X, 2, ("count", "sum"), align="trailing", min_count=2)[0], [1, 2, 2, 2])
 

@@ -134,6 +134,7 @@ BY_LABELS = {
 
 @pytest.mark.parametrize("who", BY_LABELS)
 @pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.cpu
 def test_a_row_without_a_label_is_a_gap(who, planned):
     call, by = BY_LABELS[who], fx.factorize(["a", None])
     by = fx.plan(by) if planned else by
@@ -148,6 +149,7 @@ def test_a_row_without_a_label_is_a_gap(who, planned):
 
 
 @pytest.mark.parametrize("op", ["sum", "nansum", "prod", "mean"])
+@pytest.mark.cpu
 def test_a_row_without_a_label_has_no_total_either(op):
     by = fx.factorize(["a", None])
     equal(fx.scan([5.0, 7], op, by=by), [5, nan])

@@ -225,7 +225,7 @@ class ndarray:
     __hash__ = None
 
 
-for _name in "add sub mul truediv floordiv mod pow neg invert or and lt le gt ge eq ne".split():  # noqa: SIM905
+for _name in "add sub mul truediv floordiv mod pow neg abs invert or and lt le gt ge eq ne".split():  # noqa: SIM905
     setattr(ndarray, f"__{_name}__", _computed(getattr(operator, f"__{_name}__")))
 ndarray.__radd__, ndarray.__rmul__ = ndarray.__add__, ndarray.__mul__
 ndarray.__rfloordiv__ = _computed(lambda a, b: b // a)

@@ -20,7 +20,8 @@ def limits_of(dtype: DType) -> tuple[int, int]:
     """The least and the greatest integer of a type. A duration counts its units."""
     if dtype == BOOL:
         return 0, 1
-    limits = np.iinfo(INT64 if is_time(dtype) else dtype)
+    integer: Any = INT64 if is_time(dtype) else dtype
+    limits = np.iinfo(integer)
     return int(limits.min), int(limits.max)
 
 

@@ -92,3 +92,9 @@ def test_weights_for_several_axes():
         fx.sum(cube, (2, 0), weights=np.ones((2, 2)))
     equal(fx.sum(cube, (1, 2), weights=np.ones((2, 2))), [4, 4])
     equal(fx.sum(np.ones((3, 2)), 0, weights=[1, 2]), [3, 6])  # which fit the columns alone
+
+
+@pytest.mark.cpu
+def test_an_accumulator_ignores_no_ddof():
+    with pytest.raises(ValueError, match="ddof goes with"):
+        fx.Accumulator("sum", ddof=1)

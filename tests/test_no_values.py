@@ -266,3 +266,11 @@ def test_an_array_of_a_view_is_read_only_however_the_index_is_spaced(index):
     view.copy()[:] = -1
     equal(table, np.arange(6))
     assert table.flags.writeable
+
+
+@pytest.mark.cpu
+def test_an_accumulator_invents_no_string():
+    acc = fx.Accumulator("first", 2)
+    acc.update(np.array(["x"]), [0])
+    with pytest.raises(ValueError, match=r"result\[1\] has no values"):
+        acc.result()

@@ -287,3 +287,14 @@ def test_a_python_float_that_out_cannot_hold():
         fx.scatter(np.zeros(1, "f4"), [0], 1e39)
     with pytest.raises(OverflowError):
         fx.view(np.zeros(1, "c8"), [0])[:] = 1e39j
+
+
+@pytest.mark.cpu
+def test_the_remedy_is_one_that_the_function_has():
+    huge = np.array([2**62, 2**62])
+    with pytest.raises(OverflowError, match=r"to floats$"):
+        fx.histogram([1, 1], 1, weights=huge)
+    with pytest.raises(OverflowError, match=r"by out=$"):
+        fx.matmul(huge[None], huge[:, None])
+    with pytest.raises(OverflowError, match=r"by dtype=$"):
+        fx.Accumulator("sum").update(huge)

@@ -29,6 +29,13 @@ _NAT = -(2**63)
 _TOO_FAR = 2.0**62  # between a total and its estimate
 # While the magnitudes of a sum's terms add up to less than this, its estimate is near enough.
 _ESTIMATED_BELOW = 2**100
+# The functions that lack one of the two keywords.
+_TYPE_NAMED_BY = {
+    "matmul": "out=",
+    "gather_matmul": "out=",
+    "Accumulator": "dtype=",
+    "histogram": "",
+}
 
 
 def _array_of(x: Any) -> Any:
@@ -75,10 +82,11 @@ def _refuse(overflow: Overflow, state: State, wrapped: Any) -> None:
         place = first_place(wrapped)
         total = "product" if state is State.PROD else "sum"
         wider = "a coarser unit" if is_time(overflow.dtype) else "floats"
+        named_by = _TYPE_NAMED_BY.get(overflow.who, "dtype= or out=")
         raise OverflowError(
             f"{overflow.who}: the {total}{f' at {list(place)}' if place else ''} does not fit in "
-            f"{overflow.dtype}. Convert the values to {wider}, or to let it wrap, name that type "
-            "by dtype= or out="
+            f"{overflow.dtype}. Convert the values to {wider}"
+            + (named_by and f", or to let it wrap, name that type by {named_by}")
         )
 
 

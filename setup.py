@@ -44,6 +44,8 @@ FLAGS = [
 HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-mstore-max=256"]
 # On recent Intel processors, a product of 64-bit lanes otherwise waits for its target register.
 HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
+# GCC 16 takes arguments in one of Cython's own helpers as uninitialized; Clang lacks that warning.
+GENERATED = ["-Wno-unknown-warning-option", "-Wno-maybe-uninitialized"]
 # The strategies clear and copy small structs, for which `rep stos` takes long to start.
 STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
@@ -112,7 +114,7 @@ def cython_unit(module: str) -> Unit:
     """Translates the module to C++, unless that is up to date."""
     extension = Extension(module, [module.replace(".", "/") + ".pyx"], language="c++")
     (translated,) = cythonize([extension], build_dir="build/cython", quiet=True)
-    return Unit(Path(translated.sources[0]), "portable", [*FLAGS, *BOUNDARY])
+    return Unit(Path(translated.sources[0]), "portable", [*FLAGS, *BOUNDARY, *GENERATED])
 
 
 @contextmanager

@@ -41,7 +41,8 @@ FLAGS = [
 ]
 # Where the compiler has them: GCC otherwise keeps a struct of vectors in memory, and copies it in
 # pieces of 16 bytes.
-HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256", "-mstore-max=256"]
+HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256"]
+HINTS_BEFORE_GCC_16 = ["-mstore-max=256"]  # from then on it is part of -mmove-max, and warns
 # On recent Intel processors, a product of 64-bit lanes otherwise waits for its target register.
 HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
 # GCC 16 takes arguments in one of Cython's own helpers as uninitialized; Clang lacks that warning.
@@ -219,7 +220,9 @@ class BuildKernels(build_ext):
         sets, (openmp, link_openmp) = self.instruction_sets(), self.openmp_flags()
         # Of code that several objects hold, the linker keeps the first: the portable must lead.
         kernels = portable_units(sets, [*openmp, *self.known_flags(STRATEGY_HINTS)])
-        kernels += microkernel_units(sets, self.known_flags(HINTS))
+        is_before_gcc_16 = self.accepts("int main() {\n#if __GNUC__ < 16\n}\n#endif\n", [], [])
+        hints = self.known_flags(HINTS + HINTS_BEFORE_GCC_16 * is_before_gcc_16)
+        kernels += microkernel_units(sets, hints)
         print(f"fastidx: building the kernels for {', '.join(sets)}", flush=True)
         for name, unit in self.compile_all(kernels).items():
             has_kernels = name == KERNEL_MODULE

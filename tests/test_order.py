@@ -39,7 +39,7 @@ def test_over_axes(op, data):
     where, keepdims = draw.operand(shape, bool) if draw.chance(4) else True, draw.chance()
     before = bits(a)
     got = repeatable(
-        lambda: fx.reduce(a, op, axes, where=where, keepdims=keepdims, **keywords),
+        lambda: remedied(fx.reduce, a, op, axes, where=where, keepdims=keepdims, **keywords),
         draw.one(SLICE_WAYS),
     )
     assert bits(a) == before

@@ -50,15 +50,13 @@ def test_a_scan_is_the_op_of_each_prefix(op, data):
     ddof = draw.ddof(op)
     most = 70 if op.endswith(("prod", "var", "std", "logsumexp")) else 150
     got, prefixes = drawn_scan(draw, op, most, ddof=ddof)
+    # A place without a label has made `remedied` pass a fill, which all empty places then hold.
+    is_filled = not all(prefixes.values()) and not reference.is_inexact(got.dtype)
 
     def expected(place):
         value = reference.reduce_entries(op, prefixes[place], got.dtype, ddof)
-        is_labelled = bool(prefixes[place])
-        return (
-            reference.empty_value(op if is_labelled else "min", got.dtype)
-            if value is None
-            else value
-        )
+        is_gap = is_filled or not prefixes[place]
+        return reference.empty_value("min" if is_gap else op, got.dtype) if value is None else value
 
     reference.check(got, expected)
 

@@ -33,8 +33,8 @@ def _gathered(view: FrameworkView) -> tuple[tuple[Any], None]:
     """JAX's functions take an argument apart as a pytree, and then get a view's rows."""
     if view._operand.drops:
         raise TypeError(
-            "view: JAX would take its dropped entries for zeros. Pass its .copy() if you mean "
-            "that, or pass the array and the index, and make the view within the function"
+            "view: JAX cannot skip its dropped entries. Pass its .copy(fill=...), or pass the "
+            "array and the index, and make the view within the function"
         )
     return (view.copy(),), None
 

@@ -45,8 +45,6 @@ HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256"]
 HINTS_BEFORE_GCC_16 = ["-mstore-max=256"]  # from then on it is part of -mmove-max, and warns
 # On recent Intel processors, a product of 64-bit lanes otherwise waits for its target register.
 HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]
-# GCC 16 takes arguments in one of Cython's own helpers as uninitialized; Clang lacks that warning.
-GENERATED = ["-Wno-unknown-warning-option", "-Wno-maybe-uninitialized"]
 # The strategies clear and copy small structs, for which `rep stos` takes long to start.
 STRATEGY_HINTS = ["-mstringop-strategy=libcall"]
 AVX2 = ["-mavx2", "-mf16c", "-mbmi", "-mbmi2"]
@@ -76,6 +74,8 @@ BOUNDARY = [
     "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
     "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION",  # for StringDType
     "-Wno-missing-field-initializers",  # Cython's, where Python is newer than it
+    # GCC 16 takes arguments in one of its helpers as uninitialized; Clang lacks that warning.
+    *("-Wno-unknown-warning-option", "-Wno-maybe-uninitialized"),
     *["-O2"] * (not SANITIZERS),
 ]
 
@@ -115,7 +115,7 @@ def cython_unit(module: str) -> Unit:
     """Translates the module to C++, unless that is up to date."""
     extension = Extension(module, [module.replace(".", "/") + ".pyx"], language="c++")
     (translated,) = cythonize([extension], build_dir="build/cython", quiet=True)
-    return Unit(Path(translated.sources[0]), "portable", [*FLAGS, *BOUNDARY, *GENERATED])
+    return Unit(Path(translated.sources[0]), "portable", [*FLAGS, *BOUNDARY])
 
 
 @contextmanager

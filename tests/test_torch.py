@@ -473,7 +473,7 @@ def test_a_repeated_call_takes_few_steps():
     for limit, call in [
         (20, lambda: fx.group_reduce(x, i, "max", size=4, fill=0)),
         (30, lambda: fx.group_reduce(x, i, size=4, dtype=torch.float64)),
-        (25, lambda: fx.group_reduce(half, plan)),
+        (20, lambda: fx.group_reduce(half, plan)),
         (30, lambda: fx.group_reduce(view, i, size=4)),
         (20, lambda: fx.scatter(out, i, x, "sum")),
         (35, lambda: fx.group_reduce(leaf, i, size=4)),

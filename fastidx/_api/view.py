@@ -115,15 +115,12 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         return cast(Array, array_of_view(self._operand, fill))
 
     def _as_array(self, who: str = "view") -> Array:
-        return self._shared_or_copied(who)
-
-    def _shared_or_copied(self, caller: str = "copy") -> Array:
         """A strided view if the entries are evenly spaced, and else as `array_of_view`.
 
         On a GPU it is always a copy, since looking at the spacing would wait for the device.
         """
         shared = self.strided if type(self._operand.array) is np.ndarray else None
-        return array_of_view(self._operand, caller=caller) if shared is None else shared
+        return array_of_view(self._operand, caller=who) if shared is None else shared
 
     @cached_property
     def _spacing(self) -> tuple[Shape, int] | None:
@@ -203,15 +200,15 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         if outs:
             kwargs["out"] = tuple(written.get(id(x), x) for x in outs)
 
-        def as_array(x: Any) -> Any:
+        def plain(x: Any) -> Any:
             if not isinstance(x, IndexedView):
                 return x
-            return written[id(x)] if id(x) in written else x._shared_or_copied()
+            return written[id(x)] if id(x) in written else x._as_array("copy")
 
         if "where" in kwargs:
-            kwargs["where"] = as_array(kwargs["where"])
+            kwargs["where"] = plain(kwargs["where"])
         with device_of(self._operand.array):
-            results = getattr(ufunc, method)(*map(as_array, inputs), **kwargs)
+            results = getattr(ufunc, method)(*map(plain, inputs), **kwargs)
         if not outs:
             return results
         for out in outs:
@@ -378,8 +375,8 @@ def view(
     """
     if type(index) is not np.ndarray:
         require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
-    if type(index) is not np.ndarray and has_labels(index):
-        index, bounds = as_index_of("view", a, index, axis, bounds)
+        if has_labels(index):
+            index, bounds = as_index_of("view", a, index, axis, bounds)
     made = make_view(a, index, axis, bounds)
     if sparse_grad:
         require_tensor("view", a)

@@ -18,10 +18,9 @@ class Guarded:
         self.kernel, self.watches = kernel, watches
 
     def verify(self, work: Any, out: Array, *operands: Any) -> None:
-        if how_of(work).unfilled:
-            require_values(self.kernel, work, out, *operands)
-        elif not self.watches:
-            require_totals(self.kernel, work, out, *operands)
+        if not self.watches:
+            require = require_values if how_of(work).unfilled else require_totals
+            require(self.kernel, work, out, *operands)
 
     def __call__(self, work: Any, out: Array, *operands: Any) -> None:
         try:
@@ -29,8 +28,7 @@ class Guarded:
         except Doubt:
             pass  # in this block, the traceback would keep the first attempt's memory
         else:
-            if not self.watches:
-                self.verify(work, out, *operands)
+            self.verify(work, out, *operands)
             return
         Guarded(self.kernel, False)(unwatched(work), out, *operands)
 

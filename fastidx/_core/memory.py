@@ -54,7 +54,8 @@ def to_host(a: Any) -> Array:
 
 
 @lru_cache  # since the CPU backend knows a Reduction by its identity
-def _reduction_to(name: str, source: DType, dtype: DType) -> Reduction:
+def plain_reduction(name: str, source: DType, dtype: DType) -> Reduction:
+    """The op `name` for fastidx's own use, which gives 0 for no values."""
     return reduction_for(name, OPS[name], source, dtype)._replace(fill=Scalar.zero(dtype))
 
 
@@ -67,7 +68,7 @@ def _reduced(names: tuple[str, ...], a: Any, dtype: DType) -> list[Any]:
         for name in names:
             found.append(backend.empty((), dtype))
             work = Reduce(
-                a.shape, tuple(range(a.ndim)), OPS[name], _reduction_to(name, a.dtype, dtype)
+                a.shape, tuple(range(a.ndim)), OPS[name], plain_reduction(name, a.dtype, dtype)
             )
             backend.reduce(work, found[-1], a, None, None, None, **joint)
         if joint:

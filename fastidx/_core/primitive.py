@@ -92,7 +92,6 @@ class Primitive:
         updates: bool = False,  # `out` is also read, and Python's scalars take its type
         allocates: bool = True,  # or else the kernel makes the result, and returns it
         reads_strides: bool = False,  # the result depends on where the data's elements lie
-        broadcasts: bool = False,  # the weights and `where` broadcast against the data
         labels: bool = False,  # the index covers the data's axes from the option `axis` on
         streams: bool = False,  # it reads an array on disk a slab at a time
         replaces: bool = False,  # `out` may be the data itself, without a copy
@@ -104,7 +103,7 @@ class Primitive:
         self.required = tuple(
             role for role, name in enumerate(names.split()) if name[-1] not in "?-"
         )
-        self.broadcasts, self.labels, self.reads_strides = broadcasts, labels, reads_strides
+        self.labels, self.reads_strides = labels, reads_strides
         self.streams, self.replaces, self.is_product = streams, replaces, is_product
         self._check, self._select, self._fixed, self.explain = check, select, fixed, explain
         self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]

@@ -4,7 +4,7 @@ PyTorch gets unsigned totals as int64, and JAX has 32 bits unless its 64-bit mod
 """
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,35 +12,20 @@ import numpy as np
 from .. import _cpu
 from .._arrays.operands import Operands
 from .._model import calls
-from .._model.calls import Call
-from .._model.dtypes import BOOL, INT64
+from .._model.calls import Call, how_of
+from .._model.dtypes import INT64
 from .._model.ops import Gives, State
+from .._model.overflow import limits_of, magnitude_of, most_values
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar
 
 _PRODUCTS = (calls.Matmul, calls.GatherMatmul)
 
 
-@cache
-def _limits(dtype: DType) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
-
-
-def _most_values(work: Any) -> float:
-    """How many values one result can come from."""
-    if hasattr(work, "windows"):
-        return math.prod(window.size for window in work.windows)
-    if hasattr(work, "indexing"):
-        return math.prod(work.indexing.entries)
-    if hasattr(work, "axes"):
-        return math.prod(work.shape[axis] for axis in work.axes)
-    return work.shape[work.axis] if hasattr(work, "axis") else math.inf
-
-
 def _largest_of(dtype: DType | None) -> float:
     """The greatest magnitude in a type. Without an array, the factor is 1."""
-    if dtype is None or dtype == BOOL:
+    if dtype is None:
         return 1
-    return max(map(abs, _limits(dtype))) if dtype.kind in "iu" else math.inf
+    return magnitude_of(dtype) if dtype.kind in "biu" else math.inf
 
 
 @lru_cache(maxsize=1024)
@@ -58,10 +43,9 @@ def _largest_result(work: Any, data: DType | None, weights: DType | None, inner:
     elif work.op.state is not State.SUM:
         return math.inf
     # A fill or an initial value may be among the results too.
-    fields = (*work, *(getattr(work, "reduction", None) or getattr(work, "how", None) or ()))
-    fields += tuple(getattr(work, "ranking", ()))
+    fields = (*work, *(how_of(work) or ()))
     constants = sum(abs(x.array().item()) for x in fields if type(x) is Scalar)
-    return term * max(_most_values(work), 1) + constants
+    return term * max(most_values(work), 1) + constants
 
 
 def cannot_overflow(call: Call[Any], operands: Operands, dtype: DType) -> bool:
@@ -73,7 +57,7 @@ def cannot_overflow(call: Call[Any], operands: Operands, dtype: DType) -> bool:
         None if weights is None else weights.dtype,
         data.shape[-1] if type(call.work) in _PRODUCTS else 0,
     )
-    return largest <= _limits(dtype)[1]
+    return largest <= limits_of(dtype)[1]
 
 
 def integer_beyond(array: Array, dtype: DType) -> int | None:
@@ -84,5 +68,5 @@ def integer_beyond(array: Array, dtype: DType) -> int | None:
         low, high = _cpu.extremes_of(array)
     else:
         low, high = 0 if array.dtype.kind == "u" else int(array.min()), int(array.max())
-    least, most = _limits(dtype)
+    least, most = limits_of(dtype)
     return high if high > most else low if low < least else None

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .specs import DType
 WATCHED_COUNT = 2**31  # fewer values than this, of 32 bits each, cannot overflow 64 bits
 
 
+@cache
 def limits_of(dtype: DType) -> tuple[int, int]:
     """The least and the greatest integer of a type. A duration counts its units."""
     if dtype == BOOL:
@@ -55,12 +57,12 @@ def product_type(a: DType, b: DType) -> DType:
 def most_values(work: Any) -> int:
     """The most values that go into one result."""
     match work:
-        case calls.Reduce():
+        case calls.Reduce() | calls.RankAxes():
             return math.prod([work.shape[d] for d in work.axes])
-        case calls.Scatter():
+        case calls.Scatter() | calls.RankGroups():
             indexing = work.indexing
             return math.prod(indexing.shape if indexing.along else indexing.entries)
-        case calls.Rolling() | calls.Fold():
+        case calls.Rolling() | calls.RankWindows() | calls.Fold():
             return math.prod([spec.size for spec in work.windows])
         case calls.RangeReduce() if work.reach.marks is Marks.COUNTED:
             return work.reach.size  # type: ignore[no-any-return]
@@ -77,3 +79,8 @@ def for_count(overflow: Overflow | None, count: int) -> Overflow | None:
     if overflow.watched and (count < WATCHED_COUNT) is not True:
         return overflow._replace(watched=False)
     return overflow
+
+
+def product_overflow(who: str, a: DType, b: DType, length: int) -> Overflow | None:
+    """The check of dot products of this length, whose type the caller has not chosen."""
+    return for_count(overflow_of(who, State.SUM, product_type(a, b), (a, b)), length)

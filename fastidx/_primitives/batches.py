@@ -129,7 +129,7 @@ def patch_for(
     return patch
 
 
-_TRAITS: dict[str, Any] = {"views": (DATA, WEIGHTS), "broadcasts": True}
+_TRAITS: dict[str, Any] = {"views": (DATA, WEIGHTS)}
 BATCH_AXIS = Primitive(
     "Accumulator.axis",
     "- values weights? - -",

@@ -90,5 +90,4 @@ FOLD = Primitive(
     _check_fold,
     lambda work, backend: backend.fold if work.kernels_convert else _convert_and_fold,
     lengths="shape",
-    broadcasts=True,
 )

@@ -28,8 +28,8 @@ from .._model.dtypes import (
 )
 from .._model.indexing import Bounds, Form, Indexing, indexing_of, single_index
 from .._model.lengths import differ, surely
-from .._model.ops import OPS, State, reduction_for
-from .._model.overflow import for_count, overflow_of, product_type
+from .._model.ops import OPS, reduction_for
+from .._model.overflow import product_overflow, product_type
 from .._model.reducing import fit_result
 from .._model.specs import (
     DATA,
@@ -61,8 +61,8 @@ def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
     written, in_place = fit_result(who, shape, product, x.out)
     reduction = reduction_for(who, OPS["sum"], product, written)
     if x.out is None:
-        overflow = overflow_of(who, State.SUM, product, (x.data.dtype, x.weights.dtype))
-        reduction = reduction._replace(overflow=for_count(overflow, rows[1]))
+        overflow = product_overflow(who, x.data.dtype, x.weights.dtype, rows[1])
+        reduction = reduction._replace(overflow=overflow)
     work = GatherMatmul(product, indexing, Reduce(indexing.shape, (1,), OPS["sum"], reduction))
     return Call(who, ShapeDtype(shape, written), work, in_place, widened=x.out is None)
 

@@ -151,7 +151,6 @@ GROUP_REDUCE = Primitive(
     lengths="size",
     views=(DATA, WEIGHTS),
     index=Index.TUPLE | Index.PLAN,
-    broadcasts=True,
     labels=True,
     streams=True,
 )
@@ -163,7 +162,6 @@ SEGMENT_REDUCE = Primitive(
     _check_segments,
     lambda work, backend: in_two_passes(backend.reduce_segments, work.reduction),
     views=(DATA, WEIGHTS),
-    broadcasts=True,
     explain=raise_bad_offsets,
 )
 SEGMENT_LABELS = Primitive(

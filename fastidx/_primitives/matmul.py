@@ -15,7 +15,7 @@ from .._model.dtypes import (
 )
 from .._model.lengths import differ, surely
 from .._model.ops import State
-from .._model.overflow import for_count, overflow_of, product_type
+from .._model.overflow import product_overflow, product_type
 from .._model.specs import DATA, OUT, WEIGHTS, ArraySpec, ShapeDtype, Specs
 from .tiles import multiply
 from .views import update_view
@@ -46,8 +46,8 @@ def _check(who: str, x: Specs, op: Any) -> Call[Matmul]:
             raise ValueError(f"{who}: out has shape {out.shape}, but the product has shape {shape}")
         require_castable(who, "the product", product, out.dtype)
     result = ShapeDtype(shape, product if out is None else out.dtype)
-    overflow = None if out else overflow_of(who, State.SUM, product, (a.dtype, b.dtype))
-    work = Matmul(product, op == "sum", for_count(overflow, a.shape[1]))
+    overflow = None if out else product_overflow(who, a.dtype, b.dtype, a.shape[1])
+    work = Matmul(product, op == "sum", overflow)
     return Call(who, result, work, widened=out is None)
 
 

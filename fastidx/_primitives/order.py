@@ -200,7 +200,6 @@ RANK_AXES = {
         lambda *_: rank_axes,
         fixed=(op,),
         views=(DATA,),
-        broadcasts=True,
     )
     for name, op in ORDER_OPS.items()
 }

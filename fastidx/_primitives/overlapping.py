@@ -174,7 +174,6 @@ RANGE_REDUCE = Primitive(
     lambda *_: reduce_ranges,
     views=(DATA, WEIGHTS),
     index=Index.TUPLE,
-    broadcasts=True,
 )
 ROLLING_RANGES = Primitive(
     "rolling.ranges",

@@ -35,7 +35,7 @@ from .._model.ops import (
     State,
     reduction_for,
 )
-from .._model.overflow import for_count, overflow_of, product_type
+from .._model.overflow import product_overflow, product_type
 from .._model.reducing import bounded, check_reducing, chosen_type, fit_result
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .comparing import compare_exactly
@@ -166,8 +166,8 @@ def _check_vecdot(who: str, x: Specs, axis: Any, dtype: Any) -> Call[Reduce]:
     computed = chosen_type(dtype, x.out, product_type(x.data.dtype, x.weights.dtype))
     reduction = reduction_for(who, OPS["sum"], product, computed)
     if widened := dtype is None and x.out is None:
-        overflow = overflow_of(who, State.SUM, computed, (x.data.dtype, x.weights.dtype))
-        reduction = reduction._replace(overflow=for_count(overflow, length))
+        overflow = product_overflow(who, x.data.dtype, x.weights.dtype, length)
+        reduction = reduction._replace(overflow=overflow)
     written, in_place = fit_result(who, tuple(kept), computed, x.out)
     # Broadcasting lines the two up as they are if as many axes follow this one in each.
     lined_up = len(a) - first == len(b) - second
@@ -204,12 +204,10 @@ _VIEWS = (DATA, WEIGHTS)
 
 
 def _primitive(key: str, second: str, op: Op) -> Primitive:
-    traits: dict[str, Any] = {"views": _VIEWS, "broadcasts": True, "streams": True}
+    traits: dict[str, Any] = {"views": _VIEWS, "streams": True}
     return Primitive(key, f"out? a {second} - where?", _check, _select, fixed=(op,), **traits)
 
 
 REDUCE = {name: _primitive(name, "weights?", op) for name, op in OPS.items()}
 REDUCE_ABOUT = {name: _primitive(f"{name}.about", "mean", op) for name, op in ABOUT_MEAN.items()}
-VECDOT = Primitive(
-    "vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, broadcasts=True, is_product=True
-)
+VECDOT = Primitive("vecdot", "out? a b - -", _check_vecdot, _select, views=_VIEWS, is_product=True)

@@ -10,14 +10,14 @@ import numpy as np
 
 from .. import _cpu
 from .._core.backends import CPU, Backend, Kernel, backend_of
-from .._core.memory import allocate
+from .._core.memory import allocate, plain_reduction
 from .._core.primitive import Primitive
 from .._model.arguments import as_integer, check_choice
 from .._model.calls import Call, PeakSums, Rolling
 from .._model.dtypes import COMPLEX128, FLOAT64, INT64, INTEGER, numeric_kind
 from .._model.fills import Fill, fill_of, gap_of, identity_of, no_position
 from .._model.lengths import surely
-from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type, reduction_for
+from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type
 from .._model.reducing import check_reducing
 from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import (
@@ -120,9 +120,8 @@ def kernels_give(op: Op, result: Scalar) -> bool:
 
 def counting(dtype: DType) -> dict[str, Any]:
     """The fields that make a Rolling or a Scan count the values that are not NaN."""
-    op = OPS["nancount"]
-    reduction = reduction_for("", op, dtype, INT64)._replace(fill=Scalar.zero(INT64))
-    return {"op": op, "reduction": reduction, "blank": None}
+    reduction = plain_reduction("nancount", dtype, INT64)
+    return {"op": OPS["nancount"], "reduction": reduction, "blank": None}
 
 
 def fewest_inside(specs: tuple[WindowSpec, ...], pads: list[Shape] | None, border: Border) -> int:

@@ -91,11 +91,12 @@ def shared(tensor: Any) -> Any:
     if tensor.layout != torch.strided:
         raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
     if tensor.is_cpu:
-        if _is_extension(dtype):
-            return shared(tensor.resolve_neg().view(_BITS[dtype.itemsize][0])).view(dtype)
+        if as_bits := _is_extension(dtype):
+            tensor = tensor.resolve_neg().view(_BITS[dtype.itemsize][0])
         array = borrowed(tensor)
-        # What cannot be borrowed is a lazy conjugate, negative or zero, which this call copies.
-        return tensor.numpy(force=True) if array is None else array
+        if array is None:  # it is a lazy conjugate, negative or zero, which this call copies
+            array = tensor.numpy(force=True)
+        return array.view(dtype) if as_bits else array
     if not tensor.is_cuda:
         raise TypeError(f"fastidx has no kernels for tensors on {tensor.device}")
     import cupy

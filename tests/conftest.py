@@ -1,7 +1,7 @@
 """One table of tests for every backend: `--device` says which runs it.
 
-"cpu" runs all but the GPU's own tests. "emulator" and "cuda" run those, and the tests of the
-families by way of mirror.py.
+A test's folder decides where it runs. On a GPU, real or emulated, the tests in families/ get
+mirror.py's stand-in for the module `fx`.
 """
 
 import gc
@@ -15,17 +15,18 @@ import mirror
 import pytest
 from hypothesis import HealthCheck, settings
 
-FAMILIES = "gather scatter at reduce groups plan rolling fold view matmul order scan ranges"
-TOPICS = "hostile extremes narrowing integer_means narrow_integers weights times exact"
-TOPICS += " no_values overflow keywords"
-SHARED = {f"test_{name}" for name in f"{FAMILIES} {TOPICS}".split()}
-GPU_ONLY = {"test_gpu", "test_gpu_tables", "test_emulator"}
-# These move their arrays to a GPU themselves.
-OWN_ARRAYS = {"test_vjp", "test_links", "test_array_kinds", "test_accumulator", "test_exact_states"}
-EXTRAS = """torch torch_compile torch_export torch_scatter xarray jax dask dask_graphs dask_errors
-    onnx cuda docs porting benchmarks array_kinds libraries exact_frameworks docstrings typing
-    first_use every_wrapper defaults_in_frameworks"""
-BEYOND_CORE = {f"test_{name}" for name in EXTRAS.split()}
+ROOT = Path(__file__).parent
+# For each folder, the devices that run its tests, and whether they need no framework or clone.
+FOLDERS = {
+    "families": ({"cpu", "emulator", "cuda"}, True),
+    "engine": ({"cpu"}, True),
+    "gpu": ({"emulator", "cuda"}, True),
+    "gpu/real": ({"cuda"}, True),
+    "frameworks": ({"cpu"}, False),
+    "frameworks/on_devices": ({"cpu", "emulator", "cuda"}, False),
+    "project": ({"cpu"}, False),
+}
+MIRRORED = list(ROOT.glob("families/test_*.py"))
 
 
 def pytest_addoption(parser):
@@ -62,15 +63,11 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path: Path, config):
-    name, device = collection_path.stem, config.getoption("device")
-    if not name.startswith("test_"):
+    if not (collection_path.match("test_*.py") and collection_path.is_relative_to(ROOT)):
         return None
-    if config.getoption("core" if name in BEYOND_CORE else "beyond_core"):
-        return True
-    if name == "test_gpu_tensors":  # PyTorch cannot use the emulator
-        return None if device == "cuda" else True
-    wanted = name not in GPU_ONLY if device == "cpu" else name in SHARED | GPU_ONLY | OWN_ARRAYS
-    return None if wanted else True
+    devices, is_core = FOLDERS[collection_path.parent.relative_to(ROOT).as_posix()]
+    is_left_out = config.getoption("beyond_core" if is_core else "core")
+    return True if is_left_out or config.getoption("device") not in devices else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -94,5 +91,8 @@ def pytest_runtest_logreport(report):
 def _on_the_device(request, monkeypatch):
     if machine.device != "cpu":
         machine.seed_choices(request.node.nodeid)
-        for name in SHARED & set(sys.modules):
-            monkeypatch.setattr(sys.modules[name], "fx", mirror.on_gpu)
+        if request.node.get_closest_marker("own_arrays"):
+            return
+        for path in MIRRORED:  # a test may call the helpers of another
+            if hasattr(sys.modules.get(path.stem), "fx") and request.path.parent == path.parent:
+                monkeypatch.setattr(sys.modules[path.stem], "fx", mirror.on_gpu)

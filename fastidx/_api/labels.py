@@ -29,6 +29,7 @@ from .._primitives.labels import measured
 from .._primitives.views import RESOLVE, RESOLVE_LABELS
 from .parameters import documented
 
+_BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))
 _FORMAT = 2  # of a pickle; docs/labels.md describes it
 
 
@@ -410,5 +411,5 @@ def make_bins(
     if span is None and not is_several(bins):
         span = adapters.untraced(_range_of, x)(who, x)
     operands, options = (None, x, None, None, None), (bins, span, several)
-    edges = dispatch_array(EDGES, operands, options)
-    return dispatch_array(BIN, operands, options), size, edges
+    edges = dispatch_array(_EDGES[who], operands, options)
+    return dispatch_array(_BIN[who], operands, options), size, edges

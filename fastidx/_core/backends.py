@@ -40,6 +40,7 @@ class Backend(Protocol):
     reduce_segments: Kernel
     roll: Kernel  # of Rolling along one axis, without a border
     fold: Kernel
+    sum_links: Kernel  # of Links; the CPU's takes dense tables instead
     scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
     # For these three, `out` has a first axis with a place for each quantile.
     rank_axes: Kernel
@@ -97,6 +98,21 @@ class Backend(Protocol):
 
     def list_nonzero(self, out: Array, mask: Array, /) -> None:
         """The flat positions of the true entries, which the caller has counted."""
+
+    def move_masked(
+        self, listed: Array, a: Array, mask: Array, count: int, into_list: bool, /
+    ) -> bool:
+        """Copy the `count` rows of `a` under a mask of its first axes into `listed`, or out of it.
+
+        It returns False, having done nothing, for rows that are better found by their positions.
+        The CPU has `gather_masked` instead.
+        """
+
+    def multiply_rows(self, out: Any, a: Any, b: Any, dtype: DType, adds: bool, /) -> bool:
+        """A matrix product through views, in one kernel. The CPU has `thin_matmul` instead.
+
+        It returns False, having done nothing, where copies around BLAS are needed or faster.
+        """
 
     def checked_offsets(self, offsets: Array, length: int, /) -> Array:
         """A copy as int64; BadIndex if they decrease or leave an axis of this length."""

@@ -39,6 +39,14 @@ def direct_table(indexing: Indexing, a: Array) -> Array:
     return view if indexed == moved else np.moveaxis(view, indexed, moved)
 
 
+def leading_mask(indexing: Indexing, index: Any) -> Any:
+    """The index if it is a mask alone, of the table's first axes; and otherwise None."""
+    if indexing.axis or len(indexing.selected or ()) != 1:
+        return None
+    mask = index[0] if type(index) is tuple else index
+    return mask if mask.dtype.kind == "b" and 0 < mask.ndim == indexing.axes else None
+
+
 def direct_index(indexing: Indexing, index: Any) -> Any:
     """An array of integers for each indexed axis, or one of flat positions in all of them."""
     if indexing.spread_axis is not None:

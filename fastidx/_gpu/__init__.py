@@ -1,31 +1,35 @@
 """The GPU backend, for CuPy arrays; _core/backends.py describes these functions.
 
-A module schedules the kernels of the .cu file of the same name, for the current device and stream.
-Those of reduce.cu and short.cu serve several families, and reduction_tree.py schedules them.
-schedule.py says how a repeated call reuses that work.
+Each family has a folder. There a module schedules the kernels of the .cu files beside it, for the
+current device and stream. The machinery for that, and the headers that all kernels share, lie here.
+schedule.py says how a repeated call reuses its work.
 """
 
 import cupy as xp
 
 from .._cpu import state_size, stored_state_size
-from .assign import assign
-from .atomic import scatter_atomic
-from .fold import fold
-from .gather import copy, gather
-from .indices import find_bad_index, resolve_index
-from .masks import list_nonzero
+from .gather.gather import gather
+from .gather.masks import list_nonzero, move_masked
+from .gather.move import copy
+from .groups.offsets import checked_offsets, segment_labels
+from .groups.softmax import softmax, softmax_groups
+from .groups.sort import sort_labels
+from .indices.labels import find_bad_index, resolve_index
 from .memory import empty, reserve, restride
-from .order import rank_axes, rank_groups, rank_ranges
-from .ranges import reduce_ranges, scan
-from .reduce import reduce, reduce_segments
-from .rolling import roll
-from .scatter import scatter
+from .order.order import rank_axes, rank_groups, rank_ranges
+from .products.rows import multiply_rows
+from .ranges.ranges import reduce_ranges, scan
+from .ranges.windows import count_windows, measure_windows
+from .reduce.axes import reduce
+from .reduce.states import finish_states, merge_states
+from .scatter.assign import assign
+from .scatter.atomic import scatter_atomic
+from .scatter.strategies import scatter
 from .schedule import swap_threshold, threshold
-from .segments import checked_offsets, segment_labels
-from .softmax import softmax, softmax_groups
-from .sort import sort_labels
-from .states import finish_states, merge_states
-from .window_ranges import count_windows, measure_windows
+from .segments.by_offsets import reduce_segments
+from .segments.links import sum_links
+from .windows.fold import fold
+from .windows.rolling import roll
 
 __all__ = [
     "assign",
@@ -40,6 +44,8 @@ __all__ = [
     "list_nonzero",
     "measure_windows",
     "merge_states",
+    "move_masked",
+    "multiply_rows",
     "rank_axes",
     "rank_groups",
     "rank_ranges",
@@ -59,6 +65,7 @@ __all__ = [
     "sort_labels",
     "state_size",
     "stored_state_size",
+    "sum_links",
     "swap_threshold",
     "threshold",
     "xp",

@@ -48,6 +48,14 @@ class Buffer(NamedTuple):
         return self._replace(shape=shape, strides=strides, rows=rows)
 
 
+class ComposedPlan(NamedTuple):
+    """A plan, with the row of the values' view at each place of its order."""
+
+    plan: SortedLabels
+    rows: Any
+    weights_follow: bool  # the weights are a view with the same rows
+
+
 def alignment(*offsets: int) -> int:
     """The widest load, in bytes, that divides all of these."""
     bits = WIDEST_LOAD
@@ -110,6 +118,8 @@ def describe(values: Iterable[Any], memory: list[Any]) -> tuple[Any, ...]:
             x = _described_view(x, memory)
         elif kind is SortedLabels:
             x = SortedLabels(*describe(x[:4], memory), *x[4:])
+        elif kind is ComposedPlan:
+            x = ComposedPlan(*describe(x, memory))
         elif kind is np.ndarray or isinstance(x, np.generic):
             x = _described_host_array(x, memory)
         described.append(x)

@@ -16,12 +16,21 @@ from typing import Any, NamedTuple
 import cupy
 
 from . import sources, tuning
+from .device import limits_of
 
 # No fused multiply-add, as on the CPU.
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--device-as-default-execution-space")
 OLDEST_DEVICE = 70  # the compute capability that __grid_constant__ needs
 _REGISTERS = 1 << 16  # of a multiprocessor
+_MOST_RESIDENT = 1024  # threads that a multiprocessor of every device can be asked to hold
 _COMPILING = threading.Lock()  # NVRTC can fail to load itself when two threads are the first
+
+
+class Specialisation(NamedTuple):
+    file: str
+    name: str  # with its template arguments
+    threads: int = sources.BLOCK  # the most of a block
+    resident: int = 0  # blocks that a multiprocessor is to hold; 0 leaves that to the assembler
 
 
 class Program(NamedTuple):
@@ -59,7 +68,7 @@ def _compile(source: str, kernel: str, options: tuple[str, ...]) -> Program:
         nvrtc.destroyProgram(program)
 
 
-def build(file: str, kernel: str, inner_axes: int, target: str, *options: str) -> Program:
+def build(kernel: Specialisation, inner_axes: int, target: str, *options: str) -> Program:
     """Machine code for a target such as "sm_90", or PTX for one such as "compute_90".
 
     The assembler spills registers to fit more blocks on a multiprocessor. Where it spills many, it
@@ -69,14 +78,15 @@ def build(file: str, kernel: str, inner_axes: int, target: str, *options: str) -
     options = (f"-arch={target}", *OPTIONS, "--ptxas-options=-v", *options)
     if cupy.cuda.nvrtc.getVersion() >= (12, 9):  # a hit in NVRTC's own cache reports no spills
         options += ("--no-cache",)
-    bounds, blocks = ("kBlock, 1", 1) if "Dynamic" in kernel else ("kBlock", 5)
+    blocks = 1 if "Dynamic" in kernel.name else kernel.resident
     while True:
+        bounds = f"{kernel.threads}, {blocks}" if blocks else kernel.threads
         macros = f"#define FX_INNER_AXES {inner_axes}\n#define FX_BOUNDS {bounds}\n"
-        program = _compile(macros + sources.text(file), kernel, options)
+        program = _compile(macros + sources.text(kernel.file), kernel.name, options)
         if program.spilled <= tuning.spilled_bytes or blocks == 1:
             return program
-        blocks = max(min(_REGISTERS // (program.registers * sources.BLOCK), blocks) - 1, 1)
-        bounds = f"kBlock, {blocks}"
+        fitting = _REGISTERS // (program.registers * kernel.threads)
+        blocks = max(min(fitting, blocks or _MOST_RESIDENT // kernel.threads + 1) - 1, 1)
 
 
 def _target(capability: int) -> str:
@@ -122,22 +132,27 @@ def _store(path: Path, content: bytes) -> None:
 
 
 @cache
-def _load(file: str, kernel: str, inner_axes: int, device: int) -> Any:
-    source, target = sources.text(file), _target(int(cupy.cuda.Device(device).compute_capability))
+def _load(kernel: Specialisation, inner_axes: int, device: int) -> Any:
+    limits = limits_of(device)
+    source, target = sources.text(kernel.file), _target(limits.capability)
     settings = OPTIONS, tuning.spilled_bytes, cupy.cuda.nvrtc.getVersion()
     key = repr((source, kernel, inner_axes, target, settings))
     path = _folder() / (_checksum(key.encode())[:32].decode() + ".kernel")
     if (content := _read(path)) is None:
         with _COMPILING:
-            program = build(file, kernel, inner_axes, target)
+            program = build(kernel, inner_axes, target)
         content = program.symbol.encode() + b"\n" + program.code
         _store(path, content)
     symbol, _, code = content.partition(b"\n")
     module = cupy.cuda.Module()
     module.load(code)
-    return module.get_function(symbol.decode())
+    function, driver = module.get_function(symbol.decode()), cupy.cuda.driver
+    if kernel.threads > sources.BLOCK:  # such a block may have all of the shared memory
+        attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.funcSetAttribute(function.ptr, attribute, limits.shared_bytes)
+    return function
 
 
-def load(file: str, kernel: str, inner_axes: int) -> Any:
+def load(kernel: Specialisation, inner_axes: int) -> Any:
     """The function, on the current device, that takes a grid, a block, arguments and bytes."""
-    return _load(file, kernel, inner_axes, cupy.cuda.runtime.getDevice())
+    return _load(kernel, inner_axes, cupy.cuda.runtime.getDevice())

@@ -159,6 +159,42 @@ FX_INLINE void load_packs(Pack<T, N> (&packs)[U], const char* const (&from)[U], 
   }
 }
 
+// Loads dense packs at any address, each from the two aligned words around it. Returns false,
+// having done nothing, if one of those may reach beyond the array's `begin` or `end`.
+template <class T, int N, int U>
+FX_INLINE bool load_shifted(Pack<T, N> (&packs)[U], const char* const (&from)[U], i64 stride,
+                            const char* begin, const char* end) {
+  using Bits = typename Pack<T, N>::Bits;
+  constexpr int kBytes = sizeof(Bits), K = kBytes / 4;
+  bool inside = stride == sizeof(T);
+  FX_UNROLL for (const char* place : from)
+    inside &= place - begin >= kBytes && end - place >= 2 * kBytes;
+  if (!inside) return false;
+  struct Both {
+    Bits at[2];
+  } loaded[U];
+  FX_UNROLL for (int u = 0; u < U; ++u) {
+    const Bits* const word =
+        reinterpret_cast<const Bits*>(from[u] - reinterpret_cast<u64>(from[u]) % kBytes);
+    loaded[u] = {{word[0], word[1]}};
+  }
+  FX_UNROLL for (int u = 0; u < U; ++u) {
+    const u32 skipped = u32(reinterpret_cast<u64>(from[u]));
+    auto words = bit_cast<Words<2 * K>>(loaded[u]);
+    FX_UNROLL for (int by = K / 2; 4 * by >= int(alignof(T)) && by; by /= 2) {
+      FX_UNROLL for (int k = 0; k < K + by; ++k)
+        words.at[k] = skipped & 4 * by ? words.at[k + by] : words.at[k];
+    }
+    Words<K> own;
+    FX_UNROLL for (int k = 0; k < K; ++k) {
+      own.at[k] =
+          alignof(T) < 4 ? __funnelshift_r(words.at[k], words.at[k + 1], 8 * skipped) : words.at[k];
+    }
+    packs[u].bits = bit_cast<Bits>(own);
+  }
+  return true;
+}
+
 // An array that a kernel writes, whose elements have the type T.
 struct Target {
   char* data;

@@ -6,6 +6,13 @@
 
 namespace fx {
 
+// An integer of any type. Without `decode`, and as one call, it compiles quickly.
+FX_OUTLINE i64 read_integer(const char* from, int kind, int size, int flip) {
+  const int spare = 64 - 8 * size;
+  const u64 bits = read_bytes(from, size, flip).low;
+  return Kind(kind) < Kind::uint8 ? i64(bits << spare) >> spare : i64(bits);
+}
+
 struct Index {
   const char* data;
   Type type;
@@ -13,6 +20,13 @@ struct Index {
   u32* bad;  // set to 1 by an entry that `bounds` does not allow; may be null
 
   static constexpr i64 kDropped = -1, kBad = -2;
+
+  // The entry at this offset, as it is. I is its type.
+  template <class I> FX_INLINE i64 load(i64 offset) const {
+    if constexpr (same<I, Dynamic>)
+      return read_integer(data + offset, type.kind, type.size, type.flip);
+    else return convert<i64>(*reinterpret_cast<const I*>(data + offset));
+  }
 
   FX_INLINE i64 resolve(i64 value) const {
     if (u64(value) < u64(extent)) return value;
@@ -25,18 +39,10 @@ struct Index {
       const i64 rest = u64(negative ? ~value : value) % u64(extent);
       return negative ? extent - 1 - rest : rest;
     }
-    if (bad && !look_at(*bad)) atomicOr(bad, 1u);
+    if (bad) set_flag(bad);
     return kBad;
   }
 };
-
-// The slot of an entry of any integer type. Without `decode`, and as one call, it compiles quickly.
-FX_OUTLINE i64 slot_of_any_type(Index index, const char* entry) {
-  const int spare = 64 - 8 * int(index.type.size);
-  const u64 bits = read_bytes(entry, index.type.size, index.type.flip).low;
-  const bool is_signed = Kind(index.type.kind) < Kind::uint8;
-  return index.resolve(is_signed ? i64(bits << spare) >> spare : i64(bits));
-}
 
 // A block takes kBatch * blockDim.x elements at a time; these are one thread's. I is the index's
 // type, or void if there is none.
@@ -57,17 +63,12 @@ template <class I> struct Entries {
       at[u] = {}, slot[u] = count[u] - 1;
     }
     axes.locate(numbers, at);
-    if constexpr (same<I, Dynamic>) {
+    if constexpr (!same<I, void>) {
+      i64 values[kBatch];
+      FX_UNROLL for (int u = 0; u < kBatch; ++u)
+        values[u] = index.load<I>(at[u][Operand::index]);
       FX_UNROLL for (int u = 0; u < kBatch; ++u) {
-        if (count[u]) slot[u] = slot_of_any_type(index, index.data + at[u][Operand::index]);
-      }
-    } else if constexpr (!same<I, void>) {
-      Pack<I, 1> values[kBatch];
-      FX_UNROLL for (int u = 0; u < kBatch; ++u) {
-        values[u].load(index.data + at[u][Operand::index], 0, 1);
-      }
-      FX_UNROLL for (int u = 0; u < kBatch; ++u) {
-        if (count[u]) slot[u] = index.resolve(values[u].template get<i64>(0, index.type));
+        if (count[u]) slot[u] = index.resolve(values[u]);
       }
     }
   }

@@ -77,6 +77,12 @@ def axis_struct(each: Axis) -> Shape:
     return length, (((1 << shift) - length) << 64) // length + 1, shift, *each.strides
 
 
+def divisor_struct(n: int) -> Shape:
+    """The struct Divisor."""
+    shift = (n - 1).bit_length()
+    return n, (((1 << shift) - n) << 32) // n + 1, shift
+
+
 _UNUSED_AXIS = words(*axis_struct(axis(1)))
 
 

@@ -12,6 +12,7 @@ from .sources import BLOCK, constant
 
 Pointer: TypeAlias = Any  # CuPy's MemoryPointer, which keeps its allocation alive
 _ARGUMENT = np.dtype(f"V{constant('memory.cu', 'kArgumentBytes')}")  # the struct Bytes
+_PUT = compiler.Specialisation("memory.cu", "fx::put<u8>")
 
 
 def reserve(size: int) -> Pointer:
@@ -35,7 +36,7 @@ def uploaded(data: bytes) -> Pointer:
         return cupy.asarray(np.frombuffer(data, np.uint8)).data
     memory = reserve(len(data))
     for start in range(0, len(data), most):
-        piece, put = data[start : start + most], compiler.load("memory.cu", "fx::put<u8>", 0)
+        piece, put = data[start : start + most], compiler.load(_PUT, 0)
         argument = np.frombuffer(piece.ljust(most), _ARGUMENT)
         put((1,), (BLOCK,), (argument, np.int64(len(piece)), memory + start))
     return memory

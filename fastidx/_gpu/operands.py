@@ -1,24 +1,27 @@
 """Types, values, ops and results as the structs and template arguments of the .cuh files."""
 
 import math
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _cpu
+from .._arrays.layout import span
 from .._model.calls import OutMode
 from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, is_time, native, numeric_kind
 from .._model.ops import DECAYING, EXTREMES, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
 from .buffers import Buffer, alignment
-from .layout import broadcast_strides
+from .layout import Axis, broadcast_strides, merged
 from .schedule import Schedule, Struct, raw_scalar, words
 
 _KINDS = {name: code for code, name in enumerate(sources.TYPES)}
 _RAW = len(_KINDS)
 ANY_SOURCE = "SourceTraits<Dynamic, void, Dynamic, true>"
+FAR = 1 << 62  # the distance along an axis on which the values do not move
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
 # The states for which the sign of an integer matters. It also does for any op that skips NaT.
 _SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
@@ -90,7 +93,7 @@ class Source:
         unit: int = 1,
         of_states: bool = False,
     ) -> None:
-        self.data, self.weights, self.of_states = data, weights, of_states
+        self.shape, self.data, self.weights, self.of_states = shape, data, weights, of_states
         self.typed = typed = is_typed(shape)
         if weights or (cast_to is not None and cast_to == native(data.dtype)):
             cast_to = None
@@ -110,7 +113,28 @@ class Source:
         else:
             self.traits = ANY_SOURCE
         kind = _RAW if cast_to is None else _KINDS[cast_to.name]
-        self.struct = data_struct(data), data_struct(weights), mask, kind, conjugate, unit
+        self.cast_to, self._rest = cast_to, (mask, kind, conjugate, unit)
+        self.struct: Struct = data_struct(data), data_struct(weights), bytes(32), *self._rest
+
+    def allow_shifts(self) -> None:
+        """Have packs that are not aligned put together from aligned ones. It changes no result."""
+        if self.typed and not (self.sparse or self.of_states):
+            spans = [
+                span(x.shape, x.strides, x.dtype.itemsize) if x else (0, 0)
+                for x in (self.data, self.weights)
+            ]
+            self.struct = *self.struct[:2], *spans, *self._rest
+            self.traits = self.traits.replace("false>", "false, true>")
+
+    def distance(self, axis: Axis) -> int:
+        """How far apart neighbours along this axis are in memory, as far as that is known."""
+        parts = ((self.data, "value_rows"), (self.weights, "weight_rows"))
+        rows = [abs(x.row_stride) for x, name in parts if x and axis.stride(name)]
+        return max(rows, default=0) or abs(axis.stride("values") or axis.stride("weights")) or FAR
+
+    def outer_first(self, axes: Iterable[Axis]) -> list[Axis]:
+        """The axes in the order of the values in memory, and as few of them as can be."""
+        return merged(sorted(axes, key=lambda x: (-self.distance(x), -abs(x.stride("out")))))
 
 
 class TypedOp(NamedTuple):
@@ -118,6 +142,7 @@ class TypedOp(NamedTuple):
     accumulator: DType
     state: int  # bytes, at most
     associative: bool  # the order of the values cannot matter
+    adds: bool = False  # it only needs the sum and the number of its real values
 
     @property
     def partial_size(self) -> int:
@@ -144,7 +169,8 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
     associative = state in _ORDERING or (integers and state is not State.VAR)
     associative = associative or bool(reduction.exact and reduction.exact.fixed_point)
-    return TypedOp(name, accumulator, size, associative)
+    adds = state in (State.SUM, State.MEAN) and not (reduction.skips_nan or reduction.exact)
+    return TypedOp(name, accumulator, size, associative, adds and accumulator.kind != "c")
 
 
 def optional_struct(data: bytes | None) -> Struct:

@@ -23,6 +23,8 @@ from .._cpu import BadIndex, Doubt
 from .._model.specs import Array, DType, Scalar, Shape
 from . import compiler, tuning
 from .buffers import Buffer, dense_strides, describe
+from .compiler import Specialisation
+from .flags import FLAG, give_back, take_flag
 from .memory import Pointer, filled, reserve, uploaded
 from .sources import BATCH, BLOCK
 from .templates import Formula, Symbol, Trace, split, traced_value, with_integers
@@ -30,13 +32,7 @@ from .templates import Formula, Symbol, Trace, split, traced_value, with_integer
 # A C++ struct of 64-bit fields: integers, floats, a Buffer or None for each pointer, structs within
 # it, and bytes that are packed already.
 Struct: TypeAlias = tuple[Any, ...]
-FLAG = np.dtype(np.uint32)
 _WORD = (1 << 64) - 1
-
-
-class Specialisation(NamedTuple):
-    file: str
-    name: str  # with its template arguments
 
 
 class AxesStruct(NamedTuple):
@@ -70,12 +66,19 @@ class _Launch(NamedTuple):
     shared: int
 
 
-_Step: TypeAlias = _Launch | int  # or the number of a flag to wait for
+class _Wait(NamedTuple):
+    flag: int  # the number of its Buffer
+    error: type[Exception]  # is raised if it is set
 
 
-def kernel(file: str, name: str, *arguments: str | int | bool) -> Specialisation:
+_Step: TypeAlias = _Launch | _Wait
+
+
+def kernel(
+    file: str, name: str, *arguments: str | int | bool, threads: int = BLOCK, resident: int = 0
+) -> Specialisation:
     spelled = ", ".join(str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
-    return Specialisation(file, f"fx::{name}<{spelled}>")
+    return Specialisation(file, f"fx::{name}<{spelled}>", threads, resident)
 
 
 def words(*numbers: int) -> bytes:
@@ -112,6 +115,7 @@ class Schedule:
         self._pointers: list[tuple[int, int]] = []  # a word, and the number of its Buffer
         self._variables: list[tuple[int, int]] = []  # a word, and its place among the numbers
         self._inner_axes = 0  # the most of any struct Axes in the launch that is being packed
+        self._flags: list[int] = []  # the numbers of their Buffers
         self._doubt: Buffer | None = None
         self._idle: list[tuple[array[int], list[_Step]]] = []  # from `_bind`, and not in use
 
@@ -139,13 +143,19 @@ class Schedule:
         """Have an operand that came from the host checked there, before anything else."""
         self._host_checks.append((check, self._place(length), buffer.number))
 
+    def flag(self) -> Buffer:
+        """A FLAG that starts as 0. It must be waited for after the last launch that may set it."""
+        flag = self._scratch((), FLAG, lambda size: take_flag())
+        self._flags.append(flag.number)
+        return flag
+
     def raise_if_set(self, flag: Buffer) -> None:
-        """Wait for the launches so far, and raise BadIndex if one has set this FLAG."""
-        self._steps.append(flag.number)
+        """Wait for the launches so far, and raise BadIndex if one has set this flag."""
+        self._steps.append(_Wait(flag.number, BadIndex))
 
     def doubt_flag(self) -> Buffer:
-        """A FLAG that is waited for after the last launch, and raises Doubt if it is set."""
-        self._doubt = self._doubt or self.filled((), FLAG, 0)
+        """A flag that is waited for after the last launch, and raises Doubt if it is set."""
+        self._doubt = self._doubt or self.flag()
         return self._doubt
 
     def _pack(self, fields: Struct) -> None:
@@ -187,17 +197,17 @@ class Schedule:
         blocks: int,
         *arguments: Any,
         shared: int = 0,
-        block: int = BLOCK,
+        block: int = 0,
     ) -> None:
+        """A block has as many threads as the kernel is compiled for, unless `block` is fewer."""
         if blocks >= 1 << 31:
             raise MemoryError(f"the work needs {blocks} blocks of threads, more than a GPU starts")
         if blocks:  # for an empty grid, CuPy would run one block
             self._inner_axes = 2 if "Dynamic" in kernel.name else 0
             packed = tuple(map(self._argument, arguments))
-            function = compiler.load(*kernel, min(self._inner_axes, 2))
-            step = _Launch(
-                function, self._place(blocks), (int(block),), packed, self._place(shared)
-            )
+            function = compiler.load(kernel, min(self._inner_axes, 2))
+            threads = (int(block or kernel.threads),)
+            step = _Launch(function, self._place(blocks), threads, packed, self._place(shared))
             self._steps.append(step)
 
     def _bind(self) -> tuple["array[int]", list[_Step]]:
@@ -209,10 +219,11 @@ class Schedule:
             made.argument = argument
             return made
 
-        return own, [
-            x if isinstance(x, int) else x._replace(arguments=tuple(map(pointer, x.arguments)))
+        steps = [
+            x if isinstance(x, _Wait) else x._replace(arguments=tuple(map(pointer, x.arguments)))
             for x in self._steps
         ]
+        return own, [*steps, _Wait(self._doubt.number, Doubt)] if self._doubt else steps
 
     def run(self, memory: list[Any], numbers: Sequence[int]) -> None:
         """`memory` is that of the operands, as `describe` lists it. The scratch is added."""
@@ -233,15 +244,19 @@ class Schedule:
             own[word] = memory[number].ptr
         for word, place in self._variables:
             own[word] = numbers[place]
+        error = None
         for step in steps:
-            if not isinstance(step, int):
+            if not isinstance(step, _Wait):
                 function, blocks, block, arguments, shared = step
                 function((numbers[blocks],), block, arguments, numbers[shared])
-            elif int(cupy.ndarray((), FLAG, memory[step])):
-                raise BadIndex
+            elif memory[step.flag].is_set():
+                error = step.error
+                break
         self._idle.append(bound)
-        if self._doubt and int(cupy.ndarray((), FLAG, memory[self._doubt.number])):
-            raise Doubt
+        for number in self._flags:
+            give_back(memory[number])
+        if error:
+            raise error
 
 
 def _as_traced(buffer: Buffer) -> Buffer:

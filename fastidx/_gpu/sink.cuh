@@ -44,7 +44,7 @@ struct Sink {
   // An estimate that has lost something cannot be stored, and sets the flag of doubt.
   template <class Op> FX_INLINE void require_whole(const Op& op) const {
     if constexpr (Op::rounds_once) {
-      if (op.has_lost()) atomicOr(doubt, 1u);
+      if (op.has_lost()) set_flag(doubt);
     }
   }
 
@@ -52,7 +52,7 @@ struct Sink {
     const double zero = OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0;
     const auto found = op.finish({ddof, zero, take_sqrt != 0, 0, narrow != 0});
     if constexpr (Op::rounds_once && !Op::associative) {
-      if (is_doubt(found)) atomicOr(doubt, 1u);
+      if (is_doubt(found)) set_flag(doubt);
     }
     if constexpr (Op::integral) return i64(found);
     else return found;

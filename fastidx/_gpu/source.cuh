@@ -22,8 +22,14 @@ struct Data {
   }
 };
 
+// The bytes from an array's first to its last, as offsets from its `data`.
+struct Span {
+  i64 begin, end;
+};
+
 struct Source {
   Data values, weights;
+  Span of_values, of_weights;  // only for SourceTraits that `shift`
   const char* mask;
   i64 cast_to, conjugate;
   i64 unit;  // what an entry counts in a position
@@ -34,12 +40,13 @@ struct States {};
 template <int N> struct Pack<States, N> : Pack<Dynamic, N> {};
 
 // What is known about a Source at compile time: the types of the values, of their cast and of the
-// weights (void for none), and whether there may be views or a mask.
-template <class T_, class CastTo_, class W_, bool Sparse> struct SourceTraits {
+// weights (void for none), whether there may be views or a mask, and whether packs that are not
+// aligned are common enough to be put together from aligned ones.
+template <class T_, class CastTo_, class W_, bool Sparse, bool Shifts = false> struct SourceTraits {
   using T = T_;
   using CastTo = CastTo_;
   using W = W_;
-  static constexpr bool sparse = Sparse, weighted = !same<W, void>;
+  static constexpr bool sparse = Sparse, weighted = !same<W, void>, shifts = Shifts;
   // Values of any type are read by a call each, so no two loads could be in flight together.
   static constexpr int in_flight = same<T, Dynamic> || same<T, States> ? 1 : kBatch;
 };
@@ -52,18 +59,27 @@ template <class Op_, class A_, int Bytes> struct TypedOp {
   static_assert(sizeof(Op) <= Bytes, "the state is larger than the launch code expects");
 };
 
+// Adds up the four bytes of a word, each times that of `factors`. A Bool counts as 0 or 1.
+constexpr u32 kEveryByte = 0x01010101;
+template <class T> FX_INLINE i32 add_bytes(u32 word, u32 factors, i32 sum) {
+  constexpr u32 kLow = 0x7f7f7f7f;
+  if constexpr (same<T, i8>) return __dp4a(i32(word), i32(factors), sum);
+  else if constexpr (same<T, u8>) return __dp4a(word, factors, u32(sum));
+  else return __dp4a((((word & kLow) + kLow) | word) >> 7 & kEveryByte, factors, u32(sum));
+}
 // The sum of 16 bytes, or how many of them are not 0.
 template <class T> FX_INLINE i32 sum_of_bytes(Word16 bytes) {
-  constexpr u32 kOnes = 0x01010101, kLow = 0x7f7f7f7f;
-  const u32 words[] = {u32(bytes.low), u32(bytes.low >> 32), u32(bytes.high),
-                       u32(bytes.high >> 32)};
   i32 sum = 0;
-  FX_UNROLL for (const u32 word : words) {
-    if constexpr (same<T, i8>) sum = __dp4a(i32(word), i32(kOnes), sum);
-    else if constexpr (same<T, u8>) sum = __dp4a(word, kOnes, u32(sum));
-    else sum = __dp4a((((word & kLow) + kLow) | word) >> 7 & kOnes, kOnes, u32(sum));
-  }
+  FX_UNROLL for (const u32 word : bit_cast<Words<4>>(bytes).at)
+    sum = add_bytes<T>(word, kEveryByte, sum);
   return sum;
+}
+
+// Gives an op what `Batch::input` has made of a value of type T.
+template <class T, class Op, class A> FX_INLINE void feed(Op& op, A x, Real<A> position) {
+  if constexpr (Op::centred && !same<T, Dynamic> && !has_wide_range<T>)
+    op.update_unchecked(x, Always{});
+  else op.update(x, position, Always{});
 }
 
 // U packs of N neighbouring elements each.
@@ -85,13 +101,13 @@ template <class F, int N, int U> struct Batch {
       places[u] =
           from.values.find<F::sparse>(at[u][Operand::values], at[u][Operand::value_rows], kept[u]);
     }
-    load_packs(values, places, step[Operand::values], count);
+    load_all(values, places, step[Operand::values], count, from.values, from.of_values);
     if (has_weights()) {
       FX_UNROLL for (int u = 0; u < U; ++u) {
         places[u] = from.weights.find<F::sparse>(at[u][Operand::weights],
                                                  at[u][Operand::weight_rows], kept[u]);
       }
-      load_packs(weights, places, step[Operand::weights], count);
+      load_all(weights, places, step[Operand::weights], count, from.weights, from.of_weights);
     }
     if (F::sparse && from.mask) {
       FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -102,15 +118,24 @@ template <class F, int N, int U> struct Batch {
     }
   }
 
-  // For packs whose places are known already. Each is whole, or has no element that takes part.
-  FX_INLINE Batch(const Source& from, const char* const (&of_values)[U],
-                  const char* const (&of_weights)[U], const bool (&present)[U], const Offsets& step)
-      : source(from) {
-    int count[U];
-    FX_UNROLL for (int u = 0; u < U; ++u)
-      count[u] = N, kept[u] = present[u] ? kWhole : 0;
-    load_packs(values, of_values, step[Operand::values], count);
-    if (has_weights()) load_packs(weights, of_weights, step[Operand::weights], count);
+  template <class T>
+  static FX_INLINE void load_all(Pack<T, N> (&packs)[U], const char* const (&places)[U], i64 stride,
+                                 const int (&count)[U], const Data& data, Span span) {
+    if constexpr (F::shifts && !same<T, Dynamic> && sizeof(packs[0]) >= 8) {
+      if (load_shifted(packs, places, stride, data.data + span.begin, data.data + span.end)) return;
+    }
+    load_packs(packs, places, stride, count);
+  }
+
+  // For a kernel that finds the places itself, and then calls `load` for each pack that it wants.
+  FX_INLINE explicit Batch(const Source& from) : source(from) {}
+  // These are offsets. A pack is dense and aligned, unless `one_weight` serves all of it.
+  FX_INLINE void load(int u, i64 of_values, i64 of_weights, bool one_weight = true) {
+    if constexpr (N == 1) values[u].load(source.values.data + of_values, 0, 1);
+    else values[u].load_wide(source.values.data + of_values);
+    if (!has_weights()) return;
+    if (N == 1 || one_weight) weights[u].load(source.weights.data + of_weights, 0, N);
+    else weights[u].load_wide(source.weights.data + of_weights);
   }
 
   FX_INLINE bool has_weights() const {
@@ -145,6 +170,19 @@ template <class F, int N, int U> struct Batch {
               weights[u].template get<double>(i, source.weights.type)};
   }
 
+  // Element i of pack u, as the op takes it.
+  template <class A, class Op> FX_INLINE A input(int u, int i = 0) const {
+    if constexpr (Op::paired && Op::rounds_once && !Op::weighted) {
+      const u64 bits = values[u].template get<u64>(i, source.values.type);
+      const bool is_signed = Kind(source.values.type.kind) == Kind::int64;
+      return is_signed ? split_integer(i64(bits)) : split_integer(bits);
+    } else if constexpr (Op::paired) {
+      return pair(u, i);
+    } else {
+      return value<A>(u, i);
+    }
+  }
+
   // Gives element i of pack u to `op`, which may so far have been given only earlier entries.
   template <class A, class Op> FX_INLINE void give(Op& op, int u, int i, i64 entry) const {
     const auto position = Real<A>(entry * source.unit);
@@ -152,18 +190,34 @@ template <class F, int N, int U> struct Batch {
       Op other = *reinterpret_cast<const Op*>(values[u].first + i * values[u].gap);
       if constexpr (Op::positional) other.shift(position);
       op.merge(other);
-    } else if constexpr (Op::paired && Op::rounds_once && !Op::weighted) {
-      const u64 bits = values[u].template get<u64>(i, source.values.type);
-      const bool is_signed = Kind(source.values.type.kind) == Kind::int64;
-      op.update(is_signed ? split_integer(i64(bits)) : split_integer(bits), position, Always{});
-    } else if constexpr (Op::paired) {
-      op.update(pair(u, i), position, Always{});
-    } else if constexpr (Op::centred && !same<typename F::T, Dynamic> &&
-                         !has_wide_range<typename F::T>) {
-      op.update_unchecked(value<A>(u, i), Always{});
     } else {
-      op.update(value<A>(u, i), position, Always{});
+      feed<typename F::T>(op, input<A, Op>(u, i), position);
     }
+  }
+
+  // Whether the packs are 16 bytes that only need adding up, and the type that those have.
+  using Byte = typename Choose<same<typename F::CastTo, Bool>, Bool, typename F::T>::type;
+  static constexpr bool kIsPlain =
+      !F::weighted && (same<typename F::CastTo, void> || same<Byte, Bool>);
+  template <class A, class Op>
+  static constexpr bool adds_bytes =
+      N == 16 && !same<typename F::T, Dynamic> && kIsPlain && Op::adds && !is_complex<A>;
+
+  // Gives pack u to an estimate as one sum, if a double holds that exactly. Returns whether it did.
+  template <class Op> FX_INLINE bool give_exact_sum(Op& op, int u) const {
+    constexpr u32 kSpread = 24 << 23;  // of the exponents, which leaves bits for 8 values
+    u32 least = ~0u, greatest = 0;
+    double sum = -0.0;
+    FX_UNROLL for (int i = 0; i < N; ++i) {
+      const float x = value<float>(u, i);
+      const u32 bits = bit_cast<u32>(magnitude(x));
+      least = bits - 1 < least ? bits - 1 : least, greatest = bits > greatest ? bits : greatest,
+      sum += x;
+    }
+    if (greatest - least > kSpread) return false;
+    op.update(sum, 0, Always{});
+    if constexpr (Op::counts) op.n += N - 1;
+    return true;
   }
 
   // Gives pack u to the partials. With `Across` its elements are N lanes of one entry, and element
@@ -171,18 +225,20 @@ template <class F, int N, int U> struct Batch {
   template <class A, bool Across, class Partials>
   FX_INLINE void give_pack(Partials partial, int u, i64 entry) const {
     using Op = decltype(partial(0).op);
-    using T = typename Choose<same<typename F::CastTo, Bool>, Bool, typename F::T>::type;
-    constexpr bool kIsPlain = !F::weighted && (same<typename F::CastTo, void> || same<T, Bool>);
-    constexpr bool kOfBytes = N == 16 && !same<typename F::T, Dynamic>;
+    using T = typename F::T;
     const auto give_one = [&](int i) {
       give<A>(partial(Across ? i : 0).op, u, i, entry + (Across ? 0 : i));
       partial(Across ? i : 0).taken = 1;
     };
+    if constexpr (!Across && N > 1 && kIsPlain && (same<T, float> || is_16_bit_float<T>) &&
+                  same<A, double> && Op::rounds_once && !Op::associative && !Op::skips_nan) {
+      if (kept[u] == kWhole && give_exact_sum(partial(0).op, u)) return void(partial(0).taken = 1);
+    }
     // Testing each element would cost a small op more than its own work.
     if (N > 1 && sizeof(Op) <= 16 && kept[u] == kWhole) {
-      if constexpr (kOfBytes && kIsPlain && !Across && Op::adds && !is_complex<A>) {
+      if constexpr (!Across && adds_bytes<A, Op>) {
         // Their sum is exact in any accumulator, so the order cannot show.
-        partial(0).op.merge(Op::of_total(A(sum_of_bytes<T>(values[u].bits)), N));
+        partial(0).op.merge(Op::of_total(A(sum_of_bytes<Byte>(values[u].bits)), N));
         partial(0).taken = 1;
       } else {
         FX_UNROLL for (int i = 0; i < N; ++i)

@@ -38,7 +38,9 @@ def enumeration(file: str, name: str) -> dict[str, int]:
     return {word: k for k, word in enumerate(re.findall(r"\w+", re.sub("//.*", "", body)))}
 
 
-BLOCK, WARP, BATCH = (constant("threads.cuh", name) for name in ("kBlock", "kWarp", "kBatch"))
+BLOCK, LARGE_BLOCK, WARP, BATCH = (
+    constant("threads.cuh", name) for name in ("kBlock", "kLargeBlock", "kWarp", "kBatch")
+)
 SHARED_BYTES = 48 << 10  # that a block gets without asking
 # The C++ type of each NumPy type, in the order of the enumeration Kind.
 TYPES: dict[str, str] = {
@@ -46,4 +48,4 @@ TYPES: dict[str, str] = {
     for name, spelling in re.findall(r"^ +X\((\w+), ([\w<>]+)\)", text("sink.cuh"), re.MULTILINE)
 }
 # The C++ class of each op.
-OPS: dict[str, str] = dict(re.findall(r'X\("(\w+)", ([^,]+),', text("ranges.cu")))
+OPS: dict[str, str] = dict(re.findall(r'X\("(\w+)", ([^,]+),', text("ranges/ranges.cu")))

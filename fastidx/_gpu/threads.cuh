@@ -2,7 +2,7 @@
 #pragma once
 #include "../_kernels/ops/numbers.h"
 
-// compiler.py defines FX_BOUNDS: kBlock, and perhaps how many blocks a multiprocessor is to hold.
+// compiler.py defines FX_BOUNDS: a block's threads, and perhaps the blocks of a multiprocessor.
 #define FX_KERNEL __global__ void __launch_bounds__(FX_BOUNDS)
 #define FX_OUTLINE static __device__ __noinline__
 #define FX_UNROLL _Pragma("unroll")
@@ -13,6 +13,7 @@
 namespace fx {
 
 constexpr int kBlock = 256;
+constexpr int kLargeBlock = 1024;  // for a kernel whose threads share a large table
 constexpr int kWarp = 32;
 constexpr int kBatch = 4;  // loads that a thread has in flight at once
 constexpr u32 kWholeWarp = 0xffffffff;
@@ -25,10 +26,14 @@ template <> struct WordOf<16> {
   using type = Word16;
 };
 template <int Bytes> using Word = typename WordOf<Bytes>::type;
+template <int N> struct Words {
+  u32 at[N];
+};
 
 extern __shared__ Word16 shared_memory[];
 template <class T> FX_INLINE T* shared() { return reinterpret_cast<T*>(shared_memory); }
 
+template <int A, int B> constexpr int least_of = A < B ? A : B;
 FX_INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 FX_INLINE i64 most(i64 a, i64 b) { return a > b ? a : b; }
 FX_INLINE int lane() { return threadIdx.x % kWarp; }
@@ -42,12 +47,16 @@ template <class T> FX_INLINE T look_at(const T& word) {
   return *static_cast<const volatile T*>(&word);
 }
 
+// Writes a word that other threads may be writing too.
+template <class T> FX_INLINE void publish(T& word, T value) {
+  *static_cast<volatile T*>(&word) = value;
+}
+// The flag is in the host's memory, where an atomic may not be possible.
+FX_INLINE void set_flag(u32* flag) { publish(*flag, 1u); }
+
 // Another lane's value.
 template <class T> FX_INLINE T shuffle(T value, int from) {
-  struct Words {
-    u32 at[sizeof(T) / 4];
-  };
-  Words words = bit_cast<Words>(value);
+  auto words = bit_cast<Words<sizeof(T) / 4>>(value);
   FX_UNROLL for (u32& word : words.at)
     word = __shfl_sync(kWholeWarp, word, from);
   return bit_cast<T>(words);
@@ -65,14 +74,6 @@ FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {
   return present ? peers : 1u << lane();
 }
 
-// A cheaper `lanes_with`, which groups only the lanes that have lane 0's key, and leaves each other
-// lane alone. That is enough to find a slot that most entries go to.
-FX_INLINE u32 lanes_like_the_first(i64 key, bool present) {
-  const bool joins = key == shuffle(key, 0) && present;
-  const u32 joined = __ballot_sync(kWholeWarp, joins);
-  return joins ? joined : 1u << lane();
-}
-
 // Merges the states of each set of peers into its first lane, in a tree that depends on nothing
 // but the sets. Returns whether this lane is such a first one.
 template <class State> FX_INLINE bool merge_peers(State& state, u32 peers) {
@@ -86,24 +87,45 @@ template <class State> FX_INLINE bool merge_peers(State& state, u32 peers) {
   return first;
 }
 
+// The sum of this lane's value and those of the earlier lanes.
+template <class T> FX_INLINE T sum_through_lane(T value) {
+  FX_UNROLL for (int gap = 1; gap < kWarp; gap *= 2) {
+    const T other = shuffle(value, (lane() - gap) & (kWarp - 1));
+    if (lane() >= gap) value += other;
+  }
+  return value;
+}
+
 // The sum of the earlier threads' values, and of all. `room` is shared, with a place for each warp.
 template <class T> FX_INLINE T sum_before(T value, T& total, T* room) {
-  T through = value;
-  FX_UNROLL for (int gap = 1; gap < kWarp; gap *= 2) {
-    const T other = shuffle(through, lane() < gap ? 0 : lane() - gap);
-    if (lane() >= gap) through += other;
-  }
+  const T through = sum_through_lane(value);
   if (lane() == kWarp - 1) room[warp()] = through;
   __syncthreads();
-  T before = through - value;
-  total = 0;
-  FX_UNROLL for (int w = 0; w < kBlock / kWarp; ++w) {
-    if (w < warp()) before += room[w];
-    total += room[w];
+  const T of_warp = lane() < int(blockDim.x) / kWarp ? room[lane()] : 0;
+  const T warps = sum_through_lane(of_warp);
+  total = shuffle(warps, kWarp - 1);
+  __syncthreads();
+  return through - value + shuffle(T(warps - of_warp), warp());
+}
+
+// Whether this block is the last of `blocks` to count itself in `arrivals`. If so, it can read all
+// that the others wrote before their last barrier. `room` is shared.
+FX_INLINE bool arrives_last(u32* arrivals, u32 blocks, u32& room) {
+  if (threadIdx.x == 0) {
+    __threadfence();
+    room = atomicAdd(arrivals, 1u);
+    __threadfence();
   }
   __syncthreads();
-  return before;
+  return room + 1 == blocks;
 }
+
+// Divides numbers below 2^31 by a constant, without a division. layout.py fills it.
+struct Divisor {
+  i64 value, multiplier, shift;
+
+  FX_INLINE u32 quotient(u32 n) const { return (__umulhi(n, u32(multiplier)) + n) >> u32(shift); }
+};
 
 // How many of n ascending values are at most `limit`.
 template <class T> FX_INLINE i64 count_up_to(const T* values, i64 n, i64 limit) {

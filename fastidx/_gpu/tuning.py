@@ -1,7 +1,8 @@
 """Where one strategy gives way to another. Tests lower these, so that small inputs reach each.
 
-They are reasoned from an H100's size and have not been measured on one. None depends on the device
-in use, since several shape the order of a float sum.
+None depends on the device in use, since several shape the order of a float sum. The shapes of the
+exact totals, the tiles of segments and the products were measured on an H100, in trial kernels for
+dense `float32`. The other numbers are reasoned from that card's size.
 """
 
 from .sources import SHARED_BYTES
@@ -11,6 +12,7 @@ threads = 1 << 18  # as many as the device holds at once
 blocks = 1 << 10  # of a kernel that leaves a partial result for each block
 grid = 1 << 16  # the most blocks of a kernel that loops over its elements
 narrow_below = 1 << 31  # fewer entries and cells than this are numbered in 32 bits
+shared_bytes = 1 << 30  # the most of a block, if the device has more
 spilled_bytes = 32  # a thread may spill this many, which costs less than running fewer blocks
 
 # Reductions
@@ -20,18 +22,43 @@ register_bytes = 256  # of the states that one thread keeps
 cache_line = 128  # bytes that neighbouring threads should read together
 merged_lanes = 8  # the most lanes whose partial results one thread group merges
 short_row = 256  # the most entries for short.cu; a longer plain sum could err beyond the promise
-warp_rows = 8  # loads across a row, from which on a segment gets a warp of its own
 partial_bytes = 16  # the most that the partial results of segments take for each entry
+shifted_row = 8  # loads across a row, from which on it need not be a whole number of them
+few_columns = 64  # with fewer, odd rows are laid side by side
+folded_rows = 16  # ... if that makes at least this many long rows, which must be 2 or more
+
+# Segments
+wide_row = 32  # lanes, from which on a warp takes a tile, and no longer a block
+wide_tiles = 1 << 15  # of such rows, if that makes them neither too short nor too long
+shortest_tile = 16
+longest_tile = 512
+staged_bytes = 16 << 10  # of a usual tile of narrow rows, in the type of the accumulator
+serial_entries = 64  # the longest segment of scalars that one thread takes
 
 # Scatters
+narrow_row = 4  # up to this width a row's elements are cells of their own; wider rows repay a sort
+few_entries = 1 << 14  # for exact totals in one launch; each has a number of 16 bits
+few_elements = 1 << 18  # ... and so many elements and cells
+widest_few_rows = 128  # ... in rows of up to so many
+few_cells = 1 << 13  # for exact totals in one pass
+few_cells_row = 16  # ... in rows of up to so many
+cells_per_element = 8  # with more, clearing and finishing exact totals costs more than a sort
+bucket_shift = 12  # a bucket has 2 ** this cells, if they fit in shared memory
+many_buckets = 2048  # ... and twice as many if there would be more buckets than this
+bucket_part = 1 << 15  # the fewest elements for each block that shares a bucket
 bin_bytes = SHARED_BYTES
-binned_width = 4  # rows up to this wide go to bins; wider ones repay a sort
-entries_per_bin = 8  # the fewest for which bins repay their clearing and merging
+entries_per_bin = 8  # the fewest for which cells in shared memory repay their clearing and merging
 fewest_warps = 2  # bins are used only if a block has room for those of this many warps
-binned_blocks = 2  # atomics use bins only if bin_bytes has room for those of this many blocks
-binned_grid_ratio = 8  # ... and if bins leave at least 1 / this of the blocks to start
-table_width = 4  # rows up to this wide go to a table of integers; wider ones repay a sort
 table_ratio = 4  # with more cells than this for each entry, a table is a hash table
+cache_bits = 12  # atomics have a cache of 2 ** this lines
+atomic_rows = 1 << 21  # elements in wide rows, beyond which a sort is faster than atomics
+
+# Copies and products
+gathered_row = 128  # bytes of the widest rows for gather/rows.cu
+masked_row = 64  # bytes; wider rows under a mask repay a list of their positions
+mask_blocks = 1 << 12
+thin_inner = 4  # the longest inner axis for `multiply_thin`
+product_ratio = 512  # bytes of the second factor, for each element of a row that need not be copied
 
 # Rolling windows
 short_window = 64  # up to this size a thread reads the core of its windows itself

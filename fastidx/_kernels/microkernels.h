@@ -2,6 +2,7 @@
 // cache. Everything above them (layouts, strategies, threads) is built once and knows no types.
 #pragma once
 #include "key_search.h"
+#include "ops/links.h"
 #include "types.h"
 
 namespace fx {
@@ -288,14 +289,6 @@ struct ValueMicrokernels {
 };
 
 constexpr i64 kDotsAhead = 12;
-
-// What is summed over the links from a row of `own` to rows of `others`, column by column; as
-// `Link` in _model/calls.py.
-enum class Link {
-  shares,      // nothing: the row of `terms` is divided by the number of equal values, or is 0
-  ties,        // the terms of the other rows, where the values are equal
-  deviations,  // those terms, times the own value less the other
-};
 
 constexpr i64 kLinksAhead = 8;
 

@@ -22,7 +22,8 @@ def require_binnable(who: str, dtype: DType) -> None:
 def bin_count(who: str, bins: Any) -> int:
     count = len(bins) - 1 if is_several(bins) else as_integer(who, "bins", bins)
     if count < 1:
-        raise ValueError(f"{who}: bins is {bins}, but must be 1 or more, or at least two edges")
+        given = list(bins) if type(bins) is tuple else bins  # a framework's list is one by now
+        raise ValueError(f"{who}: bins is {given}, but must be 1 or more, or at least two edges")
     if count > sys.maxsize // 16:
         raise ValueError(f"{who}: bins is {count}, but no memory holds so many edges; pass fewer")
     return count

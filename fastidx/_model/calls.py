@@ -253,7 +253,7 @@ class OuterSums(NamedTuple):
 
 
 class Link(IntEnum):
-    """What is summed over a row's links, column by column; as `Link` in _kernels/microkernels.h."""
+    """What is summed over a row's links, column by column; as `Link` in _kernels/ops/links.h."""
 
     SHARES = 0  # the ties are counted, and the row's own term is divided by that; 0 if none
     TIES = 1  # the terms of the other rows, where the values are equal

@@ -7,7 +7,7 @@ from .._arrays.operands import View
 from .._core.adapters import framework_of
 from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.dispatch import dispatch_array
-from .._core.indices import direct_index, direct_table
+from .._core.indices import direct_index, direct_table, leading_mask
 from .._core.primitive import Index, Primitive
 from .._model.arguments import require_out_shape
 from .._model.calls import Call, Gather
@@ -93,11 +93,11 @@ def _indirect(work: Gather, out: Array, a: Array, _: None, index: Any, where: No
 
 
 def _masked(work: Gather, out: Array, a: Array, _: None, index: Any, where: None) -> None:
-    """For a mask alone, as the index of the first axes."""
-    mask = index[0] if type(index) is tuple else index
-    if mask.ndim and mask.ndim == work.indexing.axes:
-        _cpu.gather_masked(out, direct_table(work.indexing, a), mask)
-    else:
+    indexing, backend = work.indexing, backend_of(out)
+    mask, table = leading_mask(indexing, index), direct_table(indexing, a)
+    if mask is not None and backend is CPU:
+        _cpu.gather_masked(out, table, mask)
+    elif mask is None or not backend.move_masked(out, table, mask, len(out), True):
         _indirect(work, out, a, None, index, None)
 
 
@@ -109,7 +109,7 @@ def _select(work: Gather, backend: Backend) -> Kernel:
     indexing = work.indexing
     if work.planned:
         return _by_plan
-    if backend is CPU and indexing.axis == 0 and len(indexing.selected or ()) == 1:
+    if indexing.selected:
         return _masked
     return backend.gather if indexing.is_direct else _indirect
 

@@ -3,7 +3,7 @@
 Each entry links a row of the `own` table, which `index` names, with a row of the other table, which
 the places of the View `others` name. The result has the shape of `own`, and `Link` says what is
 summed. `terms` is a View with the same places as `others`, or for Link.SHARES an array like `own`.
-The places of the views need not have been checked.
+On the host, the places of the views need not have been checked.
 """
 
 import math
@@ -12,17 +12,14 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.operands import SortedLabels, View
-from .._core.backends import CPU, backend_of
-from .._core.dispatch import dispatch_array
+from .._arrays.operands import View
+from .._core.backends import CPU
 from .._core.primitive import Index, Primitive
 from .._model.calls import Call, Link, Links
 from .._model.dtypes import FLOAT32, FLOAT64
 from .._model.indexing import Bounds, Form, indexing_of
 from .._model.lengths import differ
 from .._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
-from .gather import GATHER_BY
-from .scatter import SCATTER_NEW
 
 
 def _check(who: str, x: Specs, what: str, axes: int, sign: int) -> Call[Links]:
@@ -54,49 +51,11 @@ def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: 
     _cpu.sum_links(work, out, *tables, index, np.require(others.places, requirements=["C", "A"]))
 
 
-def _by_slabs(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
-    """For a backend without a kernel for this: gather a few columns of every link at a time."""
-    if not out.size:
-        return
-    backend, indexing, places = backend_of(out), work.indexing, others.places
-    where = backend.xp.where
-    rows = math.prod(indexing.lengths)
-    width = math.prod(own.shape[indexing.axes :])
-    labels = index.labels if type(index) is SortedLabels else index
-    address = (Form.FLAT, (0, 1), Bounds.DROP)
-    step = max(backend.threshold("matrix_tile") // max(places.size, 1), 1)
-    for first in range(0, width, step):
-        columns = slice(first, first + step)
-
-        def linked(table: Array, by: Any, columns: slice = columns) -> Any:
-            part = table.reshape(math.prod(table.shape) // width, width)[:, columns]
-            return dispatch_array(GATHER_BY, (None, part, None, by, None), (*address, None))
-
-        x, y = linked(own, labels), linked(others.array, places)
-        term = (
-            backend.xp.full((), 1, out.dtype)
-            if work.what is Link.SHARES
-            else linked(terms.array, places)
-        )
-        if work.what is Link.DEVIATIONS:
-            each = where((places >= 0)[..., None], (x - y) * term, 0)
-        else:
-            x, y = (where(z == z, z, work.nan_as) for z in (x, y))
-            each = where((places >= 0)[..., None] & (x == y), term, 0)
-        options = (*address, (rows, each.shape[-1]), "sum", 0, out.dtype)
-        sums = dispatch_array(SCATTER_NEW, (None, each, None, index, None), options)
-        if work.what is Link.SHARES:
-            sums = where(
-                sums > 0, terms.reshape(rows, width)[:, columns] / where(sums > 0, sums, 1), 0
-            )
-        backend.copy(out.reshape(rows, width)[:, columns], sums)
-
-
 LINKS = Primitive(
     "gradient.links",
     "- terms others index own",
     _check,
-    lambda work, backend: _on_cpu if backend is CPU else _by_slabs,
+    lambda work, backend: _on_cpu if backend is CPU else backend.sum_links,
     views=(DATA, WEIGHTS),
     index=Index.PLAN,
 )

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._arrays.layout import is_aligned, unbroadcast
 from .._arrays.operands import View
-from .._core.backends import Backend, Kernel, backend_of
+from .._core.backends import CPU, Backend, Kernel, backend_of
 from .._core.exact import in_two_passes
-from .._core.indices import direct_index, direct_table
+from .._core.indices import direct_index, direct_table, leading_mask
 from .._core.memory import converted
 from .._core.narrowing import lost_in, refuse_lost, surely_holds
 from .._core.primitive import Index, Primitive
@@ -194,13 +194,24 @@ def _require_storable(work: Scatter, out: Array, values: Any, index: Any) -> Non
         refuse_lost(work.narrows, out.dtype, winners, lost)
 
 
+def _set_masked(work: Scatter, out: Array, values: Any, index: Any) -> bool:
+    """Set the rows under a mask without listing their positions, if the backend can."""
+    mask, count = leading_mask(work.indexing, index), work.indexing.entries
+    if mask is None or type(values) is View:
+        return False
+    return backend_of(out).move_masked(values, out, mask, count[0], False)
+
+
 def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
     """A scatter whose table, index or values must first be brought into the kernels' form."""
     indexing, backend = work.indexing, backend_of(out)
     if work.mode is OutMode.OVERWRITTEN and indexing.subscript is not None:
         assert work.reduction is not None and work.reduction.fill is not None
         backend.copy(out, work.reduction.fill.array())  # also what the slices leave out
-    out, index = direct_table(indexing, out), direct_index(indexing, index)
+    out = direct_table(indexing, out)
+    if work.op is SET and backend is not CPU and _set_masked(work, out, values, index):
+        return
+    index = direct_index(indexing, index)
     if work.narrows:
         _require_storable(work, out, values, index)
     if not work.kernels_convert and type(values) is View and values.drops:

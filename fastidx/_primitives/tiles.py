@@ -199,6 +199,9 @@ def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> N
     if _cpu.suits_thin(a, b, out, dtype) and (type(out) is not View or _rows_differ(out)):
         _thin(a, b, out, dtype, adds)
         return
+    backend = backend_of(_under(out))
+    if backend is not CPU and backend.multiply_rows(out, a, b, dtype, adds):
+        return
     gone = [flags for flags in (_dropped(a, 1), _dropped(b, 0)) if flags is not None]
     if gone:
         present = ~(gone[0] | gone[-1])
@@ -206,7 +209,7 @@ def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> N
         a, b = make_view(a, kept, 1, "clip"), make_view(b, kept, 0, "clip")
     if 0 in out.shape:
         return
-    if type(_under(out)) is not np.ndarray:  # looking for even spacing would wait for a GPU
+    if backend is not CPU:  # looking for even spacing would wait for a GPU
         _by_tiles(a, b, out, dtype, adds)
         return
     with beside_blas(), np.errstate(all="ignore"):

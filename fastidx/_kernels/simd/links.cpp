@@ -14,8 +14,7 @@ template <Link What, class T> struct LinkLoops {
     constexpr i64 step = N * sizeof(T);
     const i64 row = in.width * sizeof(T), place = runs.slots[k] * row + at, column = at / sizeof(T);
     const auto value = [&](const char* from) {
-      const V x = load<double, N, T>(from);
-      return What == Link::deviations ? x : where(x == x, x, splat<V>(in.nan_as));
+      return link_value<What>(load<double, N, T>(from), in.nan_as);
     };
     V own[U], sums[U];
     FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -32,8 +31,7 @@ template <Link What, class T> struct LinkLoops {
         const V x = value(in.others + other + u * step);
         const V term =
             What == Link::shares ? one<V>() : load<double, N, T>(in.terms + other + u * step);
-        if constexpr (What == Link::deviations) sums[u] += (own[u] - x) * term;
-        else sums[u] = where(own[u] == x, sums[u] + term, sums[u]);
+        sums[u] = add_link<What>(sums[u], own[u], x, term);
       }
     }
     FX_UNROLL for (int u = 0; u < U; ++u) {
@@ -44,8 +42,7 @@ template <Link What, class T> struct LinkLoops {
       if constexpr (What == Link::shares) {
         const V term = in.one_term ? splat<V>(read<T>(in.terms))
                                    : load<double, N, T>(in.terms + place + u * step);
-        // Most rows have no ties, and need no division.
-        sums[u] = where(sums[u] > 0.0, in_any_lane(sums[u] > 1.0) ? term / sums[u] : term, V{});
+        sums[u] = share_of(term, sums[u]);
       }
       if constexpr (N == 1) write(in.out + place + u * step, T(sums[u]));
       else write(in.out + place + u * step, __builtin_convertvector(sums[u], Pack<T, N>));

@@ -1,0 +1,1 @@
+"""Copies: through an index, under a mask, or to another type."""

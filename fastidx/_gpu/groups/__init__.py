@@ -1,0 +1,1 @@
+"""Groups as offsets and an order: making them, checking them, and their softmax."""

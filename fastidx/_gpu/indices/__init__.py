@@ -1,0 +1,1 @@
+"""Indices on the device: their checks, and the cells that they point to."""

@@ -1,0 +1,1 @@
+"""Scans, and reductions over ranges that may overlap."""

@@ -1,0 +1,50 @@
+// Where the windows by key or by time start and stop. ranges.cu and order.cu then reduce them.
+#include "../source.cuh"
+
+namespace fx {
+
+// The window at each listed place, as far as its group goes. `stops` may be null.
+template <class T>
+FX_KERNEL count_windows(T* starts, T* stops, const T* offsets, i64 groups, i64 length, i64 before,
+                        i64 after) {
+  for (i64 k = thread_number(); k < length; k += thread_count()) {
+    const T* group = offsets + count_up_to(offsets, groups + 1, k) - 1;
+    starts[k] = k - least(before, k - group[0]);
+    if (stops) stops[k] = k + 1 + least(after, group[1] - k - 1);
+  }
+}
+
+struct Times {
+  Data on;
+  i64 stride, has_nat;
+  u64 reach;  // the bits of a double for floats
+};
+
+// The start of the window that ends at each listed place, by times that are compared as T.
+template <class T>
+FX_KERNEL measure_windows(i64* starts, const i64* offsets, i64 groups, const i64* order, i64 length,
+                          FX_FIXED Times times, u32* bad) {
+  const auto time = [&](i64 listed) {
+    Pack<Dynamic, 1> pack;
+    pack.load(times.on.data + (order ? order[listed] : listed) * times.stride, 0, 1);
+    return pack.get<T>(0, times.on.type);
+  };
+  for (i64 k = thread_number(); k < length; k += thread_count()) {
+    i64 low = offsets[count_up_to(offsets, groups + 1, k) - 1], high = k;
+    const T last = time(k);
+    if (last != last || (times.has_nat && last == lowest<T>()) || (k > low && last < time(k - 1)))
+      set_flag(bad);
+    while (low < high) {
+      const i64 middle = low + (high - low) / 2;
+      bool outside;
+      if constexpr (is_float<T>)
+        outside = time(middle) <= window_edge(last, bit_cast<double>(times.reach));
+      else outside = u64(last) - u64(time(middle)) >= times.reach;
+      if (outside) low = middle + 1;
+      else high = middle;
+    }
+    starts[k] = low;
+  }
+}
+
+}  // namespace fx

@@ -1,0 +1,64 @@
+"""Where the windows by key or by time start and stop."""
+
+from typing import Any
+
+from ..._model.dtypes import FLOAT64, INT64, UINT64, native
+from ..._model.ranges import Reach
+from ..._model.specs import Array, Scalar
+from ..buffers import Buffer
+from ..memory import empty
+from ..operands import data_struct, spelling
+from ..schedule import Schedule, blocks_for, kernel, scheduled
+
+
+def add_counted_windows(
+    schedule: Schedule,
+    starts: Buffer,
+    stops: Buffer | None,
+    offsets: Buffer,
+    before: int,
+    after: int,
+) -> None:
+    """The window at each place reaches this far to either side, but stays within its group."""
+    schedule.launch(
+        kernel("ranges/windows.cu", "count_windows", "i64"),
+        blocks_for(starts.size, 1),
+        *(starts, stops, offsets, offsets.size - 1, starts.size, before, after),
+    )
+
+
+_run_count = scheduled(add_counted_windows)
+
+
+def count_windows(offsets: Array, size: int, before: int) -> tuple[Array, Array | None]:
+    shape, after = (int(offsets[-1]),), size - 1 - before
+    starts, stops = empty(shape, INT64), empty(shape, INT64) if after else None
+    _run_count(starts, stops, offsets, before, after)
+    return starts, stops
+
+
+@scheduled
+def _measure(
+    schedule: Schedule,
+    starts: Buffer,
+    offsets: Buffer,
+    order: Buffer | None,
+    on: Buffer,
+    length: Scalar,
+    has_nat: bool,
+) -> None:
+    whole = UINT64 if native(on.dtype) == UINT64 else INT64
+    compared, bad = FLOAT64 if length.dtype == FLOAT64 else whole, schedule.flag()
+    times = data_struct(on), on.strides[0], has_nat, length.data
+    schedule.launch(
+        kernel("ranges/windows.cu", "measure_windows", spelling(compared)),
+        blocks_for(starts.size, 1),
+        *(starts, offsets, offsets.size - 1, order, starts.size, times, bad),
+    )
+    schedule.raise_if_set(bad)
+
+
+def measure_windows(offsets: Array, order: Any, on: Array, reach: Reach) -> Array:
+    starts = empty((on if order is None else order).shape, INT64)
+    _measure(starts, offsets, order, on, reach.length, reach.has_nat)
+    return starts

@@ -1,0 +1,1 @@
+"""Scatters, and so also reductions by group."""

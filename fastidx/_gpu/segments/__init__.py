@@ -1,0 +1,1 @@
+"""Reductions of segments, plans and sorted scatters."""

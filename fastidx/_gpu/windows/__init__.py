@@ -1,0 +1,1 @@
+"""Rolling windows, and folding windows back into an array."""

@@ -42,6 +42,16 @@ struct Index {
     if (bad) set_flag(bad);
     return kBad;
   }
+
+  // Whether all of these entries are slots as they stand. With `Narrow`, the extent is below 2^32.
+  template <bool Narrow, int U> FX_INLINE bool are_slots(const i64 (&entries)[U]) const {
+    using K = typename Choose<Narrow, u32, u64>::type;
+    u32 high = 0;
+    K greatest = 0;
+    FX_UNROLL for (const i64 x : entries)
+      high |= u32(x >> 32), greatest = K(x) > greatest ? K(x) : greatest;
+    return greatest < K(extent) && !(Narrow && high);
+  }
 };
 
 // A block takes kBatch * blockDim.x elements at a time; these are one thread's. I is the index's

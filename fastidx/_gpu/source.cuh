@@ -129,13 +129,25 @@ template <class F, int N, int U> struct Batch {
 
   // For a kernel that finds the places itself, and then calls `load` for each pack that it wants.
   FX_INLINE explicit Batch(const Source& from) : source(from) {}
-  // These are offsets. A pack is dense and aligned, unless `one_weight` serves all of it.
-  FX_INLINE void load(int u, i64 of_values, i64 of_weights, bool one_weight = true) {
-    if constexpr (N == 1) values[u].load(source.values.data + of_values, 0, 1);
-    else values[u].load_wide(source.values.data + of_values);
+  // A pack is dense and aligned, unless `one_weight` serves all of it.
+  FX_INLINE void load(int u, const char* of_values, i64 weights_offset, bool one_weight = true) {
+    if constexpr (N == 1) values[u].load(of_values, 0, 1);
+    else values[u].load_wide(of_values);
     if (!has_weights()) return;
-    if (N == 1 || one_weight) weights[u].load(source.weights.data + of_weights, 0, N);
-    else weights[u].load_wide(source.weights.data + of_weights);
+    if (N == 1 || one_weight) weights[u].load(source.weights.data + weights_offset, 0, N);
+    else weights[u].load_wide(source.weights.data + weights_offset);
+  }
+  // Within a loop, this keeps the compiler from converting all the values before it, which takes
+  // twice their registers.
+  FX_INLINE void convert_late() {
+    if constexpr (!same<typename F::T, Dynamic> && sizeof(values[0]) >= 4) {
+      FX_UNROLL for (auto& pack : values) {
+        auto words = bit_cast<Words<sizeof(pack) / 4>>(pack);
+        FX_UNROLL for (u32& word : words.at)
+          asm volatile("" : "+r"(word));
+        pack = bit_cast<Pack<typename F::T, N>>(words);
+      }
+    }
   }
 
   FX_INLINE bool has_weights() const {

@@ -62,6 +62,10 @@ template <class T> FX_INLINE T shuffle(T value, int from) {
   return bit_cast<T>(words);
 }
 
+// The value itself, in a form that the assembler keeps in a register. It would rather compute it
+// again wherever it is used.
+template <class T> FX_INLINE T settled(T value) { return shuffle(value, lane()); }
+
 // A mask of the lanes that have this lane's key of `bits` bits, or of itself if not `present`.
 // A ballot for each bit costs the same for any keys; __match_any_sync is slow when they differ.
 FX_INLINE u32 lanes_with(u32 key, int bits, bool present) {

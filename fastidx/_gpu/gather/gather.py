@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._arrays.layout import span
 from ..._model.calls import Gather
 from ..._model.indexing import Bounds
 from .. import layout, sources, tuning
@@ -39,13 +40,14 @@ def _take_rows(
         return False
     strides = tables[0].stride("values"), slots[0].stride("values")
     word = alignment(row * item, a.misalignment, out.misalignment, *strides)
-    if out.nbytes // word >= tuning.narrow_below:
+    begin, end = span(a.shape, a.strides, item)
+    if begin or max(out.nbytes // word, end // word, labels.extent) >= tuning.narrow_below:
         return False
     divisors = divisor_struct(entries[0].length), divisor_struct(row * item // word)
     labels.schedule.launch(
         kernel("gather/rows.cu", "take_rows", f"Word<{word}>", index[1], tables[0].length > 1),
         divide_up(out.nbytes // word, _TILE),
-        *((out.nbytes // word, *divisors, *strides, zeros), index[0], a, out),
+        *((out.nbytes // word, *divisors, *(n // word for n in strides), zeros), index[0], a, out),
     )
     return True
 

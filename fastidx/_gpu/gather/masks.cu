@@ -70,12 +70,11 @@ FX_KERNEL place_flagged(FX_FIXED Mask mask, FX_FIXED Rows rows) {
   i64 next = mask.of_blocks[blockIdx.x];
   for (int w = 0; w < warp(); ++w) next += mask.of_warps[blockIdx.x * kWarps + w];
 
-  // Takes `size` flags, and returns how many of them are true.
-  const auto take = [&](i64 start, int size, int word) {
-    // There is room for all, unless another stream changes the mask.
-    const u32 room = u32(least(most(rows.capacity - next, 0), kRound));
+  // Takes `size` flags, and returns how many of them are true. The list has `room` for all of
+  // those, unless another stream changes the mask.
+  const auto take = [&](i64 start, int size, u32 room, int word) {
     T values[U], *places[U];
-    u8 flags[U];
+    u32 flags[U];
     FX_UNROLL for (int u = 0; u < U; ++u) {
       const i64 k = start + lane() + u * kWarp;
       const bool is_inside = size == kRound || u * kWarp + lane() < size;
@@ -92,7 +91,7 @@ FX_KERNEL place_flagged(FX_FIXED Mask mask, FX_FIXED Rows rows) {
     FX_UNROLL for (int u = 0; u < U; ++u) {
       const u32 all = __ballot_sync(kWholeWarp, flags[u]),
                 rank = found + __popc(all & earlier_lanes());
-      found += __popc(all), flags[u] = flags[u] && rank < room;
+      found += __popc(all), flags[u] = flags[u] && (room == kRound || rank < room);
       T* const listed = reinterpret_cast<T*>(list + rank * list_stride);
       if (flags[u] && What == Way::expand) values[u] = *listed;
       else if (flags[u]) *listed = values[u];
@@ -105,11 +104,15 @@ FX_KERNEL place_flagged(FX_FIXED Mask mask, FX_FIXED Rows rows) {
 
   i64 start = mask.begin();
   if constexpr (Dense) {
-    FX_ROLLED for (; start + kRound <= mask.end(); start += kRound) next += take(start, kRound, 0);
+    FX_ROLLED for (; start + kRound <= mask.end() && next + kRound <= rows.capacity;
+                   start += kRound) {
+      next += take(start, kRound, kRound, 0);
+    }
   }
   FX_ROLLED for (u32 found = 0; start < mask.end(); start += kRound, next += found) {
     FX_ROLLED for (int word = 0; word < (Dense ? 1 : int(rows.words)); ++word) {
-      found = take(start, int(least(mask.end() - start, kRound)), word);
+      const u32 room = u32(least(most(rows.capacity - next, 0), kRound));
+      found = take(start, int(least(mask.end() - start, kRound)), room, word);
     }
   }
 }

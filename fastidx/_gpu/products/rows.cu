@@ -71,35 +71,38 @@ template <class T, bool Aligned> struct alignas(16) Vector {
   }
 };
 
-constexpr int kThinRows = 8;
-
-// A short inner axis, where the stores are all that costs. A thread keeps a vector of each row of
-// `b` for kThinRows rows of the result. `vectors` counts those of a row.
+// A short inner axis, where the stores are all that costs. A warp has 32 rows, of which each thread
+// finds one, and a strip of 2^across vectors of each. A thread keeps its vector of each row of `b`.
 template <class T, bool Aligned, int Inner>
-FX_KERNEL multiply_thin(FX_FIXED Product p, FX_FIXED Divisor vectors) {
+FX_KERNEL multiply_thin(FX_FIXED Product p, i64 across, FX_FIXED Divisor strips) {
   using V = Vector<T, Aligned>;
-  const u32 thread = u32(thread_number()), group = vectors.quotient(thread);
-  const int column = (thread - group * u32(vectors.value)) * V::N, columns = int(p.columns);
+  const u32 own = u32(thread_number() / kWarp), group = strips.quotient(own), width = 1 << across;
+  const int column = ((own - group * u32(strips.value)) * width + (lane() & (width - 1))) * V::N,
+            columns = int(p.columns);
   V of_b[Inner];
   FX_UNROLL for (int k = 0; k < Inner; ++k)
     of_b[k] = V::load(p.b.at<T>(k), column, columns);
-  i64 targets[kThinRows], sources[kThinRows];
-  FX_UNROLL for (int r = 0; r < kThinRows; ++r) {
-    const i64 entry = i64(group) * kThinRows + r;
-    sources[r] = entry < p.rows ? p.a.row(entry) : -1, targets[r] = p.row_of_out(entry);
-  }
-  T of_a[kThinRows][Inner];
-  FX_UNROLL for (int r = 0; r < kThinRows; ++r) {
-    FX_UNROLL for (int k = 0; k < Inner; ++k)
-      of_a[r][k] = sources[r] < 0 ? 0 : p.a.at<T>(sources[r])[k];
-  }
-  FX_UNROLL for (int r = 0; r < kThinRows; ++r) {
-    V sum{};
-    FX_UNROLL for (int k = 0; k < Inner; ++k) {
-      if (sources[r] >= 0) sum.add_multiple(of_a[r][k], of_b[k]);
+  const i64 entry = i64(group) * kWarp + lane(), source = entry < p.rows ? p.a.row(entry) : -1;
+  const i64 target = p.row_of_out(entry), offset = target * p.out.stride;
+  T of_a[Inner];
+  FX_UNROLL for (int k = 0; k < Inner; ++k)
+    of_a[k] = source < 0 ? 0 : p.a.at<T>(source)[k];
+  const u32 kept = __ballot_sync(kWholeWarp, source >= 0),
+            written = __ballot_sync(kWholeWarp, target >= 0);
+
+  const auto write_rows = [&](bool is_plain) {
+    _Pragma("unroll 8") for (u32 step = 0; step < width; ++step) {
+      const int r = step * (kWarp >> across) + (lane() >> across);
+      V sum{};
+      FX_UNROLL for (int k = 0; k < Inner; ++k)
+        sum.add_multiple(shuffle(of_a[k], r), of_b[k]);
+      T* const row = reinterpret_cast<T*>(p.out.data + shuffle(offset, r));
+      if (!is_plain && !(kept >> r & 1)) sum = {};
+      if (is_plain || written >> r & 1) sum.store(row, column, columns, !is_plain && p.adds);
     }
-    if (targets[r] >= 0) sum.store(p.out.at<T>(targets[r]), column, columns, p.adds);
-  }
+  };
+  if ((kept & written) == kWholeWarp && !p.adds) write_rows(true);
+  else write_rows(false);
 }
 
 constexpr int kDepth = 16;  // the places of the inner axis that a block holds at once

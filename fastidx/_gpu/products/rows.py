@@ -14,10 +14,10 @@ from ..indices.labels import index_struct
 from ..layout import axes_struct, divisor_struct
 from ..operands import data_struct, element_type, spelling
 from ..schedule import Schedule, Struct, blocks_for, divide_up, kernel, scheduled
-from ..sources import BLOCK
+from ..sources import BLOCK, WARP
 
 _FILE = "products/rows.cu"
-_THIN_ROWS, _DEPTH = (sources.constant(_FILE, name) for name in ("kThinRows", "kDepth"))
+_DEPTH = sources.constant(_FILE, "kDepth")
 
 
 def _row_stride(x: Buffer) -> int:
@@ -65,12 +65,12 @@ def _multiply(
     types = spelling(dtype), alignment(*offsets) == WIDEST_LOAD
     vectors = divide_up(columns, vector)
     if is_thin:
-        blocks = divide_up(divide_up(rows, _THIN_ROWS) * vectors, BLOCK)
+        across = (min(vectors, WARP) - 1).bit_length()
+        strips = divide_up(vectors, 1 << across)
         schedule.launch(
             kernel(_FILE, "multiply_thin", *types, int(inner)),
-            blocks,
-            struct,
-            divisor_struct(vectors),
+            divide_up(divide_up(rows, WARP) * strips * WARP, BLOCK),
+            *(struct, across, divisor_struct(strips)),
         )
     else:
         halves = 2 if vectors > 16 else 1

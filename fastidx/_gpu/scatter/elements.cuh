@@ -32,21 +32,13 @@ template <class F_, class I_, class D, class K_ = u32> struct Reading {
   static constexpr int in_flight = F::in_flight;
 
   // Calls `take(u, cell, batch)` for each of U elements that has a cell and a value. Element u is
-  // number `number(u)`, and is passed over unless `counts(u)`. All count if `whole`.
-  template <int U, class Number, class Counts, class Take>
-  static FX_INLINE void read(const Scatter& work, Number number, bool whole, Counts counts,
+  // at `at[u]`, and is passed over unless `counts(u)`. All count if `whole`.
+  template <int U, class Counts, class Take>
+  static FX_INLINE void read(const Scatter& work, const Offsets (&at)[U], bool whole, Counts counts,
                              Take take) {
-    Offsets at[U];
     int ones[U];
-    i64 numbers[U];
-    FX_UNROLL for (int u = 0; u < U; ++u)
-      at[u] = {}, ones[u] = 1, numbers[u] = number(u);
-    if constexpr (dense) {
-      FX_UNROLL for (int u = 0; u < U; ++u)
-        at[u] = dense_offsets(numbers[u]);
-    } else {
-      work.axes.locate(numbers, at);
-    }
+    FX_UNROLL for (int& one : ones)
+      one = 1;
     i64 slots[U];
     FX_UNROLL for (int u = 0; u < U; ++u) { slots[u] = work.index.load<I>(at[u][Operand::index]); }
     const Batch<F, 1, U> batch(work.source, at, ones);
@@ -54,11 +46,9 @@ template <class F_, class I_, class D, class K_ = u32> struct Reading {
     K cells[U];
     const K unit = dense ? D::width : K(work.unit);
     const auto cell_of = [&](int u, i64 slot) { return K(at[u][Operand::cell]) + K(slot) * unit; };
-    bool ordinary = whole;
-    FX_UNROLL for (int u = 0; u < U; ++u) {
-      ordinary &= u64(slots[u]) < u64(work.index.extent), cells[u] = cell_of(u, slots[u]);
-    }
-    if (!ordinary) {
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      cells[u] = cell_of(u, slots[u]);
+    if (!whole || !work.index.are_slots<sizeof(K) == 4>(slots)) {
       FX_UNROLL for (int u = 0; u < U; ++u) {
         const i64 slot = counts(u) ? work.index.resolve(slots[u]) : -1;
         cells[u] = slot < 0 ? kNoCell : cell_of(u, slot);
@@ -79,19 +69,27 @@ template <class F_, class I_, class D, class K_ = u32> struct Reading {
     // A dense last tile moves back, so that its loads need no checks.
     const K first = (dense && !whole ? size - kTile : begin) + threadIdx.x;
     FX_UNROLL for (int done = 0; done < Each; done += U) {
-      const auto place = [&](int u) { return i64(first) + (done + u) * Threads; };
-      read<U>(
-          work, [&](int u) { return dense || K(place(u)) < size ? place(u) : i64(begin); }, whole,
-          [&](int u) { return dense ? K(place(u)) >= begin : K(place(u)) < size; },
+      const auto number = [&](int u) { return first + (done + u) * Threads; };
+      Offsets at[U] = {};
+      i64 numbers[U];
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        if constexpr (dense) at[u] = dense_offsets(first, (done + u) * Threads);
+        else numbers[u] = number(u) < size ? number(u) : begin;
+      }
+      if constexpr (!dense) work.axes.locate(numbers, at);
+      read(
+          work, at, whole, [&](int u) { return dense ? number(u) >= begin : number(u) < size; },
           [&](int u, K cell, const Batch<F, 1, U>& batch) { take(done + u, cell, batch, u); });
     }
   }
 
-  static FX_INLINE Offsets dense_offsets(i64 number) {
-    const i64 entry = D::width == 1 ? number : i64(K(number) / D::width);
+  // Of element `first + gap`. Where the gap is a constant, so is most of each offset.
+  static FX_INLINE Offsets dense_offsets(K first, int gap) {
+    const K near = first + gap % D::width;
+    const i64 number = i64(first) + gap;
     Offsets at{};
-    at.of[int(Operand::index)] = entry * sizeof(I);
-    at.of[int(Operand::cell)] = number - entry * D::width;
+    at.of[int(Operand::index)] = (i64(near / D::width) + gap / D::width) * sizeof(I);
+    at.of[int(Operand::cell)] = near % D::width;
     at.of[int(Operand::values)] = D::single_value ? 0 : number * sizeof(typename F::T);
     if constexpr (F::weighted) at.of[int(Operand::weights)] = number * sizeof(typename F::W);
     return at;

@@ -41,14 +41,16 @@ FX_KERNEL add_few_cells(FX_FIXED Scatter work, i64 cell_count, i64 tiles_each, i
     extent.add_to(*shared<Extent>());
     __syncthreads();
     sums = Sums::covering(*shared<Extent>(), int(count_bits), kLower, kHigher);
-    while (sums.words() * cells >= room) sums = {sums.low + 16, sums.high, int(count_bits)};
+    while (sums.words() * cells >= room)
+      sums = {sums.low + Sums::kGrain, sums.high, int(count_bits)};
   }
 
   // Neighbouring lanes use different copies of the cells, which spreads a busy one.
   const int gap = sums.words() * cells | 1;
   const int copies = 1 << (31 - __clz(int(least(int(room) / gap, kWarp))));
   u32* const words = reinterpret_cast<u32*>(shared<Word16>() + 1);
-  const Cells own{words + (threadIdx.x & (copies - 1)) * gap, cells}, all{words, cells};
+  const Cells own{words + settled((threadIdx.x & (copies - 1)) * gap), settled(cells)},
+      all{words, cells};
   clear(words, copies * gap);
   __syncthreads();
   FX_ROLLED for (u32 tile = first; tile < end; ++tile) {

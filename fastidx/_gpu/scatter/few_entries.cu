@@ -5,9 +5,9 @@
 namespace fx {
 
 struct Ownership {
-  i64 width;  // the elements of an entry, which follow each other, as their cells do
-  i64 cells;  // of each block
-  i64 room;   // words of shared memory for those
+  Divisor width;  // the elements of an entry, which follow each other, as their cells do
+  i64 cells;      // of each block
+  i64 room;       // words of shared memory for those
 };
 
 struct alignas(16) Notes {
@@ -23,7 +23,7 @@ FX_KERNEL add_few_entries(FX_FIXED Scatter work, FX_FIXED Axes entries, FX_FIXED
   Notes& notes = *shared<Notes>();
   u32* const room = reinterpret_cast<u32*>(&notes + 1);
   u16* const list = reinterpret_cast<u16*>(room + own.room);
-  const u32 first = blockIdx.x * u32(own.cells), width = u32(own.width);
+  const u32 first = blockIdx.x * u32(own.cells), width = u32(own.width.value);
   const u32 cells = u32(least(own.cells, results.cells.size - first));
   if (threadIdx.x == 0) notes = {};
   __syncthreads();
@@ -52,18 +52,19 @@ FX_KERNEL add_few_entries(FX_FIXED Scatter work, FX_FIXED Axes entries, FX_FIXED
     Extent extent{};
     FX_ROLLED for (u32 start = threadIdx.x; start < elements; start += U * kLargeBlock) {
       const auto counts = [&](int u) { return start + u * kLargeBlock < elements; };
-      const auto number = [&](int u) {
-        const u32 k = counts(u) ? start + u * kLargeBlock : start;
-        return list[k / width] * width + k % width;
-      };
-      Reader::template read<U>(work, number, false, counts,
-                               [&](int u, u32 cell, const auto& batch) {
-                                 typename Sums::Value x;
-                                 if (!Sums::read(batch, u, x)) return;
-                                 extent.take(x);
-                                 if (cell - first - done < count)
-                                   sums.take(table.from(cell - first - done), x);
-                               });
+      Offsets at[U] = {};
+      i64 numbers[U];
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        const u32 k = counts(u) ? start + u * kLargeBlock : start, row = own.width.quotient(k);
+        numbers[u] = (list[row] - row) * width + k;
+      }
+      work.axes.locate(numbers, at);
+      Reader::read(work, at, false, counts, [&](int u, u32 cell, const auto& batch) {
+        typename Sums::Value x;
+        if (!Sums::read(batch, u, x)) return;
+        extent.take(x);
+        if (cell - first - done < count) sums.take(table.from(cell - first - done), x);
+      });
     }
     if (measures) extent.add_to(notes.extent);
     __syncthreads();

@@ -48,8 +48,8 @@ FX_INLINE double second_moment(const Head& scaled, double n) {
   const double x = scaled.value().high,
                plain = scaled_and_rounded({x / n, 0}, scaled.exponent(), false);
   if (plain >= kLeastSquares && plain <= kMostSquares) return plain;
-  return -scaled_and_rounded({Lanes<double>::square_root(x) / n, 0}, scaled.exponent() / 2 - 1,
-                             false);
+  return 0.0 - scaled_and_rounded({Lanes<double>::square_root(x) / n, 0}, scaled.exponent() / 2 - 1,
+                                  false);
 }
 
 // A variance's state lacks its centre, so it can be finished but not merged.

@@ -68,12 +68,14 @@ template <class R, class V> struct Totals {
   static constexpr int kCount = kParts > 0,
                        kSums = kCount + Op::counts;  // the places of these words
 
+  static constexpr int kGrain = Op::centred ? 16 : 32;  // `low` starts a digit of the widest sum
+
   int low, high;  // the least and the greatest exponent that fits
   int digits, square_digits;
 
   // For up to 2^`count_bits` values in a cell.
   constexpr FX_INLINE Totals(int least, int greatest, int count_bits)
-      : low(least & ~15),
+      : low(least & -kGrain),
         high(greatest),
         digits(length(low, high, Of::bits + count_bits, Of::digits)),
         square_digits(Op::centred * length(2 * low, 2 * high,
@@ -119,11 +121,14 @@ template <class R, class V> struct Totals {
 
   // Adds a part of a value whose exponent fits. Returns what one of the digits held before.
   FX_INLINE u32 add(Cells cell, int part, T x) const {
+    const Term term = Of::of(x);
+    const int above = term.exponent - low;
     if constexpr (Op::centred) {
-      Of::square_of(x).template add_to<Of::square_digits>(cell.words, squares_at() * cell.pitch,
-                                                          cell.pitch);
+      u32* const first = cell.words + (kSums + kParts * digits + (above >> 4)) * cell.pitch;
+      Of::square_of(x).template add_to<Of::square_digits, Of::floats>(first, cell.pitch);
     }
-    return Of::of(x).template add_to<Of::digits>(cell.words, sum_at(part) * cell.pitch, cell.pitch);
+    const int word = kSums + part * digits + ((above + (low & 31 & -kGrain)) >> 5);
+    return term.add_to<Of::digits, Of::floats>(cell.words + word * cell.pitch, cell.pitch);
   }
 
   // Takes in a value. For a part whose exponent does not fit, it calls `spill(part, x)`.

@@ -12,7 +12,8 @@ from ..._model.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT32, INT64, UINT64,
 from ..._model.ops import Reduction, State
 from ..._model.specs import DType
 from .. import device, layout, tuning
-from ..layout import Axis, axes_struct
+from ..compiler import Specialisation
+from ..layout import Axis, axes_struct, divisor_struct
 from ..operands import Sink, Source, spelling
 from ..schedule import Struct, divide_up, kernel
 from ..sources import BATCH, BLOCK, LARGE_BLOCK, WARP
@@ -29,7 +30,7 @@ _DIGITS = {
     INT64: ((4, 6), (4, 6)),
     UINT64: ((4, 6), (4, 6)),
 }
-_SPLIT_BYTES = 64  # of values, for each thread of `split`
+_TILE = 8192  # the most elements for a block of `split`
 _MOST_BUCKETS = 4096
 _MOST_SHIFT = 8 * _PLACE.itemsize
 
@@ -76,6 +77,13 @@ def _words(shared_bytes: int) -> int:
     return (shared_bytes - _HEADER) // 16 * 4
 
 
+def _large_kernel(file: str, name: str, shared_bytes: int, *types: str | int) -> Specialisation:
+    """A kernel whose registers are to leave room for as many blocks as its shared memory does."""
+    limits = device.limits()
+    resident = limits.resident(LARGE_BLOCK, shared_bytes) // limits.multiprocessors
+    return kernel(file, name, *types, threads=LARGE_BLOCK, resident=int(resident))
+
+
 def _add_few_entries(
     elements: Elements, entries: list[Axis], lanes: list[Axis], totals: _Totals, sink: Sink
 ) -> None:
@@ -91,7 +99,11 @@ def _add_few_entries(
     schedule.launch(
         kernel("scatter/few_entries.cu", "add_few_entries", *types, threads=LARGE_BLOCK),
         divide_up(cells, each),
-        *(elements.struct(True, entries + lanes), axes_struct(entries), (width, each, room)),
+        *(
+            elements.struct(True, entries + lanes),
+            axes_struct(entries),
+            (divisor_struct(width), each, room),
+        ),
         *(count.bit_length(), (axes_struct(elements.cells.axes), sink.struct)),
         shared=_HEADER + 4 * room + listed,
     )
@@ -109,7 +121,7 @@ def _add_few_cells(elements: Elements, totals: _Totals, sink: Sink, shared_bytes
     table = schedule.filled((totals.most_words * cells,), _WORD, 0)
     types = totals.name, elements.reader(tile), totals.most_words
     schedule.launch(
-        kernel("scatter/few_cells.cu", "add_few_cells", *types, threads=LARGE_BLOCK),
+        _large_kernel("scatter/few_cells.cu", "add_few_cells", shared_bytes, *types),
         divide_up(tiles, each),
         *(elements.struct(True), cells, each, (each * tile).bit_length(), room, table),
         shared=_HEADER + 4 * room,
@@ -132,12 +144,14 @@ def _bucket_shift(cells: int, totals: _Totals) -> int:
 def _add_by_buckets(elements: Elements, totals: _Totals, sink: Sink) -> None:
     schedule, limits, n = elements.labels.schedule, device.limits(), elements.size
     shift, item = _bucket_shift(sink.out.size, totals), totals.value.itemsize
-    count, each = divide_up(sink.out.size, 1 << shift), _SPLIT_BYTES // item
+    count = divide_up(sink.out.size, 1 << shift)
+    # Only dense scalars of 4 bytes leave a thread registers for 16 of them.
+    each = 16 if item == 4 and elements.dense_width() == 1 else min(8, 64 // item)
 
     def split_bytes(threads: int) -> int:
         return threads * each * (item + 2) + 4 * (2 * WARP + (count // threads + 1) * threads)
 
-    threads = LARGE_BLOCK // 2 if item == 4 else LARGE_BLOCK
+    threads = min(_TILE // each, LARGE_BLOCK)
     if split_bytes(threads) > limits.shared_bytes:
         threads //= 2
     tile = threads * each
@@ -173,7 +187,7 @@ def _add_by_buckets(elements: Elements, totals: _Totals, sink: Sink) -> None:
     )
     elements.labels.verify()
     schedule.launch(
-        kernel(file, "add_buckets", totals.name, sink.type, threads=LARGE_BLOCK),
+        _large_kernel(file, "add_buckets", shared_bytes, totals.name, sink.type),
         *(tasks.size, buckets, tasks, room, (axes_struct(elements.cells.axes), sink.struct)),
         shared=shared_bytes,
     )

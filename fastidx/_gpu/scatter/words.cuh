@@ -27,17 +27,16 @@ struct Term {
   bool negative;
   int exponent;
 
-  // Adds its N digits from that of its exponent on. `digit_0` is where digit 0 is or would be, and
-  // digits are `pitch` apart. Returns what the first of the N held.
-  template <int N> FX_INLINE u32 add_to(u32* words, int digit_0, int pitch) const {
+  // Adds its N digits, from `first` on, which is that of its exponent. Returns what that one held.
+  // With `Spare`, the last digit has room for the sign and a carry.
+  template <int N, bool Spare> FX_INLINE u32 add_to(u32* first, int pitch) const {
     const u32 parts[] = {0, u32(low), u32(low >> 32), u32(high), u32(high >> 32), -u32(negative)};
-    u32* const first = words + (digit_0 + (exponent >> 5) * pitch);
-    u32 carry = 0, old[N];
+    u32 carry = 0, x, old[N];
     FX_UNROLL for (int k = 0; k < N; ++k) {
-      const u32 x = __funnelshift_l(parts[k], parts[k + 1], exponent) + carry;
-      carry = add_to_digit(first + k * pitch, x, old[k]) | u32(x < carry);
+      x = __funnelshift_l(parts[k], parts[k + 1], exponent) + carry;
+      carry = add_to_digit(first + k * pitch, x, old[k]) | u32(x < carry && !(Spare && k == N - 1));
     }
-    add_and_carry(first + N * pitch, pitch, i32(carry) - negative);
+    add_and_carry(first + N * pitch, pitch, i32(carry) + (Spare ? i32(x) >> 31 : -i32(negative)));
     return old[0];
   }
 };
@@ -62,10 +61,13 @@ template <class T> struct Terms {
   }
   static FX_INLINE Unsigned<T> size(T x) {
     using U = Unsigned<T>;
-    if constexpr (!floats) return is_negative(x) ? -U(x) : U(x);
-    else
-      return bit_cast<U>(magnitude(x)) -
-             (U(exponent(leading_bits(x)) - least_exponent) << (bits - 1));
+    if constexpr (!floats) {
+      return is_negative(x) ? -U(x) : U(x);
+    } else {
+      constexpr U kLeading = U(1) << (bits - 1);
+      return (bit_cast<U>(x) & (kLeading - 1)) |
+             (leading_bits(x) >> (wide ? 20 : 23) ? kLeading : 0);
+    }
   }
   static FX_INLINE bool is_negative(T x) {
     if constexpr (same<T, u64>) return false;

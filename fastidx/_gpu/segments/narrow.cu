@@ -36,27 +36,31 @@ FX_KERNEL reduce_narrow(FX_FIXED Axes outer, FX_FIXED Columns columns, FX_FIXED 
   Item* const staged = shared<Item>();
   u8* const is_kept = reinterpret_cast<u8*>(staged + 2 * segments.size * width);
 
+  const Finder<F, List> finder{listing, source, start.place};
+  const char* const origin = finder.origin(outer_at[Operand::values]);
   FX_ROLLED for (int first = threadIdx.x; first < elements; first += U * kBlock) {
     Batch<F, 1, U> batch(source);
-    i64 values[U], weights[U];
+    const char* values[U];
+    i64 weights[U];
     bool kept[U];
     FX_UNROLL for (int u = 0; u < U; ++u) {
-      const int k = first + u * kBlock, row = row_of(k);
-      kept[u] =
-          k < elements && listing.find<F, List>(source, start.place + row, lane_of(k - row * width),
-                                                values[u], weights[u]);
-      if constexpr (same<List, void>) {  // the tile is dense
-        values[u] =
-            outer_at[Operand::values] + (start.place * width + first + u * kBlock) * i64(sizeof(T));
-      }
+      const u32 k = first + u * kBlock < elements ? first + u * kBlock : elements - 1;
+      const u32 row = row_of(k), column = k - row * width;
+      const auto found = finder.find(row, lane_of(column));
+      kept[u] = found.kept || !Drops,
+      weights[u] = found.weights + lane_of(column)[Operand::weights];
+      // Unless the way is general, a row is dense; and without a list, so is the tile.
+      if constexpr (same<List, void>) values[u] = origin + u64(k) * sizeof(T);
+      else if constexpr (same<List, Dynamic>)
+        values[u] = origin + found.values + column * columns.step[Operand::values];
+      else values[u] = origin + finder.offset(found.values) + u64(column) * sizeof(T);
     }
-    FX_UNROLL for (int u = 0; u < U; ++u) {
-      if (kept[u]) batch.load(u, values[u], weights[u]);
-    }
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      batch.load(u, values[u], weights[u]);
     FX_UNROLL for (int u = 0; u < U; ++u) {
       const int k = first + u * kBlock;
       if (Drops && k < elements) is_kept[k] = kept[u];
-      if (!kept[u]) continue;
+      if (k >= elements || !kept[u]) continue;
       if constexpr (same<Item, A>) staged[k] = batch.template input<A, Op>(u);
       else staged[k] = bit_cast<Item>(batch.values[u].bits);
     }

@@ -43,7 +43,8 @@ struct Listing {
   // `rows[k]`, or in row k if that type is void. A negative row is dropped. The weights have the
   // same row if `weights_follow`, and otherwise that of the entry.
   const void* rows;
-  i64 value_stride, weight_stride, weights_follow;
+  i64 value_stride;  // from 0 to 2^31
+  i64 weight_stride, weights_follow;
   Axes entries;
 
   FX_INLINE i64 entry(i64 place) const {
@@ -51,31 +52,55 @@ struct Listing {
     return long_order ? static_cast<const i64*>(order)[place]
                       : static_cast<const u32*>(order)[place];
   }
+};
 
-  // The offsets of a place's values and weights, for the lane at `at`. Returns false if it is
-  // dropped.
-  template <class F, class List>
-  FX_INLINE bool find(const Source& source, i64 place, Offsets at, i64& values,
-                      i64& weights) const {
-    if constexpr (same<List, Dynamic>) {
+// Finds the values and weights of a tile's places, which count from `first`.
+template <class F, class List> struct Finder {
+  static constexpr bool is_general = same<List, Dynamic>;
+  // A key is a row where that has 32 bits, and otherwise an offset. Unlike a pointer, either can be
+  // shuffled and still lead to memory that is known to be global.
+  using Key = typename Choose<same<List, void> || same<List, i32>, u32, i64>::type;
+  struct Found {
+    Key values;
+    i64 weights;
+    bool kept;  // a dropped place leads to row 0, which can be read
+  };
+  const Listing& listing;
+  const Source& source;
+  i64 first;
+
+  // Only the general way depends on the lane, whose own offsets are left out of what it finds.
+  FX_INLINE Found find(u32 k, Offsets at = {}) const {
+    if constexpr (is_general) {
       const Data &x = source.values, &w = source.weights;
       u32 kept = 1;
-      at = entries.locate(entry(place), at);
-      values = x.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept) - x.data;
-      weights =
-          F::weighted
-              ? w.find<F::sparse>(at[Operand::weights], at[Operand::weight_rows], kept) - w.data
-              : 0;
-      return kept;
+      at.of[int(Operand::values)] = at.of[int(Operand::weights)] = 0;
+      at = listing.entries.locate(listing.entry(first + k), at);
+      const i64 values =
+          x.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept) - x.data;
+      if constexpr (!F::weighted) return {values, 0, kept != 0};
+      const i64 weights =
+          w.find<F::sparse>(at[Operand::weights], at[Operand::weight_rows], kept) - w.data;
+      return {values, weights, kept != 0};
+    } else if constexpr (same<List, void>) {
+      return {k, F::weighted ? (first + k) * listing.weight_stride : 0, true};
     } else {
-      i64 row = place;
-      if constexpr (!same<List, void>) row = static_cast<const List*>(rows)[place];
-      values = at[Operand::values] + row * value_stride;
-      weights = F::weighted
-                    ? at[Operand::weights] + (weights_follow ? row : entry(place)) * weight_stride
-                    : 0;
-      return !F::sparse || row >= 0;
+      const List listed = (static_cast<const List*>(listing.rows) + first)[k];
+      const List row = F::sparse && listed < 0 ? 0 : listed;
+      const i64 of_weights = !F::weighted             ? 0
+                             : listing.weights_follow ? row
+                                                      : listing.entry(first + k);
+      return {Key(same<List, i32> ? row : row * listing.value_stride),
+              of_weights * listing.weight_stride, row == listed};
     }
+  }
+  // What the keys of a lane count from.
+  FX_INLINE const char* origin(i64 lane_offset) const {
+    return source.values.data + lane_offset + (same<List, void> ? first * listing.value_stride : 0);
+  }
+  FX_INLINE i64 offset(Key key) const {
+    if constexpr (same<Key, u32>) return u64(key) * u32(listing.value_stride);
+    else return key;
   }
 };
 

@@ -62,12 +62,15 @@ class _Reduction:
         """The list of the values' rows and their stride, if one list or none leads to them."""
         segments, source, (entry, *others) = self.segments, self.source, self.entries
         data, weights = source.data, source.weights
-        if others or not self.has_plain_lanes or "Dynamic" in source.traits:
+        is_near = 0 <= entry.stride("values") + data.row_stride < 1 << 31
+        if others or not (self.has_plain_lanes and is_near) or "Dynamic" in source.traits:
             return None
         if weights and weights.rows and not (segments.rows and segments.weights_follow):
             return None
         if not data.rows:
             return segments.order, entry.stride("values")
+        if not entry.stride("value_rows"):  # the view has one row for all
+            return None
         if segments.rows:
             return segments.rows, data.row_stride
         is_list = entry.stride("value_rows") == data.rows.dtype.itemsize and not entry.stride(
@@ -80,7 +83,9 @@ class _Reduction:
         order, weights = self.segments.order, self.source.weights
         follows = bool(weights and weights.rows)
         stride = weights.row_stride if weights and follows else self.entries[0].stride("weights")
-        name = "Dynamic" if rows is None else spelling(rows[0].dtype) if rows[0] else "void"
+        name = (
+            "Dynamic" if rows is None else f"i{8 * rows[0].dtype.itemsize}" if rows[0] else "void"
+        )
         long_order = order is not None and order.dtype.itemsize == 8
         return name, (
             order,
@@ -148,7 +153,7 @@ class _Reduction:
         lanes = [*self.lanes[:-1], self.lanes[-1].in_steps_of(pack)]
         types = op.name, source.traits, rows, self.ends.name, pack, in_flight
         self.schedule.launch(
-            kernel("segments/wide.cu", "reduce_wide", *types, threads=_WIDE_BLOCK),
+            kernel("segments/wide.cu", "reduce_wide", *types, threads=_WIDE_BLOCK, resident=8),
             divide_up(tiles * divide_up(width // pack, WARP) * WARP, _WIDE_BLOCK),
             *(axes_struct(lanes), self.lanes[-1].strides, segments, listing),
             *(source.struct, self.ends.struct),
@@ -161,8 +166,8 @@ class _Reduction:
         size = max(tuning.staged_bytes // max(op.accumulator.itemsize, 8) // width, 1)
         rows, item = self._rows(), source.data.dtype.itemsize
         is_dense = width == 1 or lane.stride("values") == item
-        if rows and not rows[0] and not (is_dense and rows[1] == width * item):
-            rows = None  # without a list, the kernel takes the whole tile to be dense
+        if rows and not (is_dense and (rows[0] or rows[1] == width * item)):
+            rows = None  # the kernel takes a row to be dense, and without a list the whole tile
         (tiles, segments), (name, listing) = self._tiles(size), self._listing(rows)
         is_plain = not (
             source.weights or source.cast_to or "Dynamic" in source.traits or "Split" in op.name

@@ -45,28 +45,28 @@ FX_KERNEL reduce_wide(FX_FIXED Axes lanes, FX_FIXED Offsets step, FX_FIXED Segme
   begin_segment();
 
   // Each thread finds one of the next 32 rows, so the loads that lead to them are never waited for.
-  // They are kept as offsets, since a pointer that has been shuffled is no longer known to be
-  // global.
-  i64 values, weights, next_values = 0, next_weights = 0;
-  const auto find = [&](int k) {
-    return k < count &&
-           listing.find<F, List>(source, start.place + k, {}, next_values, next_weights);
-  };
-  bool next_kept = find(lane());
+  const Finder<F, List> finder{listing, source, start.place};
+  const char* const origin = finder.origin(lane_at[Operand::values]);
+  using Found = typename Finder<F, List>::Found;
+  const auto find = [&](int k) { return k < count ? finder.find(k) : Found{}; };
+  Found next = find(lane());
   FX_ROLLED for (int series = 0; series < count || !series; series += kSeries) {
-    values = next_values, weights = next_weights;
-    const u32 kept = __ballot_sync(kWholeWarp, next_kept);
-    next_kept = find(series + kSeries + lane());
+    const u32 kept = __ballot_sync(kWholeWarp, next.kept);
+    const Found found = next;
+    next = find(series + kSeries + lane());
     FX_ROLLED for (int done = 0; done < kSeries && (series + done < count || !done); done += U) {
       u32 left = kept >> done & ((1u << U) - 1);
       Batch<F, N, U> batch(source);
-      FX_UNROLL for (int u = 0; u < U; ++u) {
-        const i64 of_values = shuffle(values, done + u) + lane_at[Operand::values];
-        const i64 of_weights =
-            F::weighted ? shuffle(weights, done + u) + lane_at[Operand::weights] : 0;
-        if (left >> u & 1) batch.load(u, of_values, of_weights, !step[Operand::weights]);
+      if (left) {  // then the first row of the arrays can be read too, for the places that lack one
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          const i64 weights =
+              F::weighted ? shuffle(found.weights, done + u) + lane_at[Operand::weights] : 0;
+          batch.load(u, origin + finder.offset(shuffle(found.values, done + u)), weights,
+                     !step[Operand::weights]);
+        }
       }
       FX_ROLLED for (const int first = series + done;; begin_segment()) {
+        batch.convert_late();
         const u32 before_end = end - first < U ? left & ((1u << (end - first)) - 1) : left;
         FX_UNROLL for (int u = 0; u < U; ++u) {
           if (!(before_end >> u & 1)) continue;

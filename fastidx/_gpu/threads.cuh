@@ -101,15 +101,24 @@ template <class T> FX_INLINE T sum_through_lane(T value) {
 }
 
 // The sum of the earlier threads' values, and of all. `room` is shared, with a place for each warp.
-template <class T> FX_INLINE T sum_before(T value, T& total, T* room) {
+template <int Threads = kBlock, class T> FX_INLINE T sum_before(T value, T& total, T* room) {
+  constexpr int kWarps = Threads / kWarp;
   const T through = sum_through_lane(value);
   if (lane() == kWarp - 1) room[warp()] = through;
   __syncthreads();
-  const T of_warp = lane() < int(blockDim.x) / kWarp ? room[lane()] : 0;
-  const T warps = sum_through_lane(of_warp);
-  total = shuffle(warps, kWarp - 1);
+  T before = through - value;
+  if constexpr (kWarps <= 8) {
+    total = 0;
+    FX_UNROLL for (int w = 0; w < kWarps; ++w) {
+      if (w < warp()) before += room[w];
+      total += room[w];
+    }
+  } else {
+    const T of_warp = lane() < kWarps ? room[lane()] : 0, warps = sum_through_lane(of_warp);
+    total = shuffle(warps, kWarp - 1), before += shuffle(T(warps - of_warp), warp());
+  }
   __syncthreads();
-  return through - value + shuffle(T(warps - of_warp), warp());
+  return before;
 }
 
 // Whether this block is the last of `blocks` to count itself in `arrivals`. If so, it can read all

@@ -57,6 +57,8 @@ def faults(program, streams, fits=True):
 def test_every_kernel_compiles_cleanly(specialisations, target):
     def check(case):
         chosen, inner, streams = case
+        if target == "sm_75":  # whose multiprocessors hold half the threads
+            chosen = chosen._replace(resident=min(chosen.resident, 1024 // chosen.threads))
         kernel, program = chosen.name, compiler.build(chosen, inner, target)
         assert program.code.startswith(b"\x7fELF") and program.symbol.encode() in program.code
         # The two long integers of a complex or weighted exact sum outgrow a thread's registers.

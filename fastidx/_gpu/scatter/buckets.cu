@@ -68,7 +68,7 @@ FX_KERNEL split(FX_FIXED Scatter work, FX_FIXED Buckets buckets) {
   u32* const own_counts = counts + threadIdx.x * each;
   u32 sum = 0, total;
   FX_ROLLED for (int k = 0; k < each; ++k) sum += own_counts[k];
-  sum = sum_before(sum, total, room);
+  sum = sum_before<Threads>(sum, total, room);
   FX_ROLLED for (int k = 0; k < each; ++k) sum += own_counts[k],
       own_counts[k] = sum - own_counts[k];
   __syncthreads();
@@ -114,8 +114,8 @@ FX_KERNEL plan_tasks(FX_FIXED Buckets buckets, i64 estimate, i64 part_size, i64 
   };
   u32 task = 0, table = 0, all_tasks, all_tables;
   for (int k = first; k < end; ++k) task += parts_of(k), table += parts_of(k) > 1;
-  task = sum_before(task, all_tasks, shared<u32>());
-  table = sum_before(table, all_tables, shared<u32>());
+  task = sum_before<kLargeBlock>(task, all_tasks, shared<u32>());
+  table = sum_before<kLargeBlock>(table, all_tables, shared<u32>());
   for (int k = first; k < end; ++k) {
     const u32 parts = parts_of(k);
     for (u32 part = 0; part < parts; ++part) tasks[task++] = {u32(k), part, parts, table};

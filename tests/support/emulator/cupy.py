@@ -67,10 +67,8 @@ class Graph:
 class Stream:
     """All work runs at once and in order, so the streams are all one."""
 
-    ptr = 0
-
     def __init__(self, non_blocking=False):
-        pass
+        self.ptr = 0
 
     def __enter__(self):
         return self

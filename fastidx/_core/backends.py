@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _cpu
 from .._inputs.kinds import is_cupy
-from .._model.calls import OutMode
+from .._model.calls import OutMode, RangeReduce
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
 from .._model.ranges import Reach
@@ -38,7 +38,7 @@ class Backend(Protocol):
     scatter: Kernel
     reduce: Kernel
     reduce_segments: Kernel
-    roll: Kernel  # of Rolling along one axis, without a border
+    roll: Kernel  # of Rolling; the CPU's takes one axis, without a border
     fold: Kernel
     sum_links: Kernel  # of Links; the CPU's takes dense tables instead
     scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
@@ -47,6 +47,14 @@ class Backend(Protocol):
     rank_groups: Kernel  # its index is Ranges, of the flat entries
     rank_ranges: Kernel  # of RangeReduce; its index is Ranges
     reduce_ranges: Kernel  # of RangeReduce too, with Ranges; its `out` has no axis for quantiles
+
+    def roll_groups(
+        self, work: RangeReduce, out: Array, a: Array, offsets: Array, order: Array, /
+    ) -> bool:
+        """Windows of a Reduction by key, without listing their Ranges. Only a GPU has this.
+
+        It returns False, having done nothing, for windows that are too long for it.
+        """
 
     def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""

@@ -18,10 +18,11 @@ from .indices.labels import find_bad_index, resolve_index
 from .memory import empty, reserve, restride
 from .order.order import rank_axes, rank_groups, rank_ranges
 from .products.rows import multiply_rows
-from .ranges.ranges import reduce_ranges, scan
+from .ranges.ranges import reduce_ranges, roll_groups
 from .ranges.windows import count_windows, measure_windows
 from .reduce.axes import reduce
 from .reduce.states import finish_states, merge_states
+from .scan.scan import scan
 from .scatter.assign import assign
 from .scatter.atomic import scatter_atomic
 from .scatter.strategies import scatter
@@ -56,6 +57,7 @@ __all__ = [
     "resolve_index",
     "restride",
     "roll",
+    "roll_groups",
     "scan",
     "scatter",
     "scatter_atomic",

@@ -104,7 +104,7 @@ class Source:
         self.itemsize = max(data.dtype.itemsize, weights.dtype.itemsize if weights else 0)
 
         if of_states:
-            self.traits = "SourceTraits<States, void, void, false>"
+            self.traits = f"SourceTraits<States, void, void, {str(self.sparse).lower()}>"
         elif typed:
             cast = "void" if cast_to is None else spelling(cast_to)
             factors = element_type(weights, typed) if weights else "void"

@@ -48,4 +48,4 @@ TYPES: dict[str, str] = {
     for name, spelling in re.findall(r"^ +X\((\w+), ([\w<>]+)\)", text("sink.cuh"), re.MULTILINE)
 }
 # The C++ class of each op.
-OPS: dict[str, str] = dict(re.findall(r'X\("(\w+)", ([^,]+),', text("ranges/ranges.cu")))
+OPS: dict[str, str] = dict(re.findall(r'X\("(\w+)", ([^,]+),', text("scan/scan.cu")))

@@ -60,10 +60,18 @@ mask_blocks = 1 << 12
 thin_inner = 4  # the longest inner axis for `multiply_thin`
 product_ratio = 512  # bytes of the second factor, for each element of a row that need not be copied
 
+# Lines, for scans and windows
+line_bytes = 32 << 10  # of the values that a block stages
+longest_run = 32  # of the places that one thread takes
+least_shared_bytes = SHARED_BYTES  # that any block can have
+chain_bits = 5  # a scan's tile reads up to 2 ** this totals from each level of the earlier ones
+many_lines = 1 << 14  # side by side, for a thread to scan each
+short_line = 8  # ... as it does lines of up to this length
+
 # Rolling windows
 short_window = 64  # up to this size a thread reads the core of its windows itself
 stepped_ratio = 4  # at a step over 2, that size is this many times smaller
-staged_from = 1024  # windows in a line, for a block to read the line by way of shared memory
+filter_size = 32  # the longest side of a window for filter.cu, if its state has up to 8 bytes
 
 # Order statistics
 sorted_at_once = 1 << 24  # values, unless a single slice has more
@@ -73,9 +81,8 @@ schedules = 1024  # each for one call's exact lengths
 signatures = 256  # kinds of call, which differ in more than their lengths
 templates = 32  # for each signature; one serves lengths up to about a factor of 2 apart
 
-# For the steps that both backends share. The last three are 32 times the CPU's, since a launch
+# For the steps that both backends share. The last two are 32 times the CPU's, since a launch
 # costs as much as streaming tens of megabytes.
 kernel_scratch = 64 << 20  # bytes that a kernel takes beyond what grows with its input
-slab_bytes = 128 << 20  # of states in one slab of windows over several axes
 matrix_tile = 1 << 25  # elements of a matrix in a tile
 blas_work = 1 << 23  # multiplications for each matrix, for a call of cuBLAS to pay

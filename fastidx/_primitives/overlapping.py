@@ -1,10 +1,12 @@
 """Reductions over ranges that may overlap: segments with stops, and windows by key or by time."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._arrays.operands import Ranges
-from .._core.backends import backend_of
+from .._core.backends import CPU, backend_of
 from .._core.primitive import Index, Primitive
 from .._core.unfilled import refuse_entry
 from .._model.arguments import as_axes, as_axis, as_integers
@@ -20,7 +22,7 @@ from .._model.specs import DATA, WEIGHTS, Array, Shape, Specs
 from .._model.windows import as_border, as_pads
 from .groups import check_offsets, require_offset_type
 from .order import ranking_call, stacked
-from .ranges import ranges_of
+from .ranges import groups_of, ranges_of, windows_of
 from .rolling import check_min_count, check_windows, short_result
 
 
@@ -140,31 +142,47 @@ def _check_windows(
     return found.call(RangeReduce(shape, axis, reach, op, reduction, max(least, 1), unlabelled))
 
 
-def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
-    backend, how = backend_of(out), work.how
-    kernel, out = (
-        (backend.rank_ranges, stacked(out, how))
-        if isinstance(how, Ranking)
-        else (backend.reduce_ranges, out)
-    )
-    axis = work.axis - len(work.shape)
+@contextmanager
+def _filling_unlabelled(
+    work: RangeReduce, out: Array, count: int, targets: Array
+) -> Iterator[None]:
+    """For a block that writes `count` places of the axis. The others get their fill after it."""
+    backend, axis = backend_of(out), work.axis - len(work.shape)
     unlabelled = None
-    if len(ranges.starts) < out.shape[axis]:
+    if count < out.shape[axis]:
         unlabelled = backend.empty((out.shape[axis],), BOOL)
         unlabelled[...] = True
-        unlabelled[ranges.targets] = False
+        unlabelled[targets] = False
         if work.unlabelled is None:
             refuse_entry(no_label("rolling", out.dtype), unlabelled)
-    kernel(work, out, values, weights, ranges, None)
+    yield
     if unlabelled is not None:  # last, so that nothing is written if the kernel lacks memory
         assert work.unlabelled is not None
         backend.copy(out, work.unlabelled.array(), unlabelled[(..., *[None] * (-1 - axis))])
 
 
+def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
+    backend, how = backend_of(out), work.how
+    with _filling_unlabelled(work, out, len(ranges.starts), ranges.targets):
+        if isinstance(how, Ranking):
+            backend.rank_ranges(work, stacked(out, how), values, weights, ranges, None)
+        else:
+            backend.reduce_ranges(work, out, values, weights, ranges, None)
+
+
 def reduce_ranges(
     work: RangeReduce, out: Array, values: Any, weights: Any, index: Any, _: None
 ) -> None:
-    run_ranges(work, out, values, weights, ranges_of(work, index, out))
+    backend = backend_of(out)
+    if backend is CPU or work.reach.marks is not Marks.COUNTED or isinstance(work.how, Ranking):
+        run_ranges(work, out, values, weights, ranges_of(work, index, out))
+        return
+    offsets, order = groups_of(work, index, out)
+    with _filling_unlabelled(work, out, len(order), order):
+        if not backend.roll_groups(work, out, values, offsets, order):
+            backend.reduce_ranges(
+                work, out, values, None, windows_of(work.reach, index, offsets, order), None
+            )
 
 
 RANGE_REDUCE = Primitive(

@@ -77,12 +77,18 @@ def _with_borders(reach: Reach, offsets: Array, order: Array) -> Ranges:
     return Ranges(starts, starts + reach.size, order[listed], order)
 
 
-def _windows(reach: Reach, length: int, index: Any, like: Array) -> Ranges:
-    backend, parts = backend_of(like), index if type(index) is tuple else (index,)
-    if reach.grouped:
-        offsets, order = sorted_by("rolling", parts[0], reach.groups, like)
-    else:
-        offsets, order = _own_copy(np.array([0, length]), like), None
+def groups_of(work: RangeReduce, index: Any, like: Array) -> tuple[Array, Any]:
+    """`offsets` and `order` of the groups that windows stay within. Without `by` there is one."""
+    if not work.reach.grouped:
+        return _own_copy(np.array([0, work.shape[work.axis]]), like), None
+    return sorted_by(
+        "rolling", index[0] if type(index) is tuple else index, work.reach.groups, like
+    )
+
+
+def windows_of(reach: Reach, index: Any, offsets: Array, order: Any) -> Ranges:
+    """The checked Ranges of the windows by key or by time, within these groups."""
+    backend, parts = backend_of(offsets), index if type(index) is tuple else (index,)
     if reach.marks is Marks.MEASURED:
         try:
             return Ranges(
@@ -106,7 +112,7 @@ def ranges_of(work: RangeReduce, index: Any, like: Array) -> Ranges:
             explain_offsets("segment_reduce", work.axis, length, index)
         return Ranges(offsets[:-1], offsets[1:])
     if work.reach.marks is not Marks.STOPS:
-        return _windows(work.reach, length, index, like)
+        return windows_of(work.reach, index, *groups_of(work, index, like))
     starts, stops = (_own_copy(x, like) for x in index)
     if bool(((starts < 0) | (stops < starts) | (stops > length)).any()):
         _explain_stops(length, work.axis, *index)

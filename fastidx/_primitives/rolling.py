@@ -191,8 +191,8 @@ def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
     return [(..., counts[0] < needed)]
 
 
-def _is_one_pass(work: Rolling) -> bool:
-    return len(work.windows) == 1 and not work.border
+def _is_one_kernel(work: Rolling, backend: Backend) -> bool:
+    return backend is not CPU or (len(work.windows) == 1 and not work.border)
 
 
 def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
@@ -210,16 +210,16 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
         assert work.blank is not None
         blank = backend.empty((), out.dtype)  # allocated before anything is written
         backend.copy(blank, work.blank.array())
-    if _is_one_pass(work):
+    if _is_one_kernel(work, backend):
         backend.roll(work, out, a, None, None, None)
-    elif not (backend is CPU and _cpu.roll_at_once(work, out, a)):
+    elif not _cpu.roll_at_once(work, out, a):
         roll_in_slabs(work, out, a)
     for part, mask in short:
         backend.copy(out[part], blank, mask)
 
 
 def _select(work: Rolling, backend: Backend) -> Kernel:
-    return backend.roll if work.blank is None and _is_one_pass(work) else roll
+    return backend.roll if work.blank is None and _is_one_kernel(work, backend) else roll
 
 
 def _check_peaks(who: str, x: Specs, windows: Any) -> Call[PeakSums]:

@@ -1,4 +1,4 @@
-"""Rolling a slab at a time, where no kernel does it at once.
+"""Rolling a slab at a time, where the CPU has no kernel that does it at once.
 
 Several axes take a pass each, with states between. A slab that reaches into a border is copied.
 """
@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._core.backends import backend_of
+from .._core.backends import CPU
 from .._core.memory import allocate
 from .._core.steps import write_in_steps
 from .._model.calls import Rolling
@@ -72,7 +72,7 @@ def _with_border(part: Array, passes: list[WindowSpec], border: Border) -> Array
 
 
 def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
-    backend, windows = backend_of(out), work.windows
+    backend, windows = CPU, work.windows
     units = {
         s.axis: math.prod(later.size for later in windows[k + 1 :]) for k, s in enumerate(windows)
     }

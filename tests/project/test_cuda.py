@@ -87,9 +87,7 @@ def test_the_checks_can_fail(option, fault):
 
 def test_the_check_for_spills_can_fail():
     form = "SourceTraits<Complex<float>, void, void, false>"
-    kernel = (
-        f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 16, false>"
-    )
+    kernel = f"fx::roll<TypedOp<Var<Complex<double>>, Complex<double>, 48>, {form}, float, 16>"
     assert (
         compiler.build(Specialisation("windows/rolling.cu", kernel), 0, "sm_90").spilled
         > tuning.spilled_bytes

@@ -1,1 +1,1 @@
-"""Scans, and reductions over ranges that may overlap."""
+"""Reductions over ranges that may overlap: those with `stops`, and windows by key or by time."""

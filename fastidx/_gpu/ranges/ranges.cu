@@ -1,7 +1,6 @@
-// Scans, and reductions over ranges that may overlap. Both use a tree of states, in which a node
-// has merged kFanOut of the level below. A range is covered by nodes and values that lie wholly
-// within it, in their order, so its result depends on nothing else and is the same in every run.
-#include "../../_kernels/ops/decaying.h"
+// Reductions over ranges that may overlap in any way. A range is covered by values and by the nodes
+// of a tree, in which a node has merged kFanOut of the level below. They lie wholly within the
+// range, so its result depends on nothing else.
 #include "../sink.cuh"
 #include "ranges.cuh"
 
@@ -14,10 +13,7 @@ enum class Origin { axis, start, window };  // as in _model/ranges.py
 
 struct RangeSpec {
   i64 count, length;  // of the ranges, and of the listed places
-  i64 run;            // how many ranges a thread takes
-  i64 reverse;        // a scan from the last listed place, for which `starts` has the groups' ends
   i64 origin, before, min_count;
-  double factor;  // by which a decaying op ages at each place
   Offsets along;  // the strides of the axis, with that of the nodes as the operand `index`
 };
 
@@ -28,32 +24,23 @@ struct Tree {
   i64 grows;   // the ranges are the nodes of the next level
 };
 
-// `runs` gives each thread its line, and the number of its run as the operand `cell`.
-template <class R, class F, class To>
+// A thread takes N ranges of a line, which `runs` gives it, with their number as the operand
+// `cell`. If N is more than 1, neither their starts nor their stops decrease. Those that overlap
+// then share a core, as rolling windows do, and only that needs the tree.
+template <class R, class F, class To, int N>
 FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED RangeSpec spec,
                         FX_FIXED Tree tree, FX_FIXED Source source, FX_FIXED Sink sink) {
   using Op = typename R::Op;
   using A = typename R::A;
   if (thread_number() >= runs.size) return;
   const Offsets line = runs.locate(thread_number());
-  const auto turned = [&](i64 k) { return spec.reverse ? spec.length - 1 - k : k; };
   const auto node = [&](int level, i64 k) {
     FX_ROLLED for (int below = 1; below < level; ++below) k += spec.length >> below * kFanOutBits;
     return reinterpret_cast<Op*>(tree.nodes + line[Operand::index] +
                                  k * spec.along[Operand::index]);
   };
-
-  Op op = Op::identity();
-  i64 from = -1, next = -1;  // `op` has the places between these
-  const i64 first = line[Operand::cell] * spec.run, end = least(first + spec.run, spec.count);
-  FX_ROLLED for (i64 k = first; k < end; ++k) {
-    const int grown = int(tree.levels + 1) * kFanOutBits;
-    i64 start = k << grown, stop = (k + 1) << grown;
-    if (!tree.grows) {
-      start = ranges.start(turned(k)), stop = ranges.stop(k);
-      if (spec.reverse && ranges.starts) start = spec.length - start;
-    }
-    if (start != from || stop < next) op = Op::identity(), from = next = start;
+  // Takes in the listed places from `next` up to `stop`, which come after any that `op` has.
+  const auto take = [&](Op& op, i64 next, i64 stop) {
     while (next < stop) {
       int level = 0;
       i64 span = 1;
@@ -65,32 +52,56 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
         op.merge(*node(level, next >> level * kFanOutBits));
       } else {
         Offsets at[1] = {line};
-        at[0].add(spec.along, ranges.place(turned(next)));
-        const Batch<F, 1, 1> batch(source, at, {1});
-        if constexpr (Op::decays) op.update(batch.template value<A>(0), spec.factor, Always{});
-        else batch.template give<A>(op, 0, 0, next);
+        at[0].add(spec.along, ranges.place(next));
+        Batch<F, 1, 1>(source, at, {1}).template give<A>(op, 0, 0, next);
       }
       next += span;
     }
-    if (tree.grows) {
-      *node(int(tree.levels) + 1, k) = op;
-      continue;
-    }
-
-    bool lacking = stop - start < spec.min_count;
+  };
+  const auto store = [&](i64 k, const Op& op) {
+    const i64 start = ranges.start(k),
+              offset = line[Operand::out] + ranges.target(k) * spec.along[Operand::out];
+    bool lacking = ranges.stop(k) - start < spec.min_count;
     if constexpr (Op::weighted) lacking = is_weightless(op);
     else if constexpr (Op::skips_nan) lacking = i64(op.n) < spec.min_count;
-    const i64 offset = line[Operand::out] + ranges.target(turned(k)) * spec.along[Operand::out];
-    if (lacking) {
-      sink.out.store_bytes<To>(offset, sink.fill.low, sink.fill.high);
-      continue;
-    }
+    if (lacking) return sink.out.store_bytes<To>(offset, sink.fill.low, sink.fill.high);
     auto result = sink.result(op);
     if constexpr (Op::positional && Op::integral) {
-      if (Origin(spec.origin) == Origin::axis) result = ranges.place(turned(result));
+      if (Origin(spec.origin) == Origin::axis) result = ranges.place(result);
       else result -= Origin(spec.origin) == Origin::start ? start : k - spec.before;
     }
     sink.out.store<To>(offset, result);
+  };
+
+  i64 first = line[Operand::cell] * N;
+  if constexpr (N == 1) {
+    const int grown = int(tree.levels + 1) * kFanOutBits;
+    Op op = Op::identity();
+    take(op, tree.grows ? first << grown : ranges.start(first),
+         tree.grows ? (first + 1) << grown : ranges.stop(first));
+    if (tree.grows) *node(int(tree.levels) + 1, first) = op;
+    else store(first, op);
+  } else {
+    // Each thread has N states in shared memory, for the parts of its ranges before the core's
+    // stop.
+    Op* const heads = shared<Op>() + threadIdx.x;
+    for (const i64 end = least(first + N, spec.count); first < end;) {
+      i64 next = ranges.stop(first), after = first + 1;
+      while (after < end && ranges.start(after) < next) ++after;
+      Op op = Op::identity();
+      FX_ROLLED for (i64 k = after - 1, stop = next; k >= first; --k) {
+        Op head = Op::identity();
+        take(head, ranges.start(k), stop), stop = ranges.start(k);
+        op.merge(head), heads[(k - first) * kBlock] = op;
+      }
+      Op tail = Op::identity();
+      FX_ROLLED for (i64 k = first; k < after; ++k) {
+        take(tail, next, ranges.stop(k)), next = ranges.stop(k);
+        op = heads[(k - first) * kBlock], op.merge(tail);
+        store(k, op);
+      }
+      first = after;
+    }
   }
 }
 

@@ -1,24 +1,30 @@
-"""Rolling windows along one axis.
+"""Rolling windows: in one launch where along.py or filter.py can, and otherwise axis by axis.
 
-Long windows are cut down in two ways, in turn. At a step of 1 or 2, runs of windows share a core,
-and the cores are windows with a longer step. At a longer step, the axis is reduced to pieces that
-end wherever a window starts or ends, and the windows of those pieces have a step of 1 or 2.
+Windows that are too long for those are cut down in two ways, in turn. At a step of 1 or 2, runs of
+windows share a core, and the cores are windows with a longer step. At a longer step, the axis is
+reduced to pieces that end wherever a window starts or ends, and the windows of those pieces have a
+step of 1 or 2.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import _cpu
 from ..._model.calls import Rolling
+from ..._model.dtypes import INT64
+from ..._model.specs import Shape
 from ..._model.windows import WindowSpec
 from .. import layout, sources, tuning
 from ..buffers import Buffer, dense_strides
 from ..layout import axes_struct, nearest_last
 from ..operands import Sink, Source, values_for
 from ..reduce.tree import Periods, reduce_along
-from ..schedule import Schedule, divide_up, kernel, scheduled
+from ..schedule import Schedule, blocks_for, divide_up, kernel, scheduled
 from ..sources import BLOCK
+from .along import along_lines
+from .filter import by_filter
 
 _RUN = sources.constant("windows/rolling.cu", "kWindowRun")
 
@@ -32,11 +38,13 @@ class _Line(NamedTuple):
 
 
 class _Rolling:
-    def __init__(self, schedule: Schedule, work: Rolling) -> None:
-        self.schedule, self.reduction = schedule, work.reduction
-        self.axis, self.min_count = work.windows[0].axis, float(work.min_count)
+    """The windows along one axis."""
 
-    def _states(self, like: Buffer, length: int) -> _Line:
+    def __init__(self, schedule: Schedule, work: Rolling, axis: int) -> None:
+        self.schedule, self.reduction, self.border = schedule, work.reduction, work.border
+        self.axis, self.min_count = axis, work.min_count
+
+    def states(self, like: Buffer, length: int) -> _Line:
         """Room for states, with the axes in the same order in memory as those of `like`."""
         shape = (*like.shape[: self.axis], length, *like.shape[self.axis + 1 :])
         order = sorted(range(like.ndim), key=lambda d: -abs(like.strides[d]))
@@ -48,8 +56,9 @@ class _Rolling:
     def _ends(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
         a, cast_to = line.array, self.reduction.cast_to
         source = Source(a.shape, a, cast_to=cast_to, unit=line.unit, of_states=line.states)
+        wide = line.states or to.states
         sink = Sink(
-            self.schedule, to.array, self.reduction, source.typed, wide=True, to_states=to.states
+            self.schedule, to.array, self.reduction, source.typed, wide=wide, to_states=to.states
         )
         return source, sink
 
@@ -58,7 +67,7 @@ class _Rolling:
         whole, rest = spec.size // spec.step, spec.size % spec.step
         each = 2 if whole and rest else 1
         size = each * whole + (rest > 0)
-        pieces = self._states(line.array, (spec.windows - 1) * each + size)
+        pieces = self.states(line.array, (spec.windows - 1) * each + size)
         segments = Periods(
             pieces.array.shape[self.axis],
             line.array.shape[self.axis],
@@ -70,56 +79,92 @@ class _Rolling:
         reduce_along(self.schedule, self.axis, *self._ends(pieces, line), segments)
         return pieces, spec._replace(size=size, step=each, before=0)
 
-    def roll(
+    def _with_border(self, a: Buffer, spec: WindowSpec) -> Buffer:
+        """A view of the places that the windows cover, those in the pads too."""
+        places, axis = self.schedule.empty((spec.places,), INT64), self.axis
+        chosen = kernel("windows/rolling.cu", "list_places", "i64")
+        self.schedule.launch(
+            chosen,
+            blocks_for(places.size, 1),
+            places,
+            places.size,
+            -spec.before,
+            a.shape[axis],
+            self.border,
+        )
+
+        def along(own: int, others: Shape) -> Shape:
+            return (*others[:axis], own, *others[axis + 1 :])
+
+        rows = places._replace(
+            shape=along(places.size, (1,) * a.ndim), strides=along(INT64.itemsize, (0,) * a.ndim)
+        )
+        stride = a.strides[axis] if a.shape[axis] > 1 else 0
+        return a._replace(
+            shape=along(places.size, a.shape),
+            strides=along(0, a.strides),
+            rows=rows,
+            row_stride=stride,
+        )
+
+    def run(self, to: _Line, line: _Line, spec: WindowSpec) -> None:
+        if not to.array.size or along_lines(
+            self.schedule, spec, self.border, self.reduction, self.min_count, *self._ends(to, line)
+        ):
+            return
+        if self.border:
+            line, spec = (
+                line._replace(array=self._with_border(line.array, spec)),
+                spec._replace(before=0),
+            )
+        self._roll(to, line, spec, -spec.before * line.unit, spec.step * line.unit)
+
+    def _roll(
         self, to: _Line, line: _Line, spec: WindowSpec, origin: int = 0, pitch: int = 0
     ) -> None:
         a, out, axis = line.array, to.array, self.axis
         spec = spec.without_spare_pads(a.shape[axis])
         size, step, before = spec.size, spec.step, spec.before
         if step > 2 and size > max(tuning.short_window // tuning.stepped_ratio, 2):
-            return self.roll(to, *self._pieces(line, spec), origin, pitch)
+            return self._roll(to, *self._pieces(line, spec), origin, pitch)
 
         run = _RUN if step <= 2 and size >= _RUN * step else 1
         runs, cores, shared = divide_up(spec.windows, run), None, (run - 1) * step
         if run > 1 and size > tuning.short_window:
-            cores = self._states(a, runs).array
+            cores = self.states(a, runs).array
             core = WindowSpec(axis, size - shared, run * step, 1, before - shared, runs)
-            self.roll(_Line(cores, True), line, core)
+            self._roll(_Line(cores, True), line, core)
 
         source, sink = self._ends(to, line)
         strides = {"weights": cores.strides} if cores is not None else {}
         lanes = layout.axes(out.shape, out=out.strides, **source.strides, **strides)
         own = lanes[axis]
-        # In the order of the threads. A block stages one line, so its axis has to come last.
-        lanes = [x for x in nearest_last(lanes, "values", "out") if x.length > 1 or x is own]
-        staged = (
-            (run, step, line.states, to.states) == (_RUN, 1, False, False)
-            and spec.windows >= tuning.staged_from
-            and sink.op.accumulator.itemsize == 8
-            and lanes[-1] is own
-            and a.shape[axis] > 0  # for a pad, staging reads the nearest value
-        )
-        marked = own._replace(length=divide_up(runs, BLOCK) * BLOCK if staged else runs)
-        threads = [marked.with_strides(values=0, out=0, cell=1) if x is own else x for x in lanes]
-        span = BLOCK * run + (size if cores is None else BLOCK * run)
-        geometry = (a.shape[axis], spec.windows, size, step, before)
+        marked = layout.axis(runs, cell=1, weights=own.stride("weights"))
+        threads = [marked if x is own else x for x in nearest_last(lanes, "values", "out")]
+        geometry = a.shape[axis], spec.windows, size, step, before, own.strides
         self.schedule.launch(
-            kernel(
-                "windows/rolling.cu", "roll", sink.op.name, source.traits, sink.type, run, staged
-            ),
+            kernel("windows/rolling.cu", "roll", sink.op.name, source.traits, sink.type, run),
             divide_up(layout.size(threads), BLOCK),
-            axes_struct(threads),
-            (*geometry, own.stride("values"), own.stride("out"), origin, pitch, self.min_count),
+            *(axes_struct(threads), (*geometry, origin, pitch, float(self.min_count))),
             *(source.struct, cores, sink.struct),
-            shared=(span + span // run) * 8 if staged else 0,
         )
         return None
 
 
 @scheduled
 def roll(schedule: Schedule, work: Rolling, out: Buffer, a: Buffer, *unused: None) -> None:
-    if out.size:
-        (spec,), unit = work.windows, work.unit
-        a = a if work.from_states else values_for(schedule, work.reduction, a)
-        to, line = _Line(out, work.to_states), _Line(a, work.from_states, unit)
-        _Rolling(schedule, work).roll(to, line, spec, -spec.before * unit, spec.step * unit)
+    if not out.size:
+        return
+    a, windows = values_for(schedule, work.reduction, a), work.windows
+    # With each axis, its unit: what a place along it counts in a position.
+    specs = [(s, math.prod(x.size for x in windows[k + 1 :])) for k, s in enumerate(windows)]
+    working = [(s, unit) for s, unit in specs if s != (s.axis, 1, 1, 1, 0, a.shape[s.axis])]
+    specs, source = working or specs[:1], Source(a.shape, a, cast_to=work.reduction.cast_to)
+    if a.size and by_filter(schedule, work, specs, out, source):
+        return
+    line = _Line(a, False)
+    for k, (spec, unit) in enumerate(specs):
+        along = _Rolling(schedule, work, spec.axis)
+        to = _Line(out, False) if k == len(specs) - 1 else along.states(line.array, spec.windows)
+        along.run(to, line._replace(unit=unit), spec)
+        line = to

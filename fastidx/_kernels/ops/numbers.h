@@ -239,7 +239,13 @@ template <class V> FX_INLINE V displaced(V x, Floating<V> by) {
 // The smaller of two floats, where NaN wins and -0 is below +0. The two selections differ only
 // for those cases, and OR-ing them keeps the sign of the -0 and the exponent of the NaN.
 template <class V> FX_INLINE V float_min(V a, V b) {
-  return bit_cast<V>(bit_cast<Bits<V>>(a < b ? a : b) | bit_cast<Bits<V>>(b < a ? b : a));
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (same<V, float>) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  } else
+#endif
+    return bit_cast<V>(bit_cast<Bits<V>>(a < b ? a : b) | bit_cast<Bits<V>>(b < a ? b : a));
 }
 
 // exp(x) for x <= 0 or NaN, to about an ulp. The C library's differs between processors.

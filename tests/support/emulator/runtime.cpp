@@ -85,7 +85,7 @@ std::vector<int> runnable;
 std::minstd_rand shuffler;
 jmp_buf scheduler;
 unsigned builtins[4], &thread = builtins[0], &block_number = builtins[1], &threads = builtins[2];
-uint32_t now, finished;
+uint32_t now, finished, looks;
 void (*kernel)(void**);
 void** arguments;
 char fault[256];
@@ -210,6 +210,9 @@ void watch_atomic(const void* place, size_t size, bool reads, bool writes) {
   if (uintptr_t(place) % size) fail("misaligned atomic of %zu bytes", size);
   watch(place, size, kAtomic);
   if (shuffler() % 4 == 0) runnable.push_back(thread), yield();
+  // Blocks run one after another, so a thread that waits for a later one would do so for ever.
+  looks = writes ? 0 : looks + 1;
+  if (looks > 1 << 24) fail("%s", "it waits for a word that nobody writes");
   if (uintptr_t(place) - shared.begin < kSharedBytes) return;
   Fiber& own = fibers[thread];
   const auto found = released_at.find(uintptr_t(place));
@@ -228,7 +231,7 @@ void run_block(size_t shared_bytes) {
     std::memcpy(fx::shared_memory + k, &(noise = noise * 0x5851f42d4c957f2d + 1), 8);
   }
   forget(shared);
-  block = {}, finished = 0, ++now;
+  block = {}, finished = looks = 0, ++now;
   for (unsigned w = 0; w < threads / kWarp; ++w) warps[w].waiting.clear(), warps[w].known = {};
   for (Fiber* f = fibers; f < fibers + threads; ++f) f->known = f->released = f->offered = {};
   runnable.resize(threads);

@@ -1,0 +1,112 @@
+"""Scans along an axis, or along each group of it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._model.calls import Scan
+from ..._model.dtypes import INT64, UINT64
+from ..._model.specs import Scalar
+from .. import layout, tuning
+from ..buffers import Buffer
+from ..gather.move import add_copy
+from ..groups.offsets import add_labels
+from ..layout import axes_struct, axis_struct
+from ..lines import Groups, Lines, Tiling
+from ..operands import Sink, Source, values_for
+from ..schedule import Schedule, Struct, divide_up, kernel, raw_scalar, scheduled, words
+from ..sources import WARP
+
+_FILE = "scan/scan.cu"
+_COLUMNS_BLOCK = 64
+_WIDEST, _GROUP_RUN = 16, 8
+
+
+def _scan_columns(
+    schedule: Schedule, work: Scan, lines: Lines, source: Source, sink: Sink, how: Struct
+) -> None:
+    is_any = "Dynamic" in source.traits + sink.type
+    in_flight = 1 if is_any else WARP if sink.op.state <= 16 and source.itemsize <= 8 else 8
+    types = sink.op.name, source.traits, sink.type, in_flight
+    schedule.launch(
+        kernel(_FILE, "scan_columns", *types, threads=_COLUMNS_BLOCK),
+        divide_up(layout.size(lines.lanes), _COLUMNS_BLOCK),
+        *(
+            axes_struct(lines.lanes),
+            axis_struct(lines.along),
+            work.reverse,
+            how,
+            source.struct,
+            sink.struct,
+        ),
+    )
+
+
+def _scan_lines(
+    schedule: Schedule, work: Scan, lines: Lines, source: Source, sink: Sink, how: Struct
+) -> None:
+    # A run belongs to one line, so short lines and groups need short runs.
+    longest = _GROUP_RUN if lines.groups or lines.length < 4 * WARP or not source.typed else WARP
+    item = max(source.itemsize, sink.out.dtype.itemsize)
+    width = min(lines.widest, _WIDEST) if source.typed else 1
+    tiling = Tiling.of(width, item, min(longest, tuning.longest_run))
+    name, runs, struct = lines.cut(tiling, reverse=work.reverse)
+    tiles, bits = (
+        divide_up(runs, tiling.runs),
+        tuning.chain_bits if width == 1 else min(tuning.chain_bits, 3),
+    )
+    warps = tiling.threads // WARP
+    bits = max(bits, divide_up((tiles - 1).bit_length(), warps))  # a warp takes each level
+    levels, chain = divide_up((tiles - 1).bit_length(), bits), None
+    if levels:
+        chain = schedule.filled((1 + 2 * tiles * width * sink.op.state // 4,), UINT64, 0)
+    schedule.launch(
+        kernel(
+            _FILE,
+            "scan_lines",
+            sink.op.name,
+            source.traits,
+            sink.type,
+            name,
+            threads=tiling.threads,
+        ),
+        *(tiles, struct, how, (chain, tiles, levels, bits), source.struct, sink.struct),
+        shared=tiling.shared_bytes + 16 + 2 * warps * width * sink.op.partial_size,
+    )
+
+
+def _fill_unlisted(
+    schedule: Schedule, out: Buffer, axis: int, groups: Groups, fill: Scalar
+) -> None:
+    """Fill the places that are in no group."""
+    labels = schedule.filled((out.shape[axis],), np.dtype(np.int8), 0xFF)
+    # With a single segment, every listed place gets the label 0.
+    whole = schedule.constant(raw_scalar(words(0, 2**62)))._replace(
+        shape=(2,), strides=(8,), dtype=INT64
+    )
+    add_labels(schedule, labels, whole, groups.order)
+    after = out.ndim - 1 - axis
+    unlisted = labels._replace(shape=(labels.size, *(1,) * after), strides=(1, *(0,) * after))
+    add_copy(schedule, out, schedule.constant(fill), unlisted)
+
+
+@scheduled
+def scan(
+    schedule: Schedule, work: Scan, out: Buffer, a: Buffer, _: None, groups: Any, where: None
+) -> None:
+    """`groups` is None, or their offsets and order. `out` may be `a` itself."""
+    reduction, length = work.reduction, work.shape[work.axis]
+    if not out.size:
+        return
+    source = Source(work.shape, values_for(schedule, reduction, a), cast_to=reduction.cast_to)
+    sink = Sink(schedule, out, reduction, source.typed)
+    lines = Lines(source, out, work.axis, groups and Groups(*groups))
+    how = float(1 - work.alpha), work.min_count
+    is_many = lines.columns >= WARP and layout.size(lines.lanes) >= tuning.many_lines
+    if not lines.groups and source.typed and (is_many or length <= tuning.short_line):
+        _scan_columns(schedule, work, lines, source, sink, how)
+    elif not lines.groups or lines.groups.order.size:
+        _scan_lines(schedule, work, lines, source, sink, how)
+    if lines.groups and lines.groups.order.size < length:
+        assert reduction.fill is not None
+        _fill_unlisted(schedule, out, work.axis, lines.groups, reduction.fill)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _cpu
 from .._inputs.kinds import is_cupy
-from .._model.calls import OutMode, RangeReduce
+from .._model.calls import OutMode, RangeReduce, RankWindows
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
 from .._model.ranges import Reach
@@ -55,6 +55,9 @@ class Backend(Protocol):
 
         It returns False, having done nothing, for windows that are too long for it.
         """
+
+    def rank_windows(self, work: RankWindows, out: Array, a: Array, /) -> bool:
+        """As `roll_groups`, for an order statistic of windows. The CPU's takes them all."""
 
     def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""

@@ -16,7 +16,7 @@ from .groups.softmax import softmax, softmax_groups
 from .groups.sort import sort_labels
 from .indices.labels import find_bad_index, resolve_index
 from .memory import empty, reserve, restride
-from .order.order import rank_axes, rank_groups, rank_ranges
+from .order.order import rank_axes, rank_groups, rank_ranges, rank_windows
 from .products.rows import multiply_rows
 from .ranges.ranges import reduce_ranges, roll_groups
 from .ranges.windows import count_windows, measure_windows
@@ -50,6 +50,7 @@ __all__ = [
     "rank_axes",
     "rank_groups",
     "rank_ranges",
+    "rank_windows",
     "reduce",
     "reduce_ranges",
     "reduce_segments",

@@ -21,4 +21,9 @@ FX_INLINE i64 folded(i64 place, i64 length, i64 border) {
   return Border(border) == Border::none ? -1 : fold_pad(place, length, int(border));
 }
 
+// How many of the `size` places from `first` on are in an axis of this length.
+FX_INLINE i64 places_inside(i64 first, i64 size, i64 length) {
+  return most(least(first + size, length) - most(first, 0), 0);
+}
+
 }  // namespace fx

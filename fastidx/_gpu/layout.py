@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._model.specs import Shape
 from . import sources
 from .buffers import Buffer, alignment
-from .schedule import AxesStruct, words
+from .schedule import AxesStruct, divide_up, words
 
 OPERANDS = sources.enumeration("axes.cuh", "Operand")
 _NEAR_AXES = sources.constant("axes.cuh", "kNearAxes")
@@ -27,6 +27,10 @@ class Axis(NamedTuple):
 
     def in_steps_of(self, n: int) -> "Axis":
         return Axis(self.length // n, tuple(n * stride for stride in self.strides))
+
+    def in_tiles_of(self, n: int) -> "Axis":
+        """As `in_steps_of`, but the last step may be cut short."""
+        return self.in_steps_of(n)._replace(length=divide_up(self.length, n))
 
 
 def axis(length: int, **strides: int) -> Axis:

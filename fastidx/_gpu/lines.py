@@ -7,7 +7,7 @@ from . import layout, tuning
 from .buffers import Buffer
 from .layout import Axis, axes_struct, axis_struct
 from .operands import Source
-from .schedule import Struct, divide_up
+from .schedule import Struct, divide_up, spelled
 from .sources import BLOCK, WARP
 
 _RUN_BYTES = 40  # of shared memory for each run, besides its items
@@ -79,24 +79,17 @@ class Lines:
         length, width, across = tiling.length, tiling.width, self.lanes[-1].with_strides(cell=1)
         bundles: list[Axis] = self.lanes
         if width > 1:
-            bundles = [
-                *bundles[:-1],
-                across.in_steps_of(width)._replace(length=divide_up(across.length, width)),
-            ]
+            bundles = [*bundles[:-1], across.in_tiles_of(width)]
         runs, spare = divide_up(self.along.length + reach, length), reach + length - 1
         groups: Struct = None, None, 0, 0
         if self.groups:
             count = self.groups.offsets.size - 1
-            runs, groups = (
-                (self.groups.order.size + count * spare) // length,
-                (*self.groups, count, spare),
-            )
+            runs = (self.groups.order.size + count * spare) // length
+            groups = *self.groups, count, spare
         struct = (
             *(axes_struct(bundles), axis_struct(layout.axis(runs, cell=1))),
             *(self.along.strides, across.strides, across.length if width > 1 else 1),
             *(self.length, self.along.length, before, border, reverse, *groups),
         )
-        name = (
-            f"Tiling<{length}, {width}, {tiling.threads}, {str(self.groups is not None).lower()}>"
-        )
+        name = spelled("Tiling", length, width, tiling.threads, self.groups is not None)
         return name, runs * layout.size(bundles), struct

@@ -47,6 +47,10 @@ def empty(shape: Shape, dtype: DType) -> Array:
     return cast(Array, cupy.ndarray(shape, dtype, reserve(math.prod(shape) * dtype.itemsize)))
 
 
+def zeros(shape: Shape, dtype: DType) -> Any:
+    return cupy.ndarray(shape, dtype, filled(math.prod(shape) * dtype.itemsize, 0))
+
+
 def restride(a: Any, shape: Shape, strides: Shape, offset: int, writeable: bool) -> Array:
     """CuPy has no read-only arrays, so `writeable` changes nothing."""
     return cast(Array, cupy.ndarray(shape, a.dtype, a.data + (offset if a.size else 0), strides))

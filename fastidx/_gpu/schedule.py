@@ -74,11 +74,15 @@ class _Wait(NamedTuple):
 _Step: TypeAlias = _Launch | _Wait
 
 
+def spelled(template: str, *arguments: str | int | bool) -> str:
+    each = (str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
+    return f"{template}<{', '.join(each)}>"
+
+
 def kernel(
     file: str, name: str, *arguments: str | int | bool, threads: int = BLOCK, resident: int = 0
 ) -> Specialisation:
-    spelled = ", ".join(str(x).lower() if isinstance(x, bool) else str(x) for x in arguments)
-    return Specialisation(file, f"fx::{name}<{spelled}>", threads, resident)
+    return Specialisation(file, spelled(f"fx::{name}", *arguments), threads, resident)
 
 
 def words(*numbers: int) -> bytes:
@@ -328,6 +332,24 @@ def scheduled(function: Callable[..., None]) -> Callable[..., None]:
         schedule.run(memory, numbers)
 
     return run
+
+
+class Declined(Exception):
+    """A function under `@scheduled` has no kernel for its work."""
+
+
+def unless_declined(run: Callable[..., None]) -> Callable[..., bool]:
+    """Have such a function return whether it did the work."""
+
+    @wraps(run)
+    def attempt(*arguments: Any) -> bool:
+        try:
+            run(*arguments)
+        except Declined:
+            return False
+        return True
+
+    return attempt
 
 
 def forget_schedules() -> None:

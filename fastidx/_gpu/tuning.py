@@ -74,7 +74,14 @@ stepped_ratio = 4  # at a step over 2, that size is this many times smaller
 filter_size = 32  # the longest side of a window for filter.cu, if its state has up to 8 bytes
 
 # Order statistics
-sorted_at_once = 1 << 24  # values, unless a single slice has more
+network_bytes = 256  # of the keys that a thread ranks; half of them, if it reads them one by one
+warp_slice = 512  # the longest slice for a warp
+shortest_piece = 1 << 13  # of a slice that many blocks share
+pieces_from = 4  # ... as they do one that would have more pieces than this
+shared_quantiles = 4  # that share their passes over a long slice
+overlap = 8  # ranges that cover each place more often than this share a wavelet matrix
+tiled_window = 3072  # the longest for which each block builds its own
+sorted_at_once = 1 << 24  # values for a mode, unless a single slice has more
 
 # What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.
 schedules = 1024  # each for one call's exact lengths

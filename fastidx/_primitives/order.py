@@ -146,11 +146,11 @@ def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
     _cpu.rank_windows(work, stacked(out, work.ranking), *operands)
 
 
-def _rank_window_views(work: RankWindows, out: Array, a: Array, *unused: None) -> None:
-    """For a GPU: make a strided view of the windows, and rank over the axes within a window."""
-    if not out.size:
-        return
+def _rank_windows_on_gpu(work: RankWindows, out: Array, a: Array, *unused: None) -> None:
+    """Windows that a GPU has no kernel for are slices of a strided view."""
     backend, specs, inside = backend_of(out), work.windows, None
+    if not out.size or (a.size and backend.rank_windows(work, stacked(out, work.ranking), a)):
+        return
     if work.border:
         for spec in specs:
             places = covered_places(spec, a.shape[spec.axis], work.border)
@@ -189,7 +189,7 @@ def _padded(a: Array, specs: tuple[WindowSpec, ...]) -> tuple[Array, Array]:
 
 
 def _select_for_windows(work: RankWindows, backend: Backend) -> Kernel:
-    return rank_windows if backend is CPU else _rank_window_views
+    return rank_windows if backend is CPU else _rank_windows_on_gpu
 
 
 RANK_AXES = {

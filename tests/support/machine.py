@@ -43,6 +43,8 @@ _SMALL_GPU = {"threads": 64, "blocks": 2, "grid": 2, "serial_shift": 0, "short_w
 _SMALL_GPU |= {"sorted_at_once": 100, "short_row": 0, "shifted_row": 1, "folded_rows": 2}
 _SMALL_GPU |= {"staged_bytes": 256, "shortest_tile": 2, "serial_entries": 4, "mask_blocks": 1}
 _SMALL_GPU |= {"longest_run": 2, "chain_bits": 1, "many_lines": 1, "short_line": 2}
+_SMALL_GPU |= {"network_bytes": 32, "warp_slice": 12, "shortest_piece": 8, "overlap": 1}
+_SMALL_GPU |= {"pieces_from": 0, "shared_quantiles": 2}
 _NO_TOTALS = {"cells_per_element": 0, "few_elements": 0}
 GPU_THRESHOLDS = {
     "default": {},
@@ -50,7 +52,7 @@ GPU_THRESHOLDS = {
     | {"entries_per_bin": 1, "narrow_row": 99, "threads": 1 << 14, "few_entries": 0},
     "buckets": _SMALL_GPU
     | {"few_entries": 0, "few_cells": 0, "bucket_shift": 4, "bucket_part": 64},
-    "sorts": _SMALL_GPU | _NO_TOTALS | {"narrow_row": 0, "atomic_rows": 0},
+    "sorts": _SMALL_GPU | _NO_TOTALS | {"narrow_row": 0, "atomic_rows": 0, "tiled_window": 0},
     "tables": _SMALL_GPU
     | _NO_TOTALS
     | {"bin_bytes": 0, "narrow_row": 99, "short_row": 256, "wide_row": 1},

@@ -1,5 +1,5 @@
-// A stable radix sort of entries by their cell, which reads only as many bits as the cells have.
-// K, the type of both keys and entry numbers, is u32 where they fit, or else i64.
+// A stable radix sort, such as of entries by their cell. It reads only as many bits as the keys
+// have. K, the type of both keys and entry numbers, is u32 where they fit, or else i64.
 #include "../index.cuh"
 
 namespace fx {

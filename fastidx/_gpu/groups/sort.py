@@ -52,12 +52,14 @@ class Sorted(NamedTuple):
         return results[:2]
 
 
-def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
-    """Sort at least one entry by `cell + slot * unit`, and have the labels checked on the way."""
-    schedule, n = labels.schedule, layout.size(entries)
-    dtype = np.dtype(np.uint32) if max(n, cells) < tuning.narrow_below else INT64
-    key = spelling(dtype)
-    bits = max((cells - (labels.bounds is not Bounds.DROP)).bit_length(), 1)
+def sort_pairs(
+    schedule: Schedule, keys: Buffer, items: Buffer | None, bits: int
+) -> tuple[Buffer, Buffer]:
+    """Sort at least one key by its low `bits`, in a stable way, and with each its item.
+
+    Both have one type, and are overwritten. Without `items`, a key's item is its position.
+    """
+    n, dtype, key = keys.size, keys.dtype, spelling(keys.dtype)
     passes = divide_up(bits, _DIGIT_BITS)
     bits = divide_up(bits, passes)
     span = divide_up(n, tuning.blocks * _TILE) * _TILE
@@ -65,14 +67,9 @@ def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
     counts, totals = (schedule.empty((1 << bits, *row), dtype) for row in ((blocks,), ()))
     room = (2 * _TILE + BLOCK + BLOCK // WARP) * dtype.itemsize + BLOCK // WARP * BLOCK * 4
 
-    # The passes go back and forth between two pairs of arrays; the first pass reads no order.
-    keys, other_keys, other_order = (schedule.empty((n,), dtype) for _ in range(3))
-    order = schedule.empty((n,), dtype) if passes > 1 else other_order
-    schedule.launch(
-        kernel("groups/sort.cu", "make_keys", element_type(labels.index, is_typed((n,))), key),
-        blocks_for(n),
-        *(axes_struct(entries), labels.struct(checks=True), unit, cells, keys),
-    )
+    # The passes go back and forth between two pairs of arrays.
+    other_keys, other_items = (schedule.empty((n,), dtype) for _ in range(2))
+    own = items or (schedule.empty((n,), dtype) if passes > 1 else other_items)
     for shift in range(0, passes * bits, bits):
         step = (n, span, shift, bits)
         chosen = kernel("groups/sort.cu", "count_digits", key)
@@ -82,13 +79,29 @@ def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
         schedule.launch(
             kernel("groups/sort.cu", "place_keys", key),
             blocks,
-            *(step, keys, order if shift else None),
+            *(step, keys, own if shift else items),
             *((counts, totals) if blocks > 1 else (None, counts)),
-            *(other_keys, other_order),
+            *(other_keys, other_items),
             shared=room,
         )
-        keys, order, other_keys, other_order = other_keys, other_order, keys, order
-    return Sorted(schedule, keys, order, cells)
+        keys, own, other_keys, other_items = other_keys, other_items, keys, own
+    return keys, own
+
+
+def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
+    """Sort at least one entry by `cell + slot * unit`, and have the labels checked on the way."""
+    schedule, n = labels.schedule, layout.size(entries)
+    keys = schedule.empty(
+        (n,), np.dtype(np.uint32) if max(n, cells) < tuning.narrow_below else INT64
+    )
+    types = element_type(labels.index, is_typed((n,))), spelling(keys.dtype)
+    schedule.launch(
+        kernel("groups/sort.cu", "make_keys", *types),
+        blocks_for(n),
+        *(axes_struct(entries), labels.struct(checks=True), unit, cells, keys),
+    )
+    bits = max((cells - (labels.bounds is not Bounds.DROP)).bit_length(), 1)
+    return Sorted(schedule, *sort_pairs(schedule, keys, None, bits), cells)
 
 
 @scheduled

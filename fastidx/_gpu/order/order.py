@@ -1,155 +1,61 @@
-"""Order statistics, by way of CuPy's sort. It takes one slab of slices at a time."""
+"""Order statistics: which kernels take the slices, the ranges or the windows of a call."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-import cupy
-import numpy as np
+from typing import Any
 
 from ..._arrays.operands import Ranges
-from ..._model.calls import RangeReduce, RankAxes, RankGroups
-from ..._model.dtypes import FLOAT64, INT64, UINT64, native
+from ..._model.calls import RangeReduce, RankAxes, RankGroups, RankWindows
 from ..._model.order import Ranking, Statistic
-from ..._model.specs import Array, DType, Shape
-from .. import layout, tuning
+from ..._model.ranges import Marks
+from ..._model.specs import Array, Shape
+from .. import tuning
 from ..buffers import Buffer
-from ..layout import axes_struct
-from ..memory import empty
-from ..operands import ANY_SOURCE, Source, optional_struct, spelling, target_struct
-from ..schedule import Schedule, Struct, blocks_for, kernel, raw_scalar, scheduled
+from ..ranges.windows import measure_ranges
+from ..schedule import Declined, Schedule, Struct, scheduled, unless_declined
+from .ranking import NO_RANGES, Ranked, Slices
+from .runs import count_runs
+from .slices import rank_slices
+from .tiles import by_tiles
+from .wavelet import rank_long_windows, rank_overlapping
 
-_RUNS = np.dtype("V24")  # the struct Runs
-
-
-class _Slab(NamedTuple):
-    """The numbers of the struct Slab."""
-
-    first_line: int
-    lines: int
-    first_range: int
-    ranges: int
-    skipped: int
-    length: int
+_Operands = tuple[Any, Shape, Any, Any]  # those of Ranked
 
 
-def _compared_as(dtype: DType) -> str:
-    """A type that holds every value of this one."""
-    if dtype.kind == "f" or dtype.itemsize < 8:
-        return spelling(FLOAT64)
-    return spelling(UINT64 if native(dtype) == UINT64 else INT64)
-
-
-def _split(group: Sequence[layout.Axis], axes: Shape) -> tuple[Struct, Struct]:
-    """The struct Axes for the axes that are not listed, and for those that are."""
-    others = [each for d, each in enumerate(group) if d not in axes]
-    return axes_struct(others), axes_struct([group[d] for d in axes])
+def _sorts(how: Ranking) -> bool:
+    return how.statistic in (Statistic.MODE, Statistic.NUNIQUE)
 
 
 @scheduled
-def _list_keys(
-    schedule: Schedule,
-    keys: Buffer,
-    tags: Buffer,
-    slab: Struct,
-    ranges: Struct,
-    shape: Shape,
-    entry_axes: Shape,
-    values: Buffer,
-    where: Buffer | None,
-    has_nat: bool,
+def _select(
+    schedule: Schedule, how: Ranking, operands: _Operands, cuts: Struct, longest: int, total: int
 ) -> None:
-    source = Source(shape, values, mask=where)
-    schedule.launch(
-        kernel("order/order.cu", "list_keys", _compared_as(values.dtype), ANY_SOURCE),
-        blocks_for(keys.size, 1),
-        *(keys, tags, slab, ranges, *_split(layout.axes(shape, **source.strides), entry_axes)),
-        *(source.struct, has_nat),
-    )
-
-
-@scheduled
-def _pick(
-    schedule: Schedule,
-    out: Buffer,
-    keys: Buffer,
-    tags: Buffer,
-    slab: Struct,
-    ranges: Struct,
-    slot_axes: Shape,
-    compared_as: str,
-    how: Ranking,
-) -> None:
-    numbers, runs = _Slab(*slab[1:]), None
-    slices = numbers.lines * numbers.ranges
-    if how.statistic in (Statistic.MODE, Statistic.NUNIQUE):
-        runs, count = (
-            schedule.filled((slices,), _RUNS, 0),
-            kernel("order/order.cu", "count_runs", "u64"),
-        )
-        for second in range(1 + (how.statistic is Statistic.MODE)):
-            schedule.launch(count, blocks_for(keys.size, 1), runs, keys, tags, slab, second)
-    q = schedule.constant(raw_scalar(np.array(how.q, FLOAT64).tobytes()))
-    blanks = optional_struct(how.fill.data), optional_struct(how.nan.data)
-    rules = how.statistic, how.method, how.skips_nan, how.min_count
-    schedule.launch(
-        kernel("order/order.cu", "pick", compared_as),
-        blocks_for(slices * out.shape[0], 1),
-        *(target_struct(out), keys, tags, runs, slab, ranges),
-        *_split(layout.axes(out.shape[1:], out=out.strides[1:]), slot_axes),
-        (q, out.shape[0], out.strides[0], *rules, *blanks),
-    )
-
-
-def _slabs(lines: int, length: int, ends: Any) -> Iterator[_Slab]:
-    """Cut lines of `length` listed values each into slabs, without splitting any range."""
-    limit = tuning.sorted_at_once
-    if length <= limit or ends is None:
-        step, ranges = max(limit // max(length, 1), 1), 1 if ends is None else len(ends)
-        for first in range(0, lines, step):
-            yield _Slab(first, min(step, lines - first), 0, ranges, 0, length)
-        return
-    ends, first, skipped = ends.get(), 0, 0
-    while first < len(ends):
-        last = max(int(np.searchsorted(ends, skipped + limit, "right")) - 1, first)
-        for line in range(lines):
-            yield _Slab(line, 1, first, last + 1 - first, skipped, int(ends[last]) - skipped)
-        first, skipped = last + 1, int(ends[last])
+    ranked = Ranked(schedule, how, *operands)
+    rank_slices(ranked, Slices.of(ranked, *cuts), longest, total)
 
 
 def _rank(
     how: Ranking,
-    out: Array,
-    slot_axes: Shape,
-    values: Any,
-    shape: Shape,
+    operands: _Operands,
     entry_axes: Shape,
+    slot_axes: Shape,
     ranges: Ranges | None = None,
-    where: Any = None,
+    lengths: tuple[int, int] | None = None,
 ) -> None:
-    """`out` has a first axis for the quantiles, which `slot_axes` does not count."""
+    """`lengths` are those of the longest range and of all, unless no two ranges overlap."""
+    out, shape = operands[:2]
     if not out.size or (ranges is not None and not len(ranges.starts)):
         return
-    lines = math.prod(n for d, n in enumerate(shape) if d not in entry_axes)
-    ends, length, arrays = None, math.prod(shape[d] for d in entry_axes), (None,) * 4
-    if ranges is not None:
-        stops = cupy.arange(1, len(ranges.starts) + 1) if ranges.stops is None else ranges.stops
-        ends = cupy.cumsum(stops - ranges.starts)
-        length, arrays = int(ends[-1]), tuple(ranges)
-    for numbers in _slabs(lines, length, ends):
-        slab, size = (ends, *numbers), (numbers.lines * numbers.length,)
-        keys, tags = empty(size, UINT64), empty(size, INT64)
-        _list_keys(keys, tags, slab, arrays, shape, entry_axes, values, where, how.has_nat)
-        order = cupy.argsort(keys)
-        order = order[cupy.argsort(tags[order])]  # CuPy's sort is stable
-        # With both as int64, CuPy compiles one kernel for the two gathers.
-        keys, tags = keys.view(INT64)[order].view(UINT64), tags[order]
-        _pick(out, keys, tags, slab, arrays, slot_axes, _compared_as(values.dtype), how)
+    if _sorts(how):
+        count_runs(how, operands, entry_axes, slot_axes, ranges)
+        return
+    entries = math.prod(shape[d] for d in entry_axes)
+    cuts = entry_axes, slot_axes, NO_RANGES if ranges is None else tuple(ranges)
+    _select(how, operands, cuts, *(lengths or (entries, entries)))
 
 
 def rank_axes(work: RankAxes, out: Array, a: Any, _: None, index: None, where: Any) -> None:
     slots = work.axes if out.ndim > len(work.shape) else ()  # those that keepdims has kept
-    _rank(work.ranking, out, slots, a, work.shape, work.axes, where=where)
+    _rank(work.ranking, (out, work.shape, a, where), work.axes, slots)
 
 
 def rank_groups(
@@ -157,11 +63,44 @@ def rank_groups(
 ) -> None:
     indexing = work.indexing
     slots = tuple(range(indexing.axis, indexing.axis + indexing.axes))
-    _rank(work.ranking, out, slots, values, indexing.shape, tuple(indexing.entry_axes), ranges)
+    operands = out, indexing.shape, values, None
+    _rank(work.ranking, operands, tuple(indexing.entry_axes), slots, ranges)
+
+
+@scheduled
+def _descend(
+    schedule: Schedule, how: Ranking, operands: _Operands, axis: int, ranges: Struct, longest: Any
+) -> None:
+    rank_overlapping(Ranked(schedule, how, *operands), axis, ranges, longest)
 
 
 def rank_ranges(
     work: RangeReduce, out: Array, values: Any, _: None, ranges: Ranges, where: None
 ) -> None:
-    assert isinstance(work.how, Ranking)
-    _rank(work.how, out, (work.axis,), values, work.shape, (work.axis,), ranges)
+    how, marks, count, lengths = work.how, work.reach.marks, len(ranges.starts), None
+    operands, length = (out, work.shape, values, None), work.shape[work.axis]
+    assert isinstance(how, Ranking)
+    if out.size and count and marks is not Marks.OFFSETS and not _sorts(how):
+        size = work.reach.size
+        is_known = marks is Marks.COUNTED and size <= tuning.tiled_window
+        longest, total = lengths = (size, size * count) if is_known else measure_ranges(ranges)
+        if 8 * longest > tuning.network_bytes and total > tuning.overlap * (length + count):
+            _descend(
+                how, operands, work.axis, tuple(ranges), None if marks is Marks.STOPS else longest
+            )
+            return
+    _rank(how, operands, (work.axis,), (work.axis,), ranges, lengths)
+
+
+@unless_declined
+@scheduled
+def rank_windows(schedule: Schedule, work: RankWindows, out: Buffer, a: Buffer) -> None:
+    ranked = Ranked(schedule, work.ranking, out, a.shape, a)
+    if by_tiles(ranked, work):
+        return
+    spec, *others = work.windows
+    if not work.border:
+        spec = spec.without_spare_pads(a.shape[spec.axis])
+    if others or spec.size * spec.windows <= tuning.overlap * spec.places:
+        raise Declined
+    rank_long_windows(ranked, spec, work.border)

@@ -15,7 +15,7 @@ from ..buffers import Buffer
 from ..layout import axes_struct, nearest_last
 from ..lines import Groups
 from ..operands import Sink, Source, values_for
-from ..schedule import Schedule, Struct, divide_up, kernel, scheduled
+from ..schedule import Declined, Schedule, Struct, divide_up, kernel, scheduled, unless_declined
 from ..sources import BLOCK
 from ..windows.along import along_lines
 
@@ -81,29 +81,18 @@ def reduce_ranges(
         _reduce_ranges(work, out, values, weights, tuple(ranges))
 
 
-class _TooLong(Exception):
-    """The windows do not fit in a block."""
-
-
+@unless_declined
 @scheduled
-def _roll_groups(
+def roll_groups(
     schedule: Schedule, work: RangeReduce, out: Buffer, a: Buffer, offsets: Buffer, order: Buffer
 ) -> None:
     how, reach = work.how, work.reach
     assert isinstance(how, Reduction)
+    # Each group is given room for one more window, which must not outweigh its own places.
+    if not 0 < (offsets.size - 1) * reach.size <= 2 * order.size:
+        raise Declined
     source = Source(work.shape, values_for(schedule, how, a), cast_to=how.cast_to)
     spec = WindowSpec(work.axis, reach.size, 1, 1, reach.before, work.shape[work.axis])
     sink, groups = Sink(schedule, out, how, source.typed), Groups(offsets, order)
     if not along_lines(schedule, spec, reach.border, how, work.min_count, source, sink, groups):
-        raise _TooLong
-
-
-def roll_groups(work: RangeReduce, out: Array, a: Array, offsets: Array, order: Array) -> bool:
-    # Each group is given room for one more window, which must not outweigh its own places.
-    if not 0 < (len(offsets) - 1) * work.reach.size <= 2 * len(order):
-        return False
-    try:
-        _roll_groups(work, out, a, offsets, order)
-    except _TooLong:
-        return False
-    return True
+        raise Declined

@@ -1,5 +1,6 @@
-// Where the windows by key or by time start and stop. ranges.cu and order.cu then reduce them.
+// Where the windows by key or by time start and stop. Other kernels then reduce them.
 #include "../source.cuh"
+#include "ranges.cuh"
 
 namespace fx {
 
@@ -45,6 +46,18 @@ FX_KERNEL measure_windows(i64* starts, const i64* offsets, i64 groups, const i64
     }
     starts[k] = low;
   }
+}
+
+// The length of the longest range, and that of all. Both start as 0.
+template <class T> FX_KERNEL measure_ranges(T* lengths, FX_FIXED Ranges ranges, i64 count) {
+  T longest = 0, total = 0;
+  for (i64 k = thread_number(); k < count; k += thread_count()) {
+    const i64 length = ranges.stop(k) - ranges.start(k);
+    longest = most(longest, length), total += length;
+  }
+  if (longest > look_at(lengths[0])) atomicMax(lengths, longest);
+  total = sum_through_lane(total);
+  if (lane() == kWarp - 1) atomicAdd(lengths + 1, total);
 }
 
 }  // namespace fx

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from ..._arrays.operands import Ranges
 from ..._model.dtypes import FLOAT64, INT64, UINT64, native
 from ..._model.ranges import Reach
 from ..._model.specs import Array, Scalar
+from .. import tuning
 from ..buffers import Buffer
-from ..memory import empty
+from ..memory import empty, zeros
 from ..operands import data_struct, spelling
-from ..schedule import Schedule, blocks_for, kernel, scheduled
+from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
 
 
 def add_counted_windows(
@@ -62,3 +64,17 @@ def measure_windows(offsets: Array, order: Any, on: Array, reach: Reach) -> Arra
     starts = empty((on if order is None else order).shape, INT64)
     _measure(starts, offsets, order, on, reach.length, reach.has_nat)
     return starts
+
+
+@scheduled
+def _measure_ranges(schedule: Schedule, lengths: Buffer, ranges: Struct) -> None:
+    count, chosen = ranges[0].size, kernel("ranges/windows.cu", "measure_ranges", "u64")
+    schedule.launch(chosen, min(blocks_for(count), tuning.blocks), lengths, ranges, count)
+
+
+def measure_ranges(ranges: Ranges) -> tuple[int, int]:
+    """The length of the longest range, and that of all. It waits for the device."""
+    lengths = zeros((2,), UINT64)
+    _measure_ranges(lengths, tuple(ranges))
+    longest, total = lengths.get().tolist()
+    return longest, total

@@ -6,11 +6,7 @@ from .. import tuning
 from ..lines import Groups, Lines, Tiling
 from ..operands import Sink, Source, TypedOp
 from ..schedule import Schedule, divide_up, kernel
-
-
-def has_pads(spec: WindowSpec, length: int, border: Border) -> bool:
-    """Whether some window has a place that holds no value."""
-    return not border and bool(spec.before or spec.places > length)
+from .slide import has_pads
 
 
 def sliding_state(op: TypedOp, reduction: Reduction) -> int:

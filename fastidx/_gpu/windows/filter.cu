@@ -1,17 +1,9 @@
 // Small windows over two or three axes, in one pass over memory. A thread slides down one column of
 // a tile, straight from global memory, and then along one row of it in shared memory.
-#include "../borders.cuh"
+#include "slide.cuh"
 #include "sliding.cuh"
 
 namespace fx {
-
-// The windows along one axis. `unit` is what a place counts in a position.
-struct Slide {
-  i64 length, windows, size, step, before, unit;
-  i64 stride, out_stride;
-
-  FX_INLINE i64 start(i64 window) const { return window * step - before; }
-};
 
 // The operands `cell`, `position`, `index` and `mask` of `tiles` are a tile's first window along x,
 // y and z, and its first channel. A channel is a place along the lanes that lie closest in memory.

@@ -6,9 +6,10 @@ from .. import layout, sources, tuning
 from ..buffers import Buffer
 from ..layout import axes_struct
 from ..operands import Sink, Source
-from ..schedule import Schedule, divide_up, kernel
+from ..schedule import Schedule, kernel, spelled
 from ..sources import BLOCK
-from .along import has_pads, sliding_state
+from .along import sliding_state
+from .slide import NO_SLIDE, has_pads, slide_struct
 
 _FILE = "windows/filter.cu"
 _PLACES, _PITCH = (sources.constant(_FILE, name) for name in ("kFilterPlaces", "kFilterPitch"))
@@ -52,54 +53,22 @@ def by_filter(
         return False
     across = int(across // 8 * 8 if channels == 1 else across)  # whole sectors of memory
 
-    def cut(axis: layout.Axis, each: int, **counts: int) -> layout.Axis:
-        return (
-            axis.with_strides(**counts)
-            .in_steps_of(each)
-            ._replace(length=divide_up(axis.length, each))
-        )
-
     tiles = [
         *lanes[:-1],
         *(axes[s.axis].with_strides(values=0, index=1) for s, _ in deep),
-        cut(axes[y.axis], rows, values=0, position=1),
-        cut(axes[x.axis], across, values=0, cell=1),
-        cut(lanes[-1], channels, mask=1),
+        axes[y.axis].with_strides(values=0, position=1).in_tiles_of(rows),
+        axes[x.axis].with_strides(values=0, cell=1).in_tiles_of(across),
+        lanes[-1].with_strides(mask=1).in_tiles_of(channels),
     ]
-    slides = [
-        (
-            source.shape[s.axis],
-            s.windows,
-            s.size,
-            s.step,
-            s.before,
-            unit,
-            *map(axes[s.axis].stride, ("values", "out")),
-        )
-        for s, unit in reversed(specs)
-    ]
-    shape = (
-        *map(int, (y.size, x.size, y.step, x.step)),
-        rows,
-        across,
-        channels,
-        "true" if deep else "false",
-    )
+    slides = [slide_struct(s, source.shape[s.axis], axes[s.axis], unit) for s, unit in specs[::-1]]
+    slides += [NO_SLIDE] * (3 - len(specs))
+    rest = lanes[-1].strides, lanes[-1].length, work.border, float(work.min_count)
+    shape = spelled("Shape", y.size, x.size, y.step, x.step, rows, across, channels, bool(deep))
     pads = any(has_pads(s, source.shape[s.axis], work.border) for s, _ in specs)
-    types = sink.op.name, source.traits, sink.type, f"Shape<{', '.join(map(str, shape))}>", pads
     schedule.launch(
-        kernel(_FILE, "filter", *types),
+        kernel(_FILE, "filter", sink.op.name, source.traits, sink.type, shape, pads),
         layout.size(tiles),
-        (
-            axes_struct(tiles),
-            *slides,
-            *[(0,) * 8] * (3 - len(specs)),
-            lanes[-1].strides,
-            lanes[-1].length,
-            work.border,
-            float(work.min_count),
-        ),
-        *(source.struct, sink.struct),
+        *((axes_struct(tiles), *slides, *rest), source.struct, sink.struct),
         shared=8 * _PLACES + (rows + 1) * _PITCH * item,
     )
     return True

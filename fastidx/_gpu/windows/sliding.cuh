@@ -85,11 +85,6 @@ template <class R, class T> struct Sliding {
   }
 };
 
-// How many of the `size` places from `first` on are in an axis of this length.
-FX_INLINE i64 places_inside(i64 first, i64 size, i64 length) {
-  return most(least(first + size, length) - most(first, 0), 0);
-}
-
 // The result of a window. An op that counts gives a gap if it has too few values.
 template <class Op> FX_INLINE auto window_result(const Sink& sink, const Op& op, double min_count) {
   auto result = sink.result(op);

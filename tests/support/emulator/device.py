@@ -162,6 +162,7 @@ class Kernel:
         pairs = enumerate(zip(args, self.parameters, strict=True))
         held = [self._packed(k, value, *parameter) for k, (value, parameter) in pairs]
         machine.launches += 1
+        machine.blocks += blocks
         machine.enqueue(partial(self._run, held, blocks, threads, shared_mem))
 
     def _run(self, held, blocks, threads, shared_mem):
@@ -183,7 +184,7 @@ class Machine:
         self.random = random.Random(0)  # which every launch draws its order of threads from
         self.owners = {}  # the device of each allocation, by its address
         self.waits = 0  # times that the host has waited for the device
-        self.launches = self.allocated = 0  # kernels and bytes, so far
+        self.launches = self.blocks = self.allocated = 0  # kernels, their blocks, and bytes, so far
         self.allocations_left = None
         self.graph = None  # while one is captured: its steps, and the memory that it has taken
 

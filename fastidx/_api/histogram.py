@@ -10,7 +10,7 @@ from .._core.dispatch import dispatch_array
 from .._inputs.axes import axes_of, require_same_axes
 from .._inputs.contents import Reading
 from .._inputs.conversion import as_array
-from .._inputs.kinds import is_on_disk
+from .._inputs.kinds import is_cupy, is_on_disk
 from .._model.arguments import as_axes, is_several
 from .._model.lengths import differ
 from .._primitives.groups import GROUP_REDUCE, HISTOGRAM_ALONG
@@ -33,13 +33,10 @@ def _per_coordinate(name: str, given: Any, count: int) -> Any:
 def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis: Any) -> Any:
     shape = tuple(codes[0].shape)
     axes = as_axes(_WHO, axis, len(shape))
-    if (
-        len(axes) == len(codes) == 1
-        and type(codes[0]) is Binned
-        and type(values) in (int, np.ndarray)
-    ):
+    is_plain = type(values) in (int, np.ndarray) or is_cupy(values)
+    if len(axes) == len(codes) == 1 and type(codes[0]) is Binned and is_plain:
         values = values if type(values) is int else np.moveaxis(values, axes[0], -1)
-        index = codes[0].of(np.moveaxis(np.asarray(codes[0].values), axes[0], -1))
+        index = codes[0].of(np.moveaxis(codes[0].at_hand().values, axes[0], -1))
         return dispatch_array(HISTOGRAM_ALONG, (None, values, None, index, None), sizes)
     # Otherwise each line's place is one more label.
     kept = [d for d in range(len(shape)) if d not in axes]

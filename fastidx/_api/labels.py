@@ -401,7 +401,8 @@ def make_bins(
 ) -> tuple[Any, int, Any]:
     """The index that bins `x`, the number of bins, and their edges.
 
-    On the host the index is a Binned. With `several`, even edges are those of `np.histogramdd`.
+    The index is a Binned, unless `x` is a framework's. With `several`, even edges are those of
+    `np.histogramdd`.
     """
     x = x._as_array(who) if isinstance(x, HoldsArrays) else x
     if adapters.framework_of(x) is None and not is_cupy(x):
@@ -412,4 +413,7 @@ def make_bins(
         span = adapters.untraced(_range_of, x)(who, x)
     operands, options = (None, x, None, None, None), (bins, span, several)
     edges = dispatch_array(_EDGES[who], operands, options)
+    if is_cupy(x):
+        thresholds = thresholds_of(who, edges_of(who, x.dtype, *options), x.dtype)
+        return binned(x, thresholds), size, edges
     return dispatch_array(_BIN[who], operands, options), size, edges

@@ -93,8 +93,9 @@ class Ranges(NamedTuple):
 class Binned:
     """An index that holds the bins of `values`, without storing them.
 
-    The CPU's kernels find each bin as they read, and drop a value that has none. For them it stands
-    wherever an array of the index may. All other code must take its `codes()`.
+    The kernels find each bin as they read, and drop a value that has none. For them it stands
+    wherever an array of the index may. All other code must take its `codes()`. Only the CPU's
+    kernels have a `search`.
     """
 
     dtype = INT64
@@ -108,6 +109,10 @@ class Binned:
     def of(self, values: Any) -> "Binned":
         """The same bins of other values of the same type."""
         return Binned(values, self.thresholds, self.search, self._codes)
+
+    def at_hand(self) -> "Binned":
+        """The same bins, with any values on disk read."""
+        return self if self.search is None else self.of(np.asarray(self.values))
 
     def codes(self) -> Any:
         return self._codes(self)

@@ -59,6 +59,14 @@ class Backend(Protocol):
     def rank_windows(self, work: RankWindows, out: Array, a: Array, /) -> bool:
         """As `roll_groups`, for an order statistic of windows. The CPU's takes them all."""
 
+    def factorize(
+        self, a: Array, sort: bool, are_codes: bool = False, minor: Any = None, size: int = 0, /
+    ) -> tuple[Array, Array]:
+        """The codes of an array on a GPU, and its distinct keys. Among codes, -1 is a gap.
+
+        With `minor`, dense codes below `size`, a key is `a * size + minor`.
+        """
+
     def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
 

@@ -14,7 +14,6 @@ from .._arrays.operands import (
     View,
     leaves_of,
     map_leaves,
-    with_codes,
 )
 from .._inputs.contents import POSITIONS, VALUES
 from .._inputs.conversion import as_array, as_index, as_out, as_stored, as_values
@@ -95,7 +94,7 @@ def as_operands(
         if type(value) is np.ndarray or (keeps and keeps.owns(value)):
             return value
         if type(value) is Binned:
-            return value if streams else value.of(np.asarray(value.values))
+            return value if streams else value.at_hand()
         if role == OUT:
             return as_out(who, name, value)
         if streams and is_on_disk(value):
@@ -127,7 +126,8 @@ def as_operands(
 
 
 def gpu_name(a: Any) -> str | None:
-    return None if type(a) in (np.ndarray, Binned, Stored) else f"GPU {a.device.id}"
+    a = a.values if type(a) is Binned else a
+    return None if type(a) in (np.ndarray, Stored) else f"GPU {a.device.id}"
 
 
 def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) -> Any:
@@ -146,7 +146,7 @@ def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) 
                 f"{primitive.names[role]} is on {own or 'the host'}; "
                 "fastidx moves no data between devices"
             )
-    return home
+    return home.values if type(home) is Binned else home
 
 
 def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
@@ -154,7 +154,6 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
     home = gpu_array(primitive, operands)
     if home is None:
         return primitive.executor.execute(operands, options, CPU)
-    operands = (*operands[:INDEX], with_codes(operands[INDEX]), *operands[WHERE:])
     with home.device:
         return primitive.executor.execute(operands, options, backend_of(home))
 

@@ -11,6 +11,7 @@ from .._cpu import state_size, stored_state_size
 from .gather.gather import gather
 from .gather.masks import list_nonzero, move_masked
 from .gather.move import copy
+from .groups.factorize import factorize
 from .groups.offsets import checked_offsets, segment_labels
 from .groups.softmax import softmax, softmax_groups
 from .groups.sort import sort_labels
@@ -38,6 +39,7 @@ __all__ = [
     "copy",
     "count_windows",
     "empty",
+    "factorize",
     "find_bad_index",
     "finish_states",
     "fold",

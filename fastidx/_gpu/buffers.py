@@ -8,8 +8,9 @@ import cupy
 import numpy as np
 
 from .._arrays.layout import row_numbers, unbroadcast, view_strides
-from .._arrays.operands import SortedLabels, View
+from .._arrays.operands import Binned, SortedLabels, View
 from .._model.specs import DType, Shape
+from .bins import search_table
 
 WIDEST_LOAD = 16  # bytes
 
@@ -25,6 +26,7 @@ class Buffer(NamedTuple):
     rows: "Buffer | None" = None
     row_stride: int = 0
     drops: bool = False
+    bins: "Bins | None" = None  # for an index that is the bins of these values
 
     @property
     def ndim(self) -> int:
@@ -46,6 +48,12 @@ class Buffer(NamedTuple):
         shape, strides = ((*t[:axis], *t[axis + 1 :], t[axis]) for t in (self.shape, self.strides))
         rows = self.rows and self.rows.moved_last(axis)
         return self._replace(shape=shape, strides=strides, rows=rows)
+
+
+class Bins(NamedTuple):
+    compared_as: DType
+    tables: tuple[Buffer, ...]  # for each coordinate
+    others: tuple[tuple[Buffer, int], ...] = ()  # the later coordinates, and their numbers of bins
 
 
 class ComposedPlan(NamedTuple):
@@ -70,6 +78,15 @@ def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
         strides.append(unit)
         unit *= length
     return tuple(reversed(strides))
+
+
+_PLAIN = Buffer(0, (), (), np.dtype(bool))[5:]
+
+
+def _described_bins(index: Binned, memory: list[Any]) -> Buffer:
+    thresholds = index.thresholds
+    values, table = describe([index.values, search_table(thresholds, index.values.dtype)], memory)
+    return values._replace(bins=Bins(thresholds.dtype, (table,)))  # type: ignore[no-any-return]
 
 
 def _described_view(view: View, memory: list[Any]) -> Buffer:
@@ -109,7 +126,7 @@ def describe(values: Iterable[Any], memory: list[Any]) -> tuple[Any, ...]:
         elif isinstance(x, cupy.ndarray):
             pointer = x.data
             misalignment = pointer.ptr % WIDEST_LOAD
-            fields = len(memory), x.shape, x.strides, x.dtype, misalignment, False, None, 0, False
+            fields = (len(memory), x.shape, x.strides, x.dtype, misalignment, *_PLAIN)
             x = tuple.__new__(Buffer, fields)  # in half the time of the constructor
             memory.append(pointer)
         elif (kind := type(x)) is tuple:
@@ -118,6 +135,8 @@ def describe(values: Iterable[Any], memory: list[Any]) -> tuple[Any, ...]:
             x = _described_view(x, memory)
         elif kind is SortedLabels:
             x = SortedLabels(*describe(x[:4], memory), *x[4:])
+        elif kind is Binned:
+            x = _described_bins(x, memory)
         elif kind is ComposedPlan:
             x = ComposedPlan(*describe(x, memory))
         elif kind is np.ndarray or isinstance(x, np.generic):

@@ -2,7 +2,7 @@
 // changes can give wrong values, but never an access outside the arrays.
 #pragma once
 #include "axes.cuh"
-#include "elements.cuh"
+#include "bins.cuh"
 
 namespace fx {
 
@@ -17,6 +17,7 @@ struct Index {
   const char* data;
   Type type;
   i64 bounds, extent;
+  Binning binning;
   u32* bad;  // set to 1 by an entry that `bounds` does not allow; may be null
 
   static constexpr i64 kDropped = -1, kBad = -2;
@@ -25,6 +26,8 @@ struct Index {
   template <class I> FX_INLINE i64 load(i64 offset) const {
     if constexpr (same<I, Dynamic>)
       return read_integer(data + offset, type.kind, type.size, type.flip);
+    else if constexpr (is_binned<I>)
+      return binning.slot(static_cast<I*>(nullptr), data, offset, type);
     else return convert<i64>(*reinterpret_cast<const I*>(data + offset));
   }
 

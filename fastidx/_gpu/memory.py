@@ -47,8 +47,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
     return cast(Array, cupy.ndarray(shape, dtype, reserve(math.prod(shape) * dtype.itemsize)))
 
 
-def zeros(shape: Shape, dtype: DType) -> Any:
-    return cupy.ndarray(shape, dtype, filled(math.prod(shape) * dtype.itemsize, 0))
+def full_of(byte: int, shape: Shape, dtype: DType) -> Any:
+    return cupy.ndarray(shape, dtype, filled(math.prod(shape) * dtype.itemsize, byte))
 
 
 def restride(a: Any, shape: Shape, strides: Shape, offset: int, writeable: bool) -> Array:

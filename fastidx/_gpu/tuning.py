@@ -83,6 +83,9 @@ overlap = 8  # ranges that cover each place more often than this share a wavelet
 tiled_window = 3072  # the longest for which each block builds its own
 sorted_at_once = 1 << 24  # values for a mode, unless a single slice has more
 
+# Keys
+first_table_bits = 22  # a hash table starts with up to 2 ** this places, and may fill half of them
+
 # What is kept on the host for repeated calls. A schedule takes some kilobytes, a template tens.
 schedules = 1024  # each for one call's exact lengths
 signatures = 256  # kinds of call, which differ in more than their lengths

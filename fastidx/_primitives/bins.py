@@ -7,8 +7,8 @@ import numpy as np
 from .. import _cpu
 from .._arrays.operands import Binned
 from .._core import host, streaming
-from .._core.backends import CPU, Backend, Kernel, backend_of
-from .._core.memory import dense_copy, to_host
+from .._core.backends import backend_of, device_of
+from .._core.memory import to_host
 from .._core.primitive import Primitive
 from .._inputs.disk import Stored, TypeChanged, boxes, slab_shape
 from .._inputs.kinds import is_cupy
@@ -24,28 +24,31 @@ from .several import reduce_each
 
 
 def binned(values: Any, thresholds: Array) -> Binned:
-    """The index that bins these values, which are on the host or on disk."""
-    return Binned(values, thresholds, _cpu.Bins(thresholds), codes_of)
+    """The index that bins these values, which are on the host, on disk or on a GPU."""
+    return Binned(values, thresholds, None if is_cupy(values) else _cpu.Bins(thresholds), codes_of)
 
 
 def _write_codes(out: Array, index: Binned) -> None:
     table, spec = (len(index.thresholds) - 1,), ArraySpec(out.shape, INT64)
-    CPU.resolve_index(out, indexing_of("bins", "", table, spec, Form.AXIS, 0, Bounds.DROP), index)
+    indexing = indexing_of("bins", "", table, spec, Form.AXIS, 0, Bounds.DROP)
+    backend_of(out).resolve_index(out, indexing, index)
 
 
 def codes_of(index: Binned) -> Array:
-    codes = np.empty(index.shape, INT64)
-    _write_codes(codes, index.of(np.asarray(index.values)))
+    index = index.at_hand()
+    with device_of(index.values):
+        codes = backend_of(index.values).empty(index.shape, INT64)
+        _write_codes(codes, index)
     return codes
 
 
 def narrow_codes(index: Binned) -> Array:
     """The codes in the narrowest type that holds them, which is the quickest to write and read.
 
-    Values on disk are read a slab at a time.
+    Values on disk are read a slab at a time. The codes of those on a GPU are int64.
     """
     count, x = len(index.thresholds) - 1, index.values
-    if count >= 2**31:
+    if count >= 2**31 or is_cupy(x):
         return codes_of(index)
     numbers = np.arange(count, dtype=np.min_scalar_type(-count))
     options = (0, "drop", -1)
@@ -61,24 +64,13 @@ def narrow_codes(index: Binned) -> Array:
     return codes
 
 
-def _bin_on_cpu(work: Bin, out: Array, x: Array, *unused: None) -> None:
+def _bin(work: Bin, out: Array, x: Array, *unused: None) -> None:
     _write_codes(out, binned(x, np.frombuffer(work.thresholds, work.dtype)))
-
-
-def _bin_on_gpu(work: Bin, out: Array, x: Array, *unused: None) -> None:
-    backend, thresholds = backend_of(out), np.frombuffer(work.thresholds, work.dtype)
-    xp, values = backend.xp, dense_copy(x, work.dtype)
-    codes = xp.searchsorted(xp.asarray(thresholds[:-1]), values, side="right") - 1
-    backend.copy(out, xp.where(values <= thresholds[-1], codes, -1))
 
 
 def _check_codes(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Bin]:
     thresholds = thresholds_of(who, edges_of(who, x.data.dtype, bins, span, several), x.data.dtype)
     return Call(who, ShapeDtype(x.data.shape, INT64), Bin(thresholds.tobytes(), thresholds.dtype))
-
-
-def _select_codes(work: Bin, backend: Backend) -> Kernel:
-    return _bin_on_cpu if backend is CPU else _bin_on_gpu
 
 
 def _check_edges(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Edges]:
@@ -87,8 +79,7 @@ def _check_edges(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Cal
 
 
 def _write_edges(work: Edges, out: Array, *unused: Any) -> None:
-    backend = backend_of(out)
-    backend.copy(out, backend.xp.asarray(np.frombuffer(work.data, out.dtype)))
+    backend_of(out).copy(out, np.frombuffer(work.data, out.dtype))
 
 
 def finite_range(who: str, x: Any) -> tuple[Any, Any]:
@@ -104,11 +95,7 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
         ends = np.array([to_host(np.asarray(y) if np.isscalar(y) else y) for y in found])
     if np.isinf(ends).any():
         most = np.finfo(np.float64).max
-        index: Any
-        if is_cupy(x):
-            index = host.run(BIN, (None, x, None, None, None), ((-most, most), None, False))
-        else:
-            index = binned(x, np.array([-most, most]))
+        index = binned(x, np.array([-most, most]))
         options = {"size": 1, "axis": 0, "bounds": "drop", "dtype": dtype}
         found = reduce_each(who, GROUP_REDUCE, ops, (None, x, None, index, None), options)
         ends = np.concatenate([to_host(y) for y in found])
@@ -118,5 +105,5 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
 
 
 # Both take `bins`, a range, and whether the edges are those of np.histogramdd.
-BIN = Primitive("bins", "- x - - -", _check_codes, _select_codes)
+BIN = Primitive("bins", "- x - - -", _check_codes, lambda *_: _bin)
 EDGES = Primitive("bins.edges", "- x - - -", _check_edges, lambda *_: _write_edges)

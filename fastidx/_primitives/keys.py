@@ -9,7 +9,7 @@ from .. import _cpu
 from .._arrays.columns import Chunk, Column, Layout
 from .._core import host
 from .._core.backends import backend_of, device_of
-from .._core.memory import dense_copy, to_host
+from .._core.memory import to_host
 from .._inputs.columns import column_of, of_array, of_contents, ranks_of_objects, taken
 from .._inputs.contents import with_gaps
 from .._inputs.kinds import is_cupy
@@ -147,35 +147,24 @@ def _of_column(column: Column, sort: bool) -> Factors:
     return codes, taken(column.source, places)
 
 
-def _on_gpu(keys: Any, sort: bool, gap: Any = None) -> Factors:
-    """Factorize by CuPy's stable sort. NaN gets no label, and nor does a key that equals `gap`."""
-    dtype, xp = of_array(_WHO, np.empty(0, keys.dtype)).dtype, backend_of(keys).xp
-    flat: Any = dense_copy(keys, _wide(dtype)).reshape(-1) + 0  # which makes -0 into 0
-    places = xp.flatnonzero(flat == flat if gap is None else flat != gap)
-    order = places[xp.argsort(flat[places])]
-    ascending, is_first = flat[order], xp.full(order.shape, True, bool)
-    is_first[1:] = ascending[1:] != ascending[:-1]
-    numbers, firsts = xp.cumsum(is_first) - 1, order[xp.flatnonzero(is_first)]
-    if not sort:
-        appearance = xp.argsort(firsts)
-        numbers, firsts = xp.argsort(appearance)[numbers], firsts[appearance]
-    codes = xp.full(flat.shape, -1, INT64)
-    codes[order] = numbers
-    return codes.reshape(keys.shape), to_host(flat[firsts]).astype(dtype)
+def _on_gpu(keys: Any, sort: bool, *how: Any) -> Factors:
+    """`how` is the rest of what `Backend.factorize` takes."""
+    of_array(_WHO, np.empty(0, keys.dtype))  # which refuses other types
+    with device_of(keys):
+        codes, distinct = backend_of(keys).factorize(keys, sort, *how)
+        return codes, to_host(distinct)
 
 
 def _of_part(column: Any, sort: bool) -> tuple[Array, list[Any]]:
     """The codes of one item of a tuple, and its arrays of keys. Only Labels have several."""
     if is_cupy(column):
-        with device_of(column):
-            codes, keys = _on_gpu(column, sort)
+        codes, keys = _on_gpu(column, sort)
         return codes, [keys]
     if type(column) is not Coded:
         codes, keys = _of_column(column_of(_WHO, column), sort)
         return codes, [keys]
     if is_cupy(column.codes):
-        with device_of(column.codes):
-            codes, used = _on_gpu(column.codes, sort, -1)
+        codes, used = _on_gpu(column.codes, sort, True)
     else:
         codes, used = _of_plain(of_contents(_WHO, with_gaps(column.codes, column.codes < 0)), sort)
     return codes, [taken(keys, used.astype(INT64)) for keys in column.keys]
@@ -189,7 +178,7 @@ def _paired(first: Array, second: Array, size: int) -> Array:
     gaps = (first < 0) | (second < 0)
     first *= size
     first += second
-    backend_of(first).copy(first, np.asarray(_NO_KEY), gaps)
+    np.copyto(first, _NO_KEY, where=gaps)
     return first
 
 
@@ -209,12 +198,12 @@ def factorize_columns(columns: tuple[Any, ...], sort: bool) -> Factors:
         size = max(len(distinct[0]), 1)
         if len(keys[0]) * size >= 2**63:
             raise OverflowError(f"{_WHO}: keys has more combinations than 64 bits can number")
-        with device_of(codes):
+        if is_cupy(codes):
+            codes, numbers = _on_gpu(codes, sort, True, own, size)
+        else:
             pairs = _paired(codes, own, size)
             del own
-            codes, numbers = (
-                _on_gpu(pairs, sort, _NO_KEY) if is_cupy(pairs) else _of_numbers(pairs, sort)
-            )
+            codes, numbers = _of_numbers(pairs, sort)
         keys = [taken(x, numbers // size) for x in keys]
         keys += [taken(x, numbers % size) for x in distinct]
     return codes, tuple(keys)

@@ -87,7 +87,12 @@ def _with_fresh_kernels():
         (by_shared_buckets, "1u);\n    __threadfence();", "1u);", "race in global"),
         (by_sorting, "i64 unit, i64 cells, K* keys", "int unit, i64 cells, K* keys", "argument 2"),
         (by_sorting, "K* keys) {\n  FX_EACH", "u8* keys) {\n  FX_EACH", "1-byte items"),
-        (gathered, "  i64 bounds, extent;", "  i64 bounds, extent, spare;", "a struct of 64 bytes"),
+        (
+            gathered,
+            "  i64 bounds, extent;",
+            "  i64 bounds, extent, spare;",
+            "a struct of 120 bytes",
+        ),
     ],
 )
 def test_a_planted_bug_is_found(monkeypatch, call, right, wrong, fault):

@@ -44,7 +44,7 @@ _SMALL_GPU |= {"sorted_at_once": 100, "short_row": 0, "shifted_row": 1, "folded_
 _SMALL_GPU |= {"staged_bytes": 256, "shortest_tile": 2, "serial_entries": 4, "mask_blocks": 1}
 _SMALL_GPU |= {"longest_run": 2, "chain_bits": 1, "many_lines": 1, "short_line": 2}
 _SMALL_GPU |= {"network_bytes": 32, "warp_slice": 12, "shortest_piece": 8, "overlap": 1}
-_SMALL_GPU |= {"pieces_from": 0, "shared_quantiles": 2}
+_SMALL_GPU |= {"pieces_from": 0, "shared_quantiles": 2, "first_table_bits": 2}
 _NO_TOTALS = {"cells_per_element": 0, "few_elements": 0}
 GPU_THRESHOLDS = {
     "default": {},

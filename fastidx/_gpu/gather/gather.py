@@ -10,7 +10,7 @@ from ..buffers import Buffer, alignment
 from ..indices.cells import Table
 from ..indices.labels import Labels
 from ..layout import divisor_struct, merged, nearest_last
-from ..operands import Source, element_type, is_typed
+from ..operands import Source, is_typed
 from ..schedule import Schedule, Struct, divide_up, kernel, scheduled
 from .move import add_fill, move
 
@@ -64,7 +64,7 @@ def gather(
     table, zeros = Table(a.strides, work.indexing), not any(work.fill.data)
     if work.indexing.bounds is Bounds.DROP and not zeros:
         add_fill(schedule, out, work.fill)
-    index = labels.struct(checks), element_type(labels.index, is_typed(out.shape))
+    index = labels.struct(checks), labels.type(is_typed(out.shape))
     if not _take_rows(out, a, table, labels, index, zeros):
         elements = layout.axes(
             out.shape, out=out.strides, values=table.strides, index=labels.strides

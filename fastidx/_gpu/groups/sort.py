@@ -15,7 +15,7 @@ from ..gather.move import add_copy
 from ..indices.labels import Labels
 from ..layout import Axis, axes_struct
 from ..memory import empty
-from ..operands import element_type, is_typed, spelling
+from ..operands import is_typed, spelling
 from ..schedule import Schedule, blocks_for, divide_up, kernel, scheduled
 from ..sources import BLOCK, WARP
 
@@ -94,7 +94,7 @@ def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
     keys = schedule.empty(
         (n,), np.dtype(np.uint32) if max(n, cells) < tuning.narrow_below else INT64
     )
-    types = element_type(labels.index, is_typed((n,))), spelling(keys.dtype)
+    types = labels.type(is_typed((n,))), spelling(keys.dtype)
     schedule.launch(
         kernel("groups/sort.cu", "make_keys", *types),
         blocks_for(n),

@@ -12,24 +12,59 @@ from ..._model.arguments import common_shape
 from ..._model.dtypes import INT64, UINT64
 from ..._model.indexing import Bounds, Indexing
 from ..._model.specs import Array, Shape
-from .. import layout, tuning
-from ..buffers import Buffer
+from .. import layout, sources, tuning
+from ..bins import guess_type
+from ..buffers import Bins, Buffer
+from ..keys import as_numbers
 from ..layout import axes_struct, broadcast_strides
 from ..memory import empty
-from ..operands import element_type, is_typed, type_struct
-from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
+from ..operands import element_type, is_typed, spelling, type_struct
+from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled, spelled
+
+_COORDINATES = sources.constant("bins.cuh", "kCoordinates")
+
+
+def _binning_struct(bins: Bins | None) -> Struct:
+    if bins is None:
+        return (bytes(8 * (3 * _COORDINATES - 2)),)
+    spare = _COORDINATES - len(bins.tables)
+    others = *bins.others, *[(None, 0)] * spare
+    return *bins.tables, *[None] * spare, *zip(*others, strict=True)
 
 
 def index_struct(
     index: Buffer | None, bounds: Bounds, extent: int, bad: Buffer | None = None
 ) -> Struct:
-    return index, type_struct(index.dtype if index else INT64), bounds, extent, bad
+    binning = _binning_struct(index.bins if index else None)
+    return index, type_struct(index.dtype if index else INT64), bounds, extent, binning, bad
+
+
+def index_type(index: Buffer, typed: bool) -> str:
+    """The type I of index.cuh."""
+    own = element_type(as_numbers(index), typed)
+    if index.bins is None:
+        return own
+    types = map(spelling, (index.bins.compared_as, guess_type(index.dtype)))
+    return spelled("BinOf", own, *types, len(index.bins.tables))
+
+
+def _as_coordinates(terms: list[Buffer], lengths: Shape) -> list[Buffer]:
+    """The bins of a few arrays that are laid out alike, as one term. Other terms stay apart."""
+    first, *others = terms
+    if not (first.bins and 1 < len(terms) <= _COORDINATES):
+        return terms
+    form = first.shape, first.strides, first.dtype, index_type(first, True)
+    if any((x.shape, x.strides, x.dtype, index_type(x, True)) != form for x in others):
+        return terms
+    tables = tuple(x.bins.tables[0] for x in terms if x.bins)
+    later = tuple(zip(others, lengths[1:], strict=True))
+    return [first._replace(bins=first.bins._replace(tables=tables, others=later))]
 
 
 def _read(schedule: Schedule, name: str, shape: Shape, index: Struct, *others: Any) -> None:
     """Launch a kernel that reads an index, as it broadcasts to `shape`."""
     entries = layout.axes(shape, index=broadcast_strides(index[0], len(shape)))
-    chosen = kernel("indices/labels.cu", name, element_type(index[0], is_typed(shape)))
+    chosen = kernel("indices/labels.cu", name, index_type(index[0], is_typed(shape)))
     schedule.launch(chosen, blocks_for(math.prod(shape)), axes_struct(entries), index, *others)
 
 
@@ -65,6 +100,7 @@ class Labels:
         """With `into`, the slots are written there, -1 where dropped."""
         index = index.labels if type(index) is SortedLabels else index
         terms = [term.unbroadcast() for term in (index if type(index) is tuple else (index,))]
+        terms = _as_coordinates(terms, indexing.lengths)
         self.schedule, self.index, self.bounds = schedule, terms[0], indexing.bounds
         self.extent = math.prod(indexing.lengths)
         extents = indexing.lengths if len(terms) > 1 else (self.extent,)
@@ -96,6 +132,9 @@ class Labels:
         if term.from_host:
             self.schedule.check_on_host(partial(_require_in_range, self.bounds), extent, term)
         return not term.from_host
+
+    def type(self, typed: bool) -> str:
+        return index_type(self.index, typed)
 
     def struct(self, checks: bool = False) -> Struct:
         """The struct Index, for a kernel.

@@ -8,7 +8,7 @@ from ..._model.ranges import Reach
 from ..._model.specs import Array, Scalar
 from .. import tuning
 from ..buffers import Buffer
-from ..memory import empty, zeros
+from ..memory import empty, full_of
 from ..operands import data_struct, spelling
 from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
 
@@ -74,7 +74,7 @@ def _measure_ranges(schedule: Schedule, lengths: Buffer, ranges: Struct) -> None
 
 def measure_ranges(ranges: Ranges) -> tuple[int, int]:
     """The length of the longest range, and that of all. It waits for the device."""
-    lengths = zeros((2,), UINT64)
+    lengths = full_of(0, (2,), UINT64)
     _measure_ranges(lengths, tuple(ranges))
     longest, total = lengths.get().tolist()
     return longest, total

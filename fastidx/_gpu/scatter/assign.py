@@ -13,7 +13,7 @@ from ..gather.move import add_copy, move
 from ..indices.cells import Table, cell_table
 from ..indices.labels import Labels, index_struct, label_type
 from ..layout import Axis, axes_struct, broadcast_strides, nearest_last
-from ..operands import Source, data_struct, element_type, is_typed, spelling, target_struct
+from ..operands import Source, data_struct, is_typed, spelling, target_struct
 from ..schedule import Schedule, blocks_for, kernel, scheduled
 
 
@@ -26,7 +26,7 @@ def _claim(
     """
     schedule, n = labels.schedule, layout.size(entries)
     winners, named, bits = cell_table(schedule, cells, n, label_type(n), 0xFF)
-    types = element_type(labels.index, source.typed), spelling(winners.dtype)
+    types = labels.type(source.typed), spelling(winners.dtype)
     schedule.launch(
         kernel("scatter/assign.cu", "claim", *types),
         blocks_for(n),
@@ -58,7 +58,7 @@ def _write_all(out: Buffer, values: Buffer, table: Table, labels: Labels, shape:
     )
     labels.verify()
     schedule.launch(
-        kernel("scatter/assign.cu", "write_all", word, element_type(labels.index, is_typed(shape))),
+        kernel("scatter/assign.cu", "write_all", word, labels.type(is_typed(shape))),
         blocks_for(layout.size(elements)),
         *(
             axes_struct(elements),

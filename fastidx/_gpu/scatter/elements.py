@@ -6,7 +6,7 @@ from .. import layout, tuning
 from ..indices.cells import Cells
 from ..indices.labels import Labels
 from ..layout import Axis, axes_struct, merged, nearest_last
-from ..operands import Source, element_type
+from ..operands import Source
 from ..schedule import Struct
 
 
@@ -25,7 +25,7 @@ class Elements(NamedTuple):
 
     @property
     def index_type(self) -> str:
-        return element_type(self.labels.index, self.source.typed)
+        return self.labels.type(self.source.typed)
 
     def dense_width(self) -> int:
         """The length of the rows if they are laid out as the struct Dense says, and otherwise 0."""

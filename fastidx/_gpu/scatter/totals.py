@@ -12,6 +12,7 @@ from ..._model.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT32, INT64, UINT64,
 from ..._model.ops import Reduction, State
 from ..._model.specs import DType
 from .. import device, layout, tuning
+from ..buffers import Buffer
 from ..compiler import Specialisation
 from ..layout import Axis, axes_struct, divisor_struct
 from ..operands import Sink, Source, spelling
@@ -110,22 +111,46 @@ def _add_few_entries(
     elements.labels.verify()
 
 
-def _add_few_cells(elements: Elements, totals: _Totals, sink: Sink, shared_bytes: int) -> None:
-    schedule, cells, tile = elements.labels.schedule, sink.out.size, LARGE_BLOCK * BATCH
-    # A block has to repay the clearing and the merging of its cells.
+def _tally(elements: Elements, totals: _Totals, table: Buffer, shared_bytes: int) -> None:
+    cells = table.size // totals.most_words
+    spread = min(_words(shared_bytes) // cells, WARP).bit_length() - 1
+    shared_bytes = 4 * cells << spread
+    # A block has to repay the clearing and the merging of its counts.
+    blocks = divide_up(elements.size, tuning.entries_per_bin * cells << spread)
+    elements.labels.schedule.launch(
+        _large_kernel("scatter/tally.cu", "tally", shared_bytes, totals.name, elements.index_type),
+        min(blocks, device.limits().resident(LARGE_BLOCK, shared_bytes)),
+        *(elements.labels.struct(True), elements.size, spread, table),
+        shared=shared_bytes,
+    )
+
+
+def _add_to_table(elements: Elements, totals: _Totals, table: Buffer, shared_bytes: int) -> None:
+    cells, tile = table.size // totals.most_words, LARGE_BLOCK * BATCH
     tiles, fewest = divide_up(elements.size, tile), divide_up(tuning.entries_per_bin * cells, tile)
     each = max(divide_up(tiles, device.limits().resident(LARGE_BLOCK, shared_bytes)), fewest)
     room = min(
         _words(shared_bytes), 4 * WARP * (cells * totals.usual_words // 2 + totals.most_words)
     )
-    table = schedule.filled((totals.most_words * cells,), _WORD, 0)
     types = totals.name, elements.reader(tile), totals.most_words
-    schedule.launch(
+    elements.labels.schedule.launch(
         _large_kernel("scatter/few_cells.cu", "add_few_cells", shared_bytes, *types),
         divide_up(tiles, each),
         *(elements.struct(True), cells, each, (each * tile).bit_length(), room, table),
         shared=_HEADER + 4 * room,
     )
+
+
+def _add_few_cells(
+    elements: Elements, totals: _Totals, sink: Sink, shared_bytes: int, counts_entries: bool
+) -> None:
+    schedule, cells = elements.labels.schedule, sink.out.size
+    table, bins = (
+        schedule.filled((totals.most_words * cells,), _WORD, 0),
+        elements.labels.index.bins,
+    )
+    tallies = counts_entries and elements.dense_width() == 1 and not (bins and bins.others)
+    (_tally if tallies else _add_to_table)(elements, totals, table, shared_bytes)
     elements.labels.verify()
     schedule.launch(
         kernel("scatter/few_cells.cu", "finish_few_cells", totals.name, sink.type),
@@ -212,7 +237,10 @@ def by_totals(elements: Elements, spread: set[int], reduction: Reduction, sink: 
     limits = device.limits()
     for shared_bytes in (limits.share(LARGE_BLOCK), limits.shared_bytes):
         if cells <= tuning.few_cells and cells * totals.usual_words < _words(shared_bytes):
-            _add_few_cells(elements, totals, sink, shared_bytes)
+            counts_entries = (
+                reduction.ones and reduction.state is State.SUM and totals.value == INT32
+            )
+            _add_few_cells(elements, totals, sink, shared_bytes, counts_entries)
             return True
     _add_by_buckets(elements, totals, sink)
     return True

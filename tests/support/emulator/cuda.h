@@ -56,6 +56,11 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
   return sum;
 }
 
+// A cached load of a word that others change with atomics.
+template <class T> inline T __ldca(const T* place) {
+  return *static_cast<const volatile T*>(place);
+}
+
 // Only for the types that have them on a device.
 #define ATOMIC(name, T, result)            \
   UNWATCHED inline T name(T* place, T x) { \

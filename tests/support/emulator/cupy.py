@@ -254,9 +254,7 @@ def ndim(a):
 
 broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
-argsort = _computed(lambda a: np.argsort(a, kind="stable"))
-cumsum, flatnonzero, searchsorted = map(_computed, (np.cumsum, np.flatnonzero, np.searchsorted))
-maximum, exp = map(_computed, (np.maximum, np.exp))
+cumsum, maximum, exp = map(_computed, (np.cumsum, np.maximum, np.exp))
 
 
 def matmul(x1, x2, out=None):

@@ -49,9 +49,9 @@ class Backend(Protocol):
     reduce_ranges: Kernel  # of RangeReduce too, with Ranges; its `out` has no axis for quantiles
 
     def roll_groups(
-        self, work: RangeReduce, out: Array, a: Array, offsets: Array, order: Array, /
+        self, work: RangeReduce, out: Array, a: Array, offsets: Array, order: Any, starts: Any, /
     ) -> bool:
-        """Windows of a Reduction by key, without listing their Ranges. Only a GPU has this.
+        """Windows of a Reduction by key, or with `starts` by time. Only a GPU has this.
 
         It returns False, having done nothing, for windows that are too long for it.
         """

@@ -59,8 +59,14 @@ struct Axes {
     FX_UNROLL for (int u = 0; u < U; ++u)
       at[u].add(outermost, numbers[u]);
   }
-  // `start` is passed by value, since NVRTC would load a reference's default from global memory.
-  FX_INLINE Offsets locate(i64 number, Offsets start = {}) const {
+  // A default for `start` would be loaded from global memory.
+  FX_INLINE Offsets locate(i64 number) const {
+    Offsets start;
+    FX_UNROLL for (i64& offset : start.of)
+      offset = 0;
+    return locate(number, start);
+  }
+  FX_INLINE Offsets locate(i64 number, Offsets start) const {
     i64 numbers[] = {number};
     Offsets at[] = {start};
     locate(numbers, at);

@@ -13,6 +13,14 @@ template <class T, class C, class G, int D> struct BinOf {
   // middle of a bin, the error cannot matter.
   struct alignas(16) Guess {
     G low, scale, clear, count;
+
+    template <class X> FX_INLINE G place(X x) const { return (convert<G>(x) - low) * scale; }
+    template <class X> FX_INLINE bool is_sure(X x, int& bin) const {
+      const G own = place(x);
+      bin = own > 0 && own < count ? int(own) : 0;
+      const G off = own - G(bin) - G(0.5);
+      return off < clear && off > -clear;
+    }
   };
   // The thresholds follow it. No guess is more than `reach` bins off.
   struct Table {
@@ -36,10 +44,8 @@ template <class T, class C, class G, int D> struct BinOf {
 
   // Gives -1 for a value that has no bin.
   template <class X> static FX_INLINE i64 find(const Table* table, const Guess& guess, X x) {
-    const G place = (convert<G>(x) - guess.low) * guess.scale;
-    const int bin = place > 0 && place < guess.count ? int(place) : 0;
-    if (magnitude(place - G(bin) - G(0.5)) < guess.clear) return bin;
-    return search(table, convert<C>(x), place);
+    int bin;
+    return guess.is_sure(x, bin) ? bin : search(table, convert<C>(x), guess.place(x));
   }
 };
 

@@ -56,6 +56,7 @@ template <class T, class F, class To, class Op> struct Run {
   Offsets at;
   i64 place, length, listed = 0;  // its first place, its line's length, and where its group starts
   int results, columns;           // how many it has, and its bundle has
+  bool is_plain;  // the block's runs are in one bundle, and have all their places and results
 
   FX_INLINE Run(const Lines& all, const Source& from, const Sink& to, i64 first_run)
       : lines(all), source(from), sink(to) {
@@ -75,6 +76,13 @@ template <class T, class F, class To, class Op> struct Run {
     at = lines.bundles.locate(exists ? bundle : 0), place = run * kLength;
     columns = exists ? int(least(lines.columns - at[Operand::cell], kWidth)) : 0;
     results = int(least(most(count - place, 0), kLength));
+    // The compiler sees that this is the same for all threads, since it follows from `first_run`.
+    within = {}, lines.runs.consume(first_run, within);
+    const i64 first = within[Operand::cell] * kLength, end = first + T::runs * kLength;
+    is_plain =
+        !T::grouped && first >= lines.before && end <= lines.results &&
+        end - lines.before <= lines.length &&
+        (kWidth == 1 || lines.bundles.locate(first_run)[Operand::cell] + kWidth <= lines.columns);
   }
 
   FX_INLINE bool exists() const { return column < columns; }
@@ -102,6 +110,14 @@ template <class T, class F, class To, class Op> struct Run {
   template <class Move> FX_INLINE void each_item(Operand operand, Move move) const {
     static_assert(T::runs % kLength == 0, "a thread would have different places of its runs");
     const int k = number % kLength, step = lines.reverse ? -k : k;
+    if (is_plain) {
+      const i64 first = place - number * kLength - (operand == Operand::out ? 0 : lines.before);
+      const i64 pitch = (lines.reverse ? -T::runs : T::runs) * lines.along[operand];
+      i64 own = offset(operand, first + number);
+      FX_UNROLL for (int u = 0; u < kLength; ++u, own += pitch)
+        move(u, number / kLength + u * (T::runs / kLength), k, own, true);
+      return;
+    }
     const i64 own = column * lines.across[operand] + (T::grouped ? 0 : step * lines.along[operand]);
     FX_UNROLL for (int u = 0; u < kLength; ++u) {
       const int run = number / kLength + u * (T::runs / kLength);
@@ -126,7 +142,7 @@ template <class T, class F, class To, class Op> struct Run {
       };
       const i64 first = place - lines.before;
       const u32 inside = columns ? mask(least(length - first, kLength)) & ~mask(-first) : 0;
-      if (column == 0) {
+      if (column == 0 && !is_plain) {
         const auto start = [&](Operand operand, i64 k) {
           return at[operand] + (T::grouped ? 0 : in_listing(k) * lines.along[operand]);
         };
@@ -135,7 +151,7 @@ template <class T, class F, class To, class Op> struct Run {
                                    u32(columns)};
         if constexpr (T::grouped) listings()[number] = in_listing(first);
       }
-      __syncthreads();
+      if (!is_plain) __syncthreads();
       In items[kLength];
       each_item(Operand::values, [&](int u, int, int, i64 offset, bool is_there) {
         items[u] = In{};
@@ -150,7 +166,7 @@ template <class T, class F, class To, class Op> struct Run {
   // For a kernel whose lines may have a border, it follows `load`.
   FX_INLINE void load_border() const {
     if constexpr (kStages) {
-      if (Border(lines.border) == Border::none) return;
+      if (Border(lines.border) == Border::none || is_plain) return;
       const i64 first = place - lines.before;
       if (exists() && (first < 0 || first + kLength > length)) {
         _Pragma("unroll 2") for (int k = 0; k < kLength; ++k) {

@@ -173,16 +173,18 @@ def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges:
 def reduce_ranges(
     work: RangeReduce, out: Array, values: Any, weights: Any, index: Any, _: None
 ) -> None:
-    backend = backend_of(out)
-    if backend is CPU or work.reach.marks is not Marks.COUNTED or isinstance(work.how, Ranking):
+    backend, reach = backend_of(out), work.reach
+    are_windows = reach.marks in (Marks.COUNTED, Marks.MEASURED)
+    if backend is CPU or not are_windows or isinstance(work.how, Ranking):
         run_ranges(work, out, values, weights, ranges_of(work, index, out))
         return
     offsets, order = groups_of(work, index, out)
-    with _filling_unlabelled(work, out, len(order), order):
-        if not backend.roll_groups(work, out, values, offsets, order):
-            backend.reduce_ranges(
-                work, out, values, None, windows_of(work.reach, index, offsets, order), None
-            )
+    timed = windows_of(reach, index, offsets, order) if reach.marks is Marks.MEASURED else None
+    count = work.shape[work.axis] if order is None else len(order)
+    with _filling_unlabelled(work, out, count, order):
+        if not backend.roll_groups(work, out, values, offsets, order, timed and timed.starts):
+            ranges = timed or windows_of(reach, index, offsets, order)
+            backend.reduce_ranges(work, out, values, None, ranges, None)
 
 
 RANGE_REDUCE = Primitive(

@@ -35,6 +35,15 @@ def by_shared_buckets():
         return fx.group_reduce(to_device(np.tile(VALUES, (2, 1))), np.tile(LABELS % 9, 2), size=9)
 
 
+def scanned():
+    return fx.scan(to_device(np.tile(VALUES.ravel(), 2)))
+
+
+def selected():
+    with gpu_thresholds("buckets", typed=True):
+        return fx.median(to_device(VALUES))
+
+
 def atomic():
     return fx.scatter(
         to_device(np.zeros((700, 2))), LABELS, to_device(VALUES), "sum", method="atomic"
@@ -85,6 +94,14 @@ def _with_fresh_kernels():
         (by_totals, "old = atomicAdd(digit, x);", "old = *digit, *digit += x;", "race in shared"),
         (by_shared_buckets, "__threadfence();\n    room =", "room =", "race in global"),
         (by_shared_buckets, "1u);\n    __threadfence();", "1u);", "race in global"),
+        (selected, "__threadfence();\n    room =", "room =", "race in global"),
+        (
+            scanned,
+            "publish(to[k], u64(1 + x.restarts) << 32 | own.at[k])",
+            "to[k] = u64(1) << 32 | own.at[k]",
+            "race in global",
+        ),
+        (scanned, "u32(atomicAdd(chain.words, u64(1)))", "blockIdx.x", "nobody writes"),
         (by_sorting, "i64 unit, i64 cells, K* keys", "int unit, i64 cells, K* keys", "argument 2"),
         (by_sorting, "K* keys) {\n  FX_EACH", "u8* keys) {\n  FX_EACH", "1-byte items"),
         (

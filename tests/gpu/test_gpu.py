@@ -481,6 +481,13 @@ def calls_of_any_length():
         lambda n, m, k: fx.segment_softmax(zeros(n), [0, n]),
         lambda n, m, k: fx.rolling(zeros(n + m), m, "var", step=k),
         lambda n, m, k: fx.rolling(zeros(n, 5), (k, 3), "max", align="center"),
+        lambda n, m, k: fx.rolling(zeros(n + m), m, "mean", align="center", border="edge"),
+        lambda n, m, k: fx.rolling(zeros(n + m, 2), m, "median", axis=0),
+        lambda n, m, k: fx.rolling(zeros(n, 5), (k, 3), "median", align="center"),
+        lambda n, m, k: fx.scan(zeros(n, k), "var", axis=0),
+        lambda n, m, k: fx.median(zeros(k, n), 1),
+        lambda n, m, k: fx.segment_reduce(zeros(n, k), np.linspace(0, n, m).astype(int), "median"),
+        lambda n, m, k: fx.histogram(zeros(n), m, (0, k)),
         lambda n, m, k: fx.fold(zeros(n, k), 2 * n + k - 2, step=2),
     ]
 

@@ -32,9 +32,9 @@ def patterns(shape, dtype):
 @pytest.mark.parametrize(
     ("shape", "axis", "kernel"),
     [
-        ((130, 7), 1, "7, true"),
-        ((3, 2, 50, 3), (1, 3), "6, true"),
-        ((31, 140), 0, "31, false"),
+        ((130, 7), 1, "7, Read::densely"),
+        ((3, 2, 50, 3), (1, 3), "6, Read::staged"),
+        ((31, 140), 0, "31, Read::directly"),
         ((5, 300), 1, "32, 1, true"),
         ((2100, 2), 0, "256, 1, true"),
         ((1, 4500), 1, "false, false>"),

@@ -9,11 +9,11 @@ from inputs import GROUP_OPS, ROLLING_OPS
 from mirror import to_device
 
 import fastidx as fx
-from fastidx._arrays.operands import SortedLabels, View
+from fastidx._arrays.operands import Ranges, SortedLabels, View
 from fastidx._core.dispatch import Intercept, dispatch
 from fastidx._core.exact import in_fixed_point
 from fastidx._core.guards import Guarded
-from fastidx._model.calls import Link, Links, OutMode, Reduce
+from fastidx._model.calls import Link, Links, OutMode, RangeReduce, Reduce
 from fastidx._model.indexing import Bounds, Form, indexing_of
 from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
@@ -25,7 +25,9 @@ emulator.install()
 
 from fastidx import _gpu  # noqa: E402
 from fastidx._gpu import compiler, schedule  # noqa: E402
-from fastidx._gpu.groups import sort  # noqa: E402
+from fastidx._gpu.groups import factorize, sort  # noqa: E402
+from fastidx._gpu.keys import keys_for  # noqa: E402
+from fastidx._gpu.ranges import ranges  # noqa: E402
 
 N = 1 << 16
 
@@ -186,8 +188,29 @@ def calls():
     options = (0, True, 0.5, 0, None, None)
     yield False, lambda: dispatch(DECAYED_SUMS, (None, x, None, None, None), options)
     yield False, lambda: fx.scan(rows, "nanvar")
-    yield False, lambda: fx.median(rows, 0)
+    yield False, lambda: fx.scan(zeros((8, N)), "max", axis=0)
+    yield False, lambda: fx.rolling(x, 9000, "max", align="center", border="wrap")
+    yield False, lambda: fx.rolling(rows, 9, "var", step=3, axis=0)
+    yield False, lambda: fx.rolling(zeros((40, 40, 40), "u1"), (3, 3, 3), "mean", align="center")
+    for shape, axis in ((N, 0), ((N, 8), 1), ((N // 64, 64), 1), ((16, 4096), 1), (9, 0)):
+        yield False, partial(fx.median, zeros(shape), axis)
+    yield False, lambda: fx.quantile(zeros(N, "f8"), (0.1, 0.2, 0.5, 0.7))
+    yield False, lambda: fx.segment_reduce(index, [0, 9, N], "median")
+    yield False, lambda: fx.rolling(rows, (3, 3), "median", align="center")
+    for size, a in ((99, x), (99, zeros(999, "f8")), (9000, index)):
+        yield False, lambda size=size, a=a: fx.rolling(a, size, "median")
     yield False, lambda: fx.reduce(index, "mode")
+    reduction = reduction_for("", OPS["var"], x.dtype, x.dtype)
+    work = RangeReduce((N,), 0, Reach(Marks.MEASURED, 9), OPS["var"], reduction)
+    yield False, partial(ranges._roll_groups, work, zeros(N), x, (index[:3], index, index), 99)
+    yield False, partial(_gpu.reduce_ranges, work, zeros(N), x, None, Ranges(index), None)
+    yield False, partial(ranges.measure_ranges, Ranges(index, index))
+    yield False, lambda: fx.histogram(x, 9, (0, 1))
+    yield False, lambda: fx.histogram((x, x), 9, [(0, 1)] * 2, weights=x)
+    yield False, lambda: fx.bins(index[:9], [0, 1, 9])
+    yield False, lambda: _gpu.factorize(x, False)
+    keys, table = keys_for(index.dtype), (zeros(9, "u8"), None, zeros((), "u8"))
+    yield False, partial(factorize._number, index, index[:4], zeros(N, "i4"), table, keys)
     offsets = to_device(np.array([0, N]))
     yield False, lambda: _gpu.count_windows(offsets, 5, 2)
     for times, size in ((index, 9), (x, 9.0)):

@@ -33,14 +33,14 @@ template <int N, class K> struct Network {
     }
   }
   // Registers have no addresses, so each bit of the rank chooses between two halves.
-  template <int Low = 0, int Size = 64> FX_INLINE K at(int rank) const {
+  template <int Low = 0, int Size = 64> FX_INLINE K at(u32 rank) const {
     if constexpr (Size == 1) {
       return keys[Low];
     } else if constexpr (Low + Size / 2 >= N) {
       return at<Low, Size / 2>(rank);
     } else {
       const K a = at<Low, Size / 2>(rank), b = at<Low + Size / 2, Size / 2>(rank);
-      return rank & Size / 2 ? b : a;
+      return a ^ ((a ^ b) & (K(0) - (rank / (Size / 2) & 1)));  // `?` would index local memory
     }
   }
 
@@ -52,6 +52,13 @@ template <int N, class K> struct Network {
   }
 
   template <class A, class To> FX_INLINE void store(const Ranking& how, i64 offset, int inside) {
+    // Or else the compiler would sort before it chooses between this and `store_median`.
+    FX_UNROLL for (K& key : keys) {
+      auto words = bit_cast<Words<sizeof(K) / 4>>(key);
+      FX_UNROLL for (u32& word : words.at)
+        asm volatile("" : "+r"(word));
+      key = bit_cast<K>(words);
+    }
     sort();
     int present = inside;
     if (how.keying.has_gaps) {
@@ -61,7 +68,7 @@ template <int N, class K> struct Network {
     }
     FX_ROLLED for (int k = 0; k < how.quantiles; ++k) {
       how.store<A, To>(offset, k, present, inside, [&](Rank rank) {
-        return Neighbours<K>{at(int(rank.low)), rank.share > 0 ? at(int(rank.low) + 1) : K(0)};
+        return Neighbours<K>{at(u32(rank.low)), rank.share > 0 ? at(u32(rank.low) + 1) : K(0)};
       });
     }
   }

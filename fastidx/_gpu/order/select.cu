@@ -163,7 +163,8 @@ FX_KERNEL select(FX_FIXED Slices slices, FX_FIXED List list, FX_FIXED Source sou
     };
     FX_ROLLED for (i64 q = 0; q < how.quantiles; q += Q) {
       __syncthreads();
-      if (threadIdx.x == 0) own.search = {};
+      if (threadIdx.x < Q) own.search.highs[threadIdx.x] = 0;
+      if (threadIdx.x == 0) own.search.absent = 0;
       FX_ROLLED for (int pass = 0; pass * Own::kBits < how.keying.bits; ++pass) {
         const typename Own::Digit digit(how.keying, pass);
         if constexpr (Held) own.count(digit, held);

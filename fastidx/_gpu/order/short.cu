@@ -6,10 +6,13 @@ namespace fx {
 
 constexpr int kShortBlock = 128;
 
-// Slices of N entries. If those lie closer together than the lines do, they are `Staged`: a block
-// reads them in their order in memory. Shared memory has an offset for each thread and for each
-// entry, and then a row of keys for each thread, of an odd length.
-template <class A, class F, class To, int N, bool Staged, bool IsMedian>
+// A thread reads its slice directly, unless the entries lie closer together than the lines do. Then
+// a block stages its slices, in their order in memory, which is simplest where they leave no gaps.
+enum class Read { directly, staged, densely };
+
+// Slices of N entries. Shared memory has an offset for each thread and for each entry, and then a
+// staged row of keys for each thread, of an odd length.
+template <class A, class F, class To, int N, Read Reading, bool IsMedian>
 FX_KERNEL rank_short(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Ranking how) {
   using K = Unsigned<A>;
   const bool exists = thread_number() < slices.lines.size;
@@ -21,13 +24,20 @@ FX_KERNEL rank_short(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Ra
   __syncthreads();
 
   Network<N, K> network;
-  const auto item = [](int u) { return u * kShortBlock + threadIdx.x; };
-  const auto locate = [&](int u) {
-    return Offsets{Staged ? of_lines[item(u) / N] + of_entries[item(u) % N]
-                          : slice.line[Operand::values] + of_entries[u]};
+  const auto read = [&](auto offset_of) {
+    const auto locate = [&](int u) { return Offsets{offset_of(u)}; };
+    read_keys<A, F, N>(network.keys, source, how.keying, locate, [](int) { return true; });
   };
-  read_keys<A, F, N>(network.keys, source, how.keying, locate, [](int) { return true; });
-  if constexpr (Staged) {
+  if constexpr (Reading == Read::directly) {
+    read([&](int u) { return slice.line[Operand::values] + of_entries[u]; });
+  } else {
+    const auto item = [](int u) { return u * kShortBlock + threadIdx.x; };
+    const i64 first = of_lines[0] + threadIdx.x * sizeof(typename F::T);
+    if (Reading == Read::densely && blockIdx.x + 1 < gridDim.x) {
+      read([&](int u) { return first + u * kShortBlock * i64(sizeof(typename F::T)); });
+    } else {
+      read([&](int u) { return of_lines[item(u) / N] + of_entries[item(u) % N]; });
+    }
     K* const rows = reinterpret_cast<K*>(of_entries + N);
     FX_UNROLL for (int u = 0; u < N; ++u)
       rows[item(u) + (N % 2 ? 0 : item(u) / N)] = network.keys[u];

@@ -23,10 +23,15 @@ def _search_bytes(q: int) -> int:
 def _by_threads(ranked: Ranked, slices: Slices, length: int) -> None:
     """For the slices of up to this length."""
     source, lines, key = ranked.source, layout.size(slices.lines), ranked.keys.dtype.itemsize
-    name, flags, shared = "rank_up_to", [slices.is_ranged], 0
+    flags: list[str | bool] = [slices.is_ranged]
+    name, shared = "rank_up_to", 0
     if not (slices.is_ranged or source.sparse):
         staged = source.distance(slices.entries[-1]) < source.distance(slices.lines[-1])
-        name, flags = "rank_short", [staged, ranked.is_median_of(length)]
+        both = layout.merged(x.with_strides(out=0) for x in (*slices.lines, *slices.entries))
+        is_dense = both == [layout.axis(lines * length, values=source.itemsize)]
+        is_dense = is_dense and "Dynamic" not in source.traits
+        way = "directly" if not staged else "densely" if is_dense else "staged"
+        name, flags = "rank_short", [f"Read::{way}", ranked.is_median_of(length)]
         shared = 8 * (_SHORT_BLOCK + length) + staged * _SHORT_BLOCK * (length | 1) * key
     ranked.schedule.launch(
         kernel(_SHORT, name, *ranked.types, length, *flags, threads=_SHORT_BLOCK),

@@ -16,9 +16,10 @@ struct Tiles {
   Axes tiles;
   Slide x, y, z;
   i64 border, pads;
+  i64 is_near;  // the offsets within a tile fit in 32 bits
 };
 
-// Shared memory has the offset of each place along each axis, a flag in 8 bytes, and the keys.
+// Shared memory has the offset of each place along each axis, a byte for each warp, and the keys.
 template <class A, class F, class To, class Z, class Y, class X, bool IsMedian>
 FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED Ranking how) {
   using K = Unsigned<A>;
@@ -26,38 +27,56 @@ FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED Ranking 
   constexpr int N = Z::size * Y::size * X::size, kRun = Z::run * Y::run * X::run;
   constexpr i64 kPad = 1ll << 61;
   i64 *const of_x = shared<i64>(), *const of_y = of_x + X::places, *const of_z = of_y + Y::places;
-  u32& has_gap = *reinterpret_cast<u32*>(of_z + Z::places);
+  u8* const gaps = reinterpret_cast<u8*>(of_z + Z::places);
   K* const tile = reinterpret_cast<K*>(of_z + Z::places + 1);
   const Offsets at = f.tiles.locate(blockIdx.x);
-  const int t = threadIdx.x;
-  const auto list = [&](i64* offsets, int count, const Slide& axis, i64 first) {
-    FX_ROLLED for (int k = t; k < count; k += kBlock) {
-      const i64 place = folded(axis.start(first) + k, axis.length, f.border);
-      offsets[k] = place >= 0 ? place * axis.stride : f.pads ? kPad : 0;
+  const u32 t = threadIdx.x;
+
+  // `offset_of(k, row, frame)` counts from `base`. Without `pads` it is never that of a pad.
+  bool has_gap = false;
+  const auto stage = [&](i64 base, bool pads, auto offset_of) {
+    constexpr int U = least_of<(kKeys + kBlock - 1) / kBlock, 8>;
+    FX_ROLLED for (int first = 0; first < kKeys; first += U * kBlock) {
+      const auto number = [&](int u) { return u32(first + u * kBlock + t); };
+      i64 offsets[U];
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        const u32 k = number(u) < kKeys ? number(u) : kKeys - 1;
+        offsets[u] = offset_of(k, k / kRow, Z::places > 1 ? k / kFrame : 0);
+      }
+      K keys[U];
+      read_keys<A, F, U>(
+          keys, source, how.keying, [&](int u) { return Offsets{base + offsets[u]}; },
+          [&](int u) { return !pads || offsets[u] < kPad / 2; });
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        if (number(u) < kKeys) tile[number(u)] = keys[u];
+        has_gap |= keys[u] == kGap<K>;
+      }
     }
   };
-  list(of_x, X::places, f.x, at[Operand::cell]), list(of_y, Y::places, f.y, at[Operand::position]);
-  list(of_z, Z::places, f.z, at[Operand::index]);
-  if (t == 0) has_gap = 0;
-  __syncthreads();
-
-  constexpr int U = least_of<(kKeys + kBlock - 1) / kBlock, 8>;
-  FX_ROLLED for (int first = t; first < kKeys; first += U * kBlock) {
-    i64 offsets[U];
-    FX_UNROLL for (int u = 0; u < U; ++u) {
-      const u32 k = least(first + u * kBlock, kKeys - 1);
-      offsets[u] =
-          of_z[Z::places > 1 ? k / kFrame : 0] + of_y[k / kRow % Y::places] + of_x[k % kRow];
-    }
-    K keys[U];
-    read_keys<A, F, U>(
-        keys, source, how.keying, [&](int u) { return Offsets{at[Operand::values] + offsets[u]}; },
-        [&](int u) { return offsets[u] < kPad / 2; });
-    FX_UNROLL for (int u = 0; u < U; ++u) {
-      if (first + u * kBlock < kKeys) tile[first + u * kBlock] = keys[u];
-      if (IsMedian && keys[u] == kGap<K>) publish(has_gap, 1u);
-    }
+  const i64 x0 = f.x.start(at[Operand::cell]), y0 = f.y.start(at[Operand::position]),
+            z0 = f.z.start(at[Operand::index]);
+  if (f.is_near && (x0 | y0 | z0) >= 0 && x0 + X::places <= f.x.length &&
+      y0 + Y::places <= f.y.length && z0 + Z::places <= f.z.length) {
+    const u32 by_x = u32(f.x.stride), by_y = u32(f.y.stride), by_z = u32(f.z.stride);
+    stage(at[Operand::values] + z0 * f.z.stride + y0 * f.y.stride + x0 * f.x.stride, false,
+          [&](u32 k, u32 row, u32 frame) {
+            return i32(k * by_x + row * (by_y - kRow * by_x) + frame * (by_z - Y::places * by_y));
+          });
+  } else {
+    const auto list = [&](i64* offsets, int count, const Slide& axis, i64 first) {
+      FX_ROLLED for (int k = t; k < count; k += kBlock) {
+        const i64 place = folded(first + k, axis.length, f.border);
+        offsets[k] = place >= 0 ? place * axis.stride : f.pads ? kPad : 0;
+      }
+    };
+    list(of_x, X::places, f.x, x0), list(of_y, Y::places, f.y, y0), list(of_z, Z::places, f.z, z0);
+    __syncthreads();
+    stage(at[Operand::values], true, [&](u32 k, u32 row, u32 frame) {
+      return of_z[frame] + of_y[row - frame * Y::places] + of_x[k - row * kRow];
+    });
   }
+  has_gap = __ballot_sync(kWholeWarp, has_gap);
+  if (lane() == 0) gaps[warp()] = has_gap;
   __syncthreads();
 
   const int x = t % X::threads * X::run, y = t / X::threads % Y::threads * Y::run,
@@ -87,7 +106,7 @@ FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED Ranking 
     }
     return network;
   };
-  if (IsMedian && !has_gap && count == kRun) {
+  if (IsMedian && !*reinterpret_cast<const u64*>(gaps) && count == kRun) {
     FX_UNROLL for (int r = 0; r < kRun; ++r)
       network_of(corner, r).template store_median<A, To>(how, out + r * along.out_stride);
     return;

@@ -56,12 +56,14 @@ def by_tiles(ranked: Ranked, work: RankWindows) -> bool:
     tiles = [*lanes, *reversed(tiles)]
     slides = [slide_struct(s, length, axis) for axis, length, s in sides]
     pads = any(has_pads(s, length, work.border) for _, length, s in sides)
+    span = sum(n * abs(side[0].stride("values")) for n, side in zip(places, sides, strict=True))
+    is_near = span < tuning.narrow_below
     ranked.schedule.launch(
         kernel(
             "order/tiles.cu", "rank_tiles", *ranked.types, *names[::-1], ranked.is_median_of(size)
         ),
         layout.size(tiles),
-        *((axes_struct(tiles), *slides, work.border, pads), source.struct, ranked.struct),
+        *((axes_struct(tiles), *slides, work.border, pads, is_near), source.struct, ranked.struct),
         shared=shared,
     )
     return True

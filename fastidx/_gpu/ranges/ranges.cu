@@ -25,8 +25,7 @@ struct Tree {
 };
 
 // A thread takes N ranges of a line, which `runs` gives it, with their number as the operand
-// `cell`. If N is more than 1, neither their starts nor their stops decrease. Those that overlap
-// then share a core, as rolling windows do, and only that needs the tree.
+// `cell`. If N is more than 1, they are as `reduce_neighbours` takes them.
 template <class R, class F, class To, int N>
 FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED RangeSpec spec,
                         FX_FIXED Tree tree, FX_FIXED Source source, FX_FIXED Sink sink) {
@@ -73,7 +72,7 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
     sink.out.store<To>(offset, result);
   };
 
-  i64 first = line[Operand::cell] * N;
+  const i64 first = line[Operand::cell] * N;
   if constexpr (N == 1) {
     const int grown = int(tree.levels + 1) * kFanOutBits;
     Op op = Op::identity();
@@ -82,26 +81,12 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
     if (tree.grows) *node(int(tree.levels) + 1, first) = op;
     else store(first, op);
   } else {
-    // Each thread has N states in shared memory, for the parts of its ranges before the core's
-    // stop.
-    Op* const heads = shared<Op>() + threadIdx.x;
-    for (const i64 end = least(first + N, spec.count); first < end;) {
-      i64 next = ranges.stop(first), after = first + 1;
-      while (after < end && ranges.start(after) < next) ++after;
-      Op op = Op::identity();
-      FX_ROLLED for (i64 k = after - 1, stop = next; k >= first; --k) {
-        Op head = Op::identity();
-        take(head, ranges.start(k), stop), stop = ranges.start(k);
-        op.merge(head), heads[(k - first) * kBlock] = op;
-      }
-      Op tail = Op::identity();
-      FX_ROLLED for (i64 k = first; k < after; ++k) {
-        take(tail, next, ranges.stop(k)), next = ranges.stop(k);
-        op = heads[(k - first) * kBlock], op.merge(tail);
-        store(k, op);
-      }
-      first = after;
-    }
+    const auto start = [&](int k) { return ranges.start(first + k); };
+    const auto stop = [&](int k) { return ranges.stop(first + k); };
+    const int count = int(least(spec.count - first, N));
+    Op* const states = shared<Op>() + threadIdx.x;  // N for each thread
+    reduce_neighbours<kBlock>(states, count, start, stop, take);
+    FX_ROLLED for (int k = 0; k < count; ++k) store(first + k, states[k * kBlock]);
   }
 }
 

@@ -14,4 +14,26 @@ struct Ranges {
   FX_INLINE i64 target(i64 k) const { return targets ? targets[k] : k; }
 };
 
+// Finds the states of a few ranges whose starts and stops do not decrease, and puts them `Pitch`
+// apart. Those that overlap share a core, as rolling windows do, so only that is long.
+// `take(op, start, stop)` gives `op` places that come after any that it has.
+template <int Pitch, class Op, class Start, class Stop, class Take>
+FX_INLINE void reduce_neighbours(Op* states, int count, Start start, Stop stop, Take take) {
+  for (int first = 0, after = 1; first < count; first = after++) {
+    auto next = stop(first), end = next;
+    while (after < count && start(after) < next) ++after;
+    Op op = Op::identity();
+    FX_ROLLED for (int k = after - 1; k >= first; --k) {
+      Op head = Op::identity();
+      take(head, start(k), end), end = start(k);
+      op.merge(head), states[k * Pitch] = op;
+    }
+    Op tail = Op::identity();
+    FX_ROLLED for (int k = first; k < after; ++k) {
+      take(tail, next, stop(k)), next = stop(k);
+      states[k * Pitch].merge(tail);
+    }
+  }
+}
+
 }  // namespace fx

@@ -14,10 +14,11 @@ from .. import layout, sources, tuning
 from ..buffers import Buffer
 from ..layout import axes_struct, nearest_last
 from ..lines import Groups
-from ..operands import Sink, Source, values_for
+from ..operands import Sink, Source, is_typed, values_for
 from ..schedule import Declined, Schedule, Struct, divide_up, kernel, scheduled, unless_declined
 from ..sources import BLOCK
-from ..windows.along import along_lines
+from ..windows.along import along_lines, along_times
+from .windows import measure_ranges
 
 _FAN_OUT = 1 << sources.constant("ranges/ranges.cu", "kFanOutBits")
 _RUN = 8  # windows that share a core
@@ -33,21 +34,16 @@ def _by_tree(
     levels = [length // _FAN_OUT**k for k in range(1, int((longest.bit_length() + 2) // 3))]
     tree = schedule.empty((*shape[:axis], sum(levels), *shape[axis + 1 :]), np.dtype(f"V{state}"))
     lanes = layout.axes(sink.out.shape, out=sink.out.strides, index=tree.strides, **source.strides)
-    own = lanes[axis]
+    own, types = lanes[axis], (sink.op.name, source.traits, sink.type)
+    spec = length, reach.origin, reach.before, work.min_count, own.strides
 
     def launch(count: int, run: int, complete: int, grows: bool) -> None:
         runs = layout.axis(divide_up(count, run), cell=1)
         threads = [runs if each is own else each for each in nearest_last(lanes, "values", "out")]
         schedule.launch(
-            kernel(
-                "ranges/ranges.cu", "reduce_ranges", sink.op.name, source.traits, sink.type, run
-            ),
+            kernel("ranges/ranges.cu", "reduce_ranges", *types, run),
             divide_up(layout.size(threads), BLOCK),
-            *(
-                axes_struct(threads),
-                ranges,
-                (count, length, reach.origin, reach.before, work.min_count, own.strides),
-            ),
+            *(axes_struct(threads), ranges, (count, *spec)),
             *((tree, complete, grows), source.struct, sink.struct),
             shared=BLOCK * run * state if run > 1 else 0,
         )
@@ -83,16 +79,29 @@ def reduce_ranges(
 
 @unless_declined
 @scheduled
-def roll_groups(
-    schedule: Schedule, work: RangeReduce, out: Buffer, a: Buffer, offsets: Buffer, order: Buffer
+def _roll_groups(
+    schedule: Schedule, work: RangeReduce, out: Buffer, a: Buffer, listing: Struct, size: int
 ) -> None:
-    how, reach = work.how, work.reach
+    how, reach, (offsets, order, starts) = work.how, work.reach, listing
     assert isinstance(how, Reduction)
     # Each group is given room for one more window, which must not outweigh its own places.
-    if not 0 < (offsets.size - 1) * reach.size <= 2 * order.size:
+    if order is not None and not 0 < (offsets.size - 1) * size <= 2 * order.size:
         raise Declined
     source = Source(work.shape, values_for(schedule, how, a), cast_to=how.cast_to)
-    spec = WindowSpec(work.axis, reach.size, 1, 1, reach.before, work.shape[work.axis])
-    sink, groups = Sink(schedule, out, how, source.typed), Groups(offsets, order)
-    if not along_lines(schedule, spec, reach.border, how, work.min_count, source, sink, groups):
+    ends = source, Sink(schedule, out, how, source.typed), order and Groups(offsets, order)
+    if starts is not None:
+        is_done = along_times(schedule, work, starts, size, *ends)
+    else:
+        spec = WindowSpec(work.axis, size, 1, 1, reach.before, work.shape[work.axis])
+        is_done = along_lines(schedule, spec, reach.border, how, work.min_count, *ends)
+    if not is_done:
         raise Declined
+
+
+def roll_groups(
+    work: RangeReduce, out: Array, a: Array, offsets: Array, order: Any, starts: Any
+) -> bool:
+    if not (out.size and is_typed(work.shape)):
+        return False
+    size = work.reach.size if starts is None else measure_ranges(Ranges(starts))[0]
+    return _roll_groups(work, out, a, (offsets, order, starts), size)

@@ -21,22 +21,23 @@ struct Times {
   u64 reach;  // the bits of a double for floats
 };
 
-// The start of the window that ends at each listed place, by times that are compared as T.
-template <class T>
+// The start of the window that ends at each listed place, by times of type From that are
+// compared as T. The search goes back in steps that double, so it reads only nearby times.
+template <class From, class T>
 FX_KERNEL measure_windows(i64* starts, const i64* offsets, i64 groups, const i64* order, i64 length,
                           FX_FIXED Times times, u32* bad) {
   const auto time = [&](i64 listed) {
-    Pack<Dynamic, 1> pack;
+    Pack<From, 1> pack;
     pack.load(times.on.data + (order ? order[listed] : listed) * times.stride, 0, 1);
-    return pack.get<T>(0, times.on.type);
+    return pack.template get<T>(0, times.on.type);
   };
   for (i64 k = thread_number(); k < length; k += thread_count()) {
     i64 low = offsets[count_up_to(offsets, groups + 1, k) - 1], high = k;
     const T last = time(k);
     if (last != last || (times.has_nat && last == lowest<T>()) || (k > low && last < time(k - 1)))
       set_flag(bad);
-    while (low < high) {
-      const i64 middle = low + (high - low) / 2;
+    for (i64 step = 4; low < high; step = least(2 * step, length)) {
+      const i64 middle = most(high - step, low + (high - low) / 2);
       bool outside;
       if constexpr (is_float<T>)
         outside = time(middle) <= window_edge(last, bit_cast<double>(times.reach));

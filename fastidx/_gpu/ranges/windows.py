@@ -8,8 +8,9 @@ from ..._model.ranges import Reach
 from ..._model.specs import Array, Scalar
 from .. import tuning
 from ..buffers import Buffer
+from ..keys import as_numbers
 from ..memory import empty, full_of
-from ..operands import data_struct, spelling
+from ..operands import data_struct, element_type, is_typed, spelling
 from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
 
 
@@ -51,9 +52,10 @@ def _measure(
 ) -> None:
     whole = UINT64 if native(on.dtype) == UINT64 else INT64
     compared, bad = FLOAT64 if length.dtype == FLOAT64 else whole, schedule.flag()
+    own = element_type(as_numbers(on), is_typed(on.shape))
     times = data_struct(on), on.strides[0], has_nat, length.data
     schedule.launch(
-        kernel("ranges/windows.cu", "measure_windows", spelling(compared)),
+        kernel("ranges/windows.cu", "measure_windows", own, spelling(compared)),
         blocks_for(starts.size, 1),
         *(starts, offsets, offsets.size - 1, order, starts.size, times, bad),
     )

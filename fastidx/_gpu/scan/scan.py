@@ -31,14 +31,8 @@ def _scan_columns(
     schedule.launch(
         kernel(_FILE, "scan_columns", *types, threads=_COLUMNS_BLOCK),
         divide_up(layout.size(lines.lanes), _COLUMNS_BLOCK),
-        *(
-            axes_struct(lines.lanes),
-            axis_struct(lines.along),
-            work.reverse,
-            how,
-            source.struct,
-            sink.struct,
-        ),
+        *(axes_struct(lines.lanes), axis_struct(lines.along), work.reverse, how),
+        *(source.struct, sink.struct),
     )
 
 
@@ -51,25 +45,15 @@ def _scan_lines(
     width = min(lines.widest, _WIDEST) if source.typed else 1
     tiling = Tiling.of(width, item, min(longest, tuning.longest_run))
     name, runs, struct = lines.cut(tiling, reverse=work.reverse)
-    tiles, bits = (
-        divide_up(runs, tiling.runs),
-        tuning.chain_bits if width == 1 else min(tuning.chain_bits, 3),
-    )
-    warps = tiling.threads // WARP
+    tiles, warps = divide_up(runs, tiling.runs), tiling.threads // WARP
+    bits = tuning.chain_bits if width == 1 else min(tuning.chain_bits, 3)
     bits = max(bits, divide_up((tiles - 1).bit_length(), warps))  # a warp takes each level
     levels, chain = divide_up((tiles - 1).bit_length(), bits), None
     if levels:
         chain = schedule.filled((1 + 2 * tiles * width * sink.op.state // 4,), UINT64, 0)
+    types = sink.op.name, source.traits, sink.type, name
     schedule.launch(
-        kernel(
-            _FILE,
-            "scan_lines",
-            sink.op.name,
-            source.traits,
-            sink.type,
-            name,
-            threads=tiling.threads,
-        ),
+        kernel(_FILE, "scan_lines", *types, threads=tiling.threads),
         *(tiles, struct, how, (chain, tiles, levels, bits), source.struct, sink.struct),
         shared=tiling.shared_bytes + 16 + 2 * warps * width * sink.op.partial_size,
     )

@@ -4,7 +4,9 @@
 
 namespace fx {
 
-FX_OUTLINE i64 resolved(const Index& index, i64 entry) { return index.resolve(entry); }
+template <class I> FX_OUTLINE int slot_at(const Index& index, u32 number) {
+  return int(index.resolve(index.load<I>(number * sizeof(I))));
+}
 
 // A cell has 2^`spread` counts in shared memory.
 template <class Sums, class I>
@@ -15,18 +17,20 @@ FX_KERNEL tally(FX_FIXED Index index, i64 entries, i64 spread, u32* table) {
   for (u32 k = threadIdx.x; k < words; k += kLargeBlock) counts[k] = 0;
   __syncthreads();
 
-  u32* const own = counts + (lane() & ((1 << spread) - 1));
-  const auto slot_of = [&] {
+  u32* const own = counts + settled(lane() & ((1 << spread) - 1));
+  const auto count = [&](u32 slot) { atomicAdd(own + (slot << spread), 1u); };
+  // Whether an item's slot is known without more work.
+  const auto is_sure = [&] {
     if constexpr (is_binned<I>) {
-      const auto* const bins = static_cast<const typename I::Table*>(index.binning.tables[0]);
-      return [bins, guess = bins->guess](I x) { return I::find(bins, guess, x.value); };
+      const auto guess = static_cast<const typename I::Table*>(index.binning.tables[0])->guess;
+      return [guess](I x, int& slot) { return guess.is_sure(x.value, slot); };
     } else {
-      return [](I x) { return convert<i64>(x); };
+      using Wide = typename Choose<sizeof(I) <= 4, u32, u64>::type;
+      return [cells](I x, int& slot) { return slot = convert<int>(x), convert<Wide>(x) < cells; };
     }
   }();
-  const auto count = [&](i64 slot) {
-    if (u64(slot) >= cells && (is_binned<I> || (slot = resolved(index, slot)) < 0)) return;
-    atomicAdd(own + (u32(slot) << spread), 1u);
+  const auto count_entry = [&](u32 number) {
+    if (const int slot = slot_at<I>(index, number); slot >= 0) count(slot);
   };
 
   // The first block takes what lies before and after the aligned words.
@@ -34,7 +38,7 @@ FX_KERNEL tally(FX_FIXED Index index, i64 entries, i64 spread, u32* table) {
   const u32 head = u32(least(-reinterpret_cast<u64>(items) % sizeof(Word16) / sizeof(I), size));
   const u32 whole = (size - head) / N, step = gridDim.x * kLargeBlock;
   if (thread_number() < size - whole * N)
-    count(slot_of(items[threadIdx.x + (threadIdx.x < head ? 0 : whole * N)]));
+    count_entry(threadIdx.x + (threadIdx.x < head ? 0 : whole * N));
   FX_ROLLED for (u32 first = u32(thread_number()); first < whole; first += U * step) {
     struct Items {
       I at[N];
@@ -43,8 +47,17 @@ FX_KERNEL tally(FX_FIXED Index index, i64 entries, i64 spread, u32* table) {
     FX_UNROLL for (int u = 0; u < U; ++u)
       loaded[u] = reinterpret_cast<const Word16*>(items + head)[least(first + u * step, whole - 1)];
     FX_UNROLL for (int u = 0; u < U && first + u * step < whole; ++u) {
-      FX_UNROLL for (const I x : bit_cast<Items>(loaded[u]).at)
-        count(slot_of(x));
+      const Items word = bit_cast<Items>(loaded[u]);
+      int slots[N];
+      bool are_sure = true;
+      FX_UNROLL for (int k = 0; k < N; ++k)
+        are_sure &= is_sure(word.at[k], slots[k]);
+      if (are_sure) {
+        FX_UNROLL for (const int slot : slots)
+          count(slot);
+      } else {
+        FX_ROLLED for (int k = 0; k < N; ++k) count_entry(head + (first + u * step) * N + k);
+      }
     }
   }
   __syncthreads();

@@ -1,6 +1,7 @@
 // Windows at a step of 1 along one axis, or along each group of it, in one pass over memory. A
 // block gives the results of its first runs, and the others only hold the ends of those windows.
 #include "../lines.cuh"
+#include "../ranges/ranges.cuh"
 #include "sliding.cuh"
 
 namespace fx {
@@ -8,6 +9,11 @@ namespace fx {
 struct Window {
   i64 size, runs;  // the latter is how many of a block's have results
   double min_count;
+
+  template <class Op> FX_INLINE bool lacks_values(const Op& op, int places) const {
+    if constexpr (Op::skips_nan) return op.n < min_count;
+    else return places < min_count;
+  }
 };
 
 // A window of under two runs has the size `Rest`. A `Long` one is a suffix of the thread's run,
@@ -44,8 +50,7 @@ FX_KERNEL roll_lines(FX_FIXED Lines lines, FX_FIXED Window window, FX_FIXED Sour
     if constexpr (same<To, States>) {
       results[k] = op;
     } else if constexpr (T::grouped) {
-      bool lacking = places < window.min_count;
-      if constexpr (Op::skips_nan) lacking = op.n < window.min_count;
+      const bool lacking = window.lacks_values(op, places);
       if constexpr (Own::kStages) results[k] = run.converted(sink.result(op), lacking);
       else run.put(k, sink.result(op), lacking);
     } else if constexpr (Own::kStages) {
@@ -91,6 +96,53 @@ FX_KERNEL roll_lines(FX_FIXED Lines lines, FX_FIXED Window window, FX_FIXED Sour
     FX_UNROLL for (int k = 0; k < N; ++k) {
       if (has_results) run.put(k, results[k]);
     }
+  }
+  run.store(int(window.runs));
+}
+
+// Windows by time. The one that ends at a listed place starts at the place that `starts` holds for
+// it, and has at most `window.size`. After the Run's, shared memory has the total of each thread's
+// run, and then the states of its windows.
+template <class R, class F, class To, class T>
+FX_KERNEL roll_by_time(FX_FIXED Lines lines, FX_FIXED Window window, const i64* starts,
+                       FX_FIXED Source source, FX_FIXED Sink sink) {
+  using Op = typename R::Op;
+  using Own = Run<T, F, To, Op>;
+  constexpr int N = T::length;
+  const Own run(lines, source, sink, blockIdx.x * window.runs);
+  Op* const totals = reinterpret_cast<Op*>(shared<char>() + Own::kBytes) + threadIdx.x;
+  Op* const states = totals + T::threads;
+  run.load();
+
+  // Places count from the first of the thread's run, and positions from the block's.
+  const auto take_one = [&](Op& op, u32 k) {
+    const auto x = run.template item<typename R::A>(k % N, k / N);
+    feed<typename F::T>(op, x, Real<typename R::A>(run.number * N + k));
+  };
+  if (run.exists()) {
+    Op total = Op::identity();
+    FX_UNROLL for (int k = 0; k < N; ++k)
+      take_one(total, k);
+    *totals = total;
+  }
+  __syncthreads();
+
+  const int count = run.number < window.runs && run.exists() ? run.results : 0;
+  const i64 listed = run.listed + run.place;
+  const auto start = [&](int k) { return u32(starts[listed + k] - listed + lines.before); };
+  const auto stop = [&](int k) { return u32(window.size) + k; };
+  reduce_neighbours<T::threads>(states, count, start, stop, [&](Op& op, u32 next, u32 end) {
+    FX_ROLLED while (next < end) {
+      if (next % N || next + N > end) take_one(op, next++);
+      else op.merge(totals[next / N * T::width]), next += N;
+    }
+  });
+  __syncthreads();
+  FX_ROLLED for (int k = 0; k < count; ++k) {
+    const Op op = states[k * T::threads];
+    auto result = sink.result(op);
+    if constexpr (Op::positional && Op::integral) result -= run.number * N + start(k);
+    run.put(k, result, window.lacks_values(op, stop(k) - start(k)));
   }
   run.store(int(window.runs));
 }

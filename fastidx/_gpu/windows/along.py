@@ -1,8 +1,10 @@
 """Windows at a step of 1 along one axis, or along each group of it, in one launch."""
 
+from ..._model.calls import RangeReduce
 from ..._model.ops import Reduction, State
 from ..._model.windows import Border, WindowSpec
 from .. import tuning
+from ..buffers import Buffer
 from ..lines import Groups, Lines, Tiling
 from ..operands import Sink, Source, TypedOp
 from ..schedule import Schedule, divide_up, kernel
@@ -16,14 +18,17 @@ def sliding_state(op: TypedOp, reduction: Reduction) -> int:
     return op.accumulator.itemsize if is_single and not reduction.skips_nan else op.state
 
 
-def _tiling(lines: Lines, size: int, state: int, item: int) -> Tiling | None:
-    """The widest bundles for which a block's results outnumber the places of a window."""
-    longest = min(16 if state <= 8 else 8 if state <= 32 else 4, tuning.longest_run)
+def _tiling(lines: Lines, size: int, longest: int, item: int, room: int) -> Tiling | None:
+    """The widest bundles for which a block's results outnumber the places of a window.
+
+    A thread has a run of at most `longest`, and `room` more bytes of shared memory.
+    """
+    longest = min(longest, tuning.longest_run)
     for times in (4, 2):
         width = lines.widest
         while width >= min(lines.widest, 4):
             tiling = Tiling.of(width, item, min(longest, 8) if lines.groups else longest)
-            fits = tiling.shared_bytes + tiling.threads * state <= tuning.least_shared_bytes
+            fits = tiling.shared_bytes + tiling.threads * room <= tuning.least_shared_bytes
             if fits and times * size <= tiling.runs * tiling.length:
                 return tiling
             width //= 2
@@ -45,7 +50,8 @@ def along_lines(
         return False
     lines = Lines(source, sink.out, spec.axis, groups)
     state = sink.op.state if source.of_states else sliding_state(sink.op, reduction)
-    tiling = _tiling(lines, spec.size, state, max(source.itemsize, sink.out.dtype.itemsize))
+    item = max(source.itemsize, sink.out.dtype.itemsize)
+    tiling = _tiling(lines, spec.size, 16 if state <= 8 else 8 if state <= 32 else 4, item, state)
     if tiling is None:
         return False
     name, runs, struct = lines.cut(tiling, spec.size - 1, spec.before, border)
@@ -55,13 +61,38 @@ def along_lines(
     types = sink.op.name, source.traits, sink.type, name, rest, is_long, pads
     schedule.launch(
         kernel("windows/along.cu", "roll_lines", *types, threads=tiling.threads),
-        *(
-            divide_up(runs, each),
-            struct,
-            (spec.size, each, float(min_count)),
-            source.struct,
-            sink.struct,
-        ),
+        divide_up(runs, each),
+        *(struct, (spec.size, each, float(min_count)), source.struct, sink.struct),
         shared=tiling.shared_bytes + tiling.threads * state * is_long,
+    )
+    return True
+
+
+def along_times(
+    schedule: Schedule,
+    work: RangeReduce,
+    starts: Buffer,
+    size: int,
+    source: Source,
+    sink: Sink,
+    groups: Groups | None,
+) -> bool:
+    """As `along_lines`, for windows by time, none of which has more than `size` places."""
+    lines, state = Lines(source, sink.out, work.axis, groups), sink.op.state
+    longest = 8 if state <= 8 else 4 if state <= 24 else 2
+    item = max(source.itemsize, sink.out.dtype.itemsize)
+    tiling = _tiling(lines, size, longest, item, (longest + 1) * state)
+    if tiling is None:
+        return False
+    name, runs, struct = lines.cut(tiling, size - 1, size - 1)
+    each, types = (
+        tiling.runs - divide_up(size - 1, tiling.length),
+        (sink.op.name, source.traits, sink.type),
+    )
+    schedule.launch(
+        kernel("windows/along.cu", "roll_by_time", *types, name, threads=tiling.threads),
+        divide_up(runs, each),
+        *(struct, (size, each, float(work.min_count)), starts, source.struct, sink.struct),
+        shared=tiling.shared_bytes + tiling.threads * (tiling.length + 1) * state,
     )
     return True

@@ -83,15 +83,8 @@ class _Rolling:
         """A view of the places that the windows cover, those in the pads too."""
         places, axis = self.schedule.empty((spec.places,), INT64), self.axis
         chosen = kernel("windows/rolling.cu", "list_places", "i64")
-        self.schedule.launch(
-            chosen,
-            blocks_for(places.size, 1),
-            places,
-            places.size,
-            -spec.before,
-            a.shape[axis],
-            self.border,
-        )
+        geometry = places.size, -spec.before, a.shape[axis], self.border
+        self.schedule.launch(chosen, blocks_for(places.size, 1), places, *geometry)
 
         def along(own: int, others: Shape) -> Shape:
             return (*others[:axis], own, *others[axis + 1 :])
@@ -113,10 +106,8 @@ class _Rolling:
         ):
             return
         if self.border:
-            line, spec = (
-                line._replace(array=self._with_border(line.array, spec)),
-                spec._replace(before=0),
-            )
+            line = line._replace(array=self._with_border(line.array, spec))
+            spec = spec._replace(before=0)
         self._roll(to, line, spec, -spec.before * line.unit, spec.step * line.unit)
 
     def _roll(

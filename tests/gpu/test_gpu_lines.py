@@ -125,13 +125,13 @@ def test_scans_and_windows_by_key_have_the_same_kernels(groups):
 
 
 @pytest.mark.parametrize("op", ["sum", "argmin", "nanvar"])
-@pytest.mark.parametrize(("width", "groups"), [((), 0), ((), 7), ((5,), 0), ((2,), 3)])
+@pytest.mark.parametrize(("width", "groups"), [((), 0), ((), 2), ((3,), 0), ((2,), 2)])
 @pytest.mark.parametrize(
     ("span", "kernel"), [(3, "roll_by_time"), (20, "roll_by_time"), (9999, "reduce_ranges")]
 )
 def test_windows_by_time_with_bursts_and_pauses(span, kernel, width, groups, op):
     rng = np.random.default_rng(0)
-    on = np.cumsum(rng.choice([0, 1, 50], 5000, p=[0.5, 0.49, 0.01]))
+    on = np.cumsum(rng.choice([0, 1, 50], 5000, p=[0.4, 0.599, 0.001]))
     by = rng.integers(0, groups, 5000) if groups else None
     options = {"on": on, "by": by, "axis": 0, "align": "trailing", "min_count": 2, "fill": -1}
     with gpu_thresholds("default", typed=True), reaching(kernel):

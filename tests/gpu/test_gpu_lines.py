@@ -138,3 +138,9 @@ def test_windows_by_time_with_bursts_and_pauses(span, kernel, width, groups, op)
         for a in patterns((5000, *width)):
             got = on_gpu.rolling(a, span, op, **options)
             assert_allclose(got, fx.rolling(a, span, op, **options), rtol=1e-6)
+
+
+@pytest.mark.parametrize("fill", [None, 7])
+def test_a_complex_scan_of_nothing_has_the_cpus_bits(fill):
+    got = on_gpu.scan(np.array([complex(np.nan, 1), 2j]), "nanlast", fill=fill)
+    assert_array_equal(got, [np.nan if fill is None else fill, 2j])

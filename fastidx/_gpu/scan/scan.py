@@ -83,7 +83,10 @@ def scan(
     if not out.size:
         return
     source = Source(work.shape, values_for(schedule, reduction, a), cast_to=reduction.cast_to)
-    sink = Sink(schedule, out, reduction, source.typed)
+    own = reduction
+    if out.dtype.kind == "c" and work.blank is None:  # the CPU's gap is NaN in both parts
+        own = reduction._replace(fill=Scalar.of(np.array(complex(np.nan, np.nan), out.dtype)))
+    sink = Sink(schedule, out, own, source.typed)
     lines = Lines(source, out, work.axis, groups and Groups(*groups))
     how = float(1 - work.alpha), work.min_count
     is_many = lines.columns >= WARP and layout.size(lines.lanes) >= tuning.many_lines

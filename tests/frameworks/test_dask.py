@@ -77,7 +77,13 @@ def values_for(draw, op, shape):
     dtype = draw.one(types_for(op))
     if dtype.kind in "iu" and op.endswith(("mean", "var", "std", "logsumexp")):
         return draw.rng.integers(0, 100, shape).astype(dtype)  # so that no sum cancels
-    return draw.array(shape, dtype, special=True)
+    a = draw.array(shape, dtype, special=True)
+    # A total that does not fit is an error, also after any of the chunks.
+    if dtype.kind in "iu" and op.endswith("prod"):
+        a[...] = np.where(draw.rng.random(shape) < 0.03, a % 4, np.sign(a) | 1)
+    elif dtype.kind in "iu" and op.endswith("sum") and dtype.itemsize == 8:
+        a[...] = a // 2**18
+    return a
 
 
 @pytest.mark.parametrize("op", REDUCE_OPS)

@@ -1,6 +1,5 @@
 """Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
 
-import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 
@@ -107,8 +106,5 @@ else:
     def __dir__():
         return sorted({*globals(), *__all__})
 
-    # Older pickles of a function name the module that held it then. _api/reduce.py still exists.
-    for _old in ("fold", "matmul", "rolling", "vecdot", "vjp"):
-        _sys.modules[f"{__name__}._api.{_old}"] = _sys.modules[__name__]
 
 _runtime.start()

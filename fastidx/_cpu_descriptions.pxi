@@ -141,12 +141,14 @@ cdef class Described:
     """The C++ form of a Reduction. It points into the Python one's scalars, and so keeps that alive."""
     cdef k.Reduction it
     cdef object reduction
+    cdef bytes name
     cdef bint ones
 
     def __cinit__(self, reduction):
         self.reduction, self.ones = reduction, reduction.ones
         watched = reduction.overflow is not None and reduction.overflow.watched
-        cdef bytes name = b"smallsum" if watched else reduction.kernel_name.encode()
+        self.name = reduction.kernel_name.encode()
+        cdef bytes name = b"smallsum" if watched else self.name
         self.it.op = k.find_op(name)
         self.it.domain = kind_of(reduction.domain)
         self.it.cast_to = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)

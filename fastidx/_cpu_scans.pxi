@@ -10,7 +10,7 @@ def scan(work, out, a, weights, labels, where, /, cnp.ndarray states=None, i64 p
     cdef k.Data source
     cdef k.Scan how
     cdef Described what = described(work.reduction)
-    cdef bytes name = work.reduction.kernel_name.encode()
+    cdef bytes name = what.name
     describe(to, out)
     describe(source.array, a)
     describe(how.labels, labels)
@@ -30,7 +30,7 @@ def reduce_ranges(work, out, values, weights, ranges, where, /):
     cdef k.Input data
     cdef k.Ranges own
     cdef Described what = described(work.how)
-    cdef bytes name = work.how.kernel_name.encode()
+    cdef bytes name = what.name
     cdef const char* op = name
     cdef int axis = work.axis
     cdef i64 min_count = work.min_count

@@ -16,7 +16,7 @@ from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned
 from ._frameworks.xarray.variables import Job, as_variables, results_of
 from ._model.arguments import as_integer, as_integers
 from ._model.ops import Op, Use, as_op
-from ._primitives.requests import as_ops
+from ._model.reduce_options import as_ops
 
 __all__ = ["Accessor"]
 

@@ -11,27 +11,28 @@ from .._core.alignment import require_aligned
 from .._core.backends import CPU, backend_of, device_of
 from .._core.dispatch import unwrapped
 from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
+from .._core.first_last import as_words, from_words
 from .._core.memory import allocate, dense_copy, to_host
 from .._core.options import plain_option
+from .._core.readings import as_arrays
+from .._core.request import Request
 from .._core.states import empty_states
 from .._core.unfilled import refuse
 from .._inputs.axes import Origin, axes_of
 from .._inputs.contents import Contents, require_exact_total
 from .._inputs.conversion import read
-from .._inputs.kinds import is_cupy, kind_of
+from .._inputs.kinds import PYTHON_SCALARS, is_cupy, kind_of
 from .._inputs.zones import refuse_zone
 from .._model.arguments import as_integer, as_size, require_real
 from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
-from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State
+from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State, moves_words
+from .._model.reduce_options import GroupOptions, as_ops, require_ddof_used
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
-from .._primitives.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
-from .._primitives.opaque import as_words, from_words, moves_words
-from .._primitives.requests import Request, as_ops, requests_for, require_used
-from .._primitives.several import as_arrays
+from .._primitives.reduce.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .accumulator_state import (
     BatchForm,
     Progress,
@@ -96,7 +97,7 @@ class Accumulator:
             check_method(_WHO, each, method, WITHOUT_ATOMICS)
         ddof = plain_option(_WHO, "ddof", ddof)
         require_real(_WHO, "ddof", ddof)
-        require_used(_WHO, self._ops, {"ddof": ddof})
+        require_ddof_used(_WHO, self._ops, ddof)
         self._settings = Settings(
             op if isinstance(op, str) else tuple(op),
             None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),
@@ -119,14 +120,14 @@ class Accumulator:
         self, values: Any, weights: Any, index: Any, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
         """`values` is an array, a View, or the Contents of a wrapper."""
-        options = self._settings._asdict() | {"bounds": bounds, "axis": axis}
-        operands = (None, values, weights, index, None)
-        given, _ = as_arrays(requests_for(_WHO, self._primitive, self._ops, operands, options))
+        own = {"bounds": bounds, "axis": axis, "weak": type(weights) in PYTHON_SCALARS}
+        options = GroupOptions(**self._settings._asdict() | own)
+        whole = Request(self._primitive, (None, values, weights, index, None), options)
         requests = [
-            as_words(_WHO, request) if moves_words(op, _type_of(values)) else request
-            for op, request in zip(self._ops, given, strict=True)
+            as_words(request) if moves_words(op, _type_of(values)) else request
+            for op, request in zip(self._ops, as_arrays(whole.for_each_op())[0], strict=True)
         ]
-        return [x.primitive.executor.check(x.operands, x.options) for x in requests], requests
+        return [request.check() for request in requests], requests
 
     def _calls_for(self, form: BatchForm) -> list[Call[Any]]:
         """Each op's call on an empty batch of this form, which describes its states and result."""
@@ -146,7 +147,7 @@ class Accumulator:
         for request in requests:
             _, own, weights, *_ = request.operands
             if weights is not None:
-                product = weighted_type(_WHO, own.dtype, weights.dtype, request.option("weak"))
+                product = weighted_type(_WHO, own.dtype, weights.dtype, request.options.weak)
         gaps = dtype.kind in "biu" and any(x.operands[DATA].dtype.kind == "f" for x in requests)
         before, after = shape[: reduced.start], shape[reduced.stop :]
         return BatchForm(before, after, native(dtype), product, gaps)

@@ -16,7 +16,7 @@ from .._model.calls import Call
 from .._model.dtypes import INT64
 from .._model.ops import SPREADS
 from .._model.specs import Array, DType, Shape
-from .._primitives.batches import Patch
+from .._primitives.reduce.batches import Patch
 
 _FORMAT = 3  # of a pickle; docs/batches.md describes it
 
@@ -93,11 +93,11 @@ def require_known_format(state: Any) -> None:
 
 def unpickled_settings(state: dict[str, Any]) -> dict[str, Any]:
     """The arguments of the accumulator, once the checksum has shown the state to be intact."""
-    if state["format"] not in (1, 2, _FORMAT) or state["checksum"] != _checksum(state):
+    if state["format"] not in (2, _FORMAT) or state["checksum"] != _checksum(state):
         raise ValueError("its checksum is wrong")
     settings = {name: state[name] for name in Settings._fields}
     if SPREADS.isdisjoint([state["op"]] if isinstance(state["op"], str) else state["op"]):
-        settings["ddof"] = 0  # formats 1 and 2 may hold one that no op uses
+        settings["ddof"] = 0  # format 2 may hold one that no op uses
     return settings
 
 

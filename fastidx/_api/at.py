@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.dispatch import dispatch
 from .._model.arguments import check_choice
-from .._model.indexing import BOUNDS, split_key
+from .._model.indexing import BOUNDS, KEY, split_key
 from .._model.methods import METHODS
 from .._primitives.gather import AT_GET
 from .._primitives.scatter import AT_UPDATE
@@ -54,11 +54,11 @@ class Location:
         array([20, -1])
         """
         operands = (None, self._a, None, self._index, None)
-        return dispatch(AT_GET, operands, (self._key, self._bounds, fill))
+        return dispatch(AT_GET, operands, (KEY, self._key, self._bounds, fill))
 
     def _update(self, op: str, values: Any, weights: Any = None) -> Any:
         operands = (self._a, values, weights, self._index, None)
-        return dispatch(AT_UPDATE, operands, (self._key, self._bounds, op, self._method))
+        return dispatch(AT_UPDATE, operands, (KEY, self._key, self._bounds, op, None, self._method))
 
     @documented
     def set(self, values: Any) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core.dispatch import dispatch
-from .._primitives.reduce import REDUCE
+from .._primitives.reduce.axes import BY_NAME
 from . import results
 from .parameters import documented
 from .reduce import Axis
@@ -37,8 +37,8 @@ def min(
     >>> fx.min([[3, 1], [2, 4]], axis=0)
     array([2, 1])
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["min"], (out, a, None, None, where), options)
+    options = ("min", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["min"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -69,8 +69,8 @@ def max(
     >>> fx.max([[3, 1], [2, 4]], axis=0, initial=4)
     array([4, 4])
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["max"], (out, a, None, None, where), options)
+    options = ("max", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["max"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -100,8 +100,8 @@ def argmin(
     >>> fx.argmin([[3, 1], [1, 4]], axis=(0, 1))
     np.int64(1)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["argmin"], (out, a, None, None, where), options)
+    options = ("argmin", axis, dtype, keepdims)
+    return dispatch(BY_NAME["argmin"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -131,8 +131,8 @@ def argmax(
     >>> fx.argmax([[1, 7, 7], [1, np.nan, 7]], axis=1)
     array([1, 1])
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["argmax"], (out, a, None, None, where), options)
+    options = ("argmax", axis, dtype, keepdims)
+    return dispatch(BY_NAME["argmax"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -163,8 +163,8 @@ def nanmin(
     >>> fx.nanmin([3, np.nan, 2])
     np.float64(2.0)
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["nanmin"], (out, a, None, None, where), options)
+    options = ("nanmin", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["nanmin"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -195,8 +195,8 @@ def nanmax(
     >>> fx.nanmax([3, np.nan, 2])
     np.float64(3.0)
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["nanmax"], (out, a, None, None, where), options)
+    options = ("nanmax", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["nanmax"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -228,8 +228,8 @@ def nanargmin(
     >>> fx.nanargmin([np.nan, np.inf])
     np.int64(1)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["nanargmin"], (out, a, None, None, where), options)
+    options = ("nanargmin", axis, dtype, keepdims)
+    return dispatch(BY_NAME["nanargmin"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -261,5 +261,5 @@ def nanargmax(
     >>> fx.nanargmax([np.nan, 1, 5, 5])
     np.int64(2)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["nanargmax"], (out, a, None, None, where), options)
+    options = ("nanargmax", axis, dtype, keepdims)
+    return dispatch(BY_NAME["nanargmax"], (out, a, None, None, where), options)

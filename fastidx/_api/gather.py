@@ -6,14 +6,8 @@ from numpy import ndarray
 
 from .._arrays.operands import HoldsArrays
 from .._core.dispatch import dispatch
-from .._model.indexing import Form
-from .._primitives.gather import (
-    GATHER,
-    GATHER_ALONG,
-    GATHER_SPARSE,
-    GATHER_WITH_GAPS,
-    require_tensor,
-)
+from .._model.indexing import ALONG, AXIS
+from .._primitives.gather import GATHER, GATHER_ALONG, GatherOptions, require_tensor
 from . import results
 from .labels import as_index_of, has_labels
 from .parameters import documented
@@ -70,11 +64,9 @@ def gather(
     if type(index) is not ndarray and _may_lack_labels(index, bounds):
         if has_labels(index):
             index, _ = as_index_of("gather", a, index, axis, bounds)
-        options = (Form.AXIS, axis, fill, bool(sparse_grad), None)
-        return dispatch(GATHER_WITH_GAPS, (out, a, None, index, None), options)
-    if sparse_grad:
-        return dispatch(GATHER_SPARSE, (out, a, None, index, None), (Form.AXIS, axis, bounds, fill))
-    return dispatch(GATHER, (out, a, None, index, None), (axis, bounds, fill))
+        options = GatherOptions(AXIS, axis, "drop", fill, bool(sparse_grad), gaps="labels")
+        return dispatch(GATHER, (out, a, None, index, None), tuple(options))
+    return dispatch(GATHER, (out, a, None, index, None), (AXIS, axis, bounds, fill, sparse_grad))
 
 
 @results.same_type
@@ -109,4 +101,4 @@ def gather_along(
     array([[30],
            [40]])
     """
-    return dispatch(GATHER_ALONG, (out, a, None, index, None), (axis, bounds, fill))
+    return dispatch(GATHER_ALONG, (out, a, None, index, None), (ALONG, axis, bounds, fill))

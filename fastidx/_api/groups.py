@@ -6,21 +6,13 @@ from numpy import ndarray
 
 from .._core.dispatch import dispatch
 from .._inputs.kinds import PYTHON_SCALARS
-from .._model.ops import OPS, ORDER_OPS
-from .._primitives.groups import GROUP_REDUCE, SEGMENT_REDUCE
 from .._primitives.labels import measured
-from .._primitives.opaque import ENDS
-from .._primitives.order import RANK_GROUPS
-from .._primitives.overlapping import RANGE_REDUCE
-from .._primitives.requests import needs_requests
-from .._primitives.several import reduce_each
+from .._primitives.reduce.groups import GROUP_REDUCE
+from .._primitives.reduce.segments import SEGMENT_RANGES, SEGMENT_REDUCE
 from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from . import results
 from .labels import as_groups, has_labels, require_aligned_labels
 from .parameters import documented
-
-_OF_GROUPS = dict.fromkeys(OPS, GROUP_REDUCE) | dict.fromkeys(ORDER_OPS, RANK_GROUPS)
-_OF_SEGMENTS = dict.fromkeys(OPS, SEGMENT_REDUCE) | dict.fromkeys(ORDER_OPS, RANGE_REDUCE)
 
 
 @results.array_per_op
@@ -77,14 +69,8 @@ def group_reduce(
         index, size, bounds = as_groups("group_reduce", index, size, bounds)
     elif size is None:
         size = measured("group_reduce", index, bounds)
-    if needs_requests(op, ddof, q, interpolation) or op in ENDS:
-        named = {"size": size, "axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
-        named |= {"bounds": bounds, "method": method, "q": q, "interpolation": interpolation}
-        return reduce_each(
-            "group_reduce", _OF_GROUPS, op, (out, values, weights, index, None), named
-        )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (op, size, axis, fill, ddof, dtype, bounds, method, weak)
+    options = (op, size, axis, fill, ddof, dtype, bounds, method, weak, q, interpolation)
     return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
 
 
@@ -130,22 +116,12 @@ def segment_reduce(
     >>> fx.segment_reduce([4, 5, 6], [0, 1], "median", stops=[3, 3])
     array([5. , 5.5])
     """
-    if needs_requests(op, ddof, q, interpolation) or op in ENDS or stops is not None:
-        named = {"axis": axis, "fill": fill, "ddof": ddof, "dtype": dtype}
-        named |= {"q": q, "interpolation": interpolation, "method": method}
-        if stops is not None and isinstance(method, str) and method == "exact":
-            raise ValueError(
-                'segment_reduce: method="exact" takes no stops; sum an indexed view that lists '
-                "the entries of each segment"
-            )
-        ends = tuple(list(x) if type(x) is tuple else x for x in (offsets, stops))
-        primitives, index = (_OF_SEGMENTS, ends[0]) if stops is None else (RANGE_REDUCE, ends)
-        return reduce_each(
-            "segment_reduce", primitives, op, (out, values, weights, index, None), named
-        )
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (op, axis, fill, ddof, dtype, weak, method)
-    return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
+    options = (op, axis, fill, ddof, dtype, weak, method, q, interpolation)
+    if stops is None:
+        return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
+    ends = tuple([list(x) if type(x) is tuple else x for x in (offsets, stops)])
+    return dispatch(SEGMENT_RANGES, (out, values, weights, ends, None), options)
 
 
 @results.array

@@ -6,14 +6,15 @@ import numpy as np
 
 from .._arrays.operands import Binned
 from .._core import adapters
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._inputs.axes import axes_of, require_same_axes
 from .._inputs.contents import Reading
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_cupy, is_on_disk
 from .._model.arguments import as_axes, is_several
 from .._model.lengths import differ
-from .._primitives.groups import GROUP_REDUCE, HISTOGRAM_ALONG
+from .._model.reduce_options import GroupOptions
+from .._primitives.reduce.groups import GROUP_REDUCE, HISTOGRAM_ALONG, LineOptions
 from . import results
 from .labels import make_bins
 from .parameters import documented
@@ -37,7 +38,7 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
     if len(axes) == len(codes) == 1 and type(codes[0]) is Binned and is_plain:
         values = values if type(values) is int else np.moveaxis(values, axes[0], -1)
         index = codes[0].of(np.moveaxis(codes[0].at_hand().values, axes[0], -1))
-        return dispatch_array(HISTOGRAM_ALONG, (None, values, None, index, None), sizes)
+        return invoke(HISTOGRAM_ALONG, LineOptions(*sizes), data=values, index=index)
     # Otherwise each line's place is one more label.
     kept = [d for d in range(len(shape)) if d not in axes]
     places = [np.arange(shape[d]).reshape(-1, *[1] * (len(shape) - d - 1)) for d in kept]
@@ -46,8 +47,7 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
 
 def _counted(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any) -> Any:
     op = "count" if type(values) is int else "sum"
-    options = (op, sizes, 0, None, 0, None, "drop", "deterministic", False)
-    return dispatch_array(_BY_BIN, (None, values, None, codes, None), options)
+    return invoke(_BY_BIN, GroupOptions(op, sizes, bounds="drop"), data=values, index=codes)
 
 
 @results.counts_and_edges

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays.operands import Binned, HoldsArrays, Operands
 from .._core import adapters, host
 from .._core.alignment import require_aligned
-from .._core.dispatch import Intercept, dispatch_array
+from .._core.dispatch import invoke
 from .._core.memory import reduced_to_number
 from .._core.options import plain_option
 from .._core.primitive import Primitive
@@ -23,10 +23,10 @@ from .._model.bins import bin_count, edges_of, thresholds_of
 from .._model.dtypes import FLOAT64, INT64
 from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotAtHand, differ
-from .._primitives.bins import BIN, EDGES, binned, finite_range, narrow_codes
+from .._primitives.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
 from .._primitives.keys import Coded, factorize_columns
 from .._primitives.labels import measured
-from .._primitives.views import RESOLVE, RESOLVE_LABELS
+from .._primitives.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
 from .parameters import documented
 
 _BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))
@@ -166,13 +166,11 @@ def has_labels(index: Any) -> bool:
     return type(index) is Labels
 
 
-def require_aligned_labels(primitive: Primitive, operands: Operands, axis: Any) -> None:
+def require_aligned_labels(primitive: Primitive[Any], operands: Operands, axis: Any) -> None:
     """The check of labelled axes, for a function to make before it replaces Labels by codes."""
-    out, data, weights, index, _ = operands
+    _, data, weights, index, _ = operands
     if type(data) is not np.ndarray or weights is not None or type(index) is tuple:
-        out = out.value if type(out) is Intercept else out
-        data = data.value if type(data) is Intercept else data
-        require_aligned(primitive, (out, data, weights, index, None), axis=axis)
+        require_aligned(primitive, operands, axis=axis)
 
 
 def origin_of(who: str, index: Any) -> Origin:
@@ -203,11 +201,10 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
             codes.append(part)
         elif grouping:
             mode = Bounds.LABELS if bounds == "raise" else bounds
-            operands = (None, None, None, part, None)
-            codes.append(dispatch_array(RESOLVE_LABELS, operands, (Form.LABELS, 0, mode, (size,))))
+            options = ResolveOptions(Form.LABELS, 0, mode, (size,))
+            codes.append(invoke(RESOLVE_LABELS, options, index=part))
         else:
-            operands = (None, None, None, part, None)
-            codes.append(dispatch_array(RESOLVE, operands, (Form.AXIS, 0, bounds, (size,))))
+            codes.append(invoke(RESOLVE, ResolveOptions(Form.AXIS, 0, bounds, (size,)), index=part))
     as_bounds(who, bounds)
     return tuple(codes) if type(index) is tuple else codes[0]
 
@@ -227,7 +224,6 @@ def as_groups(who: str, index: Any, size: Any, bounds: Any) -> tuple[Any, Any, s
 
 def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
     """The plain `index` and `bounds` for Labels that index a table, which has a slot for each."""
-    table = table.value if type(table) is Intercept else table
     shape = tuple((table if hasattr(table, "shape") else read(who, "a", table).values).shape)
     count = len(index) if type(index) is tuple else 1
     if axis is None:
@@ -411,9 +407,9 @@ def make_bins(
     size = bin_count(who, bins)
     if span is None and not is_several(bins):
         span = adapters.untraced(_range_of, x)(who, x)
-    operands, options = (None, x, None, None, None), (bins, span, several)
-    edges = dispatch_array(_EDGES[who], operands, options)
+    options = BinOptions(bins, span, several)
+    edges = invoke(_EDGES[who], options, data=x)
     if is_cupy(x):
         thresholds = thresholds_of(who, edges_of(who, x.dtype, *options), x.dtype)
         return binned(x, thresholds), size, edges
-    return dispatch_array(_BIN[who], operands, options), size, edges
+    return invoke(_BIN[who], options, data=x), size, edges

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core.dispatch import dispatch
-from .._primitives.order import RANK_AXES
+from .._primitives.reduce.axes import BY_NAME
 from . import results
 from .parameters import documented
 from .reduce import Axis
@@ -37,8 +37,8 @@ def median(
     >>> fx.median([[1, 9, 2], [4, 4, 8]], axis=1)
     array([2., 4.])
     """
-    options = (axis, dtype, keepdims, None, None, "linear")
-    return dispatch(RANK_AXES["median"], (out, a, None, None, where), options)
+    options = ("median", axis, dtype, keepdims)
+    return dispatch(BY_NAME["median"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -68,8 +68,8 @@ def nanmedian(
     >>> fx.nanmedian([1, np.nan, 2])
     np.float64(1.5)
     """
-    options = (axis, dtype, keepdims, None, None, "linear")
-    return dispatch(RANK_AXES["nanmedian"], (out, a, None, None, where), options)
+    options = ("nanmedian", axis, dtype, keepdims)
+    return dispatch(BY_NAME["nanmedian"], (out, a, None, None, where), options)
 
 
 @results.over_axes_by_argument
@@ -104,8 +104,8 @@ def quantile(
     >>> fx.quantile([10, 20, 30, 40, 50], 0.1, method="higher")
     np.int64(20)
     """
-    options = (axis, dtype, keepdims, None, q, method)
-    return dispatch(RANK_AXES["quantile"], (out, a, None, None, where), options)
+    options = ("quantile", axis, dtype, keepdims, None, False, "deterministic", 0, None, q, method)
+    return dispatch(BY_NAME["quantile"], (out, a, None, None, where), options)
 
 
 @results.over_axes_by_argument
@@ -137,5 +137,17 @@ def nanquantile(
     >>> fx.nanquantile([[0, np.nan], [4, 7]], 0.25, axis=0)
     array([1., 7.])
     """
-    options = (axis, dtype, keepdims, None, q, method)
-    return dispatch(RANK_AXES["nanquantile"], (out, a, None, None, where), options)
+    options = (
+        "nanquantile",
+        axis,
+        dtype,
+        keepdims,
+        None,
+        False,
+        "deterministic",
+        0,
+        None,
+        q,
+        method,
+    )
+    return dispatch(BY_NAME["nanquantile"], (out, a, None, None, where), options)

@@ -5,7 +5,7 @@ from typing import Any
 from .._core.dispatch import dispatch
 from .._primitives.gather_matmul import GATHER_MATMUL
 from .._primitives.matmul import MATMUL
-from .._primitives.reduce import VECDOT
+from .._primitives.vecdot import VECDOT
 from . import results
 from .parameters import documented
 

@@ -1,23 +1,35 @@
 """`reduce`: any op over axes, by its name."""
 
-import sys
 from typing import Any, TypeAlias
 
-from .._primitives.order import RANK_AXES
-from .._primitives.reduce import REDUCE, REDUCE_ABOUT
-from .._primitives.several import reduce_each
+from .._arrays.operands import Operands
+from .._core.dispatch import dispatch
+from .._core.request import Request
+from .._inputs.kinds import PYTHON_SCALARS
+from .._model.reduce_options import AxesOptions
+from .._model.specs import WEIGHTS
+from .._primitives.reduce.axes import REDUCE, REDUCE_ABOUT
 from . import results
 from .parameters import documented
 
 Axis: TypeAlias = int | tuple[int, ...] | None
-_BY_NAME = {op: primitive.named("reduce") for op, primitive in (REDUCE | RANK_AXES).items()}
-_ABOUT_MEAN = {op: primitive.named("reduce") for op, primitive in REDUCE_ABOUT.items()}
 
 
-def as_ddof(who: str, ddof: Any, correction: Any) -> Any:
-    if correction is not None and not (type(ddof) in (int, float) and ddof == 0):
-        raise ValueError(f"{who}: correction is another name for ddof, so give only one")
-    return ddof if correction is None else correction
+def with_spread_keywords(
+    who: str, operands: Operands, options: AxesOptions, mean: object, correction: float | None
+) -> Request:
+    """A reduction with the rarer keywords of a variance."""
+    if correction is not None:
+        if not (type(options.ddof) in (int, float) and options.ddof == 0):
+            raise ValueError(f"{who}: correction is another name for ddof, so give only one")
+        options = options._replace(ddof=correction)
+    request = Request(REDUCE.named(who), operands, options)
+    if mean is not None:
+        if operands[WEIGHTS] is not None:
+            raise ValueError(f"{who}: give mean or weights, not both")
+        request = Request(REDUCE_ABOUT.named(who), operands, options._replace(about_mean=True))
+        request = request.with_operand(WEIGHTS, mean)
+    return request.with_options(weak=type(request.operands[WEIGHTS]) in PYTHON_SCALARS)
 
 
 @results.over_axes_by_argument
@@ -68,21 +80,11 @@ def reduce(
     >>> fx.reduce([[1.0, 5.0], [3.0, 9.0]], ("min", "mean", "argmax"), axis=0)
     (array([1., 5.]), array([2., 7.]), array([1, 1]))
     """
-    named = {"axis": axis, "dtype": dtype, "keepdims": keepdims, "initial": initial}
-    named |= {"fill": fill, "q": q, "interpolation": interpolation, "method": method}
-    named["ddof"] = as_ddof("reduce", ddof, correction)
-    if mean is None:
-        return reduce_each("reduce", _BY_NAME, op, (out, a, weights, None, where), named)
-    if weights is not None:
-        raise ValueError("reduce: give mean or weights, not both")
-    return reduce_each(
-        "reduce", _BY_NAME | _ABOUT_MEAN, op, (out, a, mean, None, where), named, _ABOUT_MEAN
+    operands = (out, a, weights, None, where)
+    weak = weights is not None and type(weights) in PYTHON_SCALARS
+    options = (op, axis, dtype, keepdims, initial, weak, method, ddof, fill, q, interpolation)
+    if mean is None and correction is None:
+        return dispatch(REDUCE, operands, options)
+    return dispatch(
+        *with_spread_keywords("reduce", operands, AxesOptions(*options), mean, correction)
     )
-
-
-def __getattr__(name: str) -> Any:
-    """Older pickles of `sum` and its kin name this module."""
-    package = sys.modules["fastidx"]
-    if name not in package.__all__:
-        raise AttributeError(name)
-    return getattr(package, name)

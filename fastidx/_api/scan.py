@@ -5,8 +5,6 @@ from typing import Any
 
 from .._arrays.operands import SortedLabels, unwrap
 from .._core.dispatch import dispatch
-from .._model.ops import Use, as_op
-from .._primitives.requests import require_used
 from .._primitives.scan import SCAN
 from . import results
 from .labels import Labels, require_aligned_labels
@@ -87,7 +85,5 @@ def scan(
     if type(by) is Labels:
         require_aligned_labels(SCAN, (None, a, None, by, None), axis)
     index, groups = (None, None) if by is None else as_by("scan", by)
-    if ddof != 0:
-        require_used("scan", (as_op("scan", op, Use.SCAN),), {"ddof": ddof})
     options = (op, axis, reverse, alpha, ddof, dtype, groups, fill)
     return dispatch(SCAN, (out, a, None, index, None), options)

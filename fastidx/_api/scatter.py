@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from numpy import ndarray
 
 from .._core.dispatch import dispatch
+from .._model.indexing import ALONG, AXIS
 from .._primitives.scatter import SCATTER, SCATTER_ALONG
 from .labels import as_index_of, has_labels, require_aligned_labels
 from .parameters import documented
@@ -58,7 +59,7 @@ def scatter(
     if type(index) is not ndarray and has_labels(index):
         require_aligned_labels(SCATTER, (out, values, weights, index, None), axis)
         index, bounds = as_index_of("scatter", out, index, axis, bounds)
-    options = (axis, bounds, op, include_self, method)
+    options = (AXIS, axis, bounds, op, include_self, method)
     return dispatch(SCATTER, (out, values, weights, index, None), options)  # type: ignore[no-any-return]
 
 
@@ -100,5 +101,5 @@ def scatter_along(
     array([[ 0, 42,  0, 42],
            [42,  0,  0,  0]])
     """
-    options = (axis, bounds, op, include_self, method)
+    options = (ALONG, axis, bounds, op, include_self, method)
     return dispatch(SCATTER_ALONG, (out, values, None, index, None), options)  # type: ignore[no-any-return]

@@ -2,39 +2,12 @@
 
 from typing import Any
 
-from .._arrays.operands import Operands
 from .._core.dispatch import dispatch
-from .._inputs.kinds import PYTHON_SCALARS
-from .._primitives.reduce import REDUCE, REDUCE_ABOUT
+from .._model.reduce_options import AxesOptions
+from .._primitives.reduce.axes import BY_NAME
 from . import results
 from .parameters import documented
-from .reduce import Axis, as_ddof
-
-
-def _spread(
-    name: str,
-    operands: Operands,
-    axis: Axis,
-    dtype: Any,
-    keepdims: bool,
-    ddof: Any,
-    mean: Any,
-    correction: Any,
-) -> Any:
-    """A variance or a standard deviation with any of the rarer keywords."""
-    out, a, weights, _, where = operands
-    if mean is not None and weights is not None:
-        raise ValueError(f"{name}: give mean or weights, not both")
-    primitive, second = (REDUCE[name], weights) if mean is None else (REDUCE_ABOUT[name], mean)
-    options = (
-        axis,
-        dtype,
-        keepdims,
-        as_ddof(name, ddof, correction),
-        None,
-        type(second) in PYTHON_SCALARS,
-    )
-    return dispatch(primitive, (out, a, second, None, where), options)
+from .reduce import Axis, with_spread_keywords
 
 
 @results.over_axes
@@ -70,12 +43,13 @@ def var(
     >>> fx.var([1e15, 1e15 + 2])
     np.float64(1.0)
     """
-    if weights is not None or mean is not None or correction is not None:
-        return _spread(
-            "var", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
-        )
-    options = (axis, dtype, keepdims, ddof, None, False)
-    return dispatch(REDUCE["var"], (out, a, None, None, where), options)
+    if weights is None and mean is None and correction is None:
+        options = ("var", axis, dtype, keepdims, None, False, "deterministic", ddof)
+        return dispatch(BY_NAME["var"], (out, a, None, None, where), options)
+    own = AxesOptions("var", axis, dtype, keepdims, ddof=ddof)
+    return dispatch(
+        *with_spread_keywords("var", (out, a, weights, None, where), own, mean, correction)
+    )
 
 
 @results.over_axes
@@ -109,12 +83,13 @@ def std(
     >>> fx.std([1, 3, 5], ddof=1)
     np.float64(2.0)
     """
-    if weights is not None or mean is not None or correction is not None:
-        return _spread(
-            "std", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
-        )
-    options = (axis, dtype, keepdims, ddof, None, False)
-    return dispatch(REDUCE["std"], (out, a, None, None, where), options)
+    if weights is None and mean is None and correction is None:
+        options = ("std", axis, dtype, keepdims, None, False, "deterministic", ddof)
+        return dispatch(BY_NAME["std"], (out, a, None, None, where), options)
+    own = AxesOptions("std", axis, dtype, keepdims, ddof=ddof)
+    return dispatch(
+        *with_spread_keywords("std", (out, a, weights, None, where), own, mean, correction)
+    )
 
 
 @results.over_axes
@@ -148,12 +123,13 @@ def nanvar(
     >>> fx.nanvar([1, np.nan, 5])
     np.float64(4.0)
     """
-    if weights is not None or mean is not None or correction is not None:
-        return _spread(
-            "nanvar", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
-        )
-    options = (axis, dtype, keepdims, ddof, None, False)
-    return dispatch(REDUCE["nanvar"], (out, a, None, None, where), options)
+    if weights is None and mean is None and correction is None:
+        options = ("nanvar", axis, dtype, keepdims, None, False, "deterministic", ddof)
+        return dispatch(BY_NAME["nanvar"], (out, a, None, None, where), options)
+    own = AxesOptions("nanvar", axis, dtype, keepdims, ddof=ddof)
+    return dispatch(
+        *with_spread_keywords("nanvar", (out, a, weights, None, where), own, mean, correction)
+    )
 
 
 @results.over_axes
@@ -187,9 +163,10 @@ def nanstd(
     >>> fx.nanstd([1, np.nan, 5])
     np.float64(2.0)
     """
-    if weights is not None or mean is not None or correction is not None:
-        return _spread(
-            "nanstd", (out, a, weights, None, where), axis, dtype, keepdims, ddof, mean, correction
-        )
-    options = (axis, dtype, keepdims, ddof, None, False)
-    return dispatch(REDUCE["nanstd"], (out, a, None, None, where), options)
+    if weights is None and mean is None and correction is None:
+        options = ("nanstd", axis, dtype, keepdims, None, False, "deterministic", ddof)
+        return dispatch(BY_NAME["nanstd"], (out, a, None, None, where), options)
+    own = AxesOptions("nanstd", axis, dtype, keepdims, ddof=ddof)
+    return dispatch(
+        *with_spread_keywords("nanstd", (out, a, weights, None, where), own, mean, correction)
+    )

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._core.dispatch import dispatch
 from .._inputs.kinds import PYTHON_SCALARS
-from .._primitives.reduce import REDUCE
+from .._primitives.reduce.axes import BY_NAME
 from . import results
 from .parameters import documented
 from .reduce import Axis
@@ -44,8 +44,8 @@ def sum(
     np.float64(1.0)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, initial, weak, method)
-    return dispatch(REDUCE["sum"], (out, a, weights, None, where), options)
+    options = ("sum", axis, dtype, keepdims, initial, weak, method)
+    return dispatch(BY_NAME["sum"], (out, a, weights, None, where), options)
 
 
 @results.over_axes
@@ -76,8 +76,8 @@ def prod(
     >>> fx.prod([2.0**1000, 2.0**1000, 2.0**-1000, 2.0**-999])
     np.float64(2.0)
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["prod"], (out, a, None, None, where), options)
+    options = ("prod", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["prod"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -113,8 +113,8 @@ def mean(
     np.float64(2.0)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, None, weak, method)
-    return dispatch(REDUCE["mean"], (out, a, weights, None, where), options)
+    options = ("mean", axis, dtype, keepdims, None, weak, method)
+    return dispatch(BY_NAME["mean"], (out, a, weights, None, where), options)
 
 
 @results.over_axes
@@ -144,8 +144,8 @@ def any(
     >>> fx.any([[0, 0], [0, 2]], axis=1)
     array([False,  True])
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["any"], (out, a, None, None, where), options)
+    options = ("any", axis, dtype, keepdims)
+    return dispatch(BY_NAME["any"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -175,8 +175,8 @@ def all(
     >>> fx.all([[1, 0], [1, 2]], axis=1)
     array([False,  True])
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["all"], (out, a, None, None, where), options)
+    options = ("all", axis, dtype, keepdims)
+    return dispatch(BY_NAME["all"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -206,8 +206,8 @@ def count_nonzero(
     >>> fx.count_nonzero([0.0, -0.0, 2.0, np.nan])
     np.int64(2)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["count_nonzero"], (out, a, None, None, where), options)
+    options = ("count_nonzero", axis, dtype, keepdims)
+    return dispatch(BY_NAME["count_nonzero"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -237,8 +237,8 @@ def logsumexp(
     >>> fx.logsumexp([1000.0, -np.inf])
     np.float64(1000.0)
     """
-    options = (axis, dtype, keepdims, 0, None, False)
-    return dispatch(REDUCE["logsumexp"], (out, a, None, None, where), options)
+    options = ("logsumexp", axis, dtype, keepdims)
+    return dispatch(BY_NAME["logsumexp"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -272,8 +272,8 @@ def nansum(
     np.float64(12.0)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, initial, weak, method)
-    return dispatch(REDUCE["nansum"], (out, a, weights, None, where), options)
+    options = ("nansum", axis, dtype, keepdims, initial, weak, method)
+    return dispatch(BY_NAME["nansum"], (out, a, weights, None, where), options)
 
 
 @results.over_axes
@@ -304,8 +304,8 @@ def nanprod(
     >>> fx.nanprod([3, np.nan, 2])
     np.float64(6.0)
     """
-    options = (axis, dtype, keepdims, 0, initial, False)
-    return dispatch(REDUCE["nanprod"], (out, a, None, None, where), options)
+    options = ("nanprod", axis, dtype, keepdims, initial)
+    return dispatch(BY_NAME["nanprod"], (out, a, None, None, where), options)
 
 
 @results.over_axes
@@ -338,5 +338,5 @@ def nanmean(
     np.float64(1.5)
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
-    options = (axis, dtype, keepdims, 0, None, weak, method)
-    return dispatch(REDUCE["nanmean"], (out, a, weights, None, where), options)
+    options = ("nanmean", axis, dtype, keepdims, None, weak, method)
+    return dispatch(BY_NAME["nanmean"], (out, a, weights, None, where), options)

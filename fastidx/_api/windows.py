@@ -2,27 +2,22 @@
 
 from typing import Any
 
+from numpy import ndarray
+
 from .._core.adapters import framework_of
 from .._core.dispatch import dispatch
 from .._inputs.conversion import as_zoned
 from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import INT64, is_time
-from .._model.ops import OPS, ORDER_OPS
 from .._model.ranges import ticks_of
 from .._primitives.fold import FOLD
-from .._primitives.order import RANK_WINDOWS
-from .._primitives.overlapping import ROLLING_RANGES
-from .._primitives.requests import needs_requests
-from .._primitives.rolling import NEVER_SHORT, ROLLING
-from .._primitives.several import reduce_each
+from .._primitives.reduce.ranges import ROLLING_RANGES
+from .._primitives.reduce.windows import ROLLING
 from .._primitives.windows import AS_STRIDED, WINDOWS
 from . import results
 from .labels import require_aligned_labels
 from .parameters import documented
 from .scan import as_by
-
-_NEVER_SHORT = frozenset(name for name, op in OPS.items() if op.gives in NEVER_SHORT)
-_OF_WINDOWS = dict.fromkeys(OPS, ROLLING) | dict.fromkeys(ORDER_OPS, RANK_WINDOWS)
 
 
 @results.same_type
@@ -89,23 +84,14 @@ def as_strided(
     return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
 
 
-def _ranged(by: Any, on: Any, size: Any) -> tuple[Any, dict[str, Any]]:
-    """The index of windows by key or by time, and the options that describe it."""
-    labels, groups = (None, None) if by is None else as_by("rolling", by, plain=on is not None)
-    named = {
-        "grouped": by is not None,
-        "groups": groups,
-        "measured": on is not None,
-        "has_nat": False,
-    }
-    if on is None:
-        return labels, named
+def _timed(on: Any, size: Any) -> tuple[Any, Any, bool]:
+    """`on` and `size` as numbers, and whether `on` held dates or durations."""
     if not framework_of(on):
         on, _ = as_zoned("rolling", "on", on)  # a duration is the same in any zone
         if is_time(on.dtype):
-            named |= {"size": ticks_of("rolling", size, on.dtype), "has_nat": True}
-            on = on.view(INT64.newbyteorder(on.dtype.byteorder))
-    return (on,) if by is None else (labels, on), named
+            size = ticks_of("rolling", size, on.dtype)
+            return on.view(INT64.newbyteorder(on.dtype.byteorder)), size, True
+    return on, size, False
 
 
 @results.array_per_op
@@ -190,22 +176,33 @@ def rolling(
     >>> fx.rolling([1, 2, 4, 8], 10, "sum", on=[0, 5, 12, 30], align="trailing")
     array([1, 3, 6, 8])
     """
-    is_ranged = by is not None or on is not None
-    if (
-        is_ranged
-        or needs_requests(op, ddof, q, interpolation)
-        or (min_count and op in _NEVER_SHORT)
-    ):
-        named = {"size": size, "step": step, "axis": axis, "align": align, "pad": pad}
-        named |= {"min_count": min_count, "ddof": ddof, "dtype": dtype, "border": border}
-        named |= {"fill": fill, "q": q, "interpolation": interpolation}
-        if not is_ranged:
-            return reduce_each("rolling", _OF_WINDOWS, op, (out, a, None, None, None), named)
+    if by is None and on is None:
+        plain = (
+            op,
+            size,
+            step,
+            axis,
+            align,
+            pad,
+            min_count,
+            ddof,
+            dtype,
+            border,
+            fill,
+            q,
+            interpolation,
+        )
+        return dispatch(ROLLING, (out, a, None, None, None), plain)
+    if type(a) is not ndarray or on is not None:
         require_aligned_labels(ROLLING_RANGES, (None, a, None, (by, on), None), axis)
-        index, own = _ranged(by, on, size)
-        return reduce_each("rolling", ROLLING_RANGES, op, (out, a, None, index, None), named | own)
-    options = (size, op, step, axis, align, pad, min_count, ddof, dtype, border, fill)
-    return dispatch(ROLLING, (out, a, None, None, None), options)
+    index, groups = (None, None) if by is None else as_by("rolling", by, plain=on is not None)
+    has_nat = False
+    if on is not None:
+        on, size, has_nat = _timed(on, size)
+        index = (on,) if by is None else (index, on)
+    options = (op, size, step, axis, align, pad, min_count, ddof, dtype, border, fill, q)
+    ranges = (interpolation, by is not None, groups, on is not None, has_nat)
+    return dispatch(ROLLING_RANGES, (out, a, None, index, None), options + ranges)
 
 
 @results.array

@@ -50,7 +50,7 @@ class View(NamedTuple):
     def address(self) -> Address:
         """How `places` picks from `array`. Bounds are checked only in NumPy, where that is free."""
         checked = type(self.array) is np.ndarray and not self.drops
-        return Form.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP
+        return Address(Form.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP)
 
 
 class SortedLabels(NamedTuple):

@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from .._arrays.operands import SortedLabels, View
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.namespace import ArrayNamespace
 from .._model.arguments import with_ones
 from .._model.indexing import Address, Bounds, Form, Indexing
 from .._model.lengths import require_known
+from .._model.reduce_options import AxesOptions
 from .._model.specs import Shape
-from .._primitives.gather import GATHER_BY, GATHER_BY_LABELS
-from .._primitives.reduce import REDUCE
-from .._primitives.scatter import SCATTER_NEW, SCATTER_NEW_BY_LABELS
-from .._primitives.views import RESOLVE, RESOLVE_LABELS, view_of
+from .._primitives.gather import GATHER, GATHER_BY_LABELS, GatherOptions
+from .._primitives.reduce.axes import BY_NAME
+from .._primitives.scatter import SCATTER_NEW, SCATTER_NEW_BY_LABELS, NewTableOptions
+from .._primitives.views import RESOLVE, RESOLVE_LABELS, ResolveOptions, view_of
 
 
 class Total(NamedTuple):
@@ -28,8 +29,8 @@ SUM, PRODUCT, HIGHEST_RANK = Total("sum", 0), Total("prod", 1), Total("max", -1)
 
 def total_over_axes(x: Any, axes: Shape, op: Total = SUM, weights: Any = None) -> Any:
     """The reduced axes are kept."""
-    options = (axes, None, True, 0, op.empty, False)
-    return dispatch_array(REDUCE[op.name], (None, x, weights, None, None), options)
+    options = AxesOptions(op.name, axes, keepdims=True, initial=op.empty)
+    return invoke(BY_NAME[op.name], options, data=x, weights=weights)
 
 
 class End(NamedTuple):
@@ -150,9 +151,11 @@ def scatter_new(
     dtype: Any = None,
 ) -> Any:
     """A new table. `op` is an op's name, and what the slots hold that nothing goes to."""
-    primitive = SCATTER_NEW_BY_LABELS if address[0] is Form.LABELS else SCATTER_NEW
-    options = (*address, table, *op, xp.numpy_type(x.dtype if dtype is None else dtype))
-    return dispatch_array(primitive, (None, x, weights, index, None), options)
+    primitive = SCATTER_NEW_BY_LABELS if address.form is Form.LABELS else SCATTER_NEW
+    options = NewTableOptions(
+        *address, table, *op, xp.numpy_type(x.dtype if dtype is None else dtype)
+    )
+    return invoke(primitive, options, data=x, weights=weights, index=index)
 
 
 class Indexed(Grouping):
@@ -163,12 +166,12 @@ class Indexed(Grouping):
         is_plan = type(index) is SortedLabels
         self.index, self.sorted_index = index.labels if is_plan else index, index
         self.discards = index.drops if is_plan else indexing.bounds is Bounds.DROP
-        self.by_labels = indexing.address[0] is Form.LABELS
+        self.by_labels = indexing.address.form is Form.LABELS
 
     @property
     def takes_rows(self) -> bool:
         """Whether each entry stands for a whole row: all of the table's other axes, unsliced."""
-        return self.indexing.address[0] not in (Form.ALONG, Form.KEY)
+        return self.indexing.address.form not in (Form.ALONG, Form.KEY)
 
     def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
         indexing = self.indexing
@@ -177,15 +180,14 @@ class Indexed(Grouping):
         )
 
     def spread(self, y: Any) -> Any:
-        primitive = GATHER_BY_LABELS if self.by_labels else GATHER_BY
-        operands = (None, y, None, self.index, None)
-        return dispatch_array(primitive, operands, (*self.indexing.address, None))
+        primitive = GATHER_BY_LABELS if self.by_labels else GATHER
+        return invoke(primitive, GatherOptions(*self.indexing.address), data=y, index=self.index)
 
     def places(self, like: Any) -> Any:
         """Each entry's flat slot, or -1, on the device of `like`."""
-        indexing, operands = self.indexing, (None, self.xp.home(like), None, self.index, None)
+        options = ResolveOptions(*self.indexing.address, self.indexing.table)
         primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
-        places = dispatch_array(primitive, operands, (*indexing.address, indexing.table))
+        places = invoke(primitive, options, data=self.xp.home(like), index=self.index)
         return self.xp.as_index(places, like)
 
     def spread_lazily(self, y: Any) -> Any:

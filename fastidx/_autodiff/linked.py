@@ -8,14 +8,14 @@ import math
 from typing import Any
 
 from .._arrays.operands import View
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.namespace import ArrayNamespace
 from .._model.calls import Link
 from .._model.dtypes import FLOAT64
-from .._model.indexing import Bounds, Form
+from .._model.indexing import Address, Bounds, Form
 from .._model.lengths import differ, surely
 from .._model.ops import Op, State
-from .._primitives.links import LINKS
+from .._primitives.links import LINKS, LinkOptions
 from .derivatives import freedom_of
 from .groupings import SUM, End, Grouping, Total, scatter_new, total_over_axes
 
@@ -36,7 +36,7 @@ class Linked(Grouping):
         columns = tuple(x.shape[rows.axes :]) or (1,) * (len(rows.table) - rows.axes)
         view = rows.view(self.xp.broadcast_to(x, rows.table[: rows.axes] + columns))
         table = slots.table[: slots.axes] + columns
-        address = (Form.FLAT, (0, slots.axes), Bounds.DROP)
+        address = Address(Form.FLAT, (0, slots.axes), Bounds.DROP)
         return scatter_new(self.xp, table, address, slots.index, view, op, weights)
 
     def spread(self, y: Any, weights: Any = None) -> Any:
@@ -52,8 +52,8 @@ class Linked(Grouping):
             if what is Link.SHARES
             else self.rows.view(self.xp.broadcast_to(terms, self.shape))
         )
-        operands = (None, terms, self.rows.view(others), self.slots.index, own)
-        return dispatch_array(LINKS, operands, (what.name, self.slots.axes, sign))
+        options, rows = LinkOptions(what.name, self.slots.axes, sign), self.rows.view(others)
+        return invoke(LINKS, options, data=terms, weights=rows, index=self.slots.index, where=own)
 
     def deviations(self, x: Any, mean: Any, y: Any) -> Any:
         return self.reversed().sums(Link.DEVIATIONS, x, mean, y)

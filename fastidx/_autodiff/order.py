@@ -6,10 +6,11 @@ that tie with one of those share its part evenly, as for an extreme.
 
 from typing import Any
 
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.primitive import Primitive
 from .._model.order import Ranking, Statistic
-from .._model.specs import DATA, Shape
+from .._model.reduce_options import ReduceOptions
+from .._model.specs import DATA, INDEX, Shape
 from .backward import Backward, Gradients, fitted
 from .derivatives import Derivative, Members, both
 from .groupings import Grouping, present
@@ -25,12 +26,12 @@ def of_ranking(
     ranking: Ranking,
     grouping: Grouping,
     table: Shape,
-    forward: tuple[Primitive, tuple[Any, ...]],
+    forward: tuple[Primitive[Any], ReduceOptions],
     live: Any = None,
 ) -> Gradients:
     """`table` is the shape of one quantile's results, as `grouping` has them.
 
-    `forward` is a primitive that makes those, with its options up to q.
+    `forward` is a primitive that makes those, with the options of its grouping.
     """
     xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(ranking.q)
 
@@ -39,8 +40,9 @@ def of_ranking(
 
     def part(name: str) -> Any:
         primitive, options = forward
-        own = ranking.q, ranking.method.name.lower(), name
-        return stacked(dispatch_array(primitive, (None, *step.operands[DATA:]), (*options, *own)))
+        own = options._replace(q=ranking.q, interpolation=ranking.method.name.lower(), part=name)
+        index, where = step.operands[INDEX:]
+        return stacked(invoke(primitive, own, data=data, index=index, where=where))
 
     x = xp.broadcast_to(fitted(step.wide(data), shape), shape)
     live = fitted(both(live, present(data)), shape)

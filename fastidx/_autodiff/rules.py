@@ -6,7 +6,7 @@ from functools import singledispatch
 from typing import Any
 
 from .._arrays.operands import Operands, SortedLabels, View
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._model import calls
 from .._model.arguments import with_ones
 from .._model.calls import Link, OutMode
@@ -15,15 +15,16 @@ from .._model.lengths import require_known
 from .._model.ops import DECAYING, PAIRED, SET, Gives, State
 from .._model.order import Ranking, Statistic
 from .._model.ranges import Marks
+from .._model.reduce_options import AxesOptions, GroupOptions, SegmentOptions
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, ShapeDtype
 from .._model.windows import Border, WindowSpec, covered_places
 from .._primitives.gather import dense
-from .._primitives.gather_matmul import GATHER_MATMUL, OUTER_SUMS
-from .._primitives.groups import SEGMENT_LABELS
-from .._primitives.labels import INVERSE
-from .._primitives.matmul import MATMUL
-from .._primitives.order import RANK_AXES, RANK_GROUPS
-from .._primitives.overlapping import RANGE_REDUCE
+from .._primitives.gather_matmul import GATHER_MATMUL, OUTER_SUMS, NoOptions, OuterOptions
+from .._primitives.labels import INVERSE, SortOptions
+from .._primitives.matmul import MATMUL, MatmulOptions
+from .._primitives.reduce.axes import BY_NAME
+from .._primitives.reduce.groups import GROUP_REDUCE
+from .._primitives.reduce.segments import SEGMENT_LABELS, SEGMENT_REDUCE, LabelOptions
 from .backward import Backward, Gradients, fitted, reads_values
 from .derivatives import RULES, Derivative, Members, both
 from .groupings import HIGHEST_RANK, Alone, End, Indexed, OverAxes, present
@@ -160,8 +161,7 @@ def _by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
 
 
 def _segments(work: calls.SegmentReduce | calls.RangeReduce, table: Any, step: Backward) -> Indexed:
-    operands = (None, None, None, step.operands[INDEX], None)
-    labels = dispatch_array(SEGMENT_LABELS, operands, (work.shape[work.axis],))
+    labels = invoke(SEGMENT_LABELS, LabelOptions(work.shape[work.axis]), index=step.operands[INDEX])
     return _by_slots(step, table, work.axis, labels)
 
 
@@ -174,7 +174,8 @@ def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
 def _rank_axes(work: calls.RankAxes, step: Backward) -> Gradients:
     xp, where = step.xp, step.operands[WHERE]
     kept = with_ones(work.shape, work.axes)
-    forward = RANK_AXES[as_quantile(work.ranking)], (work.axes, None, True, None)
+    op = as_quantile(work.ranking)
+    forward = BY_NAME[op], AxesOptions(op, work.axes, keepdims=True)
     live = None if where is None else xp.cast(where, xp.boolean)
     return of_ranking(step, work.ranking, OverAxes(xp, work.shape, work.axes), kept, forward, live)
 
@@ -184,10 +185,11 @@ def _rank_groups(work: calls.RankGroups, step: Backward) -> Gradients:
     indexing, index = work.indexing, step.operands[INDEX]
     is_checked = type(index) is SortedLabels or indexing.bounds is Bounds.LABELS
     bounds = "raise" if is_checked else indexing.bounds.name.lower()
-    op, method = as_quantile(work.ranking), "deterministic"
-    options = op, indexing.lengths, indexing.axis, None, None, bounds, method
+    options = GroupOptions(
+        as_quantile(work.ranking), indexing.lengths, indexing.axis, bounds=bounds
+    )
     grouping = Indexed(step.xp, indexing, index)
-    return of_ranking(step, work.ranking, grouping, indexing.table, (RANK_GROUPS, options))
+    return of_ranking(step, work.ranking, grouping, indexing.table, (GROUP_REDUCE, options))
 
 
 @_rule.register
@@ -203,7 +205,7 @@ def _range_reduce(work: calls.RangeReduce, step: Backward) -> Gradients:
     if work.reach.marks is not Marks.OFFSETS or not isinstance(ranking, Ranking):
         raise TypeError(f"{step.call.who}: it has no gradient with by, on or stops")
     table = step.call.result.shape[ranking.stacks :]
-    forward = RANGE_REDUCE, (as_quantile(ranking), work.axis, None, 0, None, False)
+    forward = SEGMENT_REDUCE, SegmentOptions(as_quantile(ranking), work.axis)
     return of_ranking(step, ranking, _segments(work, table, step), table, forward)
 
 
@@ -218,7 +220,7 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
     elif work.sorts:
         indexing = scales.indexing
         bounds = Bounds.RAISE if type(index) is SortedLabels else indexing.bounds
-        slots = dispatch_array(INVERSE, (None, None, None, index, None), (indexing.lengths, bounds))
+        slots = invoke(INVERSE, SortOptions(indexing.lengths, bounds), index=index)
         grouping = Indexed(step.xp, indexing.with_slots(math.prod(indexing.entries)), slots)
     else:
         grouping = Indexed(step.xp, scales.indexing, index)
@@ -311,10 +313,10 @@ def _matmul(work: calls.Matmul, step: Backward) -> Gradients:
     (a, b), g = step.operands[DATA:INDEX], step.g
     found = {OUT: g} if work.adds else {}
     if DATA in step.wanted:
-        back = dispatch_array(MATMUL, (None, g, dense(b).T, None, None), ("set",))
+        back = invoke(MATMUL, MatmulOptions(), data=g, weights=dense(b).T)
         found |= step.share(DATA, a.shape, back)
     if WEIGHTS in step.wanted:
-        back = dispatch_array(MATMUL, (None, dense(a).T, g, None, None), ("set",))
+        back = invoke(MATMUL, MatmulOptions(), data=dense(a).T, weights=g)
         found |= step.share(WEIGHTS, b.shape, back)
     return found
 
@@ -324,10 +326,13 @@ def _gather_matmul(work: calls.GatherMatmul, step: Backward) -> Gradients:
     x, table, index = step.operands[DATA:WHERE]
     found: Gradients = {}
     if DATA in step.wanted:
-        operands = (None, step.g, step.xp.moveaxis(table, 1, 2), index, None)
-        found |= step.share(DATA, x.shape, dispatch_array(GATHER_MATMUL, operands, ()))
+        turned = step.xp.moveaxis(table, 1, 2)
+        back = invoke(GATHER_MATMUL, NoOptions(), data=step.g, weights=turned, index=index)
+        found |= step.share(DATA, x.shape, back)
     if WEIGHTS in step.wanted:
-        outer = dispatch_array(OUTER_SUMS, (None, x, step.g, index, None), (table.shape[0],))
+        outer = invoke(
+            OUTER_SUMS, OuterOptions(table.shape[0]), data=x, weights=step.g, index=index
+        )
         found |= step.share(WEIGHTS, table.shape, outer)
     return found
 
@@ -338,6 +343,6 @@ def _outer_sums(work: calls.OuterSums, step: Backward) -> Gradients:
     found: Gradients = {}
     for role, rows, table in ((DATA, y, step.xp.moveaxis(step.g, 1, 2)), (WEIGHTS, x, step.g)):
         if role in step.wanted:
-            back = dispatch_array(GATHER_MATMUL, (None, rows, table, index, None), ())
+            back = invoke(GATHER_MATMUL, NoOptions(), data=rows, weights=table, index=index)
             found |= step.share(role, step.operands[role].shape, back)
     return found

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from .._arrays.operands import SortedLabels
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.namespace import ArrayNamespace
 from .._model.calls import Scan
 from .._model.ops import State
 from .._model.specs import DATA, INDEX
-from .._primitives.scan import DECAYED_SUMS, SCAN
+from .._primitives.scan import DECAYED_SUMS, SCAN, ScanOptions
 from .backward import Backward, Gradients
 from .derivatives import Derivative, Members, both
 from .groupings import SUM, Grouping, Total
@@ -18,8 +18,8 @@ _UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, wh
 
 
 def _scan(x: Any, op: str, axis: int, reverse: bool, labels: Any, groups: int | None) -> Any:
-    options = (op, axis, reverse, None, 0, None, groups, _UNLABELLED.get(op, 0))
-    return dispatch_array(SCAN, (None, x, None, labels, None), options)
+    options = ScanOptions(op, axis, reverse, groups=groups, fill=_UNLABELLED.get(op, 0))
+    return invoke(SCAN, options, data=x, index=labels)
 
 
 class Scanned(Grouping):
@@ -34,9 +34,10 @@ class Scanned(Grouping):
         return _scan(whole, op, work.axis, work.reverse != backwards, self.labels, work.groups)
 
     def decayed(self, x: Any, backwards: bool = False) -> Any:
-        work, operands = self.work, (None, self.xp.broadcast_to(x, self.shape), None, self.labels)
-        options = (work.axis, work.reverse != backwards, work.alpha, 0, None, work.groups, 0)
-        return dispatch_array(DECAYED_SUMS, (*operands, None), options)
+        work, whole = self.work, self.xp.broadcast_to(x, self.shape)
+        own = work.axis, work.reverse != backwards, work.alpha
+        options = ScanOptions("decayedsum", *own, groups=work.groups, fill=0)
+        return invoke(DECAYED_SUMS, options, data=whole, index=self.labels)
 
     def labelled(self) -> Any:
         """Which places are in a group; None for all."""

@@ -3,14 +3,16 @@
 import math
 from typing import Any
 
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.namespace import ArrayNamespace
-from .._model.indexing import Bounds, Form
+from .._model.indexing import Address, Bounds, Form
+from .._model.reduce_options import WindowOptions
 from .._model.specs import Shape
 from .._model.windows import WindowSpec
-from .._primitives.fold import FOLD
-from .._primitives.rolling import PEAK_SUMS, ROLLING
-from .._primitives.windows import WINDOWS
+from .._primitives.fold import FOLD, FoldOptions
+from .._primitives.reduce.peak_sums import PEAK_SUMS, PeakOptions
+from .._primitives.reduce.windows import ROLLING
+from .._primitives.windows import WINDOWS, WindowViewOptions
 from .groupings import SUM, Grouping, Total, scatter_new
 
 
@@ -33,7 +35,7 @@ class _Sliding(Grouping):
 
     def _placed(self, y: Any, where: Any, others: float) -> Any:
         """An array of the padded shape, with `y` at these slices."""
-        address = (Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
+        address = Address(Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
         return scatter_new(self.xp, self.padded, address, (), y, ("last", others))
 
 
@@ -43,22 +45,22 @@ class Folded(_Sliding):
     discards = True
 
     def total(self, x: Any, op: Total = SUM) -> Any:
-        operands = (None, self.xp.broadcast_to(x, self.shape), None, None, None)
         geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
-        return dispatch_array(FOLD, operands, (self.covered, op.name, *geometry, None, 0))
+        options = FoldOptions(self.covered, op.name, *geometry, fill=0)
+        return invoke(FOLD, options, data=self.xp.broadcast_to(x, self.shape))
 
     def spread(self, y: Any) -> Any:
         y = y if self.padded == self.covered else self._placed(y, self.inside, 0)
-        options = (self.sizes, self.steps, self.dilations, self.axes)
-        return dispatch_array(WINDOWS, (None, y, None, None, None), options)
+        options = WindowViewOptions(self.sizes, self.steps, self.dilations, self.axes)
+        return invoke(WINDOWS, options, data=y)
 
 
 class Rolled(_Sliding):
     """The results are windows, so an element is in many. Every step takes linear time."""
 
     def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
-        options = (self.sizes, name, step, self.axes, align, pad, 0, 0, None)
-        return dispatch_array(ROLLING, (None, x, None, None, None), options)
+        options = WindowOptions(name, self.sizes, step, self.axes, align, pad, min_count=0)
+        return invoke(ROLLING, options, data=x)
 
     def total(self, x: Any, op: Total = SUM) -> Any:
         whole = self.xp.broadcast_to(x, self.shape)
@@ -87,13 +89,13 @@ class Rolled(_Sliding):
         return x * self.spread(y) - self.spread(mean * y)
 
     def ties(self, x: Any, peak: Any, ones: Any) -> Any:
-        operands = (None, self.xp.broadcast_to(ones, self.shape), x, None, None)
-        return dispatch_array(PEAK_SUMS, operands, (tuple(map(tuple, self.windows)),))
+        options = PeakOptions(tuple(map(tuple, self.windows)))
+        return invoke(PEAK_SUMS, options, data=self.xp.broadcast_to(ones, self.shape), weights=x)
 
     def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
         # No window's peak is below its elements. So an element can only tie in those of its
         # windows that have the lowest peak, and the sum is taken over these.
         leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
-        operands = (None, self._at_ends(y, 0), self._at_ends(-peak, -math.inf), None, None)
-        sums = dispatch_array(PEAK_SUMS, operands, (leading,))
+        terms, keys = self._at_ends(y, 0), self._at_ends(-peak, -math.inf)
+        sums = invoke(PEAK_SUMS, PeakOptions(leading), data=terms, weights=keys)
         return self.xp.where(x == self._backwards(peak, "min", math.inf), sums[self.inside], 0)

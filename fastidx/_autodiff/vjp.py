@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from types import FunctionType
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from .._core import host
 from .._core.adapters import framework_of
 from .._core.alignment import require_aligned
 from .._core.backends import device_of
-from .._core.dispatch import Intercept, unwrapped
+from .._core.dispatch import unwrapped
 from .._core.memory import dense_copy
 from .._core.namespace import namespace_of
 from .._core.primitive import Primitive
 from .._core.readings import without_zone
+from .._core.request import Request
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_cupy
 from .._model.dtypes import COMPLEX, REAL, numeric_kind
@@ -73,20 +75,35 @@ def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[A
     (array([0., 4.]), (array([1., 0.]), None, array([0., 1.])))
     """
     refusal = f"vjp: {function!r} is not a function of fastidx that has a gradient"
-    if getattr(inspect.unwrap(function), "__globals__", {}).get("__name__") not in _MODULES:
+    function = inspect.unwrap(function)
+    if getattr(function, "__globals__", {}).get("__name__") not in _MODULES:
         raise TypeError(refusal)
     bound = inspect.signature(function).bind(*args, **keywords)
     first, names = next(iter(bound.arguments)), list(bound.arguments)[: len(args)]
     names += [name for name in ("weights", "mean") if keywords.get(name) is not None]
     if first != "out" and bound.arguments.get("out") is not None:
         raise TypeError("vjp: it changes no argument, so it takes no out")
-    bound.arguments[first] = Intercept(bound.arguments[first])
-    request = function(*bound.args, **bound.kwargs)
-    if type(request[0]) is tuple:
-        return _of_several([_of_one(names, *each) for each in request])
-    if request[0].reads_strides:
+    request = request_of(function, *args, **keywords)
+    if request.primitive.reads_strides:
         raise TypeError(refusal)
-    return _of_one(names, *request)
+    each = [_of_one(names, own) for own in request.for_each_op()]
+    return _of_several(each) if request.primitive.has_several_ops(request.options) else each[0]
+
+
+def request_of(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Request:
+    """The call that a public function would make.
+
+    Each of them ends in one `dispatch`. This runs a copy of it, in which that only takes notes.
+    """
+
+    def noted(
+        primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]
+    ) -> Request:
+        return Request(primitive, operands, primitive.parse(options))
+
+    twin = FunctionType(function.__code__, function.__globals__ | {"dispatch": noted})
+    twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return cast(Request, twin(*args, **keywords))
 
 
 def _of_several(each: list[tuple[Any, Pullback]]) -> tuple[Any, Pullback]:
@@ -107,9 +124,8 @@ def _total(terms: list[Array]) -> Array:
     return terms[0]
 
 
-def _of_one(
-    names: list[str], primitive: Primitive, given: Operands, options: tuple[Any, ...]
-) -> tuple[Any, Pullback]:
+def _of_one(names: list[str], request: Request) -> tuple[Any, Pullback]:
+    primitive, given, options = request
     for name, value in zip(primitive.names, given, strict=True):
         for leaf in flatten((None, None, None, unwrap(value), None))[0]:
             if kind := framework_of(leaf):
@@ -118,7 +134,7 @@ def _of_one(
     if primitive.updates:
         plain[OUT] = as_array(primitive.who, "out", plain[OUT])
     require_aligned(primitive, given, options)
-    operands = host.as_operands(primitive, without_zone((primitive, tuple(plain), options)))
+    operands = host.as_operands(primitive, without_zone(request._replace(operands=tuple(plain))))
     result = host.evaluate(primitive, operands, options)
     roles = {name: role for role, name in enumerate(primitive.names[:INDEX])}
     wanted = {roles[name] for name in names if name in roles and _is_float(operands[roles[name]])}

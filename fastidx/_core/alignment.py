@@ -6,18 +6,19 @@ import numpy as np
 
 from .._arrays.operands import Operands
 from .._inputs.axes import Axes, Axis, axes_of, common_axes, require_same_axes
-from .._model.indexing import ARRAY
+from .._model.indexing import ARRAY, Form
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from .primitive import Primitive
 
 _ANY = Axis(None, None, 1)
 
 
-def _axis_in(primitive: Primitive, options: tuple[Any, ...]) -> Any:
+def _axis_in(primitive: Primitive[Any], options: tuple[object, ...]) -> Any:
     """The `axis` of a call. For `fx.at` it is where the key's arrays are, or ... if not plain."""
-    if "key" not in primitive.options:
-        return options[primitive.options.index("axis")] if "axis" in primitive.options else None
-    key = options[primitive.options.index("key")]
+    named = primitive.parse(options)._asdict()
+    if named.get("form") is not Form.KEY:
+        return named.get("axis")
+    key = named["axis"]
     arrays = [d for d, item in enumerate(key) if item == ARRAY]
     is_simple = all(item == ARRAY or type(item) is tuple for item in key)
     return arrays[0] if is_simple and arrays and arrays[-1] - arrays[0] < len(arrays) else ...
@@ -36,7 +37,9 @@ def _moved_last(axes: Axes, axis: int) -> Axes:
     return (*axes[:d], *axes[d + 1 :], *axes[d : d + 1])
 
 
-def _index_start(primitive: Primitive, operands: Operands, count: int, axis: Any) -> int | None:
+def _index_start(
+    primitive: Primitive[Any], operands: Operands, count: int, axis: Any
+) -> int | None:
     """Where the `count` axes of the index lie among the data's, counted from the end.
 
     None if its entries are not matched with the data's, as those of a gather are not.
@@ -59,7 +62,7 @@ def _index_start(primitive: Primitive, operands: Operands, count: int, axis: Any
 
 
 def require_aligned(
-    primitive: Primitive, operands: Operands, options: tuple[Any, ...] = (), axis: Any = None
+    primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...] = (), axis: Any = None
 ) -> None:
     """Refuse arguments whose indexes, coordinates or dimensions differ where their axes meet.
 

@@ -22,9 +22,9 @@ from libcpp.vector cimport vector
 from fastidx._numpy cimport NPY_HALF, new_array
 
 from fastidx._arrays.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
-from fastidx._core import backends, memory, narrowing
+from fastidx._core import backends, joint, memory, narrowing
 from fastidx._cpu import BadIndex
-from fastidx._model.calls import Call
+from fastidx._model.calls import Call, SeveralOps as _SeveralOps
 from fastidx._model.indexing import Bounds, Form
 from fastidx._model.specs import ShapeDtype
 
@@ -55,9 +55,11 @@ cdef enum:
     REGISTERS = 256
     BUCKET_BITS = 8
     RECENT = 4  # Calls that a template keeps, for lengths that recur
+    JOINT_VALUES = 1 << 16  # fewer stay in the cache, so several ops gain nothing by sharing a pass
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
+cdef object SeveralOps = _SeveralOps, FormType = Form
 
 cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS, RESULT_SHAPE, RESULT_DTYPE
 CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS = places(Call, "result work in_place narrows")
@@ -211,6 +213,9 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     elif type(option) is str:
         put_byte(s, c's')
         put_text(s, option)
+    elif type(option) is FormType:
+        put_byte(s, c'o')
+        put_byte(s, <char><int>option)
     elif type(option) is float:
         number = option
         put_byte(s, c'f')
@@ -231,7 +236,7 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     elif isinstance(option, cnp.dtype):
         put_byte(s, c'd')
         put_dtype(s, option)
-    elif option in BUILTIN_TYPES if type(option) is type else type(option) in ENUMERATIONS:
+    elif option in BUILTIN_TYPES if type(option) is type else type(option) is Bounds:
         # These are never freed, so their addresses tell them apart.
         address = <void*>option
         put_byte(s, c't')
@@ -257,7 +262,6 @@ cdef int bucket_of(Signature* s) noexcept:
 
 
 cdef frozenset BUILTIN_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()})
-cdef frozenset ENUMERATIONS = frozenset({Bounds, Form})
 
 
 # Templates
@@ -282,7 +286,7 @@ cdef object rebuild(blueprint, const i64* registers):
 @cython.final
 cdef class Template:
     """A Call for these `lengths` alone; or a `program` and a `blueprint` for any that pass it."""
-    cdef object call, blueprint, cpu_kernel
+    cdef object call, blueprint, cpu_kernel  # the last is a tuple of them for SeveralOps
     cdef bint traced
     cdef string signature
     cdef vector[i64] words  # the lengths, or the program
@@ -452,6 +456,11 @@ cdef tuple replaced(tuple items, Py_ssize_t place, value):
     return result
 
 
+cdef inline tuple as_tuple(options):
+    """Cython would refuse a NamedTuple."""
+    return <tuple>options if type(options) is tuple else tuple(options)
+
+
 cdef tuple without_true(tuple operands):
     """A `where` of True, which is every function's default, is no operand."""
     return replaced(operands, WHERE, None) if operands[WHERE] is True else operands
@@ -548,26 +557,52 @@ cdef class Executor:
             template.signature.assign(s.text, <size_t>s.size)
         if template is None or not template.fits(s):  # a length on the way was too large for a register
             return self.uncached(operands, options)
-        template.cpu_kernel = self.primitive.select(template.call_for(s).work, CPU)
+        template.cpu_kernel = self.select(template.call_for(s).work, CPU)
         self.buckets[bucket] = (*known[:1], template, *known[1 : TEMPLATES - 1])
         return template
 
     cdef Template uncached(self, tuple operands, tuple options):
         cdef Template template = Template(self.primitive.check_arrays(without_true(operands), options), ())
-        template.cpu_kernel = self.primitive.select(template.call.work, CPU)
+        template.cpu_kernel = self.select(template.call.work, CPU)
         return template
 
-    def check(self, tuple operands, tuple options):
+    cdef object select(self, work, backend):
+        if type(work) is SeveralOps:
+            return tuple([self.primitive.select(call.work, backend) for call in work.calls])
+        return self.primitive.select(work, backend)
+
+    cdef tuple run_several(self, tuple work, tuple kernels, tuple operands, backend, bint from_user):
+        cdef tuple calls = <tuple>work[0], weighted = <tuple>work[1]
+        cdef list results = [allocate(call, backend) for call in calls]
+        cdef Py_ssize_t k
+        data, weights, index = operands[DATA], operands[WEIGHTS], operands[INDEX]
+        where = None if operands[WHERE] is True else operands[WHERE]
+        if backend is CPU and not (cnp.PyArray_CheckExact(data) and cnp.PyArray_SIZE(data) < JOINT_VALUES):
+            inputs = [(data, weights if takes else None, index, where) for takes in weighted]
+            joint.in_one_pass(self.primitive.explain, calls, kernels, results, inputs)
+        else:
+            for k in range(len(calls)):
+                own = field(calls[k], CALL_WORK)
+                try:
+                    kernels[k](own, results[k], data, weights if weighted[k] else None, index, where)
+                except BadIndex:
+                    self.primitive.explain(calls[k].who, own, index)
+        for k in range(len(results) if from_user else 0):
+            if cnp.PyArray_NDIM(results[k]) == 0:
+                results[k] = as_scalar(results[k])
+        return tuple(results)
+
+    def check(self, tuple operands, options):
         """The Call, for operands that are NumPy or CuPy arrays already."""
         cdef Signature s
-        return self.find(&s, operands, options).call_for(&s)
+        return self.find(&s, operands, as_tuple(options)).call_for(&s)
 
-    def execute(self, tuple given, tuple options, backend=None, into=None, /):
+    def execute(self, tuple given, options, backend=None, into=None, /):
         """Check a call and run it.
 
         With a backend, the operands are its arrays, and so is the result. Without one they are the
         user's own, and the result is what the user gets: or NotImplemented, unless all are plain.
-        A new result is made in `into`, if that has its shape and type.
+        A new result is made in `into`, if that has its shape and type. Several ops give a tuple.
         """
         cdef bint from_user = backend is None
         cdef tuple operands = self.plain_operands(given) if from_user else given
@@ -575,10 +610,12 @@ cdef class Executor:
             return NotImplemented
         backend = CPU if from_user else backend
         cdef Signature s
-        cdef Template template = self.find(&s, operands, options)
+        cdef Template template = self.find(&s, operands, as_tuple(options))
         call = template.call_for(&s)
         work, out = field(call, CALL_WORK), operands[OUT]
-        kernel = template.cpu_kernel if backend is CPU else self.primitive.select(work, backend)
+        kernel = template.cpu_kernel if backend is CPU else self.select(work, backend)
+        if type(work) is SeveralOps:
+            return self.run_several(<tuple>work, kernel, operands, backend, from_user)
         if out is not None and not plainly_writable(operands):
             operands = memory.copy_overlapping(call.who, self.primitive.names[OUT], without_true(operands), self.primitive.replaces)
         if out is not None and field(call, CALL_IN_PLACE):

@@ -77,7 +77,7 @@ def with_trust(operands: Operands) -> Operands:
 
 
 def as_operands(
-    primitive: Primitive, operands: Operands, keeps: Any = None, streams: bool = False
+    primitive: Primitive[Any], operands: Operands, keeps: Any = None, streams: bool = False
 ) -> Operands:
     """Make an array of everything, except of the framework's own arrays.
 
@@ -130,7 +130,7 @@ def gpu_name(a: Any) -> str | None:
     return None if type(a) in (np.ndarray, Stored) else f"GPU {a.device.id}"
 
 
-def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) -> Any:
+def gpu_array(primitive: Primitive[Any], operands: Operands, device: Any = gpu_name) -> Any:
     """One of the call's arrays if they are on a GPU, which must be the same for all; or None.
 
     `device` names the device of an array, and gives None for the host.
@@ -149,7 +149,7 @@ def gpu_array(primitive: Primitive, operands: Operands, device: Any = gpu_name) 
     return home.values if type(home) is Binned else home
 
 
-def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
     """Run a call whose operands are arrays already. A result without axes stays an array."""
     home = gpu_array(primitive, operands)
     if home is None:
@@ -159,7 +159,7 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
 
 
 def run_cupy_arrays(
-    primitive: Primitive, given: Operands, options: tuple[Any, ...], main: Any
+    primitive: Primitive[Any], given: Operands, options: tuple[Any, ...], main: Any
 ) -> Any:
     """Run at once if the user's operands are all on the GPU of `main`, or return NotImplemented."""
     backend = backend_of(main)
@@ -177,7 +177,7 @@ def run_cupy_arrays(
         return primitive.executor.execute(operands, options, backend)
 
 
-def evaluate(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Array:
+def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Array:
     """As `run`, but it changes no operand, and its result is dense and shares no memory."""
     out = operands[OUT]
     if out is not None:

@@ -5,7 +5,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from enum import Flag, auto
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from .memory import count_selected
 from .options import plain_option
 from .tracing import Trace, blueprint_of
 
-PRIMITIVES: dict[str, "Primitive"] = {}
+Options = TypeVar("Options", bound=tuple[Any, ...])  # a NamedTuple
+PRIMITIVES: dict[str, "Primitive[Any]"] = {}
 
 
 class Index(Flag):
@@ -69,23 +70,27 @@ def _with_lengths(option: Any, length: Callable[[int], int]) -> Any:
     return length(operator.index(option)) if is_length else option
 
 
-class Primitive:
+class Primitive(Generic[Options]):
     """A check, a choice of kernel, and the cache of the calls that have been checked.
 
-    `check(who, specs, *fixed, *options)` gives a Call, and `select(work, backend)` its kernel.
-    `key` is unique; up to its first dot it is the function's name in errors. `names` are those of
-    the five operands, with "?" after one that may be None, and "-" for one that is not used.
-    `lengths` names the options whose integers may change from call to call, as arrays' lengths do.
+    `check(who, specs, options)` gives a Call, and `select(work, backend)` its kernel. `key` is
+    unique; up to its first dot it is the function's name in errors. `names` are those of the five
+    operands, with "?" after one that may be None, and "-" for one that is not used. `lengths` names
+    the options whose integers may change from call to call, as arrays' lengths do.
+
+    A NamedTuple declares the options. To make one takes a good part of a small call's time, so
+    a public function passes a plain tuple of its first fields instead.
     """
 
     def __init__(
         self,
         key: str,
         names: str,
-        check: Callable[..., Call[Any]],
+        options: type[Options],
+        check: Callable[[str, Specs, Options], Call[Any]],
         select: Callable[[Any, Backend], Kernel],
         *,
-        fixed: tuple[Any, ...] = (),
+        reduces: bool = False,  # its first option is an op, or a tuple of them
         lengths: str = "",
         views: tuple[int, ...] = (),  # the operands that it reads through an indexed view
         index: Index = Index.ARRAY,
@@ -105,8 +110,9 @@ class Primitive:
         )
         self.labels, self.reads_strides = labels, reads_strides
         self.streams, self.replaces, self.is_product = streams, replaces, is_product
-        self._check, self._select, self._fixed, self.explain = check, select, fixed, explain
-        self.options = check.__code__.co_varnames[2 + len(fixed) : check.__code__.co_argcount]
+        self._check, self._select, self.explain, self.reduces = check, select, explain, reduces
+        self.options_type, self.options = options, cast(Any, options)._fields
+        self.variants = {self.who: self}
         self.dtype_at = self.options.index("dtype") if "dtype" in self.options else None
         self.lengths = tuple(name in lengths.split() for name in self.options)
         self.views, self.updates, self.allocates = views, updates, allocates
@@ -114,24 +120,29 @@ class Primitive:
         self.executor = Executor(self)
         PRIMITIVES[key] = self
 
+    def parse(self, options: tuple[object, ...]) -> Options:
+        return self.options_type(*options)  # type: ignore[arg-type]
+
+    def has_several_ops(self, options: tuple[object, ...]) -> bool:
+        return self.reduces and isinstance(options[0], tuple | list)
+
     def check(self, specs: Specs, options: tuple[Any, ...]) -> Call[Any]:
         """Raise every error that needs no values. The lengths may be symbolic."""
         if specs.out is not None:
             require_movable(self.who, self.names[OUT], specs.out.dtype)
-        return self._check(self.who, specs, *self._fixed, *options)
+        return self._check(self.who, specs, self.parse(options))
 
     def select(self, work: Any, backend: Backend) -> Kernel:
         return guarded(self._select(work, backend), work, backend)
 
-    def named(self, who: str) -> "Primitive":
-        """This primitive for use by another public function, whose name its errors then carry.
-
-        It has a cache of its own, but keeps the key, so saved programs run the original.
-        """
-        variant = copy.copy(self)
-        variant.who = who
-        variant.executor = Executor(variant)
-        return variant
+    def named(self, who: str) -> "Primitive[Options]":
+        """This primitive with a cache of its own, for a function whose name its errors carry."""
+        if who not in self.variants:
+            variant = copy.copy(self)
+            variant.who = who
+            variant.executor = Executor(variant)
+            self.variants[who] = variant
+        return self.variants[who]
 
     def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
         named = zip(self.options, options, strict=False)

@@ -18,7 +18,7 @@ _INDEXED = (calls.Gather, calls.Scatter, calls.RankGroups)
 def _moved_place(indexing: Indexing, options: dict[str, Any]) -> Any:
     """Where the index applies after a new first axis; None if that axis would not stay first."""
     form, place, _ = indexing.address
-    if place is None or not options.keys() & {"axis", "place", "key"}:
+    if place is None or "axis" not in options:
         return None
     if form is Form.KEY:
         arrays = [k for k, item in enumerate(place) if item == ARRAY]
@@ -50,7 +50,7 @@ def _moved(
     if (place := _moved_place(indexing, options)) is None:
         return None
     shape = indexing.whole if type(work) is calls.Gather else indexing.shape
-    return shape, {"axis": place, "place": place, "key": place, "table": (size, *indexing.whole)}
+    return shape, {"axis": place, "table": (size, *indexing.whole)}
 
 
 def as_one_call(
@@ -67,7 +67,7 @@ def as_one_call(
     primitive, roles = staged.primitive, data_roles(staged.structure)
     size = next(x.shape[0] for x, own in zip(leaves, batched, strict=True) if own)
     varying = {role for role, own in zip(roles, batched, strict=True) if own}
-    options = dict(zip(primitive.options, staged.options, strict=False))
+    options = primitive.parse(staged.options)._asdict()
     operands = list(staged.operands(leaves))
     moved = _moved(call, options, size)
     if moved is None or None in varying or (operands[OUT] is not None and not primitive.updates):
@@ -87,7 +87,7 @@ def as_one_call(
         else:
             array = array[(slice(None), *[None] * missing)]
             operands[role] = broadcast_to(array, (size, *shape)) if role == DATA else array
-    if type(call.work) in _INDEXED and call.work.indexing.address[0] is Form.ALONG:
+    if type(call.work) in _INDEXED and call.work.indexing.address.form is Form.ALONG:
         operands[INDEX] = operands[INDEX][None]
     whole, structure = flatten(tuple(operands))
     ranking = getattr(call.work, "ranking", None) or getattr(call.work, "how", None)

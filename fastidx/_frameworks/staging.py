@@ -23,12 +23,12 @@ from .._model.dtypes import native
 from .._model.indexing import Bounds, Form
 from .._model.lengths import UNKNOWN, SymbolicLength
 from .._model.specs import INDEX, ShapeDtype
+from .._primitives import vecdot  # noqa: F401 - the one primitive that no gradient imports
 
-# A saved program holds the JSON. So the primitives' keys, the order of their options and the fields
+# A saved program holds the JSON. So the primitives' keys, the names of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
-# Format 1 lacks the last options of rolling and fold, 2 the method of sums and of segments, and 3
-# the fill of reductions, scans and windows. The checks have defaults for them.
-_FORMAT = 4
+# A new option with a default needs neither.
+_FORMAT = 5
 _ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
 
 
@@ -42,7 +42,7 @@ def _selected(mask: Any) -> int:
 class Staged:
     """A call without its arrays. Its methods take those as `leaves`, in the order of `flatten`."""
 
-    primitive: Primitive
+    primitive: Primitive[Any]
     structure: Structure
     options: tuple[Any, ...]
 
@@ -80,9 +80,9 @@ class Staged:
                 return {"length": len(lengths) - 1}
             raise TypeError(f"{self.primitive.who}: an argument cannot be {value!r}")
 
-        return lengths, json.dumps(
-            [_FORMAT, self.primitive.key, self.structure, encode(self.options)]
-        )
+        primitive = self.primitive
+        named = {name: encode(x) for name, x in zip(primitive.options, self.options, strict=False)}
+        return lengths, json.dumps([_FORMAT, primitive.key, primitive.who, self.structure, named])
 
 
 def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
@@ -129,12 +129,19 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
         return untagged(value)
 
     version, *fields = _parsed(text)
-    if version not in range(1, _FORMAT + 1):
-        raise ValueError(
-            f"this program was exported in format {version}; upgrade fastidx to run it"
-        )
-    key, structure, options = decoded(fields)
-    return Staged(PRIMITIVES[key], structure, options)
+    if version in (3, 4):
+        from .format_3 import migrated
+
+        key, structure, options = decoded(fields)
+        key, who, named = migrated(key, structure, options)
+    elif version == _FORMAT:
+        key, who, structure = decoded(fields[:3])
+        named = {name: decoded(value) for name, value in fields[3].items()}
+    else:
+        advice = "upgrade fastidx to run it" if version > _FORMAT else "export it again"
+        raise ValueError(f"this program was exported in format {version}; {advice}")
+    primitive = PRIMITIVES[key].named(who)
+    return Staged(primitive, structure, tuple(primitive.options_type(**named)))
 
 
 class Tape:

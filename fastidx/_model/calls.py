@@ -26,6 +26,13 @@ class Call(NamedTuple, Generic[Work]):
     narrows: bool = False  # `out` may be unable to hold the result, which is then an error
 
 
+class SeveralOps(NamedTuple):
+    """The work of a tuple of ops: a Call for each, over the same data and the same grouping."""
+
+    calls: tuple[Call[Any], ...]
+    weighted: tuple[bool, ...]  # which of them get the weights
+
+
 class OutMode(IntEnum):
     """What becomes of the old contents of `out`; as `OutMode` in _kernels/ops/kinds.h."""
 

@@ -43,9 +43,15 @@ class Form(IntEnum):
 # ELLIPSIS, or ARRAY for the next array of the index.
 Key: TypeAlias = tuple[Any, ...]
 ELLIPSIS, ARRAY = "...", "array"
-# How to read an index: its Form, its place, and the Bounds. A gradient passes these options on, to
-# pick the same slots of another table.
-Address: TypeAlias = tuple[Form, Any, Bounds]
+AXIS, ALONG, KEY = Form.AXIS, Form.ALONG, Form.KEY  # which are found faster than a member is
+
+
+class Address(NamedTuple):
+    """How to read an index. A gradient passes it on, to pick the same slots of another table."""
+
+    form: Form
+    axis: Any  # an axis or None; for FLAT the first axis and their number; for KEY the Key
+    bounds: Bounds
 
 
 class Subscript(NamedTuple):
@@ -112,7 +118,7 @@ class Indexing(NamedTuple):
 
         The index must then hold a slot for each entry, or -1 to drop it.
         """
-        axis, address = self.axis, (Form.FLAT, (self.axis, 1), Bounds.DROP)
+        axis, address = self.axis, Address(Form.FLAT, (self.axis, 1), Bounds.DROP)
         table = (*self.table[:axis], slots, *self.table[axis + self.axes :])
         return Indexing(
             self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, address
@@ -189,12 +195,20 @@ def _replacing(
     entries = common_shape(who, "the index arrays", *shapes, error=IndexError)
     shape = table[:axis] + entries + table[end:]
     return Indexing(
-        name, table, shape, axis, end - axis, len(entries), address[2], address, selected=selected
+        name,
+        table,
+        shape,
+        axis,
+        end - axis,
+        len(entries),
+        address.bounds,
+        address,
+        selected=selected,
     )
 
 
 def _at_axis(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    parts, axis = index_parts(who, index), address[1]
+    parts, axis = index_parts(who, index), address.axis
     if axis is not None:
         return _replacing(who, name, table, parts, as_axis(who, axis, len(table)), address)
     flat = _replacing(who, name, (math.prod(table),), parts, 0, address)
@@ -242,7 +256,7 @@ def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
 
 def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> Indexing:
     """For a NumPy index expression, whose slices and new axes become a Subscript."""
-    key, every = address[1], (None, None, None)
+    key, every = address.axis, (None, None, None)
     arrays = iter(index_parts(who, index) if index else ())
     items = [next(arrays) if item == ARRAY else item for item in key]
     if key.count(ELLIPSIS) > 1:
@@ -273,7 +287,7 @@ def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> 
     table = others[:axis] + tuple(sliced[d] for d in indexed) + others[axis:]
     subscript = Subscript(whole, tuple(basic), tuple(indexed), tuple(numbers))
     if not parts:
-        return Indexing(name, table, table, 0, 0, 0, address[2], address, subscript=subscript)
+        return Indexing(name, table, table, 0, 0, 0, address.bounds, address, subscript=subscript)
     found = _replacing(who, name, table, tuple(parts), axis, address)
     # A key of arrays alone, on the first axes, needs no view of the array.
     if None in basic or any(item != ARRAY for item in key):
@@ -288,15 +302,15 @@ def _label_shape(who: str, index: Any) -> Shape:
 
 
 def _flat(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    (axis, axes), entries = address[1], index.shape
+    (axis, axes), entries = address.axis, index.shape
     shape = table[:axis] + entries + table[axis + axes :]
-    return Indexing(name, table, shape, axis, axes, len(entries), address[2], address)
+    return Indexing(name, table, shape, axis, axes, len(entries), address.bounds, address)
 
 
 def _labelled(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    axis, entries, axes = address[1], _label_shape(who, index), len(index_parts(who, index))
+    axis, entries, axes = address.axis, _label_shape(who, index), len(index_parts(who, index))
     shape = table[:axis] + entries + table[axis + axes :]
-    return Indexing("size", table, shape, axis, axes, len(entries), address[2], address)
+    return Indexing("size", table, shape, axis, axes, len(entries), address.bounds, address)
 
 
 _FORMS = {
@@ -325,7 +339,7 @@ def indexing_of(
         axis, axes = place if is_flat else (as_axis(who, place, len(table)), len(index.sizes))
         _require_plan(who, index, table[axis : axis + axes], "raise" if is_flat else bounds)
         form, place, bounds = Form.FLAT, (axis, axes), Bounds.DROP
-    return _FORMS[form](who, name, table, index, (form, place, as_bounds(who, bounds)))
+    return _FORMS[form](who, name, table, index, Address(form, place, as_bounds(who, bounds)))
 
 
 def require_size_for_each(who: str, size: Any, numbers: int, arrays: int) -> None:
@@ -365,7 +379,7 @@ def grouping_of(
             f"has {shape[start:end]} from axis {start} on"
         )
     table, mode = shape[:start] + sizes + shape[end:], as_bounds(who, bounds)
-    address: Address = (Form.LABELS, start, Bounds.LABELS if mode is Bounds.RAISE else mode)
+    address = Address(Form.LABELS, start, Bounds.LABELS if mode is Bounds.RAISE else mode)
     if type(index) is PlanSpec:
-        address = (Form.FLAT, (start, len(sizes)), Bounds.DROP)
-    return Indexing("size", table, shape, start, len(sizes), len(labels), address[2], address)
+        address = Address(Form.FLAT, (start, len(sizes)), Bounds.DROP)
+    return Indexing("size", table, shape, start, len(sizes), len(labels), address.bounds, address)

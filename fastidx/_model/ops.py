@@ -214,6 +214,15 @@ def as_op(who: str, name: Any, use: Use | None = None) -> Op:
     return choices[name]
 
 
+class NotNumbers(TypeError):
+    """An op must take the values as words, as _core/first_last.py describes."""
+
+
+def moves_words(op: Op, dtype: DType) -> bool:
+    is_opaque = numeric_kind(dtype) is None and not is_time(dtype)
+    return is_opaque and op.state in (State.FIRST, State.LAST)
+
+
 def require_weighted(who: str, op: Op) -> None:
     if Use.WEIGHTS not in op.uses:
         able = ", ".join(f'"{op.name}"' for op in _WITH_NAN_FORM if Use.WEIGHTS in op.uses)

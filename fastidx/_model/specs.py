@@ -1,5 +1,6 @@
 """What a check knows of a call's arrays: their shapes and types, never their values."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -7,6 +8,12 @@ import numpy as np
 Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]  # or a CuPy array
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+# What a caller may pass as an option. The checks also take NumPy's integers and arrays for these.
+AxisLike: TypeAlias = int | Sequence[int] | None
+Lengths: TypeAlias = int | Sequence[int]
+Pads: TypeAlias = int | Sequence[int | Sequence[int]]
+OpNames: TypeAlias = str | Sequence[str]
+Quantiles: TypeAlias = float | Sequence[float] | None
 
 # Every call has five operands, in this order; those that it does not use are None. WEIGHTS is also
 # the second factor of a product, and INDEX also holds labels or offsets.

@@ -1,13 +1,15 @@
 """Bins: their range, their edges, and the code of each value."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _cpu
 from .._arrays.operands import Binned
-from .._core import host, streaming
+from .._core import streaming
 from .._core.backends import backend_of, device_of
+from .._core.dispatch import invoke
 from .._core.memory import to_host
 from .._core.primitive import Primitive
 from .._inputs.disk import Stored, TypeChanged, boxes, slab_shape
@@ -16,11 +18,11 @@ from .._model.bins import edges_of, require_binnable, thresholds_of
 from .._model.calls import Bin, Call, Edges
 from .._model.dtypes import FLOAT32, INT64, is_time, native
 from .._model.indexing import Bounds, Form, indexing_of
+from .._model.reduce_options import AxesOptions, GroupOptions
 from .._model.specs import Array, ArraySpec, ShapeDtype, Specs
-from .gather import GATHER
-from .groups import GROUP_REDUCE
-from .reduce import REDUCE
-from .several import reduce_each
+from .gather import gather_places
+from .reduce.axes import REDUCE
+from .reduce.groups import GROUP_REDUCE
 
 
 def binned(values: Any, thresholds: Array) -> Binned:
@@ -51,16 +53,15 @@ def narrow_codes(index: Binned) -> Array:
     if count >= 2**31 or is_cupy(x):
         return codes_of(index)
     numbers = np.arange(count, dtype=np.min_scalar_type(-count))
-    options = (0, "drop", -1)
     if type(x) is not Stored:
-        return host.run(GATHER, (None, numbers, None, index, None), options)  # type: ignore[no-any-return]
+        return gather_places(numbers, index, bounds="drop", fill=-1)  # type: ignore[no-any-return]
     codes = np.empty(x.shape, numbers.dtype)
     for box in boxes(x.shape, slab_shape(x.shape, x.chunks, streaming.SLAB_BYTES // 8, (), 1)):
         try:
             slab = x[box]
         except TypeChanged:  # the codes so far are right all the same
             slab = x[box]
-        codes[box] = host.run(GATHER, (None, numbers, None, index.of(slab), None), options)
+        codes[box] = gather_places(numbers, index.of(slab), bounds="drop", fill=-1)
     return codes
 
 
@@ -68,13 +69,19 @@ def _bin(work: Bin, out: Array, x: Array, *unused: None) -> None:
     _write_codes(out, binned(x, np.frombuffer(work.thresholds, work.dtype)))
 
 
-def _check_codes(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Bin]:
-    thresholds = thresholds_of(who, edges_of(who, x.data.dtype, bins, span, several), x.data.dtype)
+class BinOptions(NamedTuple):
+    bins: int | Sequence[Any]
+    span: Sequence[Any] | None  # the caller's `range`
+    several: bool  # the edges are those of np.histogramdd
+
+
+def _check_codes(who: str, x: Specs, options: BinOptions) -> Call[Bin]:
+    thresholds = thresholds_of(who, edges_of(who, x.data.dtype, *options), x.data.dtype)
     return Call(who, ShapeDtype(x.data.shape, INT64), Bin(thresholds.tobytes(), thresholds.dtype))
 
 
-def _check_edges(who: str, x: Specs, bins: Any, span: Any, several: bool) -> Call[Edges]:
-    edges = edges_of(who, x.data.dtype, bins, span, several)
+def _check_edges(who: str, x: Specs, options: BinOptions) -> Call[Edges]:
+    edges = edges_of(who, x.data.dtype, *options)
     return Call(who, ShapeDtype(edges.shape, edges.dtype), Edges(edges.tobytes()))
 
 
@@ -91,19 +98,18 @@ def finite_range(who: str, x: Any) -> tuple[Any, Any]:
     dtype = FLOAT32 if x.dtype.kind == "V" else None
     ops, ends = ("nanmin", "nanmax"), np.array([np.nan])
     if 0 not in x.shape:
-        found = reduce_each(who, REDUCE, ops, (None, x, None, None, None), {"dtype": dtype})
+        found = invoke(REDUCE.named(who), AxesOptions(ops, dtype=dtype), data=x)
         ends = np.array([to_host(np.asarray(y) if np.isscalar(y) else y) for y in found])
     if np.isinf(ends).any():
         most = np.finfo(np.float64).max
         index = binned(x, np.array([-most, most]))
-        options = {"size": 1, "axis": 0, "bounds": "drop", "dtype": dtype}
-        found = reduce_each(who, GROUP_REDUCE, ops, (None, x, None, index, None), options)
+        options = GroupOptions(ops, size=1, bounds="drop", dtype=dtype)
+        found = invoke(GROUP_REDUCE.named(who), options, data=x, index=index)
         ends = np.concatenate([to_host(y) for y in found])
     if np.isfinite(ends).all():
         return ends[0], ends[1]
     return tuple(np.array([0, 1]).astype(native(x.dtype))) if is_time(x.dtype) else (0, 1)
 
 
-# Both take `bins`, a range, and whether the edges are those of np.histogramdd.
-BIN = Primitive("bins", "- x - - -", _check_codes, lambda *_: _bin)
-EDGES = Primitive("bins.edges", "- x - - -", _check_edges, lambda *_: _write_edges)
+BIN = Primitive("bins", "- x - - -", BinOptions, _check_codes, lambda *_: _bin)
+EDGES = Primitive("bins.edges", "- x - - -", BinOptions, _check_edges, lambda *_: _write_edges)

@@ -1,15 +1,17 @@
 """The labels of an axis that `by` gives to scans and to rolling windows."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._arrays.operands import SortedLabels
-from .._core.memory import reduced_to_number, to_host
-from .._model.dtypes import UINT64
-from .._model.indexing import Bounds, grouping_of
-from .._model.specs import Array, ArraySpec
-from .labels import per_entry, sorted_groups
+from .._core.backends import backend_of
+from .._core.memory import extremes_of, to_host
+from .._model.dtypes import INT64
+from .._model.indexing import Bounds, Indexing, grouping_of
+from .._model.specs import Array, ArraySpec, Shape
+from .labels import per_entry
 
 _MOST_LABELS = 2**63 - 1
 # With more labels than both _SPARSE_RATIO for each place and _FEW_LABELS in all, only those that
@@ -21,11 +23,9 @@ def label_count(who: str, labels: Array, groups: int | None) -> int:
     """`groups`, or else the largest label plus one. It raises for a negative label."""
     if groups is not None or not labels.size:
         return groups or 0
-    is_signed = labels.dtype.kind == "i"
-    unsigned = labels.view(labels.dtype.str.replace("i", "u")) if is_signed else labels
-    count = reduced_to_number("max", unsigned, UINT64) + 1
-    if count <= min(2 ** (8 * labels.itemsize - is_signed), _MOST_LABELS):
-        return count
+    least, most = extremes_of(labels)
+    if least >= 0 and most < _MOST_LABELS:
+        return int(most) + 1
     own = to_host(labels)
     k = int(np.argmax((own < 0) | (own >= _MOST_LABELS)))
     raise IndexError(
@@ -34,12 +34,17 @@ def label_count(who: str, labels: Array, groups: int | None) -> int:
     )
 
 
+@lru_cache(maxsize=64)  # making one takes longer than sorting a few hundred labels
+def _one_axis_of(shape: Shape, count: int) -> Indexing:
+    return grouping_of("", (), ArraySpec(shape, INT64), (count,), 0, Bounds.DROP)
+
+
 def sorted_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array, Array]:
     """`offsets` and `order` of the groups that occur, on the device of `like`."""
     if type(by) is SortedLabels:
         return by.offsets, by.order
-    sizes, spec = (label_count(who, by, groups),), ArraySpec(by.shape, by.dtype)
-    return sorted_groups(grouping_of(who, (), spec, sizes, 0, Bounds.DROP), by, like)[1:]
+    indexing = _one_axis_of(by.shape, label_count(who, by, groups))
+    return backend_of(like).sort_labels(indexing, by)[1:]
 
 
 def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:

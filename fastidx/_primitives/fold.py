@@ -1,6 +1,8 @@
 """Fold: putting windows back where they came from, which is the adjoint of taking them."""
 
-from typing import Any
+from typing import NamedTuple
+
+from numpy.typing import DTypeLike
 
 from .._core.backends import backend_of
 from .._core.memory import converted
@@ -11,7 +13,7 @@ from .._model.dtypes import fill_value, kernels_convert, may_not_hold, require_m
 from .._model.lengths import differ, surely
 from .._model.ops import SET, Use, as_op, require_weighted
 from .._model.reducing import check_reducing, fit_result, kept_type
-from .._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
+from .._model.specs import Array, AxisLike, Lengths, Pads, Scalar, Shape, ShapeDtype, Specs
 from .._model.windows import WindowSpec, counted_shape, window_sizes, window_specs
 
 
@@ -26,20 +28,21 @@ def _covers(shape: Shape, specs: tuple[WindowSpec, ...]) -> bool:
     )
 
 
-def _check_fold(
-    who: str,
-    x: Specs,
-    shape: Any,
-    op: Any,
-    step: Any,
-    dilation: Any,
-    axis: Any,
-    pad: Any,
-    dtype: Any,
-    fill: Any = None,  # programs that were exported without these two still run
-    weak: bool = False,
-) -> Call[Fold]:
-    op, shape, given = as_op(who, op, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
+class FoldOptions(NamedTuple):
+    shape: Lengths
+    op: str
+    step: Lengths
+    dilation: Lengths
+    axis: AxisLike
+    pad: Pads
+    dtype: DTypeLike | None = None
+    fill: object = None
+    weak: bool = False
+
+
+def _check_fold(who: str, x: Specs, options: FoldOptions) -> Call[Fold]:
+    shape, name, step, dilation, axis, pad, dtype, fill, weak = options
+    op, shape, given = as_op(who, name, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
     if any(surely(n < 0) for n in shape):
         raise ValueError(f"{who}: shape is {shape}, but lengths cannot be negative")
     axes = as_axes(who, axis, len(shape))
@@ -87,6 +90,7 @@ def _convert_and_fold(work: Fold, out: Array, windows: Array, *unused: None) -> 
 FOLD = Primitive(
     "fold",
     "out? windows weights? - -",
+    FoldOptions,
     _check_fold,
     lambda work, backend: backend.fold if work.kernels_convert else _convert_and_fold,
     lengths="shape",

@@ -1,23 +1,39 @@
 """Gather: copies of the rows or elements that an index names."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _cpu
 from .._arrays.operands import View
 from .._core.adapters import framework_of
 from .._core.backends import CPU, Backend, Kernel, backend_of
-from .._core.dispatch import dispatch_array
+from .._core.dispatch import invoke
 from .._core.indices import direct_index, direct_table, leading_mask
 from .._core.primitive import Index, Primitive
 from .._model.arguments import require_out_shape
 from .._model.calls import Call, Gather
 from .._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
 from .._model.fills import given_or_gap, no_label
-from .._model.indexing import Bounds, Form, Key, indexing_of
+from .._model.indexing import Bounds, Form, indexing_of
 from .._model.specs import Array, DType, PlanSpec, Scalar, ShapeDtype, Specs
 
 
-def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) -> Call[Gather]:
+class GatherOptions(NamedTuple):
+    """The first three are an Address."""
+
+    form: Form
+    axis: Any
+    bounds: str | Bounds
+    fill: object = None
+    sparse_grad: bool = False
+    # If given, an entry of -1 is a gap: it gives `fill`, or NaN, or else an error. This is "labels"
+    # for those. For a view it is "copy", or the function that can take no gaps.
+    gaps: str = ""
+
+
+def _check(who: str, x: Specs, options: GatherOptions) -> Call[Gather]:
+    form, axis, bounds, fill, sparse_grad, gaps = options
+    if gaps:
+        bounds = Bounds.RAISE if type(x.index) is PlanSpec else Bounds.DROP  # a plan brings its own
     indexing = indexing_of(who, "a", x.data.shape, x.index, form, axis, bounds)
     dtype, in_place = x.data.dtype, False
     require_movable(who, "a", dtype)
@@ -27,28 +43,16 @@ def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any) ->
         in_place = kernels_convert(who, "a", dtype, x.out.dtype)
         dtype = x.out.dtype if in_place else dtype
     filler = Scalar.zero(dtype) if fill is None else fill_value(who, fill, dtype)
-    work = Gather(indexing, filler, fresh=not in_place, planned=type(x.index) is PlanSpec)
+    if sparse_grad:
+        require_first_axis(who, indexing.axis, indexing.axes)
+    if gaps in ("labels", "copy") and (gap := given_or_gap(who, fill, dtype)) is not None:
+        filler = gap
+    elif gaps:
+        refusal = no_label(who, dtype) if gaps == "labels" else _dropped_entry(gaps, dtype)
+        indexing = indexing._replace(bounds=Bounds.LABELS, refusal=refusal)
+    work = Gather(indexing, filler, not in_place, type(x.index) is PlanSpec, bool(sparse_grad))
     narrows = x.out is not None and not in_place and may_not_hold(x.out.dtype, dtype)
     return Call(who, ShapeDtype(indexing.shape, dtype), work, in_place, narrows=narrows)
-
-
-def _check_gaps(
-    who: str, x: Specs, form: Form, axis: Any, fill: Any, sparse_grad: bool, caller: str | None
-) -> Call[Gather]:
-    """A gather in which an entry of -1 is a gap: it gives `fill`, or NaN, or else an error.
-
-    `caller` is None for labels. For a view, it is "copy", or the function that can take no gaps.
-    """
-    bounds = Bounds.RAISE if type(x.index) is PlanSpec else Bounds.DROP  # a plan brings its own
-    call = (_check_sparse if sparse_grad else _check)(who, x, form, axis, bounds, fill)
-    dtype, work = call.result.dtype, call.work
-    gap = given_or_gap(who, fill, dtype) if caller in (None, "copy") else None
-    if gap is not None:
-        return call._replace(work=work._replace(fill=gap))
-    refusal = no_label(who, dtype) if caller is None else _dropped_entry(caller, dtype)
-    return call._replace(
-        work=work._replace(indexing=work.indexing._replace(bounds=Bounds.LABELS, refusal=refusal))
-    )
 
 
 def _dropped_entry(caller: str, dtype: DType) -> str:
@@ -63,14 +67,6 @@ def _dropped_entry(caller: str, dtype: DType) -> str:
     )
 
 
-def _check_sparse(
-    who: str, x: Specs, form: Form, axis: Any, bounds: Any, fill: Any
-) -> Call[Gather]:
-    call = _check(who, x, form, axis, bounds, fill)
-    require_first_axis(who, call.work.indexing.axis, call.work.indexing.axes)
-    return call._replace(work=call.work._replace(sparse_grad=True))
-
-
 def require_tensor(who: str, a: Any) -> None:
     if framework_of(a) != "torch":
         raise TypeError(
@@ -81,10 +77,6 @@ def require_tensor(who: str, a: Any) -> None:
 def require_first_axis(who: str, axis: int, axes: int) -> None:
     if (axis, axes) != (0, 1):
         raise ValueError(f"{who}: sparse_grad needs an index of the first axis alone")
-
-
-def _check_key(who: str, x: Specs, key: Key, bounds: Any, fill: Any) -> Call[Gather]:
-    return _check(who, x, Form.KEY, key, bounds, fill)
 
 
 def _indirect(work: Gather, out: Array, a: Array, _: None, index: Any, where: None) -> None:
@@ -114,36 +106,33 @@ def _select(work: Gather, backend: Backend) -> Kernel:
     return backend.gather if indexing.is_direct else _indirect
 
 
-_NAMES, _ANY_INDEX = "out? a - index -", Index.TUPLE | Index.MASK
-_OR_PLAN = _ANY_INDEX | Index.PLAN
-GATHER = Primitive("gather", _NAMES, _check, _select, fixed=(Form.AXIS,), index=_OR_PLAN)
-GATHER_ALONG = Primitive("gather_along", _NAMES, _check, _select, fixed=(Form.ALONG,))
-AT_GET = Primitive("at.get", "- a - key -", _check_key, _select, lengths="key", index=_ANY_INDEX)
-# These three take any Address, and then a fill.
-GATHER_BY = Primitive("gather.by", _NAMES, _check, _select, lengths="axis", index=_OR_PLAN)
-GATHER_SPARSE = Primitive("gather.sparse", _NAMES, _check_sparse, _select, index=_OR_PLAN)
-GATHER_BY_LABELS = Primitive("gather.by_labels", _NAMES, _check, _select, index=Index.TUPLE)
-GATHER_WITH_GAPS = Primitive("gather.gaps", _NAMES, _check_gaps, _select, index=_OR_PLAN)
+def _primitive(key: str, index: Index, names: str = "out? a - index -") -> Primitive[GatherOptions]:
+    return Primitive(key, names, GatherOptions, _check, _select, lengths="axis", index=index)
 
 
-def gather_places(a: Any, places: Any, axis: int) -> Any:
+GATHER = _primitive("gather", Index.TUPLE | Index.MASK | Index.PLAN)
+GATHER_BY_LABELS = _primitive("gather.by_labels", Index.TUPLE)
+GATHER_ALONG = _primitive("gather_along", Index.ARRAY)
+AT_GET = _primitive("at.get", Index.TUPLE | Index.MASK, "- a - key -")
+
+
+def gather_places(
+    a: Any, places: Any, axis: int = 0, bounds: str = "raise", fill: object = None, out: Any = None
+) -> Any:
     """A copy of these places of an axis."""
-    return dispatch_array(GATHER, (None, a, None, places, None), (axis, "raise", None))
+    return invoke(
+        GATHER, GatherOptions(Form.AXIS, axis, bounds, fill), out=out, data=a, index=places
+    )
 
 
-def copy_view(view: View, out: Any = None, fill: Any = None) -> Any:
-    primitive = GATHER_SPARSE if view.sparse_grad else GATHER_BY
-    operands = (out, view.array, None, view.sorted_places, None)
-    return dispatch_array(primitive, operands, (*view.address, fill))
+def copy_view(view: View, out: Any = None, fill: object = None, gaps: str = "") -> Any:
+    options = GatherOptions(*view.address, fill, view.sparse_grad, gaps)
+    return invoke(GATHER, options, out=out, data=view.array, index=view.sorted_places)
 
 
-def array_of_view(view: View, fill: Any = None, caller: str = "copy") -> Any:
-    """A copy for a user, in which no dropped entry becomes 0; `caller` is as in `_check_gaps`."""
-    if not view.drops:
-        return copy_view(view, fill=fill)
-    operands = (None, view.array, None, view.sorted_places, None)
-    options = (*view.address[:2], fill, view.sparse_grad, caller)
-    return dispatch_array(GATHER_WITH_GAPS, operands, options)
+def array_of_view(view: View, fill: object = None, caller: str = "copy") -> Any:
+    """A copy for a user, in which no dropped entry becomes 0; `caller` is the option `gaps`."""
+    return copy_view(view, fill=fill, gaps=caller if view.drops else "")
 
 
 def dense(data: Any) -> Any:

@@ -10,7 +10,6 @@ from .. import _cpu
 from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import beside_blas, matmul_of
-from .._core.dispatch import dispatch
 from .._core.guards import guarded
 from .._core.memory import to_host
 from .._core.primitive import Primitive
@@ -40,13 +39,17 @@ from .._model.specs import (
     ShapeDtype,
     Specs,
 )
-from .gather import GATHER, copy_view
+from .gather import copy_view, gather_places
 from .matmul import require_matrix
 from .tiles import multiply, require_room_for_blas, scratch_to_write, suits_blas
 from .views import basic_part, make_view, update_view
 
 
-def _check_gather(who: str, x: Specs) -> Call[GatherMatmul]:
+class NoOptions(NamedTuple):
+    pass
+
+
+def _check_gather(who: str, x: Specs, options: NoOptions) -> Call[GatherMatmul]:
     assert x.weights is not None
     rows, table, labels = x.data.shape, x.weights.shape, single_index(who, x.index).shape
     require_matrix(who, "x", x.data)
@@ -121,7 +124,7 @@ def _rows_of(x: Any, rows: Array, buffer: Array | None) -> Any:
     out = None if buffer is None else buffer[: len(rows)]
     if type(x) is View:
         return copy_view(make_view(x, rows, 0, "clip"), out)
-    return dispatch(GATHER, (out, x, None, rows, None), (0, "clip", None))
+    return gather_places(x, rows, bounds="clip", out=out)
 
 
 def _takes_plain_tiles(dtype: DType, x: Any, table: Array, out: Array) -> bool:
@@ -171,7 +174,12 @@ def _gather_matmul(
     write_in_steps(backend, _steps(groups, len(order)), write_group, scratch, nested=True)
 
 
-def _check_outer(who: str, x: Specs, count: int) -> Call[OuterSums]:
+class OuterOptions(NamedTuple):
+    size: int  # how many labels there are
+
+
+def _check_outer(who: str, x: Specs, options: OuterOptions) -> Call[OuterSums]:
+    count = options.size
     assert x.weights is not None
     table, op = (count, x.data.shape[1], x.weights.shape[1]), OPS["sum"]
     indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
@@ -218,15 +226,17 @@ def _outer_sums(work: OuterSums, out: Array, x: Any, y: Array, index: Array, _: 
 OUTER_SUMS = Primitive(
     "gather_matmul.outer",
     "- x y index -",
+    OuterOptions,
     _check_outer,
     lambda *_: _outer_sums,
-    lengths="count",
+    lengths="size",
     is_product=True,
     views=(DATA,),
 )
 GATHER_MATMUL = Primitive(
     "gather_matmul",
     "out? x weights index -",
+    NoOptions,
     _check_gather,
     lambda *_: _gather_matmul,
     views=(DATA,),

@@ -14,10 +14,9 @@ from .._inputs.columns import column_of, of_array, of_contents, ranks_of_objects
 from .._inputs.contents import with_gaps
 from .._inputs.kinds import is_cupy
 from .._model.dtypes import FLOAT64, INT64, REAL, UINT64, native, numeric_kind
-from .._model.indexing import Bounds, Form
 from .._model.specs import Array, DType
-from .gather import GATHER_BY
-from .scatter import SCATTER
+from .gather import gather_places
+from .scatter import scatter_rows
 
 Factors: TypeAlias = tuple[Array, Any]  # the codes, and the keys
 _WHO = "factorize"
@@ -33,8 +32,7 @@ class Coded(NamedTuple):
 
 
 def _take(a: Array, index: Array, fill: Any = None) -> Array:
-    options = (Form.FLAT, (0, 1), Bounds.DROP, fill)
-    return host.run(GATHER_BY, (None, a, None, index, None), options)  # type: ignore[no-any-return]
+    return gather_places(a, index, bounds="drop", fill=fill)  # type: ignore[no-any-return]
 
 
 def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
@@ -90,9 +88,8 @@ def _of_plain(column: Column, sort: bool, codes: Array | None = None) -> Factors
     keys_of = _strings if column.dtype.kind in "OTSU" else _numbers
     keys, order = keys_of(_write_codes(codes.reshape(-1), column), column, sort)
     if order is not None and not _cpu.rises(order):
-        operands = (np.empty(len(order), INT64), np.arange(len(order)), None, order, None)
-        options = (0, "raise", "set", None, "deterministic")
-        _cpu.renumber(codes, host.run(SCATTER, operands, options))
+        ranks = scatter_rows(np.empty(len(order), INT64), order, np.arange(len(order)))
+        _cpu.renumber(codes, ranks)
     return codes, keys
 
 
@@ -142,8 +139,7 @@ def _of_column(column: Column, sort: bool) -> Factors:
     if column.source is None:
         return codes, keys
     places, flat = np.empty(len(keys), INT64), codes.reshape(-1)
-    operands = (places, np.arange(len(flat))[::-1], None, flat[::-1], None)  # the first one wins
-    host.run(SCATTER, operands, (0, "drop", "set", None, "deterministic"))
+    scatter_rows(places, flat[::-1], np.arange(len(flat))[::-1], bounds="drop")  # the first wins
     return codes, taken(column.source, places)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,19 +19,16 @@ from .._inputs.disk import Stored
 from .._inputs.kinds import is_on_disk
 from .._model.calls import Call, Sort
 from .._model.dtypes import INT32, INT64
-from .._model.indexing import Indexing, group_sizes, grouping_of
-from .._model.specs import Array, DType, Shape, ShapeDtype, Specs
-from .reduce import REDUCE
+from .._model.indexing import Bounds, Indexing, group_sizes, grouping_of
+from .._model.specs import Array, DType, Lengths, Shape, ShapeDtype, Specs
+from .reduce.axes import BY_NAME
 
 
 def _size_to_hold(labels: Any) -> int:
     if 0 in labels.shape or labels.dtype.kind not in "iub":  # a wrong type is for the check to name
         return 0
-    options = (None, None, False, 0, None, False)
-    if type(labels) is Stored:
-        largest = dispatch(REDUCE["max"], (None, labels, None, None, None), options)
-    else:
-        largest = host.run(REDUCE["max"], (None, unbroadcast(labels), None, None, None), options)
+    data = labels if type(labels) is Stored else unbroadcast(labels)
+    largest = dispatch(BY_NAME["max"], (None, data, None, None, None), ("max",))
     return max(int(largest) + 1, 0)
 
 
@@ -65,7 +62,13 @@ def require_numbered(who: str, sizes: Shape) -> None:
         raise ValueError(f"{who}: size {sizes} is more slots than 64 bits can number")
 
 
-def _check(who: str, x: Specs, size: Any, bounds: Any) -> Call[Sort]:
+class SortOptions(NamedTuple):
+    size: Lengths | None
+    bounds: str | Bounds
+
+
+def _check(who: str, x: Specs, options: SortOptions) -> Call[Sort]:
+    size, bounds = options
     sizes = group_sizes(who, x.index, size, bounds)
     require_numbered(who, sizes)
     indexing = grouping_of(who, (), x.index, sizes, 0, bounds)
@@ -125,12 +128,20 @@ def _number(work: Sort, out: Array, data: None, weights: None, index: Any, where
 
 _NAMES = "- - - index -"
 SORT = Primitive(
-    "plan", _NAMES, _check, lambda *_: _sort, lengths="size", index=Index.TUPLE, allocates=False
+    "plan",
+    _NAMES,
+    SortOptions,
+    _check,
+    lambda *_: _sort,
+    lengths="size",
+    index=Index.TUPLE,
+    allocates=False,
 )
 # Each entry's place among the labels that occur, or -1.
 INVERSE = Primitive(
     "plan.inverse",
     _NAMES,
+    SortOptions,
     _check,
     lambda *_: _number,
     lengths="size",

@@ -7,7 +7,7 @@ On the host, the places of the views need not have been checked.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,15 @@ from .._model.lengths import differ
 from .._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
 
 
-def _check(who: str, x: Specs, what: str, axes: int, sign: int) -> Call[Links]:
+class LinkOptions(NamedTuple):
+    what: str  # the name of a Link
+    axes: int
+    sign: int
+
+
+def _check(who: str, x: Specs, options: LinkOptions) -> Call[Links]:
     """NaN is compared as the infinity of this sign; with 0, it equals nothing."""
+    what, axes, sign = options
     assert x.where is not None and x.weights is not None
     link, own, dtype = Link[what], x.where.shape, x.where.dtype
     indexing = indexing_of(who, "own", own, x.index, Form.FLAT, (0, axes), Bounds.DROP)
@@ -54,6 +61,7 @@ def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: 
 LINKS = Primitive(
     "gradient.links",
     "- terms others index own",
+    LinkOptions,
     _check,
     lambda work, backend: _on_cpu if backend is CPU else backend.sum_links,
     views=(DATA, WEIGHTS),

@@ -1,9 +1,9 @@
 """Matrix products, where each factor and the result may be an indexed view."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._arrays.operands import View
-from .._core.dispatch import dispatch
+from .._core.dispatch import invoke
 from .._core.overflow import Terms
 from .._core.primitive import Primitive
 from .._model.arguments import check_choice
@@ -27,7 +27,12 @@ def require_matrix(who: str, name: str, x: ArraySpec) -> None:
     require_number(who, name, x.dtype)
 
 
-def _check(who: str, x: Specs, op: Any) -> Call[Matmul]:
+class MatmulOptions(NamedTuple):
+    op: str = "set"
+
+
+def _check(who: str, x: Specs, options: MatmulOptions) -> Call[Matmul]:
+    op = options.op
     assert x.weights is not None
     a, b, out = x.data, x.weights, x.out
     check_choice(who, "op", op, ("set", "sum"))
@@ -61,13 +66,14 @@ def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
 
 def multiply_then_write(work: Matmul, out: View, a: Any, b: Any) -> None:
     """A product into a view as two calls, a product and a scatter, each of which has a gradient."""
-    product = dispatch(MATMUL, (None, a, b, None, None), ("set",))
+    product = invoke(MATMUL, MatmulOptions(), data=a, weights=b)
     update_view(out, product, "sum" if work.adds else "set")
 
 
 MATMUL = Primitive(
     "matmul",
     "out? a b - -",
+    MatmulOptions,
     _check,
     lambda *_: _matmul,
     views=(OUT, DATA, WEIGHTS),

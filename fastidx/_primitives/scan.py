@@ -1,6 +1,10 @@
 """Scans: an op over each prefix of an axis."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from numpy.typing import DTypeLike
 
 from .._arrays.operands import SortedLabels
 from .._core.backends import CPU, Backend, Kernel, backend_of
@@ -13,10 +17,11 @@ from .._model.dtypes import FLOAT64, INT64
 from .._model.fills import fill_of, given_or_gap, no_label
 from .._model.ops import DECAYING, OPS, Op, State, Use, as_op, reduction_for
 from .._model.ranges import check_by
+from .._model.reduce_options import require_ddof_used
 from .._model.reducing import check_reducing
 from .._model.specs import Array, DType, Specs
 from .by import dense_labels, sorted_by
-from .rolling import counting, kernels_give
+from .reduce.windows import counting, kernels_give
 
 # The gradient of "ewm" is made of these sums.
 _DECAYED_SUM = OPS["logsumexp"]._replace(name="decayedsum", state=State.DECAYEDSUM, empty=0)
@@ -35,18 +40,20 @@ def _as_alpha(who: str, op: Op, alpha: Any) -> float:
     return float(alpha)
 
 
-def _check_op(
-    who: str,
-    x: Specs,
-    op: Op,
-    axis: Any,
-    reverse: Any,
-    alpha: Any,
-    ddof: Any,
-    dtype: Any,
-    groups: Any,
-    fill: Any = None,
-) -> Call[Scan]:
+class ScanOptions(NamedTuple):
+    op: str
+    axis: int = 0
+    reverse: bool = False
+    alpha: float | None = None
+    ddof: float = 0
+    dtype: DTypeLike | None = None
+    groups: int | None = None  # how many, if `by` tells
+    fill: object = None
+
+
+def _check_op(who: str, x: Specs, op: Op, options: ScanOptions) -> Call[Scan]:
+    _, axis, reverse, alpha, ddof, dtype, groups, fill = options
+    require_ddof_used(who, (op,), ddof)
     shape = x.data.shape
     axis, alpha = as_axis(who, axis, len(shape)), _as_alpha(who, op, alpha)
     if x.index is not None:
@@ -66,22 +73,6 @@ def _check_op(
     needs_labels = unlabelled is None and groups is not None
     work = Scan(shape, axis, op, reduction, bool(reverse), alpha, groups, blank, needs_labels)
     return found.call(work)
-
-
-def _check(
-    who: str,
-    x: Specs,
-    op: Any,
-    axis: Any,
-    reverse: Any,
-    alpha: Any,
-    ddof: Any,
-    dtype: Any,
-    groups: Any,
-    fill: Any = None,
-) -> Call[Scan]:
-    op = as_op(who, op, Use.SCAN)
-    return _check_op(who, x, op, axis, reverse, alpha, ddof, dtype, groups, fill)
 
 
 def _by_table(work: Scan, out: Array, a: Array, _: None, by: Any, where: None) -> None:
@@ -124,13 +115,19 @@ def _select(work: Scan, backend: Backend) -> Kernel:
     return _with_gaps if work.needs_labels or work.blank is not None else _kernel(backend)
 
 
-_TRAITS: dict[str, Any] = {
-    "lengths": "groups",
-    "index": Index.PLAN,
-    "labels": True,
-    "replaces": True,
-}
-SCAN = Primitive("scan", "out? a - by? -", _check, _select, **_TRAITS)
-DECAYED_SUMS = Primitive(
-    "scan.decayed", "out? a - by? -", _check_op, _select, fixed=(_DECAYED_SUM,), **_TRAITS
-)
+def _primitive(key: str, op_of: Callable[[str, str], Op]) -> Primitive[ScanOptions]:
+    return Primitive(
+        key,
+        "out? a - by? -",
+        ScanOptions,
+        lambda who, x, options: _check_op(who, x, op_of(who, options.op), options),
+        _select,
+        lengths="groups",
+        index=Index.PLAN,
+        labels=True,
+        replaces=True,
+    )
+
+
+SCAN = _primitive("scan", partial(as_op, use=Use.SCAN))
+DECAYED_SUMS = _primitive("scan.decayed", lambda *_: _DECAYED_SUM)

@@ -1,12 +1,14 @@
 """Scatter: updates of the rows or elements that an index names."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._arrays.layout import is_aligned, unbroadcast
 from .._arrays.operands import View
 from .._core.backends import CPU, Backend, Kernel, backend_of
+from .._core.dispatch import invoke
 from .._core.exact import in_two_passes
 from .._core.indices import direct_index, direct_table, leading_mask
 from .._core.memory import converted
@@ -24,7 +26,7 @@ from .._model.dtypes import (
     require_castable,
 )
 from .._model.fills import fill_of
-from .._model.indexing import Form, Indexing, Key, indexing_of
+from .._model.indexing import Bounds, Form, Indexing, indexing_of
 from .._model.methods import check_method, made_exact
 from .._model.ops import (
     EXTREMES,
@@ -80,10 +82,24 @@ def _on_times(
     return Scatter(indexing, op, reduction_for(who, op, dtype, dtype), mode, kernels_convert=same)
 
 
-def _update(
-    who: str, x: Specs, indexing: Indexing, name: Any, include_self: Any, method: Any
-) -> Call[Scatter]:
+class ScatterOptions(NamedTuple):
+    """The first three are an Address."""
+
+    form: Form
+    axis: Any
+    bounds: str | Bounds
+    op: str = "set"
+    include_self: bool | None = None
+    method: str = "deterministic"
+
+
+def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
+    form, axis, bounds, name, include_self, method = options
     assert x.out is not None
+    is_at = form is Form.KEY  # where weights are there to subtract
+    if is_at and x.weights is not None and x.out.dtype.kind == "b":
+        raise TypeError(f"{who}: booleans cannot be subtracted")
+    indexing = indexing_of(who, "a" if is_at else "out", x.out.shape, x.index, form, axis, bounds)
     op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
     check_method(who, op, method)
     atomic, result = method == "atomic", ShapeDtype(x.out.shape, dtype)
@@ -117,35 +133,21 @@ def _update(
     return Call(who, result, work)
 
 
-def _check(
-    who: str, x: Specs, form: Form, axis: Any, bounds: Any, op: Any, include_self: Any, method: Any
-) -> Call[Scatter]:
-    assert x.out is not None
-    indexing = indexing_of(who, "out", x.out.shape, x.index, form, axis, bounds)
-    return _update(who, x, indexing, op, include_self, method)
+class NewTableOptions(NamedTuple):
+    """For a scatter into a new table, which is the adjoint of a gather."""
+
+    form: Form
+    axis: Any
+    bounds: str | Bounds
+    table: Shape
+    op: str
+    fill: object
+    dtype: DTypeLike
 
 
-def _check_key(who: str, x: Specs, key: Key, bounds: Any, op: str, method: str) -> Call[Scatter]:
-    """Weights are there to subtract."""
-    assert x.out is not None
-    if x.weights is not None and x.out.dtype.kind == "b":
-        raise TypeError(f"{who}: booleans cannot be subtracted")
-    indexing = indexing_of(who, "a", x.out.shape, x.index, Form.KEY, key, bounds)
-    return _update(who, x, indexing, op, None, method)
-
-
-def _check_new(
-    who: str,
-    x: Specs,
-    form: Form,
-    place: Any,
-    bounds: Any,
-    table: Shape,
-    op: str,
-    fill: Any,
-    dtype: Any,
-) -> Call[Scatter]:
-    indexing = indexing_of(who, "out", tuple(table), x.index, form, place, bounds)
+def _check_new(who: str, x: Specs, options: NewTableOptions) -> Call[Scatter]:
+    form, axis, bounds, table, op, fill, dtype = options
+    indexing = indexing_of(who, "out", tuple(table), x.index, form, axis, bounds)
     known, dtype = as_op(who, op), np.dtype(dtype)
     _check_operands(who, x, indexing.shape, range(0), known, dtype)
     reduction = reduction_for(who, known, dtype, dtype)
@@ -230,26 +232,37 @@ def _select(work: Scatter, backend: Backend) -> Kernel:
     return _kernel(work, backend) if is_ready and not work.narrows else _prepared
 
 
-def _primitive(key: str, names: str, check: Any, index: Index, **traits: Any) -> Primitive:
-    return Primitive(key, names, check, _select, views=(DATA, WEIGHTS), index=index, **traits)
+def _updating(
+    key: str, index: Index, names: str = "out values weights? index -", lengths: str = ""
+) -> Primitive[ScatterOptions]:
+    traits: dict[str, Any] = {"views": (DATA, WEIGHTS), "index": index, "lengths": lengths}
+    return Primitive(key, names, ScatterOptions, _check, _select, updates=True, **traits)
 
 
-_NAMES, _ARRAYS = "out values weights? index -", Index.TUPLE | Index.MASK
-SCATTER = _primitive(
-    "scatter", _NAMES, _check, _ARRAYS | Index.PLAN, fixed=(Form.AXIS,), updates=True
-)
-SCATTER_ALONG = _primitive(
-    "scatter_along", _NAMES, _check, Index.ARRAY, fixed=(Form.ALONG,), updates=True
-)
-AT_UPDATE = _primitive(
-    "at.update", "a values weights? key -", _check_key, _ARRAYS, lengths="key", updates=True
-)
-# These take any Address first. The last two make a new table, as the adjoint of a gather does.
-VIEW_UPDATE = _primitive("view.update", _NAMES, _check, Index.ARRAY, updates=True)
+_ARRAYS = Index.TUPLE | Index.MASK
+SCATTER = _updating("scatter", _ARRAYS | Index.PLAN)
+SCATTER_ALONG = _updating("scatter_along", Index.ARRAY)
+AT_UPDATE = _updating("at.update", _ARRAYS, "a values weights? key -", lengths="axis")
+VIEW_UPDATE = SCATTER.named("view")
 SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
-    _primitive(key, "- values weights? index -", _check_new, index, lengths="place table")
+    Primitive(
+        key,
+        "- values weights? index -",
+        NewTableOptions,
+        _check_new,
+        _select,
+        lengths="axis table",
+        views=(DATA, WEIGHTS),
+        index=index,
+    )
     for key, index in (
         ("scatter.new", _ARRAYS | Index.PLAN),
         ("scatter.new_by_labels", Index.TUPLE),
     )
 )
+
+
+def scatter_rows(out: Any, index: Any, values: Any, op: str = "set", bounds: str = "raise") -> Any:
+    return invoke(
+        SCATTER, ScatterOptions(Form.AXIS, 0, bounds, op), out=out, data=values, index=index
+    )

@@ -1,7 +1,7 @@
 """Softmax by group and by segment: a reduction finds each group's scales, then they are applied."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._arrays.operands import SortedLabels, numbered_groups
 from .._core.backends import backend_of
@@ -14,9 +14,9 @@ from .._model.indexing import group_sizes, grouping_of, index_parts
 from .._model.lengths import surely
 from .._model.ops import OPS, Reduction, State
 from .._model.reducing import check_reducing
-from .._model.specs import DATA, Array, PlanSpec, Scalar, Shape, Specs
-from .groups import check_offsets, raise_bad_offsets
+from .._model.specs import DATA, Array, Lengths, PlanSpec, Scalar, Shape, Specs
 from .labels import require_numbered, sorted_groups
+from .reduce.segments import check_offsets, raise_bad_offsets
 
 _OP = OPS["logsumexp"]._replace(name="softmax")  # it takes and gives the same types
 _SCALES = Reduction(State.SOFTMAX, FLOAT64, fill=Scalar.zero(COMPLEX128))
@@ -26,7 +26,14 @@ def _call(who: str, x: Specs, shape: Shape, work: Softmax) -> Call[Softmax]:
     return check_reducing(who, _OP, x, shape, range(0), shape, None).call(work)
 
 
-def _check_groups(who: str, x: Specs, size: Any, axis: Any, bounds: Any) -> Call[Softmax]:
+class GroupSoftmaxOptions(NamedTuple):
+    size: Lengths | None
+    axis: int
+    bounds: str
+
+
+def _check_groups(who: str, x: Specs, options: GroupSoftmaxOptions) -> Call[Softmax]:
+    size, axis, bounds = options
     if size is None and type(x.index) is not PlanSpec and bounds in ("raise", "drop"):
         # The labels are not at hand. The result's shape does not depend on them, so any will do.
         count = len(index_parts(who, x.index))
@@ -61,7 +68,12 @@ def _by_sorting(work: Softmax, out: Array, values: Any, _: None, index: Any, whe
     backend.softmax_groups(out, values, scales, indexing.axis, indexing.entry_dims, offsets, order)
 
 
-def _check_segments(who: str, x: Specs, axis: Any) -> Call[Softmax]:
+class SegmentSoftmaxOptions(NamedTuple):
+    axis: int
+
+
+def _check_segments(who: str, x: Specs, options: SegmentSoftmaxOptions) -> Call[Softmax]:
+    axis = options.axis
     axis, table = check_offsets(who, x, axis)
     scales = SegmentReduce(x.data.shape, axis, _OP, _SCALES)
     return _call(who, x, x.data.shape, Softmax(scales, table))
@@ -81,6 +93,7 @@ def _by_segments(
 GROUP_SOFTMAX = Primitive(
     "group_softmax",
     "out? values - index -",
+    GroupSoftmaxOptions,
     _check_groups,
     lambda work, backend: _by_sorting if work.sorts else _by_labels,
     lengths="size",
@@ -92,6 +105,7 @@ GROUP_SOFTMAX = Primitive(
 SEGMENT_SOFTMAX = Primitive(
     "segment_softmax",
     "out? values - offsets -",
+    SegmentSoftmaxOptions,
     _check_segments,
     lambda *_: _by_segments,
     views=(DATA,),

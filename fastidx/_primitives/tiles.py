@@ -11,16 +11,15 @@ from .._arrays.layout import is_aligned
 from .._arrays.operands import View
 from .._core.backends import CPU, Backend, backend_of
 from .._core.blas import LENT, beside_blas, matmul_of
-from .._core.dispatch import dispatch
 from .._core.indices import true_positions
 from .._core.memory import allocate, count_selected, dense_copy
 from .._core.steps import write_in_steps
 from .._inputs.kinds import is_cupy
 from .._model.dtypes import FLOAT32, FLOAT64, INT64, INTEGER, may_not_hold, numeric_kind, promote
 from .._model.specs import Array, DType
-from .gather import GATHER, copy_view
+from .gather import copy_view, gather_places
 from .labels import sort_labels
-from .scatter import SCATTER
+from .scatter import scatter_rows
 from .views import as_strided_view, basic_part, even_spacing, make_view, update_view
 
 Matrix = Any  # an array or a View
@@ -86,7 +85,7 @@ class _Tiles:
             if type(part) is View:
                 copy_view(part, tile)
             else:
-                dispatch(GATHER, (tile, part[None], None, _FIRST, None), (0, "raise", None))
+                gather_places(part[None], _FIRST, out=tile)
             self.held = key
         return tile
 
@@ -98,8 +97,7 @@ def _write(out: Matrix, tile: Array, adds: bool) -> None:
     if type(out) is View:
         update_view(out, tile, op)
     else:
-        options = (0, "raise", op, None, "deterministic")
-        dispatch(SCATTER, (out[None], tile, None, _FIRST, None), options)
+        scatter_rows(out[None], _FIRST, tile, op)
 
 
 def scratch_to_write(elements: int, entries: int) -> int:

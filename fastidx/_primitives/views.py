@@ -1,7 +1,7 @@
 """Indexed views of any kind of array: making one, taking parts of it, and writing through it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .._arrays.layout import row_numbers, unbroadcast, view_strides
 from .._arrays.operands import HoldsArrays, SortedLabels, View, unwrap
 from .._core import adapters
 from .._core.backends import CPU, backend_of, device_of
-from .._core.dispatch import dispatch, dispatch_array
+from .._core.dispatch import invoke
 from .._core.host import with_known_drops
 from .._core.indices import direct_index, subscripted
 from .._core.namespace import namespace_of
@@ -19,14 +19,24 @@ from .._inputs.kinds import is_cupy
 from .._model.arguments import as_axis, common_shape
 from .._model.calls import Call, Resolve
 from .._model.dtypes import INT64, require_movable
-from .._model.indexing import Form, indexing_of, split_key
+from .._model.indexing import Bounds, Form, indexing_of, split_key
 from .._model.specs import Array, PlanSpec, Shape, ShapeDtype, Specs
-from .gather import AT_GET, copy_view
-from .scatter import VIEW_UPDATE
+from .gather import AT_GET, GatherOptions, copy_view
+from .scatter import VIEW_UPDATE, ScatterOptions
 from .windows import strided_view
 
 
-def _check(who: str, x: Specs, form: Form, axis: Any, bounds: Any, table: Shape) -> Call[Resolve]:
+class ResolveOptions(NamedTuple):
+    """An Address, and the shape of the table."""
+
+    form: Form
+    axis: Any
+    bounds: str | Bounds
+    table: Shape
+
+
+def _check(who: str, x: Specs, options: ResolveOptions) -> Call[Resolve]:
+    form, axis, bounds, table = options
     indexing = indexing_of(who, "a", tuple(table), x.index, form, axis, bounds)
     return Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
 
@@ -35,9 +45,17 @@ def _resolve(work: Resolve, out: Array, home: Any, _: None, index: Any, where: N
     backend_of(out).resolve_index(out, work.indexing, direct_index(work.indexing, index))
 
 
-# They take an Address and the table's shape. The data, if any, only says where the result goes.
+# The data, if any, only says where the result goes.
 RESOLVE, RESOLVE_LABELS = (
-    Primitive(key, "- a? - index -", _check, lambda *_: _resolve, lengths="table", index=index)
+    Primitive(
+        key,
+        "- a? - index -",
+        ResolveOptions,
+        _check,
+        lambda *_: _resolve,
+        lengths="table",
+        index=index,
+    )
     for key, index in (("view", Index.TUPLE | Index.MASK), ("view.labels", Index.TUPLE))
 )
 
@@ -50,15 +68,13 @@ def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
     return View(array, places, axis, axes, drops, math.prod(array.shape[axis : axis + axes]))
 
 
-def _host_places(array: Array, parts: tuple[Array, ...], options: tuple[Any, ...]) -> Array:
+def _host_places(array: Array, parts: tuple[Array, ...], options: ResolveOptions) -> Array:
     """Resolve an index on NumPy or CuPy arrays. Axes that it broadcasts along stay broadcast."""
     home = None if type(array) is np.ndarray else array
     if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
-        return dispatch_array(RESOLVE, (None, home, None, parts, None), options)  # type: ignore[no-any-return]
+        return invoke(RESOLVE, options, data=home, index=parts)  # type: ignore[no-any-return]
     entries = common_shape("view", "the index arrays", *(x.shape for x in parts), error=IndexError)
-    places = dispatch_array(
-        RESOLVE, (None, home, None, tuple(map(unbroadcast, parts)), None), options
-    )
+    places = invoke(RESOLVE, options, data=home, index=tuple(map(unbroadcast, parts)))
     return np.broadcast_to(places, entries)
 
 
@@ -79,10 +95,8 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     shape = tuple(array.shape)
     spec = PlanSpec(tuple(plan.labels.shape), plan.sizes, plan.bounds)
     indexing = indexing_of("view", "a", shape, spec, Form.AXIS, axis, bounds)
-    operands = (None, xp.home(array), None, xp.as_index(plan.labels, array), None)
-    places = dispatch_array(
-        RESOLVE, operands, (Form.FLAT, (indexing.axis, indexing.axes), "drop", shape)
-    )
+    options = ResolveOptions(Form.FLAT, (indexing.axis, indexing.axes), "drop", shape)
+    places = invoke(RESOLVE, options, data=xp.home(array), index=xp.as_index(plan.labels, array))
     view = view_of(array, places, indexing.axis, indexing.axes, plan.drops)
     return view._replace(plan=plan) if _is_on_host(array) == _is_on_host(plan.order) else view
 
@@ -90,8 +104,8 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
 def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
     if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
-        options = (Form.AXIS, axis, bounds, a.shape)
-        places = RESOLVE.executor.execute((None, None, None, index, None), options, CPU)
+        plain = (Form.AXIS, axis, bounds, a.shape)
+        places = RESOLVE.executor.execute((None, None, None, index, None), plain, CPU)
         return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
     if (
         type(axis) is int
@@ -119,7 +133,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         parts = tuple(xp.as_index(part, array) for part in parts)
         masks = [adapter.is_mask(part) for part in parts]
     shape = tuple(array.shape) if inner is None else inner.shape
-    options = (Form.AXIS, axis, bounds, shape)
+    options = ResolveOptions(Form.AXIS, axis, bounds, shape)
     if adapter is None:
         if type(array) is np.ndarray and any(map(is_cupy, parts)):
             raise TypeError(
@@ -128,7 +142,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
             )
         places = _host_places(array, parts, options)
     else:
-        places = dispatch_array(RESOLVE, (None, xp.home(array), None, parts, None), options)
+        places = invoke(RESOLVE, options, data=xp.home(array), index=parts)
     first, axes, drops = 0, len(shape), bounds == "drop"
     if axis is not None:
         first = as_axis("view", axis, len(shape))
@@ -180,7 +194,7 @@ def picked_part(view: View, key: Any) -> View:
     pattern, arrays = split_key(key)
 
     def pick(a: Any) -> Any:
-        return dispatch_array(AT_GET, (None, a, None, arrays, None), (pattern, "raise", None))
+        return invoke(AT_GET, GatherOptions(Form.KEY, pattern, "raise"), data=a, index=arrays)
 
     ndim = 0 if isinstance(key, tuple) else key.ndim if hasattr(key, "ndim") else np.ndim(key)
     if view.axis == 0 and view.places.ndim and ndim == 1:
@@ -199,8 +213,8 @@ def picked_part(view: View, key: Any) -> View:
 
 
 def update_view(view: View, values: Any, op: str) -> None:
-    operands = (view.array, values, None, view.places, None)
-    dispatch(VIEW_UPDATE, operands, (*view.address, op, None, "deterministic"))
+    options = ScatterOptions(*view.address, op)
+    invoke(VIEW_UPDATE, options, out=view.array, data=values, index=view.places)
 
 
 def _starts_unevenly(view: View) -> bool:

@@ -1,7 +1,7 @@
 """Views of an array's own memory: sliding windows, or any strides."""
 
 import sys
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._core.primitive import Primitive
 from .._model.arguments import as_integer, as_integers
 from .._model.calls import Call, Restride, Windows
 from .._model.dtypes import require_movable
-from .._model.specs import Array, Shape, ShapeDtype, Specs
+from .._model.specs import Array, AxisLike, Lengths, Shape, ShapeDtype, Specs
 from .._model.windows import counted_shape, window_sizes, window_specs
 
 
@@ -23,9 +23,15 @@ def strided_view(a: Array, shape: Shape, strides: Shape, offset: int = 0) -> Arr
     return view
 
 
-def _check_windows(
-    who: str, x: Specs, size: Any, step: Any, dilation: Any, axis: Any
-) -> Call[Windows]:
+class WindowViewOptions(NamedTuple):
+    size: Lengths
+    step: Lengths
+    dilation: Lengths
+    axis: AxisLike
+
+
+def _check_windows(who: str, x: Specs, options: WindowViewOptions) -> Call[Windows]:
+    size, step, dilation, axis = options
     shape = x.data.shape
     axes, sizes = window_sizes(who, len(shape), size, axis, repeats=True)
     specs = window_specs(who, shape, axes, sizes, step, dilation)
@@ -45,9 +51,15 @@ def _windows(work: Windows, _: None, a: Array, *unused: None) -> Array:
     return strided_view(a, tuple(shape), tuple(strides))
 
 
-def _check_strides(
-    who: str, x: Specs, shape: Any, strides: Any, offset: Any, writeable: Any
-) -> Call[Restride]:
+class StrideOptions(NamedTuple):
+    shape: Lengths
+    strides: Lengths
+    offset: int
+    writeable: bool
+
+
+def _check_strides(who: str, x: Specs, options: StrideOptions) -> Call[Restride]:
+    shape, strides, offset, writeable = options
     require_movable(who, "a", x.data.dtype)
     shape, strides = as_integers(who, "shape", shape), as_integers(who, "strides", strides)
     offset = as_integer(who, "offset", offset)
@@ -80,11 +92,18 @@ def _restride(work: Restride, _: None, a: Array, *unused: None) -> Array:
 
 
 WINDOWS = Primitive(
-    "windows", "- a - - -", _check_windows, lambda *_: _windows, lengths="size", allocates=False
+    "windows",
+    "- a - - -",
+    WindowViewOptions,
+    _check_windows,
+    lambda *_: _windows,
+    lengths="size",
+    allocates=False,
 )
 AS_STRIDED = Primitive(
     "as_strided",
     "- a - - -",
+    StrideOptions,
     _check_strides,
     lambda *_: _restride,
     lengths="shape strides offset",

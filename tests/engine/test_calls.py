@@ -54,6 +54,10 @@ CALLS = {
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
 
+def all_primitives():
+    return [own for primitive in PRIMITIVES.values() for own in primitive.variants.values()]
+
+
 def outcome(call, lengths):
     try:
         result = call(*lengths)
@@ -72,7 +76,7 @@ def test_the_cache_agrees_with_a_fresh_check(call, seed):
     with pytest.MonkeyPatch.context() as patch:
         # Without a template, the executor checks each call for its own lengths.
         patch.setattr(Primitive, "template", lambda *_: None)
-        for primitive in PRIMITIVES.values():
+        for primitive in all_primitives():
             patch.setattr(primitive, "executor", Executor(primitive))
         assert [outcome(call, lengths) for lengths in trials] == cached
 
@@ -87,7 +91,7 @@ def checked(monkeypatch):
         return calls[-1]
 
     monkeypatch.setattr(Primitive, "check", recording)
-    for primitive in PRIMITIVES.values():
+    for primitive in all_primitives():
         monkeypatch.setattr(primitive, "executor", Executor(primitive))
     return calls
 

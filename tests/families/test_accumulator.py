@@ -235,9 +235,9 @@ def samples():
 
 
 @pytest.mark.cpu
-def test_a_pickle_of_format_1_goes_on():
+def test_the_state_of_every_op_in_format_2_goes_on():
     stored = pickle.loads(
-        (Path(__file__).parents[1] / "data" / "accumulators-1.pickle").read_bytes()
+        (Path(__file__).parents[1] / "data" / "accumulators-2-ops.pickle").read_bytes()
     )
     for acc, (ops, batch) in zip(stored, samples(), strict=True):
         fresh = fx.Accumulator(ops, 3)

@@ -364,15 +364,21 @@ def test_an_error_in_a_compiled_call_is_raised_and_leaves_jax_usable():
     assert (call(x, jnp.array([0, 2])).tolist(), x.tolist()) == ([1, 0, 1], [0, 0, 0])
 
 
-def test_a_runtime_that_refuses_the_interface_gets_a_callback():
+def test_a_runtime_that_refuses_the_interface_is_an_error():
     code = """import jax
 def refuse(*args, **keywords):
     raise jax.errors.JaxRuntimeError("this version is too old")
 jax.ffi.register_ffi_target = refuse
-step = jax.jit(jax.vmap(jax.grad(lambda x: fx.max(fx.view(x, [1, 1, 0]), 0).sum())))
-x = np.float32([[[1, 5], [2, 3]]])
-print("callback" in step.lower(x).as_text(), step(x).tolist())"""
-    assert run_python(code).strip() == "True [[[0.0, 1.0], [1.0, 0.0]]]"
+try:
+    jax.jit(fx.sum)(np.ones(2))
+except RuntimeError as error:
+    print(error)"""
+    assert "refuses fastidx's version" in run_python(code)
+
+
+def test_a_compiled_call_refuses_a_packed_type():
+    with pytest.raises(TypeError, match="cannot take the type int4"):
+        jax.jit(fx.gather)(jnp.zeros(3, jnp.int4), jnp.array([1]))
 
 
 def test_a_plan_is_a_pytree_whose_leaves_are_checked():

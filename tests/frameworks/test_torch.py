@@ -541,7 +541,7 @@ def test_a_backward_pass_sorts_nothing_that_a_plan_has_sorted():
                 fx.view(x, plans[0]) if op != "sum" else fx.gather(x, plans[0]), plans[1], op
             ).sum().backward()
         calls = [json.loads(args[-1]) for _, args in recorder.calls]
-        indices = [call[2][3][0] for call in calls if call[1] in ("scatter.new", "gradient.links")]
+        indices = [call[3][3][0] for call in calls if call[1] in ("scatter.new", "gradient.links")]
         assert indices and set(indices) == {"plan"}
 
 

@@ -22,10 +22,9 @@ from test_at import draw_key
 
 import fastidx as fx
 from fastidx import _cpu, _gpu
-from fastidx._core.dispatch import Intercept, dispatch
+from fastidx._autodiff.vjp import request_of
 from fastidx._gpu import compiler, layout, schedule
 from fastidx._model.calls import OutMode
-from fastidx._primitives.reduce import REDUCE
 
 
 @given(st.data())
@@ -385,18 +384,17 @@ class InParts:
         self.call = self._checked(0, len(a))[0]
         self.reduction = self.call.work.reduction
 
-    def public(self, start, stop, wrap=np.asarray):
-        rows = wrap(self.a[start:stop])
+    def public(self, start, stop, call=lambda function, *args, **named: function(*args, **named)):
+        rows, fill = self.a[start:stop], -1 if "arg" in self.op else None
         if self.way == "reduce":
-            options = (0, None, False, 0, None, False)  # axis 0, and the defaults
-            return dispatch(REDUCE[self.op], (None, rows, None, None, None), options)
-        fill = -1 if "arg" in self.op else None
+            return call(fx.reduce, rows, self.op, 0)
         if self.way == "scatter":
-            return fx.group_reduce(rows, self.labels[start:stop], self.op, size=8, fill=fill)
-        return fx.segment_reduce(rows, self.offsets.clip(start, stop) - start, self.op, fill=fill)
+            return call(fx.group_reduce, rows, self.labels[start:stop], self.op, size=8, fill=fill)
+        offsets = self.offsets.clip(start, stop) - start
+        return call(fx.segment_reduce, rows, offsets, self.op, fill=fill)
 
     def _checked(self, start, stop):
-        primitive, (_, rows, _, index, _), options = self.public(start, stop, Intercept)
+        primitive, (_, rows, _, index, _), options = self.public(start, stop, request_of)
         return primitive.check_arrays((None, rows, None, index, None), options), rows, index
 
     def _out(self, to_states):

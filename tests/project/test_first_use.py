@@ -1,7 +1,5 @@
 """Each public name is imported on its first use, wherever that happens."""
 
-import pickle
-
 import pytest
 from machine import needs, run_python
 
@@ -49,24 +47,3 @@ def test_a_saved_program_finds_every_primitive_and_a_compiled_one_every_name():
         print(*set(PRIMITIVES) - known)
     """
     assert run_python(code).split() == ["2.0"]
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        "reduce.sum",
-        "reduce.nanvar",
-        "fold.fold",
-        "matmul.gather_matmul",
-        "rolling.rolling",
-        "vecdot.vecdot",
-        "vjp.vjp",
-        "groups.group_reduce",
-        "windows.windows",
-    ],
-)
-def test_a_function_that_was_pickled_by_its_private_path_loads(path):
-    module, name = path.split(".")
-    function = pickle.loads(f"cfastidx._api.{module}\n{name}\n.".encode())
-    assert function is getattr(fx, name)
-    assert b"_api" not in pickle.dumps(function)

@@ -10,7 +10,8 @@ from mirror import to_device
 
 import fastidx as fx
 from fastidx._arrays.operands import Ranges, SortedLabels, View
-from fastidx._core.dispatch import Intercept, dispatch
+from fastidx._autodiff.vjp import request_of
+from fastidx._core.dispatch import dispatch
 from fastidx._core.exact import in_fixed_point
 from fastidx._core.guards import Guarded
 from fastidx._model.calls import Link, Links, OutMode, RangeReduce, Reduce
@@ -18,7 +19,7 @@ from fastidx._model.indexing import Bounds, Form, indexing_of
 from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
 from fastidx._model.specs import ArraySpec
-from fastidx._primitives.rolling import PEAK_SUMS
+from fastidx._primitives.reduce.peak_sums import PEAK_SUMS
 from fastidx._primitives.scan import DECAYED_SUMS
 
 emulator.install()
@@ -38,7 +39,7 @@ def zeros(shape, dtype="f4"):
 
 def both_exact_passes(op, a, **keywords):
     """No kernel runs here, so no first pass would ask for the second."""
-    primitive, _, options = fx.reduce(Intercept(a), op, method="exact", **keywords)
+    primitive, _, options = request_of(fx.reduce, a, op, method="exact", **keywords)
     operands = (a, keywords.get("weights"), None, None)
     call = primitive.check_arrays((None, *operands), options)
     for reduction in (call.work.reduction, in_fixed_point(call.work.reduction)):
@@ -185,7 +186,7 @@ def calls():
     yield False, lambda: fx.segment_reduce(x, index)
     for op in ("ewm", "nanewm"):
         yield False, lambda op=op: fx.scan(x, op, alpha=0.5)
-    options = (0, True, 0.5, 0, None, None)
+    options = ("decayedsum", 0, True, 0.5, 0, None, None)
     yield False, lambda: dispatch(DECAYED_SUMS, (None, x, None, None, None), options)
     yield False, lambda: fx.scan(rows, "nanvar")
     yield False, lambda: fx.scan(zeros((8, N)), "max", axis=0)

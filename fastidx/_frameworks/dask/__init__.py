@@ -37,7 +37,7 @@ def as_option(who: str, name: str, array: Any) -> NoReturn:
     raise TypeError(f"{who}: {name} is a Dask array, which would have to be computed")
 
 
-def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
     return NotImplemented
 
 
@@ -50,7 +50,7 @@ def from_host(array: Any, who: str = "view") -> NoReturn:
     no_dask_form(who)
 
 
-def _require_usable(primitive: Primitive, role: int, array: Any) -> None:
+def _require_usable(primitive: Primitive[Any], role: int, array: Any) -> None:
     who, name = primitive.who, primitive.names[role]
     if type(array._meta if is_dask(array) else array) is not np.ndarray:
         raise TypeError(f"{who}: {name} must be a plain NumPy array, or have those as its chunks")
@@ -66,7 +66,7 @@ def _without_view(who: str, operand: Any) -> Any:
     return array_of_view(operand, caller=who)
 
 
-def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> da.Array:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> da.Array:
     who = primitive.who
     if da.array_expr_enabled():
         raise TypeError(

@@ -17,9 +17,10 @@ from ..._model.calls import Call, RangeReduce, RankAxes, RankGroups
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.order import Ranking
 from ..._model.specs import Array, ArraySpec, Shape, ShapeDtype
-from ..._primitives.order import rank_axes, stacked
-from ..._primitives.overlapping import run_ranges
-from ..._primitives.ranges import ranges_of
+from ..._primitives.reduce.axes import rank_axes
+from ..._primitives.reduce.check import stacked
+from ..._primitives.reduce.listing import ranges_of
+from ..._primitives.reduce.ranges import run_ranges
 from .graph import (
     Graph,
     Grid,

@@ -12,8 +12,8 @@ from ..._model.calls import Call, RankWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
 from ..._primitives.gather import gather_places
-from ..._primitives.order import rank_windows
-from ..._primitives.rolling import roll
+from ..._primitives.reduce.window_order import rank_windows
+from ..._primitives.reduce.windows import roll
 from .graph import Graph, cut, edges_of, places, quantile_axis, split
 
 

@@ -14,7 +14,7 @@ from ..._model.calls import Call, Scan
 from ..._model.dtypes import FLOAT64, INT64, is_time
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 from ..._primitives.by import dense_labels, label_count
-from ..._primitives.rolling import counting
+from ..._primitives.reduce.windows import counting
 from ..._primitives.scan import require_labels
 from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from ... import _cpu
 from ..._arrays.layout import unbroadcast, unravel
-from ..._core import host
 from ..._core.backends import CPU
 from ..._core.bad_index import explain_index
+from ..._core.dispatch import invoke
 from ..._core.indices import direct_index
 from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Form, Indexing
 from ..._model.ops import SET, Op
 from ..._model.specs import Array, Shape, ShapeDtype
-from ..._primitives.gather import GATHER_BY
-from ..._primitives.scatter import VIEW_UPDATE
+from ..._primitives.gather import GATHER, GatherOptions
+from ..._primitives.scatter import VIEW_UPDATE, ScatterOptions
 from .graph import (
     Graph,
     Grid,
@@ -40,15 +40,15 @@ _FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, how
 
 def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
     """Gather by flat positions within `axes` axes, from `axis` on."""
-    options = (Form.FLAT, (axis, axes), Bounds.RAISE, None)
-    return host.run(GATHER_BY, (None, a, None, slots, None), options)  # type: ignore[no-any-return]
+    options = GatherOptions(Form.FLAT, (axis, axes), Bounds.RAISE)
+    return invoke(GATHER, options, data=a, index=slots)  # type: ignore[no-any-return]
 
 
 def put(
     out: Array, slots: Array, rows: Array, axis: int, axes: int, op: Op = SET, narrows: str = ""
 ) -> None:
     """Update what `take` would read. `narrows` is as in a Scatter: without it, integers wrap."""
-    options = (Form.FLAT, (axis, axes), Bounds.RAISE, op.name, None, "deterministic")
+    options = ScatterOptions(Form.FLAT, (axis, axes), Bounds.RAISE, op.name)
     operands = (out, rows, None, slots, None)
     work = VIEW_UPDATE.executor.check(operands, options).work
     work = work._replace(narrows=work.narrows and narrows)
@@ -57,7 +57,7 @@ def put(
 
 def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:
     """The index as arrays of integers, which broadcast to its entries."""
-    if indexing.address[0] is Form.ALONG:
+    if indexing.address.form is Form.ALONG:
         no_dask_form(who)
     terms = direct_index(indexing, index)
     return terms if type(terms) is tuple else (terms,)

@@ -74,7 +74,7 @@ def as_option(who: str, name: str, array: Any) -> Array:
     return np.asarray(array)
 
 
-def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
     return NotImplemented
 
 
@@ -196,7 +196,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     return function(*(None if x is None else _varying(x, axes) for x in arrays))
 
 
-def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
     who = primitive.who
     if primitive.reads_strides:
         raise TypeError(f"{who}: a JAX array has no strides")

@@ -1,8 +1,4 @@
-"""A call within a compiled program.
-
-XLA's foreign function interface lends its buffers to the kernels. If the runtime does not take our
-version of that interface, the call becomes a callback, which copies the buffers.
-"""
+"""A call within a compiled program. XLA's foreign function interface lends it the buffers."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -29,11 +25,11 @@ Hosts: TypeAlias = tuple[ShapeDtype | None, ...]
 _TARGET = "fastidx_run"
 
 
-def evaluate(staged: Staged, leaves: Any, dtype: DType | None = None) -> Array:
-    """The result, in the type `dtype` or else in the one that JAX has for it."""
+def evaluate(staged: Staged, leaves: Sequence[object]) -> Array:
+    """The result, in the type that JAX has for it."""
     operands = host.with_trust(staged.operands(map(np.asarray, leaves)))
     result = host.evaluate(staged.primitive, operands, staged.options)
-    dtype = canonical(result.dtype) if dtype is None else dtype
+    dtype = canonical(result.dtype)
     if result.dtype == dtype:
         return result
     return copy_result(staged, operands, np.empty(result.shape, dtype), result)
@@ -67,32 +63,30 @@ def _runner(text: bytes) -> tuple[Callable[..., None], DType, tuple[DType, ...]]
 
 
 @cache
-def _has_interface() -> bool:
+def _register() -> None:
     jax.devices("cpu")  # a runtime that has started answers at once
     try:
         jax.ffi.register_ffi_target(_TARGET, xla.handler(_runner), platform="cpu")
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
+    except jax.errors.JaxRuntimeError as error:
+        raise RuntimeError(
+            f"JAX {jax.__version__} refuses fastidx's version of XLA's foreign function "
+            "interface, so no call can be compiled; upgrade fastidx"
+        ) from error
 
 
-def _name(dtype: DType) -> str | None:
-    """A type's name in the JSON; None if it has none, or XLA packs it into less than a byte."""
-    if dtype.isbuiltin == 2:
-        return dtype.name if dtype.name.startswith(("bfloat16", "float8")) else None
-    return dtype.str if dtype.names is None else None
+def _name(who: str, dtype: DType) -> str:
+    """A type's name in the JSON. XLA packs the types that are narrower than a byte."""
+    is_extension = dtype.isbuiltin == 2
+    if dtype.names or (is_extension and not dtype.name.startswith(("bfloat16", "float8"))):
+        raise TypeError(f"{who}: a compiled call cannot take the type {dtype}; convert it first")
+    return dtype.name if is_extension else dtype.str
 
 
 def _call(spec: str, hosts: Hosts, result: ShapeDtype, *leaves: Any) -> Any:
     staged, outline = decode((), spec), jax.ShapeDtypeStruct(*result)
-    types = [_name(x.dtype) for x in (result, *leaves)]
-    described = [own and (own.shape, _name(own.dtype)) for own in hosts]
-    if not _has_interface() or None in types or any(own and not own[1] for own in described):
-
-        def callback(*leaves: Any) -> Array:
-            return evaluate(staged, _restored(leaves, hosts), result.dtype)
-
-        return jax.pure_callback(callback, outline, *leaves, vmap_method="sequential")
+    types = [_name(staged.primitive.who, x.dtype) for x in (result, *leaves)]
+    described = [own and (own.shape, _name(staged.primitive.who, own.dtype)) for own in hosts]
+    _register()
     aliases = {0: 0} if staged.operands(leaves)[OUT] is not None and hosts[0] is None else {}
     call = jax.ffi.ffi_call(
         _TARGET, outline, vmap_method="sequential", input_output_aliases=aliases

@@ -15,13 +15,13 @@ from ..._core.primitive import Primitive
 from ..._model.specs import INDEX, Array
 from .. import pytrees
 from ..staging import tagged
-from . import legacy, scatter_ops
+from . import scatter_ops
 from .calls import run, run_traced
 from .eager import PLAIN, direct, direct_view, on_host, plain_option
 from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
 from .modes import is_recorded, is_watched
 
-__all__ = ["direct", "direct_view", "legacy", "restrided", "scatter_ops"]
+__all__ = ["direct", "direct_view", "restrided", "scatter_ops"]
 
 NAME = "PyTorch"
 pytrees.register("torch")
@@ -30,7 +30,7 @@ _NUMPY_NUMBERS = (np.ndarray, np.number)
 _run_untraced = torch.compiler.disable(run)
 
 
-def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
     if not torch.compiler.is_compiling():
         return _run_untraced(primitive, operands, options)
     plan = operands[INDEX]
@@ -41,7 +41,9 @@ def call(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> 
             "make the plan from a tensor, or pass strict=False"
         )
     leaves, structure = flatten(operands)
-    return run_traced(primitive.key, leaves, structure, tuple(map(_traced_option, options)))
+    return run_traced(
+        primitive.key, primitive.who, leaves, structure, tuple(map(_traced_option, options))
+    )
 
 
 def _traced_option(option: Any) -> Any:

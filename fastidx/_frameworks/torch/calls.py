@@ -109,7 +109,7 @@ def _autocast(x: Any) -> Any:
     return x.to(torch.get_autocast_dtype(device)) if enabled else x
 
 
-def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> Any:
+def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
     """The result, or None if it was written to `out`."""
     operands = host.as_operands(primitive, operands, _KEEPS)
     if primitive.is_product and operands[OUT] is None:
@@ -137,10 +137,12 @@ def run(primitive: Primitive, operands: Operands, options: tuple[Any, ...]) -> A
 
 
 @torch.compiler.allow_in_graph
-def run_traced(key: str, leaves: list[Any], structure: Structure, options: tuple[Any, ...]) -> Any:
+def run_traced(
+    key: str, who: str, leaves: list[Any], structure: Structure, options: tuple[Any, ...]
+) -> Any:
     """torch.compile takes this as one step, and then runs it on tensors that hold no values."""
     return run(
-        PRIMITIVES[key],
+        PRIMITIVES[key].named(who),
         unflatten(map(_traced_leaf, leaves), structure),
         tuple(map(untagged, options)),
     )

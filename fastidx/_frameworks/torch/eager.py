@@ -86,7 +86,7 @@ def on_host(tensor: Any) -> Any:
     return array if array is not None else shared(tensor) if tensor.is_cpu else tensor
 
 
-def direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
     """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
     if is_watched() or not primitive.allocates:
         return NotImplemented
@@ -130,15 +130,18 @@ def _shared(given: Operands) -> tuple[Operands | None, bool]:
     return tuple(arrays), requires_grad
 
 
-def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> Any:
+def _direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
     arrays, out, requires_grad = all_borrowed(given), given[OUT], False
     if arrays is None:
         arrays, requires_grad = _shared(given)
     if arrays is None or (out is not None and not (type(out) in PLAIN and can_write(out))):
         return NotImplemented
-    if primitive.dtype_at is not None and type(options[primitive.dtype_at]) is torch.dtype:
+    at = primitive.dtype_at
+    if at is not None and at < len(options) and type(options[at]) is torch.dtype:
         options = tuple(map(plain_option, options))
     if requires_grad and _is_grad_enabled():
+        if primitive.has_several_ops(options):
+            return NotImplemented
         return _differentiable(primitive, given, list(arrays), options)
     result = primitive.executor.execute(arrays, options)
     if result is NotImplemented:
@@ -148,6 +151,9 @@ def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> 
         return out
     if type(result) is np.ndarray and result.dtype in FROM_NUMPY:
         return torch.from_numpy(result)
+    if type(result) is tuple:
+        is_plain = all(x.dtype != UINT64 for x in result)
+        return tuple([adopted(np.asarray(x)) for x in result]) if is_plain else NotImplemented
     result = np.asarray(result)
     if result.dtype != UINT64:
         return adopted(result)
@@ -158,7 +164,7 @@ def _direct(primitive: Primitive, given: Operands, options: tuple[Any, ...]) -> 
 
 
 def _differentiable(
-    primitive: Primitive, given: Operands, arrays: list[Any], options: tuple[Any, ...]
+    primitive: Primitive[Any], given: Operands, arrays: list[Any], options: tuple[Any, ...]
 ) -> Any:
     """`arrays` is `given`, with NumPy arrays on the memory of its tensors."""
     operands = list(given)

@@ -5,6 +5,8 @@ call: its leaves, its symbolic lengths, and the rest as JSON.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -162,3 +164,15 @@ class Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
         return None, None, *leaf_gradients(ctx, g, ctx.needs_input_grad[2:])
+
+
+def _of_format_0(name: str, *arguments: object) -> Any:
+    return getattr(import_module(".format_0", __package__), name)(*arguments)
+
+
+# A program of format 0 loads only if its operators exist.
+_LIBRARY = torch.library.Library("fastidx", "FRAGMENT")
+_LIBRARY.define("call(Tensor[] tensors, SymInt[] numbers, str spec) -> Tensor")
+_LIBRARY.define("call_(Tensor(a0!) out, Tensor[] tensors, SymInt[] numbers, str spec) -> ()")
+_LIBRARY.impl("call", partial(_of_format_0, "run"), "CompositeImplicitAutograd")
+_LIBRARY.impl("call_", partial(_of_format_0, "run_in_place"), "CompositeImplicitAutograd")

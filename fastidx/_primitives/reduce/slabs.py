@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._core.backends import CPU
-from .._core.memory import allocate
-from .._core.steps import write_in_steps
-from .._model.calls import Rolling
-from .._model.specs import Array, Shape
-from .._model.windows import Border, WindowSpec, covered_places, part_of
-from .gather import gather_places
+from ..._core.backends import CPU
+from ..._core.memory import allocate
+from ..._core.steps import write_in_steps
+from ..._model.calls import Rolling
+from ..._model.specs import Array, Shape
+from ..._model.windows import Border, WindowSpec, covered_places, part_of
+from ..gather import gather_places
 
 _Slab: TypeAlias = tuple[Array, Array, list[WindowSpec]]  # its part of the result and of the input
 

@@ -1,7 +1,7 @@
-"""The operators of format 0, so that programs that were exported with them still load and run.
+"""Running programs that were exported in format 0.
 
-Their JSON is a function's name and its arguments by name. They call that function again, and so get
-its gradient, its shapes and its batching. Nothing else uses them.
+Their JSON is a function's name and its arguments by name. That function is called again, which
+gives its gradient, its shapes and its batching.
 """
 
 import json
@@ -9,26 +9,28 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..._api import gather, groups, products, scatter, windows
 from ..._api.at import Location
 from ..._api.view import FrameworkView
 from ..._arrays.operands import SortedLabels, View
-from ..._core.dispatch import dispatch
+from ..._core.dispatch import invoke
 from ..._inputs.kinds import PYTHON_SCALARS
 from ..._model.indexing import Form
-from ..._primitives.groups import SEGMENT_LABELS
-from ..._primitives.reduce import REDUCE
-from ..._primitives.rolling import PEAK_SUMS
-from ..._primitives.views import RESOLVE
+from ..._model.reduce_options import AxesOptions
+from ..._primitives.reduce.axes import BY_NAME
+from ..._primitives.reduce.peak_sums import PEAK_SUMS, PeakOptions
+from ..._primitives.reduce.segments import SEGMENT_LABELS, LabelOptions
+from ..._primitives.views import RESOLVE, ResolveOptions
 
 
 def _reduce(op: str, a: Any, out: Any, weights: Any, where: Any, **rest: Any) -> Any:
-    options = [rest[name] for name in ("axis", "dtype", "keepdims", "ddof", "initial")]
-    weak = type(weights) in PYTHON_SCALARS
-    return dispatch(REDUCE[op], (out, a, weights, None, where), (*options, weak))
+    names = ("axis", "dtype", "keepdims", "ddof", "initial")
+    options = AxesOptions(
+        op, weak=type(weights) in PYTHON_SCALARS, **{name: rest[name] for name in names}
+    )
+    return invoke(BY_NAME[op], options, out=out, data=a, weights=weights, where=where)
 
 
 def _at_update(target: Any, key: Any, values: Any, op: str, negate: bool, **rest: Any) -> Any:
@@ -54,14 +56,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "at_update": _at_update,
     "at_get": lambda a, key, bounds, fill: Location(a, key, bounds, "deterministic").get(fill),
     "view_copy": lambda a: a.copy(0),
-    "view_places": lambda shape, index, axis, bounds: dispatch(
-        RESOLVE, (None, None, None, index, None), (Form.AXIS, axis, bounds, shape)
+    "view_places": lambda shape, index, axis, bounds: invoke(
+        RESOLVE, ResolveOptions(Form.AXIS, axis, bounds, shape), index=index
     ),
-    "segment_labels": lambda offsets, length: dispatch(
-        SEGMENT_LABELS, (None, None, None, offsets, None), (length,)
+    "segment_labels": lambda offsets, length: invoke(
+        SEGMENT_LABELS, LabelOptions(length), index=offsets
     ),
-    "peak_sums": lambda weights, keys, slides: dispatch(
-        PEAK_SUMS, (None, weights, keys, None, None), (slides,)
+    "peak_sums": lambda weights, keys, slides: invoke(
+        PEAK_SUMS, PeakOptions(slides), data=weights, weights=keys
     ),
 }
 _OBJECTS: dict[str, Callable[..., Any]] = {
@@ -98,20 +100,13 @@ def _decode(
     return _FUNCTIONS[key], given, "target" if "target" in given else "out"
 
 
-def _call(tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
+def run(tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
     function, given, written = _decode(tensors, numbers, spec)
     if given.get(written) is not None:
         given[written] = given[written].clone()
     return function(**given)
 
 
-def _call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
+def run_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
     function, given, written = _decode(tensors, numbers, spec)
     function(**given | {written: out})
-
-
-_LIBRARY = torch.library.Library("fastidx", "FRAGMENT")
-_LIBRARY.define("call(Tensor[] tensors, SymInt[] numbers, str spec) -> Tensor")
-_LIBRARY.define("call_(Tensor(a0!) out, Tensor[] tensors, SymInt[] numbers, str spec) -> ()")
-_LIBRARY.impl("call", _call, "CompositeImplicitAutograd")
-_LIBRARY.impl("call_", _call_in_place, "CompositeImplicitAutograd")

@@ -1,46 +1,36 @@
 """Batches: reductions that start from the states that the batches before have left."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _cpu
-from .._arrays.operands import SortedLabels, numbered_groups
-from .._core.backends import CPU, backend_of
-from .._core.exact import reduction_of
-from .._core.overflow import require_room_for_part
-from .._core.primitive import Index, Primitive
-from .._core.states import as_records
-from .._model.arguments import as_axis
-from .._model.calls import Call, Reduce, Scatter
-from .._model.ops import as_op
-from .._model.reducing import check_reducing
-from .._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
-from .groups import check_groups, select_groups
-from .requests import Request
+from ... import _cpu
+from ..._arrays.operands import SortedLabels, numbered_groups
+from ..._core.backends import CPU, backend_of
+from ..._core.exact import reduction_of
+from ..._core.overflow import require_room_for_part
+from ..._core.primitive import Index, Primitive
+from ..._core.request import Request
+from ..._core.states import as_records
+from ..._model.arguments import as_axis
+from ..._model.calls import Call, Reduce, Scatter
+from ..._model.ops import Op
+from ..._model.reduce_options import GroupOptions
+from ..._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
+from .check import check_state, reducing
+from .groups import lower_groups, select_groups
 
 _FEW_ENTRIES = 16  # with more than this many slots for each of its entries, a batch makes a Patch
 
 
-def _check_axis(
-    who: str,
-    x: Specs,
-    op: Any,
-    axis: Any,
-    fill: Any,
-    ddof: Any,
-    dtype: Any,
-    weak: bool,
-    method: str,
-) -> Call[Reduce]:
-    """Check a batch without labels. Unlike in `fx.min`, an empty axis is no error."""
-    op, shape = as_op(who, op), x.data.shape
-    axis = as_axis(who, axis, len(shape))
-    kept = shape[:axis] + shape[axis + 1 :]
-    found = check_reducing(who, op, x, shape, [axis], kept, dtype, ddof, weak, method)
-    reduction = found.with_fill(op, fill)
-    return found.call(Reduce(shape, (axis,), op, reduction), endless=True)
+def _lower_axis(who: str, x: Specs, op: Op, options: GroupOptions) -> Call[Reduce]:
+    """A batch without labels. Unlike in `fx.min`, an empty axis is no error."""
+    shape = x.data.shape
+    axis = as_axis(who, options.axis, len(shape))
+    found = check_state(who, x, op, options, (shape, [axis], shape[:axis] + shape[axis + 1 :]))
+    return found.call(Reduce(shape, (axis,), op, found.with_fill(op, options.fill)), endless=True)
 
 
 def entries_of(work: Reduce | Scatter) -> int:
@@ -129,21 +119,23 @@ def patch_for(
     return patch
 
 
-_TRAITS: dict[str, Any] = {"views": (DATA, WEIGHTS)}
 BATCH_AXIS = Primitive(
     "Accumulator.axis",
     "- values weights? - -",
-    _check_axis,
+    GroupOptions,
+    reducing(_lower_axis),
     lambda work, backend: backend.reduce,
-    **_TRAITS,
+    reduces=True,
+    views=(DATA, WEIGHTS),
 )
 BATCH_GROUPS = Primitive(
     "Accumulator.groups",
     "- values weights? index -",
-    check_groups,
+    GroupOptions,
+    reducing(partial(lower_groups, endless=True)),
     select_groups,
-    fixed=(True,),
+    reduces=True,
+    views=(DATA, WEIGHTS),
     index=Index.TUPLE | Index.PLAN,
     labels=True,
-    **_TRAITS,
 )

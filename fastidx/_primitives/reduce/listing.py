@@ -5,17 +5,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _cpu
-from .._arrays.operands import Ranges
-from .._core.backends import backend_of
-from .._core.bad_index import explain_offsets
-from .._core.memory import to_host
-from .._model.calls import RangeReduce
-from .._model.dtypes import INT64
-from .._model.ranges import Marks, Reach
-from .._model.specs import Array
-from .._model.windows import folded_places
-from .by import sorted_by
+from ... import _cpu
+from ..._arrays.operands import Ranges
+from ..._core.backends import backend_of
+from ..._core.bad_index import explain_offsets
+from ..._core.memory import to_host
+from ..._model.calls import RangeReduce
+from ..._model.dtypes import INT64
+from ..._model.ranges import Marks, Reach
+from ..._model.specs import Array
+from ..._model.windows import folded_places
+from ..by import sorted_by
 
 
 def _own_copy(a: Any, like: Array) -> Array:
@@ -104,15 +104,15 @@ def windows_of(reach: Reach, index: Any, offsets: Array, order: Any) -> Ranges:
 
 def ranges_of(work: RangeReduce, index: Any, like: Array) -> Ranges:
     """The checked Ranges that the index marks, on the device of `like`."""
-    length = work.shape[work.axis]
-    if work.reach.marks is Marks.OFFSETS:
+    reach, length = work.reach, work.shape[work.axis]
+    if reach.grouped or reach.marks is Marks.MEASURED:
+        return windows_of(reach, index, *groups_of(work, index, like))
+    if reach.marks is Marks.OFFSETS:
         try:
             offsets = _own_copy(backend_of(like).checked_offsets(index, length), like)
         except _cpu.BadIndex:
             explain_offsets("segment_reduce", work.axis, length, index)
         return Ranges(offsets[:-1], offsets[1:])
-    if work.reach.marks is not Marks.STOPS:
-        return windows_of(work.reach, index, *groups_of(work, index, like))
     starts, stops = (_own_copy(x, like) for x in index)
     if bool(((starts < 0) | (stops < starts) | (stops > length)).any()):
         _explain_stops(length, work.axis, *index)

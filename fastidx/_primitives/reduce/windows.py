@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import _cpu
-from .._core.backends import CPU, Backend, Kernel, backend_of
-from .._core.memory import allocate, plain_reduction
-from .._core.primitive import Primitive
-from .._model.arguments import as_integer, check_choice
-from .._model.calls import Call, PeakSums, Rolling
-from .._model.dtypes import COMPLEX128, FLOAT64, INT64, INTEGER, numeric_kind
-from .._model.fills import Fill, fill_of, gap_of, identity_of, no_position
-from .._model.lengths import surely
-from .._model.ops import OPS, Gives, Op, Reduction, State, Use, as_op, default_type
-from .._model.reducing import check_reducing
-from .._model.specs import Array, DType, Scalar, Shape, ShapeDtype, Specs
-from .._model.windows import (
+from ... import _cpu
+from ..._core.backends import CPU, Backend, Kernel, backend_of
+from ..._core.memory import allocate, plain_reduction
+from ..._core.primitive import Primitive
+from ..._model.arguments import as_integer, check_choice
+from ..._model.calls import Call, RankWindows, Rolling
+from ..._model.dtypes import FLOAT64, INT64, INTEGER, numeric_kind
+from ..._model.fills import Fill, fill_of, gap_of, identity_of, no_position
+from ..._model.lengths import surely
+from ..._model.ops import OPS, Gives, Op, State, Use, default_type
+from ..._model.reduce_options import WindowOptions
+from ..._model.specs import Array, DType, Scalar, Shape, Specs
+from ..._model.windows import (
     Border,
     WindowSpec,
     as_border,
@@ -29,7 +29,9 @@ from .._model.windows import (
     window_sizes,
     window_specs,
 )
+from .check import check_order, check_state, ranking_call, reducing
 from .slabs import roll_in_slabs
+from .window_order import rank_windows, rank_windows_on_gpu
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
 NEVER_SHORT = (Gives.COUNT, Gives.TRUTH)  # these have a result for no values too
@@ -65,14 +67,15 @@ def _border(
 
 
 def check_windows(
-    who: str, shape: Shape, size: Any, step: Any, axis: Any, align: Any, pad: Any, border: Any
+    who: str, shape: Shape, options: WindowOptions
 ) -> tuple[tuple[WindowSpec, ...], list[Shape] | None, Border]:
+    _, size, step, axis, align, pad, *_ = options
     axes, sizes = window_sizes(who, len(shape), size, axis)
     if not axes:
         raise ValueError(f"{who}: there must be an axis to slide along")
     pads = _pads(who, sizes, align, pad)
     specs = window_specs(who, shape, axes, sizes, step, 1, pads)
-    return specs, pads, _border(who, border, shape, specs, pads)
+    return specs, pads, _border(who, options.border, shape, specs, pads)
 
 
 def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
@@ -88,22 +91,23 @@ def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
 
 
 def check_min_count(
-    who: str, op: Op, x: Specs, most: int, min_count: Any, dtype: Any, fill: Any
-) -> tuple[int, Any]:
+    who: str, x: Specs, op: Op, options: WindowOptions, most: int
+) -> tuple[int, WindowOptions]:
     """Check `min_count`, for windows that hold up to `most` values.
 
-    Returns the fewest values that give a result, and the `dtype` to use, which must hold NaN unless
-    there is a `fill`.
+    Returns the fewest values that give a result, and the options with the `dtype` to use, which
+    must hold NaN unless there is a `fill`.
     """
+    min_count = options.min_count
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
     if op.gives in NEVER_SHORT:
-        return 0, dtype
-    if min_count is not None and fill is None and op.gives is not Gives.POSITION:
-        dtype = _type_with_nan(who, op, x, dtype)
+        return 0, options
+    if min_count is not None and options.fill is None and op.gives is not Gives.POSITION:
+        options = options._replace(dtype=_type_with_nan(who, op, x, options.dtype))
     least = min(least, most + 1)
-    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least, dtype
+    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least, options
 
 
 def short_result(who: str, op: Op, dtype: DType, fill: Any, may_be_short: bool) -> Fill:
@@ -131,26 +135,16 @@ def fewest_inside(specs: tuple[WindowSpec, ...], pads: list[Shape] | None, borde
     return math.prod(max(s.size - sum(pair), 0) for s, pair in zip(specs, pads, strict=True))
 
 
-def _check(
-    who: str,
-    x: Specs,
-    size: Any,
-    op: Any,
-    step: Any,
-    axis: Any,
-    align: Any,
-    pad: Any,
-    min_count: Any,
-    ddof: Any,
-    dtype: Any,
-    border: Any = None,  # programs that were exported without these two still run
-    fill: Any = None,
-) -> Call[Rolling]:
-    op, shape = as_op(who, op, Use.ROLLING), x.data.shape
-    specs, pads, border = check_windows(who, shape, size, step, axis, align, pad, border)
-    sizes = tuple(spec.size for spec in specs)
-    least, dtype = check_min_count(who, op, x, math.prod(sizes), min_count, dtype, fill)
-    found = check_reducing(who, op, x, shape, range(0), counted_shape(shape, specs), dtype, ddof)
+def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[Rolling] | Call[RankWindows]:
+    shape, fill = x.data.shape, options.fill
+    specs, pads, border = check_windows(who, shape, options)
+    least, options = check_min_count(who, x, op, options, math.prod(spec.size for spec in specs))
+    result = counted_shape(shape, specs)
+    if op.state is State.ORDER:
+        is_short = fewest_inside(specs, pads, border) < max(least, 1)
+        how = check_order(who, x, op, options, min_count=least, may_be_empty=is_short)
+        return ranking_call(who, x, result, how, RankWindows(shape, specs, op, how, border))
+    found = check_state(who, x, op, options, (shape, range(0), result))
     # The nan ops count their values as they go. For the others, a window has too few only if too
     # much of it lies in the pads.
     reduction, blank = found.reduction, None
@@ -218,34 +212,18 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
         backend.copy(out[part], blank, mask)
 
 
-def _select(work: Rolling, backend: Backend) -> Kernel:
+def _select(work: Rolling | RankWindows, backend: Backend) -> Kernel:
+    if isinstance(work, RankWindows):
+        return rank_windows if backend is CPU else rank_windows_on_gpu
     return backend.roll if work.blank is None and _is_one_kernel(work, backend) else roll
 
 
-def _check_peaks(who: str, x: Specs, windows: Any) -> Call[PeakSums]:
-    """`windows` has the fields of a WindowSpec for each axis. No key may be NaN."""
-    shape = x.data.shape
-    specs = tuple(WindowSpec(operator.index(axis), *rest) for axis, *rest in windows)
-    rolling = Rolling(shape, specs, OPS["sum"], Reduction(State.PEAKSUM, COMPLEX128), 0)
-    return Call(who, ShapeDtype(counted_shape(shape, specs), x.data.dtype), PeakSums(rolling))
-
-
-def _sum_at_peaks(work: PeakSums, out: Array, terms: Array, keys: Array, *unused: None) -> None:
-    """The kernel takes a key and a term as the parts of a complex number."""
-    backend = backend_of(out)
-    pairs, sums = (allocate("rolling", (*x.shape, 2), FLOAT64, backend) for x in (terms, out))
-    backend.copy(pairs[..., 0], keys)
-    backend.copy(pairs[..., 1], terms)
-    if out.size:
-        roll(work.rolling, sums.view(COMPLEX128)[..., 0], pairs.view(COMPLEX128)[..., 0])
-        backend.copy(out, sums[..., 1])
-
-
-ROLLING = Primitive("rolling", "out? a - - -", _check, _select, lengths="size pad min_count")
-PEAK_SUMS = Primitive(
-    "rolling.peak_sums",
-    "- terms keys - -",
-    _check_peaks,
-    lambda *_: _sum_at_peaks,
-    lengths="windows",
+ROLLING = Primitive(
+    "rolling",
+    "out? a - - -",
+    WindowOptions,
+    reducing(_lower, use=Use.ROLLING),
+    _select,
+    reduces=True,
+    lengths="size pad min_count",
 )

@@ -1,6 +1,7 @@
 """Fast, repeatable and copy-free scatter, gather, reductions and sliding windows."""
 
 import typing as _typing
+from functools import partial as _partial
 from importlib import import_module as _import_module
 
 from ._core import adapters as _adapters
@@ -107,4 +108,8 @@ else:
         return sorted({*globals(), *__all__})
 
 
+_adapters.LOADERS |= {
+    name: _partial(_import_module, f"fastidx._frameworks.{name}")
+    for name in ("torch", "jax", "dask")
+}
 _runtime.start()

@@ -26,6 +26,7 @@ from .._primitives.labels import (
     per_entry,
     sort_labels,
 )
+from . import pytrees
 from .labels import as_groups, has_labels, origin_of
 from .parameters import documented
 
@@ -69,7 +70,7 @@ class Plan(HoldsArrays):
             else plain_option("plan", "size", size)
         )
         self._operand = sort_labels(tuple(parts), size, bounds)
-        adapters.register_pytrees()
+        pytrees.register(Plan)
 
     def _as_array(self, who: str = "view") -> Array:
         return np.array(self, object)  # which the check then refuses, by its type
@@ -150,7 +151,7 @@ class Plan(HoldsArrays):
             self._of_labels = state["format"] > 1 and bool(state["of_labels"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
-        adapters.register_pytrees()
+        pytrees.register(Plan)
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:

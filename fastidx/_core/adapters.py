@@ -1,18 +1,19 @@
 """Finding the adapter of a framework's array, without importing the framework or any adapter.
 
 `adapters.torch`, `adapters.jax` and `adapters.dask` load one on first use. They are attributes of
-this module because `torch.compile` can follow that, but not a call of `import_module`.
+this module because `torch.compile` can follow that, but not an import. The adapters are built on
+this layer, so it is the package's `__init__.py` that says how to load them.
 """
 
 import sys
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Protocol
 
 from .._arrays.operands import View, unwrap
 from .._inputs.kinds import framework_of as framework_of
 
 _THIS = sys.modules[__name__]
+LOADERS: dict[str, Callable[[], object]] = {}
 
 
 class Adapter(Protocol):
@@ -78,7 +79,7 @@ def under(operand: Any) -> Any:
 def untraced(function: Any, index: Any) -> Any:
     """A function that reads the values of this index, in a form that no compiler follows."""
     for part in index if isinstance(index, tuple) else (index,):
-        if type(part).__name__ != "ndarray" and (adapter := adapter_of(part)) is not None:
+        if (adapter := adapter_of(part)) is not None:
             return adapter.untraced(function)
     return function
 
@@ -105,15 +106,8 @@ def refuse_torchscript(functions: Iterable[Any]) -> None:
         function.__prepare_scriptable__ = refuse
 
 
-def register_pytrees() -> None:
-    """Make plans known to each framework that has been imported."""
-    for name in ("torch", "jax"):
-        if sys.modules.get(name) is not None:
-            import_module("fastidx._frameworks.pytrees").register(name)
-
-
 def __getattr__(name: str) -> Any:
-    if name not in ("torch", "jax", "dask"):
+    if name not in LOADERS:
         raise AttributeError(name)
-    adapter = globals()[name] = import_module(f"fastidx._frameworks.{name}")
+    adapter = globals()[name] = LOADERS[name]()
     return adapter

@@ -10,7 +10,7 @@ from numpy import ndarray
 from .._arrays.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
 from .._inputs.conversion import as_out
 from .._inputs.disk import TypeChanged
-from .._inputs.kinds import WRAPPERS, kind_of
+from .._inputs.kinds import WRAPPERS, kind_of, may_be_cupy
 from .._inputs.zones import with_zone
 from .._model.ops import NotNumbers
 from .._model.specs import DATA, INDEX, OUT, WHERE, Array
@@ -45,7 +45,7 @@ def dispatch(primitive: Primitive[Any], operands: Operands, options: tuple[objec
                 result = primitive.executor.execute(operands, options)
                 if result is not NotImplemented:
                     return result
-        elif kind.__name__ == "ndarray":
+        elif may_be_cupy(kind):
             result = host.run_cupy_arrays(primitive, operands, options, main)
             if result is not NotImplemented:
                 return result

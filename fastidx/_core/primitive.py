@@ -19,7 +19,7 @@ from .executor import Executor, Template
 from .guards import guarded
 from .memory import count_selected
 from .options import plain_option
-from .tracing import Trace, blueprint_of
+from .tracing import CheckTrace, blueprint_of
 
 Options = TypeVar("Options", bound=tuple[Any, ...])  # a NamedTuple
 PRIMITIVES: dict[str, "Primitive[Any]"] = {}
@@ -160,7 +160,7 @@ class Primitive(Generic[Options]):
         If `traced`, the template also serves other lengths for which the check takes the same
         course. It is None if its program would need numbers beyond 64 bits.
         """
-        trace = Trace(lengths)
+        trace = CheckTrace(lengths)
         stream: Iterator[Any] = iter(trace.inputs if traced else lengths)
         # The cache's own lengths are used, so a thread that changes an array cannot mislead it.
         selected = (lambda mask: 0) if self.masks else None

@@ -21,13 +21,14 @@ import numpy as np
 
 from .._cpu import BadIndex, Doubt
 from .._model.specs import Array, DType, Scalar, Shape
+from .._model.symbols import Symbol, traced_value
 from . import compiler, tuning
 from .buffers import Buffer, dense_strides, describe
 from .compiler import Specialisation
 from .flags import FLAG, give_back, take_flag
 from .memory import Pointer, filled, reserve, uploaded
 from .sources import BATCH, BLOCK
-from .templates import Formula, Symbol, Trace, split, traced_value, with_integers
+from .templates import Formula, FormulaTrace, split, with_integers
 
 # A C++ struct of 64-bit fields: integers, floats, a Buffer or None for each pointer, structs within
 # it, and bytes that are packed already.
@@ -296,7 +297,7 @@ class _Templates:
         if not self._varying or self._misses <= len(self._known) // 2:
             schedule = self._schedule(*key)
             return schedule, schedule.numbers
-        trace = Trace(integers, self._varying)
+        trace = FormulaTrace(integers, self._varying)
         schedule = self._schedule(*with_integers(key, iter(trace.inputs)))
         formula = trace.formula(schedule.numbers)
         schedule.numbers = list(map(traced_value, schedule.numbers))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .kinds import kind_of
+from .kinds import is_range_index, kind_of
 
 _UNLABELLED = (np.ndarray, type(None), bool, int, float, list, tuple)
 
@@ -42,8 +42,7 @@ def _dimensions(source: Any) -> Any:
 
 def _labels(index: Any) -> Any:
     """A range can be compared under torch.compile, and unpickled without pandas."""
-    is_range = type(index).__name__ == "RangeIndex"
-    return range(index.start, index.stop, index.step) if is_range else index
+    return range(index.start, index.stop, index.step) if is_range_index(index) else index
 
 
 def _are_equal(first: Any, second: Any) -> bool:

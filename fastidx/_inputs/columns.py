@@ -13,18 +13,17 @@ from .._model.dtypes import COMPLEX, INT64, native, numeric_kind
 from .._model.specs import Array
 from .contents import EXACT_INTEGERS, Contents
 from .conversion import read
-from .kinds import kind_of
+from .kinds import is_missing_marker, kind_of
 from .wrappers import refuse_lost_meaning
 from .zones import in_utc, zone_of_time
 
 _PACKED_STRINGS = 1 << 16  # how many are copied out of their objects at a time, to stay in cache
-_MISSING = ("NoneType", "NAType", "NaTType")  # None, and pandas' NA and NaT
 _ZONED = "datetime with a time zone"
 
 
 def _is_missing(key: Any) -> bool:
     is_number = isinstance(key, numbers.Number | np.datetime64)
-    return type(key).__name__ in _MISSING or (is_number and key != key)
+    return is_missing_marker(key) or (is_number and key != key)
 
 
 def _kind(key: Any) -> str:

@@ -91,6 +91,20 @@ def is_cupy(value: Any) -> bool:
     return cupy is not None and isinstance(value, getattr(cupy, "ndarray", ()))
 
 
+def may_be_cupy(kind: type) -> bool:
+    """For a type that is not NumPy's array. Unlike `is_cupy`, torch.compile can follow this."""
+    return kind.__name__ == "ndarray"
+
+
+def is_range_index(value: object) -> bool:
+    return type(value).__name__ == "RangeIndex"
+
+
+def is_missing_marker(value: object) -> bool:
+    """None, or pandas' NA or NaT."""
+    return type(value).__name__ in ("NoneType", "NAType", "NaTType")
+
+
 def kind_of(value: Any) -> Kind:
     if type(value) is np.ndarray or isinstance(value, np.generic):
         return "numpy"

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..._api import pytrees
+from ..._api.plan import Plan
 from ..._api.view import FrameworkView
 from ..._arrays.operands import Operands
 from ..._arrays.structure import flatten
@@ -19,13 +21,12 @@ from ..._model.calls import Call
 from ..._model.dtypes import INT64, INTEGER, numeric_kind
 from ..._model.lengths import require_known
 from ..._model.specs import OUT, Array, DType, ShapeDtype
-from .. import pytrees
 from ..staging import Staged, snapshots
 from .compiled import compiled, evaluate
 from .precision import canonical, copy_narrowed
 
 NAME = "JAX"
-pytrees.register("jax")
+pytrees.register(Plan)
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
 
 

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
+from ..._api import pytrees
+from ..._api.plan import Plan
 from ..._arrays.operands import Operands, SortedLabels, map_leaves
 from ..._arrays.structure import flatten
 from ..._core.primitive import Primitive
 from ..._model.specs import INDEX, Array
-from .. import pytrees
 from ..staging import tagged
 from . import scatter_ops
 from .calls import run, run_traced
@@ -24,7 +25,7 @@ from .modes import is_recorded, is_watched
 __all__ = ["direct", "direct_view", "restrided", "scatter_ops"]
 
 NAME = "PyTorch"
-pytrees.register("torch")
+pytrees.register(Plan)
 _NUMPY_NUMBERS = (np.ndarray, np.number)
 # After a graph break, the compiler would otherwise try every function that this one calls.
 _run_untraced = torch.compiler.disable(run)

@@ -20,7 +20,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 KERNEL_MODULE, KERNELS = "fastidx._cpu", Path("fastidx/_kernels")
-SMALL_MODULES = ["fastidx._core.executor", "fastidx._frameworks.dlpack", "fastidx._frameworks.xla"]
+SMALL_MODULES = [
+    "fastidx._engine.executor",
+    "fastidx._frameworks.dlpack",
+    "fastidx._frameworks.xla",
+]
 SLOW_SOURCES = ("reducers", "filters", "scanners")
 # No fused multiply-add and no reassociation: every instruction set must give the same bits.
 FLAGS = [

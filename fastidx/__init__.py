@@ -4,8 +4,8 @@ import typing as _typing
 from functools import partial as _partial
 from importlib import import_module as _import_module
 
-from ._core import adapters as _adapters
-from ._core import runtime as _runtime
+from ._engine import adapters as _adapters
+from ._engine import runtime as _runtime
 from ._version import __version__ as __version__
 
 # A module is imported when one of its names is first used, which keeps `import fastidx` quick.
@@ -48,27 +48,27 @@ if _typing.TYPE_CHECKING:
     from ._api.scan import scan as scan
     from ._api.scatter import scatter as scatter
     from ._api.scatter import scatter_along as scatter_along
-    from ._api.spreads import nanstd as nanstd
-    from ._api.spreads import nanvar as nanvar
-    from ._api.spreads import std as std
-    from ._api.spreads import var as var
-    from ._api.totals import all as all
-    from ._api.totals import any as any
-    from ._api.totals import count_nonzero as count_nonzero
-    from ._api.totals import logsumexp as logsumexp
-    from ._api.totals import mean as mean
-    from ._api.totals import nanmean as nanmean
-    from ._api.totals import nanprod as nanprod
-    from ._api.totals import nansum as nansum
-    from ._api.totals import prod as prod
-    from ._api.totals import sum as sum
+    from ._api.sums import all as all
+    from ._api.sums import any as any
+    from ._api.sums import count_nonzero as count_nonzero
+    from ._api.sums import logsumexp as logsumexp
+    from ._api.sums import mean as mean
+    from ._api.sums import nanmean as nanmean
+    from ._api.sums import nanprod as nanprod
+    from ._api.sums import nansum as nansum
+    from ._api.sums import prod as prod
+    from ._api.sums import sum as sum
+    from ._api.variances import nanstd as nanstd
+    from ._api.variances import nanvar as nanvar
+    from ._api.variances import std as std
+    from ._api.variances import var as var
     from ._api.view import IndexedView as IndexedView
     from ._api.view import view as view
+    from ._api.vjp import vjp as vjp
     from ._api.windows import as_strided as as_strided
     from ._api.windows import fold as fold
     from ._api.windows import rolling as rolling
     from ._api.windows import windows as windows
-    from ._autodiff.vjp import vjp as vjp
 else:
     _NAMES = {
         "_api.accumulator": "Accumulator",
@@ -85,11 +85,11 @@ else:
         "_api.runtime": "get_num_threads num_threads set_num_threads show_config",
         "_api.scan": "scan",
         "_api.scatter": "scatter scatter_along",
-        "_api.spreads": "nanstd nanvar std var",
-        "_api.totals": "all any count_nonzero logsumexp mean nanmean nanprod nansum prod sum",
+        "_api.variances": "nanstd nanvar std var",
+        "_api.sums": "all any count_nonzero logsumexp mean nanmean nanprod nansum prod sum",
         "_api.view": "IndexedView view",
         "_api.windows": "as_strided fold rolling windows",
-        "_autodiff.vjp": "vjp",
+        "_api.vjp": "vjp",
     }
     _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
     __all__ = sorted(_MODULE_OF)

@@ -1,8 +1,8 @@
 from typing import Any
 
-from ._arrays.columns import Chunk
 from ._model.calls import Links, RankWindows, Rolling, Scan
 from ._model.indexing import Indexing
+from ._model.key_columns import Chunk
 from ._model.ops import Reduction
 from ._model.specs import Array, DType
 
@@ -12,7 +12,7 @@ UNLIMITED: int
 class BadIndex(IndexError): ...
 class Doubt(ArithmeticError): ...
 
-# It has every member of Backend, in _core/backends.py. These are the ones that are used by name.
+# It has every member of Backend, in _engine/backends.py. These are the ones that are used by name.
 def checked_offsets(offsets: Array, length: int) -> Array: ...
 def find_bad_index(index: Array, extent: int, bounds: int) -> int: ...
 def scan(work: Scan, out: Array | None, *operands: Any) -> None: ...

@@ -2,7 +2,7 @@
 # cython: freethreading_compatible=True
 """The CPU backend: describes arrays to the C++ kernels and calls them without the GIL.
 
-_core/backends.py describes the functions that every backend has.
+_engine/backends.py describes the functions that every backend has.
 """
 
 import mmap
@@ -18,8 +18,8 @@ from fastidx cimport _kernels as k
 from fastidx._kernels cimport Kind, i64, u64
 from fastidx._numpy cimport NPY_USERDEF, new_array
 
-from fastidx._arrays.layout import row_numbers
-from fastidx._arrays.operands import Binned as _Binned, SortedLabels as _SortedLabels
+from fastidx._model.layout import row_numbers
+from fastidx._model.operands import Binned as _Binned, SortedLabels as _SortedLabels
 from fastidx._model.calls import Gather, Reduce, Rolling, Scatter
 from fastidx._model.indexing import Indexing
 from fastidx._model.specs import Scalar

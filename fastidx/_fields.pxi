@@ -2,7 +2,7 @@
 
 from cpython.sequence cimport PySequence_ITEM
 
-from fastidx._arrays.operands import View as _View
+from fastidx._model.operands import View as _View
 
 
 cdef list places(kind, str names):

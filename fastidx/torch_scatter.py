@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ._api.parameters import Documented, documented
-from ._core.adapters import refuse_torchscript
+from ._engine.adapters import refuse_torchscript
 from ._frameworks.torch import scatter_ops as ops
 from ._frameworks.torch.broadcast_index import (
     Segments,

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import View, map_leaves
-from .._core import adapters, host
-from .._core.alignment import require_aligned
-from .._core.backends import CPU, backend_of, device_of
-from .._core.dispatch import unwrapped
-from .._core.exact import finish_states, fixed_point_states, merged_states, run_passes
-from .._core.first_last import as_words, from_words
-from .._core.memory import allocate, dense_copy, to_host
-from .._core.options import plain_option
-from .._core.readings import as_arrays
-from .._core.request import Request
-from .._core.states import empty_states
-from .._core.unfilled import refuse
+from .._engine import adapters, host
+from .._engine.alignment import require_aligned
+from .._engine.backends import CPU, backend_of, device_of
+from .._engine.dispatch import unwrapped
+from .._engine.exact import finish_states, fixed_point_states, merged_states, run_passes
+from .._engine.first_last import as_words, from_words
+from .._engine.memory import allocate, dense_copy, to_host
+from .._engine.options import plain_option
+from .._engine.readings import as_arrays
+from .._engine.request import Request
+from .._engine.states import empty_states
+from .._engine.unfilled import refuse
+from .._families.reduce.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .._inputs.axes import Origin, axes_of
 from .._inputs.contents import Contents, require_exact_total
 from .._inputs.conversion import read
@@ -28,11 +28,11 @@ from .._model.calls import Call, OutMode, Reduce
 from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
+from .._model.operands import View, map_leaves
 from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State, moves_words
 from .._model.reduce_options import GroupOptions, as_ops, require_ddof_used
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
-from .._primitives.reduce.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
 from .accumulator_state import (
     BatchForm,
     Progress,

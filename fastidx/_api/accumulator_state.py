@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.exact import in_fixed_point
-from .._core.memory import to_host
-from .._core.states import words_of
+from .._engine.exact import in_fixed_point
+from .._engine.memory import to_host
+from .._engine.states import words_of
+from .._families.reduce.batches import Patch
 from .._inputs.axes import Axis, Origin, require_same_axes
 from .._model.calls import Call
 from .._model.dtypes import INT64
 from .._model.ops import SPREADS
 from .._model.specs import Array, DType, Shape
-from .._primitives.reduce.batches import Patch
 
 _FORMAT = 3  # of a pickle; docs/batches.md describes it
 

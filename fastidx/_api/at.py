@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dispatch import dispatch
+from .._engine.dispatch import dispatch
+from .._families.indexing.gather import AT_GET
+from .._families.indexing.scatter import AT_UPDATE
 from .._model.arguments import check_choice
 from .._model.indexing import BOUNDS, KEY, split_key
 from .._model.methods import METHODS
-from .._primitives.gather import AT_GET
-from .._primitives.scatter import AT_UPDATE
 from .parameters import documented
 
 _MINUS_ONE = np.array(-1, np.int8)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._core.dispatch import dispatch
-from .._primitives.reduce.axes import BY_NAME
+from .._engine.dispatch import dispatch
+from .._families.reduce.axes import BY_NAME
 from . import results
 from .parameters import documented
 from .reduce import Axis

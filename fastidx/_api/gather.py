@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy import ndarray
 
-from .._arrays.operands import HoldsArrays
-from .._core.dispatch import dispatch
+from .._engine.dispatch import dispatch
+from .._families.indexing.gather import GATHER, GATHER_ALONG, GatherOptions, require_tensor
 from .._model.indexing import ALONG, AXIS
-from .._primitives.gather import GATHER, GATHER_ALONG, GatherOptions, require_tensor
+from .._model.operands import HoldsArrays
 from . import results
 from .labels import as_index_of, has_labels
 from .parameters import documented

@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy import ndarray
 
-from .._core.dispatch import dispatch
+from .._engine.dispatch import dispatch
+from .._families.labels.sorting import measured
+from .._families.reduce.groups import GROUP_REDUCE
+from .._families.reduce.segments import SEGMENT_RANGES, SEGMENT_REDUCE
+from .._families.softmax.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from .._inputs.kinds import PYTHON_SCALARS
-from .._primitives.labels import measured
-from .._primitives.reduce.groups import GROUP_REDUCE
-from .._primitives.reduce.segments import SEGMENT_RANGES, SEGMENT_REDUCE
-from .._primitives.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from . import results
 from .labels import as_groups, has_labels, require_aligned_labels
 from .parameters import documented

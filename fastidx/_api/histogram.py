@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import Binned
-from .._core import adapters
-from .._core.dispatch import invoke
+from .._engine import adapters
+from .._engine.dispatch import invoke
+from .._families.reduce.groups import GROUP_REDUCE, HISTOGRAM_ALONG, LineOptions
 from .._inputs.axes import axes_of, require_same_axes
 from .._inputs.contents import Reading
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_cupy, is_on_disk
 from .._model.arguments import as_axes, is_several
 from .._model.lengths import differ
+from .._model.operands import Binned
 from .._model.reduce_options import GroupOptions
-from .._primitives.reduce.groups import GROUP_REDUCE, HISTOGRAM_ALONG, LineOptions
 from . import results
 from .labels import make_bins
 from .parameters import documented

@@ -4,13 +4,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays.operands import Binned, HoldsArrays, Operands
-from .._core import adapters, host
-from .._core.alignment import require_aligned
-from .._core.dispatch import invoke
-from .._core.memory import reduced_to_number
-from .._core.options import plain_option
-from .._core.primitive import Primitive
+from .._engine import adapters, host
+from .._engine.alignment import require_aligned
+from .._engine.dispatch import invoke
+from .._engine.memory import reduced_to_number
+from .._engine.options import plain_option
+from .._engine.primitive import Primitive
+from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
+from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
+from .._families.labels.factorize import Coded, factorize_columns
+from .._families.labels.sorting import measured
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
 from .._inputs.contents import EXACT_INTEGERS, POSITIONS
 from .._inputs.conversion import as_zoned, is_python, read
@@ -23,10 +26,7 @@ from .._model.bins import bin_count, edges_of, thresholds_of
 from .._model.dtypes import FLOAT64, INT64
 from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotAtHand, differ
-from .._primitives.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
-from .._primitives.keys import Coded, factorize_columns
-from .._primitives.labels import measured
-from .._primitives.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
+from .._model.operands import Binned, HoldsArrays, Operands
 from .parameters import documented
 
 _BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))

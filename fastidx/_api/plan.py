@@ -6,19 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.operands import HoldsArrays, SortedLabels
-from .._core import adapters
-from .._core.backends import backend_of, device_of
-from .._core.host import at_hand, plan_at_hand
-from .._core.memory import dense_copy
-from .._core.options import plain_option
-from .._core.plans import checked_groups
-from .._inputs.axes import Origin
-from .._inputs.conversion import as_array
-from .._model.arguments import as_integers, as_size
-from .._model.dtypes import INT64
-from .._model.specs import Array, Shape
-from .._primitives.labels import (
+from .._engine import adapters
+from .._engine.backends import backend_of, device_of
+from .._engine.host import at_hand, plan_at_hand
+from .._engine.memory import dense_copy
+from .._engine.options import plain_option
+from .._engine.plans import checked_groups
+from .._families.labels.sorting import (
     inverse_of,
     is_in_order,
     label_type,
@@ -26,6 +20,12 @@ from .._primitives.labels import (
     per_entry,
     sort_labels,
 )
+from .._inputs.axes import Origin
+from .._inputs.conversion import as_array
+from .._model.arguments import as_integers, as_size
+from .._model.dtypes import INT64
+from .._model.operands import HoldsArrays, SortedLabels
+from .._model.specs import Array, Shape
 from . import pytrees
 from .labels import as_groups, has_labels, origin_of
 from .parameters import documented

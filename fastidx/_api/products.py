@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._core.dispatch import dispatch
-from .._primitives.gather_matmul import GATHER_MATMUL
-from .._primitives.matmul import MATMUL
-from .._primitives.vecdot import VECDOT
+from .._engine.dispatch import dispatch
+from .._families.products.gather_matmul import GATHER_MATMUL
+from .._families.products.matmul import MATMUL
+from .._families.products.vecdot import VECDOT
 from . import results
 from .parameters import documented
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import SortedLabels
-from .._core.adapters import framework_of
+from .._engine.adapters import framework_of
+from .._model.operands import SortedLabels
 
 _NAMES = ("labels", "unique", "offsets", "order")
 

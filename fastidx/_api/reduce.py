@@ -2,13 +2,13 @@
 
 from typing import Any, TypeAlias
 
-from .._arrays.operands import Operands
-from .._core.dispatch import dispatch
-from .._core.request import Request
+from .._engine.dispatch import dispatch
+from .._engine.request import Request
+from .._families.reduce.axes import REDUCE, REDUCE_ABOUT
 from .._inputs.kinds import PYTHON_SCALARS
+from .._model.operands import Operands
 from .._model.reduce_options import AxesOptions
 from .._model.specs import WEIGHTS
-from .._primitives.reduce.axes import REDUCE, REDUCE_ABOUT
 from . import results
 from .parameters import documented
 

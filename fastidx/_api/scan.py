@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from .._arrays.operands import SortedLabels, unwrap
-from .._core.dispatch import dispatch
-from .._primitives.scan import SCAN
+from .._engine.dispatch import dispatch
+from .._families.scan.scan import SCAN
+from .._model.operands import SortedLabels, unwrap
 from . import results
 from .labels import Labels, require_aligned_labels
 from .parameters import documented

@@ -4,9 +4,9 @@ from typing import Any, TypeVar
 
 from numpy import ndarray
 
-from .._core.dispatch import dispatch
+from .._engine.dispatch import dispatch
+from .._families.indexing.scatter import SCATTER, SCATTER_ALONG
 from .._model.indexing import ALONG, AXIS
-from .._primitives.scatter import SCATTER, SCATTER_ALONG
 from .labels import as_index_of, has_labels, require_aligned_labels
 from .parameters import documented
 

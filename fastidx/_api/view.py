@@ -9,19 +9,15 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._arrays.operands import HoldsArrays, View, map_leaves
-from .._core import adapters
-from .._core.adapters import adapter_of, framework_of
-from .._core.alignment import require_aligned
-from .._core.backends import device_of
-from .._core.dispatch import DIRECT
-from .._core.host import at_hand, trusted
-from .._core.memory import require_writable, to_host
-from .._inputs.conversion import as_array
-from .._inputs.kinds import is_cupy
-from .._model.specs import DATA, Array, DType, Shape
-from .._primitives.gather import array_of_view, copy_view, require_first_axis, require_tensor
-from .._primitives.views import (
+from .._engine import adapters
+from .._engine.adapters import adapter_of, framework_of
+from .._engine.alignment import require_aligned
+from .._engine.backends import device_of
+from .._engine.dispatch import DIRECT
+from .._engine.host import at_hand, trusted
+from .._engine.memory import require_writable, to_host
+from .._families.indexing.gather import array_of_view, copy_view, require_first_axis, require_tensor
+from .._families.indexing.views import (
     RESOLVE,
     as_strided_view,
     basic_part,
@@ -31,6 +27,10 @@ from .._primitives.views import (
     picked_part,
     update_view,
 )
+from .._inputs.conversion import as_array
+from .._inputs.kinds import is_cupy
+from .._model.operands import HoldsArrays, View, map_leaves
+from .._model.specs import DATA, Array, DType, Shape
 from .labels import as_index_of, has_labels
 from .parameters import documented
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from .._core.adapters import framework_of
-from .._core.dispatch import dispatch
+from .._engine.adapters import framework_of
+from .._engine.dispatch import dispatch
+from .._families.fold.fold import FOLD
+from .._families.fold.strided import AS_STRIDED, WINDOWS
+from .._families.reduce.ranges import ROLLING_RANGES
+from .._families.reduce.windows import ROLLING
 from .._inputs.conversion import as_zoned
 from .._inputs.kinds import PYTHON_SCALARS
 from .._model.dtypes import INT64, is_time
 from .._model.ranges import ticks_of
-from .._primitives.fold import FOLD
-from .._primitives.reduce.ranges import ROLLING_RANGES
-from .._primitives.reduce.windows import ROLLING
-from .._primitives.windows import AS_STRIDED, WINDOWS
 from . import results
 from .labels import require_aligned_labels
 from .parameters import documented

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._arrays.operands import View
-from .._arrays.structure import data_roles, flatten
 from .._model import calls
 from .._model.calls import Call
 from .._model.indexing import ARRAY, Form, Indexing
+from .._model.operands import View
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Shape
+from .._model.structure import data_roles, flatten
 from .staging import Staged
 
 _ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)

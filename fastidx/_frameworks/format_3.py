@@ -3,12 +3,12 @@
 from itertools import count
 from typing import Any
 
-from .._arrays.structure import Structure, unflatten
-from .._core.primitive import PRIMITIVES
+from .._engine.primitive import PRIMITIVES
 from .._model.indexing import Form
 from .._model.ops import OPS, ORDER_OPS, as_op
 from .._model.reduce_options import only_for
 from .._model.specs import INDEX
+from .._model.structure import Structure, unflatten
 
 _AXES = "axis dtype keepdims ddof initial weak method fill"
 _ORDER = "axis dtype keepdims initial q interpolation part fill"

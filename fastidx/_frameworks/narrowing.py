@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.operands import Operands
 from .._model import calls
 from .._model.calls import Call, how_of
 from .._model.dtypes import INT64
+from .._model.operands import Operands
 from .._model.ops import Gives, State
 from .._model.overflow import limits_of, magnitude_of, most_values
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar

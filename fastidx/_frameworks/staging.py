@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.operands import Operands, View
-from .._arrays.structure import Structure, data_roles, flatten, plan_leaves, unflatten
-from .._autodiff.backward import Backward
-from .._autodiff.rules import RESULT, gradients, needs
-from .._core.adapters import framework_of
-from .._core.host import at_hand
-from .._core.memory import count_selected
-from .._core.namespace import ArrayNamespace
-from .._core.primitive import PRIMITIVES, Primitive, specs_of
+from .._engine.adapters import framework_of
+from .._engine.host import at_hand
+from .._engine.memory import count_selected
+from .._engine.namespace import ArrayNamespace
+from .._engine.primitive import PRIMITIVES, Primitive, specs_of
+from .._families.gradients.backward import Backward
+from .._families.gradients.needs import RESULT, needs
+from .._families.gradients.rules import gradients
+from .._families.products import vecdot  # noqa: F401 - the one primitive that no gradient imports
 from .._model.calls import Call
 from .._model.dtypes import native
 from .._model.indexing import Bounds, Form
 from .._model.lengths import UNKNOWN, SymbolicLength
+from .._model.operands import Operands, View
 from .._model.specs import INDEX, ShapeDtype
-from .._primitives import vecdot  # noqa: F401 - the one primitive that no gradient imports
+from .._model.structure import Structure, data_roles, flatten, plan_leaves, unflatten
 
 # A saved program holds the JSON. So the primitives' keys, the names of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.

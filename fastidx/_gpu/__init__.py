@@ -1,4 +1,4 @@
-"""The GPU backend, for CuPy arrays; _core/backends.py describes these functions.
+"""The GPU backend, for CuPy arrays; _engine/backends.py describes these functions.
 
 Each family has a folder. There a module schedules the kernels of the .cu files beside it, for the
 current device and stream. The machinery for that, and the headers that all kernels share, lie here.

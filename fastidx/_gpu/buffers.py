@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from .._arrays.layout import row_numbers, unbroadcast, view_strides
-from .._arrays.operands import Binned, SortedLabels, View
+from .._model.layout import row_numbers, unbroadcast, view_strides
+from .._model.operands import Binned, SortedLabels, View
 from .._model.specs import DType, Shape
 from .bins import search_table
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _cpu
-from .._arrays.layout import span
 from .._model.calls import OutMode
 from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, is_time, native, numeric_kind
+from .._model.layout import span
 from .._model.ops import DECAYING, EXTREMES, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.columns import Chunk, Column, Layout
+from .._model.key_columns import Chunk, Column, Layout
 from .._model.specs import Array
 from .arrow_c import Field, Piece, imported
 from .contents import Contents, of_categories, side_by_side, with_gaps

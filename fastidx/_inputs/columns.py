@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._arrays.columns import Chunk, Column, Layout
 from .._model.dtypes import COMPLEX, INT64, native, numeric_kind
+from .._model.key_columns import Chunk, Column, Layout
 from .._model.specs import Array
 from .contents import EXACT_INTEGERS, Contents
 from .conversion import read

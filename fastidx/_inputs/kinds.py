@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._arrays.operands import HoldsArrays
+from .._model.operands import HoldsArrays
 
 Kind: TypeAlias = Literal[
     "numpy",  # an array or a scalar, but no subclass

@@ -215,7 +215,7 @@ def as_op(who: str, name: Any, use: Use | None = None) -> Op:
 
 
 class NotNumbers(TypeError):
-    """An op must take the values as words, as _core/first_last.py describes."""
+    """An op must take the values as words, as _engine/first_last.py describes."""
 
 
 def moves_words(op: Op, dtype: DType) -> bool:

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastidx as fx
-from fastidx._core.executor import Executor
-from fastidx._core.primitive import PRIMITIVES, Primitive
+from fastidx._engine.executor import Executor
+from fastidx._engine.primitive import PRIMITIVES, Primitive
 
 
 def ones(*shape, dtype=float):

@@ -10,7 +10,7 @@ from machine import extra_megabytes, needs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
-from fastidx._core import streaming
+from fastidx._engine import streaming
 
 OPS = ["sum", "nanmean", "var", "max", "argmin", "first", "last", "count", "any"]
 

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
-LAYERS = "_version _model _arrays _cpu _gpu _inputs _core _primitives _api _autodiff _frameworks"
+LAYERS = "_version _model _cpu _gpu _inputs _engine _families _api _frameworks"
 ROOT = Path(__file__).parents[2] / "fastidx"
 # A Cython module's source takes the place of its stub.
 MODULES = {

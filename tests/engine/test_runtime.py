@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import fastidx as fx
 from fastidx import _cpu
-from fastidx._core.runtime import best_instruction_set, cpu_quota
+from fastidx._engine.runtime import best_instruction_set, cpu_quota
 
 threaded = pytest.mark.skipif(not _cpu.has_openmp(), reason="built without OpenMP")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

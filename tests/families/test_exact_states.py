@@ -16,7 +16,7 @@ from machine import THRESHOLDS, bits, extra_megabytes, thresholds
 from mirror import download, placed
 
 import fastidx as fx
-from fastidx._core import streaming
+from fastidx._engine import streaming
 
 pytestmark = pytest.mark.own_arrays
 

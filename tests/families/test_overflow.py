@@ -199,7 +199,7 @@ def test_an_accumulator_of_narrow_integers_overflows_in_the_end():
 def test_a_file(tmp_path, monkeypatch):
     import h5py
 
-    monkeypatch.setattr("fastidx._core.streaming.SLAB_BYTES", 16)
+    monkeypatch.setattr("fastidx._engine.streaming.SLAB_BYTES", 16)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["x"] = [BIG, 0, 0, 0, BIG - 1]
         assert fx.sum(file["x"]) == 2**63 - 1

@@ -22,7 +22,7 @@ from test_at import draw_key
 
 import fastidx as fx
 from fastidx import _cpu, _gpu
-from fastidx._autodiff.vjp import request_of
+from fastidx._api.vjp import request_of
 from fastidx._gpu import compiler, layout, schedule
 from fastidx._model.calls import OutMode
 

@@ -9,7 +9,7 @@ import fastidx as fx
 def test_importing_loads_no_family():
     loaded = run_python("import sys; print(*(x.__name__ for x in sys.modules.values()))").split()
     assert "fastidx._cpu" in loaded
-    assert [name for name in loaded if name.startswith(("fastidx._api", "fastidx._prim"))] == []
+    assert [name for name in loaded if name.startswith(("fastidx._api", "fastidx._families"))] == []
 
 
 def test_names_are_listed_before_they_are_used():
@@ -38,7 +38,7 @@ def test_a_saved_program_finds_every_primitive_and_a_compiled_one_every_name():
     needs("torch")
     code = """
         import fastidx as fx, fastidx.torch, torch
-        from fastidx._core.primitive import PRIMITIVES
+        from fastidx._engine.primitive import PRIMITIVES
         known = set(PRIMITIVES)
         compiled = torch.compile(lambda x: fx.median(fx.scan(x)), backend="eager", fullgraph=True)
         print(compiled(torch.ones(3)).item())

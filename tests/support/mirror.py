@@ -16,11 +16,11 @@ import numpy as np
 from machine import bits, choices
 
 import fastidx as fx
-from fastidx._arrays.operands import HoldsArrays, map_leaves
-from fastidx._core.memory import to_host
+from fastidx._engine.memory import to_host
+from fastidx._families.indexing.gather import copy_view
 from fastidx._model import specs
 from fastidx._model.dtypes import from_python, native, numeric_kind
-from fastidx._primitives.gather import copy_view
+from fastidx._model.operands import HoldsArrays, map_leaves
 
 DATA = {"a", "b", "x", "values", "weights", "mean", "where", "windows", "keys", "out"}
 INDICES = {"index", "offsets", "stops", "by", "on", "key"}

@@ -9,18 +9,18 @@ from inputs import GROUP_OPS, ROLLING_OPS
 from mirror import to_device
 
 import fastidx as fx
-from fastidx._arrays.operands import Ranges, SortedLabels, View
-from fastidx._autodiff.vjp import request_of
-from fastidx._core.dispatch import dispatch
-from fastidx._core.exact import in_fixed_point
-from fastidx._core.guards import Guarded
+from fastidx._api.vjp import request_of
+from fastidx._engine.dispatch import dispatch
+from fastidx._engine.exact import in_fixed_point
+from fastidx._engine.guards import Guarded
+from fastidx._families.reduce.peak_sums import PEAK_SUMS
+from fastidx._families.scan.scan import DECAYED_SUMS
 from fastidx._model.calls import Link, Links, OutMode, RangeReduce, Reduce
 from fastidx._model.indexing import Bounds, Form, indexing_of
+from fastidx._model.operands import Ranges, SortedLabels, View
 from fastidx._model.ops import OPS, reduction_for
 from fastidx._model.ranges import Marks, Reach
 from fastidx._model.specs import ArraySpec
-from fastidx._primitives.reduce.peak_sums import PEAK_SUMS
-from fastidx._primitives.scan import DECAYED_SUMS
 
 emulator.install()
 

@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 import dask.array as da
 import numpy as np
 
-from ..._arrays.operands import Operands, SortedLabels, View, leaves_of
-from ..._core import host
-from ..._core.memory import count_selected
-from ..._core.primitive import Primitive, specs_of
+from ..._engine import host
+from ..._engine.memory import count_selected
+from ..._engine.primitive import Primitive, specs_of
+from ..._families.indexing.gather import array_of_view
 from ..._model.lengths import NotAtHand
+from ..._model.operands import Operands, SortedLabels, View, leaves_of
 from ..._model.specs import INDEX, OUT
-from ..._primitives.gather import array_of_view
 from . import bins, gather, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
 from .graph import is_dask, no_dask_form, split
 

@@ -5,10 +5,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.backends import CPU
+from ..._engine.backends import CPU
+from ..._families.labels.bins import BIN
 from ..._model.calls import Bin, Call, Edges, Resolve
 from ..._model.specs import Array
-from ..._primitives.bins import BIN
 from .graph import Graph, common_grid, places, split
 from .slots import Slots, terms_of
 

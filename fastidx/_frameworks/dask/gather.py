@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.indices import direct_table
+from ..._engine.indices import direct_table
 from ..._model.calls import Call, Gather
 from ..._model.specs import Array, ShapeDtype
 from .graph import Graph, auto_grid, common_grid, is_dask, places, split

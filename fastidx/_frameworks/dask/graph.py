@@ -12,13 +12,13 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from ..._arrays.layout import unbroadcast
-from ..._core.memory import converted
-from ..._core.narrowing import lost_in
-from ..._core.states import Region
+from ..._engine.memory import converted
+from ..._engine.narrowing import lost_in
+from ..._engine.states import Region
 from ..._inputs.conversion import as_array
 from ..._model.calls import Call
 from ..._model.dtypes import may_not_hold
+from ..._model.layout import unbroadcast
 from ..._model.order import Ranking
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 

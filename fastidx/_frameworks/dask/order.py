@@ -9,18 +9,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._arrays.operands import Ranges
-from ..._core.backends import CPU
-from ..._core.guards import guarded
-from ..._core.unfilled import refuse
+from ..._engine.backends import CPU
+from ..._engine.guards import guarded
+from ..._engine.unfilled import refuse
+from ..._families.reduce.axes import rank_axes
+from ..._families.reduce.check import stacked
+from ..._families.reduce.listing import ranges_of
+from ..._families.reduce.ranges import run_ranges
 from ..._model.calls import Call, RangeReduce, RankAxes, RankGroups
 from ..._model.indexing import Bounds, Indexing, grouping_of
+from ..._model.operands import Ranges
 from ..._model.order import Ranking
 from ..._model.specs import Array, ArraySpec, Shape, ShapeDtype
-from ..._primitives.reduce.axes import rank_axes
-from ..._primitives.reduce.check import stacked
-from ..._primitives.reduce.listing import ranges_of
-from ..._primitives.reduce.ranges import run_ranges
 from .graph import (
     Graph,
     Grid,

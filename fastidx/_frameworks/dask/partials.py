@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.backends import CPU, Kernel
-from ..._core.exact import finish_states, run_passes, until_certain
-from ..._core.overflow import require_mergeable, require_room_for_part, unwatched
-from ..._core.states import as_records, new_states, words_of
+from ..._engine.backends import CPU, Kernel
+from ..._engine.exact import finish_states, run_passes, until_certain
+from ..._engine.overflow import require_mergeable, require_room_for_part, unwatched
+from ..._engine.states import as_records, new_states, words_of
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
 from ..._model.ops import SET, Reduction, reduction_for

@@ -5,8 +5,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.backends import CPU
-from ..._core.states import Region, renumbered
+from ..._engine.backends import CPU
+from ..._engine.states import Region, renumbered
 from ..._model.arguments import with_ones
 from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64

@@ -7,13 +7,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._core.guards import guarded
+from ..._engine.guards import guarded
+from ..._families.indexing.gather import gather_places
+from ..._families.reduce.window_order import rank_windows
+from ..._families.reduce.windows import roll
 from ..._model.calls import Call, RankWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
-from ..._primitives.gather import gather_places
-from ..._primitives.reduce.window_order import rank_windows
-from ..._primitives.reduce.windows import roll
 from .graph import Graph, cut, edges_of, places, quantile_axis, split
 
 

@@ -8,14 +8,14 @@ import dask.array as da
 import numpy as np
 
 from ... import _cpu
-from ..._core.overflow import as_doubles, in_doubles, require_near
-from ..._core.unfilled import require_values
+from ..._engine.overflow import as_doubles, in_doubles, require_near
+from ..._engine.unfilled import require_values
+from ..._families.labels.by import dense_labels, label_count
+from ..._families.reduce.windows import counting
+from ..._families.scan.scan import require_labels
 from ..._model.calls import Call, Scan
 from ..._model.dtypes import FLOAT64, INT64, is_time
 from ..._model.specs import Array, DType, Shape, ShapeDtype
-from ..._primitives.by import dense_labels, label_count
-from ..._primitives.reduce.windows import counting
-from ..._primitives.scan import require_labels
 from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
 
 

@@ -9,18 +9,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._arrays.operands import numbered_groups
-from ..._core.backends import CPU
-from ..._core.exact import in_two_passes
-from ..._core.guards import guarded
-from ..._core.indices import direct_table
-from ..._core.memory import converted
-from ..._core.narrowing import require_held
-from ..._core.states import Region, renumbered
-from ..._core.unfilled import refuse
+from ..._engine.backends import CPU
+from ..._engine.exact import in_two_passes
+from ..._engine.guards import guarded
+from ..._engine.indices import direct_table
+from ..._engine.memory import converted
+from ..._engine.narrowing import require_held
+from ..._engine.states import Region, renumbered
+from ..._engine.unfilled import refuse
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
+from ..._model.operands import numbered_groups
 from ..._model.ops import POSITIONAL, Reduction
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 from .graph import (

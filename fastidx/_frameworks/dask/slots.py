@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from ... import _cpu
-from ..._arrays.layout import unbroadcast, unravel
-from ..._core.backends import CPU
-from ..._core.bad_index import explain_index
-from ..._core.dispatch import invoke
-from ..._core.indices import direct_index
+from ..._engine.backends import CPU
+from ..._engine.bad_index import explain_index
+from ..._engine.dispatch import invoke
+from ..._engine.indices import direct_index
+from ..._families.indexing.gather import GATHER, GatherOptions
+from ..._families.indexing.scatter import VIEW_UPDATE, ScatterOptions
 from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Form, Indexing
+from ..._model.layout import unbroadcast, unravel
 from ..._model.ops import SET, Op
 from ..._model.specs import Array, Shape, ShapeDtype
-from ..._primitives.gather import GATHER, GatherOptions
-from ..._primitives.scatter import VIEW_UPDATE, ScatterOptions
 from .graph import (
     Graph,
     Grid,

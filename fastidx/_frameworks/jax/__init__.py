@@ -11,16 +11,16 @@ import numpy as np
 from ..._api import pytrees
 from ..._api.plan import Plan
 from ..._api.view import FrameworkView
-from ..._arrays.operands import Operands
-from ..._arrays.structure import flatten
-from ..._core import host
-from ..._core.namespace import ArrayNamespace
-from ..._core.primitive import Primitive
+from ..._engine import host
+from ..._engine.namespace import ArrayNamespace
+from ..._engine.primitive import Primitive
 from ..._inputs import conversion
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, INTEGER, numeric_kind
 from ..._model.lengths import require_known
+from ..._model.operands import Operands
 from ..._model.specs import OUT, Array, DType, ShapeDtype
+from ..._model.structure import flatten
 from ..staging import Staged, snapshots
 from .compiled import compiled, evaluate
 from .precision import canonical, copy_narrowed

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._arrays.structure import data_roles
-from ..._core import host
-from ..._core.backends import CPU
+from ..._engine import host
+from ..._engine.backends import CPU
 from ..._model.specs import DATA, OUT, Array, DType, ShapeDtype
+from ..._model.structure import data_roles
 from .. import xla
 from ..batching import as_one_call
 from ..staging import Staged, decode

@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
-from ..._arrays.operands import Operands
-from ..._core.backends import CPU
+from ..._engine.backends import CPU
 from ..._model.dtypes import native
+from ..._model.operands import Operands
 from ..._model.specs import Array, DType
 from ..narrowing import cannot_overflow, integer_beyond
 from ..staging import Staged

@@ -11,10 +11,10 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from ..._api import pytrees
 from ..._api.plan import Plan
-from ..._arrays.operands import Operands, SortedLabels, map_leaves
-from ..._arrays.structure import flatten
-from ..._core.primitive import Primitive
+from ..._engine.primitive import Primitive
+from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array
+from ..._model.structure import flatten
 from ..staging import tagged
 from . import scatter_ops
 from .calls import run, run_traced

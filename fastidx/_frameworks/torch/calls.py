@@ -12,14 +12,14 @@ from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from ..._arrays.operands import Operands, SortedLabels, View
-from ..._arrays.structure import Structure, flatten, unflatten
-from ..._autodiff.rules import needs
-from ..._core import host
-from ..._core.primitive import PRIMITIVES, Primitive
+from ..._engine import host
+from ..._engine.primitive import PRIMITIVES, Primitive
+from ..._families.gradients.needs import needs
+from ..._families.products.matmul import multiply_then_write
 from ..._model.lengths import SymbolicLength, decide
+from ..._model.operands import Operands, SortedLabels, View
 from ..._model.specs import DATA, INDEX, OUT
-from ..._primitives.matmul import multiply_then_write
+from ..._model.structure import Structure, flatten, unflatten
 from ..staging import Staged, snapshots, untagged
 from . import operators
 from .eager import PLAIN, can_write, plain_option, with_gradient

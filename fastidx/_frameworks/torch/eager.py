@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
-from ..._arrays.operands import HoldsArrays, Operands, View, unwrap
-from ..._arrays.structure import flatten, unflatten
-from ..._core.dispatch import unwrapped
-from ..._core.host import as_operands, trusted
-from ..._core.primitive import Primitive
+from ..._engine.dispatch import unwrapped
+from ..._engine.host import as_operands, trusted
+from ..._engine.primitive import Primitive
+from ..._families.indexing.views import RESOLVE
 from ..._model.calls import Call
 from ..._model.dtypes import UINT64
 from ..._model.indexing import Form
+from ..._model.operands import HoldsArrays, Operands, View, unwrap
 from ..._model.specs import INDEX, OUT, WHERE
-from ..._primitives.views import RESOLVE
+from ..._model.structure import flatten, unflatten
 from ..staging import Tape, snapshots
 from .memory import (
     FROM_NUMPY,

@@ -14,15 +14,15 @@ from torch import Tensor
 from ..._api import gather, groups, products, scatter, windows
 from ..._api.at import Location
 from ..._api.view import FrameworkView
-from ..._arrays.operands import SortedLabels, View
-from ..._core.dispatch import invoke
+from ..._engine.dispatch import invoke
+from ..._families.indexing.views import RESOLVE, ResolveOptions
+from ..._families.reduce.axes import BY_NAME
+from ..._families.reduce.peak_sums import PEAK_SUMS, PeakOptions
+from ..._families.reduce.segments import SEGMENT_LABELS, LabelOptions
 from ..._inputs.kinds import PYTHON_SCALARS
 from ..._model.indexing import Form
+from ..._model.operands import SortedLabels, View
 from ..._model.reduce_options import AxesOptions
-from ..._primitives.reduce.axes import BY_NAME
-from ..._primitives.reduce.peak_sums import PEAK_SUMS, PeakOptions
-from ..._primitives.reduce.segments import SEGMENT_LABELS, LabelOptions
-from ..._primitives.views import RESOLVE, ResolveOptions
 
 
 def _reduce(op: str, a: Any, out: Any, weights: Any, where: Any, **rest: Any) -> Any:

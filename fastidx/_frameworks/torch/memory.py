@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays.layout import laid_out_as, span
-from ..._arrays.operands import Operands, SortedLabels, map_leaves
-from ..._core import blas
-from ..._core.backends import backend_of
-from ..._core.namespace import ArrayNamespace
+from ..._engine import blas
+from ..._engine.backends import backend_of
+from ..._engine.namespace import ArrayNamespace
+from ..._families.labels.sorting import inverse_of, sort_labels
 from ..._inputs import conversion
 from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, UINT64, native
 from ..._model.indexing import index_parts
+from ..._model.layout import laid_out_as, span
+from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
-from ..._primitives.labels import inverse_of, sort_labels
 from ..dlpack import Borrower
 from ..narrowing import cannot_overflow, integer_beyond
 from .modes import is_watched

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._arrays.operands import Operands, map_leaves
-from ..._core import host
+from ..._engine import host
 from ..._model.calls import Call
 from ..._model.lengths import differ, require_known
+from ..._model.operands import Operands, map_leaves
 from ..._model.specs import OUT
 from ..batching import as_one_call
 from ..staging import Staged, Tape, decode

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._arrays.operands import Operands, SortedLabels, View
-from ..._autodiff.backward import Backward
-from ..._autodiff.rules import RESULT, gradients, needs
-from ..._core.host import trusted
-from ..._core.namespace import ArrayNamespace
+from ..._engine.host import trusted
+from ..._engine.namespace import ArrayNamespace
+from ..._families.gradients.backward import Backward
+from ..._families.gradients.needs import RESULT, needs
+from ..._families.gradients.rules import gradients
 from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
+from ..._model.operands import Operands, SortedLabels, View
 from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, DType, Shape, ShapeDtype
 from .memory import FROM_NUMPY, TorchNamespace, all_borrowed, torch_type
 from .modes import is_watched

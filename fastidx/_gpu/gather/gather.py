@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..._arrays.layout import span
 from ..._model.calls import Gather
 from ..._model.indexing import Bounds
+from ..._model.layout import span
 from .. import layout, sources, tuning
 from ..buffers import Buffer, alignment
 from ..indices.cells import Table

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ... import _cpu
-from ..._arrays.operands import SortedLabels
 from ..._model.arguments import common_shape
 from ..._model.dtypes import INT64, UINT64
 from ..._model.indexing import Bounds, Indexing
+from ..._model.operands import SortedLabels
 from ..._model.specs import Array, Shape
 from .. import layout, sources, tuning
 from ..bins import guess_type

@@ -1,7 +1,7 @@
 // Ranking a few keys in a thread's registers, by Batcher's odd-even merge sort. The compiler drops
 // every comparison that a result does not depend on.
 #pragma once
-#include "ranking.cuh"
+#include "spec.cuh"
 
 namespace fx {
 

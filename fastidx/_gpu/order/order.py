@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from ..._arrays.operands import Ranges
 from ..._model.calls import RangeReduce, RankAxes, RankGroups, RankWindows
+from ..._model.operands import Ranges
 from ..._model.order import Ranking, Statistic
 from ..._model.ranges import Marks
 from ..._model.specs import Array, Shape
@@ -12,9 +12,9 @@ from .. import tuning
 from ..buffers import Buffer
 from ..ranges.windows import measure_ranges
 from ..schedule import Declined, Schedule, Struct, scheduled, unless_declined
-from .ranking import NO_RANGES, Ranked, Slices
 from .runs import count_runs
 from .slices import rank_slices
+from .spec import NO_RANGES, Ranked, Slices
 from .tiles import by_tiles
 from .wavelet import rank_long_windows, rank_overlapping
 

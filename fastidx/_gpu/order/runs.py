@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..._arrays.operands import Ranges
 from ..._model.dtypes import INT64
+from ..._model.operands import Ranges
 from ..._model.order import Ranking, Statistic
 from ..._model.specs import Array, Shape
 from .. import tuning
 from ..buffers import Buffer
 from ..groups.sort import sort_pairs
 from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
-from .ranking import NO_RANGES, Ranked, Slices
+from .spec import NO_RANGES, Ranked, Slices
 
 _FILE = "order/runs.cu"
 _RUNS = np.dtype("V24")  # the struct Runs

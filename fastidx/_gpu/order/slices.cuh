@@ -1,7 +1,7 @@
 // The slices that are ranked: some ranges of the entries, in each of some lines.
 #pragma once
 #include "../ranges/ranges.cuh"
-#include "ranking.cuh"
+#include "spec.cuh"
 
 namespace fx {
 

@@ -6,7 +6,7 @@ from ..._model.dtypes import INT64, UINT64
 from .. import layout, sources, tuning
 from ..schedule import Struct, blocks_for, divide_up, kernel
 from ..sources import BLOCK, WARP
-from .ranking import Ranked, Slices
+from .spec import Ranked, Slices
 
 _SHORT, _SELECT = "order/short.cu", "order/select.cu"
 _SHORT_BLOCK = sources.constant(_SHORT, "kShortBlock")

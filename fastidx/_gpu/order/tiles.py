@@ -9,7 +9,7 @@ from ..layout import axes_struct
 from ..schedule import divide_up, kernel, spelled
 from ..sources import BLOCK
 from ..windows.slide import has_pads, slide_struct
-from .ranking import Ranked
+from .spec import Ranked
 
 _ROW = 64  # threads along x, if the windows also reach along another axis
 _CHANNELS = 8  # up to so many lanes have exactly a thread each

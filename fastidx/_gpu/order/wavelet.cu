@@ -3,7 +3,7 @@
 // a level records which went where. A range then follows the side that holds its rank.
 #include "../borders.cuh"
 #include "../ranges/ranges.cuh"
-#include "ranking.cuh"
+#include "spec.cuh"
 
 namespace fx {
 

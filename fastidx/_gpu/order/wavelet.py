@@ -10,7 +10,7 @@ from ..layout import axes_struct
 from ..operands import spelling
 from ..schedule import Struct, blocks_for, divide_up, kernel
 from ..sources import WARP
-from .ranking import NO_RANGES, Ranked
+from .spec import NO_RANGES, Ranked
 
 _FILE = "order/wavelet.cu"
 _THREADS, _TILE_BYTES, _WORD = (

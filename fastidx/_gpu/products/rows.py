@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..._arrays.layout import is_aligned
-from ..._arrays.operands import View
 from ..._model.dtypes import FLOAT32, FLOAT64, INT32
 from ..._model.indexing import Bounds
+from ..._model.layout import is_aligned
+from ..._model.operands import View
 from ..._model.specs import DType
 from .. import layout, sources, tuning
 from ..buffers import WIDEST_LOAD, Buffer, alignment

@@ -1,4 +1,4 @@
-// Ranges of an axis, as `Ranges` in _arrays/operands.py describes them.
+// Ranges of an axis, as `Ranges` in _model/operands.py describes them.
 #pragma once
 #include "../threads.cuh"
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.operands import Ranges
 from ..._model.calls import RangeReduce
+from ..._model.operands import Ranges
 from ..._model.ops import Reduction
 from ..._model.ranges import Marks
 from ..._model.specs import Array

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._arrays.operands import Ranges
 from ..._model.dtypes import FLOAT64, INT64, UINT64, native
+from ..._model.operands import Ranges
 from ..._model.ranges import Reach
 from ..._model.specs import Array, Scalar
 from .. import tuning

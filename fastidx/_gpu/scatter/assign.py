@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..._arrays.operands import SortedLabels
 from ..._model.calls import Scatter
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds
+from ..._model.operands import SortedLabels
 from ..._model.specs import Shape
 from .. import layout, tuning
 from ..buffers import Buffer, dense_strides

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from ..._arrays.operands import SortedLabels
 from ..._model.calls import OutMode, Scatter
+from ..._model.operands import SortedLabels
 from ..._model.specs import Array
 from .. import layout, tuning
 from ..buffers import Buffer, ComposedPlan

@@ -6,9 +6,9 @@ from typing import Any
 
 import cupy
 
-from ..._arrays.operands import SortedLabels, View
 from ..._model.dtypes import INT32
 from ..._model.indexing import Indexing
+from ..._model.operands import SortedLabels, View
 from ..._model.specs import Array
 from .. import layout, tuning
 from ..buffers import Buffer, ComposedPlan

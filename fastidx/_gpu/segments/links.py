@@ -1,10 +1,10 @@
-"""Sums over the links between the rows of two tables, which _primitives/links.py describes."""
+"""Sums over the links between the rows of two tables."""
 
 from typing import Any
 
-from ..._arrays.operands import SortedLabels, View
 from ..._model.calls import Link, Links
 from ..._model.dtypes import COMPLEX128, FLOAT64
+from ..._model.operands import SortedLabels, View
 from ..._model.specs import Array, Scalar
 from .. import layout
 from ..buffers import Buffer, ComposedPlan

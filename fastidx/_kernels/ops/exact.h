@@ -7,7 +7,7 @@
 namespace fx {
 inline namespace FX_ISA {
 
-// The totals lie first in each state, and all else follows them; _core/states.py relies on that.
+// The totals lie first in each state, and all else follows them; _engine/states.py relies on that.
 template <template <class> class Total> struct Exactly {
   template <class R, int Parts> struct Totals : OpDefaults {
     static constexpr bool rounds_once = true, associative = Total<R>::is_lossless, rolls = false;

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastidx._arrays.layout import laid_out_as
+from fastidx._model.layout import laid_out_as
 
 HERE = Path(__file__).parent
 CAPACITY = 1 << 31

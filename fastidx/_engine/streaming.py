@@ -1,0 +1,196 @@
+"""Reductions over axes and by group, of operands that are read from disk a slab at a time."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _cpu
+from .._inputs.disk import Box, Stored, boxes, slab_shape
+from .._model.calls import Call, OutMode, Reduce, Scatter
+from .._model.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
+from .._model.ops import POSITIONAL, Reduction
+from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, Shape
+from .backends import CPU
+from .bad_index import explain_index
+from .exact import run_passes, work_in_fixed_point
+from .memory import allocate, require_writable
+from .narrowing import require_held
+from .overflow import require_room_for_initial, require_room_for_part, unwatched
+from .states import Region, as_records, empty_states, new_states, renumbered
+from .unfilled import refuse
+
+# The most bytes of one slab of all the operands, and of the states of its results. The library
+# that reads a slab may hold it twice, and an arg op has two sets of states.
+SLAB_BYTES, STATE_BYTES = 32 << 20, 24 << 20
+
+
+def stored_arrays(operands: Operands) -> list[Stored]:
+    leaves = (x for role, operand in enumerate(operands) for x in leaves_of(role, operand))
+    sources = (x.values if type(x) is Binned else x for x in leaves)
+    return [x for x in sources if type(x) is Stored]
+
+
+def _read(operand: Any, box: Box) -> Any:
+    """The part of an operand that broadcasts to a box."""
+    if type(operand) is Binned:
+        return operand.of(_read(operand.values, box))
+    own = ((slice(0, 1),) * operand.ndim + box)[len(box) :]
+    parts = tuple(
+        slice(0, 1) if n == 1 else part for n, part in zip(operand.shape, own, strict=True)
+    )
+    return operand[parts] if type(operand) is Stored else operand[(*parts, ...)]
+
+
+def _shape_of(box: Box) -> Shape:
+    return tuple(part.stop - part.start for part in box)
+
+
+class _Layout(NamedTuple):
+    """The axes of a reduction, in a form that suits those over axes and those by group.
+
+    Its table of results has the axes that are not `reduced`, with `groups` inserted at `first`.
+    """
+
+    shape: Shape
+    reduced: Shape
+    groups: Shape
+    first: int  # the axis of the groups
+
+    @classmethod
+    def of(cls, work: Reduce | Scatter) -> "_Layout":
+        if isinstance(work, Reduce):
+            return cls(work.shape, tuple(sorted(work.axes)), (), 0)
+        indexing = work.indexing
+        return cls(indexing.shape, tuple(indexing.entry_axes), indexing.lengths, indexing.axis)
+
+    @property
+    def kept(self) -> Shape:
+        return tuple(d for d in range(len(self.shape)) if d not in self.reduced)
+
+    def table(self, kept: tuple[Any, ...], groups: tuple[Any, ...]) -> tuple[Any, ...]:
+        return kept[: self.first] + groups + kept[self.first :]
+
+
+def _take_in(
+    work: Any, states: Array, slab: Operands, region: Region, shape: Shape, joint: Any
+) -> None:
+    """Merge a slab of this shape into the states."""
+    reduction: Reduction = work.reduction._replace(to_states=True)
+    if isinstance(work, Reduce):
+        kernel, own = CPU.reduce, work._replace(shape=shape, reduction=reduction)
+    else:
+        indexing = work.indexing._replace(shape=shape, table=states.shape[:-1])
+        kernel = CPU.scatter
+        own = work._replace(indexing=indexing, reduction=reduction, atomic=False)
+    records, own = as_records(states), unwatched(own)
+    require_room_for_part(kernel, own, states.shape[:-1], states, *slab[DATA:])
+    if reduction.state not in POSITIONAL:
+        kernel(own, records, *slab[DATA:], start=records, joint=joint)
+        return
+    found = new_states(states.shape[:-1], reduction)
+    kernel(own, as_records(found), *slab[DATA:])
+    CPU.merge_states(records, as_records(renumbered(found, reduction, region)), reduction)
+
+
+def _slab_for(calls: list[Call[Any]], layout: _Layout, stored: list[Stored]) -> Shape:
+    ndim, lead = len(layout.shape), max(stored, key=lambda x: x.ndim)
+    chunks = lead.chunks if lead.shape == layout.shape else (1,) * ndim
+    state = sum(CPU.stored_state_size(call.work.reduction) for call in calls)
+    most = SLAB_BYTES // sum(max(x.dtype.itemsize, 1) for x in stored)
+    if layout.groups:  # whose kernels may take 16 bytes of scratch for each entry
+        most = min(most, SLAB_BYTES // 16 * math.prod(layout.shape[d] for d in layout.kept) or 1)
+    most_kept = max(STATE_BYTES // state // max(math.prod(layout.groups), 1), 1)
+    return slab_shape(layout.shape, chunks, most, layout.kept, most_kept)
+
+
+def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands]:
+    """Each operand is read once, however many ops have it."""
+    slabs: dict[tuple[int, bool], Any] = {}
+
+    def read(role: int, operand: Any) -> Any:
+        key = (id(operand), role == INDEX)
+        if operand is not None and key not in slabs:
+            plain = operand.labels if type(operand) is SortedLabels else operand
+            slabs[key] = map_leaves(
+                lambda x: _read(x, entries if role == INDEX else box), role, plain
+            )
+        return slabs.get(key)
+
+    return [
+        (None, *(read(role, own[role]) for role in (DATA, WEIGHTS, INDEX, WHERE)))
+        for own in requests
+    ]
+
+
+def _reduce_tile(
+    calls: list[Call[Any]], requests: list[Operands], layout: _Layout, slab: Shape, tile: Box
+) -> list[Array]:
+    """Read all the slabs at one box of the kept axes, and return the states of each call."""
+    table = layout.table(_shape_of(tile), layout.groups)
+    states = [empty_states(call.who, table, call.work.reduction) for call in calls]
+    whole, steps = (tuple(x[d] for d in layout.reduced) for x in (layout.shape, slab))
+    for entries in boxes(whole, steps):
+        parts = dict(zip(layout.kept + layout.reduced, tile + entries, strict=True))
+        box = tuple(parts[d] for d in range(len(parts)))
+        region = Region(tuple(part.start for part in entries), _shape_of(entries), whole)
+        slabs = _read_all(requests, box, entries)
+        joint = _cpu.JointPass() if len(calls) > 1 else None
+        try:
+            for call, own, operands in zip(calls, states, slabs, strict=True):
+                _take_in(call.work, own, operands, region, _shape_of(box), joint)
+            if joint is not None:
+                joint.run()
+        except _cpu.BadIndex:
+            who, index = calls[0].who, requests[0][INDEX]
+            if stored_arrays((None, None, None, index, None)):
+                who, index = f"{who}, in the slab from {region.start}", slabs[0][INDEX]
+            explain_index(who, calls[0].work.indexing, index)
+        del slabs, operands, joint  # before the next slab is read
+    return states
+
+
+def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
+    who, layout = calls[0].who, _Layout.of(calls[0].work)
+    slab = _slab_for(calls, layout, [x for own in requests for x in stored_arrays(own)])
+    kept, steps = (tuple(x[d] for d in layout.kept) for x in (layout.shape, slab))
+    results = [allocate(who, *call.result, CPU) for call in calls]
+    for tile in boxes(kept, steps):
+        place = (*layout.table(tile, (slice(None),) * len(layout.groups)), ...)
+        found = _reduce_tile(calls, requests, layout, slab, tile)
+        for call, result, states in zip(calls, results, found, strict=True):
+            table, reduction = layout.table(kept, layout.groups), call.work.reduction
+            if reduction.unfilled and (states[..., -1] < 0).any():
+                empty = np.zeros(table, bool)
+                empty[place] = states[..., -1] < 0
+                refuse(reduction.unfilled, empty.reshape(result.shape))
+            require_room_for_initial(states, reduction)
+            out = result.reshape(table)[place]
+            CPU.finish_states(out, as_records(states), reduction, OutMode.OVERWRITTEN)
+        del found, states
+    return results
+
+
+def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]:
+    """Run calls that differ only in their ops. No `out` is written until all has been read."""
+    who = calls[0].who
+    for call, operands in zip(calls, requests, strict=True):
+        if operands[OUT] is not None:
+            require_writable(who, "out", operands[OUT])
+        if any(type(x) is View for x in operands):
+            raise TypeError(
+                f"{who}: an indexed view cannot go with an array on disk; pass its .copy()"
+            )
+        if call.work.bounded_by is not None:
+            raise TypeError(f"{who}: for an array on disk, initial must fit the array's type")
+    results = run_passes(  # the slow pass of an exact sum reads the file again
+        lambda: _results(calls, requests),
+        lambda: _results([x._replace(work=work_in_fixed_point(x.work)) for x in calls], requests),
+    )
+    for call, operands, result in zip(calls, requests, results, strict=True):
+        if call.narrows:
+            require_held(who, operands[OUT].dtype, result)
+    for operands, result in zip(requests, results, strict=True):
+        if operands[OUT] is not None:
+            CPU.copy(operands[OUT], result)
+    return [x if own[OUT] is None else own[OUT] for own, x in zip(requests, results, strict=True)]

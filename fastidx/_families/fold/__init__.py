@@ -1,0 +1,1 @@
+"""Windows as views, and folding them back."""

@@ -1,0 +1,224 @@
+"""The derivative of each op, for any grouping of its elements."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from ..._engine.namespace import ArrayNamespace
+from ..._model.ops import State
+from .groupings import HIGHEST_RANK, PRODUCT, SUM, Grouping, Total
+
+
+class Members(NamedTuple):
+    """Elements that take part in the results. A scatter has two sets: values, and old contents."""
+
+    grouping: Grouping
+    x: Any  # None if the op's derivative does not depend on it
+    live: Any  # which of them take part; None for all
+    second: Any = None  # for the ops of pairs: their weights, or the given mean
+
+
+def both(a: Any, b: Any) -> Any:
+    """The conjunction of two masks, where None stands for all true."""
+    return b if a is None else a if b is None else a & b
+
+
+def freedom_of(xp: ArrayNamespace, weight: Any, ddof: float) -> Any:
+    """A variance's divisor, or 0 where `ddof` uses up a total weight of either sign."""
+    left = weight - ddof
+    return xp.where(xp.where(weight < 0, -left, left) > 0, left, 0)
+
+
+class Derivative:
+    """The derivatives of the ops, for the cotangent `g` of their results.
+
+    The method of each op returns a list, with the gradient of each set of members.
+    """
+
+    def __init__(self, xp: ArrayNamespace, members: list[Members], g: Any) -> None:
+        self.xp, self.members, self.g = xp, members, g
+        self.result: Any = None
+        self.ddof = 0.0
+
+    def _masked(self, m: Members, x: Any, others: float) -> Any:
+        return x if m.live is None else self.xp.where(m.live, x, others)
+
+    def _total(self, term: Callable[[Any], Any], op: Total = SUM) -> Any:
+        totals = (m.grouping.total(self._masked(m, term(m.x), op.empty), op) for m in self.members)
+        return reduce(lambda a, b: a * b if op is PRODUCT else a + b, totals)
+
+    def _each(self, gradient: Callable[[Grouping, Any], Any]) -> list[Any]:
+        # What takes no part is replaced first, or its NaN would reach a second derivative.
+        return [
+            self._masked(
+                m, gradient(m.grouping, m.x if m.x is None else self._masked(m, m.x, 1)), 0
+            )
+            for m in self.members
+        ]
+
+    def _ones(self, x: Any = None) -> Any:
+        return self.xp.full((), 1, self.g.dtype)
+
+    def count(self) -> Any:
+        return self._total(self._ones)
+
+    def _at_least_one(self, count: Any) -> Any:
+        return self.xp.where(count > 0, count, 1)
+
+    def _freedom(self, count: Any) -> Any:
+        return freedom_of(self.xp, count, self.ddof)
+
+    def per_element(self) -> Any:
+        """The cotangent of a mean, turned into that of the sum which it divides."""
+        return self.g / self._at_least_one(self.count())
+
+    def sum(self, g: Any = None) -> list[Any]:
+        return self._each(lambda grouping, x: grouping.spread(self.g if g is None else g))
+
+    def mean(self) -> list[Any]:
+        return self.sum(self.per_element())
+
+    def prod(self) -> list[Any]:
+        """Each element gets the product of the others, with cases for one and for two zeros."""
+        where = self.xp.where
+        others = self.g * self._total(lambda x: where(x == 0, 1, x), PRODUCT)
+        zeros = self._total(lambda x: where(x == 0, self._ones(), 0))
+        # This is 0, but its own derivative is not, which the second derivative needs.
+        nought = self._total(lambda x: where(x == 0, x, 0))
+        none, one, two = (where(zeros == k, others, 0) for k in range(3))
+
+        def gradient(grouping: Grouping, x: Any) -> Any:
+            at_zero = grouping.spread(one + two * nought) - x * grouping.spread(two)
+            return where(
+                x == 0, at_zero, grouping.spread(none + one * nought) / where(x == 0, 1, x)
+            )
+
+        return self._each(gradient)
+
+    def var(self) -> list[Any]:
+        where, count = self.xp.where, self.count()
+        mean = self._total(lambda x: x) / self._at_least_one(count)
+        freedom = where(count > 0, self._freedom(count), 1)
+        factor = 2 * self.g / freedom
+        return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
+
+    def before_sqrt(self) -> Any:
+        """The cotangent of a standard deviation, turned into that of the variance."""
+        where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
+        return where(flat, 0, self.g / (2 * where(flat, 1, self.result)))
+
+    def logsumexp(self) -> list[Any]:
+        where = self.xp.where
+        void = (self.result == -math.inf) | (self.count() == 0)
+        g, shift = where(void, 0, self.g), where(void, 0, self.result)
+        return self._each(lambda by, x: self.xp.exp(x - by.spread(shift)) * by.spread(g))
+
+    def extreme(self, sign: int) -> list[Any]:
+        """Elements that tie for the extreme share evenly. NaN wins, so it counts as infinite."""
+        if len(self.members) == 1:
+            (m,) = self.members  # where `to_extremes` has a way, `live` masks nothing but NaN
+            found = m.grouping.to_extremes(m.x, self.result, self.g, sign * (m.live is None))
+            if found is not None:
+                return [found]
+
+        def height(x: Any) -> Any:
+            return self.xp.where(x != x, math.inf, x * sign)
+
+        peak = height(self.result)
+        heights = [self._masked(m, height(m.x), -math.inf) for m in self.members]
+        pairs = list(zip(self.members, heights, strict=True))
+        ties = sum(m.grouping.ties(x, peak, self._masked(m, self._ones(), 0)) for m, x in pairs)
+        share = self.g / self._at_least_one(ties)
+        return [self._masked(m, m.grouping.to_ties(x, peak, share), 0) for m, x in pairs]
+
+    def chosen(self, last: bool) -> list[Any]:
+        """Only the first or the last element of a result gets its cotangent."""
+        (m,) = self.members
+        rising = m.grouping.ranks()
+        ranks = self._masked(m, rising if last else math.prod(m.grouping.shape) - rising, -1)
+        highest = m.grouping.total(ranks, HIGHEST_RANK)
+        return [self._masked(m, m.grouping.to_ties(ranks, highest, self.g), 0)]
+
+
+class PairDerivative(Derivative):
+    """For the ops that take a second number with each value: a weight, or a given mean.
+
+    Each gradient is a pair: that of the values, and that of the second numbers.
+    """
+
+    def _pairs(self) -> list[tuple[Members, Any, Any]]:
+        """Each set of members, with its values and second numbers, both 0 where they are masked.
+
+        The old contents of `out` have no second numbers, and get the weight 1.
+        """
+        seconds = (self._ones() if m.second is None else m.second for m in self.members)
+        return [
+            (m, self._masked(m, m.x, 0), self._masked(m, y, 0))
+            for m, y in zip(self.members, seconds, strict=True)
+        ]
+
+    def _weight_and_mean(self) -> tuple[Any, Any]:
+        pairs = self._pairs()
+        weight = sum(m.grouping.total(w) for m, _, w in pairs)
+        total = sum(m.grouping.total(w * x) for m, x, w in pairs)
+        return weight, total / self.xp.where(weight == 0, 1, weight)
+
+    def _divided(self, freedom: Any, is_empty: Any) -> Any:
+        where = self.xp.where
+        return where(is_empty, 0, self.g / where(is_empty, 1, freedom))
+
+    def _masked_pair(self, m: Members, first: Any, second: Any) -> tuple[Any, Any]:
+        return self._masked(m, first, 0), self._masked(m, second, 0)
+
+    def mean(self) -> list[Any]:
+        weight, mean = self._weight_and_mean()
+        g = self._divided(weight, weight == 0)
+        return [
+            self._masked_pair(m, w * m.grouping.spread(g), m.grouping.deviations(x, mean, g))
+            for m, x, w in self._pairs()
+        ]
+
+    def var(self) -> list[Any]:
+        ((m, x, w),), (weight, mean) = self._pairs(), self._weight_and_mean()
+        by, freedom = m.grouping, self._freedom(weight)
+        deviations, g = x - by.spread(mean), by.spread(self._divided(freedom, weight == 0))
+        variance = by.total(w * deviations * deviations) / self.xp.where(weight == 0, 1, freedom)
+        return [
+            self._masked_pair(
+                m, 2 * w * deviations * g, (deviations * deviations - by.spread(variance)) * g
+            )
+        ]
+
+    def var_about(self) -> list[Any]:
+        ((m, x, centre),), count = self._pairs(), self.count()
+        own = 2 * (x - centre) * m.grouping.spread(self._divided(self._freedom(count), count == 0))
+        return [self._masked_pair(m, own, -own)]
+
+    def before_sqrt(self) -> Any:
+        """A group without any weight holds the fill, so a NaN there must not spread."""
+        is_empty = (self._weight_and_mean()[0] == 0) & (self.result != self.result)
+        self.result = self.xp.where(is_empty, 0, self.result)
+        return super().before_sqrt()
+
+
+class Rule(NamedTuple):
+    derivative: Callable[[Any], list[Any]]
+    reads_values: bool = True
+    reads_result: bool = False
+
+
+RULES = {
+    State.SUM: Rule(Derivative.sum, reads_values=False),
+    State.MEAN: Rule(Derivative.mean, reads_values=False),
+    State.FIRST: Rule(partial(Derivative.chosen, last=False), reads_values=False),
+    State.LAST: Rule(partial(Derivative.chosen, last=True), reads_values=False),
+    State.PROD: Rule(Derivative.prod),
+    State.VAR: Rule(Derivative.var),
+    State.WEIGHTEDMEAN: Rule(PairDerivative.mean),
+    State.WEIGHTEDVAR: Rule(PairDerivative.var),
+    State.VARABOUT: Rule(PairDerivative.var_about),
+    State.MIN: Rule(partial(Derivative.extreme, sign=-1), reads_result=True),
+    State.MAX: Rule(partial(Derivative.extreme, sign=1), reads_result=True),
+    State.LOGSUMEXP: Rule(Derivative.logsumexp, reads_result=True),
+}

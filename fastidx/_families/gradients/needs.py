@@ -1,0 +1,43 @@
+"""What a gradient rule needs to be kept from the forward pass."""
+
+from typing import Any
+
+from ..._model import calls
+from ..._model.operands import Operands
+from ..._model.ops import DECAYING, PAIRED, Gives, State
+from ..._model.order import Statistic
+from ..._model.specs import DATA, OUT, WEIGHTS
+from .backward import reads_values
+from .derivatives import RULES
+
+RESULT = -1  # beside the roles, in what `needs` returns
+_FACTORS = frozenset({DATA, WEIGHTS})
+
+
+def is_constant(work: Any) -> bool:
+    """Whether the result has no gradient, because it holds counts, truths, positions or bins."""
+    if type(work) in (calls.Bin, calls.Edges):
+        return True
+    if not hasattr(work, "op"):
+        return False
+    if work.op.state is State.ORDER:  # the parts of a quantile are only compared
+        ranking: Any = work.how if type(work) is calls.RangeReduce else work.ranking
+        return ranking.statistic not in (Statistic.QUANTILE, Statistic.MODE)
+    return work.op.gives is Gives.COUNT or not (work.op.state in RULES or work.op.state in DECAYING)
+
+
+def needs(work: Any, operands: Operands) -> frozenset[int]:
+    """Which of OUT, DATA, WEIGHTS and RESULT the gradient reads. It may read any index or mask."""
+    if type(work) is calls.Softmax:
+        return frozenset({RESULT})
+    factors = frozenset() if operands[WEIGHTS] is None else _FACTORS
+    if not hasattr(work, "op") or is_constant(work):
+        return factors
+    if work.op.state is State.ORDER:
+        return frozenset({DATA, RESULT})
+    if work.op.state in DECAYING:
+        return frozenset([DATA] * work.op.skips_nan)
+    if not reads_values(work.op) and not (factors and work.op.state in PAIRED):
+        return factors
+    reads_result = RULES[work.op.state].reads_result or work.op.take_sqrt
+    return factors | {OUT, DATA, *[RESULT] * reads_result}

@@ -1,0 +1,101 @@
+"""The groupings of sliding windows, for the gradients of `windows`, `fold` and `rolling`."""
+
+import math
+from typing import Any
+
+from ..._engine.dispatch import invoke
+from ..._engine.namespace import ArrayNamespace
+from ..._model.indexing import Address, Bounds, Form
+from ..._model.reduce_options import WindowOptions
+from ..._model.specs import Shape
+from ..._model.windows import WindowSpec
+from ..fold.fold import FOLD, FoldOptions
+from ..fold.strided import WINDOWS, WindowViewOptions
+from ..reduce.peak_sums import PEAK_SUMS, PeakOptions
+from ..reduce.windows import ROLLING
+from .groupings import SUM, Grouping, Total, scatter_new
+
+
+class _Sliding(Grouping):
+    def __init__(
+        self, xp: ArrayNamespace, shape: Shape, covered: Shape, windows: tuple[WindowSpec, ...]
+    ) -> None:
+        """`covered` is the shape that the windows slide over."""
+        super().__init__(xp, shape)
+        self.covered, self.windows = covered, windows
+        self.axes, self.sizes = tuple(w.axis for w in windows), tuple(w.size for w in windows)
+        self.steps = tuple(w.step for w in windows)
+        self.dilations = tuple(w.dilation for w in windows)
+        pads, padded, inside = [], list(covered), [slice(None)] * len(covered)
+        for w in windows:
+            end = w.before + covered[w.axis]
+            pads.append((w.before, max(int(w.places - end), 0)))
+            padded[w.axis], inside[w.axis] = end + pads[-1][1], slice(w.before, end)
+        self.pads, self.padded, self.inside = tuple(pads), tuple(padded), tuple(inside)
+
+    def _placed(self, y: Any, where: Any, others: float) -> Any:
+        """An array of the padded shape, with `y` at these slices."""
+        address = Address(Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
+        return scatter_new(self.xp, self.padded, address, (), y, ("last", others))
+
+
+class Folded(_Sliding):
+    """The elements are windows, and the results the places that they cover."""
+
+    discards = True
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
+        options = FoldOptions(self.covered, op.name, *geometry, fill=0)
+        return invoke(FOLD, options, data=self.xp.broadcast_to(x, self.shape))
+
+    def spread(self, y: Any) -> Any:
+        y = y if self.padded == self.covered else self._placed(y, self.inside, 0)
+        options = WindowViewOptions(self.sizes, self.steps, self.dilations, self.axes)
+        return invoke(WINDOWS, options, data=y)
+
+
+class Rolled(_Sliding):
+    """The results are windows, so an element is in many. Every step takes linear time."""
+
+    def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
+        options = WindowOptions(name, self.sizes, step, self.axes, align, pad, min_count=0)
+        return invoke(ROLLING, options, data=x)
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        whole = self.xp.broadcast_to(x, self.shape)
+        return self._roll(whole, op.name, self.steps, "valid", self.pads)
+
+    def peaks(self, x: Any) -> Any:
+        """The greatest value of each window; infinity for one that lies wholly in the padding."""
+        found = self._roll(x, "max", self.steps, "valid", self.pads)
+        return self.xp.where(found == found, found, math.inf)
+
+    def _at_ends(self, y: Any, others: float) -> Any:
+        """A padded array with each window's `y` at its last place, and `others` elsewhere."""
+        ends = [slice(None)] * len(self.covered)
+        for w in self.windows:
+            ends[w.axis] = slice(w.size - 1, w.size + (w.windows - 1) * w.step, w.step)
+        return self._placed(y, ends, others)
+
+    def _backwards(self, y: Any, name: str, others: float) -> Any:
+        """For each element, the op `name` of `y` over the windows that hold the element."""
+        return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
+
+    def spread(self, y: Any) -> Any:
+        return self._backwards(y, "sum", 0)
+
+    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+        return x * self.spread(y) - self.spread(mean * y)
+
+    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+        options = PeakOptions(tuple(map(tuple, self.windows)))
+        return invoke(PEAK_SUMS, options, data=self.xp.broadcast_to(ones, self.shape), weights=x)
+
+    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+        # No window's peak is below its elements. So an element can only tie in those of its
+        # windows that have the lowest peak, and the sum is taken over these.
+        leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
+        terms, keys = self._at_ends(y, 0), self._at_ends(-peak, -math.inf)
+        sums = invoke(PEAK_SUMS, PeakOptions(leading), data=terms, weights=keys)
+        return self.xp.where(x == self._backwards(peak, "min", math.inf), sums[self.inside], 0)

@@ -1,0 +1,1 @@
+"""Labels: from keys or bins, and sorted into groups."""

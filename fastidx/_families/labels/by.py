@@ -1,0 +1,60 @@
+"""The labels of an axis that `by` gives to scans and to rolling windows."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..._engine.backends import backend_of
+from ..._engine.memory import extremes_of, to_host
+from ..._model.dtypes import INT64
+from ..._model.indexing import Bounds, Indexing, grouping_of
+from ..._model.operands import SortedLabels
+from ..._model.specs import Array, ArraySpec, Shape
+from .sorting import per_entry
+
+_MOST_LABELS = 2**63 - 1
+# With more labels than both _SPARSE_RATIO for each place and _FEW_LABELS in all, only those that
+# occur get a state.
+_SPARSE_RATIO, _FEW_LABELS = 2, 1024
+
+
+def label_count(who: str, labels: Array, groups: int | None) -> int:
+    """`groups`, or else the largest label plus one. It raises for a negative label."""
+    if groups is not None or not labels.size:
+        return groups or 0
+    least, most = extremes_of(labels)
+    if least >= 0 and most < _MOST_LABELS:
+        return int(most) + 1
+    own = to_host(labels)
+    k = int(np.argmax((own < 0) | (own >= _MOST_LABELS)))
+    raise IndexError(
+        f"{who}: by[{k}] is {own[k]}, but labels must be from 0 to 2**63 - 2. Nothing was "
+        "written.\nFor other keys, or to leave places out, pass fx.factorize(keys)."
+    )
+
+
+@lru_cache(maxsize=64)  # making one takes longer than sorting a few hundred labels
+def _one_axis_of(shape: Shape, count: int) -> Indexing:
+    return grouping_of("", (), ArraySpec(shape, INT64), (count,), 0, Bounds.DROP)
+
+
+def sorted_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array, Array]:
+    """`offsets` and `order` of the groups that occur, on the device of `like`."""
+    if type(by) is SortedLabels:
+        return by.offsets, by.order
+    indexing = _one_axis_of(by.shape, label_count(who, by, groups))
+    return backend_of(like).sort_labels(indexing, by)[1:]
+
+
+def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:
+    """Labels on the host that can index a table of states, and the length of that table.
+
+    Labels that are far larger than their count are renumbered from 0.
+    """
+    labels = by.labels if type(by) is SortedLabels else by
+    count = label_count(who, labels, groups)
+    if count <= max(_SPARSE_RATIO * len(labels), _FEW_LABELS):
+        return labels, count
+    offsets, order = sorted_by(who, by, count, labels)
+    return per_entry(np.empty(len(labels), np.int64), offsets, order), len(offsets) - 1

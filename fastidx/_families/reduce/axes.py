@@ -1,0 +1,190 @@
+"""Reductions over axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._engine.backends import Backend, Kernel, backend_of
+from ..._engine.exact import in_two_passes
+from ..._engine.primitive import Primitive
+from ..._inputs.conversion import as_values
+from ..._model.arguments import as_axes, require_broadcast
+from ..._model.calls import Call, RankAxes, Reduce
+from ..._model.dtypes import (
+    BOOL,
+    FLOAT64,
+    fill_value,
+    is_time,
+    native,
+    require_castable,
+    require_number,
+)
+from ..._model.fills import PASS_FILL
+from ..._model.lengths import surely
+from ..._model.ops import (
+    ABOUT_MEAN,
+    EXTREMES,
+    OPS,
+    ORDER_OPS,
+    Gives,
+    Op,
+    Overflow,
+    Reduction,
+    State,
+    reduction_for,
+)
+from ..._model.reduce_options import AxesOptions
+from ..._model.reducing import bounded
+from ..._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, Specs
+from .check import check_order, check_state, ranking_call, reducing, stacked
+from .comparing import compare_exactly
+
+
+def _beside_initial(reduction: Reduction, initial: Scalar) -> Overflow | None:
+    """The check of a total that also takes in this value."""
+    overflow = reduction.overflow
+    if overflow is None:
+        return None
+    is_small = reduction.state is State.SUM and abs(initial.array().astype(FLOAT64)) < 2.0**61
+    safe = overflow.safe_count // 2 if is_small else -1
+    return overflow._replace(safe_count=safe, watched=False)
+
+
+def _with_initial(
+    who: str, reduction: Reduction, initial: Any, dtype: DType
+) -> tuple[Reduction, DType | None]:
+    value = as_values(who, "initial", initial, dtype)
+    if value.ndim:
+        raise ValueError(f"{who}: initial must be a scalar, but has shape {value.shape}")
+    if is_time(dtype):
+        if not np.can_cast(value.dtype, dtype, "same_kind") or not is_time(value.dtype):
+            raise TypeError(f"{who}: initial has type {value.dtype}, but the result has {dtype}")
+        held = fill_value(who, value[()], native(dtype))
+        overflow = None if np.isnat(value) else _beside_initial(reduction, held)
+        return reduction._replace(initial=held, overflow=overflow), None
+    require_castable(who, "initial", value.dtype, dtype)
+    reduction, limit = bounded(reduction, value.dtype)
+    with np.errstate(over="ignore"):
+        value = value.astype(value.dtype if reduction.cast_to is None else reduction.cast_to)
+    held = Scalar.of(value)
+    return reduction._replace(initial=held, overflow=_beside_initial(reduction, held)), limit
+
+
+def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
+    """Refuse an extreme or its position if a slice, which has `count` values, may be empty."""
+    hint = "; pass initial=" if op.gives is Gives.SAME else ""
+    if surely(count == 0):
+        raise ValueError(f"{who}: the reduced axes of a, of shape {x.data.shape}, are empty{hint}")
+    if hint and x.where is not None:
+        raise ValueError(f"{who}: where may leave a slice empty{hint}")
+
+
+def _check_axes(who: str, shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
+    """The reduced axes, and the shape of the result."""
+    # As in NumPy, a scalar has an axis 0 or -1 to reduce.
+    axes = (
+        ()
+        if not shape and type(axis) is int and axis in (0, -1)
+        else as_axes(who, axis, len(shape))
+    )
+    return axes, tuple(
+        1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes
+    )
+
+
+def _check_where(who: str, x: Specs) -> None:
+    if x.where is not None:
+        if x.where.dtype.kind != "b":
+            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
+        require_broadcast(who, "where", x.where.shape, x.data.shape)
+
+
+def _may_lack_values(x: Specs, count: int) -> bool:
+    """Whether a slice of so many places may have no values, NaN aside."""
+    return x.where is not None or x.data.drops or surely(count == 0)
+
+
+def _fill_advice(who: str, op: Op) -> str:
+    return PASS_FILL if who == "reduce" else f'Call fx.reduce(a, "{op.name}", fill=...) for that'
+
+
+def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | Call[RankAxes]:
+    shape, masked, initial, fill = x.data.shape, x.where is not None, options.initial, options.fill
+    axes, kept = _check_axes(who, shape, options.axis, options.keepdims)
+    count, advice = math.prod(shape[d] for d in axes), _fill_advice(who, op)
+    _check_where(who, x)
+    if initial is not None and not op.takes_initial:
+        raise ValueError(f'{who}: "{op.name}" takes no initial value')
+    if op.state is State.ORDER:
+        lacks = _may_lack_values(x, count)
+        how = check_order(
+            who, x, op, options, may_be_empty=lacks, advice=advice, keyword="the method"
+        )
+        return ranking_call(who, x, kept, how, RankAxes(shape, axes, op, how))
+
+    if options.about_mean and x.weights is not None:
+        op = ABOUT_MEAN[op.name]
+        require_number(who, "mean", x.weights.dtype)
+        require_broadcast(who, "mean", x.weights.shape, shape)
+    weighted = () if options.about_mean else axes  # a given mean broadcasts as in NumPy
+    found, limit = check_state(who, x, op, options, (shape, weighted, kept), watches=True), None
+    lacks_values = _may_lack_values(x, count) or found.reduction.skips_nan
+    reduction = found.with_fill(
+        op, fill, may_be_empty=lacks_values and initial is None, advice=advice
+    )
+    if initial is not None:
+        if fill is not None:
+            raise ValueError(f"{who}: with initial every result has a value, so give no fill")
+        reduction, limit = _with_initial(who, reduction, initial, found.result.dtype)
+    elif fill is None and not x.data.drops and (op.state in EXTREMES or op.gives is Gives.POSITION):
+        _require_values(who, op, x, count)
+    # The states of sums and extremes do not show whether `where` has left them any value.
+    fills = masked and initial is None and (op.state in EXTREMES or fill is not None)
+    return found.call(Reduce(shape, axes, op, reduction, False, None, fills, limit))
+
+
+def _fill_unmasked(work: Reduce, out: Array, a: Any, weights: Any, _: None, where: Array) -> None:
+    """Reduce, and then write the fill wherever `where` has left a slice without values."""
+    assert work.reduction.fill is not None
+    backend, count = backend_of(out), OPS["count"]
+    found = backend.empty(out.shape, BOOL)
+    counting = work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL))
+    backend.reduce(counting, found, a, None, None, where)
+    missing = ~found
+    in_two_passes(backend.reduce, work.reduction)(work, out, a, weights, None, where)
+    backend.copy(out, work.reduction.fill.array(), missing)
+
+
+def _compare_with_initial(work: Reduce, out: Array, *operands: Any) -> None:
+    kernel = backend_of(out).reduce
+    compare_exactly(kernel, kernel, work, out, *operands)
+
+
+def rank_axes(work: RankAxes, out: Array, *operands: Any) -> None:
+    backend_of(out).rank_axes(work, stacked(out, work.ranking), *operands)
+
+
+def select_axes(work: Reduce | RankAxes, backend: Backend) -> Kernel:
+    if isinstance(work, RankAxes):
+        return rank_axes
+    if work.bounded_by is not None:
+        return _compare_with_initial
+    return _fill_unmasked if work.fills_unmasked else in_two_passes(backend.reduce, work.reduction)
+
+
+REDUCE, REDUCE_ABOUT = (
+    Primitive(
+        key,
+        f"out? a {second}? - where?",
+        AxesOptions,
+        reducing(_lower),
+        select_axes,
+        reduces=True,
+        views=(DATA, WEIGHTS),
+        streams=True,
+    )
+    for key, second in (("reduce", "weights"), ("reduce.about", "mean"))
+)
+# For the function that has an op's name.
+BY_NAME = {name: REDUCE.named(name) for name in (*OPS, *ORDER_OPS)}

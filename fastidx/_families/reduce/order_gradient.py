@@ -1,0 +1,65 @@
+"""The gradients of order statistics.
+
+A quantile lies between two sorted values, which share its cotangent by their nearness. Elements
+that tie with one of those share its part evenly, as for an extreme.
+"""
+
+from typing import Any
+
+from ..._engine.dispatch import invoke
+from ..._engine.primitive import Primitive
+from ..._model.order import Ranking, Statistic
+from ..._model.reduce_options import ReduceOptions
+from ..._model.specs import DATA, INDEX, Shape
+from ..gradients.backward import Backward, Gradients, fitted
+from ..gradients.derivatives import Derivative, Members, both
+from ..gradients.groupings import Grouping, present
+
+
+def as_quantile(ranking: Ranking) -> str:
+    """The op that gives any quantile of the same values."""
+    return "nanquantile" if ranking.skips_nan else "quantile"
+
+
+def of_ranking(
+    step: Backward,
+    ranking: Ranking,
+    grouping: Grouping,
+    table: Shape,
+    forward: tuple[Primitive[Any], ReduceOptions],
+    live: Any = None,
+) -> Gradients:
+    """`table` is the shape of one quantile's results, as `grouping` has them.
+
+    `forward` is a primitive that makes those, with the options of its grouping.
+    """
+    xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(ranking.q)
+
+    def stacked(y: Any) -> Any:
+        return step.wide(y).reshape((count, *table))
+
+    def part(name: str) -> Any:
+        primitive, options = forward
+        own = options._replace(q=ranking.q, interpolation=ranking.method.name.lower(), part=name)
+        index, where = step.operands[INDEX:]
+        return stacked(invoke(primitive, own, data=data, index=index, where=where))
+
+    x = xp.broadcast_to(fitted(step.wide(data), shape), shape)
+    live = fitted(both(live, present(data)), shape)
+    live = both(live, x == x) if ranking.skips_nan else live
+    if grouping.discards:
+        live = both(live, grouping.in_a_result(table))
+    g = stacked(step.g)
+    if ranking.statistic is Statistic.MODE:
+        neighbours = [(stacked(step.result), g)]
+    else:
+        share = part("SHARE")
+        share = xp.where(share == share, share, 0)
+        neighbours = [(part("LOW"), g * (1 - share)), (part("HIGH"), g * share)]
+    total = xp.full((), 0, g.dtype)
+    for values, cotangents in neighbours:
+        for k in range(count):
+            derivative = Derivative(xp, [Members(grouping, x, live)], cotangents[k])
+            derivative.result = values[k]
+            total = total + derivative.extreme(1)[0]
+    return step.share(DATA, shape, xp.broadcast_to(total, shape))

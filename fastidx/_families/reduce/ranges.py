@@ -1,0 +1,136 @@
+"""Reductions over ranges that may overlap: windows by key or by time, and segments with stops."""
+
+import sys
+from typing import Any
+
+from ..._engine.backends import CPU, Backend, Kernel, backend_of
+from ..._engine.primitive import Index, Primitive
+from ..._engine.unfilled import refuse_entry
+from ..._model.arguments import as_axes, as_integers
+from ..._model.calls import Call, RangeReduce
+from ..._model.dtypes import BOOL
+from ..._model.fills import Fill, given_or_gap, identity_of, no_label
+from ..._model.operands import Ranges
+from ..._model.ops import Op, State, Use
+from ..._model.order import Ranking
+from ..._model.ranges import Marks, Reach, as_length, check_by, check_line
+from ..._model.reduce_options import WindowOptions
+from ..._model.specs import Array, Shape, Specs
+from ..._model.windows import as_border, as_pads
+from .check import check_order, check_state, ranking_call, reducing, stacked
+from .listing import groups_of, ranges_of, windows_of
+from .windows import check_min_count, check_windows, short_result
+
+
+def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
+    name, (_, _, step, axis, align, pad, *_) = "on" if options.measured else "by", options
+    axes = as_axes(who, axis, len(shape))
+    if len(axes) != 1:
+        raise ValueError(f"{who}: {name} goes with one axis, but there are {len(axes)}; pass axis=")
+    if as_integers(who, "step", step) != (1,) or any(as_pads(who, pad, 1)[0]):
+        raise ValueError(
+            f"{who}: {name} keeps the length of the axis, so it takes no step and no pad"
+        )
+    if name == "on" and align != "trailing":
+        raise ValueError(f'{who}: on needs align="trailing", not {align!r}')
+    if align == "valid":
+        raise ValueError(
+            f'{who}: by keeps the length of the axis, so align must be "trailing", "center" '
+            'or "leading"'
+        )
+    return axes[0]
+
+
+def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[RangeReduce]:
+    shape, fill, grouped, groups = x.data.shape, options.fill, options.grouped, options.groups
+    axis, measured = _rolled_axis(who, shape, options), options.measured
+    if grouped:
+        check_by(who, x.index[0] if measured else x.index, axis, shape[axis])
+    if measured:
+        if as_border(who, options.border):
+            raise ValueError(f"{who}: a window by on has no pads, so it takes no border")
+        length = as_length(who, options.size, x.index[-1].dtype)
+        check_line(who, "on", x.index[-1], axis, shape[axis])
+        reach = Reach(
+            Marks.MEASURED, length, grouped=grouped, groups=groups, has_nat=options.has_nat
+        )
+    else:
+        (spec,), _, border = check_windows(who, shape, options._replace(step=1, axis=axis, pad=0))
+        reach = Reach(Marks.COUNTED, spec.size, spec.before, border, grouped, groups)
+    least, options = check_min_count(who, x, op, options, sys.maxsize // 2)
+    if op.state is State.ORDER:
+        ranking = check_order(who, x, op, options, min_count=least, may_be_empty=least > 1)
+        unlabelled = given_or_gap(who, fill, ranking.dtype)
+        work = RangeReduce(shape, axis, reach, op, ranking, unlabelled=unlabelled)
+        return ranking_call(who, x, shape, ranking, work)
+    found = check_state(who, x, op, options, (shape, range(0), shape))
+    written = found.result.dtype
+    short = short_result(who, op, written, fill, least > 1 or found.reduction.skips_nan)
+    if not least and op.empty is not None:
+        short = Fill(identity_of(op, written))
+    reduction = found.reduction._replace(**short._asdict())
+    unlabelled = given_or_gap(who, fill, written)
+    return found.call(RangeReduce(shape, axis, reach, op, reduction, max(least, 1), unlabelled))
+
+
+def _unlabelled(work: RangeReduce, out: Array, targets: Array | None) -> Array | None:
+    """A mask of the places of `out` that are none of the `targets`; None if there is none."""
+    axis = work.axis - len(work.shape)
+    if targets is None or len(targets) == out.shape[axis]:
+        return None
+    mask = backend_of(out).empty((out.shape[axis],), BOOL)
+    mask[...] = True
+    mask[targets] = False
+    if work.unlabelled is None:
+        refuse_entry(no_label("rolling", out.dtype), mask)
+    return mask[(..., *[None] * (-1 - axis))]
+
+
+def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
+    """This comes last, so that nothing is written if a kernel lacks memory."""
+    assert work.unlabelled is not None
+    backend_of(out).copy(out, work.unlabelled.array(), unlabelled)
+
+
+def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
+    backend, how, unlabelled = backend_of(out), work.how, _unlabelled(work, out, ranges.targets)
+    if type(how) is Ranking:
+        backend.rank_ranges(work, stacked(out, how), values, weights, ranges, None)
+    else:
+        backend.reduce_ranges(work, out, values, weights, ranges, None)
+    if unlabelled is not None:
+        _fill(work, out, unlabelled)
+
+
+def reduce_ranges(
+    work: RangeReduce, out: Array, values: Any, weights: Any, index: Any, _: None
+) -> None:
+    run_ranges(work, out, values, weights, ranges_of(work, index, out))
+
+
+def _roll_on_gpu(work: RangeReduce, out: Array, a: Any, _: None, index: Any, where: None) -> None:
+    """In one launch if the windows are short, and otherwise as any other ranges."""
+    reach, (offsets, order) = work.reach, groups_of(work, index, out)
+    timed = windows_of(reach, index, offsets, order) if reach.marks is Marks.MEASURED else None
+    unlabelled = _unlabelled(work, out, order)
+    if not backend_of(out).roll_groups(work, out, a, offsets, order, timed and timed.starts):
+        run_ranges(work, out, a, None, timed or windows_of(reach, index, offsets, order))
+    elif unlabelled is not None:
+        _fill(work, out, unlabelled)
+
+
+def _select(work: RangeReduce, backend: Backend) -> Kernel:
+    return reduce_ranges if backend is CPU or type(work.how) is Ranking else _roll_on_gpu
+
+
+ROLLING_RANGES = Primitive(
+    "rolling.ranges",
+    "out? a - by -",
+    WindowOptions,
+    reducing(_lower, use=Use.ROLLING),
+    _select,
+    reduces=True,
+    lengths="groups",
+    index=Index.TUPLE | Index.PLAN,
+    labels=True,
+)

@@ -1,0 +1,102 @@
+"""The gradients of scans, which are scans in the other direction."""
+
+import math
+from typing import Any
+
+from ..._engine.dispatch import invoke
+from ..._engine.namespace import ArrayNamespace
+from ..._model.calls import Scan
+from ..._model.operands import SortedLabels
+from ..._model.ops import State
+from ..._model.specs import DATA, INDEX
+from ..gradients.backward import Backward, Gradients, rule
+from ..gradients.derivatives import Derivative, Members, both
+from ..gradients.groupings import SUM, Grouping, Total
+from .scan import DECAYED_SUMS, SCAN, ScanOptions
+
+_UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, where it is not 0
+
+
+def _scan(x: Any, op: str, axis: int, reverse: bool, labels: Any, groups: int | None) -> Any:
+    options = ScanOptions(op, axis, reverse, groups=groups, fill=_UNLABELLED.get(op, 0))
+    return invoke(SCAN, options, data=x, index=labels)
+
+
+class Scanned(Grouping):
+    """An element is in the result at its own place, and in all later ones of its group."""
+
+    def __init__(self, xp: ArrayNamespace, work: Scan, by: Any) -> None:
+        super().__init__(xp, work.shape)
+        self.work, self.labels = work, by.labels if type(by) is SortedLabels else by
+
+    def _along(self, x: Any, op: str, backwards: bool = False) -> Any:
+        work, whole = self.work, self.xp.broadcast_to(x, self.shape)
+        return _scan(whole, op, work.axis, work.reverse != backwards, self.labels, work.groups)
+
+    def decayed(self, x: Any, backwards: bool = False) -> Any:
+        work, whole = self.work, self.xp.broadcast_to(x, self.shape)
+        own = work.axis, work.reverse != backwards, work.alpha
+        options = ScanOptions("decayedsum", *own, groups=work.groups, fill=0)
+        return invoke(DECAYED_SUMS, options, data=whole, index=self.labels)
+
+    def labelled(self) -> Any:
+        """Which places are in a group; None for all."""
+        if self.labels is None or self.work.groups is None:
+            return None
+        return self._along(self.xp.full((), True, self.xp.boolean), "any")
+
+    def total(self, x: Any, op: Total = SUM) -> Any:
+        return self._along(x, op.name)
+
+    def spread(self, y: Any) -> Any:
+        return self._along(y, "sum", backwards=True)
+
+    def ranks(self) -> Any:
+        rising = super().ranks()
+        return math.prod(self.shape) - 1 - rising if self.work.reverse else rising
+
+    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+        return x * self.spread(y) - self.spread(mean * y)
+
+    def _within_plateaus(self, x: Any, terms: Any, backwards: bool) -> Any:
+        """Running sums that start again wherever `x` reaches a new peak."""
+        xp, axis, shape = self.xp, self.work.axis, self.shape
+        inner, found = shape[axis + 1 :], self._along(x, "argmax")
+        places = xp.numbers((shape[axis], *[1] * len(inner)))
+        peaks = xp.where(found < 0, -1, super().ranks() + (found - places) * math.prod(inner))
+        size, reverse = math.prod(shape), self.work.reverse != backwards
+        flat = xp.broadcast_to(terms, shape).reshape((size,))
+        return _scan(flat, "sum", 0, reverse, peaks.reshape((size,)), size).reshape(shape)
+
+    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+        return self._within_plateaus(x, self.xp.where(x == peak, ones, 0), backwards=False)
+
+    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+        return self.xp.where(x == peak, self._within_plateaus(x, y, backwards=True), 0)
+
+
+def _of_ewm(step: Backward, grouping: Scanned, live: Any) -> Any:
+    xp, g = step.xp, step.wide(step.g)
+    if grouping.work.op.skips_nan:
+        x = step.wide(step.operands[DATA])
+        live = both(live, x == x)
+        # In a gap the mean stays as it was at the last value, where the weights are at least 1.
+        (g,) = Derivative(xp, [Members(grouping, None, live)], g).chosen(last=True)
+    one = xp.full((), 1, g.dtype)
+    if live is None:
+        return grouping.decayed(g / grouping.decayed(one), backwards=True)
+    weights = xp.where(live, grouping.decayed(xp.where(live, one, 0)), 1)
+    return xp.where(live, grouping.decayed(g / weights, backwards=True), 0)
+
+
+@rule.register
+def _of_scan(work: Scan, step: Backward) -> Gradients:
+    grouping, state = Scanned(step.xp, work, step.operands[INDEX]), work.op.state
+    if state is State.LOGSUMEXP:
+        raise TypeError(f'{step.call.who}: "logsumexp" has no gradient as a scan')
+    if state is State.DECAYEDSUM:
+        return step.share(DATA, work.shape, grouping.decayed(step.g, backwards=True))
+    if state is State.EWM:
+        return step.share(DATA, work.shape, _of_ewm(step, grouping, grouping.labelled()))
+    is_sum = state is State.SUM and not work.op.skips_nan  # whose adjoint is 0 without a label
+    return step.of_reduction(grouping, None if is_sum else grouping.labelled())[0]

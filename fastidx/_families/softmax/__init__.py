@@ -1,0 +1,1 @@
+"""Softmax by group and by segment."""

@@ -1,0 +1,42 @@
+// Rolling windows: chooses among the strategies in rolling/.
+#include "../core/stored.h"
+#include "strategies.h"
+
+namespace fx {
+namespace {
+
+// A filter would spend as long on the two ends of such a line as on the rest. It still wins with
+// one pass, and with narrow lanes.
+bool is_short_padded_line(const Trimmed& spec, i64 results, i64 item) {
+  const bool padded = spec.before > 0 || (spec.count - 1) * spec.step + spec.size > spec.length;
+  return padded && results == spec.count && spec.length <= kShortPaddedLine &&
+         spec.size > kDirectTaps && item >= 4;
+}
+
+}  // namespace
+
+i64 state_size(const Reduction& what) { return wide_reducer(what).state_size; }
+
+bool roll_at_once(const Array& out, const Array& a, const Windows& windows, const Reduction& what) {
+  if (out.size() == 0) return true;
+  // Along several axes a filter is tried first, since each axis leaves it less data for the next.
+  // Along one axis it has no such advantage.
+  return windows.axes == 1
+             ? roll_by_reducing(out, a, windows, what) || roll_by_filter(out, a, windows, what)
+             : roll_by_filter(out, a, windows, what) || roll_by_reducing(out, a, windows, what);
+}
+
+void roll(const Array& out, const Array& a, const WindowSpec& spec, const RollingPass& pass,
+          const Reduction& what) {
+  if (out.size() == 0) return;
+  const Trimmed trimmed(spec, a.shape[spec.axis], out.shape[spec.axis]);
+  if (is_short_padded_line(trimmed, out.size(), a.type.size) &&
+      roll_short_lines(out, a, trimmed, pass, what))
+    return;
+  if (!pass.of_states && !pass.to_states &&
+      roll_at_once(out, a, {&spec, 1, Border::none, pass.min_count}, what))
+    return;
+  roll_by_scans(out, a, trimmed, pass, what);
+}
+
+}  // namespace fx

@@ -34,11 +34,11 @@ class BadIndex(IndexError):
     """Some index is out of range; `find_bad_index` tells which."""
 
 
-class Doubt(ArithmeticError):
+class NeedsSlowPass(ArithmeticError):
     """A fast pass cannot vouch for a result: that of an exact sum, or of a sum of small integers."""
 
 
-k.bad_index_error, k.doubt_error = <void*>BadIndex, <void*>Doubt
+k.bad_index_error, k.doubt_error = <void*>BadIndex, <void*>NeedsSlowPass
 MAX_THREADS = k.kMaxThreads
 UNLIMITED = k.kUnlimited
 cdef object Binned = _Binned, SortedLabels = _SortedLabels

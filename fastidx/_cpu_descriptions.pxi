@@ -155,7 +155,7 @@ cdef class Described:
         self.it.how.take_sqrt, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
         self.it.to_states = reduction.to_states
         if reduction.exact is not None:
-            self.it.how.narrow, self.it.rehearses = reduction.exact.narrow, reduction.exact.rehearses
+            self.it.how.narrow, self.it.dry_run = reduction.exact.narrow, reduction.exact.dry_run
         describe_scalar(&self.it.initial, reduction.initial)
         describe_scalar(&self.it.fill, reduction.fill)
 

@@ -43,7 +43,7 @@ cdef object copy_of(const void* data, i64 count, dtype):
 
 
 cdef class Factorizer:
-    """Gives keys their codes, a chunk at a time; keys/factorize.h describes it."""
+    """ResultKind keys their codes, a chunk at a time; keys/factorize.h describes it."""
     cdef k.Factorizer* it
 
     def __cinit__(self, u64 seed, i64 most):

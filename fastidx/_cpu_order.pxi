@@ -1,18 +1,18 @@
 # Order statistics. `out` has a first axis with a place for each quantile.
 
-cdef class DescribedRanking:
-    """The C++ form of a Ranking. It points into the Python one's scalars, and so keeps that alive."""
-    cdef k.Ranking it
+cdef class DescribedOrder:
+    """The C++ form of an OrderSpec. It points into the Python one's scalars, and so keeps that alive."""
+    cdef k.OrderSpec it
     cdef vector[double] q
-    cdef object ranking
+    cdef object order_spec
 
-    def __cinit__(self, ranking):
-        self.ranking, self.q = ranking, ranking.q
-        self.it.statistic, self.it.method = <k.Statistic><int>ranking.statistic, <k.Interpolation><int>ranking.method
-        self.it.q, self.it.quantiles, self.it.min_count = self.q.data(), self.q.size(), ranking.min_count
-        self.it.skips_nan, self.it.has_nat = ranking.skips_nan, ranking.has_nat
-        describe_scalar(&self.it.fill, ranking.fill)
-        describe_scalar(&self.it.nan, ranking.nan)
+    def __cinit__(self, order_spec):
+        self.order_spec, self.q = order_spec, order_spec.q
+        self.it.statistic, self.it.method = <k.Statistic><int>order_spec.statistic, <k.Interpolation><int>order_spec.method
+        self.it.q, self.it.quantiles, self.it.min_count = self.q.data(), self.q.size(), order_spec.min_count
+        self.it.skips_nan, self.it.has_nat = order_spec.skips_nan, order_spec.has_nat
+        describe_scalar(&self.it.fill, order_spec.fill)
+        describe_scalar(&self.it.nan, order_spec.nan)
 
 
 cdef inline u64 axes_from(int first, int count) noexcept:
@@ -29,11 +29,11 @@ cdef int describe_ranges(k.Ranges* to, ranges) except -1:
     return 0
 
 
-def rank_axes(work, out, a, weights, index, where, /):
+def order_axes(work, out, a, weights, index, where, /):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
-    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    cdef DescribedOrder how = DescribedOrder(work.order_spec)
     cdef u64 reduced = 0
     describe_shape(&whole, work.shape)
     set_axis_bits(&reduced, <tuple>work.axes)
@@ -44,12 +44,12 @@ def rank_axes(work, out, a, weights, index, where, /):
         k.rank_slices(to, reduced if to.ndim > whole.ndim else 0, whole, reduced, NULL, data, how.it)
 
 
-def rank_groups(work, out, values, weights, ranges, where, /):
+def order_groups(work, out, values, weights, ranges, where, /):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
     cdef k.Ranges groups
-    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    cdef DescribedOrder how = DescribedOrder(work.order_spec)
     indexing = work.indexing
     cdef u64 slots = axes_from(indexing.axis, indexing.axes), entries = axes_from(indexing.axis, indexing.entry_dims)
     describe_shape(&whole, indexing.shape)
@@ -60,29 +60,29 @@ def rank_groups(work, out, values, weights, ranges, where, /):
         k.rank_slices(to, slots, whole, entries, &groups, data, how.it)
 
 
-def rank_ranges(work, out, values, weights, ranges, where, /):
+def order_ranges(work, out, values, weights, ranges, where, /):
     cdef k.Array to
     cdef k.Shape whole
     cdef k.Input data
     cdef k.Ranges own
-    cdef DescribedRanking how = DescribedRanking(work.how)
+    cdef DescribedOrder how = DescribedOrder(work.how)
     cdef int axis = work.axis
     describe_shape(&whole, work.shape)
     describe(to, out)
     describe_ranges(&own, ranges)
     held = describe_data(&data.values, values)
     with nogil:
-        k.rank_ranges(to, whole, axis, own, data, how.it)
+        k.order_ranges(to, whole, axis, own, data, how.it)
 
 
-def rank_windows(work, out, a, weights, index, where, /):
+def order_windows(work, out, a, weights, index, where, /):
     cdef k.Array to, source
     cdef k.WindowSpec along[64]
     cdef k.Windows windows
-    cdef DescribedRanking how = DescribedRanking(work.ranking)
+    cdef DescribedOrder how = DescribedOrder(work.order_spec)
     describe(to, out)
     describe(source, a)
     describe_each_window(along, work.windows)
     windows.specs, windows.axes, windows.border = along, len(work.windows), <k.Border><int>work.border
     with nogil:
-        k.rank_windows(to, source, windows, how.it)
+        k.order_windows(to, source, windows, how.it)

@@ -37,7 +37,7 @@ def reduce_ranges(work, out, values, weights, ranges, where, /):
     describe_shape(&whole, work.shape)
     describe(to, out)
     describe_ranges(&own, ranges)
-    own.origin, own.before = <k.Origin><int>work.reach.origin, work.reach.before
+    own.origin, own.before = <k.Origin><int>work.range_spec.origin, work.range_spec.before
     held = describe_input(&data, what, values, weights, None)
     with nogil:
         k.reduce_ranges(to, whole, axis, own, data, op, what.it, min_count)
@@ -55,13 +55,13 @@ def count_windows(offsets, i64 size, i64 before):
     return starts, stops
 
 
-def measure_windows(offsets, order, on, reach):
+def measure_windows(offsets, order, on, range_spec):
     cdef k.Groups groups
     cdef k.Array times, length
-    cdef bint has_nat = reach.has_nat
+    cdef bint has_nat = range_spec.has_nat
     describe_groups(&groups, None, offsets, order)
     describe(times, on)
-    size = reach.length
+    size = range_spec.length
     describe_scalar(&length, size)
     starts = np.empty(groups.offsets[groups.count], INT64)
     cdef i64* to = integers(starts)

@@ -87,7 +87,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         Kind domain, cast_to
         FinishOptions how
         Array initial, fill, start
-        flag to_states, rehearses
+        flag to_states, dry_run
         i64 first_position
         JointPass* joint
     cppclass WindowSpec:
@@ -118,7 +118,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         pass
     enum class Interpolation:
         pass
-    cppclass Ranking:
+    cppclass OrderSpec:
         Statistic statistic
         Interpolation method
         const double* q
@@ -137,9 +137,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void reduce_ranges(Array&, Shape&, int, Ranges&, Input&, const char*, Reduction&, i64) except +raise_current
     void count_windows(i64*, i64*, Groups&, i64, i64) except +raise_current
     void measure_windows(i64*, Groups&, Array&, Array&, flag) except +raise_current
-    void rank_slices(Array&, u64, Shape&, u64, Ranges*, Input&, Ranking&) except +raise_current
-    void rank_ranges(Array&, Shape&, int, Ranges&, Input&, Ranking&) except +raise_current
-    void rank_windows(Array&, Array&, Windows&, Ranking&) except +raise_current
+    void rank_slices(Array&, u64, Shape&, u64, Ranges*, Input&, OrderSpec&) except +raise_current
+    void order_ranges(Array&, Shape&, int, Ranges&, Input&, OrderSpec&) except +raise_current
+    void order_windows(Array&, Array&, Windows&, OrderSpec&) except +raise_current
     void scan(Array&, Array&, Scan&, Reduction&) except +raise_current
     i64 scan_state_size(const char*, Reduction&) except +raise_current
     flag resolve_small(i64*, Array&, Indexing&) except +raise_current

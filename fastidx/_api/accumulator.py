@@ -29,7 +29,7 @@ from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.operands import View, map_leaves
-from .._model.ops import ORDER_OPS, POSITIONAL, Gives, State, moves_words
+from .._model.ops import ORDER_OPS, POSITIONAL, ResultKind, State, picks_non_numeric
 from .._model.reduce_options import GroupOptions, as_ops, require_ddof_used
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
@@ -124,7 +124,7 @@ class Accumulator:
         options = GroupOptions(**self._settings._asdict() | own)
         whole = Request(self._primitive, (None, values, weights, index, None), options)
         requests = [
-            as_words(request) if moves_words(op, _type_of(values)) else request
+            as_words(request) if picks_non_numeric(op, _type_of(values)) else request
             for op, request in zip(self._ops, as_arrays(whole.for_each_op())[0], strict=True)
         ]
         return [request.check() for request in requests], requests
@@ -143,7 +143,7 @@ class Accumulator:
             shape, reduced = work.shape, range(work.axes[0], work.axes[0] + 1)
         else:
             shape, reduced = work.indexing.shape, work.indexing.entry_axes
-        shape, product = shape[:-1] if moves_words(self._ops[0], dtype) else shape, None
+        shape, product = shape[:-1] if picks_non_numeric(self._ops[0], dtype) else shape, None
         for request in requests:
             _, own, weights, *_ = request.operands
             if weights is not None:
@@ -215,14 +215,14 @@ class Accumulator:
             for role, x in enumerate((None, values, weights, index))
         ]
         framework = adapters.framework_of(values)
-        _, values, weights, index = (map_leaves(_at_hand, role, x) for role, x in enumerate(given))
+        _, values, weights, index = (map_leaves(_concrete, role, x) for role, x in enumerate(given))
         values = values if type(values) is View else self._contents(values)
         calls, requests = self._checked(values, weights, index, bounds, self._settings.axis)
         form = self._form_of(calls[0].work, _type_of(values), requests)
         kept = axes[: len(form.before)] + axes[len(axes) - len(form.after) :] if axes else ()
-        homes = [host.gpu_array(self._primitive, request.operands) for request in requests]
-        backend = CPU if homes[0] is None else backend_of(homes[0])
-        with self._lock, device_of(homes[0]):
+        device_likes = [host.gpu_array(self._primitive, request.operands) for request in requests]
+        backend = CPU if device_likes[0] is None else backend_of(device_likes[0])
+        with self._lock, device_of(device_likes[0]):
             now = self._settled()
             if now is None:
                 states = [
@@ -233,7 +233,7 @@ class Accumulator:
             if kept or groups:
                 origin = joined_origin(_WHO, now.origin, Origin(kept, groups), "this batch")
                 now = now._replace(origin=origin)
-            now = _beside(now, homes[0])
+            now = _beside(now, device_likes[0])
             self._progress = run_passes(
                 lambda: _advanced(now, calls, requests),
                 lambda: _advanced(_in_fixed_point(now, calls), calls, requests),
@@ -304,12 +304,12 @@ class Accumulator:
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)
             finish_states(out, states, call.work.reduction, OutMode.OVERWRITTEN)
-        if now.form.gaps and op.gives is Gives.TOTAL and out.dtype == FLOAT64:
+        if now.form.gaps and op.result_kind is ResultKind.TOTAL and out.dtype == FLOAT64:
             # Each batch was checked alone, but together they may have passed what floats hold.
             totals = abs(to_host(out)[to_host(states)[..., -1] >= 0])
             largest = float(np.fmax.reduce(totals, initial=1))
             require_exact_total(_WHO, "values", largest, op.state is State.PROD)
-        if moves_words(op, now.form.dtype):
+        if picks_non_numeric(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
             empty = states[..., 0, -1] < 0
             if fill is not None:
@@ -424,7 +424,7 @@ def _groups_of(index: Any) -> tuple[Any, ...]:
     )
 
 
-def _at_hand(array: Any) -> Any:
+def _concrete(array: Any) -> Any:
     """A framework's array as a NumPy or CuPy array."""
     adapter = adapters.adapter_of(array)
     if adapter is None:

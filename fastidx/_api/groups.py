@@ -5,7 +5,7 @@ from typing import Any
 from numpy import ndarray
 
 from .._engine.dispatch import dispatch
-from .._families.labels.sorting import measured
+from .._families.labels.sorting import inferred_size
 from .._families.reduce.groups import GROUP_REDUCE
 from .._families.reduce.segments import SEGMENT_RANGES, SEGMENT_REDUCE
 from .._families.softmax.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
@@ -68,7 +68,7 @@ def group_reduce(
         require_aligned_labels(GROUP_REDUCE, (None, values, weights, index, None), axis)
         index, size, bounds = as_groups("group_reduce", index, size, bounds)
     elif size is None:
-        size = measured("group_reduce", index, bounds)
+        size = inferred_size("group_reduce", index, bounds)
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, size, axis, fill, ddof, dtype, bounds, method, weak, q, interpolation)
     return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
@@ -156,7 +156,7 @@ def group_softmax(
         require_aligned_labels(GROUP_SOFTMAX, (None, values, None, index, None), axis)
         index, size, bounds = as_groups("group_softmax", index, size, bounds)
     elif size is None:
-        size = measured("group_softmax", index, bounds)
+        size = inferred_size("group_softmax", index, bounds)
     return dispatch(GROUP_SOFTMAX, (out, values, None, index, None), (size, axis, bounds))
 
 

@@ -37,7 +37,7 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
     is_plain = type(values) in (int, np.ndarray) or is_cupy(values)
     if len(axes) == len(codes) == 1 and type(codes[0]) is Binned and is_plain:
         values = values if type(values) is int else np.moveaxis(values, axes[0], -1)
-        index = codes[0].of(np.moveaxis(codes[0].at_hand().values, axes[0], -1))
+        index = codes[0].of(np.moveaxis(codes[0].concrete().values, axes[0], -1))
         return invoke(HISTOGRAM_ALONG, LineOptions(*sizes), data=values, index=index)
     # Otherwise each line's place is one more label.
     kept = [d for d in range(len(shape)) if d not in axes]

@@ -13,7 +13,7 @@ from .._engine.primitive import Primitive
 from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
 from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
 from .._families.labels.factorize import Coded, factorize_columns
-from .._families.labels.sorting import measured
+from .._families.labels.sorting import inferred_size
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
 from .._inputs.contents import EXACT_INTEGERS, POSITIONS
 from .._inputs.conversion import as_zoned, is_python, read
@@ -24,8 +24,8 @@ from .._inputs.zones import Zone, in_utc, require_same_zone, with_zone, zone_of_
 from .._model.arguments import as_axis, as_size, is_several
 from .._model.bins import bin_count, edges_of, thresholds_of
 from .._model.dtypes import FLOAT64, INT64
-from .._model.indexing import Bounds, Form, as_bounds, require_axes, require_size_for_each
-from .._model.lengths import NotAtHand, differ
+from .._model.indexing import Bounds, IndexKind, as_bounds, require_axes, require_size_for_each
+from .._model.lengths import NotConcrete, differ
 from .._model.operands import Binned, HoldsArrays, Operands
 from .parameters import documented
 
@@ -146,7 +146,7 @@ def _restored(state: dict[str, Any]) -> Labels:
         raise ValueError("its keys or edges do not fit its size")
     if axes and tuple(axis.length for axis in axes) != tuple(codes.shape):
         raise ValueError("its axes do not fit its codes")
-    values = host.at_hand("Labels", "codes", codes) if hasattr(codes, "shape") else np.array(None)
+    values = host.concrete("Labels", "codes", codes) if hasattr(codes, "shape") else np.array(None)
     if values is not None:  # as those of Dask are not
         if values.dtype.kind != "i":
             raise ValueError("its codes are no signed integers")
@@ -201,10 +201,12 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
             codes.append(part)
         elif grouping:
             mode = Bounds.LABELS if bounds == "raise" else bounds
-            options = ResolveOptions(Form.LABELS, 0, mode, (size,))
+            options = ResolveOptions(IndexKind.LABELS, 0, mode, (size,))
             codes.append(invoke(RESOLVE_LABELS, options, index=part))
         else:
-            codes.append(invoke(RESOLVE, ResolveOptions(Form.AXIS, 0, bounds, (size,)), index=part))
+            codes.append(
+                invoke(RESOLVE, ResolveOptions(IndexKind.AXIS, 0, bounds, (size,)), index=part)
+            )
     as_bounds(who, bounds)
     return tuple(codes) if type(index) is tuple else codes[0]
 
@@ -214,9 +216,9 @@ def as_groups(who: str, index: Any, size: Any, bounds: Any) -> tuple[Any, Any, s
     parts = index if type(index) is tuple else (index,)
     sizes = [] if size is None else list(as_size(who, plain_option(who, "size", size)))
     for part in parts if size is None else ():
-        found = (part._size,) if type(part) is Labels else measured(who, part, bounds)
+        found = (part._size,) if type(part) is Labels else inferred_size(who, part, bounds)
         if found is None:
-            raise NotAtHand(f"{who}: size must be given for the plain arrays among the labels")
+            raise NotConcrete(f"{who}: size must be given for the plain arrays among the labels")
         sizes.append(found[0])
     require_size_for_each(who, size, len(sizes), len(parts))
     return _as_codes(who, index, sizes, bounds, True), tuple(sizes), "drop"
@@ -270,9 +272,9 @@ def factorize(keys: Any, *, sort: bool = True) -> Labels:
 
 def _values_of(who: str, name: str, array: Any, advice: str) -> Any:
     """A framework's array as a NumPy or CuPy array."""
-    values = host.at_hand(who, name, array)
+    values = host.concrete(who, name, array)
     if values is None or values.shape != tuple(array.shape):
-        raise NotAtHand(f"{who}: {name} is lazy or traced, so {advice}")
+        raise NotConcrete(f"{who}: {name} is lazy or traced, so {advice}")
     return values
 
 

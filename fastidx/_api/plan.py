@@ -8,15 +8,15 @@ import numpy as np
 
 from .._engine import adapters
 from .._engine.backends import backend_of, device_of
-from .._engine.host import at_hand, plan_at_hand
+from .._engine.host import concrete, concrete_plan
 from .._engine.memory import dense_copy
 from .._engine.options import plain_option
 from .._engine.plans import checked_groups
 from .._families.labels.sorting import (
+    inferred_size,
     inverse_of,
     is_in_order,
     label_type,
-    measured,
     per_entry,
     sort_labels,
 )
@@ -57,7 +57,7 @@ class Plan(HoldsArrays):
             index, size, bounds = as_groups("plan", index, size, bounds)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
-            labels = at_hand("plan", "index", part)
+            labels = concrete("plan", "index", part)
             if labels is None or (adapters.framework_of(part) and labels.shape != part.shape):
                 raise TypeError(
                     "plan: it needs the values of the index, so make the plan outside jit and "
@@ -65,7 +65,7 @@ class Plan(HoldsArrays):
                 )
             parts.append(labels)
         size = (
-            measured("plan", tuple(parts), bounds)
+            inferred_size("plan", tuple(parts), bounds)
             if size is None
             else plain_option("plan", "size", size)
         )
@@ -123,16 +123,16 @@ class Plan(HoldsArrays):
 
     @cached_property
     def _inverse(self) -> Array:
-        return inverse_of(self._at_hand())
+        return inverse_of(self._concrete())
 
-    def _at_hand(self) -> SortedLabels:
-        return self._operand if self._operand.checked else plan_at_hand("Plan", self._operand)
+    def _concrete(self) -> SortedLabels:
+        return self._operand if self._operand.checked else concrete_plan("Plan", self._operand)
 
     def __repr__(self) -> str:
         return f"Plan(shape={self.shape}, size={self.size}, bounds={self.bounds!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        own = self._at_hand()
+        own = self._concrete()
         head = {"format": _FORMAT, "size": own.sizes, "bounds": own.bounds, "shape": self.shape}
         head["of_labels"] = self._of_labels
         arrays = (getattr(own, name) for name in _STORED)
@@ -211,5 +211,5 @@ def _plan(index: Any, size: Any, bounds: str) -> Plan:
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
     if made._framework is not None:
-        made._twin = getattr(adapters, made._framework).twin_of(made._operand)
+        made._framework_plan = getattr(adapters, made._framework).framework_plan(made._operand)
     return made

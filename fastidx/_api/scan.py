@@ -19,7 +19,7 @@ def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
     if type(by) is Labels:
         return by._index, by._size
     if type(plan := unwrap(by)) is SortedLabels:
-        return (by._twin or plan).labels if plain else by, math.prod(plan.sizes)
+        return (by._framework_plan or plan).labels if plain else by, math.prod(plan.sizes)
     if type(by) is tuple and any(hasattr(x, "__len__") or type(x) is Labels for x in by):
         raise TypeError(f"{who}: by must be one array of labels; fx.factorize makes one of a tuple")
     return list(by) if type(by) is tuple else by, None

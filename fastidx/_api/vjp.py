@@ -101,9 +101,9 @@ def request_of(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> 
     ) -> Request:
         return Request(primitive, operands, primitive.parse(options))
 
-    twin = FunctionType(function.__code__, function.__globals__ | {"dispatch": noted})
-    twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    return cast(Request, twin(*args, **keywords))
+    copy = FunctionType(function.__code__, function.__globals__ | {"dispatch": noted})
+    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return cast(Request, copy(*args, **keywords))
 
 
 def _of_several(each: list[tuple[Any, Pullback]]) -> tuple[Any, Pullback]:

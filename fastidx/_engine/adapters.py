@@ -47,7 +47,7 @@ class Adapter(Protocol):
     def from_host(self, array: Any, who: str = "fastidx") -> Any:
         """The array itself if it is this framework's, and else a copy that is; or an error."""
 
-    def twin_of(self, plan: Any) -> Any:
+    def framework_plan(self, plan: Any) -> Any:
         """The SortedLabels in this framework's arrays, if its compiler needs that; or None."""
 
     def is_mask(self, index: Any) -> bool: ...

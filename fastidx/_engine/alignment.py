@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.axes import Axes, Axis, axes_of, common_axes, require_same_axes
-from .._model.indexing import ARRAY, Form
+from .._model.indexing import ARRAY, IndexKind
 from .._model.operands import Operands
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from .primitive import Primitive
@@ -16,7 +16,7 @@ _ANY = Axis(None, None, 1)
 def _axis_in(primitive: Primitive[Any], options: tuple[object, ...]) -> Any:
     """The `axis` of a call. For `fx.at` it is where the key's arrays are, or ... if not plain."""
     named = primitive.parse(options)._asdict()
-    if named.get("form") is not Form.KEY:
+    if named.get("kind") is not IndexKind.KEY:
         return named.get("axis")
     key = named["axis"]
     arrays = [d for d, item in enumerate(key) if item == ARRAY]

@@ -9,10 +9,10 @@ import numpy as np
 
 from .. import _cpu
 from .._inputs.kinds import is_cupy
-from .._model.calls import OutMode, RangeReduce, RankWindows
+from .._model.calls import OrderWindows, OutMode, RangeReduce
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
-from .._model.ranges import Reach
+from .._model.ranges import RangeSpec
 from .._model.specs import Array, DType, Shape
 
 # kernel(work, out, data, weights, index, where): the work of a Call, and its five operands.
@@ -43,9 +43,9 @@ class Backend(Protocol):
     sum_links: Kernel  # of Links; the CPU's takes dense tables instead
     scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
     # For these three, `out` has a first axis with a place for each quantile.
-    rank_axes: Kernel
-    rank_groups: Kernel  # its index is Ranges, of the flat entries
-    rank_ranges: Kernel  # of RangeReduce; its index is Ranges
+    order_axes: Kernel
+    order_groups: Kernel  # its index is Ranges, of the flat entries
+    order_ranges: Kernel  # of RangeReduce; its index is Ranges
     reduce_ranges: Kernel  # of RangeReduce too, with Ranges; its `out` has no axis for quantiles
 
     def roll_groups(
@@ -56,7 +56,7 @@ class Backend(Protocol):
         It returns False, having done nothing, for windows that are too long for it.
         """
 
-    def rank_windows(self, work: RankWindows, out: Array, a: Array, /) -> bool:
+    def order_windows(self, work: OrderWindows, out: Array, a: Array, /) -> bool:
         """As `roll_groups`, for an order statistic of windows. The CPU's takes them all."""
 
     def factorize(
@@ -70,7 +70,9 @@ class Backend(Protocol):
     def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
 
-    def measure_windows(self, offsets: Array, order: Any, on: Array, reach: Reach, /) -> Array:
+    def measure_windows(
+        self, offsets: Array, order: Any, on: Array, range_spec: RangeSpec, /
+    ) -> Array:
         """`starts` of Ranges for windows by time, whose times are `on[order]`.
 
         It raises BadIndex if a time is missing, or if the times decrease within a segment.

@@ -13,13 +13,13 @@ from .backends import CPU, Backend
 from .steps import one_thread
 
 # It is called as `np.matmul(a, b, out=out)` is.
-LENT: ContextVar[Callable[..., Any] | None] = ContextVar("the lent BLAS", default=None)
+BLAS_OVERRIDE: ContextVar[Callable[..., Any] | None] = ContextVar("the lent BLAS", default=None)
 
 
 def matmul_of(backend: Backend) -> Callable[..., Any]:
-    return (backend is CPU and LENT.get()) or backend.xp.matmul
+    return (backend is CPU and BLAS_OVERRIDE.get()) or backend.xp.matmul
 
 
 def beside_blas() -> Any:
     """A context for the copies between products. Beside NumPy's BLAS, they run on this thread."""
-    return nullcontext() if LENT.get() else one_thread()
+    return nullcontext() if BLAS_OVERRIDE.get() else one_thread()

@@ -169,9 +169,9 @@ def _one_by_one(requests: list[Request], run: Callable[..., Any]) -> tuple[Any, 
 def _together(requests: list[Request]) -> Sequence[Array]:
     """Several ops on NumPy or CuPy arrays. Each may have an `out`, or its own form of the data."""
     primitive, outs = requests[0].primitive, [request.operands[OUT] for request in requests]
-    homes = [host.gpu_array(primitive, request.operands) for request in requests]
+    device_likes = [host.gpu_array(primitive, request.operands) for request in requests]
     calls = [request.check() for request in requests]
-    if homes[0] is not None:
+    if device_likes[0] is not None:
         return _one_by_one(requests, host.run)
     written = [k for k, out in enumerate(outs) if out is not None]
     for k in written:
@@ -190,9 +190,9 @@ def _in_framework(adapter: Any, request: Request, given: Operands) -> Any:
     if kind_of(operands[DATA]) in WRAPPERS:
         operands = without_zone(request)
     index = operands[INDEX]
-    twin = given[INDEX]._twin if isinstance(given[INDEX], HoldsArrays) else None
-    if twin is not None and primitive.plans and adapters.adapter_of(twin.order) is adapter:
-        index = twin
+    plan = given[INDEX]._framework_plan if isinstance(given[INDEX], HoldsArrays) else None
+    if plan is not None and primitive.plans and adapters.adapter_of(plan.order) is adapter:
+        index = plan
     result = adapter.call(
         primitive, (*operands[:INDEX], with_codes(index), operands[WHERE]), options
     )

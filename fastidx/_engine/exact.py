@@ -1,7 +1,7 @@
 """The two passes of an exact sum.
 
 The fast one keeps an estimate of each sum. Where that cannot tell a result, or is to be stored but
-has lost something, the kernel raises Doubt. The slow one then starts again, in fixed point.
+has lost something, the kernel raises NeedsSlowPass. The slow one then starts again, in fixed point.
 """
 
 import math
@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
-from .._cpu import Doubt
+from .._cpu import NeedsSlowPass
 from .._model.calls import OutMode, Reduce, Scatter
 from .._model.dtypes import COMPLEX128, FLOAT64
 from .._model.ops import OPS, Exact, Reduction, State
@@ -27,8 +27,10 @@ _PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, 
 
 
 def run_passes(fast: Callable[[], T], slow: Callable[[], T]) -> T:
-    """The result of `fast`, or if that raises Doubt, of `slow`."""
-    with suppress(Doubt):  # in an `except` block, the traceback would keep the fast pass's memory
+    """The result of `fast`, or if that raises NeedsSlowPass, of `slow`."""
+    with suppress(
+        NeedsSlowPass
+    ):  # in an `except` block, the traceback would keep the fast pass's memory
         return fast()
     return slow()
 
@@ -77,7 +79,7 @@ def until_certain(
 ) -> T:
     """Call `attempt` with a reduction and its stored states, again in fixed point if need be.
 
-    An attempt that raises Doubt must not have changed the states.
+    An attempt that raises NeedsSlowPass must not have changed the states.
     """
 
     def slow() -> T:
@@ -126,7 +128,7 @@ def _update(kernel: Kernel, work: Scatter, out: Array, *operands: Any) -> None:
         kernel(work, trial, *operands)
         backend_of(out).copy(out, trial)
     else:  # it is cheaper to add everything twice, which gives the same estimates
-        rehearsal = work.reduction._replace(exact=work.reduction.exact._replace(rehearses=True))
+        rehearsal = work.reduction._replace(exact=work.reduction.exact._replace(dry_run=True))
         kernel(work._replace(reduction=rehearsal), out, *operands)
         kernel(work, out, *operands)
 

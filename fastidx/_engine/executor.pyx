@@ -25,7 +25,7 @@ from fastidx._model.operands import Binned as _Binned, HoldsArrays as _HoldsArra
 from fastidx._engine import backends, joint, memory, narrowing
 from fastidx._cpu import BadIndex
 from fastidx._model.calls import Call, SeveralOps as _SeveralOps
-from fastidx._model.indexing import Bounds, Form
+from fastidx._model.indexing import Bounds, IndexKind
 from fastidx._model.specs import ShapeDtype
 
 include "../_fields.pxi"
@@ -59,7 +59,7 @@ cdef enum:
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
-cdef object SeveralOps = _SeveralOps, FormType = Form
+cdef object SeveralOps = _SeveralOps, IndexKindType = IndexKind
 
 cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS, RESULT_SHAPE, RESULT_DTYPE
 CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS = places(Call, "result work in_place narrows")
@@ -213,7 +213,7 @@ cdef int put_option(Signature* s, option, bint has_lengths) except -1:
     elif type(option) is str:
         put_byte(s, c's')
         put_text(s, option)
-    elif type(option) is FormType:
+    elif type(option) is IndexKindType:
         put_byte(s, c'o')
         put_byte(s, <char><int>option)
     elif type(option) is float:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._cpu import Doubt
+from .._cpu import NeedsSlowPass
 from .._model.calls import how_of
 from .._model.specs import Array
 from .backends import CPU, Backend, Kernel
@@ -14,7 +14,7 @@ class Guarded:
     """A kernel that verifies its results. It must write to a new array, since it may then raise."""
 
     def __init__(self, kernel: Kernel, watches: bool) -> None:
-        """With `watches`, the kernel raises Doubt unless its totals are sure to be right."""
+        """With `watches`, the kernel raises NeedsSlowPass unless its totals are surely right."""
         self.kernel, self.watches = kernel, watches
 
     def verify(self, work: Any, out: Array, *operands: Any) -> None:
@@ -25,7 +25,7 @@ class Guarded:
     def __call__(self, work: Any, out: Array, *operands: Any) -> None:
         try:
             self.kernel(work, out, *operands)
-        except Doubt:
+        except NeedsSlowPass:
             pass  # in this block, the traceback would keep the first attempt's memory
         else:
             self.verify(work, out, *operands)

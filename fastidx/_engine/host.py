@@ -11,7 +11,7 @@ from .._inputs.conversion import as_array, as_index, as_out, as_stored, as_value
 from .._inputs.disk import Stored
 from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk
 from .._model.dtypes import INT64, numeric_kind
-from .._model.indexing import Bounds, Form, indexing_of
+from .._model.indexing import Bounds, IndexKind, indexing_of
 from .._model.layout import unbroadcast
 from .._model.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
 from .._model.ops import OPS, default_type
@@ -51,7 +51,9 @@ def trusted(view: View) -> View:
             return View(a, places, axis, axes, low < 0, *view[5:])
     if extent != rows or not is_long:
         spec, backend = ArraySpec(places.shape, places.dtype), backend_of(a)
-        indexing = indexing_of("view", "a", a.shape, spec, Form.FLAT, (axis, axes), Bounds.DROP)
+        indexing = indexing_of(
+            "view", "a", a.shape, spec, IndexKind.FLAT, (axis, axes), Bounds.DROP
+        )
         with device_of(a):
             checked = backend.empty(places.shape, INT64)
             backend.resolve_index(checked, indexing, places)
@@ -87,7 +89,7 @@ def as_operands(
         if type(value) is np.ndarray or (keeps and keeps.owns(value)):
             return value
         if type(value) is Binned:
-            return value if streams else value.at_hand()
+            return value if streams else value.concrete()
         if role == OUT:
             return as_out(who, name, value)
         if streams and is_on_disk(value):
@@ -111,7 +113,7 @@ def as_operands(
             done[role] = convert(None) if role in primitive.required else None
         elif type(operand) is SortedLabels:
             if not (keeps or operand.checked):
-                done[role] = plan_at_hand(who, operand)
+                done[role] = concrete_plan(who, operand)
         else:
             several = role == INDEX and primitive.tuples
             done[role] = map_leaves(convert, role, operand) if several else convert(operand)
@@ -129,7 +131,7 @@ def gpu_array(primitive: Primitive[Any], operands: Operands, device: Any = gpu_n
     `device` names the device of an array, and gives None for the host.
     """
     arrays = [(role, a, device(a)) for role, x in enumerate(operands) for a in leaves_of(role, x)]
-    first, home, there = next((found for found in arrays if found[2]), (0, None, None))
+    first, device_like, there = next((found for found in arrays if found[2]), (0, None, None))
     for role, a, own in arrays if there else ():
         # An index or a scalar on the host goes with data of any kind.
         is_loose = not own and role != OUT and type(operands[role]) not in (View, SortedLabels)
@@ -139,16 +141,16 @@ def gpu_array(primitive: Primitive[Any], operands: Operands, device: Any = gpu_n
                 f"{primitive.names[role]} is on {own or 'the host'}; "
                 "fastidx moves no data between devices"
             )
-    return home.values if type(home) is Binned else home
+    return device_like.values if type(device_like) is Binned else device_like
 
 
 def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
     """Run a call whose operands are arrays already. A result without axes stays an array."""
-    home = gpu_array(primitive, operands)
-    if home is None:
+    device_like = gpu_array(primitive, operands)
+    if device_like is None:
         return primitive.executor.execute(operands, options, CPU)
-    with home.device:
-        return primitive.executor.execute(operands, options, backend_of(home))
+    with device_like.device:
+        return primitive.executor.execute(operands, options, backend_of(device_like))
 
 
 def run_cupy_arrays(
@@ -179,7 +181,7 @@ def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[Any, 
     return result if primitive.allocates else dense_copy(result)
 
 
-def at_hand(who: str, name: str, index: Any) -> Array | None:
+def concrete(who: str, name: str, index: Any) -> Array | None:
     """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet."""
     framework = adapters.framework_of(index)
     found = (
@@ -190,9 +192,9 @@ def at_hand(who: str, name: str, index: Any) -> Array | None:
     return found
 
 
-def plan_at_hand(who: str, plan: SortedLabels) -> SortedLabels:
+def concrete_plan(who: str, plan: SortedLabels) -> SortedLabels:
     """A plan that was rebuilt from a pytree, as checked NumPy or CuPy arrays."""
-    arrays = [at_hand(who, "a plan's array", x) for x in plan[:4]]
+    arrays = [concrete(who, "a plan's array", x) for x in plan[:4]]
     if any(x is None for x in arrays):
         raise TypeError(
             f"{who}: the arrays of this plan are traced, so their values are not at hand"

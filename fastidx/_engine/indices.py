@@ -24,9 +24,9 @@ def subscripted(a: Array, key: tuple[Any, ...]) -> Array:
     """`a[key]` for a key without arrays, by NumPy's rules: CuPy refuses a slice's huge bounds."""
     if not is_cupy(a):
         return cast(Array, a[key])
-    twin = laid_out_as(a.shape, a.strides, a.dtype.itemsize, address(a) or 1)
-    part = twin[key]
-    offset = address(part) - address(twin) if part.size else 0
+    layout_dummy = laid_out_as(a.shape, a.strides, a.dtype.itemsize, address(a) or 1)
+    part = layout_dummy[key]
+    offset = address(part) - address(layout_dummy) if part.size else 0
     return backend_of(a).restride(a, part.shape, part.strides, offset, True)
 
 

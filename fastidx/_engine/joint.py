@@ -37,5 +37,5 @@ def in_one_pass(
             guard.verify(*arguments)
     except _cpu.BadIndex:
         explain(call.who, call.work, own[2])
-    except _cpu.Doubt:
+    except _cpu.NeedsSlowPass:
         in_one_pass(explain, calls, kernels, results, inputs, shares=False)

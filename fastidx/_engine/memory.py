@@ -61,10 +61,10 @@ def plain_reduction(name: str, source: DType, dtype: DType) -> Reduction:
 
 def _reduced(names: tuple[str, ...], a: Any, dtype: DType) -> list[Any]:
     """A whole array or View reduced by each of these ops, on the host. This waits for a GPU."""
-    home = a.array if type(a) is View else a
-    backend, found = backend_of(home), []
+    device_like = a.array if type(a) is View else a
+    backend, found = backend_of(device_like), []
     joint = {"joint": _cpu.JointPass()} if backend is CPU and len(names) > 1 else {}
-    with device_of(home):
+    with device_of(device_like):
         for name in names:
             found.append(backend.empty((), dtype))
             work = Reduce(

@@ -40,7 +40,7 @@ class ArrayNamespace:
             return dense_copy(x, dtype)
         return x if x.dtype == dtype else x.astype(dtype)
 
-    def home(self, array: Any) -> Any:
+    def device_like(self, array: Any) -> Any:
         """An operand that makes a result go where this array is, or None if any place will do."""
         return array if is_cupy(array) else None
 

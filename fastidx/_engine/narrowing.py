@@ -24,7 +24,7 @@ def _range_of(dtype: DType) -> tuple[int, int]:
     return -most, most
 
 
-def surely_holds(dtype: DType, values: Array) -> bool:
+def known_to_hold(dtype: DType, values: Array) -> bool:
     """A quick test, which makes no temporary array. False does not mean that a value is lost."""
     if numeric_kind(dtype) is None or values.dtype.kind not in "biuf" or values.itemsize > 8:
         return False
@@ -83,5 +83,5 @@ def refuse_lost(who: str, dtype: DType, values: Any, lost: Any) -> NoReturn:
 
 
 def require_held(who: str, dtype: DType, values: Array) -> None:
-    if not surely_holds(dtype, values) and (lost := lost_in(dtype, values)).any():
+    if not known_to_hold(dtype, values) and (lost := lost_in(dtype, values)).any():
         refuse_lost(who, dtype, values, lost)

@@ -139,7 +139,7 @@ class Terms:
 
 
 def unwatched(work: Any) -> Any:
-    """The work with a sum that wraps, and never raises Doubt."""
+    """The work with a sum that wraps, and never raises NeedsSlowPass."""
     overflow = how_of(work).overflow
     if overflow is None or not overflow.watched:
         return work

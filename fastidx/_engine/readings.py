@@ -13,7 +13,7 @@ from .._inputs.disk import Stored
 from .._inputs.kinds import WRAPPERS, kind_of
 from .._inputs.zones import Zone, in_utc, refuse_zone, require_same_zone, zone_of_time
 from .._model.operands import Operands
-from .._model.ops import EXTREMES, OPS, ORDER_OPS, Gives, Op, State
+from .._model.ops import EXTREMES, OPS, ORDER_OPS, Op, ResultKind, State
 from .._model.reduce_options import WindowOptions
 from .._model.specs import DATA, OUT, WEIGHTS
 from .host import as_operands
@@ -25,7 +25,7 @@ _IDENTITIES = {State.SUM: 0, State.PROD: 1}
 
 def _window_length(options: WindowOptions) -> int | None:
     sizes = options.size if isinstance(options.size, tuple | list) else (options.size,)
-    is_counted = not options.measured and all(isinstance(n, int | np.integer) for n in sizes)
+    is_counted = not options.timed and all(isinstance(n, int | np.integer) for n in sizes)
     return math.prod(map(int, sizes)) if is_counted else None
 
 
@@ -39,13 +39,15 @@ def _reading(request: Request) -> Reading:
     op, (_, operands, options) = _op_of(request), request
     if op is None:
         return VALUES
-    if op.gives is Gives.TRUTH or op.name == "count_nonzero":
+    if op.result_kind is ResultKind.TRUTH or op.name == "count_nonzero":
         return Reading(stand_in=0)  # NaN would be true
     if op.state is State.COUNT:
         return Reading(counts=True)
-    if op.gives is not Gives.TOTAL:
+    if op.result_kind is not ResultKind.TOTAL:
         ranks = op.state is State.ORDER and op.name != "nunique"
-        return Reading(compares=ranks or op.state in EXTREMES or op.gives is Gives.POSITION)
+        return Reading(
+            compares=ranks or op.state in EXTREMES or op.result_kind is ResultKind.POSITION
+        )
     total = op.state.name.lower()
     if type(options) is WindowOptions:
         return Reading(total=total, terms=_window_length(options))

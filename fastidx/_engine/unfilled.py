@@ -10,7 +10,7 @@ import numpy as np
 from .. import _cpu
 from .._model.calls import Rolling, Scan, how_of, with_fills
 from .._model.dtypes import INT64
-from .._model.ops import Gives
+from .._model.ops import ResultKind
 from .._model.specs import Array, Scalar
 from .backends import Kernel, backend_of
 from .memory import to_host
@@ -41,7 +41,7 @@ def _flipped(marker: Scalar) -> Scalar:
 
 
 def require_values(kernel: Kernel, work: Any, out: Array, *operands: Any) -> None:
-    """`out` is the kernel's dense result, for a work whose Reduction or Ranking is unfilled."""
+    """`out` is the kernel's dense result, for a work whose Reduction or OrderSpec is unfilled."""
     how = how_of(work)
     if type(out) is np.ndarray and not _cpu.holds(out, how.fill.data):
         return
@@ -49,7 +49,7 @@ def require_values(kernel: Kernel, work: Any, out: Array, *operands: Any) -> Non
     if not marked.any():
         return
     # No position is -1, and the kernels of windows and scans have no other marker for one.
-    is_position = work.op.gives is Gives.POSITION
+    is_position = work.op.result_kind is ResultKind.POSITION
     if not (is_position and (out.dtype == INT64 or type(work) in (Rolling, Scan))):
         again = backend_of(out).empty(out.shape, out.dtype)
         kernel(with_fills(work, _flipped), again, *operands)

@@ -5,28 +5,28 @@ from typing import Any
 
 from .._model import calls
 from .._model.calls import Call
-from .._model.indexing import ARRAY, Form, Indexing
+from .._model.indexing import ARRAY, Indexing, IndexKind
 from .._model.operands import View
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Shape
 from .._model.structure import data_roles, flatten
 from .staging import Staged
 
 _ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
-_INDEXED = (calls.Gather, calls.Scatter, calls.RankGroups)
+_INDEXED = (calls.Gather, calls.Scatter, calls.OrderGroups)
 
 
 def _moved_place(indexing: Indexing, options: dict[str, Any]) -> Any:
     """Where the index applies after a new first axis; None if that axis would not stay first."""
-    form, place, _ = indexing.address
+    kind, place, _ = indexing.index_spec
     if place is None or "axis" not in options:
         return None
-    if form is Form.KEY:
+    if kind is IndexKind.KEY:
         arrays = [k for k, item in enumerate(place) if item == ARRAY]
         return None if arrays and arrays[-1] - arrays[0] >= len(arrays) else ((None,) * 3, *place)
-    if form is Form.ALONG:
+    if kind is IndexKind.ALONG:
         return place + (place >= 0)
     axis = indexing.axis + 1
-    return (axis, indexing.axes) if options.get("form") is Form.FLAT else axis
+    return (axis, indexing.axes) if options.get("kind") is IndexKind.FLAT else axis
 
 
 def _moved(
@@ -34,14 +34,14 @@ def _moved(
 ) -> tuple[Shape, dict[str, Any]] | None:
     """The shape that the data broadcasts to, and the options that a new first axis changes."""
     work: Any = call.work.scales if type(call.work) is calls.Softmax else call.work
-    if type(work) in (calls.Reduce, calls.RankAxes):
+    if type(work) in (calls.Reduce, calls.OrderAxes):
         if getattr(work, "moved_axis", None) is not None:
             return None
         axes = tuple(d - len(work.shape) for d in work.axes)  # from the end, as broadcasting counts
         return work.shape, {"axis": axes[0] if len(axes) == 1 else axes}
     if type(work) in _ALONG_ONE_AXIS:
         return work.shape, {"axis": work.axis + 1}
-    if type(work) in (calls.Rolling, calls.RankWindows, calls.Fold):
+    if type(work) in (calls.Rolling, calls.OrderWindows, calls.Fold):
         axes = tuple(spec.axis + 1 for spec in work.windows)
         return work.shape, {"axis": axes, "shape": (size, *call.result.shape)}
     if type(work) not in _INDEXED or getattr(work, "sparse_grad", False):
@@ -87,9 +87,9 @@ def as_one_call(
         else:
             array = array[(slice(None), *[None] * missing)]
             operands[role] = broadcast_to(array, (size, *shape)) if role == DATA else array
-    if type(call.work) in _INDEXED and call.work.indexing.address.form is Form.ALONG:
+    if type(call.work) in _INDEXED and call.work.indexing.index_spec.kind is IndexKind.ALONG:
         operands[INDEX] = operands[INDEX][None]
     whole, structure = flatten(tuple(operands))
-    ranking = getattr(call.work, "ranking", None) or getattr(call.work, "how", None)
+    order_spec = getattr(call.work, "order_spec", None) or getattr(call.work, "how", None)
     own = tuple(changes.get(name, value) for name, value in options.items())
-    return Staged(primitive, structure, own), whole, int(getattr(ranking, "stacks", False))
+    return Staged(primitive, structure, own), whole, int(getattr(order_spec, "stacks", False))

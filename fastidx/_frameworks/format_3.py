@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any
 
 from .._engine.primitive import PRIMITIVES
-from .._model.indexing import Form
+from .._model.indexing import IndexKind
 from .._model.ops import OPS, ORDER_OPS, as_op
 from .._model.reduce_options import only_for
 from .._model.specs import INDEX
@@ -13,23 +13,23 @@ from .._model.structure import Structure, unflatten
 _AXES = "axis dtype keepdims ddof initial weak method fill"
 _ORDER = "axis dtype keepdims initial q interpolation part fill"
 _SCATTER = "axis bounds op include_self method"
-_NEW_TABLE = "form axis bounds table op fill dtype"
+_NEW_TABLE = "kind axis bounds table op fill dtype"
 _OPTIONS = {
     "group_reduce.order": "op size axis fill dtype bounds method q interpolation part",
     "segment_reduce.ranges": "op axis fill ddof dtype weak q interpolation part",
     "rolling": "size op step axis align pad min_count ddof dtype border fill",
     "rolling.order": "size op step axis align pad min_count dtype border q interpolation fill",
     "rolling.ranges": "size op step axis align pad min_count ddof dtype border q interpolation "
-    "grouped groups measured has_nat fill",
+    "grouped groups timed has_nat fill",
     "scan.decayed": "axis reverse alpha ddof dtype groups fill",
     **dict.fromkeys(("gather", "gather_along", "at.get"), "axis bounds fill"),
-    **dict.fromkeys(("gather.by", "gather.by_labels", "gather.sparse"), "form axis bounds fill"),
-    "gather.gaps": "form axis fill sparse_grad gaps",
+    **dict.fromkeys(("gather.by", "gather.by_labels", "gather.sparse"), "kind axis bounds fill"),
+    "gather.gaps": "kind axis fill sparse_grad gaps",
     **dict.fromkeys(("scatter", "scatter_along"), _SCATTER),
     "at.update": "axis bounds op method",
-    "view.update": f"form {_SCATTER}",
+    "view.update": f"kind {_SCATTER}",
     **dict.fromkeys(("scatter.new", "scatter.new_by_labels"), _NEW_TABLE),
-    **dict.fromkeys(("view", "view.labels"), "form axis bounds table"),
+    **dict.fromkeys(("view", "view.labels"), "kind axis bounds table"),
     **dict.fromkeys(("plan", "plan.inverse"), "size bounds"),
     **dict.fromkeys(("bins", "bins.edges"), "bins span several"),
     "group_reduce": "op size axis fill ddof dtype bounds method weak",
@@ -49,9 +49,9 @@ _OPTIONS = {
 }
 # What a key said without an option.
 _IMPLIED: dict[str, dict[str, object]] = {
-    **{key: {"form": Form.AXIS} for key in ("gather", "scatter")},
-    **{key: {"form": Form.ALONG} for key in ("gather_along", "scatter_along")},
-    **{key: {"form": Form.KEY} for key in ("at.get", "at.update")},
+    **{key: {"kind": IndexKind.AXIS} for key in ("gather", "scatter")},
+    **{key: {"kind": IndexKind.ALONG} for key in ("gather_along", "scatter_along")},
+    **{key: {"kind": IndexKind.KEY} for key in ("at.get", "at.update")},
     "gather.sparse": {"sparse_grad": True},
     "gather.gaps": {"bounds": "drop"},
     "scan.decayed": {"op": "decayedsum"},

@@ -14,7 +14,7 @@ from .._model import calls
 from .._model.calls import Call, how_of
 from .._model.dtypes import INT64
 from .._model.operands import Operands
-from .._model.ops import Gives, State
+from .._model.ops import ResultKind, State
 from .._model.overflow import limits_of, magnitude_of, most_values
 from .._model.specs import DATA, WEIGHTS, Array, DType, Scalar
 
@@ -38,7 +38,7 @@ def _largest_result(work: Any, data: DType | None, weights: DType | None, inner:
         return math.prod(work.indexing.lengths)
     if not hasattr(work, "op"):
         return math.inf
-    if work.op.gives in (Gives.COUNT, Gives.POSITION):
+    if work.op.result_kind in (ResultKind.COUNT, ResultKind.POSITION):
         term = 1
     elif work.op.state is not State.SUM:
         return math.inf

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.adapters import framework_of
-from .._engine.host import at_hand
+from .._engine.host import concrete
 from .._engine.memory import count_selected
 from .._engine.namespace import ArrayNamespace
 from .._engine.primitive import PRIMITIVES, Primitive, specs_of
@@ -20,7 +20,7 @@ from .._families.gradients.rules import gradients
 from .._families.products import vecdot  # noqa: F401 - the one primitive that no gradient imports
 from .._model.calls import Call
 from .._model.dtypes import native
-from .._model.indexing import Bounds, Form
+from .._model.indexing import Bounds, IndexKind
 from .._model.lengths import UNKNOWN, SymbolicLength
 from .._model.operands import Operands, View
 from .._model.specs import INDEX, ShapeDtype
@@ -30,11 +30,12 @@ from .._model.structure import Structure, data_roles, flatten, plan_leaves, unfl
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
 # A new option with a default needs neither.
 _FORMAT = 5
-_ENUMERATIONS: dict[str, Any] = {"Form": Form, "Bounds": Bounds}
+_ENUMERATIONS: dict[str, Any] = {"Form": IndexKind, "Bounds": Bounds}
+_TAGS = {enumeration: tag for tag, enumeration in _ENUMERATIONS.items()}
 
 
 def _selected(mask: Any) -> int:
-    values = at_hand("", "", mask)
+    values = concrete("", "", mask)
     known = values is not None and values.shape == tuple(mask.shape)
     return count_selected(values) if known else UNKNOWN  # type: ignore[arg-type]
 
@@ -64,7 +65,7 @@ class Staged:
         lengths: list[int] = []
 
         def encode(value: Any) -> Any:
-            if type(value) in (Form, Bounds):
+            if type(value) in (IndexKind, Bounds):
                 return tagged(value)
             if isinstance(value, np.generic):
                 return {"scalar": [encode(value.dtype), value.tobytes().hex()]}
@@ -101,7 +102,7 @@ def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
 
 def tagged(option: Any) -> Any:
     """An enumeration by its name, since JSON and torch.compile both keep only its number."""
-    return {type(option).__name__: option.name} if type(option) in (Form, Bounds) else option
+    return {_TAGS[type(option)]: option.name} if type(option) in (IndexKind, Bounds) else option
 
 
 def untagged(option: Any) -> Any:

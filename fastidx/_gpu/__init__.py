@@ -17,7 +17,7 @@ from .groups.softmax import softmax, softmax_groups
 from .groups.sort import sort_labels
 from .indices.labels import find_bad_index, resolve_index
 from .memory import empty, reserve, restride
-from .order.order import rank_axes, rank_groups, rank_ranges, rank_windows
+from .order.order import order_axes, order_groups, order_ranges, order_windows
 from .products.rows import multiply_rows
 from .ranges.ranges import reduce_ranges, roll_groups
 from .ranges.windows import count_windows, measure_windows
@@ -49,10 +49,10 @@ __all__ = [
     "merge_states",
     "move_masked",
     "multiply_rows",
-    "rank_axes",
-    "rank_groups",
-    "rank_ranges",
-    "rank_windows",
+    "order_axes",
+    "order_groups",
+    "order_ranges",
+    "order_windows",
     "reduce",
     "reduce_ranges",
     "reduce_segments",

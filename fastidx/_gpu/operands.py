@@ -214,7 +214,7 @@ class Sink:
             optional_struct(initial),
             optional_struct(fill),
             first_position,
-            (exact.narrow, exact.rehearses) if exact else (False, False),
+            (exact.narrow, exact.dry_run) if exact else (False, False),
             schedule.doubt_flag() if exact and not exact.fixed_point else None,
         )
 

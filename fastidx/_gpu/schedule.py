@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import cupy
 import numpy as np
 
-from .._cpu import BadIndex, Doubt
+from .._cpu import BadIndex, NeedsSlowPass
 from .._model.specs import Array, DType, Scalar, Shape
 from .._model.symbols import Symbol, traced_value
 from . import compiler, tuning
@@ -159,7 +159,7 @@ class Schedule:
         self._steps.append(_Wait(flag.number, BadIndex))
 
     def doubt_flag(self) -> Buffer:
-        """A flag that is waited for after the last launch, and raises Doubt if it is set."""
+        """A flag that is read after the last launch, and raises NeedsSlowPass if it is set."""
         self._doubt = self._doubt or self.flag()
         return self._doubt
 
@@ -228,7 +228,7 @@ class Schedule:
             x if isinstance(x, _Wait) else x._replace(arguments=tuple(map(pointer, x.arguments)))
             for x in self._steps
         ]
-        return own, [*steps, _Wait(self._doubt.number, Doubt)] if self._doubt else steps
+        return own, [*steps, _Wait(self._doubt.number, NeedsSlowPass)] if self._doubt else steps
 
     def run(self, memory: list[Any], numbers: Sequence[int]) -> None:
         """`memory` is that of the operands, as `describe` lists it. The scratch is added."""

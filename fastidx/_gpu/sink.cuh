@@ -35,11 +35,11 @@ struct Sink {
   i64 mode;
   double ddof;
   i64 take_sqrt;
-  Optional initial;       // in the accumulator's type
-  Optional fill;          // in the type of `out`
-  i64 first_position;     // is added to the positions of records
-  i64 narrow, rehearses;  // for an exact sum
-  u32* doubt;             // is set where the CPU's kernels would throw Doubt
+  Optional initial;     // in the accumulator's type
+  Optional fill;        // in the type of `out`
+  i64 first_position;   // is added to the positions of records
+  i64 narrow, dry_run;  // for an exact sum
+  u32* doubt;           // is set where the CPU's kernels would throw NeedsSlowPass
 
   // An estimate that has lost something cannot be stored, and sets the flag of doubt.
   template <class Op> FX_INLINE void require_whole(const Op& op) const {
@@ -91,7 +91,7 @@ struct Sink {
         if (fill.given) return out.store_bytes<T>(offset, fill.low, fill.high);
       }
       const auto found = result(partial.op);
-      if (!Op::rounds_once || !rehearses) out.store<T>(offset, found);
+      if (!Op::rounds_once || !dry_run) out.store<T>(offset, found);
     }
   }
 };

@@ -44,7 +44,7 @@ inline void raise_current() {
     // The handler's exception is already set.
   } catch (const BadIndex&) {
     PyErr_SetString(static_cast<PyObject*>(bad_index_error), "an index is out of range");
-  } catch (const Doubt&) {
+  } catch (const NeedsSlowPass&) {
     PyErr_SetNone(static_cast<PyObject*>(doubt_error));
   } catch (const std::bad_alloc&) {
     PyErr_SetString(PyExc_MemoryError,

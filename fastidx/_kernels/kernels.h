@@ -70,8 +70,8 @@ struct Reduction {
   Array start;  // stored states of the shape of `out`, which they may be; they precede the values
   i64 first_position = 0;  // with either of those, it is added to the positions of the values
 
-  bool rehearses = false;  // for an Estimate, in a `scatter` that keeps the old values: it writes
-                           // nothing, and so only finds out whether there would be a Doubt
+  bool dry_run = false;  // for an Estimate, in a `scatter` that keeps the old values: it writes
+                         // nothing, and so only finds out whether there would be a NeedsSlowPass
 
   JointPass* joint = nullptr;  // for those three kernels: it may be left to do the work later
 
@@ -177,7 +177,7 @@ void measure_windows(i64* starts, const Groups&, const Array& on, const Array& l
                      bool has_nat);
 
 // An order statistic. The results have a first axis, with a place for each q.
-struct Ranking {
+struct OrderSpec {
   Statistic statistic;
   Interpolation method;
   const double* q;
@@ -190,10 +190,10 @@ struct Ranking {
 // Of ranges of the entries of the axes in `entry_axes`, where `out` has those of `slot_axes` in
 // their place. Without ranges, of all the entries. It may write `out` before it runs out of memory.
 void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes, const Ranges*,
-                 const Input&, const Ranking&);
-void rank_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
-                 const Ranking&);
-void rank_windows(const Array& out, const Array& a, const Windows&, const Ranking&);
+                 const Input&, const OrderSpec&);
+void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
+                  const OrderSpec&);
+void order_windows(const Array& out, const Array& a, const Windows&, const OrderSpec&);
 
 struct Scan {
   int axis;

@@ -176,8 +176,8 @@ struct Reducer {
   i64 (*update)(const Updates&, char* states);        // returns how many it made
   void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
   void (*include)(char* states, const char* accumulators, i64 n);
-  // Returns whether any state is empty, where shows_empty; `empty` then flags each. It throws Doubt
-  // for an Estimate that cannot tell its result.
+  // Returns whether any state is empty, where shows_empty; `empty` then flags each. It throws
+  // NeedsSlowPass for an Estimate that cannot tell its result.
   bool (*finish)(const char* states, i64 n, const FinishOptions&, char* results, u8* empty);
   bool (*settled)(const char* state);  // whether no later value can change it; null for most ops
   // Includes `results` if asked to, and finishes into them, when they are of the input's type.

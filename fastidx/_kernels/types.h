@@ -86,7 +86,7 @@ struct Data {
 // Thrown by kernels. The front end then finds the culprit and words the error.
 struct BadIndex {};
 // Thrown where an Estimate cannot tell an exact sum. The front end starts again with a FixedPoint.
-struct Doubt {};
+struct NeedsSlowPass {};
 // Thrown when a Python signal handler raised; its exception is already set.
 struct Interrupted {};
 

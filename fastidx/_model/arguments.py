@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .lengths import UNKNOWN, SymbolicLength, differ, surely
+from .lengths import UNKNOWN, SymbolicLength, differ, known_true
 from .specs import Shape
 
 
@@ -63,7 +63,7 @@ def with_ones(shape: Shape, axes: Collection[int]) -> Shape:
 def as_size(who: str, size: Any) -> Shape:
     """The number of groups, for each array of labels."""
     sizes = as_integers(who, "size", size)
-    if not sizes or any(surely(n < 0) for n in sizes):
+    if not sizes or any(known_true(n < 0) for n in sizes):
         raise ValueError(f"{who}: size is {size}, but must be 0 or more")
     return sizes
 
@@ -80,7 +80,7 @@ def broadcasts(own: Shape, shape: Shape) -> bool:
     """
     padded = (1,) * (len(own) - len(shape)) + shape
     pairs = zip(own[::-1], padded[::-1], strict=False)
-    return not any(surely(n != m) and surely(n != 1) for n, m in pairs)
+    return not any(known_true(n != m) and known_true(n != 1) for n, m in pairs)
 
 
 def require_broadcast(who: str, name: str, own: Shape, shape: Shape, advice: str = "") -> None:
@@ -95,11 +95,11 @@ def common_shape(who: str, what: str, *shapes: Shape, error: type[Exception] = V
     common = list(longest)
     for shape in shapes:
         for d, n in enumerate(shape, len(common) - len(shape)):
-            if n is common[d] or surely(n == 1):
+            if n is common[d] or known_true(n == 1):
                 continue
-            if surely(common[d] == 1) or common[d] is UNKNOWN:
+            if known_true(common[d] == 1) or common[d] is UNKNOWN:
                 common[d] = n
-            elif surely(n != common[d]):
+            elif known_true(n != common[d]):
                 listed = ", ".join(map(str, shapes))
                 raise error(f"{who}: {what} have shapes {listed}, which do not broadcast")
     return tuple(common)

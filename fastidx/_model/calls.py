@@ -9,8 +9,8 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from .indexing import Indexing
 from .ops import Op, Overflow, Reduction
-from .order import Ranking
-from .ranges import Reach
+from .order import OrderSpec
+from .ranges import RangeSpec
 from .specs import DType, Scalar, Shape, ShapeDtype
 from .windows import Border, WindowSpec
 
@@ -158,30 +158,30 @@ class PeakSums(NamedTuple):
     rolling: Rolling
 
 
-class RankAxes(NamedTuple):
+class OrderAxes(NamedTuple):
     """An order statistic over axes."""
 
     shape: Shape
     axes: Shape
     op: Op
-    ranking: Ranking
+    order_spec: OrderSpec
 
 
-class RankGroups(NamedTuple):
+class OrderGroups(NamedTuple):
     """An order statistic over the groups that labels make."""
 
     indexing: Indexing
     op: Op
-    ranking: Ranking
+    order_spec: OrderSpec
 
 
-class RankWindows(NamedTuple):
+class OrderWindows(NamedTuple):
     """An order statistic over sliding windows."""
 
     shape: Shape
     windows: tuple[WindowSpec, ...]
     op: Op
-    ranking: Ranking
+    order_spec: OrderSpec
     border: Border
 
 
@@ -190,9 +190,9 @@ class RangeReduce(NamedTuple):
 
     shape: Shape
     axis: int
-    reach: Reach
+    range_spec: RangeSpec
     op: Op
-    how: Reduction | Ranking
+    how: Reduction | OrderSpec
     min_count: int = 1  # for a Reduction: with fewer values, a range gets its fill
     unlabelled: Scalar | None = None  # the result of a place without a label; None refuses one
 
@@ -206,7 +206,7 @@ class Scan(NamedTuple):
     reduction: Reduction
     reverse: bool
     alpha: float
-    groups: int | None  # as in Reach
+    groups: int | None  # as in RangeSpec
     blank: Scalar | None = None  # as in Rolling, for the places that have had no values
     needs_labels: bool = False  # a place without one is refused, and does not get the fill
 
@@ -276,16 +276,16 @@ class Links(NamedTuple):
 
 
 def _how_field(work: Any) -> str:
-    return next((x for x in ("reduction", "ranking", "how") if x in work._fields), "")
+    return next((x for x in ("reduction", "order_spec", "how") if x in work._fields), "")
 
 
 def how_of(work: Any) -> Any:
-    """The Reduction or the Ranking of a work, or None."""
+    """The Reduction or the OrderSpec of a work, or None."""
     return getattr(work, _how_field(work), None)
 
 
 def with_how(work: Work, **changed: Any) -> Work:
-    """The work with these fields of its Reduction or Ranking replaced."""
+    """The work with these fields of its Reduction or OrderSpec replaced."""
     name, own = _how_field(work), cast(Any, work)
     return cast(Work, own._replace(**{name: getattr(own, name)._replace(**changed)}))
 

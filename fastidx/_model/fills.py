@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .dtypes import BOOL, COMPLEX, REAL, fill_value, is_time, native, numeric_kind
-from .ops import Gives, Op, State
+from .ops import Op, ResultKind, State
 from .specs import DType, Scalar
 
 PASS_FILL = "Pass fill= for such places"
 
 
 class Fill(NamedTuple):
-    """The fields of the same names in a Reduction or a Ranking."""
+    """The fields of the same names in a Reduction or an OrderSpec."""
 
     fill: Scalar
     unfilled: str = ""
@@ -45,7 +45,7 @@ def no_position(dtype: DType) -> Scalar:
 
 def _marker(op: Op, dtype: DType) -> Scalar:
     """A value that the op's results seldom have."""
-    if op.gives is Gives.POSITION:
+    if op.result_kind is ResultKind.POSITION:
         return no_position(dtype)
     if dtype == BOOL:
         return _wrapped(op.state is State.MIN, dtype)
@@ -57,7 +57,7 @@ def _marker(op: Op, dtype: DType) -> Scalar:
 def no_values(who: str, op: Op, dtype: DType, advice: str = PASS_FILL) -> str:
     """The error for a result without values; `{place}` stands for where it is."""
     cause = "has no values"
-    if op.skips_nan and op.gives is Gives.POSITION:
+    if op.skips_nan and op.result_kind is ResultKind.POSITION:
         cause += " (All-NaN slice encountered)"  # in NumPy's words
     return (
         f'{who}: {{place}} {cause}, and a result of "{op.name}" in {dtype} cannot be NaN. '

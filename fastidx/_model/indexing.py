@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 from .arguments import as_axis, as_integer, as_size, check_choice, common_shape
-from .lengths import NotAtHand, differ, surely
+from .lengths import NotConcrete, differ, known_true
 from .specs import ArraySpec, PlanSpec, Shape
 
 
@@ -29,7 +29,7 @@ def as_bounds(who: str, bounds: Any) -> Bounds:
     return BOUNDS[bounds]
 
 
-class Form(IntEnum):
+class IndexKind(IntEnum):
     """The kinds of index. Each comes with a `place`, which says where in the table it applies."""
 
     AXIS = auto()  # as in `gather`; the place is an axis, or None
@@ -43,13 +43,17 @@ class Form(IntEnum):
 # ELLIPSIS, or ARRAY for the next array of the index.
 Key: TypeAlias = tuple[Any, ...]
 ELLIPSIS, ARRAY = "...", "array"
-AXIS, ALONG, KEY = Form.AXIS, Form.ALONG, Form.KEY  # which are found faster than a member is
+AXIS, ALONG, KEY = (
+    IndexKind.AXIS,
+    IndexKind.ALONG,
+    IndexKind.KEY,
+)  # which are found faster than a member is
 
 
-class Address(NamedTuple):
+class IndexSpec(NamedTuple):
     """How to read an index. A gradient passes it on, to pick the same slots of another table."""
 
-    form: Form
+    kind: IndexKind
     axis: Any  # an axis or None; for FLAT the first axis and their number; for KEY the Key
     bounds: Bounds
 
@@ -82,7 +86,7 @@ class Indexing(NamedTuple):
     axes: int
     entry_dims: int
     bounds: Bounds
-    address: Address
+    index_spec: IndexSpec
     along: bool = False  # the index broadcasts to all of `shape`, not just to the entry axes
     # What has to happen before a kernel can take the table and the index:
     subscript: Subscript | None = None  # this view of the caller's array is the table
@@ -118,10 +122,10 @@ class Indexing(NamedTuple):
 
         The index must then hold a slot for each entry, or -1 to drop it.
         """
-        axis, address = self.axis, Address(Form.FLAT, (self.axis, 1), Bounds.DROP)
+        axis, index_spec = self.axis, IndexSpec(IndexKind.FLAT, (self.axis, 1), Bounds.DROP)
         table = (*self.table[:axis], slots, *self.table[axis + self.axes :])
         return Indexing(
-            self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, address
+            self.name, table, self.shape, axis, 1, self.entry_dims, Bounds.DROP, index_spec
         )
 
 
@@ -173,7 +177,12 @@ def require_axes(who: str, table: Shape, axis: int, count: int) -> None:
 
 
 def _replacing(
-    who: str, name: str, table: Shape, parts: tuple[ArraySpec, ...], axis: int, address: Address
+    who: str,
+    name: str,
+    table: Shape,
+    parts: tuple[ArraySpec, ...],
+    axis: int,
+    index_spec: IndexSpec,
 ) -> Indexing:
     """Index arrays and masks, broadcast together, that replace the axes from `axis` on."""
     end = axis + sum(map(_axes_taken, parts))
@@ -201,22 +210,22 @@ def _replacing(
         axis,
         end - axis,
         len(entries),
-        address.bounds,
-        address,
+        index_spec.bounds,
+        index_spec,
         selected=selected,
     )
 
 
-def _at_axis(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    parts, axis = index_parts(who, index), address.axis
+def _at_axis(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+    parts, axis = index_parts(who, index), index_spec.axis
     if axis is not None:
-        return _replacing(who, name, table, parts, as_axis(who, axis, len(table)), address)
-    flat = _replacing(who, name, (math.prod(table),), parts, 0, address)
+        return _replacing(who, name, table, parts, as_axis(who, axis, len(table)), index_spec)
+    flat = _replacing(who, name, (math.prod(table),), parts, 0, index_spec)
     return flat._replace(table=table, axes=len(table))
 
 
-def _along_axis(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    own, (_, axis, bounds) = single_index(who, index).shape, address
+def _along_axis(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+    own, (_, axis, bounds) = single_index(who, index).shape, index_spec
     if len(own) != (1 if axis is None else len(table)):
         needed = f"as many axes as the array, of shape {table}"
         raise ValueError(
@@ -224,15 +233,15 @@ def _along_axis(who: str, name: str, table: Shape, index: Any, address: Address)
             + ("one axis when axis is None" if axis is None else needed)
         )
     if axis is None:
-        return _at_axis(who, name, table, index, address)
+        return _at_axis(who, name, table, index, index_spec)
     axis = as_axis(who, axis, len(table))
     what = f"apart from axis {axis}, the array and the index"
     shape = common_shape(who, what, (*table[:axis], 1, *table[axis + 1 :]), own, error=IndexError)
-    if not any(surely(shape[d] != n) for d, n in enumerate(table) if d != axis):
-        return Indexing(name, table, shape, axis, 1, 1, bounds, address, along=True)
+    if not any(known_true(shape[d] != n) for d, n in enumerate(table) if d != axis):
+        return Indexing(name, table, shape, axis, 1, 1, bounds, index_spec, along=True)
     # Where the array has length 1 and the index more, every entry names that one place.
     ndim = len(table)
-    return Indexing(name, table, shape, 0, ndim, ndim, bounds, address, spread_axis=axis)
+    return Indexing(name, table, shape, 0, ndim, ndim, bounds, index_spec, spread_axis=axis)
 
 
 def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
@@ -254,9 +263,9 @@ def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
     return max(-((start - stop) // step), 0)
 
 
-def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> Indexing:
+def _by_key(who: str, name: str, whole: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
     """For a NumPy index expression, whose slices and new axes become a Subscript."""
-    key, every = address.axis, (None, None, None)
+    key, every = index_spec.axis, (None, None, None)
     arrays = iter(index_parts(who, index) if index else ())
     items = [next(arrays) if item == ARRAY else item for item in key]
     if key.count(ELLIPSIS) > 1:
@@ -287,8 +296,10 @@ def _by_key(who: str, name: str, whole: Shape, index: Any, address: Address) -> 
     table = others[:axis] + tuple(sliced[d] for d in indexed) + others[axis:]
     subscript = Subscript(whole, tuple(basic), tuple(indexed), tuple(numbers))
     if not parts:
-        return Indexing(name, table, table, 0, 0, 0, address.bounds, address, subscript=subscript)
-    found = _replacing(who, name, table, tuple(parts), axis, address)
+        return Indexing(
+            name, table, table, 0, 0, 0, index_spec.bounds, index_spec, subscript=subscript
+        )
+    found = _replacing(who, name, table, tuple(parts), axis, index_spec)
     # A key of arrays alone, on the first axes, needs no view of the array.
     if None in basic or any(item != ARRAY for item in key):
         return found._replace(subscript=subscript)
@@ -301,24 +312,24 @@ def _label_shape(who: str, index: Any) -> Shape:
     return common_shape(who, "the label arrays", *(x.shape for x in index_parts(who, index)))
 
 
-def _flat(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    (axis, axes), entries = address.axis, index.shape
+def _flat(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+    (axis, axes), entries = index_spec.axis, index.shape
     shape = table[:axis] + entries + table[axis + axes :]
-    return Indexing(name, table, shape, axis, axes, len(entries), address.bounds, address)
+    return Indexing(name, table, shape, axis, axes, len(entries), index_spec.bounds, index_spec)
 
 
-def _labelled(who: str, name: str, table: Shape, index: Any, address: Address) -> Indexing:
-    axis, entries, axes = address.axis, _label_shape(who, index), len(index_parts(who, index))
+def _labelled(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+    axis, entries, axes = index_spec.axis, _label_shape(who, index), len(index_parts(who, index))
     shape = table[:axis] + entries + table[axis + axes :]
-    return Indexing("size", table, shape, axis, axes, len(entries), address.bounds, address)
+    return Indexing("size", table, shape, axis, axes, len(entries), index_spec.bounds, index_spec)
 
 
 _FORMS = {
-    Form.AXIS: _at_axis,
-    Form.ALONG: _along_axis,
-    Form.KEY: _by_key,
-    Form.LABELS: _labelled,
-    Form.FLAT: _flat,
+    IndexKind.AXIS: _at_axis,
+    IndexKind.ALONG: _along_axis,
+    IndexKind.KEY: _by_key,
+    IndexKind.LABELS: _labelled,
+    IndexKind.FLAT: _flat,
 }
 
 
@@ -331,15 +342,15 @@ def _require_plan(who: str, plan: PlanSpec, sizes: Shape, bounds: Any) -> None:
 
 
 def indexing_of(
-    who: str, name: str, table: Shape, index: Any, form: Form, place: Any, bounds: Any
+    who: str, name: str, table: Shape, index: Any, kind: IndexKind, place: Any, bounds: Any
 ) -> Indexing:
     """Check an index, given by its specs, into a table that errors call `name`."""
     if type(index) is PlanSpec:
-        is_flat = form is Form.FLAT  # as in a gradient, whose bounds are not the caller's
+        is_flat = kind is IndexKind.FLAT  # as in a gradient, whose bounds are not the caller's
         axis, axes = place if is_flat else (as_axis(who, place, len(table)), len(index.sizes))
         _require_plan(who, index, table[axis : axis + axes], "raise" if is_flat else bounds)
-        form, place, bounds = Form.FLAT, (axis, axes), Bounds.DROP
-    return _FORMS[form](who, name, table, index, Address(form, place, as_bounds(who, bounds)))
+        kind, place, bounds = IndexKind.FLAT, (axis, axes), Bounds.DROP
+    return _FORMS[kind](who, name, table, index, IndexSpec(kind, place, as_bounds(who, bounds)))
 
 
 def require_size_for_each(who: str, size: Any, numbers: int, arrays: int) -> None:
@@ -359,7 +370,7 @@ def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
     if size is None and mode in (Bounds.WRAP, Bounds.CLIP):
         raise ValueError(f'{who}: bounds="{bounds}" needs a size')
     if size is None:  # the caller has looked for the largest label, and could not
-        raise NotAtHand(f"{who}: the labels are lazy or traced, so size must be given")
+        raise NotConcrete(f"{who}: the labels are lazy or traced, so size must be given")
     sizes = as_size(who, size)
     require_size_for_each(who, size, len(sizes), count)
     return sizes
@@ -379,7 +390,9 @@ def grouping_of(
             f"has {shape[start:end]} from axis {start} on"
         )
     table, mode = shape[:start] + sizes + shape[end:], as_bounds(who, bounds)
-    address = Address(Form.LABELS, start, Bounds.LABELS if mode is Bounds.RAISE else mode)
+    index_spec = IndexSpec(IndexKind.LABELS, start, Bounds.LABELS if mode is Bounds.RAISE else mode)
     if type(index) is PlanSpec:
-        address = Address(Form.FLAT, (start, len(sizes)), Bounds.DROP)
-    return Indexing("size", table, shape, start, len(sizes), len(labels), address.bounds, address)
+        index_spec = IndexSpec(IndexKind.FLAT, (start, len(sizes)), Bounds.DROP)
+    return Indexing(
+        "size", table, shape, start, len(sizes), len(labels), index_spec.bounds, index_spec
+    )

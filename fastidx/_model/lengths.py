@@ -44,7 +44,7 @@ def decide(condition: Any) -> bool:
     return bool(condition)
 
 
-def surely(condition: Any) -> bool:
+def known_true(condition: Any) -> bool:
     """Whether a comparison of lengths holds; False also if nobody can tell yet.
 
     A check that raises only where something is surely wrong lets a traced call pass. The call is
@@ -57,16 +57,16 @@ def differ(first: Shape, second: Shape) -> bool:
     """Whether two shapes surely differ."""
     if len(first) != len(second):
         return True
-    return any(surely(n != m) for n, m in zip(first, second, strict=True))
+    return any(known_true(n != m) for n, m in zip(first, second, strict=True))
 
 
-class NotAtHand(TypeError, ValueError):
+class NotConcrete(TypeError, ValueError):
     """The result's shape depends on values that a framework does not have yet."""
 
 
 def require_known(who: str, shape: Shape) -> None:
     if any(n is UNKNOWN for n in shape):
-        raise NotAtHand(
+        raise NotConcrete(
             f"{who}: the result's shape depends on the values of a mask, which are not at "
             'hand; use an index of integers, with bounds="drop" to skip some'
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .dtypes import INT64
-from .indexing import Address, Bounds, Form
+from .indexing import Bounds, IndexKind, IndexSpec
 from .specs import INDEX, DType, Shape
 
 # One for each of OUT, DATA, WEIGHTS, INDEX and WHERE: None, an array of any kind or a View; the
@@ -47,10 +47,12 @@ class View(NamedTuple):
         return self.array.dtype  # type: ignore[no-any-return]
 
     @property
-    def address(self) -> Address:
+    def index_spec(self) -> IndexSpec:
         """How `places` picks from `array`. Bounds are checked only in NumPy, where that is free."""
         checked = type(self.array) is np.ndarray and not self.drops
-        return Address(Form.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP)
+        return IndexSpec(
+            IndexKind.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP
+        )
 
 
 class SortedLabels(NamedTuple):
@@ -110,7 +112,7 @@ class Binned:
         """The same bins of other values of the same type."""
         return Binned(values, self.thresholds, self.search, self._codes)
 
-    def at_hand(self) -> "Binned":
+    def concrete(self) -> "Binned":
         """The same bins, with any values on disk read."""
         return self if self.search is None else self.of(np.asarray(self.values))
 
@@ -129,7 +131,9 @@ class HoldsArrays:
     """A public object that stands for an operand: an indexed view or a plan."""
 
     _operand: Any
-    _twin: Any = None  # for a plan made from tensors: the same as tensors, for PyTorch's compiler
+    _framework_plan: Any = (
+        None  # for a plan made from tensors: the same as tensors, for PyTorch's compiler
+    )
     _of_labels = False  # it is a plan that was made from Labels, so a dropped entry is a gap
 
     def _as_array(self, who: str = "view") -> Any:

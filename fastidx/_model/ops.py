@@ -88,7 +88,7 @@ _ON_BOOLEANS = {
 }
 
 
-class Gives(Enum):
+class ResultKind(Enum):
     """How the type of an op's result follows from that of its values."""
 
     TOTAL = auto()  # as NumPy's sum
@@ -100,7 +100,7 @@ class Gives(Enum):
     TRUTH = auto()
 
 
-INTEGRAL = (Gives.POSITION, Gives.COUNT, Gives.TRUTH)  # whatever the values are
+INTEGRAL = (ResultKind.POSITION, ResultKind.COUNT, ResultKind.TRUTH)  # whatever the values are
 
 
 class Use(Flag):
@@ -119,7 +119,7 @@ class Use(Flag):
 class Op(NamedTuple):
     name: str
     state: State
-    gives: Gives
+    result_kind: ResultKind
     takes: NumericKind  # the highest kind of values
     empty: float | None  # the result of no values; None if there is none
     uses: Use = Use.NONE
@@ -129,48 +129,56 @@ class Op(NamedTuple):
     @property
     def takes_initial(self) -> bool:
         """Whether a result is itself a value that could be taken in."""
-        is_value = self.gives in (Gives.TOTAL, Gives.SAME)
+        is_value = self.result_kind in (ResultKind.TOTAL, ResultKind.SAME)
         return is_value and self.state not in POSITIONAL and self.state is not State.ORDER
 
 
 _ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
 _WITH_NAN_FORM = (
-    Op("sum", State.SUM, Gives.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS | Use.EXACT),
-    Op("prod", State.PROD, Gives.TOTAL, COMPLEX, 1, Use.SCATTER | Use.ROLLING),
+    Op("sum", State.SUM, ResultKind.TOTAL, COMPLEX, 0, _ANYWHERE | Use.WEIGHTS | Use.EXACT),
+    Op("prod", State.PROD, ResultKind.TOTAL, COMPLEX, 1, Use.SCATTER | Use.ROLLING),
     Op(
         "mean",
         State.MEAN,
-        Gives.MEAN,
+        ResultKind.MEAN,
         COMPLEX,
         None,
         Use.SCATTER | Use.ROLLING | Use.FOLD | Use.WEIGHTS | Use.EXACT,
     ),
-    Op("var", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS),
-    Op("std", State.VAR, Gives.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS, take_sqrt=True),
-    Op("min", State.MIN, Gives.SAME, REAL, None, _ANYWHERE),
-    Op("max", State.MAX, Gives.SAME, REAL, None, _ANYWHERE),
-    Op("argmin", State.ARGMIN, Gives.POSITION, REAL, None, Use.ROLLING),
-    Op("argmax", State.ARGMAX, Gives.POSITION, REAL, None, Use.ROLLING),
-    Op("first", State.FIRST, Gives.SAME, COMPLEX, None),
-    Op("last", State.LAST, Gives.SAME, COMPLEX, None),
-    Op("count", State.COUNT, Gives.COUNT, COMPLEX, 0, Use.ROLLING),
+    Op("var", State.VAR, ResultKind.SPREAD, COMPLEX, None, Use.ROLLING | Use.WEIGHTS),
+    Op(
+        "std",
+        State.VAR,
+        ResultKind.SPREAD,
+        COMPLEX,
+        None,
+        Use.ROLLING | Use.WEIGHTS,
+        take_sqrt=True,
+    ),
+    Op("min", State.MIN, ResultKind.SAME, REAL, None, _ANYWHERE),
+    Op("max", State.MAX, ResultKind.SAME, REAL, None, _ANYWHERE),
+    Op("argmin", State.ARGMIN, ResultKind.POSITION, REAL, None, Use.ROLLING),
+    Op("argmax", State.ARGMAX, ResultKind.POSITION, REAL, None, Use.ROLLING),
+    Op("first", State.FIRST, ResultKind.SAME, COMPLEX, None),
+    Op("last", State.LAST, ResultKind.SAME, COMPLEX, None),
+    Op("count", State.COUNT, ResultKind.COUNT, COMPLEX, 0, Use.ROLLING),
 )
 _WITHOUT_NAN_FORM = (
-    Op("count_nonzero", State.SUM, Gives.COUNT, COMPLEX, 0),
-    Op("any", State.ANY, Gives.TRUTH, COMPLEX, 0, Use.ROLLING | Use.SCAN),
-    Op("all", State.ALL, Gives.TRUTH, COMPLEX, 1, Use.ROLLING | Use.SCAN),
-    Op("and", State.AND, Gives.SAME, INTEGER, -1, Use.SCATTER | Use.ATOMIC),
-    Op("or", State.OR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
-    Op("xor", State.XOR, Gives.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
-    Op("logsumexp", State.LOGSUMEXP, Gives.MEAN, REAL, -np.inf, Use.SCAN),
+    Op("count_nonzero", State.SUM, ResultKind.COUNT, COMPLEX, 0),
+    Op("any", State.ANY, ResultKind.TRUTH, COMPLEX, 0, Use.ROLLING | Use.SCAN),
+    Op("all", State.ALL, ResultKind.TRUTH, COMPLEX, 1, Use.ROLLING | Use.SCAN),
+    Op("and", State.AND, ResultKind.SAME, INTEGER, -1, Use.SCATTER | Use.ATOMIC),
+    Op("or", State.OR, ResultKind.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
+    Op("xor", State.XOR, ResultKind.SAME, INTEGER, 0, Use.SCATTER | Use.ATOMIC),
+    Op("logsumexp", State.LOGSUMEXP, ResultKind.MEAN, REAL, -np.inf, Use.SCAN),
 )
 _QUANTILES = (
-    Op("median", State.ORDER, Gives.MEAN, REAL, None, Use.ROLLING),
-    Op("quantile", State.ORDER, Gives.MEAN, REAL, None, Use.ROLLING),
+    Op("median", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING),
+    Op("quantile", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING),
 )
 _OF_RUNS = (
-    Op("mode", State.ORDER, Gives.SAME, REAL, None, skips_nan=True),
-    Op("nunique", State.ORDER, Gives.COUNT, REAL, 0, skips_nan=True),
+    Op("mode", State.ORDER, ResultKind.SAME, REAL, None, skips_nan=True),
+    Op("nunique", State.ORDER, ResultKind.COUNT, REAL, 0, skips_nan=True),
 )
 
 
@@ -187,13 +195,13 @@ OPS = _table(
 )
 ORDER_OPS = _table(_QUANTILES, _OF_RUNS)
 _REDUCING = OPS | ORDER_OPS
-_SCANS_ALONE = _table((Op("ewm", State.EWM, Gives.MEAN, REAL, None, Use.SCAN),))
+_SCANS_ALONE = _table((Op("ewm", State.EWM, ResultKind.MEAN, REAL, None, Use.SCAN),))
 # Variances about a given mean, which takes the place of the weights.
 ABOUT_MEAN = {
     op.name: op._replace(state=State.VARABOUT) for op in OPS.values() if op.state is State.VAR
 }
 # Assignment is no reduction: its kernels move bytes of any type, and it has no state.
-SET = Op("set", State.LAST, Gives.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
+SET = Op("set", State.LAST, ResultKind.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
 
 
 @lru_cache
@@ -218,7 +226,7 @@ class NotNumbers(TypeError):
     """An op must take the values as words, as _engine/first_last.py describes."""
 
 
-def moves_words(op: Op, dtype: DType) -> bool:
+def picks_non_numeric(op: Op, dtype: DType) -> bool:
     is_opaque = numeric_kind(dtype) is None and not is_time(dtype)
     return is_opaque and op.state in (State.FIRST, State.LAST)
 
@@ -233,14 +241,24 @@ def require_weighted(who: str, op: Op) -> None:
 
 def default_type(op: Op, dtype: DType) -> DType:
     """The type of an op's result, as NumPy has it."""
-    gives, dtype = op.gives, native(dtype)
-    if gives is Gives.SAME:
+    result_kind, dtype = op.result_kind, native(dtype)
+    if result_kind is ResultKind.SAME:
         return dtype
-    if gives in INTEGRAL:
-        return BOOL if gives is Gives.TRUTH else INT64
+    if result_kind in INTEGRAL:
+        return BOOL if result_kind is ResultKind.TRUTH else INT64
     if numeric_kind(dtype) is INTEGER:
-        return FLOAT64 if gives is not Gives.TOTAL else UINT64 if dtype.kind == "u" else INT64
-    return np.dtype(dtype.char.lower()) if gives is Gives.SPREAD and dtype.kind == "c" else dtype
+        return (
+            FLOAT64
+            if result_kind is not ResultKind.TOTAL
+            else UINT64
+            if dtype.kind == "u"
+            else INT64
+        )
+    return (
+        np.dtype(dtype.char.lower())
+        if result_kind is ResultKind.SPREAD and dtype.kind == "c"
+        else dtype
+    )
 
 
 class Exact(NamedTuple):
@@ -248,8 +266,10 @@ class Exact(NamedTuple):
 
     narrow: bool  # the result has less precision than a double
     splits: bool = False  # the values are 64-bit integers, and each is taken as two doubles
-    fixed_point: bool = False  # the slow pass; the fast one keeps estimates, and may raise Doubt
-    rehearses: bool = False  # write nothing, only to see whether there is a doubt
+    fixed_point: bool = (
+        False  # the slow pass; the fast one keeps estimates, and may raise NeedsSlowPass
+    )
+    dry_run: bool = False  # write nothing, only to see whether there is a doubt
 
     @property
     def prefix(self) -> str:
@@ -262,8 +282,8 @@ class Overflow(NamedTuple):
     who: str
     dtype: DType  # of the result
     safe_count: int  # so many values cannot overflow, whatever they are
-    # The CPU's kernel looks at the values as it adds them. It raises Doubt for one of over 32 bits,
-    # and without those there are too few values to overflow.
+    # The CPU's kernel looks at the values as it adds them. It raises NeedsSlowPass for one of over
+    # 32 bits, and without those there are too few values to overflow.
     watched: bool = False
 
 
@@ -323,11 +343,11 @@ def paired_reduction(who: str, op: Op, source: DType, target: DType) -> Reductio
 
 def _on_times(who: str, op: Op, source: DType, target: DType) -> Reduction:
     """The Reduction for dates or durations, which the kernels take as int64."""
-    adds = op.state in (State.SUM, State.MEAN) and op.gives is not Gives.COUNT
+    adds = op.state in (State.SUM, State.MEAN) and op.result_kind is not ResultKind.COUNT
     if not (op.state in (*EXTREMES, *POSITIONAL, State.COUNT) or (adds and source.kind == "m")):
         advice = "; subtract a date from them first" if adds else ""
         raise TypeError(f'{who}: "{op.name}" cannot take values of type {source}{advice}')
-    if op.gives in INTEGRAL:
+    if op.result_kind in INTEGRAL:
         require_number(who, "the result", target)
     elif native(target) != native(source):
         raise TypeError(f'{who}: "{op.name}" of {source} keeps that type, and cannot give {target}')
@@ -349,20 +369,22 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
     require_castable(who, f'the result of "{op.name}"', default_type(op, source), target)
     wanted = require_number(who, "the result", target)
     state = op.state
-    gives = op.gives
+    result_kind = op.result_kind
     cast_to = None
-    if gives is Gives.SAME:
+    if result_kind is ResultKind.SAME:
         compares = state in EXTREMES and wanted is INTEGER
         cast_to, kind = _compared_in(source, target) if compares else native(target), wanted
     elif state is State.COUNT:
         pass  # which looks for NaN in the values' own kind
-    elif gives in (Gives.TRUTH, Gives.COUNT) or (gives is Gives.TOTAL and target == BOOL):
+    elif result_kind in (ResultKind.TRUTH, ResultKind.COUNT) or (
+        result_kind is ResultKind.TOTAL and target == BOOL
+    ):
         cast_to, kind = BOOL, INTEGER
-    elif gives in (Gives.TOTAL, Gives.MEAN) and op.takes is COMPLEX:
+    elif result_kind in (ResultKind.TOTAL, ResultKind.MEAN) and op.takes is COMPLEX:
         kind = wanted
-    elif gives is Gives.SPREAD and kind is INTEGER and source.itemsize == 8:
+    elif result_kind is ResultKind.SPREAD and kind is INTEGER and source.itemsize == 8:
         cast_to = native(source)  # a float64 would round them before the centre is subtracted
-    elif gives in (Gives.MEAN, Gives.SPREAD):
+    elif result_kind in (ResultKind.MEAN, ResultKind.SPREAD):
         kind = max(kind, REAL)
     elif source.kind == "u":  # a stored state has to know that its value has no sign
         cast_to = native(source)
@@ -374,6 +396,7 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         state = _ON_BOOLEANS.get(state, state)
     # As in NumPy, nanvar of integers is var: with too large a ddof it is infinite, not NaN.
     skips_nan = (
-        op.skips_nan and (numeric_kind(source) if gives is Gives.SPREAD else kind) != INTEGER
+        op.skips_nan
+        and (numeric_kind(source) if result_kind is ResultKind.SPREAD else kind) != INTEGER
     )
     return Reduction(state, DOMAINS[kind], skips_nan, cast_to, take_sqrt=op.take_sqrt)

@@ -1,4 +1,4 @@
-"""Order statistics: their arguments, and the `Ranking` that tells a backend what to find."""
+"""Order statistics: their arguments, and the `OrderSpec` that tells a backend what to find."""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from .dtypes import (
     require_number,
 )
 from .fills import PASS_FILL, fill_of, gap_of
-from .ops import Gives, Op, default_type, require_weighted
+from .ops import Op, ResultKind, default_type, require_weighted
 from .specs import DType, Scalar, Specs
 
 
@@ -55,7 +55,7 @@ _METHODS = {method.name.lower(): method for method in Interpolation}
 _PICKING = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
 
 
-class Ranking(NamedTuple):
+class OrderSpec(NamedTuple):
     """An order statistic, as a backend computes it for a particular type of result."""
 
     statistic: Statistic
@@ -103,7 +103,7 @@ def _result_type(who: str, op: Op, x: Specs, dtype: Any) -> DType:
     return asked
 
 
-def check_ranking(
+def check_order_spec(
     who: str,
     op: Op,
     x: Specs,
@@ -116,7 +116,7 @@ def check_ranking(
     keyword: str = "interpolation",
     may_be_empty: bool = True,
     advice: str = PASS_FILL,
-) -> Ranking:
+) -> OrderSpec:
     """Check the arguments of an order statistic. `keyword` is the name of `method` in errors.
 
     A gradient passes "LOW", "HIGH" or "SHARE" as `part`, to get that Statistic of the quantile.
@@ -128,17 +128,21 @@ def check_ranking(
         qs, stacks = _as_quantiles(who, op, q), isinstance(q, tuple | list)
     else:
         qs, stacks = (0.5,), False
-    statistic = Statistic.QUANTILE if op.gives is Gives.MEAN else Statistic[op.name.upper()]
+    statistic = (
+        Statistic.QUANTILE if op.result_kind is ResultKind.MEAN else Statistic[op.name.upper()]
+    )
     if part is not None and statistic is Statistic.QUANTILE:
         statistic = Statistic[part]
     if statistic is Statistic.SHARE:
         result = FLOAT64
     else:
-        picks = method in _PICKING and op.gives is Gives.MEAN
-        result = _result_type(who, op._replace(gives=Gives.SAME) if picks else op, x, dtype)
+        picks = method in _PICKING and op.result_kind is ResultKind.MEAN
+        result = _result_type(
+            who, op._replace(result_kind=ResultKind.SAME) if picks else op, x, dtype
+        )
     empty = fill_of(who, op, result, fill, may_be_empty, advice)
     has_nat = is_time(x.data.dtype)
-    return Ranking(
+    return OrderSpec(
         statistic,
         qs,
         stacks,

@@ -11,7 +11,7 @@ import numpy as np
 from . import calls
 from .dtypes import BOOL, INT64, INTEGER, is_time, native, numeric_kind, promote
 from .ops import OPS, Overflow, State, default_type
-from .ranges import Marks
+from .ranges import RangeSource
 from .specs import DType
 
 WATCHED_COUNT = 2**31  # fewer values than this, of 32 bits each, cannot overflow 64 bits
@@ -57,15 +57,15 @@ def product_type(a: DType, b: DType) -> DType:
 def most_values(work: Any) -> int:
     """The most values that go into one result."""
     match work:
-        case calls.Reduce() | calls.RankAxes():
+        case calls.Reduce() | calls.OrderAxes():
             return math.prod([work.shape[d] for d in work.axes])
-        case calls.Scatter() | calls.RankGroups():
+        case calls.Scatter() | calls.OrderGroups():
             indexing = work.indexing
             return math.prod(indexing.shape if indexing.along else indexing.entries)
-        case calls.Rolling() | calls.RankWindows() | calls.Fold():
+        case calls.Rolling() | calls.OrderWindows() | calls.Fold():
             return math.prod([spec.size for spec in work.windows])
-        case calls.RangeReduce() if work.reach.marks is Marks.COUNTED:
-            return work.reach.size  # type: ignore[no-any-return]
+        case calls.RangeReduce() if work.range_spec.source is RangeSource.COUNTED:
+            return work.range_spec.size  # type: ignore[no-any-return]
     return work.shape[work.axis]  # type: ignore[no-any-return]
 
 

@@ -20,13 +20,13 @@ _SECONDS = {"W": 604800, "D": 86400, "h": 3600, "m": 60, "s": 1} | {
 _MONTHS = {"Y": 12, "M": 1}
 
 
-class Marks(IntEnum):
+class RangeSource(IntEnum):
     """What the index holds."""
 
     OFFSETS = 0
     STOPS = 1  # a tuple of starts and stops
     COUNTED = 2  # labels, within which a window has `size` places
-    MEASURED = 3  # a tuple of any labels and of times, of which a window spans `size`
+    TIMED = 3  # a tuple of any labels and of times, of which a window spans `size`
 
 
 class Origin(IntEnum):
@@ -37,10 +37,10 @@ class Origin(IntEnum):
     WINDOW = 2  # `before` places ahead of the window's own place, wherever its group starts
 
 
-class Reach(NamedTuple):
+class RangeSpec(NamedTuple):
     """How to find the ranges in the index, and for windows, how far each one reaches."""
 
-    marks: Marks
+    source: RangeSource
     size: Any = 0
     before: int = 0
     border: Border = Border.NONE
@@ -52,9 +52,13 @@ class Reach(NamedTuple):
 
     @property
     def origin(self) -> Origin:
-        if self.marks in (Marks.OFFSETS, Marks.STOPS):
+        if self.source in (RangeSource.OFFSETS, RangeSource.STOPS):
             return Origin.AXIS
-        return Origin.WINDOW if self.marks is Marks.COUNTED and not self.border else Origin.START
+        return (
+            Origin.WINDOW
+            if self.source is RangeSource.COUNTED and not self.border
+            else Origin.START
+        )
 
     @property
     def length(self) -> Scalar:

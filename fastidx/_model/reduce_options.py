@@ -15,8 +15,8 @@ from .ops import (
     POSITIONAL,
     QUANTILES,
     SPREADS,
-    Gives,
     Op,
+    ResultKind,
     State,
     Use,
     as_op,
@@ -93,7 +93,7 @@ class WindowOptions(NamedTuple):
     interpolation: str = "linear"
     grouped: bool = False  # the index has `by`
     groups: int | None = None  # how many, if `by` tells
-    measured: bool = False  # the index has `on`
+    timed: bool = False  # the index has `on`
     has_nat: bool = False  # `on` was of dates or durations
     # No window has these, but the check of an op reads them.
     weak: bool = False
@@ -128,8 +128,8 @@ def require_used(who: str, ops: tuple[Op, ...], options: ReduceOptions) -> None:
     require_ddof_used(who, ops, options.ddof)
     if type(options) is AxesOptions and options.about_mean and not names & SPREADS:
         raise ValueError(f"{who}: mean goes with {', '.join(ABOUT_MEAN)} only")
-    truths = [op for op in ops if op.gives is Gives.TRUTH]
-    is_never_short = truths or all(op.gives is Gives.COUNT for op in ops)
+    truths = [op for op in ops if op.result_kind is ResultKind.TRUTH]
+    is_never_short = truths or all(op.result_kind is ResultKind.COUNT for op in ops)
     if is_never_short and type(options) is WindowOptions and options.min_count:
         raise ValueError(
             f'{who}: "{(truths or ops)[0].name}" has a result however few values there are, '
@@ -143,13 +143,13 @@ def only_for(op: Op, options: Options) -> Options:
     own |= {} if op.name in QUANTILES else {"q": None}
     own |= {} if op.name in _INTERPOLATED else {"interpolation": "linear"}
     own |= {} if op.name in SPREADS else {"ddof": 0, "about_mean": False}
-    own |= {"min_count": None} if op.gives is Gives.COUNT else {}
+    own |= {"min_count": None} if op.result_kind is ResultKind.COUNT else {}
     return options._replace(**{name: own[name] for name in own if name in options._fields})
 
 
 def _takes_fill(op: Op, fill: object, dtype: object) -> bool:
     """False for a count or the like that cannot hold `fill`, which is then for the other ops."""
-    if fill is None or op.gives not in INTEGRAL or dtype is not None:
+    if fill is None or op.result_kind not in INTEGRAL or dtype is not None:
         return True
     try:
         fill_value("", fill, default_type(op, FLOAT64))
@@ -169,12 +169,12 @@ def for_each_op(who: str, options: Options, has_weights: bool) -> list[tuple[Opt
     require_used(who, ops, options)
     about_mean = getattr(options, "about_mean", False)
     for op in ops if has_weights and not about_mean else ():
-        if op.state not in _UNWEIGHTED and op.gives is not Gives.COUNT:
+        if op.state not in _UNWEIGHTED and op.result_kind is not ResultKind.COUNT:
             require_weighted(who, op)
     weighted = _or_all([op.name in SPREADS if about_mean else Use.WEIGHTS in op.uses for op in ops])
     # Among several ops, a narrow type that suits the values could wrap a count or a position.
-    keeps_int64 = (Gives.COUNT, Gives.POSITION) if len(ops) > 1 else ()
-    dtypes = [None if op.gives in keeps_int64 else options.dtype for op in ops]
+    keeps_int64 = (ResultKind.COUNT, ResultKind.POSITION) if len(ops) > 1 else ()
+    dtypes = [None if op.result_kind in keeps_int64 else options.dtype for op in ops]
     filled = _or_all([_takes_fill(op, options.fill, dtypes[k]) for k, op in enumerate(ops)])
     each = []
     for op, dtype, fills, takes in zip(ops, dtypes, filled, weighted, strict=True):

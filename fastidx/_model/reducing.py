@@ -24,9 +24,9 @@ from .methods import made_exact
 from .ops import (
     EXTREMES,
     PAIRED,
-    Gives,
     Op,
     Reduction,
+    ResultKind,
     State,
     default_type,
     paired_reduction,
@@ -186,10 +186,10 @@ def check_reducing(
         reduction = made_exact(who, reduction, x, computed)
         # Its second pass may run out of memory after the first has written some results.
         in_place = in_place and (x.out is None or not reduction.exact)
-    if op.gives is Gives.SPREAD:
+    if op.result_kind is ResultKind.SPREAD:
         require_real(who, "ddof", ddof)
         reduction = reduction._replace(ddof=float(ddof))
-    widened = op.gives is Gives.TOTAL and dtype is None and x.out is None
+    widened = op.result_kind is ResultKind.TOTAL and dtype is None and x.out is None
     factors = [spec.dtype for spec in (x.data, x.weights) if spec is not None]
     if widened and (overflow := overflow_of(who, op.state, computed, factors)):
         is_plain = op.state is State.SUM and len(factors) == 1 and source.kind in "iu"

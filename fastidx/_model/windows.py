@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arguments import as_axes, as_integer, as_integers, check_choice, is_several
-from .lengths import surely
+from .lengths import known_true
 from .specs import Array, Shape
 
 _LONGEST = sys.maxsize // 4  # so that no place in a padded axis overflows in a kernel
@@ -139,18 +139,18 @@ def window_specs(
         if hop > 1 and axes.count(d) > 1:
             raise ValueError(f"{who}: axis {d} is named twice, so its step must be 1")
         length, reach = before + lengths[d] + after, (size - 1) * gap + 1
-        too_short = surely(reach > length)
+        too_short = known_true(reach > length)
         if too_short and (pad is None or lengths[d] != 0):
             padded = f" ({length} with its padding)" if before or after else ""
             raise ValueError(
                 f"{who}: a window spans {reach} places, "
                 f"but axis {d} has length {lengths[d]}{padded}"
             )
-        if surely(length > _LONGEST) or reach > _LONGEST:
+        if known_true(length > _LONGEST) or reach > _LONGEST:
             raise ValueError(f"{who}: axis {d} would have length {length}, which is too large")
         lengths[d] = 0 if too_short else (length - reach) // hop + 1
         # A step that is never taken may be too large for a stride.
-        hop = max(length, 1) if hop > 1 and surely(hop > length) else hop
+        hop = max(length, 1) if hop > 1 and known_true(hop > length) else hop
         specs.append(WindowSpec(d, size, hop, 1 if size == 1 else gap, before, lengths[d]))
     return tuple(specs)
 

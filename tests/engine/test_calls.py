@@ -106,7 +106,7 @@ def test_a_repeated_call_is_not_checked_again(call, checked):
 
 
 @each_call
-def test_nor_is_one_whose_lengths_change(call, checked):
+def test_a_call_whose_lengths_change_is_not_checked_again(call, checked):
     for n in range(4, 8):
         call(n, n, n)
     checked.clear()

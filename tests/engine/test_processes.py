@@ -196,7 +196,7 @@ def test_under_any_memory_cap_a_call_is_right_or_writes_nothing():
 
 @linux
 @pytest.mark.native
-def test_so_is_a_call_of_any_other_family():
+def test_under_any_memory_cap_every_family_is_right_or_writes_nothing():
     code = """
         from kernel_calls import calls_by_name
         from machine import bits
@@ -307,7 +307,7 @@ def test_threads_that_cannot_start_are_done_without():
     [{"OMP_STACKSIZE": "512M"}, {"OMP_STACKSIZE": " 1 g "}, {"GOMP_STACKSIZE": "524288"}],
     ids=str,
 )
-def test_so_are_threads_whose_large_stacks_do_not_fit(stack):
+def test_threads_whose_large_stacks_do_not_fit_are_done_without(stack):
     code = CAPPED + "    a = np.ones(2**23); cap(500 << 20); print(fx.sum(a))"
     assert run_python(code, OMP_NUM_THREADS="4", **stack) == "8388608.0"
 

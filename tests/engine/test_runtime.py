@@ -149,7 +149,7 @@ def test_a_forked_child_does_not_hang():
 
 @threaded
 @linux
-def test_nor_does_one_that_imports_after_the_fork():
+def test_a_child_that_imports_after_the_fork_does_not_hang():
     before = (
         "import ctypes; ctypes.CDLL('libgomp.so.1')"
         ".GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)"

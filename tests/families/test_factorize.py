@@ -428,6 +428,6 @@ def test_a_damaged_pickle_is_refused(change, words):
 
 @pytest.mark.native
 @pytest.mark.parametrize(("distinct", "most"), [(1000, 8), (500_000, 70)])
-def test_it_needs_its_codes_and_a_table(distinct, most):
+def test_factorize_needs_its_codes_and_a_table(distinct, most):
     setup = f"keys = np.random.default_rng(0).integers(0, {distinct}, 20_000_000); keys *= 10**9"
     assert extra_megabytes(setup, "fx.factorize(keys).codes") < most

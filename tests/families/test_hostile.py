@@ -274,7 +274,7 @@ def test_a_call_answers_or_raises_and_then_has_written_nothing(name, data):
 )
 @settings(max_examples=max(settings().max_examples // 5, 1))
 @given(st.data())
-def test_so_does_its_gradient(name, data):
+def test_a_gradient_of_hostile_arguments_answers_or_raises(name, data):
     pulled_back = 0
     for function, args, chosen in spoiled_calls(name, data):
         try:

@@ -128,7 +128,7 @@ def test_segments_and_their_gathers(op, data):
     assert_array_equal(ts.gather_csr(table, indptr, torch.empty_like(src)), spread, strict=True)
 
 
-def test_it_has_all_25_functions_and_each_has_its_gradient():
+def test_the_module_has_all_25_functions_and_each_has_its_gradient():
     src = torch.tensor([[1.0, 7], [3, 5], [2, 8], [6, 4]], dtype=torch.float64, requires_grad=True)
     index, indptr = torch.tensor([0, 0, 3, 3]), torch.tensor([0, 2, 2, 2, 4])
     assert len(ts.__all__) == 25
@@ -245,7 +245,7 @@ def test_bad_calls_are_named():
             call()
 
 
-def test_it_compiles_whole():
+def test_the_module_compiles_without_a_graph_break():
     def layer(src, index):
         weights = ts.scatter_softmax(src, index, 0, 3)
         weights = ts.gather_coo(ts.scatter_add(weights, index, 0, torch.ones(3, 2)), index)

@@ -16,10 +16,10 @@ from fastidx._engine.guards import Guarded
 from fastidx._families.reduce.peak_sums import PEAK_SUMS
 from fastidx._families.scan.scan import DECAYED_SUMS
 from fastidx._model.calls import Link, Links, OutMode, RangeReduce, Reduce
-from fastidx._model.indexing import Bounds, Form, indexing_of
+from fastidx._model.indexing import Bounds, IndexKind, indexing_of
 from fastidx._model.operands import Ranges, SortedLabels, View
 from fastidx._model.ops import OPS, reduction_for
-from fastidx._model.ranges import Marks, Reach
+from fastidx._model.ranges import RangeSource, RangeSpec
 from fastidx._model.specs import ArraySpec
 
 emulator.install()
@@ -115,7 +115,7 @@ def calls():
     for what in Link:
         work = Links(
             indexing_of(
-                "", "", (N, 64), ArraySpec((N,), index.dtype), Form.FLAT, (0, 1), Bounds.DROP
+                "", "", (N, 64), ArraySpec((N,), index.dtype), IndexKind.FLAT, (0, 1), Bounds.DROP
             ),
             what,
             0.0,
@@ -202,7 +202,7 @@ def calls():
         yield False, lambda size=size, a=a: fx.rolling(a, size, "median")
     yield False, lambda: fx.reduce(index, "mode")
     reduction = reduction_for("", OPS["var"], x.dtype, x.dtype)
-    work = RangeReduce((N,), 0, Reach(Marks.MEASURED, 9), OPS["var"], reduction)
+    work = RangeReduce((N,), 0, RangeSpec(RangeSource.TIMED, 9), OPS["var"], reduction)
     yield False, partial(ranges._roll_groups, work, zeros(N), x, (index[:3], index, index), 99)
     yield False, partial(_gpu.reduce_ranges, work, zeros(N), x, None, Ranges(index), None)
     yield False, partial(ranges.measure_ranges, Ranges(index, index))
@@ -215,8 +215,8 @@ def calls():
     offsets = to_device(np.array([0, N]))
     yield False, lambda: _gpu.count_windows(offsets, 5, 2)
     for times, size in ((index, 9), (x, 9.0)):
-        reach = Reach(Marks.MEASURED, size)
-        yield False, partial(_gpu.measure_windows, offsets, None, times, reach)
+        range_spec = RangeSpec(RangeSource.TIMED, size)
+        yield False, partial(_gpu.measure_windows, offsets, None, times, range_spec)
     yield False, partial(sort._keep_groups, index[:1], index[:2], (index, index, zeros(N, bool)))
     yield False, lambda: fx.scatter(x, plan, zeros(N))
     for op, dtype in (("nanargmax", "i8"), ("var", "f4")):

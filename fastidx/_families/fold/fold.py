@@ -10,7 +10,7 @@ from ..._engine.primitive import Primitive
 from ..._model.arguments import as_axes, as_integers, require_out_shape
 from ..._model.calls import Call, Fold
 from ..._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
-from ..._model.lengths import differ, surely
+from ..._model.lengths import differ, known_true
 from ..._model.ops import SET, Use, as_op, require_weighted
 from ..._model.reducing import check_reducing, fit_result, kept_type
 from ..._model.specs import Array, AxisLike, Lengths, Pads, Scalar, Shape, ShapeDtype, Specs
@@ -20,10 +20,10 @@ from ..._model.windows import WindowSpec, counted_shape, window_sizes, window_sp
 def _covers(shape: Shape, specs: tuple[WindowSpec, ...]) -> bool:
     """Whether the windows surely reach every place."""
     return all(
-        surely(s.windows > 0)
-        and surely(s.dilation == 1)
-        and surely(s.step <= s.size)
-        and surely(s.places - s.before >= shape[s.axis])
+        known_true(s.windows > 0)
+        and known_true(s.dilation == 1)
+        and known_true(s.step <= s.size)
+        and known_true(s.places - s.before >= shape[s.axis])
         for s in specs
     )
 
@@ -43,7 +43,7 @@ class FoldOptions(NamedTuple):
 def _check_fold(who: str, x: Specs, options: FoldOptions) -> Call[Fold]:
     shape, name, step, dilation, axis, pad, dtype, fill, weak = options
     op, shape, given = as_op(who, name, Use.FOLD), as_integers(who, "shape", shape), x.data.shape
-    if any(surely(n < 0) for n in shape):
+    if any(known_true(n < 0) for n in shape):
         raise ValueError(f"{who}: shape is {shape}, but lengths cannot be negative")
     axes = as_axes(who, axis, len(shape))
     if len(given) != len(shape) + len(axes):

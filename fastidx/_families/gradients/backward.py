@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..._engine.namespace import ArrayNamespace
 from ..._model.calls import Call
-from ..._model.lengths import differ, surely
+from ..._model.lengths import differ, known_true
 from ..._model.operands import Operands, View
 from ..._model.ops import EXTREMES, PAIRED, Op, State
 from ..._model.specs import DATA, WEIGHTS, Shape
-from ..indexing.gather import dense
+from ..indexing.gather import materialize
 from .derivatives import RULES, Derivative, Members, PairDerivative, both
 from .groupings import Grouping, present, scatter_new, total_over_axes
 from .linked import Linked, linked, of_weighted
@@ -51,7 +51,7 @@ class Backward(NamedTuple):
 
     def wide(self, x: Any) -> Any:
         """An array or a View as an array of the type that the gradient is computed in."""
-        return self.xp.cast(dense(x), self.xp.working_type(self.g.dtype))
+        return self.xp.cast(materialize(x), self.xp.working_type(self.g.dtype))
 
     def share(self, role: int, shape: Shape, g: Any, factor: Any = None) -> Gradients:
         """An operand's gradient, given that of its elements when broadcast to `shape`.
@@ -69,14 +69,14 @@ class Backward(NamedTuple):
             return {role: xp.cast(g, x.dtype)}
         padded = (1,) * (len(shape) - len(own)) + own[max(len(own) - len(shape), 0) :]
         axes = tuple(
-            d for d, n in enumerate(shape) if surely(padded[d] == 1) and not surely(n == 1)
+            d for d, n in enumerate(shape) if known_true(padded[d] == 1) and not known_true(n == 1)
         )
         if type(g) is not View and (axes or not is_view):
             g = xp.broadcast_to(g, shape)
         if axes or (factor is not None and not is_view):
             g, factor = total_over_axes(g, axes, weights=factor).reshape(own), None
         if not is_view:
-            return {role: xp.cast(dense(g), x.dtype).reshape(own)}
+            return {role: xp.cast(materialize(g), x.dtype).reshape(own)}
         return {role: self._onto_table(x, g, factor)}
 
     def _onto_table(self, view: View, g: Any, factor: Any) -> Any:
@@ -86,7 +86,7 @@ class Backward(NamedTuple):
         named = xp.occurring(view.places, table[0]) if view.sparse_grad else None
         rows, index = named or (None, view.sorted_places)
         shape = table if rows is None else (len(rows), *table[1:])
-        sums = scatter_new(xp, shape, view.address, index, g, weights=factor, dtype=view.dtype)
+        sums = scatter_new(xp, shape, view.index_spec, index, g, weights=factor, dtype=view.dtype)
         return sums if rows is None else xp.sparse(rows, sums, table)
 
     def _on_table(self) -> "Backward":
@@ -184,7 +184,7 @@ class Backward(NamedTuple):
         factors = [] if weights is None else [fitted(self.wide(y), shape) for y in (data, weights)]
         x = None
         if reads_values(op):
-            x = factors[0] * factors[1] if factors else fitted(dense(data), shape)
+            x = factors[0] * factors[1] if factors else fitted(materialize(data), shape)
             if op.state in EXTREMES:  # which are compared with the result, so rounded as it was
                 x = xp.cast(xp.cast(x, xp.own_type(self.call.result.dtype)), g.dtype)
             x = xp.broadcast_to(self.wide(x), shape)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
 from ..._model.arguments import with_ones
-from ..._model.indexing import Address, Bounds, Form, Indexing
+from ..._model.indexing import Bounds, Indexing, IndexKind, IndexSpec
 from ..._model.lengths import require_known
 from ..._model.operands import SortedLabels, View
 from ..._model.reduce_options import AxesOptions
@@ -143,7 +143,7 @@ class OverAxes(Alone):
 def scatter_new(
     xp: ArrayNamespace,
     table: Shape,
-    address: Address,
+    index_spec: IndexSpec,
     index: Any,
     x: Any,
     op: tuple[str, float] = SUM,
@@ -151,9 +151,9 @@ def scatter_new(
     dtype: Any = None,
 ) -> Any:
     """A new table. `op` is an op's name, and what the slots hold that nothing goes to."""
-    primitive = SCATTER_NEW_BY_LABELS if address.form is Form.LABELS else SCATTER_NEW
+    primitive = SCATTER_NEW_BY_LABELS if index_spec.kind is IndexKind.LABELS else SCATTER_NEW
     options = NewTableOptions(
-        *address, table, *op, xp.numpy_type(x.dtype if dtype is None else dtype)
+        *index_spec, table, *op, xp.numpy_type(x.dtype if dtype is None else dtype)
     )
     return invoke(primitive, options, data=x, weights=weights, index=index)
 
@@ -166,28 +166,28 @@ class Indexed(Grouping):
         is_plan = type(index) is SortedLabels
         self.index, self.sorted_index = index.labels if is_plan else index, index
         self.discards = index.drops if is_plan else indexing.bounds is Bounds.DROP
-        self.by_labels = indexing.address.form is Form.LABELS
+        self.by_labels = indexing.index_spec.kind is IndexKind.LABELS
 
     @property
     def takes_rows(self) -> bool:
         """Whether each entry stands for a whole row: all of the table's other axes, unsliced."""
-        return self.indexing.address.form not in (Form.ALONG, Form.KEY)
+        return self.indexing.index_spec.kind not in (IndexKind.ALONG, IndexKind.KEY)
 
     def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
         indexing = self.indexing
         return scatter_new(
-            self.xp, indexing.whole, indexing.address, self.sorted_index, x, op, weights
+            self.xp, indexing.whole, indexing.index_spec, self.sorted_index, x, op, weights
         )
 
     def spread(self, y: Any) -> Any:
         primitive = GATHER_BY_LABELS if self.by_labels else GATHER
-        return invoke(primitive, GatherOptions(*self.indexing.address), data=y, index=self.index)
+        return invoke(primitive, GatherOptions(*self.indexing.index_spec), data=y, index=self.index)
 
     def places(self, like: Any) -> Any:
         """Each entry's flat slot, or -1, on the device of `like`."""
-        options = ResolveOptions(*self.indexing.address, self.indexing.table)
+        options = ResolveOptions(*self.indexing.index_spec, self.indexing.table)
         primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
-        places = invoke(primitive, options, data=self.xp.home(like), index=self.index)
+        places = invoke(primitive, options, data=self.xp.device_like(like), index=self.index)
         return self.xp.as_index(places, like)
 
     def spread_lazily(self, y: Any) -> Any:
@@ -210,7 +210,7 @@ class Indexed(Grouping):
         )
         places = (
             index
-            if is_flat and not checked and self.xp.home(view.array) is None
+            if is_flat and not checked and self.xp.device_like(view.array) is None
             else self.places(view.array)
         )
         is_plan = type(self.sorted_index) is SortedLabels

@@ -11,8 +11,8 @@ from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
 from ..._model.calls import Link
 from ..._model.dtypes import FLOAT64
-from ..._model.indexing import Address, Bounds, Form
-from ..._model.lengths import differ, surely
+from ..._model.indexing import Bounds, IndexKind, IndexSpec
+from ..._model.lengths import differ, known_true
 from ..._model.operands import View
 from ..._model.ops import Op, State
 from ..indexing.links import LINKS, LinkOptions
@@ -36,8 +36,8 @@ class Linked(Grouping):
         columns = tuple(x.shape[rows.axes :]) or (1,) * (len(rows.table) - rows.axes)
         view = rows.view(self.xp.broadcast_to(x, rows.table[: rows.axes] + columns))
         table = slots.table[: slots.axes] + columns
-        address = Address(Form.FLAT, (0, slots.axes), Bounds.DROP)
-        return scatter_new(self.xp, table, address, slots.index, view, op, weights)
+        index_spec = IndexSpec(IndexKind.FLAT, (0, slots.axes), Bounds.DROP)
+        return scatter_new(self.xp, table, index_spec, slots.index, view, op, weights)
 
     def spread(self, y: Any, weights: Any = None) -> Any:
         return self.reversed().total(y, weights=weights)
@@ -90,7 +90,7 @@ def linked(xp: ArrayNamespace, grouping: Grouping, view: Any, checked: bool) -> 
         or differ(view.shape, grouping.shape)
     ):
         return None
-    if not view.places.ndim or surely(math.prod(view.array.shape[view.axes :]) == 1):
+    if not view.places.ndim or known_true(math.prod(view.array.shape[view.axes :]) == 1):
         return None
     slots = grouping.slots_of(view, checked)
     return None if slots is None else Linked(xp, End.of(view), slots)

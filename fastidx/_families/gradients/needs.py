@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._model import calls
 from ..._model.operands import Operands
-from ..._model.ops import DECAYING, PAIRED, Gives, State
+from ..._model.ops import DECAYING, PAIRED, ResultKind, State
 from ..._model.order import Statistic
 from ..._model.specs import DATA, OUT, WEIGHTS
 from .backward import reads_values
@@ -21,9 +21,11 @@ def is_constant(work: Any) -> bool:
     if not hasattr(work, "op"):
         return False
     if work.op.state is State.ORDER:  # the parts of a quantile are only compared
-        ranking: Any = work.how if type(work) is calls.RangeReduce else work.ranking
-        return ranking.statistic not in (Statistic.QUANTILE, Statistic.MODE)
-    return work.op.gives is Gives.COUNT or not (work.op.state in RULES or work.op.state in DECAYING)
+        order_spec: Any = work.how if type(work) is calls.RangeReduce else work.order_spec
+        return order_spec.statistic not in (Statistic.QUANTILE, Statistic.MODE)
+    return work.op.result_kind is ResultKind.COUNT or not (
+        work.op.state in RULES or work.op.state in DECAYING
+    )
 
 
 def needs(work: Any, operands: Operands) -> frozenset[int]:

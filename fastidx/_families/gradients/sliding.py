@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
-from ..._model.indexing import Address, Bounds, Form
+from ..._model.indexing import Bounds, IndexKind, IndexSpec
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Shape
 from ..._model.windows import WindowSpec
@@ -35,8 +35,10 @@ class _Sliding(Grouping):
 
     def _placed(self, y: Any, where: Any, others: float) -> Any:
         """An array of the padded shape, with `y` at these slices."""
-        address = Address(Form.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE)
-        return scatter_new(self.xp, self.padded, address, (), y, ("last", others))
+        index_spec = IndexSpec(
+            IndexKind.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE
+        )
+        return scatter_new(self.xp, self.padded, index_spec, (), y, ("last", others))
 
 
 class Folded(_Sliding):

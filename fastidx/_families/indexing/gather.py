@@ -12,15 +12,15 @@ from ..._model.arguments import require_out_shape
 from ..._model.calls import Call, Gather
 from ..._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
 from ..._model.fills import given_or_gap, no_label
-from ..._model.indexing import Bounds, Form, indexing_of
+from ..._model.indexing import Bounds, IndexKind, indexing_of
 from ..._model.operands import View
 from ..._model.specs import Array, DType, PlanSpec, Scalar, ShapeDtype, Specs
 
 
 class GatherOptions(NamedTuple):
-    """The first three are an Address."""
+    """The first three are an IndexSpec."""
 
-    form: Form
+    kind: IndexKind
     axis: Any
     bounds: str | Bounds
     fill: object = None
@@ -31,10 +31,10 @@ class GatherOptions(NamedTuple):
 
 
 def _check(who: str, x: Specs, options: GatherOptions) -> Call[Gather]:
-    form, axis, bounds, fill, sparse_grad, gaps = options
+    kind, axis, bounds, fill, sparse_grad, gaps = options
     if gaps:
         bounds = Bounds.RAISE if type(x.index) is PlanSpec else Bounds.DROP  # a plan brings its own
-    indexing = indexing_of(who, "a", x.data.shape, x.index, form, axis, bounds)
+    indexing = indexing_of(who, "a", x.data.shape, x.index, kind, axis, bounds)
     dtype, in_place = x.data.dtype, False
     require_movable(who, "a", dtype)
     if x.out is not None:
@@ -121,12 +121,12 @@ def gather_places(
 ) -> Any:
     """A copy of these places of an axis."""
     return invoke(
-        GATHER, GatherOptions(Form.AXIS, axis, bounds, fill), out=out, data=a, index=places
+        GATHER, GatherOptions(IndexKind.AXIS, axis, bounds, fill), out=out, data=a, index=places
     )
 
 
 def copy_view(view: View, out: Any = None, fill: object = None, gaps: str = "") -> Any:
-    options = GatherOptions(*view.address, fill, view.sparse_grad, gaps)
+    options = GatherOptions(*view.index_spec, fill, view.sparse_grad, gaps)
     return invoke(GATHER, options, out=out, data=view.array, index=view.sorted_places)
 
 
@@ -135,6 +135,6 @@ def array_of_view(view: View, fill: object = None, caller: str = "copy") -> Any:
     return copy_view(view, fill=fill, gaps=caller if view.drops else "")
 
 
-def dense(data: Any) -> Any:
+def materialize(data: Any) -> Any:
     """An array as it is, and a View as a copy, in which dropped entries are 0."""
     return copy_view(data) if type(data) is View else data

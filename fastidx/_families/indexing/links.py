@@ -16,7 +16,7 @@ from ..._engine.backends import CPU
 from ..._engine.primitive import Index, Primitive
 from ..._model.calls import Call, Link, Links
 from ..._model.dtypes import FLOAT32, FLOAT64
-from ..._model.indexing import Bounds, Form, indexing_of
+from ..._model.indexing import Bounds, IndexKind, indexing_of
 from ..._model.lengths import differ
 from ..._model.operands import View
 from ..._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
@@ -33,7 +33,7 @@ def _check(who: str, x: Specs, options: LinkOptions) -> Call[Links]:
     what, axes, sign = options
     assert x.where is not None and x.weights is not None
     link, own, dtype = Link[what], x.where.shape, x.where.dtype
-    indexing = indexing_of(who, "own", own, x.index, Form.FLAT, (0, axes), Bounds.DROP)
+    indexing = indexing_of(who, "own", own, x.index, IndexKind.FLAT, (0, axes), Bounds.DROP)
     terms = own if link is Link.SHARES else indexing.shape
     if differ(x.weights.shape, indexing.shape) or differ(x.data.shape, terms):
         raise ValueError(f"{who}: its tables do not have the same columns")

@@ -10,7 +10,7 @@ from ..._engine.dispatch import invoke
 from ..._engine.exact import in_two_passes
 from ..._engine.indices import direct_index, direct_table, leading_mask
 from ..._engine.memory import converted
-from ..._engine.narrowing import lost_in, refuse_lost, surely_holds
+from ..._engine.narrowing import known_to_hold, lost_in, refuse_lost
 from ..._engine.primitive import Index, Primitive
 from ..._model.arguments import require_broadcast
 from ..._model.calls import Call, OutMode, Scatter
@@ -24,7 +24,7 @@ from ..._model.dtypes import (
     require_castable,
 )
 from ..._model.fills import fill_of
-from ..._model.indexing import Bounds, Form, Indexing, indexing_of
+from ..._model.indexing import Bounds, Indexing, IndexKind, indexing_of
 from ..._model.layout import is_aligned, unbroadcast
 from ..._model.methods import check_method, made_exact
 from ..._model.operands import View
@@ -43,7 +43,7 @@ from ..._model.ops import (
 from ..._model.reducing import bounded, check_weights
 from ..._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
 from ..reduce.comparing import compare_exactly
-from .gather import dense
+from .gather import materialize
 
 
 def _check_operands(who: str, x: Specs, shape: Shape, reduced: range, op: Op, dtype: DType) -> None:
@@ -83,9 +83,9 @@ def _on_times(
 
 
 class ScatterOptions(NamedTuple):
-    """The first three are an Address."""
+    """The first three are an IndexSpec."""
 
-    form: Form
+    kind: IndexKind
     axis: Any
     bounds: str | Bounds
     op: str = "set"
@@ -94,12 +94,12 @@ class ScatterOptions(NamedTuple):
 
 
 def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
-    form, axis, bounds, name, include_self, method = options
+    kind, axis, bounds, name, include_self, method = options
     assert x.out is not None
-    is_at = form is Form.KEY  # where weights are there to subtract
+    is_at = kind is IndexKind.KEY  # where weights are there to subtract
     if is_at and x.weights is not None and x.out.dtype.kind == "b":
         raise TypeError(f"{who}: booleans cannot be subtracted")
-    indexing = indexing_of(who, "a" if is_at else "out", x.out.shape, x.index, form, axis, bounds)
+    indexing = indexing_of(who, "a" if is_at else "out", x.out.shape, x.index, kind, axis, bounds)
     op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
     check_method(who, op, method)
     atomic, result = method == "atomic", ShapeDtype(x.out.shape, dtype)
@@ -136,7 +136,7 @@ def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
 class NewTableOptions(NamedTuple):
     """For a scatter into a new table, which is the adjoint of a gather."""
 
-    form: Form
+    kind: IndexKind
     axis: Any
     bounds: str | Bounds
     table: Shape
@@ -146,8 +146,8 @@ class NewTableOptions(NamedTuple):
 
 
 def _check_new(who: str, x: Specs, options: NewTableOptions) -> Call[Scatter]:
-    form, axis, bounds, table, op, fill, dtype = options
-    indexing = indexing_of(who, "out", tuple(table), x.index, form, axis, bounds)
+    kind, axis, bounds, table, op, fill, dtype = options
+    indexing = indexing_of(who, "out", tuple(table), x.index, kind, axis, bounds)
     known, dtype = as_op(who, op), np.dtype(dtype)
     _check_operands(who, x, indexing.shape, range(0), known, dtype)
     reduction = reduction_for(who, known, dtype, dtype)
@@ -177,7 +177,10 @@ def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:
 def _require_storable(work: Scatter, out: Array, values: Any, index: Any) -> None:
     """Raise if the scatter would store a value that `out` cannot hold."""
     backend, array = backend_of(out), values.array if type(values) is View else values
-    if surely_holds(out.dtype, array) or not (lost := lost_in(out.dtype, unbroadcast(array))).any():
+    if (
+        known_to_hold(out.dtype, array)
+        or not (lost := lost_in(out.dtype, unbroadcast(array))).any()
+    ):
         return
     if work.op is not SET and is_time(out.dtype):
         refuse_lost(work.narrows, out.dtype, unbroadcast(array), lost)
@@ -219,7 +222,7 @@ def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, 
     if not work.kernels_convert and type(values) is View and values.drops:
         values = values._replace(array=converted(values.array, out.dtype))
     elif not work.kernels_convert:
-        values = converted(dense(values), out.dtype)
+        values = converted(materialize(values), out.dtype)
     operands = (out, values, weights, index, None)
     if work.bounded_by is None:
         _kernel(work, backend)(work, *operands)
@@ -264,5 +267,5 @@ SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
 
 def scatter_rows(out: Any, index: Any, values: Any, op: str = "set", bounds: str = "raise") -> Any:
     return invoke(
-        SCATTER, ScatterOptions(Form.AXIS, 0, bounds, op), out=out, data=values, index=index
+        SCATTER, ScatterOptions(IndexKind.AXIS, 0, bounds, op), out=out, data=values, index=index
     )

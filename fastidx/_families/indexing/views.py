@@ -17,7 +17,7 @@ from ..._inputs.kinds import is_cupy
 from ..._model.arguments import as_axis, common_shape
 from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64, require_movable
-from ..._model.indexing import Bounds, Form, indexing_of, split_key
+from ..._model.indexing import Bounds, IndexKind, indexing_of, split_key
 from ..._model.layout import row_numbers, unbroadcast, view_strides
 from ..._model.operands import HoldsArrays, SortedLabels, View, unwrap
 from ..._model.specs import Array, PlanSpec, Shape, ShapeDtype, Specs
@@ -27,21 +27,21 @@ from .scatter import VIEW_UPDATE, ScatterOptions
 
 
 class ResolveOptions(NamedTuple):
-    """An Address, and the shape of the table."""
+    """An IndexSpec, and the shape of the table."""
 
-    form: Form
+    kind: IndexKind
     axis: Any
     bounds: str | Bounds
     table: Shape
 
 
 def _check(who: str, x: Specs, options: ResolveOptions) -> Call[Resolve]:
-    form, axis, bounds, table = options
-    indexing = indexing_of(who, "a", tuple(table), x.index, form, axis, bounds)
+    kind, axis, bounds, table = options
+    indexing = indexing_of(who, "a", tuple(table), x.index, kind, axis, bounds)
     return Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
 
 
-def _resolve(work: Resolve, out: Array, home: Any, _: None, index: Any, where: None) -> None:
+def _resolve(work: Resolve, out: Array, device_like: Any, _: None, index: Any, where: None) -> None:
     backend_of(out).resolve_index(out, work.indexing, direct_index(work.indexing, index))
 
 
@@ -70,11 +70,11 @@ def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
 
 def _host_places(array: Array, parts: tuple[Array, ...], options: ResolveOptions) -> Array:
     """Resolve an index on NumPy or CuPy arrays. Axes that it broadcasts along stay broadcast."""
-    home = None if type(array) is np.ndarray else array
+    device_like = None if type(array) is np.ndarray else array
     if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
-        return invoke(RESOLVE, options, data=home, index=parts)  # type: ignore[no-any-return]
+        return invoke(RESOLVE, options, data=device_like, index=parts)  # type: ignore[no-any-return]
     entries = common_shape("view", "the index arrays", *(x.shape for x in parts), error=IndexError)
-    places = invoke(RESOLVE, options, data=home, index=tuple(map(unbroadcast, parts)))
+    places = invoke(RESOLVE, options, data=device_like, index=tuple(map(unbroadcast, parts)))
     return np.broadcast_to(places, entries)
 
 
@@ -86,17 +86,23 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     array, plan = a._as_array() if isinstance(a, HoldsArrays) else a, index._operand
     adapter = adapters.for_view(array, plan[:1])
     if adapter is None:
-        array, plan = as_array("view", "a", array).view(), index._at_hand()
+        array, plan = as_array("view", "a", array).view(), index._concrete()
         require_movable("view", "a", array.dtype)
     else:
         array = adapter.from_host(array, "view")
-        plan = index._twin if adapters.under(index._twin and index._twin.order) is adapter else plan
+        plan = (
+            index._framework_plan
+            if adapters.under(index._framework_plan and index._framework_plan.order) is adapter
+            else plan
+        )
     xp = namespace_of(array)
     shape = tuple(array.shape)
     spec = PlanSpec(tuple(plan.labels.shape), plan.sizes, plan.bounds)
-    indexing = indexing_of("view", "a", shape, spec, Form.AXIS, axis, bounds)
-    options = ResolveOptions(Form.FLAT, (indexing.axis, indexing.axes), "drop", shape)
-    places = invoke(RESOLVE, options, data=xp.home(array), index=xp.as_index(plan.labels, array))
+    indexing = indexing_of("view", "a", shape, spec, IndexKind.AXIS, axis, bounds)
+    options = ResolveOptions(IndexKind.FLAT, (indexing.axis, indexing.axes), "drop", shape)
+    places = invoke(
+        RESOLVE, options, data=xp.device_like(array), index=xp.as_index(plan.labels, array)
+    )
     view = view_of(array, places, indexing.axis, indexing.axes, plan.drops)
     return view._replace(plan=plan) if _is_on_host(array) == _is_on_host(plan.order) else view
 
@@ -104,7 +110,7 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
 def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
     if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
-        plain = (Form.AXIS, axis, bounds, a.shape)
+        plain = (IndexKind.AXIS, axis, bounds, a.shape)
         places = RESOLVE.executor.execute((None, None, None, index, None), plain, CPU)
         return view_of(a.view(), places, axis % a.ndim, 1, bounds == "drop")
     if (
@@ -133,7 +139,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
         parts = tuple(xp.as_index(part, array) for part in parts)
         masks = [adapter.is_mask(part) for part in parts]
     shape = tuple(array.shape) if inner is None else inner.shape
-    options = ResolveOptions(Form.AXIS, axis, bounds, shape)
+    options = ResolveOptions(IndexKind.AXIS, axis, bounds, shape)
     if adapter is None:
         if type(array) is np.ndarray and any(map(is_cupy, parts)):
             raise TypeError(
@@ -142,7 +148,7 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
             )
         places = _host_places(array, parts, options)
     else:
-        places = invoke(RESOLVE, options, data=xp.home(array), index=parts)
+        places = invoke(RESOLVE, options, data=xp.device_like(array), index=parts)
     first, axes, drops = 0, len(shape), bounds == "drop"
     if axis is not None:
         first = as_axis("view", axis, len(shape))
@@ -194,7 +200,7 @@ def picked_part(view: View, key: Any) -> View:
     pattern, arrays = split_key(key)
 
     def pick(a: Any) -> Any:
-        return invoke(AT_GET, GatherOptions(Form.KEY, pattern, "raise"), data=a, index=arrays)
+        return invoke(AT_GET, GatherOptions(IndexKind.KEY, pattern, "raise"), data=a, index=arrays)
 
     ndim = 0 if isinstance(key, tuple) else key.ndim if hasattr(key, "ndim") else np.ndim(key)
     if view.axis == 0 and view.places.ndim and ndim == 1:
@@ -213,7 +219,7 @@ def picked_part(view: View, key: Any) -> View:
 
 
 def update_view(view: View, values: Any, op: str) -> None:
-    options = ScatterOptions(*view.address, op)
+    options = ScatterOptions(*view.index_spec, op)
     invoke(VIEW_UPDATE, options, out=view.array, data=values, index=view.places)
 
 

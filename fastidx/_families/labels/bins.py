@@ -16,7 +16,7 @@ from ..._inputs.kinds import is_cupy
 from ..._model.bins import edges_of, require_binnable, thresholds_of
 from ..._model.calls import Bin, Call, Edges
 from ..._model.dtypes import FLOAT32, INT64, is_time, native
-from ..._model.indexing import Bounds, Form, indexing_of
+from ..._model.indexing import Bounds, IndexKind, indexing_of
 from ..._model.operands import Binned
 from ..._model.reduce_options import AxesOptions, GroupOptions
 from ..._model.specs import Array, ArraySpec, ShapeDtype, Specs
@@ -32,12 +32,12 @@ def binned(values: Any, thresholds: Array) -> Binned:
 
 def _write_codes(out: Array, index: Binned) -> None:
     table, spec = (len(index.thresholds) - 1,), ArraySpec(out.shape, INT64)
-    indexing = indexing_of("bins", "", table, spec, Form.AXIS, 0, Bounds.DROP)
+    indexing = indexing_of("bins", "", table, spec, IndexKind.AXIS, 0, Bounds.DROP)
     backend_of(out).resolve_index(out, indexing, index)
 
 
 def codes_of(index: Binned) -> Array:
-    index = index.at_hand()
+    index = index.concrete()
     with device_of(index.values):
         codes = backend_of(index.values).empty(index.shape, INT64)
         _write_codes(codes, index)

@@ -32,7 +32,7 @@ def _size_to_hold(labels: Any) -> int:
     return max(int(largest) + 1, 0)
 
 
-def measured(who: str, index: Any, bounds: Any) -> Shape | None:
+def inferred_size(who: str, index: Any, bounds: Any) -> Shape | None:
     """The default `size`: the largest label of each array, plus one.
 
     It is None for a plan, for bounds that need a given size, and for labels that are not at hand.
@@ -48,7 +48,7 @@ def _sizes_to_hold(who: str, index: Any) -> Shape | None:
         labels = (
             Stored(who, "index", part, POSITIONS)
             if is_on_disk(part)
-            else host.at_hand(who, "index", part)
+            else host.concrete(who, "index", part)
         )
         if labels is None:
             return None

@@ -24,8 +24,8 @@ from ..._model.dtypes import (
     promote,
     require_number,
 )
-from ..._model.indexing import Bounds, Form, Indexing, indexing_of, single_index
-from ..._model.lengths import differ, surely
+from ..._model.indexing import Bounds, Indexing, IndexKind, indexing_of, single_index
+from ..._model.lengths import differ, known_true
 from ..._model.operands import View
 from ..._model.ops import OPS, reduction_for
 from ..._model.overflow import product_overflow, product_type
@@ -45,13 +45,13 @@ def _check_gather(who: str, x: Specs, options: NoOptions) -> Call[GatherMatmul]:
     assert x.weights is not None
     rows, table, labels = x.data.shape, x.weights.shape, single_index(who, x.index).shape
     require_matrix(who, "x", x.data)
-    if len(table) != 3 or surely(table[1] != rows[1]) or differ(labels, rows[:1]):
+    if len(table) != 3 or known_true(table[1] != rows[1]) or differ(labels, rows[:1]):
         raise ValueError(
             f"{who}: x, weights and index have shapes {rows}, {table} and {labels}, "
             "but need (n, k), (any, k, m) and (n,)"
         )
     require_number(who, "weights", x.weights.dtype)
-    indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
+    indexing = indexing_of(who, "weights", table, x.index, IndexKind.AXIS, 0, Bounds.RAISE)
     shape, product = (rows[0], table[2]), product_type(x.data.dtype, x.weights.dtype)
     written, in_place = fit_result(who, shape, product, x.out)
     reduction = reduction_for(who, OPS["sum"], product, written)
@@ -174,7 +174,7 @@ def _check_outer(who: str, x: Specs, options: OuterOptions) -> Call[OuterSums]:
     count = options.size
     assert x.weights is not None
     table, op = (count, x.data.shape[1], x.weights.shape[1]), OPS["sum"]
-    indexing = indexing_of(who, "weights", table, x.index, Form.AXIS, 0, Bounds.RAISE)
+    indexing = indexing_of(who, "weights", table, x.index, IndexKind.AXIS, 0, Bounds.RAISE)
     product = native(promote(x.data.dtype, x.weights.dtype))
     reduction = reduction_for(who, op, product, product)._replace(fill=Scalar.zero(product))
     as_sum = Scatter(indexing, op, reduction, OutMode.OVERWRITTEN)

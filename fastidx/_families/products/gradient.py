@@ -4,7 +4,7 @@ from ..._engine.dispatch import invoke
 from ..._model import calls
 from ..._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from ..gradients.backward import Backward, Gradients, rule
-from ..indexing.gather import dense
+from ..indexing.gather import materialize
 from .gather_matmul import GATHER_MATMUL, OUTER_SUMS, NoOptions, OuterOptions
 from .matmul import MATMUL, MatmulOptions
 
@@ -14,10 +14,10 @@ def _matmul(work: calls.Matmul, step: Backward) -> Gradients:
     (a, b), g = step.operands[DATA:INDEX], step.g
     found = {OUT: g} if work.adds else {}
     if DATA in step.wanted:
-        back = invoke(MATMUL, MatmulOptions(), data=g, weights=dense(b).T)
+        back = invoke(MATMUL, MatmulOptions(), data=g, weights=materialize(b).T)
         found |= step.share(DATA, a.shape, back)
     if WEIGHTS in step.wanted:
-        back = invoke(MATMUL, MatmulOptions(), data=dense(a).T, weights=g)
+        back = invoke(MATMUL, MatmulOptions(), data=materialize(a).T, weights=g)
         found |= step.share(WEIGHTS, b.shape, back)
     return found
 

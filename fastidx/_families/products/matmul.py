@@ -8,7 +8,7 @@ from ..._engine.primitive import Primitive
 from ..._model.arguments import check_choice
 from ..._model.calls import Call, Matmul
 from ..._model.dtypes import FLOAT64, require_castable, require_number
-from ..._model.lengths import differ, surely
+from ..._model.lengths import differ, known_true
 from ..._model.operands import View
 from ..._model.ops import State
 from ..._model.overflow import product_overflow, product_type
@@ -36,7 +36,7 @@ def _check(who: str, x: Specs, options: MatmulOptions) -> Call[Matmul]:
         raise ValueError(f'{who}: op="sum" needs an out to add to')
     require_matrix(who, "a", a)
     require_matrix(who, "b", b)
-    if surely(a.shape[1] != b.shape[0]):
+    if known_true(a.shape[1] != b.shape[0]):
         raise ValueError(
             f"{who}: a, of shape {a.shape}, has not as many columns as b, of shape {b.shape}, "
             "has rows"

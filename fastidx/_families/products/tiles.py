@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _cpu
 from ..._engine.backends import CPU, Backend, backend_of
-from ..._engine.blas import LENT, beside_blas, matmul_of
+from ..._engine.blas import BLAS_OVERRIDE, beside_blas, matmul_of
 from ..._engine.indices import true_positions
 from ..._engine.memory import allocate, count_selected, dense_copy
 from ..._engine.steps import write_in_steps
@@ -110,7 +110,7 @@ def require_room_for_blas(backend: Backend, multiplications: int) -> None:
 
     It allocates for each product that it runs on several threads.
     """
-    if backend is CPU and not LENT.get() and multiplications >= CPU.threshold("blas_work"):
+    if backend is CPU and not BLAS_OVERRIDE.get() and multiplications >= CPU.threshold("blas_work"):
         CPU.reserve(CPU.threshold("kernel_scratch"))  # and given back at once
 
 

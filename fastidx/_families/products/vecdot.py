@@ -8,7 +8,7 @@ from ..._engine.primitive import Primitive
 from ..._model.arguments import as_axis, common_shape
 from ..._model.calls import Call, Reduce
 from ..._model.dtypes import promote, require_number
-from ..._model.lengths import surely
+from ..._model.lengths import known_true
 from ..._model.ops import OPS, reduction_for
 from ..._model.overflow import product_overflow, product_type
 from ..._model.reducing import chosen_type, fit_result
@@ -26,7 +26,7 @@ def _check_vecdot(who: str, x: Specs, options: VecdotOptions) -> Call[Reduce]:
     assert x.weights is not None
     a, b = x.data.shape, x.weights.shape
     first, second = as_axis(who, axis, len(a)), as_axis(who, axis, len(b))
-    if surely(a[first] != b[second]):
+    if known_true(a[first] != b[second]):
         raise ValueError(f"{who}: along axis {axis}, a has length {a[first]} but b has {b[second]}")
     moved = ((*s[:d], *s[d + 1 :], s[d]) for s, d in ((a, first), (b, second)))
     *kept, length = common_shape(who, f"with axis {axis} moved last, a and b", *moved)

@@ -10,7 +10,7 @@ from ..._engine.exact import in_two_passes
 from ..._engine.primitive import Primitive
 from ..._inputs.conversion import as_values
 from ..._model.arguments import as_axes, require_broadcast
-from ..._model.calls import Call, RankAxes, Reduce
+from ..._model.calls import Call, OrderAxes, Reduce
 from ..._model.dtypes import (
     BOOL,
     FLOAT64,
@@ -21,23 +21,23 @@ from ..._model.dtypes import (
     require_number,
 )
 from ..._model.fills import PASS_FILL
-from ..._model.lengths import surely
+from ..._model.lengths import known_true
 from ..._model.ops import (
     ABOUT_MEAN,
     EXTREMES,
     OPS,
     ORDER_OPS,
-    Gives,
     Op,
     Overflow,
     Reduction,
+    ResultKind,
     State,
     reduction_for,
 )
 from ..._model.reduce_options import AxesOptions
 from ..._model.reducing import bounded
 from ..._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, Specs
-from .check import check_order, check_state, ranking_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, stacked
 from .comparing import compare_exactly
 
 
@@ -73,8 +73,8 @@ def _with_initial(
 
 def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
     """Refuse an extreme or its position if a slice, which has `count` values, may be empty."""
-    hint = "; pass initial=" if op.gives is Gives.SAME else ""
-    if surely(count == 0):
+    hint = "; pass initial=" if op.result_kind is ResultKind.SAME else ""
+    if known_true(count == 0):
         raise ValueError(f"{who}: the reduced axes of a, of shape {x.data.shape}, are empty{hint}")
     if hint and x.where is not None:
         raise ValueError(f"{who}: where may leave a slice empty{hint}")
@@ -102,14 +102,14 @@ def _check_where(who: str, x: Specs) -> None:
 
 def _may_lack_values(x: Specs, count: int) -> bool:
     """Whether a slice of so many places may have no values, NaN aside."""
-    return x.where is not None or x.data.drops or surely(count == 0)
+    return x.where is not None or x.data.drops or known_true(count == 0)
 
 
 def _fill_advice(who: str, op: Op) -> str:
     return PASS_FILL if who == "reduce" else f'Call fx.reduce(a, "{op.name}", fill=...) for that'
 
 
-def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | Call[RankAxes]:
+def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | Call[OrderAxes]:
     shape, masked, initial, fill = x.data.shape, x.where is not None, options.initial, options.fill
     axes, kept = _check_axes(who, shape, options.axis, options.keepdims)
     count, advice = math.prod(shape[d] for d in axes), _fill_advice(who, op)
@@ -121,7 +121,7 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
         how = check_order(
             who, x, op, options, may_be_empty=lacks, advice=advice, keyword="the method"
         )
-        return ranking_call(who, x, kept, how, RankAxes(shape, axes, op, how))
+        return order_call(who, x, kept, how, OrderAxes(shape, axes, op, how))
 
     if options.about_mean and x.weights is not None:
         op = ABOUT_MEAN[op.name]
@@ -137,7 +137,11 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
         if fill is not None:
             raise ValueError(f"{who}: with initial every result has a value, so give no fill")
         reduction, limit = _with_initial(who, reduction, initial, found.result.dtype)
-    elif fill is None and not x.data.drops and (op.state in EXTREMES or op.gives is Gives.POSITION):
+    elif (
+        fill is None
+        and not x.data.drops
+        and (op.state in EXTREMES or op.result_kind is ResultKind.POSITION)
+    ):
         _require_values(who, op, x, count)
     # The states of sums and extremes do not show whether `where` has left them any value.
     fills = masked and initial is None and (op.state in EXTREMES or fill is not None)
@@ -161,13 +165,13 @@ def _compare_with_initial(work: Reduce, out: Array, *operands: Any) -> None:
     compare_exactly(kernel, kernel, work, out, *operands)
 
 
-def rank_axes(work: RankAxes, out: Array, *operands: Any) -> None:
-    backend_of(out).rank_axes(work, stacked(out, work.ranking), *operands)
+def order_axes(work: OrderAxes, out: Array, *operands: Any) -> None:
+    backend_of(out).order_axes(work, stacked(out, work.order_spec), *operands)
 
 
-def select_axes(work: Reduce | RankAxes, backend: Backend) -> Kernel:
-    if isinstance(work, RankAxes):
-        return rank_axes
+def select_axes(work: Reduce | OrderAxes, backend: Backend) -> Kernel:
+    if isinstance(work, OrderAxes):
+        return order_axes
     if work.bounded_by is not None:
         return _compare_with_initial
     return _fill_unmasked if work.fills_unmasked else in_two_passes(backend.reduce, work.reduction)

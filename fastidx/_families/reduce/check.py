@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from ..._model.calls import Call, SeveralOps, Work
 from ..._model.methods import WITHOUT_ATOMICS, check_method
-from ..._model.ops import NotNumbers, Op, Use, as_op, moves_words
-from ..._model.order import Ranking, check_ranking
+from ..._model.ops import NotNumbers, Op, Use, as_op, picks_non_numeric
+from ..._model.order import OrderSpec, check_order_spec
 from ..._model.reduce_options import Options, ReduceOptions, for_each_op, refuse_outs, require_used
 from ..._model.reducing import Reducing, check_reducing, fit_result
 from ..._model.specs import Array, Shape, ShapeDtype, Specs
@@ -24,7 +24,7 @@ def reducing(
         op = as_op(who, options.op, use)
         require_used(who, (op,), options)
         check_method(who, op, options.method, methods)
-        if moves_words(op, x.data.dtype):
+        if picks_non_numeric(op, x.data.dtype):
             raise NotNumbers(f'{who}: "{op.name}" cannot take values of type {x.data.dtype} here')
         return lower(who, x, op, options)
 
@@ -55,22 +55,22 @@ def check_state(
     return check_reducing(who, op, x, *shapes, dtype, ddof, weak, method, watches)
 
 
-def check_order(who: str, x: Specs, op: Op, options: ReduceOptions, **details: Any) -> Ranking:
-    """The types of an order statistic. `details` are those of `check_ranking`."""
+def check_order(who: str, x: Specs, op: Op, options: ReduceOptions, **details: Any) -> OrderSpec:
+    """The types of an order statistic. `details` are those of `check_order_spec`."""
     own = options.q, options.interpolation, options.dtype, options.fill, options.part
-    return check_ranking(who, op, x, *own, **details)
+    return check_order_spec(who, op, x, *own, **details)
 
 
-def ranking_call(who: str, x: Specs, shape: Shape, ranking: Ranking, work: Work) -> Call[Work]:
+def order_call(who: str, x: Specs, shape: Shape, order_spec: OrderSpec, work: Work) -> Call[Work]:
     """The Call of an order statistic, where `shape` is that of one quantile's results.
 
     The kernels never write `out` itself, since they may run out of memory after they have begun.
     """
-    shape = (len(ranking.q), *shape) if ranking.stacks else shape
-    fit_result(who, shape, ranking.dtype, x.out)
-    return Call(who, ShapeDtype(shape, ranking.dtype), work, x.out is None)
+    shape = (len(order_spec.q), *shape) if order_spec.stacks else shape
+    fit_result(who, shape, order_spec.dtype, x.out)
+    return Call(who, ShapeDtype(shape, order_spec.dtype), work, x.out is None)
 
 
-def stacked(out: Array, ranking: Ranking) -> Array:
+def stacked(out: Array, order_spec: OrderSpec) -> Array:
     """`out` with a first axis for the quantiles, which the kernels expect even for a single one."""
-    return out if ranking.stacks else out[None]
+    return out if order_spec.stacks else out[None]

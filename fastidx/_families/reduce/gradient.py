@@ -6,12 +6,12 @@ from typing import Any
 from ..._engine.dispatch import invoke
 from ..._model import calls
 from ..._model.arguments import with_ones
-from ..._model.indexing import Bounds, Form, Indexing, indexing_of
+from ..._model.indexing import Bounds, Indexing, IndexKind, indexing_of
 from ..._model.lengths import require_known
 from ..._model.operands import SortedLabels
 from ..._model.ops import State
-from ..._model.order import Ranking
-from ..._model.ranges import Marks
+from ..._model.order import OrderSpec
+from ..._model.ranges import RangeSource
 from ..._model.reduce_options import AxesOptions, GroupOptions, SegmentOptions
 from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, ShapeDtype
 from ..._model.windows import Border, WindowSpec, covered_places
@@ -19,10 +19,10 @@ from ..gradients.backward import Backward, Gradients, reads_values, rule
 from ..gradients.derivatives import Members
 from ..gradients.groupings import Alone, Indexed, OverAxes
 from ..gradients.sliding import Rolled
-from ..indexing.gather import dense
+from ..indexing.gather import materialize
 from .axes import BY_NAME
 from .groups import GROUP_REDUCE
-from .order_gradient import as_quantile, of_ranking
+from .order_gradient import as_quantile, order_gradient
 from .segments import SEGMENT_LABELS, SEGMENT_REDUCE, LabelOptions
 
 
@@ -30,7 +30,7 @@ from .segments import SEGMENT_LABELS, SEGMENT_REDUCE, LabelOptions
 def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
     xp, axis = step.xp, work.moved_axis
     if axis is not None:
-        factors = (xp.moveaxis(dense(x), axis, -1) for x in step.operands[DATA:INDEX])
+        factors = (xp.moveaxis(materialize(x), axis, -1) for x in step.operands[DATA:INDEX])
         moved = step._replace(operands=(None, *factors, None, None))
         found: Gradients = {}
         for role, d in _reduce(work._replace(moved_axis=None), moved).items():
@@ -52,7 +52,7 @@ def by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
         "",
         table,
         ShapeDtype(tuple(slots.shape), slots.dtype),
-        Form.FLAT,
+        IndexKind.FLAT,
         (axis, 1),
         Bounds.DROP,
     )
@@ -72,29 +72,31 @@ def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
 
 
 @rule.register
-def _rank_axes(work: calls.RankAxes, step: Backward) -> Gradients:
+def _order_axes(work: calls.OrderAxes, step: Backward) -> Gradients:
     xp, where = step.xp, step.operands[WHERE]
     kept = with_ones(work.shape, work.axes)
-    op = as_quantile(work.ranking)
+    op = as_quantile(work.order_spec)
     forward = BY_NAME[op], AxesOptions(op, work.axes, keepdims=True)
     live = None if where is None else xp.cast(where, xp.boolean)
-    return of_ranking(step, work.ranking, OverAxes(xp, work.shape, work.axes), kept, forward, live)
+    return order_gradient(
+        step, work.order_spec, OverAxes(xp, work.shape, work.axes), kept, forward, live
+    )
 
 
 @rule.register
-def _rank_groups(work: calls.RankGroups, step: Backward) -> Gradients:
+def _order_groups(work: calls.OrderGroups, step: Backward) -> Gradients:
     indexing, index = work.indexing, step.operands[INDEX]
     is_checked = type(index) is SortedLabels or indexing.bounds is Bounds.LABELS
     bounds = "raise" if is_checked else indexing.bounds.name.lower()
     options = GroupOptions(
-        as_quantile(work.ranking), indexing.lengths, indexing.axis, bounds=bounds
+        as_quantile(work.order_spec), indexing.lengths, indexing.axis, bounds=bounds
     )
     grouping = Indexed(step.xp, indexing, index)
-    return of_ranking(step, work.ranking, grouping, indexing.table, (GROUP_REDUCE, options))
+    return order_gradient(step, work.order_spec, grouping, indexing.table, (GROUP_REDUCE, options))
 
 
 @rule.register
-def _rank_windows(work: calls.RankWindows, step: Backward) -> Gradients:
+def _order_windows(work: calls.OrderWindows, step: Backward) -> Gradients:
     raise TypeError(
         f'{step.call.who}: "{work.op.name}" has no gradient here, but has one over fx.windows'
     )
@@ -102,12 +104,12 @@ def _rank_windows(work: calls.RankWindows, step: Backward) -> Gradients:
 
 @rule.register
 def _range_reduce(work: calls.RangeReduce, step: Backward) -> Gradients:
-    ranking = work.how
-    if work.reach.marks is not Marks.OFFSETS or not isinstance(ranking, Ranking):
+    order_spec = work.how
+    if work.range_spec.source is not RangeSource.OFFSETS or not isinstance(order_spec, OrderSpec):
         raise TypeError(f"{step.call.who}: it has no gradient with by, on or stops")
-    table = step.call.result.shape[ranking.stacks :]
-    forward = SEGMENT_REDUCE, SegmentOptions(as_quantile(ranking), work.axis)
-    return of_ranking(step, ranking, by_segments(work, table, step), table, forward)
+    table = step.call.result.shape[order_spec.stacks :]
+    forward = SEGMENT_REDUCE, SegmentOptions(as_quantile(order_spec), work.axis)
+    return order_gradient(step, order_spec, by_segments(work, table, step), table, forward)
 
 
 @rule.register

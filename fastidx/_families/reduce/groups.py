@@ -9,9 +9,9 @@ from ... import _cpu
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
 from ..._engine.exact import in_two_passes
 from ..._engine.primitive import Index, Primitive
-from ..._model.calls import Call, OutMode, RankGroups, Scatter
+from ..._model.calls import Call, OrderGroups, OutMode, Scatter
 from ..._model.dtypes import INTEGER, is_time, native, numeric_kind
-from ..._model.indexing import Bounds, Form, group_sizes, grouping_of, indexing_of
+from ..._model.indexing import Bounds, IndexKind, group_sizes, grouping_of, indexing_of
 from ..._model.methods import METHODS
 from ..._model.operands import Ranges, SortedLabels
 from ..._model.ops import EXTREMES, OPS, SET, Op, State, reduction_for
@@ -19,17 +19,17 @@ from ..._model.reduce_options import GroupOptions
 from ..._model.reducing import check_reducing
 from ..._model.specs import DATA, WEIGHTS, Array, Specs
 from ..labels.sorting import sorted_groups
-from .check import check_order, check_state, ranking_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, stacked
 
 
 def lower_groups(
     who: str, x: Specs, op: Op, options: GroupOptions, endless: bool = False
-) -> Call[Scatter] | Call[RankGroups]:
+) -> Call[Scatter] | Call[OrderGroups]:
     sizes = group_sizes(who, x.index, options.size, options.bounds)
     indexing = grouping_of(who, x.data.shape, x.index, sizes, options.axis, options.bounds)
     if op.state is State.ORDER:
         how = check_order(who, x, op, options)
-        return ranking_call(who, x, indexing.table, how, RankGroups(indexing, op, how))
+        return order_call(who, x, indexing.table, how, OrderGroups(indexing, op, how))
     shapes, atomic = (
         (indexing.shape, indexing.entry_axes, indexing.table),
         options.method == "atomic",
@@ -69,8 +69,8 @@ def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any
     backend.scatter_atomic(work, out, values, weights, index, None)
 
 
-def rank_groups(
-    work: RankGroups, out: Array, values: Any, _: None, index: Any, where: None
+def order_groups(
+    work: OrderGroups, out: Array, values: Any, _: None, index: Any, where: None
 ) -> None:
     backend, indexing = backend_of(out), work.indexing
     has_one_line = type(values) is np.ndarray and values.shape == indexing.entries == indexing.shape
@@ -84,14 +84,14 @@ def rank_groups(
     else:
         unique, offsets, order = sorted_groups(indexing, index, out)
     if len(unique) < math.prod(indexing.lengths):
-        backend.copy(out, work.ranking.fill.array())
+        backend.copy(out, work.order_spec.fill.array())
     ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
-    backend.rank_groups(work, stacked(out, work.ranking), values, None, ranges, None)
+    backend.order_groups(work, stacked(out, work.order_spec), values, None, ranges, None)
 
 
-def select_groups(work: Scatter | RankGroups, backend: Backend) -> Kernel:
-    if isinstance(work, RankGroups):
-        return rank_groups
+def select_groups(work: Scatter | OrderGroups, backend: Backend) -> Kernel:
+    if isinstance(work, OrderGroups):
+        return order_groups
     return _atomically if work.atomic else in_two_passes(backend.scatter, work.reduction)
 
 
@@ -103,7 +103,7 @@ def _check_lines(who: str, x: Specs, options: LineOptions) -> Call[Scatter]:
     """A sum by group for each line along the last axis, which has labels of its own."""
     size = options.size
     op, table = OPS["sum"], (*x.index.shape[:-1], size)
-    indexing = indexing_of(who, "size", table, x.index, Form.ALONG, -1, Bounds.DROP)
+    indexing = indexing_of(who, "size", table, x.index, IndexKind.ALONG, -1, Bounds.DROP)
     found = check_reducing(who, op, x, indexing.shape, range(0), table, None)
     reduction = found.with_fill(op)
     return found.call(Scatter(indexing, op, reduction, OutMode.OVERWRITTEN))

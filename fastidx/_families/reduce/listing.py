@@ -12,7 +12,7 @@ from ..._engine.memory import to_host
 from ..._model.calls import RangeReduce
 from ..._model.dtypes import INT64
 from ..._model.operands import Ranges
-from ..._model.ranges import Marks, Reach
+from ..._model.ranges import RangeSource, RangeSpec
 from ..._model.specs import Array
 from ..._model.windows import folded_places
 from ..labels.by import sorted_by
@@ -41,12 +41,12 @@ def _explain_stops(length: int, axis: int, offsets: Array, stops: Array) -> NoRe
     )
 
 
-def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoReturn:
+def _explain_times(range_spec: RangeSpec, on: Array, offsets: Array, order: Any) -> NoReturn:
     places = np.arange(len(on)) if order is None else to_host(order)
     times = to_host(on)[places]
-    missing: Array = times == np.iinfo(np.int64).min if reach.has_nat else np.isnan(times)
+    missing: Array = times == np.iinfo(np.int64).min if range_spec.has_nat else np.isnan(times)
     if missing.any():
-        what = "NaT" if reach.has_nat else "NaN"
+        what = "NaT" if range_spec.has_nat else "NaN"
         raise ValueError(
             f"rolling: on[{places[missing.argmax()]}] is {what}, but every place needs a time"
         ) from None
@@ -54,60 +54,62 @@ def _explain_times(reach: Reach, on: Array, offsets: Array, order: Any) -> NoRet
     falls[to_host(offsets)[1:-1] - 1] = False
     if not falls.any():
         raise ValueError("rolling: on changed during the call") from None
-    k, within = falls.argmax(), " within a group" * reach.grouped
+    k, within = falls.argmax(), " within a group" * range_spec.grouped
     raise ValueError(
         f"rolling: on[{places[k + 1]}] is less than on[{places[k]}], but on cannot "
         f"decrease{within}; sort the rows by it first"
     ) from None
 
 
-def _with_borders(reach: Reach, offsets: Array, order: Array) -> Ranges:
+def _with_borders(range_spec: RangeSpec, offsets: Array, order: Array) -> Ranges:
     """Windows with a border, by group: each group's places are listed with its own pads around."""
-    backend, extra, n = backend_of(order), reach.size - 1, len(order)
+    backend, extra, n = backend_of(order), range_spec.size - 1, len(order)
     if extra * len(offsets) > sys.maxsize // 16:
-        raise MemoryError(f"rolling: the borders of windows of {reach.size} places are too large")
+        raise MemoryError(
+            f"rolling: the borders of windows of {range_spec.size} places are too large"
+        )
     padded = offsets + backend.xp.arange(len(offsets)) * extra
     places = backend.xp.arange(n + (len(offsets) - 1) * extra)
     group = backend.segment_labels(padded, len(places))
     lengths = (offsets[1:] - offsets[:-1])[group]
     listed = offsets[group] + folded_places(
-        places - padded[group] - reach.before, lengths, reach.border
+        places - padded[group] - range_spec.before, lengths, range_spec.border
     )
     starts = places[:n] + _own_copy(backend.segment_labels(offsets, n), order) * extra
-    return Ranges(starts, starts + reach.size, order[listed], order)
+    return Ranges(starts, starts + range_spec.size, order[listed], order)
 
 
 def groups_of(work: RangeReduce, index: Any, like: Array) -> tuple[Array, Any]:
     """`offsets` and `order` of the groups that windows stay within. Without `by` there is one."""
-    if not work.reach.grouped:
+    if not work.range_spec.grouped:
         return _own_copy(np.array([0, work.shape[work.axis]]), like), None
     return sorted_by(
-        "rolling", index[0] if type(index) is tuple else index, work.reach.groups, like
+        "rolling", index[0] if type(index) is tuple else index, work.range_spec.groups, like
     )
 
 
-def windows_of(reach: Reach, index: Any, offsets: Array, order: Any) -> Ranges:
+def windows_of(range_spec: RangeSpec, index: Any, offsets: Array, order: Any) -> Ranges:
     """The checked Ranges of the windows by key or by time, within these groups."""
     backend, parts = backend_of(offsets), index if type(index) is tuple else (index,)
-    if reach.marks is Marks.MEASURED:
+    if range_spec.source is RangeSource.TIMED:
         try:
             return Ranges(
-                backend.measure_windows(offsets, order, parts[-1], reach), None, order, order
+                backend.measure_windows(offsets, order, parts[-1], range_spec), None, order, order
             )
         except _cpu.BadIndex:
-            _explain_times(reach, parts[-1], offsets, order)
-    if reach.border:
+            _explain_times(range_spec, parts[-1], offsets, order)
+    if range_spec.border:
         assert order is not None
-        return _with_borders(reach, offsets, order)
-    return Ranges(*backend.count_windows(offsets, reach.size, reach.before), order, order)
+        return _with_borders(range_spec, offsets, order)
+    return Ranges(*backend.count_windows(offsets, range_spec.size, range_spec.before), order, order)
 
 
 def ranges_of(work: RangeReduce, index: Any, like: Array) -> Ranges:
     """The checked Ranges that the index marks, on the device of `like`."""
-    reach, length = work.reach, work.shape[work.axis]
-    if reach.grouped or reach.marks is Marks.MEASURED:
-        return windows_of(reach, index, *groups_of(work, index, like))
-    if reach.marks is Marks.OFFSETS:
+    range_spec, length = work.range_spec, work.shape[work.axis]
+    if range_spec.grouped or range_spec.source is RangeSource.TIMED:
+        return windows_of(range_spec, index, *groups_of(work, index, like))
+    if range_spec.source is RangeSource.OFFSETS:
         try:
             offsets = _own_copy(backend_of(like).checked_offsets(index, length), like)
         except _cpu.BadIndex:

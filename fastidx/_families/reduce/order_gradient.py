@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.primitive import Primitive
-from ..._model.order import Ranking, Statistic
+from ..._model.order import OrderSpec, Statistic
 from ..._model.reduce_options import ReduceOptions
 from ..._model.specs import DATA, INDEX, Shape
 from ..gradients.backward import Backward, Gradients, fitted
@@ -16,14 +16,14 @@ from ..gradients.derivatives import Derivative, Members, both
 from ..gradients.groupings import Grouping, present
 
 
-def as_quantile(ranking: Ranking) -> str:
+def as_quantile(order_spec: OrderSpec) -> str:
     """The op that gives any quantile of the same values."""
-    return "nanquantile" if ranking.skips_nan else "quantile"
+    return "nanquantile" if order_spec.skips_nan else "quantile"
 
 
-def of_ranking(
+def order_gradient(
     step: Backward,
-    ranking: Ranking,
+    order_spec: OrderSpec,
     grouping: Grouping,
     table: Shape,
     forward: tuple[Primitive[Any], ReduceOptions],
@@ -33,24 +33,26 @@ def of_ranking(
 
     `forward` is a primitive that makes those, with the options of its grouping.
     """
-    xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(ranking.q)
+    xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(order_spec.q)
 
     def stacked(y: Any) -> Any:
         return step.wide(y).reshape((count, *table))
 
     def part(name: str) -> Any:
         primitive, options = forward
-        own = options._replace(q=ranking.q, interpolation=ranking.method.name.lower(), part=name)
+        own = options._replace(
+            q=order_spec.q, interpolation=order_spec.method.name.lower(), part=name
+        )
         index, where = step.operands[INDEX:]
         return stacked(invoke(primitive, own, data=data, index=index, where=where))
 
     x = xp.broadcast_to(fitted(step.wide(data), shape), shape)
     live = fitted(both(live, present(data)), shape)
-    live = both(live, x == x) if ranking.skips_nan else live
+    live = both(live, x == x) if order_spec.skips_nan else live
     if grouping.discards:
         live = both(live, grouping.in_a_result(table))
     g = stacked(step.g)
-    if ranking.statistic is Statistic.MODE:
+    if order_spec.statistic is Statistic.MODE:
         neighbours = [(stacked(step.result), g)]
     else:
         share = part("SHARE")

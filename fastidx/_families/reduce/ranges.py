@@ -12,18 +12,18 @@ from ..._model.dtypes import BOOL
 from ..._model.fills import Fill, given_or_gap, identity_of, no_label
 from ..._model.operands import Ranges
 from ..._model.ops import Op, State, Use
-from ..._model.order import Ranking
-from ..._model.ranges import Marks, Reach, as_length, check_by, check_line
+from ..._model.order import OrderSpec
+from ..._model.ranges import RangeSource, RangeSpec, as_length, check_by, check_line
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Array, Shape, Specs
 from ..._model.windows import as_border, as_pads
-from .check import check_order, check_state, ranking_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, stacked
 from .listing import groups_of, ranges_of, windows_of
 from .windows import check_min_count, check_windows, short_result
 
 
 def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
-    name, (_, _, step, axis, align, pad, *_) = "on" if options.measured else "by", options
+    name, (_, _, step, axis, align, pad, *_) = "on" if options.timed else "by", options
     axes = as_axes(who, axis, len(shape))
     if len(axes) != 1:
         raise ValueError(f"{who}: {name} goes with one axis, but there are {len(axes)}; pass axis=")
@@ -43,26 +43,26 @@ def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
 
 def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[RangeReduce]:
     shape, fill, grouped, groups = x.data.shape, options.fill, options.grouped, options.groups
-    axis, measured = _rolled_axis(who, shape, options), options.measured
+    axis, timed = _rolled_axis(who, shape, options), options.timed
     if grouped:
-        check_by(who, x.index[0] if measured else x.index, axis, shape[axis])
-    if measured:
+        check_by(who, x.index[0] if timed else x.index, axis, shape[axis])
+    if timed:
         if as_border(who, options.border):
             raise ValueError(f"{who}: a window by on has no pads, so it takes no border")
         length = as_length(who, options.size, x.index[-1].dtype)
         check_line(who, "on", x.index[-1], axis, shape[axis])
-        reach = Reach(
-            Marks.MEASURED, length, grouped=grouped, groups=groups, has_nat=options.has_nat
+        range_spec = RangeSpec(
+            RangeSource.TIMED, length, grouped=grouped, groups=groups, has_nat=options.has_nat
         )
     else:
         (spec,), _, border = check_windows(who, shape, options._replace(step=1, axis=axis, pad=0))
-        reach = Reach(Marks.COUNTED, spec.size, spec.before, border, grouped, groups)
+        range_spec = RangeSpec(RangeSource.COUNTED, spec.size, spec.before, border, grouped, groups)
     least, options = check_min_count(who, x, op, options, sys.maxsize // 2)
     if op.state is State.ORDER:
-        ranking = check_order(who, x, op, options, min_count=least, may_be_empty=least > 1)
-        unlabelled = given_or_gap(who, fill, ranking.dtype)
-        work = RangeReduce(shape, axis, reach, op, ranking, unlabelled=unlabelled)
-        return ranking_call(who, x, shape, ranking, work)
+        order_spec = check_order(who, x, op, options, min_count=least, may_be_empty=least > 1)
+        unlabelled = given_or_gap(who, fill, order_spec.dtype)
+        work = RangeReduce(shape, axis, range_spec, op, order_spec, unlabelled=unlabelled)
+        return order_call(who, x, shape, order_spec, work)
     found = check_state(who, x, op, options, (shape, range(0), shape))
     written = found.result.dtype
     short = short_result(who, op, written, fill, least > 1 or found.reduction.skips_nan)
@@ -70,7 +70,9 @@ def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[RangeRedu
         short = Fill(identity_of(op, written))
     reduction = found.reduction._replace(**short._asdict())
     unlabelled = given_or_gap(who, fill, written)
-    return found.call(RangeReduce(shape, axis, reach, op, reduction, max(least, 1), unlabelled))
+    return found.call(
+        RangeReduce(shape, axis, range_spec, op, reduction, max(least, 1), unlabelled)
+    )
 
 
 def _unlabelled(work: RangeReduce, out: Array, targets: Array | None) -> Array | None:
@@ -94,8 +96,8 @@ def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
 
 def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
     backend, how, unlabelled = backend_of(out), work.how, _unlabelled(work, out, ranges.targets)
-    if type(how) is Ranking:
-        backend.rank_ranges(work, stacked(out, how), values, weights, ranges, None)
+    if type(how) is OrderSpec:
+        backend.order_ranges(work, stacked(out, how), values, weights, ranges, None)
     else:
         backend.reduce_ranges(work, out, values, weights, ranges, None)
     if unlabelled is not None:
@@ -110,17 +112,21 @@ def reduce_ranges(
 
 def _roll_on_gpu(work: RangeReduce, out: Array, a: Any, _: None, index: Any, where: None) -> None:
     """In one launch if the windows are short, and otherwise as any other ranges."""
-    reach, (offsets, order) = work.reach, groups_of(work, index, out)
-    timed = windows_of(reach, index, offsets, order) if reach.marks is Marks.MEASURED else None
+    range_spec, (offsets, order) = work.range_spec, groups_of(work, index, out)
+    timed = (
+        windows_of(range_spec, index, offsets, order)
+        if range_spec.source is RangeSource.TIMED
+        else None
+    )
     unlabelled = _unlabelled(work, out, order)
     if not backend_of(out).roll_groups(work, out, a, offsets, order, timed and timed.starts):
-        run_ranges(work, out, a, None, timed or windows_of(reach, index, offsets, order))
+        run_ranges(work, out, a, None, timed or windows_of(range_spec, index, offsets, order))
     elif unlabelled is not None:
         _fill(work, out, unlabelled)
 
 
 def _select(work: RangeReduce, backend: Backend) -> Kernel:
-    return reduce_ranges if backend is CPU or type(work.how) is Ranking else _roll_on_gpu
+    return reduce_ranges if backend is CPU or type(work.how) is OrderSpec else _roll_on_gpu
 
 
 ROLLING_RANGES = Primitive(

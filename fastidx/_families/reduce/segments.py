@@ -9,12 +9,12 @@ from ..._engine.primitive import Index, Primitive
 from ..._model.arguments import as_axis
 from ..._model.calls import Call, RangeReduce, SegmentLabels, SegmentReduce
 from ..._model.dtypes import INT64
-from ..._model.lengths import differ, surely
+from ..._model.lengths import differ, known_true
 from ..._model.ops import Op, State
-from ..._model.ranges import Marks, Reach
+from ..._model.ranges import RangeSource, RangeSpec
 from ..._model.reduce_options import SegmentOptions
 from ..._model.specs import DATA, WEIGHTS, Array, DType, Shape, ShapeDtype, Specs
-from .check import check_order, check_state, ranking_call, reducing
+from .check import check_order, check_state, order_call, reducing
 from .ranges import reduce_ranges
 
 
@@ -27,7 +27,7 @@ def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
     """The axis, and the shape with a place on it for each segment."""
     shape, offsets = x.data.shape, x.index
     axis = as_axis(who, axis, len(shape))
-    if len(offsets.shape) != 1 or surely(offsets.shape[0] == 0):
+    if len(offsets.shape) != 1 or known_true(offsets.shape[0] == 0):
         raise ValueError(
             f"{who}: offsets has shape {offsets.shape}, but needs one axis and at least one entry"
         )
@@ -58,10 +58,10 @@ def _lower(
             "the entries of each segment"
         )
     axis, table = (_check_stops if has_stops else check_offsets)(who, x, options.axis)
-    reach = Reach(Marks.STOPS if has_stops else Marks.OFFSETS)
+    range_spec = RangeSpec(RangeSource.STOPS if has_stops else RangeSource.OFFSETS)
     if op.state is State.ORDER:
         how = check_order(who, x, op, options)
-        return ranking_call(who, x, table, how, RangeReduce(shape, axis, reach, op, how))
+        return order_call(who, x, table, how, RangeReduce(shape, axis, range_spec, op, how))
     if has_stops and (x.data.drops or (x.weights is not None and x.weights.drops)):
         raise TypeError(
             f"{who}: with stops, a view's dropped entries cannot be skipped; pass its "
@@ -70,7 +70,7 @@ def _lower(
     found = check_state(who, x, op, options, (shape, [axis], table), watches=not has_stops)
     reduction = found.with_fill(op, options.fill)
     if has_stops:
-        return found.call(RangeReduce(shape, axis, reach, op, reduction))
+        return found.call(RangeReduce(shape, axis, range_spec, op, reduction))
     return found.call(SegmentReduce(shape, axis, op, reduction))
 
 

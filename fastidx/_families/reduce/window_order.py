@@ -7,7 +7,7 @@ import numpy as np
 from ... import _cpu
 from ..._engine.backends import backend_of
 from ..._engine.memory import allocate
-from ..._model.calls import RankAxes, RankWindows
+from ..._model.calls import OrderAxes, OrderWindows
 from ..._model.dtypes import BOOL
 from ..._model.specs import Array
 from ..._model.windows import WindowSpec, counted_shape, covered_places
@@ -15,14 +15,14 @@ from ..indexing.gather import gather_places
 from .check import stacked
 
 
-def rank_windows(work: RankWindows, out: Array, *operands: Any) -> None:
-    _cpu.rank_windows(work, stacked(out, work.ranking), *operands)
+def order_windows(work: OrderWindows, out: Array, *operands: Any) -> None:
+    _cpu.order_windows(work, stacked(out, work.order_spec), *operands)
 
 
-def rank_windows_on_gpu(work: RankWindows, out: Array, a: Array, *unused: None) -> None:
+def order_windows_on_gpu(work: OrderWindows, out: Array, a: Array, *unused: None) -> None:
     """Windows that a GPU has no kernel for are slices of a strided view."""
     backend, specs, inside = backend_of(out), work.windows, None
-    if not out.size or (a.size and backend.rank_windows(work, stacked(out, work.ranking), a)):
+    if not out.size or (a.size and backend.order_windows(work, stacked(out, work.order_spec), a)):
         return
     if work.border:
         for spec in specs:
@@ -41,9 +41,9 @@ def rank_windows_on_gpu(work: RankWindows, out: Array, a: Array, *unused: None) 
         return backend.restride(x, shape, (*strides, *within), 0, False)
 
     shape = (*counted_shape(work.shape, specs), *(spec.size for spec in specs))
-    slices = RankAxes(shape, tuple(range(a.ndim, len(shape))), work.op, work.ranking)
+    slices = OrderAxes(shape, tuple(range(a.ndim, len(shape))), work.op, work.order_spec)
     where = None if inside is None else windows_of(inside)
-    backend.rank_axes(slices, stacked(out, work.ranking), windows_of(a), None, None, where)
+    backend.order_axes(slices, stacked(out, work.order_spec), windows_of(a), None, None, where)
 
 
 def _padded(a: Array, specs: tuple[WindowSpec, ...]) -> tuple[Array, Array]:

@@ -13,11 +13,11 @@ from ..._engine.backends import CPU, Backend, Kernel, backend_of
 from ..._engine.memory import allocate, plain_reduction
 from ..._engine.primitive import Primitive
 from ..._model.arguments import as_integer, check_choice
-from ..._model.calls import Call, RankWindows, Rolling
+from ..._model.calls import Call, OrderWindows, Rolling
 from ..._model.dtypes import FLOAT64, INT64, INTEGER, numeric_kind
 from ..._model.fills import Fill, fill_of, gap_of, identity_of, no_position
-from ..._model.lengths import surely
-from ..._model.ops import OPS, Gives, Op, State, Use, default_type
+from ..._model.lengths import known_true
+from ..._model.ops import OPS, Op, ResultKind, State, Use, default_type
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Array, DType, Scalar, Shape, Specs
 from ..._model.windows import (
@@ -29,12 +29,12 @@ from ..._model.windows import (
     window_sizes,
     window_specs,
 )
-from .check import check_order, check_state, ranking_call, reducing
+from .check import check_order, check_state, order_call, reducing
 from .slabs import roll_in_slabs
-from .window_order import rank_windows, rank_windows_on_gpu
+from .window_order import order_windows, order_windows_on_gpu
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
-NEVER_SHORT = (Gives.COUNT, Gives.TRUTH)  # these have a result for no values too
+NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no values too
 
 
 def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
@@ -53,7 +53,7 @@ def _border(
     who: str, name: Any, shape: Shape, specs: tuple[WindowSpec, ...], pads: list[Shape] | None
 ) -> Border:
     border = as_border(who, name)
-    if pads is None and border and any(surely(spec.size > 1) for spec in specs):
+    if pads is None and border and any(known_true(spec.size > 1) for spec in specs):
         raise ValueError(
             f'{who}: border fills the places beyond the ends, which no "valid" window reaches; '
             'pass an align such as "center", or a pad'
@@ -61,7 +61,7 @@ def _border(
     if pads is None:
         return Border.NONE
     for spec in specs if border else ():
-        if surely(shape[spec.axis] == 0) and surely(spec.windows > 0):
+        if known_true(shape[spec.axis] == 0) and known_true(spec.windows > 0):
             raise ValueError(f"{who}: axis {spec.axis} is empty, so it has no border to pad with")
     return border
 
@@ -102,12 +102,15 @@ def check_min_count(
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
-    if op.gives in NEVER_SHORT:
+    if op.result_kind in NEVER_SHORT:
         return 0, options
-    if min_count is not None and options.fill is None and op.gives is not Gives.POSITION:
+    if min_count is not None and options.fill is None and op.result_kind is not ResultKind.POSITION:
         options = options._replace(dtype=_type_with_nan(who, op, x, options.dtype))
     least = min(least, most + 1)
-    return max(least, 1) if op.gives in (Gives.SAME, Gives.POSITION) else least, options
+    return max(least, 1) if op.result_kind in (
+        ResultKind.SAME,
+        ResultKind.POSITION,
+    ) else least, options
 
 
 def short_result(who: str, op: Op, dtype: DType, fill: Any, may_be_short: bool) -> Fill:
@@ -119,7 +122,9 @@ def short_result(who: str, op: Op, dtype: DType, fill: Any, may_be_short: bool) 
 
 def kernels_give(op: Op, result: Scalar) -> bool:
     """Whether a nan op's kernel gives this result by itself, to windows with too few values."""
-    return result == (no_position if op.gives is Gives.POSITION else gap_of)(result.dtype)
+    return result == (no_position if op.result_kind is ResultKind.POSITION else gap_of)(
+        result.dtype
+    )
 
 
 def counting(dtype: DType) -> dict[str, Any]:
@@ -135,7 +140,9 @@ def fewest_inside(specs: tuple[WindowSpec, ...], pads: list[Shape] | None, borde
     return math.prod(max(s.size - sum(pair), 0) for s, pair in zip(specs, pads, strict=True))
 
 
-def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[Rolling] | Call[RankWindows]:
+def _lower(
+    who: str, x: Specs, op: Op, options: WindowOptions
+) -> Call[Rolling] | Call[OrderWindows]:
     shape, fill = x.data.shape, options.fill
     specs, pads, border = check_windows(who, shape, options)
     least, options = check_min_count(who, x, op, options, math.prod(spec.size for spec in specs))
@@ -143,7 +150,7 @@ def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[Rolling] 
     if op.state is State.ORDER:
         is_short = fewest_inside(specs, pads, border) < max(least, 1)
         how = check_order(who, x, op, options, min_count=least, may_be_empty=is_short)
-        return ranking_call(who, x, result, how, RankWindows(shape, specs, op, how, border))
+        return order_call(who, x, result, how, OrderWindows(shape, specs, op, how, border))
     found = check_state(who, x, op, options, (shape, range(0), result))
     # The nan ops count their values as they go. For the others, a window has too few only if too
     # much of it lies in the pads.
@@ -212,9 +219,9 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
         backend.copy(out[part], blank, mask)
 
 
-def _select(work: Rolling | RankWindows, backend: Backend) -> Kernel:
-    if isinstance(work, RankWindows):
-        return rank_windows if backend is CPU else rank_windows_on_gpu
+def _select(work: Rolling | OrderWindows, backend: Backend) -> Kernel:
+    if isinstance(work, OrderWindows):
+        return order_windows if backend is CPU else order_windows_on_gpu
     return backend.roll if work.blank is None and _is_one_kernel(work, backend) else roll
 
 

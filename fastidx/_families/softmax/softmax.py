@@ -10,7 +10,7 @@ from ..._engine.primitive import Index, Primitive
 from ..._model.calls import Call, OutMode, Scatter, SegmentReduce, Softmax
 from ..._model.dtypes import COMPLEX128, FLOAT64
 from ..._model.indexing import group_sizes, grouping_of, index_parts
-from ..._model.lengths import surely
+from ..._model.lengths import known_true
 from ..._model.operands import SortedLabels, numbered_groups
 from ..._model.ops import OPS, Reduction, State
 from ..._model.reducing import check_reducing
@@ -40,7 +40,7 @@ def _check_groups(who: str, x: Specs, options: GroupSoftmaxOptions) -> Call[Soft
         size = (2 ** (62 // count),) * count
     sizes = group_sizes(who, x.index, size, bounds)
     indexing = grouping_of(who, x.data.shape, x.index, sizes, axis, bounds)
-    sorts = surely(math.prod(sizes) > 2 * math.prod(indexing.entries))
+    sorts = known_true(math.prod(sizes) > 2 * math.prod(indexing.entries))
     if sorts:
         require_numbered(who, sizes)
     scales = Scatter(indexing, _OP, _SCALES, OutMode.OVERWRITTEN)

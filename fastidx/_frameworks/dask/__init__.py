@@ -15,7 +15,7 @@ from ..._engine import host
 from ..._engine.memory import count_selected
 from ..._engine.primitive import Primitive, specs_of
 from ..._families.indexing.gather import array_of_view
-from ..._model.lengths import NotAtHand
+from ..._model.lengths import NotConcrete
 from ..._model.operands import Operands, SortedLabels, View, leaves_of
 from ..._model.specs import INDEX, OUT
 from . import bins, gather, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
@@ -57,7 +57,7 @@ def _require_usable(primitive: Primitive[Any], role: int, array: Any) -> None:
     if any(map(math.isnan, array.shape)):
         raise ValueError(f"{who}: {name} has unknown chunks; use its compute_chunk_sizes()")
     if role == INDEX and primitive.masks and array.dtype == bool and is_dask(array):
-        raise NotAtHand(f"{who}: a mask must be in memory, since it decides the shapes")
+        raise NotConcrete(f"{who}: a mask must be in memory, since it decides the shapes")
 
 
 def _without_view(who: str, operand: Any) -> Any:

@@ -35,7 +35,13 @@ def _split_edges(work: Edges, call: Call[Edges], *unused: Any) -> Array:
 
 @split.register
 def _split_slots(
-    work: Resolve, call: Call[Resolve], _: None, home: None, weights: None, index: Any, where: None
+    work: Resolve,
+    call: Call[Resolve],
+    _: None,
+    device_like: None,
+    weights: None,
+    index: Any,
+    where: None,
 ) -> da.Array:
     indexing = work.indexing
     terms = terms_of(call.who, indexing, index)

@@ -19,7 +19,7 @@ from ..._inputs.conversion import as_array
 from ..._model.calls import Call
 from ..._model.dtypes import may_not_hold
 from ..._model.layout import unbroadcast
-from ..._model.order import Ranking
+from ..._model.order import OrderSpec
 from ..._model.specs import Array, DType, Shape, ShapeDtype
 
 Grid: TypeAlias = tuple[Shape, ...]  # for each axis, the lengths of its chunks
@@ -77,9 +77,9 @@ def common_grid(default: Grid, *arrays: Any) -> Grid:
     return tuple(grid)
 
 
-def quantile_axis(ranking: Ranking) -> Grid:
+def quantile_axis(order_spec: OrderSpec) -> Grid:
     """The chunks of the first axis that several quantiles add to a result."""
-    return ((len(ranking.q),),) if ranking.stacks else ()
+    return ((len(order_spec.q),),) if order_spec.stacks else ()
 
 
 def cut(chunk: Array, box: Any) -> Array:

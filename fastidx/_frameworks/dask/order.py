@@ -12,14 +12,14 @@ import numpy as np
 from ..._engine.backends import CPU
 from ..._engine.guards import guarded
 from ..._engine.unfilled import refuse
-from ..._families.reduce.axes import rank_axes
+from ..._families.reduce.axes import order_axes
 from ..._families.reduce.check import stacked
 from ..._families.reduce.listing import ranges_of
 from ..._families.reduce.ranges import run_ranges
-from ..._model.calls import Call, RangeReduce, RankAxes, RankGroups
+from ..._model.calls import Call, OrderAxes, OrderGroups, RangeReduce
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.operands import Ranges
-from ..._model.order import Ranking
+from ..._model.order import OrderSpec
 from ..._model.specs import Array, ArraySpec, Shape, ShapeDtype
 from .graph import (
     Graph,
@@ -49,18 +49,18 @@ def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: An
     return tuple((n,) if d in axes else grid[d] for d, n in enumerate(shape))
 
 
-def _rank_slices(work: RankAxes, result: ShapeDtype, a: Array, where: Any) -> Array:
+def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: Any) -> Array:
     out = np.empty(*result)
-    guarded(rank_axes, work)(work, out, np.broadcast_to(a, work.shape), None, None, where)
+    guarded(order_axes, work)(work, out, np.broadcast_to(a, work.shape), None, None, where)
     return out
 
 
 @split.register
 def _axes(
-    work: RankAxes, call: Call[RankAxes], out: None, a: Any, _: None, index: None, where: Any
+    work: OrderAxes, call: Call[OrderAxes], out: None, a: Any, _: None, index: None, where: Any
 ) -> da.Array:
     grid = _one_chunk_along(call.who, f'"{work.op.name}" needs', work.shape, work.axes, a)
-    first, inputs = quantile_axis(work.ranking), (aligned(a, grid), aligned(where, grid))
+    first, inputs = quantile_axis(work.order_spec), (aligned(a, grid), aligned(where, grid))
     keeps = len(call.result.shape) == len(first) + len(grid)
     kept = [d for d in range(len(grid)) if keeps or d not in work.axes]
     graph = Graph(call, (*first, *((1,) if d in work.axes else grid[d] for d in kept)), *inputs)
@@ -72,7 +72,7 @@ def _axes(
     return graph.array()
 
 
-def _require_apart(who: str, work: RankGroups, groups: list[Array]) -> None:
+def _require_apart(who: str, work: OrderGroups, groups: list[Array]) -> None:
     """Raise if a group lies in several chunks. `groups` has the distinct slots of each chunk."""
     named = np.concatenate(groups)
     if len(np.unique(named)) < len(named):
@@ -82,9 +82,11 @@ def _require_apart(who: str, work: RankGroups, groups: list[Array]) -> None:
         )
 
 
-def _rank_chunk(work: RankGroups, shape: Shape, values: Array, slots: Array) -> tuple[Array, Array]:
+def _rank_chunk(
+    work: OrderGroups, shape: Shape, values: Array, slots: Array
+) -> tuple[Array, Array]:
     """The slots that a chunk names, and their results."""
-    how, whole = work.ranking, work.indexing
+    how, whole = work.order_spec, work.indexing
 
     def into(count: int) -> Indexing:
         spec = ArraySpec(slots.shape, slots.dtype)
@@ -94,42 +96,42 @@ def _rank_chunk(work: RankGroups, shape: Shape, values: Array, slots: Array) -> 
     own = work._replace(indexing=into(len(unique)))
     out = np.empty((len(how.q), *own.indexing.table), how.dtype)
     ranges = Ranges(offsets[:-1], offsets[1:], order)
-    CPU.rank_groups(own, out, np.broadcast_to(values, shape), None, ranges, None)
+    CPU.order_groups(own, out, np.broadcast_to(values, shape), None, ranges, None)
     return unique, out
 
 
-def _join(who: str, work: RankGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
+def _join(who: str, work: OrderGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
     _require_apart(who, work, [slots for slots, _ in parts])
     out, indexing = np.empty(*result), work.indexing
-    if work.ranking.unfilled:
+    if work.order_spec.unfilled:
         empty = np.ones(result.shape, bool)
         for slots, _ in parts:
             put(
-                stacked(empty, work.ranking),
+                stacked(empty, work.order_spec),
                 slots,
                 np.asarray(False),
                 1 + indexing.axis,
                 indexing.axes,
             )
         if empty.any():
-            refuse(work.ranking.unfilled, empty)
-    CPU.copy(out, work.ranking.fill.array())
+            refuse(work.order_spec.unfilled, empty)
+    CPU.copy(out, work.order_spec.fill.array())
     for slots, rows in parts:
-        put(stacked(out, work.ranking), slots, rows, 1 + indexing.axis, indexing.axes)
+        put(stacked(out, work.order_spec), slots, rows, 1 + indexing.axis, indexing.axes)
     return out
 
 
 @split.register
 def _groups(
-    work: RankGroups,
-    call: Call[RankGroups],
+    work: OrderGroups,
+    call: Call[OrderGroups],
     out: None,
     values: Any,
     _: None,
     index: Any,
     where: None,
 ) -> da.Array:
-    who, indexing, first = call.who, work.indexing, quantile_axis(work.ranking)
+    who, indexing, first = call.who, work.indexing, quantile_axis(work.order_spec)
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
     grid: list[Shape] = [(n,) for n in indexing.shape]
@@ -178,7 +180,7 @@ def _ranges(
 ) -> da.Array:
     axis, is_tuple = work.axis, type(index) is tuple
     grid = _one_chunk_along(call.who, "it needs", work.shape, (axis,), values, weights)
-    first = quantile_axis(work.how) if isinstance(work.how, Ranking) else ()
+    first = quantile_axis(work.how) if isinstance(work.how, OrderSpec) else ()
     given = index if is_tuple else (index,)
     parts = [aligned(part, (part.shape,)) for part in given]
     inputs = aligned(values, grid), aligned(weights, grid)

@@ -9,22 +9,22 @@ import numpy as np
 
 from ..._engine.guards import guarded
 from ..._families.indexing.gather import gather_places
-from ..._families.reduce.window_order import rank_windows
+from ..._families.reduce.window_order import order_windows
 from ..._families.reduce.windows import roll
-from ..._model.calls import Call, RankWindows, Rolling
+from ..._model.calls import Call, OrderWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
 from .graph import Graph, cut, edges_of, places, quantile_axis, split
 
 
 def _roll(
-    work: Rolling | RankWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
+    work: Rolling | OrderWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
 ) -> Array:
     """Put the pieces together, each in its box of an array of `work.shape`, and roll over that."""
     a, out = pieces[0] if len(pieces) == 1 else np.empty(work.shape, source), np.empty(*result)
     for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
         a[box] = piece
-    guarded(roll if isinstance(work, Rolling) else rank_windows, work)(
+    guarded(roll if isinstance(work, Rolling) else order_windows, work)(
         work, out, a, None, None, None
     )
     return out
@@ -56,9 +56,9 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
 
 
 @split.register(Rolling)
-@split.register(RankWindows)
+@split.register(OrderWindows)
 def _split(
-    work: Rolling | RankWindows, call: Call[Any], out: None, a: da.Array, *unused: Any
+    work: Rolling | OrderWindows, call: Call[Any], out: None, a: da.Array, *unused: Any
 ) -> da.Array:
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]
@@ -68,7 +68,7 @@ def _split(
         specs = {d: spec._replace(before=0) for d, spec in specs.items()}
         edges = list(map(edges_of, a.chunks))
     grid = tuple(tuple(y - x for x, y in pairwise(own)) for own in firsts)
-    first = quantile_axis(work.ranking) if isinstance(work, RankWindows) else ()
+    first = quantile_axis(work.order_spec) if isinstance(work, OrderWindows) else ()
     graph = Graph(call, first + grid, a)
     for place in places(grid):
         spans, windows = [slice(*own[k : k + 2]) for own, k in zip(firsts, place, strict=True)], []

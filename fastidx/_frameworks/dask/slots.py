@@ -18,7 +18,7 @@ from ..._families.indexing.gather import GATHER, GatherOptions
 from ..._families.indexing.scatter import VIEW_UPDATE, ScatterOptions
 from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64
-from ..._model.indexing import Bounds, Form, Indexing
+from ..._model.indexing import Bounds, Indexing, IndexKind
 from ..._model.layout import unbroadcast, unravel
 from ..._model.ops import SET, Op
 from ..._model.specs import Array, Shape, ShapeDtype
@@ -40,7 +40,7 @@ _FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, how
 
 def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
     """Gather by flat positions within `axes` axes, from `axis` on."""
-    options = GatherOptions(Form.FLAT, (axis, axes), Bounds.RAISE)
+    options = GatherOptions(IndexKind.FLAT, (axis, axes), Bounds.RAISE)
     return invoke(GATHER, options, data=a, index=slots)  # type: ignore[no-any-return]
 
 
@@ -48,7 +48,7 @@ def put(
     out: Array, slots: Array, rows: Array, axis: int, axes: int, op: Op = SET, narrows: str = ""
 ) -> None:
     """Update what `take` would read. `narrows` is as in a Scatter: without it, integers wrap."""
-    options = ScatterOptions(Form.FLAT, (axis, axes), Bounds.RAISE, op.name)
+    options = ScatterOptions(IndexKind.FLAT, (axis, axes), Bounds.RAISE, op.name)
     operands = (out, rows, None, slots, None)
     work = VIEW_UPDATE.executor.check(operands, options).work
     work = work._replace(narrows=work.narrows and narrows)
@@ -57,7 +57,7 @@ def put(
 
 def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:
     """The index as arrays of integers, which broadcast to its entries."""
-    if indexing.address.form is Form.ALONG:
+    if indexing.index_spec.kind is IndexKind.ALONG:
         no_dask_form(who)
     terms = direct_index(indexing, index)
     return terms if type(terms) is tuple else (terms,)

@@ -93,7 +93,7 @@ def from_host(array: Any, who: str = "fastidx") -> Any:
     return jnp.array(array, dtype)
 
 
-def twin_of(plan: Any) -> None:
+def framework_plan(plan: Any) -> None:
     """A trace takes a plan's own arrays as constants."""
 
 

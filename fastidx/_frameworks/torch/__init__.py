@@ -20,7 +20,7 @@ from . import scatter_ops
 from .calls import run, run_traced
 from .eager import PLAIN, direct, direct_view, on_host, plain_option
 from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
-from .modes import is_recorded, is_watched
+from .modes import is_recorded, is_traced
 
 __all__ = ["direct", "direct_view", "restrided", "scatter_ops"]
 
@@ -64,8 +64,8 @@ def _traced_option(option: Any) -> Any:
     return tagged(option)
 
 
-def twin_of(plan: SortedLabels) -> SortedLabels | None:
-    if is_watched():  # then new tensors may belong to a trace
+def framework_plan(plan: SortedLabels) -> SortedLabels | None:
+    if is_traced():  # then new tensors may belong to a trace
         return None
     with torch.inference_mode(False):  # the plan may be used in training later
         return map_leaves(adopted, INDEX, plan)  # type: ignore[no-any-return]
@@ -80,7 +80,7 @@ def values(tensor: Tensor) -> Array | None:
 
     The array must not be kept, since the tensor may be resized.
     """
-    if type(tensor) in PLAIN and tensor.is_cpu and not is_watched():
+    if type(tensor) in PLAIN and tensor.is_cpu and not is_traced():
         return on_host(tensor)  # type: ignore[no-any-return]
     if is_recorded():
         return None

@@ -24,7 +24,7 @@ from ..staging import Staged, snapshots, untagged
 from . import operators
 from .eager import PLAIN, can_write, plain_option, with_gradient
 from .memory import adopted, copied, current_stream, numpy_type, restrided
-from .modes import is_watched
+from .modes import is_traced
 
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)
@@ -58,7 +58,9 @@ def _device_name(leaf: Any) -> str | None:
 def _as_strided(staged: Staged, a: Tensor) -> Tensor:
     primitive = staged.primitive
     view = restrided(
-        primitive.who, a, lambda twin: host.run(primitive, staged.operands([twin]), staged.options)
+        primitive.who,
+        a,
+        lambda layout_dummy: host.run(primitive, staged.operands([layout_dummy]), staged.options),
     )
     if view is None:
         raise ValueError(f"{primitive.who}: a tensor cannot have negative strides")
@@ -124,7 +126,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...])
         placed = (None if is_meta and type(x) is SortedLabels else x for x in operands)
         host.gpu_array(primitive, tuple(placed), _device_name)
         is_plain = is_plain and not is_meta
-    watched = not is_plain or is_watched()
+    watched = not is_plain or is_traced()
     differentiable = _needs_gradient(primitive.who, tensors, watched)
     if primitive.reads_strides:
         return _as_strided(staged, operands[DATA])

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .modes import is_watched
+from .modes import is_traced
 
 
 class _Allocation(cupy.cuda.UnownedMemory):
@@ -68,7 +68,7 @@ def as_tensor(array: Any) -> Tensor:
     if not isinstance(memory, _Allocation):
         return torch.from_dlpack(array)
     offset, strides = (array.data.ptr - memory.ptr) // size, [s // size for s in array.strides]
-    with torch._C._DisableFuncTorch(), _disable_current_modes() if is_watched() else nullcontext():
+    with torch._C._DisableFuncTorch(), _disable_current_modes() if is_traced() else nullcontext():
         tensor = torch.empty(
             0, dtype=getattr(torch, array.dtype.name), device=memory.storage.device
         )

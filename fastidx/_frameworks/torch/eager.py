@@ -13,7 +13,7 @@ from ..._engine.primitive import Primitive
 from ..._families.indexing.views import RESOLVE
 from ..._model.calls import Call
 from ..._model.dtypes import UINT64
-from ..._model.indexing import Form
+from ..._model.indexing import IndexKind
 from ..._model.operands import HoldsArrays, Operands, View, unwrap
 from ..._model.specs import INDEX, OUT, WHERE
 from ..._model.structure import flatten, unflatten
@@ -29,7 +29,7 @@ from .memory import (
     shared,
     with_own_blas,
 )
-from .modes import is_watched
+from .modes import is_traced
 from .operators import leaf_gradients, record
 from .small import with_small_gradient
 
@@ -88,7 +88,7 @@ def on_host(tensor: Any) -> Any:
 
 def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
     """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
-    if is_watched() or not primitive.allocates:
+    if is_traced() or not primitive.allocates:
         return NotImplemented
     if not primitive.is_product:
         return _direct(primitive, given, options)
@@ -99,11 +99,11 @@ def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...])
 
 def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
     """Make an indexed view of a plain tensor on the CPU at once, or return None."""
-    if is_watched() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
+    if is_traced() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
         return None
     shape, own = tuple(a.shape), on_host(index)
     places = RESOLVE.executor.execute(
-        (None, None, None, own, None), (Form.AXIS, axis, bounds, shape)
+        (None, None, None, own, None), (IndexKind.AXIS, axis, bounds, shape)
     )
     if type(places) is not np.ndarray:
         return None

@@ -20,7 +20,7 @@ from ..._families.reduce.axes import BY_NAME
 from ..._families.reduce.peak_sums import PEAK_SUMS, PeakOptions
 from ..._families.reduce.segments import SEGMENT_LABELS, LabelOptions
 from ..._inputs.kinds import PYTHON_SCALARS
-from ..._model.indexing import Form
+from ..._model.indexing import IndexKind
 from ..._model.operands import SortedLabels, View
 from ..._model.reduce_options import AxesOptions
 
@@ -57,7 +57,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "at_get": lambda a, key, bounds, fill: Location(a, key, bounds, "deterministic").get(fill),
     "view_copy": lambda a: a.copy(0),
     "view_places": lambda shape, index, axis, bounds: invoke(
-        RESOLVE, ResolveOptions(Form.AXIS, axis, bounds, shape), index=index
+        RESOLVE, ResolveOptions(IndexKind.AXIS, axis, bounds, shape), index=index
     ),
     "segment_labels": lambda offsets, length: invoke(
         SEGMENT_LABELS, LabelOptions(length), index=offsets

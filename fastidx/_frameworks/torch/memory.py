@@ -24,10 +24,10 @@ from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
 from ..dlpack import Borrower
 from ..narrowing import cannot_overflow, integer_beyond
-from .modes import is_watched
+from .modes import is_traced
 
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
-_TWIN_START = 1 << 12  # any address but null
+_DUMMY_START = 1 << 12  # any address but null
 # The common types, which both libraries know. A result of type uint64 may become signed.
 FROM_NUMPY = frozenset(map(np.dtype, "?bhilBHIefdFD"))
 _BORROWER = Borrower(
@@ -170,25 +170,25 @@ def _matmul(a: Array, b: Array, out: Array) -> Array:
 
 
 def with_own_blas(function: Callable[..., Any], *args: Any) -> Any:
-    token = blas.LENT.set(_matmul)
+    token = blas.BLAS_OVERRIDE.set(_matmul)
     try:
         return function(*args)
     finally:
-        blas.LENT.reset(token)
+        blas.BLAS_OVERRIDE.reset(token)
 
 
 def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None]) -> Tensor | None:
-    """`function` gets a twin: an array that is laid out as the tensor is, and must not be read.
+    """`function` gets an array that is laid out as the tensor is, and must not be read.
 
     The result is the same view of the tensor; None if there is none, or it runs backwards.
     """
     size = tensor.element_size()
     strides = tuple(int(s) * size for s in tensor.stride())
-    twin = laid_out_as(tuple(map(int, tensor.shape)), strides, size, _TWIN_START)
-    view = function(twin)
+    layout_dummy = laid_out_as(tuple(map(int, tensor.shape)), strides, size, _DUMMY_START)
+    view = function(layout_dummy)
     if view is None:
         return None
-    start = view.ctypes.data - _TWIN_START
+    start = view.ctypes.data - _DUMMY_START
     steps = [stride if n > 1 else 0 for n, stride in zip(view.shape, view.strides, strict=True)]
     if any(step % size for step in (start, *steps)):
         raise ValueError(
@@ -220,14 +220,14 @@ class TorchNamespace(ArrayNamespace):
             return self.full((), x, dtype)
         return x if x.dtype is dtype and x.device == self.device else x.to(self.device, dtype)
 
-    def home(self, array: Any) -> Any:
+    def device_like(self, array: Any) -> Any:
         return None if array.is_cpu else array.detach()
 
     def as_index(self, index: Any, like: Any) -> Any:
         return as_index(index, like)
 
     def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
-        if type(places) is not Tensor or places.is_meta or is_watched():
+        if type(places) is not Tensor or places.is_meta or is_traced():
             return None
         with current_stream([places]):
             plan = sort_labels(shared(places), rows, "drop")

@@ -19,7 +19,7 @@ def is_recorded() -> bool:
     )
 
 
-def is_watched() -> bool:
+def is_traced() -> bool:
     """Whether anything traces, batches or intercepts PyTorch's operators in this thread."""
     return (  # type: ignore[no-any-return]
         _is_compiling()

@@ -61,10 +61,10 @@ def call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: 
 def _empty_result(staged: Staged, leaves: list[Tensor], batch: tuple[int, ...] = ()) -> Tensor:
     call = staged.check(leaves, numpy_type)
     require_known(call.who, call.result.shape)
-    home = next((t for t in leaves if t.device.type != "cpu"), leaves[0])
+    device_like = next((t for t in leaves if t.device.type != "cpu"), leaves[0])
     out = staged.operands(leaves)[OUT]
     dtype = torch_type(result_type(call, call.result.dtype)) if out is None else out.dtype
-    return home.new_empty((*batch, *call.result.shape), dtype=dtype)
+    return device_like.new_empty((*batch, *call.result.shape), dtype=dtype)
 
 
 @_call.register_fake

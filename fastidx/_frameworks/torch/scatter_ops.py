@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from ..._api.gather import gather_along
-from ..._model.lengths import differ, surely
+from ..._model.lengths import differ, known_true
 from ..narrowing import integer_beyond
 from .broadcast_index import Groups, Segments
 from .memory import borrowed, numpy_type, shared
-from .modes import is_watched
+from .modes import is_traced
 
 Grouping: TypeAlias = Groups | Segments
 
@@ -70,7 +70,7 @@ def total(by: Grouping, src: Tensor, op: str) -> Tensor:
     totals = by.reduce(src, op)
     if totals.dtype == src.dtype:
         return totals
-    is_plain = not (torch.compiler.is_compiling() or is_watched() or totals.is_meta)
+    is_plain = not (torch.compiler.is_compiling() or is_traced() or totals.is_meta)
     return (_checked_cast if is_plain else _cast_operator)(totals, src.dtype)
 
 
@@ -78,7 +78,7 @@ def total_into(by: Groups, src: Tensor, op: str, out: Tensor) -> Tensor:
     """As in `Tensor.scatter_add_`, `out` may be longer than `src` along the other axes."""
     part = out
     for d, (has, needs) in enumerate(zip(out.shape, src.shape, strict=True)):
-        if d != by.dim and surely(has != needs):
+        if d != by.dim and known_true(has != needs):
             if has < needs:
                 raise ValueError(
                     f"torch_scatter: out has shape {tuple(out.shape)}, but needs at least the "

@@ -20,7 +20,7 @@ from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
 from ..._model.operands import Operands, SortedLabels, View
 from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, DType, Shape, ShapeDtype
 from .memory import FROM_NUMPY, TorchNamespace, all_borrowed, torch_type
-from .modes import is_watched
+from .modes import is_traced
 
 # The most elements of any array. Beyond that, PyTorch's threads do elementwise steps faster.
 _SMALL = 1 << 18
@@ -86,7 +86,7 @@ class _Small(torch.autograd.Function):
         (_, of_data, of_weights), g = ctx.needs_input_grad, g.to_dense() if g.is_sparse else g
         saved, (call, outlines) = (g, *ctx.saved_tensors), ctx.made
         wanted = (DATA,) * of_data + (WEIGHTS,) * of_weights
-        arrays = None if torch.is_grad_enabled() or is_watched() else all_borrowed(saved)
+        arrays = None if torch.is_grad_enabled() or is_traced() else all_borrowed(saved)
         if arrays is None:
             operands = _operands(outlines, saved, _with_tensor)
             step = Backward(TorchNamespace(g.device), call, operands, saved[1], g, wanted)

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from ..._api.labels import factorize
-from ..._model.ops import POSITIONAL, Gives, Op, State
+from ..._model.ops import POSITIONAL, Op, ResultKind, State
 
 Decoder: TypeAlias = Callable[[Any], Any]  # of a Variable of results that are values
-_ARITHMETIC = (Gives.TOTAL, Gives.MEAN, Gives.SPREAD)
+_ARITHMETIC = (ResultKind.TOTAL, ResultKind.MEAN, ResultKind.SPREAD)
 _BY_ORDER = frozenset({State.MIN, State.MAX, State.COUNT, State.ORDER, *POSITIONAL})
 _ON_ANY_BYTES = (State.FIRST, State.LAST, State.COUNT)
 
@@ -29,7 +29,7 @@ def is_text(x: Any) -> bool:
 
 
 def is_arithmetic(op: Op) -> bool:
-    return op.gives in _ARITHMETIC
+    return op.result_kind in _ARITHMETIC
 
 
 def _as_codes(x: Any) -> tuple[Any, Decoder]:
@@ -59,7 +59,7 @@ def _since(first: Any, x: Any) -> tuple[Any, Decoder]:
 
 def encoded(x: Any, ops: Sequence[Op]) -> tuple[Any, Decoder | None]:
     """A Variable that the kernels take for these ops, and the way back if it is not `x` itself."""
-    if any(op.gives is Gives.TOTAL for op in ops):
+    if any(op.result_kind is ResultKind.TOTAL for op in ops):
         return x, None
     is_date = isinstance(x.dtype, np.dtype) and x.dtype.kind == "M"
     if is_date and any(op.state is State.MEAN for op in ops):

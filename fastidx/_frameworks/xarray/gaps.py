@@ -13,7 +13,7 @@ from ..._api.labels import Labels, factorize
 from ..._api.scan import scan
 from ..._api.windows import rolling
 from ..._model.dtypes import INT64, INTEGER, is_time, numeric_kind
-from ..._model.ops import INTEGRAL, Gives, Op, State
+from ..._model.ops import INTEGRAL, Op, ResultKind, State
 from .variables import as_variables
 
 _OF_VALUES = ("q", "interpolation", "ddof", "dtype")  # keywords that are not for counts beside them
@@ -43,7 +43,11 @@ def _with_gaps(y: Any, keep: Any, fill: Any) -> Any:
 
 def _without_nan(x: Any, op: Op) -> Any:
     """For a position, NaN loses to any number, so that each window has one to give."""
-    if op.gives is not Gives.POSITION or not op.skips_nan or numeric_kind(x.dtype) is INTEGER:
+    if (
+        op.result_kind is not ResultKind.POSITION
+        or not op.skips_nan
+        or numeric_kind(x.dtype) is INTEGER
+    ):
         return x
     if is_time(x.dtype):
         ticks, limits = xr.Variable(x.dims, x.data.astype(INT64)), np.iinfo(np.int64)
@@ -67,7 +71,7 @@ def rolled(
         return as_variables(rolling(x.data, op=names, by=by.labels, **named), x.dims)
 
     results: dict[Op, Any] = {}
-    of_values = [op for op in ops if op.gives not in INTEGRAL]
+    of_values = [op for op in ops if op.result_kind not in INTEGRAL]
     if of_values:
         counts = needed == 0 or any(map(may_lack, of_values))
         named = keywords | ({"min_count": needed} if counts else {})
@@ -77,7 +81,7 @@ def rolled(
     geometry = {k: v for k, v in keywords.items() if k != "fill" and k not in _OF_VALUES}
     named = geometry if of_values else {k: v for k, v in keywords.items() if k != "fill"}
     for op in ops:
-        if op.gives in INTEGRAL:
+        if op.result_kind in INTEGRAL:
             (results[op],) = roll(_without_nan(x, op), (op.name,), named)
             if may_lack(op):
                 (count,) = roll(x, ("nancount" if op.skips_nan else "count",), geometry)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..._api.reduce import reduce
 from ..._model.dtypes import numeric_kind
-from ..._model.ops import INTEGRAL, Gives, Op
+from ..._model.ops import INTEGRAL, Op, ResultKind
 from .arguments import Dims
 from .encoding import encoded, is_arithmetic, is_text
 
@@ -50,17 +50,17 @@ def _computed(job: Job, x: Any, ops: tuple[Op, ...], sizes: Any) -> list[Any]:
         x if x.dims == order else x.set_dims({d: sizes[d] for d in order}), ops, named
     )
     pairs = zip(found, ops, strict=True)
-    return [y if decode is None or op.gives in INTEGRAL else decode(y) for y, op in pairs]
+    return [y if decode is None or op.result_kind in INTEGRAL else decode(y) for y, op in pairs]
 
 
 def _of_single_values(job: Job, x: Any, op: Op) -> Any:
     """The reduction of a variable that has none of the dimensions, as if each had length 1."""
-    if op.gives is Gives.COUNT and numeric_kind(x.dtype) is None:
+    if op.result_kind is ResultKind.COUNT and numeric_kind(x.dtype) is None:
         x = (x.notnull() if op.skips_nan else xr.ones_like(x, bool)).astype(int)
-    elif numeric_kind(x.dtype) is not None and op.gives in (*INTEGRAL, Gives.SPREAD):
-        names = ("ddof", "correction", "dtype") if op.gives is Gives.SPREAD else ()
+    elif numeric_kind(x.dtype) is not None and op.result_kind in (*INTEGRAL, ResultKind.SPREAD):
+        names = ("ddof", "correction", "dtype") if op.result_kind is ResultKind.SPREAD else ()
         named = {name: job.keywords[name] for name in names if name in job.keywords}
-        name = op.name.removeprefix("nan") if op.gives is Gives.POSITION else op.name
+        name = op.name.removeprefix("nan") if op.result_kind is ResultKind.POSITION else op.name
         x = xr.Variable(x.dims, reduce(x.data[..., None], name, -1, **named))
     return x.set_dims({**job.replaced_by, **x.sizes}).copy() if job.replaced_by else x
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..._model.indexing import Address, Bounds, Form, Indexing
+from ..._model.indexing import Bounds, Indexing, IndexKind, IndexSpec
 from .. import layout
 from ..buffers import Buffer
 from ..indices.cells import Table
@@ -53,6 +53,8 @@ def softmax_groups(
     drops = order and order.size < math.prod(entries)
     labels = schedule.filled(entries, dtype, 0xFF) if drops else schedule.empty(entries, dtype)
     add_labels(schedule, labels, offsets, order)
-    address = Address(Form.FLAT, (axis, 1), Bounds.DROP)
-    indexing = Indexing("size", scales.shape, out.shape, axis, 1, entry_dims, Bounds.DROP, address)
+    index_spec = IndexSpec(IndexKind.FLAT, (axis, 1), Bounds.DROP)
+    indexing = Indexing(
+        "size", scales.shape, out.shape, axis, 1, entry_dims, Bounds.DROP, index_spec
+    )
     _scale(schedule, out, data, scales, indexing, labels)

@@ -1,4 +1,4 @@
-// Ranking a few keys in a thread's registers, by Batcher's odd-even merge sort. The compiler drops
+// Ordering a few keys in a thread's registers, by Batcher's odd-even merge sort. The compiler drops
 // every comparison that a result does not depend on.
 #pragma once
 #include "spec.cuh"
@@ -45,13 +45,13 @@ template <int N, class K> struct Network {
   }
 
   // For keys among which there is no gap, and which are enough for a result.
-  template <class A, class To> FX_INLINE void store_median(const Ranking& how, i64 offset) {
+  template <class A, class To> FX_INLINE void store_median(const OrderSpec& how, i64 offset) {
     sort();
     how.store_between<A, To>(offset, Neighbours<K>{keys[(N - 1) / 2], keys[N / 2]},
                              N % 2 ? 0 : 0.5);
   }
 
-  template <class A, class To> FX_INLINE void store(const Ranking& how, i64 offset, int inside) {
+  template <class A, class To> FX_INLINE void store(const OrderSpec& how, i64 offset, int inside) {
     // Or else the compiler would sort before it chooses between this and `store_median`.
     FX_UNROLL for (K& key : keys) {
       auto words = bit_cast<Words<sizeof(K) / 4>>(key);

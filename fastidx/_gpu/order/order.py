@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from ..._model.calls import RangeReduce, RankAxes, RankGroups, RankWindows
+from ..._model.calls import OrderAxes, OrderGroups, OrderWindows, RangeReduce
 from ..._model.operands import Ranges
-from ..._model.order import Ranking, Statistic
-from ..._model.ranges import Marks
+from ..._model.order import OrderSpec, Statistic
+from ..._model.ranges import RangeSource
 from ..._model.specs import Array, Shape
 from .. import tuning
 from ..buffers import Buffer
@@ -21,20 +21,20 @@ from .wavelet import rank_long_windows, rank_overlapping
 _Operands = tuple[Any, Shape, Any, Any]  # those of Ranked
 
 
-def _sorts(how: Ranking) -> bool:
+def _sorts(how: OrderSpec) -> bool:
     return how.statistic in (Statistic.MODE, Statistic.NUNIQUE)
 
 
 @scheduled
 def _select(
-    schedule: Schedule, how: Ranking, operands: _Operands, cuts: Struct, longest: int, total: int
+    schedule: Schedule, how: OrderSpec, operands: _Operands, cuts: Struct, longest: int, total: int
 ) -> None:
     ranked = Ranked(schedule, how, *operands)
     rank_slices(ranked, Slices.of(ranked, *cuts), longest, total)
 
 
 def _rank(
-    how: Ranking,
+    how: OrderSpec,
     operands: _Operands,
     entry_axes: Shape,
     slot_axes: Shape,
@@ -53,40 +53,44 @@ def _rank(
     _select(how, operands, cuts, *(lengths or (entries, entries)))
 
 
-def rank_axes(work: RankAxes, out: Array, a: Any, _: None, index: None, where: Any) -> None:
+def order_axes(work: OrderAxes, out: Array, a: Any, _: None, index: None, where: Any) -> None:
     slots = work.axes if out.ndim > len(work.shape) else ()  # those that keepdims has kept
-    _rank(work.ranking, (out, work.shape, a, where), work.axes, slots)
+    _rank(work.order_spec, (out, work.shape, a, where), work.axes, slots)
 
 
-def rank_groups(
-    work: RankGroups, out: Array, values: Any, _: None, ranges: Ranges, where: None
+def order_groups(
+    work: OrderGroups, out: Array, values: Any, _: None, ranges: Ranges, where: None
 ) -> None:
     indexing = work.indexing
     slots = tuple(range(indexing.axis, indexing.axis + indexing.axes))
     operands = out, indexing.shape, values, None
-    _rank(work.ranking, operands, tuple(indexing.entry_axes), slots, ranges)
+    _rank(work.order_spec, operands, tuple(indexing.entry_axes), slots, ranges)
 
 
 @scheduled
 def _descend(
-    schedule: Schedule, how: Ranking, operands: _Operands, axis: int, ranges: Struct, longest: Any
+    schedule: Schedule, how: OrderSpec, operands: _Operands, axis: int, ranges: Struct, longest: Any
 ) -> None:
     rank_overlapping(Ranked(schedule, how, *operands), axis, ranges, longest)
 
 
-def rank_ranges(
+def order_ranges(
     work: RangeReduce, out: Array, values: Any, _: None, ranges: Ranges, where: None
 ) -> None:
-    how, marks, count, lengths = work.how, work.reach.marks, len(ranges.starts), None
+    how, source, count, lengths = work.how, work.range_spec.source, len(ranges.starts), None
     operands, length = (out, work.shape, values, None), work.shape[work.axis]
-    assert isinstance(how, Ranking)
-    if out.size and count and marks is not Marks.OFFSETS and not _sorts(how):
-        size = work.reach.size
-        is_known = marks is Marks.COUNTED and size <= tuning.tiled_window
+    assert isinstance(how, OrderSpec)
+    if out.size and count and source is not RangeSource.OFFSETS and not _sorts(how):
+        size = work.range_spec.size
+        is_known = source is RangeSource.COUNTED and size <= tuning.tiled_window
         longest, total = lengths = (size, size * count) if is_known else measure_ranges(ranges)
         if 8 * longest > tuning.network_bytes and total > tuning.overlap * (length + count):
             _descend(
-                how, operands, work.axis, tuple(ranges), None if marks is Marks.STOPS else longest
+                how,
+                operands,
+                work.axis,
+                tuple(ranges),
+                None if source is RangeSource.STOPS else longest,
             )
             return
     _rank(how, operands, (work.axis,), (work.axis,), ranges, lengths)
@@ -94,8 +98,8 @@ def rank_ranges(
 
 @unless_declined
 @scheduled
-def rank_windows(schedule: Schedule, work: RankWindows, out: Buffer, a: Buffer) -> None:
-    ranked = Ranked(schedule, work.ranking, out, a.shape, a)
+def order_windows(schedule: Schedule, work: OrderWindows, out: Buffer, a: Buffer) -> None:
+    ranked = Ranked(schedule, work.order_spec, out, a.shape, a)
     if by_tiles(ranked, work):
         return
     spec, *others = work.windows

@@ -69,7 +69,7 @@ FX_KERNEL count_runs(Runs* runs, const Key* keys, const i64* tags, FX_FIXED Slab
 
 template <class A>
 FX_KERNEL store_runs(const Runs* runs, const i64* keys, FX_FIXED Slab slab, FX_FIXED Slices slices,
-                     FX_FIXED Ranking how) {
+                     FX_FIXED OrderSpec how) {
   for (i64 k = thread_number(); k < slab.lines * slab.ranges; k += thread_count()) {
     const i64 out = slab.slice(slices, k / slab.ranges, k % slab.ranges).out, count = runs[k].count;
     if (how.store_blank<Dynamic>(out, count, count)) continue;

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._model.dtypes import INT64
 from ..._model.operands import Ranges
-from ..._model.order import Ranking, Statistic
+from ..._model.order import OrderSpec, Statistic
 from ..._model.specs import Array, Shape
 from .. import tuning
 from ..buffers import Buffer
@@ -35,7 +35,7 @@ class _Slab(NamedTuple):
 @scheduled
 def _count_slab(
     schedule: Schedule,
-    how: Ranking,
+    how: OrderSpec,
     operands: tuple[Buffer, Shape, Buffer, Buffer | None],
     cuts: tuple[Shape, Shape, Struct],
     ends: Buffer | None,
@@ -76,7 +76,7 @@ def _slabs(lines: int, length: int, ends: Any) -> Iterator[_Slab]:
 
 
 def count_runs(
-    how: Ranking,
+    how: OrderSpec,
     operands: tuple[Array, Shape, Any, Any],
     entry_axes: Shape,
     slot_axes: Shape,

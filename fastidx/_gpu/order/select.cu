@@ -69,7 +69,7 @@ template <class A, int Threads, int Q> struct Selection {
 
   // Finds each quantile's digit from the counts of a whole slice, which have the rows of `counts`.
   template <class Count>
-  FX_INLINE void narrow(Digit digit, const Count* all, const Ranking& how, i64 first_q,
+  FX_INLINE void narrow(Digit digit, const Count* all, const OrderSpec& how, i64 first_q,
                         i64 length) {
     FX_ROLLED for (int q = 0; q < Q; ++q) {
       struct alignas(16) Row {
@@ -106,7 +106,7 @@ template <class A, int Threads, int Q> struct Selection {
     __syncthreads();
   }
 
-  template <class To> FX_INLINE void store(const Ranking& how, i64 first_q, const Slice& slice) {
+  template <class To> FX_INLINE void store(const OrderSpec& how, i64 first_q, const Slice& slice) {
     const int q = threadIdx.x;
     if (q >= Q || first_q + q >= how.quantiles) return;
     how.store<A, To>(slice.out, first_q + q, search.present, slice.length - search.absent,
@@ -142,7 +142,7 @@ struct List {
 // A block takes a slice. If that is `Held`, it fits in the threads' registers.
 template <class A, class F, class To, int Threads, int Q, bool Held, bool Ranged>
 FX_KERNEL select(FX_FIXED Slices slices, FX_FIXED List list, FX_FIXED Source source,
-                 FX_FIXED Ranking how) {
+                 FX_FIXED OrderSpec how) {
   using Own = Selection<A, Threads, Q>;
   Own& own = *shared<Own>();
   const i64 lines = slices.lines.size, count = (list.count ? *list.count : slices.count) * lines;
@@ -196,7 +196,7 @@ template <int Q> struct Shared {
 // One pass, with a block for each piece. The last block of a slice to end finds the digits.
 template <class A, class F, class To, int Q, bool Ranged>
 FX_KERNEL select_pass(FX_FIXED Slices slices, FX_FIXED Pieces pieces, void* of_slices, i64 first_q,
-                      i64 pass, FX_FIXED Source source, FX_FIXED Ranking how) {
+                      i64 pass, FX_FIXED Source source, FX_FIXED OrderSpec how) {
   using Own = Selection<A, kBlock, Q>;
   Own& own = *shared<Own>();
   const i64 lines = slices.lines.size, item = blockIdx.x / u32(lines),

@@ -13,7 +13,7 @@ enum class Read { directly, staged, densely };
 // Slices of N entries. Shared memory has an offset for each thread and for each entry, and then a
 // staged row of keys for each thread, of an odd length.
 template <class A, class F, class To, int N, Read Reading, bool IsMedian>
-FX_KERNEL rank_short(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Ranking how) {
+FX_KERNEL rank_short(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED OrderSpec how) {
   using K = Unsigned<A>;
   const bool exists = thread_number() < slices.lines.size;
   const Slice slice = slices.of<false>(0, exists ? thread_number() : 0);
@@ -55,7 +55,7 @@ FX_KERNEL rank_short(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Ra
 
 // The slices that have at most N entries, of which any may be absent.
 template <class A, class F, class To, int N, bool Ranged>
-FX_KERNEL rank_up_to(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Ranking how) {
+FX_KERNEL rank_up_to(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED OrderSpec how) {
   const i64 range = Ranged ? thread_number() / slices.lines.size : 0;
   if (thread_number() >= slices.count * slices.lines.size) return;
   const Slice slice = slices.of<Ranged>(range, thread_number() - range * slices.lines.size);

@@ -39,7 +39,7 @@ template <class K> struct Neighbours {
   K low, high;
 };
 
-struct Ranking {
+struct OrderSpec {
   Keying keying;
   Target out;
   double first_q;

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._model.dtypes import FLOAT64
-from ..._model.order import Interpolation, Ranking, Statistic
+from ..._model.order import Interpolation, OrderSpec, Statistic
 from ..._model.specs import Shape
 from .. import layout
 from ..buffers import Buffer
@@ -23,7 +23,7 @@ class Ranked:
     def __init__(
         self,
         schedule: Schedule,
-        how: Ranking,
+        how: OrderSpec,
         out: Buffer,
         shape: Shape,
         values: Buffer,

@@ -21,7 +21,7 @@ struct Tiles {
 
 // Shared memory has the offset of each place along each axis, a byte for each warp, and the keys.
 template <class A, class F, class To, class Z, class Y, class X, bool IsMedian>
-FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED Ranking how) {
+FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED OrderSpec how) {
   using K = Unsigned<A>;
   constexpr int kRow = X::places, kFrame = Y::places * kRow, kKeys = Z::places * kFrame;
   constexpr int N = Z::size * Y::size * X::size, kRun = Z::run * Y::run * X::run;

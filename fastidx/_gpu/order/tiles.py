@@ -2,7 +2,7 @@
 
 import math
 
-from ..._model.calls import RankWindows
+from ..._model.calls import OrderWindows
 from ..._model.windows import WindowSpec
 from .. import layout, tuning
 from ..layout import axes_struct
@@ -16,7 +16,7 @@ _CHANNELS = 8  # up to so many lanes have exactly a thread each
 _SHARING = 25  # places of the largest window for which a thread takes a run
 
 
-def by_tiles(ranked: Ranked, work: RankWindows) -> bool:
+def by_tiles(ranked: Ranked, work: OrderWindows) -> bool:
     """Returns False, having done nothing, unless the windows are small."""
     specs, key = work.windows, ranked.keys.dtype.itemsize
     size, source = math.prod(s.size for s in specs), ranked.source

@@ -70,7 +70,7 @@ template <class W> struct Matrix {
 
   // Stores a result. The matrix starts at the place `origin`.
   template <class A, class To>
-  FX_INLINE void store(const Listing& listing, i64 number, i64 origin, const Ranking& how) const {
+  FX_INLINE void store(const Listing& listing, i64 number, i64 origin, const OrderSpec& how) const {
     using K = Unsigned<A>;
     const Offsets at = listing.results.locate(number);
     const i64 range = at[Operand::cell], first = at[Operand::position] - origin;
@@ -126,7 +126,7 @@ template <class K> struct Tile {
 // each warp, and the matrix.
 template <class A, class F, class To>
 FX_KERNEL rank_in_tiles(FX_FIXED Listing listing, i64 longest, FX_FIXED Source source,
-                        FX_FIXED Ranking how) {
+                        FX_FIXED OrderSpec how) {
   using K = Unsigned<A>;
   using Own = Tile<K>;
   K* const moved = shared<K>();
@@ -207,7 +207,7 @@ FX_KERNEL split_level(FX_FIXED Level level, const K* keys, const u64* counts, K*
 
 template <class A, class To>
 FX_KERNEL rank_in_matrix(FX_FIXED Listing listing, FX_FIXED Matrix<u64> matrix,
-                         FX_FIXED Ranking how) {
+                         FX_FIXED OrderSpec how) {
   for (i64 k = thread_number(); k < listing.results.size; k += thread_count())
     matrix.store<A, To>(listing, k, 0, how);
 }

@@ -11,7 +11,7 @@ constexpr int kFanOut = 1 << kFanOutBits;
 
 enum class Origin { axis, start, window };  // as in _model/ranges.py
 
-struct RangeSpec {
+struct RangeWork {
   i64 count, length;  // of the ranges, and of the listed places
   i64 origin, before, min_count;
   Offsets along;  // the strides of the axis, with that of the nodes as the operand `index`
@@ -27,7 +27,7 @@ struct Tree {
 // A thread takes N ranges of a line, which `runs` gives it, with their number as the operand
 // `cell`. If N is more than 1, they are as `reduce_neighbours` takes them.
 template <class R, class F, class To, int N>
-FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED RangeSpec spec,
+FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED RangeWork spec,
                         FX_FIXED Tree tree, FX_FIXED Source source, FX_FIXED Sink sink) {
   using Op = typename R::Op;
   using A = typename R::A;

@@ -7,7 +7,7 @@ import numpy as np
 from ..._model.calls import RangeReduce
 from ..._model.operands import Ranges
 from ..._model.ops import Reduction
-from ..._model.ranges import Marks
+from ..._model.ranges import RangeSource
 from ..._model.specs import Array
 from ..._model.windows import WindowSpec
 from .. import layout, sources, tuning
@@ -27,15 +27,15 @@ _RUN = 8  # windows that share a core
 def _by_tree(
     schedule: Schedule, work: RangeReduce, source: Source, sink: Sink, ranges: Struct
 ) -> None:
-    (starts, _, order, _), shape, axis, reach = ranges, work.shape, work.axis, work.reach
+    (starts, _, order, _), shape, axis, range_spec = ranges, work.shape, work.axis, work.range_spec
     length, state = shape[axis] if order is None else order.size, sink.op.state
     # No node is longer than a window of a known size.
-    longest = min(reach.size, length) if reach.marks is Marks.COUNTED else length
+    longest = min(range_spec.size, length) if range_spec.source is RangeSource.COUNTED else length
     levels = [length // _FAN_OUT**k for k in range(1, int((longest.bit_length() + 2) // 3))]
     tree = schedule.empty((*shape[:axis], sum(levels), *shape[axis + 1 :]), np.dtype(f"V{state}"))
     lanes = layout.axes(sink.out.shape, out=sink.out.strides, index=tree.strides, **source.strides)
     own, types = lanes[axis], (sink.op.name, source.traits, sink.type)
-    spec = length, reach.origin, reach.before, work.min_count, own.strides
+    spec = length, range_spec.origin, range_spec.before, work.min_count, own.strides
 
     def launch(count: int, run: int, complete: int, grows: bool) -> None:
         runs = layout.axis(divide_up(count, run), cell=1)
@@ -50,7 +50,7 @@ def _by_tree(
 
     for complete, nodes in enumerate(levels):
         launch(nodes, 1, complete, True)
-    are_windows = source.typed and reach.marks in (Marks.COUNTED, Marks.MEASURED)
+    are_windows = source.typed and range_spec.source in (RangeSource.COUNTED, RangeSource.TIMED)
     run = min(_RUN, tuning.least_shared_bytes // (BLOCK * state)) if are_windows else 1
     launch(starts.size, run, len(levels), False)
 
@@ -82,7 +82,7 @@ def reduce_ranges(
 def _roll_groups(
     schedule: Schedule, work: RangeReduce, out: Buffer, a: Buffer, listing: Struct, size: int
 ) -> None:
-    how, reach, (offsets, order, starts) = work.how, work.reach, listing
+    how, range_spec, (offsets, order, starts) = work.how, work.range_spec, listing
     assert isinstance(how, Reduction)
     # Each group is given room for one more window, which must not outweigh its own places.
     if order is not None and not 0 < (offsets.size - 1) * size <= 2 * order.size:
@@ -92,8 +92,8 @@ def _roll_groups(
     if starts is not None:
         is_done = along_times(schedule, work, starts, size, *ends)
     else:
-        spec = WindowSpec(work.axis, size, 1, 1, reach.before, work.shape[work.axis])
-        is_done = along_lines(schedule, spec, reach.border, how, work.min_count, *ends)
+        spec = WindowSpec(work.axis, size, 1, 1, range_spec.before, work.shape[work.axis])
+        is_done = along_lines(schedule, spec, range_spec.border, how, work.min_count, *ends)
     if not is_done:
         raise Declined
 
@@ -103,5 +103,5 @@ def roll_groups(
 ) -> bool:
     if not (out.size and is_typed(work.shape)):
         return False
-    size = work.reach.size if starts is None else measure_ranges(Ranges(starts))[0]
+    size = work.range_spec.size if starts is None else measure_ranges(Ranges(starts))[0]
     return _roll_groups(work, out, a, (offsets, order, starts), size)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._model.dtypes import FLOAT64, INT64, UINT64, native
 from ..._model.operands import Ranges
-from ..._model.ranges import Reach
+from ..._model.ranges import RangeSpec
 from ..._model.specs import Array, Scalar
 from .. import tuning
 from ..buffers import Buffer
@@ -62,9 +62,9 @@ def _measure(
     schedule.raise_if_set(bad)
 
 
-def measure_windows(offsets: Array, order: Any, on: Array, reach: Reach) -> Array:
+def measure_windows(offsets: Array, order: Any, on: Array, range_spec: RangeSpec) -> Array:
     starts = empty((on if order is None else order).shape, INT64)
-    _measure(starts, offsets, order, on, reach.length, reach.has_nat)
+    _measure(starts, offsets, order, on, range_spec.length, range_spec.has_nat)
     return starts
 
 

@@ -68,7 +68,7 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
 Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
            OutMode mode, const Array* presence)
     : Sink(array, slots, r, what.stateful() ? wide_reducer(what) : r, what, mode) {
-  rehearses_ = what.rehearses;
+  rehearses_ = what.dry_run;
   if (!what.stateful()) return;
   if (mode != OutMode::overwritten)
     throw std::logic_error("fastidx cannot take both stored states and the old values of out");

@@ -35,7 +35,7 @@ void StoredStates::write(Entries e, Columns c, const StateBlock& from, Scratch& 
   // The position inside a state depends on the strategy, and so must not be stored.
   for (i64 i = 0; i < from.count; ++i) s.part[i] = from.positions[i] == -1 ? -1 : 0;
   r_.set_positions(from.states, s.part, from.count);
-  if (r_.has_lost && r_.has_lost(from.states, from.count)) throw Doubt{};
+  if (r_.has_lost && r_.has_lost(from.states, from.count)) throw NeedsSlowPass{};
   const i64 size = r_.state_size;
   char* const own = records_.in_place(e, words(c));
   char* const records = own ? own : s.values;

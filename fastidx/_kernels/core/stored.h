@@ -27,7 +27,7 @@ class StoredStates {
 
   explicit operator bool() const { return bool(records_); }
   // Both stage the records in scratch.values. Writing spoils the positions inside the states, and
-  // throws Doubt for an Estimate that has lost anything.
+  // throws NeedsSlowPass for an Estimate that has lost anything.
   void read(Entries, Columns, const StateBlock& to, Scratch&) const;
   void write(Entries, Columns, const StateBlock& from, Scratch&) const;
 

@@ -36,7 +36,7 @@ using Clock = std::chrono::steady_clock;
 
 // Weighs the time that threads save against the time that is lost in waiting for them to start or
 // to stop. While they do not pay, small calls go without them.
-class Punctuality {
+class ThreadBackoff {
  public:
   bool paused() {
     paused_ = paused_ && Clock::now() < until_;
@@ -65,7 +65,7 @@ class Punctuality {
 };
 
 struct ThreadState {
-  Punctuality workers;
+  ThreadBackoff workers;
   int chosen_threads = 0;
   int thread_pool = 1, most = kMaxThreads, idle_steps = 0;  // see thread_pool_for
   i64 work = 0;

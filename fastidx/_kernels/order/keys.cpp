@@ -20,7 +20,7 @@ Coding coding_of(Kind kind, bool has_nat) {
 
 }  // namespace
 
-Keys::Keys(const Input& in, const Matrix& matrix, const Ranking& how, bool widened)
+Keys::Keys(const Input& in, const Matrix& matrix, const OrderSpec& how, bool widened)
     : kind(key_kind(in.values.array.type.kind, widened)),
       loops(kind == Kind::float64 ? microkernels->order.doubles
                                   : microkernels->order.integers[log2_up(size_of(kind))]),

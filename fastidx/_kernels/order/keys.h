@@ -31,7 +31,7 @@ struct Census {
 class Keys {
  public:
   // With `widened`, keys have at least 4 bytes.
-  Keys(const Input&, const Matrix&, const Ranking&, bool widened);
+  Keys(const Input&, const Matrix&, const OrderSpec&, bool widened);
 
   const Operand& values() const { return values_; }
   // Reads any rectangle. Returns whether any key is hidden; only then does it write the flags.

@@ -37,7 +37,7 @@ void Network::prepare(i64 n, bool whole) {
 void Network::pick(const char* const* taps, const u8* const* flags, i64 n, i64 lanes,
                    Picked& picked, Upcoming upcoming) {
   const KeyLoops& loops = results_.keys.loops;
-  const Ranking& how = results_.how;
+  const OrderSpec& how = results_.how;
   const bool uniform = !flags && n >= how.min_count && !results_.wants_runs();
   if (uniform && how.quantiles == 1 && results_.rank(n, 0).high() == n / 2 &&
       results_.rank(n, 0).share == 0 &&

@@ -51,7 +51,7 @@ class ChunkWorker {
 // Returns false if the ranges overlap too little to repay ranking their values.
 __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape, int axis,
                                            const Ranges& ranges, const Input& in,
-                                           const Ranking& how) {
+                                           const OrderSpec& how) {
   const std::vector<Chunk> chunks = chunks_of(ranges, tuning.order_tile / 2);
   double taken = 0, covered = 0;
   i64 longest = 0;
@@ -83,8 +83,8 @@ __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape,
 
 }  // namespace
 
-void rank_ranges(const Array& out, const Shape& shape, int axis, const Ranges& ranges,
-                 const Input& in, const Ranking& how) {
+void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges& ranges,
+                  const Input& in, const OrderSpec& how) {
   if (out.size() == 0 ||
       (how.statistic < Statistic::mode && rank_chunks(out, shape, axis, ranges, in, how)))
     return;

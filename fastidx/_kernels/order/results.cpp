@@ -32,8 +32,9 @@ void KeyRuns::add_sorted(const char* keys, i64 n, i64 stride, i64 size) {
   *this = runs;
 }
 
-Results::Results(const Array& out, const Matrix& slots, const Keys& own, const Ranking& ranking)
-    : keys(own), how(ranking), out_(out, with_quantiles(out, slots)), slots_(1) {
+Results::Results(const Array& out, const Matrix& slots, const Keys& own,
+                 const OrderSpec& order_spec)
+    : keys(own), how(order_spec), out_(out, with_quantiles(out, slots)), slots_(1) {
   for (const int axis : slots.entries) slots_ *= out.shape[axis + 1];
 }
 

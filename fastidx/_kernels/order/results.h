@@ -20,10 +20,10 @@ struct KeyRuns {
 class Results {
  public:
   // The axes of `slots` are those of `out` without the first.
-  Results(const Array& out, const Matrix& slots, const Keys&, const Ranking&);
+  Results(const Array& out, const Matrix& slots, const Keys&, const OrderSpec&);
 
   const Keys& keys;
-  const Ranking& how;
+  const OrderSpec& how;
   const Operand& out() const { return out_; }
   bool wants_runs() const { return how.statistic >= Statistic::mode; }
   Rank rank(i64 count, i64 q) const {

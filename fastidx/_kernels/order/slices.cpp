@@ -172,12 +172,12 @@ class SliceWorker {
   std::vector<const u8*> flag_taps_;
 };
 
-bool has_quantiles(const Ranking& how, i64 most) {
+bool has_quantiles(const OrderSpec& how, i64 most) {
   return how.statistic < Statistic::mode && how.quantiles <= most;
 }
 
 // The length from which slices are counted, if any are.
-i64 shortest_counted(const Input& in, const Ranking& how) {
+i64 shortest_counted(const Input& in, const OrderSpec& how) {
   const auto type = in.values.array.type;
   if (type.size > 2 || type.kind > Kind::uint64 || in.mask.given || in.values.drops)
     return INT64_MAX;
@@ -241,7 +241,7 @@ __attribute__((noinline)) void run(const Job& job, i64 total, i64 longest_networ
 }  // namespace
 
 void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
-                 const Ranges* given, const Input& in, const Ranking& how) {
+                 const Ranges* given, const Input& in, const OrderSpec& how) {
   if (out.size() == 0 || (given && given->count == 0)) return;
   const Guide guide{in, shape.ndim};
   Axes kept, reduced, slotted;

@@ -328,7 +328,7 @@ void plan_tiles(Job& job) {
 }
 
 __attribute__((noinline)) bool rank_by_view(const Array& out, const Array& a,
-                                            const Windows& windows, const Ranking& how) {
+                                            const Windows& windows, const OrderSpec& how) {
   WindowView view;
   if (!view.describe(out.shape + 1, a, windows) || view.values > kRankedOverlap * view.apart ||
       view.values <= tuning.network_window)
@@ -339,7 +339,7 @@ __attribute__((noinline)) bool rank_by_view(const Array& out, const Array& a,
 
 }  // namespace
 
-void rank_windows(const Array& out, const Array& a, const Windows& windows, const Ranking& how) {
+void order_windows(const Array& out, const Array& a, const Windows& windows, const OrderSpec& how) {
   if (out.size() == 0 || rank_by_view(out, a, windows, how)) return;
   const auto in = std::make_unique<Input>();
   in->values.array = a;

@@ -34,7 +34,7 @@ template <template <class> class Op, class A, class T> struct Estimates {
       const Result found = Loops::cast(states)[i].finish(how);
       write(results + i * sizeof(Result), found), doubts |= is_doubt(found);
     }
-    if (doubts) throw Doubt{};
+    if (doubts) throw NeedsSlowPass{};
     for (i = 0; State::counts && i < n; ++i)
       any |= empty[i] = Loops::is_short(Loops::cast(states)[i], how);
     return any;

@@ -1,5 +1,6 @@
-// The op "smallsum": a sum of 64-bit integers that throws Doubt if one of them does not fit in 32
-// bits. Fewer than 2^31 of those cannot overflow, so the caller needs no other look at the values.
+// The op "smallsum": a sum of 64-bit integers that throws NeedsSlowPass if one of them does not fit
+// in 32 bits. Fewer than 2^31 of those cannot overflow, so the caller needs no other look at the
+// values.
 #include "reduce_rows.h"
 #include "tables.h"
 
@@ -42,7 +43,7 @@ template <u64 Bias> struct SmallSums {
                              : as_streams(data, n);
       write(states + k * 8, found.total), seen |= found.seen;
     }
-    if (seen >> 32) throw Doubt{};
+    if (seen >> 32) throw NeedsSlowPass{};
   }
 
   static constexpr i64 kStreamedRun = 2048;
@@ -64,10 +65,10 @@ template <u64 Bias> struct SmallSums {
     constexpr int N = kLanes<u64>, M = least(N, 4);
     RowRuns in = given;
     if (in.width > kWidest) in.held = nullptr;  // which has no room for both fields of so many
-    const bool large = in.width >= N ? reduce_rows_by<Columns<N>, 4, 8, 8, kWidest>(in, states)
+    const bool large = in.width >= N   ? reduce_rows_by<Columns<N>, 4, 8, 8, kWidest>(in, states)
                        : in.width >= M ? reduce_rows_by<Columns<M>, 2, 8, 8, N>(in, states)
                                        : reduce_rows_by<Columns<1>, 4, 8, 8, N>(in, states);
-    if (large) throw Doubt{};
+    if (large) throw NeedsSlowPass{};
   }
   static constexpr i64 kWidest = kRowStateBytes / 16;
 
@@ -81,7 +82,7 @@ template <u64 Bias> struct SmallSums {
       const i64 done = plain.update(piece, states);
       u64 seen = 0;
       for (i64 i = 0; i < done * in.width; ++i) seen |= read<u64>(piece.values + i * 8) + Bias;
-      if (seen >> 32) throw Doubt{};
+      if (seen >> 32) throw NeedsSlowPass{};
       if (done < piece.count) return at + done;
     }
     return in.count;

@@ -153,14 +153,13 @@ def _of_one(names: list[str], request: Request) -> tuple[Any, Pullback]:
             return (None,) * len(names)
         xp = namespace_of(result)
         with device_of(result), np.errstate(all="ignore"):
-            g = xp.cast(g, result.dtype)
-            step = Backward(xp, call, operands, result, g, wanted)
+            step = Backward(xp, call, operands, result, xp.cast(g, result.dtype), wanted)
             found = {role: d for role, d in gradients(step).items() if role in wanted}
             for role, d in found.items():
                 if type(unwrap(given[role])) is View and type(operands[role]) is not View:
                     viewed = step._replace(operands=tuple(map(unwrap, given)))  # it was gathered
                     d = viewed.share(role, d.shape, d)[role]
-                found[role] = _fresh(d, g)
+                found[role] = _fresh(d, cast(Array, step.g))
         return tuple(found.get(roles[name]) if name in roles else None for name in names)
 
     return (result if is_cupy(result) else result[()]), pullback

@@ -11,6 +11,7 @@ from .._inputs.conversion import as_out
 from .._inputs.disk import TypeChanged
 from .._inputs.kinds import WRAPPERS, kind_of, may_be_cupy
 from .._inputs.zones import with_zone
+from .._model.any_array import AnyArray
 from .._model.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
 from .._model.ops import NotNumbers
 from .._model.specs import DATA, INDEX, OUT, WHERE, Array
@@ -69,9 +70,9 @@ def invoke(
     weights: object = None,
     index: object = None,
     where: object = None,
-) -> Any:
+) -> AnyArray:
     """`dispatch` by keywords, for fastidx's own use. A result without axes stays an array."""
-    result = dispatch(primitive, (out, data, weights, index, where), tuple(options))
+    result: AnyArray = dispatch(primitive, (out, data, weights, index, where), tuple(options))
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 

@@ -1,11 +1,13 @@
 """The elementwise operations that views and gradient rules need, for one kind of array."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from .._inputs.kinds import is_cupy
+from .._model.any_array import AnyArray
 from .._model.dtypes import BOOL, FLOAT32, INT64, INTEGER, native, numeric_kind
 from .._model.layout import is_aligned
 from .._model.specs import DType, Shape
@@ -19,26 +21,32 @@ class ArrayNamespace:
 
     integer: Any = INT64
     boolean: Any = BOOL
+    where: Callable[[AnyArray, AnyArray | float, AnyArray | float], AnyArray]
+    exp: Callable[[AnyArray], AnyArray]
+    moveaxis: Callable[[AnyArray, int, int], AnyArray]
+    broadcast_to: Callable[[AnyArray, Shape], AnyArray]
 
     def __init__(self, xp: Any) -> None:
         self.xp = xp
         self.where, self.exp, self.moveaxis = xp.where, xp.exp, xp.moveaxis
         self.broadcast_to = xp.broadcast_to
 
-    def full(self, shape: Shape, value: Any, dtype: Any) -> Any:
-        return self.xp.full(shape, value[()] if isinstance(value, np.ndarray) else value, dtype)
+    def full(self, shape: Shape, value: Any, dtype: Any) -> AnyArray:
+        own = value[()] if isinstance(value, np.ndarray) else value
+        return cast(AnyArray, self.xp.full(shape, own, dtype))
 
-    def numbers(self, shape: Shape) -> Any:
+    def numbers(self, shape: Shape) -> AnyArray:
         """Each element's flat position."""
-        return self.xp.arange(math.prod(shape), dtype=self.integer).reshape(shape)
+        flat: AnyArray = self.xp.arange(math.prod(shape), dtype=self.integer)
+        return flat.reshape(shape)
 
-    def cast(self, x: Any, dtype: Any) -> Any:
+    def cast(self, x: Any, dtype: Any) -> AnyArray:
         """`x` in this type. A scalar on the host becomes an array of this namespace."""
         if not hasattr(x, "dtype") or (isinstance(x, np.generic | np.ndarray) and not x.ndim):
             return self.full((), x, dtype)
         if is_cupy(x) and not (x.dtype.isnative and is_aligned(x)):  # which CuPy would misread
-            return dense_copy(x, dtype)
-        return x if x.dtype == dtype else x.astype(dtype)
+            return cast(AnyArray, dense_copy(x, dtype))
+        return cast(AnyArray, x if x.dtype == dtype else x.astype(dtype))
 
     def device_like(self, array: Any) -> Any:
         """An operand that makes a result go where this array is, or None if any place will do."""
@@ -55,7 +63,7 @@ class ArrayNamespace:
         """
         return None
 
-    def sparse(self, rows: Any, values: Any, shape: Shape) -> Any:
+    def sparse(self, rows: Any, values: Any, shape: Shape) -> AnyArray:
         raise NotImplementedError
 
     def numpy_type(self, dtype: Any) -> DType:

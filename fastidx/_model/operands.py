@@ -7,7 +7,7 @@ import numpy as np
 
 from .dtypes import INT64
 from .indexing import Bounds, IndexKind, IndexSpec
-from .specs import INDEX, DType, Shape
+from .specs import INDEX, Array, DType, Shape
 
 # One for each of OUT, DATA, WEIGHTS, INDEX and WHERE: None, an array of any kind or a View; the
 # index may also be a tuple of arrays, or SortedLabels.
@@ -78,6 +78,11 @@ class SortedLabels(NamedTuple):
 def numbered_groups(offsets: Any, order: Any, sizes: Shape) -> SortedLabels:
     """A plan for a reduction alone, in which the k-th group that occurs goes to slot k."""
     return SortedLabels(None, None, offsets, order, sizes, "drop", False)
+
+
+# What a kernel gets as its data or its weights, and as its index.
+Data: TypeAlias = Array | View
+KernelIndex: TypeAlias = "Array | tuple[Array, ...] | SortedLabels | Binned"
 
 
 class Ranges(NamedTuple):

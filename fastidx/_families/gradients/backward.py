@@ -5,6 +5,7 @@ from functools import singledispatch
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.calls import Call
 from ..._model.lengths import differ, known_true
 from ..._model.operands import Operands, View
@@ -46,14 +47,14 @@ class Backward(NamedTuple):
     call: Call[Any]
     operands: Operands
     result: Any  # None, unless `needs` names it
-    g: Any  # the cotangent of the result
+    g: AnyArray  # the cotangent of the result
     wanted: Collection[int]  # the roles whose gradients are asked for
 
-    def wide(self, x: Any) -> Any:
+    def wide(self, x: AnyArray) -> AnyArray:
         """An array or a View as an array of the type that the gradient is computed in."""
         return self.xp.cast(materialize(x), self.xp.working_type(self.g.dtype))
 
-    def share(self, role: int, shape: Shape, g: Any, factor: Any = None) -> Gradients:
+    def share(self, role: int, shape: Shape, g: Any, factor: AnyArray | None = None) -> Gradients:
         """An operand's gradient, given that of its elements when broadcast to `shape`.
 
         That is `g * factor`, and either may be a View, which is read in place. It is summed over
@@ -79,7 +80,7 @@ class Backward(NamedTuple):
             return {role: xp.cast(materialize(g), x.dtype).reshape(own)}
         return {role: self._onto_table(x, g, factor)}
 
-    def _onto_table(self, view: View, g: Any, factor: Any) -> Any:
+    def _onto_table(self, view: View, g: AnyArray, factor: Any) -> AnyArray:
         """The gradient of the array under a view: each row gets the sum of its entries'."""
         xp, table = self.xp, tuple(view.array.shape)
         # For a sparse gradient, the sums are of only the rows that the view names.
@@ -102,7 +103,7 @@ class Backward(NamedTuple):
         )
         return table.share(DATA, by.shape, of_x) | self.share(WEIGHTS, tuple(w.shape), of_w)
 
-    def of_sum(self, grouping: Grouping, g: Any) -> Gradients:
+    def of_sum(self, grouping: Grouping, g: AnyArray) -> Gradients:
         """The gradients of a sum. Views skip what was dropped, so this needs no mask."""
         data, weights, shape = self.operands[DATA], self.operands[WEIGHTS], grouping.shape
         if DATA not in self.wanted and WEIGHTS not in self.wanted:
@@ -113,8 +114,11 @@ class Backward(NamedTuple):
         return self.share(DATA, shape, spread, weights) | self.share(WEIGHTS, shape, spread, data)
 
     def _of_pairs(
-        self, grouping: Grouping, live: Any, others: Callable[[Derivative], Members] | None
-    ) -> tuple[Gradients, list[Any]]:
+        self,
+        grouping: Grouping,
+        live: AnyArray | None,
+        others: Callable[[Derivative], Members] | None,
+    ) -> tuple[Gradients, list[AnyArray]]:
         """`of_reduction` for a mean or a variance with weights, or with a given mean."""
         xp, g, shape, work = self.xp, self.g, grouping.shape, self.call.work
         operands = self.operands[DATA], self.operands[WEIGHTS]
@@ -138,10 +142,10 @@ class Backward(NamedTuple):
     def of_reduction(
         self,
         grouping: Grouping,
-        live: Any = None,
+        live: AnyArray | None = None,
         others: Callable[[Derivative], Members] | None = None,
         min_count: int = 0,
-    ) -> tuple[Gradients, list[Any]]:
+    ) -> tuple[Gradients, list[AnyArray]]:
         """The gradients of the data and the weights, and a list with that of the other members.
 
         `live` masks the elements that take part. `others` is for values that take part beside the

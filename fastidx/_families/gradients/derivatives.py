@@ -1,11 +1,12 @@
 """The derivative of each op, for any grouping of its elements."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.ops import State
 from .groupings import HIGHEST_RANK, PRODUCT, SUM, Grouping, Total
 
@@ -15,16 +16,20 @@ class Members(NamedTuple):
 
     grouping: Grouping
     x: Any  # None if the op's derivative does not depend on it
-    live: Any  # which of them take part; None for all
-    second: Any = None  # for the ops of pairs: their weights, or the given mean
+    live: AnyArray | None  # which of them take part; None for all
+    second: AnyArray | None = None  # for the ops of pairs: their weights, or the given mean
 
 
-def both(a: Any, b: Any) -> Any:
+def _added(terms: Iterable[AnyArray]) -> AnyArray:
+    return cast(AnyArray, sum(terms))
+
+
+def both(a: AnyArray | None, b: AnyArray | None) -> AnyArray | None:
     """The conjunction of two masks, where None stands for all true."""
     return b if a is None else a if b is None else a & b
 
 
-def freedom_of(xp: ArrayNamespace, weight: Any, ddof: float) -> Any:
+def freedom_of(xp: ArrayNamespace, weight: AnyArray, ddof: float) -> AnyArray:
     """A variance's divisor, or 0 where `ddof` uses up a total weight of either sign."""
     left = weight - ddof
     return xp.where(xp.where(weight < 0, -left, left) > 0, left, 0)
@@ -36,19 +41,19 @@ class Derivative:
     The method of each op returns a list, with the gradient of each set of members.
     """
 
-    def __init__(self, xp: ArrayNamespace, members: list[Members], g: Any) -> None:
+    def __init__(self, xp: ArrayNamespace, members: list[Members], g: AnyArray) -> None:
         self.xp, self.members, self.g = xp, members, g
         self.result: Any = None
         self.ddof = 0.0
 
-    def _masked(self, m: Members, x: Any, others: float) -> Any:
+    def _masked(self, m: Members, x: AnyArray, others: float) -> AnyArray:
         return x if m.live is None else self.xp.where(m.live, x, others)
 
-    def _total(self, term: Callable[[Any], Any], op: Total = SUM) -> Any:
+    def _total(self, term: Callable[[AnyArray], AnyArray], op: Total = SUM) -> AnyArray:
         totals = (m.grouping.total(self._masked(m, term(m.x), op.empty), op) for m in self.members)
         return reduce(lambda a, b: a * b if op is PRODUCT else a + b, totals)
 
-    def _each(self, gradient: Callable[[Grouping, Any], Any]) -> list[Any]:
+    def _each(self, gradient: Callable[[Grouping, Any], AnyArray]) -> list[AnyArray]:
         # What takes no part is replaced first, or its NaN would reach a second derivative.
         return [
             self._masked(
@@ -57,29 +62,29 @@ class Derivative:
             for m in self.members
         ]
 
-    def _ones(self, x: Any = None) -> Any:
+    def _ones(self, x: AnyArray | None = None) -> AnyArray:
         return self.xp.full((), 1, self.g.dtype)
 
-    def count(self) -> Any:
+    def count(self) -> AnyArray:
         return self._total(self._ones)
 
-    def _at_least_one(self, count: Any) -> Any:
+    def _at_least_one(self, count: AnyArray) -> AnyArray:
         return self.xp.where(count > 0, count, 1)
 
-    def _freedom(self, count: Any) -> Any:
+    def _freedom(self, count: AnyArray) -> AnyArray:
         return freedom_of(self.xp, count, self.ddof)
 
-    def per_element(self) -> Any:
+    def per_element(self) -> AnyArray:
         """The cotangent of a mean, turned into that of the sum which it divides."""
         return self.g / self._at_least_one(self.count())
 
-    def sum(self, g: Any = None) -> list[Any]:
+    def sum(self, g: AnyArray | None = None) -> list[AnyArray]:
         return self._each(lambda grouping, x: grouping.spread(self.g if g is None else g))
 
-    def mean(self) -> list[Any]:
+    def mean(self) -> list[AnyArray]:
         return self.sum(self.per_element())
 
-    def prod(self) -> list[Any]:
+    def prod(self) -> list[AnyArray]:
         """Each element gets the product of the others, with cases for one and for two zeros."""
         where = self.xp.where
         others = self.g * self._total(lambda x: where(x == 0, 1, x), PRODUCT)
@@ -88,7 +93,7 @@ class Derivative:
         nought = self._total(lambda x: where(x == 0, x, 0))
         none, one, two = (where(zeros == k, others, 0) for k in range(3))
 
-        def gradient(grouping: Grouping, x: Any) -> Any:
+        def gradient(grouping: Grouping, x: AnyArray) -> AnyArray:
             at_zero = grouping.spread(one + two * nought) - x * grouping.spread(two)
             return where(
                 x == 0, at_zero, grouping.spread(none + one * nought) / where(x == 0, 1, x)
@@ -96,25 +101,25 @@ class Derivative:
 
         return self._each(gradient)
 
-    def var(self) -> list[Any]:
+    def var(self) -> list[AnyArray]:
         where, count = self.xp.where, self.count()
         mean = self._total(lambda x: x) / self._at_least_one(count)
         freedom = where(count > 0, self._freedom(count), 1)
         factor = 2 * self.g / freedom
         return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
 
-    def before_sqrt(self) -> Any:
+    def before_sqrt(self) -> AnyArray:
         """The cotangent of a standard deviation, turned into that of the variance."""
         where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
         return where(flat, 0, self.g / (2 * where(flat, 1, self.result)))
 
-    def logsumexp(self) -> list[Any]:
+    def logsumexp(self) -> list[AnyArray]:
         where = self.xp.where
         void = (self.result == -math.inf) | (self.count() == 0)
         g, shift = where(void, 0, self.g), where(void, 0, self.result)
         return self._each(lambda by, x: self.xp.exp(x - by.spread(shift)) * by.spread(g))
 
-    def extreme(self, sign: int) -> list[Any]:
+    def extreme(self, sign: int) -> list[AnyArray]:
         """Elements that tie for the extreme share evenly. NaN wins, so it counts as infinite."""
         if len(self.members) == 1:
             (m,) = self.members  # where `to_extremes` has a way, `live` masks nothing but NaN
@@ -122,17 +127,17 @@ class Derivative:
             if found is not None:
                 return [found]
 
-        def height(x: Any) -> Any:
+        def height(x: AnyArray) -> AnyArray:
             return self.xp.where(x != x, math.inf, x * sign)
 
         peak = height(self.result)
         heights = [self._masked(m, height(m.x), -math.inf) for m in self.members]
         pairs = list(zip(self.members, heights, strict=True))
-        ties = sum(m.grouping.ties(x, peak, self._masked(m, self._ones(), 0)) for m, x in pairs)
+        ties = _added(m.grouping.ties(x, peak, self._masked(m, self._ones(), 0)) for m, x in pairs)
         share = self.g / self._at_least_one(ties)
         return [self._masked(m, m.grouping.to_ties(x, peak, share), 0) for m, x in pairs]
 
-    def chosen(self, last: bool) -> list[Any]:
+    def chosen(self, last: bool) -> list[AnyArray]:
         """Only the first or the last element of a result gets its cotangent."""
         (m,) = self.members
         rising = m.grouping.ranks()
@@ -147,7 +152,7 @@ class PairDerivative(Derivative):
     Each gradient is a pair: that of the values, and that of the second numbers.
     """
 
-    def _pairs(self) -> list[tuple[Members, Any, Any]]:
+    def _pairs(self) -> list[tuple[Members, AnyArray, AnyArray]]:
         """Each set of members, with its values and second numbers, both 0 where they are masked.
 
         The old contents of `out` have no second numbers, and get the weight 1.
@@ -158,17 +163,19 @@ class PairDerivative(Derivative):
             for m, y in zip(self.members, seconds, strict=True)
         ]
 
-    def _weight_and_mean(self) -> tuple[Any, Any]:
+    def _weight_and_mean(self) -> tuple[AnyArray, AnyArray]:
         pairs = self._pairs()
-        weight = sum(m.grouping.total(w) for m, _, w in pairs)
-        total = sum(m.grouping.total(w * x) for m, x, w in pairs)
+        weight = _added(m.grouping.total(w) for m, _, w in pairs)
+        total = _added(m.grouping.total(w * x) for m, x, w in pairs)
         return weight, total / self.xp.where(weight == 0, 1, weight)
 
-    def _divided(self, freedom: Any, is_empty: Any) -> Any:
+    def _divided(self, freedom: AnyArray, is_empty: AnyArray) -> AnyArray:
         where = self.xp.where
         return where(is_empty, 0, self.g / where(is_empty, 1, freedom))
 
-    def _masked_pair(self, m: Members, first: Any, second: Any) -> tuple[Any, Any]:
+    def _masked_pair(
+        self, m: Members, first: AnyArray, second: AnyArray
+    ) -> tuple[AnyArray, AnyArray]:
         return self._masked(m, first, 0), self._masked(m, second, 0)
 
     def mean(self) -> list[Any]:
@@ -195,7 +202,7 @@ class PairDerivative(Derivative):
         own = 2 * (x - centre) * m.grouping.spread(self._divided(self._freedom(count), count == 0))
         return [self._masked_pair(m, own, -own)]
 
-    def before_sqrt(self) -> Any:
+    def before_sqrt(self) -> AnyArray:
         """A group without any weight holds the fill, so a NaN there must not spread."""
         is_empty = (self._weight_and_mean()[0] == 0) & (self.result != self.result)
         self.result = self.xp.where(is_empty, 0, self.result)
@@ -203,7 +210,7 @@ class PairDerivative(Derivative):
 
 
 class Rule(NamedTuple):
-    derivative: Callable[[Any], list[Any]]
+    derivative: Callable[[Any], list[AnyArray]]
     reads_values: bool = True
     reads_result: bool = False
 

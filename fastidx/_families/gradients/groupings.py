@@ -1,10 +1,11 @@
 """The ways in which elements meet in a result. Each op's gradient is written once, over these."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.arguments import with_ones
 from ..._model.indexing import Bounds, Indexing, IndexKind, IndexSpec
 from ..._model.lengths import require_known
@@ -27,7 +28,9 @@ class Total(NamedTuple):
 SUM, PRODUCT, HIGHEST_RANK = Total("sum", 0), Total("prod", 1), Total("max", -1)
 
 
-def total_over_axes(x: Any, axes: Shape, op: Total = SUM, weights: Any = None) -> Any:
+def total_over_axes(
+    x: AnyArray | View, axes: Shape, op: Total = SUM, weights: AnyArray | View | None = None
+) -> AnyArray:
     """The reduced axes are kept."""
     options = AxesOptions(op.name, axes, keepdims=True, initial=op.empty)
     return invoke(BY_NAME[op.name], options, data=x, weights=weights)
@@ -38,7 +41,7 @@ class End(NamedTuple):
 
     table: Shape
     axes: int
-    places: Any
+    places: AnyArray
     index: Any  # the places, or their plan
     drops: bool
 
@@ -59,18 +62,18 @@ class Grouping(ABC):
         self.xp, self.shape = xp, shape  # of the elements
 
     @abstractmethod
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         """Reduce `x`, which broadcasts to the elements, to a value for each result."""
 
     @abstractmethod
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         """For each element, the sum of `y` over its results; it broadcasts to the elements."""
 
-    def spread_lazily(self, y: Any) -> Any:
+    def spread_lazily(self, y: AnyArray) -> AnyArray | View:
         """As `spread`, but it may return a View in place of a copy."""
         return self.spread(y)
 
-    def in_a_result(self, results: Shape) -> Any:
+    def in_a_result(self, results: Shape) -> AnyArray:
         """A mask of the elements that are not discarded, given the shape of the results."""
         return self.spread(self.xp.full(results, True, self.xp.boolean))
 
@@ -86,27 +89,27 @@ class Grouping(ABC):
         """
         return None
 
-    def to_extremes(self, x: Any, peak: Any, y: Any, sign: int) -> Any:
+    def to_extremes(self, x: AnyArray, peak: AnyArray, y: AnyArray, sign: int) -> AnyArray | None:
         """Share `y` evenly among each result's ties in one step; None if it has no such way.
 
         NaN is compared as the infinity of this `sign`. With 0, it equals nothing.
         """
         return None
 
-    def ranks(self) -> Any:
+    def ranks(self) -> AnyArray:
         """Integers that rise in the order in which a result takes in its elements."""
         require_known("a gradient", self.shape)
         return self.xp.numbers(self.shape)
 
-    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         """For each element, the sum over its results of `y * (x - mean)`."""
         return (x - self.spread(mean)) * self.spread(y)
 
-    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+    def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
         """For each result, the sum of `ones` over the elements that are at its `peak`."""
         return self.total(self.xp.where(x == self.spread(peak), ones, 0))
 
-    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+    def to_ties(self, x: AnyArray, peak: AnyArray, y: AnyArray) -> AnyArray:
         """For each element, the sum of `y` over the results at whose `peak` it is."""
         return self.xp.where(x == self.spread(peak), self.spread(y), 0)
 
@@ -114,10 +117,10 @@ class Grouping(ABC):
 class Alone(Grouping):
     """Each element has a result of its own."""
 
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         return x
 
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         return y
 
 
@@ -128,7 +131,7 @@ class OverAxes(Alone):
         super().__init__(xp, shape)
         self.axes = axes
 
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         return total_over_axes(self.xp.broadcast_to(x, self.shape), self.axes, op)
 
     def slots_of(self, view: View, checked: bool) -> End | None:
@@ -145,11 +148,11 @@ def scatter_new(
     table: Shape,
     index_spec: IndexSpec,
     index: Any,
-    x: Any,
+    x: AnyArray | View,
     op: tuple[str, float] = SUM,
-    weights: Any = None,
+    weights: AnyArray | None = None,
     dtype: Any = None,
-) -> Any:
+) -> AnyArray:
     """A new table. `op` is an op's name, and what the slots hold that nothing goes to."""
     primitive = SCATTER_NEW_BY_LABELS if index_spec.kind is IndexKind.LABELS else SCATTER_NEW
     options = NewTableOptions(
@@ -173,24 +176,24 @@ class Indexed(Grouping):
         """Whether each entry stands for a whole row: all of the table's other axes, unsliced."""
         return self.indexing.index_spec.kind not in (IndexKind.ALONG, IndexKind.KEY)
 
-    def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM, weights: AnyArray | None = None) -> AnyArray:
         indexing = self.indexing
         return scatter_new(
             self.xp, indexing.whole, indexing.index_spec, self.sorted_index, x, op, weights
         )
 
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         primitive = GATHER_BY_LABELS if self.by_labels else GATHER
         return invoke(primitive, GatherOptions(*self.indexing.index_spec), data=y, index=self.index)
 
-    def places(self, like: Any) -> Any:
+    def places(self, like: AnyArray) -> AnyArray:
         """Each entry's flat slot, or -1, on the device of `like`."""
         options = ResolveOptions(*self.indexing.index_spec, self.indexing.table)
         primitive = RESOLVE_LABELS if self.by_labels else RESOLVE
         places = invoke(primitive, options, data=self.xp.device_like(like), index=self.index)
-        return self.xp.as_index(places, like)
+        return cast(AnyArray, self.xp.as_index(places, like))
 
-    def spread_lazily(self, y: Any) -> Any:
+    def spread_lazily(self, y: AnyArray) -> AnyArray | View:
         if not self.takes_rows:
             return self.spread(y)
         return view_of(y, self.places(y), self.indexing.axis, self.indexing.axes, self.discards)
@@ -233,9 +236,10 @@ class Indexed(Grouping):
         return Indexed(self.xp, indexing._replace(table=table, shape=shape), self.sorted_index)
 
 
-def present(x: Any) -> Any:
+def present(x: object) -> AnyArray | None:
     """Which elements a View has not dropped; None for all."""
     if type(x) is not View or not x.drops:
         return None
     after = len(x.array.shape) - x.axis - x.axes
-    return (x.places >= 0)[(None,) * x.axis + (...,) + (None,) * after]
+    places: AnyArray = x.places
+    return (places >= 0)[(None,) * x.axis + (...,) + (None,) * after]

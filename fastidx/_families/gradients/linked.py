@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.calls import Link
 from ..._model.dtypes import FLOAT64
 from ..._model.indexing import Bounds, IndexKind, IndexSpec
@@ -30,7 +31,7 @@ class Linked(Grouping):
     def reversed(self) -> "Linked":
         return Linked(self.xp, self.slots, self.rows)
 
-    def total(self, x: Any, op: Total = SUM, weights: Any = None) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM, weights: AnyArray | None = None) -> AnyArray:
         """If `x` is a scalar, the result has a single column, which broadcasts."""
         rows, slots = self.rows, self.slots
         columns = tuple(x.shape[rows.axes :]) or (1,) * (len(rows.table) - rows.axes)
@@ -39,36 +40,38 @@ class Linked(Grouping):
         index_spec = IndexSpec(IndexKind.FLAT, (0, slots.axes), Bounds.DROP)
         return scatter_new(self.xp, table, index_spec, slots.index, view, op, weights)
 
-    def spread(self, y: Any, weights: Any = None) -> Any:
+    def spread(self, y: AnyArray, weights: AnyArray | None = None) -> AnyArray:
         return self.reversed().total(y, weights=weights)
 
-    def sums(self, what: Link, own: Any, others: Any, terms: Any, sign: int = 0) -> Any:
+    def sums(
+        self, what: Link, own: AnyArray, others: Any, terms: AnyArray, sign: int = 0
+    ) -> AnyArray:
         """For each result, the sum of `what` over its links.
 
         `own` has a row for each result, and `others` one for each element.
         """
-        terms = (
+        data = (
             terms
             if what is Link.SHARES
             else self.rows.view(self.xp.broadcast_to(terms, self.shape))
         )
         options, rows = LinkOptions(what.name, self.slots.axes, sign), self.rows.view(others)
-        return invoke(LINKS, options, data=terms, weights=rows, index=self.slots.index, where=own)
+        return invoke(LINKS, options, data=data, weights=rows, index=self.slots.index, where=own)
 
-    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         return self.reversed().sums(Link.DEVIATIONS, x, mean, y)
 
-    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+    def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
         return self.sums(Link.TIES, peak, x, ones)
 
-    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+    def to_ties(self, x: AnyArray, peak: AnyArray, y: AnyArray) -> AnyArray:
         return self.reversed().sums(Link.TIES, x, peak, y)
 
-    def to_extremes(self, x: Any, peak: Any, y: Any, sign: int) -> Any:
+    def to_extremes(self, x: AnyArray, peak: AnyArray, y: AnyArray, sign: int) -> AnyArray:
         shares = self.sums(Link.SHARES, peak, x, y, sign)
         return self.reversed().sums(Link.TIES, x, peak, shares, sign)
 
-    def dots(self, x: Any, y: Any) -> Any:
+    def dots(self, x: AnyArray, y: AnyArray) -> AnyArray:
         """For each entry, the dot product of its row of `x` and its result's row of `y`."""
         first, second = self.rows.view(self.xp.broadcast_to(x, self.shape)), self.slots.view(y)
         return total_over_axes(
@@ -96,7 +99,9 @@ def linked(xp: ArrayNamespace, grouping: Grouping, view: Any, checked: bool) -> 
     return None if slots is None else Linked(xp, End.of(view), slots)
 
 
-def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tuple[Any, Any]:
+def of_weighted(
+    by: Linked, op: Op, ddof: float, x: AnyArray, w: AnyArray, g: AnyArray
+) -> tuple[AnyArray, AnyArray]:
     """The gradients of the table and of a weight for each entry, in a mean or a variance.
 
     These are the formulas of `PairDerivative`, with their products multiplied out. Each term is
@@ -106,7 +111,7 @@ def of_weighted(by: Linked, op: Op, ddof: float, x: Any, w: Any, g: Any) -> tupl
     if op.state is State.VAR:  # its terms nearly cancel below, so it needs double precision
         x, w, g = (xp.cast(z, xp.own_type(FLOAT64)) for z in (x, w, g))
     live, counted = xp.full((), 1, g.dtype), w == w if op.skips_nan else None
-    if op.skips_nan:
+    if counted is not None:
         live, x, w = where(x == x, live, 0), where(x == x, x, 0), where(counted, w, 0)
     weight = by.total(live, weights=w)
     empty, weight = weight == 0, where(weight == 0, 1, weight)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.indexing import Bounds, IndexKind, IndexSpec
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Shape
@@ -33,7 +34,7 @@ class _Sliding(Grouping):
             padded[w.axis], inside[w.axis] = end + pads[-1][1], slice(w.before, end)
         self.pads, self.padded, self.inside = tuple(pads), tuple(padded), tuple(inside)
 
-    def _placed(self, y: Any, where: Any, others: float) -> Any:
+    def _placed(self, y: AnyArray, where: Any, others: float) -> AnyArray:
         """An array of the padded shape, with `y` at these slices."""
         index_spec = IndexSpec(
             IndexKind.KEY, tuple((s.start, s.stop, s.step) for s in where), Bounds.RAISE
@@ -46,12 +47,12 @@ class Folded(_Sliding):
 
     discards = True
 
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         geometry = (self.steps, self.dilations, self.axes, self.pads or 0)
         options = FoldOptions(self.covered, op.name, *geometry, fill=0)
         return invoke(FOLD, options, data=self.xp.broadcast_to(x, self.shape))
 
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         y = y if self.padded == self.covered else self._placed(y, self.inside, 0)
         options = WindowViewOptions(self.sizes, self.steps, self.dilations, self.axes)
         return invoke(WINDOWS, options, data=y)
@@ -60,41 +61,41 @@ class Folded(_Sliding):
 class Rolled(_Sliding):
     """The results are windows, so an element is in many. Every step takes linear time."""
 
-    def _roll(self, x: Any, name: str, step: Any, align: str, pad: Any) -> Any:
+    def _roll(self, x: AnyArray, name: str, step: Any, align: str, pad: Any) -> AnyArray:
         options = WindowOptions(name, self.sizes, step, self.axes, align, pad, min_count=0)
         return invoke(ROLLING, options, data=x)
 
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         whole = self.xp.broadcast_to(x, self.shape)
         return self._roll(whole, op.name, self.steps, "valid", self.pads)
 
-    def peaks(self, x: Any) -> Any:
+    def peaks(self, x: AnyArray) -> AnyArray:
         """The greatest value of each window; infinity for one that lies wholly in the padding."""
         found = self._roll(x, "max", self.steps, "valid", self.pads)
         return self.xp.where(found == found, found, math.inf)
 
-    def _at_ends(self, y: Any, others: float) -> Any:
+    def _at_ends(self, y: AnyArray, others: float) -> AnyArray:
         """A padded array with each window's `y` at its last place, and `others` elsewhere."""
         ends = [slice(None)] * len(self.covered)
         for w in self.windows:
             ends[w.axis] = slice(w.size - 1, w.size + (w.windows - 1) * w.step, w.step)
         return self._placed(y, ends, others)
 
-    def _backwards(self, y: Any, name: str, others: float) -> Any:
+    def _backwards(self, y: AnyArray, name: str, others: float) -> AnyArray:
         """For each element, the op `name` of `y` over the windows that hold the element."""
         return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
 
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         return self._backwards(y, "sum", 0)
 
-    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         return x * self.spread(y) - self.spread(mean * y)
 
-    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+    def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
         options = PeakOptions(tuple(map(tuple, self.windows)))
         return invoke(PEAK_SUMS, options, data=self.xp.broadcast_to(ones, self.shape), weights=x)
 
-    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+    def to_ties(self, x: AnyArray, peak: AnyArray, y: AnyArray) -> AnyArray:
         # No window's peak is below its elements. So an element can only tie in those of its
         # windows that have the lowest peak, and the sum is taken over these.
         leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)

@@ -1,14 +1,13 @@
 """The gradients of gather, scatter and the sums over links."""
 
-from typing import Any
-
 from ..._model import calls
+from ..._model.any_array import AnyArray
 from ..._model.calls import Link, OutMode
 from ..._model.operands import View
 from ..._model.ops import SET, State
 from ..._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE
 from ..gradients.backward import Backward, Gradients, fitted, rule
-from ..gradients.derivatives import Derivative, Members, both
+from ..gradients.derivatives import Derivative, Members
 from ..gradients.groupings import HIGHEST_RANK, Alone, End, Indexed, present
 from ..gradients.linked import Linked
 from ..gradients.needs import needs
@@ -34,7 +33,8 @@ def _assignment(grouping: Indexed, step: Backward) -> Gradients:
     found = {OUT: xp.where(last < 0, step.g, 0)} if OUT in step.wanted else {}
     if DATA not in step.wanted:
         return found
-    wins = both(live, ranks == rows.spread(last))
+    wins = ranks == rows.spread(last)
+    wins = wins if live is None else live & wins
     return found | step.share(DATA, grouping.shape, xp.where(wins, grouping.spread(step.g), 0))
 
 
@@ -49,7 +49,7 @@ def _scatter(work: calls.Scatter, step: Backward) -> Gradients:
         return step.of_reduction(grouping)[0]
     if op.state is State.SUM and includes and not op.skips_nan:
         return step.of_sum(grouping, g) | {OUT: g}
-    named: list[Any] = []  # the slots that got a value
+    named: list[AnyArray] = []  # the slots that got a value
 
     def old_contents(values: Derivative) -> Members:
         x = step.wide(step.operands[OUT]) if OUT in needs(work, step.operands) else None

@@ -1,7 +1,7 @@
 """Indexed views of any kind of array: making one, taking parts of it, and writing through it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,10 +72,10 @@ def _host_places(array: Array, parts: tuple[Array, ...], options: ResolveOptions
     """Resolve an index on NumPy or CuPy arrays. Axes that it broadcasts along stay broadcast."""
     device_like = None if type(array) is np.ndarray else array
     if all(all(part.strides) for part in parts) or any(part.dtype.kind == "b" for part in parts):
-        return invoke(RESOLVE, options, data=device_like, index=parts)  # type: ignore[no-any-return]
+        return cast(Array, invoke(RESOLVE, options, data=device_like, index=parts))
     entries = common_shape("view", "the index arrays", *(x.shape for x in parts), error=IndexError)
     places = invoke(RESOLVE, options, data=device_like, index=tuple(map(unbroadcast, parts)))
-    return np.broadcast_to(places, entries)
+    return np.broadcast_to(cast(Array, places), entries)
 
 
 def _is_on_host(array: Any) -> bool:

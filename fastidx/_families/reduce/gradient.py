@@ -1,10 +1,10 @@
 """The gradients of reductions. By group they are those of a scatter."""
 
 import operator
-from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._model import calls
+from ..._model.any_array import AnyArray
 from ..._model.arguments import with_ones
 from ..._model.indexing import Bounds, Indexing, IndexKind, indexing_of
 from ..._model.lengths import require_known
@@ -13,7 +13,7 @@ from ..._model.ops import State
 from ..._model.order import OrderSpec
 from ..._model.ranges import RangeSource
 from ..._model.reduce_options import AxesOptions, GroupOptions, SegmentOptions
-from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, ShapeDtype
+from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, Shape, ShapeDtype
 from ..._model.windows import Border, WindowSpec, covered_places
 from ..gradients.backward import Backward, Gradients, reads_values, rule
 from ..gradients.derivatives import Members
@@ -45,7 +45,7 @@ def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
     return step.of_reduction(OverAxes(xp, work.shape, work.axes), live, others)[0]
 
 
-def by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
+def by_slots(step: Backward, table: Shape, axis: int, slots: AnyArray | Array) -> Indexed:
     """`slots` gives each entry's place along an axis of the table, or -1."""
     indexing: Indexing = indexing_of(
         step.call.who,
@@ -60,7 +60,7 @@ def by_slots(step: Backward, table: Any, axis: int, slots: Any) -> Indexed:
 
 
 def by_segments(
-    work: calls.SegmentReduce | calls.RangeReduce, table: Any, step: Backward
+    work: calls.SegmentReduce | calls.RangeReduce, table: Shape, step: Backward
 ) -> Indexed:
     labels = invoke(SEGMENT_LABELS, LabelOptions(work.shape[work.axis]), index=step.operands[INDEX])
     return by_slots(step, table, work.axis, labels)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.primitive import Primitive
+from ..._model.any_array import AnyArray
 from ..._model.order import OrderSpec, Statistic
 from ..._model.reduce_options import ReduceOptions
 from ..._model.specs import DATA, INDEX, Shape
@@ -27,7 +28,7 @@ def order_gradient(
     grouping: Grouping,
     table: Shape,
     forward: tuple[Primitive[Any], ReduceOptions],
-    live: Any = None,
+    live: AnyArray | None = None,
 ) -> Gradients:
     """`table` is the shape of one quantile's results, as `grouping` has them.
 
@@ -35,10 +36,10 @@ def order_gradient(
     """
     xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(order_spec.q)
 
-    def stacked(y: Any) -> Any:
+    def stacked(y: AnyArray) -> AnyArray:
         return step.wide(y).reshape((count, *table))
 
-    def part(name: str) -> Any:
+    def part(name: str) -> AnyArray:
         primitive, options = forward
         own = options._replace(
             q=order_spec.q, interpolation=order_spec.method.name.lower(), part=name

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
+from ..._model.any_array import AnyArray
 from ..._model.calls import Scan
 from ..._model.operands import SortedLabels
 from ..._model.ops import State
@@ -17,7 +18,9 @@ from .scan import DECAYED_SUMS, SCAN, ScanOptions
 _UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, where it is not 0
 
 
-def _scan(x: Any, op: str, axis: int, reverse: bool, labels: Any, groups: int | None) -> Any:
+def _scan(
+    x: AnyArray, op: str, axis: int, reverse: bool, labels: Any, groups: int | None
+) -> AnyArray:
     options = ScanOptions(op, axis, reverse, groups=groups, fill=_UNLABELLED.get(op, 0))
     return invoke(SCAN, options, data=x, index=labels)
 
@@ -29,36 +32,36 @@ class Scanned(Grouping):
         super().__init__(xp, work.shape)
         self.work, self.labels = work, by.labels if type(by) is SortedLabels else by
 
-    def _along(self, x: Any, op: str, backwards: bool = False) -> Any:
+    def _along(self, x: AnyArray, op: str, backwards: bool = False) -> AnyArray:
         work, whole = self.work, self.xp.broadcast_to(x, self.shape)
         return _scan(whole, op, work.axis, work.reverse != backwards, self.labels, work.groups)
 
-    def decayed(self, x: Any, backwards: bool = False) -> Any:
+    def decayed(self, x: AnyArray, backwards: bool = False) -> AnyArray:
         work, whole = self.work, self.xp.broadcast_to(x, self.shape)
         own = work.axis, work.reverse != backwards, work.alpha
         options = ScanOptions("decayedsum", *own, groups=work.groups, fill=0)
         return invoke(DECAYED_SUMS, options, data=whole, index=self.labels)
 
-    def labelled(self) -> Any:
+    def labelled(self) -> AnyArray | None:
         """Which places are in a group; None for all."""
         if self.labels is None or self.work.groups is None:
             return None
         return self._along(self.xp.full((), True, self.xp.boolean), "any")
 
-    def total(self, x: Any, op: Total = SUM) -> Any:
+    def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         return self._along(x, op.name)
 
-    def spread(self, y: Any) -> Any:
+    def spread(self, y: AnyArray) -> AnyArray:
         return self._along(y, "sum", backwards=True)
 
-    def ranks(self) -> Any:
+    def ranks(self) -> AnyArray:
         rising = super().ranks()
         return math.prod(self.shape) - 1 - rising if self.work.reverse else rising
 
-    def deviations(self, x: Any, mean: Any, y: Any) -> Any:
+    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         return x * self.spread(y) - self.spread(mean * y)
 
-    def _within_plateaus(self, x: Any, terms: Any, backwards: bool) -> Any:
+    def _within_plateaus(self, x: AnyArray, terms: AnyArray, backwards: bool) -> AnyArray:
         """Running sums that start again wherever `x` reaches a new peak."""
         xp, axis, shape = self.xp, self.work.axis, self.shape
         inner, found = shape[axis + 1 :], self._along(x, "argmax")
@@ -68,14 +71,14 @@ class Scanned(Grouping):
         flat = xp.broadcast_to(terms, shape).reshape((size,))
         return _scan(flat, "sum", 0, reverse, peaks.reshape((size,)), size).reshape(shape)
 
-    def ties(self, x: Any, peak: Any, ones: Any) -> Any:
+    def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
         return self._within_plateaus(x, self.xp.where(x == peak, ones, 0), backwards=False)
 
-    def to_ties(self, x: Any, peak: Any, y: Any) -> Any:
+    def to_ties(self, x: AnyArray, peak: AnyArray, y: AnyArray) -> AnyArray:
         return self.xp.where(x == peak, self._within_plateaus(x, y, backwards=True), 0)
 
 
-def _of_ewm(step: Backward, grouping: Scanned, live: Any) -> Any:
+def _of_ewm(step: Backward, grouping: Scanned, live: AnyArray | None) -> AnyArray:
     xp, g = step.xp, step.wide(step.g)
     if grouping.work.op.skips_nan:
         x = step.wide(step.operands[DATA])

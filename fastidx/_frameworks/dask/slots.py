@@ -5,7 +5,7 @@ The chunks follow each other in C order, and so do the slots within a chunk. A d
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -41,7 +41,7 @@ _FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, how
 def take(a: Array, slots: Array, axis: int, axes: int) -> Array:
     """Gather by flat positions within `axes` axes, from `axis` on."""
     options = GatherOptions(IndexKind.FLAT, (axis, axes), Bounds.RAISE)
-    return invoke(GATHER, options, data=a, index=slots)  # type: ignore[no-any-return]
+    return cast(Array, invoke(GATHER, options, data=a, index=slots))
 
 
 def put(

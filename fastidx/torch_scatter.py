@@ -54,7 +54,7 @@ def _public(function: Documented) -> Documented:
     """Write out its docstring, and word the error of a bad index in torch_scatter's terms."""
 
     @wraps(documented(function))
-    def call(*args: Any, **keywords: Any) -> Any:
+    def call(*args: object, **keywords: object) -> Any:
         try:
             return function(*args, **keywords)
         except IndexError as error:

@@ -23,7 +23,7 @@ __all__ = ["Accessor"]
 Ops = str | tuple[str, ...]
 
 
-def _is_duration(size: Any) -> bool:
+def _is_duration(size: object) -> bool:
     return isinstance(size, np.timedelta64) or hasattr(size, "total_seconds")
 
 
@@ -99,7 +99,7 @@ class Accessor:
 
     @documented
     def group_reduce(
-        self, group: Any, op: Ops = "sum", *, keep_attrs: bool | None = None, **keywords: Any
+        self, group: Any, op: Ops = "sum", *, keep_attrs: bool | None = None, **keywords: object
     ) -> Any:
         """Reduce the values that share a key, as xarray's `groupby` does.
 
@@ -135,7 +135,7 @@ class Accessor:
             """The group's dimensions side by side; where the one is, or else last."""
             return own if len(dims) == 1 else (*(d for d in own if d not in dims), *dims)
 
-        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, object]) -> list[Any]:
             axis = x.get_axis_num(dims[0])
             found = group_reduce(x.data, by, _names(ops), axis=axis, **named)
             return as_variables(found, (*x.dims[:axis], name, *x.dims[axis + len(dims) :]))
@@ -151,13 +151,13 @@ class Accessor:
         op: Ops = "mean",
         *,
         align: str = "trailing",
-        step: Any = 1,
-        by: Any = None,
-        on: Any = None,
+        step: object = 1,
+        by: object = None,
+        on: object = None,
         min_count: int | None = None,
-        fill: Any = None,
+        fill: object = None,
         keep_attrs: bool | None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> Any:
         """Reduce each sliding window, as `fx.rolling` does.
 
@@ -207,7 +207,7 @@ class Accessor:
             raise ValueError(f"{who}: min_count is {least}, but cannot be negative")
         keywords |= {} if fill is None else {"fill": fill}
 
-        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
+        def along(x: Any, ops: tuple[Op, ...], named: dict[str, object]) -> list[Any]:
             own = [d for d in dims if d in x.dims]
             size = windows[own[0]] if len(own) == 1 else tuple(windows[d] for d in own)
             places = math.prod(as_integers(who, "size", size)) if on is None else 1
@@ -233,9 +233,9 @@ class Accessor:
         dim: Hashable,
         *,
         by: Any = None,
-        fill: Any = None,
+        fill: object = None,
         keep_attrs: bool | None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> Any:
         """A running statistic along a dimension, as `fx.scan` gives along an axis.
 
@@ -264,7 +264,7 @@ class Accessor:
         groups = self._by(who, by, dims)
         keywords |= {} if fill is None else {"fill": fill}
 
-        def along(x: Any, ops: tuple[Op, ...], named: dict[str, Any]) -> list[Any]:
+        def along(x: object, ops: tuple[Op, ...], named: dict[str, object]) -> list[Any]:
             return [scanned(x, ops[0], dim, groups, named)]
 
         job = Job(who, (as_op(who, op, Use.SCAN),), dims, keywords, operands, along)
@@ -273,6 +273,6 @@ class Accessor:
     def _by(self, who: str, by: Any, dims: Dims) -> Keyed:
         return Keyed() if by is None else keyed(as_line(who, "by", self._data, by, dims), dims[0])
 
-    def _results(self, job: Job, op: Ops, coords: Any, keep_attrs: bool | None) -> Any:
+    def _results(self, job: Job, op: Ops, coords: object, keep_attrs: bool | None) -> Any:
         made = results_of(job, self._data, coords, keep_attrs)
         return made[0] if isinstance(op, str) else tuple(made)

@@ -80,11 +80,11 @@ class Accumulator:
     def __init__(
         self,
         op: Any,
-        size: Any = None,
+        size: object = None,
         *,
         axis: int = 0,
         ddof: float = 0,
-        fill: Any = None,
+        fill: object = None,
         dtype: Any = None,
         method: str = "deterministic",
     ) -> None:
@@ -117,7 +117,7 @@ class Accumulator:
         return f"Accumulator({op!r}, size={size}, axis={axis}) of {entries} entries"
 
     def _checked(
-        self, values: Any, weights: Any, index: Any, bounds: Any, axis: int
+        self, values: Any, weights: object, index: object, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
         """`values` is an array, a View, or the Contents of a wrapper."""
         own = {"bounds": bounds, "axis": axis, "weak": type(weights) in PYTHON_SCALARS}
@@ -152,7 +152,7 @@ class Accumulator:
         before, after = shape[: reduced.start], shape[reduced.stop :]
         return BatchForm(before, after, native(dtype), product, gaps)
 
-    def _contents(self, values: Any) -> Contents | Array:
+    def _contents(self, values: object) -> Contents | Array:
         """A masked batch counts as one with gaps, as does any after one. So all get one type."""
         now = self._progress
         if type(values) is np.ndarray and not (now and now.form.gaps):
@@ -174,7 +174,7 @@ class Accumulator:
 
     @documented
     def update(
-        self, values: Any, index: Any = None, *, weights: Any = None, bounds: str = "raise"
+        self, values: object, index: object = None, *, weights: object = None, bounds: str = "raise"
     ) -> None:
         """Take in a batch. If this raises, the accumulator is as it was before.
 
@@ -199,7 +199,7 @@ class Accumulator:
         """
         adapters.untraced(self._update, values)(values, index, weights, bounds)
 
-    def _update(self, values: Any, index: Any, weights: Any, bounds: Any) -> None:
+    def _update(self, values: object, index: object, weights: object, bounds: object) -> None:
         if (index is None) != (self._settings.size is None):
             raise ValueError(
                 f"{_WHO}: an update has an index if and only if the accumulator has a size"
@@ -264,7 +264,7 @@ class Accumulator:
         """
         self._untraced(self._merge)(other)
 
-    def _untraced(self, method: Any) -> Any:
+    def _untraced(self, method: object) -> Any:
         framework = self._progress and self._progress.framework
         return getattr(adapters, framework).untraced(method) if framework else method
 
@@ -363,7 +363,7 @@ class Accumulator:
     def __getstate__(self) -> dict[str, Any]:
         return pickled(self._settings, self._snapshot())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         require_known_format(state)
         try:
             made = Accumulator(**unpickled_settings(state))
@@ -414,7 +414,7 @@ def _as_if_gaps(contents: Contents) -> Contents:
     return contents._replace(gaps=np.broadcast_to(False, contents.values.shape))
 
 
-def _groups_of(index: Any) -> tuple[Any, ...]:
+def _groups_of(index: object) -> tuple[Any, ...]:
     """The keys or edges of each array of an index, on the host, where they can be compared."""
     if type(index) is np.ndarray:
         return ()

@@ -85,7 +85,7 @@ def pickled(settings: Settings, now: Progress | None) -> dict[str, Any]:
     return state | {"checksum": _checksum(state)}
 
 
-def require_known_format(state: Any) -> None:
+def require_known_format(state: object) -> None:
     version = state.get("format") if isinstance(state, dict) else None
     if type(version) is int and version > _FORMAT:
         raise ValueError(f"this accumulator has format {version}; upgrade fastidx to load it")
@@ -125,7 +125,7 @@ def _unpickled_origin(state: dict[str, Any]) -> Origin:
     return Origin(tuple(Axis(*axis) for axis in state["axes"]), groups)
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def _are_equal(first: Any, second: object) -> bool:
     """For two arrays of keys or edges, each of NumPy or of a library of tables."""
     if first is second:
         return True

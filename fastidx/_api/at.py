@@ -31,12 +31,12 @@ class Location:
     array([5, 5])
     """
 
-    def __init__(self, a: Any, key: Any, bounds: str, method: str) -> None:
+    def __init__(self, a: object, key: object, bounds: str, method: str) -> None:
         self._a, self._bounds, self._method = a, bounds, method
         self._key, self._index = split_key(key)
 
     @documented
-    def get(self, fill: Any = None) -> Any:
+    def get(self, fill: object = None) -> Any:
         """Copy the elements, as `a[key]` does.
 
         Parameters
@@ -56,12 +56,12 @@ class Location:
         operands = (None, self._a, None, self._index, None)
         return dispatch(AT_GET, operands, (KEY, self._key, self._bounds, fill))
 
-    def _update(self, op: str, values: Any, weights: Any = None) -> Any:
+    def _update(self, op: str, values: object, weights: object = None) -> Any:
         operands = (self._a, values, weights, self._index, None)
         return dispatch(AT_UPDATE, operands, (KEY, self._key, self._bounds, op, None, self._method))
 
     @documented
-    def set(self, values: Any) -> Any:
+    def set(self, values: object) -> Any:
         """Assign to the elements, as `a[key] = values` does. The last duplicate wins.
 
         Parameters
@@ -81,7 +81,7 @@ class Location:
         return self._update("set", values)
 
     @documented
-    def add(self, values: Any) -> Any:
+    def add(self, values: object) -> Any:
         """Add to the elements, as `np.add.at` does. Every duplicate counts.
 
         Parameters
@@ -101,7 +101,7 @@ class Location:
         return self._update("sum", values)
 
     @documented
-    def subtract(self, values: Any) -> Any:
+    def subtract(self, values: object) -> Any:
         """Subtract from the elements, as `np.subtract.at` does. Every duplicate counts.
 
         Parameters
@@ -121,7 +121,7 @@ class Location:
         return self._update("sum", values, _MINUS_ONE)
 
     @documented
-    def multiply(self, values: Any) -> Any:
+    def multiply(self, values: object) -> Any:
         """Multiply the elements, as `np.multiply.at` does. Every duplicate counts.
 
         Parameters
@@ -141,7 +141,7 @@ class Location:
         return self._update("prod", values)
 
     @documented
-    def min(self, values: Any) -> Any:
+    def min(self, values: object) -> Any:
         """Lower the elements to the values, as `np.minimum.at` does. Every duplicate counts.
 
         Parameters
@@ -161,7 +161,7 @@ class Location:
         return self._update("min", values)
 
     @documented
-    def max(self, values: Any) -> Any:
+    def max(self, values: object) -> Any:
         """Raise the elements to the values, as `np.maximum.at` does. Every duplicate counts.
 
         Parameters
@@ -186,15 +186,15 @@ class Locator:
 
     __iter__ = None  # or Python would iterate over [0], [1], ... without end
 
-    def __init__(self, a: Any, bounds: str, method: str) -> None:
+    def __init__(self, a: object, bounds: str, method: str) -> None:
         self._a, self._bounds, self._method = a, bounds, method
 
-    def __getitem__(self, key: Any) -> Location:
+    def __getitem__(self, key: object) -> Location:
         return Location(self._a, key, self._bounds, self._method)
 
 
 @documented
-def at(a: Any, *, bounds: str = "raise", method: str = "deterministic") -> Locator:
+def at(a: object, *, bounds: str = "raise", method: str = "deterministic") -> Locator:
     """Gather or scatter with any NumPy index expression.
 
     Write `fx.at(a)[key]`, and then call `get`, `set`, `add`, `subtract`, `multiply`, `min` or

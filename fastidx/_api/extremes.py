@@ -12,14 +12,14 @@ from .reduce import Axis
 @results.over_axes
 @documented
 def min(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The least value. It is NaN if any value is, and -0 counts as less than +0.
 
@@ -44,14 +44,14 @@ def min(
 @results.over_axes
 @documented
 def max(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The greatest value. It is NaN if any value is, and +0 counts as greater than -0.
 
@@ -76,13 +76,13 @@ def max(
 @results.over_axes
 @documented
 def argmin(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The first position of the least value, or of a NaN if there is one.
 
@@ -107,13 +107,13 @@ def argmin(
 @results.over_axes
 @documented
 def argmax(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The first position of the greatest value, or of a NaN if there is one.
 
@@ -138,14 +138,14 @@ def argmax(
 @results.over_axes
 @documented
 def nanmin(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The least value that is not NaN or NaT.
 
@@ -170,14 +170,14 @@ def nanmin(
 @results.over_axes
 @documented
 def nanmax(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The greatest value that is not NaN or NaT.
 
@@ -202,13 +202,13 @@ def nanmax(
 @results.over_axes
 @documented
 def nanargmin(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The first position of the least value that is not NaN.
 
@@ -235,13 +235,13 @@ def nanargmin(
 @results.over_axes
 @documented
 def nanargmax(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The first position of the greatest value that is not NaN.
 

@@ -13,7 +13,7 @@ from .labels import as_index_of, has_labels
 from .parameters import documented
 
 
-def _may_lack_labels(index: Any, bounds: Any) -> bool:
+def _may_lack_labels(index: object, bounds: object) -> bool:
     if isinstance(index, HoldsArrays):  # with other bounds, a plan's check refuses them
         return index._of_labels and bounds in ("raise", "drop")
     return has_labels(index)
@@ -22,13 +22,13 @@ def _may_lack_labels(index: Any, bounds: Any) -> bool:
 @results.same_type
 @documented
 def gather(
-    a: Any,
-    index: Any,
+    a: object,
+    index: object,
     axis: int | None = 0,
     *,
     bounds: str = "raise",
-    fill: Any = None,
-    out: Any = None,
+    fill: object = None,
+    out: object = None,
     sparse_grad: bool = False,
 ) -> Any:
     """Copy the rows that an index names, as `a[index]` or `np.take` does.
@@ -72,13 +72,13 @@ def gather(
 @results.same_type
 @documented
 def gather_along(
-    a: Any,
-    index: Any,
+    a: object,
+    index: object,
     axis: int | None = -1,
     *,
     bounds: str = "raise",
-    fill: Any = None,
-    out: Any = None,
+    fill: object = None,
+    out: object = None,
 ) -> Any:
     """Pick different elements from each row, as `np.take_along_axis` does.
 

@@ -18,20 +18,20 @@ from .parameters import documented
 @results.array_per_op
 @documented
 def group_reduce(
-    values: Any,
-    index: Any,
+    values: object,
+    index: object,
     op: str | tuple[str, ...] = "sum",
     *,
-    size: Any = None,
+    size: object = None,
     axis: int = 0,
-    weights: Any = None,
-    fill: Any = None,
+    weights: object = None,
+    fill: object = None,
     ddof: float = 0,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     bounds: str = "raise",
     method: str = "deterministic",
-    q: Any = None,
+    q: object = None,
     interpolation: str = "linear",
 ) -> Any:
     """Reduce the values that share a label, as SQL's `GROUP BY` or pandas' `groupby` does.
@@ -77,18 +77,18 @@ def group_reduce(
 @results.array_per_op
 @documented
 def segment_reduce(
-    values: Any,
-    offsets: Any,
+    values: object,
+    offsets: object,
     op: str | tuple[str, ...] = "sum",
     *,
     axis: int = 0,
-    weights: Any = None,
-    fill: Any = None,
+    weights: object = None,
+    fill: object = None,
     ddof: float = 0,
-    dtype: Any = None,
-    out: Any = None,
-    stops: Any = None,
-    q: Any = None,
+    dtype: object = None,
+    out: object = None,
+    stops: object = None,
+    q: object = None,
     interpolation: str = "linear",
     method: str = "deterministic",
 ) -> Any:
@@ -127,12 +127,12 @@ def segment_reduce(
 @results.array
 @documented
 def group_softmax(
-    values: Any,
-    index: Any,
+    values: object,
+    index: object,
     *,
-    size: Any = None,
+    size: object = None,
     axis: int = 0,
-    out: Any = None,
+    out: object = None,
     bounds: str = "raise",
 ) -> Any:
     """Turn the values of each group into shares that add up to 1: `exp(x) / sum(exp(x))`.
@@ -162,7 +162,7 @@ def group_softmax(
 
 @results.array
 @documented
-def segment_softmax(values: Any, offsets: Any, *, axis: int = 0, out: Any = None) -> Any:
+def segment_softmax(values: object, offsets: object, *, axis: int = 0, out: object = None) -> Any:
     """Turn the values of each segment into shares that add up to 1: `exp(x) / sum(exp(x))`.
 
     Parameters

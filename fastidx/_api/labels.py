@@ -52,7 +52,7 @@ class Labels:
     _origin = Origin()
 
     def __init__(
-        self, index: Any, size: int, keys: Any = None, edges: Any = None, axes: Axes = ()
+        self, index: Any, size: int, keys: object = None, edges: object = None, axes: Axes = ()
     ) -> None:
         # `index` has the codes, in any type of signed integers. The arrays must be the labels' own.
         self._index, self._size, self._keys, self._edges = index, size, keys, edges
@@ -90,7 +90,7 @@ class Labels:
             raise AttributeError("the labels of keys have keys, not edges")
         return _unshared(self._edges)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError('a Labels is no array; pass its codes, as an index with bounds="drop"')
 
     def __repr__(self) -> str:
@@ -106,7 +106,7 @@ class Labels:
             "axes": tuple(map(tuple, self._origin.axes)),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         if state.get("format") not in (1, _FORMAT):
             raise ValueError(
                 f"these labels have format {state.get('format')}; upgrade fastidx to load them"
@@ -117,7 +117,7 @@ class Labels:
             raise ValueError("these pickled labels are damaged") from error
 
 
-def _copied(array: Any) -> Any:
+def _copied(array: object) -> Any:
     """Arrow's arrays cannot be written, and have no way to copy them."""
     if type(array) is tuple:
         return tuple(map(_copied, array))
@@ -126,7 +126,7 @@ def _copied(array: Any) -> Any:
     return array.copy() if hasattr(array, "copy") else array
 
 
-def _unshared(array: Any) -> Any:
+def _unshared(array: object) -> Any:
     """An array through which the labels cannot be changed: read-only, or else a copy."""
     if not isinstance(array, np.ndarray):
         return _copied(array)
@@ -160,20 +160,20 @@ def _restored(state: dict[str, Any]) -> Labels:
 Labels.__module__ = "fastidx"
 
 
-def has_labels(index: Any) -> bool:
+def has_labels(index: object) -> bool:
     if type(index) is tuple:
         return any(type(part) is Labels for part in index)
     return type(index) is Labels
 
 
-def require_aligned_labels(primitive: Primitive[Any], operands: Operands, axis: Any) -> None:
+def require_aligned_labels(primitive: Primitive[Any], operands: Operands, axis: object) -> None:
     """The check of labelled axes, for a function to make before it replaces Labels by codes."""
     _, data, weights, index, _ = operands
     if type(data) is not np.ndarray or weights is not None or type(index) is tuple:
         require_aligned(primitive, operands, axis=axis)
 
 
-def origin_of(who: str, index: Any) -> Origin:
+def origin_of(who: str, index: object) -> Origin:
     """The labelled axes of an index, and the keys or edges of any Labels in it."""
     parts = index if type(index) is tuple else (index,)
     origins = [getattr(part, "_origin", None) for part in parts]
@@ -181,7 +181,7 @@ def origin_of(who: str, index: Any) -> Origin:
     return Origin(common_axes(who, "index", parts), sum(groups, ()))
 
 
-def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> Any:
+def _as_codes(who: str, index: object, sizes: Any, bounds: Any, grouping: bool) -> Any:
     """An index with Labels in it, as a plain one for bounds="drop".
 
     Any plain array beside the Labels is first resolved with the caller's `bounds`: as labels if
@@ -211,7 +211,7 @@ def _as_codes(who: str, index: Any, sizes: Any, bounds: Any, grouping: bool) -> 
     return tuple(codes) if type(index) is tuple else codes[0]
 
 
-def as_groups(who: str, index: Any, size: Any, bounds: Any) -> tuple[Any, Any, str]:
+def as_groups(who: str, index: object, size: object, bounds: object) -> tuple[Any, Any, str]:
     """The plain `index`, `size` and `bounds` that stand for an index with Labels in it."""
     parts = index if type(index) is tuple else (index,)
     sizes = [] if size is None else list(as_size(who, plain_option(who, "size", size)))
@@ -224,7 +224,9 @@ def as_groups(who: str, index: Any, size: Any, bounds: Any) -> tuple[Any, Any, s
     return _as_codes(who, index, sizes, bounds, True), tuple(sizes), "drop"
 
 
-def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tuple[Any, str]:
+def as_index_of(
+    who: str, table: object, index: object, axis: object, bounds: object
+) -> tuple[Any, str]:
     """The plain `index` and `bounds` for Labels that index a table, which has a slot for each."""
     shape = tuple((table if hasattr(table, "shape") else read(who, "a", table).values).shape)
     count = len(index) if type(index) is tuple else 1
@@ -240,7 +242,7 @@ def as_index_of(who: str, table: Any, index: Any, axis: Any, bounds: Any) -> tup
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
 
-def factorize(keys: Any, *, sort: bool = True) -> Labels:
+def factorize(keys: object, *, sort: bool = True) -> Labels:
     """Turn keys, such as strings, dates or large ids, into labels that count from 0.
 
     Parameters
@@ -284,7 +286,7 @@ def _keys_of(labels: Labels) -> tuple[Any, ...]:
     return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)
 
 
-def _factorize(keys: Any, sort: bool) -> Labels:
+def _factorize(keys: object, sort: bool) -> Labels:
     parts = keys if isinstance(keys, tuple) else (keys,)
     if isinstance(keys, tuple) and any(np.isscalar(part) for part in parts):
         raise TypeError("factorize: a tuple must hold arrays of keys; pass single keys as a list")
@@ -305,7 +307,7 @@ def _factorize(keys: Any, sort: bool) -> Labels:
 
 
 @documented
-def bins(x: Any, bins: Any = 10, range: Any = None) -> Labels:
+def bins(x: object, bins: object = 10, range: object = None) -> Labels:
     """Label each value by the bin that it falls in, as `np.histogram` would count it.
 
     The bin of each value is stored, so later changes to `x` do not affect the result. To count the
@@ -333,7 +335,7 @@ def bins(x: Any, bins: Any = 10, range: Any = None) -> Labels:
     return Labels(codes, size, edges=edges, axes=axes_of(x))
 
 
-def _range_of(who: str, x: Any) -> tuple[Any, Any]:
+def _range_of(who: str, x: object) -> tuple[Any, Any]:
     return finite_range(who, _values_of(who, "x", x, "range or the edges must be given"))
 
 
@@ -344,7 +346,7 @@ def on_host(who: str, name: str, value: Any) -> Any:
     return value.get() if is_cupy(value) else value
 
 
-def _without_zone(who: str, name: str, value: Any, zone: Zone | None) -> Any:
+def _without_zone(who: str, name: str, value: object, zone: Zone | None) -> Any:
     """Edges or a range as NumPy's array, or as a list. They must have the time zone of x."""
     if value is None or type(value) is int:
         return value
@@ -365,7 +367,7 @@ def _without_zone(who: str, name: str, value: Any, zone: Zone | None) -> Any:
     return array
 
 
-def _listed(who: str, name: str, value: Any) -> Any:
+def _listed(who: str, name: str, value: object) -> Any:
     """Edges or a range as an option of a primitive. NumPy's numbers keep their type."""
     if isinstance(value, list | tuple):
         return tuple(value)
@@ -374,11 +376,13 @@ def _listed(who: str, name: str, value: Any) -> Any:
     return adapters.untraced(_items, value)(who, name, value)
 
 
-def _items(who: str, name: str, value: Any) -> tuple[Any, ...]:
+def _items(who: str, name: str, value: object) -> tuple[Any, ...]:
     return tuple(_without_zone(who, name, value, None))
 
 
-def _bins_on_host(who: str, x: Any, bins: Any, span: Any, several: bool) -> tuple[Any, int, Any]:
+def _bins_on_host(
+    who: str, x: object, bins: object, span: object, several: bool
+) -> tuple[Any, int, Any]:
     x, zone = (Stored(who, "x", x), None) if is_on_disk(x) else as_zoned(who, "x", x)
     bins, span = _without_zone(who, "bins", bins, zone), _without_zone(who, "range", span, zone)
     size = bin_count(who, bins)
@@ -395,7 +399,7 @@ def _bins_on_host(who: str, x: Any, bins: Any, span: Any, several: bool) -> tupl
 
 
 def make_bins(
-    who: str, x: Any, bins: Any, span: Any, several: bool = False
+    who: str, x: Any, bins: object, span: object, several: bool = False
 ) -> tuple[Any, int, Any]:
     """The index that bins `x`, the number of bins, and their edges.
 

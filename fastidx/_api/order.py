@@ -12,13 +12,13 @@ from .reduce import Axis
 @results.over_axes
 @documented
 def median(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The middle value, or the mean of the middle two. It is NaN if any value is.
 
@@ -44,13 +44,13 @@ def median(
 @results.over_axes
 @documented
 def nanmedian(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The median of the values that are not NaN or NaT.
 
@@ -75,15 +75,15 @@ def nanmedian(
 @results.over_axes_by_argument
 @documented
 def quantile(
-    a: Any,
-    q: Any,
+    a: object,
+    q: object,
     axis: Axis = None,
     *,
     method: str = "linear",
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The value below which a share `q` of the values lie. It is NaN if any value is.
 
@@ -111,15 +111,15 @@ def quantile(
 @results.over_axes_by_argument
 @documented
 def nanquantile(
-    a: Any,
-    q: Any,
+    a: object,
+    q: object,
     axis: Axis = None,
     *,
     method: str = "linear",
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """A quantile of the values that are not NaN or NaT.
 

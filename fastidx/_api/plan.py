@@ -51,7 +51,7 @@ class Plan(HoldsArrays):
     _framework: str | None = None  # whose kind of array it shows
     _origin = Origin()
 
-    def __init__(self, index: Any, size: Any = None, *, bounds: str = "raise") -> None:
+    def __init__(self, index: object, size: object = None, *, bounds: str = "raise") -> None:
         self._origin, self._of_labels = origin_of("plan", index), has_labels(index)
         if self._of_labels:
             index, size, bounds = as_groups("plan", index, size, bounds)
@@ -176,7 +176,7 @@ Plan.__module__ = "fastidx"
 
 
 @documented
-def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
+def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
     """Check and sort labels once, for an index that is used many times, such as a graph's edges.
 
     Its time and memory depend on the length of the index, however large `size` is.
@@ -202,7 +202,7 @@ def plan(index: Any, size: Any = None, *, bounds: str = "raise") -> Plan:
     return cast(Plan, adapters.untraced(_plan, index)(index, size, bounds))
 
 
-def _plan(index: Any, size: Any, bounds: str) -> Plan:
+def _plan(index: object, size: object, bounds: str) -> Plan:
     origin = origin_of("plan", index)
     if of_labels := has_labels(index):
         index, size, bounds = as_groups("plan", index, size, bounds)

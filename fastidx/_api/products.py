@@ -11,7 +11,9 @@ from .parameters import documented
 
 
 @documented
-def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None) -> Any:
+def vecdot(
+    a: object, b: object, *, axis: int = -1, dtype: object = None, out: object = None
+) -> Any:
     """The dot product along an axis, as `np.vecdot`, but with a wide accumulator.
 
     Parameters
@@ -37,7 +39,7 @@ def vecdot(a: Any, b: Any, *, axis: int = -1, dtype: Any = None, out: Any = None
     return dispatch(VECDOT, (out, a, b, None, None), (axis, dtype))
 
 
-def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
+def matmul(a: object, b: object, *, out: object = None, op: str = "set") -> Any:
     """Multiply two matrices, reading and writing through indexed views without copying them whole.
 
     Floats are multiplied in their own precision, as in NumPy. Integers widen as in `fx.sum`.
@@ -73,7 +75,7 @@ def matmul(a: Any, b: Any, *, out: Any = None, op: str = "set") -> Any:
 
 @results.array
 @documented
-def gather_matmul(x: Any, weights: Any, index: Any, *, out: Any = None) -> Any:
+def gather_matmul(x: object, weights: object, index: object, *, out: object = None) -> Any:
     """Multiply each row by a matrix of its own choice, as a mixture of experts does.
 
     Parameters

@@ -21,7 +21,7 @@ def _flatten(plan: Any, copy: Callable[[Any], Any]) -> tuple[list[Any], str]:
     return leaves, json.dumps([own.sizes, own.bounds, *["of labels"] * plan._of_labels])
 
 
-def _unflatten(plan_type: type[Any], leaves: Iterable[Any], context: str) -> Any:
+def _unflatten(plan_type: type[Any], leaves: Iterable[object], context: str) -> Any:
     """The leaves may be anything, so they are checked when a call uses them."""
     (sizes, bounds, *of_labels), plan = json.loads(context), object.__new__(plan_type)
     plan._of_labels = bool(of_labels)

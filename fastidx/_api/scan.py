@@ -28,17 +28,17 @@ def as_by(who: str, by: Any, plain: bool = False) -> tuple[Any, int | None]:
 @results.array
 @documented
 def scan(
-    a: Any,
+    a: object,
     op: str = "sum",
     *,
     axis: int = 0,
-    by: Any = None,
+    by: object = None,
     reverse: bool = False,
     alpha: float | None = None,
-    fill: Any = None,
+    fill: object = None,
     ddof: float = 0,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
 ) -> Any:
     """A running sum, or any other running statistic: place k is `op` of the places 0 to k.
 

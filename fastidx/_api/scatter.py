@@ -1,6 +1,6 @@
 """Scatter: in-place updates of the rows or elements that an index names."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from numpy import ndarray
 
@@ -16,12 +16,12 @@ Updated = TypeVar("Updated")
 @documented
 def scatter(
     out: Updated,
-    index: Any,
-    values: Any,
+    index: object,
+    values: object,
     op: str = "set",
     *,
     axis: int | None = 0,
-    weights: Any = None,
+    weights: object = None,
     include_self: bool | None = None,
     bounds: str = "raise",
     method: str = "deterministic",
@@ -66,8 +66,8 @@ def scatter(
 @documented
 def scatter_along(
     out: Updated,
-    index: Any,
-    values: Any,
+    index: object,
+    values: object,
     op: str = "set",
     *,
     axis: int | None = -1,

@@ -13,15 +13,15 @@ from .reduce import Axis
 @results.over_axes
 @documented
 def sum(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
-    weights: Any = None,
+    where: object = True,
+    initial: object = None,
+    weights: object = None,
     method: str = "deterministic",
 ) -> Any:
     """The sum, accumulated in 64-bit integers or in double precision, without a copy.
@@ -51,14 +51,14 @@ def sum(
 @results.over_axes
 @documented
 def prod(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The product. A product of floats overflows or underflows only if its result does.
 
@@ -83,14 +83,14 @@ def prod(
 @results.over_axes
 @documented
 def mean(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    weights: Any = None,
+    where: object = True,
+    weights: object = None,
     method: str = "deterministic",
 ) -> Any:
     """The mean, or with weights `sum(weights * a) / sum(weights)`. Integers never wrap.
@@ -120,13 +120,13 @@ def mean(
 @results.over_axes
 @documented
 def any(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """Whether any value is not zero.
 
@@ -151,13 +151,13 @@ def any(
 @results.over_axes
 @documented
 def all(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """Whether no value is zero.
 
@@ -182,13 +182,13 @@ def all(
 @results.over_axes
 @documented
 def count_nonzero(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """The number of values that are not zero. NaN counts as one of them.
 
@@ -213,13 +213,13 @@ def count_nonzero(
 @results.over_axes
 @documented
 def logsumexp(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
 ) -> Any:
     """`log(sum(exp(a)))` of real values, in one pass and without overflow.
 
@@ -244,15 +244,15 @@ def logsumexp(
 @results.over_axes
 @documented
 def nansum(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
-    weights: Any = None,
+    where: object = True,
+    initial: object = None,
+    weights: object = None,
     method: str = "deterministic",
 ) -> Any:
     """The sum of the values that are not NaN. With weights, it skips the products that are NaN.
@@ -279,14 +279,14 @@ def nansum(
 @results.over_axes
 @documented
 def nanprod(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    initial: Any = None,
+    where: object = True,
+    initial: object = None,
 ) -> Any:
     """The product of the values that are not NaN.
 
@@ -311,14 +311,14 @@ def nanprod(
 @results.over_axes
 @documented
 def nanmean(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: object = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
-    weights: Any = None,
+    where: object = True,
+    weights: object = None,
     method: str = "deterministic",
 ) -> Any:
     """The mean of the values that are not NaN. A weight that is NaN skips its value too.

@@ -13,16 +13,16 @@ from .reduce import Axis, with_spread_keywords
 @results.over_axes
 @documented
 def var(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
     dtype: Any = None,
-    out: Any = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
     ddof: float = 0,
-    weights: Any = None,
-    mean: Any = None,
+    weights: object = None,
+    mean: object = None,
     correction: float | None = None,
 ) -> Any:
     """The variance, in one pass over memory, and accurate however large the mean is.
@@ -55,16 +55,16 @@ def var(
 @results.over_axes
 @documented
 def std(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
     dtype: Any = None,
-    out: Any = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
     ddof: float = 0,
-    weights: Any = None,
-    mean: Any = None,
+    weights: object = None,
+    mean: object = None,
     correction: float | None = None,
 ) -> Any:
     """The standard deviation: the square root of `fx.var`.
@@ -95,16 +95,16 @@ def std(
 @results.over_axes
 @documented
 def nanvar(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
     dtype: Any = None,
-    out: Any = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
     ddof: float = 0,
-    weights: Any = None,
-    mean: Any = None,
+    weights: object = None,
+    mean: object = None,
     correction: float | None = None,
 ) -> Any:
     """The variance of the values that are not NaN.
@@ -135,16 +135,16 @@ def nanvar(
 @results.over_axes
 @documented
 def nanstd(
-    a: Any,
+    a: object,
     axis: Axis = None,
     *,
     dtype: Any = None,
-    out: Any = None,
+    out: object = None,
     keepdims: bool = False,
-    where: Any = True,
+    where: object = True,
     ddof: float = 0,
-    weights: Any = None,
-    mean: Any = None,
+    weights: object = None,
+    mean: object = None,
     correction: float | None = None,
 ) -> Any:
     """The standard deviation of the values that are not NaN.

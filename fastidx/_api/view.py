@@ -60,7 +60,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
 
     _operand: View
 
-    def __init__(self, a: Any, index: Any, axis: int = 0, *, bounds: str = "raise") -> None:
+    def __init__(self, a: object, index: object, axis: int = 0, *, bounds: str = "raise") -> None:
         require_aligned(RESOLVE, (None, a, None, index, None), axis=axis)
         array = a if type(a) is IndexedView else as_array("view", "a", a)
         if has_labels(index):
@@ -93,7 +93,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         """The number of elements, those of dropped entries included."""
         return math.prod(self.shape)
 
-    def copy(self, fill: Any = None) -> Array:
+    def copy(self, fill: object = None) -> Array:
         """Copy the rows into a new array.
 
         Parameters
@@ -134,7 +134,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         """
         return as_strided_view(self._operand, self._spacing)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         if is_basic(items):
             part = self._of(basic_part(self._operand, items))
@@ -146,11 +146,11 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
             found = array_of_view(picked_part(self._operand, key))
         return found[()] if type(found) is np.ndarray and not found.ndim else found
 
-    def _update(self, part: View, values: Any, op: str) -> None:
+    def _update(self, part: View, values: object, op: str) -> None:
         _require_writable(part)
         update_view(part, values, op)
 
-    def __setitem__(self, key: Any, values: Any) -> None:
+    def __setitem__(self, key: object, values: object) -> None:
         items, whole = key if isinstance(key, tuple) else (key,), self._operand
         self._update(
             basic_part(whole, items) if is_basic(items) else picked_part(whole, key), values, "set"
@@ -188,7 +188,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         array.flags.writeable = bool(copy)
         return array
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: object, **kwargs: Any) -> Any:
         if method == "at" and isinstance(inputs[0], IndexedView):
             raise TypeError("view: ufunc.at would update a copy; use fx.at on the array itself")
         outs = kwargs.get("out", ())
@@ -200,7 +200,7 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
         if outs:
             kwargs["out"] = tuple(written.get(id(x), x) for x in outs)
 
-        def plain(x: Any) -> Any:
+        def plain(x: object) -> Any:
             if not isinstance(x, IndexedView):
                 return x
             return written[id(x)] if id(x) in written else x._as_array("copy")
@@ -240,14 +240,14 @@ IndexedView.__module__ = "fastidx"
 DIRECT[IndexedView] = None
 
 
-def _gathered(value: Any) -> Any:
+def _gathered(value: object) -> Any:
     if isinstance(value, list | tuple) and _has_view(value):
         items = [_gathered(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     return value.copy() if isinstance(value, IndexedView) else value
 
 
-def _has_view(value: Any) -> bool:
+def _has_view(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_has_view, value))
     return isinstance(value, IndexedView)
@@ -280,13 +280,13 @@ class FrameworkView(IndexedView):
 
     __jax_array__ = IndexedView.copy  # for jnp.asarray; JAX's other functions take it as a pytree
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
         on_host = trusted(map_leaves(np.asarray, DATA, self._operand))
         return IndexedView._of(on_host).__array__(dtype, copy)
 
     @classmethod
     def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        cls, function: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         """PyTorch's functions gather first, so those that would write the copy are refused."""
         kwargs = kwargs or {}
@@ -302,7 +302,7 @@ class FrameworkView(IndexedView):
     def strided(self) -> Any:
         return adapter_of(self._operand.array).untraced(_framework_strided)(self._operand)
 
-    def _update(self, part: View, values: Any, op: str) -> None:
+    def _update(self, part: View, values: object, op: str) -> None:
         adapter_of(part.array).require_writable("view")
         update_view(part, values, op)
 
@@ -317,10 +317,10 @@ class FrameworkView(IndexedView):
 def _add_operator(name: str, function: Callable[..., Any], binary: bool) -> None:
     """Give FrameworkView an operator that gathers first. Its in-place form writes through."""
 
-    def forwards(*operands: Any) -> Any:
+    def forwards(*operands: object) -> Any:
         return function(*_gathered(operands))
 
-    def in_place(self: FrameworkView, other: Any) -> FrameworkView:
+    def in_place(self: FrameworkView, other: object) -> FrameworkView:
         self[...] = forwards(copy_view(self._operand), other)
         return self
 
@@ -340,7 +340,7 @@ for _names, _binary in (
 
 @documented
 def view(
-    a: Any, index: Any, axis: int = 0, *, bounds: str = "raise", sparse_grad: bool = False
+    a: object, index: object, axis: int = 0, *, bounds: str = "raise", sparse_grad: bool = False
 ) -> IndexedView:
     """Stand for `a[index]` without copying the rows.
 

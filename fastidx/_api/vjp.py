@@ -36,14 +36,14 @@ def _is_float(x: Any) -> bool:
     return x is not None and numeric_kind(x.dtype) in (REAL, COMPLEX)
 
 
-def _fresh(gradient: Any, cotangent: Array) -> Array:
+def _fresh(gradient: object, cotangent: Array) -> Array:
     """The gradient as an array of its own. A rule may return the cotangent, or a broadcast."""
     own = as_array("vjp", "a gradient", gradient)
     is_fresh = own.flags.c_contiguous and is_writeable(own) and not overlap(own, cotangent)
     return own if is_fresh else dense_copy(own)
 
 
-def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[Any, Pullback]:
+def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> tuple[Any, Pullback]:
     """Call a function of fastidx on NumPy or CuPy arrays, and get its gradients too.
 
     The name stands for vector-Jacobian product, as in JAX. Tensors and JAX arrays do not need it,
@@ -90,7 +90,7 @@ def vjp(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> tuple[A
     return _of_several(each) if request.primitive.has_several_ops(request.options) else each[0]
 
 
-def request_of(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Request:
+def request_of(function: Callable[..., Any], /, *args: object, **keywords: object) -> Request:
     """The call that a public function would make.
 
     Each of them ends in one `dispatch`. This runs a copy of it, in which that only takes notes.
@@ -106,8 +106,8 @@ def request_of(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> 
     return cast(Request, copy(*args, **keywords))
 
 
-def _of_several(each: list[tuple[Any, Pullback]]) -> tuple[Any, Pullback]:
-    def pullback(cotangents: Any) -> tuple[Any, ...]:
+def _of_several(each: list[tuple[object, Pullback]]) -> tuple[Any, Pullback]:
+    def pullback(cotangents: object) -> tuple[Any, ...]:
         if not isinstance(cotangents, tuple | list) or len(cotangents) != len(each):
             raise ValueError(f"vjp: the cotangent must be a tuple of {len(each)}, one for each op")
         found = zip(*(own(g) for (_, own), g in zip(each, cotangents, strict=True)), strict=True)
@@ -141,7 +141,7 @@ def _of_one(names: list[str], request: Request) -> tuple[Any, Pullback]:
     with device_of(result):
         call = primitive.executor.check(operands, options)
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pullback(cotangent: object) -> tuple[Any, ...]:
         g = as_array("vjp", "the cotangent", cotangent)
         if g.shape != result.shape:
             raise ValueError(

@@ -22,7 +22,9 @@ from .scan import as_by
 
 @results.same_type
 @documented
-def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = None) -> Any:
+def windows(
+    a: object, size: object, *, step: object = 1, dilation: object = 1, axis: object = None
+) -> Any:
     """A view of the sliding windows of an array, as NumPy's `sliding_window_view`, with a step.
 
     Parameters
@@ -51,7 +53,7 @@ def windows(a: Any, size: Any, *, step: Any = 1, dilation: Any = 1, axis: Any = 
 
 @results.same_type
 def as_strided(
-    a: Any, shape: Any, strides: Any, *, offset: int = 0, writeable: bool = False
+    a: object, shape: object, strides: object, *, offset: int = 0, writeable: bool = False
 ) -> Any:
     """A view with any shape and strides, as NumPy's `as_strided`, but checked.
 
@@ -84,7 +86,7 @@ def as_strided(
     return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
 
 
-def _timed(on: Any, size: Any) -> tuple[Any, Any, bool]:
+def _timed(on: object, size: object) -> tuple[Any, Any, bool]:
     """`on` and `size` as numbers, and whether `on` held dates or durations."""
     if not framework_of(on):
         on, _ = as_zoned("rolling", "on", on)  # a duration is the same in any zone
@@ -97,23 +99,23 @@ def _timed(on: Any, size: Any) -> tuple[Any, Any, bool]:
 @results.array_per_op
 @documented
 def rolling(
-    a: Any,
-    size: Any,
+    a: object,
+    size: object,
     op: str | tuple[str, ...] = "mean",
     *,
-    step: Any = 1,
-    axis: Any = None,
+    step: object = 1,
+    axis: object = None,
     align: str = "valid",
-    pad: Any = 0,
+    pad: object = 0,
     border: str | None = None,
     min_count: int | None = None,
-    fill: Any = None,
+    fill: object = None,
     ddof: float = 0,
-    dtype: Any = None,
-    out: Any = None,
-    by: Any = None,
-    on: Any = None,
-    q: Any = None,
+    dtype: object = None,
+    out: object = None,
+    by: object = None,
+    on: object = None,
+    q: object = None,
     interpolation: str = "linear",
 ) -> Any:
     """Reduce each sliding window: a moving average, a box or median filter, or pooling.
@@ -208,18 +210,18 @@ def rolling(
 @results.array
 @documented
 def fold(
-    windows: Any,
-    shape: Any,
+    windows: object,
+    shape: object,
     op: str = "sum",
     *,
-    step: Any = 1,
-    dilation: Any = 1,
-    axis: Any = None,
-    pad: Any = 0,
-    weights: Any = None,
-    fill: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    step: object = 1,
+    dilation: object = 1,
+    axis: object = None,
+    pad: object = 0,
+    weights: object = None,
+    fill: object = None,
+    dtype: object = None,
+    out: object = None,
 ) -> Any:
     """Put windows back where they came from, and combine them where they overlap.
 

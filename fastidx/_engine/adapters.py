@@ -24,50 +24,50 @@ class Adapter(Protocol):
 
     NAME: str
 
-    def call(self, primitive: Any, operands: Any, options: Any) -> Any:
+    def call(self, primitive: object, operands: object, options: object) -> Any:
         """Make a call, some of whose operands are this framework's arrays."""
 
-    def is_lazy(self, array: Any) -> bool:
+    def is_lazy(self, array: object) -> bool:
         """Whether reading it as a NumPy array would compute it, or lose its gradient."""
 
-    def values(self, array: Any) -> Any:
+    def values(self, array: object) -> Any:
         """The array as a NumPy or CuPy array, or None if its values are not at hand."""
 
-    def as_option(self, who: str, name: str, array: Any) -> Any:
+    def as_option(self, who: str, name: str, array: object) -> Any:
         """The array as a NumPy array, where it stands for a number such as `size`."""
 
-    def direct(self, primitive: Any, given: Any, options: Any) -> Any:
+    def direct(self, primitive: object, given: object, options: object) -> Any:
         """Make a common call on the user's own arguments at once, or return NotImplemented."""
 
-    def untraced(self, function: Any) -> Any:
+    def untraced(self, function: object) -> Any:
         """The function, which needs values, in a form that no compiler follows."""
 
     # The rest is for indexed views and plans, which only PyTorch and JAX have.
 
-    def from_host(self, array: Any, who: str = "fastidx") -> Any:
+    def from_host(self, array: object, who: str = "fastidx") -> Any:
         """The array itself if it is this framework's, and else a copy that is; or an error."""
 
-    def framework_plan(self, plan: Any) -> Any:
+    def framework_plan(self, plan: object) -> Any:
         """The SortedLabels in this framework's arrays, if its compiler needs that; or None."""
 
-    def is_mask(self, index: Any) -> bool: ...
+    def is_mask(self, index: object) -> bool: ...
 
-    def namespace(self, like: Any) -> Any:
+    def namespace(self, like: object) -> Any:
         """Its ArrayNamespace, for the device of `like`."""
 
-    def restrided(self, who: str, array: Any, function: Any) -> Any:
+    def restrided(self, who: str, array: object, function: object) -> Any:
         """The view of `array` that `function` makes of a NumPy array of its layout, or None."""
 
     def require_writable(self, who: str) -> None: ...
 
 
-def adapter_of(value: Any) -> Any:
+def adapter_of(value: object) -> Any:
     """The adapter of a framework's array, and None for any other value."""
     framework = framework_of(value)
     return None if framework is None else getattr(_THIS, framework)
 
 
-def under(operand: Any) -> Any:
+def under(operand: object) -> Any:
     """The adapter of an array, of the array under a view, or of the first of several."""
     framework = framework_of(operand)
     if framework is not None:
@@ -76,7 +76,7 @@ def under(operand: Any) -> Any:
     return adapter_of(operand[0]) if type(operand) in (View, tuple) and operand else None
 
 
-def untraced(function: Any, index: Any) -> Any:
+def untraced(function: object, index: object) -> Any:
     """A function that reads the values of this index, in a form that no compiler follows."""
     for part in index if isinstance(index, tuple) else (index,):
         if (adapter := adapter_of(part)) is not None:
@@ -84,7 +84,7 @@ def untraced(function: Any, index: Any) -> Any:
     return function
 
 
-def for_view(array: Any, index: tuple[Any, ...]) -> Any:
+def for_view(array: object, index: tuple[object, ...]) -> Any:
     """The adapter that makes a view of this array: the array's, or else a lazy index's; or None."""
     adapter = adapter_of(array)
     for part in index:

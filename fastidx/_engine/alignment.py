@@ -28,7 +28,7 @@ def _ndim(value: Any) -> int:
     return len(value.shape) if hasattr(value, "shape") else int(np.ndim(value))
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return getattr(getattr(part, "dtype", None), "kind", "") == "b"
 
 
@@ -38,7 +38,7 @@ def _moved_last(axes: Axes, axis: int) -> Axes:
 
 
 def _index_start(
-    primitive: Primitive[Any], operands: Operands, count: int, axis: Any
+    primitive: Primitive[Any], operands: Operands, count: int, axis: object
 ) -> int | None:
     """Where the `count` axes of the index lie among the data's, counted from the end.
 
@@ -62,7 +62,10 @@ def _index_start(
 
 
 def require_aligned(
-    primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...] = (), axis: Any = None
+    primitive: Primitive[Any],
+    operands: Operands,
+    options: tuple[object, ...] = (),
+    axis: Any = None,
 ) -> None:
     """Refuse arguments whose indexes, coordinates or dimensions differ where their axes meet.
 

@@ -49,7 +49,14 @@ class Backend(Protocol):
     reduce_ranges: Kernel  # of RangeReduce too, with Ranges; its `out` has no axis for quantiles
 
     def roll_groups(
-        self, work: RangeReduce, out: Array, a: Array, offsets: Array, order: Any, starts: Any, /
+        self,
+        work: RangeReduce,
+        out: Array,
+        a: Array,
+        offsets: Array,
+        order: object,
+        starts: object,
+        /,
     ) -> bool:
         """Windows of a Reduction by key, or with `starts` by time. Only a GPU has this.
 
@@ -60,7 +67,7 @@ class Backend(Protocol):
         """As `roll_groups`, for an order statistic of windows. The CPU's takes them all."""
 
     def factorize(
-        self, a: Array, sort: bool, are_codes: bool = False, minor: Any = None, size: int = 0, /
+        self, a: Array, sort: bool, are_codes: bool = False, minor: object = None, size: int = 0, /
     ) -> tuple[Array, Array]:
         """The codes of an array on a GPU, and its distinct keys. Among codes, -1 is a gap.
 
@@ -71,7 +78,7 @@ class Backend(Protocol):
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
 
     def measure_windows(
-        self, offsets: Array, order: Any, on: Array, range_spec: RangeSpec, /
+        self, offsets: Array, order: object, on: Array, range_spec: RangeSpec, /
     ) -> Array:
         """`starts` of Ranges for windows by time, whose times are `on[order]`.
 
@@ -79,14 +86,14 @@ class Backend(Protocol):
         """
 
     def softmax(
-        self, out: Array, data: Any, scales: Array, indexing: Indexing, labels: Any, /
+        self, out: Array, data: object, scales: Array, indexing: Indexing, labels: object, /
     ) -> None:
         """Scale each value by the result of State.SOFTMAX in its label's row of `scales`."""
 
     def softmax_groups(
         self,
         out: Array,
-        data: Any,
+        data: object,
         scales: Array,
         axis: int,
         entry_dims: int,
@@ -108,10 +115,10 @@ class Backend(Protocol):
         self, out: Array, states: Array, reduction: Reduction, mode: OutMode, /
     ) -> None: ...
 
-    def sort_labels(self, indexing: Indexing, index: Any, /) -> tuple[Array, Array, Array]:
+    def sort_labels(self, indexing: Indexing, index: object, /) -> tuple[Array, Array, Array]:
         """`unique`, `offsets` and `order` of SortedLabels."""
 
-    def resolve_index(self, out: Array, indexing: Indexing, index: Any, /) -> None:
+    def resolve_index(self, out: Array, indexing: Indexing, index: object, /) -> None:
         """Write each entry's flat slot, or -1, to the dense `out`. The index broadcasts to it."""
 
     def find_bad_index(self, index: Array, extent: int, bounds: Bounds, /) -> int:
@@ -129,7 +136,7 @@ class Backend(Protocol):
         The CPU has `gather_masked` instead.
         """
 
-    def multiply_rows(self, out: Any, a: Any, b: Any, dtype: DType, adds: bool, /) -> bool:
+    def multiply_rows(self, out: object, a: object, b: object, dtype: DType, adds: bool, /) -> bool:
         """A matrix product through views, in one kernel. The CPU has `thin_matmul` instead.
 
         It returns False, having done nothing, where copies around BLAS are needed or faster.

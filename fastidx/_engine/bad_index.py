@@ -15,7 +15,7 @@ from .indices import direct_index
 from .memory import to_host
 
 
-def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
+def explain_index(who: str, indexing: Indexing, index: object) -> NoReturn:
     index = direct_index(indexing, index.labels if type(index) is SortedLabels else index)
     terms = index if type(index) is tuple else (index,)
     flat = len(terms) != indexing.axes
@@ -49,7 +49,7 @@ def explain_index(who: str, indexing: Indexing, index: Any) -> NoReturn:
     raise IndexError(f"{who}: the index changed during the call, and was out of range") from None
 
 
-def raise_bad_index(who: str, work: Any, index: Any) -> NoReturn:
+def raise_bad_index(who: str, work: Any, index: object) -> NoReturn:
     explain_index(who, work.indexing, index)
 
 

@@ -76,7 +76,7 @@ def invoke(
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 
-def unwrapped(primitive: Primitive[Any], role: int, value: Any) -> Any:
+def unwrapped(primitive: Primitive[Any], role: int, value: object) -> Any:
     """The operand behind an indexed view or a plan, or an array if the primitive takes neither."""
     if role == INDEX and isinstance(value, tuple) and type(value) is not SortedLabels:
         if not primitive.tuples:
@@ -92,7 +92,7 @@ def unwrapped(primitive: Primitive[Any], role: int, value: Any) -> Any:
     return operand if taken else value if role == OUT else value._as_array(primitive.who)
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: object) -> bool:
     return not isinstance(value, list | tuple) and not getattr(value, "ndim", 0)
 
 

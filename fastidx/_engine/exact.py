@@ -120,7 +120,7 @@ def finish_states(out: Array, states: Array, reduction: Reduction, mode: OutMode
     until_certain(attempt, reduction, states)
 
 
-def _update(kernel: Kernel, work: Scatter, out: Array, *operands: Any) -> None:
+def _update(kernel: Kernel, work: Scatter, out: Array, *operands: object) -> None:
     """The fast pass of a scatter, which must leave `out` as it was if it is in doubt."""
     assert work.reduction is not None and work.reduction.exact is not None
     if out.size <= math.prod(work.indexing.shape):
@@ -141,7 +141,7 @@ def in_two_passes(kernel: Kernel, reduction: Reduction | None) -> Kernel:
     if reduction is None or reduction.exact is None:
         return kernel
 
-    def run(work: Any, out: Array, *operands: Any) -> None:
+    def run(work: object, out: Array, *operands: object) -> None:
         updates = type(work) is Scatter and work.mode is not OutMode.OVERWRITTEN
         fast: Kernel = partial(_update, kernel) if updates else kernel
         run_passes(

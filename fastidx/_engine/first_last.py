@@ -41,7 +41,7 @@ def as_words(request: Request) -> Request:
     return request.with_operand(OUT, None).with_operand(DATA, words)
 
 
-def from_words(words: Any, dtype: Any) -> Any:
+def from_words(words: Any, dtype: object) -> Any:
     return words.view(dtype)[..., 0]
 
 

@@ -1,7 +1,5 @@
 """The errors that only a kernel's results can show: one without values, and a wrapped total."""
 
-from typing import Any
-
 from .._cpu import NeedsSlowPass
 from .._model.calls import how_of
 from .._model.specs import Array
@@ -17,12 +15,12 @@ class Guarded:
         """With `watches`, the kernel raises NeedsSlowPass unless its totals are surely right."""
         self.kernel, self.watches = kernel, watches
 
-    def verify(self, work: Any, out: Array, *operands: Any) -> None:
+    def verify(self, work: object, out: Array, *operands: object) -> None:
         if not self.watches:
             require = require_values if how_of(work).unfilled else require_totals
             require(self.kernel, work, out, *operands)
 
-    def __call__(self, work: Any, out: Array, *operands: Any) -> None:
+    def __call__(self, work: object, out: Array, *operands: object) -> None:
         try:
             self.kernel(work, out, *operands)
         except NeedsSlowPass:
@@ -33,7 +31,7 @@ class Guarded:
         Guarded(self.kernel, False)(unwatched(work), out, *operands)
 
 
-def guarded(kernel: Kernel, work: Any, backend: Backend = CPU) -> Kernel:
+def guarded(kernel: Kernel, work: object, backend: Backend = CPU) -> Kernel:
     """The kernel, with any check that the results of this work need."""
     how = how_of(work)
     overflow = getattr(how, "overflow", None)

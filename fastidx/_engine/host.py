@@ -144,7 +144,7 @@ def gpu_array(primitive: Primitive[Any], operands: Operands, device: Any = gpu_n
     return device_like.values if type(device_like) is Binned else device_like
 
 
-def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
+def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Any:
     """Run a call whose operands are arrays already. A result without axes stays an array."""
     device_like = gpu_array(primitive, operands)
     if device_like is None:
@@ -154,7 +154,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...])
 
 
 def run_cupy_arrays(
-    primitive: Primitive[Any], given: Operands, options: tuple[Any, ...], main: Any
+    primitive: Primitive[Any], given: Operands, options: tuple[object, ...], main: Any
 ) -> Any:
     """Run at once if the user's operands are all on the GPU of `main`, or return NotImplemented."""
     backend = backend_of(main)
@@ -172,7 +172,7 @@ def run_cupy_arrays(
         return primitive.executor.execute(operands, options, backend)
 
 
-def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Array:
+def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Array:
     """As `run`, but it changes no operand, and its result is dense and shares no memory."""
     out = operands[OUT]
     if out is not None:
@@ -181,7 +181,7 @@ def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[Any, 
     return result if primitive.allocates else dense_copy(result)
 
 
-def concrete(who: str, name: str, index: Any) -> Array | None:
+def concrete(who: str, name: str, index: object) -> Array | None:
     """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet."""
     framework = adapters.framework_of(index)
     found = (

@@ -47,7 +47,7 @@ def leading_mask(indexing: Indexing, index: Any) -> Any:
     return mask if mask.dtype.kind == "b" and 0 < mask.ndim == indexing.axes else None
 
 
-def direct_index(indexing: Indexing, index: Any) -> Any:
+def direct_index(indexing: Indexing, index: object) -> Any:
     """An array of integers for each indexed axis, or one of flat positions in all of them."""
     if indexing.spread_axis is not None:
         axis, table = indexing.spread_axis, indexing.table

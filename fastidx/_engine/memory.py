@@ -102,7 +102,7 @@ def require_writable(who: str, name: str, out: Array) -> None:
         raise ValueError(f"{who}: {name} is read-only")
 
 
-def _is_same_memory(a: Any, b: Any) -> bool:
+def _is_same_memory(a: object, b: object) -> bool:
     if not type(a) is type(b) is np.ndarray:
         return False
     is_alike = (a.shape, a.strides, a.itemsize) == (b.shape, b.strides, b.itemsize)

@@ -31,7 +31,7 @@ class ArrayNamespace:
         self.where, self.exp, self.moveaxis = xp.where, xp.exp, xp.moveaxis
         self.broadcast_to = xp.broadcast_to
 
-    def full(self, shape: Shape, value: Any, dtype: Any) -> AnyArray:
+    def full(self, shape: Shape, value: Any, dtype: object) -> AnyArray:
         own = value[()] if isinstance(value, np.ndarray) else value
         return cast(AnyArray, self.xp.full(shape, own, dtype))
 
@@ -48,22 +48,22 @@ class ArrayNamespace:
             return cast(AnyArray, dense_copy(x, dtype))
         return cast(AnyArray, x if x.dtype == dtype else x.astype(dtype))
 
-    def device_like(self, array: Any) -> Any:
+    def device_like(self, array: object) -> Any:
         """An operand that makes a result go where this array is, or None if any place will do."""
         return array if is_cupy(array) else None
 
-    def as_index(self, index: Any, like: Any) -> Any:
+    def as_index(self, index: object, like: object) -> Any:
         """An array that can be the places of a View of `like`."""
         return index
 
-    def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
+    def occurring(self, places: object, rows: int) -> tuple[Any, Any] | None:
         """For a sparse gradient: the rows that are named, and a plan that numbers those.
 
         None where there is no such gradient.
         """
         return None
 
-    def sparse(self, rows: Any, values: Any, shape: Shape) -> AnyArray:
+    def sparse(self, rows: object, values: object, shape: Shape) -> AnyArray:
         raise NotImplementedError
 
     def numpy_type(self, dtype: Any) -> DType:
@@ -73,7 +73,7 @@ class ArrayNamespace:
     def own_type(self, dtype: DType) -> Any:
         return dtype
 
-    def working_type(self, dtype: Any) -> Any:
+    def working_type(self, dtype: object) -> Any:
         """What the gradient of a result of this type is computed in: 32 bits or more."""
         own = self.numpy_type(dtype)
         is_narrow = own.itemsize < 4 or numeric_kind(own) is INTEGER

@@ -72,7 +72,7 @@ def lost_in(dtype: DType, values: Any) -> Any:
         return (held - held != 0) & (own - own == 0)  # it has become infinite
 
 
-def refuse_lost(who: str, dtype: DType, values: Any, lost: Any) -> NoReturn:
+def refuse_lost(who: str, dtype: DType, values: Any, lost: object) -> NoReturn:
     key: Any = (*first_place(lost), ...)
     value = to_host(values[key])[()]
     shown = repr(value.item()) if dtype.kind in "SU" else value

@@ -38,11 +38,11 @@ _TYPE_NAMED_BY = {
 }
 
 
-def _array_of(x: Any) -> Any:
+def _array_of(x: object) -> Any:
     return x.array if type(x) is View else x
 
 
-def _changed(x: Any, change: Callable[[Any], Any]) -> Any:
+def _changed(x: object, change: Callable[[Any], Any]) -> Any:
     """An array or a View, with a function applied to its elements."""
     array = _array_of(x)
     new = np.broadcast_to(change(unbroadcast(array)), array.shape)
@@ -90,7 +90,7 @@ def _refuse(overflow: Overflow, state: State, wrapped: Any) -> None:
         )
 
 
-def _compare(overflow: Overflow, state: State, totals: Any, estimates: Any) -> None:
+def _compare(overflow: Overflow, state: State, totals: Any, estimates: object) -> None:
     """An estimate is NaN only where its total is rightly NaT."""
     with np.errstate(all="ignore"):
         apart = estimates - _ticks(totals)
@@ -138,7 +138,7 @@ class Terms:
             _refuse(self.overflow, self.state, estimates >= float(_ESTIMATED_BELOW))
 
 
-def unwatched(work: Any) -> Any:
+def unwatched(work: object) -> Any:
     """The work with a sum that wraps, and never raises NeedsSlowPass."""
     overflow = how_of(work).overflow
     if overflow is None or not overflow.watched:
@@ -154,12 +154,12 @@ def in_doubles(work: Any) -> Any:
     return with_fills(with_how(work, **own._asdict()), _scalar_double)
 
 
-def _estimator(kernel: Kernel, work: Any, others: Sequence[Any]) -> Callable[..., None]:
+def _estimator(kernel: Kernel, work: object, others: Sequence[object]) -> Callable[..., None]:
     return lambda out, *factors: kernel(in_doubles(work), out, *factors, *others)
 
 
 def require_totals(
-    kernel: Kernel, work: Any, totals: Array, values: Any, weights: Any, *others: Any
+    kernel: Kernel, work: Any, totals: Array, values: object, weights: object, *others: object
 ) -> None:
     """`totals` is what the kernel has made of a work whose Reduction has an Overflow."""
     how = how_of(work)
@@ -196,7 +196,7 @@ def _totals_of(states: Array, reduction: Reduction) -> Array:
     return totals
 
 
-def _require_together(reduction: Reduction, first: Any, second: Any) -> None:
+def _require_together(reduction: Reduction, first: Any, second: object) -> None:
     """For two arrays of totals that are about to be added or multiplied."""
     assert reduction.overflow is not None
     state = _op_of(reduction).state

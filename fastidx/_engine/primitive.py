@@ -126,13 +126,13 @@ class Primitive(Generic[Options]):
     def has_several_ops(self, options: tuple[object, ...]) -> bool:
         return self.reduces and isinstance(options[0], tuple | list)
 
-    def check(self, specs: Specs, options: tuple[Any, ...]) -> Call[Any]:
+    def check(self, specs: Specs, options: tuple[object, ...]) -> Call[Any]:
         """Raise every error that needs no values. The lengths may be symbolic."""
         if specs.out is not None:
             require_movable(self.who, self.names[OUT], specs.out.dtype)
         return self._check(self.who, specs, self.parse(options))
 
-    def select(self, work: Any, backend: Backend) -> Kernel:
+    def select(self, work: object, backend: Backend) -> Kernel:
         return guarded(self._select(work, backend), work, backend)
 
     def named(self, who: str) -> "Primitive[Options]":
@@ -144,16 +144,16 @@ class Primitive(Generic[Options]):
             self.variants[who] = variant
         return self.variants[who]
 
-    def plain_options(self, options: tuple[Any, ...]) -> tuple[Any, ...]:
+    def plain_options(self, options: tuple[object, ...]) -> tuple[Any, ...]:
         named = zip(self.options, options, strict=False)
         return tuple(plain_option(self.who, name, value) for name, value in named)
 
-    def check_arrays(self, operands: Operands, options: tuple[Any, ...]) -> Call[Any]:
+    def check_arrays(self, operands: Operands, options: tuple[object, ...]) -> Call[Any]:
         """For NumPy or CuPy arrays, without the cache."""
         return self.check(specs_of(operands, count_selected if self.masks else None), options)
 
     def template(
-        self, operands: Operands, options: tuple[Any, ...], lengths: list[int], traced: bool
+        self, operands: Operands, options: tuple[object, ...], lengths: list[int], traced: bool
     ) -> Template | None:
         """Check a call for the cache, which has read its `lengths`.
 

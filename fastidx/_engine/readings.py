@@ -73,7 +73,7 @@ def _in_zone(request: Request, zone: Zone) -> Request:
     return request
 
 
-def _is_wrapped(primitive: Primitive[Any], data: Any) -> bool:
+def _is_wrapped(primitive: Primitive[Any], data: object) -> bool:
     """Whether the data may have gaps or a zone. A list may hold wrappers."""
     if type(data) in (np.ndarray, Stored):
         return False

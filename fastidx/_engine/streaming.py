@@ -68,12 +68,12 @@ class _Layout(NamedTuple):
     def kept(self) -> Shape:
         return tuple(d for d in range(len(self.shape)) if d not in self.reduced)
 
-    def table(self, kept: tuple[Any, ...], groups: tuple[Any, ...]) -> tuple[Any, ...]:
+    def table(self, kept: tuple[object, ...], groups: tuple[object, ...]) -> tuple[Any, ...]:
         return kept[: self.first] + groups + kept[self.first :]
 
 
 def _take_in(
-    work: Any, states: Array, slab: Operands, region: Region, shape: Shape, joint: Any
+    work: Any, states: Array, slab: Operands, region: Region, shape: Shape, joint: object
 ) -> None:
     """Merge a slab of this shape into the states."""
     reduction: Reduction = work.reduction._replace(to_states=True)
@@ -108,7 +108,7 @@ def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands
     """Each operand is read once, however many ops have it."""
     slabs: dict[tuple[int, bool], Any] = {}
 
-    def read(role: int, operand: Any) -> Any:
+    def read(role: int, operand: object) -> Any:
         key = (id(operand), role == INDEX)
         if operand is not None and key not in slabs:
             plain = operand.labels if type(operand) is SortedLabels else operand

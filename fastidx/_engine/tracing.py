@@ -66,7 +66,7 @@ class CheckTrace(Trace):
 Blueprint: TypeAlias = int | tuple[tuple[Any, ...], tuple[tuple[int, "Blueprint"], ...]]
 
 
-def blueprint_of(value: Any) -> Blueprint | None:
+def blueprint_of(value: object) -> Blueprint | None:
     """Where the symbols lie in a value made of nested tuples; None if it holds none."""
     if type(value) is Symbol:
         return value.register

@@ -16,18 +16,18 @@ from .backends import Kernel, backend_of
 from .memory import to_host
 
 
-def first_place(mask: Any) -> tuple[int, ...]:
+def first_place(mask: object) -> tuple[int, ...]:
     flags = to_host(mask) if hasattr(mask, "get") else np.asarray(mask)
     return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
 
 
-def refuse(message: str, mask: Any) -> NoReturn:
+def refuse(message: str, mask: object) -> NoReturn:
     """Raise for the first result that the mask flags, which becomes the message's `{place}`."""
     place = first_place(mask)
     raise ValueError(message.replace("{place}", f"result{list(place)}" if place else "the result"))
 
 
-def refuse_entry(message: str, mask: Any) -> NoReturn:
+def refuse_entry(message: str, mask: object) -> NoReturn:
     """The same for a line of entries."""
     raise ValueError(message.replace("{place}", str(*first_place(mask))))
 
@@ -40,7 +40,7 @@ def _flipped(marker: Scalar) -> Scalar:
     return marker._replace(data=bytes(byte ^ 1 for byte in marker.data))
 
 
-def require_values(kernel: Kernel, work: Any, out: Array, *operands: Any) -> None:
+def require_values(kernel: Kernel, work: Any, out: Array, *operands: object) -> None:
     """`out` is the kernel's dense result, for a work whose Reduction or OrderSpec is unfilled."""
     how = how_of(work)
     if type(out) is np.ndarray and not _cpu.holds(out, how.fill.data):

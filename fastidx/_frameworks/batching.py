@@ -15,7 +15,7 @@ _ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
 _INDEXED = (calls.Gather, calls.Scatter, calls.OrderGroups)
 
 
-def _moved_place(indexing: Indexing, options: dict[str, Any]) -> Any:
+def _moved_place(indexing: Indexing, options: dict[str, object]) -> Any:
     """Where the index applies after a new first axis; None if that axis would not stay first."""
     kind, place, _ = indexing.index_spec
     if place is None or "axis" not in options:
@@ -30,7 +30,7 @@ def _moved_place(indexing: Indexing, options: dict[str, Any]) -> Any:
 
 
 def _moved(
-    call: Call[Any], options: dict[str, Any], size: int
+    call: Call[Any], options: dict[str, object], size: int
 ) -> tuple[Shape, dict[str, Any]] | None:
     """The shape that the data broadcasts to, and the options that a new first axis changes."""
     work: Any = call.work.scales if type(call.work) is calls.Softmax else call.work

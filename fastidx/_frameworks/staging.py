@@ -51,20 +51,20 @@ class Staged:
     def operands(self, leaves: Any) -> Operands:
         return unflatten(leaves, self.structure)
 
-    def check(self, leaves: Any, numpy_type: Any) -> Call[Any]:
+    def check(self, leaves: object, numpy_type: Any) -> Call[Any]:
         """For leaves that may have no values, and symbolic lengths."""
         selected = _selected if self.primitive.masks else None
         specs = specs_of(self.operands(leaves), selected, numpy_type)
         return self.primitive.check(specs, self.options)
 
-    def tape(self, call: Call[Any], leaves: Any) -> "Tape":
+    def tape(self, call: Call[Any], leaves: object) -> "Tape":
         return Tape(call, self.structure, self.operands(leaves))
 
     def encode(self) -> tuple[list[int], str]:
         """The symbolic lengths among the options, and all else as JSON."""
         lengths: list[int] = []
 
-        def encode(value: Any) -> Any:
+        def encode(value: object) -> Any:
             if type(value) in (IndexKind, Bounds):
                 return tagged(value)
             if isinstance(value, np.generic):
@@ -105,7 +105,7 @@ def tagged(option: Any) -> Any:
     return {_TAGS[type(option)]: option.name} if type(option) in (IndexKind, Bounds) else option
 
 
-def untagged(option: Any) -> Any:
+def untagged(option: object) -> Any:
     if not isinstance(option, dict) or len(option) != 1 or not option.keys() & _ENUMERATIONS.keys():
         return option
     ((kind, name),) = option.items()
@@ -116,7 +116,7 @@ _parsed = lru_cache(maxsize=1024)(json.loads)
 
 
 def decode(lengths: Sequence[int], text: str) -> Staged:
-    def decoded(value: Any) -> Any:
+    def decoded(value: object) -> Any:
         match value:
             case list():
                 return tuple(map(decoded, value))
@@ -160,14 +160,19 @@ class Tape:
                 x = operands[role].array if type(operands[role]) is View else operands[role]
                 self.outlines[place] = ShapeDtype(tuple(x.shape), x.dtype)
 
-    def kept(self, leaves: Sequence[Any]) -> list[Any]:
+    def kept(self, leaves: Sequence[object]) -> list[Any]:
         kept = list(leaves)
         for place in self.outlines:
             kept[place] = None
         return kept
 
     def gradients(
-        self, xp: ArrayNamespace, kept: Sequence[Any], result: Any, g: Any, asked: Sequence[bool]
+        self,
+        xp: ArrayNamespace,
+        kept: Sequence[object],
+        result: object,
+        g: Any,
+        asked: Sequence[bool],
     ) -> list[Any]:
         """A gradient or None for each leaf. `asked` flags the leaves that need one."""
         # The rules get a ShapeDtype in the place of each leaf that was not kept.

@@ -107,14 +107,14 @@ def _described_view(view: View, memory: list[Any]) -> Buffer:
     return items._replace(rows=own, row_stride=stride, drops=view.drops)
 
 
-def _described_host_array(a: Any, memory: list[Any]) -> Buffer:
+def _described_host_array(a: Any, memory: list[object]) -> Buffer:
     own = np.array(unbroadcast(np.asarray(a)), order="C")
     memory.append(own)
     strides = tuple([s * (n > 1) for n, s in zip(own.shape, own.strides, strict=True)])
     return Buffer(len(memory) - 1, a.shape, strides, own.dtype, from_host=True)
 
 
-def describe(values: Iterable[Any], memory: list[Any]) -> tuple[Any, ...]:
+def describe(values: Iterable[Any], memory: list[object]) -> tuple[Any, ...]:
     """The values, with a Buffer for each array or View in them. `memory` gets each array's.
 
     That is a pointer, or for an array on the host a dense copy, which nobody else can change.

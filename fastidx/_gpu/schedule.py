@@ -188,7 +188,7 @@ class Schedule:
             else:
                 self._pack(field)
 
-    def _argument(self, value: Any) -> Argument:
+    def _argument(self, value: object) -> Argument:
         start = len(self._words)
         self._pack((value,))
         if value is None or type(value) is Buffer:
@@ -200,7 +200,7 @@ class Schedule:
         self,
         kernel: Specialisation,
         blocks: int,
-        *arguments: Any,
+        *arguments: object,
         shared: int = 0,
         block: int = 0,
     ) -> None:
@@ -280,7 +280,9 @@ class _Templates:
         self._varying: set[int] = set()  # the places where later ones have differed from those
         self._misses = 0  # calls since the last trace that no known template has served
 
-    def _schedule(self, arguments: tuple[Any, ...], named: tuple[tuple[str, Any], ...]) -> Schedule:
+    def _schedule(
+        self, arguments: tuple[object, ...], named: tuple[tuple[str, object], ...]
+    ) -> Schedule:
         schedule = Schedule(self._operands)
         self._function(schedule, *arguments, **dict(named))
         return schedule
@@ -307,14 +309,14 @@ class _Templates:
 
 @lru_cache(maxsize=tuning.signatures)
 def _templates_for(
-    function: Callable[..., None], device: int, operands: int, signature: tuple[Any, ...]
+    function: Callable[..., None], device: int, operands: int, signature: tuple[object, ...]
 ) -> _Templates:
     return _Templates(function, operands)
 
 
 @lru_cache(maxsize=tuning.schedules)
 def _find(
-    function: Callable[..., None], device: int, operands: int, key: tuple[Any, Any]
+    function: Callable[..., None], device: int, operands: int, key: tuple[object, object]
 ) -> tuple[Schedule, Sequence[int]]:
     signature: list[Any] = []
     integers: list[int] = []
@@ -326,7 +328,7 @@ def scheduled(function: Callable[..., None]) -> Callable[..., None]:
     """Turn `function(schedule, ...)` of Buffers into a function of arrays that runs the kernels."""
 
     @wraps(function)
-    def run(*arguments: Any, **named: Any) -> None:
+    def run(*arguments: object, **named: object) -> None:
         memory: list[Any] = []
         key = describe(arguments, memory), describe(named.items(), memory) if named else ()
         schedule, numbers = _find(function, cupy.cuda.runtime.getDevice(), len(memory), key)
@@ -343,7 +345,7 @@ def unless_declined(run: Callable[..., None]) -> Callable[..., bool]:
     """Have such a function return whether it did the work."""
 
     @wraps(run)
-    def attempt(*arguments: Any) -> bool:
+    def attempt(*arguments: object) -> bool:
         try:
             run(*arguments)
         except Declined:

@@ -16,7 +16,7 @@ Formula: TypeAlias = Callable[[Sequence[int]], Sequence[int] | None]
 _WITHOUT_LENGTHS = frozenset({Op, Reduction, Scalar})
 
 
-def split(values: tuple[Any, ...], signature: list[Any], integers: list[int]) -> None:
+def split(values: tuple[Any, ...], signature: list[object], integers: list[int]) -> None:
     """List the integers in nested tuples, and apart from them everything else."""
     for value in values:
         kind = type(value)
@@ -30,7 +30,7 @@ def split(values: tuple[Any, ...], signature: list[Any], integers: list[int]) ->
             split(value, signature, integers)
 
 
-def with_integers(value: Any, integers: Iterator[Any]) -> Any:
+def with_integers(value: Any, integers: Iterator[object]) -> Any:
     """`value`, with these in the places of those that `split` lists."""
     kind = type(value)
     if kind is int:

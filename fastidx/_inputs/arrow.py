@@ -126,7 +126,7 @@ def _values(who: str, name: str, field: Field, piece: Piece | None, kind: Kind) 
     return of_categories(found, categories, field.ordered)
 
 
-def _holds_objects(source: Any, kind: Kind) -> bool:
+def _holds_objects(source: object, kind: Kind) -> bool:
     """polars gives Arrow the addresses of Python objects."""
     types = source.dtypes if kind == "polars" and hasattr(source, "dtypes") else []
     return kind == "polars" and "Object" in map(str, types or [getattr(source, "dtype", "")])
@@ -138,7 +138,7 @@ def as_objects(source: Any) -> Array:
     return np.fromiter(items, object, len(items))
 
 
-def arrow_contents(who: str, name: str, source: Any, kind: Kind) -> Contents:
+def arrow_contents(who: str, name: str, source: object, kind: Kind) -> Contents:
     """`kind` is that of the user's column, in which times get their zone back."""
     if _holds_objects(source, kind):
         return Contents(np.asarray(source, object))
@@ -196,7 +196,7 @@ def _keys(field: Field, pieces: list[Piece]) -> Column:
     )
 
 
-def arrow_keys(who: str, source: Any, kind: Kind) -> tuple[Column | Array, bool]:
+def arrow_keys(who: str, source: object, kind: Kind) -> tuple[Column | Array, bool]:
     """A column of keys, or their objects if only Python can compare them.
 
     The flag is true if the keys mean more than NumPy's type for them says.

@@ -139,7 +139,7 @@ def require_keys_as_labels(who: str, axis: Axis, keys: Any) -> None:
         )
 
 
-def common_axes(who: str, name: str, arrays: Iterable[Any]) -> Axes:
+def common_axes(who: str, name: str, arrays: Iterable[object]) -> Axes:
     """The axes of arrays that broadcast against each other, such as those of a tuple of keys."""
     each = [axes for axes in map(axes_of, arrays) if axes]
     if len(each) < 2:

@@ -21,12 +21,12 @@ _PACKED_STRINGS = 1 << 16  # how many are copied out of their objects at a time,
 _ZONED = "datetime with a time zone"
 
 
-def _is_missing(key: Any) -> bool:
+def _is_missing(key: object) -> bool:
     is_number = isinstance(key, numbers.Number | np.datetime64)
     return is_missing_marker(key) or (is_number and key != key)
 
 
-def _kind(key: Any) -> str:
+def _kind(key: object) -> str:
     """The name of a key's kind. Only keys of one kind can be compared with each other."""
     if isinstance(key, numbers.Real | np.bool_) and not isinstance(key, np.timedelta64):
         return "number"
@@ -119,7 +119,7 @@ def of_contents(who: str, contents: Contents) -> Column:
     return of_array(who, keys, _bitmap(~gaps.reshape(-1)))
 
 
-def _of_arrow(who: str, keys: Any, kind: Any) -> Column:
+def _of_arrow(who: str, keys: object, kind: Any) -> Column:
     from .arrow import arrow_keys  # few programs need it, and it is slow to import
 
     found, means_more = arrow_keys(who, keys, kind)
@@ -133,7 +133,7 @@ def _of_arrow(who: str, keys: Any, kind: Any) -> Column:
     return found._replace(source=keys) if means_more else found
 
 
-def _of_pandas(who: str, keys: Any) -> Column:
+def _of_pandas(who: str, keys: object) -> Column:
     from .pandas import held_array, is_arrow_backed, pandas_contents
 
     held = held_array(keys)
@@ -156,7 +156,7 @@ def _of_pandas(who: str, keys: Any) -> Column:
     return column if column.source is None else column._replace(source=held)
 
 
-def _of_list(who: str, keys: list[Any]) -> Column:
+def _of_list(who: str, keys: list[object]) -> Column:
     """A list of keys becomes objects wherever NumPy would change a key.
 
     NumPy would make strings of numbers among strings, and round large integers among floats.

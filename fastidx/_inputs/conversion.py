@@ -18,7 +18,7 @@ from .zones import Zone, refuse_zone, zone_of_time
 _BARE = PYTHON_SCALARS | NUMPY_SCALARS | {str, bytes, type(None), np.ndarray}
 
 
-def is_python(value: Any) -> bool:
+def is_python(value: object) -> bool:
     """Whether this is a scalar or list that has no type of its own yet."""
     if type(value) in PYTHON_SCALARS:
         return True
@@ -80,7 +80,7 @@ def read(who: str, name: str, value: Any) -> Contents:
 
 
 def as_zoned(
-    who: str, name: str, value: Any, reading: Reading = VALUES
+    who: str, name: str, value: object, reading: Reading = VALUES
 ) -> tuple[Array, Zone | None]:
     """As `as_array`, for a caller that deals with a time zone. Times with one are in UTC."""
     if type(value) in (np.ndarray, Stored):
@@ -89,7 +89,7 @@ def as_zoned(
     return filled(who, name, found, reading), found.zone
 
 
-def as_array(who: str, name: str, value: Any, reading: Reading = VALUES) -> Array:
+def as_array(who: str, name: str, value: object, reading: Reading = VALUES) -> Array:
     """`value` as a plain NumPy or CuPy array, sharing its memory where it can."""
     if type(value) is np.ndarray:
         return value
@@ -98,14 +98,14 @@ def as_array(who: str, name: str, value: Any, reading: Reading = VALUES) -> Arra
     return array
 
 
-def as_stored(who: str, name: str, value: Any, reading: Reading = VALUES) -> Any:
+def as_stored(who: str, name: str, value: object, reading: Reading = VALUES) -> Any:
     """An array on disk as one that is read in slabs. Any other value stays as it is."""
     if type(value) is Stored or not is_on_disk(value):
         return value
     return Stored(who, name, value, reading)
 
 
-def as_values(who: str, name: str, value: Any, target: DType) -> Array:
+def as_values(who: str, name: str, value: object, target: DType) -> Array:
     """Data as an array, to be combined with one of type `target`, which Python's numbers adopt."""
     if not is_python(value):
         return as_array(who, name, value)
@@ -115,7 +115,7 @@ def as_values(who: str, name: str, value: Any, target: DType) -> Array:
     return filled(who, name, found._replace(values=np.asarray(found.values)), VALUES)
 
 
-def as_index(who: str, name: str, value: Any) -> Array:
+def as_index(who: str, name: str, value: object) -> Array:
     """An index as an array. Lists of integers stay integers, or objects if they exceed int64.
 
     NumPy would make floats of an empty list, and of integers that no one type holds.
@@ -129,7 +129,7 @@ def as_index(who: str, name: str, value: Any) -> Array:
     return items.astype(INT64) if all(-(2**63) <= n < 2**63 for n in items.flat) else items
 
 
-def as_out(who: str, name: str, value: Any) -> Array:
+def as_out(who: str, name: str, value: object) -> Array:
     if not (isinstance(value, np.ndarray) or is_cupy(value)):
         raise TypeError(
             f"{who}: {name} must be an array, not {type(value).__name__}: "

@@ -28,7 +28,7 @@ class TypeChanged(Exception):
     """A file of integers has turned out to have gaps, so the call must start again on floats."""
 
 
-def _chunks_of(source: Any, ndim: int) -> Shape:
+def _chunks_of(source: object, ndim: int) -> Shape:
     try:
         chunks = getattr(source, "chunks", None) or getattr(source, "chunking", tuple)()
     except NotImplementedError:  # zarr's, for an irregular grid
@@ -141,7 +141,7 @@ class Stored:
                 require_exact_total(self.who, self.name, bound, is_product)
         return filled(self.who, self.name, found, self.reading._replace(total=""))
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return filled(self.who, self.name, self.whole(), self.reading)
 
 

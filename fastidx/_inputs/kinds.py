@@ -1,7 +1,7 @@
 """The table of the kinds of array. It imports none of their libraries."""
 
 import sys
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -63,7 +63,7 @@ _IN_MEMORY = (
 )
 
 
-def _by_class(value: Any) -> Kind | None:
+def _by_class(value: object) -> Kind | None:
     if value is None or value is ... or isinstance(value, _PYTHON):
         return "python"
     for base in type(value).__mro__:
@@ -76,7 +76,7 @@ def _by_class(value: Any) -> Kind | None:
     return None
 
 
-def _by_protocol(value: Any) -> Kind:
+def _by_protocol(value: object) -> Kind:
     own = type(value)
     if hasattr(own, "__arrow_c_array__") or hasattr(own, "__arrow_c_stream__"):
         return "arrow"
@@ -86,7 +86,7 @@ def _by_protocol(value: Any) -> Kind:
     return "file" if has_type and isinstance(getattr(value, "shape", None), tuple) else "other"
 
 
-def is_cupy(value: Any) -> bool:
+def is_cupy(value: object) -> bool:
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(value, getattr(cupy, "ndarray", ()))
 
@@ -105,7 +105,7 @@ def is_missing_marker(value: object) -> bool:
     return type(value).__name__ in ("NoneType", "NAType", "NaTType")
 
 
-def kind_of(value: Any) -> Kind:
+def kind_of(value: object) -> Kind:
     if type(value) is np.ndarray or isinstance(value, np.generic):
         return "numpy"
     if isinstance(value, HoldsArrays):
@@ -113,7 +113,7 @@ def kind_of(value: Any) -> Kind:
     return _by_class(value) or ("cupy" if is_cupy(value) else _by_protocol(value))
 
 
-def framework_of(value: Any) -> str | None:
+def framework_of(value: object) -> str | None:
     """The kind, if it is one that has an adapter. torch.compile can follow this."""
     if value is None:
         return None
@@ -124,6 +124,6 @@ def framework_of(value: Any) -> str | None:
     return kind if kind in _FRAMEWORKS else None
 
 
-def is_on_disk(value: Any) -> bool:
+def is_on_disk(value: object) -> bool:
     """Whether it has a shape, a type and slicing, but is no array in memory."""
     return kind_of(value) == "file"

@@ -59,7 +59,9 @@ def _numbers(who: str, name: str, key: str, given: Any) -> Array:
     )
 
 
-def packing_of(who: str, name: str, attributes: Mapping[str, Any], dtype: DType) -> Packing | None:
+def packing_of(
+    who: str, name: str, attributes: Mapping[str, object], dtype: DType
+) -> Packing | None:
     """None if the stored numbers are the values."""
     given = {key: attributes[key] for key in ATTRIBUTES if key in attributes}
     if not given or dtype.kind not in "iuf":

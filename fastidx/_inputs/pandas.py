@@ -9,7 +9,7 @@ from .contents import Contents, of_categories, side_by_side, with_gaps
 from .zones import Zone
 
 
-def held_array(column: Any) -> Any:
+def held_array(column: object) -> Any:
     """The extension array in a Series or an Index."""
     return column if hasattr(column, "levels") else getattr(column, "array", column)
 

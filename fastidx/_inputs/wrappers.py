@@ -9,7 +9,7 @@ from .kinds import Kind, kind_of
 from .packing import packing_of
 
 
-def _unit(value: Any) -> str:
+def _unit(value: object) -> str:
     """The unit of an astropy, unyt or pint quantity. A netCDF variable's is only metadata."""
     is_array = isinstance(value, np.ndarray) and value.dtype.names is None
     if not (is_array or hasattr(type(value), "magnitude") or hasattr(type(value), "uncertainty")):
@@ -68,7 +68,7 @@ def _of_xarray(who: str, name: str, value: Any) -> Contents:
     return with_gaps(found.values, packing.gaps_in(found.values))
 
 
-def contents_of(who: str, name: str, value: Any) -> Contents:
+def contents_of(who: str, name: str, value: object) -> Contents:
     """What an array on the host holds, whatever its kind. Memory is shared where it can be."""
     kind = kind_of(value)
     if kind == "numpy":

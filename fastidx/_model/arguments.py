@@ -22,12 +22,12 @@ def as_integer(who: str, name: str, value: Any) -> int:
     raise TypeError(f"{who}: {name} must be an integer, not {value!r}")
 
 
-def require_real(who: str, name: str, value: Any) -> None:
+def require_real(who: str, name: str, value: object) -> None:
     if not isinstance(value, int | float | np.integer | np.floating):
         raise TypeError(f"{who}: {name} must be a number, not {value!r}")
 
 
-def is_several(value: Any) -> bool:
+def is_several(value: object) -> bool:
     """Whether an argument is a sequence, such as `axis=(0, 1)`, and not a single value."""
     if type(value) is int or isinstance(value, str):
         return False
@@ -39,14 +39,14 @@ def as_integers(who: str, name: str, value: Any) -> tuple[int, ...]:
     return tuple(as_integer(who, name, item) for item in items)
 
 
-def as_axis(who: str, axis: Any, ndim: int) -> int:
+def as_axis(who: str, axis: object, ndim: int) -> int:
     number = operator.index(as_integer(who, "axis", axis))
     if not -ndim <= number < ndim:
         raise np.exceptions.AxisError(number, ndim, who)
     return number % ndim
 
 
-def as_axes(who: str, axis: Any, ndim: int, repeats: bool = False) -> tuple[int, ...]:
+def as_axes(who: str, axis: object, ndim: int, repeats: bool = False) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
     axes = tuple(as_axis(who, item, ndim) for item in as_integers(who, "axis", axis))
@@ -60,7 +60,7 @@ def with_ones(shape: Shape, axes: Collection[int]) -> Shape:
     return tuple(1 if d in axes else n for d, n in enumerate(shape))
 
 
-def as_size(who: str, size: Any) -> Shape:
+def as_size(who: str, size: object) -> Shape:
     """The number of groups, for each array of labels."""
     sizes = as_integers(who, "size", size)
     if not sizes or any(known_true(n < 0) for n in sizes):
@@ -68,7 +68,7 @@ def as_size(who: str, size: Any) -> Shape:
     return sizes
 
 
-def check_choice(who: str, name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(who: str, name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{who}: {name} is {value!r}, but must be one of: {', '.join(choices)}")
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arguments import as_integer, is_several
 from .dtypes import COMPLEX, FLOAT32, FLOAT64, INT64, INTEGER, UINT64, is_time, native, numeric_kind
@@ -29,7 +30,7 @@ def bin_count(who: str, bins: Any) -> int:
     return count
 
 
-def _like(who: str, name: str, given: Any, dtype: DType) -> Array:
+def _like(who: str, name: str, given: object, dtype: DType) -> Array:
     """Edges or a range as a 1-D array: of times if `dtype` holds times, and else of numbers."""
     line = np.asarray(given)
     if is_time(dtype) and line.dtype.kind in "OUS":
@@ -50,7 +51,7 @@ def _numpy_items(line: Array) -> list[Any]:
     return [x.to_numpy() if hasattr(x, "to_numpy") else x for x in line]
 
 
-def _given_edges(who: str, bins: Any, dtype: DType) -> Array:
+def _given_edges(who: str, bins: object, dtype: DType) -> Array:
     edges = _like(who, "bins", bins, dtype)
     if edges.dtype.kind == "f" and isinstance(bins, list | tuple) and dtype.kind in "iu":
         for edge in bins:
@@ -96,7 +97,9 @@ def _even_times(who: str, ends: Array, count: int, dtype: DType) -> Array:
     return edges
 
 
-def _even_edges(dtype: Any, count: int, low: Any, high: Any, several: bool) -> Array | None:
+def _even_edges(
+    dtype: DTypeLike | None, count: int, low: Any, high: Any, several: bool
+) -> Array | None:
     """None if the type has too few numbers between the ends, or they are too far apart."""
     with suppress(ValueError, OverflowError), np.errstate(all="ignore"):
         if several:
@@ -109,7 +112,7 @@ def _even_edges(dtype: Any, count: int, low: Any, high: Any, several: bool) -> A
     return None
 
 
-def edges_of(who: str, dtype: DType, bins: Any, span: Any, several: bool) -> Array:
+def edges_of(who: str, dtype: DType, bins: object, span: Any, several: bool) -> Array:
     """The edges that `np.histogram` would use for values of this type.
 
     `span` is the caller's `range`. With `several`, they are those of `np.histogramdd`.

@@ -279,12 +279,12 @@ def _how_field(work: Any) -> str:
     return next((x for x in ("reduction", "order_spec", "how") if x in work._fields), "")
 
 
-def how_of(work: Any) -> Any:
+def how_of(work: object) -> Any:
     """The Reduction or the OrderSpec of a work, or None."""
     return getattr(work, _how_field(work), None)
 
 
-def with_how(work: Work, **changed: Any) -> Work:
+def with_how(work: Work, **changed: object) -> Work:
     """The work with these fields of its Reduction or OrderSpec replaced."""
     name, own = _how_field(work), cast(Any, work)
     return cast(Work, own._replace(**{name: getattr(own, name)._replace(**changed)}))

@@ -114,7 +114,7 @@ def promote(a: DType, b: DType) -> DType:
         return np.promote_types(a, b)
 
 
-def _numpy_times(value: Any) -> Any:
+def _numpy_times(value: object) -> Any:
     """pandas' times as NumPy's. NumPy itself refuses their NaT, and cuts them to microseconds."""
     if isinstance(value, list | tuple):
         return list(map(_numpy_times, value))
@@ -123,7 +123,7 @@ def _numpy_times(value: Any) -> Any:
     return "NaT" if value != value else value.to_numpy()
 
 
-def from_python(who: str, name: str, value: Any, target: DType) -> Array:
+def from_python(who: str, name: str, value: object, target: DType) -> Array:
     """A scalar or nested list as an array, to be combined with an array of type `target`.
 
     Floats keep their full precision, strings their length and times their unit. Integers must fit
@@ -168,7 +168,7 @@ def _held_exactly(fill: Any, dtype: DType) -> Array | None:
     return None if has_unit and not np.isnat(fill) and held.astype(fill.dtype) != fill else held
 
 
-def _held_as_number(fill: Any, dtype: DType, kind: NumericKind) -> Array | None:
+def _held_as_number(fill: object, dtype: DType, kind: NumericKind) -> Array | None:
     """`fill` in a numeric type; None if that changes it by more than the rounding of a float."""
     given = np.asarray(fill)
     if given.ndim or (numeric_kind(given.dtype) is None and not isinstance(fill, int)):
@@ -183,7 +183,7 @@ def _held_as_number(fill: Any, dtype: DType, kind: NumericKind) -> Array | None:
     return None if changed else held
 
 
-def fill_value(who: str, fill: Any, dtype: DType) -> Scalar:
+def fill_value(who: str, fill: object, dtype: DType) -> Scalar:
     """`fill` as a scalar of exactly this type. Floats may round; nothing else may change."""
     kind = numeric_kind(dtype)
     try:

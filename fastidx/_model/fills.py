@@ -1,6 +1,6 @@
 """What a result holds where it has no values: the op's identity, NaN or NaT, or the `fill`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def gap_of(dtype: DType) -> Scalar | None:
     return _wrapped(np.nan, dtype) if numeric_kind(dtype) in (REAL, COMPLEX) else None
 
 
-def given_or_gap(who: str, fill: Any, dtype: DType) -> Scalar | None:
+def given_or_gap(who: str, fill: object, dtype: DType) -> Scalar | None:
     return gap_of(dtype) if fill is None else fill_value(who, fill, dtype)
 
 
@@ -69,7 +69,7 @@ def fill_of(
     who: str,
     op: Op,
     dtype: DType,
-    fill: Any = None,
+    fill: object = None,
     may_be_empty: bool = True,
     advice: str = PASS_FILL,
 ) -> Fill:

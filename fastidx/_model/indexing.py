@@ -129,7 +129,7 @@ class Indexing(NamedTuple):
         )
 
 
-def split_key(key: Any) -> tuple[Key, tuple[Any, ...]]:
+def split_key(key: object) -> tuple[Key, tuple[Any, ...]]:
     """An index expression as a Key, and its arrays and integers."""
     pattern: list[Any] = []
     arrays = []
@@ -144,7 +144,7 @@ def split_key(key: Any) -> tuple[Key, tuple[Any, ...]]:
     return tuple(pattern), tuple(arrays)
 
 
-def index_parts(who: str, index: Any) -> tuple[ArraySpec, ...]:
+def index_parts(who: str, index: object) -> tuple[ArraySpec, ...]:
     parts: tuple[ArraySpec, ...] = index if type(index) is tuple else (index,)
     if not parts:
         raise IndexError(f"{who}: the index is an empty tuple")
@@ -216,7 +216,7 @@ def _replacing(
     )
 
 
-def _at_axis(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+def _at_axis(who: str, name: str, table: Shape, index: object, index_spec: IndexSpec) -> Indexing:
     parts, axis = index_parts(who, index), index_spec.axis
     if axis is not None:
         return _replacing(who, name, table, parts, as_axis(who, axis, len(table)), index_spec)
@@ -244,7 +244,7 @@ def _along_axis(who: str, name: str, table: Shape, index: Any, index_spec: Index
     return Indexing(name, table, shape, 0, ndim, ndim, bounds, index_spec, spread_axis=axis)
 
 
-def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
+def _sliced_length(who: str, item: tuple[object, ...], n: int) -> int:
     """`len(range(n)[slice(*item)])`."""
     start, stop, step = (
         x if x is None else as_integer(who, "a slice's bound", int(x) if type(x) is bool else x)
@@ -263,7 +263,7 @@ def _sliced_length(who: str, item: tuple[Any, ...], n: int) -> int:
     return max(-((start - stop) // step), 0)
 
 
-def _by_key(who: str, name: str, whole: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+def _by_key(who: str, name: str, whole: Shape, index: object, index_spec: IndexSpec) -> Indexing:
     """For a NumPy index expression, whose slices and new axes become a Subscript."""
     key, every = index_spec.axis, (None, None, None)
     arrays = iter(index_parts(who, index) if index else ())
@@ -306,7 +306,7 @@ def _by_key(who: str, name: str, whole: Shape, index: Any, index_spec: IndexSpec
     return found
 
 
-def _label_shape(who: str, index: Any) -> Shape:
+def _label_shape(who: str, index: object) -> Shape:
     if type(index) is PlanSpec:
         return index.shape
     return common_shape(who, "the label arrays", *(x.shape for x in index_parts(who, index)))
@@ -318,7 +318,7 @@ def _flat(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) 
     return Indexing(name, table, shape, axis, axes, len(entries), index_spec.bounds, index_spec)
 
 
-def _labelled(who: str, name: str, table: Shape, index: Any, index_spec: IndexSpec) -> Indexing:
+def _labelled(who: str, name: str, table: Shape, index: object, index_spec: IndexSpec) -> Indexing:
     axis, entries, axes = index_spec.axis, _label_shape(who, index), len(index_parts(who, index))
     shape = table[:axis] + entries + table[axis + axes :]
     return Indexing("size", table, shape, axis, axes, len(entries), index_spec.bounds, index_spec)
@@ -333,7 +333,7 @@ _FORMS = {
 }
 
 
-def _require_plan(who: str, plan: PlanSpec, sizes: Shape, bounds: Any) -> None:
+def _require_plan(who: str, plan: PlanSpec, sizes: Shape, bounds: object) -> None:
     if as_bounds(who, bounds) not in (Bounds.RAISE, BOUNDS[plan.bounds]):
         raise ValueError(f'{who}: bounds is "{bounds}", but the plan was made with "{plan.bounds}"')
     if differ(sizes, plan.sizes):
@@ -342,7 +342,7 @@ def _require_plan(who: str, plan: PlanSpec, sizes: Shape, bounds: Any) -> None:
 
 
 def indexing_of(
-    who: str, name: str, table: Shape, index: Any, kind: IndexKind, place: Any, bounds: Any
+    who: str, name: str, table: Shape, index: object, kind: IndexKind, place: Any, bounds: object
 ) -> Indexing:
     """Check an index, given by its specs, into a table that errors call `name`."""
     if type(index) is PlanSpec:
@@ -353,14 +353,14 @@ def indexing_of(
     return _FORMS[kind](who, name, table, index, IndexSpec(kind, place, as_bounds(who, bounds)))
 
 
-def require_size_for_each(who: str, size: Any, numbers: int, arrays: int) -> None:
+def require_size_for_each(who: str, size: object, numbers: int, arrays: int) -> None:
     if numbers != arrays:
         raise ValueError(
             f"{who}: size is {size}, but needs one number for each of {arrays} label arrays"
         )
 
 
-def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
+def group_sizes(who: str, index: object, size: object, bounds: object) -> Shape:
     """The length of the result along the axis of each array of labels."""
     if type(index) is PlanSpec:
         sizes = index.sizes if size is None else as_size(who, size)
@@ -377,7 +377,7 @@ def group_sizes(who: str, index: Any, size: Any, bounds: Any) -> Shape:
 
 
 def grouping_of(
-    who: str, values: Shape, index: Any, sizes: Shape, axis: Any, bounds: Any
+    who: str, values: Shape, index: object, sizes: Shape, axis: object, bounds: object
 ) -> Indexing:
     """Labels of the axes of `values` from `axis` on, as an index into the table of results."""
     labels = _label_shape(who, index)

@@ -39,12 +39,12 @@ UNKNOWN: Any = _Unknown()
 
 
 @singledispatch
-def decide(condition: Any) -> bool:
+def decide(condition: object) -> bool:
     """The truth of a comparison of symbolic lengths. Each framework registers its own way."""
     return bool(condition)
 
 
-def known_true(condition: Any) -> bool:
+def known_true(condition: object) -> bool:
     """Whether a comparison of lengths holds; False also if nobody can tell yet.
 
     A check that raises only where something is surely wrong lets a traced call pass. The call is

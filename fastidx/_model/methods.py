@@ -1,7 +1,5 @@
 """The argument `method`: which ops each one takes, and what "exact" makes of a Reduction."""
 
-from typing import Any
-
 from .arguments import check_choice
 from .dtypes import COMPLEX128, INT64
 from .ops import Exact, Op, Reduction, Use, ops_for
@@ -12,7 +10,7 @@ WITHOUT_ATOMICS = ("deterministic", "exact")  # where no index says which result
 _USES = {"atomic": Use.ATOMIC, "exact": Use.EXACT}
 
 
-def check_method(who: str, op: Op, method: Any, choices: tuple[str, ...] = METHODS) -> None:
+def check_method(who: str, op: Op, method: object, choices: tuple[str, ...] = METHODS) -> None:
     check_choice(who, "method", method, choices)
     if method in _USES:
         check_choice(who, f'with method="{method}", op', op.name, ops_for(_USES[method]))

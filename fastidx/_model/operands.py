@@ -75,7 +75,7 @@ class SortedLabels(NamedTuple):
         return self.bounds == "drop" or not self.checked
 
 
-def numbered_groups(offsets: Any, order: Any, sizes: Shape) -> SortedLabels:
+def numbered_groups(offsets: object, order: object, sizes: Shape) -> SortedLabels:
     """A plan for a reduction alone, in which the k-th group that occurs goes to slot k."""
     return SortedLabels(None, None, offsets, order, sizes, "drop", False)
 
@@ -108,12 +108,12 @@ class Binned:
     dtype = INT64
 
     def __init__(
-        self, values: Any, thresholds: Any, search: Any, codes: Callable[..., Any]
+        self, values: Any, thresholds: Any, search: object, codes: Callable[..., Any]
     ) -> None:
         self.values, self.thresholds, self.search, self._codes = values, thresholds, search, codes
         self.shape, self.ndim = values.shape, values.ndim
 
-    def of(self, values: Any) -> "Binned":
+    def of(self, values: object) -> "Binned":
         """The same bins of other values of the same type."""
         return Binned(values, self.thresholds, self.search, self._codes)
 
@@ -125,7 +125,7 @@ class Binned:
         return self._codes(self)
 
 
-def with_codes(index: Any) -> Any:
+def with_codes(index: object) -> Any:
     """The index, with an array in place of each Binned."""
     if type(index) is tuple:
         return tuple([with_codes(part) for part in index])
@@ -146,7 +146,7 @@ class HoldsArrays:
         raise NotImplementedError
 
 
-def unwrap(value: Any) -> Any:
+def unwrap(value: object) -> Any:
     return value._operand if isinstance(value, HoldsArrays) else value
 
 

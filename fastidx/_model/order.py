@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arguments import check_choice
 from .dtypes import (
@@ -74,7 +75,7 @@ class OrderSpec(NamedTuple):
         return self.fill.dtype
 
 
-def _as_quantiles(who: str, op: Op, q: Any) -> tuple[float, ...]:
+def _as_quantiles(who: str, op: Op, q: object) -> tuple[float, ...]:
     if q is None:
         raise ValueError(f'{who}: "{op.name}" needs q')
     items = q if isinstance(q, tuple | list) else (q,)
@@ -86,7 +87,7 @@ def _as_quantiles(who: str, op: Op, q: Any) -> tuple[float, ...]:
     return tuple(map(float, items))
 
 
-def _result_type(who: str, op: Op, x: Specs, dtype: Any) -> DType:
+def _result_type(who: str, op: Op, x: Specs, dtype: DTypeLike | None) -> DType:
     """A median of integers is rounded only if `dtype` asks for that, as a mean is."""
     source = native(x.data.dtype)
     if not is_time(source) and require_number(who, "the data", source) is COMPLEX:
@@ -107,10 +108,10 @@ def check_order_spec(
     who: str,
     op: Op,
     x: Specs,
-    q: Any,
+    q: object,
     method: Any,
-    dtype: Any,
-    fill: Any = None,
+    dtype: DTypeLike | None,
+    fill: object = None,
     part: str | None = None,
     min_count: int = 1,
     keyword: str = "interpolation",

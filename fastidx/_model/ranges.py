@@ -84,7 +84,7 @@ def check_by(who: str, spec: Any, axis: int, length: int) -> None:
     check_line(who, "by", spec, axis, length)
 
 
-def _is_duration(size: Any) -> bool:
+def _is_duration(size: object) -> bool:
     return isinstance(size, np.timedelta64 | datetime.timedelta)
 
 
@@ -113,7 +113,7 @@ def ticks_of(who: str, size: Any, dtype: DType) -> int:
     raise TypeError(f"{who}: size is {size!r}, which is no fixed number of the units of {dtype}")
 
 
-def as_length(who: str, size: Any, dtype: DType) -> int | float:
+def as_length(who: str, size: object, dtype: DType) -> int | float:
     """The size of a window along `on`: a float if `on` holds floats, and else an integer."""
     if numeric_kind(dtype) is None or dtype.kind in "bc":
         raise TypeError(f"{who}: on has type {dtype}, but must hold real numbers or dates")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arguments import require_broadcast, require_out_shape, require_real
 from .calls import Call, Work, how_of, with_how
@@ -38,7 +39,7 @@ from .overflow import for_count, most_values, overflow_of
 from .specs import ArraySpec, DType, Shape, ShapeDtype, Specs
 
 
-def chosen_type(dtype: Any, out: ArraySpec | None, default: DType) -> DType:
+def chosen_type(dtype: DTypeLike | None, out: ArraySpec | None, default: DType) -> DType:
     return np.dtype(dtype) if dtype is not None else default if out is None else out.dtype
 
 
@@ -108,7 +109,7 @@ def bounded(reduction: Reduction, dtype: DType) -> tuple[Reduction, DType | None
     return reduction._replace(cast_to=widest), widest
 
 
-def kept_type(source: DType, dtype: Any, out: ArraySpec | None) -> DType:
+def kept_type(source: DType, dtype: DTypeLike | None, out: ArraySpec | None) -> DType:
     """The type in which to compute a result that is one of the values, if `out` may not hold it."""
     if dtype is not None or out is None or not may_not_hold(out.dtype, source):
         return chosen_type(dtype, out, native(source))
@@ -129,7 +130,7 @@ class Reducing(NamedTuple):
     widened: bool
     narrows: bool
 
-    def with_fill(self, op: Op, fill: Any = None, **details: Any) -> Reduction:
+    def with_fill(self, op: Op, fill: object = None, **details: Any) -> Reduction:
         """The reduction, with the result of no values; `details` are those of `fill_of`."""
         found = fill_of(self.who, op, self.result.dtype, fill, **details)
         return self.reduction._replace(**found._asdict())
@@ -153,7 +154,7 @@ def check_reducing(
     shape: Shape,
     entries: Sequence[int],
     result: Shape,
-    dtype: Any,
+    dtype: DTypeLike | None,
     ddof: Any = 0,
     weak_weights: bool = False,
     method: str = "deterministic",

@@ -58,7 +58,7 @@ def _rebuilt(stream: Iterator[Any], entry: tuple[Any, ...]) -> Any:
     return view._replace(plan=entry[5] and _rebuilt(stream, entry[5]), sparse_grad=entry[6])
 
 
-def unflatten(leaves: Iterable[Any], structure: Structure) -> Operands:
+def unflatten(leaves: Iterable[object], structure: Structure) -> Operands:
     stream = iter(leaves)
     return tuple([None if entry[0] == _NONE else _rebuilt(stream, entry) for entry in structure])
 

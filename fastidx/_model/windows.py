@@ -82,7 +82,7 @@ def covered_places(spec: WindowSpec, length: int, border: Border) -> Array:
     return border_places(-spec.before, spec.places - spec.before, length, border)
 
 
-def _per_axis(who: str, name: str, value: Any, count: int) -> tuple[int, ...]:
+def _per_axis(who: str, name: str, value: object, count: int) -> tuple[int, ...]:
     """A positive number for each windowed axis; a single one serves them all."""
     numbers = as_integers(who, name, value)
     if any(n < 1 for n in numbers):
@@ -115,7 +115,7 @@ def as_pads(who: str, pad: Any, count: int) -> list[Shape]:
 
 
 def window_sizes(
-    who: str, ndim: int, size: Any, axis: Any, repeats: bool = False
+    who: str, ndim: int, size: object, axis: object, repeats: bool = False
 ) -> tuple[Shape, Shape]:
     """The windowed axes and the size along each. With `repeats` an axis may be named twice."""
     axes = as_axes(who, axis, ndim, repeats)
@@ -128,7 +128,13 @@ def window_sizes(
 
 
 def window_specs(
-    who: str, shape: Shape, axes: Shape, sizes: Shape, step: Any, dilation: Any, pad: Any = None
+    who: str,
+    shape: Shape,
+    axes: Shape,
+    sizes: Shape,
+    step: object,
+    dilation: object,
+    pad: object = None,
 ) -> tuple[WindowSpec, ...]:
     """An empty axis that is padded, even by nothing, may have no window; any other needs one."""
     steps = _per_axis(who, "step", step, len(axes))

@@ -213,6 +213,6 @@ class Backward(NamedTuple):
 
 
 @singledispatch
-def rule(work: Any, step: Backward) -> Gradients:
+def rule(work: object, step: Backward) -> Gradients:
     """The gradients of a call's operands. Each family registers its kinds of work."""
     raise TypeError(f"{step.call.who}: it has no gradient")

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, cast
 
+from numpy.typing import DTypeLike
+
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
 from ..._model.any_array import AnyArray
@@ -49,7 +51,7 @@ class End(NamedTuple):
     def of(cls, view: View) -> "End":
         return cls(tuple(view.array.shape), view.axes, view.places, view.sorted_places, view.drops)
 
-    def view(self, array: Any) -> View:
+    def view(self, array: object) -> View:
         return view_of(array, self.places, 0, self.axes, self.drops)
 
 
@@ -147,11 +149,11 @@ def scatter_new(
     xp: ArrayNamespace,
     table: Shape,
     index_spec: IndexSpec,
-    index: Any,
+    index: object,
     x: AnyArray | View,
     op: tuple[str, float] = SUM,
     weights: AnyArray | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> AnyArray:
     """A new table. `op` is an op's name, and what the slots hold that nothing goes to."""
     primitive = SCATTER_NEW_BY_LABELS if index_spec.kind is IndexKind.LABELS else SCATTER_NEW

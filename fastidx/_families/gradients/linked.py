@@ -5,7 +5,6 @@ an element takes part in many results, as it does in rolling windows.
 """
 
 import math
-from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
@@ -44,7 +43,7 @@ class Linked(Grouping):
         return self.reversed().total(y, weights=weights)
 
     def sums(
-        self, what: Link, own: AnyArray, others: Any, terms: AnyArray, sign: int = 0
+        self, what: Link, own: AnyArray, others: object, terms: AnyArray, sign: int = 0
     ) -> AnyArray:
         """For each result, the sum of `what` over its links.
 
@@ -79,7 +78,7 @@ class Linked(Grouping):
         )
 
 
-def linked(xp: ArrayNamespace, grouping: Grouping, view: Any, checked: bool) -> Linked | None:
+def linked(xp: ArrayNamespace, grouping: Grouping, view: object, checked: bool) -> Linked | None:
     """The grouping of a view's elements, restated for the rows of the table under the view.
 
     It is None unless the view picks rows of several values along its first axes, and those are

@@ -28,7 +28,7 @@ def is_constant(work: Any) -> bool:
     )
 
 
-def needs(work: Any, operands: Operands) -> frozenset[int]:
+def needs(work: object, operands: Operands) -> frozenset[int]:
     """Which of OUT, DATA, WEIGHTS and RESULT the gradient reads. It may read any index or mask."""
     if type(work) is calls.Softmax:
         return frozenset({RESULT})

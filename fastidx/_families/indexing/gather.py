@@ -13,7 +13,7 @@ from ..._model.calls import Call, Gather
 from ..._model.dtypes import fill_value, kernels_convert, may_not_hold, require_movable
 from ..._model.fills import given_or_gap, no_label
 from ..._model.indexing import Bounds, IndexKind, indexing_of
-from ..._model.operands import View
+from ..._model.operands import KernelIndex, View
 from ..._model.specs import Array, DType, PlanSpec, Scalar, ShapeDtype, Specs
 
 
@@ -67,7 +67,7 @@ def _dropped_entry(caller: str, dtype: DType) -> str:
     )
 
 
-def require_tensor(who: str, a: Any) -> None:
+def require_tensor(who: str, a: object) -> None:
     if framework_of(a) != "torch":
         raise TypeError(
             f"{who}: sparse_grad is for PyTorch's tensors, but a is a {type(a).__name__}"
@@ -79,12 +79,12 @@ def require_first_axis(who: str, axis: int, axes: int) -> None:
         raise ValueError(f"{who}: sparse_grad needs an index of the first axis alone")
 
 
-def _indirect(work: Gather, out: Array, a: Array, _: None, index: Any, where: None) -> None:
+def _indirect(work: Gather, out: Array, a: Array, _: None, index: KernelIndex, where: None) -> None:
     table, terms = direct_table(work.indexing, a), direct_index(work.indexing, index)
     backend_of(out).gather(work, out, table, None, terms, None)
 
 
-def _masked(work: Gather, out: Array, a: Array, _: None, index: Any, where: None) -> None:
+def _masked(work: Gather, out: Array, a: Array, _: None, index: KernelIndex, where: None) -> None:
     indexing, backend = work.indexing, backend_of(out)
     mask, table = leading_mask(indexing, index), direct_table(indexing, a)
     if mask is not None and backend is CPU:
@@ -117,7 +117,12 @@ AT_GET = _primitive("at.get", Index.TUPLE | Index.MASK, "- a - key -")
 
 
 def gather_places(
-    a: Any, places: Any, axis: int = 0, bounds: str = "raise", fill: object = None, out: Any = None
+    a: object,
+    places: object,
+    axis: int = 0,
+    bounds: str = "raise",
+    fill: object = None,
+    out: object = None,
 ) -> Any:
     """A copy of these places of an axis."""
     return invoke(
@@ -125,7 +130,7 @@ def gather_places(
     )
 
 
-def copy_view(view: View, out: Any = None, fill: object = None, gaps: str = "") -> Any:
+def copy_view(view: View, out: object = None, fill: object = None, gaps: str = "") -> Any:
     options = GatherOptions(*view.index_spec, fill, view.sparse_grad, gaps)
     return invoke(GATHER, options, out=out, data=view.array, index=view.sorted_places)
 
@@ -135,6 +140,6 @@ def array_of_view(view: View, fill: object = None, caller: str = "copy") -> Any:
     return copy_view(view, fill=fill, gaps=caller if view.drops else "")
 
 
-def materialize(data: Any) -> Any:
+def materialize(data: object) -> Any:
     """An array as it is, and a View as a copy, in which dropped entries are 0."""
     return copy_view(data) if type(data) is View else data

@@ -18,7 +18,7 @@ from ..._model.calls import Call, Link, Links
 from ..._model.dtypes import FLOAT32, FLOAT64
 from ..._model.indexing import Bounds, IndexKind, indexing_of
 from ..._model.lengths import differ
-from ..._model.operands import View
+from ..._model.operands import KernelIndex, View
 from ..._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
 
 
@@ -46,7 +46,9 @@ def _rows(a: Array, width: int) -> Array:
     return np.ascontiguousarray(a).reshape(-1, width)
 
 
-def _on_cpu(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
+def _on_cpu(
+    work: Links, out: Array, terms: Any, others: View, index: KernelIndex, own: Array
+) -> None:
     if not out.size:
         return
     width = math.prod(own.shape[work.indexing.axes :])

@@ -27,7 +27,7 @@ from ..._model.fills import fill_of
 from ..._model.indexing import Bounds, Indexing, IndexKind, indexing_of
 from ..._model.layout import is_aligned, unbroadcast
 from ..._model.methods import check_method, made_exact
-from ..._model.operands import View
+from ..._model.operands import Data, KernelIndex, View
 from ..._model.ops import (
     EXTREMES,
     PAIRED,
@@ -54,7 +54,7 @@ def _check_operands(who: str, x: Specs, shape: Shape, reduced: range, op: Op, dt
         check_weights(who, x.weights.shape, shape, reduced)
 
 
-def _out_mode(who: str, op: Op, dtype: DType, include_self: Any) -> OutMode:
+def _out_mode(who: str, op: Op, dtype: DType, include_self: object) -> OutMode:
     if op.state is State.MEAN and numeric_kind(dtype) is INTEGER:
         raise TypeError(f'{who}: "{op.name}" needs a float out, not {dtype}')
     if op.state is State.MEAN and include_self is None:
@@ -71,7 +71,7 @@ def _on_times(
     op: Op,
     source: DType,
     dtype: DType,
-    include_self: Any,
+    include_self: object,
     atomic: bool,
 ) -> Scatter:
     if atomic:
@@ -156,7 +156,7 @@ def _check_new(who: str, x: Specs, options: NewTableOptions) -> Call[Scatter]:
     return Call(who, ShapeDtype(indexing.whole, dtype), work)
 
 
-def _atomically(work: Scatter, out: Array, *operands: Any) -> None:
+def _atomically(work: Scatter, out: Array, *operands: object) -> None:
     if not (is_aligned(out) and out.dtype.isnative):
         raise ValueError(
             'scatter: method="atomic" needs an out that is aligned and in native byte order'
@@ -170,11 +170,11 @@ def _kernel(work: Scatter, backend: Backend) -> Kernel:
     return _atomically if work.atomic else in_two_passes(backend.scatter, work.reduction)
 
 
-def _values_alone(work: Scatter, out: Array, *operands: Any) -> None:
+def _values_alone(work: Scatter, out: Array, *operands: object) -> None:
     backend_of(out).scatter(work._replace(mode=OutMode.OVERWRITTEN, atomic=False), out, *operands)
 
 
-def _require_storable(work: Scatter, out: Array, values: Any, index: Any) -> None:
+def _require_storable(work: Scatter, out: Array, values: Any, index: KernelIndex) -> None:
     """Raise if the scatter would store a value that `out` cannot hold."""
     backend, array = backend_of(out), values.array if type(values) is View else values
     if (
@@ -199,7 +199,7 @@ def _require_storable(work: Scatter, out: Array, values: Any, index: Any) -> Non
         refuse_lost(work.narrows, out.dtype, winners, lost)
 
 
-def _set_masked(work: Scatter, out: Array, values: Any, index: Any) -> bool:
+def _set_masked(work: Scatter, out: Array, values: Any, index: KernelIndex) -> bool:
     """Set the rows under a mask without listing their positions, if the backend can."""
     mask, count = leading_mask(work.indexing, index), work.indexing.entries
     if mask is None or type(values) is View:
@@ -207,7 +207,9 @@ def _set_masked(work: Scatter, out: Array, values: Any, index: Any) -> bool:
     return backend_of(out).move_masked(values, out, mask, count[0], False)
 
 
-def _prepared(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
+def _prepared(
+    work: Scatter, out: Array, values: Data, weights: Data | None, index: KernelIndex, _: None
+) -> None:
     """A scatter whose table, index or values must first be brought into the kernels' form."""
     indexing, backend = work.indexing, backend_of(out)
     if work.mode is OutMode.OVERWRITTEN and indexing.subscript is not None:
@@ -265,7 +267,9 @@ SCATTER_NEW, SCATTER_NEW_BY_LABELS = (
 )
 
 
-def scatter_rows(out: Any, index: Any, values: Any, op: str = "set", bounds: str = "raise") -> Any:
+def scatter_rows(
+    out: object, index: object, values: object, op: str = "set", bounds: str = "raise"
+) -> Any:
     return invoke(
         SCATTER, ScatterOptions(IndexKind.AXIS, 0, bounds, op), out=out, data=values, index=index
     )

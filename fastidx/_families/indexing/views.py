@@ -19,7 +19,7 @@ from ..._model.calls import Call, Resolve
 from ..._model.dtypes import INT64, require_movable
 from ..._model.indexing import Bounds, IndexKind, indexing_of, split_key
 from ..._model.layout import row_numbers, unbroadcast, view_strides
-from ..._model.operands import HoldsArrays, SortedLabels, View, unwrap
+from ..._model.operands import HoldsArrays, KernelIndex, SortedLabels, View, unwrap
 from ..._model.specs import Array, PlanSpec, Shape, ShapeDtype, Specs
 from ..fold.strided import strided_view
 from .gather import AT_GET, GatherOptions, copy_view
@@ -41,7 +41,9 @@ def _check(who: str, x: Specs, options: ResolveOptions) -> Call[Resolve]:
     return Call(who, ShapeDtype(indexing.entries, INT64), Resolve(indexing))
 
 
-def _resolve(work: Resolve, out: Array, device_like: Any, _: None, index: Any, where: None) -> None:
+def _resolve(
+    work: Resolve, out: Array, device_like: object, _: None, index: KernelIndex, where: None
+) -> None:
     backend_of(out).resolve_index(out, work.indexing, direct_index(work.indexing, index))
 
 
@@ -60,7 +62,7 @@ RESOLVE, RESOLVE_LABELS = (
 )
 
 
-def view_of(array: Any, places: Any, axis: int, axes: int, drops: bool) -> View:
+def view_of(array: Any, places: object, axis: int, axes: int, drops: bool) -> View:
     """A View from `places` that were resolved against this array as it is now."""
     if type(array) is np.ndarray:
         view = View(array, places, axis, axes, drops)
@@ -82,7 +84,7 @@ def _is_on_host(array: Any) -> bool:
     return bool(array.is_cpu) if adapters.framework_of(array) == "torch" else not is_cupy(array)
 
 
-def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
+def _by_plan(a: object, index: Any, axis: object, bounds: object) -> View:
     array, plan = a._as_array() if isinstance(a, HoldsArrays) else a, index._operand
     adapter = adapters.for_view(array, plan[:1])
     if adapter is None:
@@ -107,7 +109,7 @@ def _by_plan(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     return view._replace(plan=plan) if _is_on_host(array) == _is_on_host(plan.order) else view
 
 
-def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
+def make_view(a: Any, index: Any, axis: object, bounds: Any) -> View:
     is_usual = type(a) is type(index) is np.ndarray and type(axis) is int
     if is_usual and not a.dtype.hasobject and index.dtype.kind != "b" and all(index.strides):
         plain = (IndexKind.AXIS, axis, bounds, a.shape)
@@ -164,13 +166,13 @@ def make_view(a: Any, index: Any, axis: Any, bounds: Any) -> View:
     return _with(inner, array, places, inner.axis, drops)
 
 
-def _with(view: View, array: Any, places: Any, axis: int, drops: bool = False) -> View:
+def _with(view: View, array: object, places: object, axis: int, drops: bool = False) -> View:
     """A view like `view`, of this array and these places, which were picked from its own."""
     made = View(array, places, axis, view.axes, view.drops or drops, view.extent)
     return with_known_drops(made) if type(array) is np.ndarray else made
 
 
-def is_basic(key: tuple[Any, ...]) -> bool:
+def is_basic(key: tuple[object, ...]) -> bool:
     return all(
         item is None
         or item is Ellipsis
@@ -199,7 +201,7 @@ def picked_part(view: View, key: Any) -> View:
     """What a key with arrays or masks in it selects."""
     pattern, arrays = split_key(key)
 
-    def pick(a: Any) -> Any:
+    def pick(a: object) -> Any:
         return invoke(AT_GET, GatherOptions(IndexKind.KEY, pattern, "raise"), data=a, index=arrays)
 
     ndim = 0 if isinstance(key, tuple) else key.ndim if hasattr(key, "ndim") else np.ndim(key)
@@ -218,7 +220,7 @@ def picked_part(view: View, key: Any) -> View:
         return view_of(view.array, xp.where(rows < 0, -1, places), 0, len(whole), view.drops)
 
 
-def update_view(view: View, values: Any, op: str) -> None:
+def update_view(view: View, values: object, op: str) -> None:
     options = ScatterOptions(*view.index_spec, op)
     invoke(VIEW_UPDATE, options, out=view.array, data=values, index=view.places)
 

@@ -25,7 +25,7 @@ from ..reduce.axes import REDUCE
 from ..reduce.groups import GROUP_REDUCE
 
 
-def binned(values: Any, thresholds: Array) -> Binned:
+def binned(values: object, thresholds: Array) -> Binned:
     """The index that bins these values, which are on the host, on disk or on a GPU."""
     return Binned(values, thresholds, None if is_cupy(values) else _cpu.Bins(thresholds), codes_of)
 
@@ -85,7 +85,7 @@ def _check_edges(who: str, x: Specs, options: BinOptions) -> Call[Edges]:
     return Call(who, ShapeDtype(edges.shape, edges.dtype), Edges(edges.tobytes()))
 
 
-def _write_edges(work: Edges, out: Array, *unused: Any) -> None:
+def _write_edges(work: Edges, out: Array, *unused: object) -> None:
     backend_of(out).copy(out, np.frombuffer(work.data, out.dtype))
 
 

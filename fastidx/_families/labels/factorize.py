@@ -31,7 +31,7 @@ class Coded(NamedTuple):
     keys: tuple[Any, ...]  # each has an item for each code
 
 
-def _take(a: Array, index: Array, fill: Any = None) -> Array:
+def _take(a: Array, index: Array, fill: object = None) -> Array:
     return gather_places(a, index, bounds="drop", fill=fill)  # type: ignore[no-any-return]
 
 
@@ -151,7 +151,7 @@ def _on_gpu(keys: Any, sort: bool, *how: Any) -> Factors:
         return codes, to_host(distinct)
 
 
-def _of_part(column: Any, sort: bool) -> tuple[Array, list[Any]]:
+def _of_part(column: object, sort: bool) -> tuple[Array, list[Any]]:
     """The codes of one item of a tuple, and its arrays of keys. Only Labels have several."""
     if is_cupy(column):
         codes, keys = _on_gpu(column, sort)
@@ -178,7 +178,7 @@ def _paired(first: Array, second: Array, size: int) -> Array:
     return first
 
 
-def factorize_columns(columns: tuple[Any, ...], sort: bool) -> Factors:
+def factorize_columns(columns: tuple[object, ...], sort: bool) -> Factors:
     """Label the combinations that occur, by pairing each column with the codes of those before."""
     if not columns:
         raise ValueError(f"{_WHO}: keys is an empty tuple")

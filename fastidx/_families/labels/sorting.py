@@ -19,7 +19,7 @@ from ..._model.calls import Call, Sort
 from ..._model.dtypes import INT32, INT64
 from ..._model.indexing import Bounds, Indexing, group_sizes, grouping_of
 from ..._model.layout import unbroadcast
-from ..._model.operands import SortedLabels, unwrap
+from ..._model.operands import KernelIndex, SortedLabels, unwrap
 from ..._model.specs import Array, DType, Lengths, Shape, ShapeDtype, Specs
 from ..reduce.axes import BY_NAME
 
@@ -32,7 +32,7 @@ def _size_to_hold(labels: Any) -> int:
     return max(int(largest) + 1, 0)
 
 
-def inferred_size(who: str, index: Any, bounds: Any) -> Shape | None:
+def inferred_size(who: str, index: object, bounds: object) -> Shape | None:
     """The default `size`: the largest label of each array, plus one.
 
     It is None for a plan, for bounds that need a given size, and for labels that are not at hand.
@@ -42,7 +42,7 @@ def inferred_size(who: str, index: Any, bounds: Any) -> Shape | None:
     return adapters.untraced(_sizes_to_hold, index)(who, index)  # type: ignore[no-any-return]
 
 
-def _sizes_to_hold(who: str, index: Any) -> Shape | None:
+def _sizes_to_hold(who: str, index: object) -> Shape | None:
     sizes = []
     for part in index if isinstance(index, tuple) else (index,):
         labels = (
@@ -75,7 +75,7 @@ def _check(who: str, x: Specs, options: SortOptions) -> Call[Sort]:
     return Call(who, ShapeDtype(indexing.shape, INT64), Sort(indexing))
 
 
-def sorted_groups(indexing: Indexing, index: Any, like: Array) -> tuple[Array, Array, Array]:
+def sorted_groups(indexing: Indexing, index: object, like: Array) -> tuple[Array, Array, Array]:
     """`unique`, `offsets` and `order` of a plan or of labels, on the device of `like`."""
     if type(index) is SortedLabels:
         return index.unique, index.offsets, index.order
@@ -99,7 +99,7 @@ def is_in_order(order: Array) -> bool:
     return isinstance(order, np.ndarray) and _cpu.rises(order)
 
 
-def _sort(work: Sort, _: None, data: None, weights: None, index: Any, where: None) -> Any:
+def _sort(work: Sort, _: None, data: None, weights: None, index: object, where: None) -> Any:
     parts, indexing = index if type(index) is tuple else (index,), work.indexing
     like = next((part for part in parts if type(part) is not np.ndarray), parts[0])
     backend, groups = backend_of(like), sorted_groups(indexing, index, like)
@@ -109,7 +109,7 @@ def _sort(work: Sort, _: None, data: None, weights: None, index: Any, where: Non
     return labels if dtype == INT64 else dense_copy(labels, dtype), *groups
 
 
-def sort_labels(index: Any, size: Any, bounds: str) -> SortedLabels:
+def sort_labels(index: object, size: object, bounds: str) -> SortedLabels:
     """Check and sort NumPy or CuPy labels, which makes the operand of a plan."""
     operands = host.as_operands(SORT, (None, None, None, index, None))
     labels, unique, offsets, order = host.run(SORT, operands, (size, bounds))
@@ -122,7 +122,9 @@ def inverse_of(plan: SortedLabels) -> Array:
         return per_entry(backend_of(plan.order).empty(plan.labels.shape, INT64), *plan[2:4])
 
 
-def _number(work: Sort, out: Array, data: None, weights: None, index: Any, where: None) -> None:
+def _number(
+    work: Sort, out: Array, data: None, weights: None, index: KernelIndex, where: None
+) -> None:
     per_entry(out, *sorted_groups(work.indexing, index, out)[1:])
 
 

@@ -112,14 +112,14 @@ def _tile(shape: Shape, dtype: DType) -> Array:
     return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
-def _rows_of(x: Any, rows: Array, buffer: Array | None) -> Any:
+def _rows_of(x: object, rows: Array, buffer: Array | None) -> Any:
     out = None if buffer is None else buffer[: len(rows)]
     if type(x) is View:
         return copy_view(make_view(x, rows, 0, "clip"), out)
     return gather_places(x, rows, bounds="clip", out=out)
 
 
-def _takes_plain_tiles(dtype: DType, x: Any, table: Array, out: Array) -> bool:
+def _takes_plain_tiles(dtype: DType, x: object, table: Array, out: Array) -> bool:
     """Whether all the products can go through the same two buffers."""
     is_plain = (
         type(x) is np.ndarray and dtype in (FLOAT32, FLOAT64) and x.dtype == out.dtype == dtype

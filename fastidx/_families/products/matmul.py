@@ -1,6 +1,6 @@
 """Matrix products, where each factor and the result may be an indexed view."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._engine.dispatch import invoke
 from ..._engine.overflow import Terms
@@ -9,10 +9,10 @@ from ..._model.arguments import check_choice
 from ..._model.calls import Call, Matmul
 from ..._model.dtypes import FLOAT64, require_castable, require_number
 from ..._model.lengths import differ, known_true
-from ..._model.operands import View
+from ..._model.operands import Data, View
 from ..._model.ops import State
 from ..._model.overflow import product_overflow, product_type
-from ..._model.specs import DATA, OUT, WEIGHTS, ArraySpec, ShapeDtype, Specs
+from ..._model.specs import DATA, OUT, WEIGHTS, Array, ArraySpec, ShapeDtype, Specs
 from ..indexing.views import update_view
 from .tiles import multiply
 
@@ -52,7 +52,7 @@ def _check(who: str, x: Specs, options: MatmulOptions) -> Call[Matmul]:
     return Call(who, result, work, widened=out is None)
 
 
-def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
+def _matmul(work: Matmul, out: Array, a: Data, b: object, *unused: None) -> None:
     multiply(a, b, out, work.product, work.adds)
     if work.overflow is not None:
         terms = Terms(work.overflow, State.SUM, a.shape[1], a, b)
@@ -60,7 +60,7 @@ def _matmul(work: Matmul, out: Any, a: Any, b: Any, *unused: None) -> None:
             terms.require_fit(out, lambda into, x, y: multiply(x, y, into, FLOAT64, False))
 
 
-def multiply_then_write(work: Matmul, out: View, a: Any, b: Any) -> None:
+def multiply_then_write(work: Matmul, out: View, a: Data, b: object) -> None:
     """A product into a view as two calls, a product and a scatter, each of which has a gradient."""
     product = invoke(MATMUL, MatmulOptions(), data=a, weights=b)
     update_view(out, product, "sum" if work.adds else "set")

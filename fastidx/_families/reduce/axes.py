@@ -1,7 +1,6 @@
 """Reductions over axes."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from ..._model.dtypes import (
 )
 from ..._model.fills import PASS_FILL
 from ..._model.lengths import known_true
+from ..._model.operands import Data
 from ..._model.ops import (
     ABOUT_MEAN,
     EXTREMES,
@@ -52,7 +52,7 @@ def _beside_initial(reduction: Reduction, initial: Scalar) -> Overflow | None:
 
 
 def _with_initial(
-    who: str, reduction: Reduction, initial: Any, dtype: DType
+    who: str, reduction: Reduction, initial: object, dtype: DType
 ) -> tuple[Reduction, DType | None]:
     value = as_values(who, "initial", initial, dtype)
     if value.ndim:
@@ -80,7 +80,7 @@ def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
         raise ValueError(f"{who}: where may leave a slice empty{hint}")
 
 
-def _check_axes(who: str, shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
+def _check_axes(who: str, shape: Shape, axis: object, keepdims: object) -> tuple[Shape, Shape]:
     """The reduced axes, and the shape of the result."""
     # As in NumPy, a scalar has an axis 0 or -1 to reduce.
     axes = (
@@ -148,7 +148,9 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
     return found.call(Reduce(shape, axes, op, reduction, False, None, fills, limit))
 
 
-def _fill_unmasked(work: Reduce, out: Array, a: Any, weights: Any, _: None, where: Array) -> None:
+def _fill_unmasked(
+    work: Reduce, out: Array, a: Data, weights: Data | None, _: None, where: Array
+) -> None:
     """Reduce, and then write the fill wherever `where` has left a slice without values."""
     assert work.reduction.fill is not None
     backend, count = backend_of(out), OPS["count"]
@@ -160,12 +162,12 @@ def _fill_unmasked(work: Reduce, out: Array, a: Any, weights: Any, _: None, wher
     backend.copy(out, work.reduction.fill.array(), missing)
 
 
-def _compare_with_initial(work: Reduce, out: Array, *operands: Any) -> None:
+def _compare_with_initial(work: Reduce, out: Array, *operands: object) -> None:
     kernel = backend_of(out).reduce
     compare_exactly(kernel, kernel, work, out, *operands)
 
 
-def order_axes(work: OrderAxes, out: Array, *operands: Any) -> None:
+def order_axes(work: OrderAxes, out: Array, *operands: object) -> None:
     backend_of(out).order_axes(work, stacked(out, work.order_spec), *operands)
 
 

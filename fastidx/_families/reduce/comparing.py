@@ -19,7 +19,7 @@ from ..._model.specs import Array, Scalar
 
 
 def compare_exactly(
-    kernel: Kernel, alone: Kernel, work: Scatter | Reduce, out: Array, data: Any, *others: Any
+    kernel: Kernel, alone: Kernel, work: Scatter | Reduce, out: Array, data: Any, *others: object
 ) -> None:
     """Run `kernel` on values clipped to the range of `work.bounded_by`.
 

@@ -13,7 +13,7 @@ from ..._model.calls import Call, OrderGroups, OutMode, Scatter
 from ..._model.dtypes import INTEGER, is_time, native, numeric_kind
 from ..._model.indexing import Bounds, IndexKind, group_sizes, grouping_of, indexing_of
 from ..._model.methods import METHODS
-from ..._model.operands import Ranges, SortedLabels
+from ..._model.operands import Data, KernelIndex, Ranges, SortedLabels
 from ..._model.ops import EXTREMES, OPS, SET, Op, State, reduction_for
 from ..._model.reduce_options import GroupOptions
 from ..._model.reducing import check_reducing
@@ -50,7 +50,9 @@ def lower_groups(
     return found.call(work, endless)
 
 
-def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any, _: None) -> None:
+def _atomically(
+    work: Scatter, out: Array, values: Data, weights: Data | None, index: KernelIndex, _: None
+) -> None:
     """Reduce by group with atomics, which need a value to start from.
 
     `out` first gets the fill. Each group that has values is then set to 0 for a sum or xor, or else
@@ -70,7 +72,7 @@ def _atomically(work: Scatter, out: Array, values: Any, weights: Any, index: Any
 
 
 def order_groups(
-    work: OrderGroups, out: Array, values: Any, _: None, index: Any, where: None
+    work: OrderGroups, out: Array, values: Any, _: None, index: KernelIndex, where: None
 ) -> None:
     backend, indexing = backend_of(out), work.indexing
     has_one_line = type(values) is np.ndarray and values.shape == indexing.entries == indexing.shape

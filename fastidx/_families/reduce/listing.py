@@ -41,7 +41,7 @@ def _explain_stops(length: int, axis: int, offsets: Array, stops: Array) -> NoRe
     )
 
 
-def _explain_times(range_spec: RangeSpec, on: Array, offsets: Array, order: Any) -> NoReturn:
+def _explain_times(range_spec: RangeSpec, on: Array, offsets: Array, order: object) -> NoReturn:
     places = np.arange(len(on)) if order is None else to_host(order)
     times = to_host(on)[places]
     missing: Array = times == np.iinfo(np.int64).min if range_spec.has_nat else np.isnan(times)
@@ -79,7 +79,7 @@ def _with_borders(range_spec: RangeSpec, offsets: Array, order: Array) -> Ranges
     return Ranges(starts, starts + range_spec.size, order[listed], order)
 
 
-def groups_of(work: RangeReduce, index: Any, like: Array) -> tuple[Array, Any]:
+def groups_of(work: RangeReduce, index: object, like: Array) -> tuple[Array, Any]:
     """`offsets` and `order` of the groups that windows stay within. Without `by` there is one."""
     if not work.range_spec.grouped:
         return _own_copy(np.array([0, work.shape[work.axis]]), like), None
@@ -88,7 +88,7 @@ def groups_of(work: RangeReduce, index: Any, like: Array) -> tuple[Array, Any]:
     )
 
 
-def windows_of(range_spec: RangeSpec, index: Any, offsets: Array, order: Any) -> Ranges:
+def windows_of(range_spec: RangeSpec, index: object, offsets: Array, order: Any) -> Ranges:
     """The checked Ranges of the windows by key or by time, within these groups."""
     backend, parts = backend_of(offsets), index if type(index) is tuple else (index,)
     if range_spec.source is RangeSource.TIMED:

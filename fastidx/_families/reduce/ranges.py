@@ -10,7 +10,7 @@ from ..._model.arguments import as_axes, as_integers
 from ..._model.calls import Call, RangeReduce
 from ..._model.dtypes import BOOL
 from ..._model.fills import Fill, given_or_gap, identity_of, no_label
-from ..._model.operands import Ranges
+from ..._model.operands import Data, KernelIndex, Ranges
 from ..._model.ops import Op, State, Use
 from ..._model.order import OrderSpec
 from ..._model.ranges import RangeSource, RangeSpec, as_length, check_by, check_line
@@ -94,7 +94,9 @@ def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
     backend_of(out).copy(out, work.unlabelled.array(), unlabelled)
 
 
-def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges) -> None:
+def run_ranges(
+    work: RangeReduce, out: Array, values: Data, weights: Data | None, ranges: Ranges
+) -> None:
     backend, how, unlabelled = backend_of(out), work.how, _unlabelled(work, out, ranges.targets)
     if type(how) is OrderSpec:
         backend.order_ranges(work, stacked(out, how), values, weights, ranges, None)
@@ -105,12 +107,14 @@ def run_ranges(work: RangeReduce, out: Array, values: Any, weights: Any, ranges:
 
 
 def reduce_ranges(
-    work: RangeReduce, out: Array, values: Any, weights: Any, index: Any, _: None
+    work: RangeReduce, out: Array, values: Data, weights: Data | None, index: KernelIndex, _: None
 ) -> None:
     run_ranges(work, out, values, weights, ranges_of(work, index, out))
 
 
-def _roll_on_gpu(work: RangeReduce, out: Array, a: Any, _: None, index: Any, where: None) -> None:
+def _roll_on_gpu(
+    work: RangeReduce, out: Array, a: Any, _: None, index: KernelIndex, where: None
+) -> None:
     """In one launch if the windows are short, and otherwise as any other ranges."""
     range_spec, (offsets, order) = work.range_spec, groups_of(work, index, out)
     timed = (

@@ -1,6 +1,6 @@
 """Reductions by segment: between neighbouring offsets, or from offsets to stops."""
 
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from ..._engine.backends import Backend, Kernel, backend_of
 from ..._engine.bad_index import explain_offsets
@@ -23,7 +23,7 @@ def _require_offset_type(who: str, name: str, dtype: DType) -> None:
         raise TypeError(f"{who}: {name} has type {dtype}, but must hold 64-bit integers at most")
 
 
-def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
+def check_offsets(who: str, x: Specs, axis: object) -> tuple[int, Shape]:
     """The axis, and the shape with a place on it for each segment."""
     shape, offsets = x.data.shape, x.index
     axis = as_axis(who, axis, len(shape))
@@ -35,7 +35,7 @@ def check_offsets(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
     return axis, (*shape[:axis], offsets.shape[0] - 1, *shape[axis + 1 :])
 
 
-def _check_stops(who: str, x: Specs, axis: Any) -> tuple[int, Shape]:
+def _check_stops(who: str, x: Specs, axis: object) -> tuple[int, Shape]:
     shape, (starts, stops) = x.data.shape, x.index
     axis = as_axis(who, axis, len(shape))
     _require_offset_type(who, "offsets", starts.dtype)

@@ -1,7 +1,5 @@
 """Running an order statistic over windows."""
 
-from typing import Any
-
 import numpy as np
 
 from ... import _cpu
@@ -15,7 +13,7 @@ from ..indexing.gather import gather_places
 from .check import stacked
 
 
-def order_windows(work: OrderWindows, out: Array, *operands: Any) -> None:
+def order_windows(work: OrderWindows, out: Array, *operands: object) -> None:
     _cpu.order_windows(work, stacked(out, work.order_spec), *operands)
 
 

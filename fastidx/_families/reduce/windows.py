@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ... import _cpu
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
@@ -37,7 +38,7 @@ _ALIGNMENTS = ("valid", "trailing", "leading", "center")
 NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no values too
 
 
-def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
+def _pads(who: str, sizes: Shape, align: Any, pad: object) -> list[Shape] | None:
     """None if the caller asked for no padding at all."""
     check_choice(who, "align", align, _ALIGNMENTS)
     pads = as_pads(who, pad, len(sizes))
@@ -50,7 +51,7 @@ def _pads(who: str, sizes: Shape, align: Any, pad: Any) -> list[Shape] | None:
 
 
 def _border(
-    who: str, name: Any, shape: Shape, specs: tuple[WindowSpec, ...], pads: list[Shape] | None
+    who: str, name: object, shape: Shape, specs: tuple[WindowSpec, ...], pads: list[Shape] | None
 ) -> Border:
     border = as_border(who, name)
     if pads is None and border and any(known_true(spec.size > 1) for spec in specs):
@@ -78,7 +79,7 @@ def check_windows(
     return specs, pads, _border(who, options.border, shape, specs, pads)
 
 
-def _type_with_nan(who: str, op: Op, x: Specs, dtype: Any) -> Any:
+def _type_with_nan(who: str, op: Op, x: Specs, dtype: DTypeLike | None) -> Any:
     """`dtype`, or float64 where `min_count` may put NaN into a result of integers."""
     asked = np.dtype(dtype) if dtype is not None else None if x.out is None else x.out.dtype
     if asked is None:
@@ -113,7 +114,7 @@ def check_min_count(
     ) else least, options
 
 
-def short_result(who: str, op: Op, dtype: DType, fill: Any, may_be_short: bool) -> Fill:
+def short_result(who: str, op: Op, dtype: DType, fill: object, may_be_short: bool) -> Fill:
     """The result of a window with too few values. Without `fill`, it is NaN even for a sum."""
     if fill is None and op.empty is not None:  # an integer total here has no values at all
         return Fill(gap_of(dtype) or identity_of(op, dtype))

@@ -1,7 +1,6 @@
 """The gradients of scans, which are scans in the other direction."""
 
 import math
-from typing import Any
 
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
@@ -19,7 +18,7 @@ _UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, wh
 
 
 def _scan(
-    x: AnyArray, op: str, axis: int, reverse: bool, labels: Any, groups: int | None
+    x: AnyArray, op: str, axis: int, reverse: bool, labels: object, groups: int | None
 ) -> AnyArray:
     options = ScanOptions(op, axis, reverse, groups=groups, fill=_UNLABELLED.get(op, 0))
     return invoke(SCAN, options, data=x, index=labels)
@@ -28,7 +27,7 @@ def _scan(
 class Scanned(Grouping):
     """An element is in the result at its own place, and in all later ones of its group."""
 
-    def __init__(self, xp: ArrayNamespace, work: Scan, by: Any) -> None:
+    def __init__(self, xp: ArrayNamespace, work: Scan, by: object) -> None:
         super().__init__(xp, work.shape)
         self.work, self.labels = work, by.labels if type(by) is SortedLabels else by
 

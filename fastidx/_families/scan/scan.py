@@ -75,14 +75,14 @@ def _check_op(who: str, x: Specs, op: Op, options: ScanOptions) -> Call[Scan]:
     return found.call(work)
 
 
-def _by_table(work: Scan, out: Array, a: Array, _: None, by: Any, where: None) -> None:
+def _by_table(work: Scan, out: Array, a: Array, _: None, by: object, where: None) -> None:
     if by is not None:
         by, groups = dense_labels("scan", by, work.groups)
         work = work._replace(groups=groups)
     CPU.scan(work, out, a, None, by, None)
 
 
-def _by_sorting(work: Scan, out: Array, a: Array, _: None, by: Any, where: None) -> None:
+def _by_sorting(work: Scan, out: Array, a: Array, _: None, by: object, where: None) -> None:
     groups = None if by is None else sorted_by("scan", by, work.groups, out)
     backend_of(out).scan(work, out, a, None, groups, None)
 

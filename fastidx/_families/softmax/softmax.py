@@ -1,7 +1,7 @@
 """Softmax by group and by segment: a reduction finds each group's scales, then they are applied."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._engine.backends import backend_of
 from ..._engine.bad_index import explain_index
@@ -11,7 +11,7 @@ from ..._model.calls import Call, OutMode, Scatter, SegmentReduce, Softmax
 from ..._model.dtypes import COMPLEX128, FLOAT64
 from ..._model.indexing import group_sizes, grouping_of, index_parts
 from ..._model.lengths import known_true
-from ..._model.operands import SortedLabels, numbered_groups
+from ..._model.operands import Data, KernelIndex, SortedLabels, numbered_groups
 from ..._model.ops import OPS, Reduction, State
 from ..._model.reducing import check_reducing
 from ..._model.specs import DATA, Array, Lengths, PlanSpec, Scalar, Shape, Specs
@@ -47,7 +47,9 @@ def _check_groups(who: str, x: Specs, options: GroupSoftmaxOptions) -> Call[Soft
     return _call(who, x, indexing.shape, Softmax(scales, indexing.table, sorts))
 
 
-def _by_labels(work: Softmax, out: Array, values: Any, _: None, index: Any, where: None) -> None:
+def _by_labels(
+    work: Softmax, out: Array, values: Data, _: None, index: KernelIndex, where: None
+) -> None:
     assert type(work.scales) is Scatter
     backend = backend_of(out)
     scales = allocate("group_softmax", work.table, COMPLEX128, backend)
@@ -56,7 +58,9 @@ def _by_labels(work: Softmax, out: Array, values: Any, _: None, index: Any, wher
     backend.softmax(out, values, scales, work.scales.indexing, labels)
 
 
-def _by_sorting(work: Softmax, out: Array, values: Any, _: None, index: Any, where: None) -> None:
+def _by_sorting(
+    work: Softmax, out: Array, values: Data, _: None, index: KernelIndex, where: None
+) -> None:
     """For far more groups than entries: only the groups that occur get scales."""
     assert type(work.scales) is Scatter
     backend, indexing = backend_of(out), work.scales.indexing
@@ -80,7 +84,7 @@ def _check_segments(who: str, x: Specs, options: SegmentSoftmaxOptions) -> Call[
 
 
 def _by_segments(
-    work: Softmax, out: Array, values: Any, _: None, offsets: Array, where: None
+    work: Softmax, out: Array, values: Data, _: None, offsets: Array, where: None
 ) -> None:
     assert type(work.scales) is SegmentReduce
     backend, axis = backend_of(out), work.scales.axis

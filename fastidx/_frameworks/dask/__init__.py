@@ -25,27 +25,27 @@ NAME = "Dask"
 _KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
 
 
-def is_lazy(array: Any) -> bool:
+def is_lazy(array: object) -> bool:
     return True
 
 
-def values(array: Any) -> None:
+def values(array: object) -> None:
     return None
 
 
-def as_option(who: str, name: str, array: Any) -> NoReturn:
+def as_option(who: str, name: str, array: object) -> NoReturn:
     raise TypeError(f"{who}: {name} is a Dask array, which would have to be computed")
 
 
-def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
     return NotImplemented
 
 
-def untraced(function: Any) -> Any:
+def untraced(function: object) -> Any:
     return function
 
 
-def from_host(array: Any, who: str = "view") -> NoReturn:
+def from_host(array: object, who: str = "view") -> NoReturn:
     """The first step towards an indexed view."""
     no_dask_form(who)
 
@@ -60,13 +60,13 @@ def _require_usable(primitive: Primitive[Any], role: int, array: Any) -> None:
         raise NotConcrete(f"{who}: a mask must be in memory, since it decides the shapes")
 
 
-def _without_view(who: str, operand: Any) -> Any:
+def _without_view(who: str, operand: object) -> Any:
     if type(operand) is not View:
         return operand.labels if type(operand) is SortedLabels else operand
     return array_of_view(operand, caller=who)
 
 
-def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> da.Array:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> da.Array:
     who = primitive.who
     if da.array_expr_enabled():
         raise TypeError(

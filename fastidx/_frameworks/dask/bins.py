@@ -1,7 +1,5 @@
 """Work on each element alone: its bin, or its slot."""
 
-from typing import Any
-
 import dask.array as da
 import numpy as np
 
@@ -28,7 +26,7 @@ def _split_bins(work: Bin, call: Call[Bin], _: None, x: da.Array, *unused: None)
 
 
 @split.register
-def _split_edges(work: Edges, call: Call[Edges], *unused: Any) -> Array:
+def _split_edges(work: Edges, call: Call[Edges], *unused: object) -> Array:
     """They need no values, so they are not lazy."""
     return np.frombuffer(work.data, call.result.dtype).copy()
 
@@ -40,7 +38,7 @@ def _split_slots(
     _: None,
     device_like: None,
     weights: None,
-    index: Any,
+    index: object,
     where: None,
 ) -> da.Array:
     indexing = work.indexing

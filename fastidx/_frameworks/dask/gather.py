@@ -29,7 +29,7 @@ def _assemble(work: Gather, result: ShapeDtype, *pieces: tuple[Array, Array]) ->
 
 @split.register
 def _split(
-    work: Gather, call: Call[Gather], out: None, a: Any, _: None, index: Any, where: None
+    work: Gather, call: Call[Gather], out: None, a: Any, _: None, index: object, where: None
 ) -> da.Array:
     who, indexing = call.who, work.indexing
     terms = terms_of(who, indexing, index)

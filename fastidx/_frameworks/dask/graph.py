@@ -35,12 +35,12 @@ def no_dask_form(who: str) -> NoReturn:
 
 
 @singledispatch
-def split(work: Any, call: Call[Any], *operands: Any) -> da.Array:
+def split(work: object, call: Call[Any], *operands: object) -> da.Array:
     """The lazy result of a call's work on its five operands, which may be in memory or lazy."""
     no_dask_form(call.who)
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return isinstance(value, da.Array)
 
 
@@ -104,7 +104,7 @@ def aligned(array: Any, grid: Grid) -> da.Array:
     return array.rechunk(own) if is_dask(array) else da.from_array(array, own)
 
 
-def _as_declared(who: str, shape: Shape, dtype: DType, chunk: Any) -> Array:
+def _as_declared(who: str, shape: Shape, dtype: DType, chunk: object) -> Array:
     """A chunk, checked against the shape and type that its Dask array declares.
 
     The kernels trust those, and Dask does not enforce them.
@@ -126,7 +126,7 @@ class Graph:
     `layout`, which holds any other choice of chunks, must decide all that the tasks do.
     """
 
-    def __init__(self, call: Call[Any], grid: Grid, *inputs: Any, layout: Any = None) -> None:
+    def __init__(self, call: Call[Any], grid: Grid, *inputs: Any, layout: object = None) -> None:
         self.call, self.grid, self.inputs = call, grid, [x for x in inputs if x is not None]
         named = [x if x is None else (x.name, x.chunks) for x in inputs]
         self.name = f"fastidx_{call.who}-{tokenize(repr(call), grid, named, layout)}"
@@ -142,7 +142,9 @@ class Graph:
         declared = (item_at(array.chunks, own), array.dtype)
         return Task(None, _as_declared, self.call.who, *declared, TaskRef((array.name, *own)))
 
-    def add(self, function: Callable[..., Any], *args: Any, place: Place | None = None) -> TaskRef:
+    def add(
+        self, function: Callable[..., Any], *args: object, place: Place | None = None
+    ) -> TaskRef:
         """With `place`, the task makes that chunk of the result."""
         step = f"{function.__name__.strip('_')}-{self.token}"
         key = (step, len(self.tasks)) if place is None else (self.name, *place)

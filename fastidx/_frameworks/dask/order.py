@@ -39,7 +39,7 @@ def _rechunk(axes: Any) -> str:
     return f".rechunk({dict.fromkeys(axes, -1)})"
 
 
-def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: Any) -> Grid:
+def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: object) -> Grid:
     grid = common_grid(tuple((n,) for n in shape), *arrays)
     if cut := [d for d in axes if np.count_nonzero(grid[d]) > 1]:
         raise ValueError(
@@ -49,7 +49,7 @@ def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: An
     return tuple((n,) if d in axes else grid[d] for d, n in enumerate(shape))
 
 
-def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: Any) -> Array:
+def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: object) -> Array:
     out = np.empty(*result)
     guarded(order_axes, work)(work, out, np.broadcast_to(a, work.shape), None, None, where)
     return out
@@ -57,7 +57,13 @@ def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: Any) -> A
 
 @split.register
 def _axes(
-    work: OrderAxes, call: Call[OrderAxes], out: None, a: Any, _: None, index: None, where: Any
+    work: OrderAxes,
+    call: Call[OrderAxes],
+    out: None,
+    a: object,
+    _: None,
+    index: None,
+    where: object,
 ) -> da.Array:
     grid = _one_chunk_along(call.who, f'"{work.op.name}" needs', work.shape, work.axes, a)
     first, inputs = quantile_axis(work.order_spec), (aligned(a, grid), aligned(where, grid))
@@ -126,9 +132,9 @@ def _groups(
     work: OrderGroups,
     call: Call[OrderGroups],
     out: None,
-    values: Any,
+    values: object,
     _: None,
-    index: Any,
+    index: object,
     where: None,
 ) -> da.Array:
     who, indexing, first = call.who, work.indexing, quantile_axis(work.order_spec)
@@ -162,7 +168,7 @@ def _find_ranges(work: RangeReduce, is_tuple: bool, *parts: Array) -> Ranges:
     return ranges_of(work, parts if is_tuple else parts[0], parts[0])
 
 
-def _reduce_ranges(work: RangeReduce, result: ShapeDtype, *operands: Any) -> Array:
+def _reduce_ranges(work: RangeReduce, result: ShapeDtype, *operands: object) -> Array:
     out = np.empty(*result)
     guarded(run_ranges, work)(work, out, *operands)
     return out
@@ -173,8 +179,8 @@ def _ranges(
     work: RangeReduce,
     call: Call[RangeReduce],
     out: None,
-    values: Any,
-    weights: Any,
+    values: object,
+    weights: object,
     index: Any,
     where: None,
 ) -> da.Array:

@@ -46,7 +46,7 @@ def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
     return reduction_for("", work.op, source, native(source))._replace(to_states=True)
 
 
-def states_of(kernel: Kernel, work: Any, shape: Shape, *operands: Any) -> Array:
+def states_of(kernel: Kernel, work: Any, shape: Shape, *operands: object) -> Array:
     """The stored states, of this shape, that a chunk's work ends in."""
 
     def attempt(reduction: Reduction, _: Iterable[Array]) -> Array:
@@ -89,7 +89,7 @@ def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
     return until_certain(attempt, reduction, *(part.rows for part in parts))
 
 
-def merged(graph: Graph, reduction: Reduction | None, parts: list[Any]) -> Any:
+def merged(graph: Graph, reduction: Reduction | None, parts: list[object]) -> Any:
     """Add the tasks that merge the parts, and return the last.
 
     The tree depends only on the number of parts, so the scheduler cannot change the result's bits.

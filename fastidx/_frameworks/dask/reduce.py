@@ -16,7 +16,9 @@ from .graph import Graph, aligned, common_grid, item_at, places, regions_of, spl
 from .partials import Partial, chunk_reduction, finish, merged, states_of
 
 
-def _reduce_chunk(work: Reduce, region: Region, a: Array, weights: Any, where: Any) -> Partial:
+def _reduce_chunk(
+    work: Reduce, region: Region, a: Array, weights: object, where: object
+) -> Partial:
     kept = with_ones(work.shape, work.axes)
     states = states_of(CPU.reduce, work, kept, a, weights, None, where)
     return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
@@ -31,7 +33,7 @@ def _finish(work: Reduce, reduction: Reduction, result: ShapeDtype, total: Parti
 
 @split.register
 def _split(
-    work: Reduce, call: Call[Reduce], out: None, a: Any, weights: Any, _: None, where: Any
+    work: Reduce, call: Call[Reduce], out: None, a: Any, weights: Any, _: None, where: object
 ) -> da.Array:
     if work.moved_axis is not None:
         a, weights = (np.moveaxis(x, work.moved_axis, -1) for x in (a, weights))

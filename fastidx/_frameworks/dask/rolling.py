@@ -58,7 +58,7 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
 @split.register(Rolling)
 @split.register(OrderWindows)
 def _split(
-    work: Rolling | OrderWindows, call: Call[Any], out: None, a: da.Array, *unused: Any
+    work: Rolling | OrderWindows, call: Call[Any], out: None, a: da.Array, *unused: object
 ) -> da.Array:
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]

@@ -59,8 +59,10 @@ def _greatest(*counts: int) -> int:
 
 
 @split.register
-def _split(work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: Any, where: None) -> Any:
-    def scanned(work: Scan, dtype: DType, a: Any) -> Any:
+def _split(
+    work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: object, where: None
+) -> Any:
+    def scanned(work: Scan, dtype: DType, a: object) -> Any:
         return _scanned(work, call._replace(work=work, result=ShapeDtype(work.shape, dtype)), a, by)
 
     dtype = call.result.dtype
@@ -75,7 +77,7 @@ def _split(work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: Any, wh
     return result
 
 
-def _scanned(work: Scan, call: Call[Scan], a: Any, by: Any) -> Any:
+def _scanned(work: Scan, call: Call[Scan], a: object, by: Any) -> Any:
     axis, groups = work.axis, 1 if by is None else work.groups
     default = [(n,) for n in work.shape]
     if is_dask(by):

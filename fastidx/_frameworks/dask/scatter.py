@@ -41,7 +41,7 @@ from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, tak
 
 
 def _reduce_chunk(
-    work: Scatter, shape: Shape, region: Region, slots: Array, values: Array, weights: Any
+    work: Scatter, shape: Shape, region: Region, slots: Array, values: Array, weights: object
 ) -> Partial:
     """For elements of this shape, which the values and weights broadcast to."""
     whole, axis = work.indexing, work.indexing.axis
@@ -72,7 +72,7 @@ def _reduce_whole_groups(
     first: int,
     slots: Array,
     values: Array,
-    weights: Any,
+    weights: object,
 ) -> Array:
     """A chunk of the result, from slot `first` on, whose groups all lie in this chunk of values."""
     axis, axes = work.indexing.axis, work.indexing.axes
@@ -180,7 +180,13 @@ def _written_back(whole: da.Array, indexing: Indexing, table: da.Array) -> da.Ar
 
 @split.register
 def _split(
-    work: Scatter, call: Call[Scatter], out: Any, values: Any, weights: Any, index: Any, _: None
+    work: Scatter,
+    call: Call[Scatter],
+    out: Any,
+    values: Any,
+    weights: object,
+    index: object,
+    _: None,
 ) -> da.Array:
     who, indexing = call.who, work.indexing
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop

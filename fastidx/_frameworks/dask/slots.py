@@ -55,7 +55,7 @@ def put(
     VIEW_UPDATE.select(work, CPU)(work, *operands)
 
 
-def terms_of(who: str, indexing: Indexing, index: Any) -> tuple[Any, ...]:
+def terms_of(who: str, indexing: Indexing, index: object) -> tuple[Any, ...]:
     """The index as arrays of integers, which broadcast to its entries."""
     if indexing.index_spec.kind is IndexKind.ALONG:
         no_dask_form(who)
@@ -126,7 +126,7 @@ class Slots:
         self,
         who: str,
         indexing: Indexing,
-        terms: tuple[Any, ...],
+        terms: tuple[object, ...],
         known: Array | None,
         entries: Grid,
         table: Grid,

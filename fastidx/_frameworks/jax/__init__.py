@@ -48,34 +48,34 @@ class _Namespace(ArrayNamespace):
     def integer(self) -> DType:
         return canonical(INT64)
 
-    def cast(self, x: Any, dtype: Any) -> Any:
+    def cast(self, x: object, dtype: Any) -> Any:
         return jnp.asarray(x, canonical(np.dtype(dtype)))
 
-    def as_index(self, index: Any, like: Any) -> Any:
+    def as_index(self, index: object, like: object) -> Any:
         if isinstance(index, jax.Array):
             return index
         return np.array(conversion.as_index("view", "index", index))
 
 
-def namespace(like: Any) -> ArrayNamespace:
+def namespace(like: object) -> ArrayNamespace:
     return _Namespace(jnp)
 
 
-def is_lazy(array: Any) -> bool:
+def is_lazy(array: object) -> bool:
     return isinstance(array, jax.core.Tracer)
 
 
-def values(array: Any) -> Array | None:
+def values(array: object) -> Array | None:
     return None if is_lazy(array) else np.asarray(array)
 
 
-def as_option(who: str, name: str, array: Any) -> Array:
+def as_option(who: str, name: str, array: object) -> Array:
     if is_lazy(array):
         raise TypeError(f"{who}: {name} must be static, not a traced value")
     return np.asarray(array)
 
 
-def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
     return NotImplemented
 
 
@@ -83,7 +83,7 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def from_host(array: Any, who: str = "fastidx") -> Any:
+def from_host(array: object, who: str = "fastidx") -> Any:
     if isinstance(array, jax.Array):
         return array
     array = conversion.as_array(who, "an array", array)
@@ -93,7 +93,7 @@ def from_host(array: Any, who: str = "fastidx") -> Any:
     return jnp.array(array, dtype)
 
 
-def framework_plan(plan: Any) -> None:
+def framework_plan(plan: object) -> None:
     """A trace takes a plan's own arrays as constants."""
 
 
@@ -101,7 +101,7 @@ def is_mask(index: Any) -> bool:
     return bool(index.dtype == bool)
 
 
-def restrided(who: str, array: Any, function: Any) -> None:
+def restrided(who: str, array: object, function: object) -> None:
     """JAX has no strided views."""
 
 
@@ -130,17 +130,17 @@ def _placed(result: Array, arrays: list[Any]) -> Any:
     return jax.device_put(result, place, may_alias=True)
 
 
-def _eagerly(staged: Staged, leaves: list[Any]) -> Any:
+def _eagerly(staged: Staged, leaves: list[object]) -> Any:
     arrays = [x for x in leaves if type(x) is not np.ndarray]
     return _placed(evaluate(staged, leaves), arrays)
 
 
-def _varying_axes(array: Any) -> frozenset[Any]:
+def _varying_axes(array: object) -> frozenset[Any]:
     """The axes of a `shard_map` along which each device has an array of its own."""
     return frozenset(jax.typeof(array).manual_axis_type.varying)
 
 
-def _varying(array: Any, axes: frozenset[Any]) -> Any:
+def _varying(array: object, axes: frozenset[object]) -> Any:
     missing = axes - _varying_axes(array) if axes else ()
     return jax.lax.pcast(array, tuple(missing), to="varying") if missing else array
 
@@ -160,12 +160,12 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     axes = frozenset().union(*(_varying_axes(x) for x in arrays if x is not None))
     tape = staged.tape(call, leaves)
 
-    def merged(arrays: Sequence[Any], convert: Any = np.asarray) -> list[Any]:
+    def merged(arrays: Sequence[object], convert: Any = np.asarray) -> list[Any]:
         return [
             x if own is None else convert(own) for x, own in zip(arrays, constants, strict=True)
         ]
 
-    def run(*arrays: Any) -> Any:
+    def run(*arrays: object) -> Any:
         if not any(map(is_lazy, arrays)):  # as under grad alone
             return _eagerly(staged, merged(arrays))
         return _varying(callback(*merged(arrays, lambda x: x.reshape(-1).view(np.uint8))), axes)
@@ -183,7 +183,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
         }
         return result, (tape.kept(arrays), result if tape.needs_result else None, asked)
 
-    def backward(residuals: Any, g: Any) -> tuple[Any, ...]:
+    def backward(residuals: Any, g: object) -> tuple[Any, ...]:
         kept, result, asked = residuals
         if isinstance(g, jax.custom_derivatives.SymbolicZero):
             return (None,) * len(kept)
@@ -197,7 +197,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
     return function(*(None if x is None else _varying(x, axes) for x in arrays))
 
 
-def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Any:
     who = primitive.who
     if primitive.reads_strides:
         raise TypeError(f"{who}: a JAX array has no strides")

@@ -35,7 +35,7 @@ def evaluate(staged: Staged, leaves: Sequence[object]) -> Array:
     return copy_result(staged, operands, np.empty(result.shape, dtype), result)
 
 
-def _restored(leaves: Sequence[Any], hosts: Hosts) -> list[Any]:
+def _restored(leaves: Sequence[object], hosts: Hosts) -> list[Any]:
     pairs = zip(leaves, hosts, strict=True)
     return [
         x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape) for x, own in pairs

@@ -31,7 +31,7 @@ _NUMPY_NUMBERS = (np.ndarray, np.number)
 _run_untraced = torch.compiler.disable(run)
 
 
-def call(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
+def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Any:
     if not torch.compiler.is_compiling():
         return _run_untraced(primitive, operands, options)
     plan = operands[INDEX]
@@ -110,7 +110,7 @@ def as_option(who: str, name: str, tensor: Tensor) -> Array:
 
 
 @torch.compiler.disable
-def _call_untraced(function: Callable[..., Any], *args: Any) -> Any:
+def _call_untraced(function: Callable[..., Any], *args: object) -> Any:
     with in_turn(args):
         return function(*args)
 
@@ -120,13 +120,13 @@ def untraced(function: Callable[..., Any]) -> Any:
 
 
 @torch.compiler.assume_constant_result
-def writes_first(function: Any) -> bool:
+def writes_first(function: object) -> bool:
     """Whether one of PyTorch's functions writes its first argument, as its name tells."""
     name = getattr(function, "__name__", "").partition(".")[0]
     return name.endswith("_") and not name.endswith("__")
 
 
-def from_host(array: Any, who: str = "fastidx") -> Tensor:
+def from_host(array: object, who: str = "fastidx") -> Tensor:
     return array if isinstance(array, Tensor) else copied(array)
 
 

@@ -47,7 +47,7 @@ def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
     return any(t.requires_grad for t in tensors) or (watched and any(hidden))
 
 
-def _device_name(leaf: Any) -> str | None:
+def _device_name(leaf: object) -> str | None:
     if not isinstance(leaf, Tensor):
         return host.gpu_name(leaf)
     if leaf.is_cpu:
@@ -100,7 +100,7 @@ def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> A
     return result if out is None else out.copy_(result)
 
 
-def _autocast(x: Any) -> Any:
+def _autocast(x: object) -> Any:
     """As autocast gives a factor to PyTorch's own products."""
     if type(x) is View:
         return x._replace(array=_autocast(x.array))
@@ -111,7 +111,7 @@ def _autocast(x: Any) -> Any:
     return x.to(torch.get_autocast_dtype(device)) if enabled else x
 
 
-def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...]) -> Any:
+def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Any:
     """The result, or None if it was written to `out`."""
     operands = host.as_operands(primitive, operands, _KEEPS)
     if primitive.is_product and operands[OUT] is None:
@@ -140,7 +140,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[Any, ...])
 
 @torch.compiler.allow_in_graph
 def run_traced(
-    key: str, who: str, leaves: list[Any], structure: Structure, options: tuple[Any, ...]
+    key: str, who: str, leaves: list[object], structure: Structure, options: tuple[object, ...]
 ) -> Any:
     """torch.compile takes this as one step, and then runs it on tensors that hold no values."""
     return run(
@@ -150,7 +150,7 @@ def run_traced(
     )
 
 
-def _traced_leaf(leaf: Any) -> Any:
+def _traced_leaf(leaf: object) -> Any:
     if isinstance(leaf, torch.SymInt):
         return torch.scalar_tensor(leaf, dtype=torch.int64)
     return plain_option(leaf)

@@ -44,7 +44,7 @@ def can_write(out: Tensor) -> bool:
     return not (is_frozen or out.is_conj() or out.is_neg())
 
 
-def plain_option(option: Any) -> Any:
+def plain_option(option: object) -> Any:
     if type(option) is torch.dtype:
         return numpy_type(option)
     return float(option) if isinstance(option, torch.SymFloat) else option
@@ -54,7 +54,7 @@ class _Recorded(torch.autograd.Function):
     """Attaches a result that has been computed already to autograd's graph."""
 
     @staticmethod
-    def forward(ctx: Any, made: tuple[Tape, Tensor], *leaves: Tensor) -> Tensor:
+    def forward(ctx: object, made: tuple[Tape, Tensor], *leaves: Tensor) -> Tensor:
         tape, result = made
         record(ctx, tape, leaves, result)
         return result
@@ -86,7 +86,7 @@ def on_host(tensor: Any) -> Any:
     return array if array is not None else shared(tensor) if tensor.is_cpu else tensor
 
 
-def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
+def direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
     """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
     if is_traced() or not primitive.allocates:
         return NotImplemented
@@ -97,7 +97,7 @@ def direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...])
     )
 
 
-def direct_view(a: Tensor, index: Any, axis: int, bounds: Any) -> View | None:
+def direct_view(a: Tensor, index: Any, axis: int, bounds: object) -> View | None:
     """Make an indexed view of a plain tensor on the CPU at once, or return None."""
     if is_traced() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
         return None
@@ -130,7 +130,7 @@ def _shared(given: Operands) -> tuple[Operands | None, bool]:
     return tuple(arrays), requires_grad
 
 
-def _direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]) -> Any:
+def _direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
     arrays, out, requires_grad = all_borrowed(given), given[OUT], False
     if arrays is None:
         arrays, requires_grad = _shared(given)
@@ -164,7 +164,7 @@ def _direct(primitive: Primitive[Any], given: Operands, options: tuple[Any, ...]
 
 
 def _differentiable(
-    primitive: Primitive[Any], given: Operands, arrays: list[Any], options: tuple[Any, ...]
+    primitive: Primitive[Any], given: Operands, arrays: list[Any], options: tuple[object, ...]
 ) -> Any:
     """`arrays` is `given`, with NumPy arrays on the memory of its tensors."""
     operands = list(given)

@@ -25,7 +25,7 @@ from ..._model.operands import SortedLabels, View
 from ..._model.reduce_options import AxesOptions
 
 
-def _reduce(op: str, a: Any, out: Any, weights: Any, where: Any, **rest: Any) -> Any:
+def _reduce(op: str, a: object, out: object, weights: object, where: object, **rest: Any) -> Any:
     names = ("axis", "dtype", "keepdims", "ddof", "initial")
     options = AxesOptions(
         op, weak=type(weights) in PYTHON_SCALARS, **{name: rest[name] for name in names}
@@ -33,7 +33,9 @@ def _reduce(op: str, a: Any, out: Any, weights: Any, where: Any, **rest: Any) ->
     return invoke(BY_NAME[op], options, out=out, data=a, weights=weights, where=where)
 
 
-def _at_update(target: Any, key: Any, values: Any, op: str, negate: bool, **rest: Any) -> Any:
+def _at_update(
+    target: object, key: object, values: object, op: str, negate: bool, **rest: Any
+) -> Any:
     location = Location(target, key, **rest)
     return location.subtract(values) if negate else location._update(op, values)
 
@@ -79,7 +81,7 @@ def _decode(
 ) -> tuple[Any, dict[str, Any], str]:
     """The function, its arguments, and the name of the one that it would write."""
 
-    def decoded(value: Any) -> Any:
+    def decoded(value: object) -> Any:
         match value:
             case list():
                 return tuple(map(decoded, value))

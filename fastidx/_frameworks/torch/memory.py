@@ -131,7 +131,7 @@ def as_result(array: Array, call: Call[Any], operands: Operands) -> Tensor:
     return adopted(array.view(dtype))
 
 
-def copied(array: Any) -> Tensor:
+def copied(array: object) -> Tensor:
     """A tensor that nobody can change before the backward pass reads it."""
     if is_cupy(array):
         return adopted(_cuda().dense_copy(array))
@@ -149,7 +149,7 @@ def current_stream(tensors: list[Tensor]) -> Any:
     return nullcontext()
 
 
-def in_turn(arguments: tuple[Any, ...]) -> Any:
+def in_turn(arguments: tuple[object, ...]) -> Any:
     """The same for making plans, labels and states, whose arrays stay in CuPy's pool."""
     for argument in arguments:
         for part in argument if type(argument) is tuple else (argument,):
@@ -169,7 +169,7 @@ def _matmul(a: Array, b: Array, out: Array) -> Array:
     return out
 
 
-def with_own_blas(function: Callable[..., Any], *args: Any) -> Any:
+def with_own_blas(function: Callable[..., Any], *args: object) -> Any:
     token = blas.BLAS_OVERRIDE.set(_matmul)
     try:
         return function(*args)
@@ -205,17 +205,17 @@ class TorchNamespace(ArrayNamespace):
     where, exp = staticmethod(torch.where), staticmethod(torch.exp)
     moveaxis, broadcast_to = staticmethod(torch.moveaxis), staticmethod(torch.broadcast_to)
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: object) -> None:
         self.device = device
 
-    def full(self, shape: Shape, value: Any, dtype: Any) -> Any:
+    def full(self, shape: Shape, value: object, dtype: object) -> Any:
         number = value.item() if isinstance(value, np.generic | np.ndarray) else value
         return torch.full(shape, number, dtype=dtype, device=self.device)
 
     def numbers(self, shape: Shape) -> Any:
         return torch.arange(math.prod(shape), device=self.device).reshape(shape)
 
-    def cast(self, x: Any, dtype: Any) -> Any:
+    def cast(self, x: object, dtype: object) -> Any:
         if not isinstance(x, Tensor):
             return self.full((), x, dtype)
         return x if x.dtype is dtype and x.device == self.device else x.to(self.device, dtype)
@@ -223,7 +223,7 @@ class TorchNamespace(ArrayNamespace):
     def device_like(self, array: Any) -> Any:
         return None if array.is_cpu else array.detach()
 
-    def as_index(self, index: Any, like: Any) -> Any:
+    def as_index(self, index: object, like: object) -> Any:
         return as_index(index, like)
 
     def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
@@ -238,12 +238,12 @@ class TorchNamespace(ArrayNamespace):
             adopted, INDEX, numbered
         )
 
-    def sparse(self, rows: Any, values: Any, shape: Shape) -> Any:
+    def sparse(self, rows: Any, values: object, shape: Shape) -> Any:
         return torch.sparse_coo_tensor(
             rows[None], values, shape, is_coalesced=True, check_invariants=False
         )
 
-    def numpy_type(self, dtype: Any) -> DType:
+    def numpy_type(self, dtype: object) -> DType:
         return numpy_type(dtype)
 
     def own_type(self, dtype: DType) -> Any:

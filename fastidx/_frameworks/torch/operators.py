@@ -157,7 +157,7 @@ class Differentiable(torch.autograd.Function):
         return result_of(staged, checked(), *leaves)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    def setup_context(ctx: object, inputs: tuple[Any, ...], output: Tensor) -> None:
         staged, checked, *leaves = inputs
         record(ctx, staged.tape(checked(), leaves), leaves, output)
 

@@ -48,7 +48,7 @@ def _with_tensor(outline: Outline, tensor: Tensor | None, places: Tensor | None)
     return own if view is None else View(own, places, *view)
 
 
-def _operands(outlines: list[Any], saved: tuple[Any, ...], filled: Any) -> Operands:
+def _operands(outlines: list[object], saved: tuple[object, ...], filled: Any) -> Operands:
     """`saved` has the cotangent, and then what `_Small.forward` saved."""
     _, _, data, weights, data_places, weights_places, where, *parts = saved
     of_data, of_weights, index = outlines
@@ -61,7 +61,7 @@ def _operands(outlines: list[Any], saved: tuple[Any, ...], filled: Any) -> Opera
     )
 
 
-def _own(gradient: Any) -> Tensor:
+def _own(gradient: object) -> Tensor:
     """Autograd may add to a gradient in place, so it must not be a view of another array."""
     is_own = type(gradient) is np.ndarray and gradient.base is None
     return torch.from_numpy(gradient if is_own else np.array(gradient))
@@ -69,7 +69,7 @@ def _own(gradient: Any) -> Tensor:
 
 class _Small(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, made: tuple[Any, ...], data: Any, weights: Any) -> Tensor:
+    def forward(ctx: Any, made: tuple[Any, ...], data: object, weights: object) -> Tensor:
         call, arrays, result, outlines, indices = made
         read, tensor = needs(call.work, arrays), torch.from_numpy(result)
         ctx.made = call, outlines

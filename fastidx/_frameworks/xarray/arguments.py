@@ -10,7 +10,7 @@ Dims: TypeAlias = tuple[Hashable, ...]
 _OPERANDS = ("weights", "where", "mean")  # the keywords that take a DataArray
 
 
-def as_dims(who: str, data: Any, dim: Any) -> Dims:
+def as_dims(who: str, data: Any, dim: object) -> Dims:
     if dim is None or dim is ...:
         return tuple(data.dims)
     dims = tuple(dim) if isinstance(dim, Iterable) and not isinstance(dim, str) else (dim,)
@@ -55,7 +55,7 @@ def _require_aligned(who: str, name: str, data: Any, given: Any) -> None:
             )
 
 
-def split_operands(who: str, data: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+def split_operands(who: str, data: object, keywords: dict[str, Any]) -> dict[str, Any]:
     """Take the DataArrays out of `keywords`, and return them as Variables."""
     for name in ("axis", "out", "keepdims"):
         if name in keywords:
@@ -70,7 +70,7 @@ def split_operands(who: str, data: Any, keywords: dict[str, Any]) -> dict[str, A
     return operands
 
 
-def as_keys(who: str, name: str, data: Any, given: Any) -> Any:
+def as_keys(who: str, name: str, data: Any, given: object) -> Any:
     """A DataArray over some of the dimensions, from itself or its name."""
     found = data[given] if isinstance(given, str) else given
     if not isinstance(found, xr.DataArray) or not found.ndim:
@@ -79,7 +79,7 @@ def as_keys(who: str, name: str, data: Any, given: Any) -> Any:
     return found
 
 
-def as_line(who: str, name: str, data: Any, given: Any, dims: Dims) -> Any:
+def as_line(who: str, name: str, data: object, given: object, dims: Dims) -> Any:
     """The array of such a DataArray, which must lie along the one dimension in `dims`."""
     found = as_keys(who, name, data, given)
     if found.dims != dims:

@@ -26,7 +26,7 @@ class Keyed(NamedTuple):
     has_key: Any = None  # a Variable, or None if all places have one
 
 
-def keyed(keys: Any, dim: Hashable) -> Keyed:
+def keyed(keys: object, dim: Hashable) -> Keyed:
     labels = factorize(keys)
     missing = labels.codes < 0
     if not missing.any():
@@ -35,7 +35,7 @@ def keyed(keys: Any, dim: Hashable) -> Keyed:
     return Keyed(factorize(codes), xr.Variable(dim, ~missing))
 
 
-def _with_gaps(y: Any, keep: Any, fill: Any) -> Any:
+def _with_gaps(y: Any, keep: object, fill: object) -> Any:
     if keep is None:
         return y
     return y.where(keep) if fill is None else y.where(keep, fill)

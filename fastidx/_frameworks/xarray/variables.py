@@ -65,7 +65,7 @@ def _of_single_values(job: Job, x: Any, op: Op) -> Any:
     return x.set_dims({**job.replaced_by, **x.sizes}).copy() if job.replaced_by else x
 
 
-def _of_dataset_variable(job: Job, x: Any, sizes: Any) -> list[Any]:
+def _of_dataset_variable(job: Job, x: Any, sizes: object) -> list[Any]:
     """A result for each op, or None where xarray leaves the variable out."""
     own = {d for y in (x, *job.operands.values()) for d in y.dims}
     is_static = own.isdisjoint(job.dims) or (

@@ -1,7 +1,5 @@
 """Gather: the choice between the kernel for narrow, dense rows and the one for any layout."""
 
-from typing import Any
-
 from ..._model.calls import Gather
 from ..._model.indexing import Bounds
 from ..._model.layout import span
@@ -54,7 +52,7 @@ def _take_rows(
 
 @scheduled
 def gather(
-    schedule: Schedule, work: Gather, out: Buffer, a: Buffer, _: None, index: Any, where: None
+    schedule: Schedule, work: Gather, out: Buffer, a: Buffer, _: None, index: object, where: None
 ) -> None:
     labels, checks = Labels(schedule, work.indexing, index), work.fresh and out.nbytes > 0
     if not checks:

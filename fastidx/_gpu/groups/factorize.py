@@ -1,7 +1,6 @@
 """Factorizing by a hash table, which starts again with more places whenever it fills up."""
 
 import os
-from typing import Any
 
 from ..._model.dtypes import INT64, UINT64, native
 from ..._model.specs import Array
@@ -73,7 +72,7 @@ def _number(
 
 
 def factorize(
-    a: Array, sort: bool, are_codes: bool = False, minor: Any = None, size: int = 0
+    a: Array, sort: bool, are_codes: bool = False, minor: object = None, size: int = 0
 ) -> tuple[Array, Array]:
     keys, enough = _CODES if are_codes else keys_for(a.dtype), max(2 * a.size - 1, 1).bit_length()
     enough = min(enough, keys.keying.bits + 1)

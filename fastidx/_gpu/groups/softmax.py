@@ -1,7 +1,6 @@
 """The second half of a softmax: scaling each value by its group's peak and factor."""
 
 import math
-from typing import Any
 
 from ..._model.indexing import Bounds, Indexing, IndexKind, IndexSpec
 from .. import layout
@@ -15,7 +14,7 @@ from .offsets import add_labels
 
 
 def _scale(
-    schedule: Schedule, out: Buffer, data: Buffer, scales: Buffer, indexing: Indexing, index: Any
+    schedule: Schedule, out: Buffer, data: Buffer, scales: Buffer, indexing: Indexing, index: object
 ) -> None:
     if not out.size:
         return

@@ -1,7 +1,7 @@
 """Sorting the entries of an index into groups."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def sort(entries: list[Axis], labels: Labels, unit: int, cells: int) -> Sorted:
 def _sort_into(
     schedule: Schedule,
     indexing: Indexing,
-    index: Any,
+    index: object,
     runs: tuple[Buffer, Buffer, Buffer],
     order: Buffer,
     groups: Buffer,
@@ -133,7 +133,7 @@ def _keep_groups(
     schedule.launch(chosen, blocks_for(offsets.size, 1), unique, offsets, unique.size, *runs[:2])
 
 
-def sort_labels(indexing: Indexing, index: Any) -> tuple[Array, Array, Array]:
+def sort_labels(indexing: Indexing, index: object) -> tuple[Array, Array, Array]:
     """The arrays of a plan. It avoids CuPy's kernels, which a first call would have to compile."""
     n = math.prod(indexing.entries)
     runs = empty((n,), INT64), empty((n + 1,), INT64), empty((n,), BOOL)

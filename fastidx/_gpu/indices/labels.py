@@ -61,7 +61,7 @@ def _as_coordinates(terms: list[Buffer], lengths: Shape) -> list[Buffer]:
     return [first._replace(bins=first.bins._replace(tables=tables, others=later))]
 
 
-def _read(schedule: Schedule, name: str, shape: Shape, index: Struct, *others: Any) -> None:
+def _read(schedule: Schedule, name: str, shape: Shape, index: Struct, *others: object) -> None:
     """Launch a kernel that reads an index, as it broadcasts to `shape`."""
     entries = layout.axes(shape, index=broadcast_strides(index[0], len(shape)))
     chosen = kernel("indices/labels.cu", name, index_type(index[0], is_typed(shape)))
@@ -95,7 +95,7 @@ class Labels:
     """
 
     def __init__(
-        self, schedule: Schedule, indexing: Indexing, index: Any, into: Buffer | None = None
+        self, schedule: Schedule, indexing: Indexing, index: object, into: Buffer | None = None
     ) -> None:
         """With `into`, the slots are written there, -1 where dropped."""
         index = index.labels if type(index) is SortedLabels else index
@@ -155,7 +155,7 @@ class Labels:
 
 
 @scheduled
-def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: Any) -> None:
+def resolve_index(schedule: Schedule, out: Buffer, indexing: Indexing, index: object) -> None:
     Labels(schedule, indexing, index, out).verify()
 
 

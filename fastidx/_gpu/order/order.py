@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..._model.calls import OrderAxes, OrderGroups, OrderWindows, RangeReduce
-from ..._model.operands import Ranges
+from ..._model.operands import Data, Ranges
 from ..._model.order import OrderSpec, Statistic
 from ..._model.ranges import RangeSource
 from ..._model.specs import Array, Shape
@@ -53,13 +53,15 @@ def _rank(
     _select(how, operands, cuts, *(lengths or (entries, entries)))
 
 
-def order_axes(work: OrderAxes, out: Array, a: Any, _: None, index: None, where: Any) -> None:
+def order_axes(
+    work: OrderAxes, out: Array, a: Data, _: None, index: None, where: Array | None
+) -> None:
     slots = work.axes if out.ndim > len(work.shape) else ()  # those that keepdims has kept
     _rank(work.order_spec, (out, work.shape, a, where), work.axes, slots)
 
 
 def order_groups(
-    work: OrderGroups, out: Array, values: Any, _: None, ranges: Ranges, where: None
+    work: OrderGroups, out: Array, values: Data, _: None, ranges: Ranges, where: None
 ) -> None:
     indexing = work.indexing
     slots = tuple(range(indexing.axis, indexing.axis + indexing.axes))
@@ -75,7 +77,7 @@ def _descend(
 
 
 def order_ranges(
-    work: RangeReduce, out: Array, values: Any, _: None, ranges: Ranges, where: None
+    work: RangeReduce, out: Array, values: Data, _: None, ranges: Ranges, where: None
 ) -> None:
     how, source, count, lengths = work.how, work.range_spec.source, len(ranges.starts), None
     operands, length = (out, work.shape, values, None), work.shape[work.axis]

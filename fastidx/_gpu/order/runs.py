@@ -77,7 +77,7 @@ def _slabs(lines: int, length: int, ends: Any) -> Iterator[_Slab]:
 
 def count_runs(
     how: OrderSpec,
-    operands: tuple[Array, Shape, Any, Any],
+    operands: tuple[Array, Shape, object, object],
     entry_axes: Shape,
     slot_axes: Shape,
     ranges: Ranges | None,

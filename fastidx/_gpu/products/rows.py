@@ -91,7 +91,7 @@ def _has_dense_rows(x: Any, dtype: DType) -> bool:
     )
 
 
-def multiply_rows(out: Any, a: Any, b: Any, dtype: DType, adds: bool) -> bool:
+def multiply_rows(out: object, a: Any, b: Any, dtype: DType, adds: bool) -> bool:
     (rows, inner), columns = a.shape, b.shape[1]
     if dtype not in (FLOAT32, FLOAT64) or not all(_has_dense_rows(x, dtype) for x in (a, out)):
         return False

@@ -1,11 +1,9 @@
 """Reductions over ranges that may overlap."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._model.calls import RangeReduce
-from ..._model.operands import Ranges
+from ..._model.operands import Data, Ranges
 from ..._model.ops import Reduction
 from ..._model.ranges import RangeSource
 from ..._model.specs import Array
@@ -71,7 +69,7 @@ def _reduce_ranges(
 
 
 def reduce_ranges(
-    work: RangeReduce, out: Array, values: Any, weights: Any, ranges: Ranges, _: None
+    work: RangeReduce, out: Array, values: Data, weights: Data | None, ranges: Ranges, _: None
 ) -> None:
     if out.size:
         _reduce_ranges(work, out, values, weights, tuple(ranges))
@@ -99,7 +97,7 @@ def _roll_groups(
 
 
 def roll_groups(
-    work: RangeReduce, out: Array, a: Array, offsets: Array, order: Any, starts: Any
+    work: RangeReduce, out: Array, a: Array, offsets: Array, order: object, starts: object
 ) -> bool:
     if not (out.size and is_typed(work.shape)):
         return False

@@ -52,7 +52,7 @@ def resumable(reduce: Callable[..., None]) -> Callable[..., None]:
         out: Buffer,
         data: Buffer,
         weights: Buffer | None,
-        index: Any,
+        index: object,
         where: Buffer | None,
         start: Buffer | None = None,
         first_position: int = 0,

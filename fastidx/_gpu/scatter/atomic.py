@@ -1,7 +1,5 @@
 """Scatter by atomics on `out` itself."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._model.calls import OutMode, Scatter
@@ -118,7 +116,7 @@ def scatter_atomic(
     out: Buffer,
     values: Buffer,
     weights: Buffer | None,
-    index: Any,
+    index: object,
     where: None,
 ) -> None:
     labels = Labels(schedule, work.indexing, index)

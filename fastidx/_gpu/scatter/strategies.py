@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..._model.calls import OutMode, Scatter
-from ..._model.operands import SortedLabels
+from ..._model.operands import Data, KernelIndex, SortedLabels
 from ..._model.specs import Array
 from .. import layout, tuning
 from ..buffers import Buffer, ComposedPlan
@@ -83,7 +83,13 @@ def _scatter(
 
 
 def scatter(
-    work: Scatter, out: Array, values: Any, weights: Any, index: Any, *rest: Any, **named: Any
+    work: Scatter,
+    out: Array,
+    values: Data,
+    weights: Data | None,
+    index: KernelIndex,
+    *rest: object,
+    **named: object,
 ) -> None:
     assert work.reduction is not None
     if not work.reduction.ones:

@@ -44,7 +44,7 @@ def _compose(schedule: Schedule, rows: Buffer, places: Buffer, order: Buffer) ->
 _met: dict[tuple[int, ...], tuple[tuple[Any, ...], Array | None]] = {}
 
 
-def _composed_rows(places: Any, order: Any) -> Array | None:
+def _composed_rows(places: object, order: Any) -> Array | None:
     stream = cupy.cuda.get_current_stream()
     if stream.is_capturing():  # a kernel would not run now
         return None
@@ -59,7 +59,7 @@ def _composed_rows(places: Any, order: Any) -> Array | None:
     return rows
 
 
-def with_composed_rows(indexing: Indexing, index: Any, values: Any, weights: Any) -> Any:
+def with_composed_rows(indexing: Indexing, index: object, values: object, weights: Any) -> Any:
     """The index; or if a view meets a plan again, a ComposedPlan, which saves a random read."""
     if type(index) is not SortedLabels or type(values) is not View:
         return index

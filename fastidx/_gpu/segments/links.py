@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._model.calls import Link, Links
 from ..._model.dtypes import COMPLEX128, FLOAT64
-from ..._model.operands import SortedLabels, View
+from ..._model.operands import KernelIndex, SortedLabels, View
 from ..._model.specs import Array, Scalar
 from .. import layout
 from ..buffers import Buffer, ComposedPlan
@@ -64,7 +64,9 @@ def _sum_links(
     return reduce_tiles(schedule, lanes, linked[:dims], segments, source, ends)
 
 
-def sum_links(work: Links, out: Array, terms: Any, others: View, index: Any, own: Array) -> None:
+def sum_links(
+    work: Links, out: Array, terms: object, others: View, index: KernelIndex, own: Array
+) -> None:
     if out.size:
         _sum_links(
             work, out, terms, others, with_composed_rows(work.indexing, index, others, terms), own

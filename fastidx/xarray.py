@@ -273,6 +273,6 @@ class Accessor:
     def _by(self, who: str, by: Any, dims: Dims) -> Keyed:
         return Keyed() if by is None else keyed(as_line(who, "by", self._data, by, dims), dims[0])
 
-    def _results(self, job: Job, op: Ops, coords: object, keep_attrs: bool | None) -> Any:
+    def _results(self, job: Job, op: Ops, coords: object, keep_attrs: bool | None) -> object:
         made = results_of(job, self._data, coords, keep_attrs)
         return made[0] if isinstance(op, str) else tuple(made)

@@ -299,7 +299,7 @@ class Accumulator:
                     now.states[k] = merged_states(now.states[k], more, reduction)
             self._progress = now._replace(entries=now.entries + later.entries)
 
-    def _finished(self, op: Any, call: Call[Any], states: Array, now: Progress) -> Any:
+    def _finished(self, op: Any, call: Call[Any], states: Array, now: Progress) -> object:
         backend, fill = backend_of(states), self._settings.fill
         with device_of(states):
             out = allocate(_WHO, *call.result, backend)

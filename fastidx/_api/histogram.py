@@ -31,7 +31,7 @@ def _per_coordinate(name: str, given: Any, count: int) -> Any:
     return given
 
 
-def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis: object) -> Any:
+def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis: object) -> object:
     shape = tuple(codes[0].shape)
     axes = as_axes(_WHO, axis, len(shape))
     is_plain = type(values) in (int, np.ndarray) or is_cupy(values)
@@ -45,7 +45,7 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
     return _counted((*places, *codes), (*(shape[d] for d in kept), *sizes), values)
 
 
-def _counted(codes: tuple[object, ...], sizes: tuple[int, ...], values: object) -> Any:
+def _counted(codes: tuple[object, ...], sizes: tuple[int, ...], values: object) -> object:
     op = "count" if type(values) is int else "sum"
     return invoke(_BY_BIN, GroupOptions(op, sizes, bounds="drop"), data=values, index=codes)
 

@@ -126,7 +126,7 @@ def _copied(array: object) -> Any:
     return array.copy() if hasattr(array, "copy") else array
 
 
-def _unshared(array: object) -> Any:
+def _unshared(array: object) -> object:
     """An array through which the labels cannot be changed: read-only, or else a copy."""
     if not isinstance(array, np.ndarray):
         return _copied(array)
@@ -181,7 +181,7 @@ def origin_of(who: str, index: object) -> Origin:
     return Origin(common_axes(who, "index", parts), sum(groups, ()))
 
 
-def _as_codes(who: str, index: object, sizes: Any, bounds: Any, grouping: bool) -> Any:
+def _as_codes(who: str, index: object, sizes: Any, bounds: Any, grouping: bool) -> object:
     """An index with Labels in it, as a plain one for bounds="drop".
 
     Any plain array beside the Labels is first resolved with the caller's `bounds`: as labels if
@@ -272,7 +272,7 @@ def factorize(keys: object, *, sort: bool = True) -> Labels:
     return adapters.untraced(_factorize, tuple(arrays))(keys, bool(sort))  # type: ignore[no-any-return]
 
 
-def _values_of(who: str, name: str, array: Any, advice: str) -> Any:
+def _values_of(who: str, name: str, array: Any, advice: str) -> object:
     """A framework's array as a NumPy or CuPy array."""
     values = host.concrete(who, name, array)
     if values is None or values.shape != tuple(array.shape):
@@ -280,7 +280,7 @@ def _values_of(who: str, name: str, array: Any, advice: str) -> Any:
     return values
 
 
-def _keys_of(labels: Labels) -> tuple[Any, ...]:
+def _keys_of(labels: Labels) -> tuple[object, ...]:
     """The arrays of keys that Labels give a tuple of keys. A bin's key is its lower edge."""
     name, lines = labels._origin.groups[0]
     return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)

@@ -14,14 +14,14 @@ from .._model.operands import SortedLabels
 _NAMES = ("labels", "unique", "offsets", "order")
 
 
-def _flatten(plan: Any, copy: Callable[[Any], Any]) -> tuple[list[Any], str]:
+def _flatten(plan: Any, copy: Callable[[Any], Any]) -> tuple[list[object], str]:
     """Arrays that the kernels trust are not handed out, but copies of them."""
     own = plan._operand
     leaves = [copy(x) if own.checked and not framework_of(x) else x for x in own[:4]]
     return leaves, json.dumps([own.sizes, own.bounds, *["of labels"] * plan._of_labels])
 
 
-def _unflatten(plan_type: type[Any], leaves: Iterable[object], context: str) -> Any:
+def _unflatten(plan_type: type[Any], leaves: Iterable[object], context: str) -> object:
     """The leaves may be anything, so they are checked when a call uses them."""
     (sizes, bounds, *of_labels), plan = json.loads(context), object.__new__(plan_type)
     plan._of_labels = bool(of_labels)

@@ -106,7 +106,7 @@ def request_of(function: Callable[..., Any], /, *args: object, **keywords: objec
     return cast(Request, copy(*args, **keywords))
 
 
-def _of_several(each: list[tuple[object, Pullback]]) -> tuple[Any, Pullback]:
+def _of_several(each: list[tuple[object, Pullback]]) -> tuple[object, Pullback]:
     def pullback(cotangents: object) -> tuple[Any, ...]:
         if not isinstance(cotangents, tuple | list) or len(cotangents) != len(each):
             raise ValueError(f"vjp: the cotangent must be a tuple of {len(each)}, one for each op")
@@ -124,7 +124,7 @@ def _total(terms: list[Array]) -> Array:
     return terms[0]
 
 
-def _of_one(names: list[str], request: Request) -> tuple[Any, Pullback]:
+def _of_one(names: list[str], request: Request) -> tuple[object, Pullback]:
     primitive, given, options = request
     for name, value in zip(primitive.names, given, strict=True):
         for leaf in flatten((None, None, None, unwrap(value), None))[0]:

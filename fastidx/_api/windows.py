@@ -86,7 +86,7 @@ def as_strided(
     return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
 
 
-def _timed(on: object, size: object) -> tuple[Any, Any, bool]:
+def _timed(on: object, size: object) -> tuple[object, object, bool]:
     """`on` and `size` as numbers, and whether `on` held dates or durations."""
     if not framework_of(on):
         on, _ = as_zoned("rolling", "on", on)  # a duration is the same in any zone

@@ -47,7 +47,7 @@ class Adapter(Protocol):
     def from_host(self, array: object, who: str = "fastidx") -> Any:
         """The array itself if it is this framework's, and else a copy that is; or an error."""
 
-    def framework_plan(self, plan: object) -> Any:
+    def framework_plan(self, plan: object) -> object:
         """The SortedLabels in this framework's arrays, if its compiler needs that; or None."""
 
     def is_mask(self, index: object) -> bool: ...

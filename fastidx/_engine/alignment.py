@@ -13,7 +13,7 @@ from .primitive import Primitive
 _ANY = Axis(None, None, 1)
 
 
-def _axis_in(primitive: Primitive[Any], options: tuple[object, ...]) -> Any:
+def _axis_in(primitive: Primitive[Any], options: tuple[object, ...]) -> object:
     """The `axis` of a call. For `fx.at` it is where the key's arrays are, or ... if not plain."""
     named = primitive.parse(options)._asdict()
     if named.get("kind") is not IndexKind.KEY:

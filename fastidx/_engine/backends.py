@@ -74,7 +74,7 @@ class Backend(Protocol):
         With `minor`, dense codes below `size`, a key is `a * size + minor`.
         """
 
-    def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, Any]:
+    def count_windows(self, offsets: Array, size: int, before: int, /) -> tuple[Array, object]:
         """`starts` and `stops` of Ranges: a window at each place, which ends with its segment."""
 
     def measure_windows(

@@ -96,7 +96,7 @@ def _is_scalar(value: object) -> bool:
     return not isinstance(value, list | tuple) and not getattr(value, "ndim", 0)
 
 
-def adapter_for(primitive: Primitive[Any], operands: Operands) -> Any:
+def adapter_for(primitive: Primitive[Any], operands: Operands) -> object:
     """The adapter that takes this call, or None if it runs on NumPy or CuPy arrays."""
     found = []
     for role, operand in enumerate(operands):
@@ -136,7 +136,7 @@ def _on_disk(requests: list[Request]) -> list[Array]:
             return reduce_stored(calls, [request.operands for request in requests])
 
 
-def _stand_in(who: str, out: Any) -> Any:
+def _stand_in(who: str, out: Any) -> object:
     """A new array like `out`, if that can be written; any other is left for the check to refuse."""
     if out is None or framework_of(out) not in (None, "torch"):
         return out
@@ -186,7 +186,7 @@ def _together(requests: list[Request]) -> Sequence[Array]:
     return list(map(_written, outs, results))
 
 
-def _in_framework(adapter: Any, request: Request, given: Operands) -> Any:
+def _in_framework(adapter: Any, request: Request, given: Operands) -> object:
     primitive, operands, options = request
     if kind_of(operands[DATA]) in WRAPPERS:
         operands = without_zone(request)

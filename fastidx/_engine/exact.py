@@ -44,7 +44,7 @@ def in_fixed_point(reduction: Reduction) -> Reduction:
     )
 
 
-def work_in_fixed_point(work: Any) -> Any:
+def work_in_fixed_point(work: Any) -> object:
     return work._replace(reduction=in_fixed_point(work.reduction))
 
 

@@ -45,7 +45,7 @@ def from_words(words: Any, dtype: object) -> Any:
     return words.view(dtype)[..., 0]
 
 
-def first_or_last(request: Request, dispatch: Callable[..., Any]) -> Any:
+def first_or_last(request: Request, dispatch: Callable[..., Any]) -> object:
     """Run a call whose check has raised NotNumbers."""
     who, (out, data, *_) = request.primitive.who, request.operands
     if not framework_of(data):

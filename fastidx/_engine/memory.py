@@ -119,7 +119,7 @@ def copy_overlapping(who: str, name: str, operands: Operands, replaces: bool = F
         out, name = out.array, "the array under this view"
     require_writable(who, name, out)
 
-    def copy_if_overlaps(a: Any) -> Any:
+    def copy_if_overlaps(a: Any) -> object:
         if type(a) is Binned:
             return a.of(copy_if_overlaps(a.values))
         return converted(a, a.dtype) if overlap(out, a) else a

@@ -36,7 +36,7 @@ def known_to_hold(dtype: DType, values: Array) -> bool:
     return not (least < low or most > high)
 
 
-def _changed_by(convert: Any, values: Any) -> Any:
+def _changed_by(convert: Any, values: Any) -> object:
     try:
         return convert(values)
     except OverflowError:  # which older versions of NumPy leave to the comparison

@@ -63,7 +63,7 @@ def specs_of(
     return Specs(*(spec(role, x) for role, x in enumerate(operands)))
 
 
-def _with_lengths(option: Any, length: Callable[[int], int]) -> Any:
+def _with_lengths(option: Any, length: Callable[[int], int]) -> object:
     if type(option) in (tuple, list):
         return type(option)(_with_lengths(item, length) for item in option)
     is_length = type(option) is int or (isinstance(option, np.integer) and option.dtype.kind != "m")
@@ -144,11 +144,11 @@ class Primitive(Generic[Options]):
             self.variants[who] = variant
         return self.variants[who]
 
-    def plain_options(self, options: tuple[object, ...]) -> tuple[Any, ...]:
+    def plain_options(self, options: tuple[object, ...]) -> tuple[object, ...]:
         named = zip(self.options, options, strict=False)
         return tuple(plain_option(self.who, name, value) for name, value in named)
 
-    def check_arrays(self, operands: Operands, options: tuple[object, ...]) -> Call[Any]:
+    def check_arrays(self, operands: Operands, options: tuple[object, ...]) -> Call[object]:
         """For NumPy or CuPy arrays, without the cache."""
         return self.check(specs_of(operands, count_selected if self.masks else None), options)
 

@@ -31,7 +31,7 @@ def stored_arrays(operands: Operands) -> list[Stored]:
     return [x for x in sources if type(x) is Stored]
 
 
-def _read(operand: Any, box: Box) -> Any:
+def _read(operand: Any, box: Box) -> object:
     """The part of an operand that broadcasts to a box."""
     if type(operand) is Binned:
         return operand.of(_read(operand.values, box))

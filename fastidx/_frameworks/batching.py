@@ -15,7 +15,7 @@ _ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
 _INDEXED = (calls.Gather, calls.Scatter, calls.OrderGroups)
 
 
-def _moved_place(indexing: Indexing, options: dict[str, object]) -> Any:
+def _moved_place(indexing: Indexing, options: dict[str, object]) -> object:
     """Where the index applies after a new first axis; None if that axis would not stay first."""
     kind, place, _ = indexing.index_spec
     if place is None or "axis" not in options:
@@ -31,7 +31,7 @@ def _moved_place(indexing: Indexing, options: dict[str, object]) -> Any:
 
 def _moved(
     call: Call[Any], options: dict[str, object], size: int
-) -> tuple[Shape, dict[str, Any]] | None:
+) -> tuple[Shape, dict[str, object]] | None:
     """The shape that the data broadcasts to, and the options that a new first axis changes."""
     work: Any = call.work.scales if type(call.work) is calls.Softmax else call.work
     if type(work) in (calls.Reduce, calls.OrderAxes):
@@ -59,7 +59,7 @@ def as_one_call(
     leaves: Sequence[Any],
     batched: Sequence[bool],
     broadcast_to: Callable[[Any, Shape], Any],
-) -> tuple[Staged, list[Any], int] | None:
+) -> tuple[Staged, list[object], int] | None:
     """The call on the whole batch, its leaves, and the batch's axis in its result; or None.
 
     `call` is that of one example. The leaves that are `batched` have the batch as their first axis.

@@ -48,7 +48,7 @@ def _largest_result(work: Any, data: DType | None, weights: DType | None, inner:
     return term * max(most_values(work), 1) + constants
 
 
-def cannot_overflow(call: Call[Any], operands: Operands, dtype: DType) -> bool:
+def cannot_overflow(call: Call[object], operands: Operands, dtype: DType) -> bool:
     """Whether the types and lengths alone show that the integer type `dtype` holds the result."""
     data, weights = operands[DATA], operands[WEIGHTS]
     largest = _largest_result(

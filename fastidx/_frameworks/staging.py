@@ -100,7 +100,7 @@ def snapshots(operands: Operands, copy: Any, share: Any) -> list[Any]:
     ]
 
 
-def tagged(option: Any) -> Any:
+def tagged(option: Any) -> object:
     """An enumeration by its name, since JSON and torch.compile both keep only its number."""
     return {_TAGS[type(option)]: option.name} if type(option) in (IndexKind, Bounds) else option
 
@@ -149,7 +149,7 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
 class Tape:
     """What the backward pass of one call needs, other than arrays: the framework keeps those."""
 
-    def __init__(self, call: Call[Any], structure: Structure, operands: Operands) -> None:
+    def __init__(self, call: Call[object], structure: Structure, operands: Operands) -> None:
         self.call, self.structure, self.roles = call, structure, data_roles(structure)
         self.needs = needs(call.work, operands)
         self.needs_result = RESULT in self.needs

@@ -132,7 +132,7 @@ def _store(path: Path, content: bytes) -> None:
 
 
 @cache
-def _load(kernel: Specialisation, inner_axes: int, device: int) -> Any:
+def _load(kernel: Specialisation, inner_axes: int, device: int) -> object:
     limits = limits_of(device)
     source, target = sources.text(kernel.file), _target(limits.capability)
     settings = OPTIONS, tuning.spilled_bytes, cupy.cuda.nvrtc.getVersion()

@@ -40,7 +40,7 @@ def _dimensions(source: Any) -> Any:
     return names if isinstance(names, tuple | list) and len(names) == len(source.shape) else ()
 
 
-def _labels(index: Any) -> Any:
+def _labels(index: Any) -> object:
     """A range can be compared under torch.compile, and unpickled without pandas."""
     return range(index.start, index.stop, index.step) if is_range_index(index) else index
 
@@ -78,7 +78,7 @@ def axes_of(value: Any) -> Axes:
     return ()
 
 
-def _names(axes: Axes) -> tuple[Any, ...]:
+def _names(axes: Axes) -> tuple[object, ...]:
     return tuple(axis.name for axis in axes if axis.name is not None)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -130,7 +130,7 @@ def require_exact_total(who: str, name: str, bound: float, is_product: bool) -> 
         )
 
 
-def _gap_value(who: str, name: str, dtype: DType, reading: Reading) -> Any:
+def _gap_value(who: str, name: str, dtype: DType, reading: Reading) -> object:
     if not reading.takes_gaps:
         raise ValueError(
             f"{who}: {name} has missing values, which select nothing and name no place. Fill or "

@@ -98,7 +98,7 @@ def as_array(who: str, name: str, value: object, reading: Reading = VALUES) -> A
     return array
 
 
-def as_stored(who: str, name: str, value: object, reading: Reading = VALUES) -> Any:
+def as_stored(who: str, name: str, value: object, reading: Reading = VALUES) -> object:
     """An array on disk as one that is read in slabs. Any other value stays as it is."""
     if type(value) is Stored or not is_on_disk(value):
         return value

@@ -65,7 +65,7 @@ def _column(times: Array, zone: Zone) -> Any:
     return arrow.array(times).cast(arrow.timestamp(np.datetime_data(times.dtype)[0], zone.tz))
 
 
-def with_zone(result: object, zone: Zone | None) -> Any:
+def with_zone(result: object, zone: Zone | None) -> object:
     """Times in UTC as a column with the zone, or as its items if they have not just one axis.
 
     A result that holds no times, such as a count, stays as it is.

@@ -47,7 +47,7 @@ def _like(who: str, name: str, given: object, dtype: DType) -> Array:
     return line.astype(native(line.dtype))
 
 
-def _numpy_items(line: Array) -> list[Any]:
+def _numpy_items(line: Array) -> list[object]:
     return [x.to_numpy() if hasattr(x, "to_numpy") else x for x in line]
 
 

@@ -114,7 +114,7 @@ def promote(a: DType, b: DType) -> DType:
         return np.promote_types(a, b)
 
 
-def _numpy_times(value: object) -> Any:
+def _numpy_times(value: object) -> object:
     """pandas' times as NumPy's. NumPy itself refuses their NaT, and cuts them to microseconds."""
     if isinstance(value, list | tuple):
         return list(map(_numpy_times, value))

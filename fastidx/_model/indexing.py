@@ -67,7 +67,7 @@ class Subscript(NamedTuple):
     numbers: Shape  # those axes in the caller's array
 
     @property
-    def slices(self) -> tuple[Any, ...]:
+    def slices(self) -> tuple[object, ...]:
         return (*(None if item is None else slice(*item) for item in self.basic), ...)
 
 

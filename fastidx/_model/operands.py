@@ -125,7 +125,7 @@ class Binned:
         return self._codes(self)
 
 
-def with_codes(index: object) -> Any:
+def with_codes(index: object) -> object:
     """The index, with an array in place of each Binned."""
     if type(index) is tuple:
         return tuple([with_codes(part) for part in index])

@@ -12,11 +12,11 @@ Structure: TypeAlias = tuple[tuple[Any, ...], ...]
 _NONE, _ARRAY, _TUPLE, _VIEW, _PLAN = "none", "array", "tuple", "view", "plan"
 
 
-def _plan_entry(plan: SortedLabels) -> tuple[Any, ...]:
+def _plan_entry(plan: SortedLabels) -> tuple[object, ...]:
     return _PLAN, 4, plan.sizes, plan.bounds, plan.in_order, *(() if plan.checked else (False,))
 
 
-def flatten(operands: Operands) -> tuple[list[Any], Structure]:
+def flatten(operands: Operands) -> tuple[list[object], Structure]:
     """The call's arrays in one list, for a framework to hold, and the Structure of the rest.
 
     Unlike `leaves_of`, it also lists the arrays of a view's plan.
@@ -44,7 +44,7 @@ def flatten(operands: Operands) -> tuple[list[Any], Structure]:
     return leaves, tuple(structure)
 
 
-def _rebuilt(stream: Iterator[Any], entry: tuple[Any, ...]) -> Any:
+def _rebuilt(stream: Iterator[Any], entry: tuple[Any, ...]) -> object:
     kind = entry[0]
     if kind == _ARRAY:
         return next(stream)

@@ -35,7 +35,7 @@ def traced_value(n: Length) -> int:
 def _arithmetic(sign: str, compute: Callable[[int, int], int], neutral: int | None) -> Any:
     """The operator, and its reflected form. A `neutral` number on the right changes nothing."""
 
-    def apply(trace: Trace, a: object, b: object) -> Any:
+    def apply(trace: Trace, a: object, b: object) -> object:
         if not (isinstance(a, int | Symbol) and isinstance(b, int | Symbol)):
             return NotImplemented
         if sign in "+*" and isinstance(b, Symbol):

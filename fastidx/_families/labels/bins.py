@@ -89,7 +89,7 @@ def _write_edges(work: Edges, out: Array, *unused: object) -> None:
     backend_of(out).copy(out, np.frombuffer(work.data, out.dtype))
 
 
-def finite_range(who: str, x: Any) -> tuple[Any, Any]:
+def finite_range(who: str, x: Any) -> tuple[object, object]:
     """The least and the greatest finite value, or 0 and 1 if there is none.
 
     `x` may be on the host, on disk or on a GPU.

@@ -99,7 +99,7 @@ def is_in_order(order: Array) -> bool:
     return isinstance(order, np.ndarray) and _cpu.rises(order)
 
 
-def _sort(work: Sort, _: None, data: None, weights: None, index: object, where: None) -> Any:
+def _sort(work: Sort, _: None, data: None, weights: None, index: object, where: None) -> object:
     parts, indexing = index if type(index) is tuple else (index,), work.indexing
     like = next((part for part in parts if type(part) is not np.ndarray), parts[0])
     backend, groups = backend_of(like), sorted_groups(indexing, index, like)

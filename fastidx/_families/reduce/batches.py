@@ -40,7 +40,7 @@ def entries_of(work: Reduce | Scatter) -> int:
     return math.prod(work.indexing.entries)
 
 
-def _to_states(work: Any, states: Array) -> Any:
+def _to_states(work: Any, states: Array) -> object:
     return work._replace(reduction=reduction_of(states, work.reduction)._replace(to_states=True))
 
 

@@ -20,7 +20,7 @@ def reducing(
 ) -> Callable[[str, Specs, Options], Call[Any]]:
     """The check of an op, or of a tuple of ops, over the grouping that `lower` knows."""
 
-    def check_one(who: str, x: Specs, options: Options) -> Call[Any]:
+    def check_one(who: str, x: Specs, options: Options) -> Call[object]:
         op = as_op(who, options.op, use)
         require_used(who, (op,), options)
         check_method(who, op, options.method, methods)

@@ -60,7 +60,7 @@ def _require_usable(primitive: Primitive[Any], role: int, array: Any) -> None:
         raise NotConcrete(f"{who}: a mask must be in memory, since it decides the shapes")
 
 
-def _without_view(who: str, operand: object) -> Any:
+def _without_view(who: str, operand: object) -> object:
     if type(operand) is not View:
         return operand.labels if type(operand) is SortedLabels else operand
     return array_of_view(operand, caller=who)

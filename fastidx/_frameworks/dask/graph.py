@@ -35,7 +35,7 @@ def no_dask_form(who: str) -> NoReturn:
 
 
 @singledispatch
-def split(work: object, call: Call[Any], *operands: object) -> da.Array:
+def split(work: object, call: Call[object], *operands: object) -> da.Array:
     """The lazy result of a call's work on its five operands, which may be in memory or lazy."""
     no_dask_form(call.who)
 

@@ -24,7 +24,7 @@ def _reduce_chunk(
     return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
 
 
-def _finish(work: Reduce, reduction: Reduction, result: ShapeDtype, total: Partial) -> Any:
+def _finish(work: Reduce, reduction: Reduction, result: ShapeDtype, total: Partial) -> object:
     states = total.rows.reshape(*result.shape, total.rows.shape[-1])
     out = np.empty(*result)
     finish(work, reduction, out, states, OutMode.OVERWRITTEN)

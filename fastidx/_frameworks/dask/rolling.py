@@ -36,7 +36,7 @@ def _first_windows(spec: WindowSpec, edges: list[int]) -> list[int]:
     return [0, *sorted(k for k in inner if 0 < k < spec.windows), spec.windows]
 
 
-def _overlaps(edges: list[int], span: slice) -> list[tuple[Any, ...]]:
+def _overlaps(edges: list[int], span: slice) -> list[tuple[object, ...]]:
     """Each chunk that a span of an axis meets, and their overlap in the chunk and in the span."""
     found = []
     for k in range(bisect_right(edges, span.start) - 1, bisect_left(edges, span.stop)):
@@ -58,7 +58,7 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
 @split.register(Rolling)
 @split.register(OrderWindows)
 def _split(
-    work: Rolling | OrderWindows, call: Call[Any], out: None, a: da.Array, *unused: object
+    work: Rolling | OrderWindows, call: Call[object], out: None, a: da.Array, *unused: object
 ) -> da.Array:
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]

@@ -61,7 +61,7 @@ def _greatest(*counts: int) -> int:
 @split.register
 def _split(
     work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: object, where: None
-) -> Any:
+) -> object:
     def scanned(work: Scan, dtype: DType, a: object) -> Any:
         return _scanned(work, call._replace(work=work, result=ShapeDtype(work.shape, dtype)), a, by)
 

@@ -120,7 +120,7 @@ def _require_cpu(who: str, arrays: list[Any]) -> None:
             raise TypeError(f"{who}: JAX arrays must be on the CPU, and fastidx moves none there")
 
 
-def _placed(result: Array, arrays: list[Any]) -> Any:
+def _placed(result: Array, arrays: list[Any]) -> object:
     """The result as a JAX array, on the device that an operand is committed to, if any."""
     place = next((x.sharding for x in arrays if x.committed), None)
     if isinstance(place, jax.sharding.NamedSharding):
@@ -145,7 +145,7 @@ def _varying(array: object, axes: frozenset[object]) -> Any:
     return jax.lax.pcast(array, tuple(missing), to="varying") if missing else array
 
 
-def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
+def _traced(staged: Staged, call: Call[object], leaves: list[Any]) -> object:
     """Add a call and its gradient to JAX's trace.
 
     The NumPy arrays among the leaves become constants, so nobody may change them any more.
@@ -172,7 +172,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
 
     function = jax.custom_vjp(run)
 
-    def forward(*primals: Any) -> tuple[Any, Any]:
+    def forward(*primals: Any) -> tuple[object, object]:
         arrays: list[Any] = [None if x is None else jnp.asarray(x.value) for x in primals]
         result = function(*arrays)
         # As the keys of a dict they are part of the residuals' structure, so known while tracing.
@@ -183,7 +183,7 @@ def _traced(staged: Staged, call: Call[Any], leaves: list[Any]) -> Any:
         }
         return result, (tape.kept(arrays), result if tape.needs_result else None, asked)
 
-    def backward(residuals: Any, g: object) -> tuple[Any, ...]:
+    def backward(residuals: Any, g: object) -> tuple[object, ...]:
         kept, result, asked = residuals
         if isinstance(g, jax.custom_derivatives.SymbolicZero):
             return (None,) * len(kept)

@@ -35,7 +35,7 @@ def evaluate(staged: Staged, leaves: Sequence[object]) -> Array:
     return copy_result(staged, operands, np.empty(result.shape, dtype), result)
 
 
-def _restored(leaves: Sequence[object], hosts: Hosts) -> list[Any]:
+def _restored(leaves: Sequence[object], hosts: Hosts) -> list[object]:
     pairs = zip(leaves, hosts, strict=True)
     return [
         x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape) for x, own in pairs
@@ -111,7 +111,7 @@ class _Bytes:
 
 def _batch(
     spec: str, hosts: Hosts, result: ShapeDtype, size: int, batched: list[bool], *leaves: Any
-) -> tuple[Any, bool]:
+) -> tuple[object, bool]:
     """The rule for vmap: one call on the whole batch where that is possible, and else a loop."""
     staged = decode((), spec)
     examples = [

@@ -47,7 +47,7 @@ def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, .
     )
 
 
-def _traced_option(option: Any) -> Any:
+def _traced_option(option: Any) -> object:
     """An option in a form that torch.compile can pass on.
 
     A scalar tensor is read with `item` here, where the compiler sees it, and so can make a symbol
@@ -110,7 +110,7 @@ def as_option(who: str, name: str, tensor: Tensor) -> Array:
 
 
 @torch.compiler.disable
-def _call_untraced(function: Callable[..., Any], *args: object) -> Any:
+def _call_untraced(function: Callable[..., Any], *args: object) -> object:
     with in_turn(args):
         return function(*args)
 

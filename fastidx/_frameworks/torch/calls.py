@@ -100,7 +100,7 @@ def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> A
     return result if out is None else out.copy_(result)
 
 
-def _autocast(x: object) -> Any:
+def _autocast(x: object) -> object:
     """As autocast gives a factor to PyTorch's own products."""
     if type(x) is View:
         return x._replace(array=_autocast(x.array))
@@ -141,7 +141,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ..
 @torch.compiler.allow_in_graph
 def run_traced(
     key: str, who: str, leaves: list[object], structure: Structure, options: tuple[object, ...]
-) -> Any:
+) -> object:
     """torch.compile takes this as one step, and then runs it on tensors that hold no values."""
     return run(
         PRIMITIVES[key].named(who),
@@ -150,7 +150,7 @@ def run_traced(
     )
 
 
-def _traced_leaf(leaf: object) -> Any:
+def _traced_leaf(leaf: object) -> object:
     if isinstance(leaf, torch.SymInt):
         return torch.scalar_tensor(leaf, dtype=torch.int64)
     return plain_option(leaf)

@@ -20,7 +20,7 @@ class _Allocation(cupy.cuda.UnownedMemory):
     storage: torch.UntypedStorage
 
 
-def _allocate(device: int, size: int) -> Any:
+def _allocate(device: int, size: int) -> object:
     storage = torch.UntypedStorage(size, device=torch.device("cuda", device))
     memory = _Allocation(storage.data_ptr(), size, storage, device)
     memory.storage = storage

@@ -60,11 +60,11 @@ class _Recorded(torch.autograd.Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+    def backward(ctx: Any, g: Tensor) -> tuple[object, ...]:
         return None, *leaf_gradients(ctx, g, ctx.needs_input_grad[1:])
 
 
-def with_gradient(call: Call[Any], operands: Operands, result: Tensor) -> Tensor:
+def with_gradient(call: Call[object], operands: Operands, result: Tensor) -> Tensor:
     """Attach the new tensor `result` to autograd's graph, and copy it to `out` if there is one."""
     out, (leaves, structure) = operands[OUT], flatten(operands)
     if not PLAIN.issuperset(map(type, leaves)):
@@ -130,7 +130,7 @@ def _shared(given: Operands) -> tuple[Operands | None, bool]:
     return tuple(arrays), requires_grad
 
 
-def _direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
+def _direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> object:
     arrays, out, requires_grad = all_borrowed(given), given[OUT], False
     if arrays is None:
         arrays, requires_grad = _shared(given)
@@ -165,7 +165,7 @@ def _direct(primitive: Primitive[Any], given: Operands, options: tuple[object, .
 
 def _differentiable(
     primitive: Primitive[Any], given: Operands, arrays: list[Any], options: tuple[object, ...]
-) -> Any:
+) -> object:
     """`arrays` is `given`, with NumPy arrays on the memory of its tensors."""
     operands = list(given)
     for role, x in enumerate(given):

@@ -25,7 +25,7 @@ from ..._model.operands import SortedLabels, View
 from ..._model.reduce_options import AxesOptions
 
 
-def _reduce(op: str, a: object, out: object, weights: object, where: object, **rest: Any) -> Any:
+def _reduce(op: str, a: object, out: object, weights: object, where: object, **rest: Any) -> object:
     names = ("axis", "dtype", "keepdims", "ddof", "initial")
     options = AxesOptions(
         op, weak=type(weights) in PYTHON_SCALARS, **{name: rest[name] for name in names}
@@ -35,7 +35,7 @@ def _reduce(op: str, a: object, out: object, weights: object, where: object, **r
 
 def _at_update(
     target: object, key: object, values: object, op: str, negate: bool, **rest: Any
-) -> Any:
+) -> object:
     location = Location(target, key, **rest)
     return location.subtract(values) if negate else location._update(op, values)
 

@@ -58,7 +58,7 @@ def torch_type(dtype: DType) -> Any:
     return found
 
 
-def result_type(call: Call[Any], dtype: DType) -> DType:
+def result_type(call: Call[object], dtype: DType) -> DType:
     """As in PyTorch, which has few operations on them, unsigned totals are int64."""
     return INT64 if call.widened and dtype == UINT64 else dtype
 

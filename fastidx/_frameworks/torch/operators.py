@@ -118,7 +118,7 @@ def record(ctx: Any, tape: Tape, leaves: Sequence[Tensor], result: Tensor) -> No
     ctx.save_for_backward(result if tape.needs_result else None, *tape.kept(leaves))
 
 
-def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[Any]:
+def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[object]:
     (result, *kept), g = ctx.saved_tensors, g.to_dense() if g.is_sparse else g
     found: list[Any] = ctx.tape.gradients(TorchNamespace(g.device), kept, result, g, asked)
     return found
@@ -130,7 +130,7 @@ def _record_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     record(ctx, staged.tape(staged.check(leaves, numpy_type), leaves), leaves, output)
 
 
-def _operator_gradients(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+def _operator_gradients(ctx: Any, g: Tensor) -> tuple[object, ...]:
     return leaf_gradients(ctx, g, ctx.needs_input_grad[0]), None if ctx.numbers else [], None
 
 
@@ -162,11 +162,11 @@ class Differentiable(torch.autograd.Function):
         record(ctx, staged.tape(checked(), leaves), leaves, output)
 
     @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+    def backward(ctx: Any, g: Tensor) -> tuple[object, ...]:
         return None, None, *leaf_gradients(ctx, g, ctx.needs_input_grad[2:])
 
 
-def _of_format_0(name: str, *arguments: object) -> Any:
+def _of_format_0(name: str, *arguments: object) -> object:
     return getattr(import_module(".format_0", __package__), name)(*arguments)
 
 

@@ -32,7 +32,7 @@ _ONE_ELEMENT = bytes(16)  # of any type
 Outline: TypeAlias = tuple[Shape, DType, tuple[int, int, bool] | None]
 
 
-def _with_array(outline: Outline, array: Array | None, places: Array | None) -> Any:
+def _with_array(outline: Outline, array: Array | None, places: Array | None) -> object:
     """The data or the weights again, from those of their arrays that were saved."""
     shape, dtype, view = outline
     if view is None:
@@ -42,7 +42,7 @@ def _with_array(outline: Outline, array: Array | None, places: Array | None) -> 
     return trusted(View(array, places, *view))
 
 
-def _with_tensor(outline: Outline, tensor: Tensor | None, places: Tensor | None) -> Any:
+def _with_tensor(outline: Outline, tensor: Tensor | None, places: Tensor | None) -> object:
     shape, dtype, view = outline
     own = ShapeDtype(shape, torch_type(dtype)) if tensor is None else tensor
     return own if view is None else View(own, places, *view)
@@ -82,7 +82,7 @@ class _Small(torch.autograd.Function):
         return tensor
 
     @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Any, ...]:
+    def backward(ctx: Any, g: Tensor) -> tuple[object, ...]:
         (_, of_data, of_weights), g = ctx.needs_input_grad, g.to_dense() if g.is_sparse else g
         saved, (call, outlines) = (g, *ctx.saved_tensors), ctx.made
         wanted = (DATA,) * of_data + (WEIGHTS,) * of_weights
@@ -104,7 +104,7 @@ _record = super(torch.autograd.Function, _Small).apply
 
 
 def with_small_gradient(
-    call: Call[Any], operands: list[Any], arrays: list[Any], result: Array
+    call: Call[object], operands: list[Any], arrays: list[Any], result: Array
 ) -> Tensor | None:
     """The result of a call without `out`, attached to autograd's graph; None if it is not small.
 

@@ -79,7 +79,7 @@ def as_keys(who: str, name: str, data: Any, given: object) -> Any:
     return found
 
 
-def as_line(who: str, name: str, data: object, given: object, dims: Dims) -> Any:
+def as_line(who: str, name: str, data: object, given: object, dims: Dims) -> object:
     """The array of such a DataArray, which must lie along the one dimension in `dims`."""
     found = as_keys(who, name, data, given)
     if found.dims != dims:

@@ -15,7 +15,7 @@ _BY_ORDER = frozenset({State.MIN, State.MAX, State.COUNT, State.ORDER, *POSITION
 _ON_ANY_BYTES = (State.FIRST, State.LAST, State.COUNT)
 
 
-def _first_cftime(x: Any) -> Any:
+def _first_cftime(x: Any) -> object:
     """The first value if it is a date of one of cftime's calendars, and else None."""
     if not isinstance(x.dtype, np.dtype) or x.dtype.kind != "O" or not x.size:
         return None
@@ -32,7 +32,7 @@ def is_arithmetic(op: Op) -> bool:
     return op.result_kind in _ARITHMETIC
 
 
-def _as_codes(x: Any) -> tuple[Any, Decoder]:
+def _as_codes(x: Any) -> tuple[object, Decoder]:
     by = factorize(x.data)
     keys = np.append(np.asarray(by.keys, object), np.nan)
 
@@ -42,14 +42,14 @@ def _as_codes(x: Any) -> tuple[Any, Decoder]:
     return xr.Variable(x.dims, np.where(by.codes < 0, np.nan, by.codes)), decode
 
 
-def _since_1970(x: Any) -> tuple[Any, Decoder]:
+def _since_1970(x: Any) -> tuple[object, Decoder]:
     def decode(y: Any) -> Any:
         return xr.Variable(y.dims, y.data.astype(x.dtype))
 
     return xr.Variable(x.dims, x.data.astype(x.dtype.str.replace("M", "m"))), decode
 
 
-def _since(first: Any, x: Any) -> tuple[Any, Decoder]:
+def _since(first: Any, x: Any) -> tuple[object, Decoder]:
     def decode(y: Any) -> Any:
         return xr.Variable(y.dims, y.data.astype(object) + np.array(first))
 
@@ -57,7 +57,7 @@ def _since(first: Any, x: Any) -> tuple[Any, Decoder]:
     return xr.Variable(x.dims, durations[0]), decode
 
 
-def encoded(x: Any, ops: Sequence[Op]) -> tuple[Any, Decoder | None]:
+def encoded(x: Any, ops: Sequence[Op]) -> tuple[object, Decoder | None]:
     """A Variable that the kernels take for these ops, and the way back if it is not `x` itself."""
     if any(op.result_kind is ResultKind.TOTAL for op in ops):
         return x, None

@@ -57,7 +57,7 @@ def _without_nan(x: Any, op: Op) -> Any:
 
 def rolled(
     x: Any, ops: tuple[Op, ...], by: Keyed, needed: int, is_whole: bool, keywords: dict[str, Any]
-) -> list[Any]:
+) -> list[object]:
     """A Variable for each op, from windows that hold the `needed` number of values.
 
     `is_whole` says that each window has that many places.

@@ -34,12 +34,12 @@ class Job(NamedTuple):
     arranged: Callable[[Dims], Dims] = tuple
 
 
-def as_variables(found: Any, dims: Dims) -> list[Any]:
+def as_variables(found: Any, dims: Dims) -> list[object]:
     """Results over these dimensions, and in front those of several quantiles."""
     return [xr.Variable(("quantile", *dims) if np.ndim(y) > len(dims) else dims, y) for y in found]
 
 
-def _computed(job: Job, x: Any, ops: tuple[Op, ...], sizes: Any) -> list[Any]:
+def _computed(job: Job, x: Any, ops: tuple[Op, ...], sizes: Any) -> list[object]:
     takes_values = job.keywords.get("fill") is not None or job.keywords.get("initial") is not None
     x, decode = (x, None) if takes_values or job.replaced_by is None else encoded(x, ops)
     order = job.arranged(
@@ -53,7 +53,7 @@ def _computed(job: Job, x: Any, ops: tuple[Op, ...], sizes: Any) -> list[Any]:
     return [y if decode is None or op.result_kind in INTEGRAL else decode(y) for y, op in pairs]
 
 
-def _of_single_values(job: Job, x: Any, op: Op) -> Any:
+def _of_single_values(job: Job, x: Any, op: Op) -> object:
     """The reduction of a variable that has none of the dimensions, as if each had length 1."""
     if op.result_kind is ResultKind.COUNT and numeric_kind(x.dtype) is None:
         x = (x.notnull() if op.skips_nan else xr.ones_like(x, bool)).astype(int)
@@ -65,7 +65,7 @@ def _of_single_values(job: Job, x: Any, op: Op) -> Any:
     return x.set_dims({**job.replaced_by, **x.sizes}).copy() if job.replaced_by else x
 
 
-def _of_dataset_variable(job: Job, x: Any, sizes: object) -> list[Any]:
+def _of_dataset_variable(job: Job, x: Any, sizes: object) -> list[object]:
     """A result for each op, or None where xarray leaves the variable out."""
     own = {d for y in (x, *job.operands.values()) for d in y.dims}
     is_static = own.isdisjoint(job.dims) or (
@@ -84,13 +84,13 @@ def _of_dataset_variable(job: Job, x: Any, sizes: object) -> list[Any]:
     return [found.get(op) for op in wanted]
 
 
-def _with_attributes(y: Any, attrs: Any) -> Any:
+def _with_attributes(y: Any, attrs: Any) -> object:
     y = y.copy(deep=False)
     y.attrs = dict(attrs)
     return y
 
 
-def _coords_for(job: Job, op: Op, data: Any, coords: Any) -> Any:
+def _coords_for(job: Job, op: Op, data: Any, coords: Any) -> object:
     if not op.name.endswith("quantile") or job.keywords.get("q") is None:
         return coords
     gone = () if job.replaced_by is None else job.dims
@@ -103,7 +103,7 @@ def _coords_for(job: Job, op: Op, data: Any, coords: Any) -> Any:
     return coords.assign(quantile=np.asarray(job.keywords["q"], float))
 
 
-def results_of(job: Job, data: Any, coords: Any, keep_attrs: bool | None) -> list[Any]:
+def results_of(job: Job, data: Any, coords: Any, keep_attrs: bool | None) -> list[object]:
     """A DataArray or a Dataset for each op, with these coordinates."""
     keeps = xr.get_options()["keep_attrs"] is not False if keep_attrs is None else keep_attrs
     labels = [_coords_for(job, op, data, coords) for op in job.ops]

@@ -23,7 +23,7 @@ from fastidx._numpy cimport NPY_HALF, new_array
 
 from fastidx._model.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._engine import backends, joint, memory, narrowing
-from fastidx._cpu import BadIndex
+from fastidx._cpu import BadIndex, threshold
 from fastidx._model.calls import Call, SeveralOps as _SeveralOps
 from fastidx._model.indexing import Bounds, IndexKind
 from fastidx._model.specs import ShapeDtype
@@ -55,7 +55,6 @@ cdef enum:
     REGISTERS = 256
     BUCKET_BITS = 8
     RECENT = 4  # Calls that a template keeps, for lengths that recur
-    JOINT_VALUES = 1 << 16  # fewer stay in the cache, so several ops gain nothing by sharing a pass
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
@@ -577,7 +576,7 @@ cdef class Executor:
         cdef Py_ssize_t k
         data, weights, index = operands[DATA], operands[WEIGHTS], operands[INDEX]
         where = None if operands[WHERE] is True else operands[WHERE]
-        if backend is CPU and not (cnp.PyArray_CheckExact(data) and cnp.PyArray_SIZE(data) < JOINT_VALUES):
+        if backend is CPU and not (cnp.PyArray_CheckExact(data) and cnp.PyArray_SIZE(data) < threshold("joint_values")):
             inputs = [(data, weights if takes else None, index, where) for takes in weighted]
             joint.in_one_pass(self.primitive.explain, calls, kernels, results, inputs)
         else:

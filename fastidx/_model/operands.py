@@ -12,6 +12,7 @@ from .specs import INDEX, Array, DType, Shape
 # One for each of OUT, DATA, WEIGHTS, INDEX and WHERE: None, an array of any kind or a View; the
 # index may also be a tuple of arrays, or SortedLabels.
 Operands: TypeAlias = tuple[Any, ...]
+_FLAT, _RAISE, _DROP = IndexKind.FLAT, Bounds.RAISE, Bounds.DROP
 
 
 class View(NamedTuple):
@@ -50,9 +51,8 @@ class View(NamedTuple):
     def index_spec(self) -> IndexSpec:
         """How `places` picks from `array`. Bounds are checked only in NumPy, where that is free."""
         checked = type(self.array) is np.ndarray and not self.drops
-        return IndexSpec(
-            IndexKind.FLAT, (self.axis, self.axes), Bounds.RAISE if checked else Bounds.DROP
-        )
+        fields = _FLAT, (self.axis, self.axes), _RAISE if checked else _DROP
+        return tuple.__new__(IndexSpec, fields)  # in half the time of the constructor
 
 
 class SortedLabels(NamedTuple):

@@ -18,10 +18,10 @@ from fastidx import _cpu
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
 _TINY |= {"short_lines": 0, "small_entries": 0, "filter_cost": 0, "tally_entries": 0}
-_TINY |= {"key_task": 8, "direct_keys": 4, "joint_bytes": 256, "segment_run": 4}
+_TINY |= {"key_task": 8, "direct_keys": 4, "joint_bytes": 256, "joint_values": 0, "segment_run": 4}
 THRESHOLDS = {
     "default": {},
-    "threaded": {"bytes_per_thread": 8, "small_entries": 0},
+    "threaded": {"bytes_per_thread": 8, "small_entries": 0, "joint_values": 0},
     "tables": _TINY | {"sorted_entries": 8},
     "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32},
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},

@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ... import _cpu
 from ..._engine.adapters import framework_of
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
-from ..._engine.dispatch import invoke
+from ..._engine.dispatch import dispatch, invoke
 from ..._engine.indices import direct_index, direct_table, leading_mask
 from ..._engine.primitive import Index, Primitive
 from ..._model.arguments import require_out_shape
@@ -131,8 +133,9 @@ def gather_places(
 
 
 def copy_view(view: View, out: object = None, fill: object = None, gaps: str = "") -> Any:
-    options = GatherOptions(*view.index_spec, fill, view.sparse_grad, gaps)
-    return invoke(GATHER, options, out=out, data=view.array, index=view.sorted_places)
+    options = (*view.index_spec, fill, view.sparse_grad, gaps)  # this call is often a small one
+    result = dispatch(GATHER, (out, view.array, None, view.sorted_places, None), options)
+    return np.asarray(result) if isinstance(result, np.generic) else result
 
 
 def array_of_view(view: View, fill: object = None, caller: str = "copy") -> Any:

@@ -21,8 +21,8 @@ class Accumulator {
         spec_(spec),
         block_(max(1, min(tuning.block, kStagedValues / spec.width))) {
     sparse_ = slots / tuning.sparse_ratio > entries + kHashSetUp;
-    stripes_ = stripes_for(entries, slots, spec_.width);
-    if (spec_.r.associative && !joint) stripes_ = min(stripes_, workers);
+    stripes_ = joint_stripes_ = stripes_for(entries, slots, spec_.width);
+    if (spec_.r.associative && !(joint && spec_.r.positional)) stripes_ = min(stripes_, workers);
     const i64 bytes = mul_sat(slots, spec_.row);
     // A partition beats tables at a smaller size if there is a single table, which leaves all
     // threads but one idle, or if the states are large, so that an update touches several cache
@@ -69,28 +69,38 @@ class Accumulator {
       in_standard_mode([&] { hash_all(part, workers); });
     } else {
       parallel_for(workers, stripes_, [&](i64 stripe, int worker) {
-        const auto [begin, end] = stripe_entries(part, stripe);
+        const auto [begin, end] = stripe_entries(part, stripe, stripes_);
         sum_entries(cleared_table(part, stripe), part, begin, end, workers[worker]);
       });
       merge_all(part, workers);
     }
   }
 
-  // Runs several on the same part. Those with a table for each stripe take turns with its entries.
+  // Runs several on the same part. Those with tables take turns with the entries of each stripe.
+  // An op that needs no table for each stripe has one for each worker.
   static void run_jointly(std::vector<Accumulator>& all, const Part& part, const Workers& workers) {
     std::vector<Accumulator*> striped;
     for (Accumulator& one : all) {
       const bool joins = !one.partition_ && !one.sparse_ &&
-                         (striped.empty() || one.stripes_ == striped[0]->stripes_);
+                         (striped.empty() || one.joint_stripes_ == striped[0]->joint_stripes_);
       if (joins) one.base_ = one.memory_.get(), striped.push_back(&one);
       else one.run(part, workers);
     }
     if (striped.empty()) return;
     const i64 step = max(1, tuning.joint_bytes / 32 / striped[0]->spec_.width);
-    parallel_for(workers, striped[0]->stripes_, [&](i64 stripe, int worker) {
+    const i64 stripes = striped[0]->joint_stripes_;
+    for (const Accumulator* one : striped) {
+      for (i64 k = 0; one->stripes_ < stripes && k < one->stripes_; ++k)
+        one->cleared_table(part, k);
+    }
+    parallel_for(workers, stripes, [&](i64 stripe, int worker) {
       std::vector<DenseTable> tables;
-      for (const Accumulator* one : striped) tables.push_back(one->cleared_table(part, stripe));
-      const auto [begin, end] = striped[0]->stripe_entries(part, stripe);
+      for (const Accumulator* one : striped) {
+        tables.push_back(one->stripes_ < stripes
+                             ? DenseTable(one->spec_, one->memory(worker), part.slots)
+                             : one->cleared_table(part, stripe));
+      }
+      const auto [begin, end] = stripe_entries(part, stripe, stripes);
       for (i64 at = begin; at < end; at += step) {
         for (std::size_t k = 0; k < striped.size(); ++k)
           striped[k]->sum_entries(tables[k], part, at, min(end, at + step), workers[worker]);
@@ -107,8 +117,8 @@ class Accumulator {
   const char* values(Entries entries, Scratch& s) const {
     return source_.read(entries, {0, spec_.width}, s).data;
   }
-  i64 stripe_tile(const Part& part, i64 stripe) const {
-    return share(divide_up(part.entries, tuning.tile), stripe, stripes_);
+  static i64 stripe_tile(const Part& part, i64 stripe, i64 stripes) {
+    return share(divide_up(part.entries, tuning.tile), stripe, stripes);
   }
 
   void hash_all(const Part& part, const Workers& workers) const {
@@ -124,9 +134,9 @@ class Accumulator {
     table.store(s);
   }
 
-  std::pair<i64, i64> stripe_entries(const Part& part, i64 stripe) const {
+  static std::pair<i64, i64> stripe_entries(const Part& part, i64 stripe, i64 stripes) {
     const auto entry = [&](i64 k) {
-      return part.first + min(part.entries, stripe_tile(part, k) * tuning.tile);
+      return part.first + min(part.entries, stripe_tile(part, k, stripes) * tuning.tile);
     };
     return {entry(stripe), entry(stripe + 1)};
   }
@@ -208,8 +218,8 @@ class Accumulator {
     for (i64 stripe = 0; stripe < stripes_; ++stripe) {
       const DenseTable table(spec_, memory(own + (stripe > 0)), slots);
       table.clear();
-      partition_->pieces(bucket, stripe_tile(part, stripe), stripe_tile(part, stripe + 1),
-                         [&](const auto& piece) {
+      partition_->pieces(bucket, stripe_tile(part, stripe, stripes_),
+                         stripe_tile(part, stripe + 1, stripes_), [&](const auto& piece) {
                            table.add(piece.keys, false, piece.count, 0, slots, piece.payloads,
                                      piece.count, piece.first, piece.places);
                            checkpoint(piece.count);
@@ -224,7 +234,7 @@ class Accumulator {
   const Labels& labels_;
   const Source& source_;
   const TableSpec& spec_;
-  i64 block_, stripes_, tables_, table_bytes_;
+  i64 block_, stripes_, joint_stripes_, tables_, table_bytes_;
   bool sparse_;
   std::optional<Partition<u32>> partition_;
   Buffer<char> memory_;

@@ -54,6 +54,8 @@ namespace fx {
   X(fingerprint_bits, 64)                                                                          \
   /* The least bytes of a task that several ops share. It and their states fit the L2 cache. */    \
   X(joint_bytes, 256 << 10)                                                                        \
+  /* Fewer values than this stay in the cache, so several ops gain nothing by sharing a pass. */   \
+  X(joint_values, 1 << 19)                                                                         \
   /* The largest table of states with which an op takes turns with others. */                      \
   X(joint_table, 256 << 10)                                                                        \
   /* The longest slices that are sorted side by side by a network, whose rows fit the L1 cache. */ \

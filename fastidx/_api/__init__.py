@@ -1,1 +1,1 @@
-"""The public functions, a file per family: signature, docstring and checks."""
+"""The public functions and classes: their signatures and docstrings."""

@@ -1,1 +1,1 @@
-"""The way from a public function to a kernel: conversion, dispatch, and the cache of calls."""
+"""The way from a public function to a kernel: dispatch, and the cache of calls."""

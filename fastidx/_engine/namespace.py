@@ -21,6 +21,7 @@ class ArrayNamespace:
 
     integer: Any = INT64
     boolean: Any = BOOL
+    is_transposed = False  # a framework will transpose the steps, for forward mode
     where: Callable[[AnyArray, AnyArray | float, AnyArray | float], AnyArray]
     exp: Callable[[AnyArray], AnyArray]
     moveaxis: Callable[[AnyArray, int, int], AnyArray]

@@ -144,7 +144,11 @@ def test_traced_indices():
 def test_what_jax_cannot_do_is_named():
     x, index = jnp.ones(3), jnp.arange(3)
     for message, call in [
-        ("forward-mode", lambda: jax.jvp(fx.sum, (x,), (x,))),
+        ("not linear", lambda: jax.linear_transpose(fx.max, x)(1.0)),
+        ("not linear", lambda: jax.linear_transpose(fx.nansum, x)(1.0)),
+        ("not linear", lambda: jax.linear_transpose(lambda x: fx.vecdot(x, x), x)(1.0)),
+        ("not linear", lambda: jax.linear_transpose(lambda w: fx.mean(x, weights=w), x)(1.0)),
+        ("not complex", lambda: jax.jvp(fx.sum, (x * 1j,), (x * 1j,))),
         ("size must be given", lambda: jax.jit(fx.group_reduce)(x, index)),
         ("size must be static", lambda: jax.jit(lambda n: fx.group_reduce(x, index, size=n))(3)),
         ("values of a mask", lambda: jax.jit(lambda x: fx.gather(x, x > 0))(x)),
@@ -280,6 +284,7 @@ def test_eager_transforms_compile_once(caplog):
         jax.vmap(fx.max),
         jax.vmap(lambda x: fx.group_reduce(fx.view(x, LABELS), LABELS, "mean", fill=0.5)),
         jax.vmap(jax.grad(fx.var)),
+        lambda x: jax.vmap(fx.gather)(x, jnp.zeros((2, 1), int)),
         jax.grad(lambda x: fx.gather(x, [1]).sum()),
     ]
     for call in calls:
@@ -288,7 +293,7 @@ def test_eager_transforms_compile_once(caplog):
         for call in calls:
             call(x)
         assert "Compiling" not in caplog.text
-        jax.vmap(fx.max)(jnp.asarray(np.ones((2, 17))))
+        jax.jit(fx.max)(jnp.asarray(np.ones((2, 17))))
         assert "Compiling" in caplog.text
 
 

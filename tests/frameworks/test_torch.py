@@ -236,11 +236,6 @@ def test_the_data_decides_the_kind_of_the_result():
 
 
 def test_a_derivative_that_does_not_exist_is_an_error():
-    x = torch.ones(3)
-    with pytest.raises(NotImplementedError, match="forward-mode"):
-        torch.func.jvp(fx.sum, (x,), (x,))
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
-        fx.scatter(x.clone(), [0], torch.autograd.forward_ad.make_dual(x, x)[:1])
     with pytest.raises(TypeError, match="not complex"):
         fx.sum(torch.ones(2, dtype=torch.complex64, requires_grad=True)).real.backward()
 
@@ -255,8 +250,6 @@ def test_function_transforms():
     assert_allclose(torch.func.grad(fx.var)(x[0]), [-2 / 3, 0, 2 / 3], rtol=1e-6)
     assert torch.vmap(torch.func.grad(fx.max))(x).tolist() == [[0, 0, 1]] * 2
     assert torch.func.jacrev(torch.vmap(fx.max))(x).sum(0).tolist() == [[0, 0, 1]] * 2
-    with pytest.raises(NotImplementedError):
-        torch.func.hessian(fx.var)(x[0])
 
 
 def test_indices_that_are_tensors_work_under_transforms():

@@ -126,7 +126,7 @@ class Alone(Grouping):
         return y
 
 
-class OverAxes(Alone):
+class OverAxes(Grouping):
     """The results keep their reduced axes."""
 
     def __init__(self, xp: ArrayNamespace, shape: Shape, axes: Shape) -> None:
@@ -135,6 +135,14 @@ class OverAxes(Alone):
 
     def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
         return total_over_axes(self.xp.broadcast_to(x, self.shape), self.axes, op)
+
+    def spread(self, y: AnyArray) -> AnyArray:
+        if not self.xp.is_transposed:
+            return y
+        # A broadcast would become the framework's own sum, which is neither wide nor repeatable.
+        ones = self.xp.broadcast_to(self.xp.full((), 1, y.dtype), self.shape)
+        options = AxesOptions("sum", (), self.xp.numpy_type(y.dtype))
+        return invoke(BY_NAME["sum"], options, data=ones, weights=y)
 
     def slots_of(self, view: View, checked: bool) -> End | None:
         entries = tuple(view.places.shape)

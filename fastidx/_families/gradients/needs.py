@@ -1,10 +1,11 @@
-"""What a gradient rule needs to be kept from the forward pass."""
+"""How a result depends on its operands, and so what its gradient rule needs to be kept."""
 
+from collections.abc import Set
 from typing import Any
 
 from ..._model import calls
 from ..._model.operands import Operands
-from ..._model.ops import DECAYING, PAIRED, ResultKind, State
+from ..._model.ops import DECAYING, PAIRED, SET, ResultKind, State
 from ..._model.order import Statistic
 from ..._model.specs import DATA, OUT, WEIGHTS
 from .backward import reads_values
@@ -12,6 +13,7 @@ from .derivatives import RULES
 
 RESULT = -1  # beside the roles, in what `needs` returns
 _FACTORS = frozenset({DATA, WEIGHTS})
+_LINEAR = frozenset({State.SUM, State.MEAN, State.FIRST, State.LAST, *DECAYING})
 
 
 def is_constant(work: Any) -> bool:
@@ -26,6 +28,20 @@ def is_constant(work: Any) -> bool:
     return work.op.result_kind is ResultKind.COUNT or not (
         work.op.state in RULES or work.op.state in DECAYING
     )
+
+
+def is_linear(work: Any, roles: Set[int | None]) -> bool:
+    """Whether the result is linear in these operands together, but for a fill or `initial`."""
+    if roles >= _FACTORS or not roles <= {OUT, *_FACTORS} or is_constant(work):
+        return False
+    if type(work) in (calls.Links, calls.PeakSums):
+        return roles == {DATA}
+    if not hasattr(work, "op"):
+        return type(work) is not calls.Softmax
+    if work.op is SET:
+        return True
+    states = {State.SUM} if WEIGHTS in roles else _LINEAR
+    return work.op.state in states and not work.op.skips_nan
 
 
 def needs(work: object, operands: Operands) -> frozenset[int]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
@@ -23,8 +22,9 @@ from ..._model.structure import Structure, flatten, unflatten
 from ..staging import Staged, snapshots, untagged
 from . import operators
 from .eager import PLAIN, can_write, plain_option, with_gradient
+from .forward import with_tangent
 from .memory import adopted, copied, current_stream, numpy_type, restrided
-from .modes import is_traced
+from .modes import is_forward_mode, is_traced
 
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)
@@ -32,11 +32,9 @@ decide.register(torch.SymBool, guard_or_false)
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, Tensor), numpy_type=numpy_type)
 
 
-def _needs_gradient(who: str, tensors: list[Tensor], watched: bool) -> bool:
-    if watched and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
-        raise NotImplementedError(
-            f"{who}: fastidx has no forward-mode derivatives; use reverse mode"
-        )
+def _needs_gradient(tensors: list[Tensor], watched: bool) -> bool:
+    if watched and is_forward_mode():  # a tangent may hide under another transform
+        return True
     if not torch.is_grad_enabled():
         return False
     # Under vmap a tensor does not show whether it requires one, and an exported program may be
@@ -91,8 +89,10 @@ def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> A
         return multiply_then_write(call.work, *operands[:INDEX])
     if out is not None and OUT in needs(call.work, operands):
         leaves[0] = out.clone()
+    if is_forward_mode():
+        result = with_tangent(staged, leaves)
     # torch.jit.trace would keep this call's lengths for the gradient. The operator finds its own.
-    if differentiable and not torch.jit.is_tracing():
+    elif differentiable and not torch.jit.is_tracing():
         result = operators.Differentiable.apply(staged, lambda: call, *leaves)
     else:
         result = operators.result_of(staged, call, *leaves)
@@ -127,7 +127,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ..
         host.gpu_array(primitive, tuple(placed), _device_name)
         is_plain = is_plain and not is_meta
     watched = not is_plain or is_traced()
-    differentiable = _needs_gradient(primitive.who, tensors, watched)
+    differentiable = _needs_gradient(tensors, watched)
     if primitive.reads_strides:
         return _as_strided(staged, operands[DATA])
     takes_two_steps = type(out) is View and (differentiable or not can_write(out.array))

@@ -19,6 +19,10 @@ def is_recorded() -> bool:
     )
 
 
+def is_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
 def is_traced() -> bool:
     """Whether anything traces, batches or intercepts PyTorch's operators in this thread."""
     return (  # type: ignore[no-any-return]

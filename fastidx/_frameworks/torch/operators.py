@@ -4,7 +4,7 @@
 call: its leaves, its symbolic lengths, and the rest as JSON.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -82,21 +82,35 @@ def _as_one_call(staged: Staged, tensors: list[Tensor], dims: list[int | None]) 
     return as_one_call(staged, call, leaves, [d is not None for d in dims], torch.broadcast_to)
 
 
-@_call.register_vmap
-def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
-    if info.batch_size == 0:
+def batched(
+    run: Callable[[Staged, list[Tensor]], Tensor],
+    staged: Staged,
+    tensors: list[Tensor],
+    dims: list[int | None],
+    size: int,
+) -> tuple[Tensor, int]:
+    """`run` on each of `size` examples, in one call if possible; and the result's batch axis."""
+    if size == 0:
         blanks = [
             t if d is None else t.new_zeros(()).expand(t.shape[:d] + t.shape[d + 1 :])
-            for t, d in zip(tensors, dims[0], strict=True)
+            for t, d in zip(tensors, dims, strict=True)
         ]
-        return _empty_result(decode(numbers, spec), blanks, (0,)), 0
-    if whole := _as_one_call(decode(numbers, spec), tensors, dims[0]):
-        return _call(whole[1], *whole[0].encode()), whole[2]
-    each = [_call(_example(tensors, dims[0], k), numbers, spec) for k in range(info.batch_size)]
+        return _empty_result(staged, blanks, (0,)), 0
+    if whole := _as_one_call(staged, tensors, dims):
+        return run(*whole[:2]), whole[2]
+    each = [run(staged, _example(tensors, dims, k)) for k in range(size)]
     if any(differ(tuple(result.shape), tuple(each[0].shape)) for result in each):
-        who = decode(numbers, spec).primitive.who
+        who = staged.primitive.who
         raise ValueError(f"{who}: under vmap, every mask of the batch must select as many entries")
     return torch.stack(each), 0
+
+
+@_call.register_vmap
+def _(info: Any, dims: Any, tensors: list[Tensor], numbers: list[int], spec: str) -> Any:
+    def run(staged: Staged, leaves: list[Tensor]) -> Any:
+        return _call(leaves, *staged.encode())
+
+    return batched(run, decode(numbers, spec), tensors, dims[0], info.batch_size)
 
 
 @call_in_place.register_vmap

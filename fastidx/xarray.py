@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ._api.groups import group_reduce
-from ._api.labels import factorize
 from ._api.parameters import documented
 from ._api.reduce import reduce
-from ._frameworks.xarray.arguments import Dims, as_dims, as_keys, as_line, split_operands
+from ._frameworks.xarray.arguments import Dims, as_dims, as_line, split_operands
 from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned
+from ._frameworks.xarray.groups import OCCURRING, as_groups, spread
 from ._frameworks.xarray.variables import Job, as_variables, results_of
 from ._model.arguments import as_integer, as_integers
 from ._model.ops import Op, Use, as_op
@@ -99,23 +99,34 @@ class Accessor:
 
     @documented
     def group_reduce(
-        self, group: Any, op: Ops = "sum", *, keep_attrs: bool | None = None, **keywords: object
+        self,
+        group: Any,
+        op: Ops = "sum",
+        *,
+        broadcast: bool = False,
+        keep_attrs: bool | None = None,
+        **keywords: object,
     ) -> Any:
         """Reduce the values that share a key, as xarray's `groupby` does.
 
         Parameters
         ----------
-        group : str or DataArray
+        group : str, DataArray, list or dict
             The keys: a DataArray in memory, over one or more of the dimensions, or the name of one,
-            such as "time.month". Places whose key is NaN are left out.
-        $group_op $keep_attrs
+            such as "time.month". Places whose key is NaN are left out. A list has several of them,
+            and a dict has one of `xarray.groupers` for each name.
+        $group_op
+        broadcast : bool, default False
+            Whether to give each place the result of its group.
+        $keep_attrs
         **keywords
             Those of `fx.group_reduce`, except `axis` and `out`. `weights` is a DataArray.
 
         Returns
         -------
         DataArray, Dataset or tuple of them
-            The group's dimensions are replaced by one with its name, whose coordinate is the keys.
+            The groups' dimensions are replaced by one for each group, whose coordinate is its keys.
+            With `broadcast`, it has the data's own dimensions and coordinates.
 
         Examples
         --------
@@ -125,11 +136,11 @@ class Accessor:
         (['Lima', 'Oslo'], array([2, 5]))
         """
         who, data = "group_reduce", self._data
-        keys, operands = as_keys(who, "group", data, group), split_operands(who, data, keywords)
-        dims, name = keys.dims, "group" if keys.name is None else keys.name
-        if name in data.dims and name not in dims:
-            raise ValueError(f"{who}: the group is named {name!r}, as another dimension is")
-        by = factorize(keys.data)
+        groups, operands = as_groups(who, data, group), split_operands(who, data, keywords)
+        by, dims = groups.labels, groups.dims
+        for name in () if broadcast else groups.coords:
+            if name in data.dims and name not in dims:
+                raise ValueError(f"{who}: the group is named {name!r}, as another dimension is")
 
         def arranged(own: Dims) -> Dims:
             """The group's dimensions side by side; where the one is, or else last."""
@@ -138,10 +149,18 @@ class Accessor:
         def along(x: Any, ops: tuple[Op, ...], named: dict[str, object]) -> list[Any]:
             axis = x.get_axis_num(dims[0])
             found = group_reduce(x.data, by, _names(ops), axis=axis, **named)
-            return as_variables(found, (*x.dims[:axis], name, *x.dims[axis + len(dims) :]))
+            return as_variables(found, (*x.dims[:axis], OCCURRING, *x.dims[axis + len(dims) :]))
 
-        coords = _coords_without(data, dims).assign({name: (name, by.keys, keys.attrs)})
-        job = Job(who, as_ops(who, op), dims, keywords, operands, along, {name: by.size}, arranged)
+        def finished(y: Any, x: Any) -> Any:
+            if not broadcast:
+                return spread(y, groups.grid, keywords.get("fill"))
+            return spread(y, xr.Variable(dims, by.codes), keywords.get("fill")).transpose(
+                ..., *x.dims
+            )
+
+        coords = data.coords if broadcast else _coords_without(data, dims).assign(groups.coords)
+        sizes: dict[Hashable, int] = {OCCURRING: by.size}
+        job = Job(who, as_ops(who, op), dims, keywords, operands, along, sizes, arranged, finished)
         return self._results(job, op, coords, keep_attrs)
 
     @documented

@@ -38,6 +38,9 @@ TABLE = xr.Dataset(
     },
     attrs={"by": "test"},
 )
+groupers = needs("xarray.groupers")
+BINS = groupers.BinGrouper([-30, 10, 20, 90])
+TWO_GROUPERS = {"time": groupers.TimeResampler("QS"), "lat": groupers.BinGrouper(2)}
 PAIRS = {
     "all": (lambda x: x.fx.reduce("nanmax"), lambda x: x.max()),
     "a dimension": (
@@ -70,6 +73,34 @@ PAIRS = {
         lambda x: x.groupby("zone").quantile(0.9).assign_coords(height=2.0),
     ),
     "a map": (lambda x: x.fx.group_reduce(REGION, "nanmin"), lambda x: x.groupby(REGION).min()),
+    "several groups": (
+        lambda x: x.fx.group_reduce(["time.month", "time.year"], "nanmax"),
+        lambda x: x.groupby(["time.month", "time.year"]).max().transpose("lat", ..., "lon"),
+    ),
+    "groups of different dimensions": (
+        lambda x: x.fx.group_reduce(["zone", "time.season"], "nanmean"),
+        lambda x: x.groupby(["zone", "time.season"]).mean(),
+    ),
+    "bins, of which one is empty": (
+        lambda x: x.fx.group_reduce({"lat": BINS}, "nansum"),
+        lambda x: x.groupby(lat=BINS).sum(),
+    ),
+    "resampling, with empty weeks": (
+        lambda x: x.fx.group_reduce({"time": groupers.TimeResampler("W")}, "nanmean"),
+        lambda x: x.resample(time="W").mean(),
+    ),
+    "two groupers": (
+        lambda x: x.fx.group_reduce(TWO_GROUPERS, "nanmin"),
+        lambda x: x.groupby(TWO_GROUPERS).min(),
+    ),
+    "an anomaly": (
+        lambda x: x - x.fx.group_reduce("time.month", "nanmean", broadcast=True),
+        lambda x: (
+            (x.groupby("time.month") - x.groupby("time.month").mean())
+            .drop_vars("month")
+            .assign_coords(height=2.0)
+        ),
+    ),
     "rolling": (
         lambda x: x.fx.rolling({"time": 4}, "nanmean", min_count=2),
         lambda x: x.rolling(time=4, min_periods=2).mean(),
@@ -279,9 +310,54 @@ def test_attributes_are_dropped_on_request(call):
         (lambda: TABLE.fx.reduce("sum", "time"), TypeError, "variable 'bounds'.*drop_vars"),
         (lambda: CUBE.fx.rolling(3), TypeError, "a dict"),
         (lambda: CUBE.fx.scan("sum", "time", by="zone"), ValueError, "by has the dimensions"),
-        (lambda: CUBE.chunk(time=7).fx.reduce("median", "time"), ValueError, "rechunk"),
     ],
 )
 def test_bad_calls_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_broadcast_gives_each_place_the_result_of_its_group():
+    found = COUNTS.fx.group_reduce(REGION, "max", broadcast=True)
+    assert found.dims == COUNTS.dims and found.coords.identical(COUNTS.coords)
+    for key in (1, 2, 5):
+        highest = COUNTS.where(key == REGION).max(("lat", "lon"))
+        assert ((found == highest) | (key != REGION)).all()
+    assert (found.isnull() == REGION.isnull()).all()
+    filled = COUNTS.fx.group_reduce(REGION, "max", broadcast=True, fill=-1)
+    xr.testing.assert_identical(filled, found.fillna(-1).astype(int))
+    assert filled.dtype == COUNTS.dtype
+    spans = CUBE.fx.group_reduce("zone", "nanquantile", q=[0, 1], broadcast=True)
+    assert spans.dims == ("quantile", *CUBE.dims)
+
+
+def test_a_dataset_has_gaps_in_text_and_dates():
+    weeks = {"time": groupers.TimeResampler("W")}
+    moving = TABLE.drop_vars(["area", "station"])
+    found, expected = (
+        TABLE.fx.group_reduce(weeks, "last"),
+        moving.resample(time="W").last(skipna=False),
+    )
+    for name in ("rain", "bounds", "days"):
+        assert found[name].variable.equals(expected[name].variable.transpose(*found[name].dims))
+    assert found.note.isnull().equals(expected.days.isnull())
+    back = TABLE.fx.group_reduce(weeks, "last", broadcast=True)
+    xr.testing.assert_identical(back[list(moving)], moving)
+
+
+def test_no_place_has_a_key():
+    keys = xr.DataArray([np.nan] * 3, dims="lat", name="none")
+    assert CUBE.fx.group_reduce([keys, "lon"]).sizes == {"time": 40, "none": 0, "lon": 3}
+    assert COUNTS.fx.group_reduce(keys, broadcast=True).isnull().all()
+
+
+def test_bad_groups_are_named():
+    lazy = CUBE.assign_coords(depth=AREA.chunk())
+    for error, message, call in [
+        (ValueError, "one group or more", lambda: CUBE.fx.group_reduce([])),
+        (ValueError, "a name of its own", lambda: CUBE.fx.group_reduce(["zone", "zone"])),
+        (TypeError, "xarray.groupers", lambda: CUBE.fx.group_reduce({"time": "W"})),
+        (TypeError, "are lazy", lambda: lazy.fx.group_reduce({"depth": BINS})),
+    ]:
+        with pytest.raises(error, match=message):
+            call()

@@ -35,7 +35,7 @@ def keyed(keys: object, dim: Hashable) -> Keyed:
     return Keyed(factorize(codes), xr.Variable(dim, ~missing))
 
 
-def _with_gaps(y: Any, keep: object, fill: object) -> Any:
+def with_gaps(y: Any, keep: object, fill: object) -> Any:
     if keep is None:
         return y
     return y.where(keep) if fill is None else y.where(keep, fill)
@@ -85,8 +85,8 @@ def rolled(
             (results[op],) = roll(_without_nan(x, op), (op.name,), named)
             if may_lack(op):
                 (count,) = roll(x, ("nancount" if op.skips_nan else "count",), geometry)
-                results[op] = _with_gaps(results[op], count >= needed, fill)
-    return [_with_gaps(results[op], by.has_key, fill) for op in ops]
+                results[op] = with_gaps(results[op], count >= needed, fill)
+    return [with_gaps(results[op], by.has_key, fill) for op in ops]
 
 
 def scanned(x: Any, op: Op, dim: Hashable, by: Keyed, keywords: dict[str, Any]) -> Any:
@@ -95,5 +95,5 @@ def scanned(x: Any, op: Op, dim: Hashable, by: Keyed, keywords: dict[str, Any]) 
     found = xr.Variable(x.dims, scan(numbers.data, op.name, **along, **keywords))
     if numbers is not x:
         count = scan(x.data, "nancount", **along, reverse=keywords.get("reverse", False))
-        found = _with_gaps(found, xr.Variable(x.dims, count > 0), fill)
-    return _with_gaps(found, by.has_key, fill)
+        found = with_gaps(found, xr.Variable(x.dims, count > 0), fill)
+    return with_gaps(found, by.has_key, fill)

@@ -32,6 +32,8 @@ class Job(NamedTuple):
     # For a reduction: the lengths of the dimensions that replace `dims`. None for other calls.
     replaced_by: dict[Hashable, int] | None = None
     arranged: Callable[[Dims], Dims] = tuple
+    # It gets each result, with the DataArray that it came from, and gives the final one.
+    finished: Callable[[Any, Any], Any] = lambda y, x: y
 
 
 def as_variables(found: Any, dims: Dims) -> list[object]:
@@ -111,7 +113,7 @@ def results_of(job: Job, data: Any, coords: Any, keep_attrs: bool | None) -> lis
     if isinstance(data, xr.DataArray):
         found = _computed(job, data.variable, job.ops, data.sizes)
         return [
-            xr.DataArray(y, own, name=data.name, attrs=attrs)
+            xr.DataArray(job.finished(y, data), own, name=data.name, attrs=attrs)
             for y, own in zip(found, labels, strict=True)
         ]
     made: list[dict[Hashable, Any]] = [{} for _ in job.ops]
@@ -127,5 +129,5 @@ def results_of(job: Job, data: Any, coords: Any, keep_attrs: bool | None) -> lis
             ) from error
         for variables, y in zip(made, found, strict=True):
             if y is not None:
-                variables[name] = _with_attributes(y, x.attrs if keeps else {})
+                variables[name] = _with_attributes(job.finished(y, x), x.attrs if keeps else {})
     return [xr.Dataset(own, labels[k], attrs) for k, own in enumerate(made)]

@@ -569,6 +569,11 @@ def threshold(str name):
     return find_threshold(name)[0]
 
 
+def joint_values():
+    """That threshold, without the search by name, which a small call would notice."""
+    return k.tuning.joint_values
+
+
 def swap_threshold(str name, i64 value):
     """Set a threshold of _kernels/core/tuning.h, for tests, and return the old value."""
     cdef i64* found = find_threshold(name)

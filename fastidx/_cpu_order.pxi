@@ -29,6 +29,12 @@ cdef int describe_ranges(k.Ranges* to, ranges) except -1:
     return 0
 
 
+def rank_of(i64 count, double q, int method):
+    """A quantile of `count` values is a share of the way from the sorted value of some number to the next."""
+    cdef k.Rank rank = k.rank_of(count, q, <k.Interpolation>method)
+    return rank.low, rank.share
+
+
 def order_axes(work, out, a, weights, index, where, /):
     cdef k.Array to
     cdef k.Shape whole

@@ -118,6 +118,10 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         pass
     enum class Interpolation:
         pass
+    cppclass Rank:
+        i64 low
+        double share
+    Rank rank_of(i64, double, Interpolation)
     cppclass OrderSpec:
         Statistic statistic
         Interpolation method
@@ -173,7 +177,7 @@ cdef extern from "core/tuning.h" namespace "fx":
     const i64 kTableRow
     const u64 kKeepsGil
     cppclass Tuning:
-        i64 plan_states, sparse_ratio, thin_inner, thin_bytes, tiny_inner
+        i64 joint_values, plan_states, sparse_ratio, thin_inner, thin_bytes, tiny_inner
     Tuning tuning
 
 cdef extern from "runtime.h" namespace "fx" nogil:

@@ -23,7 +23,7 @@ from fastidx._numpy cimport NPY_HALF, new_array
 
 from fastidx._model.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._engine import backends, joint, memory, narrowing
-from fastidx._cpu import BadIndex, threshold
+from fastidx._cpu import BadIndex, joint_values
 from fastidx._model.calls import Call, SeveralOps as _SeveralOps
 from fastidx._model.indexing import Bounds, IndexKind
 from fastidx._model.specs import ShapeDtype
@@ -576,7 +576,7 @@ cdef class Executor:
         cdef Py_ssize_t k
         data, weights, index = operands[DATA], operands[WEIGHTS], operands[INDEX]
         where = None if operands[WHERE] is True else operands[WHERE]
-        if backend is CPU and not (cnp.PyArray_CheckExact(data) and cnp.PyArray_SIZE(data) < threshold("joint_values")):
+        if backend is CPU and not (cnp.PyArray_CheckExact(data) and cnp.PyArray_SIZE(data) < joint_values()):
             inputs = [(data, weights if takes else None, index, where) for takes in weighted]
             joint.in_one_pass(self.primitive.explain, calls, kernels, results, inputs)
         else:

@@ -23,6 +23,7 @@ from inputs import (
 from lazy import (
     computed,
     da,
+    dask,
     nothing_is_computed_unasked,  # noqa: F401
     xr,
 )
@@ -366,13 +367,13 @@ def test_scans_on_any_chunks(op, data):
 
 @few
 @given(data=st.data())
-def test_order_statistics_within_chunks(data):
+def test_order_statistics_and_windows_by_key(data):
     draw = Draw(data)
     shape = draw.shape(most=100)
     a, axis = draw.array(shape, draw.one(["f8", "u1"])), draw.one(range(len(shape)))
     labels, q = draw.rng.integers(0, 4, shape[axis]), draw.one([0.3, [0.5, 1]])
     lazy, keeps = chunked(draw, a, always=True), draw.chance(2)
-    whole, on = lazy.rechunk({axis: -1}) if a.size else a, np.sort(labels)
+    whole, on = lazy if a.size else a, np.sort(labels)
     trailing = {"axis": axis, "align": "trailing"}
     for x, call in [
         (lazy, lambda x, _: fx.rolling(x, 3, "nanquantile", q=q, **trailing)),
@@ -386,20 +387,49 @@ def test_order_statistics_within_chunks(data):
             agree(partial(call, x, by), partial(call, a, labels))
 
 
-def test_a_group_needs_only_to_lie_within_a_chunk():
+def test_groups_that_lie_within_chunks():
     x, labels = np.arange(8.0) ** 2, np.array([3, 0, 3, 1, 1, 1, 4, 4])
     for index in (labels, da.from_array(labels, 5)):
         found = fx.group_reduce(da.from_array(x, ((3, 3, 2),)), index, "median", size=5)
         assert_array_equal(computed(found), [1, 16, np.nan, 2, 42.5])
 
 
-def test_order_statistics_across_chunks_say_how_to_rechunk():
-    x, labels = da.ones((4, 6), chunks=(4, 3)), np.arange(6) % 2
-    for call in (
-        lambda: fx.median(x),
-        lambda: fx.group_reduce(x, labels, "median", axis=1),
-        lambda: computed(fx.group_reduce(x, da.from_array(labels), "mode", axis=1, size=2)),
-        lambda: fx.rolling(x, 2, axis=1, by=labels, align="trailing"),
-    ):
-        with pytest.raises(ValueError, match=r"rechunk\(\{1: -1\}\)"):
-            call()
+METHODS = ["linear", "hazen", "inverted_cdf", "averaged_inverted_cdf", "nearest", "midpoint"]
+
+
+@pytest.mark.parametrize("op", ["quantile", "nanquantile", "median", "mode", "nunique"])
+@pytest.mark.parametrize("room", ["1B", "300B", "1MB"])
+@given(data=st.data())
+def test_order_statistics_across_chunks(op, room, data):
+    draw = Draw(data)
+    shape = draw.one([draw.shape(most=100), (400,), (2, 150)])
+    a = draw.array(shape, draw.one(["f8", ">f4", "f2", "i8", "u1", "?"]))
+    if a.dtype.kind == "i" and draw.chance(3):
+        a = a.astype("m8[s]")
+    lazy, axis = chunked(draw, a, always=True), draw.one(range(len(shape)))
+    how = {"fill": draw.one([None, np.zeros((), a.dtype)[()]]) if op != "nunique" else None}
+    if op.endswith("quantile"):
+        q = draw.one([0.3, [0, 0.5, 1], list(draw.rng.random(7))])
+        how |= {"q": q, "interpolation": draw.one(METHODS)}
+    axes, where = draw.one([None, axis]), draw.one([True, draw.rng.random(shape) < 0.5])
+    labels = draw.rng.integers(-1, 5, shape[axis])
+    labels = np.sort(labels) if draw.chance(2) else labels
+    over = partial(fx.reduce, op=op, axis=axes, where=where, keepdims=draw.chance(2), **how)
+    by = partial(fx.group_reduce, op=op, size=5, axis=axis, bounds="drop", **how)
+    with dask.config.set({"array.chunk-size": room}):
+        agree(partial(over, lazy), partial(over, a))
+        agree(partial(by, lazy, chunked(draw, labels)), partial(by, a, labels))
+
+
+def test_groups_over_two_axes_are_dealt_to_tasks():
+    a, labels = np.arange(240.0).reshape(6, 8, 5) % 17, np.arange(48).reshape(6, 8) % 7
+    with dask.config.set({"array.chunk-size": "100B"}):
+        found = fx.group_reduce(da.from_array(a, (2, 3, 2)), labels, "median")
+    assert_array_equal(computed(found), fx.group_reduce(a, labels, "median"))
+
+
+def test_values_that_change_between_the_passes_are_refused():
+    calls = itertools.count()
+    x = da.map_blocks(lambda: np.full(9, next(calls)), chunks=((9,) * 4,), meta=np.empty(0, int))
+    with dask.config.set({"array.chunk-size": "1B"}), pytest.raises(ValueError, match="persist"):
+        computed(fx.median(x))

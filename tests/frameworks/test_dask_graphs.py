@@ -188,3 +188,49 @@ def test_aligned_windows_keep_the_chunks(align):
     x = da.ones((20, 4), chunks=(3, 2))
     assert fx.rolling(x, 7, axis=0, align=align).chunks == x.chunks
     assert computed(fx.rolling(x[:0], 3, axis=0, align=align)).shape == (0, 4)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+def test_order_statistics_on_a_cluster_hold_a_few_chunks():
+    distributed = needs("distributed")
+    chunk, rng = 50_000, da.random.default_rng(0)
+    line, table = rng.random(80 * chunk, chunks=chunk), rng.random((8000, 500), chunks=(100, 500))
+
+    class Held(distributed.WorkerPlugin):
+        name, most = "held", 0
+
+        def setup(self, worker):
+            self.worker = worker
+
+        def transition(self, *args, **keywords):
+            self.most = max(self.most, self.worker.state.nbytes)
+
+    def most_chunks(dask_worker):
+        plugin = dask_worker.plugins["held"]
+        most, plugin.most = plugin.most, 0
+        return most / (8 * chunk)
+
+    keywords = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        dask.config.set({"array.chunk-size": 8 * chunk}),
+        distributed.LocalCluster(n_workers=2, **keywords) as cluster,
+        cluster.get_client() as client,
+    ):
+        client.register_plugin(Held())
+        for x, call, limit in [
+            (line, lambda x: fx.quantile(x, [0.1, 0.5]), 10),
+            (line, lambda x: fx.reduce((x * 99).round(), "mode"), 10),
+            (table, lambda x: fx.group_reduce(x, np.arange(8000) // 140, "median"), 16),
+        ]:
+            assert bits(call(x).compute(scheduler=client)) == bits(call(computed(x)))
+            assert 0 < max(client.run(most_chunks).values()) <= limit
+        for x, call in [  # which move all the values
+            (table, lambda x: fx.median(x, 0)),
+            (
+                line[: 9 * chunk],
+                lambda x: fx.group_reduce(x, (x * 9).astype(int), "median", size=9),
+            ),
+        ]:
+            assert bits(call(x).compute(scheduler=client)) == bits(call(computed(x)))
+        kept = client.persist(line)
+        assert fx.median(kept).compute(scheduler=client) == fx.median(computed(line))

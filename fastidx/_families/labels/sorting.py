@@ -37,7 +37,11 @@ def inferred_size(who: str, index: object, bounds: object) -> Shape | None:
 
     It is None for a plan, for bounds that need a given size, and for labels that are not at hand.
     """
-    if type(unwrap(index)) is SortedLabels or (type(bounds) is str and bounds in ("wrap", "clip")):
+    if type(bounds) is str and bounds in ("wrap", "clip"):
+        return None
+    if type(index) is np.ndarray:
+        return (_size_to_hold(index),)
+    if type(unwrap(index)) is SortedLabels:
         return None
     return adapters.untraced(_sizes_to_hold, index)(who, index)  # type: ignore[no-any-return]
 

@@ -75,14 +75,17 @@ def order_groups(
     work: OrderGroups, out: Array, values: Any, _: None, index: KernelIndex, where: None
 ) -> None:
     backend, indexing = backend_of(out), work.indexing
-    has_one_line = type(values) is np.ndarray and values.shape == indexing.entries == indexing.shape
-    if backend is CPU and has_one_line and type(index) is not SortedLabels:
+    is_one_line = (
+        backend is CPU and type(values) is np.ndarray and values.ndim == indexing.entry_dims
+    )
+    if is_one_line and values.shape == indexing.shape and type(index) is not SortedLabels:
         # To sort the values themselves is faster than to read them in the order of their labels.
         unique, offsets, listed = _cpu.sort_labels(indexing, index, values)
         order = None
         if listed is not None:
             values = listed
-            work = work._replace(indexing=indexing._replace(shape=listed.shape, entry_dims=1))
+        if values.shape != indexing.shape:
+            work = work._replace(indexing=indexing._replace(shape=values.shape, entry_dims=1))
     else:
         unique, offsets, order = sorted_groups(indexing, index, out)
     if len(unique) < math.prod(indexing.lengths):

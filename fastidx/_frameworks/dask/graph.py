@@ -24,6 +24,7 @@ from ..._model.specs import Array, DType, Shape, ShapeDtype
 
 Grid: TypeAlias = tuple[Shape, ...]  # for each axis, the lengths of its chunks
 Place: TypeAlias = tuple[int, ...]  # of a chunk in a grid
+_FAN_IN = 8  # partial results that one task merges
 
 
 def no_dask_form(who: str) -> NoReturn:
@@ -158,3 +159,14 @@ class Graph:
         graph = HighLevelGraph.from_collections(self.name, self.tasks, dependencies=self.inputs)
         meta = np.zeros((0,) * len(self.grid), self.call.result.dtype)
         return da.Array(graph, self.name, self.grid, meta=meta)
+
+
+def tree(graph: Graph, parts: list[Any], merge: Callable[..., Any], *first: object) -> Any:
+    """Add the tasks `merge(*first, *some_parts)` that merge all the parts, and return the last.
+
+    The tree depends only on the number of parts, so the scheduler cannot change the result's bits.
+    """
+    while len(parts) > 1:
+        groups = (parts[k : k + _FAN_IN] for k in range(0, len(parts), _FAN_IN))
+        parts = [graph.add(merge, *first, *group) for group in groups]
+    return parts[0]

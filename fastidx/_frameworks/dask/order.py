@@ -1,13 +1,17 @@
 """Order statistics and overlapping ranges.
 
-They have no state to merge, so each slice, group or range must lie within one chunk.
+They have no state to merge, so each slice, group or range is first brought into one chunk.
 """
 
 import math
+from collections.abc import Iterable, Sequence
+from operator import getitem
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
+from dask.utils import parse_bytes
 
 from ..._engine.backends import CPU
 from ..._engine.guards import guarded
@@ -26,27 +30,38 @@ from .graph import (
     Grid,
     aligned,
     common_grid,
+    edges_of,
     is_dask,
     item_at,
     places,
     quantile_axis,
     split,
 )
-from .slots import Slots, chunks_of, known_slots, put, terms_of
+from .selection import in_passes
+from .slots import Slots, chunks_of, known_slots, put, row_size, take, terms_of
 
 
-def _rechunk(axes: Any) -> str:
-    return f".rechunk({dict.fromkeys(axes, -1)})"
+def _room(array: Any) -> int:
+    """How many of the array's elements a task may hold: a chunk of Dask's size, or of its own."""
+    own = math.prod(array.chunksize) if is_dask(array) else 0
+    return max(
+        int(parse_bytes(dask.config.get("array.chunk-size"))) // array.dtype.itemsize, own, 1
+    )
 
 
-def _one_chunk_along(who: str, what: str, shape: Shape, axes: Shape, *arrays: object) -> Grid:
-    grid = common_grid(tuple((n,) for n in shape), *arrays)
-    if cut := [d for d in axes if np.count_nonzero(grid[d]) > 1]:
-        raise ValueError(
-            f"{who}: {what} all of axis {cut[0]} in one chunk, but it has {len(grid[cut[0]])}; "
-            f"use the array's {_rechunk(cut)}"
-        )
-    return tuple((n,) if d in axes else grid[d] for d, n in enumerate(shape))
+def _is_cut(grid: Grid, axes: Iterable[int]) -> bool:
+    return any(np.count_nonzero(grid[d]) > 1 for d in axes) and all(map(sum, grid))
+
+
+def _whole_along(grid: Grid, axes: Sequence[int], room: int) -> Grid:
+    """One chunk along these axes. If that joins any, the others shrink until a chunk fits."""
+    whole = tuple((sum(own),) if d in axes else own for d, own in enumerate(grid))
+    if not _is_cut(grid, axes) or math.prod(map(max, whole)) <= room:
+        return whole
+    wanted = tuple(-1 if d in axes else "auto" for d in range(len(grid)))
+    return tuple(
+        da.core.normalize_chunks(wanted, tuple(map(sum, grid)), room, np.dtype("u1"), grid)
+    )
 
 
 def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: object) -> Array:
@@ -65,27 +80,62 @@ def _axes(
     index: None,
     where: object,
 ) -> da.Array:
-    grid = _one_chunk_along(call.who, f'"{work.op.name}" needs', work.shape, work.axes, a)
+    grid, axes = common_grid(tuple((n,) for n in work.shape), a), work.axes
+    is_huge = _is_cut(grid, axes) and math.prod(work.shape[d] for d in axes) > _room(a)
+    if is_huge:
+        grid = tuple(own if d in axes else (1,) * sum(own) for d, own in enumerate(grid))
+    else:
+        grid = _whole_along(grid, axes, _room(a))
     first, inputs = quantile_axis(work.order_spec), (aligned(a, grid), aligned(where, grid))
     keeps = len(call.result.shape) == len(first) + len(grid)
-    kept = [d for d in range(len(grid)) if keeps or d not in work.axes]
-    graph = Graph(call, (*first, *((1,) if d in work.axes else grid[d] for d in kept)), *inputs)
-    for place in places(grid):
-        own, target = item_at(grid, place), (*[0] * len(first), *(place[d] for d in kept))
+    kept = [d for d in range(len(grid)) if keeps or d not in axes]
+    result = (*first, *((1,) if d in axes else grid[d] for d in kept))
+    targets = {
+        place: (*[0] * len(first), *(0 if d in axes else place[d] for d in kept))
+        for place in places(grid)
+    }
+    if is_huge:
+        return in_passes(call, grid, inputs, result, targets)
+    graph = Graph(call, result, *inputs)
+    for place, target in targets.items():
         chunks = (graph.chunk(x, place) for x in inputs)
-        task = work._replace(shape=own), graph.result_at(target), *chunks
+        task = work._replace(shape=item_at(grid, place)), graph.result_at(target), *chunks
         graph.add(_rank_slices, *task, place=target)
     return graph.array()
 
 
-def _require_apart(who: str, work: OrderGroups, groups: list[Array]) -> None:
-    """Raise if a group lies in several chunks. `groups` has the distinct slots of each chunk."""
-    named = np.concatenate(groups)
-    if len(np.unique(named)) < len(named):
-        raise ValueError(
-            f'{who}: "{work.op.name}" needs each group within one chunk; sort the values by group '
-            f"and cut the chunks between groups, or use their {_rechunk(work.indexing.entry_axes)}"
-        )
+def _between_groups(slots: Array | None, entries: Grid) -> Grid | None:
+    """Chunks like `entries` that cut no group, if the slots are known and that moves little."""
+    if slots is None:
+        return None
+    named = np.concatenate([np.unique(own) for _, own in chunks_of(slots, entries)])
+    if len(np.unique(named)) == len(named):
+        return entries
+    if slots.ndim > 1:
+        return None
+    (labelled,) = np.nonzero(slots >= 0)
+    starts = labelled[np.diff(slots[labelled], prepend=-1) != 0]
+    if len(starts) > len(np.unique(named)):  # some group is in several runs
+        return None
+    starts = np.append(starts, len(slots))
+    edges = np.union1d(0, starts[starts.searchsorted(edges_of(entries[0])[1:])])
+    return (tuple(np.diff(edges).tolist()),)
+
+
+def _deal(indexing: Indexing, shape: Shape, hands: int, values: Array, slots: Array) -> list[Any]:
+    """A chunk's values and slots, with one axis of entries, shared out by slot."""
+    axis, end = indexing.axis, indexing.entry_axes.stop
+    line = np.broadcast_to(slots, shape[axis:end]).ravel()
+    rows = np.broadcast_to(values, shape).reshape(*shape[:axis], len(line), *shape[end:])
+    dealt = np.where(line < 0, -1, line % hands)
+    picks = np.split(dealt.argsort(), np.bincount(dealt + 1, minlength=hands + 1).cumsum())[1:-1]
+    return [(take(rows, own, axis, 1), line[own]) for own in picks]
+
+
+def _rank_hand(work: OrderGroups, *pieces: tuple[Array, Array]) -> tuple[Array, Array]:
+    rows, slots = zip(*pieces, strict=True)
+    values = np.concatenate(rows, work.indexing.axis)
+    return _rank_chunk(work, values.shape, values, np.concatenate(slots))
 
 
 def _rank_chunk(
@@ -106,8 +156,7 @@ def _rank_chunk(
     return unique, out
 
 
-def _join(who: str, work: OrderGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
-    _require_apart(who, work, [slots for slots, _ in parts])
+def _join(work: OrderGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
     out, indexing = np.empty(*result), work.indexing
     if work.order_spec.unfilled:
         empty = np.ones(result.shape, bool)
@@ -143,24 +192,32 @@ def _groups(
     grid: list[Shape] = [(n,) for n in indexing.shape]
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
     chunks = common_grid(tuple(grid), values)
+    room, hands = _room(values), 0
+    if (apart := _between_groups(known, chunks[axis:end])) is not None:
+        chunks = (*chunks[:axis], *apart, *chunks[end:])
+    elif math.prod(indexing.entries) <= room or not _is_cut(chunks, indexing.entry_axes):
+        chunks = _whole_along(chunks, indexing.entry_axes, room)
+    else:  # each of these many tasks gets some of the groups
+        hands = -(-math.prod(indexing.entries) * row_size(chunks[:axis], chunks[end:]) // room)
     before, entries, after = chunks[:axis], chunks[axis:end], chunks[end:]
-    if known is not None:
-        _require_apart(who, work, [np.unique(own) for _, own in chunks_of(known, entries)])
     table = tuple((n,) for n in indexing.lengths)
     slots = Slots(who, indexing, terms, known, entries, table).array
     values = aligned(values, chunks)
-    graph = Graph(call, first + before + table + after, values, slots)
+    graph = Graph(call, first + before + table + after, values, slots, layout=hands)
     for i in places(before):
         for j in places(after):
-            parts = [
-                graph.add(
-                    *(_rank_chunk, work, item_at(chunks, i + own + j)),
-                    *(graph.chunk(values, i + own + j), graph.chunk(slots, own)),
-                )
-                for own in places(entries)
-            ]
+            parts = []
+            for own in places(entries):
+                shape, at = item_at(chunks, i + own + j), i + own + j
+                task = (_deal, indexing, shape, hands) if hands else (_rank_chunk, work, shape)
+                parts.append(graph.add(*task, graph.chunk(values, at), graph.chunk(slots, own)))
+            if hands:
+                parts = [
+                    graph.add(_rank_hand, work, *(graph.add(getitem, part, k) for part in parts))
+                    for k in range(hands)
+                ]
             place = (0,) * len(first) + i + (0,) * len(table) + j
-            graph.add(_join, who, work, graph.result_at(place), *parts, place=place)
+            graph.add(_join, work, graph.result_at(place), *parts, place=place)
     return graph.array()
 
 
@@ -185,7 +242,8 @@ def _ranges(
     where: None,
 ) -> da.Array:
     axis, is_tuple = work.axis, type(index) is tuple
-    grid = _one_chunk_along(call.who, "it needs", work.shape, (axis,), values, weights)
+    grid = common_grid(tuple((n,) for n in work.shape), values, weights)
+    grid = _whole_along(grid, (axis,), _room(values))
     first = quantile_axis(work.how) if isinstance(work.how, OrderSpec) else ()
     given = index if is_tuple else (index,)
     parts = [aligned(part, (part.shape,)) for part in given]

@@ -13,10 +13,8 @@ from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
 from ..._model.ops import SET, Reduction, reduction_for
 from ..._model.specs import Array, DType, Shape
-from .graph import Graph, cut
+from .graph import Graph, cut, tree
 from .slots import put
-
-_FAN_IN = 8  # partial results that one task merges
 
 
 class Partial(NamedTuple):
@@ -90,14 +88,7 @@ def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
 
 
 def merged(graph: Graph, reduction: Reduction | None, parts: list[object]) -> Any:
-    """Add the tasks that merge the parts, and return the last.
-
-    The tree depends only on the number of parts, so the scheduler cannot change the result's bits.
-    """
-    while len(parts) > 1:
-        groups = (parts[k : k + _FAN_IN] for k in range(0, len(parts), _FAN_IN))
-        parts = [graph.add(_merge, reduction, *group) for group in groups]
-    return parts[0]
+    return tree(graph, parts, _merge, reduction)
 
 
 def finish(

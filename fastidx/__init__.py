@@ -99,7 +99,7 @@ else:
             raise AttributeError(f"module 'fastidx' has no attribute {name!r}")
         found = getattr(_import_module(f"fastidx.{_MODULE_OF[name]}"), name)
         if name.islower():
-            _adapters.refuse_torchscript([found])
+            found.__prepare_scriptable__ = _adapters.refuse_torchscript
             found.__module__ = __name__  # which a pickle names, and so must stay the same
         globals()[name] = found
         return found

@@ -6,7 +6,7 @@ this layer, so it is the package's `__init__.py` that says how to load them.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 from .._inputs.kinds import framework_of as framework_of
@@ -96,14 +96,9 @@ def for_view(array: object, index: tuple[object, ...]) -> Any:
     return adapter
 
 
-def refuse_torchscript(functions: Iterable[Any]) -> None:
-    """Give the functions a hook that TorchScript calls first, so that it fails with advice."""
-
-    def refuse() -> NoReturn:
-        raise TypeError("TorchScript cannot compile fastidx; use torch.compile or torch.export")
-
-    for function in functions:
-        function.__prepare_scriptable__ = refuse
+def refuse_torchscript() -> NoReturn:
+    """The hook of a public function that TorchScript calls first, so that it fails with advice."""
+    raise TypeError("TorchScript cannot compile fastidx; use torch.compile or torch.export")
 
 
 def __getattr__(name: str) -> Any:

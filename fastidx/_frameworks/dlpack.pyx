@@ -6,6 +6,7 @@
 nothing, so they must not outlive the call: a later `resize_` may free their memory.
 
 The structs mirror the binary layout of DLPack's C exchange interface, so that a build needs no PyTorch.
+Older releases of PyTorch lack that interface, and their tensors are asked for each field.
 """
 
 cimport cython
@@ -58,24 +59,46 @@ cdef dict TYPES = {
 
 @cython.final
 cdef class Borrower:
-    """`exchange` is the capsule of the interface, and `plain` the two classes of tensors to take."""
+    """Takes the plain tensors and the parameters of the module `torch`."""
     cdef const Exchange* exchange
-    cdef object tensor_class, parameter_class, is_grad_enabled
+    cdef object tensor_class, parameter_class, is_grad_enabled, strided
+    cdef dict codes  # the keys of TYPES, by PyTorch's types
 
-    def __cinit__(self, exchange, plain, is_grad_enabled):
-        self.exchange = <const Exchange*>PyCapsule_GetPointer(exchange, "dlpack_exchange_api")
-        self.tensor_class, self.parameter_class = plain
-        self.is_grad_enabled = is_grad_enabled
+    def __cinit__(self, torch):
+        capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        if capsule is not None:
+            self.exchange = <const Exchange*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+        self.tensor_class, self.parameter_class = torch.Tensor, torch.nn.Parameter
+        self.is_grad_enabled, self.strided = torch.is_grad_enabled, torch.strided
+        self.codes = {getattr(torch, dtype.name): key for key, dtype in TYPES.items()}
+
+    cdef bint ask(self, tensor, Tensor* t) except -1:
+        """Describe a dense tensor on the CPU. `t` has room for its shape and its strides."""
+        cdef int key = self.codes.get(tensor.dtype, -1)
+        if key < 0 or not tensor.is_cpu or tensor.layout is not self.strided or tensor.is_nested or tensor.ndim > 64:
+            return False
+        try:
+            t.data = <char*><size_t>tensor.data_ptr()
+        except RuntimeError:  # it has no memory of its own
+            return False
+        t.device, t.ndim, t.code, t.bits, t.lanes, t.offset = CPU, tensor.ndim, key >> 8, key & 255, 1, 0
+        shape, strides = tensor.shape, tensor.stride()
+        for d in range(t.ndim):
+            t.shape[d], t.strides[d] = shape[d], strides[d]
+        return True
 
     cpdef object array(self, tensor):
         """An array on a tensor's memory; None unless that is dense, on the CPU and of a type of NumPy's."""
         cdef Tensor t
         cdef cnp.npy_intp lengths[64]
         cdef cnp.npy_intp strides[64]
+        cdef int64_t asked[128]
         cdef bint is_empty = False
-        if self.exchange.major != MAJOR:
-            return None
-        if self.exchange.describe(<PyObject*>tensor, &t):  # it is sparse, nested or quantized
+        if self.exchange == NULL or self.exchange.major != MAJOR:
+            t.shape, t.strides = asked, asked + 64
+            if not self.ask(tensor, &t):
+                return None
+        elif self.exchange.describe(<PyObject*>tensor, &t):  # it is sparse, nested or quantized
             PyErr_Clear()
             return None
         dtype = TYPES.get(t.code << 8 | t.bits)

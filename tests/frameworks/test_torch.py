@@ -1,14 +1,17 @@
 import json
 import pickle
+import re
 import sys
 import warnings
 import weakref
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from differentiable import CASES, EXPRESSIONS, INDEX, LABELS, function, inputs
 from inputs import GROUP_OPS
-from machine import extra_megabytes, needs
+from machine import extra_megabytes, needs, run_python
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastidx as fx
@@ -787,3 +790,30 @@ def test_lazy_tensors_are_read_and_written_as_their_values():
     clone = torch._lazy_clone(original)  # which shares the memory until one is written
     fx.scatter(clone, torch.tensor([1]), 5.0)
     assert clone.tolist() == [0, 5, 0] and original.tolist() == [0, 0, 0]
+
+
+def test_a_missing_private_name_is_named():
+    code = """import torch, fastidx, pytest
+del torch._C._len_torch_dispatch_stack
+with pytest.raises(ImportError, match="cannot use PyTorch .*_len_torch_dispatch_stack"):
+    fastidx.sum(torch.ones(1))
+"""
+    run_python(code)
+
+
+def test_one_file_has_the_private_names_of_pytorch():
+    private = re.compile(r"\b(torch|forward_ad)(\.\w+)*\.(_[a-zA-Z]|experimental)")
+    files = Path(fx.__file__).parent.rglob("*.py")
+    assert [x.name for x in files if private.search(x.read_text())] == ["internals.py"]
+
+
+def test_tensors_are_borrowed_without_the_exchange_interface_of_newer_releases():
+    older = SimpleNamespace(**vars(torch) | {"Tensor": object})
+    borrowed = needs("fastidx._frameworks.dlpack").Borrower(older).array
+    x = torch.arange(24).reshape(2, 3, 4)
+    for tensor in (x.mT[1:, ::2], x[0, 0, 1], x[:0], x.cdouble(), x > 2):
+        assert_array_equal(borrowed(tensor), tensor.numpy(), strict=True)
+    borrowed(x[1])[0, 0] = -1
+    assert x[1, 0, 0] == -1
+    for tensor in (x.to_sparse(), x.to("meta"), x.bfloat16(), x.cfloat().conj()):
+        assert borrowed(tensor) is None

@@ -1,5 +1,6 @@
 """The functions of fastidx.torch_scatter, against plain loops over torch_scatter's rules."""
 
+import io
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs import Draw
-from machine import extra_megabytes, needs
+from machine import extra_megabytes, needs, run_python
 from numpy.testing import assert_allclose, assert_array_equal
 
 torch, ts = needs("torch"), needs("fastidx.torch_scatter")
@@ -89,7 +90,8 @@ def test_scatter(op, data):
     first = found[0] if op in ("min", "max") else found
     assert out is None or op == "std" or first is out
     if out is None and op not in ("std", "logsumexp"):
-        assert_array_equal(ts.scatter(src, index, dim, dim_size=size, reduce=op), first)
+        found = ts.scatter(src, index, dim, dim_size=size, reduce=op)
+        assert_array_equal(found, first, strict=True)
 
 
 @given(st.data())
@@ -142,6 +144,22 @@ def test_only_the_first_extreme_gets_a_gradient_and_nan_is_skipped():
     values, places = ts.scatter_max(src, torch.tensor([0, 0, 0, 1]))
     values.sum().backward()
     assert (values.tolist(), places.tolist(), src.grad.tolist()) == ([2, 0], [0, 4], [1, 0, 0, 0])
+
+    def by_name(x):
+        return ts.scatter(x, torch.tensor([0, 0, 0, 1]), reduce="max")
+
+    assert by_name(src.detach()).tolist() == [2, 0]
+    assert torch.autograd.grad(by_name(src).sum(), src)[0].tolist() == [1, 0, 0, 0]
+    with torch.no_grad():
+        assert torch.func.jvp(by_name, (src,), (torch.arange(1.0, 5),))[1].tolist() == [1, 0]
+
+
+def test_an_extreme_by_name_finds_no_positions(monkeypatch):
+    monkeypatch.delattr("fastidx._frameworks.torch.scatter_ops.extreme")
+    src, index = torch.tensor([-np.inf, 3, 2]), torch.tensor([0, 2, 2])
+    assert ts.scatter(src, index, reduce="max").tolist() == [-np.inf, 0, 3]
+    assert ts.segment_coo(src, index, reduce="min").tolist() == [-np.inf, 0, 2]
+    assert ts.segment_csr(src > 2, torch.tensor([0, 0, 3]), reduce="max").tolist() == [False, True]
 
 
 def test_a_sum_or_product_changes_only_its_own_part_of_out():
@@ -227,7 +245,6 @@ def test_bad_calls_are_named():
     for error, message, call in [
         (ValueError, "must be one of: sum", lambda: ts.scatter(src, index, reduce="amax")),
         (ValueError, "must hold floats", lambda: ts.scatter_softmax(index, index)),
-        (TypeError, "TorchScript", lambda: torch.jit.script(ts.scatter_sum)),
         (IndexError, "is 1", lambda: ts.scatter_sum(src, index, dim_size=1)),
         (ValueError, "must rise", lambda: ts.segment_csr(src, torch.tensor([[0, 2], [2, 1]]))),
         (ValueError, "offsets", lambda: ts.segment_csr(src, index * 3)),
@@ -245,14 +262,65 @@ def test_bad_calls_are_named():
             call()
 
 
-def test_the_module_compiles_without_a_graph_break():
-    def layer(src, index):
-        weights = ts.scatter_softmax(src, index, 0, 3)
-        weights = ts.gather_coo(ts.scatter_add(weights, index, 0, torch.ones(3, 2)), index)
-        return ts.scatter_max(src, index, 0, dim_size=3)[0] + ts.scatter_mean(
-            src * weights, index, 0, dim_size=3
-        )
+@pytest.mark.parametrize("lines", [0, 1], ids=["shared", "one for each line"])
+@pytest.mark.parametrize("name", ts.__all__)
+def test_no_function_breaks_a_graph_if_its_size_is_given(name, lines):
+    src = torch.arange(8.0).reshape(2, 4) % 3
+    index = torch.tensor(
+        [[0, 2, 2, 2, 4], [0, 1, 2, 3, 4]] if "csr" in name else [[0, 0, 3, 3]] * 2
+    )
+    src, index = (src, index) if lines else (src[0], index[0])
+    keywords = {"reduce": "max"} if name in ("scatter", "segment_coo", "segment_csr") else {}
+    if name == "gather_csr":
+        keywords["out"] = torch.zeros_like(src)
+    elif name != "gather_coo" and "csr" not in name:
+        keywords["dim_size"] = 5
 
-    arguments = torch.arange(8.0).reshape(4, 2), torch.tensor([2, 0, 2, 2])
+    def layer(src, index):
+        return getattr(ts, name)(src, index, **keywords)
+
+    torch.compiler.reset()
     compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(compiled(*arguments), layer(*arguments))
+    found = compiled(src, index)
+    found = found.clone() if name == "gather_csr" else found
+    torch.testing.assert_close(found, layer(src, index))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_model_fails_only_where_it_calls_a_function():
+    def layer(src: torch.Tensor, index: torch.Tensor, fused: bool):
+        if fused:
+            return ts.scatter_max(src, index, dim_size=2)[0] + ts.scatter(src, index, reduce="min")
+        return src + 1
+
+    torch.jit.save(torch.jit.script(layer), stored := io.BytesIO())
+    scripted, index = torch.jit.load(io.BytesIO(stored.getvalue())), torch.tensor([0])
+    assert scripted(torch.ones(1), index, False).tolist() == [2]
+    with pytest.raises(torch.jit.Error, match="TorchScript cannot run fastidx"):
+        scripted(torch.ones(1), index, True)
+    for name in ts.__all__:
+        assert torch.jit.script(getattr(ts, name)).schema.arguments[0].name == "src"
+
+
+def test_the_package_can_stand_in_for_torch_scatter():
+    needs("torch_geometric")
+    code = """import sys, torch, warnings
+import fastidx.torch_scatter
+for name in [name for name in sys.modules if name.startswith("fastidx.torch_scatter")]:
+    sys.modules[name.removeprefix("fastidx.")] = sys.modules[name]
+import torch_scatter
+from torch_scatter.composite import scatter_softmax
+from torch_scatter.composite.std import scatter_std
+from torch_scatter.scatter import scatter_add
+from torch_scatter.segment_coo import gather_coo
+from torch_scatter.segment_csr import segment_csr
+from torch_scatter.utils import broadcast
+assert torch_scatter.__version__ == "2.1.2" and torch_scatter.segment_csr is segment_csr
+assert broadcast(torch.arange(2), torch.ones(1, 2, 3), -2).tolist() == [[[0] * 3, [1] * 3]]
+warnings.simplefilter("ignore")
+import torch_geometric
+assert torch_geometric.typing.WITH_TORCH_SCATTER
+layer, arguments = torch_geometric.nn.GCNConv(2, 2), (torch.eye(2), torch.tensor([[0], [1]]))
+assert torch.jit.script(layer)(*arguments).equal(layer(*arguments))
+"""
+    run_python(code)

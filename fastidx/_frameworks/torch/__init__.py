@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 
 from ..._api import pytrees
 from ..._api.plan import Plan
@@ -16,13 +15,13 @@ from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array
 from ..._model.structure import flatten
 from ..staging import tagged
-from . import scatter_ops
+from . import scatter_ops as scatter_ops  # which defines operators too
 from .calls import run, run_traced
 from .eager import PLAIN, direct, direct_view, on_host, plain_option
+from .internals import has_values, is_recorded, is_traced, unwatched
 from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
-from .modes import is_recorded, is_traced
 
-__all__ = ["direct", "direct_view", "restrided", "scatter_ops"]
+__all__ = ["direct", "direct_view", "restrided"]
 
 NAME = "PyTorch"
 pytrees.register(Plan)
@@ -85,11 +84,11 @@ def values(tensor: Tensor) -> Array | None:
     if is_recorded():
         return None
     tensor = torch.func.debug_unwrap(tensor)
-    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor | FunctionalTensor):
+    if not has_values(tensor):
         return None
     if tensor.is_cuda:
         torch.cuda.current_stream(tensor.device).synchronize()
-    with torch._C._DisableFuncTorch(), torch.utils._python_dispatch._disable_current_modes():
+    with unwatched():
         return shared(tensor)  # type: ignore[no-any-return]
 
 

@@ -12,6 +12,7 @@ from ..._api.groups import group_reduce, group_softmax, segment_reduce
 from ..._api.scatter import scatter
 from ..._model.arguments import as_axis
 from ..._model.indexing import Bounds
+from .internals import is_traced
 
 
 class Groups(NamedTuple):
@@ -93,6 +94,23 @@ def groups_of(
     )
 
 
+def _labels(indptr: Tensor, length: int) -> Tensor:
+    """For each line of offsets, the segment of each place; out of range where there is none."""
+    if (indptr.diff() < 0).any() or (indptr < 0).any() or (indptr > length).any():
+        raise ValueError(f"torch_scatter: indptr must rise, from 0 or more to at most {length}")
+    places = torch.arange(length, device=indptr.device).expand(*indptr.shape[:-1], length)
+    return torch.searchsorted(indptr.contiguous(), places.contiguous(), right=True) - 1
+
+
+# As an operator it can be traced, although it reads values.
+_labels_operator = torch.library.custom_op(
+    "fastidx::segment_labels", _labels, mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,)
+)
+_labels_operator.register_fake(
+    lambda indptr, length: indptr.new_empty((*indptr.shape[:-1], length), dtype=torch.int64)
+)
+
+
 class Segments(NamedTuple):
     """Offsets that every line shares, with the same `reduce` and `positions` as Groups."""
 
@@ -110,12 +128,9 @@ class Segments(NamedTuple):
 
     def labelled(self, shape: Sequence[int]) -> Groups:
         """The segments as Groups, for values of this shape. Each line may have its own offsets."""
-        indptr, length = self.indptr.contiguous(), shape[self.dim]
-        if (indptr.diff() < 0).any() or (indptr < 0).any() or (indptr > length).any():
-            raise ValueError(f"torch_scatter: indptr must rise, from 0 or more to at most {length}")
-        places = torch.arange(length, device=indptr.device).expand(*indptr.shape[:-1], length)
-        labels = torch.searchsorted(indptr, places.contiguous(), right=True) - 1
-        return groups_of(shape, labels, self.dim, None, indptr.shape[-1] - 1)._replace(
+        find = _labels_operator if is_traced() or self.indptr.is_meta else _labels
+        labels = find(self.indptr, shape[self.dim])
+        return groups_of(shape, labels, self.dim, None, self.indptr.shape[-1] - 1)._replace(
             bounds="drop"
         )
 

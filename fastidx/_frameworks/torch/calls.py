@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
-from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from ..._engine import host
 from ..._engine.primitive import PRIMITIVES, Primitive
@@ -23,8 +22,8 @@ from ..staging import Staged, snapshots, untagged
 from . import operators
 from .eager import PLAIN, can_write, plain_option, with_gradient
 from .forward import with_tangent
+from .internals import guard_or_false, is_forward_mode, is_traced
 from .memory import adopted, copied, current_stream, numpy_type, restrided
-from .modes import is_forward_mode, is_traced
 
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)

@@ -9,9 +9,8 @@ from typing import Any
 import cupy
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
-from .modes import is_traced
+from .internals import is_traced, unwatched
 
 
 class _Allocation(cupy.cuda.UnownedMemory):
@@ -68,7 +67,7 @@ def as_tensor(array: Any) -> Tensor:
     if not isinstance(memory, _Allocation):
         return torch.from_dlpack(array)
     offset, strides = (array.data.ptr - memory.ptr) // size, [s // size for s in array.strides]
-    with torch._C._DisableFuncTorch(), _disable_current_modes() if is_traced() else nullcontext():
+    with unwatched() if is_traced() else nullcontext():
         tensor = torch.empty(
             0, dtype=getattr(torch, array.dtype.name), device=memory.storage.device
         )

@@ -18,6 +18,7 @@ from ..._model.operands import HoldsArrays, Operands, View, unwrap
 from ..._model.specs import INDEX, OUT, WHERE
 from ..._model.structure import flatten, unflatten
 from ..staging import Tape, snapshots
+from .internals import is_traced
 from .memory import (
     FROM_NUMPY,
     adopted,
@@ -29,7 +30,6 @@ from .memory import (
     shared,
     with_own_blas,
 )
-from .modes import is_traced
 from .operators import leaf_gradients, record
 from .small import with_small_gradient
 

@@ -8,6 +8,7 @@ from torch.autograd import forward_ad
 
 from ..._families.gradients.forward import tangent_of
 from ..staging import Staged
+from .internals import set_forward_mode
 from .memory import TorchNamespace, numpy_type
 from .operators import Differentiable, batched
 
@@ -37,7 +38,7 @@ class _Dual(Differentiable):
         if not (dtype.is_floating_point or dtype.is_complex):
             return None
         # PyTorch turns forward mode off here, which would make an outer derivative 0.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with set_forward_mode(True):
             if not ctx.staged.primitive.allocates:  # the tangent of a view must be a view
                 return with_tangent(ctx.staged, list(tangents))
             result, *kept = (

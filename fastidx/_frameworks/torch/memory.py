@@ -24,15 +24,13 @@ from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
 from ..dlpack import Borrower
 from ..narrowing import cannot_overflow, integer_beyond
-from .modes import is_traced
+from .internals import is_legacy_batched, is_traced
 
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
 _DUMMY_START = 1 << 12  # any address but null
 # The common types, which both libraries know. A result of type uint64 may become signed.
 FROM_NUMPY = frozenset(map(np.dtype, "?bhilBHIefdFD"))
-_BORROWER = Borrower(
-    Tensor.__dlpack_c_exchange_api__, (Tensor, torch.nn.Parameter), torch.is_grad_enabled
-)
+_BORROWER = Borrower(torch)
 borrowed, all_borrowed = _BORROWER.array, _BORROWER.arrays
 
 
@@ -82,7 +80,7 @@ def shared(tensor: Any) -> Any:
     if not isinstance(tensor, Tensor):
         return tensor
     dtype = numpy_type(tensor.dtype)
-    if torch._C._functorch.is_legacy_batchedtensor(tensor):
+    if is_legacy_batched(tensor):
         raise TypeError(
             "fastidx has no rule for is_grads_batched or vectorize; use torch.func.jacrev"
         )

@@ -11,8 +11,8 @@ from ..._api.gather import gather_along
 from ..._model.lengths import differ, known_true
 from ..narrowing import integer_beyond
 from .broadcast_index import Groups, Segments
+from .internals import is_forward_mode, is_traced
 from .memory import borrowed, numpy_type, shared
-from .modes import is_traced
 
 Grouping: TypeAlias = Groups | Segments
 
@@ -116,6 +116,14 @@ def extreme(by: Grouping, src: Tensor, op: str, out: Tensor | None = None) -> tu
     require_out(out, src, values.shape)
     wins = (places >= 0) & (values < out if op == "min" else values > out)
     return out.copy_(torch.where(wins, values, out)), torch.where(wins, places, end)
+
+
+def peak(by: Grouping, src: Tensor, op: str, out: Tensor | None = None) -> Tensor:
+    """The values of `extreme`. Only a derivative or `out` needs the positions."""
+    may_record = torch.is_grad_enabled() and (src.requires_grad or is_traced())
+    if may_record or is_forward_mode() or out is not None:
+        return extreme(by, src, op, out)[0]
+    return by.reduce(src, "nan" + op, fill=0)
 
 
 def deviation(by: Groups, src: Tensor, out: Tensor | None, unbiased: bool) -> Tensor:

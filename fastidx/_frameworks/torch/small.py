@@ -19,8 +19,8 @@ from ..._families.gradients.rules import gradients
 from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
 from ..._model.operands import Operands, SortedLabels, View
 from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, DType, Shape, ShapeDtype
+from .internals import is_traced, plain_apply
 from .memory import FROM_NUMPY, TorchNamespace, all_borrowed, torch_type
-from .modes import is_traced
 
 # The most elements of any array. Beyond that, PyTorch's threads do elementwise steps faster.
 _SMALL = 1 << 18
@@ -99,8 +99,7 @@ class _Small(torch.autograd.Function):
         return None, found.get(DATA), found.get(WEIGHTS)
 
 
-# Nothing transforms these calls, so the checks that `apply` makes for that can be skipped.
-_record = super(torch.autograd.Function, _Small).apply
+_record = plain_apply(_Small)
 
 
 def with_small_gradient(

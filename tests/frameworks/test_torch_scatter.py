@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 torch, ts = needs("torch"), needs("fastidx.torch_scatter")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+CAN_COMPILE = torch.__version__ >= "2.13"
+compiles = pytest.mark.skipif(not CAN_COMPILE, reason="an older compiler cannot follow fastidx")
 
 
 def by_loop(op, values, old, rounding=math.floor):
@@ -158,6 +160,10 @@ def test_an_extreme_by_name_finds_no_positions(monkeypatch):
     monkeypatch.delattr("fastidx._frameworks.torch.scatter_ops.extreme")
     src, index = torch.tensor([-np.inf, 3, 2]), torch.tensor([0, 2, 2])
     assert ts.scatter(src, index, reduce="max").tolist() == [-np.inf, 0, 3]
+    for gap, first in [(0, 2), (np.nan, 1)]:
+        rows = torch.tensor([[1.0], [2 + gap], [gap]]).expand(3, 2000)
+        found = ts.scatter(rows, torch.tensor([0, 0, 2]), 0, reduce="max")
+        assert found.unique(dim=1).tolist() == [[first], [0], [0]]
     assert ts.segment_coo(src, index, reduce="min").tolist() == [-np.inf, 0, 2]
     assert ts.segment_csr(src > 2, torch.tensor([0, 0, 3]), reduce="max").tolist() == [False, True]
 
@@ -222,7 +228,7 @@ def test_a_total_beyond_the_type_of_src_is_refused():
         for way in (
             call,
             lambda x, call=call: torch.vmap(call)(x[None])[0],
-            torch.compile(call, backend="aot_eager", fullgraph=True),
+            torch.compile(call, backend="aot_eager", fullgraph=True) if CAN_COMPILE else call,
         ):
             fitting = way(src // 50)
             assert (fitting.tolist(), fitting.dtype) == ([4], torch.int8)
@@ -262,6 +268,7 @@ def test_bad_calls_are_named():
             call()
 
 
+@compiles
 @pytest.mark.parametrize("lines", [0, 1], ids=["shared", "one for each line"])
 @pytest.mark.parametrize("name", ts.__all__)
 def test_no_function_breaks_a_graph_if_its_size_is_given(name, lines):

@@ -15,6 +15,7 @@ from .internals import is_forward_mode, is_traced
 from .memory import borrowed, numpy_type, shared
 
 Grouping: TypeAlias = Groups | Segments
+_FEW = 4096  # elements that are reduced faster than a result is searched for NaN
 
 
 def _is_integer(dtype: Any) -> bool:
@@ -123,6 +124,10 @@ def peak(by: Grouping, src: Tensor, op: str, out: Tensor | None = None) -> Tenso
     may_record = torch.is_grad_enabled() and (src.requires_grad or is_traced())
     if may_record or is_forward_mode() or out is not None:
         return extreme(by, src, op, out)[0]
+    if not is_traced() and src.is_cpu and src.numel() > _FEW:
+        found = by.reduce(src, op, fill=0)  # which counts nothing, and so is up to 3 times as fast
+        if not found.sum().isnan():
+            return found
     return by.reduce(src, "nan" + op, fill=0)
 
 

@@ -153,6 +153,26 @@ template <class State, class A> struct States {
     write(totals + width - N, last);
   }
 
+  // The scalar update of nanmin and nanmax branches on the values, and no compiler vectorises it.
+  // This updates as much of a row as fills vectors, and returns how much that is.
+  template <class T> static FX_INLINE i64 update_extremes(State* own, const char* row, i64 width) {
+    constexpr int sign = std::is_base_of_v<Max<A>, State> - std::is_base_of_v<Min<A>, State>;
+    i64 j = 0;
+    if constexpr (sign != 0 && State::skips_nan && std::is_floating_point_v<A>) {
+      constexpr int N = least(kLanes<A>, 4);
+      using V = Pack<A, N>;
+      for (; j + N <= width; j += N) {
+        auto lanes = SkipNan<V, Extremum<V, sign>>::identity();
+        FX_UNROLL for (int k = 0; k < N; ++k)
+          lanes.best[k] = own[j + k].best, lanes.n[k] = own[j + k].n;
+        lanes.update(load<A, N, T>(row + j * sizeof(T)), V{}, Always{});
+        FX_UNROLL for (int k = 0; k < N; ++k)
+          own[j + k].best = lanes.best[k], own[j + k].n = lanes.n[k];
+      }
+    }
+    return j;
+  }
+
   // Makes the updates from number `i` on. Width is 0 if it is not known at compile time, and
   // kVectors for add_row. Slot is void if the slots' type is not known then. Otherwise rows of
   // one value are taken four at a time, and the last few are left.
@@ -178,9 +198,11 @@ template <class State, class A> struct States {
       Real<A> at{};
       if constexpr (State::positional) at = Real<A>(in.position + (in.places ? in.places[i] : i));
       if (!State::counts && !State::positional && in.marks) in.marks[slot] = 1;
-      if constexpr (Width == kVectors)
-        add_row<T>(states + slot * width, in.values + i * width * sizeof(T), width);
-      for (i64 j = 0; Width != kVectors && j < width; ++j) {
+      const char* const values = in.values + i * width * sizeof(T);
+      if constexpr (Width == kVectors) add_row<T>(states + slot * width, values, width);
+      i64 j = 0;
+      if constexpr (Width == 0) j = update_extremes<T>(states + slot * width, values, width);
+      for (; Width != kVectors && j < width; ++j) {
         State& state = states[slot * width + j];
         const A x = load<A, 1, T>(in.values + (i * width + j) * sizeof(T));
         if constexpr (State::seeks != 0 && !State::counts) {

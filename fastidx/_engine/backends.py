@@ -160,6 +160,11 @@ class Backend(Protocol):
     def reserve(self, size: int, /) -> Any:
         """Hold this many bytes back from all other use, for as long as the result lives."""
 
+    def is_capturing(self) -> bool:
+        """Whether a CUDA graph is being captured. Only a GPU has this and `stop_if_set`."""
+
+    def stop_if_set(self, byte: object, /) -> None: ...
+
     def threshold(self, name: str, /) -> int:
         """One of its tuning numbers, for the steps that both backends share."""
 
@@ -171,14 +176,20 @@ def backend_of(a: Array) -> Backend:
     """Only a CuPy array leads to the import of the GPU backend."""
     if type(a) is np.ndarray or not is_cupy(a):
         return CPU
-    return _gpu_backend()
+    return gpu_backend()
 
 
 @cache
-def _gpu_backend() -> Backend:
+def gpu_backend() -> Backend:
     from .. import _gpu
 
     return cast(Backend, _gpu)
+
+
+def is_captured(a: Array) -> bool:
+    """Whether work on this array goes into a CUDA graph, so that its values cannot be read."""
+    backend = backend_of(a)
+    return backend is not CPU and backend.is_capturing()
 
 
 def device_of(a: Any) -> Any:

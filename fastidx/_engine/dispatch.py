@@ -47,7 +47,7 @@ def dispatch(primitive: Primitive[Any], operands: Operands, options: tuple[objec
                 if result is not NotImplemented:
                     return result
         elif may_be_cupy(kind):
-            result = host.run_cupy_arrays(primitive, operands, options, main)
+            result = host.run_cupy_arrays(primitive, operands, options)
             if result is not NotImplemented:
                 return result
         adapter = adapters.under(index if main is None else main)

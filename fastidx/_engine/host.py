@@ -9,11 +9,11 @@ from .. import _cpu
 from .._inputs.contents import POSITIONS, VALUES
 from .._inputs.conversion import as_array, as_index, as_out, as_stored, as_values
 from .._inputs.disk import Stored
-from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk
+from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk, may_be_cupy
 from .._model.dtypes import INT64, numeric_kind
 from .._model.indexing import Bounds, IndexKind, indexing_of
 from .._model.layout import unbroadcast
-from .._model.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
+from .._model.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves, unwrap
 from .._model.ops import OPS, default_type
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, ArraySpec
 from . import adapters
@@ -153,23 +153,36 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ..
         return primitive.executor.execute(operands, options, backend_of(device_like))
 
 
-def run_cupy_arrays(
-    primitive: Primitive[Any], given: Operands, options: tuple[object, ...], main: Any
-) -> Any:
-    """Run at once if the user's operands are all on the GPU of `main`, or return NotImplemented."""
-    backend = backend_of(main)
-    if backend is CPU:
-        return NotImplemented
-    operands: Operands = (*given[:WHERE], None) if given[WHERE] is True else given
-    device = main.device
-    for role, x in enumerate(operands):
+def run_cupy_arrays(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
+    """Run at once if the user's operands are plain and all on one GPU, or return NotImplemented."""
+    operands, arrays = list(given), []
+    for role, x in enumerate(given):
         if x is None:
             if role in primitive.required:
                 return NotImplemented
-        elif type(x) is not type(main) or (x is not main and x.device.id != device.id):
+        elif may_be_cupy(type(x)):
+            arrays.append(x)
+        elif x is True and role == WHERE:
+            operands[role] = None
+        elif type(x := unwrap(x)) is View and role in primitive.views:
+            operands[role] = x
+            arrays += x[:2]
+        elif type(x) is SortedLabels and role == INDEX and primitive.plans and x.checked:
+            operands[role] = x
+            arrays.append(x.order)
+        elif type(x) is tuple and role == INDEX and primitive.tuples and x:
+            arrays += x
+        else:
+            return NotImplemented
+    main: Any = arrays[0] if arrays else None
+    if not is_cupy(main):
+        return NotImplemented
+    device = main.device
+    for x in arrays[1:]:
+        if type(x) is not type(main) or x.device.id != device.id:
             return NotImplemented
     with device:
-        return primitive.executor.execute(operands, options, backend)
+        return primitive.executor.execute(tuple(operands), options, backend_of(main))
 
 
 def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Array:

@@ -53,6 +53,15 @@ def to_host(a: Any) -> Array:
     return cast(Array, dense.get())
 
 
+def to_backend(a: Array, backend: Backend) -> Array:
+    """A NumPy array as one of this backend's, whatever its type."""
+    if backend is CPU:
+        return a
+    copy = backend.empty(a.shape, a.dtype)
+    backend.copy(copy, a)
+    return copy
+
+
 @lru_cache  # since the CPU backend knows a Reduction by its identity
 def plain_reduction(name: str, source: DType, dtype: DType) -> Reduction:
     """The op `name` for fastidx's own use, which gives 0 for no values."""

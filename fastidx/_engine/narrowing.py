@@ -8,8 +8,9 @@ from .._model.dtypes import INT64, INTEGER, is_time, largest_finite, native, num
 from .._model.layout import unbroadcast
 from .._model.overflow import limits_of
 from .._model.specs import Array, DType
+from .backends import is_captured
 from .memory import dense_copy, extremes_of, to_host
-from .unfilled import first_place
+from .unfilled import any_refused, first_place
 
 _DIGITS = {2: 11, 4: 24, 8: 53}  # of a float, by its size
 
@@ -27,6 +28,8 @@ def _range_of(dtype: DType) -> tuple[int, int]:
 def known_to_hold(dtype: DType, values: Array) -> bool:
     """A quick test, which makes no temporary array. False does not mean that a value is lost."""
     if numeric_kind(dtype) is None or values.dtype.kind not in "biuf" or values.itemsize > 8:
+        return False
+    if is_captured(values):
         return False
     if values.ndim == 0 and type(values) is np.ndarray:
         least = most = values.item()
@@ -83,5 +86,5 @@ def refuse_lost(who: str, dtype: DType, values: Any, lost: object) -> NoReturn:
 
 
 def require_held(who: str, dtype: DType, values: Array) -> None:
-    if not known_to_hold(dtype, values) and (lost := lost_in(dtype, values)).any():
+    if not known_to_hold(dtype, values) and any_refused(lost := lost_in(dtype, values)):
         refuse_lost(who, dtype, values, lost)

@@ -20,10 +20,10 @@ from .._model.operands import View
 from .._model.ops import OPS, Op, Overflow, Reduction, State
 from .._model.overflow import limits_of, magnitude_of, most_values, safe_count
 from .._model.specs import Array, Scalar, Shape
-from .backends import Kernel, backend_of
+from .backends import Kernel, backend_of, is_captured
 from .memory import dense_copy, extremes_of, reduced_to_number
 from .states import as_records
-from .unfilled import first_place
+from .unfilled import any_refused, first_place
 
 _NAT = -(2**63)
 _TOO_FAR = 2.0**62  # between a total and its estimate
@@ -78,7 +78,7 @@ def _magnitude(x: Any) -> tuple[int, bool]:
 
 
 def _refuse(overflow: Overflow, state: State, wrapped: Any) -> None:
-    if wrapped.any():
+    if any_refused(wrapped):
         place = first_place(wrapped)
         total = "product" if state is State.PROD else "sum"
         wider = "a coarser unit" if is_time(overflow.dtype) else "floats"
@@ -118,6 +118,9 @@ class Terms:
         if earlier is not None:
             room = room // max(earlier, 1) if self.state is State.PROD else room - earlier
         given = [k for k, x in enumerate(self.factors) if x is not None]
+        if any(is_captured(_array_of(self.factors[k])) for k in given):
+            self.has_nat = is_time(self.factors[0].dtype)
+            return False
         for k in sorted(given, key=lambda k: _array_of(self.factors[k]).size):
             self.magnitudes[k], has_nat = _magnitude(self.factors[k])
             self.has_nat |= has_nat

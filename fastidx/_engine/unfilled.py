@@ -12,13 +12,22 @@ from .._model.calls import Rolling, Scan, how_of, with_fills
 from .._model.dtypes import INT64
 from .._model.ops import ResultKind
 from .._model.specs import Array, Scalar
-from .backends import Kernel, backend_of
+from .backends import Kernel, backend_of, is_captured
 from .memory import to_host
 
 
 def first_place(mask: object) -> tuple[int, ...]:
     flags = to_host(mask) if hasattr(mask, "get") else np.asarray(mask)
     return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
+
+
+def any_refused(mask: Any) -> bool:
+    """Whether a mask flags an error. In a CUDA graph it says no, and a flag will stop the graph."""
+    found = mask.any()
+    if is_captured(found):
+        backend_of(found).stop_if_set(found.data)
+        return False
+    return bool(found)
 
 
 def refuse(message: str, mask: object) -> NoReturn:
@@ -46,7 +55,7 @@ def require_values(kernel: Kernel, work: Any, out: Array, *operands: object) -> 
     if type(out) is np.ndarray and not _cpu.holds(out, how.fill.data):
         return
     marked = _words(out) == _words(how.fill.array())[()]
-    if not marked.any():
+    if not is_captured(out) and not marked.any():
         return
     # No position is -1, and the kernels of windows and scans have no other marker for one.
     is_position = work.op.result_kind is ResultKind.POSITION
@@ -54,5 +63,5 @@ def require_values(kernel: Kernel, work: Any, out: Array, *operands: object) -> 
         again = backend_of(out).empty(out.shape, out.dtype)
         kernel(with_fills(work, _flipped), again, *operands)
         marked = _words(out) != _words(again)
-    if marked.any():
+    if any_refused(marked):
         refuse(how.unfilled, marked)

@@ -1,9 +1,10 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, binding=False
 # cython: freethreading_compatible=True
-"""Tensors as NumPy arrays for the length of one call.
+"""A tensor's pointer, shape and strides, in the header of a NumPy or CuPy array, for the length of one call.
 
-`Tensor.numpy` takes five times as long, and forbids resizing the tensor for good. These arrays forbid
-nothing, so they must not outlive the call: a later `resize_` may free their memory.
+`Tensor.numpy` and `cupy.from_dlpack` take five times as long or more, and the first forbids resizing the
+tensor for good. These headers forbid nothing, so they must not outlive the call: a later `resize_` may free
+their memory.
 
 The structs mirror the binary layout of DLPack's C exchange interface, so that a build needs no PyTorch.
 Older releases of PyTorch lack that interface, and their tensors are asked for each field.
@@ -27,6 +28,7 @@ cnp.import_array()
 cdef enum:
     MAJOR = 1  # the version of this layout
     CPU = 1
+    CUDA = 2
 
 cdef enum:  # the codes of types
     SIGNED = 0
@@ -62,6 +64,7 @@ cdef class Borrower:
     """Takes the plain tensors and the parameters of the module `torch`."""
     cdef const Exchange* exchange
     cdef object tensor_class, parameter_class, is_grad_enabled, strided
+    cdef object unowned_memory, memory_pointer, cupy_array  # CuPy's classes, from the first CUDA tensor on
     cdef dict codes  # the keys of TYPES, by PyTorch's types
 
     def __cinit__(self, torch):
@@ -73,22 +76,38 @@ cdef class Borrower:
         self.codes = {getattr(torch, dtype.name): key for key, dtype in TYPES.items()}
 
     cdef bint ask(self, tensor, Tensor* t) except -1:
-        """Describe a dense tensor on the CPU. `t` has room for its shape and its strides."""
+        """Describe a dense tensor. `t` has room for its shape and its strides."""
         cdef int key = self.codes.get(tensor.dtype, -1)
-        if key < 0 or not tensor.is_cpu or tensor.layout is not self.strided or tensor.is_nested or tensor.ndim > 64:
+        cdef int device = CPU if tensor.is_cpu else CUDA if tensor.is_cuda else 0
+        if key < 0 or not device or tensor.layout is not self.strided or tensor.is_nested or tensor.ndim > 64:
             return False
         try:
             t.data = <char*><size_t>tensor.data_ptr()
         except RuntimeError:  # it has no memory of its own
             return False
-        t.device, t.ndim, t.code, t.bits, t.lanes, t.offset = CPU, tensor.ndim, key >> 8, key & 255, 1, 0
+        t.device, t.ndim, t.code, t.bits, t.lanes, t.offset = device, tensor.ndim, key >> 8, key & 255, 1, 0
+        t.device_number = tensor.get_device()
         shape, strides = tensor.shape, tensor.stride()
         for d in range(t.ndim):
             t.shape[d], t.strides[d] = shape[d], strides[d]
         return True
 
+    cdef object on_gpu(self, tensor, Tensor* t, dtype, cnp.npy_intp* strides, bint is_empty):
+        cdef int64_t size = t.bits >> 3
+        if self.cupy_array is None:
+            import cupy
+
+            self.unowned_memory, self.memory_pointer = cupy.cuda.UnownedMemory, cupy.cuda.MemoryPointer
+            self.cupy_array = cupy.ndarray
+        for d in range(t.ndim):  # no stride of a tensor is negative
+            size += (t.shape[d] - 1) * strides[d]
+        memory = self.unowned_memory(<size_t>t.data + t.offset, 0 if is_empty else size, tensor, t.device_number)
+        shape = tuple([t.shape[d] for d in range(t.ndim)])
+        steps = None if is_empty or tensor.is_contiguous() else tuple([strides[d] for d in range(t.ndim)])
+        return self.cupy_array(shape, dtype, self.memory_pointer(memory, 0), steps)
+
     cpdef object array(self, tensor):
-        """An array on a tensor's memory; None unless that is dense, on the CPU and of a type of NumPy's."""
+        """An array on a tensor's memory; None unless that is dense and of a type of NumPy's."""
         cdef Tensor t
         cdef cnp.npy_intp lengths[64]
         cdef cnp.npy_intp strides[64]
@@ -102,15 +121,17 @@ cdef class Borrower:
             PyErr_Clear()
             return None
         dtype = TYPES.get(t.code << 8 | t.bits)
-        if dtype is None or t.device != CPU or t.lanes != 1 or t.ndim > 64:
+        if dtype is None or t.device not in (CPU, CUDA) or t.lanes != 1 or t.ndim > 64:
             return None
         for d in range(t.ndim):
             lengths[d], strides[d] = t.shape[d], t.strides[d] * (t.bits >> 3)
             is_empty |= lengths[d] == 0
+        if not is_empty and (t.data == NULL or tensor.is_neg() or (t.code == COMPLEX and tensor.is_conj())):
+            return None
+        if t.device == CUDA:
+            return self.on_gpu(tensor, &t, dtype, strides, is_empty)
         if is_empty:
             return new_array(dtype, t.ndim, lengths, NULL, NULL, 0)
-        if t.data == NULL or tensor.is_neg() or (t.code == COMPLEX and tensor.is_conj()):
-            return None
         array = new_array(dtype, t.ndim, lengths, strides, t.data + t.offset, cnp.NPY_ARRAY_WRITEABLE)
         cnp.set_array_base(array, tensor.untyped_storage())
         return array
@@ -119,7 +140,7 @@ cdef class Borrower:
         """The operands, with an array for each tensor.
 
         It is None if a gradient is wanted, or if any operand is unusual: anything but None, a
-        number, or a dense tensor of a common type on the CPU.
+        number, or a dense tensor of a common type.
         """
         cdef tuple arrays = PyTuple_New(len(operands))
         for role in range(len(operands)):

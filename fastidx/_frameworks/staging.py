@@ -1,7 +1,7 @@
 """A call apart from its arrays, which is how PyTorch and JAX trace, store and differentiate one."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
@@ -146,19 +146,28 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
     return Staged(primitive, structure, tuple(primitive.options_type(**named)))
 
 
+@lru_cache
+def _roles(structure: Structure, read: frozenset[int]) -> tuple[Any, Any]:
+    """`data_roles`, and the place and role of each leaf whose values a gradient does not read."""
+    roles = tuple(data_roles(structure))
+    unread = (
+        (k, role) for k, role in enumerate(roles) if role in range(INDEX) and role not in read
+    )
+    return roles, tuple(unread)
+
+
 class Tape:
     """What the backward pass of one call needs, other than arrays: the framework keeps those."""
 
     def __init__(self, call: Call[object], structure: Structure, operands: Operands) -> None:
-        self.call, self.structure, self.roles = call, structure, data_roles(structure)
-        self.needs = needs(call.work, operands)
+        self.call, self.structure, self.needs = call, structure, needs(call.work, operands)
+        self.roles, unread = _roles(tuple([entry[:2] for entry in structure]), self.needs)
         self.needs_result = RESULT in self.needs
         # What is not kept may be changed in place or freed, as with a framework's own operators.
         self.outlines: dict[int, ShapeDtype] = {}
-        for place, role in enumerate(self.roles):
-            if role is not None and role < INDEX and role not in self.needs:
-                x = operands[role].array if type(operands[role]) is View else operands[role]
-                self.outlines[place] = ShapeDtype(tuple(x.shape), x.dtype)
+        for place, role in unread:
+            x = operands[role].array if type(operands[role]) is View else operands[role]
+            self.outlines[place] = tuple.__new__(ShapeDtype, (tuple(x.shape), x.dtype))
 
     def kept(self, leaves: Sequence[object]) -> list[Any]:
         kept = list(leaves)
@@ -173,10 +182,23 @@ class Tape:
         result: object,
         g: Any,
         asked: Sequence[bool],
+        prepare: Callable[[Any], object] | None = None,
     ) -> list[Any]:
-        """A gradient or None for each leaf. `asked` flags the leaves that need one."""
+        """A gradient or None for each leaf. `asked` flags the leaves that need one.
+
+        The data and the weights go through `prepare` first.
+        """
         # The rules get a ShapeDtype in the place of each leaf that was not kept.
         operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
-        wanted = {role for role in compress(self.roles, asked) if role is not None}
+        if prepare is not None:
+            out, data, weights, index, where = operands
+            operands = (
+                out,
+                prepare(data),
+                None if weights is None else prepare(weights),
+                index,
+                where,
+            )
+        wanted: set[Any] = {*compress(self.roles, asked)} - {None}
         found = gradients(Backward(xp, self.call, operands, result, g, wanted))
         return [found.get(role) if role in wanted else None for role in self.roles]

@@ -8,6 +8,7 @@ schedule.py says how a repeated call reuses its work.
 import cupy as xp
 
 from .._cpu import state_size, stored_state_size
+from .flags import is_capturing, stop_if_set
 from .gather.gather import gather
 from .gather.masks import list_nonzero, move_masked
 from .gather.move import copy
@@ -44,6 +45,7 @@ __all__ = [
     "finish_states",
     "fold",
     "gather",
+    "is_capturing",
     "list_nonzero",
     "measure_windows",
     "merge_states",
@@ -69,6 +71,7 @@ __all__ = [
     "softmax_groups",
     "sort_labels",
     "state_size",
+    "stop_if_set",
     "stored_state_size",
     "sum_links",
     "swap_threshold",

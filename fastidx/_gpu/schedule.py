@@ -25,7 +25,7 @@ from .._model.symbols import Symbol, traced_value
 from . import compiler, tuning
 from .buffers import Buffer, dense_strides, describe
 from .compiler import Specialisation
-from .flags import FLAG, give_back, take_flag
+from .flags import FLAG, take_flag
 from .memory import Pointer, filled, reserve, uploaded
 from .sources import BATCH, BLOCK
 from .templates import Formula, FormulaTrace, split, with_integers
@@ -254,12 +254,12 @@ class Schedule:
             if not isinstance(step, _Wait):
                 function, blocks, block, arguments, shared = step
                 function((numbers[blocks],), block, arguments, numbers[shared])
-            elif memory[step.flag].is_set():
+            elif memory[step.flag].is_set(step.error is BadIndex):
                 error = step.error
                 break
         self._idle.append(bound)
         for number in self._flags:
-            give_back(memory[number])
+            memory[number].give_back()
         if error:
             raise error
 

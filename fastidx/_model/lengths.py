@@ -57,7 +57,10 @@ def differ(first: Shape, second: Shape) -> bool:
     """Whether two shapes surely differ."""
     if len(first) != len(second):
         return True
-    return any(known_true(n != m) for n, m in zip(first, second, strict=True))
+    for k, n in enumerate(first):  # a generator would take three times as long
+        if (unequal := n != second[k]) is not False and known_true(unequal):
+            return True
+    return False
 
 
 class NotConcrete(TypeError, ValueError):

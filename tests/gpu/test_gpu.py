@@ -206,7 +206,7 @@ def test_only_a_check_or_a_missing_size_waits_for_the_device(times):
         assert emulator.machine.waits - before == times, number
 
 
-def test_a_call_that_need_not_wait_is_captured_in_a_graph():
+def test_a_call_of_a_known_size_is_captured_in_a_graph():
     rng = np.random.default_rng(0)
     x, index = to_device(np.zeros((1200, 2))), to_device(np.zeros(1200, int))
     plan, offsets = fx.plan(to_device(rng.integers(0, 9, 1200)), 9), np.arange(0, 1201, 2)
@@ -221,7 +221,16 @@ def test_a_call_that_need_not_wait_is_captured_in_a_graph():
         lambda: fx.sum(x, initial=3.0),
         lambda: fx.rolling(x, 3, "max", axis=0, align="center", min_count=3),
         lambda: fx.scan(x, axis=0),
+        lambda: fx.group_reduce(x, index, size=1000),
+        lambda: fx.gather(x, index),
+        lambda: fx.segment_reduce(x, ends, "max"),
+        lambda: fx.group_reduce(x, plan, "argmax"),
+        lambda: fx.group_reduce(index, plan),
+        lambda: fx.sum(x, 0, method="exact"),
+        lambda: fx.scatter(fx.gather(short, np.arange(1200)), index, index),
+        lambda: fx.scatter(fx.gather(short, np.arange(1200)), index, index, "max", method="atomic"),
     ]
+    ends, short = to_device(offsets), to_device(np.zeros(1200, np.int16))
     for call in calls:
         call()  # which compiles
     with last_device():
@@ -234,10 +243,35 @@ def test_a_call_that_need_not_wait_is_captured_in_a_graph():
         for _ in range(2):
             x[...], index[...] = (
                 to_device(rng.random(x.shape)),
-                to_device(rng.integers(-1, 999, 1200)),
+                to_device(rng.integers(0, 999, 1200)),
             )
             graph.launch()
             assert [bits(download(r)) for r in results] == [bits(download(c())) for c in calls]
+
+
+@pytest.mark.emulated  # on a device, nothing would run afterwards
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda out, x: fx.scatter(out, x, 1, "sum"),
+        lambda out, x: fx.scatter(out, x, 1),
+        lambda out, x: fx.segment_reduce(x, x, out=out[:2]),
+        lambda out, x: fx.group_reduce(x, x, "argmax", size=3, bounds="drop", out=out),
+        lambda out, x: fx.scatter(out, [0, 1, 2], x),
+        lambda out, x: fx.scatter(out, [0], fx.sum(x)),
+    ],
+)
+def test_an_error_stops_a_graph_before_it_writes(call):
+    out, x = to_device(np.zeros(3, np.int8)), to_device(np.arange(3))
+    with last_device(), cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        call(out, x)
+        graph = stream.end_capture()
+        graph.launch()
+        before, x[...] = download(out), to_device([0, 2**62, 2**62])
+        with pytest.raises(emulator.Fault, match="trap"):
+            graph.launch()
+    assert_array_equal(download(out), before)
 
 
 @pytest.mark.emulated

@@ -25,7 +25,7 @@ from fastidx._model.specs import ArraySpec
 emulator.install()
 
 from fastidx import _gpu  # noqa: E402
-from fastidx._gpu import compiler, schedule  # noqa: E402
+from fastidx._gpu import compiler, flags, schedule  # noqa: E402
 from fastidx._gpu.groups import factorize, sort  # noqa: E402
 from fastidx._gpu.keys import keys_for  # noqa: E402
 from fastidx._gpu.ranges import ranges  # noqa: E402
@@ -201,6 +201,7 @@ def calls():
     for size, a in ((99, x), (99, zeros(999, "f8")), (9000, index)):
         yield False, lambda size=size, a=a: fx.rolling(a, size, "median")
     yield False, lambda: fx.reduce(index, "mode")
+    yield False, partial(flags.stop_if_set, x.data)
     reduction = reduction_for("", OPS["var"], x.dtype, x.dtype)
     work = RangeReduce((N,), 0, RangeSpec(RangeSource.TIMED, 9), OPS["var"], reduction)
     yield False, partial(ranges._roll_groups, work, zeros(N), x, (index[:3], index, index), 99)

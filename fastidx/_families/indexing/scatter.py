@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..._engine.backends import CPU, Backend, Kernel, backend_of
+from ..._engine.backends import CPU, Backend, Kernel, backend_of, is_captured
 from ..._engine.dispatch import invoke
 from ..._engine.exact import in_two_passes
 from ..._engine.indices import direct_index, direct_table, leading_mask
 from ..._engine.memory import converted
 from ..._engine.narrowing import known_to_hold, lost_in, refuse_lost
 from ..._engine.primitive import Index, Primitive
+from ..._engine.unfilled import any_refused
 from ..._model.arguments import require_broadcast
 from ..._model.calls import Call, OutMode, Scatter
 from ..._model.dtypes import (
@@ -177,13 +178,15 @@ def _values_alone(work: Scatter, out: Array, *operands: object) -> None:
 def _require_storable(work: Scatter, out: Array, values: Any, index: KernelIndex) -> None:
     """Raise if the scatter would store a value that `out` cannot hold."""
     backend, array = backend_of(out), values.array if type(values) is View else values
-    if (
-        known_to_hold(out.dtype, array)
-        or not (lost := lost_in(out.dtype, unbroadcast(array))).any()
-    ):
+    if known_to_hold(out.dtype, array):
+        return
+    lost = lost_in(out.dtype, unbroadcast(array))
+    if not is_captured(lost) and not lost.any():
         return
     if work.op is not SET and is_time(out.dtype):
-        refuse_lost(work.narrows, out.dtype, unbroadcast(array), lost)
+        if any_refused(lost):
+            refuse_lost(work.narrows, out.dtype, unbroadcast(array), lost)
+        return
     # Such a value does no harm if it is dropped, or if another wins its slot.
     dtype = native(array.dtype)
     winners, alone = backend.empty(out.shape, dtype), work._replace(atomic=False)
@@ -195,7 +198,7 @@ def _require_storable(work: Scatter, out: Array, values: Any, index: KernelIndex
     lost = lost_in(out.dtype, winners)
     if work.mode is OutMode.INCLUDED:  # the old value wins over one that is beyond the other end
         lost = lost & (winners < 0 if work.op.state is State.MIN else winners > 0)
-    if lost.any():
+    if any_refused(lost):
         refuse_lost(work.narrows, out.dtype, winners, lost)
 
 

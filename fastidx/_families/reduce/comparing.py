@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.backends import Kernel, backend_of
+from ..._engine.backends import Kernel, backend_of, is_captured
 from ..._engine.memory import dense_copy, reduced_to_number
 from ..._model.calls import Reduce, Scatter
 from ..._model.dtypes import native
@@ -30,9 +30,11 @@ def compare_exactly(
     array, backend = data.array if type(data) is View else data, backend_of(out)
     dtype, (low, high) = native(array.dtype), limits_of(work.bounded_by)
     values = unbroadcast(array)
-    least, most = (
-        reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max")
-    )
+    least, most = own_low, own_high = limits_of(dtype)
+    if not is_captured(values):
+        least, most = (
+            reduced_to_number(op, values, dtype) if values.size else 0 for op in ("min", "max")
+        )
     if low <= least and most <= high:
         kernel(work, out, data, *others)
         return
@@ -42,7 +44,6 @@ def compare_exactly(
         winners = backend.empty(out.shape, dtype)
         alone(work._replace(reduction=reduction), winners, data, *others)
         outside = winners < low if is_min else winners > high
-    own_low, own_high = limits_of(dtype)
     clipped = dense_copy(values, dtype)
     clipped.clip(max(low, own_low), min(high, own_high), out=clipped)
     clipped = np.broadcast_to(clipped, array.shape)

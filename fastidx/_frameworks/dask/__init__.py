@@ -2,6 +2,9 @@
 
 `graph` has what all graphs share, and `slots` what those with an index do. `partials` merges the
 results of chunks. Each of the other modules registers one kind of work with `split`.
+
+With CuPy chunks, a kernel runs on the device wherever it reads values. Partial results, and the
+bookkeeping of which chunk needs which, are on the host.
 """
 
 import math
@@ -15,11 +18,12 @@ from ..._engine import host
 from ..._engine.memory import count_selected
 from ..._engine.primitive import Primitive, specs_of
 from ..._families.indexing.gather import array_of_view
+from ..._inputs.kinds import is_cupy
 from ..._model.lengths import NotConcrete
 from ..._model.operands import Operands, SortedLabels, View, leaves_of
 from ..._model.specs import INDEX, OUT
 from . import bins, gather, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
-from .graph import is_dask, no_dask_form, split
+from .graph import chunk_like, is_dask, no_dask_form, split
 
 NAME = "Dask"
 _KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
@@ -52,12 +56,18 @@ def from_host(array: object, who: str = "view") -> NoReturn:
 
 def _require_usable(primitive: Primitive[Any], role: int, array: Any) -> None:
     who, name = primitive.who, primitive.names[role]
-    if type(array._meta if is_dask(array) else array) is not np.ndarray:
-        raise TypeError(f"{who}: {name} must be a plain NumPy array, or have those as its chunks")
+    if type(chunk_like(array)) is not np.ndarray and not is_cupy(chunk_like(array)):
+        raise TypeError(
+            f"{who}: {name} must be a plain NumPy or CuPy array, or have those as its chunks"
+        )
     if any(map(math.isnan, array.shape)):
         raise ValueError(f"{who}: {name} has unknown chunks; use its compute_chunk_sizes()")
     if role == INDEX and primitive.masks and array.dtype == bool and is_dask(array):
         raise NotConcrete(f"{who}: a mask must be in memory, since it decides the shapes")
+
+
+def _device_name(array: Any) -> str | None:
+    return "a GPU" if is_cupy(chunk_like(array)) else None
 
 
 def _without_view(who: str, operand: object) -> object:
@@ -79,6 +89,7 @@ def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, .
     for role, operand in enumerate(operands):
         for array in leaves_of(role, operand):
             _require_usable(primitive, role, array)
+    host.gpu_array(primitive, operands, _device_name)
     specs = specs_of(operands, count_selected if primitive.masks else None)
     checked = primitive.check(specs, primitive.plain_options(options))
     arrays = (_without_view(who, operand) for operand in operands)

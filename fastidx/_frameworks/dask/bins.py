@@ -3,17 +3,19 @@
 import dask.array as da
 import numpy as np
 
-from ..._engine.backends import CPU
+from ..._engine.backends import backend_of
 from ..._families.labels.bins import BIN
 from ..._model.calls import Bin, Call, Edges, Resolve
+from ..._model.dtypes import INT64
 from ..._model.specs import Array
 from .graph import Graph, common_grid, places, split
 from .slots import Slots, terms_of
 
 
 def _bin_chunk(work: Bin, x: Array) -> Array:
-    codes = np.empty(x.shape, np.int64)
-    BIN.select(work, CPU)(work, codes, x)
+    backend = backend_of(x)
+    codes = backend.empty(x.shape, INT64)
+    BIN.select(work, backend)(work, codes, x)
     return codes
 
 

@@ -4,12 +4,11 @@ from itertools import product
 from typing import Any
 
 import dask.array as da
-import numpy as np
 
 from ..._engine.indices import direct_table
 from ..._model.calls import Call, Gather
 from ..._model.specs import Array, ShapeDtype
-from .graph import Graph, auto_grid, common_grid, is_dask, places, split
+from .graph import Graph, auto_grid, backend_for, common_grid, is_dask, places, split
 from .slots import Slots, known_slots, put, row_size, split_grid, take, terms_of
 
 
@@ -21,7 +20,9 @@ def _pick(work: Gather, low: int, high: int, chunk: Array, slots: Array) -> tupl
 
 
 def _assemble(work: Gather, result: ShapeDtype, *pieces: tuple[Array, Array]) -> Array:
-    out = np.full(result.shape, work.fill.array(), result.dtype)
+    backend = backend_for(*(rows for _, rows in pieces))
+    out = backend.empty(*result)
+    backend.copy(out, work.fill.array())
     for entries, rows in pieces:
         put(out, entries, rows, work.indexing.axis, work.indexing.entry_dims)
     return out

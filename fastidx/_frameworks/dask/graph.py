@@ -1,21 +1,25 @@
 """What every graph is made of: grids of chunks, operands cut to fit a grid, and named tasks."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import singledispatch
 from itertools import accumulate, product
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+from dask.utils import parse_bytes
 
-from ..._engine.memory import converted
+from ..._engine.backends import CPU, Backend, backend_of, gpu_backend
+from ..._engine.memory import converted, dense_copy, to_backend
 from ..._engine.narrowing import lost_in
 from ..._engine.states import Region
 from ..._inputs.conversion import as_array
+from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call
 from ..._model.dtypes import may_not_hold
 from ..._model.layout import unbroadcast
@@ -43,6 +47,21 @@ def split(work: object, call: Call[object], *operands: object) -> da.Array:
 
 def is_dask(value: object) -> bool:
     return isinstance(value, da.Array)
+
+
+def chunk_like(array: Any) -> Any:
+    """An array of the same kind as the chunks."""
+    return array._meta if is_dask(array) else array
+
+
+def backend_for(*arrays: Any) -> Backend:
+    """The GPU's if any of the arrays is there. The others are then scalars or an index."""
+    return next((backend_of(x) for x in arrays if is_cupy(x)), CPU)
+
+
+def on_gpu(array: Any) -> Array:
+    """A copy on the current device, unless the array is there."""
+    return array if is_cupy(array) else to_backend(np.asarray(array), gpu_backend())
 
 
 def places(grid: Grid) -> Iterator[Place]:
@@ -78,6 +97,29 @@ def common_grid(default: Grid, *arrays: Any) -> Grid:
     return tuple(grid)
 
 
+def room_of(array: Any) -> int:
+    """How many of the array's elements a task may hold: a chunk of Dask's size, or of its own."""
+    own = math.prod(array.chunksize) if is_dask(array) else 0
+    return max(
+        int(parse_bytes(dask.config.get("array.chunk-size"))) // array.dtype.itemsize, own, 1
+    )
+
+
+def is_cut(grid: Grid, axes: Iterable[int]) -> bool:
+    return any(np.count_nonzero(grid[d]) > 1 for d in axes) and all(map(sum, grid))
+
+
+def whole_along(grid: Grid, axes: Sequence[int], room: int) -> Grid:
+    """One chunk along these axes. If that joins any, the others shrink until a chunk fits."""
+    whole = tuple((sum(own),) if d in axes else own for d, own in enumerate(grid))
+    if not is_cut(grid, axes) or math.prod(map(max, whole)) <= room:
+        return whole
+    wanted = tuple(-1 if d in axes else "auto" for d in range(len(grid)))
+    return tuple(
+        da.core.normalize_chunks(wanted, tuple(map(sum, grid)), room, np.dtype("u1"), grid)
+    )
+
+
 def quantile_axis(order_spec: OrderSpec) -> Grid:
     """The chunks of the first axis that several quantiles add to a result."""
     return ((len(order_spec.q),),) if order_spec.stacks else ()
@@ -86,7 +128,9 @@ def quantile_axis(order_spec: OrderSpec) -> Grid:
 def cut(chunk: Array, box: Any) -> Array:
     """`chunk[box]`, copied if it is small, so that it can be sent or kept without the rest."""
     piece: Array = chunk[box]
-    return piece.copy() if 2 * piece.size < chunk.size else piece
+    if 2 * piece.size >= chunk.size:
+        return piece
+    return dense_copy(piece) if is_cupy(piece) else piece.copy()
 
 
 def aligned(array: Any, grid: Grid) -> da.Array:
@@ -100,7 +144,8 @@ def aligned(array: Any, grid: Grid) -> da.Array:
     pairs = zip(array.shape, grid[len(grid) - array.ndim :], strict=True)
     own = tuple(lengths if n == sum(lengths) else (1,) for n, lengths in pairs)
     if not array.size:  # which Dask does not rechunk
-        return da.empty(array.shape, dtype=array.dtype, chunks=own)
+        empty = backend_for(chunk_like(array)).empty(array.shape, array.dtype)
+        return da.from_array(empty, own)
     # Unlike `tokenize`, `from_array` tells an array from its transpose: it names a C-order copy.
     return array.rechunk(own) if is_dask(array) else da.from_array(array, own)
 
@@ -111,6 +156,8 @@ def _as_declared(who: str, shape: Shape, dtype: DType, chunk: object) -> Array:
     The kernels trust those, and Dask does not enforce them.
     """
     array = as_array(who, "a chunk", chunk)
+    if is_cupy(array) and cast(Any, array).device.id != gpu_backend().xp.cuda.Device().id:
+        raise TypeError(f"{who}: a chunk is on another GPU than the current one of its worker")
     is_alike = array.shape == shape and np.can_cast(array.dtype, dtype, "same_kind")
     if not is_alike or (may_not_hold(dtype, array.dtype) and lost_in(dtype, array).any()):
         raise ValueError(
@@ -133,6 +180,7 @@ class Graph:
         self.name = f"fastidx_{call.who}-{tokenize(repr(call), grid, named, layout)}"
         self.token = tokenize(self.name)  # another, or Dask names a fused task like one of these
         self.tasks: dict[Any, Task] = {}
+        self.backend = backend_for(*map(chunk_like, self.inputs))  # of the result's chunks
 
     def chunk(self, array: da.Array, place: Place) -> Task:
         """An argument for a task: the chunk of an input that broadcasts to this place."""
@@ -149,6 +197,8 @@ class Graph:
         """With `place`, the task makes that chunk of the result."""
         step = f"{function.__name__.strip('_')}-{self.token}"
         key = (step, len(self.tasks)) if place is None else (self.name, *place)
+        if place is not None and self.backend is not CPU:
+            function, args = on_gpu, (Task(None, function, *args),)
         self.tasks[key] = Task(key, function, *args)
         return TaskRef(key)
 
@@ -158,6 +208,7 @@ class Graph:
     def array(self) -> da.Array:
         graph = HighLevelGraph.from_collections(self.name, self.tasks, dependencies=self.inputs)
         meta = np.zeros((0,) * len(self.grid), self.call.result.dtype)
+        meta = meta if self.backend is CPU else on_gpu(meta)
         return da.Array(graph, self.name, self.grid, meta=meta)
 
 

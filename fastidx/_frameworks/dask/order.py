@@ -4,23 +4,22 @@ They have no state to merge, so each slice, group or range is first brought into
 """
 
 import math
-from collections.abc import Iterable, Sequence
 from operator import getitem
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.utils import parse_bytes
 
 from ..._engine.backends import CPU
 from ..._engine.guards import guarded
+from ..._engine.memory import to_host
 from ..._engine.unfilled import refuse
 from ..._families.reduce.axes import order_axes
 from ..._families.reduce.check import stacked
 from ..._families.reduce.listing import ranges_of
 from ..._families.reduce.ranges import run_ranges
 from ..._model.calls import Call, OrderAxes, OrderGroups, RangeReduce
+from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.operands import Ranges
 from ..._model.order import OrderSpec
@@ -29,44 +28,26 @@ from .graph import (
     Graph,
     Grid,
     aligned,
+    backend_for,
     common_grid,
     edges_of,
+    is_cut,
     is_dask,
     item_at,
     places,
     quantile_axis,
+    room_of,
     split,
+    whole_along,
 )
 from .selection import in_passes
 from .slots import Slots, chunks_of, known_slots, put, row_size, take, terms_of
 
 
-def _room(array: Any) -> int:
-    """How many of the array's elements a task may hold: a chunk of Dask's size, or of its own."""
-    own = math.prod(array.chunksize) if is_dask(array) else 0
-    return max(
-        int(parse_bytes(dask.config.get("array.chunk-size"))) // array.dtype.itemsize, own, 1
-    )
-
-
-def _is_cut(grid: Grid, axes: Iterable[int]) -> bool:
-    return any(np.count_nonzero(grid[d]) > 1 for d in axes) and all(map(sum, grid))
-
-
-def _whole_along(grid: Grid, axes: Sequence[int], room: int) -> Grid:
-    """One chunk along these axes. If that joins any, the others shrink until a chunk fits."""
-    whole = tuple((sum(own),) if d in axes else own for d, own in enumerate(grid))
-    if not _is_cut(grid, axes) or math.prod(map(max, whole)) <= room:
-        return whole
-    wanted = tuple(-1 if d in axes else "auto" for d in range(len(grid)))
-    return tuple(
-        da.core.normalize_chunks(wanted, tuple(map(sum, grid)), room, np.dtype("u1"), grid)
-    )
-
-
 def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: object) -> Array:
-    out = np.empty(*result)
-    guarded(order_axes, work)(work, out, np.broadcast_to(a, work.shape), None, None, where)
+    backend = backend_for(a)
+    out, a = backend.empty(*result), np.broadcast_to(a, work.shape)
+    guarded(order_axes, work, backend)(work, out, a, None, None, where)
     return out
 
 
@@ -81,11 +62,11 @@ def _axes(
     where: object,
 ) -> da.Array:
     grid, axes = common_grid(tuple((n,) for n in work.shape), a), work.axes
-    is_huge = _is_cut(grid, axes) and math.prod(work.shape[d] for d in axes) > _room(a)
+    is_huge = is_cut(grid, axes) and math.prod(work.shape[d] for d in axes) > room_of(a)
     if is_huge:
         grid = tuple(own if d in axes else (1,) * sum(own) for d, own in enumerate(grid))
     else:
-        grid = _whole_along(grid, axes, _room(a))
+        grid = whole_along(grid, axes, room_of(a))
     first, inputs = quantile_axis(work.order_spec), (aligned(a, grid), aligned(where, grid))
     keeps = len(call.result.shape) == len(first) + len(grid)
     kept = [d for d in range(len(grid)) if keeps or d not in axes]
@@ -125,7 +106,7 @@ def _between_groups(slots: Array | None, entries: Grid) -> Grid | None:
 def _deal(indexing: Indexing, shape: Shape, hands: int, values: Array, slots: Array) -> list[Any]:
     """A chunk's values and slots, with one axis of entries, shared out by slot."""
     axis, end = indexing.axis, indexing.entry_axes.stop
-    line = np.broadcast_to(slots, shape[axis:end]).ravel()
+    line = np.broadcast_to(to_host(slots), shape[axis:end]).ravel()
     rows = np.broadcast_to(values, shape).reshape(*shape[:axis], len(line), *shape[end:])
     dealt = np.where(line < 0, -1, line % hands)
     picks = np.split(dealt.argsort(), np.bincount(dealt + 1, minlength=hands + 1).cumsum())[1:-1]
@@ -148,12 +129,13 @@ def _rank_chunk(
         spec = ArraySpec(slots.shape, slots.dtype)
         return grouping_of("", shape, spec, (count,), whole.axis, Bounds.DROP)
 
-    unique, offsets, order = CPU.sort_labels(into(math.prod(whole.lengths)), slots)
+    backend = backend_for(values, slots)
+    unique, offsets, order = backend.sort_labels(into(math.prod(whole.lengths)), slots)
     own = work._replace(indexing=into(len(unique)))
-    out = np.empty((len(how.q), *own.indexing.table), how.dtype)
+    out = backend.empty((len(how.q), *own.indexing.table), how.dtype)
     ranges = Ranges(offsets[:-1], offsets[1:], order)
-    CPU.order_groups(own, out, np.broadcast_to(values, shape), None, ranges, None)
-    return unique, out
+    backend.order_groups(own, out, np.broadcast_to(values, shape), None, ranges, None)
+    return to_host(unique), to_host(out)
 
 
 def _join(work: OrderGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
@@ -192,11 +174,11 @@ def _groups(
     grid: list[Shape] = [(n,) for n in indexing.shape]
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
     chunks = common_grid(tuple(grid), values)
-    room, hands = _room(values), 0
+    room, hands = room_of(values), 0
     if (apart := _between_groups(known, chunks[axis:end])) is not None:
         chunks = (*chunks[:axis], *apart, *chunks[end:])
-    elif math.prod(indexing.entries) <= room or not _is_cut(chunks, indexing.entry_axes):
-        chunks = _whole_along(chunks, indexing.entry_axes, room)
+    elif math.prod(indexing.entries) <= room or not is_cut(chunks, indexing.entry_axes):
+        chunks = whole_along(chunks, indexing.entry_axes, room)
     else:  # each of these many tasks gets some of the groups
         hands = -(-math.prod(indexing.entries) * row_size(chunks[:axis], chunks[end:]) // room)
     before, entries, after = chunks[:axis], chunks[axis:end], chunks[end:]
@@ -221,13 +203,14 @@ def _groups(
     return graph.array()
 
 
-def _find_ranges(work: RangeReduce, is_tuple: bool, *parts: Array) -> Ranges:
-    return ranges_of(work, parts if is_tuple else parts[0], parts[0])
+def _find_ranges(work: RangeReduce, like: Array, is_tuple: bool, *parts: Array) -> Ranges:
+    return ranges_of(work, parts if is_tuple else parts[0], like)
 
 
 def _reduce_ranges(work: RangeReduce, result: ShapeDtype, *operands: object) -> Array:
-    out = np.empty(*result)
-    guarded(run_ranges, work)(work, out, *operands)
+    backend = backend_for(*operands)
+    out = backend.empty(*result)
+    guarded(run_ranges, work, backend)(work, out, *operands)
     return out
 
 
@@ -243,16 +226,17 @@ def _ranges(
 ) -> da.Array:
     axis, is_tuple = work.axis, type(index) is tuple
     grid = common_grid(tuple((n,) for n in work.shape), values, weights)
-    grid = _whole_along(grid, (axis,), _room(values))
+    grid = whole_along(grid, (axis,), room_of(values))
     first = quantile_axis(work.how) if isinstance(work.how, OrderSpec) else ()
     given = index if is_tuple else (index,)
     parts = [aligned(part, (part.shape,)) for part in given]
     inputs = aligned(values, grid), aligned(weights, grid)
     count = call.result.shape[len(first) + axis]
     graph = Graph(call, (*first, *grid[:axis], (count,), *grid[axis + 1 :]), *inputs, *parts)
+    found = work, graph.backend.empty((0,), INT64), is_tuple
     if not any(map(is_dask, given)):
-        _find_ranges(work, is_tuple, *given)  # so that a bad index raises now
-    ranges = graph.add(_find_ranges, work, is_tuple, *(graph.chunk(x, (0,)) for x in parts))
+        _find_ranges(*found, *given)  # so that a bad index raises now
+    ranges = graph.add(_find_ranges, *found, *(graph.chunk(x, (0,)) for x in parts))
     for place in places(grid):
         own, target = work._replace(shape=item_at(grid, place)), (0,) * len(first) + place
         chunks = (graph.chunk(x, place) for x in inputs)

@@ -7,13 +7,15 @@ import numpy as np
 
 from ..._engine.backends import CPU, Kernel
 from ..._engine.exact import finish_states, run_passes, until_certain
+from ..._engine.memory import to_host
 from ..._engine.overflow import require_mergeable, require_room_for_part, unwatched
 from ..._engine.states import as_records, new_states, words_of
 from ..._model.calls import OutMode, Reduce, Scatter
 from ..._model.dtypes import INT64, native
+from ..._model.operands import SortedLabels
 from ..._model.ops import SET, Reduction, reduction_for
-from ..._model.specs import Array, DType, Shape
-from .graph import Graph, cut, tree
+from ..._model.specs import INDEX, Array, DType, Shape
+from .graph import Graph, backend_for, cut, tree
 from .slots import put
 
 
@@ -44,13 +46,17 @@ def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
     return reduction_for("", work.op, source, native(source))._replace(to_states=True)
 
 
-def states_of(kernel: Kernel, work: Any, shape: Shape, *operands: object) -> Array:
-    """The stored states, of this shape, that a chunk's work ends in."""
+def states_of(kernel_name: str, work: Any, shape: Shape, *operands: object) -> Array:
+    """The stored states, of this shape and on the host, that a chunk's work ends in."""
+    index = operands[INDEX - 1]
+    backend = backend_for(*operands, index.order if type(index) is SortedLabels else None)
+    kernel: Kernel = getattr(backend, kernel_name)
+    work = work if backend is CPU else unwatched(work)
 
     def attempt(reduction: Reduction, _: Iterable[Array]) -> Array:
-        states = new_states(shape, reduction)
+        states = new_states(shape, reduction, backend)
         kernel(work._replace(reduction=reduction), as_records(states), *operands)
-        return states
+        return to_host(states)
 
     def checked() -> Array:
         require_room_for_part(kernel, work, shape, None, *operands)

@@ -5,7 +5,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._engine.backends import CPU
 from ..._engine.states import Region, renumbered
 from ..._model.arguments import with_ones
 from ..._model.calls import Call, OutMode, Reduce
@@ -20,7 +19,7 @@ def _reduce_chunk(
     work: Reduce, region: Region, a: Array, weights: object, where: object
 ) -> Partial:
     kept = with_ones(work.shape, work.axes)
-    states = states_of(CPU.reduce, work, kept, a, weights, None, where)
+    states = states_of("reduce", work, kept, a, weights, None, where)
     return Partial(np.zeros(1, INT64), renumbered(states, work.reduction, region)[None])
 
 

@@ -5,28 +5,29 @@ from itertools import pairwise, product
 from typing import Any
 
 import dask.array as da
-import numpy as np
 
+from ..._engine.backends import CPU
 from ..._engine.guards import guarded
 from ..._families.indexing.gather import gather_places
-from ..._families.reduce.window_order import order_windows
+from ..._families.reduce.window_order import order_windows, order_windows_on_gpu
 from ..._families.reduce.windows import roll
 from ..._model.calls import Call, OrderWindows, Rolling
 from ..._model.specs import Array, DType, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
-from .graph import Graph, cut, edges_of, places, quantile_axis, split
+from .graph import Graph, backend_for, cut, edges_of, places, quantile_axis, split
 
 
 def _roll(
     work: Rolling | OrderWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
 ) -> Array:
     """Put the pieces together, each in its box of an array of `work.shape`, and roll over that."""
-    a, out = pieces[0] if len(pieces) == 1 else np.empty(work.shape, source), np.empty(*result)
+    backend = backend_for(*pieces)
+    a = pieces[0] if len(pieces) == 1 else backend.empty(work.shape, source)
     for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
-        a[box] = piece
-    guarded(roll if isinstance(work, Rolling) else order_windows, work)(
-        work, out, a, None, None, None
-    )
+        backend.copy(a[box], piece)
+    in_order = order_windows if backend is CPU else order_windows_on_gpu
+    out, kernel = backend.empty(*result), roll if isinstance(work, Rolling) else in_order
+    guarded(kernel, work, backend)(work, out, a, None, None, None)
     return out
 
 

@@ -1,4 +1,7 @@
-"""Scans: each chunk starts from the states that the chunks before it leave."""
+"""Scans: each chunk starts from the states that the chunks before it leave.
+
+The GPU's scan starts from none, so there each line is first brought into one chunk.
+"""
 
 import math
 from functools import partial
@@ -8,15 +11,28 @@ import dask.array as da
 import numpy as np
 
 from ... import _cpu
+from ..._engine.backends import gpu_backend
 from ..._engine.overflow import as_doubles, in_doubles, require_near
 from ..._engine.unfilled import require_values
 from ..._families.labels.by import dense_labels, label_count
 from ..._families.reduce.windows import counting
-from ..._families.scan.scan import require_labels
+from ..._families.scan.scan import SCAN, require_labels
+from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call, Scan
 from ..._model.dtypes import FLOAT64, INT64, is_time
 from ..._model.specs import Array, DType, Shape, ShapeDtype
-from .graph import Graph, aligned, common_grid, is_dask, item_at, places, split
+from .graph import (
+    Graph,
+    aligned,
+    chunk_like,
+    common_grid,
+    is_dask,
+    item_at,
+    places,
+    room_of,
+    split,
+    whole_along,
+)
 
 
 def _advance(
@@ -58,10 +74,30 @@ def _greatest(*counts: int) -> int:
     return max(counts)
 
 
+def _scan_lines(work: Scan, result: ShapeDtype, a: Array, by: object) -> Array:
+    backend = gpu_backend()
+    out = backend.empty(*result)
+    SCAN.select(work, backend)(work, out, np.broadcast_to(a, work.shape), None, by, None)
+    return out
+
+
+def _on_gpu(work: Scan, call: Call[Scan], a: Any, by: Any) -> da.Array:
+    grid = whole_along(common_grid(tuple((n,) for n in work.shape), a), (work.axis,), room_of(a))
+    a, by = aligned(a, grid), aligned(by, (grid[work.axis],))
+    graph = Graph(call, grid, a, by)
+    for place in places(grid):
+        own, chunks = graph.result_at(place), (graph.chunk(a, place), graph.chunk(by, (0,)))
+        graph.add(_scan_lines, work._replace(shape=own.shape), own, *chunks, place=place)
+    return graph.array()
+
+
 @split.register
 def _split(
     work: Scan, call: Call[Scan], out: None, a: Any, _: None, by: object, where: None
 ) -> object:
+    if is_cupy(chunk_like(a)):
+        return _on_gpu(work, call, a, by)
+
     def scanned(work: Scan, dtype: DType, a: object) -> Any:
         return _scanned(work, call._replace(work=work, result=ShapeDtype(work.shape, dtype)), a, by)
 

@@ -13,7 +13,7 @@ from ..._engine.backends import CPU
 from ..._engine.exact import in_two_passes
 from ..._engine.guards import guarded
 from ..._engine.indices import direct_table
-from ..._engine.memory import converted
+from ..._engine.memory import converted, to_backend, to_host
 from ..._engine.narrowing import require_held
 from ..._engine.states import Region, renumbered
 from ..._engine.unfilled import refuse
@@ -29,6 +29,7 @@ from .graph import (
     Place,
     aligned,
     auto_grid,
+    backend_for,
     common_grid,
     is_dask,
     item_at,
@@ -52,16 +53,17 @@ def _reduce_chunk(
     if work.reduction is not None and math.prod(indexing.table) <= slots.size:
         present: Array = np.arange(indexing.table[axis], dtype=INT64)
     else:
-        present, offsets, order = CPU.sort_labels(indexing, slots)
+        present, offsets, order = backend_for(slots, values, weights).sort_labels(indexing, slots)
+        present = to_host(present)
         indexing = indexing.with_slots(len(present))
         index = numbered_groups(offsets, order, indexing.lengths)
         if work.reduction is None:
-            last = order[offsets[1:] - 1]
-            rows = take(np.broadcast_to(values, shape), last, axis, indexing.entry_dims)
+            last = to_host(order[offsets[1:] - 1])
+            rows = to_host(take(np.broadcast_to(values, shape), last, axis, indexing.entry_dims))
             region.renumber(last)
             return Partial(present, np.moveaxis(rows, axis, 0), last)
     own = work._replace(indexing=indexing)
-    states = states_of(CPU.scatter, own, indexing.table, values, weights, index, None)
+    states = states_of("scatter", own, indexing.table, values, weights, index, None)
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
 
 
@@ -78,8 +80,9 @@ def _reduce_whole_groups(
     axis, axes = work.indexing.axis, work.indexing.axes
     count = math.prod(result.shape[axis : axis + axes])
     indexing = work.indexing._replace(table=result.shape, shape=shape).with_slots(count)
-    out, own = np.empty(*result), work._replace(indexing=indexing, atomic=False)
-    kernel = guarded(in_two_passes(CPU.scatter, work.reduction), own)
+    backend = backend_for(slots, values, weights)
+    out, own = backend.empty(*result), work._replace(indexing=indexing, atomic=False)
+    kernel = guarded(in_two_passes(backend.scatter, work.reduction), own, backend)
     kernel(own, out.reshape(indexing.table), values, weights, slots - first, None)
     return out
 
@@ -128,20 +131,21 @@ def _finish(
     work: Scatter, reduction: Reduction | None, result: ShapeDtype, old: Any, total: Partial | None
 ) -> Array:
     """A chunk of the result: a copy of `old`, or else of the fill, with the partial's results."""
-    out, axis, axes = np.empty(*result), work.indexing.axis, work.indexing.axes
+    backend = backend_for(old)
+    out, axis, axes = backend.empty(*result), work.indexing.axis, work.indexing.axes
     if old is None:
         assert work.reduction is not None and work.reduction.fill is not None
         if work.reduction.unfilled:
             _require_values(work, result.shape, total)
         old = work.reduction.fill.array()
-    CPU.copy(out, old)
+    backend.copy(out, old)
     if total is None:
         return out
     rows = np.moveaxis(total.rows, 0, axis)
     if reduction is not None:
-        states, rows = rows, take(out, total.slots, axis, axes)
+        states, rows = rows, to_host(take(out, total.slots, axis, axes))
         finish(work, reduction, rows, states, work.mode)
-    put(out, total.slots, rows, axis, axes, narrows=work.narrows)
+    put(out, total.slots, to_backend(rows, backend), axis, axes, narrows=work.narrows)
     return out
 
 

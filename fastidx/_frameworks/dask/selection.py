@@ -15,13 +15,16 @@ from dask.graph_manipulation import bind
 from dask.task_spec import TaskRef
 
 from ... import _cpu
+from ..._engine.backends import CPU
 from ..._engine.guards import guarded
+from ..._engine.memory import dense_copy, to_host
 from ..._families.reduce.axes import order_axes
 from ..._model.calls import Call, OrderAxes
 from ..._model.dtypes import native
 from ..._model.order import Interpolation, OrderSpec, Statistic
 from ..._model.specs import Array, Shape
 from .graph import Graph, Grid, Place, item_at, places, tree
+from .slots import take
 
 _FEW_QUANTILES = 4  # for more, sorting a chunk is faster than comparing it with each bracket
 
@@ -52,11 +55,14 @@ class _Plan(NamedTuple):
 def _values(shape: Shape, chunk: Array, where: Array | None) -> tuple[Array, Array]:
     """The values that take part, as a line; and one of their gaps, if any."""
     a = np.broadcast_to(chunk, shape)
-    line = (a.ravel() if where is None else a[np.broadcast_to(where, shape)]).astype(
-        native(a.dtype), copy=False
-    )
+    line = a.ravel() if where is None else a[np.broadcast_to(where, shape)]
+    line = line if a.dtype.isnative else dense_copy(line, native(a.dtype))
     gaps = line != line
-    return (line[~gaps], line[[gaps.argmax()]]) if gaps.any() else (line, line[:0].copy())
+    return (
+        (line[~gaps], to_host(line[gaps])[:1].copy())
+        if gaps.any()
+        else (line, np.empty(0, line.dtype))
+    )
 
 
 def _of_line(work: OrderAxes, how: OrderSpec, line: Array) -> Array:
@@ -72,8 +78,8 @@ def _sample(*chunk: Any) -> _Sample:
     ranks = np.arange(0, len(line), step)
     weights = np.minimum(step, len(line) - ranks)
     if len(line):  # the greatest value closes the last bracket
-        ranks, weights = np.append(ranks, -1), np.append(weights, 0)
-    return _Sample(np.sort(line)[ranks], weights, step - 1, gap)
+        ranks, weights = np.append(ranks, len(line) - 1), np.append(weights, 0)
+    return _Sample(to_host(take(np.sort(line), ranks, 0, 1)), weights, step - 1, gap)
 
 
 def _plan(how: OrderSpec, *samples: _Sample) -> _Plan:
@@ -95,7 +101,7 @@ def _plan(how: OrderSpec, *samples: _Sample) -> _Plan:
 def _within(plan: _Plan, *chunk: Any) -> tuple[int, list[tuple[list[int], Array]]]:
     """The count; and for each bracket, those below and up to each end, and what lies between."""
     line, found = _values(*chunk)[0], []
-    if is_sorted := len(plan.brackets) > _FEW_QUANTILES:
+    if is_sorted := len(plan.brackets) > _FEW_QUANTILES and type(line) is np.ndarray:
         line = np.sort(line)
     for *_, least, most in plan.brackets:
         if is_sorted:
@@ -108,7 +114,7 @@ def _within(plan: _Plan, *chunk: Any) -> tuple[int, list[tuple[list[int], Array]
                 line[reaches & (line <= most)],
             )
         counts = [below, below + int(np.count_nonzero(inside == least)), below + len(inside)]
-        found.append((counts, inside[(inside > least) & (inside < most)]))
+        found.append((counts, to_host(inside[(inside > least) & (inside < most)])))
     return len(line), found
 
 
@@ -130,7 +136,8 @@ def _select(who: str, work: OrderAxes, shape: Shape, plan: _Plan, *parts: Any) -
 
 
 def _counted(*chunk: Any) -> tuple[Array, Array]:
-    return np.unique(_values(*chunk)[0], return_counts=True)
+    values, counts = np.unique(_values(*chunk)[0], return_counts=True)
+    return to_host(values), to_host(counts)
 
 
 def _merge_counts(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -166,6 +173,7 @@ def in_passes(
             counted = tree(graph, each(graph, inputs, target, _counted), _merge_counts)
             graph.add(_of_counts, work, item_at(result, target), counted, place=target)
         return graph.array()
+    graph.backend = CPU  # since these chunks are no arrays
     for target in slices:
         graph.add(_plan, work.order_spec, *each(graph, inputs, target, _sample), place=target)
     plans = graph.array()

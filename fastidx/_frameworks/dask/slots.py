@@ -10,10 +10,11 @@ from typing import Any, cast
 import numpy as np
 
 from ... import _cpu
-from ..._engine.backends import CPU
+from ..._engine.backends import CPU, backend_of
 from ..._engine.bad_index import explain_index
 from ..._engine.dispatch import invoke
 from ..._engine.indices import direct_index
+from ..._engine.memory import to_host
 from ..._families.indexing.gather import GATHER, GatherOptions
 from ..._families.indexing.scatter import VIEW_UPDATE, ScatterOptions
 from ..._model.calls import Call, Resolve
@@ -27,6 +28,7 @@ from .graph import (
     Grid,
     Place,
     aligned,
+    backend_for,
     edges_of,
     is_dask,
     item_at,
@@ -52,7 +54,7 @@ def put(
     operands = (out, rows, None, slots, None)
     work = VIEW_UPDATE.executor.check(operands, options).work
     work = work._replace(narrows=work.narrows and narrows)
-    VIEW_UPDATE.select(work, CPU)(work, *operands)
+    VIEW_UPDATE.select(work, backend_of(out))(work, *operands)
 
 
 def terms_of(who: str, indexing: Indexing, index: object) -> tuple[Any, ...]:
@@ -65,9 +67,10 @@ def terms_of(who: str, indexing: Indexing, index: object) -> tuple[Any, ...]:
 
 def _resolve(who: str, indexing: Indexing, shape: Shape, *terms: Array) -> Array:
     """Slots in C order, for entries of this shape."""
-    slots, direct = np.empty(shape, INT64), indexing._replace(selected=None)
+    backend = backend_for(*terms)
+    slots, direct = backend.empty(shape, INT64), indexing._replace(selected=None)
     try:
-        CPU.resolve_index(slots, direct, terms)
+        backend.resolve_index(slots, direct, terms)
     except _cpu.BadIndex:
         explain_index(who, direct, terms)
     return slots
@@ -78,6 +81,7 @@ def _by_chunk(table: Grid, slots: Array) -> Array:
     lengths = tuple(map(sum, table))
     if all(len(own) == 1 for own in table[1:]) or not math.prod(lengths):
         return slots
+    slots = to_host(slots)
     first, inside, size = 0, 0, 1  # the chunk's first slot, the slot within it, and its size
     for d, place in enumerate(unravel(np.maximum(slots, 0), lengths)):
         edges = np.asarray(edges_of(table[d]))
@@ -97,6 +101,7 @@ def known_slots(who: str, indexing: Indexing, terms: tuple[Any, ...]) -> Array |
 
     Either way, an entry in memory that is out of range raises now.
     """
+    terms = tuple(term if is_dask(term) else to_host(term) for term in terms)
     held = tuple(np.empty(0, INT64) if is_dask(term) else unbroadcast(term) for term in terms)
     count, most = math.prod(indexing.entries), max(sum(x.size for x in held), _FEW_ENTRIES)
     if count <= most and not any(map(is_dask, terms)):

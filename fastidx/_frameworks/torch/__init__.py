@@ -17,9 +17,9 @@ from ..._model.structure import flatten
 from ..staging import tagged
 from . import scatter_ops as scatter_ops  # which defines operators too
 from .calls import run, run_traced
-from .eager import PLAIN, direct, direct_view, on_host, plain_option
+from .eager import as_array, direct, direct_view, plain_option
 from .internals import has_values, is_recorded, is_traced, unwatched
-from .memory import TorchNamespace, adopted, copied, in_turn, restrided, shared
+from .memory import PLAIN, TorchNamespace, adopted, copied, in_turn, restrided, shared
 
 __all__ = ["direct", "direct_view", "restrided"]
 
@@ -80,7 +80,7 @@ def values(tensor: Tensor) -> Array | None:
     The array must not be kept, since the tensor may be resized.
     """
     if type(tensor) in PLAIN and tensor.is_cpu and not is_traced():
-        return on_host(tensor)  # type: ignore[no-any-return]
+        return as_array(tensor)  # type: ignore[no-any-return]
     if is_recorded():
         return None
     tensor = torch.func.debug_unwrap(tensor)

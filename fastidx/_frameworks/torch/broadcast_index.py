@@ -10,9 +10,11 @@ from torch import Tensor
 from ..._api.gather import gather
 from ..._api.groups import group_reduce, group_softmax, segment_reduce
 from ..._api.scatter import scatter
+from ..._engine.unfilled import any_refused
 from ..._model.arguments import as_axis
 from ..._model.indexing import Bounds
 from .internals import is_traced
+from .memory import on_stream, shared
 
 
 class Groups(NamedTuple):
@@ -96,7 +98,8 @@ def groups_of(
 
 def _labels(indptr: Tensor, length: int) -> Tensor:
     """For each line of offsets, the segment of each place; out of range where there is none."""
-    if (indptr.diff() < 0).any() or (indptr < 0).any() or (indptr > length).any():
+    is_bad = (indptr.diff() < 0).any() | ((indptr < 0) | (indptr > length)).any()
+    if on_stream([indptr], any_refused, shared(is_bad)):
         raise ValueError(f"torch_scatter: indptr must rise, from 0 or more to at most {length}")
     places = torch.arange(length, device=indptr.device).expand(*indptr.shape[:-1], length)
     return torch.searchsorted(indptr.contiguous(), places.contiguous(), right=True) - 1

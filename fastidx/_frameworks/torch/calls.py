@@ -3,12 +3,12 @@
 An operator costs about 0.1 ms, so it is used only while PyTorch traces or transforms the program.
 """
 
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import increment_version
 
 from ..._engine import host
 from ..._engine.primitive import PRIMITIVES, Primitive
@@ -19,11 +19,11 @@ from ..._model.operands import Operands, SortedLabels, View
 from ..._model.specs import DATA, INDEX, OUT
 from ..._model.structure import Structure, flatten, unflatten
 from ..staging import Staged, snapshots, untagged
-from . import operators
-from .eager import PLAIN, can_write, plain_option, with_gradient
+from . import eager, operators
+from .eager import can_write, plain_option
 from .forward import with_tangent
 from .internals import guard_or_false, is_forward_mode, is_traced
-from .memory import adopted, copied, current_stream, numpy_type, restrided
+from .memory import PLAIN, adopted, copied, numpy_type, on_stream, restrided
 
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)
@@ -49,7 +49,7 @@ def _device_name(leaf: object) -> str | None:
         return host.gpu_name(leaf)
     if leaf.is_cpu:
         return None
-    return f"GPU {leaf.device.index}" if leaf.is_cuda else f"the device {leaf.device}"
+    return f"GPU {leaf.get_device()}" if leaf.is_cuda else f"the device {leaf.device}"
 
 
 def _as_strided(staged: Staged, a: Tensor) -> Tensor:
@@ -64,19 +64,10 @@ def _as_strided(staged: Staged, a: Tensor) -> Tensor:
     return view
 
 
-def _eagerly(
-    staged: Staged, operands: Operands, tensors: list[Tensor], differentiable: bool
-) -> Any:
-    out = operands[OUT]
-    with current_stream(tensors):
-        arrays = operators.on_shared_memory(operands)
-        if out is not None and not differentiable and can_write(tensors[0]):
-            host.run(staged.primitive, arrays, staged.options)
-            return increment_version(tensors[0])
-        result, call = operators.evaluate(staged, arrays)
-    if differentiable:
-        return with_gradient(call, operands, result)
-    return result if out is None else out.copy_(result)
+def _eagerly(staged: Staged, operands: Operands, differentiable: bool) -> Any:
+    primitive, arrays = staged.primitive, operators.on_shared_memory(operands)
+    execute = partial(host.run, primitive)
+    return eager.run(execute, primitive, operands, arrays, staged.options, differentiable)
 
 
 def _by_operators(staged: Staged, operands: Operands, differentiable: bool) -> Any:
@@ -133,7 +124,7 @@ def run(primitive: Primitive[Any], operands: Operands, options: tuple[object, ..
     if watched or takes_two_steps or not primitive.allocates:
         result = _by_operators(staged, operands, differentiable)
     else:
-        result = _eagerly(staged, operands, tensors, differentiable)
+        result = on_stream(tensors, _eagerly, staged, operands, differentiable)
     return result if out is None else None
 
 

@@ -1,16 +1,20 @@
 """CuPy on PyTorch's streams and memory. Only a CUDA tensor or a CuPy array leads to this import."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 import cupy
+import numpy as np
 import torch
 from torch import Tensor
 
-from .internals import is_traced, unwatched
+from .internals import is_traced, stream_handle, unwatched
+
+_TO_TORCH = {dtype: getattr(torch, dtype.name) for dtype in map(np.dtype, "?bhilBHILefdFD")}
+_current_device, _current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
 
 class _Allocation(cupy.cuda.UnownedMemory):
@@ -19,24 +23,38 @@ class _Allocation(cupy.cuda.UnownedMemory):
     storage: torch.UntypedStorage
 
 
+@cache
+def _torch_device(device: int) -> torch.device:
+    return torch.device("cuda", device)
+
+
 def _allocate(device: int, size: int) -> object:
-    storage = torch.UntypedStorage(size, device=torch.device("cuda", device))
+    storage = torch.UntypedStorage(size, device=_torch_device(device))
     memory = _Allocation(storage.data_ptr(), size, storage, device)
     memory.storage = storage
     return cupy.cuda.MemoryPointer(memory, 0)
 
 
-def _stream_of(device: int) -> Any:
-    handle = torch.cuda.current_stream(device).cuda_stream
+@lru_cache
+def _stream(device: int, handle: int) -> Any:
     return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
 
 
-@contextmanager
-def as_pytorch(device: int) -> Iterator[None]:
+def _stream_of(device: int) -> Any:
+    return _stream(device, stream_handle(device))
+
+
+def _with_allocator(device: int, function: Callable[..., Any], args: tuple[object, ...]) -> Any:
+    with cupy.cuda.using_allocator(partial(_allocate, device)):
+        return function(*args)
+
+
+def run_on(device: int, function: Callable[..., Any], *args: object) -> Any:
     """CuPy works on PyTorch's current stream, and takes results and scratch from its allocator."""
-    allocator = cupy.cuda.using_allocator(partial(_allocate, device))
-    with cupy.cuda.Device(device), _stream_of(device), allocator:
-        yield
+    if device != _current_device() or stream_handle(device) != _current_stream().ptr:
+        with cupy.cuda.Device(device), _stream_of(device):
+            return _with_allocator(device, function, args)
+    return _with_allocator(device, function, args)
 
 
 @contextmanager
@@ -57,8 +75,8 @@ def in_turn(device: int) -> Iterator[None]:
 
 def dense_copy(array: Any) -> Any:
     """In PyTorch's memory."""
-    with in_turn(array.device.id), as_pytorch(array.device.id):
-        return array.copy()
+    with in_turn(array.device.id):
+        return run_on(array.device.id, array.copy)
 
 
 def as_tensor(array: Any) -> Tensor:
@@ -68,7 +86,5 @@ def as_tensor(array: Any) -> Tensor:
         return torch.from_dlpack(array)
     offset, strides = (array.data.ptr - memory.ptr) // size, [s // size for s in array.strides]
     with unwatched() if is_traced() else nullcontext():
-        tensor = torch.empty(
-            0, dtype=getattr(torch, array.dtype.name), device=memory.storage.device
-        )
+        tensor = torch.empty(0, dtype=_TO_TORCH[array.dtype], device=memory.storage.device)
         return tensor.set_(memory.storage, offset, array.shape, strides)

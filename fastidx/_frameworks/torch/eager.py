@@ -1,41 +1,42 @@
-"""Calls on plain tensors that nothing traces or transforms. They go straight to the kernels."""
+"""Calls on plain tensors that nothing traces or transforms, on the CPU and on CUDA alike.
 
+The kernels borrow the tensors' memory for the length of the call, and nothing of that is kept.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.graph import increment_version
 
+from ..._engine import host
 from ..._engine.dispatch import unwrapped
-from ..._engine.host import as_operands, trusted
+from ..._engine.memory import dense_copy
 from ..._engine.primitive import Primitive
 from ..._families.indexing.views import RESOLVE
-from ..._model.calls import Call
 from ..._model.dtypes import UINT64
 from ..._model.indexing import IndexKind
 from ..._model.operands import HoldsArrays, Operands, View, unwrap
-from ..._model.specs import INDEX, OUT, WHERE
-from ..._model.structure import flatten, unflatten
-from ..staging import Tape, snapshots
-from .internals import is_traced
+from ..._model.specs import DATA, INDEX, OUT, WHERE
+from .internals import increment_version, is_traced
 from .memory import (
     FROM_NUMPY,
+    PLAIN,
     adopted,
     all_borrowed,
     as_result,
     borrowed,
-    copied,
+    cuda,
     numpy_type,
     shared,
     with_own_blas,
 )
-from .operators import leaf_gradients, record
-from .small import with_small_gradient
+from .recorded import with_gradient
 
-PLAIN = frozenset({Tensor, torch.nn.Parameter})
-_NEED_NO_CONVERSION = frozenset({np.ndarray, type(None), bool})  # a `where` may be True
 _is_grad_enabled, _is_autocast = torch.is_grad_enabled, torch.is_autocast_enabled
+_from_numpy = torch.from_numpy
 
 
 def can_write(out: Tensor) -> bool:
@@ -50,142 +51,143 @@ def plain_option(option: object) -> Any:
     return float(option) if isinstance(option, torch.SymFloat) else option
 
 
-class _Recorded(torch.autograd.Function):
-    """Attaches a result that has been computed already to autograd's graph."""
-
-    @staticmethod
-    def forward(ctx: object, made: tuple[Tape, Tensor], *leaves: Tensor) -> Tensor:
-        tape, result = made
-        record(ctx, tape, leaves, result)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[object, ...]:
-        return None, *leaf_gradients(ctx, g, ctx.needs_input_grad[1:])
-
-
-def with_gradient(call: Call[object], operands: Operands, result: Tensor) -> Tensor:
-    """Attach the new tensor `result` to autograd's graph, and copy it to `out` if there is one."""
-    out, (leaves, structure) = operands[OUT], flatten(operands)
-    if not PLAIN.issuperset(map(type, leaves)):
-        leaves = snapshots(operands, copied, adopted)
-        operands = unflatten(leaves, structure)
-    tape = Tape(call, structure, operands)
-    if out is not None and OUT in tape.needs:
-        leaves[0] = out.clone()
-    result = _Recorded.apply((tape, result), *leaves)
-    # copy_ applies PyTorch's rules for leaves, views and versions.
-    return result if out is None else out.copy_(result)
-
-
-def on_host(tensor: Any) -> Any:
-    """A plain CPU tensor as a NumPy array. Any other is kept, and the executor declines it."""
+def as_array(tensor: Any) -> Any:
+    """A plain tensor as an array on its memory. Any other is kept, and the executor declines it."""
     if type(tensor) not in PLAIN:
         return tensor
     array = borrowed(tensor)
     return array if array is not None else shared(tensor) if tensor.is_cpu else tensor
 
 
+def _as_array(result: Any) -> Any:
+    return np.asarray(result) if isinstance(result, np.generic) else result
+
+
+def _checked(primitive: Primitive[Any], arrays: Operands, options: tuple[object, ...]) -> Any:
+    """The Call, and the arrays as its kernel had them."""
+    own = tuple([unwrapped(primitive, role, x) for role, x in enumerate(arrays)])
+    own = host.as_operands(primitive, own)
+    return primitive.executor.check(own, options), own
+
+
+def run(
+    execute: Callable[[Operands, tuple[object, ...]], Any],
+    primitive: Primitive[Any],
+    operands: Operands,
+    arrays: Operands,
+    options: tuple[object, ...],
+    differentiable: bool,
+) -> Any:
+    """`arrays` are the operands on borrowed memory. `execute` may decline them, and then so does
+    this, with NotImplemented."""
+    out = operands[OUT]
+    in_place = out is not None and not differentiable
+    if in_place and not can_write(written := out.array if type(out) is View else out):
+        in_place = False
+    if out is not None and not in_place:
+        arrays = (dense_copy(arrays[OUT]), *arrays[1:])
+    array = execute(arrays, options)
+    if array is NotImplemented:
+        return array
+    if in_place:
+        increment_version((written,))
+        return out
+    if type(array) is np.ndarray and array.dtype in FROM_NUMPY:
+        result = _from_numpy(array)
+    elif type(array) is tuple:
+        is_plain = all(x.dtype != UINT64 for x in array)
+        return tuple([adopted(_as_array(x)) for x in array]) if is_plain else NotImplemented
+    elif (array := _as_array(array)).dtype == UINT64:
+        result = as_result(array, *_checked(primitive, arrays, options))
+    else:
+        result = adopted(array)
+    if differentiable:
+        call = primitive.executor.check(arrays, options)
+        result = with_gradient(call, operands, arrays, array, result)
+    # copy_ applies PyTorch's rules for leaves, views and versions.
+    return result if out is None else out.copy_(result)
+
+
+def _borrow(given: Operands) -> tuple[Any, Any, bool]:
+    """The operands, the same on borrowed memory or None, and whether there is to be a gradient."""
+    operands, arrays, requires_grad, are_tensors = list(given), list(given), False, True
+    for role, x in enumerate(given):
+        if x is None:
+            continue
+        if type(x) in PLAIN:
+            arrays[role] = as_array(x)
+            requires_grad |= x.requires_grad
+        elif x is True and role == WHERE:
+            operands[role] = arrays[role] = None
+        elif type(x) is tuple and role == INDEX:
+            arrays[role] = tuple(map(as_array, x))
+            are_tensors &= PLAIN.issuperset(map(type, x))
+        elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:
+            array, places = as_array(view.array), as_array(view.places)
+            if type(array) in PLAIN or type(array) is not type(places):
+                return None, None, False
+            operands[role], arrays[role] = view, host.trusted(View(array, places, *view[2:]))
+            requires_grad |= view.array.requires_grad
+        elif isinstance(x, HoldsArrays):
+            plan = x._framework_plan
+            arrays[role] = x._operand
+            operands[role] = plan if plan and type(plan.order) is Tensor else x._operand
+        else:
+            are_tensors &= type(x) is View
+    differentiable = requires_grad and _is_grad_enabled()
+    is_usable = are_tensors or not differentiable
+    return tuple(operands), tuple(arrays) if is_usable else None, differentiable
+
+
+def _direct(
+    execute: Callable[..., Any],
+    primitive: Primitive[Any],
+    given: Operands,
+    options: tuple[object, ...],
+) -> Any:
+    if (arrays := all_borrowed(given)) is not None:
+        return run(execute, primitive, given, arrays, options, False)
+    operands, arrays, differentiable = _borrow(given)
+    if arrays is None or (differentiable and primitive.has_several_ops(options)):
+        return NotImplemented
+    return run(execute, primitive, operands, arrays, options, differentiable)
+
+
 def direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
-    """A call on the user's own arguments; NotImplemented unless they are plain, and on the CPU."""
+    """A call on the user's own arguments; NotImplemented unless all are plain."""
+    out, at = given[OUT], primitive.dtype_at
+    main = given[DATA] if out is None else out
     if is_traced() or not primitive.allocates:
         return NotImplemented
-    if not primitive.is_product:
-        return _direct(primitive, given, options)
-    return (
-        NotImplemented if _is_autocast("cpu") else with_own_blas(_direct, primitive, given, options)
-    )
+    if type(main) not in PLAIN:
+        if out is not None:
+            return NotImplemented
+        main = view.array if type(view := unwrap(main)) is View else None
+    if at is not None and at < len(options) and type(options[at]) is torch.dtype:
+        options = tuple(map(plain_option, options))
+    is_cuda = type(main) in PLAIN and main.is_cuda
+    if primitive.is_product and _is_autocast("cuda" if is_cuda else "cpu"):
+        return NotImplemented
+    if is_cuda:
+        execute = partial(host.run_cupy_arrays, primitive)
+        return cuda().run_on(main.get_device(), _direct, execute, primitive, given, options)
+    if primitive.is_product:
+        return with_own_blas(_direct, primitive.executor.execute, primitive, given, options)
+    return _direct(primitive.executor.execute, primitive, given, options)
 
 
 def direct_view(a: Tensor, index: Any, axis: int, bounds: object) -> View | None:
-    """Make an indexed view of a plain tensor on the CPU at once, or return None."""
-    if is_traced() or type(index) is not Tensor or index.dtype is not torch.int64 or not a.is_cpu:
+    """Make an indexed view of a plain tensor by a tensor of int64 at once, or return None."""
+    if is_traced() or type(index) is not Tensor or index.dtype is not torch.int64:
         return None
-    shape, own = tuple(a.shape), on_host(index)
-    places = RESOLVE.executor.execute(
-        (None, None, None, own, None), (IndexKind.AXIS, axis, bounds, shape)
-    )
-    if type(places) is not np.ndarray:
+    shape, operands = tuple(a.shape), (None, None, None, as_array(index), None)
+    options = IndexKind.AXIS, axis, bounds, shape
+    if a.is_cpu:
+        places = RESOLVE.executor.execute(operands, options)
+    elif a.is_cuda and a.get_device() == index.get_device():
+        places = cuda().run_on(a.get_device(), host.run_cupy_arrays, RESOLVE, operands, options)
+    else:
         return None
-    return View(a, torch.from_numpy(places), axis % len(shape), 1, bounds == "drop", shape[axis])
-
-
-def _shared(given: Operands) -> tuple[Operands | None, bool]:
-    """The operands as arrays on their tensors' memory, or None; and whether any has a gradient."""
-    arrays, requires_grad = list(given), False
-    for role, x in enumerate(given):
-        if x is None or x is True:
-            continue
-        if type(x) in PLAIN:
-            arrays[role] = on_host(x)
-            requires_grad |= x.requires_grad
-        elif type(x) is tuple and role == INDEX:
-            arrays[role] = tuple(map(on_host, x))
-        elif type(view := unwrap(x)) is View and type(view.array) in PLAIN:
-            array, places = on_host(view.array), on_host(view.places)
-            if not type(array) is type(places) is np.ndarray:
-                return None, False
-            arrays[role] = trusted(View(array, places, *view[2:]))
-            requires_grad |= view.array.requires_grad
-    return tuple(arrays), requires_grad
-
-
-def _direct(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> object:
-    arrays, out, requires_grad = all_borrowed(given), given[OUT], False
-    if arrays is None:
-        arrays, requires_grad = _shared(given)
-    if arrays is None or (out is not None and not (type(out) in PLAIN and can_write(out))):
-        return NotImplemented
-    at = primitive.dtype_at
-    if at is not None and at < len(options) and type(options[at]) is torch.dtype:
-        options = tuple(map(plain_option, options))
-    if requires_grad and _is_grad_enabled():
-        if primitive.has_several_ops(options):
-            return NotImplemented
-        return _differentiable(primitive, given, list(arrays), options)
-    result = primitive.executor.execute(arrays, options)
-    if result is NotImplemented:
-        return result
-    if out is not None:
-        increment_version((out,))
-        return out
-    if type(result) is np.ndarray and result.dtype in FROM_NUMPY:
-        return torch.from_numpy(result)
-    if type(result) is tuple:
-        is_plain = all(x.dtype != UINT64 for x in result)
-        return tuple([adopted(np.asarray(x)) for x in result]) if is_plain else NotImplemented
-    result = np.asarray(result)
-    if result.dtype != UINT64:
-        return adopted(result)
-    if not _NEED_NO_CONVERSION.issuperset(map(type, arrays)):
-        operands = tuple(unwrapped(primitive, role, x) for role, x in enumerate(arrays))
-        arrays = as_operands(primitive, operands)
-    return as_result(result, primitive.executor.check(arrays, options), arrays)
-
-
-def _differentiable(
-    primitive: Primitive[Any], given: Operands, arrays: list[Any], options: tuple[object, ...]
-) -> object:
-    """`arrays` is `given`, with NumPy arrays on the memory of its tensors."""
-    operands = list(given)
-    for role, x in enumerate(given):
-        if x is None or type(x) in PLAIN or type(x) is View:
-            continue
-        if isinstance(x, HoldsArrays):
-            operands[role], arrays[role] = x._operand, unwrap(arrays[role])
-        elif x is True and role == WHERE:
-            operands[role] = arrays[role] = None
-        elif type(x) is not tuple or not PLAIN.issuperset(map(type, x)):
-            return NotImplemented
-    if type(arrays[OUT]) is np.ndarray:
-        arrays[OUT] = arrays[OUT].copy()
-    result = primitive.executor.execute(tuple(arrays), options)
-    if result is NotImplemented:
-        return result
-    call = primitive.executor.check(tuple(arrays), options)
-    if (
-        given[OUT] is None
-        and (small := with_small_gradient(call, operands, arrays, np.asarray(result))) is not None
-    ):
-        return small
-    return with_gradient(call, tuple(operands), as_result(np.asarray(result), call, tuple(arrays)))
+    if places is NotImplemented or isinstance(places, np.generic):
+        return None
+    return View(a, adopted(places), axis % len(shape), 1, bounds == "drop", shape[axis])

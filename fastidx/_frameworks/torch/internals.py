@@ -19,6 +19,7 @@ try:
     _dispatch_modes = torch._C._len_torch_dispatch_stack
     _has_function_mode = torch._C._is_torch_function_mode_enabled
     _without_transforms = torch._C._DisableFuncTorch
+    increment_version = torch._C._increment_version
     is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
     set_forward_mode, _ = forward_ad._set_fwd_grad_enabled, forward_ad._current_level
 except (ImportError, AttributeError) as error:
@@ -67,3 +68,8 @@ def unwatched() -> Iterator[None]:
 def plain_apply(function: type) -> Any:
     """The `apply` of an autograd Function, without the checks that only transforms need."""
     return super(torch.autograd.Function, function).apply
+
+
+def stream_handle(device: int) -> int:
+    """Of PyTorch's current stream, in a fiftieth of the time of `torch.cuda.current_stream`."""
+    return int(torch._C._cuda_getCurrentRawStream(device))

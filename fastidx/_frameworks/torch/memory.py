@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,14 @@ from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call
 from ..._model.dtypes import INT64, UINT64, native
 from ..._model.indexing import index_parts
-from ..._model.layout import laid_out_as, span
+from ..._model.layout import laid_out_as
 from ..._model.operands import Operands, SortedLabels, map_leaves
 from ..._model.specs import INDEX, Array, ArraySpec, DType, Shape
 from ..dlpack import Borrower
 from ..narrowing import cannot_overflow, integer_beyond
 from .internals import is_legacy_batched, is_traced
 
+PLAIN = frozenset({Tensor, torch.nn.Parameter})
 _BITS = {1: (torch.int8, np.int8), 2: (torch.int16, np.int16)}
 _DUMMY_START = 1 << 12  # any address but null
 # The common types, which both libraries know. A result of type uint64 may become signed.
@@ -61,10 +63,10 @@ def result_type(call: Call[object], dtype: DType) -> DType:
     return INT64 if call.widened and dtype == UINT64 else dtype
 
 
-def _cuda() -> Any:
-    from . import cuda
-
-    return cuda
+@cache
+def cuda() -> Any:
+    """The module of that name, which imports CuPy."""
+    return import_module(".cuda", __package__)
 
 
 def _is_extension(dtype: DType) -> bool:
@@ -88,29 +90,23 @@ def shared(tensor: Any) -> Any:
         raise TypeError("fastidx takes no nested tensors; use their values, with segment_reduce")
     if tensor.layout != torch.strided:
         raise TypeError(f"fastidx takes dense tensors, not {tensor.layout}; use .to_dense()")
-    if tensor.is_cpu:
-        if as_bits := _is_extension(dtype):
-            tensor = tensor.resolve_neg().view(_BITS[dtype.itemsize][0])
-        array = borrowed(tensor)
-        if array is None:  # it is a lazy conjugate, negative or zero, which this call copies
-            array = tensor.numpy(force=True)
-        return array.view(dtype) if as_bits else array
-    if not tensor.is_cuda:
+    if not (tensor.is_cpu or tensor.is_cuda):
         raise TypeError(f"fastidx has no kernels for tensors on {tensor.device}")
-    import cupy
-
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    shape, strides = tuple(tensor.shape), tuple(s * dtype.itemsize for s in tensor.stride())
-    size = span(shape, strides, dtype.itemsize)[1]
-    memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), size, tensor, tensor.device.index)
-    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
+    if as_bits := _is_extension(dtype):
+        tensor = tensor.resolve_neg().view(_BITS[dtype.itemsize][0])
+    array = borrowed(tensor)
+    if array is None:  # it is a lazy conjugate, negative or zero, which this call copies
+        array = tensor.numpy(force=True) if tensor.is_cpu else borrowed(tensor.detach().clone())
+    return array.view(dtype) if as_bits else array
 
 
 def adopted(array: Array) -> Tensor:
     """A tensor on the memory of a dense array of fastidx's own."""
     if type(array) is np.ndarray and array.dtype in FROM_NUMPY:
         return torch.from_numpy(array)
-    wrap, dtype = _cuda().as_tensor if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
+    wrap, dtype = cuda().as_tensor if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
+    if array.dtype in FROM_NUMPY:
+        return wrap(array)
     if _is_extension(array.dtype):
         return wrap(array.view(_BITS[array.itemsize][1])).view(dtype)
     return wrap(array.astype(native(array.dtype), copy=False).view(array.dtype.name))
@@ -132,19 +128,19 @@ def as_result(array: Array, call: Call[Any], operands: Operands) -> Tensor:
 def copied(array: object) -> Tensor:
     """A tensor that nobody can change before the backward pass reads it."""
     if is_cupy(array):
-        return adopted(_cuda().dense_copy(array))
+        return adopted(cuda().dense_copy(array))
     array = np.asarray(array)
     if not array.ndim and array.dtype in FROM_NUMPY:  # so that a traced program needs no constant
         return torch.full((), array.item(), dtype=torch_type(array.dtype), device="cpu")
     return adopted(np.array(array, np.dtype(native(array.dtype).name), order="C"))
 
 
-def current_stream(tensors: list[Tensor]) -> Any:
-    """A context in which CuPy works on PyTorch's current stream, and with its memory."""
+def on_stream(tensors: list[Tensor], function: Callable[..., Any], *args: object) -> Any:
+    """Call a function, while CuPy works on PyTorch's current stream and with its memory."""
     for tensor in tensors:
         if tensor.is_cuda:
-            return _cuda().as_pytorch(tensor.device.index)
-    return nullcontext()
+            return cuda().run_on(tensor.get_device(), function, *args)
+    return with_own_blas(function, *args)
 
 
 def in_turn(arguments: tuple[object, ...]) -> Any:
@@ -152,7 +148,7 @@ def in_turn(arguments: tuple[object, ...]) -> Any:
     for argument in arguments:
         for part in argument if type(argument) is tuple else (argument,):
             if isinstance(part, Tensor) and part.is_cuda:
-                return _cuda().in_turn(part.device.index)
+                return cuda().in_turn(part.get_device())
     return nullcontext()
 
 
@@ -198,6 +194,14 @@ def restrided(who: str, tensor: Tensor, function: Callable[[Array], Array | None
     return tensor.as_strided(view.shape, [step // size for step in steps], offset)
 
 
+def _numbered(places: Array, rows: int) -> tuple[Array, SortedLabels]:
+    """The rows that occur, and a plan that sends each entry to its row's place among those."""
+    plan = sort_labels(places, rows, "drop")
+    count = len(plan.unique)
+    arrays = inverse_of(plan), backend_of(plan.order).xp.arange(count), plan.offsets, plan.order
+    return plan.unique, SortedLabels(*arrays, (count,), "drop", False)
+
+
 class TorchNamespace(ArrayNamespace):
     xp, integer, boolean = torch, torch.int64, torch.bool
     where, exp = staticmethod(torch.where), staticmethod(torch.exp)
@@ -227,14 +231,8 @@ class TorchNamespace(ArrayNamespace):
     def occurring(self, places: Any, rows: int) -> tuple[Any, Any] | None:
         if type(places) is not Tensor or places.is_meta or is_traced():
             return None
-        with current_stream([places]):
-            plan = sort_labels(shared(places), rows, "drop")
-            count, labels = len(plan.unique), inverse_of(plan)
-            numbers = backend_of(plan.order).xp.arange(count)
-        numbered = SortedLabels(labels, numbers, plan.offsets, plan.order, (count,), "drop", False)
-        return adopted(plan.unique), numbered if places.is_cpu else map_leaves(
-            adopted, INDEX, numbered
-        )
+        unique, plan = on_stream([places], _numbered, shared(places), rows)
+        return adopted(unique), plan if places.is_cpu else map_leaves(adopted, INDEX, plan)
 
     def sparse(self, rows: Any, values: object, shape: Shape) -> Any:
         return torch.sparse_coo_tensor(

@@ -22,15 +22,14 @@ from ..staging import Staged, Tape, decode
 from .memory import (
     TorchNamespace,
     as_result,
-    current_stream,
     numpy_type,
+    on_stream,
     result_type,
     shared,
     torch_type,
-    with_own_blas,
 )
 
-# A call may wait for the device, to check an index, and a replayed graph would skip the check.
+# A call may wait for the device, to learn a size.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
 
 
@@ -38,24 +37,24 @@ def on_shared_memory(operands: Operands) -> Operands:
     return host.with_trust(tuple([map_leaves(shared, role, x) for role, x in enumerate(operands)]))
 
 
-def evaluate(staged: Staged, arrays: Operands) -> tuple[Tensor, Call[Any]]:
-    result = with_own_blas(host.evaluate, staged.primitive, arrays, staged.options)
-    call = staged.primitive.executor.check(arrays, staged.options)
-    return as_result(result, call, arrays), call
+def _evaluate(staged: Staged, leaves: list[Tensor]) -> Tensor:
+    arrays = on_shared_memory(staged.operands(leaves))
+    result = host.evaluate(staged.primitive, arrays, staged.options)
+    return as_result(result, staged.primitive.executor.check(arrays, staged.options), arrays)
+
+
+def _write(staged: Staged, leaves: list[Tensor]) -> None:
+    host.run(staged.primitive, on_shared_memory(staged.operands(leaves)), staged.options)
 
 
 @torch.library.custom_op("fastidx::run", mutates_args=(), tags=_TAGS)
 def _call(tensors: list[Tensor], numbers: list[int], spec: str) -> Tensor:
-    staged = decode(numbers, spec)
-    with current_stream(tensors):
-        return evaluate(staged, on_shared_memory(staged.operands(tensors)))[0]
+    return on_stream(tensors, _evaluate, decode(numbers, spec), tensors)
 
 
 @torch.library.custom_op("fastidx::run_", mutates_args=("out",), tags=_TAGS)
 def call_in_place(out: Tensor, tensors: list[Tensor], numbers: list[int], spec: str) -> None:
-    staged, leaves = decode(numbers, spec), [out, *tensors]
-    with current_stream(leaves):
-        host.run(staged.primitive, on_shared_memory(staged.operands(leaves)), staged.options)
+    on_stream([out, *tensors], _write, decode(numbers, spec), [out, *tensors])
 
 
 def _empty_result(staged: Staged, leaves: list[Tensor], batch: tuple[int, ...] = ()) -> Tensor:
@@ -132,8 +131,8 @@ def record(ctx: Any, tape: Tape, leaves: Sequence[Tensor], result: Tensor) -> No
     ctx.save_for_backward(result if tape.needs_result else None, *tape.kept(leaves))
 
 
-def leaf_gradients(ctx: Any, g: Tensor, asked: Sequence[bool]) -> list[object]:
-    (result, *kept), g = ctx.saved_tensors, g.to_dense() if g.is_sparse else g
+def leaf_gradients(ctx: Any, saved: Any, g: Tensor, asked: Sequence[bool]) -> list[object]:
+    (result, *kept), g = saved, g.to_dense() if g.is_sparse else g
     found: list[Any] = ctx.tape.gradients(TorchNamespace(g.device), kept, result, g, asked)
     return found
 
@@ -145,7 +144,8 @@ def _record_operator(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _operator_gradients(ctx: Any, g: Tensor) -> tuple[object, ...]:
-    return leaf_gradients(ctx, g, ctx.needs_input_grad[0]), None if ctx.numbers else [], None
+    found = leaf_gradients(ctx, ctx.saved_tensors, g, ctx.needs_input_grad[0])
+    return found, None if ctx.numbers else [], None
 
 
 _call.register_autograd(_operator_gradients, setup_context=_record_operator)
@@ -177,7 +177,7 @@ class Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[object, ...]:
-        return None, None, *leaf_gradients(ctx, g, ctx.needs_input_grad[2:])
+        return None, None, *leaf_gradients(ctx, ctx.saved_tensors, g, ctx.needs_input_grad[2:])
 
 
 def _of_format_0(name: str, *arguments: object) -> object:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from ..._api.gather import gather_along
+from ..._engine.unfilled import any_refused
 from ..._model.lengths import differ, known_true
 from ..narrowing import integer_beyond
 from .broadcast_index import Groups, Segments
 from .internals import is_forward_mode, is_traced
-from .memory import borrowed, numpy_type, shared
+from .memory import borrowed, numpy_type, on_stream, shared
 
 Grouping: TypeAlias = Groups | Segments
 _FEW = 4096  # elements that are reduced faster than a result is searched for NaN
@@ -23,9 +24,12 @@ def _is_integer(dtype: Any) -> bool:
 
 
 def _checked_cast(totals: Tensor, dtype: torch.dtype) -> Tensor:
-    array = borrowed(totals)
-    if array is None:  # on a GPU, only the two extremes go to the host
-        array = shared(torch.stack(torch.aminmax(totals)).cpu() if totals.numel() else totals.cpu())
+    array = borrowed(totals) if totals.is_cpu else None
+    if array is None:  # on a GPU, the totals go to the host only to word the error
+        is_lost = (totals.to(dtype=dtype) != totals).any()
+        if not on_stream([totals], any_refused, shared(is_lost)):
+            return totals.to(dtype=dtype)
+        array = shared(totals.cpu())
     if (value := integer_beyond(array, numpy_type(dtype))) is not None:
         raise OverflowError(
             f"torch_scatter: the result holds {value}, which is beyond {dtype}. "

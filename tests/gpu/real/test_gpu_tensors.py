@@ -131,11 +131,11 @@ def test_a_backward_pass_runs_on_the_stream_of_its_forward_pass():
     assert_close(gradient, 2 * sums(values.detach(), labels)[labels])
 
 
-def test_a_call_that_need_not_wait_is_captured_by_pytorch():
+def test_a_call_of_a_known_size_is_captured_by_pytorch():
     (values, labels), graph = values_and_labels(), torch.cuda.CUDAGraph()
-    fx.group_reduce(values, labels, size=2000, bounds="drop")  # which compiles
+    fx.group_reduce(values, labels, size=2000)  # which compiles
     with torch.cuda.graph(graph):
-        result = fx.group_reduce(values, labels, size=2000, bounds="drop")
+        result = fx.group_reduce(values, labels, size=2000)
     for _ in range(2):
         values += 1
         graph.replay()

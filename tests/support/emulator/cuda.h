@@ -14,6 +14,7 @@ unsigned emulator_builtin(int which) __attribute__((const));
 void emulator_sync_block();
 void emulator_sync_warp();
 void emulator_fence();
+void emulator_trap();
 unsigned emulator_shuffle(unsigned mask, unsigned value, int lane);
 unsigned emulator_ballot(unsigned mask, bool vote);
 bool emulator_atomic(void* place, int size);  // returns whether it is in global memory
@@ -29,6 +30,7 @@ struct Builtin {
 #define __syncthreads emulator_sync_block
 #define __syncwarp emulator_sync_warp
 #define __threadfence emulator_fence
+#define __trap emulator_trap
 #define __shfl_sync emulator_shuffle
 #define __ballot_sync emulator_ballot
 #define __popc __builtin_popcount

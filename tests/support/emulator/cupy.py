@@ -6,7 +6,7 @@ test_cuda.py holds these names and parameters against the real CuPy.
 
 import math
 import operator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +41,14 @@ class Device:
         machine.current = self._outer.pop()
 
 
+class UnownedMemory:
+    """Kernels may touch it for as long as any such object covers it."""
+
+    def __init__(self, ptr, size, owner, device_id=-1):
+        self.ptr, self.size, self.owner, self.device = ptr, size, owner, device_id
+        self.bytes = machine.lend(self, ptr, size)
+
+
 class MemoryPointer:
     def __init__(self, mem, offset):
         self.mem, self.ptr = mem, mem.ptr + offset
@@ -70,11 +78,23 @@ class Stream:
     def __init__(self, non_blocking=False):
         self.ptr = 0
 
+    @classmethod
+    def from_external(cls, obj):
+        assert obj.__cuda_stream__()[0] == 0
+        return cls()
+
     def __enter__(self):
+        self._outer = machine.graph
         return self
 
     def __exit__(self, *args):
-        machine.graph = None
+        machine.graph = machine.graph and self._outer
+
+    def record(self, event=None):
+        return None
+
+    def wait_event(self, event):
+        pass
 
     def begin_capture(self):
         machine.graph = Graph()
@@ -91,8 +111,24 @@ class Stream:
         machine.waits += 1
 
 
-def alloc(size):
+_allocators = []
+
+
+@contextmanager
+def _using_allocator(allocator=None):
+    _allocators.append(allocator)
+    try:
+        yield
+    finally:
+        _allocators.pop()
+
+
+def _from_pool(size):
     return MemoryPointer(Memory(size), 0)
+
+
+def alloc(size):
+    return (_allocators[-1] if _allocators else _from_pool)(size)
 
 
 def _host(a, computes=False):
@@ -166,6 +202,12 @@ class ndarray:
     def __cuda_array_interface__(self):
         return {"shape": self.shape, "strides": self.strides, "data": (self.data.ptr, False)}
 
+    def __dlpack__(self, **keywords):
+        return _host(self).__dlpack__()
+
+    def __dlpack_device__(self):
+        return 1, 0  # the host, where the tensors are that pose as CUDA's
+
     def view(self, dtype=None):
         return _viewed(np.ndarray.view)(self, self.dtype if dtype is None else dtype)
 
@@ -182,11 +224,23 @@ class ndarray:
         return _host(self, computes=not self.flags.c_contiguous).copy()
 
     astype = _computed(np.ndarray.astype)
+
+    def copy(self):
+        with self.device:
+            return _computed(np.ndarray.copy)(self)
+
+    def ravel(self):
+        return self.reshape(-1)
+
+    def nonzero(self):
+        machine.refuse_in_capture("a copy to the host")
+        return tuple(map(_uploaded, _host(self, computes=True).nonzero()))
+
     any, all, min, sum, clip = map(_computed, (np.any, np.all, np.min, np.sum, np.clip))
 
     def __getitem__(self, key):
         if isinstance(key, ndarray):
-            assert key.dtype.kind in "iu" and (_host(key) >= 0).all()
+            assert key.dtype.kind in "biu" and (_host(key) >= 0).all()
             return _computed(operator.getitem)(self, key)
         key = key if isinstance(key, tuple) else (key,)
         assert all(x is None or x is ... or isinstance(x, slice | int | np.integer) for x in key)
@@ -255,6 +309,16 @@ def ndim(a):
 broadcast_to, moveaxis = map(_viewed, (np.broadcast_to, np.moveaxis))
 arange, full, diff, where = map(_computed, (np.arange, np.full, np.diff, np.where))
 cumsum, maximum, exp = map(_computed, (np.cumsum, np.maximum, np.exp))
+sort, count_nonzero = map(_computed, (np.sort, np.count_nonzero))
+
+
+def concatenate(tup, axis=0):
+    return _computed(lambda *parts: np.concatenate(parts, axis))(*tup)
+
+
+def unique(ar, return_counts=False):
+    assert return_counts
+    return tuple(map(_uploaded, np.unique(_host(ar, computes=True), return_counts=True)))
 
 
 def matmul(x1, x2, out=None):
@@ -318,9 +382,11 @@ class _NVRTC:
 
 cuda = SimpleNamespace(
     Device=Device,
-    MemoryPool=lambda: SimpleNamespace(malloc=alloc),
+    MemoryPool=lambda: SimpleNamespace(malloc=_from_pool),
+    MemoryPointer=MemoryPointer,
     Module=Module,
     Stream=Stream,
+    UnownedMemory=UnownedMemory,
     alloc=alloc,
     alloc_pinned_memory=pinned,
     driver=SimpleNamespace(
@@ -329,7 +395,7 @@ cuda = SimpleNamespace(
     get_current_stream=Stream,
     function=SimpleNamespace(CPointer=CPointer),
     nvrtc=_NVRTC(),
-    using_allocator=nullcontext,
+    using_allocator=_using_allocator,
     runtime=SimpleNamespace(
         getDevice=lambda: machine.current,
         getDeviceCount=lambda: 2,

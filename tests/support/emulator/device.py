@@ -186,6 +186,7 @@ class Machine:
         self.waits = 0  # times that the host has waited for the device
         self.launches = self.blocks = self.allocated = 0  # kernels, their blocks, and bytes, so far
         self.allocations_left = None
+        self._lent = {}
         self.graph = None  # while one is captured: its steps, and the memory that it has taken
 
     def enqueue(self, step):
@@ -193,6 +194,19 @@ class Machine:
             step()
         else:
             self.graph.steps.append(step)
+
+    def lend(self, holder, ptr, size):
+        """Let kernels touch memory of the host while `holder` lives. Returns it as bytes."""
+        if size:
+            self._lent[id(holder)] = span = tuple(map(ctypes.c_size_t, (ptr, size)))
+            self.runtime.emulator_allocated(*span)
+            weakref.finalize(holder, self._take_back, id(holder))
+        return np.frombuffer((ctypes.c_uint8 * size).from_address(ptr) if size else b"", np.uint8)
+
+    def _take_back(self, key):
+        self.runtime.emulator_freed(*self._lent.pop(key))
+        for span in list(self._lent.values()):  # which may overlap it
+            self.runtime.emulator_allocated(*span)
 
     def refuse_in_capture(self, what):
         if self.graph is not None:

@@ -294,6 +294,8 @@ void emulator_fence() {
   own.released.add(Known::kBlock, block_number, block.passed);
 }
 
+void emulator_trap() { fail("%s", "it has stopped at a trap"); }
+
 unsigned emulator_shuffle(unsigned mask, unsigned value, int lane) {
   if (lane < 0 || lane >= kWarp) fail("shuffle from lane %d", lane);
   const unsigned turn = exchange(mask, value);

@@ -30,7 +30,7 @@ def test_what_dask_cannot_do_is_named():
         (TypeError, "array to write must be one too", lambda: fx.scatter(np.ones(3), index, 1)),
         (TypeError, "out must be None", lambda: fx.sum(x, out=x[0])),
         (TypeError, "would be computed", lambda: fx.sum([x, x])),
-        (TypeError, "plain NumPy array", lambda: fx.sum(da.ma.masked_less(x, 0))),
+        (TypeError, "plain NumPy or CuPy array", lambda: fx.sum(da.ma.masked_less(x, 0))),
         (
             ValueError,
             "was dropped",

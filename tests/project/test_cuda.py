@@ -145,6 +145,7 @@ def test_cupy_has_all_that_its_stand_in_has():
         "Kernel",
         "Memory",
         "compile_kernel",
+        "contextmanager",
         "machine",
         "math",
         "np",

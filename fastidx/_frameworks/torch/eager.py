@@ -97,10 +97,10 @@ def run(
     elif type(array) is tuple:
         is_plain = all(x.dtype != UINT64 for x in array)
         return tuple([adopted(_as_array(x)) for x in array]) if is_plain else NotImplemented
-    elif (array := _as_array(array)).dtype == UINT64:
-        result = as_result(array, *_checked(primitive, arrays, options))
+    elif array.dtype == UINT64:
+        result = as_result(_as_array(array), *_checked(primitive, arrays, options))
     else:
-        result = adopted(array)
+        result = adopted(array := np.asarray(array) if isinstance(array, np.generic) else array)
     if differentiable:
         call = primitive.executor.check(arrays, options)
         result = with_gradient(call, operands, arrays, array, result)

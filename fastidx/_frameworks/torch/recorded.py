@@ -30,14 +30,15 @@ _NEVER_SMALL = (Matmul, GatherMatmul, OuterSums, Links)
 _ONE_ELEMENT = bytes(16)  # of any type
 
 
-def _is_small(call: Call[object], arrays: Operands, result: object) -> bool:
+def _is_small(call: Call[object], operands: Operands, arrays: Operands, result: object) -> bool:
     """Plans in views and sparse gradients need tensors, whatever the size."""
     work = call.work
     if type(work) in _NEVER_SMALL or (type(work) is Gather and work.sparse_grad):
         return False
-    for x in (result, arrays[DATA], arrays[WEIGHTS]):
+    for role, x in ((OUT, result), (DATA, arrays[DATA]), (WEIGHTS, arrays[WEIGHTS])):
         if type(x) is View:
-            if x.sparse_grad or x.plan or x.places.size * x.array.size > _SMALL * len(x.array):
+            own = operands[role]
+            if own.sparse_grad or own.plan or x.places.size * x.array.size > _SMALL * len(x.array):
                 return False
             x = x.array
         if x is not None and (type(x) is not np.ndarray or x.size > _SMALL):
@@ -98,4 +99,4 @@ def with_gradient(
     tape = Tape(call, structure, operands)
     if operands[OUT] is not None and OUT in tape.needs:
         leaves[0] = operands[OUT].clone()
-    return _record((tape, result, _is_small(call, arrays, array)), *leaves)
+    return _record((tape, result, _is_small(call, operands, arrays, array)), *leaves)

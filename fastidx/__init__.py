@@ -31,6 +31,9 @@ if _typing.TYPE_CHECKING:
     from ._api.labels import Labels as Labels
     from ._api.labels import bins as bins
     from ._api.labels import factorize as factorize
+    from ._api.neighbours import rank as rank
+    from ._api.neighbours import shift as shift
+    from ._api.neighbours import top_k as top_k
     from ._api.order import median as median
     from ._api.order import nanmedian as nanmedian
     from ._api.order import nanquantile as nanquantile
@@ -78,6 +81,7 @@ else:
         "_api.groups": "group_reduce group_softmax segment_reduce segment_softmax",
         "_api.histogram": "histogram",
         "_api.labels": "Labels bins factorize",
+        "_api.neighbours": "rank shift top_k",
         "_api.order": "median nanmedian nanquantile quantile",
         "_api.plan": "Plan plan",
         "_api.products": "gather_matmul matmul vecdot",

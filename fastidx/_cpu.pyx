@@ -164,9 +164,9 @@ def scatter(work, out, values, weights, index, where, /, start=None, i64 first_p
         labels = index.labels if suits_a_table(index, field(work, SCATTER_INDEXING)) else None
     describe_index(&indexing, &terms, field(work, SCATTER_INDEXING), labels)
     describe(to, out)
-    held = describe_input(&data, what, values, weights, None)
+    held = describe_input(&data, what, values, weights, where)
     if joint is not None:
-        joint.held.append((what, held, out, values, weights, index, start))
+        joint.held.append((what, held, out, values, weights, index, where, start))
     if k.scatter_small(to, indexing, data, what.it, mode):
         return
     with nogil:
@@ -224,31 +224,47 @@ def reduce_segments(work, out, values, weights, offsets, where, /, start=None, i
     ends = checked_offsets(offsets, whole.shape[axis])
     cdef const i64* bounds = integers(ends)
     describe(to, out)
-    held = describe_input(&data, what, values, weights, None)
+    held = describe_input(&data, what, values, weights, where)
     if joint is not None:
-        joint.held.append((what, held, out, values, weights, ends, start))
+        joint.held.append((what, held, out, values, weights, ends, where, start))
     with nogil:
         k.reduce_segments(to, whole, axis, bounds, data, what.it)
 
 
-def roll(work, out, a, weights, index, where, /):
+def roll(work, out, a, other, index, where, /):
     cdef k.Array to
-    cdef k.Data source
+    cdef k.Input data
     cdef k.WindowSpec along
     cdef k.RollingPass how
     cdef Described what = described(field(work, ROLLING_REDUCTION))
     describe(to, out)
-    describe(source.array, a)
+    describe(data.values.array, a)
+    describe(data.weights.array, other)
+    describe(data.mask, where)
     describe_windows(&along, (<tuple>field(work, ROLLING_WINDOWS))[0])
     how.of_states, how.to_states = field(work, ROLLING_FROM_STATES), field(work, ROLLING_TO_STATES)
     how.unit, how.min_count = field(work, ROLLING_UNIT), field(work, ROLLING_MIN_COUNT)
     if what.ones and not how.of_states:
-        make_ones(&source)
-    if <u64>source.array.size() < k.kKeepsGil and <u64>(to.size() + along.size) < k.kKeepsGil:
-        k.roll(to, source.array, along, how, what.it)
+        make_ones(&data.values)
+    if <u64>data.values.array.size() < k.kKeepsGil and <u64>(to.size() + along.size) < k.kKeepsGil:
+        k.roll(to, data, along, how, what.it)
         return
     with nogil:
-        k.roll(to, source.array, along, how, what.it)
+        k.roll(to, data, along, how, what.it)
+
+
+def roll_footprint(work, out, a, other, index, where, /):
+    cdef k.Array to
+    cdef k.Input data
+    cdef k.WindowSpec along[64]
+    cdef k.Windows windows
+    cdef Described what = described(work.reduction)
+    describe(to, out)
+    describe_input(&data, what, a, other, where)
+    describe_all_windows(&windows, along, work)
+    windows.min_count = work.min_count
+    with nogil:
+        k.roll_footprint(to, data, windows, what.it)
 
 
 def roll_at_once(work, out, a, /):
@@ -257,19 +273,30 @@ def roll_at_once(work, out, a, /):
     cdef k.Data source
     cdef k.WindowSpec along[64]
     cdef k.Windows windows
-    cdef tuple specs = field(work, ROLLING_WINDOWS)
     cdef Described what = described(field(work, ROLLING_REDUCTION))
     cdef bint done
     describe(to, out)
     describe(source.array, a)
-    describe_each_window(along, specs)
-    windows.specs, windows.axes, windows.min_count = along, len(specs), field(work, ROLLING_MIN_COUNT)
-    windows.border = <k.Border><int>work.border
+    describe_all_windows(&windows, along, work)
+    windows.min_count = field(work, ROLLING_MIN_COUNT)
     if what.ones:
         make_ones(&source)
     with nogil:
         done = k.roll_at_once(to, source.array, windows, what.it)
     return done
+
+
+def shift(work, out, a, labels, i64 groups, /):
+    """`labels` is None, or as for `scan`."""
+    cdef k.Array to, source, by, fill
+    cdef int axis = work.axis
+    cdef i64 n = work.n
+    describe(to, out, True)
+    describe(source, a, True)
+    describe(by, labels)
+    describe_scalar(&fill, work.fill, True)
+    with nogil:
+        k.shift(to, source, axis, n, by, groups, fill)
 
 
 def fold(work, out, windows, weights, index, where, /):

@@ -153,6 +153,7 @@ cdef class Described:
         self.it.domain = kind_of(reduction.domain)
         self.it.cast_to = Kind.raw if reduction.cast_to is None else kind_of(reduction.cast_to)
         self.it.how.take_sqrt, self.it.how.ddof = reduction.take_sqrt, reduction.ddof
+        self.it.how.moment, self.it.whole = reduction.moment, reduction.whole
         self.it.to_states = reduction.to_states
         if reduction.exact is not None:
             self.it.how.narrow, self.it.dry_run = reduction.exact.narrow, reduction.exact.dry_run
@@ -249,6 +250,15 @@ cdef int describe_own_index(k.Indexing* to, k.IndexTerms* terms, k.Array* sizes,
 cdef int describe_each_window(k.WindowSpec* to, specs) except -1:
     for d in range(len(specs)):
         describe_windows(&to[d], specs[d])
+    return 0
+
+
+cdef int describe_all_windows(k.Windows* to, k.WindowSpec* along, work) except -1:
+    """Of a Rolling or an OrderWindows, without its min_count. `along` has room for its axes."""
+    describe_each_window(along, work.windows)
+    to.specs, to.axes, to.border = along, len(work.windows), <k.Border><int>work.border
+    if work.footprint:
+        to.footprint = <bytes>work.footprint
     return 0
 
 

@@ -29,6 +29,11 @@ cdef int describe_ranges(k.Ranges* to, ranges) except -1:
     return 0
 
 
+cdef object describe_ordered(k.Input* to, values, weights, where):
+    describe(to.mask, where)
+    return describe_data(&to.values, values), describe_data(&to.weights, weights)
+
+
 def rank_of(i64 count, double q, int method):
     """A quantile of `count` values is a share of the way from the sorted value of some number to the next."""
     cdef k.Rank rank = k.rank_of(count, q, <k.Interpolation>method)
@@ -44,8 +49,7 @@ def order_axes(work, out, a, weights, index, where, /):
     describe_shape(&whole, work.shape)
     set_axis_bits(&reduced, <tuple>work.axes)
     describe(to, out)
-    held = describe_data(&data.values, a)
-    describe(data.mask, where)
+    held = describe_ordered(&data, a, weights, where)
     with nogil:
         k.rank_slices(to, reduced if to.ndim > whole.ndim else 0, whole, reduced, NULL, data, how.it)
 
@@ -61,7 +65,7 @@ def order_groups(work, out, values, weights, ranges, where, /):
     describe_shape(&whole, indexing.shape)
     describe(to, out)
     describe_ranges(&groups, ranges)
-    held = describe_data(&data.values, values)
+    held = describe_ordered(&data, values, weights, where)
     with nogil:
         k.rank_slices(to, slots, whole, entries, &groups, data, how.it)
 
@@ -76,19 +80,55 @@ def order_ranges(work, out, values, weights, ranges, where, /):
     describe_shape(&whole, work.shape)
     describe(to, out)
     describe_ranges(&own, ranges)
-    held = describe_data(&data.values, values)
+    own.origin, own.before = <k.Origin><int>work.range_spec.origin, work.range_spec.before
+    held = describe_ordered(&data, values, weights, where)
     with nogil:
         k.order_ranges(to, whole, axis, own, data, how.it)
 
 
 def order_windows(work, out, a, weights, index, where, /):
-    cdef k.Array to, source
+    cdef k.Array to
+    cdef k.Input data
     cdef k.WindowSpec along[64]
     cdef k.Windows windows
     cdef DescribedOrder how = DescribedOrder(work.order_spec)
     describe(to, out)
-    describe(source, a)
-    describe_each_window(along, work.windows)
-    windows.specs, windows.axes, windows.border = along, len(work.windows), <k.Border><int>work.border
+    describe_ordered(&data, a, None, where)
+    describe_all_windows(&windows, along, work)
+    for d, own in enumerate(work.own):
+        along[d].own = own
     with nogil:
-        k.order_windows(to, source, windows, how.it)
+        k.order_windows(to, data, windows, how.it)
+
+
+cdef k.Groups* optional_groups(k.Groups* room, groups) except? NULL:
+    if groups is None:
+        return NULL
+    describe_groups(room, groups[0], groups[1], groups[2])
+    return room
+
+
+def rank(work, out, a, groups, /):
+    cdef k.Array to, source
+    cdef k.Groups room
+    cdef k.Groups* own = optional_groups(&room, groups)
+    cdef k.Ranking how
+    cdef int axis = work.axis
+    describe(to, out)
+    describe(source, a)
+    how.ties, how.descending, how.has_nat = <k.Ties><int>work.ties, work.descending, a.dtype.kind in "mM"
+    with nogil:
+        k.rank(to, source, axis, own, how)
+
+
+def top_places(work, out, a, groups, /):
+    cdef k.Array to, source
+    cdef k.Groups room
+    cdef k.Groups* own = optional_groups(&room, groups)
+    cdef k.Top how
+    cdef int axis = work.axis
+    describe(to, out)
+    describe(source, a)
+    how.k, how.largest, how.has_nat = work.k, work.largest, a.dtype.kind in "mM"
+    with nogil:
+        k.top_places(to, source, axis, own, how)

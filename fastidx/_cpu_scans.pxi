@@ -7,21 +7,19 @@ def scan_state_size(reduction):
 def scan(work, out, a, weights, labels, where, /, cnp.ndarray states=None, i64 position=0, length=None):
     """The last three are for a part of a longer axis, as in `Scan` of kernels.h; `out` may then be None."""
     cdef k.Array to
-    cdef k.Data source
+    cdef k.Input data
     cdef k.Scan how
     cdef Described what = described(work.reduction)
     cdef bytes name = what.name
     describe(to, out)
-    describe(source.array, a)
+    describe_input(&data, what, a, weights, where)
     describe(how.labels, labels)
-    if what.ones:
-        make_ones(&source)
     how.axis, how.op, how.reverse, how.decay = work.axis, name, work.reverse, 1 - <double>work.alpha
     how.min_count, how.slots = work.min_count, 1 if labels is None else work.groups
-    how.position, how.length = position, source.array.shape[how.axis] if length is None else length
+    how.position, how.length = position, data.values.array.shape[how.axis] if length is None else length
     how.states = <char*>NULL if states is None else <char*>cnp.PyArray_DATA(states)
     with nogil:
-        k.scan(to, source.array, how, what.it)
+        k.scan(to, data, how, what.it)
 
 
 def reduce_ranges(work, out, values, weights, ranges, where, /):
@@ -38,7 +36,7 @@ def reduce_ranges(work, out, values, weights, ranges, where, /):
     describe(to, out)
     describe_ranges(&own, ranges)
     own.origin, own.before = <k.Origin><int>work.range_spec.origin, work.range_spec.before
-    held = describe_input(&data, what, values, weights, None)
+    held = describe_input(&data, what, values, weights, where)
     with nogil:
         k.reduce_ranges(to, whole, axis, own, data, op, what.it, min_count)
 

@@ -82,8 +82,9 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     cppclass FinishOptions:
         double ddof
         flag take_sqrt, narrow
+        unsigned char moment
     cppclass Reduction:
-        int op
+        int op, whole
         Kind domain, cast_to
         FinishOptions how
         Array initial, fill, start
@@ -92,13 +93,14 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         JointPass* joint
     cppclass WindowSpec:
         int axis
-        i64 size, step, dilation, before
+        i64 size, step, dilation, before, own
     enum class Border:
         pass
     cppclass Windows:
         const WindowSpec* specs
         int axes
         Border border
+        const unsigned char* footprint
         double min_count
     cppclass RollingPass:
         flag of_states, to_states
@@ -129,6 +131,14 @@ cdef extern from "kernels.h" namespace "fx" nogil:
         i64 quantiles, min_count
         flag skips_nan, has_nat
         Array fill, nan
+    enum class Ties:
+        pass
+    cppclass Ranking:
+        Ties ties
+        flag descending, has_nat
+    cppclass Top:
+        i64 k
+        flag largest, has_nat
     cppclass Scan:
         int axis
         const char* op
@@ -143,8 +153,8 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void measure_windows(i64*, Groups&, Array&, Array&, flag) except +raise_current
     void rank_slices(Array&, u64, Shape&, u64, Ranges*, Input&, OrderSpec&) except +raise_current
     void order_ranges(Array&, Shape&, int, Ranges&, Input&, OrderSpec&) except +raise_current
-    void order_windows(Array&, Array&, Windows&, OrderSpec&) except +raise_current
-    void scan(Array&, Array&, Scan&, Reduction&) except +raise_current
+    void order_windows(Array&, Input&, Windows&, OrderSpec&) except +raise_current
+    void scan(Array&, Input&, Scan&, Reduction&) except +raise_current
     i64 scan_state_size(const char*, Reduction&) except +raise_current
     flag resolve_small(i64*, Array&, Indexing&) except +raise_current
     flag gather_small(Array&, Array&, Indexing&) except +raise_current
@@ -163,7 +173,11 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void softmax(Array&, Data&, Array&, Indexing&) except +raise_current
     void softmax_groups(Array&, Data&, Array&, int, int, Groups&) except +raise_current
     flag roll_at_once(Array&, Array&, Windows&, Reduction&) except +raise_current
-    void roll(Array&, Array&, WindowSpec&, RollingPass&, Reduction&) except +raise_current
+    void roll(Array&, Input&, WindowSpec&, RollingPass&, Reduction&) except +raise_current
+    void roll_footprint(Array&, Input&, Windows&, Reduction&) except +raise_current
+    void rank(Array&, Array&, int, Groups*, Ranking&) except +raise_current
+    void top_places(Array&, Array&, int, Groups*, Top&) except +raise_current
+    void shift(Array&, Array&, int, i64, Array&, i64, Array&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current

@@ -1,21 +1,22 @@
 """Importing this adds the accessor `.fx` to xarray's DataArray and Dataset."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ._api.groups import group_reduce
+from ._api.neighbours import rank
 from ._api.parameters import documented
 from ._api.reduce import reduce
 from ._frameworks.xarray.arguments import Dims, as_dims, as_line, split_operands
-from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned
+from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned, shifted, with_gaps
 from ._frameworks.xarray.groups import OCCURRING, as_groups, spread
 from ._frameworks.xarray.variables import Job, as_variables, results_of
 from ._model.arguments import as_integer, as_integers
-from ._model.ops import Op, Use, as_op
+from ._model.ops import ALL_OPS, Op, Use, as_op
 from ._model.reduce_options import as_ops
 
 __all__ = ["Accessor"]
@@ -72,8 +73,8 @@ class Accessor:
             The dimensions to reduce. By default, all of them.
         $keep_attrs
         **keywords
-            Those of `fx.reduce`, except `axis`, `out` and `keepdims`. `weights`, `where` and `mean`
-            are DataArrays, and are matched by the names of their dimensions.
+            Those of `fx.reduce`, except `axis`, `out` and `keepdims`. `weights`, `other`, `where`
+            and `mean` are DataArrays, and are matched by the names of their dimensions.
 
         Returns
         -------
@@ -120,7 +121,8 @@ class Accessor:
             Whether to give each place the result of its group.
         $keep_attrs
         **keywords
-            Those of `fx.group_reduce`, except `axis` and `out`. `weights` is a DataArray.
+            Those of `fx.group_reduce`, except `axis` and `out`. `weights`, `other` and `where` are
+            DataArrays.
 
         Returns
         -------
@@ -199,7 +201,8 @@ class Accessor:
             as in xarray, or just one if it is measured along `on`.
         $accessor_fill $keep_attrs
         **keywords
-            Those of `fx.rolling`, except `axis`, `out` and `pad`.
+            Those of `fx.rolling`, except `axis`, `out` and `pad`. `other` and `where` are
+            DataArrays.
 
         Returns
         -------
@@ -230,6 +233,8 @@ class Accessor:
             own = [d for d in dims if d in x.dims]
             size = windows[own[0]] if len(own) == 1 else tuple(windows[d] for d in own)
             places = math.prod(as_integers(who, "size", size)) if on is None else 1
+            if named.get("footprint") is not None:
+                places = int(np.count_nonzero(np.asarray(named["footprint"])))
             needed = places if least is None else least
             named = named | {"size": size, "axis": x.get_axis_num(own), "align": align, "on": times}
             named["step"] = tuple(hops[d] for d in own)
@@ -252,6 +257,7 @@ class Accessor:
         dim: Hashable,
         *,
         by: Any = None,
+        on: object = None,
         fill: object = None,
         keep_attrs: bool | None = None,
         **keywords: object,
@@ -264,9 +270,13 @@ class Accessor:
             Any op of `fx.scan`.
         dim : str
             The dimension to run along.
-        $accessor_by $accessor_fill $keep_attrs
+        $accessor_by
+        on : str or DataArray, optional
+            The times or positions that a `halflife` is measured along, or their name. For a
+            duration, the default is the dimension's coordinate.
+        $accessor_fill $keep_attrs
         **keywords
-            Those of `fx.scan`, except `axis` and `out`.
+            Those of `fx.scan`, except `axis` and `out`. `other` and `where` are DataArrays.
 
         Returns
         -------
@@ -282,12 +292,97 @@ class Accessor:
         dims, operands = as_dims(who, data, (dim,)), split_operands(who, data, keywords)
         groups = self._by(who, by, dims)
         keywords |= {} if fill is None else {"fill": fill}
+        on = dim if on is None and _is_duration(keywords.get("halflife")) else on
+        keywords |= {} if on is None else {"on": as_line(who, "on", data, on, dims)}
 
         def along(x: object, ops: tuple[Op, ...], named: dict[str, object]) -> list[Any]:
             return [scanned(x, ops[0], dim, groups, named)]
 
         job = Job(who, (as_op(who, op, Use.SCAN),), dims, keywords, operands, along)
         return self._results(job, op, data.coords, keep_attrs)
+
+    @documented
+    def rank(
+        self, dim: Hashable, *, by: Any = None, keep_attrs: bool | None = None, **keywords: Any
+    ) -> Any:
+        """The rank of each value along a dimension, as `fx.rank` gives along an axis.
+
+        Parameters
+        ----------
+        dim : str
+            The dimension to rank along.
+        $accessor_by $keep_attrs
+        **keywords
+            Those of `fx.rank`, except `axis` and `out`.
+
+        Returns
+        -------
+        DataArray or Dataset
+            With the same dimensions and coordinates.
+
+        Examples
+        --------
+        >>> xr.DataArray([7, np.nan, 4], dims="day").fx.rank("day").values
+        array([ 2., nan,  1.])
+        """
+        split_operands("rank", self._data, dict(keywords))  # for its errors
+
+        def ranked(x: Any, groups: Keyed) -> object:
+            found = rank(x.data, axis=x.get_axis_num(dim), by=groups.labels, **keywords)
+            return with_gaps(xr.Variable(x.dims, found), groups.has_key, None)
+
+        return self._along("rank", ALL_OPS["rank"], dim, by, ranked, keep_attrs)
+
+    @documented
+    def shift(
+        self,
+        dim: Hashable,
+        n: int = 1,
+        *,
+        by: Any = None,
+        fill: object = None,
+        keep_attrs: bool | None = None,
+    ) -> Any:
+        """Give each place the value that is n places earlier, as `fx.shift` does.
+
+        Parameters
+        ----------
+        dim : str
+            The dimension to shift along. Its coordinates stay where they are.
+        n : int, default 1
+            How many places to look back. A negative number looks ahead.
+        $accessor_by $accessor_fill $keep_attrs
+
+        Returns
+        -------
+        DataArray or Dataset
+            With the same dimensions and coordinates.
+
+        Examples
+        --------
+        >>> xr.DataArray([1, 2, 4], dims="day").fx.shift("day").values
+        array([nan,  1.,  2.])
+        """
+
+        def moved(x: object, groups: Keyed) -> object:
+            return shifted(x, n, dim, groups, fill)
+
+        return self._along("shift", ALL_OPS["last"], dim, by, moved, keep_attrs)
+
+    def _along(
+        self,
+        who: str,
+        like: Op,
+        dim: Hashable,
+        by: object,
+        function: Callable[[Any, Keyed], object],
+        keep_attrs: bool | None,
+    ) -> object:
+        """Apply a function to each variable with the dimension, if the op `like` takes it."""
+        dims = as_dims(who, self._data, (dim,))
+        groups = self._by(who, by, dims)
+        job = Job(who, (like,), dims, {}, {}, lambda x, *_: [function(x, groups)])
+        return self._results(job, who, self._data.coords, keep_attrs)
 
     def _by(self, who: str, by: Any, dims: Dims) -> Keyed:
         return Keyed() if by is None else keyed(as_line(who, "by", self._data, by, dims), dims[0])

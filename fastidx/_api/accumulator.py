@@ -17,7 +17,15 @@ from .._engine.readings import as_arrays
 from .._engine.request import Request
 from .._engine.states import empty_states
 from .._engine.unfilled import refuse
-from .._families.reduce.batches import BATCH_AXIS, BATCH_GROUPS, entries_of, patch_for, take_in
+from .._families.reduce.batches import (
+    BATCH_AXIS,
+    BATCH_AXIS_TWO,
+    BATCH_GROUPS,
+    BATCH_GROUPS_TWO,
+    entries_of,
+    patch_for,
+    take_in,
+)
 from .._inputs.axes import Origin, axes_of
 from .._inputs.contents import Contents, require_exact_total
 from .._inputs.conversion import read
@@ -29,7 +37,7 @@ from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.operands import View, map_leaves
-from .._model.ops import ORDER_OPS, POSITIONAL, ResultKind, State, picks_non_numeric
+from .._model.ops import ORDER_OPS, POSITIONAL, ResultKind, State, picks_non_numeric, require_other
 from .._model.reduce_options import GroupOptions, as_ops, require_ddof_used
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
@@ -107,7 +115,11 @@ class Accumulator:
             None if dtype is None else np.dtype(dtype),
             method,
         )
-        self._primitive = BATCH_AXIS if size is None else BATCH_GROUPS
+        self._relates = any(each.state is State.COMOMENTS for each in self._ops)
+        of_axis, of_groups = (
+            (BATCH_AXIS_TWO, BATCH_GROUPS_TWO) if self._relates else (BATCH_AXIS, BATCH_GROUPS)
+        )
+        self._primitive = of_axis if size is None else of_groups
         self._progress: Progress | None = None
         self._lock = threading.RLock()
 
@@ -120,8 +132,9 @@ class Accumulator:
         self, values: Any, weights: object, index: object, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
         """`values` is an array, a View, or the Contents of a wrapper."""
-        own = {"bounds": bounds, "axis": axis, "weak": type(weights) in PYTHON_SCALARS}
-        options = GroupOptions(**self._settings._asdict() | own)
+        is_weak = type(weights) in PYTHON_SCALARS and not self._relates
+        own = {"bounds": bounds, "axis": axis, "weak": is_weak}
+        options = GroupOptions(**self._settings._asdict() | own, second_is_other=self._relates)
         whole = Request(self._primitive, (None, values, weights, index, None), options)
         requests = [
             as_words(request) if picks_non_numeric(op, _type_of(values)) else request
@@ -133,7 +146,8 @@ class Accumulator:
         """Each op's call on an empty batch of this form, which describes its states and result."""
         values = Contents(np.empty((*form.before, 0, *form.after), form.dtype))
         values = _as_if_gaps(values) if form.gaps else values
-        weights = None if form.weights is None else np.empty((), form.weights)
+        second = form.other if self._relates else form.weights
+        weights = None if second is None else np.empty((), second)
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
         return self._checked(values, weights, index, "raise", len(form.before))[0]
 
@@ -144,13 +158,16 @@ class Accumulator:
         else:
             shape, reduced = work.indexing.shape, work.indexing.entry_axes
         shape, product = shape[:-1] if picks_non_numeric(self._ops[0], dtype) else shape, None
+        other = None
         for request in requests:
             _, own, weights, *_ = request.operands
-            if weights is not None:
+            if weights is not None and self._relates:
+                other = native(weights.dtype)
+            elif weights is not None:
                 product = weighted_type(_WHO, own.dtype, weights.dtype, request.options.weak)
         gaps = dtype.kind in "biu" and any(x.operands[DATA].dtype.kind == "f" for x in requests)
         before, after = shape[: reduced.start], shape[reduced.stop :]
-        return BatchForm(before, after, native(dtype), product, gaps)
+        return BatchForm(before, after, native(dtype), product, gaps, other)
 
     def _contents(self, values: object) -> Contents | Array:
         """A masked batch counts as one with gaps, as does any after one. So all get one type."""
@@ -174,7 +191,13 @@ class Accumulator:
 
     @documented
     def update(
-        self, values: object, index: object = None, *, weights: object = None, bounds: str = "raise"
+        self,
+        values: object,
+        index: object = None,
+        *,
+        weights: object = None,
+        other: object = None,
+        bounds: str = "raise",
     ) -> None:
         """Take in a batch. If this raises, the accumulator is as it was before.
 
@@ -187,6 +210,7 @@ class Accumulator:
             All `Labels` must have the same keys or edges.
         weights : array_like, optional
             As in `fx.group_reduce`. Either all batches have weights, or none has.
+        $other
         $label_bounds
 
         Examples
@@ -197,7 +221,13 @@ class Accumulator:
         >>> acc.result()  # positions count on through the batches
         np.int64(2)
         """
-        adapters.untraced(self._update, values)(values, index, weights, bounds)
+        if other is not None and not self._relates:
+            require_other(_WHO, self._ops[0], True, False)
+        if weights is not None and self._relates:
+            raise ValueError(f"{_WHO}: an op of two arrays takes other, and no weights")
+        adapters.untraced(self._update, values)(
+            values, index, other if self._relates else weights, bounds
+        )
 
     def _update(self, values: object, index: object, weights: object, bounds: object) -> None:
         if (index is None) != (self._settings.size is None):
@@ -349,7 +379,8 @@ class Accumulator:
     def _result(self) -> Any:
         with self._lock:
             now = self._settled()
-            form = BatchForm((), (), self._likely_type(), None) if now is None else now.form
+            likely = self._likely_type()
+            form = BatchForm((), (), likely, None, other=likely) if now is None else now.form
             calls = self._calls_for(form)
             now = now or Progress(
                 form, 0, [empty_states(_WHO, x.result.shape, x.work.reduction) for x in calls]

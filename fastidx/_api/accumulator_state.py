@@ -15,7 +15,7 @@ from .._families.reduce.batches import Patch
 from .._inputs.axes import Axis, Origin, require_same_axes
 from .._model.calls import Call
 from .._model.dtypes import INT64
-from .._model.ops import SPREADS
+from .._model.ops import WITH_DDOF
 from .._model.specs import Array, DType, Shape
 
 _FORMAT = 3  # of a pickle; docs/batches.md describes it
@@ -41,10 +41,12 @@ class BatchForm(NamedTuple):
     dtype: DType
     weights: DType | None  # the type that they and the values are multiplied in
     gaps: bool = False  # they are integers with gaps, which some op takes as floats
+    other: DType | None = None  # the type of the second array
 
     def __str__(self) -> str:
         shape = ", ".join(map(str, (*self.before, "n", *self.after)))
         weights = "no weights" if self.weights is None else f"weights that make it {self.weights}"
+        weights = weights if self.other is None else f"other of type {self.other}"
         return f"shape ({shape}), type {self.dtype}{' with gaps' * self.gaps} and {weights}"
 
 
@@ -96,7 +98,7 @@ def unpickled_settings(state: dict[str, Any]) -> dict[str, Any]:
     if state["format"] not in (2, _FORMAT) or state["checksum"] != _checksum(state):
         raise ValueError("its checksum is wrong")
     settings = {name: state[name] for name in Settings._fields}
-    if SPREADS.isdisjoint([state["op"]] if isinstance(state["op"], str) else state["op"]):
+    if WITH_DDOF.isdisjoint([state["op"]] if isinstance(state["op"], str) else state["op"]):
         settings["ddof"] = 0  # format 2 may hold one that no op uses
     return settings
 

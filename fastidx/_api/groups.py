@@ -6,13 +6,19 @@ from numpy import ndarray
 
 from .._engine.dispatch import dispatch
 from .._families.labels.sorting import inferred_size
-from .._families.reduce.groups import GROUP_REDUCE
-from .._families.reduce.segments import SEGMENT_RANGES, SEGMENT_REDUCE
+from .._families.reduce.groups import GROUP_REDUCE, GROUP_REDUCE_TWO
+from .._families.reduce.segments import (
+    SEGMENT_RANGES,
+    SEGMENT_RANGES_TWO,
+    SEGMENT_REDUCE,
+    SEGMENT_REDUCE_TWO,
+)
 from .._families.softmax.softmax import GROUP_SOFTMAX, SEGMENT_SOFTMAX
 from .._inputs.kinds import PYTHON_SCALARS
 from . import results
 from .labels import as_groups, has_labels, require_aligned_labels
 from .parameters import documented
+from .reduce import with_other
 
 
 @results.array_per_op
@@ -25,6 +31,8 @@ def group_reduce(
     size: object = None,
     axis: int = 0,
     weights: object = None,
+    other: object = None,
+    where: object = True,
     fill: object = None,
     ddof: float = 0,
     dtype: object = None,
@@ -43,8 +51,8 @@ def group_reduce(
     ----------
     values : array_like or IndexedView
         The values. A scalar stands for every row, which is a way to count the labels.
-    $labels $group_op $size $label_axis $group_weights $empty_fill $ddof $dtype $outs
-    $label_bounds
+    $labels $group_op $size $label_axis $group_weights $other $kept_where $empty_fill $ddof
+    $dtype $outs $label_bounds
     method : {"deterministic", "exact", "atomic"}, default "deterministic"
         As in `fx.scatter`. "exact" gives the true sum or mean, rounded once, so the order of the
         rows does not matter.
@@ -65,13 +73,17 @@ def group_reduce(
            [2, 0]])
     """
     if type(index) is not ndarray and has_labels(index):
-        require_aligned_labels(GROUP_REDUCE, (None, values, weights, index, None), axis)
+        primitive, second = (GROUP_REDUCE, weights) if other is None else (GROUP_REDUCE_TWO, other)
+        require_aligned_labels(primitive, (None, values, second, index, where), axis)
         index, size, bounds = as_groups("group_reduce", index, size, bounds)
     elif size is None:
         size = inferred_size("group_reduce", index, bounds)
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, size, axis, fill, ddof, dtype, bounds, method, weak, q, interpolation)
-    return dispatch(GROUP_REDUCE, (out, values, weights, index, None), options)
+    operands = (out, values, weights, index, where)
+    if other is None:
+        return dispatch(GROUP_REDUCE, operands, options)
+    return dispatch(*with_other(GROUP_REDUCE_TWO, operands, options, other))
 
 
 @results.array_per_op
@@ -83,6 +95,8 @@ def segment_reduce(
     *,
     axis: int = 0,
     weights: object = None,
+    other: object = None,
+    where: object = True,
     fill: object = None,
     ddof: float = 0,
     dtype: object = None,
@@ -96,7 +110,8 @@ def segment_reduce(
 
     Parameters
     ----------
-    $values $offsets $group_op $segment_axis $group_weights $empty_fill $ddof $dtype $outs
+    $values $offsets $group_op $segment_axis $group_weights $other $kept_where $empty_fill $ddof
+    $dtype $outs
     stops : 1-D array_like of ints, optional
         With these, segment k is `offsets[k]:stops[k]`, and segments may overlap and come in any
         order. If neither array decreases, the time is linear in the input plus the output. They
@@ -118,10 +133,14 @@ def segment_reduce(
     """
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, axis, fill, ddof, dtype, weak, method, q, interpolation)
-    if stops is None:
-        return dispatch(SEGMENT_REDUCE, (out, values, weights, offsets, None), options)
-    ends = tuple([list(x) if type(x) is tuple else x for x in (offsets, stops)])
-    return dispatch(SEGMENT_RANGES, (out, values, weights, ends, None), options)
+    primitive, of_two = SEGMENT_REDUCE, SEGMENT_REDUCE_TWO
+    if stops is not None:
+        primitive, of_two = SEGMENT_RANGES, SEGMENT_RANGES_TWO
+        offsets = tuple([list(x) if type(x) is tuple else x for x in (offsets, stops)])
+    operands = (out, values, weights, offsets, where)
+    if other is None:
+        return dispatch(primitive, operands, options)
+    return dispatch(*with_other(of_two, operands, options, other))
 
 
 @results.array

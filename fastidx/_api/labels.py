@@ -12,6 +12,7 @@ from .._engine.options import plain_option
 from .._engine.primitive import Primitive
 from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
 from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
+from .._families.labels.categories import by_categories
 from .._families.labels.factorize import Coded, factorize_columns
 from .._families.labels.sorting import inferred_size
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
@@ -37,8 +38,8 @@ class Labels:
     """The group of each entry of an array. `fx.factorize` and `fx.bins` make it.
 
     Pass it as the index, alone or in a tuple, to `group_reduce`, `group_softmax`, `scatter`,
-    `gather`, `view`, `plan` or `Accumulator.update`, or as `by` to `scan` or `rolling`. It brings
-    its own size, and entries without a label are dropped. It never changes, and can be pickled.
+    `gather`, `view`, `plan` or `Accumulator.update`, or as any function's `by`. It brings its own
+    size, and entries without a label are dropped. It never changes, and can be pickled.
 
     Examples
     --------
@@ -64,9 +65,9 @@ class Labels:
     def codes(self) -> Any:
         """Each entry's label, from 0 to `size - 1`, or -1 if it has none."""
         if not isinstance(self._index, np.ndarray):
-            return _unshared(self._index)
+            return unshared(self._index)
         if self._codes is None:
-            self._codes = _unshared(self._index.astype(INT64, copy=False))
+            self._codes = unshared(self._index.astype(INT64, copy=False))
         return self._codes.view()
 
     @property
@@ -79,16 +80,14 @@ class Labels:
         """From `factorize`: the key of each label, as an array or a tuple of them."""
         if self._keys is None:
             raise AttributeError("the labels of bins have edges, not keys")
-        if type(self._keys) is tuple:
-            return tuple([_unshared(keys) for keys in self._keys])
-        return _unshared(self._keys)
+        return unshared(self._keys)
 
     @property
     def edges(self) -> Any:
         """From `bins`: the `size + 1` edges."""
         if self._edges is None:
             raise AttributeError("the labels of keys have keys, not edges")
-        return _unshared(self._edges)
+        return unshared(self._edges)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError('a Labels is no array; pass its codes, as an index with bounds="drop"')
@@ -126,8 +125,10 @@ def _copied(array: object) -> Any:
     return array.copy() if hasattr(array, "copy") else array
 
 
-def _unshared(array: object) -> object:
+def unshared(array: object) -> object:
     """An array through which the labels cannot be changed: read-only, or else a copy."""
+    if type(array) is tuple:
+        return tuple(map(unshared, array))
     if not isinstance(array, np.ndarray):
         return _copied(array)
     if array.dtype == INT64 and array.flags.c_contiguous:  # codes, which frameworks want writeable
@@ -166,10 +167,19 @@ def has_labels(index: object) -> bool:
     return type(index) is Labels
 
 
+def keys_in(index: Any) -> object:
+    """The keys of Labels, or those of each in a tuple. None unless there are keys throughout."""
+    if type(index) is not tuple:
+        return index._keys if type(index) is Labels else None
+    each = tuple(map(keys_in, index))
+    return None if any(keys is None for keys in each) or not each else each
+
+
 def require_aligned_labels(primitive: Primitive[Any], operands: Operands, axis: object) -> None:
     """The check of labelled axes, for a function to make before it replaces Labels by codes."""
-    _, data, weights, index, _ = operands
-    if type(data) is not np.ndarray or weights is not None or type(index) is tuple:
+    _, data, weights, index, where = operands
+    has_more = weights is not None or not (where is None or where is True)
+    if type(data) is not np.ndarray or has_more or type(index) is tuple:
         require_aligned(primitive, operands, axis=axis)
 
 
@@ -242,7 +252,7 @@ def as_index_of(
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
 
-def factorize(keys: object, *, sort: bool = True) -> Labels:
+def factorize(keys: object, *, sort: bool = True, categories: object = None) -> Labels:
     """Turn keys, such as strings, dates or large ids, into labels that count from 0.
 
     Parameters
@@ -253,6 +263,9 @@ def factorize(keys: object, *, sort: bool = True) -> Labels:
     sort : bool, default True
         Whether to number the keys in ascending order, or else in order of first appearance.
         Ordered categories ascend in their own order.
+    categories : array_like, column, tuple of them, or Labels, optional
+        The keys to label by, in their order, and without repeats. Any other key gets no label. So a
+        second table, or the next batch, can share the labels of the first.
 
     Returns
     -------
@@ -266,10 +279,12 @@ def factorize(keys: object, *, sort: bool = True) -> Labels:
     (array(['fig', 'pear'], dtype=object), array([ 1,  0, -1,  1]))
     >>> fx.group_reduce([1.0, 2.0, 4.0, 8.0], by)
     array([2., 9.])
+    >>> fx.factorize(["kiwi", "pear"], categories=by).codes
+    array([-1,  1])
     """
     parts = keys if isinstance(keys, tuple) else (keys,)
     arrays = [part._index if type(part) is Labels else part for part in parts]
-    return adapters.untraced(_factorize, tuple(arrays))(keys, bool(sort))  # type: ignore[no-any-return]
+    return adapters.untraced(_factorize, tuple(arrays))(keys, bool(sort), categories)  # type: ignore[no-any-return]
 
 
 def _values_of(who: str, name: str, array: Any, advice: str) -> object:
@@ -286,7 +301,21 @@ def _keys_of(labels: Labels) -> tuple[object, ...]:
     return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)
 
 
-def _factorize(keys: object, sort: bool) -> Labels:
+def _as_categories(categories: object) -> tuple[object, ...]:
+    """An array on the host for each array of keys."""
+    lines: list[object] = []
+    for part in categories if isinstance(categories, tuple) else (categories,):
+        if np.isscalar(part):
+            raise TypeError("factorize: categories must be an array, a list or a tuple of those")
+        if type(part) is Labels and part._keys is None:
+            raise TypeError("factorize: the labels of bins have no keys to serve as categories")
+        lines += (
+            _keys_of(part) if type(part) is Labels else [on_host("factorize", "categories", part)]
+        )
+    return tuple(lines)
+
+
+def _factorize(keys: object, sort: bool, categories: object) -> Labels:
     parts = keys if isinstance(keys, tuple) else (keys,)
     if isinstance(keys, tuple) and any(np.isscalar(part) for part in parts):
         raise TypeError("factorize: a tuple must hold arrays of keys; pass single keys as a list")
@@ -297,7 +326,10 @@ def _factorize(keys: object, sort: bool) -> Labels:
             advice = "compute it first, or factorize it outside jit and vmap"
             column, adapter = _values_of("factorize", "keys", column, advice), own
         columns.append(Coded(column, _keys_of(part)) if type(part) is Labels else column)
-    codes, found = factorize_columns(tuple(columns), sort)
+    if categories is None:
+        codes, found = factorize_columns(tuple(columns), sort)
+    else:
+        codes, found = by_categories(tuple(columns), _as_categories(categories))
     return Labels(
         codes if adapter is None else adapter.from_host(codes),
         len(found[0]),

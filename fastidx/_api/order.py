@@ -19,12 +19,13 @@ def median(
     out: object = None,
     keepdims: bool = False,
     where: object = True,
+    weights: object = None,
 ) -> Any:
     """The middle value, or the mean of the middle two. It is NaN if any value is.
 
     Parameters
     ----------
-    $a $axes $dtype $out $keepdims $where
+    $a $axes $dtype $out $keepdims $where $order_weights
 
     Returns
     -------
@@ -38,7 +39,7 @@ def median(
     array([2., 4.])
     """
     options = ("median", axis, dtype, keepdims)
-    return dispatch(BY_NAME["median"], (out, a, None, None, where), options)
+    return dispatch(BY_NAME["median"], (out, a, weights, None, where), options)
 
 
 @results.over_axes
@@ -51,12 +52,13 @@ def nanmedian(
     out: object = None,
     keepdims: bool = False,
     where: object = True,
+    weights: object = None,
 ) -> Any:
     """The median of the values that are not NaN or NaT.
 
     Parameters
     ----------
-    $a $axes $dtype $out $keepdims $where
+    $a $axes $dtype $out $keepdims $where $order_weights
 
     Returns
     -------
@@ -69,7 +71,7 @@ def nanmedian(
     np.float64(1.5)
     """
     options = ("nanmedian", axis, dtype, keepdims)
-    return dispatch(BY_NAME["nanmedian"], (out, a, None, None, where), options)
+    return dispatch(BY_NAME["nanmedian"], (out, a, weights, None, where), options)
 
 
 @results.over_axes_by_argument
@@ -84,12 +86,13 @@ def quantile(
     out: object = None,
     keepdims: bool = False,
     where: object = True,
+    weights: object = None,
 ) -> Any:
     """The value below which a share `q` of the values lie. It is NaN if any value is.
 
     Parameters
     ----------
-    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where
+    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where $order_weights
 
     Returns
     -------
@@ -105,7 +108,7 @@ def quantile(
     np.int64(20)
     """
     options = ("quantile", axis, dtype, keepdims, None, False, "deterministic", 0, None, q, method)
-    return dispatch(BY_NAME["quantile"], (out, a, None, None, where), options)
+    return dispatch(BY_NAME["quantile"], (out, a, weights, None, where), options)
 
 
 @results.over_axes_by_argument
@@ -120,12 +123,13 @@ def nanquantile(
     out: object = None,
     keepdims: bool = False,
     where: object = True,
+    weights: object = None,
 ) -> Any:
     """A quantile of the values that are not NaN or NaT.
 
     Parameters
     ----------
-    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where
+    $a $quantiles $axes $quantile_method $dtype $out $keepdims $where $order_weights
 
     Returns
     -------
@@ -150,4 +154,4 @@ def nanquantile(
         q,
         method,
     )
-    return dispatch(BY_NAME["nanquantile"], (out, a, None, None, where), options)
+    return dispatch(BY_NAME["nanquantile"], (out, a, weights, None, where), options)

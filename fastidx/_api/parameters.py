@@ -18,8 +18,22 @@ SHARED = {
     An array of the result's shape, which is then written and returned. For several ops it is a
     tuple, in which None asks for a new array.""",
     "ddof": """ddof : float, default 0
-    A variance or a standard deviation of n values divides by `n - ddof`. Pass 1 for the
-    estimate from a sample, which is the default of pandas and PyTorch.""",
+    A variance, a standard deviation or a covariance of n values divides by `n - ddof`. Pass 1 for
+    the estimate from a sample, which is the default of pandas and PyTorch. A skew or a kurtosis
+    takes 0, for SciPy's, or 1, for pandas'.""",
+    "other": """other : array_like, optional
+    For "cov", "corr" and "slope": the second array, which broadcasts against the values. "slope"
+    is that of the values on `other`.""",
+    "kept_where": """where : array_like of bool, default True
+    Which values take part. It broadcasts against them. The others keep their places, and count as
+    absent.""",
+    "order_weights": """weights : array_like, optional
+    A weight for each value, which broadcasts against `a`. None may be negative or infinite.""",
+    "line_axis": """axis : int, default 0
+    The axis to work along.""",
+    "by": """by : 1-D array_like of ints, Labels or Plan, optional
+    A group for each place of the axis, in any order. Each group is then treated as if it stood
+    alone.""",
     "q": """q : float or 1-D array of floats, optional
     For the op "quantile": which one, from 0 to 1. An array adds a first axis to the result.""",
     "interpolation": """interpolation : str, default "linear"
@@ -54,7 +68,8 @@ SHARED = {
     call for each.""",
     "quantile_method": """method : str, default "linear"
     What to do if the quantile falls between two values: any of the thirteen methods of
-    `np.quantile`, such as "linear", "lower", "higher", "nearest" or "midpoint".""",
+    `np.quantile`, such as "linear", "lower", "higher", "nearest" or "midpoint". With weights it
+    must be "inverted_cdf" or "averaged_inverted_cdf".""",
     # Scatter and gather
     "table": """a : array_like
     The array to pick from.""",
@@ -111,7 +126,7 @@ SHARED = {
     Any op of `fx.reduce`, such as "sum", "count", "mean", "max", "argmax" or "median". A tuple of
     ops gives a tuple of results.""",
     "group_weights": """weights : array_like, optional
-    For sums, means, variances and standard deviations: a weight for each value. It broadcasts
+    For sums, means, variances, medians and quantiles: a weight for each value. It broadcasts
     against `values`, so a weight for each row of a matrix is `w[:, None]`.""",
     "empty_fill": """fill : scalar, optional
     The result where there are no values. By default it is 0 for a sum or a count, 1 for a product,

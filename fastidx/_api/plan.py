@@ -27,7 +27,7 @@ from .._model.dtypes import INT64
 from .._model.operands import HoldsArrays, SortedLabels
 from .._model.specs import Array, Shape
 from . import pytrees
-from .labels import as_groups, has_labels, origin_of
+from .labels import as_groups, has_labels, keys_in, origin_of, unshared
 from .parameters import documented
 
 _FORMAT = 2  # of a pickle; docs/groups.md describes it
@@ -50,9 +50,11 @@ class Plan(HoldsArrays):
     _operand: SortedLabels
     _framework: str | None = None  # whose kind of array it shows
     _origin = Origin()
+    _keys: Any = None
 
     def __init__(self, index: object, size: object = None, *, bounds: str = "raise") -> None:
         self._origin, self._of_labels = origin_of("plan", index), has_labels(index)
+        self._keys = keys_in(index)
         if self._of_labels:
             index, size, bounds = as_groups("plan", index, size, bounds)
         parts = []
@@ -102,6 +104,13 @@ class Plan(HoldsArrays):
         return cast(Shape, self._operand.labels.shape)
 
     @property
+    def keys(self) -> Any:
+        """The `keys` of the Labels that it was made from; for a tuple of them, those of each."""
+        if self._keys is None:
+            raise AttributeError("only a plan that was made from the Labels of keys has keys")
+        return unshared(self._keys)
+
+    @property
     def unique(self) -> Array:
         """The labels present, ascending; flat C-order positions if `size` is a tuple."""
         return self._shown(self._operand.unique)
@@ -134,7 +143,7 @@ class Plan(HoldsArrays):
     def __getstate__(self) -> dict[str, Any]:
         own = self._concrete()
         head = {"format": _FORMAT, "size": own.sizes, "bounds": own.bounds, "shape": self.shape}
-        head["of_labels"] = self._of_labels
+        head |= {"of_labels": self._of_labels, "keys": None if self._keys is None else self.keys}
         arrays = (getattr(own, name) for name in _STORED)
         return head | {
             name: self._shown(x) if self._framework is None else x.copy()
@@ -149,6 +158,7 @@ class Plan(HoldsArrays):
         try:
             self._operand = _restored(state)
             self._of_labels = state["format"] > 1 and bool(state["of_labels"])
+            self._keys = state.get("keys")
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
         pytrees.register(Plan)
@@ -191,7 +201,7 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
     -------
     Plan
         Pass it as the index to `scatter`, `gather`, `view`, `group_reduce` or `group_softmax`, or
-        as `by` to `scan` or `rolling`. Its own `size` and `bounds` hold there.
+        as any function's `by`. Its own `size` and `bounds` hold there.
 
     Examples
     --------
@@ -203,11 +213,11 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: object, size: object, bounds: str) -> Plan:
-    origin = origin_of("plan", index)
+    origin, keys = origin_of("plan", index), keys_in(index)
     if of_labels := has_labels(index):
         index, size, bounds = as_groups("plan", index, size, bounds)
     made = Plan(index, size, bounds=bounds)
-    made._origin, made._of_labels = origin, of_labels
+    made._origin, made._of_labels, made._keys = origin, of_labels, keys
     for part in index if isinstance(index, tuple) else (index,):
         made._framework = adapters.framework_of(part) or made._framework
     if made._framework is not None:

@@ -3,8 +3,9 @@
 from typing import Any, TypeAlias
 
 from .._engine.dispatch import dispatch
+from .._engine.primitive import Primitive
 from .._engine.request import Request
-from .._families.reduce.axes import REDUCE, REDUCE_ABOUT
+from .._families.reduce.axes import REDUCE, REDUCE_ABOUT, REDUCE_TWO
 from .._inputs.kinds import PYTHON_SCALARS
 from .._model.operands import Operands
 from .._model.reduce_options import AxesOptions
@@ -32,6 +33,16 @@ def with_spread_keywords(
     return request.with_options(weak=type(request.operands[WEIGHTS]) in PYTHON_SCALARS)
 
 
+def with_other(
+    primitive: Primitive[Any], operands: Operands, options: tuple[object, ...], other: object
+) -> Request:
+    """A reduction of two arrays, for a primitive whose WEIGHTS operand is `other`."""
+    if operands[WEIGHTS] is not None:
+        raise ValueError(f"{primitive.who}: give other or weights, not both")
+    request = Request(primitive, operands, primitive.parse(options)).with_operand(WEIGHTS, other)
+    return request.with_options(second_is_other=True, weak=type(other) in PYTHON_SCALARS)
+
+
 @results.over_axes_by_argument
 @documented
 def reduce(
@@ -46,6 +57,7 @@ def reduce(
     initial: object = None,
     fill: object = None,
     weights: object = None,
+    other: object = None,
     ddof: float = 0,
     mean: object = None,
     correction: float | None = None,
@@ -62,11 +74,12 @@ def reduce(
     ----------
     $a
     op : str or tuple of str
-        One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
-        "first", "last", "median" and "quantile", each of which has a form that skips NaN, such as
-        "nanmean". Or one of "any", "all", "and", "or", "xor", "count_nonzero", "logsumexp", "mode"
-        and "nunique". A tuple of ops gives a tuple of results.
-    $axes $dtype $outs $keepdims $where $initial $empty_fill $weights $ddof $mean
+        One of "sum", "prod", "mean", "var", "std", "skew", "kurtosis", "cov", "corr", "slope",
+        "min", "max", "argmin", "argmax", "count", "first", "last", "median" and "quantile", each of
+        which has a form that skips NaN, such as "nanmean". Or one of "any", "all", "and", "or",
+        "xor", "count_nonzero", "logsumexp", "mode" and "nunique". A tuple of ops gives a tuple of
+        results.
+    $axes $dtype $outs $keepdims $where $initial $empty_fill $weights $other $ddof $mean
     $correction $q $interpolation $sum_method
 
     Returns
@@ -79,12 +92,17 @@ def reduce(
     --------
     >>> fx.reduce([[1.0, 5.0], [3.0, 9.0]], ("min", "mean", "argmax"), axis=0)
     (array([1., 5.]), array([2., 7.]), array([1, 1]))
+    >>> fx.reduce([1.0, 3.0, 5.0], "slope", other=[2000, 2001, 2002])
+    np.float64(2.0)
     """
     operands = (out, a, weights, None, where)
     weak = weights is not None and type(weights) in PYTHON_SCALARS
     options = (op, axis, dtype, keepdims, initial, weak, method, ddof, fill, q, interpolation)
-    if mean is None and correction is None:
+    if mean is None and correction is None and other is None:
         return dispatch(REDUCE, operands, options)
-    return dispatch(
-        *with_spread_keywords("reduce", operands, AxesOptions(*options), mean, correction)
-    )
+    request = with_spread_keywords("reduce", operands, AxesOptions(*options), mean, correction)
+    if other is None:
+        return dispatch(*request)
+    if mean is not None:
+        raise ValueError("reduce: give other or mean, not both")
+    return dispatch(*with_other(REDUCE_TWO, operands, request.options, other))

@@ -9,4 +9,4 @@ def _unchanged(function):
 
 
 array = same_type = counts_and_edges = array_per_op = _unchanged
-over_axes = over_axes_by_argument = _unchanged
+values_and_positions = over_axes = over_axes_by_argument = _unchanged

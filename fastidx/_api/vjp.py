@@ -28,7 +28,9 @@ from .._model.specs import INDEX, OUT, Array
 from .._model.structure import flatten
 
 Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
-_FAMILIES = "gather scatter reduce sums variances extremes groups windows products order scan"
+_FAMILIES = (
+    "gather scatter reduce sums variances extremes groups windows products order scan neighbours"
+)
 _MODULES = {f"fastidx._api.{family}" for family in _FAMILIES.split()}
 
 
@@ -63,10 +65,11 @@ def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> t
     result : array or tuple of arrays
         What the function returns.
     pullback : callable
-        It takes the gradient of a loss with respect to `result` (a tuple for several ops). It
-        returns a gradient for each positional argument, None for those that are not real floats,
-        and then one for `weights=` or `mean=` if given. A view's gradient has the shape of the
-        array under it. It reads the arguments and the result, so do not change those first.
+        It takes the gradient of a loss with respect to `result`: a tuple for several ops, and for
+        `top_k` that of the values alone. It returns a gradient for each positional argument, None
+        for those that are not real floats, and then one for `weights=`, `other=` or `mean=` if
+        given. A view's gradient has the shape of the array under it. It reads the arguments and the
+        result, so do not change those first.
 
     Examples
     --------
@@ -80,17 +83,20 @@ def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> t
         raise TypeError(refusal)
     bound = inspect.signature(function).bind(*args, **keywords)
     first, names = next(iter(bound.arguments)), list(bound.arguments)[: len(args)]
-    names += [name for name in ("weights", "mean") if keywords.get(name) is not None]
+    names += [name for name in ("weights", "other", "mean") if keywords.get(name) is not None]
     if first != "out" and bound.arguments.get("out") is not None:
         raise TypeError("vjp: it changes no argument, so it takes no out")
     request = request_of(function, *args, **keywords)
+    if type(request) is tuple:  # that of top_k's values, and its positions
+        values, pullback = _of_one(names, request[0])
+        return (values, request[1]), pullback
     if request.primitive.reads_strides:
         raise TypeError(refusal)
     each = [_of_one(names, own) for own in request.for_each_op()]
     return _of_several(each) if request.primitive.has_several_ops(request.options) else each[0]
 
 
-def request_of(function: Callable[..., Any], /, *args: object, **keywords: object) -> Request:
+def request_of(function: Callable[..., Any], /, *args: object, **keywords: object) -> Any:
     """The call that a public function would make.
 
     Each of them ends in one `dispatch`. This runs a copy of it, in which that only takes notes.
@@ -103,7 +109,7 @@ def request_of(function: Callable[..., Any], /, *args: object, **keywords: objec
 
     copy = FunctionType(function.__code__, function.__globals__ | {"dispatch": noted})
     copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    return cast(Request, copy(*args, **keywords))
+    return copy(*args, **keywords)
 
 
 def _of_several(each: list[tuple[object, Pullback]]) -> tuple[object, Pullback]:

@@ -1,23 +1,20 @@
 """Sliding windows: as a view, reduced, and put back where they came from."""
 
+import math
 from typing import Any
 
 from numpy import ndarray
 
-from .._engine.adapters import framework_of
 from .._engine.dispatch import dispatch
 from .._families.fold.fold import FOLD
 from .._families.fold.strided import AS_STRIDED, WINDOWS
 from .._families.reduce.ranges import ROLLING_RANGES
 from .._families.reduce.windows import ROLLING
-from .._inputs.conversion import as_zoned
 from .._inputs.kinds import PYTHON_SCALARS
-from .._model.dtypes import INT64, is_time
-from .._model.ranges import ticks_of
 from . import results
 from .labels import require_aligned_labels
+from .lines import as_by, as_times
 from .parameters import documented
-from .scan import as_by
 
 
 @results.same_type
@@ -86,16 +83,6 @@ def as_strided(
     return dispatch(AS_STRIDED, (None, a, None, None, None), (shape, strides, offset, writeable))
 
 
-def _timed(on: object, size: object) -> tuple[object, object, bool]:
-    """`on` and `size` as numbers, and whether `on` held dates or durations."""
-    if not framework_of(on):
-        on, _ = as_zoned("rolling", "on", on)  # a duration is the same in any zone
-        if is_time(on.dtype):
-            size = ticks_of("rolling", size, on.dtype)
-            return on.view(INT64.newbyteorder(on.dtype.byteorder)), size, True
-    return on, size, False
-
-
 @results.array_per_op
 @documented
 def rolling(
@@ -105,9 +92,12 @@ def rolling(
     *,
     step: object = 1,
     axis: object = None,
-    align: str = "valid",
+    align: str | None = None,
     pad: object = 0,
     border: str | None = None,
+    footprint: object = None,
+    other: object = None,
+    where: object = True,
     min_count: int | None = None,
     fill: object = None,
     ddof: float = 0,
@@ -130,19 +120,25 @@ def rolling(
     size : int, tuple of ints, float or timedelta
         The number of places in a window, along each axis. With `on`, a length or a duration.
     op : str or tuple of str, default "mean"
-        One of "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "count",
-        "median", "quantile", "any" and "all". All but the last two have a form that skips NaN, such
-        as "nanmean". Positions count from the start of the window. A tuple of ops gives a tuple of
-        results.
+        One of "sum", "prod", "mean", "var", "std", "skew", "kurtosis", "cov", "corr", "slope",
+        "min", "max", "argmin", "argmax", "count", "median", "quantile", "rank", "any" and "all".
+        All but the last two have a form that skips NaN, such as "nanmean". Positions count from the
+        start of the window. "rank" is the average rank of the place that the window is aligned
+        with. A tuple of ops gives a tuple of results.
     $step $window_axes
-    align : {"valid", "trailing", "center", "leading"}, default "valid"
+    align : {"valid", "trailing", "center", "leading"}, optional
         "valid" takes whole windows only, so the result is shorter than `a`. The others give each
-        place a window that ends at it, is centred on it, or starts at it.
+        place a window that ends at it, is centred on it, or starts at it. The default is "valid",
+        and with `by` or `on` "trailing".
     pad : int, pair of ints or a pair for each axis, default 0
         Instead of `align`: how many empty places to add before and after, as in `np.pad`.
     border : {None, "edge", "reflect", "symmetric", "wrap"}, optional
         Fill the places beyond the ends, as that mode of `np.pad` would. By default they hold
         nothing, so windows at the ends have fewer values. It needs an `align` or a `pad`.
+    footprint : array_like of bool, optional
+        Of the shape of a window: which of its places take part, such as those of a disk. It cannot
+        go with `by` or `on`.
+    $other $kept_where
     min_count : int, optional
         A window with fewer values than this (by default 1) gives NaN, or `fill`. Integers cannot
         hold NaN, so without `fill` this turns integer sums, products and extremes into float64.
@@ -156,10 +152,10 @@ def rolling(
     $outs
     by : 1-D array_like of ints, Labels or Plan, optional
         A group for each place of the axis. Each group is rolled as if it stood alone, and the
-        result stays in the order of the input. It needs an `align` other than "valid".
+        result stays in the order of the input. It cannot go with `align="valid"`.
     on : 1-D array_like of numbers or dates, optional
         A time for each place of the axis, which must not decrease within a group. The window of
-        place k then holds the places up to k with `on > on[k] - size`. It needs `align="trailing"`.
+        place k then holds the places up to k with `on > on[k] - size`.
     $q $interpolation
 
     Returns
@@ -175,36 +171,23 @@ def rolling(
     array([nan, 1.5, 2.5, 3.5])
     >>> fx.rolling(np.uint8([10, 20, 60]), 3, align="center", border="edge", dtype=np.uint8)
     array([13, 30, 47], dtype=uint8)
-    >>> fx.rolling([1, 2, 4, 8], 10, "sum", on=[0, 5, 12, 30], align="trailing")
+    >>> fx.rolling([1, 2, 4, 8], 10, "sum", on=[0, 5, 12, 30])
     array([1, 3, 6, 8])
     """
     if by is None and on is None:
-        plain = (
-            op,
-            size,
-            step,
-            axis,
-            align,
-            pad,
-            min_count,
-            ddof,
-            dtype,
-            border,
-            fill,
-            q,
-            interpolation,
-        )
-        return dispatch(ROLLING, (out, a, None, None, None), plain)
-    if type(a) is not ndarray or on is not None:
-        require_aligned_labels(ROLLING_RANGES, (None, a, None, (by, on), None), axis)
+        options = (op, size, step, axis, align, pad, min_count, ddof, dtype, border, fill, q)
+        return dispatch(ROLLING, (out, a, other, None, where), (*options, interpolation, footprint))
+    if type(a) is not ndarray or on is not None or other is not None or where is not True:
+        require_aligned_labels(ROLLING_RANGES, (None, a, other, (by, on), where), axis)
     index, groups = (None, None) if by is None else as_by("rolling", by, plain=on is not None)
     has_nat = False
     if on is not None:
-        on, size, has_nat = _timed(on, size)
+        on, length, has_nat = as_times("rolling", on, "size", size)
+        size = math.ceil(length) if has_nat else length  # dates differ by whole units
         index = (on,) if by is None else (index, on)
     options = (op, size, step, axis, align, pad, min_count, ddof, dtype, border, fill, q)
-    ranges = (interpolation, by is not None, groups, on is not None, has_nat)
-    return dispatch(ROLLING_RANGES, (out, a, None, index, None), options + ranges)
+    ranges = (interpolation, footprint, by is not None, groups, on is not None, has_nat)
+    return dispatch(ROLLING_RANGES, (out, a, other, index, where), options + ranges)
 
 
 @results.array

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _cpu
 from .._inputs.kinds import is_cupy
-from .._model.calls import OrderWindows, OutMode, RangeReduce
+from .._model.calls import OrderWindows, OutMode, RangeReduce, Rank, TopPlaces
 from .._model.indexing import Bounds, Indexing
 from .._model.ops import Reduction
 from .._model.ranges import RangeSpec
@@ -38,7 +38,7 @@ class Backend(Protocol):
     scatter: Kernel
     reduce: Kernel
     reduce_segments: Kernel
-    roll: Kernel  # of Rolling; the CPU's takes one axis, without a border
+    roll: Kernel  # of Rolling; the CPU's takes one axis, without a border or a footprint
     fold: Kernel
     sum_links: Kernel  # of Links; the CPU's takes dense tables instead
     scan: Kernel  # its index is labels below `work.groups`; on a GPU, their offsets and order
@@ -53,6 +53,7 @@ class Backend(Protocol):
         work: RangeReduce,
         out: Array,
         a: Array,
+        other: Array | None,
         offsets: Array,
         order: object,
         starts: object,
@@ -63,8 +64,17 @@ class Backend(Protocol):
         It returns False, having done nothing, for windows that are too long for it.
         """
 
-    def order_windows(self, work: OrderWindows, out: Array, a: Array, /) -> bool:
+    def order_windows(self, work: OrderWindows, out: Array, a: Array, where: object, /) -> bool:
         """As `roll_groups`, for an order statistic of windows. The CPU's takes them all."""
+
+    def rank(self, work: Rank, out: Array, a: Array, groups: object, /) -> None:
+        """`groups` is None, or as `sort_labels` gives them. Other places are not written."""
+
+    def top_places(self, work: TopPlaces, out: Array, a: Array, groups: object, /) -> None:
+        """As `rank`. The axis of `out` has k places for each slot."""
+
+    def shifted_places(self, offsets: Array, order: Array, length: int, n: int, /) -> Array:
+        """For each place, the one that is n before it in its group, or -1. The CPU has `shift`."""
 
     def factorize(
         self, a: Array, sort: bool, are_codes: bool = False, minor: object = None, size: int = 0, /

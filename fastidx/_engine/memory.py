@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _cpu
 from .._model.calls import Reduce
-from .._model.dtypes import BOOL, INT64, is_time, native
+from .._model.dtypes import BOOL, FLOAT64, INT64, is_time, native
 from .._model.layout import address, is_writeable, overlap, overlaps_itself, unbroadcast
 from .._model.operands import Binned, Operands, SortedLabels, View, map_leaves
 from .._model.ops import OPS, Reduction, reduction_for
@@ -97,6 +97,11 @@ def extremes_of(a: Any) -> tuple[Any, Any]:
         return _cpu.extremes_of(a)
     least, most = _reduced(("nanmin", "nanmax"), a, native(a.dtype))
     return least.item(), most.item()
+
+
+def has_nan(a: Any) -> bool:
+    """For real numbers in an array or a View."""
+    return a.dtype.kind not in "biu" and math.isnan(_reduced(("max",), a, FLOAT64)[0])
 
 
 def count_selected(mask: Array) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from .._model.calls import Call
 from .._model.dtypes import require_movable
 from .._model.operands import Operands, SortedLabels, View
-from .._model.specs import INDEX, OUT, ArraySpec, DType, PlanSpec, Specs
+from .._model.specs import INDEX, OUT, WEIGHTS, ArraySpec, DType, PlanSpec, Specs
 from .backends import Backend, Kernel
 from .bad_index import raise_bad_index
 from .executor import Executor, Template
@@ -100,6 +100,7 @@ class Primitive(Generic[Options]):
         labels: bool = False,  # the index covers the data's axes from the option `axis` on
         streams: bool = False,  # it reads an array on disk a slab at a time
         replaces: bool = False,  # `out` may be the data itself, without a copy
+        compares: bool = False,  # it has no op, but its result depends on the order of the values
         is_product: bool = False,  # PyTorch narrows its factors under autocast, and lends its BLAS
         explain: Callable[[str, Any, Any], NoReturn] = raise_bad_index,
     ) -> None:
@@ -108,7 +109,7 @@ class Primitive(Generic[Options]):
         self.required = tuple(
             role for role, name in enumerate(names.split()) if name[-1] not in "?-"
         )
-        self.labels, self.reads_strides = labels, reads_strides
+        self.labels, self.reads_strides, self.compares = labels, reads_strides, compares
         self.streams, self.replaces, self.is_product = streams, replaces, is_product
         self._check, self._select, self.explain, self.reduces = check, select, explain, reduces
         self.options_type, self.options = options, cast(Any, options)._fields
@@ -143,6 +144,15 @@ class Primitive(Generic[Options]):
             variant.executor = Executor(variant)
             self.variants[who] = variant
         return self.variants[who]
+
+    def with_second(self, name: str) -> "Primitive[Options]":
+        """This primitive with a key of its own, for calls whose WEIGHTS operand has this name."""
+        variant = copy.copy(self)
+        variant.key, variant.variants = f"{self.key}.{name}", {self.who: variant}
+        variant.names = (*self.names[:WEIGHTS], name, *self.names[WEIGHTS + 1 :])
+        variant.executor = Executor(variant)
+        PRIMITIVES[variant.key] = variant
+        return variant
 
     def plain_options(self, options: tuple[object, ...]) -> tuple[object, ...]:
         named = zip(self.options, options, strict=False)

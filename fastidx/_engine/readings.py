@@ -13,7 +13,7 @@ from .._inputs.disk import Stored
 from .._inputs.kinds import WRAPPERS, kind_of
 from .._inputs.zones import Zone, in_utc, refuse_zone, require_same_zone, zone_of_time
 from .._model.operands import Operands
-from .._model.ops import EXTREMES, OPS, ORDER_OPS, Op, ResultKind, State
+from .._model.ops import ALL_OPS, EXTREMES, Op, ResultKind, State
 from .._model.reduce_options import WindowOptions
 from .._model.specs import DATA, OUT, WEIGHTS
 from .host import as_operands
@@ -30,15 +30,15 @@ def _window_length(options: WindowOptions) -> int | None:
 
 
 def _op_of(request: Request) -> Op | None:
-    """None for an op that does not reduce, and for a wrong name, which the check will refuse."""
+    """None for a call without an op, and for a wrong name, which the check will refuse."""
     name = getattr(request.options, "op", None)
-    return (OPS.get(name) or ORDER_OPS.get(name)) if isinstance(name, str) else None
+    return ALL_OPS.get(name) if isinstance(name, str) else None
 
 
 def _reading(request: Request) -> Reading:
-    op, (_, operands, options) = _op_of(request), request
+    op, (primitive, operands, options) = _op_of(request), request
     if op is None:
-        return VALUES
+        return Reading(compares=primitive.compares)
     if op.result_kind is ResultKind.TRUTH or op.name == "count_nonzero":
         return Reading(stand_in=0)  # NaN would be true
     if op.state is State.COUNT:

@@ -45,7 +45,7 @@ def _words(a: Any) -> Any:
     return a.view(f"u{a.dtype.itemsize}")
 
 
-def _flipped(marker: Scalar) -> Scalar:
+def flipped(marker: Scalar) -> Scalar:
     return marker._replace(data=bytes(byte ^ 1 for byte in marker.data))
 
 
@@ -61,7 +61,7 @@ def require_values(kernel: Kernel, work: Any, out: Array, *operands: object) -> 
     is_position = work.op.result_kind is ResultKind.POSITION
     if not (is_position and (out.dtype == INT64 or type(work) in (Rolling, Scan))):
         again = backend_of(out).empty(out.shape, out.dtype)
-        kernel(with_fills(work, _flipped), again, *operands)
+        kernel(with_fills(work, flipped), again, *operands)
         marked = _words(out) != _words(again)
     if any_refused(marked):
         refuse(how.unfilled, marked)

@@ -11,7 +11,14 @@ from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Shape
 from .._model.structure import data_roles, flatten
 from .staging import Staged
 
-_ALONG_ONE_AXIS = (calls.SegmentReduce, calls.RangeReduce, calls.Scan)
+_ALONG_ONE_AXIS = (
+    calls.SegmentReduce,
+    calls.RangeReduce,
+    calls.Scan,
+    calls.Rank,
+    calls.TopPlaces,
+    calls.Shift,
+)
 _INDEXED = (calls.Gather, calls.Scatter, calls.OrderGroups)
 
 

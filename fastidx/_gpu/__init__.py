@@ -14,11 +14,13 @@ from .gather.masks import list_nonzero, move_masked
 from .gather.move import copy
 from .groups.factorize import factorize
 from .groups.offsets import checked_offsets, segment_labels
+from .groups.shift import shifted_places
 from .groups.softmax import softmax, softmax_groups
 from .groups.sort import sort_labels
 from .indices.labels import find_bad_index, resolve_index
 from .memory import empty, reserve, restride
 from .order.order import order_axes, order_groups, order_ranges, order_windows
+from .order.sorted import sort_lines
 from .products.rows import multiply_rows
 from .ranges.ranges import reduce_ranges, roll_groups
 from .ranges.windows import count_windows, measure_windows
@@ -33,6 +35,8 @@ from .segments.by_offsets import reduce_segments
 from .segments.links import sum_links
 from .windows.fold import fold
 from .windows.rolling import roll
+
+rank = top_places = sort_lines
 
 __all__ = [
     "assign",
@@ -55,6 +59,7 @@ __all__ = [
     "order_groups",
     "order_ranges",
     "order_windows",
+    "rank",
     "reduce",
     "reduce_ranges",
     "reduce_segments",
@@ -67,6 +72,7 @@ __all__ = [
     "scatter",
     "scatter_atomic",
     "segment_labels",
+    "shifted_places",
     "softmax",
     "softmax_groups",
     "sort_labels",
@@ -76,5 +82,6 @@ __all__ = [
     "sum_links",
     "swap_threshold",
     "threshold",
+    "top_places",
     "xp",
 ]

@@ -38,10 +38,12 @@ struct alignas(16) Stretch {
 // A thread's run. Its values are of the type F::T, and its results of type To.
 //
 // Shared memory has two Stretches and an i64 for each run, and then the staged items. Values and
-// results of any type are not staged, but read and written by the thread that needs them.
+// results of any type, and those with a second array or a mask, are not staged, but read and
+// written by the thread that needs them.
 template <class T, class F, class To, class Op> struct Run {
   static constexpr int kLength = T::length, kWidth = T::width;
-  static constexpr bool kStages = !same<typename F::T, Dynamic> && !same<To, Dynamic>;
+  static constexpr bool kStages =
+      !same<typename F::T, Dynamic> && !same<To, Dynamic> && !F::weighted && !F::sparse;
   using In = typename Choose<same<typename F::T, States>, Op,
                              typename Choose<kStages, typename F::T, u8>::type>::type;
   using Out = typename Choose<same<To, States>, Op, typename Choose<kStages, To, u8>::type>::type;
@@ -178,21 +180,26 @@ template <class T, class F, class To, class Op> struct Run {
     }
   }
 
-  // Item k, as `op` takes it, counted from the start of the run that is `later` runs on.
-  template <class A> FX_INLINE auto item(int k, int later = 0) const {
+  // Item k, as `op` takes it, counted from the start of the run that is `later` runs on. It clears
+  // `kept` if a mask leaves the item out.
+  template <class A> FX_INLINE auto item(int k, int later = 0, bool* kept = nullptr) const {
     const char* from;
+    i64 weights = 0;
     if constexpr (kStages) {
       from = reinterpret_cast<const char*>(&staged<In>(number + later, k));
     } else {
-      const i64 own = folded(place - lines.before + later * kLength + k, length, lines.border);
-      from = source.values.data + offset(Operand::values, most(own, 0));
+      const i64 own =
+          most(folded(place - lines.before + later * kLength + k, length, lines.border), 0);
+      from = source.values.data + offset(Operand::values, own);
+      if constexpr (F::weighted) weights = offset(Operand::weights, own);
+      if (F::sparse && kept && source.mask) *kept = source.mask[offset(Operand::mask, own)];
     }
     if constexpr (same<typename F::T, States>) {
       return *reinterpret_cast<const Op*>(from);
     } else {
       Batch<F, 1, 1> batch(source);
-      batch.load(0, from, 0);
-      return batch.template value<A>(0);
+      batch.load(0, from, weights);
+      return batch.template input<A, Op>(0);
     }
   }
 

@@ -11,7 +11,7 @@ from .. import _cpu
 from .._model.calls import OutMode
 from .._model.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, is_time, native, numeric_kind
 from .._model.layout import span
-from .._model.ops import DECAYING, EXTREMES, Reduction, State
+from .._model.ops import EXTREMES, ONLY_SCANNED, Reduction, State
 from .._model.specs import DType, Scalar, Shape
 from . import sources, tuning
 from .buffers import Buffer, alignment
@@ -24,7 +24,8 @@ ANY_SOURCE = "SourceTraits<Dynamic, void, Dynamic, true>"
 FAR = 1 << 62  # the distance along an axis on which the values do not move
 _ORDERING = EXTREMES | {State.ARGMIN, State.ARGMAX, State.TIMEMAX, State.TIMEARGMAX}
 # The states for which the sign of an integer matters. It also does for any op that skips NaT.
-_SIGNED = _ORDERING | {State.VAR, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
+_SIGNED = _ORDERING | {State.VAR, State.POWERS, State.ROUNDEDMEAN, State.TIMESUM, State.TIMEMEAN}
+_IN_DOUBLES = frozenset({State.VAR, State.POWERS, State.RECENT})  # even for integers
 
 
 def is_typed(shape: Shape) -> bool:
@@ -93,7 +94,8 @@ class Source:
         unit: int = 1,
         of_states: bool = False,
     ) -> None:
-        self.shape, self.data, self.weights, self.of_states = shape, data, weights, of_states
+        self.shape, self.data, self.weights, self.mask = shape, data, weights, mask
+        self.of_states = of_states
         self.typed = typed = is_typed(shape)
         if weights or (cast_to is not None and cast_to == native(data.dtype)):
             cast_to = None
@@ -149,6 +151,11 @@ class TypedOp(NamedTuple):
         return self.state + 8
 
     @property
+    def is_wide(self) -> bool:
+        """Too large for a thread to keep many, as the higher moments are."""
+        return self.state > 48
+
+    @property
     def is_large(self) -> bool:
         """Too large for each thread of a block to have one in shared memory, as a FixedPoint is."""
         return self.partial_size * sources.BLOCK > sources.SHARED_BYTES
@@ -164,10 +171,10 @@ def _typed_op(reduction: Reduction, narrow: bool) -> TypedOp:
         accumulator = FLOAT32 if not integers else element if element.itemsize == 4 else INT32
     elif integers and (element == UINT64 or not (state in _SIGNED or reduction.skips_nan)):
         accumulator = UINT64  # which also wraps around without undefined behaviour
-    size = (_cpu.scan_state_size if state in DECAYING else _cpu.state_size)(reduction)
+    size = (_cpu.scan_state_size if state in ONLY_SCANNED else _cpu.state_size)(reduction)
     a = spelling(accumulator)
     name = f"TypedOp<{sources.OPS[reduction.kernel_name]}<{a}>, {a}, {size}>"
-    associative = state in _ORDERING or (integers and state is not State.VAR)
+    associative = state in _ORDERING or (integers and state not in _IN_DOUBLES)
     associative = associative or bool(reduction.exact and reduction.exact.fixed_point)
     adds = state in (State.SUM, State.MEAN) and not (reduction.skips_nan or reduction.exact)
     return TypedOp(name, accumulator, size, associative, adds and accumulator.kind != "c")
@@ -207,7 +214,7 @@ class Sink:
         if reduction.initial:
             with np.errstate(all="ignore"):
                 initial = reduction.initial.array().astype(self.op.accumulator).tobytes()
-        finish = mode, float(reduction.ddof), reduction.take_sqrt
+        finish = mode, float(reduction.ddof), reduction.take_sqrt, reduction.moment
         self.struct = (
             target_struct(out),
             finish,

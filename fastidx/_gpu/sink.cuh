@@ -34,7 +34,7 @@ struct Sink {
   Target out;
   i64 mode;
   double ddof;
-  i64 take_sqrt;
+  i64 take_sqrt, moment;
   Optional initial;     // in the accumulator's type
   Optional fill;        // in the type of `out`
   i64 first_position;   // is added to the positions of records
@@ -50,7 +50,7 @@ struct Sink {
 
   template <class Op> FX_INLINE auto result(const Op& op) const {
     const double zero = OutMode(mode) == OutMode::overwritten ? 0.0 : -0.0;
-    const auto found = op.finish({ddof, zero, take_sqrt != 0, 0, narrow != 0});
+    const auto found = op.finish({ddof, zero, take_sqrt != 0, 0, narrow != 0, u8(moment)});
     if constexpr (Op::rounds_once && !Op::associative) {
       if (is_doubt(found)) set_flag(doubt);
     }

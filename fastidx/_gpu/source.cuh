@@ -174,12 +174,26 @@ template <class F, int N, int U> struct Batch {
     }
   }
 
-  // A value and its weight, for the ops of pairs.h.
-  FX_INLINE Complex<double> pair(int u, int i) const {
-    if constexpr (!F::weighted) return {};
+  // One number of a pair. A `Whole` one keeps the bits of an int64, into whose range a uint64
+  // moves.
+  template <bool Whole, class P>
+  static FX_INLINE double part(const P& pack, int i, const Type& type) {
+    if constexpr (!Whole) return pack.template get<double>(i, type);
     else
-      return {values[u].template get<double>(i, source.values.type),
-              weights[u].template get<double>(i, source.weights.type)};
+      return bit_cast<double>(pack.template get<u64>(i, type) ^ u64(Kind(type.kind) == Kind::uint64)
+                                                                    << 63);
+  }
+  // A value and its second number, for the ops of pairs.
+  template <class Op> FX_INLINE Complex<double> pair(int u, int i) const {
+    if constexpr (!F::weighted) {
+      return {};
+    } else if constexpr (Op::relates) {
+      return {part<Op::whole_x>(values[u], i, source.values.type),
+              part<Op::whole_y>(weights[u], i, source.weights.type)};
+    } else {
+      return {part<false>(values[u], i, source.values.type),
+              part<false>(weights[u], i, source.weights.type)};
+    }
   }
 
   // Element i of pack u, as the op takes it.
@@ -189,7 +203,7 @@ template <class F, int N, int U> struct Batch {
       const bool is_signed = Kind(source.values.type.kind) == Kind::int64;
       return is_signed ? split_integer(i64(bits)) : split_integer(bits);
     } else if constexpr (Op::paired) {
-      return pair(u, i);
+      return pair<Op>(u, i);
     } else {
       return value<A>(u, i);
     }

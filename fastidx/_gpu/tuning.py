@@ -81,7 +81,7 @@ pieces_from = 4  # ... as they do one that would have more pieces than this
 shared_quantiles = 4  # that share their passes over a long slice
 overlap = 8  # ranges that cover each place more often than this share a wavelet matrix
 tiled_window = 3072  # the longest for which each block builds its own
-sorted_at_once = 1 << 24  # values for a mode, unless a single slice has more
+sorted_at_once = 1 << 24  # values of a slab that is sorted, unless a single slice has more
 
 # Keys
 first_table_bits = 22  # a hash table starts with up to 2 ** this places, and may fill half of them

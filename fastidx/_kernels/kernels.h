@@ -61,6 +61,7 @@ struct Reduction {
   int op = 0;
   Kind domain = Kind::float64;
   Kind cast_to = Kind::raw;  // the type that values are cast to first, if any
+  int whole = 0;             // for Comoments, a bit for each side that is of 64-bit integers
   FinishOptions how;
   Array initial;  // takes part in every result
   Array fill;     // the result where there are no values, in the type of `out`
@@ -111,6 +112,7 @@ void softmax_groups(const Array& out, const Data& values, const Array& scales, i
 struct WindowSpec {
   int axis;
   i64 size, step, dilation, before;
+  i64 own = 0;  // for a rank: the j of the place that a window is aligned with
 };
 
 // What the pads hold: nothing, or what NumPy's `pad` would put there.
@@ -120,7 +122,8 @@ struct Windows {
   const WindowSpec* specs;
   int axes;
   Border border;
-  double min_count;  // for the ops that count their values
+  double min_count;               // for the ops that count their values
+  const u8* footprint = nullptr;  // if given, which places of a window take part, in C order
   const WindowSpec* begin() const { return specs; }
   const WindowSpec* end() const { return specs + axes; }
 };
@@ -136,8 +139,10 @@ struct RollingPass {
   double min_count;  // for the ops that count their values
 };
 
-void roll(const Array& out, const Array& a, const WindowSpec&, const RollingPass&,
-          const Reduction&);
+// The weights of an Input are the second numbers of an op of pairs.
+void roll(const Array& out, const Input&, const WindowSpec&, const RollingPass&, const Reduction&);
+// Windows with a footprint, along any number of axes.
+void roll_footprint(const Array& out, const Input&, const Windows&, const Reduction&);
 // The bytes of the op's state with a 64-bit accumulator, as rolling passes hand it on.
 i64 state_size(const Reduction&);
 // Without a reduction the last window wins. Places that no window covers get `blank`.
@@ -162,6 +167,8 @@ struct Ranges {
   i64 before = 0;
 
   i64 stop(i64 k) const { return stops ? stops[k] : k + 1; }
+  // The place of the list that a window is aligned with.
+  i64 own(i64 k) const { return !stops || origin == Origin::window ? k : starts[k] + before; }
 };
 
 // A result with fewer than `min_count` values gets the reduction's fill. `op` names the op.
@@ -193,7 +200,26 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
                  const Input&, const OrderSpec&);
 void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
                   const OrderSpec&);
-void order_windows(const Array& out, const Array& a, const Windows&, const OrderSpec&);
+void order_windows(const Array& out, const Input&, const Windows&, const OrderSpec&);
+
+struct Ranking {
+  Ties ties;
+  bool descending, has_nat;
+};
+// Along an axis, within each of its groups if there are any. Places in no group are not written.
+void rank(const Array& out, const Array& a, int axis, const Groups*, const Ranking&);
+
+struct Top {
+  i64 k;
+  bool largest, has_nat;
+};
+// The axis of `out` has k places for each slot, and those of slots without a group are not written.
+// Where there are fewer than k values, a place is the length of the axis.
+void top_places(const Array& out, const Array& a, int axis, const Groups*, const Top&);
+
+// `labels` is as in Scan, below. It keeps a ring of n places for each of the `groups`.
+void shift(const Array& out, const Array& a, int axis, i64 n, const Array& labels, i64 groups,
+           const Array& fill);
 
 struct Scan {
   int axis;
@@ -211,7 +237,7 @@ struct Scan {
 };
 
 // `out` may be `a` itself, or not be given.
-void scan(const Array& out, const Array& a, const Scan&, const Reduction&);
+void scan(const Array& out, const Input&, const Scan&, const Reduction&);
 i64 scan_state_size(const char* op, const Reduction&);
 
 // These two take an index into an array of which `sizes` has just the shape.

@@ -148,6 +148,7 @@ struct Filter {
 // The filters of one op and type, the one with narrower lanes first; null where there are fewer.
 struct Filters {
   const Filter* by_width[2];
+  const Filter* general;  // for wide reducers: with the op's own states, whatever a window holds
 };
 
 // The most bytes of states, and the most columns, in one row of a RowRuns.
@@ -157,7 +158,7 @@ constexpr i64 kRowStateBytes = 32 << 10, kMaxRowWidth = 4096;
 constexpr i64 kHeldBytes = kRowStateBytes / 4 * 5 + (4 << 10);
 // The size of the largest state, apart from those with a FixedPoint. The strategies take fewer of
 // those at a time.
-constexpr int kMaxStateBytes = 56;
+constexpr int kMaxStateBytes = 80;
 
 // One op for one type of input. States are opaque to the callers.
 struct Reducer {
@@ -173,7 +174,10 @@ struct Reducer {
   void (*clear)(char* states, i64 n);
   void (*reduce_runs)(const Runs&, char* states);     // overwrites a state per run
   void (*reduce_rows)(const RowRuns&, char* states);  // overwrites `width` states per run
-  i64 (*update)(const Updates&, char* states);        // returns how many it made
+  // For an op of pairs: the same for rows of float32 and of float64, whose factors are the second
+  // numbers. Null for most.
+  void (*reduce_rows_beside[2])(const RowRuns&, char* states);
+  i64 (*update)(const Updates&, char* states);                        // returns how many it made
   void (*merge)(char* states, const char* others, i64 n, i64 shift);  // shift: of others' positions
   void (*include)(char* states, const char* accumulators, i64 n);
   // Returns whether any state is empty, where shows_empty; `empty` then flags each. It throws
@@ -207,7 +211,7 @@ struct ReducerList {
   const Reducer* items;
   int count;
 };
-constexpr int kReducerLists = 8;
+constexpr int kReducerLists = 10;
 
 // What an index decodes to where its entry is to be skipped.
 constexpr i64 kDropped = -0x7fffffffffffffff - 1;
@@ -244,6 +248,8 @@ struct MoveMicrokernels {
   void (*transpose)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 rows,
                     i64 columns, i64 size);
   void (*swap)(char* data, i64 n, i64 size);
+  // Copies one item of up to 8 bytes to the places whose flags are not zero.
+  void (*fill_where)(char* to, const char* item, const char* flags, i64 n, i64 size);
 };
 
 // With one table, each count of a value that recurs would wait for the last. The 8 spare counts

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from .indexing import Indexing
 from .ops import Op, Overflow, Reduction
-from .order import OrderSpec
+from .order import OrderSpec, Ties
 from .ranges import RangeSpec
 from .specs import DType, Scalar, Shape, ShapeDtype
 from .windows import Border, WindowSpec
@@ -72,6 +72,7 @@ class Scatter(NamedTuple):
     kernels_convert: bool = True  # for "set": from the type of the values to that of `out`
     bounded_by: DType | None = None  # integers must be brought into this type's range first
     narrows: str = ""  # the function's name, if it must refuse values that `out` cannot hold
+    fills_unmasked: bool = False  # as in Reduce
 
 
 class Reduce(NamedTuple):
@@ -94,6 +95,7 @@ class SegmentReduce(NamedTuple):
     axis: int
     op: Op
     reduction: Reduction
+    fills_unmasked: bool = False  # as in Reduce
 
 
 class SegmentLabels(NamedTuple):
@@ -147,6 +149,8 @@ class Rolling(NamedTuple):
     to_states: bool = False
     unit: int = 1  # how much an arg op's position grows with each place along this axis
     border: Border = Border.NONE
+    footprint: bytes = b""  # if given, a boolean for each place of a window, in C order
+    is_plain: bool = True  # there is no footprint, no `other` and no `where`
 
 
 class PeakSums(NamedTuple):
@@ -165,6 +169,7 @@ class OrderAxes(NamedTuple):
     axes: Shape
     op: Op
     order_spec: OrderSpec
+    own: Shape = ()  # for the ranks of windows that have become slices: as in OrderWindows
 
 
 class OrderGroups(NamedTuple):
@@ -183,6 +188,8 @@ class OrderWindows(NamedTuple):
     op: Op
     order_spec: OrderSpec
     border: Border
+    footprint: bytes = b""  # as in Rolling
+    own: Shape = ()  # for a rank: the place within a window that is ranked
 
 
 class RangeReduce(NamedTuple):
@@ -209,11 +216,55 @@ class Scan(NamedTuple):
     groups: int | None  # as in RangeSpec
     blank: Scalar | None = None  # as in Rolling, for the places that have had no values
     needs_labels: bool = False  # a place without one is refused, and does not get the fill
+    halflife: float = 0  # if given, the index is a tuple that ends in times, which this measures
+    has_nat: bool = False  # as in RangeSpec
+    limit: int | None = None  # the most places after a value that it fills
 
     @property
     def min_count(self) -> int:
         """1 if a place that has had no values must get the fill, and 0 if its state gives that."""
         return int(self.op.empty is None)
+
+
+class Rank(NamedTuple):
+    """The rank of each value along an axis, or within its group."""
+
+    shape: Shape
+    axis: int
+    groups: int | None  # as in RangeSpec
+    ties: Ties
+    descending: bool
+
+
+class TopPlaces(NamedTuple):
+    """The places of the k best values along an axis, or of each group."""
+
+    shape: Shape
+    axis: int
+    groups: int | None  # as in RangeSpec
+    k: int
+    largest: bool
+    size: int | None  # with `by`, the groups that the result has
+
+
+class TopValues(NamedTuple):
+    """The values at such places, which are its index."""
+
+    shape: Shape
+    axis: int
+    fill: Scalar
+    unfilled: str  # as in Reduction
+
+
+class Shift(NamedTuple):
+    """The value that is n places earlier along an axis, or within the group."""
+
+    shape: Shape
+    axis: int
+    groups: int | None  # as in RangeSpec
+    n: int
+    fill: Scalar
+    needs_labels: bool  # as in Scan
 
 
 class Fold(NamedTuple):

@@ -54,23 +54,31 @@ class State(IntEnum):
     WEIGHTEDMEAN = auto()
     WEIGHTEDVAR = auto()
     VARABOUT = auto()
+    POWERS = auto()
+    COMOMENTS = auto()
     TIMESUM = auto()
     TIMEMEAN = auto()
     TIMEMAX = auto()
     TIMEARGMAX = auto()
     DECAYEDSUM = auto()
     EWM = auto()
+    TIMEDDECAYEDSUM = auto()
+    TIMEDEWM = auto()
+    RECENT = auto()
     ORDER = auto()  # an order statistic, which has no state but all of its values
 
 
 EXTREMES = frozenset({State.MIN, State.MAX})
-DECAYING = frozenset({State.EWM, State.DECAYEDSUM})  # these take alpha, and only scan
+# The states that take alpha, each with its form for values that come at uneven times.
+DECAYING = {State.EWM: State.TIMEDEWM, State.DECAYEDSUM: State.TIMEDDECAYEDSUM}
+ONLY_SCANNED = frozenset({*DECAYING, *DECAYING.values(), State.RECENT})
 POSITIONAL = frozenset({State.ARGMIN, State.ARGMAX, State.FIRST, State.LAST, State.TIMEARGMAX})
 # The states that take a second number with each value, by the state of the op without one.
 PAIRED = {
     State.MEAN: State.WEIGHTEDMEAN,
     State.VAR: State.WEIGHTEDVAR,
     State.VARABOUT: State.VARABOUT,
+    State.COMOMENTS: State.COMOMENTS,
 }
 # NaT spreads as NaN does. It is the lowest int64, so it wins a minimum unaided, but these ops need
 # states that know it.
@@ -86,6 +94,17 @@ _ON_BOOLEANS = {
     State.MAX: State.ANY,
     State.OR: State.ANY,
 }
+
+
+class Moment(IntEnum):
+    """What POWERS or COMOMENTS finishes as; as `Moment` in _kernels/ops/moments.h."""
+
+    COUNT = 0
+    COV = 1
+    CORR = 2
+    SLOPE = 3
+    SKEW = 4
+    KURTOSIS = 5
 
 
 class ResultKind(Enum):
@@ -125,12 +144,17 @@ class Op(NamedTuple):
     uses: Use = Use.NONE
     skips_nan: bool = False
     take_sqrt: bool = False
+    moment: Moment = Moment.COUNT
 
     @property
     def takes_initial(self) -> bool:
         """Whether a result is itself a value that could be taken in."""
         is_value = self.result_kind in (ResultKind.TOTAL, ResultKind.SAME)
         return is_value and self.state not in POSITIONAL and self.state is not State.ORDER
+
+
+def _moment_op(moment: Moment, state: State) -> Op:
+    return Op(moment.name.lower(), state, ResultKind.SPREAD, REAL, None, Use.ROLLING, moment=moment)
 
 
 _ANYWHERE = Use.SCATTER | Use.ATOMIC | Use.ROLLING | Use.FOLD
@@ -155,6 +179,8 @@ _WITH_NAN_FORM = (
         Use.ROLLING | Use.WEIGHTS,
         take_sqrt=True,
     ),
+    *(_moment_op(x, State.POWERS) for x in (Moment.SKEW, Moment.KURTOSIS)),
+    *(_moment_op(x, State.COMOMENTS) for x in (Moment.COV, Moment.CORR, Moment.SLOPE)),
     Op("min", State.MIN, ResultKind.SAME, REAL, None, _ANYWHERE),
     Op("max", State.MAX, ResultKind.SAME, REAL, None, _ANYWHERE),
     Op("argmin", State.ARGMIN, ResultKind.POSITION, REAL, None, Use.ROLLING),
@@ -173,8 +199,8 @@ _WITHOUT_NAN_FORM = (
     Op("logsumexp", State.LOGSUMEXP, ResultKind.MEAN, REAL, -np.inf, Use.SCAN),
 )
 _QUANTILES = (
-    Op("median", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING),
-    Op("quantile", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING),
+    Op("median", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING | Use.WEIGHTS),
+    Op("quantile", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING | Use.WEIGHTS),
 )
 _OF_RUNS = (
     Op("mode", State.ORDER, ResultKind.SAME, REAL, None, skips_nan=True),
@@ -195,7 +221,9 @@ OPS = _table(
 )
 ORDER_OPS = _table(_QUANTILES, _OF_RUNS)
 _REDUCING = OPS | ORDER_OPS
-_SCANS_ALONE = _table((Op("ewm", State.EWM, ResultKind.MEAN, REAL, None, Use.SCAN),))
+_EWM = Op("ewm", State.EWM, ResultKind.MEAN, REAL, None, Use.SCAN)
+_RANK = Op("rank", State.ORDER, ResultKind.SPREAD, REAL, None, Use.ROLLING)
+ALL_OPS = _REDUCING | _table((_EWM, _RANK))  # each of these two has only one use
 # Variances about a given mean, which takes the place of the weights.
 ABOUT_MEAN = {
     op.name: op._replace(state=State.VARABOUT) for op in OPS.values() if op.state is State.VAR
@@ -206,7 +234,7 @@ SET = Op("set", State.LAST, ResultKind.SAME, COMPLEX, 0, Use.SCATTER | Use.FOLD)
 
 @lru_cache
 def ops_for(use: Use) -> dict[str, Op]:
-    return {op.name: op for op in (SET, *(_REDUCING | _SCANS_ALONE).values()) if use in op.uses}
+    return {op.name: op for op in (SET, *ALL_OPS.values()) if use in op.uses}
 
 
 def with_nan_forms(*names: str) -> frozenset[str]:
@@ -214,6 +242,7 @@ def with_nan_forms(*names: str) -> frozenset[str]:
 
 
 SPREADS, QUANTILES = with_nan_forms("var", "std"), with_nan_forms("quantile")
+WITH_DDOF = SPREADS | with_nan_forms("cov", "skew", "kurtosis")
 
 
 def as_op(who: str, name: Any, use: Use | None = None) -> Op:
@@ -233,9 +262,23 @@ def picks_non_numeric(op: Op, dtype: DType) -> bool:
 
 def require_weighted(who: str, op: Op) -> None:
     if Use.WEIGHTS not in op.uses:
-        able = ", ".join(f'"{op.name}"' for op in _WITH_NAN_FORM if Use.WEIGHTS in op.uses)
+        able = ", ".join(f'"{x}"' for x in ops_for(Use.WEIGHTS) if not x.startswith("nan"))
         raise ValueError(
             f'{who}: weights go with {able} and their nan forms only, not with "{op.name}"'
+        )
+
+
+def require_other(who: str, op: Op, has_other: bool, has_weights: bool) -> None:
+    """Require `other` for the ops of two arrays, and refuse it for the rest."""
+    if has_other and op.state is not State.COMOMENTS:
+        raise ValueError(
+            f'{who}: other goes with "cov", "corr", "slope" and their nan forms only, not with '
+            f'"{op.name}"'
+        )
+    if not has_other and op.state is State.COMOMENTS:
+        raise ValueError(
+            f'{who}: "{op.name}" needs a second array, as other='
+            + ", and takes no weights" * has_weights
         )
 
 
@@ -303,12 +346,15 @@ class Reduction(NamedTuple):
     exact: Exact | None = None
     unfilled: str = ""  # the error if a result has no values; `fill` then only marks those
     overflow: Overflow | None = None
+    moment: Moment = Moment.COUNT
+    # For COMOMENTS: 1 if the values are 64-bit integers, plus 2 if those of `other` are.
+    whole: int = 0
 
     @property
     def kernel_name(self) -> str:
         """As _kernels/ops/lists.h spells it."""
         total = self.exact.prefix if self.exact else ""
-        return "nan" * self.skips_nan + total + self.state.name.lower()
+        return "nan" * self.skips_nan + total + self.state.name.lower() + str(self.whole or "")
 
 
 def _compared_in(source: DType, target: DType) -> DType:
@@ -339,6 +385,23 @@ def paired_reduction(who: str, op: Op, source: DType, target: DType) -> Reductio
         )
     require_castable(who, f'the result of "{op.name}"', FLOAT64, target)
     return Reduction(PAIRED[op.state], COMPLEX128, op.skips_nan, take_sqrt=op.take_sqrt)
+
+
+def related_reduction(who: str, op: Op, values: DType, other: DType, target: DType) -> Reduction:
+    """For an op of two arrays. Each is read in its own type, so that no integer is rounded."""
+    kinds = require_number(who, "the data", values), require_number(who, "other", other)
+    if COMPLEX in kinds:
+        found = values if kinds[0] is COMPLEX else other
+        raise TypeError(f'{who}: "{op.name}" needs real numbers, not {found}')
+    require_castable(who, f'the result of "{op.name}"', FLOAT64, target)
+    is_whole = [x.kind in "iu" and x.itemsize == 8 for x in (values, other)]
+    return Reduction(
+        State.COMOMENTS,
+        COMPLEX128,
+        op.skips_nan and REAL in kinds,
+        moment=op.moment,
+        whole=is_whole[0] + 2 * is_whole[1],
+    )
 
 
 def _on_times(who: str, op: Op, source: DType, target: DType) -> Reduction:
@@ -399,4 +462,6 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         op.skips_nan
         and (numeric_kind(source) if result_kind is ResultKind.SPREAD else kind) != INTEGER
     )
-    return Reduction(state, DOMAINS[kind], skips_nan, cast_to, take_sqrt=op.take_sqrt)
+    return Reduction(
+        state, DOMAINS[kind], skips_nan, cast_to, take_sqrt=op.take_sqrt, moment=op.moment
+    )

@@ -47,13 +47,25 @@ class Statistic(IntEnum):
     LOW = 1
     HIGH = 2
     SHARE = 3
-    MODE = 4
-    NUNIQUE = 5
+    RANK = 4  # of a window's own place
+    MODE = 5
+    NUNIQUE = 6
+
+
+class Ties(IntEnum):
+    """SciPy's ways to rank equal values; as `Ties` in the same file."""
+
+    AVERAGE = 0
+    MIN = 1
+    MAX = 2
+    DENSE = 3
+    ORDINAL = 4
 
 
 _METHODS = {method.name.lower(): method for method in Interpolation}
 # These give one of the values, and so keep their type.
 _PICKING = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
+_WEIGHTED = ("inverted_cdf", "averaged_inverted_cdf")
 
 
 class OrderSpec(NamedTuple):
@@ -69,6 +81,7 @@ class OrderSpec(NamedTuple):
     fill: Scalar
     unfilled: str  # as in Reduction
     nan: Scalar  # the result where a NaN wins
+    bad_weights: str = ""  # if there are weights, the error for one that is negative or infinite
 
     @property
     def dtype(self) -> DType:
@@ -87,11 +100,16 @@ def _as_quantiles(who: str, op: Op, q: object) -> tuple[float, ...]:
     return tuple(map(float, items))
 
 
+def require_ordered(who: str, what: str, dtype: DType) -> None:
+    if not is_time(dtype) and require_number(who, "the data", dtype) is COMPLEX:
+        raise TypeError(f"{who}: {what} needs real numbers, not {dtype}")
+
+
 def _result_type(who: str, op: Op, x: Specs, dtype: DTypeLike | None) -> DType:
     """A median of integers is rounded only if `dtype` asks for that, as a mean is."""
     source = native(x.data.dtype)
-    if not is_time(source) and require_number(who, "the data", source) is COMPLEX:
-        raise TypeError(f'{who}: "{op.name}" needs real numbers, not {source}')
+    require_ordered(who, f'"{op.name}"', source)
+    source = FLOAT64 if op.result_kind is ResultKind.SPREAD else source  # for a rank
     default = default_type(op, source)
     asked = np.dtype(dtype) if dtype is not None else default if x.out is None else x.out.dtype
     if is_time(default):
@@ -122,16 +140,20 @@ def check_order_spec(
 
     A gradient passes "LOW", "HIGH" or "SHARE" as `part`, to get that Statistic of the quantile.
     """
+    check_choice(who, keyword, method, _METHODS)
     if x.weights is not None:
         require_weighted(who, op)
-    check_choice(who, keyword, method, _METHODS)
+        if require_number(who, "weights", x.weights.dtype) is COMPLEX:
+            raise TypeError(f"{who}: weights must be real numbers, not {x.weights.dtype}")
+        if op.name.endswith("median") and method == "linear":
+            method = "averaged_inverted_cdf"  # which gives the plain median for equal weights
+        check_choice(who, f"with weights, {keyword}", method, _WEIGHTED)
     if op.name.endswith("quantile"):
         qs, stacks = _as_quantiles(who, op, q), isinstance(q, tuple | list)
     else:
         qs, stacks = (0.5,), False
-    statistic = (
-        Statistic.QUANTILE if op.result_kind is ResultKind.MEAN else Statistic[op.name.upper()]
-    )
+    name = "quantile" if op.result_kind is ResultKind.MEAN else op.name.removeprefix("nan")
+    statistic = Statistic[name.upper()]
     if part is not None and statistic is Statistic.QUANTILE:
         statistic = Statistic[part]
     if statistic is Statistic.SHARE:
@@ -153,4 +175,5 @@ def check_order_spec(
         max(min_count, 1),
         *empty,
         gap_of(result) or Scalar.zero(result),
+        f"{who}: weights must be finite and not negative" * (x.weights is not None),
     )

@@ -88,14 +88,11 @@ def _is_duration(size: object) -> bool:
     return isinstance(size, np.timedelta64 | datetime.timedelta)
 
 
-def ticks_of(who: str, size: Any, dtype: DType) -> int:
-    """A duration as a count of the unit of these dates.
-
-    It is rounded up. The dates differ by whole units, so that changes no window.
-    """
+def ticks_of(who: str, name: str, size: Any, dtype: DType) -> Fraction:
+    """A duration, in the unit of these dates."""
     if not _is_duration(size):
         raise TypeError(
-            f"{who}: on has type {dtype}, so size must be a duration, such as "
+            f"{who}: on has type {dtype}, so {name} must be a duration, such as "
             f'np.timedelta64(60, "s"), not {size!r}'
         )
     size = size.to_numpy() if hasattr(size, "to_numpy") else size
@@ -105,22 +102,28 @@ def ticks_of(who: str, size: Any, dtype: DType) -> int:
     else:  # Python's may have more microseconds than 64 bits hold
         own, ticks = "us", size // datetime.timedelta(microseconds=1)
     if ticks <= 0:
-        raise ValueError(f"{who}: size is {size}, but must be more than 0")
+        raise ValueError(f"{who}: {name} is {size}, but must be more than 0")
     unit, count = np.datetime_data(dtype)
     for table in (_SECONDS, _MONTHS):
         if own in table and unit in table:
-            return math.ceil(Fraction(ticks * table[own]) / (count * table[unit]))
-    raise TypeError(f"{who}: size is {size!r}, which is no fixed number of the units of {dtype}")
+            return Fraction(ticks * table[own]) / (count * table[unit])
+    raise TypeError(f"{who}: {name} is {size!r}, which is no fixed number of the units of {dtype}")
 
 
-def as_length(who: str, size: object, dtype: DType) -> int | float:
-    """The size of a window along `on`: a float if `on` holds floats, and else an integer."""
+def require_numbers_along(who: str, name: str, size: object, dtype: DType) -> None:
+    """For `on`, once any dates are integers, and the length along it that is called `name`."""
     if numeric_kind(dtype) is None or dtype.kind in "bc":
         raise TypeError(f"{who}: on has type {dtype}, but must hold real numbers or dates")
     if _is_duration(size):
         raise TypeError(
-            f"{who}: size is a duration, but on has type {dtype}; pass dates, or a number as size"
+            f"{who}: {name} is a duration, but on has type {dtype}; pass dates, or a number as "
+            f"{name}"
         )
+
+
+def as_length(who: str, size: object, dtype: DType) -> int | float:
+    """The size of a window along `on`: a float if `on` holds floats, and else an integer."""
+    require_numbers_along(who, "size", size, dtype)
     length = float(size) if isinstance(size, float | np.floating) else as_integer(who, "size", size)
     if not length > 0:
         raise ValueError(f"{who}: size is {size}, but must be more than 0")

@@ -15,6 +15,7 @@ from .ops import (
     POSITIONAL,
     QUANTILES,
     SPREADS,
+    WITH_DDOF,
     Op,
     ResultKind,
     State,
@@ -47,6 +48,7 @@ class AxesOptions(NamedTuple):
     interpolation: str = "linear"
     about_mean: bool = False  # the weights operand is a given mean
     part: str | None = None  # a Statistic of the quantile, for its gradient
+    second_is_other: bool = False  # the weights operand, if there is one, is `other`
 
 
 class GroupOptions(NamedTuple):
@@ -62,6 +64,7 @@ class GroupOptions(NamedTuple):
     q: Quantiles = None
     interpolation: str = "linear"
     part: str | None = None
+    second_is_other: bool = False
 
 
 class SegmentOptions(NamedTuple):
@@ -75,6 +78,7 @@ class SegmentOptions(NamedTuple):
     q: Quantiles = None
     interpolation: str = "linear"
     part: str | None = None
+    second_is_other: bool = False
 
 
 class WindowOptions(NamedTuple):
@@ -82,7 +86,7 @@ class WindowOptions(NamedTuple):
     size: Lengths | float  # with `on`, a span of time
     step: Lengths = 1
     axis: AxisLike = None
-    align: str = "valid"
+    align: str | None = None
     pad: Pads = 0
     min_count: int | None = None
     ddof: float = 0
@@ -91,6 +95,7 @@ class WindowOptions(NamedTuple):
     fill: object = None
     q: Quantiles = None
     interpolation: str = "linear"
+    footprint: object = None
     grouped: bool = False  # the index has `by`
     groups: int | None = None  # how many, if `by` tells
     timed: bool = False  # the index has `on`
@@ -99,6 +104,7 @@ class WindowOptions(NamedTuple):
     weak: bool = False
     method: str = "deterministic"
     part: str | None = None
+    second_is_other: bool = True
 
 
 ReduceOptions: TypeAlias = AxesOptions | GroupOptions | SegmentOptions | WindowOptions
@@ -114,8 +120,11 @@ def as_ops(who: str, names: object, use: Use | None = None) -> tuple[Op, ...]:
 
 
 def require_ddof_used(who: str, ops: tuple[Op, ...], ddof: float) -> None:
-    if all(op.name not in SPREADS for op in ops) and ddof != 0:
-        raise ValueError(f'{who}: ddof goes with "var", "std" and their nan forms only')
+    if all(op.name not in WITH_DDOF for op in ops) and ddof != 0:
+        raise ValueError(
+            f'{who}: ddof goes with "var", "std", "cov", "skew", "kurtosis" and their nan forms '
+            "only"
+        )
 
 
 def require_used(who: str, ops: tuple[Op, ...], options: ReduceOptions) -> None:
@@ -142,7 +151,8 @@ def only_for(op: Op, options: Options) -> Options:
     own: dict[str, Any] = {"op": op.name}
     own |= {} if op.name in QUANTILES else {"q": None}
     own |= {} if op.name in _INTERPOLATED else {"interpolation": "linear"}
-    own |= {} if op.name in SPREADS else {"ddof": 0, "about_mean": False}
+    own |= {} if op.name in SPREADS else {"about_mean": False}
+    own |= {} if op.name in WITH_DDOF else {"ddof": 0}
     own |= {"min_count": None} if op.result_kind is ResultKind.COUNT else {}
     return options._replace(**{name: own[name] for name in own if name in options._fields})
 
@@ -158,20 +168,26 @@ def _takes_fill(op: Op, fill: object, dtype: object) -> bool:
     return True
 
 
+def _takes_second(op: Op, about_mean: bool, is_other: bool) -> bool:
+    if about_mean:
+        return op.name in SPREADS
+    return op.state is State.COMOMENTS if is_other else Use.WEIGHTS in op.uses
+
+
 def _or_all(takers: list[bool]) -> list[bool]:
     """If no op takes an argument, all get it, so that the check of the first raises the error."""
     return takers if any(takers) else [True] * len(takers)
 
 
 def for_each_op(who: str, options: Options, has_weights: bool) -> list[tuple[Options, bool]]:
-    """The options of each of the ops, and whether it gets the weights."""
+    """The options of each of the ops, and whether it gets the weights, the mean or `other`."""
     ops = as_ops(who, options.op, Use.ROLLING if type(options) is WindowOptions else None)
     require_used(who, ops, options)
     about_mean = getattr(options, "about_mean", False)
-    for op in ops if has_weights and not about_mean else ():
+    for op in ops if has_weights and not (about_mean or options.second_is_other) else ():
         if op.state not in _UNWEIGHTED and op.result_kind is not ResultKind.COUNT:
             require_weighted(who, op)
-    weighted = _or_all([op.name in SPREADS if about_mean else Use.WEIGHTS in op.uses for op in ops])
+    weighted = _or_all([_takes_second(op, about_mean, options.second_is_other) for op in ops])
     # Among several ops, a narrow type that suits the values could wrap a count or a position.
     keeps_int64 = (ResultKind.COUNT, ResultKind.POSITION) if len(ops) > 1 else ()
     dtypes = [None if op.result_kind in keeps_int64 else options.dtype for op in ops]

@@ -32,6 +32,7 @@ from .ops import (
     default_type,
     paired_reduction,
     reduction_for,
+    related_reduction,
     require_weighted,
     rounded_mean,
 )
@@ -59,35 +60,47 @@ def fit_result(who: str, shape: Shape, dtype: DType, out: ArraySpec | None) -> t
     return (out.dtype, True) if native(out.dtype) == native(dtype) else (dtype, False)
 
 
-def check_weights(who: str, own: Shape, shape: Shape, reduced: Sequence[int]) -> None:
-    """Check that weights broadcast to `shape`, whose axes `reduced` are the ones that are reduced.
+def check_weights(
+    who: str, own: Shape, shape: Shape, reduced: Sequence[int], name: str = "weights"
+) -> None:
+    """Check that weights, or `other`, broadcast to `shape`, whose axes `reduced` are reduced.
 
     Weights that have the shape of just those axes may have been meant for them, but broadcasting
     puts them on the last axes. Where the two differ, they are refused.
     """
     axes, last = sorted(reduced), list(range(len(shape) - len(own), len(shape)))
     if len(own) != len(axes) or axes == last or differ(own, tuple(shape[d] for d in axes)):
-        require_broadcast(who, "weights", own, shape)
+        require_broadcast(who, name, own, shape)
         return
 
     def key(chosen: list[int]) -> str:
         return ", ".join(":" if d in chosen else "None" for d in range(len(shape)))
 
     named = f"axis {axes[0]}" if len(axes) == 1 else f"axes {tuple(axes)}"
-    advice = f"; for a weight for each entry of {named}, pass w[{key(axes)}]"
-    require_broadcast(who, "weights", own, shape, advice)
+    item, array, verb = ("weight", "w", "are") if name == "weights" else ("value", name, "is")
+    advice = f"; for a {item} for each entry of {named}, pass {array}[{key(axes)}]"
+    require_broadcast(who, name, own, shape, advice)
     # A comparison of a framework's symbolic lengths is not `True`; the call is checked again.
     fits = all((n == shape[d]) is True and (n > 0) is True for n, d in zip(own, axes, strict=True))
     if fits and any((n > 1) is True for n in own):
         raise ValueError(
-            f"{who}: weights of shape {own} are ambiguous beside values of shape {shape}, since "
-            f"broadcasting puts them on the last axes{advice}, and for the last, w[{key(last)}]"
+            f"{who}: {name} of shape {own} {verb} ambiguous beside values of shape {shape}, since "
+            f"broadcasting goes by the last axes{advice}, and for the last, {array}[{key(last)}]"
         )
 
 
-def weighted_type(who: str, values: DType, weights: DType, weak: bool) -> DType:
+def check_where(who: str, x: Specs, shape: Shape) -> None:
+    if x.where is not None:
+        if x.where.dtype.kind != "b":
+            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
+        require_broadcast(who, "where", x.where.shape, shape)
+
+
+def weighted_type(
+    who: str, values: DType, weights: DType, weak: bool, name: str = "weights"
+) -> DType:
     """As in NumPy, a `weak` Python scalar takes the values' type if it is of their kind."""
-    kind, own = require_number(who, "weights", weights), require_number(who, "the data", values)
+    kind, own = require_number(who, name, weights), require_number(who, "the data", values)
     if weak and kind <= own and values != BOOL:
         return values
     return promote(values, COMPLEX64 if weak and kind > own > INTEGER else weights)
@@ -160,23 +173,28 @@ def check_reducing(
     method: str = "deterministic",
     watches: bool = False,
 ) -> Reducing:
-    """Check the weights, `dtype`, `ddof` and `out`, and choose how to compute the op.
+    """Check the operands beside the data, `dtype` and `ddof`, and choose how to compute the op.
 
     The elements have this `shape`, and the result has the shape `result`. `entries` are the reduced
     axes, which only serve to notice weights that were meant for them; it may be empty. `watches`
     says that the grouping's kernel can look at the values of a sum, as `Overflow` describes.
     """
-    source = x.data.dtype
+    source, relates = x.data.dtype, op.state is State.COMOMENTS
+    check_where(who, x, shape)
     if x.weights is not None:
-        require_weighted(who, op)
-        source = weighted_type(who, source, x.weights.dtype, weak_weights)
-        check_weights(who, x.weights.shape, shape, entries)
+        name = "other" if relates else "weights"
+        if not relates:
+            require_weighted(who, op)
+        source = weighted_type(who, source, x.weights.dtype, weak_weights, name)
+        check_weights(who, x.weights.shape, shape, entries, name)
     computed = chosen_type(dtype, x.out, default_type(op, source))
     narrows = False
     if op.state in EXTREMES and x.out is not None:
         computed = kept_type(source, dtype, x.out)
         narrows = may_not_hold(x.out.dtype, computed)
-    if x.weights is not None and op.state in PAIRED:
+    if x.weights is not None and relates:
+        reduction = related_reduction(who, op, x.data.dtype, x.weights.dtype, computed)
+    elif x.weights is not None and op.state in PAIRED:
         reduction = paired_reduction(who, op, source, computed)
     else:
         # Only `dtype` asks for rounding: an `out` of integers alone may well be a mistake.
@@ -189,6 +207,8 @@ def check_reducing(
         in_place = in_place and (x.out is None or not reduction.exact)
     if op.result_kind is ResultKind.SPREAD:
         require_real(who, "ddof", ddof)
+        if op.state is State.POWERS and ddof not in (0, 1):
+            raise ValueError(f'{who}: ddof is {ddof}, but "{op.name}" takes only 0 or 1')
         reduction = reduction._replace(ddof=float(ddof))
     widened = op.result_kind is ResultKind.TOTAL and dtype is None and x.out is None
     factors = [spec.dtype for spec in (x.data, x.weights) if spec is not None]

@@ -173,3 +173,29 @@ def part_of(spec: WindowSpec, first: int, end: int, length: int) -> tuple[slice,
     low = min(max(start, 0), length)
     part = spec._replace(before=max(low - start, 0), windows=end - first)
     return slice(low, min(max(start + part.places, low), length)), part
+
+
+def as_footprint(who: str, footprint: object, specs: tuple[WindowSpec, ...]) -> bytes:
+    """The bytes of a footprint; none if it is None, or has every place."""
+    if footprint is None:
+        return b""
+    mask, sizes = np.asarray(footprint), tuple(int(spec.size) for spec in specs)
+    if mask.shape != sizes:
+        raise ValueError(f"{who}: footprint has shape {mask.shape}, but a window has {sizes}")
+    if mask.dtype != bool:
+        raise TypeError(f"{who}: footprint must hold booleans; compare it with 0 to get those")
+    if not mask.any():
+        raise ValueError(f"{who}: footprint has no place that is true")
+    return b"" if mask.all() else mask.tobytes()
+
+
+def footprint_array(footprint: bytes, specs: tuple[WindowSpec, ...]) -> Array:
+    return np.frombuffer(footprint, bool).reshape([spec.size for spec in specs])
+
+
+def runs_of(footprint: Array) -> dict[int, Array]:
+    """For each length of the runs along a footprint's last axis, their first places, flat."""
+    rows = footprint.reshape(-1, footprint.shape[-1])
+    row, column = np.diff(rows, prepend=False, append=False).nonzero()
+    starts, lengths = (row * rows.shape[1] + column)[::2], np.diff(column)[::2]
+    return {int(length): starts[lengths == length] for length in np.unique(lengths)}

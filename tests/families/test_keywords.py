@@ -19,7 +19,7 @@ GROUPINGS = {
 @pytest.mark.cpu
 def test_weights_stand_only_beside_ops_that_they_could_not_change(who):
     call, weights = GROUPINGS[who], [1, 1, 98, 0]
-    for op in ("median", "mode", "prod", "logsumexp"):
+    for op in ("skew", "mode", "prod", "logsumexp"):
         with pytest.raises(ValueError, match=f'{who}: weights go with .* not with "{op}"'):
             call(("mean", op), weights=weights)
     equal(np.ravel(call(("sum", "count", "max", "first"), weights=weights)), [9803, 4, 104, 1])

@@ -339,7 +339,7 @@ def test_a_window_far_longer_than_its_axis_costs_nothing():
         (lambda a, out: fx.reduce(a, "quantile", 0, out=out), ValueError, "needs q"),
         (lambda a, out: fx.reduce(a, "mean", 0, q=0.5, out=out), ValueError, "q goes with"),
         (
-            lambda a, out: fx.reduce(a, "median", 0, weights=a, out=out),
+            lambda a, out: fx.reduce(a, "mode", 0, weights=a, out=out),
             ValueError,
             "weights go with",
         ),

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from groupings import drawn_windows
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inputs import BORDERS, GROUP_OPS, NEVER_SHORT, ORDER_OPS, ROLLING_OPS, Draw, types_for
+from inputs import GROUP_OPS, NEVER_SHORT, ORDER_OPS, ROLLING_OPS, Draw, types_for
 from machine import repeatable
 from numpy.testing import assert_allclose, assert_array_equal
 from remedies import remedied
@@ -64,30 +65,6 @@ def test_segments_with_stops(op, data):
     else:
         assert got.dtype == reference.result_type(op, a.dtype)
         reference.check_groups(got, groups, op, fill=fill)
-
-
-def drawn_windows(draw, n):
-    """The arguments of windows by key, by time or both, and each place's window."""
-    measured = draw.chance()
-    by, labels = draw.labels(n) if not measured or draw.chance() else (None, [0] * n)
-    own = [[j for j in range(n) if labels[j] == labels[k] is not None] for k in range(n)]
-    if measured:
-        on = np.zeros(n, draw.one(["i8", "u1", ">i4", "f4", "f8"]))
-        for places in {tuple(places) for places in own}:
-            on[list(places)] = np.cumsum(draw.rng.choice([0, 1, 1, 3], len(places))).clip(0, 255)
-        size = draw.one([1, 2.5, 7, 40])
-        inside = ([j for j in own[k] if j <= k and on[j] > float(on[k]) - size] for k in range(n))
-        keywords = {"by": by, "on": draw.layout(on), "align": "trailing"}
-        return size, keywords, [list(enumerate(window)) for window in inside]
-    size, align = draw.one([1, 2, 3, 8, 21]), draw.one(["trailing", "center", "leading"])
-    border = draw.one(BORDERS) if draw.chance(4) else None
-    before, windows = {"trailing": size - 1, "center": size // 2, "leading": 0}[align], []
-    for k, places in enumerate(own):
-        how = {"mode": border} if border else {"constant_values": -1}
-        padded = np.pad(places, (before, size - 1 - before), **how) if places else []
-        window = padded[places.index(k) :][:size] if places else []
-        windows.append([(at, j) for at, j in enumerate(window) if j >= 0])
-    return size, {"by": by, "align": align, "border": border}, windows
 
 
 @pytest.mark.parametrize("op", ROLLING_OPS + ORDER_OPS[:4])

@@ -68,6 +68,21 @@ def test_several_ops_add_their_gradients():
     )
 
 
+def test_the_top_few_and_weighted_medians_pass_gradients_to_their_values():
+    (values, places), pullback = fx.vjp(fx.top_k, placed([3.0, 9.0, 4.0]), 2)
+    assert (download(values).tolist(), download(places).tolist()) == ([9, 4], [1, 2])
+    assert download(pullback(placed([1.0, 2.0]))[0]).tolist() == [0, 1, 2]
+    found = gradients(fx.median, [1.0, 2.0, 3.0, 3.0, 3.0], weights=placed([1, 1, 0, 1, 1]))
+    assert found == [[0, 0.5, 0, 0.25, 0.25], None]
+
+
+def test_moments_of_windows_and_scans_have_no_gradient():
+    with pytest.raises(TypeError, match='"skew" has no gradient here'):
+        gradients(fx.rolling, [1.0, 2.0, 4.0], 3, "skew")
+    with pytest.raises(TypeError, match='"cov" has no gradient here'):
+        gradients(fx.scan, [1.0, 2.0], "cov", other=placed([1.0, 5.0]))
+
+
 def test_only_the_last_duplicate_gets_a_gradient():
     assert gradients(fx.scatter, np.zeros(2), [1, 1], [3.0, 4.0]) == [[1, 0], None, [0, 1]]
     assert gradients(fx.scatter, np.zeros(2), [1, 1], 3.0) == [[1, 0], None, 1]

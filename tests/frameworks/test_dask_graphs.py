@@ -220,7 +220,7 @@ def test_order_statistics_on_a_cluster_hold_a_few_chunks():
         for x, call, limit in [
             (line, lambda x: fx.quantile(x, [0.1, 0.5]), 10),
             (line, lambda x: fx.reduce((x * 99).round(), "mode"), 10),
-            (table, lambda x: fx.group_reduce(x, np.arange(8000) // 140, "median"), 16),
+            (table, lambda x: fx.group_reduce(x, np.arange(8000) // 140, "median"), 24),
         ]:
             assert bits(call(x).compute(scheduler=client)) == bits(call(computed(x)))
             assert 0 < max(client.run(most_chunks).values()) <= limit

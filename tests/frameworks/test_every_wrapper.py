@@ -53,7 +53,13 @@ CALLS = {
     **{name: over_axes(name, initial=4) for name in EXTREMES},
     **{name: over_axes(name, 0.5) for name in ("quantile", "nanquantile")},
     "reduce": over_axes("reduce", ("nanmean", "nansum", "nanmedian"))
-    | {"other": [lambda x, y: fx.reduce(x, ("count", "mean"), weights=y)]},
+    | {
+        "other": [
+            lambda x, y: fx.reduce(x, ("count", "mean"), weights=y),
+            lambda x, y: fx.reduce(x, "nancov", other=y),
+            lambda x, y: fx.nanmedian(x, weights=y),
+        ]
+    },
     "Accumulator": {
         "other": [lambda x, y: accumulated(x, LABELS, weights=y)],
         "labels": by_labels(accumulated),
@@ -81,9 +87,18 @@ CALLS = {
     "rolling": {
         "values": [lambda x: fx.rolling(x, 2), lambda x: fx.rolling(x, 2, "nanmedian")],
         "labels": by_labels(lambda x, k: trailing(x, by=k)),
+        "other": [lambda x, y: fx.rolling(x, 3, "nancov", other=y, by=LABELS)],
+        "mask": [lambda x, m: trailing(x, where=m)],
         "times": [lambda x, t: trailing(x, on=t), lambda x, t: trailing(ONES, by=x, on=t)],
     },
-    "scan": {"labels": by_labels(lambda x, k: fx.scan(x, "nanmax", by=k))},
+    "scan": {
+        "labels": by_labels(lambda x, k: fx.scan(x, "nanmax", by=k)),
+        "other": [lambda x, y: fx.scan(x, "nancov", other=y)],
+        "mask": [lambda x, m: fx.scan(x, "nanmean", where=m)],
+    },
+    "rank": {"labels": by_labels(lambda x, k: fx.rank(x, by=k))},
+    "top_k": {"labels": by_labels(lambda x, k: fx.top_k(x, 2, by=k))},
+    "shift": {"labels": by_labels(lambda x, k: fx.shift(x, by=k))},
     "at": {
         "mask": [lambda x, m: fx.at(x)[m].get()],
         "labels": [lambda x, k: fx.at(np.zeros(2))[k].add(x)],
@@ -104,6 +119,7 @@ CALLS = {
     "scatter_along": {"labels": [lambda x, k: fx.scatter_along(np.zeros(2), k, x, "nansum")]},
     "group_reduce": {
         "other": [lambda x, y: fx.group_reduce(x, LABELS, "nanmean", weights=y)],
+        "mask": [lambda x, m: fx.group_reduce(x, fx.factorize(LABELS), "nanmean", where=m)],
         "labels": [
             *by_labels(lambda x, k: fx.group_reduce(x, k)),
             *by_labels(lambda x, k: fx.group_reduce(x, k, ("nanfirst", "nanmedian"))),

@@ -140,9 +140,12 @@ def test_format_0_has_gradients_and_shapes():
 
 def test_the_format_has_not_changed():
     found = [call for name in CALLS for call in operator_calls(name, export_sample(name))]
-    assert [(x["op"], x["args"][-1]) for x in found] == [
-        (x["op"], x["args"][-1]) for x in samples(FORMAT)
-    ]
+    for now, stored in zip(found, samples(FORMAT), strict=True):
+        (*head, options), (*stored_head, stored_options) = (
+            json.loads(x["args"][-1]) for x in (now, stored)
+        )
+        assert (now["op"], head) == (stored["op"], stored_head)
+        assert options.keys() >= stored_options.keys()  # a new option has a default
     assert {json.loads(x["args"][-1])[0] for x in found} == {FORMAT}
 
 

@@ -1,6 +1,7 @@
 """The accessor gives what xarray's own methods do, with the same names and coordinates."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from machine import needs
 from numpy.testing import assert_array_equal
@@ -361,3 +362,36 @@ def test_bad_groups_are_named():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_ranks_and_shifts_are_xarrays():
+    rng, day = np.random.default_rng(0), {"key": ("day", [1, 2, 1, np.nan, 2, 1])}
+    x = xr.DataArray(rng.integers(0, 4, (6, 2)), day, ("day", "place"), attrs={"unit": "mm"})
+    data = xr.Dataset({"x": x, "name": ("day", list("abcdef")), "height": ("place", [1, 2])})
+    for n in (1, -2):
+        xr.testing.assert_identical(data.fx.shift("day", n), data.shift(day=n))
+        xr.testing.assert_identical(x.fx.shift("day", n, fill=0), x.shift(day=n, fill_value=0))
+    frame = x.to_pandas()
+    np.testing.assert_array_equal(x.fx.rank("day", method="min"), frame.rank(method="min"))
+    np.testing.assert_array_equal(x.fx.rank("day", by="key"), frame.groupby(x.key.values).rank())
+    np.testing.assert_array_equal(x.fx.shift("day", by="key"), frame.groupby(x.key.values).shift())
+    assert set(data.fx.rank("day")) == {"x", "height"}
+
+
+def test_second_arrays_masks_and_footprints():
+    rng, days = np.random.default_rng(1), pd.date_range("2020", periods=9, freq="2D")
+    x = xr.DataArray(rng.integers(0, 99, (9, 4)), {"day": days}, ("day", "place"))
+    y, kept = xr.DataArray(rng.normal(size=9), {"day": days}), x % 4 > 0
+    gappy, frame = x.where(kept), x.where(kept).to_pandas()
+    xr.testing.assert_allclose(x.fx.reduce("corr", "day", other=y), xr.corr(x, y, "day"))
+    got = x.fx.rolling({"day": 3}, "corr", other=y)
+    np.testing.assert_allclose(got, x.to_pandas().rolling(3).corr(y.to_pandas()), atol=1e-12)
+    for op in ("max", "argmax", "sum"):
+        got = x.fx.rolling({"day": 2}, op, where=kept, min_count=1)
+        xr.testing.assert_equal(got, gappy.fx.rolling({"day": 2}, "nan" + op, min_count=1))
+    for op in ("max", "argmin"):
+        xr.testing.assert_equal(x.fx.scan(op, "day", where=kept), gappy.fx.scan("nan" + op, "day"))
+    got = x.fx.rolling({"day": 3}, "sum", footprint=np.array([True, False, True]))
+    xr.testing.assert_equal(got, x + x.shift(day=2))
+    got = gappy.fx.scan("nanewm", "day", halflife=pd.Timedelta("3D"))
+    np.testing.assert_allclose(got, frame.ewm(halflife="3D", times=days).mean())

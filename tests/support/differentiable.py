@@ -268,6 +268,69 @@ for name, shapes, call in [
 ]:
     add(name, shapes, call)
 
+KEPT = np.arange(18).reshape(ROWS) % 7 != 2
+TIMES, CROSS = np.array([0, 1, 1, 4, 5, 9]), np.array([[0, 1, 1], [1, 1, 0]], bool)
+for op in ("cov", "nancorr", "slope"):
+    add(op, [ROWS, (6, 1)], lambda run, x, y, op=op: run(fx.reduce, x, op, 0, other=y))
+for op in ("skew", "nankurtosis"):
+    add(op, [ROWS], lambda run, x, op=op: run(fx.reduce, x, op, 0, ddof=1, where=KEPT))
+for name, shapes, call in [
+    ("kurtosis", [ROWS], lambda run, x: run(fx.reduce, x, "kurtosis")),
+    (
+        "group corr",
+        [ROWS, ROWS],
+        lambda run, x, y: run(
+            fx.group_reduce, x, np.arange(6) % 2, "corr", other=y, size=3, fill=0
+        ),
+    ),
+    (
+        "segment cov",
+        [ROWS, ROWS],
+        lambda run, x, y: run(fx.segment_reduce, x, OFFSETS, "cov", other=y, ddof=1, fill=0),
+    ),
+    (
+        "masked groups",
+        [ROWS],
+        lambda run, x: run(fx.group_reduce, x, LABELS, "max", where=KEPT, size=4, fill=0),
+    ),
+    ("masked segments", [ROWS], lambda run, x: run(fx.segment_reduce, x, OFFSETS, where=KEPT)),
+    (
+        "masked windows",
+        [ROWS],
+        lambda run, x: run(fx.rolling, x, 3, axis=0, pad=1, border="edge", where=KEPT, fill=0),
+    ),
+    ("masked scan", [ROWS], lambda run, x: run(fx.scan, x, "max", where=KEPT, fill=0)),
+    ("masked ewm", [ROWS], lambda run, x: run(fx.scan, x, "ewm", halflife=2, where=KEPT, fill=0)),
+    (
+        "ewm by time",
+        [ROWS],
+        lambda run, x: run(fx.scan, x, "nanewm", halflife=2, on=TIMES, by=LABELS % 2),
+    ),
+    (
+        "fill with a limit",
+        [ROWS],
+        lambda run, x: run(fx.scan, x, "nanlast", limit=1, where=~KEPT, fill=0),
+    ),
+    (
+        "sum in a footprint",
+        [TABLE],
+        lambda run, x: run(fx.rolling, x, (2, 3), "sum", footprint=CROSS, align="center"),
+    ),
+    (
+        "max in a footprint",
+        [TABLE],
+        lambda run, x: run(fx.rolling, x, (2, 3), "max", footprint=CROSS, pad=1, fill=0),
+    ),
+    (
+        "masked group median",
+        [ROWS],
+        lambda run, x: run(fx.group_reduce, x, LABELS, "median", size=4, where=KEPT, fill=0),
+    ),
+    ("shift", [ROWS], lambda run, x: run(fx.shift, x, -2, fill=1)),
+    ("shift by key", [ROWS], lambda run, x: run(fx.shift, x, by=LABELS, fill=0)),
+]:
+    add(name, shapes, call)
+
 # These have no form for vjp, which takes a function.
 EXPRESSIONS = {
     "at get": ([(4, 3, 2)], lambda run, x: fx.at(x)[ALONG[:, 0], ::-1, None, 1].get()),
@@ -281,6 +344,10 @@ EXPRESSIONS = {
         ),
     ),
     "histogram": ([(6,)], lambda run, w: fx.histogram(PADDED, 3, (0, 3), weights=w)[0]),
+    "top k": ([ROWS], lambda run, x: fx.top_k(x, 2, axis=1)[0]),
+    "top k by key": ([ROWS], lambda run, x: fx.top_k(x, 2, by=TARGETS, fill=0)[0]),
+    "ranks as factors": ([ROWS], lambda run, x: x * fx.rank(x, by=LABELS)),
+    "weighted median": ([ROWS], lambda run, x: fx.median(x, 0, weights=TIMES[:, None])),
     "view copy": ([(2, 4, 3)], lambda run, x: fx.view(x, (LABELS, INDEX), 1).copy()),
     "view of a view": ([TABLE], lambda run, x: 2 * fx.view(dropping(x), [4, 1, 0]).copy(0)[1:, :2]),
 }

@@ -22,7 +22,7 @@ from fastidx._model import specs
 from fastidx._model.dtypes import from_python, native, numeric_kind
 from fastidx._model.operands import HoldsArrays, map_leaves
 
-DATA = {"a", "b", "x", "values", "weights", "mean", "where", "windows", "keys", "out"}
+DATA = {"a", "b", "x", "values", "weights", "other", "mean", "where", "windows", "keys", "out"}
 INDICES = {"index", "offsets", "stops", "by", "on", "key"}
 EXACT = (
     "get",
@@ -36,6 +36,9 @@ EXACT = (
     "median",
     "quantile",
     "mode",
+    "rank",
+    "top_k",
+    "shift",
 )
 
 

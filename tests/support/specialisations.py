@@ -13,8 +13,9 @@ from fastidx._api.vjp import request_of
 from fastidx._engine.dispatch import dispatch
 from fastidx._engine.exact import in_fixed_point
 from fastidx._engine.guards import Guarded
+from fastidx._families.reduce.axes import BY_NAME
 from fastidx._families.reduce.peak_sums import PEAK_SUMS
-from fastidx._families.scan.scan import DECAYED_SUMS
+from fastidx._families.scan.scan import DECAYED_SUMS, SCAN, ScanOptions
 from fastidx._model.calls import Link, Links, OutMode, RangeReduce, Reduce
 from fastidx._model.indexing import Bounds, IndexKind, indexing_of
 from fastidx._model.operands import Ranges, SortedLabels, View
@@ -189,6 +190,33 @@ def calls():
     options = ("decayedsum", 0, True, 0.5, 0, None, None)
     yield False, lambda: dispatch(DECAYED_SUMS, (None, x, None, None, None), options)
     yield False, lambda: fx.scan(rows, "nanvar")
+    mask, disk = zeros(N, bool), np.hypot(*np.mgrid[-3:4, -3:4]) <= 3
+    for op, a, other in (
+        ("corr", x, x),
+        ("nanslope", x, index),
+        ("nancov", index, x),
+        ("cov", index, index),
+        ("nancorr", x, x),
+        ("slope", x, index),
+        ("cov", index, x),
+    ):
+        yield False, partial(fx.reduce, a, op, other=other)
+    yield False, lambda: fx.reduce(index, "skew")
+    yield False, lambda: fx.segment_reduce(x, [0, N], "nankurtosis", where=mask)
+    yield False, lambda: fx.rolling(x, 60, "nancorr", other=x)
+    yield False, lambda: fx.rolling(x, 60, "skew", where=mask, min_count=0)
+    yield False, lambda: fx.rolling(rows, disk.shape, "argmax", footprint=disk)
+    yield False, lambda: fx.scan(x, "slope", other=x)
+    yield False, lambda: fx.scan(x, "nanlast", limit=2, where=mask)
+    for primitive, op in ((SCAN, "ewm"), (SCAN, "nanewm"), (DECAYED_SUMS, "decayedsum")):
+        timed = primitive.check_arrays((None, x, None, (x,), None), ScanOptions(op, halflife=1))
+        yield False, partial(_gpu.scan, timed.work, zeros(N), x, zeros(N, "f8"), None, None)
+    yield False, lambda: fx.rank(x, method="dense")
+    yield False, lambda: fx.top_k(rows, 2, axis=1)
+    weighted = BY_NAME["median"].check_arrays((None, x, x, None, None), ("median",)).work
+    yield False, partial(_gpu.order_axes, weighted, zeros(1), x, x, None, None)
+    yield False, lambda: fx.rolling(rows, (3, 3), "rank", align="center", border="edge")
+    yield False, partial(_gpu.shifted_places, index[:2], index, N, 1)
     yield False, lambda: fx.scan(zeros((8, N)), "max", axis=0)
     yield False, lambda: fx.rolling(x, 9000, "max", align="center", border="wrap")
     yield False, lambda: fx.rolling(rows, 9, "var", step=3, axis=0)
@@ -204,7 +232,10 @@ def calls():
     yield False, partial(flags.stop_if_set, x.data)
     reduction = reduction_for("", OPS["var"], x.dtype, x.dtype)
     work = RangeReduce((N,), 0, RangeSpec(RangeSource.TIMED, 9), OPS["var"], reduction)
-    yield False, partial(ranges._roll_groups, work, zeros(N), x, (index[:3], index, index), 99)
+    yield (
+        False,
+        partial(ranges._roll_groups, work, zeros(N), x, None, (index[:3], index, index), 99),
+    )
     yield False, partial(_gpu.reduce_ranges, work, zeros(N), x, None, Ranges(index), None)
     yield False, partial(ranges.measure_ranges, Ranges(index, index))
     yield False, lambda: fx.histogram(x, 9, (0, 1))

@@ -10,7 +10,7 @@ from ..._model.calls import Call
 from ..._model.lengths import differ, known_true
 from ..._model.operands import Operands, View
 from ..._model.ops import EXTREMES, PAIRED, Op, State
-from ..._model.specs import DATA, WEIGHTS, Shape
+from ..._model.specs import DATA, WEIGHTS, WHERE, Shape
 from ..indexing.gather import materialize
 from .derivatives import RULES, Derivative, Members, PairDerivative, both
 from .groupings import Grouping, present, scatter_new, total_over_axes
@@ -53,6 +53,11 @@ class Backward(NamedTuple):
     def wide(self, x: AnyArray) -> AnyArray:
         """An array or a View as an array of the type that the gradient is computed in."""
         return self.xp.cast(materialize(x), self.xp.working_type(self.g.dtype))
+
+    def kept(self) -> AnyArray | None:
+        """The mask `where`, or None."""
+        where = self.operands[WHERE]
+        return None if where is None else self.xp.cast(where, self.xp.boolean)
 
     def share(self, role: int, shape: Shape, g: Any, factor: AnyArray | None = None) -> Gradients:
         """An operand's gradient, given that of its elements when broadcast to `shape`.
@@ -119,7 +124,7 @@ class Backward(NamedTuple):
         live: AnyArray | None,
         others: Callable[[Derivative], Members] | None,
     ) -> tuple[Gradients, list[AnyArray]]:
-        """`of_reduction` for a mean or a variance with weights, or with a given mean."""
+        """`of_reduction` for an op with weights, a given mean or `other`."""
         xp, g, shape, work = self.xp, self.g, grouping.shape, self.call.work
         operands = self.operands[DATA], self.operands[WEIGHTS]
         live = fitted(both(live, both(*map(present, operands))), shape)
@@ -129,7 +134,7 @@ class Backward(NamedTuple):
         if grouping.discards:
             live = both(live, grouping.in_a_result(g.shape))
         derivative = PairDerivative(xp, [Members(grouping, x, live, second)], self.wide(g))
-        derivative.ddof = work.reduction.ddof
+        derivative.ddof, derivative.moment = work.reduction.ddof, work.op.moment
         if others is not None:
             derivative.members.append(others(derivative))
         if work.op.take_sqrt:
@@ -148,20 +153,21 @@ class Backward(NamedTuple):
     ) -> tuple[Gradients, list[AnyArray]]:
         """The gradients of the data and the weights, and a list with that of the other members.
 
-        `live` masks the elements that take part. `others` is for values that take part beside the
-        data, such as `initial` or the old contents of `out`. It gets the Derivative of the data
-        alone, and returns those values as Members.
+        `live` masks the elements that take part, as `where` does. `others` is for values that take
+        part beside the data, such as `initial` or the old contents of `out`. It gets the Derivative
+        of the data alone, and returns those values as Members.
         """
         xp, g, shape = self.xp, self.g, grouping.shape
         op, reduction = self.call.work.op, self.call.work.reduction
-        data, weights = self.operands[DATA], self.operands[WEIGHTS]
+        data, weights, live = self.operands[DATA], self.operands[WEIGHTS], both(live, self.kept())
+        if op.moment and grouping.overlaps:
+            raise TypeError(
+                f'{self.call.who}: "{op.name}" has no gradient here, but has one along axes, by '
+                "group and by segment"
+            )
         if weights is not None and op.state in PAIRED:
             by = linked(xp, grouping, data, True) if live is None and others is None else None
-            if (
-                by is not None
-                and reduction.state is not State.VARABOUT
-                and _has_one_for_each_row(weights, data)
-            ):
+            if by is not None and op.state in _LINKED and _has_one_for_each_row(weights, data):
                 return self._of_weighted_rows(by), []
             return self._of_pairs(grouping, live, others)
         is_plain = live is None and others is None and min_count <= 1 and not op.skips_nan
@@ -196,7 +202,7 @@ class Backward(NamedTuple):
         if grouping.discards and (x is not None or factors):
             live = both(live, grouping.in_a_result(g.shape))
         derivative = Derivative(xp, [Members(grouping, x, live)], self.wide(g))
-        derivative.ddof = 0 if reduction is None else reduction.ddof
+        derivative.ddof, derivative.moment = 0 if reduction is None else reduction.ddof, op.moment
         if self.result is not None:
             derivative.result = self.wide(self.result).reshape(g.shape)
         if others is not None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from ..._engine.namespace import ArrayNamespace
 from ..._model.any_array import AnyArray
-from ..._model.ops import State
+from ..._model.ops import Moment, State
 from .groupings import HIGHEST_RANK, PRODUCT, SUM, Grouping, Total
 
 
@@ -17,7 +17,7 @@ class Members(NamedTuple):
     grouping: Grouping
     x: Any  # None if the op's derivative does not depend on it
     live: AnyArray | None  # which of them take part; None for all
-    second: AnyArray | None = None  # for the ops of pairs: their weights, or the given mean
+    second: AnyArray | None = None  # for the ops of pairs: their weights, the given mean or `other`
 
 
 def _added(terms: Iterable[AnyArray]) -> AnyArray:
@@ -44,7 +44,7 @@ class Derivative:
     def __init__(self, xp: ArrayNamespace, members: list[Members], g: AnyArray) -> None:
         self.xp, self.members, self.g = xp, members, g
         self.result: Any = None
-        self.ddof = 0.0
+        self.ddof, self.moment = 0.0, Moment.COUNT
 
     def _masked(self, m: Members, x: AnyArray, others: float) -> AnyArray:
         return x if m.live is None else self.xp.where(m.live, x, others)
@@ -108,6 +108,38 @@ class Derivative:
         factor = 2 * self.g / freedom
         return self._each(lambda grouping, x: grouping.deviations(x, mean, factor))
 
+    def _centred(self, m: Members, x: AnyArray, count: AnyArray) -> AnyArray:
+        """Each element's deviation from its mean. The second round makes up for a rounded mean."""
+        for _ in range(2):
+            x = self._masked(m, x, 0)
+            x = x - m.grouping.spread(m.grouping.total(x) / self._at_least_one(count))
+        return self._masked(m, x, 0)
+
+    def _over(self, divisor: AnyArray, is_void: AnyArray, y: AnyArray) -> AnyArray:
+        return self.xp.where(is_void, 0, y / self.xp.where(is_void, 1, divisor))
+
+    def powers(self) -> list[AnyArray]:
+        """For the skew and the kurtosis, in terms of the standardised values z."""
+        (m,), count, is_skew = self.members, self.count(), self.moment is Moment.SKEW
+        by, n = m.grouping, self._at_least_one(count)
+        d = self._centred(m, m.x, count)
+        variance = by.total(d * d) / n
+        is_void = (variance == 0) | (count < (3 if is_skew else 4) * self.ddof)
+        scale = self._over(self.xp.where(is_void, 1, variance) ** 0.5, is_void, self._ones())
+        z, g = d * by.spread(scale), self.g * scale / n
+        skew = by.spread(by.total(z * z * z) / n)
+        if is_skew:
+            own = 3 * (z * z - 1 - skew * z)
+            g = (
+                self._over(n - 2, is_void, g * self._at_least_one(n * (n - 1)) ** 0.5)
+                if self.ddof
+                else g
+            )
+        else:
+            own = 4 * (z * z * z - skew - by.spread(by.total(z * z * z * z) / n) * z)
+            g = self._over((n - 2) * (n - 3), is_void, g * (n * n - 1)) if self.ddof else g
+        return [self._masked(m, own * by.spread(g), 0)]
+
     def before_sqrt(self) -> AnyArray:
         """The cotangent of a standard deviation, turned into that of the variance."""
         where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
@@ -147,7 +179,7 @@ class Derivative:
 
 
 class PairDerivative(Derivative):
-    """For the ops that take a second number with each value: a weight, or a given mean.
+    """For the ops that take a second number with each value: a weight, a mean, or `other`.
 
     Each gradient is a pair: that of the values, and that of the second numbers.
     """
@@ -170,8 +202,7 @@ class PairDerivative(Derivative):
         return weight, total / self.xp.where(weight == 0, 1, weight)
 
     def _divided(self, freedom: AnyArray, is_empty: AnyArray) -> AnyArray:
-        where = self.xp.where
-        return where(is_empty, 0, self.g / where(is_empty, 1, freedom))
+        return self._over(freedom, is_empty, self.g)
 
     def _masked_pair(
         self, m: Members, first: AnyArray, second: AnyArray
@@ -202,6 +233,23 @@ class PairDerivative(Derivative):
         own = 2 * (x - centre) * m.grouping.spread(self._divided(self._freedom(count), count == 0))
         return [self._masked_pair(m, own, -own)]
 
+    def comoments(self) -> list[Any]:
+        ((m, x, y),), count = self._pairs(), self.count()
+        by, dx, dy = m.grouping, self._centred(m, x, count), self._centred(m, y, count)
+        if self.moment is Moment.COV:
+            g = by.spread(self._divided(self._freedom(count), count == 0))
+            return [self._masked_pair(m, dy * g, dx * g)]
+        xy, yy = by.total(dx * dy), by.total(dy * dy)
+        on_y = by.spread(self._over(yy, yy == 0, xy))  # the slope
+        if self.moment is Moment.SLOPE:
+            g = by.spread(self._divided(yy, yy == 0))
+            return [self._masked_pair(m, dy * g, (dx - 2 * on_y * dy) * g)]
+        xx = by.total(dx * dx)
+        on_x, is_flat = by.spread(self._over(xx, xx == 0, xy)), (xx == 0) | (yy == 0)
+        roots = [self.xp.where(is_flat, 1, squares) ** 0.5 for squares in (xx, yy)]
+        g = by.spread(self._divided(roots[0] * roots[1], is_flat))
+        return [self._masked_pair(m, (dy - on_x * dx) * g, (dx - on_y * dy) * g)]
+
     def before_sqrt(self) -> AnyArray:
         """A group without any weight holds the fill, so a NaN there must not spread."""
         is_empty = (self._weight_and_mean()[0] == 0) & (self.result != self.result)
@@ -222,6 +270,8 @@ RULES = {
     State.LAST: Rule(partial(Derivative.chosen, last=True), reads_values=False),
     State.PROD: Rule(Derivative.prod),
     State.VAR: Rule(Derivative.var),
+    State.POWERS: Rule(Derivative.powers),
+    State.COMOMENTS: Rule(PairDerivative.comoments),
     State.WEIGHTEDMEAN: Rule(PairDerivative.mean),
     State.WEIGHTEDVAR: Rule(PairDerivative.var),
     State.VARABOUT: Rule(PairDerivative.var_about),

@@ -59,6 +59,7 @@ class Grouping(ABC):
     """Which elements go into which results."""
 
     discards = False  # whether an element may belong to no result
+    overlaps = False  # whether it may belong to several
 
     def __init__(self, xp: ArrayNamespace, shape: Shape) -> None:
         self.xp, self.shape = xp, shape  # of the elements

@@ -17,8 +17,8 @@ _LINEAR = frozenset({State.SUM, State.MEAN, State.FIRST, State.LAST, *DECAYING})
 
 
 def is_constant(work: Any) -> bool:
-    """Whether the result has no gradient, because it holds counts, truths, positions or bins."""
-    if type(work) in (calls.Bin, calls.Edges):
+    """Whether the result has no gradient, because it holds counts, positions, ranks or the like."""
+    if type(work) in (calls.Bin, calls.Edges, calls.Rank, calls.TopPlaces):
         return True
     if not hasattr(work, "op"):
         return False
@@ -52,7 +52,7 @@ def needs(work: object, operands: Operands) -> frozenset[int]:
     if not hasattr(work, "op") or is_constant(work):
         return factors
     if work.op.state is State.ORDER:
-        return frozenset({DATA, RESULT})
+        return factors | {DATA, RESULT}
     if work.op.state in DECAYING:
         return frozenset([DATA] * work.op.skips_nan)
     if not reads_values(work.op) and not (factors and work.op.state in PAIRED):

@@ -5,6 +5,7 @@ from ..._model.specs import INDEX
 # Importing these registers their rules.
 from ..fold import gradient as _fold  # noqa: F401
 from ..indexing import gradient as _indexing  # noqa: F401
+from ..neighbours import gradient as _neighbours  # noqa: F401
 from ..products import gradient as _products  # noqa: F401
 from ..reduce import gradient as _reduce  # noqa: F401
 from ..scan import gradient as _scan  # noqa: F401

@@ -3,13 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
 from ..._model.any_array import AnyArray
+from ..._model.calls import Rolling
 from ..._model.indexing import Bounds, IndexKind, IndexSpec
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Shape
-from ..._model.windows import WindowSpec
+from ..._model.windows import WindowSpec, footprint_array
 from ..fold.fold import FOLD, FoldOptions
 from ..fold.strided import WINDOWS, WindowViewOptions
 from ..reduce.peak_sums import PEAK_SUMS, PeakOptions
@@ -61,17 +64,26 @@ class Folded(_Sliding):
 class Rolled(_Sliding):
     """The results are windows, so an element is in many. Every step takes linear time."""
 
-    def _roll(self, x: AnyArray, name: str, step: Any, align: str, pad: Any) -> AnyArray:
-        options = WindowOptions(name, self.sizes, step, self.axes, align, pad, min_count=0)
+    overlaps = True
+
+    def __init__(self, xp: ArrayNamespace, work: Rolling) -> None:
+        super().__init__(xp, work.shape, work.shape, work.windows)
+        self.footprint = self.mirrored = None
+        if work.footprint:
+            mask = footprint_array(work.footprint, work.windows)
+            self.footprint, self.mirrored = mask.tolist(), np.flip(mask).tolist()
+
+    def _roll(self, x: AnyArray, name: str) -> AnyArray:
+        geometry = self.sizes, self.steps, self.axes, "valid", self.pads
+        options = WindowOptions(name, *geometry, min_count=0, footprint=self.footprint)
         return invoke(ROLLING, options, data=x)
 
     def total(self, x: AnyArray, op: Total = SUM) -> AnyArray:
-        whole = self.xp.broadcast_to(x, self.shape)
-        return self._roll(whole, op.name, self.steps, "valid", self.pads)
+        return self._roll(self.xp.broadcast_to(x, self.shape), op.name)
 
     def peaks(self, x: AnyArray) -> AnyArray:
         """The greatest value of each window; infinity for one that lies wholly in the padding."""
-        found = self._roll(x, "max", self.steps, "valid", self.pads)
+        found = self._roll(x, "max")
         return self.xp.where(found == found, found, math.inf)
 
     def _at_ends(self, y: AnyArray, others: float) -> AnyArray:
@@ -83,7 +95,9 @@ class Rolled(_Sliding):
 
     def _backwards(self, y: AnyArray, name: str, others: float) -> AnyArray:
         """For each element, the op `name` of `y` over the windows that hold the element."""
-        return self._roll(self._at_ends(y, others), name, 1, "leading", 0)[self.inside]
+        geometry = self.sizes, 1, self.axes, "leading"
+        options = WindowOptions(name, *geometry, min_count=0, footprint=self.mirrored)
+        return invoke(ROLLING, options, data=self._at_ends(y, others))[self.inside]
 
     def spread(self, y: AnyArray) -> AnyArray:
         return self._backwards(y, "sum", 0)
@@ -92,7 +106,7 @@ class Rolled(_Sliding):
         return x * self.spread(y) - self.spread(mean * y)
 
     def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
-        options = PeakOptions(tuple(map(tuple, self.windows)))
+        options = PeakOptions(tuple(map(tuple, self.windows)), self.footprint)
         return invoke(PEAK_SUMS, options, data=self.xp.broadcast_to(ones, self.shape), weights=x)
 
     def to_ties(self, x: AnyArray, peak: AnyArray, y: AnyArray) -> AnyArray:
@@ -100,5 +114,5 @@ class Rolled(_Sliding):
         # windows that have the lowest peak, and the sum is taken over these.
         leading = tuple((w.axis, w.size, 1, 1, 0, self.padded[w.axis]) for w in self.windows)
         terms, keys = self._at_ends(y, 0), self._at_ends(-peak, -math.inf)
-        sums = invoke(PEAK_SUMS, PeakOptions(leading), data=terms, weights=keys)
+        sums = invoke(PEAK_SUMS, PeakOptions(leading, self.mirrored), data=terms, weights=keys)
         return self.xp.where(x == self._backwards(peak, "min", math.inf), sums[self.inside], 0)

@@ -1,4 +1,4 @@
-"""The labels of an axis that `by` gives to scans and to rolling windows."""
+"""The labels of an axis that `by` gives to scans, rolling windows, ranks and shifts."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,10 +7,12 @@ import numpy as np
 
 from ..._engine.backends import backend_of
 from ..._engine.memory import extremes_of, to_host
+from ..._engine.unfilled import refuse_entry
 from ..._model.dtypes import INT64
+from ..._model.fills import no_label
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.operands import SortedLabels
-from ..._model.specs import Array, ArraySpec, Shape
+from ..._model.specs import Array, ArraySpec, DType, Shape
 from .sorting import per_entry
 
 _MOST_LABELS = 2**63 - 1
@@ -39,12 +41,24 @@ def _one_axis_of(shape: Shape, count: int) -> Indexing:
     return grouping_of("", (), ArraySpec(shape, INT64), (count,), 0, Bounds.DROP)
 
 
-def sorted_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array, Array]:
-    """`offsets` and `order` of the groups that occur, on the device of `like`."""
+def groups_by(who: str, by: Any, groups: int | None, like: Array) -> tuple[Array, Array, Array]:
+    """`unique`, `offsets` and `order` of the groups that occur, on the device of `like`."""
     if type(by) is SortedLabels:
-        return by.offsets, by.order
+        return by.unique, by.offsets, by.order
     indexing = _one_axis_of(by.shape, label_count(who, by, groups))
-    return backend_of(like).sort_labels(indexing, by)[1:]
+    return backend_of(like).sort_labels(indexing, by)
+
+
+def sorted_by(who: str, by: object, groups: int | None, like: Array) -> tuple[Array, Array]:
+    """As `groups_by`, without `unique`."""
+    return groups_by(who, by, groups, like)[1:]
+
+
+def require_labels(who: str, by: Any, dtype: DType) -> None:
+    """Refuse a place without a label, since a result of this type has nothing to put there."""
+    labels = by.labels if type(by) is SortedLabels else by
+    if extremes_of(labels)[0] < 0:
+        refuse_entry(no_label(who, dtype), labels < 0)
 
 
 def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:

@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from ..._engine.backends import Backend, Kernel, backend_of
-from ..._engine.exact import in_two_passes
+from ..._engine.masks import needs_filling, reducer
 from ..._engine.primitive import Primitive
 from ..._inputs.conversion import as_values
 from ..._model.arguments import as_axes, require_broadcast
 from ..._model.calls import Call, OrderAxes, Reduce
 from ..._model.dtypes import (
-    BOOL,
     FLOAT64,
     fill_value,
     is_time,
@@ -32,12 +31,11 @@ from ..._model.ops import (
     Reduction,
     ResultKind,
     State,
-    reduction_for,
 )
 from ..._model.reduce_options import AxesOptions
 from ..._model.reducing import bounded
 from ..._model.specs import DATA, WEIGHTS, Array, DType, Scalar, Shape, Specs
-from .check import check_order, check_state, order_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, require_weights, stacked
 from .comparing import compare_exactly
 
 
@@ -93,13 +91,6 @@ def _check_axes(who: str, shape: Shape, axis: object, keepdims: object) -> tuple
     )
 
 
-def _check_where(who: str, x: Specs) -> None:
-    if x.where is not None:
-        if x.where.dtype.kind != "b":
-            raise TypeError(f"{who}: where has type {x.where.dtype}, but must hold booleans")
-        require_broadcast(who, "where", x.where.shape, x.data.shape)
-
-
 def _may_lack_values(x: Specs, count: int) -> bool:
     """Whether a slice of so many places may have no values, NaN aside."""
     return x.where is not None or x.data.drops or known_true(count == 0)
@@ -110,16 +101,22 @@ def _fill_advice(who: str, op: Op) -> str:
 
 
 def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | Call[OrderAxes]:
-    shape, masked, initial, fill = x.data.shape, x.where is not None, options.initial, options.fill
+    shape, initial, fill = x.data.shape, options.initial, options.fill
     axes, kept = _check_axes(who, shape, options.axis, options.keepdims)
     count, advice = math.prod(shape[d] for d in axes), _fill_advice(who, op)
-    _check_where(who, x)
     if initial is not None and not op.takes_initial:
         raise ValueError(f'{who}: "{op.name}" takes no initial value')
     if op.state is State.ORDER:
-        lacks = _may_lack_values(x, count)
+        lacks = _may_lack_values(x, count) or x.weights is not None
         how = check_order(
-            who, x, op, options, may_be_empty=lacks, advice=advice, keyword="the method"
+            who,
+            x,
+            op,
+            options,
+            (shape, axes),
+            may_be_empty=lacks,
+            advice=advice,
+            keyword="the method",
         )
         return order_call(who, x, kept, how, OrderAxes(shape, axes, op, how))
 
@@ -143,23 +140,8 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
         and (op.state in EXTREMES or op.result_kind is ResultKind.POSITION)
     ):
         _require_values(who, op, x, count)
-    # The states of sums and extremes do not show whether `where` has left them any value.
-    fills = masked and initial is None and (op.state in EXTREMES or fill is not None)
+    fills = initial is None and needs_filling(x, op, fill)
     return found.call(Reduce(shape, axes, op, reduction, False, None, fills, limit))
-
-
-def _fill_unmasked(
-    work: Reduce, out: Array, a: Data, weights: Data | None, _: None, where: Array
-) -> None:
-    """Reduce, and then write the fill wherever `where` has left a slice without values."""
-    assert work.reduction.fill is not None
-    backend, count = backend_of(out), OPS["count"]
-    found = backend.empty(out.shape, BOOL)
-    counting = work._replace(op=count, reduction=reduction_for("", count, BOOL, BOOL))
-    backend.reduce(counting, found, a, None, None, where)
-    missing = ~found
-    in_two_passes(backend.reduce, work.reduction)(work, out, a, weights, None, where)
-    backend.copy(out, work.reduction.fill.array(), missing)
 
 
 def _compare_with_initial(work: Reduce, out: Array, *operands: object) -> None:
@@ -167,8 +149,9 @@ def _compare_with_initial(work: Reduce, out: Array, *operands: object) -> None:
     compare_exactly(kernel, kernel, work, out, *operands)
 
 
-def order_axes(work: OrderAxes, out: Array, *operands: object) -> None:
-    backend_of(out).order_axes(work, stacked(out, work.order_spec), *operands)
+def order_axes(work: OrderAxes, out: Array, a: Data, weights: Data | None, *others: object) -> None:
+    require_weights(work.order_spec, weights)
+    backend_of(out).order_axes(work, stacked(out, work.order_spec), a, weights, *others)
 
 
 def select_axes(work: Reduce | OrderAxes, backend: Backend) -> Kernel:
@@ -176,7 +159,7 @@ def select_axes(work: Reduce | OrderAxes, backend: Backend) -> Kernel:
         return order_axes
     if work.bounded_by is not None:
         return _compare_with_initial
-    return _fill_unmasked if work.fills_unmasked else in_two_passes(backend.reduce, work.reduction)
+    return reducer(backend.reduce, work)
 
 
 REDUCE, REDUCE_ABOUT = (
@@ -192,5 +175,6 @@ REDUCE, REDUCE_ABOUT = (
     )
     for key, second in (("reduce", "weights"), ("reduce.about", "mean"))
 )
+REDUCE_TWO = REDUCE.with_second("other")
 # For the function that has an op's name.
 BY_NAME = {name: REDUCE.named(name) for name in (*OPS, *ORDER_OPS)}

@@ -139,3 +139,4 @@ BATCH_GROUPS = Primitive(
     index=Index.TUPLE | Index.PLAN,
     labels=True,
 )
+BATCH_AXIS_TWO, BATCH_GROUPS_TWO = (x.with_second("other") for x in (BATCH_AXIS, BATCH_GROUPS))

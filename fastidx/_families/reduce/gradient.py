@@ -13,9 +13,9 @@ from ..._model.ops import State
 from ..._model.order import OrderSpec
 from ..._model.ranges import RangeSource
 from ..._model.reduce_options import AxesOptions, GroupOptions, SegmentOptions
-from ..._model.specs import DATA, INDEX, WEIGHTS, WHERE, Array, Shape, ShapeDtype
+from ..._model.specs import DATA, INDEX, WEIGHTS, Array, Shape, ShapeDtype
 from ..._model.windows import Border, WindowSpec, covered_places
-from ..gradients.backward import Backward, Gradients, reads_values, rule
+from ..gradients.backward import Backward, Gradients, fitted, reads_values, rule
 from ..gradients.derivatives import Members
 from ..gradients.groupings import Alone, Indexed, OverAxes
 from ..gradients.sliding import Rolled
@@ -41,8 +41,7 @@ def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
     if initial is not None and work.op.state is not State.SUM:
         members = Members(Alone(xp, ()), step.wide(xp.cast(initial.array(), step.g.dtype)), None)
         others = lambda values: members  # noqa: E731
-    live = None if step.operands[WHERE] is None else xp.cast(step.operands[WHERE], xp.boolean)
-    return step.of_reduction(OverAxes(xp, work.shape, work.axes), live, others)[0]
+    return step.of_reduction(OverAxes(xp, work.shape, work.axes), None, others)[0]
 
 
 def by_slots(step: Backward, table: Shape, axis: int, slots: AnyArray | Array) -> Indexed:
@@ -73,14 +72,11 @@ def _segment_reduce(work: calls.SegmentReduce, step: Backward) -> Gradients:
 
 @rule.register
 def _order_axes(work: calls.OrderAxes, step: Backward) -> Gradients:
-    xp, where = step.xp, step.operands[WHERE]
     kept = with_ones(work.shape, work.axes)
     op = as_quantile(work.order_spec)
     forward = BY_NAME[op], AxesOptions(op, work.axes, keepdims=True)
-    live = None if where is None else xp.cast(where, xp.boolean)
-    return order_gradient(
-        step, work.order_spec, OverAxes(xp, work.shape, work.axes), kept, forward, live
-    )
+    grouping = OverAxes(step.xp, work.shape, work.axes)
+    return order_gradient(step, work.order_spec, grouping, kept, forward)
 
 
 @rule.register
@@ -116,14 +112,14 @@ def _range_reduce(work: calls.RangeReduce, step: Backward) -> Gradients:
 def _rolling(work: calls.Rolling, step: Backward) -> Gradients:
     if work.border and all(step.call.result.shape):
         return _rolling_with_border(work, step)
-    grouping = Rolled(step.xp, work.shape, work.shape, work.windows)
-    return step.of_reduction(grouping, min_count=work.min_count)[0]
+    return step.of_reduction(Rolled(step.xp, work), min_count=work.min_count)[0]
 
 
 def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
     """The same as gathering the padded array, and rolling over that."""
     require_known("the gradient of a border", work.shape)
-    xp, x, gathers = step.xp, step.operands[DATA], []
+    xp, x, gathers, where = step.xp, step.operands[DATA], [], step.kept()
+    where = None if where is None else xp.broadcast_to(fitted(where, work.shape), work.shape)
     padded = ShapeDtype(work.shape, xp.working_type(step.g.dtype))
     for spec in work.windows:
         # The places are listed, which fixes any symbolic length of this axis.
@@ -132,9 +128,10 @@ def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
         gathers.append(by_slots(step, padded.shape, spec.axis, places))
         padded = padded._replace(shape=gathers[-1].shape)
         x = gathers[-1].spread(x) if reads_values(work.op) else padded
+        where = None if where is None else gathers[-1].spread(where)
     windows = tuple(spec._replace(before=0) for spec in work.windows)
     inner = work._replace(shape=padded.shape, windows=windows, border=Border.NONE)
-    operands = (None, step.wide(x) if reads_values(work.op) else x, None, None, None)
+    operands = (None, step.wide(x) if reads_values(work.op) else x, None, None, where)
     g = _rolling(inner, step._replace(operands=operands))[DATA]
     for gather in reversed(gathers):
         g = gather.total(g)
@@ -144,6 +141,5 @@ def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
 @rule.register
 def _peak_sums(work: calls.PeakSums, step: Backward) -> Gradients:
     """For second derivatives. The sums are linear in the terms, and only jump with the keys."""
-    shape, keys = work.rolling.shape, step.operands[WEIGHTS]
-    grouping = Rolled(step.xp, shape, shape, work.rolling.windows)
+    keys, grouping = step.operands[WEIGHTS], Rolled(step.xp, work.rolling)
     return {DATA: grouping.to_ties(keys, grouping.peaks(keys), step.g)}

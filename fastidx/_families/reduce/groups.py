@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import _cpu
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
-from ..._engine.exact import in_two_passes
+from ..._engine.masks import needs_filling, reducer
 from ..._engine.primitive import Index, Primitive
 from ..._model.calls import Call, OrderGroups, OutMode, Scatter
 from ..._model.dtypes import INTEGER, is_time, native, numeric_kind
@@ -19,7 +19,7 @@ from ..._model.reduce_options import GroupOptions
 from ..._model.reducing import check_reducing
 from ..._model.specs import DATA, WEIGHTS, Array, Specs
 from ..labels.sorting import sorted_groups
-from .check import check_order, check_state, order_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, require_weights, stacked
 
 
 def lower_groups(
@@ -28,11 +28,11 @@ def lower_groups(
     sizes = group_sizes(who, x.index, options.size, options.bounds)
     indexing = grouping_of(who, x.data.shape, x.index, sizes, options.axis, options.bounds)
     if op.state is State.ORDER:
-        how = check_order(who, x, op, options)
+        how = check_order(who, x, op, options, (indexing.shape, indexing.entry_axes))
         return order_call(who, x, indexing.table, how, OrderGroups(indexing, op, how))
     shapes, atomic = (
         (indexing.shape, indexing.entry_axes, indexing.table),
-        options.method == "atomic",
+        options.method == "atomic" and x.where is None,
     )
     found = check_state(who, x, op, options, shapes, watches=not atomic)
     result = found.result
@@ -46,7 +46,8 @@ def lower_groups(
         own = own._replace(overflow=found.reduction.overflow)
         found = found._replace(reduction=own, result=result, in_place=False)
     atomic = atomic and result.dtype.isnative
-    work = Scatter(indexing, op, found.with_fill(op, options.fill), OutMode.OVERWRITTEN, atomic)
+    reduction, fills = found.with_fill(op, options.fill), needs_filling(x, op, options.fill)
+    work = Scatter(indexing, op, reduction, OutMode.OVERWRITTEN, atomic, fills_unmasked=fills)
     return found.call(work, endless)
 
 
@@ -72,12 +73,17 @@ def _atomically(
 
 
 def order_groups(
-    work: OrderGroups, out: Array, values: Any, _: None, index: KernelIndex, where: None
+    work: OrderGroups,
+    out: Array,
+    values: Any,
+    weights: Data | None,
+    index: KernelIndex,
+    where: Array | None,
 ) -> None:
+    require_weights(work.order_spec, weights)
     backend, indexing = backend_of(out), work.indexing
-    is_one_line = (
-        backend is CPU and type(values) is np.ndarray and values.ndim == indexing.entry_dims
-    )
+    is_plain = backend is CPU and type(values) is np.ndarray and weights is None and where is None
+    is_one_line = is_plain and values.ndim == indexing.entry_dims
     if is_one_line and values.shape == indexing.shape and type(index) is not SortedLabels:
         # To sort the values themselves is faster than to read them in the order of their labels.
         unique, offsets, listed = _cpu.sort_labels(indexing, index, values)
@@ -91,13 +97,13 @@ def order_groups(
     if len(unique) < math.prod(indexing.lengths):
         backend.copy(out, work.order_spec.fill.array())
     ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
-    backend.order_groups(work, stacked(out, work.order_spec), values, None, ranges, None)
+    backend.order_groups(work, stacked(out, work.order_spec), values, weights, ranges, where)
 
 
 def select_groups(work: Scatter | OrderGroups, backend: Backend) -> Kernel:
     if isinstance(work, OrderGroups):
         return order_groups
-    return _atomically if work.atomic else in_two_passes(backend.scatter, work.reduction)
+    return _atomically if work.atomic else reducer(backend.scatter, work)
 
 
 class LineOptions(NamedTuple):
@@ -116,7 +122,7 @@ def _check_lines(who: str, x: Specs, options: LineOptions) -> Call[Scatter]:
 
 GROUP_REDUCE = Primitive(
     "group_reduce",
-    "out? values weights? index -",
+    "out? values weights? index where?",
     GroupOptions,
     reducing(lower_groups, METHODS),
     select_groups,
@@ -127,6 +133,7 @@ GROUP_REDUCE = Primitive(
     labels=True,
     streams=True,
 )
+GROUP_REDUCE_TWO = GROUP_REDUCE.with_second("other")
 HISTOGRAM_ALONG = Primitive(
     "histogram.along", "- weights - x -", LineOptions, _check_lines, select_groups
 )

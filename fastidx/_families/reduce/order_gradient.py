@@ -11,10 +11,11 @@ from ..._engine.primitive import Primitive
 from ..._model.any_array import AnyArray
 from ..._model.order import OrderSpec, Statistic
 from ..._model.reduce_options import ReduceOptions
-from ..._model.specs import DATA, INDEX, Shape
+from ..._model.specs import DATA, INDEX, WEIGHTS, Shape
 from ..gradients.backward import Backward, Gradients, fitted
 from ..gradients.derivatives import Derivative, Members, both
 from ..gradients.groupings import Grouping, present
+from ..indexing.gather import materialize
 
 
 def as_quantile(order_spec: OrderSpec) -> str:
@@ -28,13 +29,13 @@ def order_gradient(
     grouping: Grouping,
     table: Shape,
     forward: tuple[Primitive[Any], ReduceOptions],
-    live: AnyArray | None = None,
 ) -> Gradients:
     """`table` is the shape of one quantile's results, as `grouping` has them.
 
     `forward` is a primitive that makes those, with the options of its grouping.
     """
     xp, shape, data, count = step.xp, grouping.shape, step.operands[DATA], len(order_spec.q)
+    weights = step.operands[WEIGHTS]  # which only make a quantile jump, and so get no gradient
 
     def stacked(y: AnyArray) -> AnyArray:
         return step.wide(y).reshape((count, *table))
@@ -45,10 +46,11 @@ def order_gradient(
             q=order_spec.q, interpolation=order_spec.method.name.lower(), part=name
         )
         index, where = step.operands[INDEX:]
-        return stacked(invoke(primitive, own, data=data, index=index, where=where))
+        return stacked(invoke(primitive, own, data=data, weights=weights, index=index, where=where))
 
     x = xp.broadcast_to(fitted(step.wide(data), shape), shape)
-    live = fitted(both(live, present(data)), shape)
+    live = fitted(both(step.kept(), present(data)), shape)
+    live = live if weights is None else both(live, fitted(materialize(weights) > 0, shape))
     live = both(live, x == x) if order_spec.skips_nan else live
     if grouping.discards:
         live = both(live, grouping.in_a_result(table))

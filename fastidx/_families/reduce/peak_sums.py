@@ -11,12 +11,13 @@ from ..._model.calls import Call, PeakSums, Rolling
 from ..._model.dtypes import COMPLEX128, FLOAT64
 from ..._model.ops import OPS, Reduction, State
 from ..._model.specs import Array, Shape, ShapeDtype, Specs
-from ..._model.windows import WindowSpec, counted_shape
+from ..._model.windows import WindowSpec, as_footprint, counted_shape
 from .windows import roll
 
 
 class PeakOptions(NamedTuple):
     windows: Sequence[Shape]
+    footprint: object = None
 
 
 def _check_peaks(who: str, x: Specs, options: PeakOptions) -> Call[PeakSums]:
@@ -25,6 +26,8 @@ def _check_peaks(who: str, x: Specs, options: PeakOptions) -> Call[PeakSums]:
     shape = x.data.shape
     specs = tuple(WindowSpec(operator.index(axis), *rest) for axis, *rest in windows)
     rolling = Rolling(shape, specs, OPS["sum"], Reduction(State.PEAKSUM, COMPLEX128), 0)
+    footprint = as_footprint(who, options.footprint, specs)
+    rolling = rolling._replace(footprint=footprint, is_plain=not footprint)
     return Call(who, ShapeDtype(counted_shape(shape, specs), x.data.dtype), PeakSums(rolling))
 
 

@@ -3,21 +3,24 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
+from ..._engine.memory import allocate, plain_reduction
 from ..._engine.primitive import Index, Primitive
 from ..._engine.unfilled import refuse_entry
 from ..._model.arguments import as_axes, as_integers
 from ..._model.calls import Call, RangeReduce
-from ..._model.dtypes import BOOL
+from ..._model.dtypes import BOOL, INT64
 from ..._model.fills import Fill, given_or_gap, identity_of, no_label
 from ..._model.operands import Data, KernelIndex, Ranges
-from ..._model.ops import Op, State, Use
+from ..._model.ops import OPS, Op, State, Use
 from ..._model.order import OrderSpec
 from ..._model.ranges import RangeSource, RangeSpec, as_length, check_by, check_line
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Array, Shape, Specs
 from ..._model.windows import as_border, as_pads
-from .check import check_order, check_state, order_call, reducing, stacked
+from .check import check_order, check_state, order_call, reducing, require_weights, stacked
 from .listing import groups_of, ranges_of, windows_of
 from .windows import check_min_count, check_windows, short_result
 
@@ -31,6 +34,8 @@ def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
         raise ValueError(
             f"{who}: {name} keeps the length of the axis, so it takes no step and no pad"
         )
+    if options.footprint is not None:
+        raise ValueError(f"{who}: a footprint cannot go with {name}")
     if name == "on" and align != "trailing":
         raise ValueError(f'{who}: on needs align="trailing", not {align!r}')
     if align == "valid":
@@ -43,6 +48,7 @@ def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
 
 def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[RangeReduce]:
     shape, fill, grouped, groups = x.data.shape, options.fill, options.grouped, options.groups
+    options = options._replace(align="trailing") if options.align is None else options
     axis, timed = _rolled_axis(who, shape, options), options.timed
     if grouped:
         check_by(who, x.index[0] if timed else x.index, axis, shape[axis])
@@ -58,14 +64,16 @@ def _lower(who: str, x: Specs, op: Op, options: WindowOptions) -> Call[RangeRedu
         (spec,), _, border = check_windows(who, shape, options._replace(step=1, axis=axis, pad=0))
         range_spec = RangeSpec(RangeSource.COUNTED, spec.size, spec.before, border, grouped, groups)
     least, options = check_min_count(who, x, op, options, sys.maxsize // 2)
+    may_be_short = least > 1 or x.where is not None
     if op.state is State.ORDER:
-        order_spec = check_order(who, x, op, options, min_count=least, may_be_empty=least > 1)
+        details = {"min_count": least, "may_be_empty": may_be_short}
+        order_spec = check_order(who, x, op, options, (shape, ()), **details)
         unlabelled = given_or_gap(who, fill, order_spec.dtype)
         work = RangeReduce(shape, axis, range_spec, op, order_spec, unlabelled=unlabelled)
         return order_call(who, x, shape, order_spec, work)
-    found = check_state(who, x, op, options, (shape, range(0), shape))
+    found = check_state(who, x, op, options, (shape, [axis], shape))
     written = found.result.dtype
-    short = short_result(who, op, written, fill, least > 1 or found.reduction.skips_nan)
+    short = short_result(who, op, written, fill, may_be_short or found.reduction.skips_nan)
     if not least and op.empty is not None:
         short = Fill(identity_of(op, written))
     reduction = found.reduction._replace(**short._asdict())
@@ -94,28 +102,61 @@ def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
     backend_of(out).copy(out, work.unlabelled.array(), unlabelled)
 
 
+def _short_ranges(work: RangeReduce, out: Array, values: Data, ranges: Ranges, where: Array) -> Any:
+    """A mask of the results that `where` leaves with too few values."""
+    backend = backend_of(out)
+    counts, count = (
+        allocate("rolling", out.shape, INT64, backend),
+        plain_reduction("count", BOOL, INT64),
+    )
+    if ranges.targets is not None:
+        backend.copy(counts, np.zeros((), INT64))
+    own = work._replace(op=OPS["count"], how=count, min_count=1)
+    backend.reduce_ranges(own, counts, values, None, ranges, where)
+    return counts < work.min_count
+
+
 def run_ranges(
-    work: RangeReduce, out: Array, values: Data, weights: Data | None, ranges: Ranges
+    work: RangeReduce,
+    out: Array,
+    values: Data,
+    weights: Data | None,
+    where: Array | None,
+    ranges: Ranges,
 ) -> None:
     backend, how, unlabelled = backend_of(out), work.how, _unlabelled(work, out, ranges.targets)
-    if type(how) is OrderSpec:
-        backend.order_ranges(work, stacked(out, how), values, weights, ranges, None)
+    if isinstance(how, OrderSpec):
+        require_weights(how, weights)
+        backend.order_ranges(work, stacked(out, how), values, weights, ranges, where)
+    elif where is None or how.skips_nan:  # the nan ops count their values as they go
+        backend.reduce_ranges(work, out, values, weights, ranges, where)
     else:
-        backend.reduce_ranges(work, out, values, weights, ranges, None)
+        assert how.fill is not None
+        short = _short_ranges(work, out, values, ranges, where)
+        backend.reduce_ranges(work, out, values, weights, ranges, where)
+        backend.copy(out, how.fill.array(), short)
     if unlabelled is not None:
         _fill(work, out, unlabelled)
 
 
 def reduce_ranges(
-    work: RangeReduce, out: Array, values: Data, weights: Data | None, index: KernelIndex, _: None
+    work: RangeReduce,
+    out: Array,
+    values: Data,
+    weights: Data | None,
+    index: KernelIndex,
+    where: Array | None,
 ) -> None:
-    run_ranges(work, out, values, weights, ranges_of(work, index, out))
+    run_ranges(work, out, values, weights, where, ranges_of(work, index, out))
 
 
 def _roll_on_gpu(
-    work: RangeReduce, out: Array, a: Any, _: None, index: KernelIndex, where: None
+    work: RangeReduce, out: Array, a: Any, other: Any, index: KernelIndex, where: Array | None
 ) -> None:
     """In one launch if the windows are short, and otherwise as any other ranges."""
+    if where is not None:
+        reduce_ranges(work, out, a, other, index, where)
+        return
     range_spec, (offsets, order) = work.range_spec, groups_of(work, index, out)
     timed = (
         windows_of(range_spec, index, offsets, order)
@@ -123,8 +164,11 @@ def _roll_on_gpu(
         else None
     )
     unlabelled = _unlabelled(work, out, order)
-    if not backend_of(out).roll_groups(work, out, a, offsets, order, timed and timed.starts):
-        run_ranges(work, out, a, None, timed or windows_of(range_spec, index, offsets, order))
+    starts = timed and timed.starts
+    if not backend_of(out).roll_groups(work, out, a, other, offsets, order, starts):
+        run_ranges(
+            work, out, a, other, None, timed or windows_of(range_spec, index, offsets, order)
+        )
     elif unlabelled is not None:
         _fill(work, out, unlabelled)
 
@@ -135,7 +179,7 @@ def _select(work: RangeReduce, backend: Backend) -> Kernel:
 
 ROLLING_RANGES = Primitive(
     "rolling.ranges",
-    "out? a - by -",
+    "out? a other? by where?",
     WindowOptions,
     reducing(_lower, use=Use.ROLLING),
     _select,

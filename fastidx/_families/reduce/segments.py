@@ -4,7 +4,7 @@ from typing import NamedTuple, NoReturn
 
 from ..._engine.backends import Backend, Kernel, backend_of
 from ..._engine.bad_index import explain_offsets
-from ..._engine.exact import in_two_passes
+from ..._engine.masks import needs_filling, reducer
 from ..._engine.primitive import Index, Primitive
 from ..._model.arguments import as_axis
 from ..._model.calls import Call, RangeReduce, SegmentLabels, SegmentReduce
@@ -60,7 +60,7 @@ def _lower(
     axis, table = (_check_stops if has_stops else check_offsets)(who, x, options.axis)
     range_spec = RangeSpec(RangeSource.STOPS if has_stops else RangeSource.OFFSETS)
     if op.state is State.ORDER:
-        how = check_order(who, x, op, options)
+        how = check_order(who, x, op, options, (shape, [axis]))
         return order_call(who, x, table, how, RangeReduce(shape, axis, range_spec, op, how))
     if has_stops and (x.data.drops or (x.weights is not None and x.weights.drops)):
         raise TypeError(
@@ -71,13 +71,13 @@ def _lower(
     reduction = found.with_fill(op, options.fill)
     if has_stops:
         return found.call(RangeReduce(shape, axis, range_spec, op, reduction))
-    return found.call(SegmentReduce(shape, axis, op, reduction))
+    return found.call(SegmentReduce(shape, axis, op, reduction, needs_filling(x, op, options.fill)))
 
 
 def _select(work: SegmentReduce | RangeReduce, backend: Backend) -> Kernel:
     if isinstance(work, RangeReduce):
         return reduce_ranges
-    return in_two_passes(backend.reduce_segments, work.reduction)
+    return reducer(backend.reduce_segments, work)
 
 
 def raise_bad_offsets(who: str, work: SegmentReduce, offsets: Array) -> NoReturn:
@@ -106,7 +106,7 @@ def _label(
 SEGMENT_REDUCE, SEGMENT_RANGES = (
     Primitive(
         key,
-        "out? values weights? offsets -",
+        "out? values weights? offsets where?",
         SegmentOptions,
         reducing(_lower),
         _select,
@@ -116,6 +116,9 @@ SEGMENT_REDUCE, SEGMENT_RANGES = (
         explain=raise_bad_offsets,
     )
     for key, index in (("segment_reduce", Index.ARRAY), ("segment_reduce.ranges", Index.TUPLE))
+)
+SEGMENT_REDUCE_TWO, SEGMENT_RANGES_TWO = (
+    x.with_second("other") for x in (SEGMENT_REDUCE, SEGMENT_RANGES)
 )
 SEGMENT_LABELS = Primitive(
     "segment_reduce.labels",

@@ -5,7 +5,7 @@ Several axes take a pass each, with states between. A slab that reaches into a b
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from ..._engine.memory import allocate
 from ..._engine.steps import write_in_steps
 from ..._model.calls import Rolling
 from ..._model.specs import Array, Shape
-from ..._model.windows import Border, WindowSpec, covered_places, part_of
-from ..indexing.gather import gather_places
+from ..._model.windows import Border, WindowSpec, part_of
+from .padding import broadcast_like, with_border
 
-_Slab: TypeAlias = tuple[Array, Array, list[WindowSpec]]  # its part of the result and of the input
+_Slab: TypeAlias = tuple[
+    Array, tuple[slice, ...], list[WindowSpec]
+]  # its part of the result and of the input
 
 
 def _boxes(
@@ -59,20 +61,13 @@ def _slabs(work: Rolling, out: Array, a: Array, states: float) -> Iterator[_Slab
                 source[axis] = slice(None)
                 own = own._replace(before=spec.before - first * spec.step)
             passes.append(own)
-        yield out[box], a[tuple(source)], passes
+        yield out[box], tuple(source), passes
 
 
-def _with_border(part: Array, passes: list[WindowSpec], border: Border) -> Array:
-    """Just the places that the windows cover, those in the pads too."""
-    padded = [s for s in passes if s.before or s.places != part.shape[s.axis]]
-    for spec in sorted(padded, key=lambda s: s.places / part.shape[s.axis]):
-        places = covered_places(spec, part.shape[spec.axis], border)
-        part = gather_places(part, places, spec.axis)
-    return part
-
-
-def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
-    backend, windows = CPU, work.windows
+def roll_in_slabs(
+    work: Rolling, out: Array, a: Array, other: Array | None, where: Array | None
+) -> None:
+    backend, windows, inputs = CPU, work.windows, [a, *broadcast_like(a, other, where)]
     units = {
         s.axis: math.prod(later.size for later in windows[k + 1 :]) for k, s in enumerate(windows)
     }
@@ -91,10 +86,12 @@ def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
     buffers = [allocate("rolling", (most,), state, backend) for _ in windows[1:3]]
 
     def roll(slab: _Slab) -> None:
-        to, part, passes = slab
+        to, box, passes = slab
+        parts: list[Any] = [x if x is None else x[box] for x in inputs]
         if work.border:
-            part = _with_border(part, passes, work.border)
+            parts = [with_border(x, tuple(passes), work.border) for x in parts]
             passes = [spec._replace(before=0) for spec in passes]
+        part, second, mask = parts
         for k, spec in enumerate(passes):
             shape = (*part.shape[: spec.axis], spec.windows, *part.shape[spec.axis + 1 :])
             last = k == len(passes) - 1
@@ -110,10 +107,10 @@ def roll_in_slabs(work: Rolling, out: Array, a: Array) -> None:
                 not last,
                 units[spec.axis],
             )
-            backend.roll(one, target, part, None, None, None)
-            part = target
+            backend.roll(one, target, part, second, None, mask)
+            part, second, mask = target, None, None
 
     scratch = 4 * state.itemsize * max(spec.size for spec in windows)
     if work.border:  # two copies of the values, and the arrays that make a list of places
-        scratch += most * (2 * a.itemsize + 32)
+        scratch += most * (2 * sum(x.itemsize for x in inputs if x is not None) + 32)
     write_in_steps(backend, slabs, roll, scratch)

@@ -11,26 +11,30 @@ from numpy.typing import DTypeLike
 
 from ... import _cpu
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
-from ..._engine.memory import allocate, plain_reduction
+from ..._engine.masks import counting
+from ..._engine.memory import allocate
 from ..._engine.primitive import Primitive
 from ..._model.arguments import as_integer, check_choice
 from ..._model.calls import Call, OrderWindows, Rolling
-from ..._model.dtypes import FLOAT64, INT64, INTEGER, numeric_kind
+from ..._model.dtypes import FLOAT64, INTEGER, numeric_kind
 from ..._model.fills import Fill, fill_of, gap_of, identity_of, no_position
 from ..._model.lengths import known_true
-from ..._model.ops import OPS, Op, ResultKind, State, Use, default_type
+from ..._model.ops import Op, ResultKind, State, Use, default_type
 from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Array, DType, Scalar, Shape, Specs
 from ..._model.windows import (
     Border,
     WindowSpec,
     as_border,
+    as_footprint,
     as_pads,
     counted_shape,
+    footprint_array,
     window_sizes,
     window_specs,
 )
 from .check import check_order, check_state, order_call, reducing
+from .padding import without_pads
 from .slabs import roll_in_slabs
 from .window_order import order_windows, order_windows_on_gpu
 
@@ -40,6 +44,7 @@ NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no
 
 def _pads(who: str, sizes: Shape, align: Any, pad: object) -> list[Shape] | None:
     """None if the caller asked for no padding at all."""
+    align = "valid" if align is None else align
     check_choice(who, "align", align, _ALIGNMENTS)
     pads = as_pads(who, pad, len(sizes))
     if align == "valid":
@@ -128,17 +133,32 @@ def kernels_give(op: Op, result: Scalar) -> bool:
     )
 
 
-def counting(dtype: DType) -> dict[str, Any]:
-    """The fields that make a Rolling or a Scan count the values that are not NaN."""
-    reduction = plain_reduction("nancount", dtype, INT64)
-    return {"op": OPS["nancount"], "reduction": reduction, "blank": None}
-
-
-def fewest_inside(specs: tuple[WindowSpec, ...], pads: list[Shape] | None, border: Border) -> int:
+def fewest_inside(
+    specs: tuple[WindowSpec, ...], pads: list[Shape] | None, border: Border, footprint: bytes
+) -> int:
     """A lower bound on the places of a window that hold values."""
+    left_out = footprint.count(0)
     if pads is None or border:
-        return math.prod(spec.size for spec in specs)
-    return math.prod(max(s.size - sum(pair), 0) for s, pair in zip(specs, pads, strict=True))
+        return math.prod(spec.size for spec in specs) - left_out
+    inside = math.prod(max(s.size - sum(pair), 0) for s, pair in zip(specs, pads, strict=True))
+    return max(inside - left_out, 0) if footprint else inside
+
+
+def _own_place(
+    who: str, op: Op, align: object, specs: tuple[WindowSpec, ...], footprint: bytes
+) -> Shape:
+    """For a rank, the place within a window that it is aligned with."""
+    if not op.name.endswith("rank"):
+        return ()
+    if align in (None, "valid"):
+        raise ValueError(
+            f'{who}: "{op.name}" ranks the place that a window is aligned with, so align must be '
+            '"trailing", "center" or "leading"'
+        )
+    own = tuple(spec.before for spec in specs)
+    if footprint and not footprint_array(footprint, specs)[tuple(map(int, own))]:
+        raise ValueError(f'{who}: "{op.name}" needs a footprint that is true at its place {own}')
+    return own
 
 
 def _lower(
@@ -146,23 +166,28 @@ def _lower(
 ) -> Call[Rolling] | Call[OrderWindows]:
     shape, fill = x.data.shape, options.fill
     specs, pads, border = check_windows(who, shape, options)
+    footprint = as_footprint(who, options.footprint, specs)
     least, options = check_min_count(who, x, op, options, math.prod(spec.size for spec in specs))
     result = counted_shape(shape, specs)
+    fewest = fewest_inside(specs, pads, border, footprint) if x.where is None else 0
     if op.state is State.ORDER:
-        is_short = fewest_inside(specs, pads, border) < max(least, 1)
-        how = check_order(who, x, op, options, min_count=least, may_be_empty=is_short)
-        return order_call(who, x, result, how, OrderWindows(shape, specs, op, how, border))
-    found = check_state(who, x, op, options, (shape, range(0), result))
+        own, is_short = _own_place(who, op, options.align, specs, footprint), fewest < max(least, 1)
+        how = check_order(who, x, op, options, (shape, ()), min_count=least, may_be_empty=is_short)
+        work = OrderWindows(shape, specs, op, how, border, footprint, own)
+        return order_call(who, x, result, how, work)
+    found = check_state(who, x, op, options, (shape, [spec.axis for spec in specs], result))
     # The nan ops count their values as they go. For the others, a window has too few only if too
-    # much of it lies in the pads.
+    # much of it lies in the pads, or is left out.
     reduction, blank = found.reduction, None
-    is_short = least > 0 and (reduction.skips_nan or fewest_inside(specs, pads, border) < least)
+    is_short = least > 0 and (reduction.skips_nan or fewest < least)
     short = short_result(who, op, found.result.dtype, fill, is_short)
     if is_short and not (reduction.skips_nan and kernels_give(op, short.fill)):
         blank = short.fill
     if short.unfilled:
         reduction = reduction._replace(**short._asdict())
-    return found.call(Rolling(shape, specs, op, reduction, least, blank, border=border))
+    is_plain = not footprint and x.weights is None and x.where is None
+    rolling = Rolling(shape, specs, op, reduction, least, blank, border=border)
+    return found.call(rolling._replace(footprint=footprint, is_plain=is_plain))
 
 
 def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
@@ -194,17 +219,40 @@ def _short_windows(work: Rolling, xp: Any) -> list[tuple[Any, Any]]:
 
 
 def _is_one_kernel(work: Rolling, backend: Backend) -> bool:
-    return backend is not CPU or (len(work.windows) == 1 and not work.border)
+    if backend is CPU:
+        return len(work.windows) == 1 and not (work.border or work.footprint)
+    return work.is_plain or not (work.border or work.footprint)
 
 
-def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
+def _roll(work: Rolling, out: Array, a: Array, other: Array | None, where: Array | None) -> None:
+    backend = backend_of(out)
+    if _is_one_kernel(work, backend):
+        backend.roll(work, out, a, other, None, where)
+    elif backend is not CPU:
+        specs, (a, other, where) = without_pads(work.windows, work.border, a, other, where)
+        own = work._replace(shape=a.shape, windows=specs, border=Border.NONE)
+        backend.roll(own, out, a, other, None, where)
+    elif work.footprint:
+        _cpu.roll_footprint(work, out, a, other, None, where)
+    elif not (work.is_plain and _cpu.roll_at_once(work, out, a)):
+        roll_in_slabs(work, out, a, other, where)
+
+
+def roll(
+    work: Rolling,
+    out: Array,
+    a: Array,
+    other: Array | None = None,
+    index: None = None,
+    where: Array | None = None,
+) -> None:
     if not out.size:
         return
-    backend = backend_of(out)
-    short = []
-    if work.blank is not None and work.reduction.skips_nan:
-        counts = allocate("rolling", out.shape, INT64, backend)
-        roll(work._replace(min_count=0, **counting(a.dtype)), counts, a)
+    backend, short = backend_of(out), []
+    if work.blank is not None and (work.reduction.skips_nan or work.footprint or where is not None):
+        own, dtype, pairs = counting(work._replace(min_count=0), a.dtype)
+        counts = allocate("rolling", out.shape, dtype, backend)
+        _roll(own, counts, a, other if pairs else None, where)
         short = [(..., counts < work.min_count)]
     elif work.blank is not None:
         short = _short_windows(work, backend.xp)
@@ -212,10 +260,7 @@ def roll(work: Rolling, out: Array, a: Array, *unused: None) -> None:
         assert work.blank is not None
         blank = backend.empty((), out.dtype)  # allocated before anything is written
         backend.copy(blank, work.blank.array())
-    if _is_one_kernel(work, backend):
-        backend.roll(work, out, a, None, None, None)
-    elif not _cpu.roll_at_once(work, out, a):
-        roll_in_slabs(work, out, a)
+    _roll(work, out, a, other, where)
     for part, mask in short:
         backend.copy(out[part], blank, mask)
 
@@ -228,7 +273,7 @@ def _select(work: Rolling | OrderWindows, backend: Backend) -> Kernel:
 
 ROLLING = Primitive(
     "rolling",
-    "out? a - - -",
+    "out? a other? - where?",
     WindowOptions,
     reducing(_lower, use=Use.ROLLING),
     _select,

@@ -6,12 +6,14 @@ from ..._engine.dispatch import invoke
 from ..._engine.namespace import ArrayNamespace
 from ..._model.any_array import AnyArray
 from ..._model.calls import Scan
+from ..._model.dtypes import FLOAT32
 from ..._model.operands import SortedLabels
 from ..._model.ops import State
-from ..._model.specs import DATA, INDEX
-from ..gradients.backward import Backward, Gradients, rule
+from ..._model.specs import DATA, INDEX, WHERE
+from ..gradients.backward import Backward, Gradients, fitted, rule
 from ..gradients.derivatives import Derivative, Members, both
 from ..gradients.groupings import SUM, Grouping, Total
+from .decay import by_and_on
 from .scan import DECAYED_SUMS, SCAN, ScanOptions
 
 _UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, where it is not 0
@@ -27,8 +29,11 @@ def _scan(
 class Scanned(Grouping):
     """An element is in the result at its own place, and in all later ones of its group."""
 
-    def __init__(self, xp: ArrayNamespace, work: Scan, by: object) -> None:
+    overlaps = True
+
+    def __init__(self, xp: ArrayNamespace, work: Scan, index: object) -> None:
         super().__init__(xp, work.shape)
+        by, self.on = by_and_on(index)
         self.work, self.labels = work, by.labels if type(by) is SortedLabels else by
 
     def _along(self, x: AnyArray, op: str, backwards: bool = False) -> AnyArray:
@@ -37,9 +42,22 @@ class Scanned(Grouping):
 
     def decayed(self, x: AnyArray, backwards: bool = False) -> AnyArray:
         work, whole = self.work, self.xp.broadcast_to(x, self.shape)
-        own = work.axis, work.reverse != backwards, work.alpha
+        own = work.axis, work.reverse != backwards
         options = ScanOptions("decayedsum", *own, groups=work.groups, fill=0)
-        return invoke(DECAYED_SUMS, options, data=whole, index=self.labels)
+        if self.on is None:
+            return invoke(
+                DECAYED_SUMS, options._replace(alpha=work.alpha), data=whole, index=self.labels
+            )
+        options = options._replace(halflife=work.halflife, has_nat=work.has_nat)
+        index = (self.on,) if self.labels is None else (self.labels, self.on)
+        return invoke(DECAYED_SUMS, options, data=whole, index=index)
+
+    def recent(self, live: AnyArray) -> AnyArray:
+        """Which places are within the limit after one that is live."""
+        work, one = self.work, self.xp.full((), 1, self.xp.own_type(FLOAT32))
+        own = ScanOptions("nanlast", work.axis, work.reverse, groups=work.groups, limit=work.limit)
+        ones = self.xp.broadcast_to(one, self.shape)
+        return invoke(SCAN, own, data=ones, index=self.labels, where=live) > 0
 
     def labelled(self) -> AnyArray | None:
         """Which places are in a group; None for all."""
@@ -82,6 +100,7 @@ def _of_ewm(step: Backward, grouping: Scanned, live: AnyArray | None) -> AnyArra
     if grouping.work.op.skips_nan:
         x = step.wide(step.operands[DATA])
         live = both(live, x == x)
+    if grouping.work.op.skips_nan or step.operands[WHERE] is not None:
         # In a gap the mean stays as it was at the last value, where the weights are at least 1.
         (g,) = Derivative(xp, [Members(grouping, None, live)], g).chosen(last=True)
     one = xp.full((), 1, g.dtype)
@@ -99,6 +118,11 @@ def _of_scan(work: Scan, step: Backward) -> Gradients:
     if state is State.DECAYEDSUM:
         return step.share(DATA, work.shape, grouping.decayed(step.g, backwards=True))
     if state is State.EWM:
-        return step.share(DATA, work.shape, _of_ewm(step, grouping, grouping.labelled()))
+        live = fitted(both(grouping.labelled(), step.kept()), work.shape)
+        return step.share(DATA, work.shape, _of_ewm(step, grouping, live))
+    if work.limit is not None:
+        x = step.operands[DATA]
+        recent = grouping.recent(x == x if step.kept() is None else (x == x) & step.kept())
+        step = step._replace(g=step.xp.where(recent, step.g, 0))
     is_sum = state is State.SUM and not work.op.skips_nan  # whose adjoint is 0 without a label
     return step.of_reduction(grouping, None if is_sum else grouping.labelled())[0]

@@ -34,8 +34,8 @@ _FAN_IN = 8  # partial results that one task merges
 def no_dask_form(who: str) -> NoReturn:
     raise TypeError(
         f"{who}: it has no Dask form. The reductions, vecdot, gather, scatter, at, "
-        "group_reduce, bins, rolling and scan have; for the others, use map_blocks or compute "
-        "the array"
+        "group_reduce, bins, rolling, scan, rank, top_k and shift have; for the others, use "
+        "map_blocks or compute the array"
     )
 
 

@@ -5,7 +5,7 @@ They have no state to merge, so each slice, group or range is first brought into
 
 import math
 from operator import getitem
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -13,12 +13,12 @@ import numpy as np
 from ..._engine.backends import CPU
 from ..._engine.guards import guarded
 from ..._engine.memory import to_host
-from ..._engine.unfilled import refuse
+from ..._engine.unfilled import flipped, refuse
 from ..._families.reduce.axes import order_axes
-from ..._families.reduce.check import stacked
+from ..._families.reduce.check import require_weights, stacked
 from ..._families.reduce.listing import ranges_of
 from ..._families.reduce.ranges import run_ranges
-from ..._model.calls import Call, OrderAxes, OrderGroups, RangeReduce
+from ..._model.calls import Call, OrderAxes, OrderGroups, RangeReduce, with_fills
 from ..._model.dtypes import INT64
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.operands import Ranges
@@ -34,6 +34,7 @@ from .graph import (
     is_cut,
     is_dask,
     item_at,
+    on_gpu,
     places,
     quantile_axis,
     room_of,
@@ -43,11 +44,16 @@ from .graph import (
 from .selection import in_passes
 from .slots import Slots, chunks_of, known_slots, put, row_size, take, terms_of
 
+# The slots that a chunk names, their results, and a mask of those that have no values.
+_Ranked: TypeAlias = tuple[Array, Array, Array]
 
-def _rank_slices(work: OrderAxes, result: ShapeDtype, a: Array, where: object) -> Array:
+
+def _rank_slices(
+    work: OrderAxes, result: ShapeDtype, a: Array, weights: object, where: object
+) -> Array:
     backend = backend_for(a)
     out, a = backend.empty(*result), np.broadcast_to(a, work.shape)
-    guarded(order_axes, work, backend)(work, out, a, None, None, where)
+    guarded(order_axes, work, backend)(work, out, a, weights, None, where)
     return out
 
 
@@ -57,17 +63,18 @@ def _axes(
     call: Call[OrderAxes],
     out: None,
     a: object,
-    _: None,
+    weights: object,
     index: None,
     where: object,
 ) -> da.Array:
-    grid, axes = common_grid(tuple((n,) for n in work.shape), a), work.axes
+    grid, axes = common_grid(tuple((n,) for n in work.shape), a, weights), work.axes
     is_huge = is_cut(grid, axes) and math.prod(work.shape[d] for d in axes) > room_of(a)
+    is_huge = is_huge and weights is None  # the passes only count values
     if is_huge:
         grid = tuple(own if d in axes else (1,) * sum(own) for d, own in enumerate(grid))
     else:
         grid = whole_along(grid, axes, room_of(a))
-    first, inputs = quantile_axis(work.order_spec), (aligned(a, grid), aligned(where, grid))
+    first, inputs = quantile_axis(work.order_spec), [aligned(x, grid) for x in (a, weights, where)]
     keeps = len(call.result.shape) == len(first) + len(grid)
     kept = [d for d in range(len(grid)) if keeps or d not in axes]
     result = (*first, *((1,) if d in axes else grid[d] for d in kept))
@@ -76,7 +83,7 @@ def _axes(
         for place in places(grid)
     }
     if is_huge:
-        return in_passes(call, grid, inputs, result, targets)
+        return in_passes(call, grid, (inputs[0], inputs[2]), result, targets)
     graph = Graph(call, result, *inputs)
     for place, target in targets.items():
         chunks = (graph.chunk(x, place) for x in inputs)
@@ -103,27 +110,31 @@ def _between_groups(slots: Array | None, entries: Grid) -> Grid | None:
     return (tuple(np.diff(edges).tolist()),)
 
 
-def _deal(indexing: Indexing, shape: Shape, hands: int, values: Array, slots: Array) -> list[Any]:
-    """A chunk's values and slots, with one axis of entries, shared out by slot."""
+def _deal(indexing: Indexing, shape: Shape, hands: int, slots: Array, *arrays: Any) -> list[Any]:
+    """A chunk's slots, values, weights and mask, with one axis of entries, shared out by slot."""
     axis, end = indexing.axis, indexing.entry_axes.stop
     line = np.broadcast_to(to_host(slots), shape[axis:end]).ravel()
-    rows = np.broadcast_to(values, shape).reshape(*shape[:axis], len(line), *shape[end:])
+    flat, backend = (*shape[:axis], len(line), *shape[end:]), backend_for(*arrays)
+    arrays = tuple(x if x is None or backend is CPU else on_gpu(x) for x in arrays)
+    rows = [x if x is None else np.broadcast_to(x, shape).reshape(flat) for x in arrays]
     dealt = np.where(line < 0, -1, line % hands)
     picks = np.split(dealt.argsort(), np.bincount(dealt + 1, minlength=hands + 1).cumsum())[1:-1]
-    return [(take(rows, own, axis, 1), line[own]) for own in picks]
+    return [
+        (line[own], *(x if x is None else take(x, own, axis, 1) for x in rows)) for own in picks
+    ]
 
 
-def _rank_hand(work: OrderGroups, *pieces: tuple[Array, Array]) -> tuple[Array, Array]:
-    rows, slots = zip(*pieces, strict=True)
-    values = np.concatenate(rows, work.indexing.axis)
-    return _rank_chunk(work, values.shape, values, np.concatenate(slots))
+def _rank_hand(work: OrderGroups, *pieces: tuple[Any, ...]) -> _Ranked:
+    slots, *rows = zip(*pieces, strict=True)
+    arrays: Any = [None if x[0] is None else np.concatenate(x, work.indexing.axis) for x in rows]
+    return _rank_chunk(work, arrays[0].shape, np.concatenate(slots), *arrays)
 
 
 def _rank_chunk(
-    work: OrderGroups, shape: Shape, values: Array, slots: Array
-) -> tuple[Array, Array]:
-    """The slots that a chunk names, and their results."""
+    work: OrderGroups, shape: Shape, slots: Array, values: Array, weights: Any, where: object
+) -> _Ranked:
     how, whole = work.order_spec, work.indexing
+    require_weights(how, weights)
 
     def into(count: int) -> Indexing:
         spec = ArraySpec(slots.shape, slots.dtype)
@@ -134,26 +145,27 @@ def _rank_chunk(
     own = work._replace(indexing=into(len(unique)))
     out = backend.empty((len(how.q), *own.indexing.table), how.dtype)
     ranges = Ranges(offsets[:-1], offsets[1:], order)
-    backend.order_groups(own, out, np.broadcast_to(values, shape), None, ranges, None)
-    return to_host(unique), to_host(out)
+    backend.order_groups(own, out, np.broadcast_to(values, shape), weights, ranges, where)
+    found, lacking = to_host(out), np.asarray(False)
+    if how.unfilled and (weights is not None or where is not None):
+        again = backend.empty(out.shape, out.dtype)  # only a result without values can differ
+        backend.order_groups(
+            with_fills(own, flipped), again, np.broadcast_to(values, shape), weights, ranges, where
+        )
+        lacking = found != to_host(again)
+    return to_host(unique), found, lacking
 
 
-def _join(work: OrderGroups, result: ShapeDtype, *parts: tuple[Array, Array]) -> Array:
+def _join(work: OrderGroups, result: ShapeDtype, *parts: _Ranked) -> Array:
     out, indexing = np.empty(*result), work.indexing
     if work.order_spec.unfilled:
         empty = np.ones(result.shape, bool)
-        for slots, _ in parts:
-            put(
-                stacked(empty, work.order_spec),
-                slots,
-                np.asarray(False),
-                1 + indexing.axis,
-                indexing.axes,
-            )
+        for slots, _, lacking in parts:
+            put(stacked(empty, work.order_spec), slots, lacking, 1 + indexing.axis, indexing.axes)
         if empty.any():
             refuse(work.order_spec.unfilled, empty)
     CPU.copy(out, work.order_spec.fill.array())
-    for slots, rows in parts:
+    for slots, rows, _ in parts:
         put(stacked(out, work.order_spec), slots, rows, 1 + indexing.axis, indexing.axes)
     return out
 
@@ -164,16 +176,16 @@ def _groups(
     call: Call[OrderGroups],
     out: None,
     values: object,
-    _: None,
+    weights: object,
     index: object,
-    where: None,
+    where: object,
 ) -> da.Array:
     who, indexing, first = call.who, work.indexing, quantile_axis(work.order_spec)
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
     grid: list[Shape] = [(n,) for n in indexing.shape]
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
-    chunks = common_grid(tuple(grid), values)
+    chunks = common_grid(tuple(grid), values, weights, where)
     room, hands = room_of(values), 0
     if (apart := _between_groups(known, chunks[axis:end])) is not None:
         chunks = (*chunks[:axis], *apart, *chunks[end:])
@@ -184,15 +196,16 @@ def _groups(
     before, entries, after = chunks[:axis], chunks[axis:end], chunks[end:]
     table = tuple((n,) for n in indexing.lengths)
     slots = Slots(who, indexing, terms, known, entries, table).array
-    values = aligned(values, chunks)
-    graph = Graph(call, first + before + table + after, values, slots, layout=hands)
+    inputs = [aligned(x, chunks) for x in (values, weights, where)]
+    graph = Graph(call, first + before + table + after, *inputs, slots, layout=hands)
     for i in places(before):
         for j in places(after):
             parts = []
             for own in places(entries):
                 shape, at = item_at(chunks, i + own + j), i + own + j
                 task = (_deal, indexing, shape, hands) if hands else (_rank_chunk, work, shape)
-                parts.append(graph.add(*task, graph.chunk(values, at), graph.chunk(slots, own)))
+                arrays = (graph.chunk(x, at) for x in inputs)
+                parts.append(graph.add(*task, graph.chunk(slots, own), *arrays))
             if hands:
                 parts = [
                     graph.add(_rank_hand, work, *(graph.add(getitem, part, k) for part in parts))
@@ -222,15 +235,15 @@ def _ranges(
     values: object,
     weights: object,
     index: Any,
-    where: None,
+    where: object,
 ) -> da.Array:
     axis, is_tuple = work.axis, type(index) is tuple
-    grid = common_grid(tuple((n,) for n in work.shape), values, weights)
+    grid = common_grid(tuple((n,) for n in work.shape), values, weights, where)
     grid = whole_along(grid, (axis,), room_of(values))
     first = quantile_axis(work.how) if isinstance(work.how, OrderSpec) else ()
     given = index if is_tuple else (index,)
     parts = [aligned(part, (part.shape,)) for part in given]
-    inputs = aligned(values, grid), aligned(weights, grid)
+    inputs = [aligned(x, grid) for x in (values, weights, where)]
     count = call.result.shape[len(first) + axis]
     graph = Graph(call, (*first, *grid[:axis], (count,), *grid[axis + 1 :]), *inputs, *parts)
     found = work, graph.backend.empty((0,), INT64), is_tuple

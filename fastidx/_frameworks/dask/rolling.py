@@ -6,29 +6,64 @@ from typing import Any
 
 import dask.array as da
 
-from ..._engine.backends import CPU
+from ..._engine.backends import CPU, gpu_backend
 from ..._engine.guards import guarded
 from ..._families.indexing.gather import gather_places
 from ..._families.reduce.window_order import order_windows, order_windows_on_gpu
 from ..._families.reduce.windows import roll
+from ..._inputs.kinds import is_cupy
 from ..._model.calls import Call, OrderWindows, Rolling
-from ..._model.specs import Array, DType, ShapeDtype
+from ..._model.specs import Array, DType, Shape, ShapeDtype
 from ..._model.windows import Border, WindowSpec, border_places, part_of
-from .graph import Graph, backend_for, cut, edges_of, places, quantile_axis, split
+from .graph import (
+    Graph,
+    Grid,
+    aligned,
+    backend_for,
+    chunk_like,
+    common_grid,
+    cut,
+    edges_of,
+    is_dask,
+    on_gpu,
+    places,
+    quantile_axis,
+    split,
+)
+
+
+def _empty(on_device: bool, shape: Shape, dtype: DType) -> Array:
+    """What windows read that lie wholly in the pads."""
+    return (gpu_backend() if on_device else CPU).empty(shape, dtype)
+
+
+def _joined(shape: Shape, boxes: Any, *pieces: Array) -> Array:
+    """The pieces put together, each in its box."""
+    if len(pieces) == 1:
+        return pieces[0]
+    backend = backend_for(*pieces)
+    whole = backend.empty(shape, pieces[0].dtype)
+    for box, piece in zip(boxes, pieces, strict=True):
+        backend.copy(whole[box], piece)
+    return whole
 
 
 def _roll(
-    work: Rolling | OrderWindows, result: ShapeDtype, source: DType, boxes: Any, *pieces: Array
+    work: Rolling | OrderWindows, result: ShapeDtype, a: Array, other: object, where: object
 ) -> Array:
-    """Put the pieces together, each in its box of an array of `work.shape`, and roll over that."""
-    backend = backend_for(*pieces)
-    a = pieces[0] if len(pieces) == 1 else backend.empty(work.shape, source)
-    for box, piece in zip(boxes, pieces, strict=True) if len(pieces) > 1 else ():
-        backend.copy(a[box], piece)
+    backend = backend_for(a)
     in_order = order_windows if backend is CPU else order_windows_on_gpu
     out, kernel = backend.empty(*result), roll if isinstance(work, Rolling) else in_order
-    guarded(kernel, work, backend)(work, out, a, None, None, None)
+    guarded(kernel, work, backend)(work, out, a, other, None, where)
     return out
+
+
+def _in_full(array: Any, grid: Grid, on_device: bool) -> Any:
+    """An operand, broadcast to the whole of a grid."""
+    if array is None:
+        return None
+    own = aligned(array if is_dask(array) or not on_device else on_gpu(array), grid)
+    return da.broadcast_to(own, tuple(map(sum, grid)), grid)
 
 
 def _first_windows(spec: WindowSpec, edges: list[int]) -> list[int]:
@@ -59,27 +94,45 @@ def _with_border(a: da.Array, spec: WindowSpec, border: Border) -> da.Array:
 @split.register(Rolling)
 @split.register(OrderWindows)
 def _split(
-    work: Rolling | OrderWindows, call: Call[object], out: None, a: da.Array, *unused: object
+    work: Rolling | OrderWindows,
+    call: Call[object],
+    out: None,
+    a: Any,
+    other: object,
+    _: None,
+    where: object,
 ) -> da.Array:
+    chunks = common_grid(tuple((n,) for n in work.shape), a, other, where)
+    on_device = is_cupy(chunk_like(a))
+    a = a if is_dask(a) else _in_full(a, chunks, on_device)
+    inputs = [a, *(_in_full(x, chunks, on_device) for x in (other, where))]
     specs, edges = {spec.axis: spec for spec in work.windows}, list(map(edges_of, a.chunks))
     firsts = [_first_windows(specs[d], own) if d in specs else own for d, own in enumerate(edges)]
     if work.border and all(call.result.shape):
         for spec in work.windows:
-            a = _with_border(a, spec, work.border)
+            inputs = [x if x is None else _with_border(x, spec, work.border) for x in inputs]
+        a = inputs[0]
+        inputs = [x if x is None else x.rechunk(a.chunks) for x in inputs]
         specs = {d: spec._replace(before=0) for d, spec in specs.items()}
         edges = list(map(edges_of, a.chunks))
     grid = tuple(tuple(y - x for x, y in pairwise(own)) for own in firsts)
     first = quantile_axis(work.order_spec) if isinstance(work, OrderWindows) else ()
-    graph = Graph(call, first + grid, a)
+    graph = Graph(call, first + grid, *inputs)
     for place in places(grid):
         spans, windows = [slice(*own[k : k + 2]) for own, k in zip(firsts, place, strict=True)], []
         for d, spec in specs.items():
             spans[d], part = part_of(spec, spans[d].start, spans[d].stop, a.shape[d])
             windows.append(part)
         met = [tuple(zip(*each, strict=True)) for each in product(*map(_overlaps, edges, spans))]
-        pieces = [graph.add(cut, graph.chunk(a, chunk), box) for chunk, box, _ in met]
         shape = tuple(x.stop - x.start for x in spans)
         own = work._replace(shape=shape, windows=tuple(windows), border=Border.NONE)
         boxes, target = [box for *_, box in met], (0,) * len(first) + place
-        graph.add(_roll, own, graph.result_at(target), a.dtype, boxes, *pieces, place=target)
+        parts = []
+        for x in inputs:
+            if x is None or not met:
+                parts.append(x if x is None else graph.add(_empty, on_device, shape, x.dtype))
+                continue
+            pieces = [graph.add(cut, graph.chunk(x, chunk), box) for chunk, box, _ in met]
+            parts.append(graph.add(_joined, shape, boxes, *pieces))
+        graph.add(_roll, own, graph.result_at(target), *parts, place=target)
     return graph.array()

@@ -10,9 +10,9 @@ import dask.array as da
 import numpy as np
 
 from ..._engine.backends import CPU
-from ..._engine.exact import in_two_passes
 from ..._engine.guards import guarded
 from ..._engine.indices import direct_table
+from ..._engine.masks import reducer
 from ..._engine.memory import converted, to_backend, to_host
 from ..._engine.narrowing import require_held
 from ..._engine.states import Region, renumbered
@@ -42,9 +42,15 @@ from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, tak
 
 
 def _reduce_chunk(
-    work: Scatter, shape: Shape, region: Region, slots: Array, values: Array, weights: object
+    work: Scatter,
+    shape: Shape,
+    region: Region,
+    slots: Array,
+    values: Array,
+    weights: object,
+    where: object,
 ) -> Partial:
-    """For elements of this shape, which the values and weights broadcast to."""
+    """For elements of this shape, which the values, the weights and `where` broadcast to."""
     whole, axis = work.indexing, work.indexing.axis
     table = (*shape[:axis], *whole.lengths, *shape[whole.entry_axes.stop :])
     indexing = whole._replace(table=table, shape=shape).with_slots(math.prod(whole.lengths))
@@ -63,7 +69,7 @@ def _reduce_chunk(
             region.renumber(last)
             return Partial(present, np.moveaxis(rows, axis, 0), last)
     own = work._replace(indexing=indexing)
-    states = states_of("scatter", own, indexing.table, values, weights, index, None)
+    states = states_of("scatter", own, indexing.table, values, weights, index, where)
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
 
 
@@ -75,6 +81,7 @@ def _reduce_whole_groups(
     slots: Array,
     values: Array,
     weights: object,
+    where: object,
 ) -> Array:
     """A chunk of the result, from slot `first` on, whose groups all lie in this chunk of values."""
     axis, axes = work.indexing.axis, work.indexing.axes
@@ -82,8 +89,8 @@ def _reduce_whole_groups(
     indexing = work.indexing._replace(table=result.shape, shape=shape).with_slots(count)
     backend = backend_for(slots, values, weights)
     out, own = backend.empty(*result), work._replace(indexing=indexing, atomic=False)
-    kernel = guarded(in_two_passes(backend.scatter, work.reduction), own, backend)
-    kernel(own, out.reshape(indexing.table), values, weights, slots - first, None)
+    kernel = guarded(reducer(backend.scatter, own), own, backend)
+    kernel(own, out.reshape(indexing.table), values, weights, slots - first, where)
     return out
 
 
@@ -190,7 +197,7 @@ def _split(
     values: Any,
     weights: object,
     index: object,
-    _: None,
+    where: object,
 ) -> da.Array:
     who, indexing = call.who, work.indexing
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
@@ -203,13 +210,13 @@ def _split(
 
     # The axes that are not indexed have the chunks of the table, if there is one already.
     table: Any = None if out is None else direct_table(indexing, out)
-    grid = common_grid(tuple((n,) for n in indexing.shape), values, weights)
+    grid = common_grid(tuple((n,) for n in indexing.shape), values, weights, where)
     before, indexed, after = (
         (grid[:axis], (), grid[end:]) if out is None else split_grid(table.chunks, indexing)
     )
     row_bytes = max(row_size(before, after) * call.result.dtype.itemsize, 8)
     entries = common_grid(auto_grid(indexing.entries, row_bytes), *terms)
-    entries = common_grid(before + entries + after, values, weights)[axis:end]
+    entries = common_grid(before + entries + after, values, weights, where)[axis:end]
     grid = before + entries + after
     if table is None:
         assert reduction is not None
@@ -217,7 +224,7 @@ def _split(
         indexed = _group_grid(indexing.lengths, state_bytes, known, entries)
 
     slots = Slots(who, indexing, terms, known, entries, indexed)
-    data = aligned(values, grid), aligned(weights, grid)
+    data = [aligned(x, grid) for x in (values, weights, where)]
     graph = Graph(call, before + indexed + after, table, *data, slots.array)
     on_chunk = work._replace(reduction=reduction, mode=OutMode.OVERWRITTEN, atomic=False)
     regions, sole = regions_of(entries), _sole_sources(work, slots)

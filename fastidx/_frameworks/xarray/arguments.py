@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 Dims: TypeAlias = tuple[Hashable, ...]
-_OPERANDS = ("weights", "where", "mean")  # the keywords that take a DataArray
+_OPERANDS = ("weights", "other", "where", "mean")  # the keywords that take a DataArray
 
 
 def as_dims(who: str, data: Any, dim: object) -> Dims:

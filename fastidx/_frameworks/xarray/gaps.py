@@ -10,13 +10,15 @@ import numpy as np
 import xarray as xr
 
 from ..._api.labels import Labels, factorize
+from ..._api.neighbours import shift
 from ..._api.scan import scan
 from ..._api.windows import rolling
-from ..._model.dtypes import INT64, INTEGER, is_time, numeric_kind
+from ..._model.dtypes import FLOAT64, INT64, INTEGER, is_time, numeric_kind
+from ..._model.fills import gap_of
 from ..._model.ops import INTEGRAL, Op, ResultKind, State
 from .variables import as_variables
 
-_OF_VALUES = ("q", "interpolation", "ddof", "dtype")  # keywords that are not for counts beside them
+_OF_VALUES = ("q", "interpolation", "ddof", "dtype", "other")  # not for the counts beside them
 
 
 class Keyed(NamedTuple):
@@ -63,9 +65,11 @@ def rolled(
     `is_whole` says that each window has that many places.
     """
     fill, has_nan = keywords.get("fill"), numeric_kind(x.dtype) is not INTEGER
+    is_masked = keywords.get("where", True) is not True
 
     def may_lack(op: Op) -> bool:
-        return (needed > 1 and not is_whole) or (needed > 0 and op.skips_nan and has_nan)
+        skips = op.skips_nan and (has_nan or op.state is State.COMOMENTS)
+        return (needed > 1 and not is_whole) or (needed > 0 and (skips or is_masked))
 
     def roll(x: Any, names: tuple[str, ...], named: dict[str, Any]) -> list[Any]:
         return as_variables(rolling(x.data, op=names, by=by.labels, **named), x.dims)
@@ -82,7 +86,8 @@ def rolled(
     named = geometry if of_values else {k: v for k, v in keywords.items() if k != "fill"}
     for op in ops:
         if op.result_kind in INTEGRAL:
-            (results[op],) = roll(_without_nan(x, op), (op.name,), named)
+            blank = {"fill": 0} if is_masked and op.result_kind is ResultKind.POSITION else {}
+            (results[op],) = roll(_without_nan(x, op), (op.name,), named | blank)
             if may_lack(op):
                 (count,) = roll(x, ("nancount" if op.skips_nan else "count",), geometry)
                 results[op] = with_gaps(results[op], count >= needed, fill)
@@ -91,9 +96,28 @@ def rolled(
 
 def scanned(x: Any, op: Op, dim: Hashable, by: Keyed, keywords: dict[str, Any]) -> Any:
     along = {"axis": x.get_axis_num(dim), "by": by.labels}
-    numbers, fill = _without_nan(x, op), keywords.get("fill")
+    numbers, fill, where = _without_nan(x, op), keywords.get("fill"), keywords.get("where", True)
+    is_position = op.result_kind is ResultKind.POSITION
+    if where is not True and is_position:
+        keywords = keywords | {"fill": 0}
+    elif where is not True and op.result_kind is ResultKind.SAME and fill is None:
+        keywords = ({"dtype": FLOAT64} if numeric_kind(x.dtype) is INTEGER else {}) | keywords
     found = xr.Variable(x.dims, scan(numbers.data, op.name, **along, **keywords))
-    if numbers is not x:
-        count = scan(x.data, "nancount", **along, reverse=keywords.get("reverse", False))
+    if numbers is not x or (where is not True and is_position):
+        name, reverse = "nancount" if op.skips_nan else "count", keywords.get("reverse", False)
+        count = scan(x.data, name, **along, reverse=reverse, where=where)
         found = with_gaps(found, xr.Variable(x.dims, count > 0), fill)
+    return with_gaps(found, by.has_key, fill)
+
+
+def shifted(x: Any, n: int, dim: Hashable, by: Keyed, fill: object) -> Any:
+    axis = x.get_axis_num(dim)
+    if fill is None and gap_of(x.dtype) is None:  # xarray knows which type can hold a gap
+        dtype = x[(slice(0),) * x.ndim].where(False).dtype
+        if dtype.kind == "O":
+            places = shift(np.arange(x.shape[axis]), n, by=by.labels, fill=-1)
+            moved = x.isel({dim: places}).where(xr.Variable(dim, places >= 0))
+            return with_gaps(moved, by.has_key, None)
+        x = x.astype(dtype)
+    found = xr.Variable(x.dims, shift(x.data, n, axis=axis, by=by.labels, fill=fill))
     return with_gaps(found, by.has_key, fill)

@@ -15,7 +15,7 @@ from .encoding import encoded, is_arithmetic, is_text
 _ERRORS = (TypeError, ValueError, OverflowError)
 # For text, the ops that take these are left out.
 _ARITHMETIC_KEYWORDS = frozenset(
-    {"q", "interpolation", "method", "ddof", "correction", "dtype", "weights", "mean"}
+    {"q", "interpolation", "method", "ddof", "correction", "dtype", "weights", "other", "mean"}
 )
 
 

@@ -66,4 +66,27 @@ FX_KERNEL rank_up_to(FX_FIXED Slices slices, FX_FIXED Source source, FX_FIXED Or
   network.template store<A, To>(how, slice.out, inside);
 }
 
+// The rank of one entry of each slice, which is `own` from its first.
+template <class A, class F, class To>
+FX_KERNEL rank_own(FX_FIXED Slices slices, FX_FIXED Offsets own, FX_FIXED Source source,
+                   FX_FIXED OrderSpec how) {
+  using K = Unsigned<A>;
+  if (thread_number() >= slices.lines.size) return;
+  const Slice slice = slices.of<false>(0, thread_number());
+  const auto is_present = [&](K key) { return !how.keying.has_gaps || key != kGap<K>; };
+  Offsets at = slice.line;
+  at.add(own);
+  K ranked, key;
+  const bool is_inside = slice.length && read_keys<A, F, 1>(
+                                             &ranked, source, how.keying, [&](int) { return at; },
+                                             [](int) { return true; });
+  if (!is_inside) ranked = 0;
+  i64 inside = 0, present = 0, below = 0, equal = 0;
+  FX_ROLLED for (i64 k = 0; k < slice.length; ++k) {
+    if (!slices.read<A, F, 1, false>(&key, slice, k, 1, slice.length, source, how.keying)) continue;
+    ++inside, present += is_present(key), below += key < ranked, equal += key == ranked;
+  }
+  how.store_rank<To>(slice.out, is_inside && is_present(ranked), below, equal, present, inside);
+}
+
 }  // namespace fx

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..._model.dtypes import INT64, UINT64
+from ..._model.specs import Shape
 from .. import layout, sources, tuning
 from ..schedule import Struct, blocks_for, divide_up, kernel
 from ..sources import BLOCK, WARP
-from .spec import Ranked, Slices
+from .spec import NO_RANGES, Ranked, Slices
 
 _SHORT, _SELECT = "order/short.cu", "order/select.cu"
 _SHORT_BLOCK = sources.constant(_SHORT, "kShortBlock")
@@ -95,6 +96,24 @@ def _by_length(ranked: Ranked, slices: Slices, longest: int, total: int, limits:
     _by_blocks(ranked, slices, BLOCK, False, blocks * lines, of_blocks)
     if huge:
         _in_pieces(ranked, slices, huge, count, pieces)
+
+
+def rank_own(ranked: Ranked, axes: Shape, own: Shape) -> None:
+    """In each slice over these axes, the rank of the entry at the place `own`."""
+    slices = Slices.of(ranked, axes, (), NO_RANGES)
+    steps = (
+        [n * stride for stride in ranked.axes[d].strides] for d, n in zip(axes, own, strict=True)
+    )
+    ranked.schedule.launch(
+        kernel(_SHORT, "rank_own", *ranked.types),
+        divide_up(layout.size(slices.lines), BLOCK),
+        *(
+            slices.struct,
+            tuple(map(sum, zip(*steps, strict=True))),
+            ranked.source.struct,
+            ranked.struct,
+        ),
+    )
 
 
 def rank_slices(ranked: Ranked, slices: Slices, longest: int, total: int) -> None:

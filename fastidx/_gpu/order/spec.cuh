@@ -48,9 +48,12 @@ struct OrderSpec {
   i64 statistic, method, skips_nan, min_count;
   Optional fill, nan;
 
+  FX_INLINE double quantile(i64 k) const { return q ? q[k] : first_q; }
   // Where quantile k lies among so many values.
   FX_INLINE Rank rank(i64 present, i64 k) const {
-    const Rank found = rank_of(most(present, 1), q ? q[k] : first_q, Interpolation(method));
+    return part_of(rank_of(most(present, 1), quantile(k), Interpolation(method)));
+  }
+  FX_INLINE Rank part_of(Rank found) const {
     if (Statistic(statistic) == Statistic::low) return {found.low, 0};
     return Statistic(statistic) == Statistic::high ? Rank{found.high(), 0} : found;
   }
@@ -63,6 +66,15 @@ struct OrderSpec {
     const Optional& blank = is_spoiled ? nan : fill;
     out.store_bytes<To>(offset, blank.low, blank.high);
     return true;
+  }
+
+  // The average rank of a value that has so many `below` it, and so many `equal` with itself.
+  template <class To>
+  FX_INLINE void store_rank(i64 offset, bool has_own, i64 below, i64 equal, i64 present,
+                            i64 inside) const {
+    if (store_blank<To>(offset, present, inside)) return;
+    if (has_own) out.store<To>(offset, double(below) + double(equal + 1) / 2);
+    else out.store_bytes<To>(offset, nan.low, nan.high);
   }
 
   template <class A, class To, class K>

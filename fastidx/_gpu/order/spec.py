@@ -1,6 +1,6 @@
 """What is ranked, and where the results go: the structs of spec.cuh and slices.cuh."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ..operands import Source, element_type, optional_struct, target_struct
 from ..schedule import Schedule, Struct, raw_scalar
 
 NO_RANGES = (None,) * 4
+# The arguments of Ranked from `out` on, as arrays or as Buffers.
+RankedOperands: TypeAlias = tuple[Any, ...]
 
 
 class Ranked:
@@ -28,10 +30,15 @@ class Ranked:
         shape: Shape,
         values: Buffer,
         where: Buffer | None = None,
+        weights: Buffer | None = None,
     ) -> None:
         self.schedule, self.how, self.keys = schedule, how, keys_for(values.dtype)
         self.source, out = Source(shape, as_numbers(values), mask=where), as_numbers(out)
-        self.axes = layout.axes(shape, **self.source.strides)
+        # Its strides locate the weights too, which no key may be multiplied by.
+        self.weighted = (
+            Source(shape, as_numbers(values), weights, where) if weights else self.source
+        )
+        self.axes = layout.axes(shape, **self.weighted.strides)
         self.out_axes = layout.axes(out.shape[1:], out=out.strides[1:])
         self.types = self.keys.read_as, self.source.traits, element_type(out, self.source.typed)
         q = None

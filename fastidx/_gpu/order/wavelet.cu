@@ -20,14 +20,16 @@ struct Listing {
   Ranges ranges;
   // Without `starts`, the ranges are windows, and place p is `before` places earlier on the axis.
   i64 length, size, step, before, border;
+  i64 own_place;  // for a rank: how far that is from a window's start, or -1 if it is place k
 
+  FX_INLINE i64 own(i64 k) const { return own_place < 0 ? k : start(k) + own_place; }
   FX_INLINE i64 start(i64 k) const { return ranges.starts ? ranges.starts[k] : k * step; }
   FX_INLINE i64 stop(i64 k) const { return ranges.starts ? ranges.stop(k) : k * step + size; }
   // The first result whose range starts at or after a place, if the starts ascend.
   FX_INLINE i64 first_from(i64 place) const {
-    const i64 own = place % line;
+    const i64 within = place % line;
     const i64 earlier =
-        ranges.starts ? count_up_to(ranges.starts, count, own - 1) : (own + step - 1) / step;
+        ranges.starts ? count_up_to(ranges.starts, count, within - 1) : (within + step - 1) / step;
     return least(place / line * count + least(earlier, count), results.size);
   }
   // Returns whether the place is not absent.
@@ -35,8 +37,8 @@ struct Listing {
   FX_INLINE bool read(Unsigned<A>& key, i64 number, const Source& source,
                       const Keying& keying) const {
     Offsets at = places.locate(least(number, places.size - 1));
-    const i64 own = at[Operand::cell];
-    const i64 place = ranges.starts ? ranges.place(own) : folded(own - before, length, border);
+    const i64 k = at[Operand::cell];
+    const i64 place = ranges.starts ? ranges.place(k) : folded(k - before, length, border);
     at.add(along, place);
     return read_keys<A, F, 1>(
         &key, source, keying, [&](int) { return at; }, [&](int) { return place >= 0; });
@@ -68,6 +70,20 @@ template <class W> struct Matrix {
     return key;
   }
 
+  // How many keys of a range are below that at the place `own`. It leaves the equal ones in range.
+  FX_INLINE W count_below(W& low, W& high, W own, int bits) const {
+    W below = 0;
+    const W* flags = level(2);
+    _Pragma("unroll 2") for (int bit = 0; bit < bits; ++bit, flags += pitch) {
+      const W a = before(flags, low), b = before(flags, high), c = before(flags, own);
+      const W zeros = flags[pitch - 1] >> kWordPlaces;
+      const bool is_one = !(flags[own / kWordPlaces] >> own % kWordPlaces & 1);
+      low = is_one ? low + zeros - a : a, high = is_one ? high + zeros - b : b;
+      own = is_one ? own + zeros - c : c, below += is_one ? b - a : 0;
+    }
+    return below;
+  }
+
   // Stores a result. The matrix starts at the place `origin`.
   template <class A, class To>
   FX_INLINE void store(const Listing& listing, i64 number, i64 origin, const OrderSpec& how) const {
@@ -78,6 +94,15 @@ template <class W> struct Matrix {
     const W low = W(first + listing.start(range)), high = W(first + listing.stop(range));
     const W inside = before(level(1), high) - before(level(1), low);
     const W present = how.keying.has_gaps ? before(level(0), high) - before(level(0), low) : inside;
+    if (Statistic(how.statistic) == Statistic::rank) {
+      const W own = W(first + listing.own(range));
+      const bool has_own = level(!how.keying.has_gaps)[own / kWordPlaces] >> own % kWordPlaces & 1;
+      W from = low, to = high;
+      const W below = count_below(from, to, own, int(how.keying.bits));
+      // The greatest integer has the key of the places that are absent.
+      return how.store_rank<To>(out, has_own, below, least(to - from, present - below), present,
+                                inside);
+    }
     FX_ROLLED for (int k = 0; k < how.quantiles; ++k) {
       how.store<A, To>(out, k, present, inside, [&](Rank rank) {
         Neighbours<K> found{};

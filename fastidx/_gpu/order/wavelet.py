@@ -85,14 +85,18 @@ def _descend(ranked: Ranked, listing: Listing, longest: int | None) -> None:
         _in_one_matrix(ranked, listing, tile)
 
 
-def rank_long_windows(ranked: Ranked, spec: WindowSpec, border: Border) -> None:
-    windows = spec.size, spec.step, spec.before, border
+def rank_long_windows(ranked: Ranked, spec: WindowSpec, border: Border, own: int) -> None:
+    windows = spec.size, spec.step, spec.before, border, own
     listing = Listing.of(ranked, spec.axis, spec.places, spec.windows, NO_RANGES, windows)
     _descend(ranked, listing, spec.size)
 
 
-def rank_overlapping(ranked: Ranked, axis: int, ranges: Struct, longest: int | None) -> None:
+def rank_overlapping(
+    ranked: Ranked, axis: int, ranges: Struct, longest: int | None, own: int
+) -> None:
     """`longest` is None unless the starts ascend, and each is before the end of the listing."""
     starts, _, order, _ = ranges
     line = ranked.axes[axis].length if order is None else order.size
-    _descend(ranked, Listing.of(ranked, axis, line, starts.size, ranges, (0, 1, 0, 0)), longest)
+    _descend(
+        ranked, Listing.of(ranked, axis, line, starts.size, ranges, (0, 1, 0, 0, own)), longest
+    )

@@ -52,7 +52,8 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
       } else {
         Offsets at[1] = {line};
         at[0].add(spec.along, ranges.place(next));
-        Batch<F, 1, 1>(source, at, {1}).template give<A>(op, 0, 0, next);
+        const Batch<F, 1, 1> batch(source, at, {1});
+        if (batch.has(0)) batch.template give<A>(op, 0, 0, next);
       }
       next += span;
     }
@@ -63,6 +64,7 @@ FX_KERNEL reduce_ranges(FX_FIXED Axes runs, FX_FIXED Ranges ranges, FX_FIXED Ran
     bool lacking = ranges.stop(k) - start < spec.min_count;
     if constexpr (Op::weighted) lacking = is_weightless(op);
     else if constexpr (Op::skips_nan) lacking = i64(op.n) < spec.min_count;
+    else if constexpr (Op::positional) lacking = lacking || op.empty();
     if (lacking) return sink.out.store_bytes<To>(offset, sink.fill.low, sink.fill.high);
     auto result = sink.result(op);
     if constexpr (Op::positional && Op::integral) {

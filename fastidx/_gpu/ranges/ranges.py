@@ -61,31 +61,38 @@ def _reduce_ranges(
     values: Buffer,
     weights: Buffer | None,
     ranges: Struct,
+    where: Buffer | None,
 ) -> None:
     how = work.how
     assert isinstance(how, Reduction)
-    source = Source(work.shape, values_for(schedule, how, values), weights, cast_to=how.cast_to)
+    source = Source(work.shape, values_for(schedule, how, values), weights, where, how.cast_to)
     _by_tree(schedule, work, source, Sink(schedule, out, how, source.typed), ranges)
 
 
 def reduce_ranges(
-    work: RangeReduce, out: Array, values: Data, weights: Data | None, ranges: Ranges, _: None
+    work: RangeReduce, out: Array, values: Data, weights: Data | None, ranges: Ranges, where: object
 ) -> None:
     if out.size:
-        _reduce_ranges(work, out, values, weights, tuple(ranges))
+        _reduce_ranges(work, out, values, weights, tuple(ranges), where)
 
 
 @unless_declined
 @scheduled
 def _roll_groups(
-    schedule: Schedule, work: RangeReduce, out: Buffer, a: Buffer, listing: Struct, size: int
+    schedule: Schedule,
+    work: RangeReduce,
+    out: Buffer,
+    a: Buffer,
+    other: Buffer | None,
+    listing: Struct,
+    size: int,
 ) -> None:
     how, range_spec, (offsets, order, starts) = work.how, work.range_spec, listing
     assert isinstance(how, Reduction)
     # Each group is given room for one more window, which must not outweigh its own places.
     if order is not None and not 0 < (offsets.size - 1) * size <= 2 * order.size:
         raise Declined
-    source = Source(work.shape, values_for(schedule, how, a), cast_to=how.cast_to)
+    source = Source(work.shape, values_for(schedule, how, a), other, cast_to=how.cast_to)
     ends = source, Sink(schedule, out, how, source.typed), order and Groups(offsets, order)
     if starts is not None:
         is_done = along_times(schedule, work, starts, size, *ends)
@@ -97,9 +104,15 @@ def _roll_groups(
 
 
 def roll_groups(
-    work: RangeReduce, out: Array, a: Array, offsets: Array, order: object, starts: object
+    work: RangeReduce,
+    out: Array,
+    a: Array,
+    other: object,
+    offsets: Array,
+    order: object,
+    starts: object,
 ) -> bool:
     if not (out.size and is_typed(work.shape)):
         return False
     size = work.range_spec.size if starts is None else measure_ranges(Ranges(starts))[0]
-    return _roll_groups(work, out, a, (offsets, order, starts), size)
+    return _roll_groups(work, out, a, other, (offsets, order, starts), size)

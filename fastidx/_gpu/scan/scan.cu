@@ -8,12 +8,14 @@ struct Scanning {
   double factor;  // by which a decaying op ages at each place
   i64 min_count;
 
-  template <class T, class Op, class A> FX_INLINE void take(Op& op, A x, i64 place) const {
-    if constexpr (Op::decays) op.update(x, factor, Always{});
-    else feed<T>(op, x, Real<A>(place));
+  template <class T, class Op, class A>
+  FX_INLINE void take(Op& op, A x, i64 place, bool kept = true) const {
+    if constexpr (Op::decays) op.update(x, Real<A>(factor), kept);
+    else if (kept) feed<T>(op, x, Real<A>(place));
   }
   template <class Op> FX_INLINE bool lacks_values(const Op& op) const {
     if constexpr (Op::skips_nan) return op.n < min_count;
+    else if constexpr (Op::positional) return op.empty();
     else return false;
   }
 };
@@ -111,7 +113,9 @@ FX_KERNEL scan_lines(FX_FIXED Lines lines, FX_FIXED Scanning how, FX_FIXED Chain
   const int count = run.exists() ? run.results : 0;
   const auto take_run = [&](Op& op, auto then) {
     const auto take = [&](int k) {
-      how.take<typename F::T>(op, run.template item<A>(k), run.place + k), then(k);
+      bool kept = true;
+      const A x = run.template item<A>(k, 0, &kept);
+      how.take<typename F::T>(op, x, run.place + k, kept), then(k);
     };
     if (Own::kStages && sizeof(Op) <= 16 && count == T::length) {
       FX_UNROLL for (int k = 0; k < T::length; ++k)

@@ -42,7 +42,7 @@ def _scan_lines(
     # A run belongs to one line, so short lines and groups need short runs.
     longest = _GROUP_RUN if lines.groups or lines.length < 4 * WARP or not source.typed else WARP
     item = max(source.itemsize, sink.out.dtype.itemsize)
-    width = min(lines.widest, _WIDEST) if source.typed else 1
+    width = min(lines.widest, 4 if sink.op.is_wide else _WIDEST) if source.typed else 1
     tiling = Tiling.of(width, item, min(longest, tuning.longest_run))
     name, runs, struct = lines.cut(tiling, reverse=work.reverse)
     tiles, warps = divide_up(runs, tiling.runs), tiling.threads // WARP
@@ -76,13 +76,21 @@ def _fill_unlisted(
 
 @scheduled
 def scan(
-    schedule: Schedule, work: Scan, out: Buffer, a: Buffer, _: None, groups: Any, where: None
+    schedule: Schedule,
+    work: Scan,
+    out: Buffer,
+    a: Buffer,
+    second: Buffer | None,
+    groups: Any,
+    where: Buffer | None,
 ) -> None:
     """`groups` is None, or their offsets and order. `out` may be `a` itself."""
     reduction, length = work.reduction, work.shape[work.axis]
     if not out.size:
         return
-    source = Source(work.shape, values_for(schedule, reduction, a), cast_to=reduction.cast_to)
+    source = Source(
+        work.shape, values_for(schedule, reduction, a), second, where, reduction.cast_to
+    )
     own = reduction
     if out.dtype.kind == "c" and work.blank is None:  # the CPU's gap is NaN in both parts
         own = reduction._replace(fill=Scalar.of(np.array(complex(np.nan, np.nan), out.dtype)))
@@ -90,7 +98,11 @@ def scan(
     lines = Lines(source, out, work.axis, groups and Groups(*groups))
     how = float(1 - work.alpha), work.min_count
     is_many = lines.columns >= WARP and layout.size(lines.lanes) >= tuning.many_lines
-    if not lines.groups and source.typed and (is_many or length <= tuning.short_line):
+    if (
+        not (lines.groups or second or where)
+        and source.typed
+        and (is_many or length <= tuning.short_line)
+    ):
         _scan_columns(schedule, work, lines, source, sink, how)
     elif not lines.groups or lines.groups.order.size:
         _scan_lines(schedule, work, lines, source, sink, how)

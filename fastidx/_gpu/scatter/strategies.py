@@ -32,7 +32,7 @@ def _scatter(
     values: Buffer,
     weights: Buffer | None,
     index: Any,
-    where: None,
+    where: Buffer | None,
     first_position: int,
 ) -> None:
     shape, reduction = work.indexing.shape, work.reduction
@@ -50,7 +50,7 @@ def _scatter(
             labels.verify()
         return write_blank()
 
-    source = Source(shape, values, weights, None, reduction.cast_to)
+    source = Source(shape, values, weights, where, reduction.cast_to)
     sink = Sink(schedule, out, reduction, source.typed, work.mode, first_position)
     table = Table(out.strides, work.indexing)
     varies = labels.strides if labels else (0,) * len(shape)
@@ -64,7 +64,8 @@ def _scatter(
         elements = Elements(Cells.of(shape, table, labels, source), labels, source)
         if has_totals(reduction) and by_totals(elements, spread, reduction, sink):
             return None
-        if suits_atomics(out, reduction, work.mode) and (is_narrow or n <= tuning.atomic_rows):
+        is_atomic = not where and suits_atomics(out, reduction, work.mode)
+        if is_atomic and (is_narrow or n <= tuning.atomic_rows):
             labels.verify()
             write_blank()
             return update_atomically(work, out, values, weights, labels)

@@ -110,7 +110,7 @@ template <class R, class V> struct Totals {
   template <class B> static FX_INLINE bool read(const B& batch, int u, V& x) {
     bool is_kept = true;
     if constexpr (Op::weighted) {
-      const V pair = batch.pair(u, 0);
+      const V pair = batch.template pair<Op>(u, 0);
       x = {pair.re * pair.im, pair.im}, is_kept = is_number(pair);
     } else {
       x = batch.template value<V>(u);

@@ -19,7 +19,7 @@ def reduce_segments(
     values: Buffer,
     weights: Buffer | None,
     offsets: Buffer,
-    where: None,
+    where: Buffer | None,
     first_position: int,
 ) -> None:
     reduction, axis, length = work.reduction, work.axis, work.shape[work.axis]
@@ -27,7 +27,7 @@ def reduce_segments(
     if not out.size:
         return
     values = values_for(schedule, reduction, values)
-    source = Source(work.shape, values, weights, None, reduction.cast_to)
+    source = Source(work.shape, values, weights, where, reduction.cast_to)
     sink = Sink(schedule, out, reduction, source.typed, first_position=first_position)
     lanes = layout.axes(out.shape, out=out.strides, **source.strides)
     entries = lanes.pop(axis).with_strides(out=0)._replace(length=length)

@@ -78,6 +78,7 @@ template <class F, class List> struct Finder {
       at = listing.entries.locate(listing.entry(first + k), at);
       const i64 values =
           x.find<F::sparse>(at[Operand::values], at[Operand::value_rows], kept) - x.data;
+      if (F::sparse && source.mask && !source.mask[at[Operand::mask]]) kept = 0;
       if constexpr (!F::weighted) return {values, 0, kept != 0};
       const i64 weights =
           w.find<F::sparse>(at[Operand::weights], at[Operand::weight_rows], kept) - w.data;

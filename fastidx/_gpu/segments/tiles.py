@@ -40,7 +40,7 @@ class Ends(NamedTuple):
 
 
 def _is_indexed(axis: Axis) -> bool:
-    return bool(axis.stride("value_rows") or axis.stride("weight_rows"))
+    return bool(axis.stride("value_rows") or axis.stride("weight_rows") or axis.stride("mask"))
 
 
 class _Reduction:
@@ -64,6 +64,8 @@ class _Reduction:
         data, weights = source.data, source.weights
         is_near = 0 <= entry.stride("values") + data.row_stride < 1 << 31
         if others or not (self.has_plain_lanes and is_near) or "Dynamic" in source.traits:
+            return None
+        if source.mask:
             return None
         if weights and weights.rows and not (segments.rows and segments.weights_follow):
             return None
@@ -173,7 +175,8 @@ class _Reduction:
             source.weights or source.cast_to or "Dynamic" in source.traits or "Split" in op.name
         )
         staged = source.data.dtype if is_plain else op.accumulator
-        drops = not source.typed or any(x and x.drops for x in (source.data, source.weights))
+        may_drop = any(x and x.drops for x in (source.data, source.weights))
+        drops = not source.typed or may_drop or source.mask is not None
         types = op.name, source.traits, name, self.ends.name, spelling(staged)
         outer = [*self.lanes[:-1], lane.in_steps_of(width)]
         self.schedule.launch(

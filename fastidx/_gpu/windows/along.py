@@ -46,12 +46,18 @@ def along_lines(
     groups: Groups | None = None,
 ) -> bool:
     """Returns False, having done nothing, unless the windows fit in a block."""
-    if not source.typed or spec.step != 1 or not source.data.size:
+    if not source.typed or spec.step != 1 or source.mask or not source.data.size:
         return False
     lines = Lines(source, sink.out, spec.axis, groups)
     state = sink.op.state if source.of_states else sliding_state(sink.op, reduction)
     item = max(source.itemsize, sink.out.dtype.itemsize)
-    tiling = _tiling(lines, spec.size, 16 if state <= 8 else 8 if state <= 32 else 4, item, state)
+    tiling = _tiling(
+        lines,
+        spec.size,
+        16 if state <= 8 else 8 if state <= 32 else 2 if sink.op.is_wide else 4,
+        item,
+        state,
+    )
     if tiling is None:
         return False
     name, runs, struct = lines.cut(tiling, spec.size - 1, spec.before, border)

@@ -24,13 +24,15 @@ def by_filter(
     source: Source,
 ) -> bool:
     """Returns False, having done nothing, unless the windows are small. Each has its unit."""
-    if not (source.typed and len(specs) in (2, 3)):
+    if not (source.typed and work.is_plain and len(specs) in (2, 3)):
         return False
     axes = layout.axes(out.shape, out=out.strides, **source.strides)
     *deep, (y, _), (x, _) = specs = sorted(
         specs, key=lambda pair: -source.distance(axes[pair[0].axis])
     )
     sink = Sink(schedule, out, work.reduction, True)
+    if sink.op.is_wide:
+        return False
     state = sliding_state(sink.op, work.reduction)
     item = max(state, out.dtype.itemsize)
     rows = min(16 if max(x.step, y.step) == 1 else 8, 1 << (128 // item).bit_length() - 1)

@@ -18,7 +18,7 @@ struct WindowSpec {
 };
 
 // `runs` gives each thread its line, and the number of its run of N windows as the operand `cell`.
-// `cores` is null, or has a state for each run at the offset of the operand `weights`.
+// `cores` is null, or has a state for each run at the offset of the operand `index`.
 template <class R, class F, class To, int N>
 FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source source,
                const void* cores, FX_FIXED Sink sink) {
@@ -31,7 +31,8 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
     if (u64(place) >= u64(spec.length)) return;
     Offsets at[1] = {line};
     at[0].add(spec.along, place);
-    Batch<F, 1, 1>(source, at, {1}).template give<A>(op, 0, 0, place);
+    const Batch<F, 1, 1> batch(source, at, {1});
+    if (batch.has(0)) batch.template give<A>(op, 0, 0, place);
   };
 
   Op ops[N];
@@ -43,7 +44,7 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
     }
   } else if (first < spec.windows) {
     ops[N - 1] =
-        *reinterpret_cast<const Op*>(static_cast<const char*>(cores) + line[Operand::weights]);
+        *reinterpret_cast<const Op*>(static_cast<const char*>(cores) + line[Operand::index]);
   }
   FX_UNROLL for (int k = N - 2; k >= 0; --k) {
     // An op that has positions takes values in ascending order only.
@@ -68,6 +69,42 @@ FX_KERNEL roll(FX_FIXED Axes runs, FX_FIXED WindowSpec spec, FX_FIXED Source sou
     if constexpr (same<To, States>) sink.store<To, A>(offset, Partial<Op>{ops[k], 1});
     else sink.out.store<To>(offset, window_result(sink, ops[k], spec.min_count));
   }
+}
+
+// A run of a footprint: where its state is, from that of the window's first place, and its
+// position.
+struct FootprintRun {
+  i64 offset, position;
+};
+
+// Some runs of one length. Those of other lengths have launches of their own.
+struct FootprintRuns {
+  const FootprintRun* runs;
+  i64 count, are_first, are_last;
+  double min_count;
+};
+
+// Each window takes in the `states` of these runs. Between two launches, its own state is in
+// `totals`, at the operand `index`.
+template <class R, class To>
+FX_KERNEL merge_runs(FX_FIXED Axes windows, const void* states, FX_FIXED FootprintRuns some,
+                     void* totals, FX_FIXED Sink sink) {
+  using Op = typename R::Op;
+  if (thread_number() >= windows.size) return;
+  const Offsets at = windows.locate(thread_number());
+  const auto total = [&] {
+    return reinterpret_cast<Op*>(static_cast<char*>(totals) + at[Operand::index]);
+  };
+  Op op = some.are_first ? Op::identity() : *total();
+  FX_ROLLED for (i64 k = 0; k < some.count; ++k) {
+    const FootprintRun run = some.runs[k];
+    Op own = *reinterpret_cast<const Op*>(static_cast<const char*>(states) + at[Operand::values] +
+                                          run.offset);
+    if constexpr (Op::positional) own.shift(Real<typename R::A>(run.position));
+    op.merge(own);
+  }
+  if (some.are_last) sink.out.store<To>(at[Operand::out], window_result(sink, op, some.min_count));
+  else *total() = op;
 }
 
 // The place of an axis that each of `count` places repeats, from `first` on.

@@ -15,13 +15,13 @@ from ... import _cpu
 from ..._model.calls import Rolling
 from ..._model.dtypes import INT64
 from ..._model.specs import Shape
-from ..._model.windows import WindowSpec
+from ..._model.windows import WindowSpec, footprint_array, runs_of
 from .. import layout, sources, tuning
 from ..buffers import Buffer, dense_strides
 from ..layout import axes_struct, nearest_last
-from ..operands import Sink, Source, values_for
+from ..operands import Sink, Source, is_typed, values_for
 from ..reduce.tree import Periods, reduce_along
-from ..schedule import Schedule, blocks_for, divide_up, kernel, scheduled
+from ..schedule import Schedule, Struct, blocks_for, divide_up, kernel, raw_scalar, scheduled
 from ..sources import BLOCK
 from .along import along_lines
 from .filter import by_filter
@@ -35,6 +35,8 @@ class _Line(NamedTuple):
     array: Buffer
     states: bool  # it holds states, and not values or results
     unit: int = 0  # what a place adds to a position; 0 for states that hold their whole position
+    other: Buffer | None = None  # these two go with values
+    where: Buffer | None = None
 
 
 class _Rolling:
@@ -55,7 +57,9 @@ class _Rolling:
 
     def _ends(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
         a, cast_to = line.array, self.reduction.cast_to
-        source = Source(a.shape, a, cast_to=cast_to, unit=line.unit, of_states=line.states)
+        source = Source(
+            a.shape, a, line.other, line.where, cast_to, unit=line.unit, of_states=line.states
+        )
         wide = line.states or to.states
         sink = Sink(
             self.schedule, to.array, self.reduction, source.typed, wide=wide, to_states=to.states
@@ -119,18 +123,19 @@ class _Rolling:
         if step > 2 and size > max(tuning.short_window // tuning.stepped_ratio, 2):
             return self._roll(to, *self._pieces(line, spec), origin, pitch)
 
-        run = _RUN if step <= 2 and size >= _RUN * step else 1
+        source, sink = self._ends(to, line)
+        longest = 2 if sink.op.is_wide else _RUN
+        run = longest if step <= 2 and size >= longest * step else 1
         runs, cores, shared = divide_up(spec.windows, run), None, (run - 1) * step
         if run > 1 and size > tuning.short_window:
             cores = self.states(a, runs).array
             core = WindowSpec(axis, size - shared, run * step, 1, before - shared, runs)
             self._roll(_Line(cores, True), line, core)
 
-        source, sink = self._ends(to, line)
-        strides = {"weights": cores.strides} if cores is not None else {}
+        strides = {"index": cores.strides} if cores is not None else {}
         lanes = layout.axes(out.shape, out=out.strides, **source.strides, **strides)
         own = lanes[axis]
-        marked = layout.axis(runs, cell=1, weights=own.stride("weights"))
+        marked = layout.axis(runs, cell=1, index=own.stride("index"))
         threads = [marked if x is own else x for x in nearest_last(lanes, "values", "out")]
         geometry = a.shape[axis], spec.windows, size, step, before, own.strides
         self.schedule.launch(
@@ -142,18 +147,57 @@ class _Rolling:
         return None
 
 
+def _by_footprint(schedule: Schedule, work: Rolling, out: Buffer, line: _Line) -> None:
+    """Roll along the rows once for each length of a run, and merge those states for each window."""
+    specs = tuple(WindowSpec(*map(int, spec)) for spec in work.windows)
+    last, runs = specs[-1], runs_of(footprint_array(work.footprint, specs))
+    along = _Rolling(schedule, work, last.axis)
+    states = along.states(line.array, line.array.shape[last.axis]).array
+    totals = schedule.empty(out.shape, states.dtype) if len(runs) > 1 else None
+    sink = Sink(schedule, out, work.reduction, is_typed(work.shape), wide=True)
+    strides, apart = list(states.strides), [int(states.strides[spec.axis]) for spec in specs]
+    for spec in specs:
+        strides[spec.axis] *= spec.step
+    own = {"index": totals.strides} if totals else {}
+    windows = nearest_last(layout.axes(out.shape, out=out.strides, values=strides, **own), "values")
+    for k, (size, positions) in enumerate(runs.items()):
+        rows = WindowSpec(last.axis, size, 1, 1, 0, work.shape[last.axis] - size + 1)
+        shape = (*states.shape[: last.axis], rows.windows, *states.shape[last.axis + 1 :])
+        along.run(_Line(states._replace(shape=shape), True), line._replace(unit=1), rows)
+        corners = np.unravel_index(positions, [spec.size for spec in specs])
+        listed = np.stack([np.dot(apart, corners), positions], axis=1).astype(INT64)
+        some: Struct = schedule.constant(raw_scalar(listed.tobytes())), len(listed)
+        some = *some, k == 0, k == len(runs) - 1, float(work.min_count)
+        schedule.launch(
+            kernel("windows/rolling.cu", "merge_runs", sink.op.name, sink.type),
+            *(divide_up(out.size, BLOCK), axes_struct(windows), states, some, totals, sink.struct),
+        )
+
+
 @scheduled
-def roll(schedule: Schedule, work: Rolling, out: Buffer, a: Buffer, *unused: None) -> None:
+def roll(
+    schedule: Schedule,
+    work: Rolling,
+    out: Buffer,
+    a: Buffer,
+    other: Buffer | None,
+    index: None,
+    where: Buffer | None,
+) -> None:
+    """Only plain work may have a border, and a footprint goes with no pads either."""
     if not out.size:
         return
     a, windows = values_for(schedule, work.reduction, a), work.windows
+    line = _Line(a, False, other=other, where=where)
+    if work.footprint:
+        _by_footprint(schedule, work, out, line)
+        return
     # With each axis, its unit: what a place along it counts in a position.
     specs = [(s, math.prod(x.size for x in windows[k + 1 :])) for k, s in enumerate(windows)]
     working = [(s, unit) for s, unit in specs if s != (s.axis, 1, 1, 1, 0, a.shape[s.axis])]
     specs, source = working or specs[:1], Source(a.shape, a, cast_to=work.reduction.cast_to)
     if a.size and by_filter(schedule, work, specs, out, source):
         return
-    line = _Line(a, False)
     for k, (spec, unit) in enumerate(specs):
         along = _Rolling(schedule, work, spec.axis)
         to = _Line(out, False) if k == len(specs) - 1 else along.states(line.array, spec.windows)

@@ -253,7 +253,7 @@ struct TileWork {
       runs.next[0] = source.weights().stream(next);
       if (source.values().is_view()) runs.next[1] = source.values().stream(next);
     }
-    source.scaling()->reduce_rows(runs, states);
+    source.scaling()(runs, states);
   }
 
   void reduce_dense(Block block, const i64* bounds, i64 count, i64 width, i64 at, i64 step,

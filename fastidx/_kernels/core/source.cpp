@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "stored.h"
 
@@ -40,12 +41,27 @@ Source::Source(const Input& in, const Matrix& matrix, Kind kind, Kind cast_to)
   unconverted_ = values_.reads_as(kind) && (cast_to == Kind::raw || same_bits(cast_to, kind));
 }
 
+Source::Source(const Input& in, const Matrix& matrix, Kind kind, const Reduction& what, bool pairs)
+    : Source(in, matrix, kind, what.cast_to) {
+  pairs_ = pairs, whole_ = what.whole;
+}
+
 Source::Source(const Input& in, const Matrix& matrix, const Reducer& reducer, const Reduction& what)
-    : Source(in, matrix, reducer.takes_truth ? Kind::boolean : reducer.input, what.cast_to) {
-  masks_drops_ = reducer.positional && drops(), pairs_ = reducer.paired;
-  if (!reducer.scales || !weights_ || !weights_.columns().constant() || mask_) return;
-  const Reducer& own = find_reducer(what.op, what.domain, values_.kind(), false);
-  if (own.scales && values_.reads_as(own.input)) scaling_ = &own;
+    : Source(in, matrix, reducer.takes_truth ? Kind::boolean : reducer.input, what,
+             reducer.paired) {
+  positional_ = reducer.positional, masks_drops_ = positional_ && drops();
+  if (!weights_ || !weights_.columns().constant() || mask_) return;
+  if (reducer.scales) {
+    const Reducer& own = find_reducer(what.op, what.domain, values_.kind(), false);
+    if (own.scales && values_.reads_as(own.input)) scaling_ = own.reduce_rows;
+  } else if (!drops() && weights_.kind() != Kind::uint64 && width() >= kVectorRow) {
+    if (values_.reads_as(Kind::float32)) scaling_ = reducer.reduce_rows_beside[0];
+    if (values_.reads_as(Kind::float64)) scaling_ = reducer.reduce_rows_beside[1];
+  }
+}
+
+void Source::drop_masked_rows() {
+  if (mask_ && mask_.columns().constant() && !positional_) row_mask_ = std::exchange(mask_, {});
 }
 
 Source::Source(const Data& values, const Matrix& matrix, Kind kind)
@@ -56,7 +72,12 @@ Source::Source(const Data& values, const Matrix& matrix, Kind kind)
       unconverted_(values_.reads_as(kind)) {}
 
 const u8* Source::dropped(Entries e, Scratch& s) const {
-  std::memset(s.empty, 0, e.count);
+  if (row_mask_) {
+    const char* const kept = row_mask_.read(e, kOneColumn, Kind::boolean, s.raw, s);
+    for (i64 i = 0, n = e.count; i < n; ++i) s.empty[i] = !kept[i];
+  } else {
+    std::memset(s.empty, 0, e.count);
+  }
   values_.mark_dropped(e, s.empty, s);
   weights_.mark_dropped(e, s.empty, s);
   return s.empty;
@@ -83,6 +104,22 @@ const char* Source::weighted(Entries e, Entries of_weights, Columns c, Scratch& 
   return s.values;
 }
 
+// A 64-bit integer keeps its bits. A uint64 is moved into the range of int64, which changes no
+// deviation.
+const char* Source::whole_pairs(Entries e, Entries of_weights, Columns c, Scratch& s) const {
+  const i64 n = e.count * c.count;
+  const auto side = [&](const Operand& from, Entries own, bool is_whole, char* room) {
+    const char* const read = from.read(own, c, is_whole ? from.kind() : Kind::float64, room, s);
+    if (from.kind() != Kind::uint64) return read;
+    for (i64 i = 0; i < n; ++i) reinterpret_cast<u64*>(room)[i] = word_at(read, i, 8) ^ 1ull << 63;
+    return static_cast<const char*>(room);
+  };
+  const char* const values = side(values_, e, whole_ & 1, s.mask);
+  microkernels->value.pair(s.values, values, side(weights_, of_weights, whole_ & 2, s.weights), n,
+                           Kind::float64);
+  return s.values;
+}
+
 const char* Source::halves(Entries e, Columns c, Scratch& s) const {
   const char* integers = values_.read(e, c, values_.kind(), s.mask, s);
   microkernels->value.split(s.values, integers, e.count * c.count, values_.kind());
@@ -90,9 +127,10 @@ const char* Source::halves(Entries e, Columns c, Scratch& s) const {
 }
 
 Block Source::read(Entries e, Entries of_weights, Columns c, Scratch& s) const {
-  const char* data = weights_ ? weighted(e, of_weights, c, s)
-                     : pairs_ ? halves(e, c, s)
-                              : values_.read(e, c, kind_, s.values, s, cast_to_);
+  const char* data = whole_     ? whole_pairs(e, of_weights, c, s)
+                     : weights_ ? weighted(e, of_weights, c, s)
+                     : pairs_   ? halves(e, c, s)
+                                : values_.read(e, c, kind_, s.values, s, cast_to_);
   if (!mask_ && !masks_drops_) return {data, 0};
   const i64 n = e.count * c.count;
   if (mask_) mask_.read_raw(e, c, s.weights, s);
@@ -108,7 +146,8 @@ Block Source::read(Entries e, Entries of_weights, Columns c, Scratch& s) const {
 }
 
 const double* Source::factors(Entries e, Scratch& s) const {
-  const char* factors = weights_.read(e, kOneColumn, Kind::float64, s.weights, s);
+  const char* factors =
+      weights_.read(e, kOneColumn, whole_ & 2 ? Kind::int64 : Kind::float64, s.weights, s);
   if (factors != s.weights)
     std::memcpy(s.weights, factors, e.count * sizeof(double));  // to align them
   return reinterpret_cast<const double*>(s.weights);

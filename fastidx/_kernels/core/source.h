@@ -11,6 +11,8 @@ class Source {
  public:
   // Values come out as `kind`, after a cast to `cast_to` unless that is raw.
   Source(const Input&, const Matrix&, Kind kind, Kind cast_to);
+  // With `pairs`, each is paired with its weight.
+  Source(const Input&, const Matrix&, Kind kind, const Reduction&, bool pairs);
   Source(const Input&, const Matrix&, const Reducer&, const Reduction&);
   // For values alone, since an Input takes 5 KB of stack.
   Source(const Data& values, const Matrix&, Kind kind);
@@ -21,10 +23,13 @@ class Source {
   i64 item() const { return size_of(kind_); }
   // Whether a reducer can read the values where they lie.
   bool direct() const { return unconverted_ && !weights_ && !mask_ && !masks_drops_; }
-  // A reducer with the same states that reads weighted rows where they lie, given a factor for
+  // A loop with the reducer's states that reads weighted rows where they lie, given a factor for
   // each; or null.
-  const Reducer* scaling() const { return scaling_; }
-  bool drops() const { return values_.drops() || weights_.drops(); }
+  auto scaling() const { return scaling_; }
+  bool drops() const { return values_.drops() || weights_.drops() || row_mask_; }
+  bool has_mask() const { return bool(mask_); }
+  // If the mask is the same for all columns, the entries that it leaves out count as dropped.
+  void drop_masked_rows();
   // Whether read() masks dropped entries out. It does where leaving them out would shift positions.
   bool masks_drops() const { return masks_drops_; }
 
@@ -37,12 +42,14 @@ class Source {
 
  private:
   const char* weighted(Entries, Entries of_weights, Columns, Scratch&) const;
+  const char* whole_pairs(Entries, Entries of_weights, Columns, Scratch&) const;
   const char* halves(Entries, Columns, Scratch&) const;
 
-  Operand values_, weights_, mask_;
+  Operand values_, weights_, mask_, row_mask_;
   Kind kind_, cast_to_;
-  const Reducer* scaling_ = nullptr;
-  bool conjugate_, unconverted_, masks_drops_ = false, pairs_ = false;
+  void (*scaling_)(const RowRuns&, char*) = nullptr;
+  int whole_ = 0;  // as in Reduction
+  bool conjugate_, unconverted_, masks_drops_ = false, pairs_ = false, positional_ = false;
 };
 
 }  // namespace fx

@@ -69,6 +69,8 @@ namespace fx {
   X(counted_length, 512)                                                                           \
   /* The most values of a window for a network, and the most bytes of one that is kept sorted. */  \
   X(network_window, 81)                                                                            \
+  /* For a rolling rank, up to this many values are each compared with the window's own. */        \
+  X(compared_window, 1024)                                                                         \
   X(sorted_window, 1024)                                                                           \
   /* From this many values on, histograms beat a network for 2-D windows of bytes. */              \
   X(counted_window, 75)                                                                            \
@@ -425,6 +427,9 @@ constexpr i64 kShortestSortedWindow = 10;
 constexpr i64 kLongestCountedSide = 4096;
 // A window of this many columns needs this many rows, or its histograms would outweigh its ranks.
 constexpr i64 kManyCountedColumns = 256, kFewestCountedRows = 16;
+// The search for the best few takes this many values as candidates before it has a limit. Each of
+// its later steps is this many times as long as all before.
+constexpr i64 kFirstCandidates = 32, kTopGrowth = 2;
 // Ranges are ranked together if they take each value this often; otherwise each is on its own.
 constexpr i64 kRankedOverlap = 3;
 

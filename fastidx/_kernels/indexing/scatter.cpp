@@ -10,7 +10,10 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
                                               const Reduction& what, OutMode mode) {
   const Reducer& reducer = reducer_for(in, what);
   const IndexLayout layout(out, ix, in.values, false, &in.weights);
-  const Source source(in, layout.work, reducer, what);
+  Source source(in, layout.work, reducer, what);
+  const bool fits_table =
+      suits_table(layout.entries, layout.slots, source.width(), reducer.state_size);
+  if (fits_table && ix.index) source.drop_masked_rows();
   const Presence presence(out, in, reducer, what, [&](auto& flags, auto& mask, auto& count) {
     scatter(flags, ix, mask, count, OutMode::overwritten);
   });
@@ -35,8 +38,7 @@ __attribute__((noinline)) void scatter_values(const Array& out, const Indexing& 
     else reduce_all(segments, source, sink, pool, gaps);
   };
   // Only the engine takes masks.
-  const bool wide =
-      !suits_table(layout.entries, layout.slots, width, reducer.state_size) || in.mask.given;
+  const bool wide = !fits_table || source.has_mask();
   if (ix.plan.offsets && (wide || !ix.index)) return by_segments(ix.plan, true);
 
   // The engine leaves out what a view has dropped by itself, so a shared index stays shared.

@@ -64,11 +64,49 @@ template <class V> struct NanEwm : SkipNan<V, Ewm<V>> {
   }
 };
 
+// Any of those, for values that come at uneven times. Each is paired with the log of the factor by
+// which the earlier ones age before it.
+template <template <class> class Op> struct Timed {
+  template <class V> struct Form : Op<Real<V>> {
+    static constexpr bool paired = true;
+    static FX_INLINE Form identity() { return {Op<Real<V>>::identity()}; }
+    template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+      Op<Real<V>>::update(x.re, exp_negative(x.im), keep);
+    }
+  };
+};
+
+// The last value that is not NaN, unless more than `ddof` places have followed it.
+template <class V> struct Recent : OpDefaults {
+  static constexpr bool decays = true, rolls = false;
+  using Age = Floating<Real<V>>;
+  V value;
+  Age age;
+  static FX_INLINE V gap() {
+    if constexpr (is_float<V>) return splat<V>(not_a_number());
+    else return lowest<V>();
+  }
+  static FX_INLINE Recent identity() { return {{}, gap(), Age{}}; }
+  template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
+    const auto is_new = both(keep, is_number(x));
+    value = where(is_new, x, value), age = where(is_new, Age{}, age + 1.0);
+  }
+  FX_INLINE void merge(const Recent& later) {
+    const auto is_new = is_number(later.value);
+    value = where(is_new, later.value, value), age = where(is_new, later.age, age + later.age);
+  }
+  FX_INLINE V finish(const FinishOptions& how) const { return where(age > how.ddof, gap(), value); }
+};
+
 }  // namespace FX_ISA
 }  // namespace fx
 
 // In the format of the lists in lists.h.
-#define FX_DECAYING_OPS(X)             \
-  X("decayedsum", DecayedSum, doubles) \
-  X("ewm", Ewm, doubles)               \
-  X("nanewm", NanEwm, doubles)
+#define FX_DECAYING_OPS(X)                             \
+  X("decayedsum", DecayedSum, doubles)                 \
+  X("ewm", Ewm, doubles)                               \
+  X("nanewm", NanEwm, doubles)                         \
+  X("timeddecayedsum", Timed<DecayedSum>::Form, pairs) \
+  X("timedewm", Timed<Ewm>::Form, pairs)               \
+  X("nantimedewm", Timed<NanEwm>::Form, pairs)         \
+  X("nanrecent", Recent, wide_or_times)

@@ -3,6 +3,7 @@
 // parallel.
 #pragma once
 #include "exact.h"
+#include "moments.h"
 #include "pairs.h"
 #include "times.h"
 
@@ -70,3 +71,14 @@
   X("nanfixedweightedmean", Nan<Exactly<FixedPoint>::WeightedMean>::Form, pairs) \
   X("fixedsplitsum", Exactly<FixedPoint>::SplitSum, pairs)                       \
   X("fixedsplitmean", Exactly<FixedPoint>::SplitMean, pairs)
+#define FX_OPS_7(X)                          \
+  X("powers", Powers, wide_reals)            \
+  X("nanpowers", Nan<Powers>::Form, doubles) \
+  X("comoments", Related<0>::Plain, pairs)   \
+  X("nancomoments", Related<0>::Nan, pairs)
+#define FX_OPS_8(X)                          \
+  X("comoments1", Related<1>::Plain, pairs)  \
+  X("nancomoments1", Related<1>::Nan, pairs) \
+  X("comoments2", Related<2>::Plain, pairs)  \
+  X("nancomoments2", Related<2>::Nan, pairs) \
+  X("comoments3", Related<3>::Plain, pairs)

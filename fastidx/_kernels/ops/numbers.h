@@ -35,6 +35,7 @@ struct FinishOptions {
   bool take_sqrt = false;  // the standard deviation, not the variance
   double min_count = 0;    // with fewer values there is no result; only for the ops that count
   bool narrow = false;     // an exact sum's result has a narrower type than double
+  u8 moment = 0;           // which result of a state of moments.h
 };
 
 inline namespace FX_ISA {

@@ -29,6 +29,7 @@ struct OpDefaults {
   static constexpr bool paired = false;       // takes a complex number as two separate reals
   static constexpr bool weighted = false;  // has a field `weight`; if that is 0, there is no result
   static constexpr bool spreads = false;   // has freedom(how), by which it divides
+  static constexpr bool relates = false;   // is a Comoments, whose pairs are a value and `other`
   static constexpr bool decays = false;    // takes the factor by which it ages in place of `at`
   static constexpr bool rounds_once = false;  // is one of exact.h
   static constexpr int seeks = 0;  // the result is where the least (-1) or greatest (1) is

@@ -22,7 +22,10 @@ enum class Interpolation {
 };
 
 // What is wanted of the sorted values. The gradient of a quantile needs its three parts.
-enum class Statistic { quantile, low, high, share, mode, nunique };
+enum class Statistic { quantile, low, high, share, rank, mode, nunique };
+
+// How equal values are ranked; as `Ties` in _model/order.py.
+enum class Ties { average, min, max, dense, ordinal };
 
 // A quantile is `share` of the way from the sorted value number `low` to the next.
 struct Rank {
@@ -92,6 +95,36 @@ struct Between {
     return (is_signed ? double(i64(whole)) : double(whole)) + double(fraction) * 0x1p-64;
   }
 };
+
+// A sum of positive weights, in two doubles. Rounded, that of half of some equal weights is then
+// exactly half of that of all.
+struct RunningWeight {
+  double high, low;
+
+  // What the weights must be multiplied by, so that their sum is finite.
+  static FX_INLINE double scale_for(double heaviest) { return heaviest > 0x1p900 ? 0x1p-100 : 1; }
+  FX_INLINE void add(RunningWeight other) {
+    const double sum = high + other.high, taken = sum - high;
+    low += other.low + ((high - (sum - taken)) + (other.high - taken)), high = sum;
+  }
+  FX_INLINE double total() const { return high + low; }
+};
+
+// Where a quantile lies among sorted values whose weights are positive. `up_to(k)` is the weight of
+// the values 0 .. k. The method is one of the first two.
+template <class UpTo>
+FX_INLINE Rank weighted_rank(i64 count, UpTo up_to, double q, Interpolation method) {
+  const double total = up_to(count - 1);
+  i64 low = 0;
+  for (i64 high = count - 1; low < high;) {
+    const i64 middle = low + (high - low) / 2;
+    if (up_to(middle) / total < q) low = middle + 1;
+    else high = middle;
+  }
+  const bool is_between = method == Interpolation::averaged_inverted_cdf && q > 0 && q < 1 &&
+                          low + 1 < count && up_to(low) / total == q;
+  return {low, is_between ? 0.5 : 0};
+}
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -22,6 +22,10 @@ struct Census {
     }
     present += n;
   }
+  // The same lane by lane: counts the flags that are not kPresent, and ORs them into `seen`.
+  static void add_lanes(u16* __restrict hidden, u8* __restrict seen, const u8* flags, i64 n) {
+    for (i64 i = 0; i < n; ++i) hidden[i] += flags[i] != kPresent, seen[i] |= flags[i];
+  }
   void operator+=(const Census& other) { present += other.present, spoilers += other.spoilers; }
   void change(u8 flag, int by) {
     present += by * (flag == kPresent), spoilers += by * (flag == kSpoils);

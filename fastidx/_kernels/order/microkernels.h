@@ -36,6 +36,9 @@ template <class Visit> FX_INLINE constexpr void merge_exchange(int n, Visit visi
 // Lanes are worked on in rows of this many bytes, on every instruction set.
 constexpr i64 kKeyRow = 64;
 
+// `count_below` takes up to this many bytes of lanes at a time.
+constexpr i64 kCountedBytes = 4 * kKeyRow;
+
 // Windows that slide down the rows of a tile, one in each lane, and are kept sorted.
 struct SortedWindows {
   char* sorted;  // a row for each of their values, and one more of the highest key
@@ -79,6 +82,11 @@ struct KeyLoops {
   void (*sort)(char* to, const char* keys, i64 n, char* first, char* second);  // `to` is either
   // One step of a sort: parts the keys, and returns how many are low. Those may all be equal.
   i64 (*split)(char* to, const char* keys, i64 n, bool& equal);
+  // Lists the keys that are above a limit, or below it, and returns how many.
+  i64 (*list_beyond)(u32* to, const char* keys, i64 n, u64 limit, bool above);
+  // For each lane, how many of n taps are below its own key, and how many are not above it.
+  void (*count_below)(u32* below, u32* up_to, const char* own, const char* const* taps, i64 n,
+                      i64 lanes);
   // Adds to the counts, and lists the keys between the ends. `kept` has a spare row.
   void (*bracket)(Bracketed&, char* kept, const char* keys, i64 n, u64 low, u64 high);
 };

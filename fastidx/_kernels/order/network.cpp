@@ -68,10 +68,7 @@ void Network::pick(const char* const* taps, const u8* const* flags, i64 n, i64 l
     u16 hidden[kMostRows * kKeyRow];
     u8 seen[kMostRows * kKeyRow];
     std::fill_n(hidden, count, 0), std::fill_n(seen, count, 0);
-    for (i64 j = 0; flags && j < n; ++j) {
-      const u8* const own = flags[j] + first;
-      for (i64 i = 0; i < count; ++i) hidden[i] += own[i] != kPresent, seen[i] |= own[i];
-    }
+    for (i64 j = 0; flags && j < n; ++j) Census::add_lanes(hidden, seen, flags[j] + first, count);
     for (i64 i = 0; i < count; ++i)
       picked.add_sorted(rows + i * loops.size, row / loops.size,
                         {n - hidden[i], seen[i] & kSpoils});

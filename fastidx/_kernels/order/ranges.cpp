@@ -4,6 +4,7 @@
 #include "../core/arrange.h"
 #include "../core/chunks.h"
 #include "../core/threads.h"
+#include "counter.h"
 #include "ranked.h"
 
 namespace fx {
@@ -22,8 +23,21 @@ class ChunkWorker {
     if (n >= room_) room_ = n + 1, keys_ = Buffer<char>(room_ * 8), flags_ = Buffer<u8>(room_);
     const bool any =
         results_.keys.read(chunk.entries(ranges, entry), column, keys_.get(), flags_.get(), s);
-    window_.load(keys_.get(), any ? flags_.get() : nullptr, n);
+    const u8* const flags = any ? flags_.get() : nullptr;
+    if (results_.how.statistic == Statistic::rank) {
+      counter_.load(results_.keys.loops, keys_.get(), flags, n);
+      return slide(ranges, chunk, slot, column, counter_, s,
+                   [&](i64 k) { counter_.pick(ranges.own(k) - chunk.low, picked_); });
+    }
+    window_.load(keys_.get(), flags, n);
     RankedWindow::Mover<false> window(window_);
+    slide(ranges, chunk, slot, column, window, s, [&](i64) { window.pick(picked_); });
+  }
+
+ private:
+  template <class Window, class Pick>
+  FX_INLINE void slide(const Ranges& ranges, const Chunk& chunk, i64 slot, Columns column,
+                       Window& window, Scratch& s, Pick pick) {
     i64 low = 0, high = 0;
     for (i64 first = chunk.first, end = first + chunk.count; first < end;
          first += picked_.capacity()) {
@@ -33,15 +47,15 @@ class ChunkWorker {
           window.add(high++);
         for (const i64 start = ranges.starts[k] - chunk.low; low < start; checkpoint_at(low))
           window.remove(low++);
-        window.pick(picked_);
+        pick(k);
       }
       picked_.write(slots_of(ranges, slot, first, count), column, s);
     }
   }
 
- private:
   const Results& results_;
   RankedWindow window_;
+  RankCounter counter_;
   Picked picked_;
   i64 room_ = 0;
   Buffer<char> keys_;
@@ -58,7 +72,7 @@ __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape,
   for (const Chunk& chunk : chunks)
     taken += double(chunk.total), covered += double(chunk.high - chunk.low),
         longest = max(longest, chunk.longest);
-  if (taken <= kRankedOverlap * covered) return false;
+  if (taken <= kRankedOverlap * covered && how.statistic != Statistic::rank) return false;
 
   Matrix matrix(shape);
   const i64 batches = arrange_along(matrix, axis, {in, shape.ndim}, kTile),

@@ -2,6 +2,7 @@
 // quantile, so a value enters or leaves in constant time, whatever the window's size.
 #pragma once
 #include "results.h"
+#include "sorter.h"
 
 namespace fx {
 
@@ -24,16 +25,15 @@ class RankedWindow {
   // Ranks start here, so that the bits around any can be read as one word.
   static constexpr i64 kMargin = 64;
 
-  void sort_ties(u64* items, u64* spare, i64 n, const char* keys);
   i64 next(i64 rank);      // the lowest in the window from this one on
   i64 previous(i64 rank);  // the highest below this one
   i64 seek_far(Cursor, i64 wanted);
 
   const Results& results_;
   std::vector<Cursor> cursors_;
-  i64 room_ = 0, place_bits_ = 0;
+  i64 room_ = 0;
   const u8* flags_ = nullptr;
-  Buffer<u64> sorted_, spare_;
+  Sorter sorter_;  // its spare room has the keys in order
   // A bit for each rank, and a flag for each 4096 of those that may have any set. The flags are
   // only cleared by a search, which they keep short where the window's ranks have a wide gap.
   Buffer<u64> bits_;
@@ -48,7 +48,7 @@ template <bool Plain> class RankedWindow::Mover {
         ranks_(set.ranks_.get()),
         bits_(set.bits_.get()),
         occupied_(set.occupied_.get()),
-        sorted_(set.sorted_.get()) {}
+        sorted_(set.sorter_.spare()) {}
 
   FX_INLINE void add(i64 place) {
     const i64 rank = ranks_[place];

@@ -118,6 +118,7 @@ const char* Picked::finish(i64 q, i64 first, i64 n, Kind& kind, Scratch& s) cons
   const Keys& keys = results_.keys;
   const Statistic wanted = results_.how.statistic;
   double* const share = shares(q) + first;
+  if (wanted == Statistic::rank) return kind = Kind::float64, reinterpret_cast<const char*>(share);
   const double common = uniform_ ? results_.rank(uniform_, q).share : 0;
   const bool between =
       uniform_ ? common > 0 : std::any_of(share, share + n, [](double x) { return x > 0; });

@@ -71,6 +71,31 @@ class Picked {
     add_neighbours(count,
                    [&](i64, Rank rank) { return std::pair(key(rank.low), key(rank.high())); });
   }
+  // `find(q)` gives the two keys of each quantile, and its share.
+  struct Found {
+    u64 low, high;
+    double share;
+  };
+  template <class Find> void add_found(Find find) {
+    for (i64 q = 0; q < results_.how.quantiles; ++q) {
+      const Found found = find(q);
+      put(q, found.low, found.high, found.share);
+    }
+    flags_[size_++] = kPresent;
+  }
+  // For Statistic::rank, given the window's keys below its own plus those up to it.
+  FX_INLINE void add_rank(i64 below_and_up_to, u8 own, const Census& census) {
+    const bool is_short = census.present < results_.how.min_count || own != kPresent;
+    const u8 flag = census.spoilers ? kSpoils : is_short ? kAbsent : kPresent;
+    shares_[size_] = double(below_and_up_to + 1) / 2, flags_[size_++] = flag;
+    flagged_ |= flag != kPresent;
+  }
+  // The same for n windows that lack nothing.
+  void add_full_ranks(const u32* below, const u32* up_to, i64 n) {
+    double* const ranks = &shares_[size_];
+    for (i64 i = 0; i < n; ++i) ranks[i] = double(i32(below[i] + up_to[i]) + 1) / 2;
+    std::memset(&flags_[size_], kPresent, n), size_ += n;
+  }
   void add(const KeyRuns& runs) {
     put(0, runs.mode, runs.mode, 0);
     if (results_.how.statistic == Statistic::nunique)

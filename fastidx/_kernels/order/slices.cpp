@@ -2,6 +2,7 @@
 
 #include "../core/arrange.h"
 #include "network.h"
+#include "weighted.h"
 
 namespace fx {
 
@@ -43,6 +44,7 @@ struct Job {
   const Results& results;
   i64 width, strip;  // of all the columns, and of those that a task takes
   i64 shortest_counted;
+  Operand weights;
 
   bool is_counted(i64 length) const { return length >= shortest_counted; }
   bool is_long(i64 length) const { return length >= tuning.bracketed_length; }
@@ -55,7 +57,8 @@ class SliceWorker {
       : job_(job),
         size_(job.results.keys.loops.size),
         picked_(job.results, max(job.strip, kPicks / job.results.how.quantiles)),
-        selector_(job.results) {
+        selector_(job.results),
+        weighted_(job.results, job.weights) {
     if (longest_network > 0)
       network_.emplace(job.results, longest_network), taps_.resize(longest_network),
           flag_taps_.resize(longest_network);
@@ -69,7 +72,7 @@ class SliceWorker {
       const i64 length = ranges.stop(k) - ranges.starts[k];
       i64 taken = 1;
       if (length > 0 && length <= longest_network_) by_network(batch, k, c, own[0]);
-      else if (!job_.is_long(length) && !job_.is_counted(length))
+      else if (!job_.is_long(length) && !job_.is_counted(length) && !job_.weights)
         taken = by_selection(batch, k, end - begin, c, own[0]);
       else if (!skips_long || !job_.is_long(length)) take_long(batch, k, c, own);
       begin += taken, k += taken;
@@ -82,7 +85,9 @@ class SliceWorker {
     const Entries e =
         job_.slices.entries_of(batch, job_.slices.ranges.starts[k], job_.slices.ranges.stop(k));
     expect(batch, k, c, workers[0]);
-    for (i64 j = 0; j < c.count; j += kSliceStrip) {
+    for (i64 j = 0; job_.weights && j < c.count; ++j)
+      weighted_.pick(e, {c.first + j, 1}, picked_, workers);
+    for (i64 j = 0; !job_.weights && j < c.count; j += kSliceStrip) {
       const Columns part{c.first + j, min(kSliceStrip, c.count - j)};
       (job_.is_counted(e.count) ? rank_by_counting : rank_long_slice)(job_.results, e, part,
                                                                       picked_, workers);
@@ -167,6 +172,7 @@ class SliceWorker {
   std::vector<i64> slots_;
   bool consecutive_ = true;
   Selector selector_;
+  WeightedSelector weighted_;
   std::optional<Network> network_;
   std::vector<const char*> taps_;
   std::vector<const u8*> flag_taps_;
@@ -280,10 +286,11 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
   for (const int axis : values.columns) results.columns.push(in_out[axis]);
   results.entries.push(slotted), values.entries.push(reduced);
   const i64 width = values.columns.size(shape);
-  const i64 longest_network =
-      width >= kFewestNetworkLanes ? min(longest, min(rows, tuning.bracketed_length - 1)) : 0;
+  const i64 longest_network = width >= kFewestNetworkLanes && !in.weights.array.given
+                                  ? min(longest, min(rows, tuning.bracketed_length - 1))
+                                  : 0;
   // Only a network takes narrow keys.
-  const Keys keys(in, values, how, longest > longest_network);
+  const Keys keys(in, values, how, longest > longest_network || in.weights.array.given);
   Results found(out, results, keys, how);
   found.tabulate(min(longest, mul_sat(batches * width, ranges.count)));
   const i64 lanes = kKeyRow / keys.loops.size;
@@ -297,7 +304,8 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
        found,
        width,
        min(strip, width),
-       shortest_counted(in, how)},
+       shortest_counted(in, how),
+       {in.weights, values}},
       total, longest_network);
 }
 

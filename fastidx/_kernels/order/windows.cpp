@@ -4,15 +4,16 @@
 #include "../core/arrange.h"
 #include "../core/threads.h"
 #include "../rolling/strategies.h"
+#include "counter.h"
 #include "network.h"
 #include "ranked.h"
-#include "tiles.h"
+#include "staged.h"
 
 namespace fx {
 namespace {
 
 enum class Way {
-  network,  // a lane for each window of a row
+  network,  // a lane for each window of a row; a rank is counted there
   sorted,   // along one axis: a lane for each column, or for each stretch of one
   ranked,   // one column at a time
   counted,  // the same for bytes along two axes, but by histograms where no pad is empty
@@ -21,11 +22,13 @@ enum class Way {
 struct Job {
   const Results& results;
   std::vector<Slide> slides;
-  Border border;
+  const Windows& windows;
   Way way;
   i64 values;        // in a window
   i64 width, strip;  // of all the columns, and of a tile
   i64 picks;         // the results that are written at a time
+
+  bool wants_rank() const { return results.how.statistic == Statistic::rank; }
 };
 
 class TileWorker {
@@ -34,17 +37,18 @@ class TileWorker {
       : job_(job),
         last_(job.slides.back()),
         key_(job.results.keys.loops.size),
-        tile_(job.results.keys, job.slides, job.border, job.strip, kKeyRow),
-        picked_(job.results, job.picks),
-        parts_(job.slides.size()) {
+        places_(job.slides, job.windows),
+        tile_(job.results.keys, job.slides, job.strip, kCountedBytes),
+        picked_(job.results, job.picks) {
     if (job.way >= Way::ranked) ranked_.emplace(job.results);
     if (job.way == Way::counted)
       histograms_ = Buffer<char>(last_.extent(last_.tile) * histogram_loops().column_bytes);
     if (job.way == Way::network) {
-      network_.emplace(job.results, job.values), taps_.resize(job.values),
-          flag_taps_.resize(job.values);
+      if (job.wants_rank()) counts_ = Buffer<u32>(4 * (job.picks + kCountedBytes));
+      else network_.emplace(job.results, job.values);
+      taps_.resize(job.values), flag_taps_.resize(job.values);
       if (last_.pace() > 1)
-        rows_ = Buffer<char>(job.values * job.picks * key_ + kKeyRow),
+        rows_ = Buffer<char>(job.values * job.picks * key_ + kCountedBytes),
         row_flags_ = Buffer<u8>(job.values * job.picks);
     }
     if (job.way == Way::sorted) {
@@ -59,26 +63,18 @@ class TileWorker {
     // Sorted windows need whole rows, so their last strip may overlap the one before.
     columns_ = job_.way == Way::sorted ? Columns{min(first, job_.width - job_.strip), job_.strip}
                                        : Columns{first, min(job_.strip, job_.width - first)};
-    const i64 tile = number /= strips;
-    for (int axis = parts_.size() - 1; axis >= 0; --axis) {
-      const i64 tiles = job_.slides[axis].tiles();
-      parts_[axis] = job_.slides[axis].part(number % tiles), number /= tiles;
-    }
-    tile_.stage(parts_.data(), columns_, s);
-    face_.assign(1, 0);
-    for (size_t axis = 0; axis + 1 < parts_.size(); ++axis) {
-      const i64 n = face_.size(), size = job_.slides[axis].size, extent = extent_of(axis + 1);
-      face_.resize(n * size);
-      for (i64 k = n * size - 1; k >= 0; --k) face_[k] = (face_[k / size] + k % size) * extent;
-    }
+    const i64 tile = number / strips;
+    places_.choose(tile), tile_.stage(places_, columns_, s);
     if (job_.way == Way::network) {
       i64 ahead = first_entry(tile + 1);
-      each_row(
+      places_.each_row(
           [&](i64 place, i64 slot) { by_network(place, slot, ahead, s), ahead += last_.length; });
     } else if (job_.way == Way::sorted) {
-      each_row([&](i64, i64 slot) { by_sorting(slot, s); });
+      places_.each_row([&](i64, i64 slot) { by_sorting(slot, s); });
     } else if (job_.way == Way::counted && is_uniform()) {
       by_histograms(s);
+    } else if (job_.wants_rank()) {
+      by_counter(s);
     } else {
       ranked_->load(tile_.keys(), tile_.flags(), tile_.size());
       if (is_uniform() && job_.results.how.quantiles == 1) by_ranks<true>(s);
@@ -87,7 +83,7 @@ class TileWorker {
   }
 
  private:
-  i64 extent_of(size_t axis) const { return job_.slides[axis].extent(parts_[axis].count); }
+  i64 windows_in_row() const { return places_.part(job_.slides.size() - 1).count; }
   // About where a tile's values start.
   i64 first_entry(i64 tile) const {
     i64 entry = 0, places = 1;
@@ -99,33 +95,18 @@ class TileWorker {
   }
   bool is_uniform() const { return !tile_.flags() && job_.values >= job_.results.how.min_count; }
 
-  // Calls visit(staged place, slot) for the first window of each row of the tile.
-  template <class Visit> void each_row(Visit visit) const {
-    const int last = parts_.size() - 1;
-    i64 rows = 1;
-    for (int axis = 0; axis < last; ++axis) rows *= parts_[axis].count;
-    for (i64 row = 0; row < rows; ++row) {
-      i64 place = 0, slot = parts_[last].first, places = extent_of(last), slots = last_.windows,
-          rest = row;
-      for (int axis = last - 1; axis >= 0; rest /= parts_[axis--].count) {
-        const i64 k = rest % parts_[axis].count;
-        place += k * job_.slides[axis].pace() * places, slot += (parts_[axis].first + k) * slots;
-        places *= extent_of(axis), slots *= job_.slides[axis].windows;
-      }
-      visit(place, slot);
-    }
-  }
-
   // Meanwhile it asks for the row of a later tile that starts at the entry `ahead`.
   void by_network(i64 place, i64 slot, i64 ahead, Scratch& s) {
-    const i64 c = columns_.count, pace = last_.pace(), count = parts_.back().count;
+    const i64 c = columns_.count, pace = last_.pace(), count = windows_in_row();
     const u8* const flags = tile_.flags();
+    const i64 own_place = places_.own_place();
     for (i64 first = 0, each = job_.picks / c; first < count; first += each) {
       const i64 n = min(each, count - first);
-      i64 tap = 0;
-      for (const i64 row : face_) {
-        for (i64 j = 0; j < last_.size; ++j, ++tap) {
-          const i64 at = (place + row + first * pace + j) * c;
+      i64 tap = 0, own = 0;
+      for (const WindowRun& run : places_.runs()) {
+        for (i64 j = 0; j < run.size; ++j, ++tap) {
+          const i64 at = (place + run.place + first * pace + j) * c;
+          own = run.place + j == own_place ? tap : own;
           taps_[tap] = tile_.keys() + at * key_, flag_taps_[tap] = flags ? flags + at : nullptr;
           if (pace == 1) continue;
           const auto pack = [&](auto*& from, auto& room, i64 size) {
@@ -138,16 +119,37 @@ class TileWorker {
           if (flags) pack(flag_taps_[tap], row_flags_, 1);
         }
       }
-      network_->pick(taps_.data(), flags ? flag_taps_.data() : nullptr, job_.values, n * c, picked_,
-                     {job_.results.keys.values().in_place({ahead + first, 1}, columns_),
-                      job_.results.out().in_place({slot + first, 1}, columns_)});
+      if (job_.wants_rank()) count_ranks(own, flags, n * c);
+      else
+        network_->pick(taps_.data(), flags ? flag_taps_.data() : nullptr, job_.values, n * c,
+                       picked_,
+                       {job_.results.keys.values().in_place({ahead + first, 1}, columns_),
+                        job_.results.out().in_place({slot + first, 1}, columns_)});
       picked_.write({slot + first, n}, columns_, s);
+    }
+  }
+
+  // Keys that are not present are the highest, so none of them is below another.
+  void count_ranks(i64 own, bool has_flags, i64 lanes) {
+    const i64 pitch = job_.picks + kCountedBytes, n = job_.values;
+    u32 *const below = counts_.get(), *const up_to = below + pitch;
+    u16* const hidden = reinterpret_cast<u16*>(up_to + pitch);
+    u8* const seen = reinterpret_cast<u8*>(up_to + 2 * pitch);
+    job_.results.keys.loops.count_below(below, up_to, taps_[own], taps_.data(), n, lanes);
+    checkpoint(n * lanes);
+    if (is_uniform()) return picked_.add_full_ranks(below, up_to, lanes);
+    std::fill_n(hidden, lanes, 0), std::fill_n(seen, lanes, 0);
+    for (i64 j = 0; has_flags && j < n; ++j) Census::add_lanes(hidden, seen, flag_taps_[j], lanes);
+    for (i64 i = 0; i < lanes; ++i) {
+      const Census census{n - hidden[i], seen[i] & kSpoils};
+      picked_.add_rank(below[i] + min(up_to[i], census.present),
+                       has_flags ? flag_taps_[own][i] : u8(kPresent), census);
     }
   }
 
   void by_sorting(i64 slot, Scratch& s) {
     const KeyLoops& loops = job_.results.keys.loops;
-    const i64 lanes = kKeyRow / key_, size = last_.size, count = parts_.back().count;
+    const i64 lanes = kKeyRow / key_, size = last_.size, count = windows_in_row();
     const bool stretches = job_.strip == 1;
     const i64 steps = stretches ? divide_up(count, lanes) : count;
     const char* rows = tile_.keys();
@@ -202,12 +204,12 @@ class TileWorker {
 
   void by_histograms(Scratch& s) {
     const HistogramLoops& loops = histogram_loops();
-    const i64 count = parts_.back().count, width = last_.extent(count), height = face_.size();
+    const i64 count = windows_in_row(), width = last_.extent(count), height = places_.runs().size();
     char* const columns = histograms_.get();
     std::memset(columns, 0, width * loops.column_bytes);
     for (i64 row = 0; row < height - 1; ++row, checkpoint(width))
       loops.advance(columns, tile_.keys() + row * width, nullptr, width);
-    each_row([&](i64 place, i64 slot) {
+    places_.each_row([&](i64 place, i64 slot) {
       const char* const top = tile_.keys() + place;
       loops.advance(columns, top + (height - 1) * width, place ? top - width : nullptr, width);
       for (i64 q = 0; q < job_.results.how.quantiles; ++q) {
@@ -221,42 +223,68 @@ class TileWorker {
     });
   }
 
+  // Moves a set of places along a row of the tile. `pick(i, place)` adds the i-th result since the
+  // last were written, and `end(n)` follows n of those.
+  template <class Set, class Pick, class End>
+  FX_INLINE void slide_row(Set& set, i64 place, i64 slot, Scratch& s, Pick pick, End end) {
+    const i64 pace = last_.pace(), count = windows_in_row(), rows = places_.runs().size();
+    const WindowRun *const runs = places_.runs().data(), first_run = runs[0];
+    // Calls `one` for the places that a step brings to each run, or takes from it.
+    const auto change = [&](bool enters, auto one) __attribute__((always_inline)) {
+      if (rows == 1 && pace == 1)
+        return one(place + first_run.place + enters * (first_run.size - 1));
+      for (const WindowRun* run = runs; run < runs + rows; ++run) {
+        const i64 n = min(pace, run->size), from = place + run->place + enters * (run->size - n);
+        for (i64 j = from; j < from + n; ++j) one(j);
+      }
+    };
+    // The same for those that it keeps.
+    const auto kept = [&](auto one) __attribute__((always_inline)) {
+      for (const WindowRun* run = runs; run < runs + rows; checkpoint(run++->size)) {
+        for (i64 j = 0; j < run->size - pace; checkpoint_at(++j)) one(place + run->place + j);
+      }
+    };
+    const auto add = [&](i64 at) __attribute__((always_inline)) { set.add(at); };
+    const auto remove = [&](i64 at) __attribute__((always_inline)) { set.remove(at); };
+    kept(add);
+    for (i64 first = 0; first < count; first += job_.picks) {
+      const i64 n = min(job_.picks, count - first);
+      for (i64 i = 0; i < n; ++i, place += pace)
+        change(true, add), pick(i, place), change(false, remove);
+      end(n), checkpoint(2 * n * rows * pace);  // the values that have entered and left
+      picked_.write({slot + first, n}, columns_, s);
+    }
+    if (job_.slides.size() > 1) kept(remove);
+  }
+
   template <bool Plain> void by_ranks(Scratch& s) {
     RankedWindow::Mover<Plain> window(*ranked_);
-    const i64 size = last_.size, pace = last_.pace(), count = parts_.back().count, key = key_;
-    const i64 *const face = face_.data(), faces = face_.size();
     const Rank rank = job_.results.rank(job_.values, 0);
-    each_row([&](i64 place, i64 slot) {
+    char *const lows = picked_.lows(0), *const highs = picked_.highs(0);
+    places_.each_row([&, key = key_](i64 place, i64 slot) {
       auto own = window;  // which no store can alias
-      const auto change = [&](i64 from, i64 n, auto one) __attribute__((always_inline)) {
-        if (faces == 1 && n == 1) return one(from);
-        for (i64 f = 0; f < faces; ++f) {
-          for (i64 j = from + face[f], end = j + n; j < end; ++j) one(j);
+      const auto pick = [&](i64 i, i64) __attribute__((always_inline)) {
+        if constexpr (Plain) {
+          write_word(lows + i * key, own.key(0, rank.low));
+          if (rank.share > 0) write_word(highs + i * key, own.key_after(0));
+        } else {
+          own.pick(picked_);
         }
       };
-      const auto add = [&](i64 at) __attribute__((always_inline)) { own.add(at); };
-      const auto remove = [&](i64 at) __attribute__((always_inline)) { own.remove(at); };
-      for (i64 at = 0, n; at < size - pace; at += n, checkpoint(n * faces))
-        change(place + at, n = min(kWorkPerPiece, size - pace - at), add);
-      for (i64 first = 0; first < count; first += job_.picks) {
-        const i64 n = min(job_.picks, count - first);
-        char *const lows = picked_.lows(0), *const highs = picked_.highs(0);
-        for (i64 i = 0; i < n; ++i, place += pace) {
-          change(place + size - pace, pace, add);
-          if constexpr (Plain) {
-            write_word(lows + i * key, own.key(0, rank.low));
-            if (rank.share > 0) write_word(highs + i * key, own.key_after(0));
-          } else {
-            own.pick(picked_);
-          }
-          change(place, pace, remove);
-        }
+      slide_row(own, place, slot, s, pick, [&](i64 n) {
         if (Plain) picked_.add_written(n, job_.values);
-        checkpoint(2 * n * faces * pace);  // the values that have entered and left
-        picked_.write({slot + first, n}, columns_, s);
-      }
-      if (parts_.size() > 1) change(place, size - pace, remove), window = own;
+      });
+      window = own;
     });
+  }
+
+  void by_counter(Scratch& s) {
+    counter_.load(job_.results.keys.loops, tile_.keys(), tile_.flags(), tile_.size());
+    const auto pick = [&, own = places_.own_place()](i64, i64 place) {
+      counter_.pick(place + own, picked_);
+    };
+    places_.each_row(
+        [&](i64 place, i64 slot) { slide_row(counter_, place, slot, s, pick, [](i64) {}); });
   }
 
   static void write_word(char* to, u64 word) { std::memcpy(to, &word, sizeof word); }
@@ -264,11 +292,12 @@ class TileWorker {
   const Job& job_;
   const Slide& last_;
   i64 key_;
-  StagedTile tile_;
+  WindowTile places_;
+  StagedKeys tile_;
   Picked picked_;
-  std::vector<Columns> parts_;
   Columns columns_{};
-  std::vector<i64> face_;  // the staged places of a window's rows, from its first
+  RankCounter counter_;
+  Buffer<u32> counts_;
   std::optional<RankedWindow> ranked_;
   std::optional<Network> network_;
   std::vector<const char*> taps_;
@@ -278,18 +307,6 @@ class TileWorker {
   std::vector<i64> ranks_;
   std::vector<char*> targets_;
 };
-
-Slide slide_of(const WindowSpec* spec, i64 length, i64 windows, Border border) {
-  Slide slide{1, 1, 0, length, windows, 1, {0, windows}};
-  if (!spec) return slide;
-  const Trimmed trimmed(*spec, length, windows, border);
-  slide.size = trimmed.size, slide.step = trimmed.step, slide.before = trimmed.before;
-  if (border != Border::none) return slide;
-  slide.rims[0] = min(divide_up(slide.before, slide.step), windows);
-  slide.rims[1] = clamp(divide_up(max(length + slide.before - slide.size + 1, 0), slide.step),
-                        slide.rims[0], windows);
-  return slide;
-}
 
 void plan_tiles(Job& job) {
   Slide& last = job.slides.back();
@@ -339,26 +356,29 @@ __attribute__((noinline)) bool rank_by_view(const Array& out, const Array& a,
 
 }  // namespace
 
-void order_windows(const Array& out, const Array& a, const Windows& windows, const OrderSpec& how) {
-  if (out.size() == 0 || rank_by_view(out, a, windows, how)) return;
-  const auto in = std::make_unique<Input>();
-  in->values.array = a;
-  const Guide guide{*in, a.ndim};
+void order_windows(const Array& out, const Input& in, const Windows& windows,
+                   const OrderSpec& how) {
+  const Array& a = in.values.array;
+  const bool wants_rank = how.statistic == Statistic::rank;
+  const bool is_plain = !windows.footprint && !wants_rank;
+  if (out.size() == 0 || (is_plain && !in.mask.given && rank_by_view(out, a, windows, how))) return;
+  const Guide guide{in, a.ndim};
   const WindowSpec* specs[kMaxDims] = {};
   Axes axes;
   i64 values = 1, lines = 1;
   for (const WindowSpec& spec : windows) specs[spec.axis] = &spec;
   const auto slide_along = [&](int axis) {
-    return slide_of(specs[axis], a.shape[axis], out.shape[axis + 1], windows.border);
+    return Slide::along(axis, a.shape[axis], out.shape[axis + 1], windows);
   };
   for (int axis = 0; axis < a.ndim; ++axis) {
     if (specs[axis] || a.shape[axis] != 1) axes.push(axis);
     values = mul_sat(values, slide_along(axis).size), lines *= specs[axis] ? 1 : a.shape[axis];
   }
+  if (windows.footprint) values -= std::count(windows.footprint, windows.footprint + values, 0);
   axes.sort(guide);
   // The innermost axis with real windows is the last of the entries.
   int last = -1, windowed = 0;
-  bool countable = a.type.size == 1 && values >= tuning.counted_window;
+  bool countable = is_plain && a.type.size == 1 && values >= tuning.counted_window;
   for (int k = 0; k < axes.count; ++k) {
     const bool real = slide_along(axes.at[k]).size > 1;
     if (specs[axes.at[k]] && (real || !windowed)) last = k;
@@ -368,8 +388,9 @@ void order_windows(const Array& out, const Array& a, const Windows& windows, con
   }
   const Slide own = slide_along(axes.at[last]);
   const i64 key = a.type.size;
-  Way way = values <= tuning.network_window ? Way::network : Way::ranked;
-  if (windowed == 1 && own.step == 1 && how.quantiles <= kFewestNetworkLanes * 2 &&
+  const i64 widest = wants_rank ? tuning.compared_window : tuning.network_window;
+  Way way = values <= widest ? Way::network : Way::ranked;
+  if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kFewestNetworkLanes * 2 &&
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))
     way = Way::sorted;
@@ -386,10 +407,10 @@ void order_windows(const Array& out, const Array& a, const Windows& windows, con
   }
   matrix.entries.push(axes.at[last]);
 
-  const Keys keys(*in, matrix, how, false);
+  const Keys keys(in, matrix, how, wants_rank);
   Results results(out, matrix, keys, how);
   results.tabulate(min(values, out.size()));
-  Job job{results, {}, windows.border, way, values, matrix.columns.size(a), 0, 0};
+  Job job{results, {}, windows, way, values, matrix.columns.size(a), 0, 0};
   for (const int axis : matrix.entries) job.slides.push_back(slide_along(axis));
   plan_tiles(job);
   i64 tiles = divide_up(job.width, job.strip);

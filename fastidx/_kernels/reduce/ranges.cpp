@@ -23,8 +23,7 @@ struct Job {
 
 Source source_for(const Input& in, const Matrix& values, const Reduction& what) {
   const Reducer& wide = wide_reducer(what);
-  return wide.paired ? Source(in, values, wide, what)
-                     : Source(in, values, wide.input, what.cast_to);
+  return Source(in, values, wide.input, what, wide.paired);
 }
 
 // One thread's buffers, for the largest of the chunks. Only the pages that it uses take memory.
@@ -34,20 +33,24 @@ struct Room {
   Buffer<u8> lacking;
 };
 
-// The chunk's values, as dense rows of `lanes`.
-const char* stage(const Job& job, Entries e, Columns c, i64 lanes, char* room, Scratch& s) {
+// The chunk's values, as dense rows of `lanes`. Any mask follows them in the `room`.
+Block stage(const Job& job, Entries e, Columns c, i64 lanes, char* room, Scratch& s) {
   if (const char* own =
           job.source.direct() && c.count == lanes ? job.source.values().in_place(e, c) : nullptr)
-    return own;
-  const i64 item = job.item();
+    return {own, 0};
+  const i64 item = job.item(), gap = job.source.has_mask() * (e.count + 1) * lanes * item;
   for (i64 at = 0, height = kTile / 4 / lanes; at < e.count; at += height) {
     const i64 n = min(height, e.count - at), row = c.count * item;
-    if (c.count < lanes) std::memset(room + at * lanes * item, 0, n * lanes * item);
-    microkernels->move.copy(room + at * lanes * item, lanes * item,
-                            job.source.read(e.slice(at, n), c, s).data, row, n, row);
+    const auto put = [&](char* to, const char* from) {
+      if (c.count < lanes) std::memset(to, 0, n * lanes * item);
+      microkernels->move.copy(to, lanes * item, from, row, n, row);
+    };
+    const Block read = job.source.read(e.slice(at, n), c, s);
+    put(room + at * lanes * item, read.data);
+    if (gap) put(room + gap + at * lanes * item, read.data + read.mask_gap);
     checkpoint(n * c.count);
   }
-  return room;
+  return {room, gap};
 }
 
 void store(const Job& job, const Chunk& chunk, i64 slot, Columns c, i64 lanes, const Room& room,
@@ -91,7 +94,7 @@ void reduce_chunk(const Job& job, const Chunk& chunk, i64 batch, Columns c, cons
   in_pieces(ranges.stops ? 0 : chunk.count, [&](i64 begin, i64 end) {
     microkernels->index.ramp(&room.stops[begin], end - begin, chunk.first + begin + 1, 1);
   });
-  const char* const values =
+  const Block values =
       stage(job, chunk.entries(ranges, batch * job.entries), c, lanes, room.values.get(), s);
   (lanes == 1 ? job.loops.reduce_ranges : job.loops.lanes.reduce_ranges)(
       {values, chunk.low, ranges.starts + chunk.first,
@@ -136,7 +139,7 @@ void reduce_ranges(const Array& out, const Shape& shape, int axis, const Ranges&
   const ScratchPool pool(workers_for(mul_sat(covered, batches * width * 32)));
   std::vector<Room> rooms;
   while (int(rooms.size()) < pool.size()) {
-    rooms.push_back({Buffer<char>(mul_sat(span + 1, lanes * job->item())),
+    rooms.push_back({Buffer<char>(mul_sat(span + 1, lanes * job->item() * (1 + in.mask.given))),
                      Buffer<char>((suffixes + 1) * lanes * loops.state_size),
                      Buffer<char>(most * lanes * size_of(loops.result)), Buffer<i64>(most),
                      Buffer<u8>(most * lanes + 64)});

@@ -26,17 +26,20 @@ bool roll_at_once(const Array& out, const Array& a, const Windows& windows, cons
              : roll_by_filter(out, a, windows, what) || roll_by_reducing(out, a, windows, what);
 }
 
-void roll(const Array& out, const Array& a, const WindowSpec& spec, const RollingPass& pass,
+void roll(const Array& out, const Input& in, const WindowSpec& spec, const RollingPass& pass,
           const Reduction& what) {
   if (out.size() == 0) return;
+  const Array& a = in.values.array;
   const Trimmed trimmed(spec, a.shape[spec.axis], out.shape[spec.axis]);
+  // Only the scans take a second array or a mask.
+  if (in.weights.array.given || in.mask.given) return roll_by_scans(out, in, trimmed, pass, what);
   if (is_short_padded_line(trimmed, out.size(), a.type.size) &&
       roll_short_lines(out, a, trimmed, pass, what))
     return;
   if (!pass.of_states && !pass.to_states &&
       roll_at_once(out, a, {&spec, 1, Border::none, pass.min_count}, what))
     return;
-  roll_by_scans(out, a, trimmed, pass, what);
+  if (!roll_short_lines(out, a, trimmed, pass, what)) roll_by_scans(out, in, trimmed, pass, what);
 }
 
 }  // namespace fx

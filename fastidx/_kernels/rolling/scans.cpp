@@ -1,8 +1,10 @@
 // Rolling windows along one axis. Vectors run across lanes: separate lines of the array, or, since
 // the axis is cut into spans, separate stretches of one long line.
 #include <cstring>
+#include <optional>
 #include <stdexcept>
 
+#include "../core/source.h"
 #include "../core/stored.h"
 #include "../core/threads.h"
 #include "strategies.h"
@@ -29,27 +31,46 @@ struct LaneMap {
   }
   i64 span(i64 lane) const { return span_last ? lane % spans : lane / lines; }
 
-  Operand operand(const Array& a, int axis, i64 length, i64 origin) const {
-    Array view;
+  // An array that broadcasts to `whole`, with its axes in the order of that matrix.
+  void turn(Array& view, const Array& a, const Shape& whole, int axis, i64 length,
+            i64 origin) const {
+    if (!a.given) return;
+    const i64 along = a.stride(axis, whole.ndim);
     view.given = true, view.type = a.type;
-    view.data = reinterpret_cast<char*>(std::uintptr_t(a.data) + origin * a.strides[axis]);
+    view.data = reinterpret_cast<char*>(std::uintptr_t(a.data) + origin * along);
     const auto push = [&](i64 n, i64 stride) {
       view.shape[view.ndim] = n, view.strides[view.ndim++] = stride;
     };
-    push(i64(1) << 62, a.strides[axis]);  // callers clip rows to the array themselves
-    if (!span_last) push(spans, length * a.strides[axis]);
-    for (const int d : others) push(a.shape[d], a.strides[d]);
-    if (span_last) push(spans, length * a.strides[axis]);
+    push(i64(1) << 62, along);  // callers clip rows to the array themselves
+    if (!span_last) push(spans, length * along);
+    for (const int d : others) push(whole.shape[d], a.stride(d, whole.ndim));
+    if (span_last) push(spans, length * along);
+  }
+  static Matrix matrix_of(const Array& view) {
     Matrix matrix(view);
     matrix.entries.push(0), matrix.columns.push_range(1, view.ndim);
-    return Operand(view, matrix);
+    return matrix;
+  }
+  Operand operand(const Array& a, int axis, i64 length, i64 origin) const {
+    Array view;
+    turn(view, a, a, axis, length, origin);
+    return Operand(view, matrix_of(view));
+  }
+  Source source(const Input& in, int axis, i64 length, i64 origin, const Reducer& r,
+                const Reduction& what) const {
+    const auto view = std::make_unique<Input>();
+    const Array& a = in.values.array;
+    turn(view->values.array, a, a, axis, length, origin);
+    turn(view->weights.array, in.weights.array, a, axis, length, origin);
+    turn(view->mask, in.mask, a, axis, length, origin);
+    return Source(*view, matrix_of(view->values.array), r.accumulator, what, r.paired);
   }
 };
 
 class Rolling {
  public:
-  Rolling(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
-          const Reduction& what)
+  Rolling(const Array& out, const Input& in, const Array& a, const Trimmed& spec,
+          const RollingPass& pass, const Reduction& what)
       : r_(wide_reducer(what)),
         spec_(spec),
         pass_(pass),
@@ -69,6 +90,8 @@ class Rolling {
     span_ = max(span_ / spec.step, 1) * spec.step;
     lanes_.spans = divide_up(starts_, span_);
     from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
+    if (in.weights.array.given || in.mask.given)
+      source_.emplace(lanes_.source(in, spec.axis, span_, -spec.before, r_, what));
     to_ = lanes_.operand(out, spec.axis, span_ / spec.step, 0);
     total_ = lanes_.lines * lanes_.spans;
     const i64 wide =
@@ -84,7 +107,7 @@ class Rolling {
     item_ = pass.of_states ? r_.state_size : size_of(r_.accumulator);
     result_ = pass.to_states ? r_.state_size : size_of(r_.result);
     prefetches_ = mul_sat(a.size(), a.type.size) > nearly_cached_bytes();
-    direct_ = lanes_.dense && spec.step == 1 && item_ == 8 && result_ == 8 &&
+    direct_ = !source_ && lanes_.dense && spec.step == 1 && item_ == 8 && result_ == 8 &&
               from_.reads_as(r_.accumulator) && to_.reads_as(r_.result) &&
               (what.cast_to == Kind::raw || same_bits(what.cast_to, r_.accumulator)) &&
               a.strides[spec.axis] % kClashingStride != 0;
@@ -129,7 +152,7 @@ class Rolling {
     for (i64 j = 0, n; j < c.count; j += n) {
       const auto rows = range(c.first + j);
       for (n = one_span ? c.count : 1; j + n < c.count && range(c.first + j + n) == rows;) ++n;
-      const i64 most = kTile / 6 / n;  // a state has up to six words
+      const i64 most = kTile / max(6, r_.state_size / 8) / n;  // a word of a state is a column
       for (i64 low = rows.first; low < rows.second; low += most) {
         visit(Columns{c.first + j, n}, Entries{low, min(most, rows.second - low)});
       }
@@ -150,7 +173,8 @@ class Rolling {
       inside(c, first, first + n, span_, -spec_.before, length_, visit);
     };
     each([&](Columns part, Entries rows) { found += part.count * rows.count; });
-    const bool gaps = found < n * c.count, masked = gaps && !pass_.of_states;
+    const bool gaps = found < n * c.count;
+    const bool masked = (gaps && !pass_.of_states) || (source_ && source_->has_mask());
     if (gaps || c.count < width_) {
       if (pass_.of_states) r_.clear(tile, n * width_);
       else std::memset(tile, 0, n * row);
@@ -159,11 +183,17 @@ class Rolling {
     each([&](Columns part, Entries rows) {
       char* to = tile + (rows.first - first) * row + (part.first - c.first) * item_;
       const i64 bytes = part.count * item_;
-      const char* values =
-          from_.read(rows, words(part, from_), pass_.of_states ? Kind::raw : r_.accumulator,
-                     bytes == row ? to : s.values, s, pass_.of_states ? Kind::raw : what_.cast_to);
-      if (values != to) microkernels->move.copy(to, row, values, bytes, rows.count, bytes);
+      const Block read = source_ ? source_->read(rows, part, s)
+                                 : Block{from_.read(rows, words(part, from_),
+                                                    pass_.of_states ? Kind::raw : r_.accumulator,
+                                                    bytes == row ? to : s.values, s,
+                                                    pass_.of_states ? Kind::raw : what_.cast_to),
+                                         0};
+      const auto copy = microkernels->move.copy;
+      if (read.data != to) copy(to, row, read.data, bytes, rows.count, bytes);
       if (!masked) return;
+      if (read.mask_gap)
+        return copy(to + tile_bytes(), row, read.data + read.mask_gap, bytes, rows.count, bytes);
       char* const mask = to + tile_bytes();
       std::memset(mask, kInsideByte, bytes);
       microkernels->move.copy(mask + row, row, mask, 0, rows.count - 1, bytes);
@@ -282,14 +312,15 @@ class Rolling {
   i64 width_;  // lanes per tile
   i64 block_, rows_, item_, result_;
   Operand from_, to_;
+  std::optional<Source> source_;  // in place of `from_`, if there is a second array or a mask
   bool direct_, prefetches_;
 };
 
 }  // namespace
 
-void roll_by_scans(const Array& out, const Array& a, const Trimmed& spec, const RollingPass& pass,
+void roll_by_scans(const Array& out, const Input& in, const Trimmed& spec, const RollingPass& pass,
                    const Reduction& what) {
-  if (!roll_short_lines(out, a, spec, pass, what)) Rolling(out, a, spec, pass, what).run();
+  std::make_unique<Rolling>(out, in, in.values.array, spec, pass, what)->run();
 }
 
 }  // namespace fx

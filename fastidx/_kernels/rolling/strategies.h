@@ -49,7 +49,7 @@ inline Stretch stretch_at(i64 place, i64 length, Border border) {
 constexpr int kInsideByte = 0x3f;
 
 // Each window is a suffix of one block and a prefix of the next, whatever its size.
-void roll_by_scans(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
+void roll_by_scans(const Array& out, const Input&, const Trimmed&, const RollingPass&,
                    const Reduction&);
 // These write nothing, and return false, if the windows do not suit them.
 bool roll_short_lines(const Array& out, const Array& a, const Trimmed&, const RollingPass&,

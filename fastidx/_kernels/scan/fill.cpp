@@ -11,7 +11,7 @@ u64 last_value(const ScanJob& job, Columns line, i64 begin, i64 end, Scratch& s)
   for (i64 n; end > begin && last == loops.gap; end -= n, checkpoint(n)) {
     n = min(tuning.block, end - begin);
     const Entries e = job.places(end - n, n);
-    last = loops.fill_gaps(s.states, job.read(e, line, s), n, job.scan.reverse, last);
+    last = loops.fill_gaps(s.states, job.read(e, line, s).data, n, job.scan.reverse, last);
   }
   return last;
 }
@@ -20,7 +20,8 @@ void fill_part(const ScanJob& job, Columns line, i64 begin, i64 end, u64 last, S
   for (i64 k = begin; k < end; k += tuning.block) {
     const Entries e = job.places(k, min(tuning.block, end - k));
     char* const room = job.room_for(e, line, s);
-    last = job.loops.lanes.fill_gaps(room, job.read(e, line, s), e.count, job.scan.reverse, last);
+    last =
+        job.loops.lanes.fill_gaps(room, job.read(e, line, s).data, e.count, job.scan.reverse, last);
     job.store(e, line, room, s);
     checkpoint(e.count);
   }

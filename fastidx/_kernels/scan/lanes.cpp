@@ -19,14 +19,16 @@ void scan_strip(const ScanJob& job, Columns c, char* states, Scratch& s) {
   // A wide row that is dense is read and written where it lies.
   const i64 height =
       c.count >= kScanStrip / 4 && job.lines > c.count ? 1 : max(kScanTile / lanes, 1);
-  if (lanes > c.count) std::memset(s.weights, 0, min(height, job.length) * lanes * 8);
+  const i64 item = job.source.item();
   for (i64 k = 0; k < job.length; k += height) {
     const Entries e = job.places(k, min(height, job.length - k));
-    const char* values = job.read(e, c, s);
-    char *const room = job.room_for(e, c, s), *results = room;
-    if (lanes > c.count)
-      copy(s.weights, lanes * 8, values, row, e.count, row), values = s.weights,
-                                                             results = room ? s.mask : nullptr;
+    const auto pad = [&](char* to, const char* from) {
+      std::memset(to, 0, e.count * lanes * item);
+      copy(to, lanes * item, from, c.count * item, e.count, c.count * item);
+    };
+    const Block values = lanes > c.count ? job.read(e, c, s, pad) : job.read(e, c, s);
+    char *const room = job.room_for(e, c, s), *const results =
+                                                  lanes > c.count && room ? s.weights : room;
     job.loops.lanes.scan_tile({values, results, e.count, lanes, job.scan.reverse, states,
                                job.scan.position + k, 0, false, job.options});
     if (results != room) copy(room, row, results, lanes * 8, e.count, row);
@@ -49,9 +51,12 @@ void scan_stretches(const ScanJob& job, i64 tile, Columns line, char* states, bo
   if (writes) move.copy(in_memory_order, size, first, reverse ? -size : size, kScanLanes, size);
   else job.loops.clear(in_memory_order, kScanLanes);
   to_rows(words, in_memory_order, kScanLanes, size);
-  move.transpose(s.weights, kScanLanes * 8, job.read(e, line, s), rows * 8, kScanLanes, rows, 8);
-  job.loops.lanes.scan_tile({s.weights, writes ? s.weights : nullptr, rows, kScanLanes, reverse,
-                             words, job.scan.position + k + reverse * (kScanLanes - 1) * rows,
+  const Block values =
+      job.read(e, line, s, [&, item = job.source.item()](char* to, const char* from) {
+        move.transpose(to, kScanLanes * item, from, rows * item, kScanLanes, rows, item);
+      });
+  job.loops.lanes.scan_tile({values, writes ? s.weights : nullptr, rows, kScanLanes, reverse, words,
+                             job.scan.position + k + reverse * (kScanLanes - 1) * rows,
                              reverse ? -rows : rows, writes, job.options});
   if (writes) {
     char* const room = job.room_for(e, line, s);

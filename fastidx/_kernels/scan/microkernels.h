@@ -15,7 +15,7 @@ constexpr i64 kScanLanes = 16;
 
 // A scan down the rows of a dense tile. Each word of the lanes' states has a row of its own.
 struct ScanTile {
-  const char* values;
+  Block values;
   char* results;  // null if only the states are wanted
   i64 rows, lanes;
   bool reverse;  // from the last row up
@@ -42,7 +42,7 @@ struct ScanRun {
 
 // A scan of dense rows of `width` values, each with the states of its slot.
 struct ScanEntries {
-  const char* values;
+  Block values;
   char* results;  // as above
   const char*
       slots;  // int64, or null for slot 0; a row whose slot is not below `extent` is skipped
@@ -57,7 +57,7 @@ struct ScanEntries {
 
 // Ranges of the rows of a dense tile, of which neither the starts nor the stops decrease.
 struct RangeTile {
-  const char* values;  // of the place `first`
+  Block values;  // of the place `first`
   i64 first;
   const i64 *starts, *stops;
   i64 count;
@@ -72,7 +72,8 @@ struct Scanner {
   const char* name;
   Kind accumulator, result;
   i64 state_size;
-  bool adds;   // it can be relative
+  bool adds;  // it can be relative
+  bool paired;
   bool seeks;  // its results are positions
   void (*clear)(char* states, i64 n);
   // to[i] = earlier[i] merged with later[i], in order; `to` may overlap either.

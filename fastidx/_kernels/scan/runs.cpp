@@ -12,7 +12,7 @@ void scan_part(const ScanJob& job, Columns line, i64 part, char* own, const char
   for (i64 k = part * length; k < end; k += tuning.block) {
     const Entries e = job.places(k, min(tuning.block, end - k));
     char* const room = base ? job.room_for(e, line, s) : nullptr;
-    job.loops.lanes.scan_run({job.read(e, line, s), room, e.count, job.scan.reverse, own,
+    job.loops.lanes.scan_run({job.read(e, line, s).data, room, e.count, job.scan.reverse, own,
                               base ? base : own, job.options.how});
     if (room) job.store(e, line, room, s);
     checkpoint(e.count);

@@ -16,7 +16,8 @@ void ScanJob::store(Entries e, Columns c, char* results, Scratch& s) const {
   if (results != target(e, c)) out.write(e, c, results, loops.result, s);
 }
 
-void scan(const Array& out, const Array& a, const Scan& scan, const Reduction& what) {
+void scan(const Array& out, const Input& in, const Scan& scan, const Reduction& what) {
+  const Array& a = in.values.array;
   const i64 length = a.shape[scan.axis];
   Axes others;
   for (int axis = 0; axis < a.ndim; ++axis) {
@@ -31,19 +32,25 @@ void scan(const Array& out, const Array& a, const Scan& scan, const Reduction& w
   matrix.entries.push(scan.axis), matrix.columns.push(others);
   FinishOptions how = what.how;
   how.min_count = double(scan.min_count);
-  const ScanJob job{
-      scan,           loops_for(scan.op, what),
-      {a, matrix},    {out, matrix},
-      what.cast_to,   {how, scan.decay},
-      what.fill.data, length,
-      lines,          others.count && distance(others.at[others.count - 1]) < distance(scan.axis)};
+  const Loops loops = loops_for(scan.op, what);
+  const bool side_by_side =
+      others.count && distance(others.at[others.count - 1]) < distance(scan.axis);
+  const ScanJob job{scan,
+                    loops,
+                    {in, matrix, loops.accumulator, what, loops.paired},
+                    {out, matrix},
+                    {how, scan.decay},
+                    what.fill.data,
+                    length,
+                    lines,
+                    side_by_side};
   if (!job.loops.scan_entries) throw std::logic_error("fastidx has no scan for this op");
   if (scan.states && scan.position == 0) job.loops.clear(scan.states, lines * scan.slots);
   if (length == 0 || lines == 0) return;
   const ScratchPool pool(workers_for(mul_sat(mul_sat(length, lines), 16 + job.loops.state_size)));
   const bool few = lines < (job.side_by_side ? kScanLanes : kFewScanLines);
   const bool along =
-      !job.side_by_side && length >= tuning.scan_stretch &&
+      !job.side_by_side && !in.mask.given && length >= tuning.scan_stretch &&
       (lines == 1 || !out.given || std::abs(out.strides[scan.axis]) == out.type.size);
   if (scan.labels.given || !job.loops.lanes.scan_tile) scan_by_table(job, pool);
   else if (along && job.loops.lanes.fill_gaps && !scan.states) scan_by_filling(job, pool);

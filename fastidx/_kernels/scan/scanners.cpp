@@ -14,7 +14,7 @@ struct ScalarLoops {
   static void describe(Scanner& loops, const char* name) {
     using Own = Scans<Op, A, 1>;
     loops.name = name, loops.accumulator = kind_of<A>, loops.result = kind_of<typename Own::Result>;
-    loops.state_size = sizeof(Op<A>), loops.adds = Own::adds;
+    loops.state_size = sizeof(Op<A>), loops.adds = Own::adds, loops.paired = Op<A>::paired;
     loops.seeks = Op<A>::positional && Op<A>::integral;
     if constexpr (can_scan<Op<A>, A>)
       loops.clear = Own::clear, loops.merge = Own::merge, loops.scan_entries = Own::scan_entries;

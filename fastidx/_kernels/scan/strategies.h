@@ -12,8 +12,8 @@ namespace fx {
 struct ScanJob {
   const Scan& scan;
   const Loops loops;
-  const Operand values, out;
-  Kind cast_to;
+  const Source source;
+  const Operand out;
   ScanOptions options;
   const char* fill;
   i64 length, lines;
@@ -21,8 +21,13 @@ struct ScanJob {
 
   // The n places from the k-th on, in the order of the scan.
   Entries places(i64 k, i64 n) const { return {scan.reverse ? length - k - n : k, n}; }
-  const char* read(Entries e, Columns c, Scratch& s) const {
-    return values.read(e, c, loops.accumulator, s.values, s, cast_to);
+  Block read(Entries e, Columns c, Scratch& s) const { return source.read(e, c, s); }
+  // The same, laid out by `move(to, from)` in buffers that only an Operand needs.
+  template <class Move> Block read(Entries e, Columns c, Scratch& s, Move move) const {
+    const Block found = read(e, c, s);
+    move(s.raw, found.data);
+    if (found.mask_gap) move(s.converted, found.data + found.mask_gap);
+    return {s.raw, found.mask_gap ? s.converted - s.raw : 0};
   }
   // Where in `out` a microkernel can write these results itself, or null.
   char* target(Entries e, Columns c) const {

@@ -8,7 +8,7 @@ inline namespace FX_ISA {
 namespace {
 
 template <class State, class A> constexpr i64 merge_cost() {
-  if constexpr (State::centred) return 10;
+  if constexpr (State::centred || State::spreads) return 10;
   else if constexpr (State::positional) return 3;
   else if constexpr (State::idempotent) return is_float<A> ? 2 : 1;
   else return State::adds || State::counts || same<State, PowerSums<A>> ? 1 : 3;
@@ -87,6 +87,8 @@ struct Builder : TypeSets<Builder> {
 
   template <template <class> class Op, class A, class T> void add(const char*) {
     if (count == kListCapacity) __builtin_trap();  // the list in lists.h has grown too long
+    if constexpr (Op<A>::rolls && same<A, T> && sizeof(Scalar<A>) == 8)
+      items[count].general = &filter_of<Op, A, T, own_finisher<Op, A, T>>;
     list_filters<Op, A, T>(items[count++].by_width);
   }
 };

@@ -238,9 +238,22 @@ void swap(char* data, i64 n, i64 size) {
   });
 }
 
+void fill_where(char* __restrict to, const char* item, const char* __restrict flags, i64 n,
+                i64 size) {
+  by_word(size, [=](auto word) {
+    using T = decltype(word);
+    const T own = read<T>(item);
+    for (i64 i = 0; i < n; ++i) {
+      const T old = read<T>(to + i * sizeof(T));
+      write<T>(to + i * sizeof(T), flags[i] ? own : old);
+    }
+    return true;
+  });
+}
+
 }  // namespace
 
-const MoveMicrokernels move_microkernels = {pick, copy, take, put, transpose, swap};
+const MoveMicrokernels move_microkernels = {pick, copy, take, put, transpose, swap, fill_where};
 
 }  // namespace FX_ISA
 }  // namespace fx

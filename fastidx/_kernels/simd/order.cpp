@@ -189,6 +189,52 @@ template <class K> struct Loops {
     }
   }
 
+  template <bool Above> static FX_INLINE i64 list_as(u32* to, const char* keys, i64 n, K limit) {
+    constexpr int N = kLanes<K>;
+    const auto is_beyond = [=](auto x) { return Above ? x > limit : x < limit; };
+    const auto list = [&](i64 count, i64 begin, i64 end) {
+      for (i64 i = begin; i < end; ++i)
+        to[count] = u32(i), count += is_beyond(read<K>(keys + i * sizeof(K)));
+      return count;
+    };
+    i64 count = 0, i = 0;
+    for (; i + N <= n; i += N) {
+      for (u32 lanes = lane_bits(is_beyond(read<V>(keys + i * sizeof(K)))); lanes;
+           lanes &= lanes - 1)
+        to[count++] = u32(i + __builtin_ctz(lanes));
+    }
+    return list(count, i, n);
+  }
+  static i64 list_beyond(u32* to, const char* keys, i64 n, u64 limit, bool above) {
+    const K own = read<K>(&limit);
+    return above ? list_as<true>(to, keys, n, own) : list_as<false>(to, keys, n, own);
+  }
+
+  // It goes up to kCountedBytes beyond the last lane.
+  static void count_below(u32* below, u32* up_to, const char* own, const char* const* taps, i64 n,
+                          i64 lanes) {
+    constexpr int N = kLanes<K>, U = 4;
+    using Counts = decltype(V{} < V{});
+    for (i64 lane = 0; lane < lanes; lane += U * N) {
+      const i64 at = lane * sizeof(K);
+      V x[U];
+      Counts less[U] = {}, not_more[U] = {};
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        x[u] = read<V>(own + at + u * kVectorBytes);
+      for (i64 j = 0; j < n; ++j) {
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          const V other = read<V>(taps[j] + at + u * kVectorBytes);
+          less[u] = other < x[u] ? less[u] + 1 : less[u];
+          not_more[u] = other <= x[u] ? not_more[u] + 1 : not_more[u];
+        }
+      }
+      FX_UNROLL for (int u = 0; u < U; ++u) {
+        write(below + lane + u * N, __builtin_convertvector(less[u], Pack<u32, N>));
+        write(up_to + lane + u * N, __builtin_convertvector(not_more[u], Pack<u32, N>));
+      }
+    }
+  }
+
   static constexpr KeyLoops table() {
     constexpr u64 top = 1ull << (8 * sizeof(K) - 1), infinity = 0x7ffull << 52;
     KeyLoops loops{};
@@ -199,6 +245,7 @@ template <class K> struct Loops {
     loops.sort_rows = sort_rows, loops.median = median<3, 5, 7, 9, 25>, loops.slide = slide;
     if constexpr (sizeof(K) >= 4) {
       loops.select = Selection<K>::select, loops.sort = Selection<K>::sort;
+      loops.list_beyond = list_beyond, loops.count_below = count_below;
       loops.split = Selection<K>::split, loops.bracket = Selection<K>::bracket;
     }
     return loops;

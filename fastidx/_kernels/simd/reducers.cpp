@@ -2,6 +2,7 @@
 #include "estimates.h"
 #include "fixed_points.h"
 #include "reduce_rows.h"
+#include "related_rows.h"
 #include "roll.h"
 #include "states.h"
 #include "tables.h"
@@ -81,6 +82,11 @@ struct Builder : TypeSets<Builder> {
     r.finish = Loops::finish, r.changed = Loops::changed;
     r.get_positions = Loops::get_positions, r.set_positions = Loops::set_positions;
     r.has_lost = nullptr;
+    r.reduce_rows_beside[0] = r.reduce_rows_beside[1] = nullptr;
+    if constexpr (relates_floats<State>) {
+      r.reduce_rows_beside[0] = reduce_rows_beside<Op, float>;
+      r.reduce_rows_beside[1] = reduce_rows_beside<Op, double>;
+    }
     enter_shared_loops<Op, A, T>(r);
     if constexpr (State::rounds_once && !is_fixed_point) Estimates<Op, A, T>::enter(r);
     r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr;

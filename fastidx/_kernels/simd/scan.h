@@ -3,6 +3,7 @@
 #include "../core/threads.h"
 #include "../ops/decaying.h"
 #include "../scan/microkernels.h"
+#include "reduce_runs.h"
 #include "type_sets.h"
 #include "window_results.h"
 
@@ -58,7 +59,8 @@ template <template <class> class Op, class A, int N> struct Scans {
       for (i64 r = 0, i = lane + in.reverse * (in.rows - 1) * in.lanes; r < in.rows;
            ++r, i += step) {
         FX_UNROLL for (int u = 0; u < U; ++u) {
-          states[u].update(load<A, N, A>(in.values + (i + u * N) * sizeof(A)), at[u], Always{});
+          take_in<A, N, A>(states[u], in.values.data + (i + u * N) * sizeof(A), at[u],
+                           in.values.mask_gap);
           if constexpr (State::positional) at[u] += one<R>();
           if constexpr (State::centred)
             if ((in.position + r) % 32 == 31) states[u].recentre();
@@ -80,18 +82,20 @@ template <template <class> class Op, class A, int N> struct Scans {
     State* const states = reinterpret_cast<State*>(in.states);
     const State* const bases = reinterpret_cast<const State*>(in.bases);
     const i64 width = Single ? 1 : in.width, step = in.reverse ? -1 : 1;
-    const auto take = [&](State& state, const State* base, i64 i, i64 k)
-                          __attribute__((always_inline)) {
-                            const A x = read<A>(in.values + i * sizeof(A));
-                            if constexpr (State::decays)
-                              state.update(x, in.options.decay, Always{});
-                            else if constexpr (!State::centred)
-                              state.update(x, R(in.position + k), Always{});
-                            else if (!State::skips_nan || is_number(x))
-                              state.template update_in_series<true>(x);
-                            if (in.results)
-                              finish(in.results + i * sizeof(Result), state, base, in.options.how);
-                          };
+    const auto take = [&](State& state, const State* base, i64 i,
+                          i64 k) __attribute__((always_inline)) {
+      const char* const from = in.values.data + i * sizeof(A);
+      const i64 gap = Single ? 0 : in.values.mask_gap;
+      if constexpr (State::centred) {
+        const A x = read<A>(from);
+        if ((!State::skips_nan || is_number(x)) && !(gap && is_zero(read<A>(from + gap))))
+          state.template update_in_series<true>(x);
+      } else {
+        take_in<A, 1, A>(state, from, State::decays ? R(in.options.decay) : R(in.position + k),
+                         gap);
+      }
+      if (in.results) finish(in.results + i * sizeof(Result), state, base, in.options.how);
+    };
     i64 row = in.reverse ? in.count - 1 : 0;
     if (Single && !in.slots) {  // the state can stay in registers
       State state = *states;
@@ -107,7 +111,7 @@ template <template <class> class Op, class A, int N> struct Scans {
             reinterpret_cast<u64>(states) +
             read<u64>(in.slots + 8 * (row + kSlotsAhead * step)) * width * sizeof(State)));
       if constexpr (Single) {
-        prefetch<1>(in.values + row * sizeof(A) + step * kStreamAhead);
+        prefetch<1>(in.values.data + row * sizeof(A) + step * kStreamAhead);
         prefetch<1>(in.slots + row * 8 + step * kStreamAhead);
       }
       if (u64(slot) >= u64(in.extent)) {
@@ -122,7 +126,7 @@ template <template <class> class Op, class A, int N> struct Scans {
 
   static bool scan_entries(const ScanEntries& in) {
     if constexpr (!State::centred && !is_complex<A>)
-      if (in.width == 1) return scan_rows<true>(in);
+      if (in.width == 1 && !in.values.mask_gap) return scan_rows<true>(in);
     return scan_rows<false>(in);
   }
 
@@ -153,13 +157,13 @@ template <template <class> class Op, class A, int N> struct Scans {
       const auto take = [&](State& state, i64 place, i64 taken,
                             bool backwards) __attribute__((always_inline)) {
         if (Long) checkpoint_at(place);
-        const V x = load<A, N, A>(in.values + ((place - in.first) * Lanes + lane) * sizeof(A));
+        const char* const from = in.values.data + ((place - in.first) * Lanes + lane) * sizeof(A);
         if (State::positional && backwards) {  // an update takes the places in order
           State own = State::identity();
-          own.update(x, splat<R>(place), Always{});
+          take_in<A, N, A>(own, from, splat<R>(place), in.values.mask_gap);
           return state.merge(own);
         }
-        state.update(x, splat<R>(place), Always{});
+        take_in<A, N, A>(state, from, splat<R>(place), in.values.mask_gap);
         if constexpr (State::centred)
           if (taken % 32 == 0) state.recentre();
       };
@@ -198,19 +202,22 @@ template <template <class> class Op, class A, int N> struct Scans {
 // Whether scans take an op. The others in the lists are for ranges alone, or for neither.
 template <class State, class A>
 constexpr bool can_scan =
-    !State::paired && (State::rolls || State::positional || State::exponential || State::decays) &&
+    (!State::paired || State::relates || State::decays) &&
+    (State::rolls || State::positional || State::exponential || State::decays) &&
     is_complex<A> >= is_complex<decltype(State().finish({}))>;
 
 // Has `Derived::describe<Op, A>(item, name)` fill an item for each op with a 64-bit accumulator.
 template <class Derived, class Item> struct ScannerList : TypeSets<ScannerList<Derived, Item>> {
-  static constexpr int kCapacity = 112;
+  static constexpr int kCapacity = 128;
   Item items[kCapacity] = {};
   int count = 0;
 
   ScannerList() {
     ScannerList& builder = *this;
     FX_OPS_0(FX_ADD)
-    FX_OPS_1(FX_ADD) FX_OPS_2(FX_ADD) FX_OPS_3(FX_ADD) FX_OPS_4(FX_ADD) FX_DECAYING_OPS(FX_ADD)
+    FX_OPS_1(FX_ADD)
+    FX_OPS_2(FX_ADD)
+    FX_OPS_3(FX_ADD) FX_OPS_4(FX_ADD) FX_OPS_7(FX_ADD) FX_OPS_8(FX_ADD) FX_DECAYING_OPS(FX_ADD)
   }
   template <template <class> class Op, class A, class T> void add(const char* name) {
     if constexpr (same<A, T> && sizeof(Scalar<A>) == 8) {

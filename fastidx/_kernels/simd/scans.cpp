@@ -11,14 +11,15 @@ struct LaneLoops {
   template <template <class> class Op, class A>
   static void describe(LaneScanner& loops, const char*) {
     using Loops = Scans<Op, A, kLanes<A>>;
-    if constexpr (can_scan<Op<A>, A> && !is_complex<A>) loops.scan_tile = Loops::scan_tile;
+    if constexpr (can_scan<Op<A>, A> && (!is_complex<A> || Op<A>::paired))
+      loops.scan_tile = Loops::scan_tile;
     if constexpr (can_scan<Op<A>, A> && merges_cheaply<Op<A>, A>)
       loops.scan_run = RunScan<Op, A>::scan;
     if constexpr (same<Op<A>, SkipNan<A, Last<A>>> && !is_complex<A>) {
       loops.fill_gaps = fill_gaps<A>;
       loops.gap = is_float<A> ? bit_cast<u64>(double(not_a_number())) : u64(lowest<i64>());
     }
-    if constexpr (same<A, double> && Op<A>::rolls && !Op<A>::positional)
+    if constexpr ((same<A, double> || Op<A>::relates) && Op<A>::rolls && !Op<A>::positional)
       loops.reduce_ranges = Loops::template reduce_ranges<kRollLanes>;
   }
 };

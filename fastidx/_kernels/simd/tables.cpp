@@ -17,7 +17,7 @@ extern const Microkernels table = {
     order_microkernels,
     scan_microkernels,
     {reducer_list<0>, reducer_list<1>, reducer_list<2>, reducer_list<3>, reducer_list<4>,
-     reducer_list<5>, reducer_list<6>, small_sums}};
+     reducer_list<5>, reducer_list<6>, reducer_list<7>, reducer_list<8>, small_sums}};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -24,6 +24,8 @@ template <> ReducerList reducer_list<3>();
 template <> ReducerList reducer_list<4>();
 template <> ReducerList reducer_list<5>();
 template <> ReducerList reducer_list<6>();
+template <> ReducerList reducer_list<7>();
+template <> ReducerList reducer_list<8>();
 ReducerList small_sums();
 
 // For each reducer of such a list.
@@ -35,6 +37,8 @@ template <> const Filters* filter_list<3>();
 template <> const Filters* filter_list<4>();
 template <> const Filters* filter_list<5>();
 template <> const Filters* filter_list<6>();
+template <> const Filters* filter_list<7>();
+template <> const Filters* filter_list<8>();
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -24,6 +24,7 @@ template <class Builder> struct TypeSets {
 
 #define FX_TYPE_SET(type_set) template <template <class> class Op> void type_set(const char* name)
   FX_TYPE_SET(doubles) { each<Op, double>(name); }
+  FX_TYPE_SET(wide_reals) { each<Op, double, i64, u64>(name); }
   FX_TYPE_SET(pairs) { each<Op, C128>(name); }
   FX_TYPE_SET(floats) { into<Op, double, float, double>(name); }
   FX_TYPE_SET(wide_inexact) { each<Op, double, C128>(name); }

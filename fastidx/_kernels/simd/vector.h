@@ -295,6 +295,23 @@ template <class M> FX_INLINE int first_lane(M mask) {
   return first;
 }
 
+// A bit for each lane of 4 or 8 bytes in which a comparison holds.
+template <class M> FX_INLINE u32 lane_bits(M mask) {
+  [[maybe_unused]] constexpr bool wide = sizeof(Scalar<M>) == 8;
+#ifdef __AVX512DQ__
+  if constexpr (sizeof(M) == 64)
+    return wide ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof(M) == 32)
+    return wide ? _mm256_movemask_pd(__m256d(mask)) : _mm256_movemask_ps(__m256(mask));
+#endif
+  u32 bits = 0;
+  FX_UNROLL for (int i = 0; i < Lanes<M>::count; ++i)
+    bits |= u32(mask[i] & 1) << i;
+  return bits;
+}
+
 // The last `rest` of the `size` bytes of a run, which are fewer than a vector has, among zeros.
 FX_INLINE Vector<u8> read_rest(const char* run, i64 size, i64 rest) {
 #ifdef __AVX512BW__

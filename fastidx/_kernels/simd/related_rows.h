@@ -1,0 +1,98 @@
+// Relates the columns of rows to one number for each row, as a map of trends does. The rows are
+// read where they lie, and the states have the bits that listed pairs would give.
+#pragma once
+#include "../ops/moments.h"
+#include "reduce_rows.h"
+
+namespace fx {
+inline namespace FX_ISA {
+
+template <class State> constexpr bool relates_floats = false;
+template <class V, bool WholeY, bool SkipsNan>
+constexpr bool relates_floats<Comoments<V, false, WholeY, SkipsNan>> = true;
+
+// N adjacent columns.
+template <template <class> class Op, class T, int N> struct RelatedColumns {
+  static constexpr int columns = N;
+  using R = Pack<double, N>;
+  Op<Complex<R>> state;
+  FX_INLINE void start() { state = state.identity(); }
+  FX_INLINE void add(const char* from, const RowRuns& in, i64 row, int) {
+    // The number may be the bits of an integer, which no arithmetic must touch.
+    const R second = bit_cast<R>(Bits<R>{} + read<u64>(in.factors + row));
+    state.update(Complex<R>{load<double, N, T>(from), second}, R{}, Always{});
+  }
+  FX_INLINE void emit(char* states, i64) const { unpack<double, N>(states, state); }
+};
+
+// Where all the values of a run take part and none is extreme, its columns share the moments of the
+// second numbers. Each then needs only three sums. Returns false if the run is not such a one.
+template <template <class> class Op, class T>
+bool relate_plainly(const RowRuns& in, i64 first, i64 last, char* states) {
+  constexpr int N = kLanes<double>, kMostRows = 128;
+  constexpr i64 streams = 8;
+  using R = Vector<double>;
+  using Single = Op<Complex<double>>;
+  struct Sums {
+    R centre, x, xx, xy;
+  };
+  static_assert(kRowStateBytes / sizeof(Single) / N * sizeof(Sums) < kHeldBytes / 2);
+  if (last == first || last - first > kMostRows || in.width < N) return false;
+  Single shared = Single::identity();
+  double seconds[kMostRows];
+  for (i64 row = first; row < last; ++row) {
+    const double second = read<double>(in.factors + row);
+    if (shared.of_y.or_unusual(false, second)) return false;
+    shared.update(Complex<double>{0, second}, 0, Always{});
+    seconds[row - first] = shared.of_y.deviation(second);
+  }
+  if (shared.n != double(last - first)) return false;
+
+  Sums* const held = reinterpret_cast<Sums*>(in.held);
+  decltype(R{} == R{}) unusual{};
+  for (i64 begin = first; begin < last; begin += streams) {
+    const i64 end = least(last, begin + streams);
+    for (i64 column = 0; column < in.width; column += N) {
+      const i64 at = least(column, in.width - N) * sizeof(T);
+      Sums sums = begin > first ? held[column / N]
+                                : Sums{load<double, N, T>(in.rows[first] + at), R{}, R{}, R{}};
+      for (i64 row = begin; row < end; ++row) {
+        if (in.ahead) prefetch_line(in.rows[row + in.ahead] + at);
+        const R x = load<double, N, T>(in.rows[row] + at), d = x - sums.centre;
+        sums.x += d, sums.xx += d * d, sums.xy += d * seconds[row - first];
+        // No finite float32 is extreme, and an infinite one makes the sums NaN either way.
+        if constexpr (same<T, double>) unusual |= Centre<R, false>::is_extreme(x);
+      }
+      held[column / N] = sums;
+    }
+  }
+  for (i64 column = 0; column < in.width; column += N) {
+    const Sums& sums = held[column / N];
+    if constexpr (Single::skips_nan) unusual |= sums.x != sums.x;
+    for (i64 i = 0, at = least(column, in.width - N); i < N; ++i) {
+      shared.of_x.at = sums.centre[i], shared.x = sums.x[i];
+      shared.xx = sums.xx[i], shared.xy = sums.xy[i];
+      write(states + (at + i) * sizeof(Single), shared);
+    }
+  }
+  return !in_any_lane(unusual);
+}
+
+template <template <class> class Op, class T>
+void reduce_rows_beside(const RowRuns& runs, char* states) {
+  constexpr int N = kLanes<double>;
+  constexpr i64 size = sizeof(Op<Complex<double>>);
+  for (i64 k = 0; k < runs.count; ++k, states += runs.width * size) {
+    if (relate_plainly<Op, T>(runs, runs.bounds[k], runs.bounds[k + 1], states)) continue;
+    RowRuns one = runs;
+    one.bounds += k, one.count = 1;
+    if (runs.width < N)
+      reduce_rows_by<RelatedColumns<Op, T, 1>, 1, sizeof(T), size, N>(one, states);
+    else
+      reduce_rows_by<RelatedColumns<Op, T, N>, 1, sizeof(T), size, kRowStateBytes / size>(one,
+                                                                                          states);
+  }
+}
+
+}  // namespace FX_ISA
+}  // namespace fx

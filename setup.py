@@ -45,7 +45,7 @@ FLAGS = [
 ]
 # Where the compiler has them: GCC otherwise keeps a struct of vectors in memory, and copies it in
 # pieces of 16 bytes.
-HINTS = ["--param=sra-max-scalarization-size-Ospeed=512", "-mmove-max=256"]
+HINTS = ["--param=sra-max-scalarization-size-Ospeed=640", "-mmove-max=256"]
 HINTS_BEFORE_GCC_16 = ["-mstore-max=256"]  # from then on it is part of -mmove-max, and warns
 # On recent Intel processors, a product of 64-bit lanes otherwise waits for its target register.
 HINTS += ["-mtune-ctrl=dest_false_dep_for_glc"]

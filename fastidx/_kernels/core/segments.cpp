@@ -120,11 +120,15 @@ struct Blocking {
       group = i64(1) << log2_up(divide_up(kGroupedRow, width));
     chunk =
         tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? kLongRows : 1);
-    const i64 staged = clamp(kTile / 2 / clamp(list.longest_possible(), 1, tuning.row_chunk),
-                             kNarrowestStaged, kWidestStaged);
+    // A merge of the moments of two arrays costs as much as taking in a hundred rows.
+    const i64 longer = r.reduce_rows_beside[1] && group == 1 ? kLongRows : 1;
+    const i64 staged =
+        clamp(kTile / 2 / clamp(list.longest_possible(), 1, longer * tuning.row_chunk),
+              kNarrowestStaged / longer, kWidestStaged);
+    chunk *= longer;
     transposes = sink.is_transposed() && list.longest_possible() <= kTransposedLength;
     const i64 longest = transposes ? kTransposedTile : kMaxRowWidth;
-    const i64 fitting = kRowStateBytes / r.state_size, unit = r.is_large() ? 16 : 64;
+    const i64 fitting = kRowStateBytes / r.state_size, unit = r.is_large() || longer > 1 ? 16 : 64;
     const i64 widest = min(min(direct ? kMaxRowWidth : staged, longest), fitting) / unit * unit;
     tiles = divide_up(width, widest);
     tile = tiles == 1 ? width : round_up(divide_up(width, tiles), unit);

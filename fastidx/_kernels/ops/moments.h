@@ -9,17 +9,21 @@ inline namespace FX_ISA {
 // What a state below finishes as; as `Moment` in _model/ops.py.
 enum class Moment { count, cov, corr, slope, skew, kurtosis };
 
+// So many values are taken in about the first of them, before the centre moves to their mean.
+constexpr int kUncentredValues = 256;
+
 // What one variable is measured from, and in. R is doubles. With `Whole`, the values and the centre
 // are the bits of int64, which a double would round.
 //
 // Values are multiplied by `unit`, a power of two. It is 1 unless the greatest of them is tiny or
 // huge, and keeps the fourth power of any deviation that matters in range.
 template <class R, bool Whole> struct Centre {
+  static constexpr double kHuge = 0x1p150;
   R at, unit;
   static FX_INLINE Centre identity() { return {R{}, one<R>()}; }
 
   static FX_INLINE auto is_extreme(R x) {
-    return either(magnitude(x) > 0x1p150, is_below(x, 0x1p-150));
+    return either(magnitude(x) > kHuge, is_below(x, 1 / kHuge));
   }
   static FX_INLINE Centre of(R x) {
     if constexpr (Whole) {
@@ -81,7 +85,9 @@ template <class Own, class R> struct CentredOp : OpDefaults {
 
   // An update that merges, and so is right for any value, and moves the centre to the mean. The
   // first value may be an outlier, so one is due whenever the count has doubled.
-  FX_INLINE auto is_due() const { return both(bit_cast<Bits<R>>(n) << 12 == 0, n > 200.0); }
+  FX_INLINE auto is_due() const {
+    return both(bit_cast<Bits<R>>(n) << 12 == 0, n > kUncentredValues - 1.0);
+  }
   template <class M, class V> static FX_NOINLINE Own merged_where(M rare, Own plain, Own old, V x) {
     constexpr int count = sizeof(Own) / sizeof(R);
     struct Fields {
@@ -200,45 +206,46 @@ struct Comoments : CentredOp<Comoments<V, WholeX, WholeY, SkipsNan>, Real<V>> {
     return {{{}, this->n}, {of_x.at, of_x.unit}, {of_y.at, of_y.unit}, x, y, xx, xy, yy};
   }
 
-  template <class M> FX_INLINE void update(V pair, R, M keep) {
-    if constexpr (SkipsNan) take(pair, X::and_present(Y::and_present(keep, pair.im), pair.re));
-    else take(pair, keep);
+  template <class M> static FX_INLINE auto present(V pair, M keep) {
+    if constexpr (SkipsNan) return X::and_present(Y::and_present(keep, pair.im), pair.re);
+    else return keep;
   }
-  template <class M> FX_INLINE void take(V pair, M keep) {
-    const auto rare =
-        both(keep, of_x.or_unusual(of_y.or_unusual(this->is_due(), pair.im), pair.re));
-    const auto is_first = both(keep, this->n == 0.0);
+  template <class M> FX_INLINE void update(V pair, R, M keep) {
+    const auto rare = both(present(pair, keep),
+                           of_x.or_unusual(of_y.or_unusual(this->is_due(), pair.im), pair.re));
     Comoments next = *this;
-    next.of_x.at = where(is_first, pair.re, of_x.at),
-    next.of_y.at = where(is_first, pair.im, of_y.at);
-    const R dx = where(keep, next.of_x.deviation(pair.re), R{});
-    const R dy = where(keep, next.of_y.deviation(pair.im), R{});
-    next.x += dx, next.y += dy, next.xx += dx * dx, next.xy += dx * dy, next.yy += dy * dy;
-    next.n += where(keep, one<R>(), R{});
+    next.update_unchecked(pair, keep);
     if (in_any_lane(rare)) *this = this->merged_where(rare, next.copy(), copy(), pair);
     else *this = next;
   }
+  // For up to kUncentredValues that are not extreme, the unchecked forms give the same bits.
+  template <class M> FX_INLINE void update_unchecked(V pair, M wanted) {
+    const auto keep = present(pair, wanted);
+    const auto is_first = both(keep, this->n == 0.0);
+    of_x.at = where(is_first, pair.re, of_x.at), of_y.at = where(is_first, pair.im, of_y.at);
+    const R dx = where(keep, of_x.deviation(pair.re), R{});
+    const R dy = where(keep, of_y.deviation(pair.im), R{});
+    x += dx, y += dy, xx += dx * dx, xy += dx * dy, yy += dy * dy;
+    this->n += where(keep, one<R>(), R{});
+  }
   FX_INLINE void merge(Comoments other) {
-    if (in_any_lane(or_scaled(other.or_scaled(this->n < 0.0)))) {
-      const Complex<R> for_x = of_x.share_unit(xx, other.of_x, other.xx);
-      const Complex<R> for_y = of_y.share_unit(yy, other.of_y, other.yy);
-      scale(for_x.re, for_y.re), other.scale(for_x.im, for_y.im);
-    }
-    const auto is_empty = this->n == 0.0, other_is_empty = other.n == 0.0;
-    of_x.at = where(is_empty, other.of_x.at, of_x.at);
-    of_y.at = where(is_empty, other.of_y.at, of_y.at);
-    other.of_x.at = where(other_is_empty, of_x.at, other.of_x.at);
-    other.of_y.at = where(other_is_empty, of_y.at, other.of_y.at);
+    share_units<true>(other);
     const R count = this->n + other.n, share = 1.0 / where(count == 0.0, one<R>(), count);
     const Complex<R> in_x =
         of_x.meet(other.of_x, (x + other.x + of_x.deviation(other.of_x.at) * other.n) * share);
     const Complex<R> in_y =
         of_y.meet(other.of_y, (y + other.y + of_y.deviation(other.of_y.at) * other.n) * share);
     shift(in_x.re, in_y.re), other.shift(in_x.im, in_y.im);
-    this->n = count;
-    x += other.x, y += other.y, xx += other.xx, xy += other.xy, yy += other.yy;
+    add(other);
   }
-  FX_INLINE R finish(const FinishOptions& how) const {
+  // A merge that keeps this centre, and so needs no division. It is for up to kUncentredValues.
+  template <bool Checked = true> FX_INLINE void join(Comoments other) {
+    share_units<Checked>(other);
+    other.shift(other.of_x.deviation(of_x.at), other.of_y.deviation(of_y.at));
+    add(other);
+  }
+  FX_INLINE R finish_unchecked(const FinishOptions& how) const { return finish<false>(how); }
+  template <bool Checked = true> FX_INLINE R finish(const FinishOptions& how) const {
     const Moment wanted = Moment(how.moment);
     const R n = this->n, product = n * xy - x * y, squares = n * yy - y * y;
     if (wanted == Moment::count) return n;
@@ -249,7 +256,7 @@ struct Comoments : CentredOp<Comoments<V, WholeX, WholeY, SkipsNan>, Real<V>> {
     const R freedom = this->freedom(how);
     R result =
         product / (wanted == Moment::slope ? squares : n * where(freedom < 0.0, R{}, freedom));
-    if (in_any_lane(or_scaled(n < 0.0))) {
+    if (Checked && in_any_lane(or_scaled(n < 0.0))) {
       // The two factors are applied in turn only if their product is out of range.
       const R a = 1.0 / of_x.unit, b = wanted == Moment::slope ? of_y.unit : 1.0 / of_y.unit;
       result = where(either(a * b == 0.0, a * b == highest<R>()), result * a * b, result * (a * b));
@@ -257,6 +264,22 @@ struct Comoments : CentredOp<Comoments<V, WholeX, WholeY, SkipsNan>, Real<V>> {
     return SkipsNan ? where(freedom > 0.0, result, this->none()) : result;
   }
 
+  // Gives both the same units, and an empty one the centres of the other.
+  template <bool Checked> FX_INLINE void share_units(Comoments& other) {
+    if (Checked && in_any_lane(or_scaled(other.or_scaled(this->n < 0.0)))) {
+      const Complex<R> for_x = of_x.share_unit(xx, other.of_x, other.xx);
+      const Complex<R> for_y = of_y.share_unit(yy, other.of_y, other.yy);
+      scale(for_x.re, for_y.re), other.scale(for_x.im, for_y.im);
+    }
+    const auto is_empty = this->n == 0.0, other_is_empty = other.n == 0.0;
+    of_x.at = where(is_empty, other.of_x.at, of_x.at);
+    of_y.at = where(is_empty, other.of_y.at, of_y.at);
+    other.of_x.at = where(other_is_empty, of_x.at, other.of_x.at);
+    other.of_y.at = where(other_is_empty, of_y.at, other.of_y.at);
+  }
+  FX_INLINE void add(const Comoments& other) {
+    this->n += other.n, x += other.x, y += other.y, xx += other.xx, xy += other.xy, yy += other.yy;
+  }
   template <class M> FX_INLINE M or_scaled(M mask) const {
     return of_x.or_scaled(of_y.or_scaled(mask));
   }

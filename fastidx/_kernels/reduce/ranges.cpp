@@ -98,7 +98,7 @@ void reduce_chunk(const Job& job, const Chunk& chunk, i64 batch, Columns c, cons
       stage(job, chunk.entries(ranges, batch * job.entries), c, lanes, room.values.get(), s);
   (lanes == 1 ? job.loops.reduce_ranges : job.loops.lanes.reduce_ranges)(
       {values, chunk.low, ranges.starts + chunk.first,
-       ranges.stops ? ranges.stops + chunk.first : room.stops.get(), chunk.count,
+       ranges.stops ? ranges.stops + chunk.first : room.stops.get(), chunk.count, chunk.longest,
        room.suffixes.get(), room.results.get(), room.lacking.get(), job.how});
   store(job, chunk, batch * job.slots, c, lanes, room, s);
   checkpoint((chunk.high - chunk.low) * c.count);

@@ -60,7 +60,7 @@ struct RangeTile {
   Block values;  // of the place `first`
   i64 first;
   const i64 *starts, *stops;
-  i64 count;
+  i64 count, longest;
   char* suffixes;  // room for a row of states for each place from a range's start to the last one's
   char* results;   // a row for each range; the arg ops give places
   u8* lacking;     // for each result: whether it has fewer values than `min_count`

@@ -17,11 +17,13 @@ template <class R> struct Magnitudes {
       low = below < low ? below : low, high = size > high ? size : high;
     }
   }
-  FX_INLINE auto extreme() const { return either(high > kHugeValue, low < kTinyValue); }
+  FX_INLINE auto extreme(double huge = kHugeValue) const {
+    return either(high > huge, low < 1 / huge);
+  }
 };
 
 // Whether any of n doubles is tiny or huge.
-FX_INLINE bool has_extreme_values(const char* data, i64 n) {
+FX_INLINE bool has_extreme_values(const char* data, i64 n, double huge = kHugeValue) {
   constexpr int N = least(kLanes<double>, 4), U = 4;  // wider ones slow the scalar code around them
   using V = Pack<double, N>;
   Magnitudes<V> seen[U];
@@ -32,10 +34,10 @@ FX_INLINE bool has_extreme_values(const char* data, i64 n) {
       seen[u].take(read<V>(data + 8 * (i + u * N)));
   }
   for (; i < n; ++i) rest.take(read<double>(data + 8 * i));
-  auto found = seen[0].extreme();
+  auto found = seen[0].extreme(huge);
   FX_UNROLL for (int u = 1; u < U; ++u)
-    found |= seen[u].extreme();
-  return in_any_lane(found) || rest.extreme();
+    found |= seen[u].extreme(huge);
+  return in_any_lane(found) || rest.extreme(huge);
 }
 
 // Whether any of n doubles is tiny. The usual answer is that all are zero, which is quicker to see.

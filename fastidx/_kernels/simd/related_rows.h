@@ -29,7 +29,7 @@ template <template <class> class Op, class T, int N> struct RelatedColumns {
 // second numbers. Each then needs only three sums. Returns false if the run is not such a one.
 template <template <class> class Op, class T>
 bool relate_plainly(const RowRuns& in, i64 first, i64 last, char* states) {
-  constexpr int N = kLanes<double>, kMostRows = 128;
+  constexpr int N = kLanes<double>, kMostRows = kUncentredValues;
   constexpr i64 streams = 8;
   using R = Vector<double>;
   using Single = Op<Complex<double>>;

@@ -8,18 +8,6 @@
 namespace fx {
 inline namespace FX_ISA {
 
-// A variance of values that are neither tiny nor huge. It gives the same bits as Op.
-template <template <class> class Op> struct Unchecked {
-  template <class V> struct Form : Op<V> {
-    static FX_INLINE Form identity() { return {Op<V>::identity()}; }
-    template <class M> FX_INLINE void update(V x, Real<V>, M keep) {
-      this->update_unchecked(x, keep);
-    }
-    FX_INLINE void merge(const Form& other) { Op<V>::template merge<false>(other); }
-    FX_INLINE auto finish(const FinishOptions& how) const { return this->finish_unchecked(how); }
-  };
-};
-
 template <template <class> class Op, class A> struct Roller {
   static constexpr int N = kLanes<A>, U = kRollLanes / N;
   using V = Vector<A>;
@@ -91,7 +79,7 @@ template <template <class> class Op, class A> struct Roller {
         if (r == due) {
           FX_UNROLL for (int u = 0; u < U; ++u) {
             State window = suffixes[(r - begin) * U + u];
-            window.merge(state[u]);
+            complete(window, state[u], in.size + (in.of_states | in.to_states) * kUncentredValues);
             emit(out + u * N * result, window, (in.position + r) * in.unit, in);
           }
           out += in.out_row, due += in.step;
@@ -202,7 +190,8 @@ template <template <class> class Op, class A> struct Roller {
   }
 
   // For a tile of whole windows, in which the trailing rows follow the leading ones.
-  static FX_INLINE bool has_extreme_values(const RollingTile& in, i64 lane) {
+  static FX_INLINE bool has_extreme_values(const RollingTile& in, i64 lane,
+                                           double huge = kHugeValue) {
     Mask found{};
     if constexpr (is_float<A>) {
       Magnitudes<Real<V>> seen[U];
@@ -212,7 +201,7 @@ template <template <class> class Op, class A> struct Roller {
           seen[u].take(load<A, N, A>(row + u * N * sizeof(A)));
       }
       FX_UNROLL for (int u = 0; u < U; ++u)
-        found |= seen[u].extreme();
+        found |= seen[u].extreme(huge);
     }
     return in_any_lane(found);
   }
@@ -245,6 +234,13 @@ template <template <class> class Op, class A> struct Roller {
       }
       if constexpr (State::centred && same<A, double>) {
         if (in.block == in.size && !in.of_states && !has_extreme_values(in, lane)) {
+          Roller<Unchecked<Op>::template Form, A>::template scan<false>(in, lane, next);
+          continue;
+        }
+      }
+      if constexpr (relates_doubles<State>) {
+        if (in.size <= kUncentredValues && !in.of_states && !in.to_states &&
+            !has_extreme_values(in, lane, State::X::kHuge)) {
           Roller<Unchecked<Op>::template Form, A>::template scan<false>(in, lane, next);
           continue;
         }

@@ -3,6 +3,7 @@
 #include "../core/threads.h"
 #include "../ops/decaying.h"
 #include "../scan/microkernels.h"
+#include "extremes.h"
 #include "reduce_runs.h"
 #include "type_sets.h"
 #include "window_results.h"
@@ -146,6 +147,13 @@ template <template <class> class Op, class A, int N> struct Scans {
   // prefix of what follows it. So each value is taken in at most twice, and none is ever taken out.
   template <int Lanes> static void reduce_ranges(const RangeTile& tile) {
     const bool is_long = tile.stops[tile.count - 1] - tile.first > kWorkPerCheck;
+    if constexpr (relates_doubles<State>) {
+      const i64 doubles = 2 * Lanes * (tile.stops[tile.count - 1] - tile.first);
+      if (!is_long && tile.longest <= kUncentredValues &&
+          !has_extreme_values(tile.values.data, doubles, State::X::kHuge))
+        return Scans<Unchecked<Op>::template Form, A, N>::template reduce_ranges_as<Lanes, false>(
+            tile);
+    }
     (is_long ? reduce_ranges_as<Lanes, true> : reduce_ranges_as<Lanes, false>)(tile);
   }
 
@@ -181,7 +189,7 @@ template <template <class> class Op, class A, int N> struct Scans {
           for (; place < in.stops[k]; ++place) take(state, place, place - middle + 1, false);
           if (Long) checkpoint_at(k);
           State range = suffixes[in.starts[k] - low];
-          range.merge(state);
+          complete(range, state, in.stops[k] - in.starts[k]);
           write_window<A, N>(in.results + (k * Lanes + lane) * sizeof(Result), range, in.how);
           mark(in.lacking + k * Lanes + lane, range, in.stops[k] - in.starts[k], in.how.min_count);
         }

@@ -47,6 +47,7 @@ nav:
       - Tables: guide/tables.md
       - Images: guide/images.md
       - Time series: guide/time-series.md
+      - Panels: guide/panels.md
       - Climate cubes: guide/climate.md
       - Graphs: guide/graphs.md
       - Large files: guide/large-files.md
@@ -60,6 +61,7 @@ nav:
       - groups.md
       - labels.md
       - order.md
+      - ranks.md
       - scans.md
       - windows.md
       - views.md
@@ -79,6 +81,7 @@ nav:
       - reference/indexing.md
       - reference/reductions.md
       - reference/order.md
+      - reference/ranks.md
       - reference/groups.md
       - reference/labels.md
       - reference/windows.md

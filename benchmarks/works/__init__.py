@@ -5,6 +5,18 @@ from .exact import exact_groups, exact_sum
 from .indexing import along, gather, lookup, masked, points, scatter
 from .keys import factorize, histogram, histogram_2d, regional_means, resample, statistics, summary
 from .order import group_median, median, median_filter, quantiles, rolling_median
+from .panels import (
+    beta_by_key,
+    filter_in_disk,
+    known_keys,
+    rank_by_key,
+    rank_rows,
+    rolling_correlation,
+    rolling_shape,
+    shift_by_key,
+    top_rows,
+    trends,
+)
 from .reductions import count, groups, reduce, reduce_stack, segments, softmax, vecdot
 from .scans import by_key, by_time, forward_fill, scan
 from .training import jax_step, torch_step
@@ -17,6 +29,7 @@ __all__ = [
     "Work",
     "along",
     "bags",
+    "beta_by_key",
     "by_key",
     "by_time",
     "count",
@@ -24,6 +37,7 @@ __all__ = [
     "exact_sum",
     "factorize",
     "filter_images",
+    "filter_in_disk",
     "fold",
     "forward_fill",
     "gather",
@@ -32,6 +46,7 @@ __all__ = [
     "histogram",
     "histogram_2d",
     "jax_step",
+    "known_keys",
     "lookup",
     "masked",
     "median",
@@ -39,20 +54,27 @@ __all__ = [
     "messages",
     "points",
     "quantiles",
+    "rank_by_key",
+    "rank_rows",
     "reduce",
     "reduce_stack",
     "regional_means",
     "resample",
     "rolling",
+    "rolling_correlation",
     "rolling_median",
+    "rolling_shape",
     "scan",
     "scatter",
     "segments",
+    "shift_by_key",
     "softmax",
     "sparse_product",
     "statistics",
     "subset_product",
     "summary",
+    "top_rows",
     "torch_step",
+    "trends",
     "vecdot",
 ]

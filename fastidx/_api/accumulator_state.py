@@ -149,8 +149,8 @@ def joined_origin(who: str, own: Origin, new: Origin, name: str) -> Origin:
         if not is_same:
             raise ValueError(
                 f"{who}: the labels of {name} have other {now[0]} than those before, so their "
-                "groups are not the same. Factorize the whole column once, and give each batch its "
-                'part of the codes, with bounds="drop"; or use fx.bins with fixed edges'
+                "groups are not the same. Give fx.factorize the same categories= for each batch, "
+                "or use fx.bins with fixed edges"
             )
         groups.append(before or now)
     return Origin(own.axes or new.axes, tuple(groups))

@@ -129,6 +129,42 @@ def by_time(a, size, on, axis=0, **keywords):
     return fx.rolling(a, size, on=on, axis=axis, align="trailing", **keywords)
 
 
+def related(a, other, op="corr", **keywords):
+    return fx.reduce(a, op, other=other, **keywords)
+
+
+def related_windows(a, other, size, op="nanslope", **keywords):
+    return fx.rolling(a, size, op, other=other, **keywords)
+
+
+def weighted_median(values, index, weights, **keywords):
+    return fx.group_reduce(values, index, "median", weights=weights, **keywords)
+
+
+def in_footprint(a, size, footprint, op="max", **keywords):
+    return fx.rolling(a, size, op, footprint=footprint, **keywords)
+
+
+def rolling_rank(a, size, axis=0, **keywords):
+    return fx.rolling(a, size, "nanrank", axis=axis, align="center", **keywords)
+
+
+def fill_forward(a, limit, **keywords):
+    return fx.scan(a, "nanlast", limit=limit, **keywords)
+
+
+def fade_by_time(a, halflife, on, **keywords):
+    return fx.scan(a, "ewm", halflife=halflife, on=on, **keywords)
+
+
+def top_values(a, k, **keywords):
+    return fx.top_k(a, k, **keywords)[0]
+
+
+def known_keys(keys, categories):
+    return fx.factorize(keys, categories=categories)
+
+
 def edges(draw):
     return array(draw) if draw.chance() else number(draw)
 
@@ -166,6 +202,9 @@ ALONG = (lambda draw: draw.layout(np.eye(3, dtype=int)), index)
 OFFSETS = (lambda draw: draw.layout(np.array([0, 1, 1, 3])), index)
 ENDS = (OFFSETS[0], lambda draw: array(draw, ["i8", "u1", "?", "f8"]))
 TIMES = (lambda draw: draw.layout(np.array([0, 1, 1])), array)
+COUNT = (constant(2), number)
+MASK = (lambda draw: draw.layout(np.eye(2, dtype=bool)), lambda draw: array(draw, [bool, "u1"]))
+SHARES = (lambda draw: draw.layout(np.ones((3, 3))), array)
 KEY = (constant(([2, 0, 2], slice(None))), key)
 PATCHES = (lambda draw: draw.array((2, 2, 2, 2), "f8"), array)
 CALLS = {
@@ -175,15 +214,18 @@ CALLS = {
     "scatter_along": ((SQUARE, ALONG, SQUARE), "op axis bounds method"),
     "reduce": ((SQUARE,), "axis dtype out where keepdims"),
     "vecdot": ((SQUARE, SQUARE), "axis dtype out"),
-    "group_reduce": ((SQUARE, LABELS), "op size axis weights fill ddof dtype out bounds method"),
+    "group_reduce": (
+        (SQUARE, LABELS),
+        "op size axis weights where fill ddof dtype out bounds method",
+    ),
     "group_softmax": ((SQUARE, LABELS), "size axis out bounds"),
-    "segment_reduce": ((SQUARE, OFFSETS), "op axis weights fill dtype out"),
+    "segment_reduce": ((SQUARE, OFFSETS), "op axis where weights fill dtype out"),
     "segment_softmax": ((SQUARE, OFFSETS), "axis out"),
     "plan": ((LABELS, (constant(3), number)), "bounds"),
     "view": ((SQUARE, LABELS), "axis bounds"),
     "windows": ((SQUARE, TWO), "step dilation axis"),
     "as_strided": ((SQUARE, TWO, (constant((0, 0)), number)), "offset"),
-    "rolling": ((SQUARE, TWO), "op step axis pad border min_count dtype out"),
+    "rolling": ((SQUARE, TWO), "op step axis pad border where min_count dtype out"),
     "fold": (
         (PATCHES, (constant((3, 3)), number)),
         "op dtype " * 3 + "step dilation axis pad out weights fill",
@@ -191,10 +233,21 @@ CALLS = {
     "quantile": ((SQUARE, (constant(0.3), edges)), "axis dtype out where keepdims"),
     "group_quantile": ((SQUARE, LABELS), "q size axis fill dtype out bounds"),
     "rolling_median": ((SQUARE, TWO), "step axis pad border min_count dtype out"),
-    "scan": ((SQUARE,), "op axis by reverse alpha ddof dtype out"),
+    "scan": ((SQUARE,), "op axis by where reverse alpha ddof dtype out"),
     "with_stops": ((SQUARE, ENDS, ENDS), "op axis weights fill dtype out"),
-    "by_key": ((SQUARE, (constant(2), number), LABELS), "op axis border min_count dtype out"),
-    "by_time": ((SQUARE, (constant(2), number), TIMES), "op axis by min_count dtype out"),
+    "by_key": ((SQUARE, COUNT, LABELS), "op axis border min_count dtype out"),
+    "by_time": ((SQUARE, COUNT, TIMES), "op axis by min_count dtype out"),
+    "related": ((SQUARE, SQUARE), "op axis where ddof fill dtype out"),
+    "related_windows": ((SQUARE, SQUARE, TWO), "op step pad where min_count dtype out"),
+    "weighted_median": ((SQUARE, LABELS, SHARES), "size axis where fill dtype out bounds"),
+    "in_footprint": ((SQUARE, TWO, MASK), "op op op step pad where min_count dtype out"),
+    "rolling_rank": ((SQUARE, COUNT), "axis by where min_count dtype out"),
+    "fill_forward": ((SQUARE, COUNT), "axis by where reverse fill dtype out"),
+    "fade_by_time": ((SQUARE, COUNT, TIMES), "axis by where reverse dtype out"),
+    "rank": ((SQUARE,), "axis by descending dtype out"),
+    "top_values": ((SQUARE, COUNT), "axis by largest fill"),
+    "shift": ((SQUARE, COUNT), "axis by fill out"),
+    "known_keys": ((LABELS, (lambda draw: np.arange(3), array)), ""),
     "matmul": ((SQUARE, SQUARE), "op out"),
     "gather_matmul": ((SQUARE, CUBE, LABELS), "out"),
     "several": ((SQUARE, LABELS), "op size axis weights fill ddof dtype bounds"),
@@ -211,7 +264,7 @@ CALLS = {
 }
 OWN = {name: globals()[name] for name in CALLS.keys() - {*fx.__all__}} | {"at": at}
 # mirror.py compares single arrays.
-ON_CPU = {"several", "accumulate", "exact_batches", "factorize", "histogram"}
+ON_CPU = {"several", "accumulate", "exact_batches", "factorize", "known_keys", "histogram"}
 ROUNDS = 120
 # Of the spoiled calls, at least this many must get as far as a kernel.
 ANSWERED = ROUNDS // 10

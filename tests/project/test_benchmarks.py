@@ -37,7 +37,7 @@ def test_the_sweep():
 def test_the_comparison_and_its_chart(tmp_path):
     needs("matplotlib")
     table = output("compare", "--elements=20000", "--seconds=0", f"--chart={tmp_path}/chart.svg")
-    assert table.count("geometric mean") == 14
+    assert table.count("geometric mean") == 15
     assert "embedding bag" in (tmp_path / "chart.svg").read_text()
 
 

@@ -1,6 +1,7 @@
 """The examples in the manual and in examples/ run and print what they show, and its tables hold."""
 
 import doctest
+import inspect
 import re
 import runpy
 import subprocess
@@ -23,8 +24,8 @@ CALLS = {
     "reduce": lambda x, op, **q: fx.reduce(x, op, **q),
     "group_reduce": lambda x, op, **q: fx.group_reduce(x, [0, 0], op, **q),
     "segment_reduce": lambda x, op, **q: fx.segment_reduce(x, [0, 2], op, **q),
-    "rolling": lambda x, op, **q: fx.rolling(x, 2, op, **q),
-    "scan": lambda x, op, **q: fx.scan(x, op, alpha=0.5 if "ewm" in op else None),
+    "rolling": lambda x, op, **q: fx.rolling(x, 2, op, align="trailing", **q),
+    "scan": lambda x, op, **q: fx.scan(x, op, **q),
     "scatter": lambda x, op, **q: fx.scatter(x.copy(), [0, 0], x, op, include_self=True),
     "fold": lambda x, op, **q: fx.fold(x[None], 2, op),
 }
@@ -45,8 +46,11 @@ def test_the_manual(page, monkeypatch):
 
 def takes(function, op):
     x = np.array([1, 2] if op in ("and", "or", "xor") else [1.0, 2.0])
+    needed = {"quantile": {"q": 0.5}, "ewm": {"alpha": 0.5}}
+    needed |= {name: {"other": x} for name in ("cov", "corr", "slope")}
+    known = inspect.signature(getattr(fx, function)).parameters
     try:
-        CALLS[function](x, op, **({"q": 0.5} if op == "quantile" else {}))
+        CALLS[function](x, op, **{k: v for k, v in needed.get(op, {}).items() if k in known})
     except ValueError as error:
         assert "must be one of" in str(error)
         return False

@@ -49,13 +49,15 @@ def for_histograms(rng, call):
 
 def for_pandas(rng, call):
     values, times, keys = columns(rng)
-    s, keys = (needs("pandas").Series(column, times) for column in (values, keys))
-    return {"s": s, "keys": keys, "by": fx.factorize(keys)}
+    pd = needs("pandas")
+    s, t, keys = (pd.Series(x, times) for x in (values, columns(rng)[0], keys))
+    return {"pd": pd, "s": s, "t": t, "keys": keys, "by": fx.factorize(keys)}
 
 
 def for_polars(rng, call):
     pl, (values, times, keys) = needs("polars"), columns(rng)
     df = pl.DataFrame({"x": values, "time": times.astype("M8[ms]"), "key": keys}, nan_to_null=True)
+    df = df.with_columns(y=rng.random(20))
     return {"pl": pl, "df": df, "x": df["x"], "by": fx.factorize(df["key"])}
 
 
@@ -82,6 +84,7 @@ def for_scipy(rng, call):
     return {name: needs(f"scipy.{name}") for name in ("ndimage", "special", "stats")} | {
         "a": rng.random((6, 6)),
         "b": rng.integers(0, 256, (6, 6), np.uint8),
+        "cross": np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool),
         "m": needs("scipy.sparse").csr_array(rng.random((6, 6)) * (rng.random((6, 6)) < 0.3)),
     }
 

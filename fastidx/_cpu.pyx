@@ -60,8 +60,9 @@ include "_cpu_descriptions.pxi"
 
 # Arrays
 
+include "_cpu_memory.pxi"
+
 xp = np
-empty = np.empty
 
 
 def copy(out, source, where=True):
@@ -411,13 +412,13 @@ def sort_labels(indexing, index, values=None):
     cdef k.SortedLabels found
     describe_own_index(&own, &terms, &sizes, indexing, index)
     describe(listed, values)
-    cdef cnp.ndarray order = np.empty(indexing.entries, INT64)
+    cdef cnp.ndarray order = empty(indexing.entries, INT64)
     with nogil:
         found = k.sort_labels(<i64*>order.data, sizes, own, listed)
     cdef i64 count = found.groups.count
     cdef bint is_listed = found.groups.order != NULL
     order.resize(found.groups.offsets[count] if is_listed else 0, refcheck=False)
-    cdef cnp.ndarray unique = np.empty(count, INT64), offsets = np.empty(count + 1, INT64)
+    cdef cnp.ndarray unique = empty((count,), INT64), offsets = empty((count + 1,), INT64)
     with nogil:
         found.move_to(<i64*>unique.data, <i64*>offsets.data)
     if values is None:

@@ -36,23 +36,24 @@ cdef class Bins:
 
 
 cdef object copy_of(const void* data, i64 count, dtype):
-    cdef cnp.ndarray line = np.empty(count, dtype)
+    cdef cnp.ndarray line = empty((count,), dtype)
     if line.nbytes:
         memcpy(line.data, data, line.nbytes)
     return line
 
 
 cdef class Factorizer:
-    """ResultKind keys their codes, a chunk at a time; keys/factorize.h describes it."""
+    """Gives keys their codes, a chunk at a time; keys/factorize.h describes it."""
     cdef k.Factorizer* it
+    cdef object codes
 
-    def __cinit__(self, u64 seed, i64 most):
-        self.it = new k.Factorizer(seed, most)
+    def __cinit__(self, u64 seed, codes):
+        self.it, self.codes = new k.Factorizer(seed, integers(codes), codes.size), codes
 
     def __dealloc__(self):
         del self.it
 
-    def add(self, cnp.ndarray codes, chunk):
+    def add(self, chunk):
         cdef k.KeyChunk keys
         cdef cnp.ndarray buffer
         cdef bint done
@@ -62,17 +63,28 @@ cdef class Factorizer:
             keys.valid, keys.first_bit = <const unsigned char*>cnp.PyArray_DATA(chunk.valid), chunk.first_bit
         for buffer in chunk.buffers:
             keys.buffers.push_back(k.String(buffer.data, buffer.nbytes))
-        cdef i64* to = integers(codes)
         with nogil:
-            done = self.it.add(to, keys)
+            done = self.it.add(keys)
         return done
+
+    def finish(self):
+        cdef bint again
+        with nogil:
+            again = self.it.finish()
+        return again
 
     @property
     def size(self):
         return self.it.size()
 
-    def words(self):
-        return copy_of(self.it.words(), self.it.size(), np.int64)
+    def numbers(self, cnp.dtype dtype, bint sort):
+        """`dtype` is int64, uint64 or float64."""
+        found = empty((self.it.size(),), dtype)
+        cdef u64* to = <u64*>integers(found)
+        cdef Kind kind = kind_of(dtype)
+        with nogil:
+            self.it.write_numbers(to, kind, sort)
+        return found
 
     def padded_strings(self, dtype):
         return copy_of(self.it.strings().bytes(), self.it.size(), dtype)
@@ -106,24 +118,39 @@ def renumber(codes, numbers):
         k.renumber(to, n, table, count)
 
 
-def packed_strings(cnp.ndarray line, bint text):
-    """The offsets and the bytes of a line of strings, and whether each is one.
+def pack_digits(numbers, list digits):
+    """Each digit is an array, its lowest value and its base; keys/digits.h describes them."""
+    cdef vector[k.Digit] described = vector[k.Digit](len(digits))
+    cdef i64* to = integers(numbers)
+    cdef i64 n = numbers.size
+    for place, (values, low, base) in enumerate(digits):
+        describe(described[place].values, values)
+        described[place].low, described[place].count = low, base
+    with nogil:
+        k.pack_digits(to, n, described)
 
-    Of objects, those count that are `str` if `text` is set, or else those that are `bytes`.
+
+def packed_strings(cnp.ndarray line, bint text, i64 most):
+    """The offsets and the bytes of the first strings of a line, and whether each is one.
+
+    It stops once it has `most` bytes. Of objects, those count that are `str` if `text` is set, or else those that are `bytes`.
     """
     cdef k.StringList strings
     found = np.zeros(len(line), bool)
     if line.descr.kind == c'T':
-        pack_string_dtype(&strings, line, <char*>cnp.PyArray_DATA(found))
+        pack_string_dtype(&strings, line, <char*>cnp.PyArray_DATA(found), most)
     else:
-        pack_objects(&strings, line, <char*>cnp.PyArray_DATA(found), text)
-    return copy_of(strings.starts(), len(line) + 1, INT64), copy_of(strings.bytes(), strings.starts()[len(line)], np.uint8), found
+        pack_objects(&strings, line, <char*>cnp.PyArray_DATA(found), text, most)
+    cdef i64 n = strings.size()
+    return copy_of(strings.starts(), n + 1, INT64), copy_of(strings.bytes(), strings.starts()[n], np.uint8), found[:n]
 
 
-cdef int pack_objects(k.StringList* to, cnp.ndarray line, char* found, bint text) except -1:
+cdef int pack_objects(k.StringList* to, cnp.ndarray line, char* found, bint text, i64 most) except -1:
     cdef i64 i, n = line.shape[0], stride = line.strides[0]
     cdef PyObject* address
     for i in range(n):
+        if to.starts()[i] >= most:
+            break
         if i + k.kKeysAhead < n:
             memcpy(&address, line.data + (i + k.kKeysAhead) * stride, sizeof(address))
             k.prefetch_line(address)
@@ -140,7 +167,7 @@ cdef int pack_objects(k.StringList* to, cnp.ndarray line, char* found, bint text
     return 0
 
 
-cdef int pack_string_dtype(k.StringList* to, cnp.ndarray line, char* found) except -1:
+cdef int pack_string_dtype(k.StringList* to, cnp.ndarray line, char* found, i64 most) except -1:
     cdef PyArray_StringDTypeObject* dtype = <PyArray_StringDTypeObject*>cnp.PyArray_DESCR(line)
     cdef npy_string_allocator* allocator = NpyString_acquire_allocator(dtype)
     cdef npy_static_string string
@@ -148,6 +175,8 @@ cdef int pack_string_dtype(k.StringList* to, cnp.ndarray line, char* found) exce
     cdef int is_null
     try:
         for i in range(line.shape[0]):
+            if to.starts()[i] >= most:
+                break
             is_null = NpyString_load(allocator, <npy_packed_static_string*>(line.data + i * line.strides[0]), &string)
             if is_null:
                 string = dtype.default_string

@@ -44,7 +44,7 @@ def reduce_ranges(work, out, values, weights, ranges, where, /):
 def count_windows(offsets, i64 size, i64 before):
     cdef k.Groups groups
     describe_groups(&groups, None, offsets, None)
-    starts = np.empty(groups.offsets[groups.count], INT64)
+    starts = empty((groups.offsets[groups.count],), INT64)
     stops = None if before == size - 1 else np.empty_like(starts)
     cdef i64* first = integers(starts)
     cdef i64* second = <i64*>optional_integers(stops)
@@ -61,7 +61,7 @@ def measure_windows(offsets, order, on, range_spec):
     describe(times, on)
     size = range_spec.length
     describe_scalar(&length, size)
-    starts = np.empty(groups.offsets[groups.count], INT64)
+    starts = empty((groups.offsets[groups.count],), INT64)
     cdef i64* to = integers(starts)
     with nogil:
         k.measure_windows(to, groups, times, length, has_nat)

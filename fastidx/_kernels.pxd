@@ -19,7 +19,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     ctypedef unsigned long long u64
 
     enum class Kind(unsigned char):
-        boolean, int8, int64, uint8, float16, bfloat16, float32, float64, complex64, complex128, raw
+        boolean, int8, int64, uint8, uint64, float16, bfloat16, float32, float64, complex64, complex128, raw
     enum class Bounds:
         pass
     enum class OutMode:
@@ -222,6 +222,7 @@ cdef extern from "keys/factorize.h" namespace "fx" nogil:
         const char* data
         i64 size
     cppclass StringList:
+        i64 size()
         StringList() except +raise_current
         const char* bytes()
         const i64* starts()
@@ -236,9 +237,16 @@ cdef extern from "keys/factorize.h" namespace "fx" nogil:
         i64 first_bit
         vector[String] buffers
     cppclass Factorizer:
-        Factorizer(u64, i64) except +raise_current
-        flag add(i64*, KeyChunk&) except +raise_current
+        Factorizer(u64, i64*, i64) except +raise_current
+        flag add(KeyChunk&) except +raise_current
+        flag finish() except +raise_current
         i64 size()
-        const u64* words()
+        void write_numbers(u64*, Kind, flag) except +raise_current
         StringList& strings()
     void renumber(i64*, i64, const i64*, i64) except +raise_current
+
+cdef extern from "keys/digits.h" namespace "fx" nogil:
+    cppclass Digit:
+        Array values
+        i64 low, count
+    void pack_digits(i64*, i64, vector[Digit]&) except +raise_current

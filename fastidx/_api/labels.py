@@ -1,5 +1,6 @@
 """Labels from raw columns: by their keys, or by bins."""
 
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,8 +14,8 @@ from .._engine.primitive import Primitive
 from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
 from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
 from .._families.labels.categories import by_categories
-from .._families.labels.factorize import Coded, factorize_columns
 from .._families.labels.sorting import inferred_size
+from .._families.labels.tuples import Coded, Combinations, factorize_columns
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
 from .._inputs.contents import EXACT_INTEGERS, POSITIONS
 from .._inputs.conversion import as_zoned, is_python, read
@@ -31,6 +32,7 @@ from .._model.operands import Binned, HoldsArrays, Operands
 from .parameters import documented
 
 _BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))
+_SEVERAL = (tuple, Combinations)  # the types that hold several arrays of keys
 _FORMAT = 2  # of a pickle; docs/labels.md describes it
 
 
@@ -58,7 +60,7 @@ class Labels:
         # `index` has the codes, in any type of signed integers. The arrays must be the labels' own.
         self._index, self._size, self._keys, self._edges = index, size, keys, edges
         self._codes: Any = None
-        lines = (edges,) if keys is None else keys if type(keys) is tuple else (keys,)
+        lines = (edges,) if keys is None else keys if type(keys) in _SEVERAL else (keys,)
         self._origin = Origin(axes, (("edges" if keys is None else "keys", lines),))
 
     @property
@@ -125,9 +127,9 @@ def _copied(array: object) -> Any:
     return array.copy() if hasattr(array, "copy") else array
 
 
-def unshared(array: object) -> object:
+def unshared(array: Any) -> object:
     """An array through which the labels cannot be changed: read-only, or else a copy."""
-    if type(array) is tuple:
+    if type(array) in _SEVERAL:
         return tuple(map(unshared, array))
     if not isinstance(array, np.ndarray):
         return _copied(array)
@@ -247,7 +249,7 @@ def as_index_of(
     for part, own in zip(
         index if type(index) is tuple else (index,), axes_of(table)[start:], strict=False
     ):
-        if type(part) is Labels and part._keys is not None and type(part._keys) is not tuple:
+        if type(part) is Labels and part._keys is not None and type(part._keys) not in _SEVERAL:
             require_keys_as_labels(who, own, part._keys)
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
@@ -295,7 +297,7 @@ def _values_of(who: str, name: str, array: Any, advice: str) -> object:
     return values
 
 
-def _keys_of(labels: Labels) -> tuple[object, ...]:
+def _keys_of(labels: Labels) -> Sequence[object]:
     """The arrays of keys that Labels give a tuple of keys. A bin's key is its lower edge."""
     name, lines = labels._origin.groups[0]
     return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)
@@ -325,14 +327,16 @@ def _factorize(keys: object, sort: bool, categories: object) -> Labels:
         if own := adapters.adapter_of(column):
             advice = "compute it first, or factorize it outside jit and vmap"
             column, adapter = _values_of("factorize", "keys", column, advice), own
-        columns.append(Coded(column, _keys_of(part)) if type(part) is Labels else column)
+        columns.append(
+            Coded(column, part._size, _keys_of(part)) if type(part) is Labels else column
+        )
     if categories is None:
-        codes, found = factorize_columns(tuple(columns), sort)
+        codes, size, found = factorize_columns(tuple(columns), sort)
     else:
-        codes, found = by_categories(tuple(columns), _as_categories(categories))
+        codes, size, found = by_categories(tuple(columns), _as_categories(categories))
     return Labels(
         codes if adapter is None else adapter.from_host(codes),
-        len(found[0]),
+        size,
         keys=found if isinstance(keys, tuple) or len(found) > 1 else found[0],
         axes=axes,
     )

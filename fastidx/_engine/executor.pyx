@@ -23,7 +23,7 @@ from fastidx._numpy cimport NPY_HALF, new_array
 
 from fastidx._model.operands import Binned as _Binned, HoldsArrays as _HoldsArrays, SortedLabels as _SortedLabels
 from fastidx._engine import backends, joint, memory, narrowing
-from fastidx._cpu import BadIndex, joint_values
+from fastidx._cpu import REUSED_BYTES as _REUSED_BYTES, BadIndex, joint_values
 from fastidx._model.calls import Call, SeveralOps as _SeveralOps
 from fastidx._model.indexing import Bounds, IndexKind
 from fastidx._model.specs import ShapeDtype
@@ -58,6 +58,7 @@ cdef enum:
     TEMPLATES = 12  # that one bucket of signatures keeps
 
 cdef object Binned = _Binned, HoldsArrays = _HoldsArrays, SortedLabels = _SortedLabels, CPU = backends.CPU
+cdef i64 REUSED_BYTES = _REUSED_BYTES
 cdef object SeveralOps = _SeveralOps, IndexKindType = IndexKind
 
 cdef Py_ssize_t CALL_RESULT, CALL_WORK, CALL_IN_PLACE, CALL_NARROWS, RESULT_SHAPE, RESULT_DTYPE
@@ -398,16 +399,16 @@ cdef bint plainly_writable(tuple operands) except -1:
 
 cdef object allocate(call, backend):
     cdef cnp.npy_intp lengths[64]
-    cdef i64 size = 1
     cdef int overflow
     cdef tuple shape = field(field(call, CALL_RESULT), RESULT_SHAPE)
     cdef cnp.dtype dtype = <cnp.dtype>field(field(call, CALL_RESULT), RESULT_DTYPE)
+    cdef i64 size = max(dtype.itemsize, 1)
     if backend is not CPU or len(shape) > 64:
         return memory.allocate(call.who, shape, dtype, backend)
     for d in range(len(shape)):
         lengths[d] = PyLong_AsLongLongAndOverflow(shape[d], &overflow)
-        if overflow or __builtin_mul_overflow(size, max(lengths[d], 1), &size) or size >= 0x40000000:
-            return memory.allocate(call.who, shape, dtype, backend)  # its bytes may be too many to count
+        if overflow or __builtin_mul_overflow(size, max(lengths[d], 1), &size) or size >= REUSED_BYTES:
+            return memory.allocate(call.who, shape, dtype, backend)
     return new_array(dtype, len(shape), lengths, NULL, NULL, 0)
 
 

@@ -188,10 +188,15 @@ def _keys(field: Field, pieces: list[Piece]) -> Column:
     column = Column(lambda: chunks, shape, dtype, text=form[-1] in "uU")
     if field.dictionary is None:
         return column
-    dictionaries = [piece.dictionary for piece in pieces]
+    spans: dict[object, slice] = {}  # chunks often share a dictionary, which is then read once
+    dictionaries, count = [], 0
+    for own in (piece.dictionary for piece in pieces):
+        if own.identity not in spans:
+            spans[own.identity] = slice(count, count := count + own.own.length)
+            dictionaries.append(own)
     return column._replace(
         categories=_keys(field.dictionary, [x for x in dictionaries if x.own.length]),
-        category_counts=[x.own.length for x in dictionaries],
+        category_spans=[spans[piece.dictionary.identity] for piece in pieces],
         ordered=field.ordered,
     )
 

@@ -79,6 +79,11 @@ class Piece(NamedTuple):
         return slice(self.own.offset, self.own.offset + self.own.length)
 
     @property
+    def identity(self) -> tuple[int, ...]:
+        """It is the same for arrays without children that read the same memory."""
+        return (self.own.offset, self.own.length, *self.own.buffers[: self.own.n_buffers])
+
+    @property
     def dictionary(self) -> "Piece":
         return Piece(self.own.dictionary.contents, self.owner)
 

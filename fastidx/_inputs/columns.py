@@ -17,7 +17,8 @@ from .kinds import is_missing_marker, kind_of
 from .wrappers import refuse_lost_meaning
 from .zones import in_utc, zone_of_time
 
-_PACKED_STRINGS = 1 << 16  # how many are copied out of their objects at a time, to stay in cache
+# The most strings, and bytes, that are copied out of their objects at a time, to stay in cache.
+_PACKED_STRINGS, _PACKED_BYTES = 1 << 16, 1 << 20
 _ZONED = "datetime with a time zone"
 
 
@@ -52,10 +53,10 @@ def _bitmap(flags: Array) -> Array | None:
 
 def _of_strings(who: str, keys: Array, text: bool) -> Column:
     def chunks() -> Iterator[Chunk]:
-        flat = keys if keys.ndim == 1 else keys.reshape(-1)
-        for start in range(0, keys.size, _PACKED_STRINGS):
-            line = flat[start : start + _PACKED_STRINGS]
-            offsets, data, found = _cpu.packed_strings(line, text)
+        rest = keys if keys.ndim == 1 else keys.reshape(-1)
+        while rest.size:
+            offsets, data, found = _cpu.packed_strings(rest[:_PACKED_STRINGS], text, _PACKED_BYTES)
+            line, rest = rest[: len(found)], rest[len(found) :]
             if keys.dtype == object:
                 others = line[~found].tolist()
                 _require_kind(who, "str" if text else "bytes", {id(x): x for x in others}.values())
@@ -143,7 +144,7 @@ def _of_pandas(who: str, keys: object) -> Column:
         categories = _of_pandas(who, held.dtype.categories)
         column = of_array(who, held.codes)._replace(
             categories=categories._replace(source=None),
-            category_counts=categories.shape,
+            category_spans=[slice(None)],
             ordered=bool(held.dtype.ordered),
             source=categories.source,
         )
@@ -161,6 +162,8 @@ def _of_list(who: str, keys: list[object]) -> Column:
 
     NumPy would make strings of numbers among strings, and round large integers among floats.
     """
+    if keys and type(keys[0]) in (str, bytes) and len(set(map(type, keys))) == 1:
+        return of_array(who, np.fromiter(keys, object, len(keys)))._replace(pads=True)
     if zone_of_time(next((key for key in keys if not _is_missing(key)), None)):
         return of_array(who, np.fromiter(keys, object, len(keys)))
     contents = read(who, "keys", keys)

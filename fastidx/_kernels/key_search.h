@@ -82,6 +82,8 @@ struct KeyMicrokernels {
   // Whether each string with a code is the one from bytes[starts[code]] to the next.
   bool (*verify)(const String*, const i64* codes, i64 n, const char* bytes, const i64* starts,
                  bool prefetch);
+  // to = numbers * count + (digits - low), or kNoKey where either part is negative.
+  void (*append_digit)(i64* to, const i64* numbers, const char* digits, i64 n, i64 low, i64 count);
 };
 
 }  // namespace fx

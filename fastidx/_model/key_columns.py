@@ -34,10 +34,11 @@ class Column(NamedTuple):
     shape: Shape
     dtype: DType  # of the keys
     text: bool = False  # strings of any length are `str`, not `bytes`
-    # For a categorical column, whose chunks hold positions in another: that column, and how many of
+    pads: bool = False  # their keys get a type of NumPy's, if that changes none
+    # For a categorical column, whose chunks hold positions in another: that column, and which of
     # its keys belong to each chunk.
     categories: Any = None
-    category_counts: Sequence[int] = ()
+    category_spans: Sequence[slice] = ()
     ordered: bool = False  # the keys sort as the categories are listed
     # Where NumPy has no type for the keys, such as times with a zone: the column to take them from.
     source: Any = None

@@ -48,13 +48,14 @@ def test_summing_a_gigabyte(axis):
         (LABELS.format(2**24), "fx.group_reduce(values, labels, size=2**24)", 12 * 16 + 16),
         ("values = np.ones(2**25)", "fx.segment_reduce(values, [0, 5, 2**25], 'var')", 4),
         (OFFSETS, "fx.segment_softmax(values, offsets)", 8),
-        # Per entry, the 36 bytes of a plan; one of distinct labels then needs most for its scales.
-        (SPARSE, "fx.plan(labels, 10**9)", 36 * 4 + 16),
-        (SPARSE, "fx.group_softmax(values, labels, size=10**9)", 36 * 4),
         ("labels = np.arange(10**5)", "fx.plan(labels[::-1] * 10**9, 10**15)", 16),
         (PLANNED, "fx.group_reduce(values, plan)", 4),
         (PLANNED, "fx.group_reduce(values, plan, 'var')", 4),
-        (PLANNED, "fx.group_softmax(values, plan)", 16 * 4 + 4),  # the scales
+        (
+            PLANNED,
+            "fx.group_softmax(values, plan)",
+            16 * 4 + 2 + 4,
+        ),  # the scales, and the last page
         # The gathered data would take 400 GB, and then 200 MB.
         ("a, i = np.ones((2, 2**20), 'f4'), np.arange(10**5) % 2", "fx.view(a, i)", 3),
         (GRAPH, "fx.sum(fx.view(x, source.reshape(-1, 50)), axis=1)", 8),
@@ -67,6 +68,7 @@ def test_summing_a_gigabyte(axis):
         ),
         (THIN, "fx.matmul(np.ones((2, 4), 'f4'), b.T, out=out)", 16),  # b takes 160 MB
         (THIN, "fx.matmul(fx.view(b, [5, 0]), b.T, out=out, op='sum')", 16),
+        ("a = np.ones((4, 20_000))", "fx.scan(a, 'var', by=[0, 0, 1000, 1000])", 4),
         ("a = np.ones(2**24)", "fx.rolling(a, 100_000, 'std')", 8),
         ("a = np.ones((4000, 4000), 'u1')", "fx.rolling(a, (9, 9), 'std')", 16),
         (NOISE, "fx.median(a)", 24),  # of 256 MB
@@ -78,13 +80,30 @@ def test_summing_a_gigabyte(axis):
         (NOISE, "fx.scan(a.reshape(2**12, -1), 'nanlast', reverse=True)", 4),
         (LABELS.format(1000), "fx.scan(values, by=labels)", 4),
         (LABELS.format(1000), "fx.group_reduce(values, labels, 'median')", 12 * 16 + 8),
-        (LABELS.format(1000), "fx.rolling(values, 20, by=labels, align='center')", 24 * 16 + 8),
+        (
+            LABELS.format(1000),
+            "fx.rolling(values, 20, by=labels, align='center')",
+            24 * 16 + 8 + 3 * 2,
+        ),
         (TIMED, "fx.rolling(values, 999, on=times, align='trailing')", 8 * 16 + 8),
         ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),
     ],
 )
 def test_scratch_is_small(setup, call, limit):
     assert extra_megabytes(setup, call) < limit
+
+
+# Per entry, the 36 bytes of a plan; one of distinct labels then needs most for its scales.
+@pytest.mark.parametrize(
+    ("call", "limit"),
+    [
+        ("fx.plan(labels, 10**9)", 36 * 4 + 16),
+        ("fx.group_softmax(values, labels, size=10**9)", 36 * 4),
+    ],
+)
+def test_the_scratch_of_sparse_labels(call, limit):
+    assert extra_megabytes(SPARSE, call, keeps_blocks=False) < limit
+    assert extra_megabytes(SPARSE, call) < limit + 32  # one step's blocks, kept during the next
 
 
 @pytest.mark.parametrize("op", ["max", "std", ("mean", "min", "max", "var")], ids=str)

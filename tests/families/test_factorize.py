@@ -90,6 +90,7 @@ def test_strings_with_one_fingerprint_stay_apart(bits):
     keys = np.random.default_rng(0).integers(0, 300, 2000).astype("U5")
     with _swapped({"fingerprint_bits": bits}):
         check(keys, keys.tolist(), False)
+        check(keys, keys.tolist(), False, "partitions")
 
 
 @given(data=st.data())
@@ -431,3 +432,76 @@ def test_a_damaged_pickle_is_refused(change, words):
 def test_factorize_needs_its_codes_and_a_table(distinct, most):
     setup = f"keys = np.random.default_rng(0).integers(0, {distinct}, 20_000_000); keys *= 10**9"
     assert extra_megabytes(setup, "fx.factorize(keys).codes") < most
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "['a', 'b'] * 50_000 + ['x' * 2000]",
+        "np.array(['x' * 5000, 'y' * 5000] * 50_000, object)",
+        "np.array(['x' * 2000, 'y' * 2000] * 10_000, 'T')",
+    ],
+)
+def test_long_strings_are_not_all_copied(keys):
+    assert extra_megabytes(f"keys = {keys}", "fx.factorize(keys).codes") < 10
+
+
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize("kind", ["i8", "u8", "f8", "M8[s]", "S", "O"])
+@pytest.mark.parametrize("pattern", ["new", "runs", "falling", "one frequent", "late", "gaps"])
+def test_a_long_column_of_mostly_new_keys(pattern, kind, sort):
+    rng, n = np.random.default_rng(0), 200_000
+    numbers = rng.integers(-(2**52), 2**52, n)[rng.integers(0, n, n)]
+    numbers = {
+        "runs": np.sort(numbers),
+        "falling": np.sort(numbers)[::-1],
+        "one frequent": np.where(rng.random(n) < 0.6, 7, numbers),
+        "late": np.where(np.arange(n) < n // 3, numbers % 50, numbers),
+    }.get(pattern, numbers)
+    keys = numbers.astype("S" if kind == "O" else kind).astype(kind)
+    has_key = rng.random(n) > 0.1 * (pattern == "gaps")
+    with fx.num_threads(3):
+        by = fx.factorize(np.ma.array(keys, mask=~has_key), sort=sort)
+    kept = keys[has_key].astype("S") if kind == "O" else keys[has_key]
+    distinct, firsts = np.unique(kept, return_index=True)
+    assert_array_equal(by.keys, distinct if sort else kept[np.sort(firsts)])
+    assert_array_equal(by.keys[by.codes[has_key]], kept)
+    assert (by.codes[~has_key] == -1).all()
+
+
+@given(data=st.data())
+def test_tuples_of_integers_of_any_range(data):
+    draw, parts = Draw(data), []
+    shape = draw.shape()
+    for _ in range(draw.one([2, 3, 7])):
+        dtype = draw.one(INTEGERS)
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        span = min(draw.one([0, 1, 100, 2**31 - 1, 2**31, 2**64]), high - low)
+        start = draw.one([low, high - span])
+        pool = np.array([start, start + span // 2, start + span], dtype)
+        parts.append(draw.layout(repeated(draw, pool, shape)))
+    rows = list(zip(*map(listed, parts), strict=True))
+    by = check(tuple(parts), rows, draw.chance(), draw.one(["tables", "partitions"]))
+    assert [x.dtype for x in by.keys] == [x.dtype.newbyteorder("=") for x in parts]
+
+
+def test_the_keys_of_a_tuple_do_not_follow_its_arrays():
+    first, second = np.array([5, 3, 5]), np.array([True, False, True])
+    by = fx.factorize((first, second, fx.factorize(["a", "b", None])))
+    first[:], second[:] = 0, True
+    for keys in (by.keys, pickle.loads(pickle.dumps(fx.plan(by))).keys):
+        assert type(keys) is tuple
+        assert [x.tolist() for x in keys] == [[3, 5], [False, True], ["b", "a"]]
+
+
+@pytest.mark.native
+def test_a_dictionary_that_chunks_share_is_read_once():
+    needs("pyarrow")
+    setup = """
+        import pyarrow as pa
+        whole = pa.array(np.arange(50_000).astype(str)).dictionary_encode()
+        keys = pa.chunked_array([whole[k : k + 250] for k in range(0, 50_000, 250)])
+        fx.factorize(whole[:1].dictionary_decode())
+    """
+    assert extra_megabytes(setup, "fx.factorize(keys).codes") < 16

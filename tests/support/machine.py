@@ -18,12 +18,13 @@ from fastidx import _cpu
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
 _TINY |= {"short_lines": 0, "small_entries": 0, "filter_cost": 0, "tally_entries": 0}
+_SPLIT = {"split_keys": 4, "part_keys": 16}
 _TINY |= {"key_task": 8, "direct_keys": 4, "joint_bytes": 256, "joint_values": 0, "segment_run": 4}
 THRESHOLDS = {
     "default": {},
     "threaded": {"bytes_per_thread": 8, "small_entries": 0, "joint_values": 0},
     "tables": _TINY | {"sorted_entries": 8},
-    "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32},
+    "partitions": _TINY | {"sorted_entries": 99, "cached_bytes": 32, "private_bytes": 32} | _SPLIT,
     "hashes": _TINY | {"sparse_ratio": 1, "cached_bytes": 256, "private_bytes": 32},
 }
 _ROLLING_THRESHOLDS = {
@@ -187,9 +188,12 @@ def run_python(code, **env):
     return done.stdout.strip()
 
 
-def extra_megabytes(setup, call):
+def extra_megabytes(setup, call, keeps_blocks=True):
     """How far `call` raises the peak resident memory of a new process, beyond its result."""
-    script = textwrap.dedent(setup) + textwrap.dedent(f"""
+    # Under a cap, the set-up keeps no blocks, in which the call's scratch could hide.
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({}, -1))\n"
+    script = cap.format(2**60) + textwrap.dedent(setup) + "\n" + cap.format(-1) * keeps_blocks
+    script += textwrap.dedent(f"""
         def kilobytes(field):
             return int(open("/proc/self/status").read().split(field + ":")[1].split()[0])
         [getattr(fx, name) for name in fx.__all__]  # each is imported on its first use

@@ -16,9 +16,9 @@ from ..._model.specs import Array, ArraySpec, DType, Shape
 from .sorting import per_entry
 
 _MOST_LABELS = 2**63 - 1
-# With more labels than both _SPARSE_RATIO for each place and _FEW_LABELS in all, only those that
-# occur get a state.
-_SPARSE_RATIO, _FEW_LABELS = 2, 1024
+# Only the labels that occur get a state if there are more than _SPARSE_RATIO for each place, or if
+# _MANY_LINES share the cost of sorting them. A table of up to _FEW_STATES is never worth that.
+_SPARSE_RATIO, _MANY_LINES, _FEW_STATES = 2, 64, 1024
 
 
 def label_count(who: str, labels: Array, groups: int | None) -> int:
@@ -61,14 +61,16 @@ def require_labels(who: str, by: Any, dtype: DType) -> None:
         refuse_entry(no_label(who, dtype), labels < 0)
 
 
-def dense_labels(who: str, by: Any, groups: int | None) -> tuple[Array, int]:
+def dense_labels(who: str, by: Any, groups: int | None, size: int) -> tuple[Array, int]:
     """Labels on the host that can index a table of states, and the length of that table.
 
-    Labels that are far larger than their count are renumbered from 0.
+    `size` is the number of values. Labels that would leave much of it unused are renumbered from 0.
     """
     labels = by.labels if type(by) is SortedLabels else by
     count = label_count(who, labels, groups)
-    if count <= max(_SPARSE_RATIO * len(labels), _FEW_LABELS):
+    lines = size // max(len(labels), 1)
+    is_dense = count <= _SPARSE_RATIO * len(labels) and lines < _MANY_LINES
+    if is_dense or count * max(lines, 1) <= _FEW_STATES:
         return labels, count
     offsets, order = sorted_by(who, by, count, labels)
     return per_entry(np.empty(len(labels), np.int64), offsets, order), len(offsets) - 1

@@ -12,7 +12,7 @@ from ..._inputs.kinds import is_cupy
 from ..._model.dtypes import INTEGER, numeric_kind
 from ..._model.specs import Array, DType
 from ..indexing.gather import gather_places
-from .factorize import Factors, factorize_columns
+from .tuples import Coded, factorize_columns
 
 _WHO = "factorize"
 
@@ -55,19 +55,19 @@ def _joined(known: object, found: object) -> Any:
 
 def _checked(categories: tuple[object, ...]) -> tuple[Any, ...]:
     """The arrays of keys, once it is known that each entry is a new key."""
-    codes, keys = factorize_columns(categories, sort=False)
+    codes, size, keys = factorize_columns(categories, sort=False)
     if codes.ndim != 1:
         raise ValueError(f"{_WHO}: categories has shape {codes.shape}, but needs one axis")
-    if len(keys[0]) < len(codes):
+    if size < len(codes):
         k = int(np.argmax(codes != np.arange(len(codes))))
         cause = "is missing" if codes[k] < 0 else f"repeats categories[{codes[k]}]"
         raise ValueError(f"{_WHO}: categories[{k}] {cause}, but each must be a key of its own")
-    return keys  # type: ignore[no-any-return]
+    return tuple(keys)
 
 
-def by_categories(columns: tuple[object, ...], categories: tuple[object, ...]) -> Factors:
+def by_categories(columns: tuple[object, ...], categories: tuple[object, ...]) -> Coded:
     """The place of each entry's key among the categories, or -1; and those as arrays of keys."""
-    known, (codes, found) = _checked(categories), factorize_columns(columns, sort=False)
+    known, (codes, _, found) = _checked(categories), factorize_columns(columns, sort=False)
     if len(known) != len(found):
         raise ValueError(
             f"{_WHO}: keys has {len(found)} arrays, but categories has {len(known)}; each needs "
@@ -78,6 +78,7 @@ def by_categories(columns: tuple[object, ...], categories: tuple[object, ...]) -
     numbers[numbers >= size] = -1
     if not is_cupy(codes):
         _cpu.renumber(codes, numbers)
-        return codes, known
+        return Coded(codes, size, known)
     with device_of(codes):
-        return gather_places(to_backend(numbers, backend_of(codes)), codes, 0, "drop", -1), known
+        codes = gather_places(to_backend(numbers, backend_of(codes)), codes, 0, "drop", -1)
+        return Coded(codes, size, known)

@@ -59,8 +59,9 @@ def _long_groups(who: str, work: Shift, by: object, like: Array) -> tuple[Array,
 
 
 def _on_cpu(who: str, work: Shift, out: Array, a: Array, by: object) -> None:
-    labels, groups = (None, 0) if by is None else dense_labels(who, by, work.groups)
-    if groups * abs(work.n) > _RING_RATIO * work.shape[work.axis]:
+    length = work.shape[work.axis]  # all lines share the rings
+    labels, groups = (None, 0) if by is None else dense_labels(who, by, work.groups, length)
+    if groups * abs(work.n) > _RING_RATIO * length:
         labels, groups = _long_groups(who, work, by, out)
     if labels is not None and not groups:
         CPU.copy(out, work.fill.array())

@@ -102,7 +102,7 @@ def _check_op(who: str, x: Specs, op: Op, options: ScanOptions) -> Call[Scan]:
 
 def _by_table(work: Scan, out: Array, a: Array, second: object, by: object, where: object) -> None:
     if by is not None:
-        by, groups = dense_labels("scan", by, work.groups)
+        by, groups = dense_labels("scan", by, work.groups, out.size)
         work = work._replace(groups=groups)
     CPU.scan(work, out, a, second, by, where)
 

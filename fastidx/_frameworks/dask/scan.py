@@ -122,7 +122,7 @@ def _scanned(work: Scan, call: Call[Scan], arrays: tuple[object, ...], by: Any) 
     elif by is not None:
         if work.needs_labels:
             require_labels("scan", by, call.result.dtype)
-        by, groups = dense_labels(call.who, by, groups)
+        by, groups = dense_labels(call.who, by, groups, math.prod(work.shape))
     grid = common_grid(tuple(default), *arrays)
     inputs, lengths = [aligned(x, grid) for x in arrays], grid[axis]
     labels: da.Array = aligned(by, (lengths,))

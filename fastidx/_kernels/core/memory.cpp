@@ -1,43 +1,143 @@
 #include "memory.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 
 namespace fx {
 namespace {
 
-// Mappings for later calls. Each holds its own size in its first word.
-std::atomic<i64*> kept[4];
+// Whole huge pages.
+struct Pages {
+  char* start;
+  i64 size;
+};
 
-void keep(i64* block) {
-  for (auto& place : kept) {
-    if (!(block = place.exchange(block))) return;
-  }
-  munmap(block, *block);
+void unmap(Pages block) {
+  if (block.size) munmap(block.start, block.size);
 }
 
-Allocation map(i64 size) {
-  for (auto& place : kept) {
-    i64* block = size <= kLargestKept ? place.exchange(nullptr) : nullptr;
-    if (block && *block == size) return {block, Release{size}};
-    if (block && (block = place.exchange(block))) keep(block);
-  }
-  void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) throw std::bad_alloc();
+// Null if the system refuses.
+char* map(i64 size) {
+  void* const found =
+      mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (found == MAP_FAILED) return nullptr;
+  const i64 before = -std::uintptr_t(found) % kHugePage;
+  char* const start = static_cast<char*>(found) + before;
+  unmap({start - before, before}), unmap({start + size, kHugePage - before});
 #ifdef MADV_HUGEPAGE
-  madvise(block, size, MADV_HUGEPAGE);
+  madvise(start, size, MADV_HUGEPAGE);
 #endif
-  return {block, Release{size}};
+  return start;
+}
+
+// Whether Linux counts every mapped byte against the memory that it has.
+bool never_overcommits() {
+  char mode = 0;
+  const int file = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+  const bool strict = file >= 0 && read(file, &mode, 1) == 1 && mode == '2';
+  if (file >= 0) close(file);
+  return strict;
+}
+
+const i64 most_kept =
+    never_overcommits()
+        ? 0
+        : min(kMostKept, sysconf(_SC_PHYS_PAGES) / kKeptShare * sysconf(_SC_PAGESIZE));
+
+// Under a cap on mapped bytes, what is kept could make another allocation fail.
+bool is_capped() {
+  rlimit limit;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return true;
+  }
+  return false;
+}
+
+// Blocks for later calls, which then need not wait for the system to clear new pages.
+class KeptBlocks {
+ public:
+  // The start of the smallest block that is large enough, or null. In that case, as much is let go
+  // as is about to be mapped, so that keeping blocks hardly raises the peak. Small blocks of
+  // several sizes would then keep pushing each other out, so they get some slack.
+  char* take(i64 size) {
+    Pages* best = nullptr;
+    for (Pages& block : blocks_) {
+      if (block.size >= size && (!best || block.size < best->size)) best = &block;
+    }
+    if (!best)
+      return shrink_to(max(total_ - size, size < kReusedResult ? kFirmlyKept : 0)), nullptr;
+    best->start += size, best->size -= size, total_ -= size;
+    return best->start - size;
+  }
+
+  void keep(Pages added, i64 most) {
+    if (added.size > most) return unmap(added), shrink_to(most);
+    shrink_to(most - added.size);
+    total_ += added.size;
+#ifdef MADV_FREE
+    if (total_ > kFirmlyKept && madvise(added.start, added.size, MADV_FREE) != 0)
+      return total_ -= added.size, unmap(added);
+#endif
+    Pages* smallest = blocks_;
+    for (Pages& block : blocks_) {
+      if (block.size &&
+          (block.start + block.size == added.start || added.start + added.size == block.start)) {
+        added = {std::min(block.start, added.start), block.size + added.size}, block = {};
+      }
+      if (block.size < smallest->size) smallest = &block;
+    }
+    unmap(*smallest), total_ -= smallest->size, *smallest = added;
+  }
+
+  // The smallest blocks go first.
+  void shrink_to(i64 most) {
+    while (total_ > most) {
+      Pages* smallest = nullptr;
+      for (Pages& block : blocks_) {
+        if (block.size && (!smallest || block.size < smallest->size)) smallest = &block;
+      }
+      const i64 cut = min(smallest->size, round_up(total_ - most, kHugePage));
+      smallest->size -= cut, total_ -= cut;
+      unmap({smallest->start + smallest->size, cut});
+    }
+  }
+
+ private:
+  Pages blocks_[kKeptBlocks] = {};
+  i64 total_ = 0;
+};
+
+KeptBlocks kept_blocks;
+std::atomic<bool> busy{false};
+
+// Calls use(blocks) and returns true, unless another thread has them. Nobody waits, so a child that
+// was forked meanwhile cannot hang.
+template <class Use> bool with_kept(Use use) {
+  if (busy.exchange(true)) return false;
+  use(kept_blocks);
+  busy = false;
+  return true;
+}
+
+Allocation huge_pages(i64 size) {
+  char* start = nullptr;
+  with_kept([&](KeptBlocks& kept) { start = kept.take(size); });
+  if (!start) start = map(size);
+  if (!start && with_kept([](KeptBlocks& kept) { kept.shrink_to(0); })) start = map(size);
+  return {start, Release{size}};
 }
 
 }  // namespace
 
-void Release::operator()(void* block) const {
-  if (!mapped) return std::free(block);
-  if (mapped > kLargestKept) return void(munmap(block, mapped));
-  *static_cast<i64*>(block) = mapped;
-  keep(static_cast<i64*>(block));
+void Release::operator()(void* start) const {
+  if (!mapped) return std::free(start);
+  const Pages block{static_cast<char*>(start), mapped};
+  const i64 most = is_capped() ? 0 : most_kept;
+  if (!with_kept([=](KeptBlocks& kept) { kept.keep(block, most); })) unmap(block);
 }
 
 Allocation allocate(i64 bytes, void*& data) {
@@ -50,11 +150,11 @@ Allocation allocate(i64 bytes, void*& data) {
   // glibc's aligned_alloc bypasses its cache of small blocks, and takes several times as long.
   const auto small = [](i64 size) { return std::malloc(size + 64); };
 #endif
-  const std::uintptr_t alignment = huge ? kHugePage : 64;
-  Allocation block = huge ? map(round_up(bytes, kHugePage) + kHugePage)
+  if (bytes > INT64_MAX / 2) throw std::bad_alloc();
+  Allocation block = huge ? huge_pages(round_up(bytes, kHugePage))
                           : Allocation(small(round_up(bytes, 64)), Release{0});
   if (!block) throw std::bad_alloc();
-  data = reinterpret_cast<void*>((std::uintptr_t(block.get()) + alignment - 1) & -alignment);
+  data = reinterpret_cast<void*>((std::uintptr_t(block.get()) + 63) & -std::uintptr_t(64));
   return block;
 }
 

@@ -47,6 +47,10 @@ namespace fx {
   X(small_entries, 512)                                                                            \
   /* Keys that a thread looks up between two looks at the list of tasks. */                        \
   X(key_task, 8192)                                                                                \
+  /* From this many distinct keys on, a column with many more to come is split by their hash. */   \
+  X(split_keys, 32 << 10)                                                                          \
+  /* The keys of such a part: they and their table fit the L2 cache. */                            \
+  X(part_keys, 24 << 10)                                                                           \
   /* Integer keys of up to this range get a place each, however few occur: it fits the L2 cache.   \
    */                                                                                              \
   X(direct_keys, 32 << 10)                                                                         \
@@ -149,9 +153,13 @@ constexpr i64 thread_margin(i64 threads) { return (2 << 20) + threads * (64 << 1
 // From this size on, blocks are mapped: small pages would cost more in faults and TLB misses than
 // the work that is done in them, and memory that malloc has used may already be made of them.
 constexpr i64 kHugePage = 2 << 20;
-// A few mappings up to this size are kept, as malloc would, since clearing new pages takes a tenth
-// of a call that fits in cache.
-constexpr i64 kLargestKept = 16 << 20;
+// Freed blocks are kept, since clearing new pages can take most of a call: so many, of so many
+// bytes in all, and at most this share of the machine's memory.
+constexpr i64 kKeptBlocks = 16, kMostKept = 1 << 30, kKeptShare = 8;
+// Beyond this many bytes of them, the system may take their pages. Offering those costs a little.
+constexpr i64 kFirmlyKept = 64 << 20;
+// Results from this size on are made of those blocks. malloc reuses the memory of smaller ones.
+constexpr i64 kReusedResult = 16 << 20;
 // A table up to this size is served by the L2 cache often enough to do without prefetching.
 inline i64 nearly_cached_bytes() { return 2 * tuning.cached_bytes; }
 // How far ahead the places of scattered writes are asked for, to cover the latency of memory. An
@@ -285,6 +293,11 @@ constexpr i64 kKeyTasksPerThread = 16, kMostKeyTasks = 512;
 // Keys get a place each if their range is at most this many times their number. That takes no more
 // memory than a hash table.
 constexpr i64 kDirectRatio = 8;
+// Adding a key to a hash table on one thread takes as long as splitting this many keys does. A
+// place for each key costs the second number.
+constexpr double kHashedKeyCost = 8, kDirectKeyCost = 0.5;
+// A split writes to at most 2 to this power of parts, or their lines would leave the L2 cache.
+constexpr i64 kMostKeyPartBits = 10, kKeyStripesPerThread = 4;
 // A table of fewer keys than this grows four times at once, and a larger one twice.
 constexpr i64 kQuicklyGrownKeys = 512 << 10;
 

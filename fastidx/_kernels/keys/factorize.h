@@ -1,6 +1,9 @@
 // Gives keys their codes, in the order of their first appearance.
 #pragma once
+#include <optional>
+
 #include "dictionary.h"
+#include "first_rows.h"
 #include "strings.h"
 
 namespace fx {
@@ -23,24 +26,37 @@ struct KeyChunk {
 
 class Factorizer {
  public:
-  // `most` is the number of keys in all chunks. No code depends on the seed.
-  Factorizer(u64 seed, i64 most) : seed_(seed), dictionary_(seed, most) {}
+  // It writes `count` codes, with -1 for a missing key. No code depends on the seed.
+  Factorizer(u64 seed, i64* codes, i64 count)
+      : seed_(seed), codes_(codes), count_(count), dictionary_(seed, count) {}
 
-  // Writes a code for each key, or -1. All chunks must hold numbers, or all strings. Returns false
-  // if two strings had the same fingerprint: the work must then start again with another seed.
-  // Throws BadIndex for a string that leaves its buffer.
-  bool add(i64* codes, const KeyChunk&);
+  // Takes the next chunk. All must hold numbers, or all strings. Returns false if two strings had
+  // the same fingerprint: the work must then start again with another seed. Throws BadIndex for a
+  // string that leaves its buffer.
+  bool add(const KeyChunk&);
+  // Follows the last chunk. Returns whether all must be added once more, for their strings.
+  bool finish();
 
-  i64 size() const { return dictionary_.size(); }
-  // The keys, by their codes. A number's word is its value as an int64, a uint64 or a float64.
-  const u64* words() const { return dictionary_.words(); }
+  i64 size() const { return first_rows_ ? first_rows_->size() : dictionary_.size(); }
   const StringList& strings() const { return strings_; }
+  // Lists the keys, as int64, uint64 or float64. With `sort` they ascend, and the codes follow.
+  void write_numbers(u64* to, Kind, bool sort) const;
 
  private:
   class Job;
+  // Of each key so far, `codes_` holds its word instead, as it will for the others.
+  void leave_dictionary(i64 rows, const Workers&);
+
   u64 seed_;
+  i64* codes_;
+  i64 count_, done_ = 0;
+  bool has_strings_ = false;
   Dictionary dictionary_;
   StringList strings_;
+  // Where many keys are new, these take the dictionary's place.
+  Buffer<u8> is_key_;
+  std::optional<FirstRows> first_rows_;
+  i64 verified_ = 0;  // the rows whose strings are known to be those of their codes
 };
 
 // codes[i] = numbers[codes[i]], for the codes that are in 0 .. count - 1; the others become -1.

@@ -37,6 +37,17 @@ void sort_pieces(Piece* begin, Piece* end) {
 
 }  // namespace
 
+void StringList::grow(i64 strings, i64 bytes) {
+  const auto enlarge = [](auto& buffer, i64& room, i64 used, i64 wanted, i64 spare) {
+    if (wanted <= room) return;
+    std::remove_reference_t<decltype(buffer)> larger((room = max(wanted, 2 * room + 256)) + spare);
+    copy_in_pieces(larger.get(), buffer.get(), used + spare);
+    buffer = std::move(larger);
+  };
+  enlarge(bytes_, byte_room_, starts_[size_], starts_[size_] + bytes, 0);
+  enlarge(starts_, room_, size_, size_ + strings, 1);
+}
+
 // Sorts by the first characters, and then each stretch of ties by the next ones.
 void StringList::sort(i64* order, int character) const {
   struct Stretch {

@@ -1,31 +1,41 @@
 // A list that holds a copy of each distinct string.
 #pragma once
 #include <cstring>
-#include <vector>
 
-#include "../key_search.h"
+#include "../core/memory.h"
 
 namespace fx {
 
 class StringList {
  public:
-  i64 size() const { return i64(starts_.size()) - 1; }
-  String operator[](i64 k) const {
-    return {bytes_.data() + starts_[k], starts_[k + 1] - starts_[k]};
-  }
-  const char* bytes() const { return bytes_.data(); }
-  const i64* starts() const { return starts_.data(); }
+  StringList() : starts_(1) { starts_[0] = 0; }
+  i64 size() const { return size_; }
+  String operator[](i64 k) const { return {bytes() + starts_[k], starts_[k + 1] - starts_[k]}; }
+  const char* bytes() const { return bytes_.get(); }
+  const i64* starts() const { return starts_.get(); }
   void push(const String& string) {
-    bytes_.insert(bytes_.end(), string.data, string.data + string.size);
-    starts_.push_back(i64(bytes_.size()));
+    const i64 start = starts_[size_];
+    extend(1, string.size), put(size_ - 1, start, string);
+  }
+
+  // Makes room for more strings, which threads may then `put`, each after the one before it.
+  void extend(i64 strings, i64 bytes) {
+    if (size_ + strings > room_ || starts_[size_] + bytes > byte_room_) grow(strings, bytes);
+    size_ += strings;
+  }
+  void put(i64 k, i64 start, const String& string) {
+    if (string.size) std::memcpy(bytes_.get() + start, string.data, string.size);
+    starts_[k + 1] = start + string.size;
   }
 
   // Lists the strings' numbers in ascending order. Their characters have 1 byte, or else 4.
   void sort(i64* order, int character) const;
 
  private:
-  std::vector<char> bytes_;
-  std::vector<i64> starts_{0};
-};
+  void grow(i64 strings, i64 bytes);
 
-}  // namespace fx
+  Buffer<char> bytes_;
+  Buffer<i64> starts_;
+  i64 size_ = 0, room_ = 0, byte_room_ = 0;
+};
+};  // namespace fx

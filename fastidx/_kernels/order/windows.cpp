@@ -261,8 +261,9 @@ class TileWorker {
     RankedWindow::Mover<Plain> window(*ranked_);
     const Rank rank = job_.results.rank(job_.values, 0);
     char *const lows = picked_.lows(0), *const highs = picked_.highs(0);
-    places_.each_row([&, key = key_](i64 place, i64 slot) {
-      auto own = window;  // which no store can alias
+    places_.each_row([&](i64 place, i64 slot) {
+      auto own = window;  // no store can alias these two
+      [[maybe_unused]] const i64 key = key_;
       const auto pick = [&](i64 i, i64) __attribute__((always_inline)) {
         if constexpr (Plain) {
           write_word(lows + i * key, own.key(0, rank.low));

@@ -158,9 +158,23 @@ bool verify(const String* strings, const i64* codes, i64 n, const char* bytes, c
   return true;
 }
 
+void append_digit(i64* to, const i64* numbers, const char* digits, i64 n, i64 low, i64 count) {
+  // `to` may be either input, but each place is read before it is written.
+  constexpr int N = kLanes<i64>;
+  const auto step = [=](i64 i, auto type) {
+    using V = decltype(type);
+    const V number = read<V>(numbers + i), digit = read<V>(digits + 8 * i) - low;
+    write(to + i, (number | digit) < 0 ? V{} + i64(kNoKey) : number * count + digit);
+  };
+  i64 i = 0;
+  for (; i + N <= n; i += N) step(i, Pack<i64, N>{});
+  for (; i < n; ++i) step(i, i64{});
+}
+
 }  // namespace
 
-const KeyMicrokernels key_microkernels = {bin, look_up, unify_floats, fingerprint, verify};
+const KeyMicrokernels key_microkernels = {bin,         look_up, unify_floats,
+                                          fingerprint, verify,  append_digit};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -101,6 +101,8 @@ def order_call(who: str, x: Specs, shape: Shape, order_spec: OrderSpec, work: Wo
 
     The kernels never write `out` itself, since they may run out of memory after they have begun.
     """
+    if len(shape) >= 64:  # see `stacked`
+        raise ValueError(f"{who}: the result of an order statistic can have up to 63 axes")
     shape = (len(order_spec.q), *shape) if order_spec.stacks else shape
     fit_result(who, shape, order_spec.dtype, x.out)
     return Call(who, ShapeDtype(shape, order_spec.dtype), work, x.out is None)

@@ -172,5 +172,10 @@ def sort_lines(work: Rank | TopPlaces, out: Array, a: Array, groups: Any) -> Non
     if groups is not None:
         unique, offsets, order = groups
         ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
-    if out.size and (ranges is None or len(ranges.starts)):
-        by_sorting(work, (out[None], work.shape, a), (work.axis,), (work.axis,), ranges)
+    if not (out.size and (ranges is None or len(ranges.starts))):
+        return
+    # The results get a first axis, for which those of length 1 make room.
+    kept = [d for d, n in enumerate(work.shape) if n != 1 or d == work.axis]
+    key = tuple(slice(None) if d in kept else 0 for d in range(a.ndim))
+    axes = (kept.index(work.axis),)
+    by_sorting(work, (out[key][None], a[key].shape, a[key]), axes, axes, ranges)

@@ -54,8 +54,8 @@ def to_host(a: Any) -> Array:
 
 
 def to_backend(a: Array, backend: Backend) -> Array:
-    """A NumPy array as one of this backend's, whatever its type."""
-    if backend is CPU:
+    """An array of any type as one of this backend's. Only one from the host is copied."""
+    if backend_of(a) is backend:
         return a
     copy = backend.empty(a.shape, a.dtype)
     backend.copy(copy, a)

@@ -50,7 +50,7 @@ def order_windows_on_gpu(
         places = np.where(mask, np.arange(mask.size).reshape(mask.shape), -1)
         values = View(values, to_backend(places, backend), a.ndim, mask.ndim, True)
     if where is not None:
-        where = windows_of(to_backend(where, backend) if type(where) is np.ndarray else where)
+        where = windows_of(to_backend(where, backend))
     axes = tuple(range(a.ndim, len(shape)))
     slices = OrderAxes(shape, axes, work.op, work.order_spec, work.own)
     backend.order_axes(slices, out, values, None, None, where)

@@ -55,7 +55,7 @@ def log_decays(work: Scan, on: Array, by: object, backend: Backend) -> Array:
     """For each place, the log of the factor by which the time since the one before ages values."""
     is_real = numeric_kind(on.dtype) is REAL
     dtype = FLOAT64 if is_real else UINT64 if on.dtype.kind == "u" else INT64
-    times: Any = dense_copy(to_backend(on, backend) if type(on) is np.ndarray else on, dtype)
+    times: Any = dense_copy(to_backend(on, backend), dtype)
     ends = (-np.inf, np.inf) if is_real else limits_of(dtype)
     if is_real or work.has_nat:
         missing = ~(abs(times) < np.inf) if is_real else times == ends[0]

@@ -97,13 +97,14 @@ def _between_groups(slots: Array | None, entries: Grid) -> Grid | None:
     if slots is None:
         return None
     named = np.concatenate([np.unique(own) for _, own in chunks_of(slots, entries)])
-    if len(np.unique(named)) == len(named):
+    groups = len(np.unique(named))
+    if groups == len(named):
         return entries
     if slots.ndim > 1:
         return None
     (labelled,) = np.nonzero(slots >= 0)
     starts = labelled[np.diff(slots[labelled], prepend=-1) != 0]
-    if len(starts) > len(np.unique(named)):  # some group is in several runs
+    if len(starts) > groups:  # some group is in several runs
         return None
     starts = np.append(starts, len(slots))
     edges = np.union1d(0, starts[starts.searchsorted(edges_of(entries[0])[1:])])

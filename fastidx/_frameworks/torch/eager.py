@@ -100,7 +100,7 @@ def run(
     elif array.dtype == UINT64:
         result = as_result(_as_array(array), *_checked(primitive, arrays, options))
     else:
-        result = adopted(array := np.asarray(array) if isinstance(array, np.generic) else array)
+        result = adopted(array := _as_array(array))
     if differentiable:
         call = primitive.executor.check(arrays, options)
         result = with_gradient(call, operands, arrays, array, result)

@@ -79,11 +79,7 @@ class RankWorker {
     sorter_.sort(keys_.loops, keys, n, how_.descending, team);
     if (!team) return void(rank_part<true>(0, n, {}, flags, ranks));
     const i64 tasks = team->tasks(n);
-    std::vector<i64> cuts(tasks + 1);
-    for (i64 k = 1; k <= tasks; ++k) {
-      i64& cut = cuts[k] = max(cuts[k - 1], share(n, k, tasks));
-      while (cut < n && sorter_.is_tied(cut)) checkpoint_at(++cut);
-    }
+    const auto cuts = Sorter::cuts_between(n, tasks, [&](i64 k) { return sorter_.is_tied(k); });
     if (!microkernels->index.count_nonzero(flags, min(n, INT32_MAX)) && n <= INT32_MAX)
       flags = nullptr;
     std::vector<Counts> before(tasks + 1);

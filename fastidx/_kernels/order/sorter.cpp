@@ -77,7 +77,7 @@ void Sorter::sort_items(i64 begin, i64 end, const Workers* workers) {
 void Sorter::sort_ties(i64 begin, i64 end) {
   for (i64 first = begin, i = begin + 1; i <= end; ++i) {
     checkpoint_at(i);
-    if (i < end && (items_[i] ^ items_[i - 1]) <= places_) continue;
+    if (i < end && has_equal_item(i)) continue;
     if (i - first > 1 && pack(first, i, false, nullptr)) sort_ties(first, i);
     first = i;
   }
@@ -94,12 +94,8 @@ void Sorter::sort(const KeyLoops& loops, const char* keys, i64 n, bool descendin
   if (n == 0 || !pack(0, n, true, workers)) return;
   if (!workers) return sort_ties(0, n);
   const i64 tasks = workers->tasks(n);
-  std::vector<i64> cuts(tasks + 1);
-  for (i64 k = 1; k <= tasks; ++k) {
-    i64& cut = cuts[k] = max(cuts[k - 1], share(n, k, tasks));
-    while (cut < n && (items_[cut] ^ items_[cut - 1]) <= places_) checkpoint_at(++cut);
-  }
-  parallel_for(*workers, tasks, [&](i64 k, int) { sort_ties(cuts[k], cuts[k + 1]); });
+  const auto starts = cuts_between(n, tasks, [&](i64 rank) { return has_equal_item(rank); });
+  parallel_for(*workers, tasks, [&](i64 k, int) { sort_ties(starts[k], starts[k + 1]); });
 }
 
 }  // namespace fx

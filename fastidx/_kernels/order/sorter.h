@@ -17,13 +17,23 @@ class Sorter {
   i64 place(i64 rank) const { return items_[rank] & places_; }
   u64 key(i64 rank) const { return word_at(keys_, place(rank), size_); }
   // Whether the key of a rank equals that of the one before.
-  bool is_tied(i64 rank) const {
-    return (items_[rank] ^ items_[rank - 1]) <= places_ && key(rank) == key(rank - 1);
+  bool is_tied(i64 rank) const { return has_equal_item(rank) && key(rank) == key(rank - 1); }
+  // Where `tasks` like parts of the ranks 0 .. n - 1 start, and then n. None starts at a rank that
+  // `joins` the one before it.
+  template <class Joins> static std::vector<i64> cuts_between(i64 n, i64 tasks, Joins joins) {
+    std::vector<i64> found(tasks + 1);
+    for (i64 k = 1; k <= tasks; ++k) {
+      i64& cut = found[k] = max(found[k - 1], share(n, k, tasks));
+      while (cut < n && joins(cut)) checkpoint_at(++cut);
+    }
+    return found;
   }
   // Room for a word for each key, which the next sort spoils.
   u64* spare() const { return spare_.get(); }
 
  private:
+  // Whether the part of its key that an item holds is that of the one before.
+  bool has_equal_item(i64 rank) const { return (items_[rank] ^ items_[rank - 1]) <= places_; }
   u64 ordered(i64 place) const;
   // Returns whether different keys may have become equal items.
   bool pack(i64 begin, i64 end, bool is_whole, const Workers*);

@@ -6,9 +6,7 @@ namespace fx {
 
 StagedKeys::StagedKeys(const Keys& source, const std::vector<Slide>& slides, i64 strip, i64 slack)
     : source_(source) {
-  i64 most = strip;
-  for (const Slide& slide : slides) most = mul_sat(most, slide.extent(slide.tile));
-  most += slack + kKeyRow;
+  const i64 most = most_staged(slides, strip) + slack + kKeyRow;
   keys_ = Buffer<char>(mul_sat(most, source.loops.size)), flags_ = Buffer<u8>(most);
   fill_in_pieces(flags_.get(), most, u8(kPresent));
 }

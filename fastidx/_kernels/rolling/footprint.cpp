@@ -28,9 +28,7 @@ struct Job {
 class Worker final : WindowTile::Stage {
  public:
   explicit Worker(const Job& job) : job_(job), filter_(job.filter), tile_(job.slides, job.windows) {
-    i64 most = job.strip;
-    for (const Slide& slide : job.slides) most = mul_sat(most, slide.extent(slide.tile));
-    room_ = round_up(most, kPadding) + 5 * kPadding;
+    room_ = round_up(most_staged(job.slides, job.strip), kPadding) + 5 * kPadding;
     const i64 bytes = mul_sat(room_, 4 * filter_.fields * filter_.field_size + 1 + 2 * kMaxItem);
     memory_ = Buffer<char>(bytes);
     fill_in_pieces(memory_.get(), bytes, '\0');

@@ -24,6 +24,13 @@ struct Slide {
   Columns part(i64 k) const;
 };
 
+// The most values that a tile of `strip` columns stages.
+inline i64 most_staged(const std::vector<Slide>& slides, i64 strip) {
+  i64 most = strip;
+  for (const Slide& slide : slides) most = mul_sat(most, slide.extent(slide.tile));
+  return most;
+}
+
 // Neighbouring places of a window along the last slide.
 struct WindowRun {
   i64 place;  // among the staged ones, from the window's first

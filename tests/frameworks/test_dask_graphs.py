@@ -143,6 +143,7 @@ def test_ordered_groups_take_the_memory_of_a_few_chunks(labels, op):
     result, expected = fx.group_reduce(x, labels, op), fx.group_reduce(a, labels, op)
     assert result.numblocks == (20, 1, 1)
     got = np.empty_like(expected)
+    da.store(da.zeros(1), np.empty(1), scheduler="sync")  # Dask imports more on its first store
     assert peak_bytes(lambda: da.store(result, got, scheduler="sync")) < 5 * a[:240].nbytes
     assert_allclose(got, expected, rtol=1e-6)
 

@@ -104,7 +104,8 @@ def adopted(array: Array) -> Tensor:
     """A tensor on the memory of a dense array of fastidx's own."""
     if type(array) is np.ndarray and array.dtype in FROM_NUMPY:
         return torch.from_numpy(array)
-    wrap, dtype = cuda().as_tensor if is_cupy(array) else torch.from_numpy, torch_type(array.dtype)
+    wrap = torch.from_numpy if isinstance(array, np.ndarray) else cuda().as_tensor
+    dtype = torch_type(array.dtype)
     if array.dtype in FROM_NUMPY:
         return wrap(array)
     if _is_extension(array.dtype):

@@ -12,7 +12,7 @@ test-all wheel dashboard compare: export FASTIDX_BUILD_ISA = all
 demo: build .venv/extra-demo
 	$(BIN)/python examples/tour.py $(IMAGE)
 
-# The workers share the cores, where idle OpenMP threads would spin for milliseconds.
+# The workers share the cores, where PyTorch's idle threads would spin for milliseconds.
 test test-all sanitize: export GOMP_SPINCOUNT = 3000
 pytest = -m pytest -n auto --maxprocesses 8
 

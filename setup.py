@@ -155,8 +155,8 @@ class BuildKernels(build_ext):
         for flags in choices if os.environ.get("FASTIDX_OPENMP") != "0" else []:
             if self.accepts(code, *flags):
                 return flags
-        print("fastidx: building without OpenMP; kernels will use one thread", file=sys.stderr)
-        return [], []
+        print("fastidx: building without OpenMP, so OMP_NUM_THREADS has no effect", file=sys.stderr)
+        return ["-pthread"], ["-pthread"]
 
     def known_flags(self, flags: list[str]) -> list[str]:
         return [flag for flag in flags if self.accepts("int main() {}\n", [flag, "-Werror"], [])]

@@ -548,6 +548,10 @@ def start(int quota, bint forked):
     k.start_threads(quota, forked, k.interrupted)
 
 
+# For the module that borrows tensors, which calls it without going through Python.
+NOTE_TENSOR = PyCapsule_New(<void*>k.note_tensor, NULL, NULL)
+
+
 def set_main_thread(unsigned long ident):
     k.main_thread = ident
 

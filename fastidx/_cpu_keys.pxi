@@ -42,13 +42,55 @@ cdef object copy_of(const void* data, i64 count, dtype):
     return line
 
 
+cdef class CodeMemory:
+    """Owns the memory of an array of codes."""
+    cdef k.Codes* it
+
+    def __dealloc__(self):
+        del self.it
+
+
+cdef class Strings:
+    """Distinct strings, by their codes."""
+    cdef k.StringList* it
+
+    def __dealloc__(self):
+        del self.it
+
+    def padded(self, dtype):
+        return copy_of(self.it.bytes(), self.it.size(), dtype)
+
+    def objects(self, bint text):
+        """`str` for text in UTF-8, or else `bytes`."""
+        cdef const char* data = self.it.bytes()
+        cdef const i64* starts = self.it.starts()
+        cdef i64 code, size
+        found = np.empty(self.it.size(), object)
+        for code in range(self.it.size()):
+            size = starts[code + 1] - starts[code]
+            found[code] = (PyUnicode_DecodeUTF8(data + starts[code], size, "surrogatepass") if text
+                           else PyBytes_FromStringAndSize(data + starts[code], size))
+        return found
+
+    def sort(self, int character):
+        """The codes in the order of their strings, and the rank of each code."""
+        order, ranks = empty((self.it.size(),), INT64), empty((self.it.size(),), INT64)
+        cdef i64* to_order = integers(order)
+        cdef i64* to_ranks = integers(ranks)
+        with nogil:
+            self.it.sort(to_order, to_ranks, character)
+        return order, ranks
+
+
 cdef class Factorizer:
     """Gives keys their codes, a chunk at a time; keys/factorize.h describes it."""
     cdef k.Factorizer* it
-    cdef object codes
+    cdef i64 count
 
-    def __cinit__(self, u64 seed, codes):
-        self.it, self.codes = new k.Factorizer(seed, integers(codes), codes.size), codes
+    def __cinit__(self, u64 seed, i64 count, cnp.dtype sorted_as):
+        """`sorted_as` is None, or the type of 64 bits in whose order numbers are to be coded."""
+        self.it = new k.Factorizer(seed, count, Kind.raw if sorted_as is None else kind_of(sorted_as))
+        self.count = count
 
     def __dealloc__(self):
         del self.it
@@ -57,12 +99,16 @@ cdef class Factorizer:
         cdef k.KeyChunk keys
         cdef cnp.ndarray buffer
         cdef bint done
-        keys.layout = <k.KeyLayout><int>chunk.layout
+        keys.layout, keys.character = <k.KeyLayout><int>chunk.layout, 4 if chunk.items.dtype.kind == "U" else 1
         describe(keys.items, chunk.items)
         if chunk.valid is not None:
             keys.valid, keys.first_bit = <const unsigned char*>cnp.PyArray_DATA(chunk.valid), chunk.first_bit
         for buffer in chunk.buffers:
             keys.buffers.push_back(k.String(buffer.data, buffer.nbytes))
+        keys.digits.resize(len(chunk.digits))
+        for place, (values, low, base) in enumerate(chunk.digits):
+            describe(keys.digits[place].values, values)
+            keys.digits[place].low, keys.digits[place].count = low, base
         with nogil:
             done = self.it.add(keys)
         return done
@@ -77,57 +123,27 @@ cdef class Factorizer:
     def size(self):
         return self.it.size()
 
-    def numbers(self, cnp.dtype dtype, bint sort):
+    def numbers(self, cnp.dtype dtype):
         """`dtype` is int64, uint64 or float64."""
         found = empty((self.it.size(),), dtype)
         cdef u64* to = <u64*>integers(found)
-        cdef Kind kind = kind_of(dtype)
         with nogil:
-            self.it.write_numbers(to, kind, sort)
+            self.it.write_numbers(to)
         return found
 
-    def padded_strings(self, dtype):
-        return copy_of(self.it.strings().bytes(), self.it.size(), dtype)
-
-    def strings(self, bint text):
-        """As Python's objects: `str` for text in UTF-8, or else `bytes`."""
-        cdef const char* data = self.it.strings().bytes()
-        cdef const i64* starts = self.it.strings().starts()
-        cdef i64 code, size
-        found = np.empty(self.it.size(), object)
-        for code in range(self.it.size()):
-            size = starts[code + 1] - starts[code]
-            found[code] = (PyUnicode_DecodeUTF8(data + starts[code], size, "surrogatepass") if text
-                           else PyBytes_FromStringAndSize(data + starts[code], size))
+    def take_strings(self):
+        cdef Strings found = Strings()
+        found.it = self.it.take_strings()
         return found
 
-    def string_order(self, int character):
-        order = np.empty(self.it.size(), INT64)
-        cdef i64* to = integers(order)
-        with nogil:
-            self.it.strings().sort(to, character)
-        return order
-
-
-def renumber(codes, numbers):
-    """Replace each code by its number, in place. Both are dense int64."""
-    cdef i64* to = integers(codes)
-    cdef const i64* table = integers(numbers)
-    cdef i64 n = codes.size, count = numbers.size
-    with nogil:
-        k.renumber(to, n, table, count)
-
-
-def pack_digits(numbers, list digits):
-    """Each digit is an array, its lowest value and its base; keys/digits.h describes them."""
-    cdef vector[k.Digit] described = vector[k.Digit](len(digits))
-    cdef i64* to = integers(numbers)
-    cdef i64 n = numbers.size
-    for place, (values, low, base) in enumerate(digits):
-        describe(described[place].values, values)
-        described[place].low, described[place].count = low, base
-    with nogil:
-        k.pack_digits(to, n, described)
+    def take_codes(self):
+        """A line of signed integers."""
+        cdef CodeMemory owner = CodeMemory()
+        cdef cnp.npy_intp count = self.count
+        owner.it = self.it.take_codes()
+        codes = new_array(np.dtype(f"i{owner.it.item()}"), 1, &count, NULL, owner.it.data(), cnp.NPY_ARRAY_WRITEABLE)
+        cnp.set_array_base(codes, owner)
+        return codes
 
 
 def packed_strings(cnp.ndarray line, bint text, i64 most):

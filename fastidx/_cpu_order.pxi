@@ -121,6 +121,11 @@ def rank(work, out, a, groups, /):
         k.rank(to, source, axis, own, how)
 
 
+cdef int describe_top(k.Top* to, work, a) except -1:
+    to.k, to.largest, to.has_nat = work.k, work.largest, a.dtype.kind in "mM"
+    return 0
+
+
 def top_places(work, out, a, groups, /):
     cdef k.Array to, source
     cdef k.Groups room
@@ -129,6 +134,23 @@ def top_places(work, out, a, groups, /):
     cdef int axis = work.axis
     describe(to, out)
     describe(source, a)
-    how.k, how.largest, how.has_nat = work.k, work.largest, a.dtype.kind in "mM"
+    describe_top(&how, work, a)
     with nogil:
         k.top_places(to, source, axis, own, how)
+
+
+def top_places_by_table(work, out, a, labels, /):
+    """Takes a single line by its labels, and returns True, if that is quicker than sorting those."""
+    cdef k.Array to, source, by
+    cdef k.Top how
+    cdef int axis = work.axis
+    cdef i64 groups = work.size
+    if a.size != a.shape[axis] or not k.suits_top_table(a.size, groups, work.k):
+        return False
+    describe(to, out)
+    describe(source, a)
+    describe(by, labels)
+    describe_top(&how, work, a)
+    with nogil:
+        k.top_places_by_table(to, source, axis, by, groups, how)
+    return True

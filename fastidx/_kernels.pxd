@@ -177,6 +177,8 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void roll_footprint(Array&, Input&, Windows&, Reduction&) except +raise_current
     void rank(Array&, Array&, int, Groups*, Ranking&) except +raise_current
     void top_places(Array&, Array&, int, Groups*, Top&) except +raise_current
+    flag suits_top_table(i64, i64, i64)
+    void top_places_by_table(Array&, Array&, int, Array&, i64, Top&) except +raise_current
     void shift(Array&, Array&, int, i64, Array&, i64, Array&) except +raise_current
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
@@ -198,6 +200,7 @@ cdef extern from "runtime.h" namespace "fx" nogil:
     const int kMaxThreads, kUnlimited
     flag has_openmp()
     void start_threads(int, flag, flag (*)() noexcept nogil)
+    void note_tensor()
     int get_threads()
     void set_threads(int)
     int swap_local_threads(int)
@@ -227,26 +230,28 @@ cdef extern from "keys/factorize.h" namespace "fx" nogil:
         const char* bytes()
         const i64* starts()
         void push(const String&) except +raise_current
-        void sort(i64*, int) except +raise_current
+        void sort(i64*, i64*, int) except +raise_current
     enum class KeyLayout "fx::KeyChunk::Layout":
         pass
+    cppclass Digit:
+        Array values
+        i64 low, count
+    cppclass Codes:
+        char* data()
+        i64 item()
     cppclass KeyChunk:
         KeyLayout layout
         Array items
         const unsigned char* valid
         i64 first_bit
+        int character
         vector[String] buffers
+        vector[Digit] digits
     cppclass Factorizer:
-        Factorizer(u64, i64*, i64) except +raise_current
+        Factorizer(u64, i64, Kind) except +raise_current
         flag add(KeyChunk&) except +raise_current
         flag finish() except +raise_current
         i64 size()
-        void write_numbers(u64*, Kind, flag) except +raise_current
-        StringList& strings()
-    void renumber(i64*, i64, const i64*, i64) except +raise_current
-
-cdef extern from "keys/digits.h" namespace "fx" nogil:
-    cppclass Digit:
-        Array values
-        i64 low, count
-    void pack_digits(i64*, i64, vector[Digit]&) except +raise_current
+        void write_numbers(u64*) except +raise_current
+        Codes* take_codes() except +raise_current
+        StringList* take_strings() except +raise_current

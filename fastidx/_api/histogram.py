@@ -1,5 +1,6 @@
 """Histograms: of all the values, of each line, or of several coordinates."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from .._inputs.contents import Reading
 from .._inputs.conversion import as_array
 from .._inputs.kinds import is_cupy, is_on_disk
 from .._model.arguments import as_axes, is_several
+from .._model.dtypes import COMPLEX, COMPLEX128, FLOAT64, INT64, REAL, numeric_kind
 from .._model.lengths import differ
 from .._model.operands import Binned
 from .._model.reduce_options import GroupOptions
-from . import results
+from .._model.specs import DType, Shape
+from . import results, sums
 from .labels import make_bins
 from .parameters import documented
 
@@ -39,15 +42,36 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
         values = values if type(values) is int else np.moveaxis(values, axes[0], -1)
         index = codes[0].of(np.moveaxis(codes[0].concrete().values, axes[0], -1))
         return invoke(HISTOGRAM_ALONG, LineOptions(*sizes), data=values, index=index)
-    # Otherwise each line's place is one more label.
+    if all(adapters.framework_of(x) == "dask" for x in codes) and not is_on_disk(values):
+        return _of_lazy_lines(codes, sizes, values, axes)
+    return _by_place(sizes, axes, None, *codes, values)
+
+
+def _by_place(sizes: Shape, axes: Shape, dtype: DType | None, *arrays: Any) -> Any:
+    """Each line's place is one more label. The arrays are the codes, and then any values."""
+    codes, (values,) = arrays[: len(sizes)], arrays[len(sizes) :] or (1,)
+    shape = tuple(codes[0].shape)
     kept = [d for d in range(len(shape)) if d not in axes]
     places = [np.arange(shape[d]).reshape(-1, *[1] * (len(shape) - d - 1)) for d in kept]
-    return _counted((*places, *codes), (*(shape[d] for d in kept), *sizes), values)
+    return _counted((*places, *codes), (*(shape[d] for d in kept), *sizes), values, dtype)
 
 
-def _counted(codes: tuple[object, ...], sizes: tuple[int, ...], values: object) -> object:
+def _of_lazy_lines(codes: tuple[Any, ...], sizes: Shape, values: Any, axes: Shape) -> object:
+    """Adds up the histograms of the chunks, so that the other axes keep theirs."""
+    arrays = codes if type(values) is int else (*codes, values)
+    weights = 1 if type(values) is int else np.empty(0, values.dtype)
+    dtype = _counted((np.empty(0, INT64),), (1,), weights).dtype
+    wide = {REAL: FLOAT64, COMPLEX: COMPLEX128}.get(numeric_kind(dtype), dtype)  # type: ignore[arg-type]
+    count = partial(_by_place, sizes, axes, wide)
+    return sums.sum(adapters.dask.count_chunks(count, arrays, axes, sizes, wide), axes, dtype=dtype)
+
+
+def _counted(
+    codes: tuple[object, ...], sizes: Shape, values: object, dtype: DType | None = None
+) -> Any:
     op = "count" if type(values) is int else "sum"
-    return invoke(_BY_BIN, GroupOptions(op, sizes, bounds="drop"), data=values, index=codes)
+    options = GroupOptions(op, sizes, bounds="drop", dtype=dtype)
+    return invoke(_BY_BIN, options, data=values, index=codes)
 
 
 @results.counts_and_edges

@@ -1,21 +1,22 @@
 """Labels from raw columns: by their keys, or by bins."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from .._engine import adapters, host
 from .._engine.alignment import require_aligned
 from .._engine.dispatch import invoke
-from .._engine.memory import reduced_to_number
+from .._engine.memory import dense_copy, reduced_to_number
 from .._engine.options import plain_option
 from .._engine.primitive import Primitive
 from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
 from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
 from .._families.labels.categories import by_categories
+from .._families.labels.coded import Coded
 from .._families.labels.sorting import inferred_size
-from .._families.labels.tuples import Coded, Combinations, factorize_columns
+from .._families.labels.tuples import factorize_columns
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
 from .._inputs.contents import EXACT_INTEGERS, POSITIONS
 from .._inputs.conversion import as_zoned, is_python, read
@@ -32,8 +33,18 @@ from .._model.operands import Binned, HoldsArrays, Operands
 from .parameters import documented
 
 _BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))
-_SEVERAL = (tuple, Combinations)  # the types that hold several arrays of keys
 _FORMAT = 2  # of a pickle; docs/labels.md describes it
+
+
+class Keys(NamedTuple):
+    """The keys of Labels."""
+
+    arrays: Sequence[Any]
+    is_tuple: bool  # whether they are shown as one, or else as the only array
+
+
+def _as_int64(codes: Any) -> Any:
+    return codes if codes.dtype == INT64 else dense_copy(codes, INT64)
 
 
 class Labels:
@@ -55,13 +66,13 @@ class Labels:
     _origin = Origin()
 
     def __init__(
-        self, index: Any, size: int, keys: object = None, edges: object = None, axes: Axes = ()
+        self, index: Any, size: int, keys: Keys | None = None, edges: object = None, axes: Axes = ()
     ) -> None:
         # `index` has the codes, in any type of signed integers. The arrays must be the labels' own.
         self._index, self._size, self._keys, self._edges = index, size, keys, edges
         self._codes: Any = None
-        lines = (edges,) if keys is None else keys if type(keys) in _SEVERAL else (keys,)
-        self._origin = Origin(axes, (("edges" if keys is None else "keys", lines),))
+        group = ("edges", (edges,)) if keys is None else ("keys", keys.arrays)
+        self._origin = Origin(axes, (group,))
 
     @property
     def codes(self) -> Any:
@@ -69,7 +80,7 @@ class Labels:
         if not isinstance(self._index, np.ndarray):
             return unshared(self._index)
         if self._codes is None:
-            self._codes = unshared(self._index.astype(INT64, copy=False))
+            self._codes = unshared(_as_int64(self._index))
         return self._codes.view()
 
     @property
@@ -129,7 +140,9 @@ def _copied(array: object) -> Any:
 
 def unshared(array: Any) -> object:
     """An array through which the labels cannot be changed: read-only, or else a copy."""
-    if type(array) in _SEVERAL:
+    if type(array) is Keys:
+        return unshared(tuple(array.arrays) if array.is_tuple else array.arrays[0])
+    if type(array) is tuple:
         return tuple(map(unshared, array))
     if not isinstance(array, np.ndarray):
         return _copied(array)
@@ -156,7 +169,8 @@ def _restored(state: dict[str, Any]) -> Labels:
         ends = [reduced_to_number(op, values, INT64) for op in ("min", "max") if values.size]
         if ends and not -1 <= ends[0] <= ends[1] < size:
             raise ValueError("a code is beyond its size")
-    return Labels(codes, size, keys, edges, axes)
+    own = None if keys is None else Keys(tuple(lines), type(keys) is tuple)
+    return Labels(codes, size, own, edges, axes)
 
 
 # Pickles name the class by its public path, which stays the same from release to release.
@@ -249,8 +263,8 @@ def as_index_of(
     for part, own in zip(
         index if type(index) is tuple else (index,), axes_of(table)[start:], strict=False
     ):
-        if type(part) is Labels and part._keys is not None and type(part._keys) not in _SEVERAL:
-            require_keys_as_labels(who, own, part._keys)
+        if type(part) is Labels and part._keys is not None and not part._keys.is_tuple:
+            require_keys_as_labels(who, own, part._keys.arrays[0])
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
 
 
@@ -335,9 +349,9 @@ def _factorize(keys: object, sort: bool, categories: object) -> Labels:
     else:
         codes, size, found = by_categories(tuple(columns), _as_categories(categories))
     return Labels(
-        codes if adapter is None else adapter.from_host(codes),
+        codes if adapter is None else adapter.from_host(_as_int64(codes)),
         size,
-        keys=found if isinstance(keys, tuple) or len(found) > 1 else found[0],
+        keys=Keys(found, isinstance(keys, tuple) or len(found) > 1),
         axes=axes,
     )
 

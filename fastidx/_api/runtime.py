@@ -30,7 +30,7 @@ def get_num_threads() -> int:
     Returns
     -------
     int
-        The number of threads. It is 1 in a forked child, and in a build without OpenMP.
+        The number of threads.
 
     Examples
     --------

@@ -1,6 +1,8 @@
 """Reductions over axes and by group, of operands that are read from disk a slab at a time."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from .. import _cpu
 from .._inputs.disk import Box, Stored, boxes, slab_shape
 from .._model.calls import Call, OutMode, Reduce, Scatter
+from .._model.dtypes import INT64
 from .._model.operands import Binned, Operands, SortedLabels, View, leaves_of, map_leaves
 from .._model.ops import POSITIONAL, Reduction
 from .._model.specs import DATA, INDEX, OUT, WEIGHTS, WHERE, Array, Shape
@@ -40,6 +43,10 @@ def _read(operand: Any, box: Box) -> object:
         slice(0, 1) if n == 1 else part for n, part in zip(operand.shape, own, strict=True)
     )
     return operand[parts] if type(operand) is Stored else operand[(*parts, ...)]
+
+
+def _along(axes: Shape, lengths: Shape) -> Shape:
+    return tuple(lengths[d] for d in axes)
 
 
 def _shape_of(box: Box) -> Shape:
@@ -93,15 +100,80 @@ def _take_in(
     CPU.merge_states(records, as_records(renumbered(found, reduction, region)), reduction)
 
 
+def _chunks_in(layout: _Layout, stored: list[Stored]) -> Shape:
+    lead = max(stored, key=lambda x: x.ndim)
+    chunks = lead.chunks if lead.shape == layout.shape else (1,) * len(layout.shape)
+    return tuple(max(min(pair), 1) for pair in zip(chunks, layout.shape, strict=True))
+
+
+def _most_states(calls: list[Call[Any]]) -> int:
+    return STATE_BYTES // sum(CPU.stored_state_size(call.work.reduction) for call in calls)
+
+
 def _slab_for(calls: list[Call[Any]], layout: _Layout, stored: list[Stored]) -> Shape:
-    ndim, lead = len(layout.shape), max(stored, key=lambda x: x.ndim)
-    chunks = lead.chunks if lead.shape == layout.shape else (1,) * ndim
-    state = sum(CPU.stored_state_size(call.work.reduction) for call in calls)
     most = SLAB_BYTES // sum(max(x.dtype.itemsize, 1) for x in stored)
     if layout.groups:  # whose kernels may take 16 bytes of scratch for each entry
         most = min(most, SLAB_BYTES // 16 * math.prod(layout.shape[d] for d in layout.kept) or 1)
-    most_kept = max(STATE_BYTES // state // max(math.prod(layout.groups), 1), 1)
-    return slab_shape(layout.shape, chunks, most, layout.kept, most_kept)
+    most_kept = max(_most_states(calls) // max(math.prod(layout.groups), 1), 1)
+    return slab_shape(layout.shape, _chunks_in(layout, stored), most, layout.kept, most_kept)
+
+
+class _Sweep(NamedTuple):
+    """One pass over the kept axes, for some of the groups."""
+
+    calls: list[Call[Any]]
+    requests: list[Operands]
+    layout: _Layout
+    groups: Box
+    slab: Shape
+    entries: Callable[[], Iterable[Box]]  # the boxes of the reduced axes that it reads
+
+
+def _slabs_with(wanted: Array, chunk: int, longest: int) -> list[Box]:
+    """Runs of the chunks of a line that have a wanted entry, in pieces of up to `longest`."""
+    is_read = np.logical_or.reduceat(wanted, np.arange(0, len(wanted), chunk))
+    ends = np.flatnonzero(np.diff(is_read, prepend=False, append=False)) * chunk
+    runs = np.minimum(ends, len(wanted)).reshape(-1, 2).tolist()
+    return [(slice(k, min(k + longest, end)),) for at, end in runs for k in range(at, end, longest)]
+
+
+def _sweeps_by_group(whole: _Sweep, stored: list[Stored]) -> Iterator[_Sweep]:
+    """A sweep for each few groups, if that decodes a chunk less often than `whole` would.
+
+    That is so for large chunks with few labels each, such as daily maps by the day of the year. A
+    slab with the states of all the groups would hold a small part of such a chunk.
+    """
+    calls, requests, layout, _, slab, _ = whole
+    index, chunks = requests[0][INDEX], _chunks_in(layout, stored)
+    index = index.labels if type(index) is SortedLabels else index
+    repeats = math.prod(-(-chunks[d] // slab[d]) for d in layout.kept)
+    is_line = len(layout.groups) == len(layout.reduced) == 1 and type(index) is np.ndarray
+    if repeats <= 2 or not is_line or not 0 < layout.shape[layout.first] <= SLAB_BYTES // 32:
+        yield whole
+        return
+    indexing, chunk = calls[0].work.indexing, chunks[layout.first]
+    slots = np.empty(indexing.entries, INT64)
+    try:
+        CPU.resolve_index(slots, indexing, index)
+    except _cpu.BadIndex:
+        explain_index(calls[0].who, indexing, index)
+    each = max(_most_states(calls) // math.prod(chunks[d] for d in layout.kept), 1)
+    reads = np.unique(np.stack([np.arange(len(slots)) // chunk, slots // each]), axis=1).shape[1]
+    if reads >= repeats * -(-len(slots) // chunk):
+        yield whole
+        return
+    for first in range(0, layout.groups[0], each):
+        count = min(each, layout.groups[0] - first)
+        wanted, own = (slots >= first) & (slots < first + count), layout._replace(groups=(count,))
+        slab, labels = _slab_for(calls, own, stored), np.where(wanted, slots - first, -1)
+        yield _Sweep(
+            [x._replace(work=x.work._replace(indexing=indexing.with_slots(count))) for x in calls],
+            [(*x[:INDEX], labels, *x[INDEX + 1 :]) for x in requests],
+            own,
+            (slice(first, first + count),),
+            slab,
+            partial(_slabs_with, wanted, chunk, slab[layout.first]),
+        )
 
 
 def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands]:
@@ -123,14 +195,13 @@ def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands
     ]
 
 
-def _reduce_tile(
-    calls: list[Call[Any]], requests: list[Operands], layout: _Layout, slab: Shape, tile: Box
-) -> list[Array]:
-    """Read all the slabs at one box of the kept axes, and return the states of each call."""
+def _reduce_tile(sweep: _Sweep, tile: Box) -> list[Array]:
+    """Read the slabs at one box of the kept axes, and return the states of each call."""
+    calls, requests, layout = sweep[:3]
     table = layout.table(_shape_of(tile), layout.groups)
     states = [empty_states(call.who, table, call.work.reduction) for call in calls]
-    whole, steps = (tuple(x[d] for d in layout.reduced) for x in (layout.shape, slab))
-    for entries in boxes(whole, steps):
+    whole = _along(layout.reduced, layout.shape)
+    for entries in sweep.entries():
         parts = dict(zip(layout.kept + layout.reduced, tile + entries, strict=True))
         box = tuple(parts[d] for d in range(len(parts)))
         region = Region(tuple(part.start for part in entries), _shape_of(entries), whole)
@@ -152,12 +223,16 @@ def _reduce_tile(
 
 def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
     who, layout = calls[0].who, _Layout.of(calls[0].work)
-    slab = _slab_for(calls, layout, [x for own in requests for x in stored_arrays(own)])
-    kept, steps = (tuple(x[d] for d in layout.kept) for x in (layout.shape, slab))
+    stored = [x for own in requests for x in stored_arrays(own)]
+    slab, kept = _slab_for(calls, layout, stored), _along(layout.kept, layout.shape)
+    entries = partial(boxes, _along(layout.reduced, layout.shape), _along(layout.reduced, slab))
+    whole = _Sweep(calls, requests, layout, (slice(None),) * len(layout.groups), slab, entries)
     results = [allocate(who, *call.result, CPU) for call in calls]
-    for tile in boxes(kept, steps):
-        place = (*layout.table(tile, (slice(None),) * len(layout.groups)), ...)
-        found = _reduce_tile(calls, requests, layout, slab, tile)
+    sweeps = _sweeps_by_group(whole, stored)
+    for sweep, tile in (
+        (x, box) for x in sweeps for box in boxes(kept, _along(layout.kept, x.slab))
+    ):
+        place, found = (*layout.table(tile, sweep.groups), ...), _reduce_tile(sweep, tile)
         for call, result, states in zip(calls, results, found, strict=True):
             table, reduction = layout.table(kept, layout.groups), call.work.reduction
             if reduction.unfilled and (states[..., -1] < 0).any():

@@ -23,7 +23,12 @@ from fastidx._numpy cimport new_array
 
 import numpy as np
 
+from fastidx._cpu import NOTE_TENSOR
+
 cnp.import_array()
+
+ctypedef void (*Note)() noexcept
+cdef Note note_tensor = <Note>PyCapsule_GetPointer(NOTE_TENSOR, NULL)
 
 cdef enum:
     MAJOR = 1  # the version of this layout
@@ -132,6 +137,7 @@ cdef class Borrower:
             return self.on_gpu(tensor, &t, dtype, strides, is_empty)
         if is_empty:
             return new_array(dtype, t.ndim, lengths, NULL, NULL, 0)
+        note_tensor()
         array = new_array(dtype, t.ndim, lengths, strides, t.data + t.offset, cnp.NPY_ARRAY_WRITEABLE)
         cnp.set_array_base(array, tensor.untyped_storage())
         return array

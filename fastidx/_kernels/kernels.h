@@ -216,6 +216,10 @@ struct Top {
 // The axis of `out` has k places for each slot, and those of slots without a group are not written.
 // Where there are fewer than k values, a place is the length of the axis.
 void top_places(const Array& out, const Array& a, int axis, const Groups*, const Top&);
+// The same for a single line, given its labels, if it suits that way. It writes every slot.
+bool suits_top_table(i64 length, i64 groups, i64 k);
+void top_places_by_table(const Array& out, const Array& a, int axis, const Array& labels,
+                         i64 groups, const Top&);
 
 // `labels` is as in Scan, below. It keeps a ring of n places for each of the `groups`.
 void shift(const Array& out, const Array& a, int axis, i64 n, const Array& labels, i64 groups,

@@ -39,6 +39,17 @@ struct KeyBucket {
   i64 numbers[4];  // each key's code plus 1; 0 where there is none
 };
 
+// A string of up to kShortString characters, laid out as Arrow's view of one: its size in 32 bits,
+// and then a byte for each character, padded with zeros. Any other string has a greater size.
+constexpr i64 kShortString = 12;
+struct ShortKey {
+  u64 head, rest;
+};
+// A bucket has its `rest` as the key. The number is its `head`, with the code plus 1 in the bits
+// that the size leaves free.
+constexpr int kShortCodeShift = 4;
+constexpr u64 kShortCodeBits = 0xfffffff0;
+
 // Keys of 64 bits with their codes: hashed, or else at their distance from `low`.
 struct KeyTable {
   KeyBucket* buckets;
@@ -52,6 +63,10 @@ struct KeyTable {
   FX_INLINE u64 home(u64 key) const {
     const u64 mixed = (key ^ key >> 29 ^ seed) * 0x9e3779b97f4a7c15;
     return (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> shift;
+  }
+  FX_INLINE u64 home(const ShortKey& key) const {
+    const u64 mixed = (key.rest ^ seed) * 0x9e3779b97f4a7c15;
+    return (mixed ^ mixed >> 32 ^ key.head ^ key.head >> 29) * 0xd6e8feb86659fd93 >> shift;
   }
   FX_INLINE u64 after(u64 bucket) const { return (bucket + 1) & (size - 1); }
 };
@@ -75,6 +90,11 @@ struct KeyMicrokernels {
   bool (*bin)(i64* to, const char* values, i64 n, const BinSearch&);
   // Writes each key's code, or -1; returns whether any is that.
   bool (*look_up)(i64* to, const char* keys, i64 n, const KeyTable&);
+  // The same for ShortKeys, each of which is looked for in one bucket only.
+  bool (*look_up_short)(i64* to, const char* keys, i64 n, const KeyTable&);
+  // Writes a ShortKey for each string. `character` is 0, unless all have one size beyond
+  // kShortString and are padded with zeros: it is then the bytes of a character, 1 or 4.
+  void (*shorten)(char* to, const String*, i64 n, int character);
   // Makes doubles into words that are equal if they are, with kNoKey for NaN. It may be in place.
   void (*unify_floats)(char* to, const char* from, i64 n);
   // A word for each string, which is the same on every instruction set.
@@ -82,8 +102,8 @@ struct KeyMicrokernels {
   // Whether each string with a code is the one from bytes[starts[code]] to the next.
   bool (*verify)(const String*, const i64* codes, i64 n, const char* bytes, const i64* starts,
                  bool prefetch);
-  // to = numbers * count + (digits - low), or kNoKey where either part is negative.
-  void (*append_digit)(i64* to, const i64* numbers, const char* digits, i64 n, i64 low, i64 count);
+  // numbers = numbers * count + (digits - low), or kNoKey where either part is negative.
+  void (*append_digit)(i64* numbers, const char* digits, i64 n, i64 low, i64 count);
 };
 
 }  // namespace fx

@@ -16,7 +16,14 @@ struct Runs {
   i64 mask_gap;  // if not 0, a value counts only if the one this many bytes on is not zero
 };
 
-// The same for dense rows: run k is rows[bounds[k]] .. rows[bounds[k + 1] - 1].
+// Item i is at base + offsets[i] * scale.
+struct Places {
+  char* base;
+  const i64* offsets;
+  i64 scale, count;
+};
+
+// As Runs, for dense rows: run k is rows[bounds[k]] .. rows[bounds[k + 1] - 1].
 struct RowRuns {
   const char* const* rows;
   const i64* bounds;
@@ -31,6 +38,7 @@ struct RowRuns {
     const char* data;
     i64 stride;
   } next[2] = {};
+  Places singles = {};  // in place of `rows`, if each is one value with a factor
 };
 
 // Rows of `width` dense values, each bound for a slot. Slots may be a caller's unchecked index.
@@ -215,13 +223,6 @@ constexpr int kReducerLists = 10;
 
 // What an index decodes to where its entry is to be skipped.
 constexpr i64 kDropped = -0x7fffffffffffffff - 1;
-
-// Item i is at base + offsets[i] * scale.
-struct Places {
-  char* base;
-  const i64* offsets;
-  i64 scale, count;
-};
 
 // Items of a table, picked by a caller's unchecked index. Each line of the index has its own table.
 struct Picks {

@@ -4,7 +4,7 @@
 
 namespace fx {
 
-// More than any machine has cores; a runtime that cannot start its threads ends the process.
+// More than any machine has cores.
 constexpr int kMaxThreads = 1024;
 // As a quota: take OpenMP's thread count as it is, because the user has set it.
 constexpr int kUnlimited = -1;
@@ -12,6 +12,9 @@ constexpr int kUnlimited = -1;
 bool has_openmp();
 // `cpu_quota` is a container's, or 0. `interrupted` is polled by every thread, without the GIL.
 void start_threads(int cpu_quota, bool after_fork, bool (*interrupted)());
+// To be called whenever a tensor's memory is borrowed. The steps that follow then share PyTorch's
+// threads.
+void note_tensor();
 int get_threads();
 void set_threads(int threads);
 // Overrides the count for calls from this thread (0: no override), and returns the last override.

@@ -8,13 +8,22 @@ from .specs import Array, DType, Shape
 
 
 class Layout(IntEnum):
-    """As `KeyChunk::Layout` in _kernels/keys/factorize.h, which describes each."""
+    """As `KeyChunk::Layout` in _kernels/keys/reader.h, which describes each."""
 
     NUMBERS = 0
     TIMES = 1
-    PADDED = 2
-    OFFSETS = 3
-    VIEWS = 4
+    DIGITS = 2
+    PADDED = 3
+    OFFSETS = 4
+    VIEWS = 5
+
+
+class Digit(NamedTuple):
+    """Integers as one digit of the numbers that stand for tuples of keys."""
+
+    values: Any
+    low: int  # what stands for 0; anything less is a missing key
+    base: int
 
 
 class Chunk(NamedTuple):
@@ -23,6 +32,7 @@ class Chunk(NamedTuple):
     valid: Array | None = None  # a bit for each key, from the lowest of each byte on
     first_bit: int = 0
     buffers: tuple[Array, ...] = ()
+    digits: Sequence[Digit] = ()
 
     @property
     def size(self) -> int:

@@ -258,7 +258,6 @@ def test_no_cap_ends_the_process_while_its_threads_start():
             fx.median(a)
         for spare in range(2**20, 5 * 2**20, 2**12):
             if os.fork() == 0:
-                fx._cpu.start(fx._cpu.UNLIMITED, False)  # safe, since the parent has used no thread
                 cap(spare)
                 try:
                     os._exit(int(fx.median(a) != 2**19 - 0.5))
@@ -267,7 +266,7 @@ def test_no_cap_ends_the_process_while_its_threads_start():
             assert os.wait()[1] == 0, spare
     """
     code = textwrap.dedent(CAPPED) + textwrap.dedent(code)
-    run_python(code, OMP_NUM_THREADS="2", OMP_STACKSIZE="256K", OPENBLAS_NUM_THREADS="1")
+    run_python(code, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1")
 
 
 @linux
@@ -302,14 +301,66 @@ def test_threads_that_cannot_start_are_done_without():
 
 @linux
 @pytest.mark.native
-@pytest.mark.parametrize(
-    "stack",
-    [{"OMP_STACKSIZE": "512M"}, {"OMP_STACKSIZE": " 1 g "}, {"GOMP_STACKSIZE": "524288"}],
-    ids=str,
-)
-def test_threads_whose_large_stacks_do_not_fit_are_done_without(stack):
+def test_bound_threads_whose_stacks_do_not_fit_are_done_without():
     code = CAPPED + "    a = np.ones(2**23); cap(500 << 20); print(fx.sum(a))"
-    assert run_python(code, OMP_NUM_THREADS="4", **stack) == "8388608.0"
+    env = {"OMP_NUM_THREADS": "4", "OMP_PROC_BIND": "true", "OMP_STACKSIZE": "512M"}
+    assert run_python(code, **env) == "8388608.0"
+
+
+THREADS = """
+    import os, time
+    def states():
+        stats = (open(f"/proc/self/task/{x}/stat").read() for x in os.listdir("/proc/self/task"))
+        return sorted(stat.rpartition(")")[2].split()[0] for stat in stats)
+    def settled(wanted):
+        return any(states() == wanted or time.sleep(0.01) for _ in range(3000))
+    a = np.ones(2**23)
+"""
+
+
+@linux
+def test_idle_helpers_sleep_whatever_openmp_is_told_and_leave_its_settings_alone():
+    code = """
+    before = dict(os.environ)
+    fx.sum(a)
+    print(settled(["R", "S", "S"]), before == dict(os.environ))
+    """
+    env = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "infinite", "OPENBLAS_NUM_THREADS": "1"}
+    assert run_python(THREADS + code, OMP_NUM_THREADS="3", **env) == "True True"
+
+
+@linux
+def test_helpers_end_with_their_caller_and_start_again_in_a_forked_child():
+    code = """
+    import threading
+    caller = threading.Thread(target=fx.sum, args=(a,))
+    caller.start(), caller.join()
+    print(settled(["R"]), fx.sum(a))
+    if os.fork() == 0:
+        os._exit(int(fx.sum(a) != 2**23 or not settled(["R", "S", "S"])))
+    print(os.wait()[1])
+    """
+    printed = run_python(THREADS + code, OMP_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1")
+    assert printed.split() == ["True", "8388608.0", "0"]
+
+
+def test_a_signal_handler_can_make_a_large_call_within_another():
+    code = """
+        import signal
+        a, sums = np.ones(2**21), []
+        def handle(*_):
+            sums.append(fx.sum(a))
+            if len(sums) == 3:
+                raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+        signal.signal(signal.SIGALRM, handle)
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        try:
+            fx.sum(np.broadcast_to(0.5, 2**46))
+        except KeyboardInterrupt:
+            print(*sums)
+    """
+    assert run_python(code, OMP_NUM_THREADS="2").split() == ["2097152.0"] * 3
 
 
 @linux

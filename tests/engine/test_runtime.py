@@ -19,7 +19,6 @@ threaded = pytest.mark.skipif(not _cpu.has_openmp(), reason="built without OpenM
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
-@threaded
 def test_a_block_sets_threads_for_its_own_python_thread():
     outer = fx.get_num_threads()
     with fx.num_threads(7), ThreadPoolExecutor(1) as pool:

@@ -160,8 +160,7 @@ def test_pytorch_can_use_threads_in_a_child_that_was_forked_after_a_large_call(o
     needs("torch")
     code = f"""
         import {order}, numpy, os, signal
-        values = numpy.ones(10**7)
-        for _ in range(2):
+        for values in [numpy.ones(10**7), torch.from_numpy(numpy.ones(10**7))]:
             assert fastidx.sum(values) == 10**7
             if os.fork() == 0:
                 signal.alarm(60)  # which ends a child that hangs

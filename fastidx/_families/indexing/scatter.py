@@ -276,3 +276,14 @@ def scatter_rows(
     return invoke(
         SCATTER, ScatterOptions(IndexKind.AXIS, 0, bounds, op), out=out, data=values, index=index
     )
+
+
+def scatter_places(out: object, places: object, values: object, axis: int) -> None:
+    """Set these places of an axis."""
+    invoke(
+        SCATTER,
+        ScatterOptions(IndexKind.AXIS, axis, "raise", "set"),
+        out=out,
+        data=values,
+        index=places,
+    )

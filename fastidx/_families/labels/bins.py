@@ -23,6 +23,7 @@ from ..._model.specs import Array, ArraySpec, ShapeDtype, Specs
 from ..indexing.gather import gather_places
 from ..reduce.axes import REDUCE
 from ..reduce.groups import GROUP_REDUCE
+from .coded import code_type
 
 
 def binned(values: object, thresholds: Array) -> Binned:
@@ -52,7 +53,7 @@ def narrow_codes(index: Binned) -> Array:
     count, x = len(index.thresholds) - 1, index.values
     if count >= 2**31 or is_cupy(x):
         return codes_of(index)
-    numbers = np.arange(count, dtype=np.min_scalar_type(-count))
+    numbers = np.arange(count, dtype=code_type(count))
     if type(x) is not Stored:
         return gather_places(numbers, index, bounds="drop", fill=-1)  # type: ignore[no-any-return]
     codes = np.empty(x.shape, numbers.dtype)

@@ -4,15 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ... import _cpu
-from ..._engine.backends import backend_of, device_of
-from ..._engine.memory import to_backend
 from ..._inputs.conversion import read
-from ..._inputs.kinds import is_cupy
-from ..._model.dtypes import INTEGER, numeric_kind
+from ..._model.dtypes import INT64, INTEGER, numeric_kind
 from ..._model.specs import Array, DType
-from ..indexing.gather import gather_places
-from .tuples import Coded, factorize_columns
+from .coded import Coded, renumbered
+from .tuples import factorize_columns
 
 _WHO = "factorize"
 
@@ -75,10 +71,5 @@ def by_categories(columns: tuple[object, ...], categories: tuple[object, ...]) -
         )
     size = len(known[0])
     numbers = factorize_columns(tuple(map(_joined, known, found)), sort=False)[0][size:]
-    numbers[numbers >= size] = -1
-    if not is_cupy(codes):
-        _cpu.renumber(codes, numbers)
-        return Coded(codes, size, known)
-    with device_of(codes):
-        codes = gather_places(to_backend(numbers, backend_of(codes)), codes, 0, "drop", -1)
-        return Coded(codes, size, known)
+    numbers = numbers.astype(INT64)
+    return Coded(renumbered(codes, np.where(numbers < size, numbers, -1), size), size, known)

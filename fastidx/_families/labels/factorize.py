@@ -1,7 +1,10 @@
 """Factorizing: a code for each key, and the distinct keys."""
 
+import math
 import os
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -10,30 +13,24 @@ from ..._engine.backends import backend_of, device_of
 from ..._engine.memory import to_host
 from ..._inputs.columns import column_of, of_array, ranks_of_objects, taken
 from ..._model.dtypes import FLOAT64, INT64, REAL, UINT64, native, numeric_kind
-from ..._model.key_columns import Chunk, Column, Layout
+from ..._model.key_columns import Chunk, Column, Digit, Layout
 from ..._model.specs import Array, DType
-from ..indexing.gather import gather_places
 from ..indexing.scatter import scatter_rows
+from .coded import Coded, LazyKeys, code_type, renumbered
 
-Factors: TypeAlias = tuple[Array, Any]  # the codes, and the keys
 _WHO = "factorize"
-_NO_KEY = -(2**63)  # as NaT, which Layout.TIMES skips
 _ATTEMPTS = 4  # two strings have one fingerprint about once in 2**64 pairs
 
 
-def _take(a: Array, index: Array, fill: object = None) -> Array:
-    return gather_places(a, index, bounds="drop", fill=fill)  # type: ignore[no-any-return]
-
-
-def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
-    """Write each key's code, in order of first appearance, and return the table of the keys.
+def _factorized(column: Column, sorted_as: DType | None) -> _cpu.Factorizer:
+    """A Factorizer that has taken the whole column.
 
     The seed of the hash is random, so that no keys are slow on every run. If two strings share a
     fingerprint, it starts again with another.
     """
     for attempt in range(_ATTEMPTS):
         seed = int.from_bytes(os.urandom(8)) & ~1 | (attempt > 0)
-        found = _cpu.Factorizer(seed, codes)
+        found = _cpu.Factorizer(seed, math.prod(column.shape), sorted_as)
         try:
             is_added = all(map(found.add, column.chunks()))
             if is_added and (not found.finish() or all(map(found.add, column.chunks()))):
@@ -43,91 +40,103 @@ def _write_codes(codes: Array, column: Column) -> _cpu.Factorizer:
     raise RuntimeError(f"{_WHO}: the keys changed during the call")
 
 
-def _strings(found: _cpu.Factorizer, codes: Array, column: Column, sort: bool) -> Array:
-    """The distinct strings. With `sort` they ascend, and the codes are changed to match."""
-    dtype = column.dtype
+def _as_array(strings: _cpu.Strings, dtype: DType, text: bool, pads: bool) -> Array:
     if dtype.kind in "OT":
-        keys = found.strings(column.text).astype(dtype, copy=False)
+        keys = strings.objects(text).astype(dtype, copy=False)
     else:
-        keys = found.padded_strings(dtype).astype(native(dtype), copy=False)
-    if column.pads and ((padded := keys.astype(str if column.text else bytes)) == keys).all():
-        keys = padded
-    if not sort:
-        return keys
-    character = 4 if dtype.kind == "U" else 1
-    order = found.string_order(character) if dtype.isnative else keys.argsort()
-    if _cpu.rises(order):
-        return keys
-    _cpu.renumber(codes, scatter_rows(np.empty(len(order), INT64), order, np.arange(len(order))))
-    return keys[order]
+        keys = strings.padded(dtype).astype(native(dtype), copy=False)
+    if pads and ((padded := keys.astype(str if text else bytes)) == keys).all():
+        return padded
+    return keys
 
 
-def _wide(dtype: DType) -> DType:
-    return FLOAT64 if numeric_kind(dtype) is REAL else UINT64 if dtype.kind == "u" else INT64
+def _of_strings(column: Column, sort: bool) -> Coded:
+    found, dtype, text, pads = _factorized(column, None), column.dtype, column.text, column.pads
+    size, codes = found.size, found.take_codes().reshape(column.shape)
+    strings = found.take_strings()
+    del found
+    order: Any = ...
+    if sort and dtype.isnative:
+        order, ranks = strings.sort(4 if dtype.kind == "U" else 1)
+    elif sort:
+        order = _as_array(strings, dtype, text, pads).argsort()
+        ranks = scatter_rows(np.empty(size, INT64), order, np.arange(size))
+    if sort and not _cpu.rises(order):
+        codes = renumbered(codes, ranks, size)
+    return Coded(codes, size, LazyKeys(1, lambda: [_as_array(strings, dtype, text, pads)[order]]))
 
 
-def _of_plain(column: Column, sort: bool, codes: Array | None = None) -> Factors:
-    codes = _cpu.empty(column.shape, INT64) if codes is None else codes
-    found = _write_codes(codes, column)
-    if column.dtype.kind in "OTSU":
-        return codes, _strings(found, codes, column, sort)
-    return codes, found.numbers(_wide(column.dtype), sort).astype(column.dtype, copy=False)
+def _of_numbers(column: Column, sort: bool) -> Coded:
+    dtype = column.dtype
+    wide = FLOAT64 if numeric_kind(dtype) is REAL else UINT64 if dtype.kind == "u" else INT64
+    found = _factorized(column, wide if sort else None)
+    keys = found.numbers(wide).astype(dtype, copy=False)
+    return Coded(found.take_codes().reshape(column.shape), len(keys), (keys,))
 
 
-def factorize_numbers(numbers: Array, sort: bool) -> Factors:
-    """Factorize int64 numbers, among which `_NO_KEY` marks a missing one."""
-    column = Column(lambda: [Chunk(Layout.TIMES, numbers)], numbers.shape, INT64)
-    return _of_plain(column, sort)
+def factorize_digits(digits: Sequence[Digit], sort: bool) -> Coded:
+    """The keys are the numbers that these digits make."""
+    chunk = Chunk(Layout.DIGITS, digits[0].values, digits=digits)
+    return _of_numbers(Column(lambda: [chunk], chunk.items.shape, INT64), sort)
 
 
-def _of_categorical(column: Column, sort: bool) -> Factors:
+def _positions_in(chunks: list[Chunk]) -> Coded:
+    return _of_numbers(Column(lambda: chunks, (sum(x.size for x in chunks),), INT64), False)
+
+
+def _of_categorical(column: Column, sort: bool) -> Coded:
     """Factorize the categories, and then renumber each entry's position among them.
 
     Categories may repeat, be missing, or never occur, and each chunk may have its own.
     """
     if isinstance(column.categories, np.ndarray):
-        numbers, categories = ranks_of_objects(_WHO, column.categories, sort)
+        numbers, distinct = ranks_of_objects(_WHO, column.categories, sort)
+        categories: Sequence[Any] = (distinct,)
         spans: Any = [slice(None)]
     else:
-        numbers, categories = factorize_column(column.categories, sort and not column.ordered)
+        numbers, _, categories = factorize_column(column.categories, sort and not column.ordered)
         spans = column.category_spans
-    codes, start = _cpu.empty(column.shape, INT64), 0
-    parts = []
-    for chunk, span in zip(column.chunks(), spans, strict=True):
-        own, listed = codes.reshape(-1)[start : start + chunk.size], numbers[span]
-        _, positions = _of_plain(Column(lambda x=chunk: [x], own.shape, INT64), False, own)  # type: ignore[misc]
-        if ((positions < -1) | (positions >= len(listed))).any():
+    parts, named = [], [np.empty(0, INT64)]  # each lists its categories as they first appear
+    for span, pairs in groupby(zip(spans, column.chunks(), strict=True), lambda pair: pair[0]):
+        part, listed = _positions_in([chunk for _, chunk in pairs]), numbers[span]
+        if ((part.keys[0] < -1) | (part.keys[0] >= len(listed))).any():
             raise ValueError(f"{_WHO}: keys is damaged: an entry names no category")
         if sort and column.ordered and (np.diff(listed[listed >= 0]) < 0).any():
             raise ValueError(
                 f"{_WHO}: the chunks of keys list their ordered categories differently. Give them "
                 "one dictionary, or pass sort=False"
             )
-        parts.append((own, _take(listed, positions, -1)))
-        start += chunk.size
-    # Each chunk lists its categories in the order in which they appear.
-    named = np.concatenate([np.empty(0, INT64), *(listed for _, listed in parts)])
-    ranks, occurring = factorize_numbers(np.where(named < 0, _NO_KEY, named), sort)
-    for own, listed in parts:
-        _cpu.renumber(own, ranks[: len(listed)])
-        ranks = ranks[len(listed) :]
-    return codes, categories[occurring]
+        parts.append(part)
+        named.append(renumbered(part.keys[0], listed, len(numbers)))
+    ranks, size, (occurring,) = factorize_digits([Digit(np.concatenate(named), 0, 1)], sort)
+    keys = LazyKeys(1, lambda: [categories[0][occurring]])
+    if len(parts) == 1 and np.array_equal(ranks, np.arange(len(ranks))):
+        return Coded(parts[0].codes.reshape(column.shape), size, keys)
+    codes = _cpu.empty(column.shape, code_type(size))
+    rest = codes.reshape(-1)
+    for own, count, _ in parts:
+        renumbered(own, ranks[:count], size, rest[: len(own)])
+        ranks, rest = ranks[count:], rest[len(own) :]
+    return Coded(codes, size, keys)
 
 
-def factorize_column(keys: object, sort: bool) -> Factors:
+def factorize_column(keys: object, sort: bool) -> Coded:
     """For keys on the host, as a user holds them or as a Column."""
     column = keys if type(keys) is Column else column_of(_WHO, keys)
-    codes, distinct = (_of_plain if column.categories is None else _of_categorical)(column, sort)
+    if column.categories is not None:
+        found = _of_categorical(column, sort)
+    else:
+        found = (_of_strings if column.dtype.kind in "OTSU" else _of_numbers)(column, sort)
     if column.source is None:
-        return codes, distinct
-    places, flat = np.empty(len(distinct), INT64), codes.reshape(-1)
+        return found
+    places, flat = np.empty(found.size, INT64), found.codes.reshape(-1)
     scatter_rows(places, flat[::-1], np.arange(len(flat))[::-1], bounds="drop")  # the first wins
-    return codes, taken(column.source, places)
+    return found._replace(keys=(taken(column.source, places),))
 
 
-def factorize_on_gpu(keys: Any, sort: bool, *how: Any) -> Factors:
+def factorize_on_gpu(keys: Any, sort: bool, *how: Any) -> Coded:
     """`how` is the rest of what `Backend.factorize` takes."""
     of_array(_WHO, np.empty(0, keys.dtype))  # which refuses other types
     with device_of(keys):
         codes, distinct = backend_of(keys).factorize(keys, sort, *how)
-        return codes, to_host(distinct)
+        return Coded(codes, len(distinct), (to_host(distinct),))

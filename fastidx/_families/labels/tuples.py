@@ -1,35 +1,27 @@
 """Factorizing tuples: the keys of an entry are packed, as digits, into one number."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _cpu
 from ..._engine import host
 from ..._engine.memory import extremes_of
 from ..._inputs.columns import column_of, taken
 from ..._inputs.kinds import is_cupy
 from ..._model.dtypes import INT64, UINT64
-from ..._model.key_columns import Column, Layout
+from ..._model.key_columns import Column, Digit, Layout
 from ..._model.specs import Array
-from .factorize import factorize_column, factorize_numbers, factorize_on_gpu
+from .coded import Coded, LazyKeys
+from .factorize import factorize_column, factorize_digits, factorize_on_gpu
 
 _WHO = "factorize"
 _WIDEST = 2**31  # integers of a wider range are factorized first, which makes their digit smaller
 
 
-class Coded(NamedTuple):
-    """Labels as a column of keys, which sort as their codes do."""
-
-    codes: Any  # a NumPy or CuPy array, with -1 where there is no label
-    size: int
-    keys: Sequence[Any]  # arrays, each with an item for each code
-
-
-class _Digit(NamedTuple):
+class _Meaning(NamedTuple):
     """What the values 0 to `base - 1` of one digit stand for."""
 
     base: int
@@ -37,46 +29,21 @@ class _Digit(NamedTuple):
     keys_at: Callable[[Array], list[Any]]
 
 
-class _Values(NamedTuple):
-    """The entries' values of a digit, or of several that have been packed."""
-
-    array: Any
-    low: int  # what stands for 0; anything less is a missing key
-    base: int
-    is_own: bool  # it is dense int64, and may be overwritten
-
-
-class Combinations(Sequence[Any]):
-    """The arrays of keys of a tuple's labels. They are made when they are first read."""
-
-    def __init__(self, numbers: Array, digits: list[_Digit]) -> None:
-        self._numbers, self._digits = numbers, digits
-
-    @cached_property
-    def _arrays(self) -> tuple[Any, ...]:
-        numbers, arrays = self._numbers, list[Any]()
-        for digit in reversed(self._digits):
-            rest = numbers // digit.base
-            arrays[:0], numbers = digit.keys_at(numbers - rest * digit.base), rest
-        return tuple(arrays)
-
-    def __len__(self) -> int:
-        return sum(digit.arrays for digit in self._digits)
-
-    def __getitem__(self, k: Any) -> Any:
-        return self._arrays[k]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, (self._arrays,)
+def _unpacked(numbers: Array, meanings: list[_Meaning]) -> list[Any]:
+    arrays = list[Any]()
+    for meaning in reversed(meanings):
+        rest = numbers // meaning.base
+        arrays[:0], numbers = meaning.keys_at(numbers - rest * meaning.base), rest
+    return arrays
 
 
-def _by_codes(coded: Coded, is_own: bool) -> tuple[_Values, _Digit]:
+def _by_codes(coded: Coded) -> tuple[Digit, _Meaning]:
     base, keys = max(coded.size, 1), coded.keys
-    digit = _Digit(base, len(keys), lambda codes: [taken(x, codes) for x in keys])
-    return _Values(coded.codes, 0, base, is_own), digit
+    meaning = _Meaning(base, len(keys), lambda codes: [taken(x, codes) for x in keys])
+    return Digit(coded.codes, 0, base), meaning
 
 
-def _by_values(column: Column) -> tuple[_Values, _Digit] | None:
+def _by_values(column: Column) -> tuple[Digit, _Meaning] | None:
     """A plain array of integers in a narrow range is a digit as it is."""
     if column.dtype.kind not in "biu" or not (column.categories is column.source is None):
         return None
@@ -89,45 +56,36 @@ def _by_values(column: Column) -> tuple[_Values, _Digit] | None:
     if high - low >= _WIDEST:
         return None
     start = np.uint64(low % 2**64)
-    digit = _Digit(high - low + 1, 1, lambda x: [(x.astype(UINT64) + start).astype(dtype)])
-    return _Values(chunks[0].items, int(start.view(INT64)), digit.base, False), digit
+    meaning = _Meaning(high - low + 1, 1, lambda x: [(x.astype(UINT64) + start).astype(dtype)])
+    return Digit(chunks[0].items, int(start.view(INT64)), meaning.base), meaning
 
 
 def _alone(part: object, sort: bool) -> Coded:
     """The labels of one item of a tuple."""
-    if type(part) is not Coded:
-        on_gpu = is_cupy(part)
-        codes, keys = factorize_on_gpu(part, sort) if on_gpu else factorize_column(part, sort)
-        return Coded(codes, len(keys), (keys,))
-    values, digit = _by_codes(part, False)
-    return _numbered([values], [digit], sort)
+    if type(part) is Coded:
+        return _numbered([_by_codes(part)], sort)
+    return factorize_on_gpu(part, sort) if is_cupy(part) else factorize_column(part, sort)
 
 
-def _as_digit(part: object, sort: bool) -> tuple[_Values, _Digit]:
+def _as_digit(part: object, sort: bool) -> tuple[Digit, _Meaning]:
     if type(part) is Coded and not is_cupy(part.codes):
-        return _by_codes(part, False)
+        return _by_codes(part)
     if type(part) is not Coded and not is_cupy(part):
         part = column_of(_WHO, part)
         if found := _by_values(part):
             return found
-    return _by_codes(_alone(part, sort), True)
+    return _by_codes(_alone(part, sort))
 
 
-def _packed(parts: list[_Values]) -> _Values:
-    own = [part.array for part in parts if part.is_own]
-    numbers = own[0] if own else _cpu.empty(parts[0].array.shape, INT64)
-    _cpu.pack_digits(numbers, [part[:3] for part in parts])
-    return _Values(numbers, 0, math.prod(part.base for part in parts), True)
-
-
-def _numbered(parts: list[_Values], digits: list[_Digit], sort: bool) -> Coded:
-    if is_cupy(parts[0].array):
-        second = [x for part in parts[1:] for x in (part.array, part.base)]
-        codes, numbers = factorize_on_gpu(parts[0].array, sort, True, *second)
+def _numbered(parts: list[tuple[Digit, _Meaning]], sort: bool) -> Coded:
+    digits, meanings = [digit for digit, _ in parts], [meaning for _, meaning in parts]
+    if is_cupy(digits[0].values):
+        second = [x for digit in digits[1:] for x in (digit.values, digit.base)]
+        found = factorize_on_gpu(digits[0].values, sort, True, *second)
     else:
-        is_packed = len(parts) == 1 and parts[0].is_own
-        codes, numbers = factorize_numbers((parts[0] if is_packed else _packed(parts)).array, sort)
-    return Coded(codes, len(numbers), Combinations(numbers.astype(INT64, copy=False), digits))
+        found = factorize_digits(digits, sort)
+    unpack = partial(_unpacked, found.keys[0].astype(INT64, copy=False), meanings)
+    return found._replace(keys=LazyKeys(sum(x.arrays for x in meanings), unpack))
 
 
 def _require_alike(first: Any, later: Any) -> None:
@@ -146,20 +104,15 @@ def factorize_columns(columns: tuple[object, ...], sort: bool) -> Coded:
         raise ValueError(f"{_WHO}: keys is an empty tuple")
     if len(columns) == 1:
         return _alone(columns[0], sort)
-    parts: list[_Values] = []
-    digits: list[_Digit] = []
+    parts: list[tuple[Digit, _Meaning]] = []
     for column in columns:
-        values, digit = _as_digit(column, sort)
-        on_gpu = is_cupy(values.array)
+        digit, meaning = _as_digit(column, sort)
         if parts:
-            _require_alike(parts[0].array, values.array)
-        if math.prod(x.base for x in (*digits, digit)) >= 2**63 or (on_gpu and len(parts) == 2):
-            so_far, first = _by_codes(_numbered(parts, digits, sort), True)
-            parts, digits = [so_far], [first]
-            if first.base * digit.base >= 2**63:
+            _require_alike(parts[0][0].values, digit.values)
+        is_full = math.prod(own.base for own, _ in parts) * digit.base >= 2**63
+        if is_full or (is_cupy(digit.values) and len(parts) == 2):
+            parts = [_by_codes(_numbered(parts, sort))]
+            if parts[0][0].base * digit.base >= 2**63:
                 raise OverflowError(f"{_WHO}: keys has more combinations than 64 bits can number")
-        parts, digits = [*parts, values], [*digits, digit]
-        if values.is_own and len(parts) > 1 and not on_gpu:
-            parts = [_packed(parts)]  # so that no more than two arrays of codes are held
-        del values
-    return _numbered(parts, digits, sort)
+        parts.append((digit, meaning))
+    return _numbered(parts, sort)

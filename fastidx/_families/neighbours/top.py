@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine.backends import backend_of
+from ... import _cpu
+from ..._engine.backends import CPU, backend_of
 from ..._engine.dispatch import invoke
 from ..._engine.primitive import Primitive
 from ..._engine.unfilled import any_refused, refuse
@@ -18,7 +19,7 @@ from ..._model.lengths import NotConcrete
 from ..._model.order import require_ordered
 from ..._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
 from ..indexing.gather import GATHER_ALONG, GatherOptions
-from ..labels.by import groups_by
+from ..labels.by import groups_by, label_count
 from .lines import along_lines, check_lines
 
 
@@ -57,16 +58,25 @@ def in_one_axis(work: TopPlaces | TopValues, results: Shape) -> Shape:
     return (*shape[:axis], math.prod(own), *shape[axis + 1 :])
 
 
+def _require_size(work: TopPlaces, labels: int) -> None:
+    if work.size is None or labels > work.size:
+        raise ValueError("top_k: by changed during the call")
+
+
 def top_places(work: TopPlaces, out: Array, a: Array, _: None, by: object, where: None) -> None:
-    backend, groups = backend_of(out), None
+    backend, groups, flat = backend_of(out), None, out.reshape(in_one_axis(work, out.shape))
     if by is not None:
         assert work.size is not None
+        if backend is CPU and type(by) is np.ndarray:
+            _require_size(work, label_count("top_k", by, work.groups))
+            if _cpu.top_places_by_table(work, flat, a, by):
+                return
         groups = groups_by("top_k", by, work.groups, out)
-        if work.groups is None and len(groups[0]) and int(groups[0][-1]) >= work.size:
-            raise ValueError("top_k: by changed during the call")
+        if work.groups is None and len(groups[0]):
+            _require_size(work, int(groups[0][-1]) + 1)
         if len(groups[0]) < work.size:
             backend.copy(out, np.asarray(work.shape[work.axis]))
-    backend.top_places(work, out.reshape(in_one_axis(work, out.shape)), a, groups)
+    backend.top_places(work, flat, a, groups)
 
 
 def _check_values(who: str, x: Specs, options: ValueOptions) -> Call[TopValues]:

@@ -21,6 +21,7 @@ from ..._model.reduce_options import WindowOptions
 from ..._model.specs import Array, Shape, Specs
 from ..._model.windows import as_border, as_pads
 from .check import check_order, check_state, order_call, reducing, require_weights, stacked
+from .grouped_windows import has_large_borders, roll_in_batches, roll_plainly, suits_plain_rolling
 from .listing import groups_of, ranges_of, windows_of
 from .windows import check_min_count, check_windows, short_result
 
@@ -116,15 +117,8 @@ def _short_ranges(work: RangeReduce, out: Array, values: Data, ranges: Ranges, w
     return counts < work.min_count
 
 
-def run_ranges(
-    work: RangeReduce,
-    out: Array,
-    values: Data,
-    weights: Data | None,
-    where: Array | None,
-    ranges: Ranges,
-) -> None:
-    backend, how, unlabelled = backend_of(out), work.how, _unlabelled(work, out, ranges.targets)
+def _run_kernel(work: RangeReduce, out: Array, inputs: Any, ranges: Ranges) -> None:
+    backend, how, (values, weights, where) = backend_of(out), work.how, inputs
     if isinstance(how, OrderSpec):
         require_weights(how, weights)
         backend.order_ranges(work, stacked(out, how), values, weights, ranges, where)
@@ -135,6 +129,18 @@ def run_ranges(
         short = _short_ranges(work, out, values, ranges, where)
         backend.reduce_ranges(work, out, values, weights, ranges, where)
         backend.copy(out, how.fill.array(), short)
+
+
+def run_ranges(
+    work: RangeReduce,
+    out: Array,
+    values: Data,
+    weights: Data | None,
+    where: Array | None,
+    ranges: Ranges,
+) -> None:
+    unlabelled = _unlabelled(work, out, ranges.targets)
+    _run_kernel(work, out, (values, weights, where), ranges)
     if unlabelled is not None:
         _fill(work, out, unlabelled)
 
@@ -148,6 +154,21 @@ def reduce_ranges(
     where: Array | None,
 ) -> None:
     run_ranges(work, out, values, weights, where, ranges_of(work, index, out))
+
+
+def _roll_groups_on_cpu(
+    work: RangeReduce, out: Array, a: Any, other: Any, index: KernelIndex, where: Array | None
+) -> None:
+    offsets, order = groups_of(work, index, out)
+    unlabelled, inputs = _unlabelled(work, out, order), (a, other, where)
+    if out.size and suits_plain_rolling(work, offsets, order):
+        roll_plainly(_run_kernel, work, out, inputs, offsets, order)
+    elif out.size and has_large_borders(work, offsets):
+        roll_in_batches(_run_kernel, work, out, inputs, offsets, order)
+    else:
+        _run_kernel(work, out, inputs, windows_of(work.range_spec, index, offsets, order))
+    if unlabelled is not None:
+        _fill(work, out, unlabelled)
 
 
 def _roll_on_gpu(
@@ -174,7 +195,9 @@ def _roll_on_gpu(
 
 
 def _select(work: RangeReduce, backend: Backend) -> Kernel:
-    return reduce_ranges if backend is CPU or type(work.how) is OrderSpec else _roll_on_gpu
+    if backend is CPU:
+        return reduce_ranges if work.range_spec.source is RangeSource.TIMED else _roll_groups_on_cpu
+    return reduce_ranges if type(work.how) is OrderSpec else _roll_on_gpu
 
 
 ROLLING_RANGES = Primitive(

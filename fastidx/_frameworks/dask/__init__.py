@@ -23,6 +23,7 @@ from ..._model.lengths import NotConcrete
 from ..._model.operands import Operands, SortedLabels, View, leaves_of
 from ..._model.specs import INDEX, OUT
 from . import bins, gather, lines, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
+from .bins import count_chunks as count_chunks
 from .graph import chunk_like, is_dask, no_dask_form, split
 
 NAME = "Dask"

@@ -1,4 +1,7 @@
-"""Work on each element alone: its bin, or its slot."""
+"""Work on each element alone, such as its bin or its slot, and on each chunk alone."""
+
+from collections.abc import Callable
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -7,8 +10,8 @@ from ..._engine.backends import backend_of
 from ..._families.labels.bins import BIN
 from ..._model.calls import Bin, Call, Edges, Resolve
 from ..._model.dtypes import INT64
-from ..._model.specs import Array
-from .graph import Graph, common_grid, places, split
+from ..._model.specs import Array, DType, Shape, ShapeDtype
+from .graph import Graph, aligned, common_grid, places, split
 from .slots import Slots, terms_of
 
 
@@ -49,3 +52,26 @@ def _split_slots(
     return Slots(
         call.who, indexing, terms, None, entries, tuple((n,) for n in indexing.lengths)
     ).array
+
+
+def count_chunks(
+    count: Callable[..., Array], arrays: tuple[Any, ...], axes: Shape, bins: Shape, dtype: DType
+) -> da.Array:
+    """A histogram of each line in each chunk, which `count` makes of the arrays' chunks.
+
+    The result has one place along `axes` for each chunk, and then the axes of the bins.
+    """
+    grid = common_grid(arrays[0].chunks, *arrays)
+    inputs = [aligned(x, grid) for x in arrays]
+    own = tuple((1,) * len(lengths) if d in axes else lengths for d, lengths in enumerate(grid))
+    result = ShapeDtype((*map(sum, own), *bins), dtype)
+    graph = Graph(Call("histogram", result, axes), (*own, *((n,) for n in bins)), *inputs)
+    for place in places(grid):
+        chunks = (graph.chunk(x, place) for x in inputs)
+        graph.add(_count_chunk, count, axes, *chunks, place=place + (0,) * len(bins))
+    return graph.array()
+
+
+def _count_chunk(count: Callable[..., Array], axes: Shape, *chunks: Array) -> Array:
+    counts = count(*chunks)
+    return counts[tuple(None if d in axes else slice(None) for d in range(chunks[0].ndim))]

@@ -9,25 +9,33 @@ from ..._engine.backends import CPU, Kernel
 from ..._engine.exact import finish_states, run_passes, until_certain
 from ..._engine.memory import to_host
 from ..._engine.overflow import require_mergeable, require_room_for_part, unwatched
-from ..._engine.states import as_records, new_states, words_of
+from ..._engine.states import as_records, empty_states, new_states
+from ..._families.indexing.gather import gather_places
+from ..._families.indexing.scatter import scatter_places
+from ..._families.labels.factorize import factorize_column
 from ..._model.calls import OutMode, Reduce, Scatter
-from ..._model.dtypes import INT64, native
+from ..._model.dtypes import native
 from ..._model.operands import SortedLabels
 from ..._model.ops import SET, Reduction, reduction_for
 from ..._model.specs import INDEX, Array, DType, Shape
-from .graph import Graph, backend_for, cut, tree
+from .graph import Graph, backend_for, cut, edges_of, tree
 from .slots import put
 
 
 class Partial(NamedTuple):
-    """A row of stored states for each of some slots. A reduction over axes has only slot 0."""
+    """A row of stored states for each of some slots. A reduction over axes has only slot 0.
 
-    slots: Array  # ascending
+    A `range` stands for all the slots of the table.
+    """
+
+    slots: Array | range  # ascending
     rows: Array  # for "set", the last values in place of states
     positions: Array | None = None  # for "set": which entry each row came from
 
     def between(self, low: int, high: int) -> "Partial":
         """Its slots in this range, counted from the start of the range."""
+        if isinstance(self.slots, range):
+            return Partial(range(high - low), cut(self.rows, slice(low, high)))
         part = slice(*self.slots.searchsorted([low, high]))
         positions = None if self.positions is None else cut(self.positions, part)
         return Partial(self.slots[part] - low, cut(self.rows, part), positions)
@@ -68,26 +76,36 @@ def states_of(kernel_name: str, work: Any, shape: Shape, *operands: object) -> A
     return run_passes(lambda: attempt(work.reduction, ()), checked)
 
 
+def _united(parts: tuple[Any, ...]) -> tuple[Array | range, list[Array | None]]:
+    """All their slots, and the places of each part's own among those; None if it has them all."""
+    for part in parts:
+        if isinstance(part.slots, range):
+            return part.slots, [None if isinstance(x.slots, range) else x.slots for x in parts]
+    codes, size, (slots,) = factorize_column(np.concatenate([x.slots for x in parts]), True)
+    places = np.split(codes, edges_of(tuple(len(x.slots) for x in parts))[1:-1])
+    return slots, [None if len(own) == size else own for own in places]
+
+
 def _merge(reduction: Reduction | None, *parts: Partial) -> Partial:
     """Without a reduction this is "set", where the last entry of a slot wins."""
-    slots, like = np.unique(np.concatenate([part.slots for part in parts])), parts[0].rows
+    (slots, places), like = _united(parts), parts[0].rows
     if reduction is None:
         rows, latest = np.empty((len(slots), *like.shape[1:]), like.dtype), np.full(len(slots), -1)
-        for part in parts:
+        for part, own in zip(parts, places, strict=True):
             assert part.positions is not None
-            at = slots.searchsorted(part.slots)
+            at = np.arange(len(slots)) if own is None else own
             wins = part.positions > latest[at]
             latest[at[wins]], rows[at[wins]] = part.positions[wins], part.rows[wins]
         return Partial(slots, rows, latest)
 
     def attempt(reduction: Reduction, all_rows: Iterable[Array]) -> Partial:
-        rows = np.full((len(slots), *like.shape[1:-1], words_of(reduction)), -1, INT64)
-        for part, later in zip(parts, all_rows, strict=True):
-            own: Any = ... if len(part.slots) == len(slots) else slots.searchsorted(part.slots)
-            states = rows[own]
+        rows = empty_states("", (len(slots), *like.shape[1:-1]), reduction)
+        for own, later in zip(places, all_rows, strict=True):
+            states = rows if own is None else gather_places(rows, own)
             require_mergeable(states, later, reduction)
             CPU.merge_states(as_records(states), as_records(later), reduction)
-            rows[own] = states
+            if own is not None:
+                scatter_places(rows, own, states, 0)
         return Partial(slots, rows)
 
     return until_certain(attempt, reduction, *(part.rows for part in parts))

@@ -18,7 +18,6 @@ from ..._engine.narrowing import require_held
 from ..._engine.states import Region, renumbered
 from ..._engine.unfilled import refuse
 from ..._model.calls import Call, OutMode, Scatter
-from ..._model.dtypes import INT64
 from ..._model.indexing import Indexing
 from ..._model.operands import numbered_groups
 from ..._model.ops import POSITIONAL, Reduction
@@ -40,6 +39,9 @@ from .graph import (
 from .partials import Partial, chunk_reduction, finish, merged, states_of
 from .slots import Slots, chunks_of, known_slots, put, row_size, split_grid, take, terms_of
 
+# With up to this many slots for each entry, a chunk ends in a state for each slot, without a sort.
+_DENSE_RATIO = 4
+
 
 def _reduce_chunk(
     work: Scatter,
@@ -55,9 +57,8 @@ def _reduce_chunk(
     table = (*shape[:axis], *whole.lengths, *shape[whole.entry_axes.stop :])
     indexing = whole._replace(table=table, shape=shape).with_slots(math.prod(whole.lengths))
     index: Any = slots
-    # A state for every slot saves the sort, where there are no more of those than entries.
-    if work.reduction is not None and math.prod(indexing.table) <= slots.size:
-        present: Array = np.arange(indexing.table[axis], dtype=INT64)
+    if work.reduction is not None and math.prod(indexing.table) <= _DENSE_RATIO * slots.size:
+        present: Any = range(indexing.table[axis])
     else:
         present, offsets, order = backend_for(slots, values, weights).sort_labels(indexing, slots)
         present = to_host(present)
@@ -114,13 +115,17 @@ def _sole_sources(work: Scatter, slots: Slots) -> dict[Place, Place]:
     }
 
 
+def _listed(slots: Array | range) -> Array:
+    return np.arange(len(slots)) if isinstance(slots, range) else slots
+
+
 def _require_values(work: Scatter, shape: Shape, total: Partial | None) -> None:
     assert work.reduction is not None
     empty, axis = np.ones(shape, bool), work.indexing.axis
     if total is not None:
         put(
             empty,
-            total.slots,
+            _listed(total.slots),
             np.moveaxis(total.rows[..., -1] < 0, 0, axis),
             axis,
             work.indexing.axes,
@@ -148,11 +153,11 @@ def _finish(
     backend.copy(out, old)
     if total is None:
         return out
-    rows = np.moveaxis(total.rows, 0, axis)
+    rows, slots = np.moveaxis(total.rows, 0, axis), _listed(total.slots)
     if reduction is not None:
-        states, rows = rows, to_host(take(out, total.slots, axis, axes))
+        states, rows = rows, to_host(take(out, slots, axis, axes))
         finish(work, reduction, rows, states, work.mode)
-    put(out, total.slots, to_backend(rows, backend), axis, axes, narrows=work.narrows)
+    put(out, slots, to_backend(rows, backend), axis, axes, narrows=work.narrows)
     return out
 
 

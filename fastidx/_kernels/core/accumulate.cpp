@@ -3,6 +3,8 @@
 // may choose among them without changing a bit.
 #include "accumulate.h"
 
+#include <atomic>
+
 #include "partition.h"
 #include "sort.h"
 #include "tables.h"
@@ -44,12 +46,19 @@ class Accumulator {
       const i64 wanted =
           sparse_ ? slots / (entries / tuning.block + 1)
                   : min(tuning.cached_bytes / spec_.row, slots / kBucketsPerThread / workers);
-      partition_.emplace(entries, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
+      // In rounds, the records never leave the cache, but every bucket's tables last to the end.
+      const i64 round = workers * kRoundTiles * tuning.tile, copies = min(stripes_, 2);
+      in_rounds_ = !sparse_ && entries > round && entries >= slots &&
+                   mul_sat(bytes, copies) <= workers * tuning.round_bytes;
+      round_ = in_rounds_ ? round : entries;
+      partition_.emplace(round_, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
                          spec_.width * source.item(), spec_.r.positional, workers);
       const i64 range = partition_->bucket_slots();
       table_bytes_ =
           sparse_ ? HashTable::bytes(spec_, min(entries, range)) : DenseTable::bytes(spec_, range);
-      tables_ = workers * min(stripes_, 2);
+      tables_ = (in_rounds_ ? partition_->buckets() : workers) * copies;
+      bucket_tables_ = std::vector<std::optional<DenseTable>>(tables_);
+      claims_ = std::vector<std::atomic<i64>>(in_rounds_ ? partition_->buckets() : 0);
     }
     if (joint || mul_sat(tables_, table_bytes_) > kBorrowed)
       memory_ = Buffer<char>(mul_sat(tables_, table_bytes_));
@@ -58,13 +67,7 @@ class Accumulator {
   void run(const Part& part, const Workers& workers) {
     base_ = memory_.get() ? memory_.get() : workers[0].states + kRowStateBytes;
     if (partition_) {
-      partition_->fill(labels_, part, block_, workers,
-                       [&](Entries entries, Scratch& s) { return values(entries, s); });
-      if (sparse_) spec_.sink.prefill(part.base, part.slots, workers);
-      parallel_for(workers, partition_->buckets(), [&](i64 bucket, int worker) {
-        if (sparse_) hash_bucket(part, bucket, worker, workers[worker]);
-        else sum_bucket(part, bucket, worker, workers[worker]);
-      });
+      for (i64 first = 0; first < part.entries; first += round_) run_round(part, first, workers);
     } else if (sparse_) {
       in_standard_mode([&] { hash_all(part, workers); });
     } else {
@@ -119,6 +122,29 @@ class Accumulator {
   }
   static i64 stripe_tile(const Part& part, i64 stripe, i64 stripes) {
     return share(divide_up(part.entries, tuning.tile), stripe, stripes);
+  }
+
+  // Partitions the entries from the part's `first` on, and takes them in.
+  void run_round(const Part& part, i64 first, const Workers& workers) {
+    const Part own{part.first + first, min(round_, part.entries - first), part.base, part.slots};
+    partition_->fill(labels_, own, block_, workers,
+                     [&](Entries entries, Scratch& s) { return values(entries, s); });
+    if (sparse_) spec_.sink.prefill(part.base, part.slots, workers);
+    ++rounds_;
+    parallel_for(workers, partition_->buckets(), [&](i64 k, int worker) {
+      if (sparse_) return hash_bucket(part, k, worker, workers[worker]);
+      const i64 bucket = in_rounds_ ? claim_bucket(worker, workers.size) : k;
+      sum_bucket(part, first / tuning.tile, bucket, in_rounds_ ? bucket : worker, workers[worker]);
+    });
+  }
+
+  // A bucket that no worker has had in this round. Each prefers the same ones in every round, whose
+  // tables are then still in its cache.
+  i64 claim_bucket(int worker, int workers) {
+    const i64 buckets = partition_->buckets();
+    for (i64 bucket = share(buckets, worker, workers) % buckets;; bucket = (bucket + 1) % buckets) {
+      if (claims_[bucket] != rounds_ && claims_[bucket].exchange(rounds_) != rounds_) return bucket;
+    }
   }
 
   void hash_all(const Part& part, const Workers& workers) const {
@@ -209,34 +235,42 @@ class Accumulator {
     table.store(s);
   }
 
-  void sum_bucket(const Part& part, i64 bucket, int worker, Scratch& s) const {
+  // Takes in a bucket's records of a round that starts at the part's tile `from`. `owner` numbers
+  // the tables to use.
+  void sum_bucket(const Part& part, i64 from, i64 bucket, i64 owner, Scratch& s) {
     const i64 first = bucket << partition_->shift(),
               slots = min(partition_->bucket_slots(), part.slots - first);
     if (slots <= 0) return;
-    const i64 own = worker * min(stripes_, 2);
-    const DenseTable total(spec_, memory(own), slots);
+    const i64 own = owner * min(stripes_, 2), to = from + partition_->tiles();
+    std::optional<DenseTable>& total = bucket_tables_[own];
     for (i64 stripe = 0; stripe < stripes_; ++stripe) {
-      const DenseTable table(spec_, memory(own + (stripe > 0)), slots);
-      table.clear();
-      partition_->pieces(bucket, stripe_tile(part, stripe, stripes_),
-                         stripe_tile(part, stripe + 1, stripes_), [&](const auto& piece) {
-                           table.add(piece.keys, false, piece.count, 0, slots, piece.payloads,
-                                     piece.count, piece.first, piece.places);
+      const i64 begin = stripe_tile(part, stripe, stripes_),
+                end = stripe_tile(part, stripe + 1, stripes_);
+      if (begin >= to || (begin < from && end <= from)) continue;
+      std::optional<DenseTable>& table = bucket_tables_[own + (stripe > 0)];
+      if (begin >= from) table.emplace(spec_, memory(own + (stripe > 0)), slots).clear();
+      partition_->pieces(bucket, max(begin, from) - from, min(end, to) - from,
+                         [&](const auto& piece) {
+                           table->add(piece.keys, false, piece.count, 0, slots, piece.payloads,
+                                      piece.count, piece.first, piece.places);
                            checkpoint(piece.count);
                          });
-      if (stripe > 0) total.merge(table, 0, slots);
+      if (stripe > 0 && end <= to) total->merge(*table, 0, slots);
     }
-    for (i64 at = 0, step = spec_.slots_at_a_time(); at < slots; at += step) {
-      total.store(at, min(step, slots - at), part.base + first, s);
-    }
+    if (to * tuning.tile < part.entries) return;
+    for (i64 at = 0, step = spec_.slots_at_a_time(); at < slots; at += step)
+      total->store(at, min(step, slots - at), part.base + first, s);
   }
 
   const Labels& labels_;
   const Source& source_;
   const TableSpec& spec_;
   i64 block_, stripes_, joint_stripes_, tables_, table_bytes_;
-  bool sparse_;
+  bool sparse_, in_rounds_ = false;
   std::optional<Partition<u32>> partition_;
+  i64 round_ = 0, rounds_ = 0;  // the entries that it takes at a time, and how often it has done so
+  std::vector<std::optional<DenseTable>> bucket_tables_;
+  std::vector<std::atomic<i64>> claims_;  // for each bucket, the last round in which it was taken
   Buffer<char> memory_;
   char* base_ = nullptr;
 };

@@ -48,15 +48,6 @@ const i64 most_kept =
         ? 0
         : min(kMostKept, sysconf(_SC_PHYS_PAGES) / kKeptShare * sysconf(_SC_PAGESIZE));
 
-// Under a cap on mapped bytes, what is kept could make another allocation fail.
-bool is_capped() {
-  rlimit limit;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return true;
-  }
-  return false;
-}
-
 // Blocks for later calls, which then need not wait for the system to clear new pages.
 class KeptBlocks {
  public:
@@ -133,10 +124,19 @@ Allocation huge_pages(i64 size) {
 
 }  // namespace
 
+bool is_memory_capped() {
+  rlimit limit;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return true;
+  }
+  return false;
+}
+
 void Release::operator()(void* start) const {
   if (!mapped) return std::free(start);
   const Pages block{static_cast<char*>(start), mapped};
-  const i64 most = is_capped() ? 0 : most_kept;
+  // Under a cap, what is kept could make another allocation fail.
+  const i64 most = is_memory_capped() ? 0 : most_kept;
   if (!with_kept([=](KeptBlocks& kept) { kept.keep(block, most); })) unmap(block);
 }
 

@@ -12,6 +12,9 @@
 
 namespace fx {
 
+// Whether the process has a limit on its mapped bytes, such as that of `ulimit -v`.
+bool is_memory_capped();
+
 struct Release {
   i64 mapped;  // bytes, or 0 if the block is malloc's
   void operator()(void* block) const;

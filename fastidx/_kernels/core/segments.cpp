@@ -44,11 +44,15 @@ class List {
       microkernels->index.ramp(ends, n, length_, length_);
       return n;
     }
-    for (i64 k = segment % g_.count; n < most; ++n) {
-      const i64 length = g_.offsets[k + 1] - g_.offsets[k];
-      if (length > longest || (end += length) > total) break;
-      ends[n] = end;
-      if (++k == g_.count) k = 0;
+    for (i64 k = segment % g_.count; n < most; k = 0) {
+      const i64 *const offsets = g_.offsets + k, count = min(most - n, g_.count - k);
+      const i64 start = offsets[0] - end;
+      for (i64 i = 0; i < count; ++i) {
+        end = offsets[i + 1] - start;
+        if (offsets[i + 1] - offsets[i] > longest || end > total) return n + i;
+        ends[n + i] = end;
+      }
+      n += count;
     }
     return n;
   }
@@ -118,6 +122,9 @@ struct Blocking {
     }
     if (width < kGroupedRow / min(item, 2) && (dense || !direct) && !r.is_large())
       group = i64(1) << log2_up(divide_up(kGroupedRow, width));
+    // Bytes of 3 channels then fill whole vectors, and their sums are merged half as often.
+    if (group > 1 && item == 1 && dense && r.long_runs && r.state_size <= 16 && !r.positional)
+      group *= 2;
     chunk =
         tuning.row_chunk * group * (r.long_runs && (group > 1 ? dense : direct) ? kLongRows : 1);
     // A merge of the moments of two arrays costs as much as taking in a hundred rows.
@@ -169,6 +176,13 @@ class MergeTree {
   char* top_;
   i64 width_, pushed_ = 0;
 };
+
+// Flags the runs that end where they start, and returns whether there are any.
+bool flag_empty(u8* __restrict flags, const i64* __restrict bounds, i64 n) {
+  u8 any = 0;
+  for (i64 k = 0; k < n; ++k) any |= flags[k] = bounds[k + 1] == bounds[k];
+  return any;
+}
 
 // One thread's work on one tile of columns.
 struct TileWork {
@@ -248,8 +262,9 @@ struct TileWork {
 
   void reduce_in_place(Entries entries, i64 count, i64 at, char* states) const {
     const double* factors = b.factors ? source.factors(entries, s) : nullptr;
-    RowRuns runs{s.rows,  s.bounds, count, columns.count, at, 1, 0, list_rows(entries, at),
-                 factors, s.held};
+    RowRuns runs{s.rows, s.bounds, count, columns.count, at, 1, 0, 0, factors, s.held};
+    if (factors && source.width() == 1) runs.singles = source.values().locate(entries, s);
+    else runs.ahead = list_rows(entries, at);
     if (!factors) return r.reduce_rows(runs, states);
     const i64 next = entries.first + entries.count;
     runs.next[0] = runs.next[1] = {s.held, 0};
@@ -383,9 +398,8 @@ struct TileWork {
       if (n > 0) {
         const i64 length = s.bounds[n];
         reduce_chunks(at, n, states);
-        u8 any = 0;
-        for (i64 k = 0; k < n; ++k) any |= s.vacant[held + k] = s.bounds[k + 1] == s.bounds[k];
-        gaps |= any, at += length;
+        if (!b.fills_itself) gaps |= flag_empty(s.vacant + held, s.bounds, n);
+        at += length;
       } else if ((n = reduce_several(segment, min(last - segment, most - held), piece, states,
                                      s.vacant + held)) > 0) {
         gaps |= std::memchr(s.vacant + held, 1, n) != nullptr;

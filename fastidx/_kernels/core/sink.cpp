@@ -132,7 +132,8 @@ StateBlock Sink::widen(Entries slots, Columns c, char* states, const u8* vacant,
   reducer.get_positions(at, states, n);
   for (i64 i = 0; reducer.positional && i < n; ++i)
     at[i] = at[i] < 0 ? -1 : positions(at[i]) + stored_->first_position;
-  for (i64 i = 0; vacant && i < slots.count; ++i) {
+  for (i64 i = 0; vacant && c.count == 1 && i < n; ++i) at[i] |= -i64(vacant[i] != 0);
+  for (i64 i = 0; vacant && c.count > 1 && i < slots.count; ++i) {
     if (vacant[i]) std::fill_n(at + i * c.count, c.count, -1);
   }
   if (stored_->presence) {

@@ -148,9 +148,9 @@ Block Source::read(Entries e, Entries of_weights, Columns c, Scratch& s) const {
 const double* Source::factors(Entries e, Scratch& s) const {
   const char* factors =
       weights_.read(e, kOneColumn, whole_ & 2 ? Kind::int64 : Kind::float64, s.weights, s);
-  if (factors != s.weights)
-    std::memcpy(s.weights, factors, e.count * sizeof(double));  // to align them
-  return reinterpret_cast<const double*>(s.weights);
+  if (std::uintptr_t(factors) % alignof(double))
+    factors = static_cast<char*>(std::memcpy(s.weights, factors, e.count * sizeof(double)));
+  return reinterpret_cast<const double*>(factors);
 }
 
 }  // namespace fx

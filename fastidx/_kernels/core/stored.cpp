@@ -45,32 +45,60 @@ void StoredStates::write(Entries e, Columns c, const StateBlock& from, Scratch& 
   if (!own) records_.write_raw(e, words(c), records, s);
 }
 
+namespace {
+
+// For states of which none is empty.
+void merge_all(const Reducer& r, const StateBlock& a, const StateBlock& b, bool by_position,
+               Scratch& s) {
+  const i64 n = a.count;
+  if (!r.positional) return r.merge(a.states, b.states, n, 0);
+  // The op is told only which came first, since it may hold a position in a double.
+  i64 *const rank_a = s.part, *const rank_b = rank_a + n, *const chosen = rank_b + n;
+  for (i64 i = 0; i < n; ++i)
+    rank_a[i] = by_position && b.positions[i] < a.positions[i], rank_b[i] = !rank_a[i];
+  r.set_positions(a.states, rank_a, n), r.set_positions(b.states, rank_b, n);
+  r.merge(a.states, b.states, n, 0);
+  r.get_positions(chosen, a.states, n);
+  for (i64 i = 0; i < n; ++i)
+    a.positions[i] = chosen[i] == rank_b[i] ? b.positions[i] : a.positions[i];
+}
+
+// Some of a block's states, which are moved to and from a dense block.
+struct Listed {
+  const i64* places;
+  i64 count, size;
+  StateBlock take(const StateBlock& from, char* states, i64* positions) const {
+    microkernels->move.take(states, size, {from.states, places, size, count}, size, false);
+    for (i64 i = 0; i < count; ++i) positions[i] = from.positions[places[i]];
+    return {states, positions, count};
+  }
+  void put(const StateBlock& to, const StateBlock& from) const {
+    microkernels->move.put({to.states, places, size, count}, from.states, size, size, false);
+    for (i64 i = 0; i < count; ++i) to.positions[places[i]] = from.positions[i];
+  }
+};
+
+}  // namespace
+
+// Empty states may follow no pattern, so the others are listed without a branch.
 void merge_blocks(const Reducer& r, const StateBlock& into, const StateBlock& later,
                   bool by_position, Scratch& s) {
-  const i64 size = r.state_size;
-  const auto presence = [&](i64 i) {
-    return (into.positions[i] != -1) + 2 * (later.positions[i] != -1);
-  };
-  for (i64 first = 0, n; first < into.count; first += n) {
-    const int present = presence(first);
-    for (n = 1; first + n < into.count && presence(first + n) == present;) ++n;
-    char *const a = into.states + first * size, *const b = later.states + first * size;
-    i64 *const at_a = into.positions + first, *const at_b = later.positions + first;
-    if (present == 2) std::memcpy(a, b, n * size), std::copy_n(at_b, n, at_a);
-    if (present != 3) continue;
-    if (!r.positional) {
-      r.merge(a, b, n, 0);
-      continue;
-    }
-    // The op is told only which came first, since it may hold a position in a double.
-    i64 *const rank_a = s.part, *const rank_b = rank_a + n, *const chosen = rank_b + n;
-    for (i64 i = 0; i < n; ++i)
-      rank_a[i] = by_position && at_b[i] < at_a[i], rank_b[i] = !rank_a[i];
-    r.set_positions(a, rank_a, n), r.set_positions(b, rank_b, n);
-    r.merge(a, b, n, 0);
-    r.get_positions(chosen, a, n);
-    for (i64 i = 0; i < n; ++i) at_a[i] = chosen[i] == rank_b[i] ? at_b[i] : at_a[i];
+  static_assert(2 * kStoredBlock * kMaxStateBytes <= kHeldBytes && 7 * kStoredBlock <= kTile);
+  i64 *const in_both = s.part + 3 * kStoredBlock, *const in_later = in_both + kStoredBlock;
+  i64 shared = 0, added = 0;
+  for (i64 i = 0; i < into.count; ++i) {
+    const bool has_first = into.positions[i] != -1, has_later = later.positions[i] != -1;
+    in_both[shared] = in_later[added] = i;
+    shared += has_first & has_later, added += !has_first & has_later;
   }
+  if (shared == into.count) return merge_all(r, into, later, by_position, s);
+  char *const first = s.held, *const second = first + kStoredBlock * kMaxStateBytes;
+  i64 *const first_at = in_later + kStoredBlock, *const second_at = first_at + kStoredBlock;
+  const Listed copied{in_later, added, r.state_size}, merged{in_both, shared, r.state_size};
+  copied.put(into, copied.take(later, first, first_at));
+  const StateBlock own = merged.take(into, first, first_at);
+  merge_all(r, own, merged.take(later, second, second_at), by_position, s);
+  merged.put(into, own);
 }
 
 }  // namespace fx

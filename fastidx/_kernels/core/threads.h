@@ -69,4 +69,14 @@ template <class Range> void parallel_ranges(const Workers& workers, i64 n, const
   });
 }
 
+// Calls block(first, count, scratch) on blocks of at most kTile that cover 0 .. n - 1.
+template <class Block> void parallel_blocks(const Workers& workers, i64 n, const Block& block) {
+  parallel_ranges(workers, n, [&](i64 begin, i64 end, Scratch& s) {
+    for (i64 at = begin; at < end; at += tuning.block) {
+      block(at, min(tuning.block, end - at), s);
+      checkpoint(tuning.block);
+    }
+  });
+}
+
 }  // namespace fx

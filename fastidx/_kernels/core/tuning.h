@@ -38,9 +38,8 @@ namespace fx {
   X(segment_run, 48)                                                                               \
   /* The fewest entries of one byte, and 256 times as many of two, that repay a tally of them. */  \
   X(tally_entries, 2048)                                                                           \
-  /* The longest time, in microseconds, for which small calls go without threads that were late.   \
-   */                                                                                              \
-  X(longest_pause, 1000000)                                                                        \
+  /* A partition goes in rounds if each thread's share of the states is at most this. */           \
+  X(round_bytes, 2 << 20)                                                                          \
   /* The most states for which a plan's narrow rows are read in order, into a table. */            \
   X(plan_states, 128 << 10)                                                                        \
   /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */    \
@@ -132,21 +131,18 @@ constexpr i64 kWorkPerCheck = 1 << 20, kWorkPerPiece = 1 << 16;
 // Looking for Ctrl-C takes the GIL, so it happens only about as often as a person would notice. A
 // thread that waits for the others wakes several times as often, so as not to be late for it.
 constexpr i64 kPollMilliseconds = 100, kNapMilliseconds = 25;
-// Waking takes tens of microseconds, so waits up to this long spin, as OpenMP's barrier would.
-constexpr i64 kSpinMicroseconds = 300;
-// Where other processes share the cores, a step may wait a time slice for a thread that has none.
-// Threads may lose this much more time than they have saved, and then small calls pause them.
-constexpr i64 kMostCreditMicroseconds = 4000;
-// A pause is this many times the loss. The factor doubles with each pause, until the credit is
-// back.
-constexpr i64 kLeastPauseFactor = 4, kMostPauseFactor = 256;
-// Work of this many bytes takes several time slices, so that late threads still help.
-constexpr i64 kUnpausedBytes = 128 << 20;
-// Spare threads are kept for this many parallel steps, since starting them again costs more.
-constexpr i64 kIdleSteps = 32;
-// The bytes that must be free, beside their stacks, to start threads. Where its heap cannot grow,
-// malloc maps 1 MB at a time, or whole pages for a new thread.
-constexpr i64 thread_margin(i64 threads) { return (2 << 20) + threads * (64 << 10); }
+// Waking takes tens of microseconds, so a waiting thread stays awake for this long. That also spans
+// the Python between two calls.
+constexpr i64 kAwakeMicroseconds = 300;
+// A helper that has no work sleeps until it is woken, or for this long.
+constexpr i64 kHelperSleepMilliseconds = 3'600'000;
+// The helpers that each worker wakes. Each takes a few microseconds of its time.
+constexpr int kWokenByEach = 4;
+// A helper's stack, and the bytes that must be free beside it. Where its heap cannot grow, malloc
+// maps 1 MB at a time.
+constexpr i64 kHelperStack = 1 << 20, kHelperMargin = 2 << 20;
+// For this long after a tensor was passed, steps run on PyTorch's threads, which may be spinning.
+constexpr i64 kAfterTensorMilliseconds = 200;
 
 // ---- Memory, operands and indices
 
@@ -222,7 +218,9 @@ constexpr i64 kDecodedBlocks = 4;
 // many records; the processor's own prefetcher finds the rest.
 constexpr i64 kPiecesAhead = 4, kPieceHead = 128;
 // Stripes beat a partition, which moves every entry, while each has at most this many threads.
-constexpr i64 kThreadsPerStripe = 3;
+constexpr i64 kThreadsPerStripe = 4;
+// The tiles of each thread in one round of a partition: their records stay in its L2 cache.
+constexpr i64 kRoundTiles = 2;
 // Buckets per thread, so that uneven ones even out.
 constexpr i64 kBucketsPerThread = 4;
 // Whether rows are added to a table of states, rather than sorted first. Beyond the L2 cache, that
@@ -298,6 +296,10 @@ constexpr i64 kDirectRatio = 8;
 constexpr double kHashedKeyCost = 8, kDirectKeyCost = 0.5;
 // A split writes to at most 2 to this power of parts, or their lines would leave the L2 cache.
 constexpr i64 kMostKeyPartBits = 10, kKeyStripesPerThread = 4;
+// Keys that are to be sorted, and occur less than this often, are numbered by sorting all the rows.
+constexpr double kSortedRepeats = 4;
+// Short strings are cached while there are at most so many, with so many rows to come for each.
+constexpr i64 kMostShortStrings = 384 << 10, kRowsPerShortString = 2;
 // A table of fewer keys than this grows four times at once, and a larger one twice.
 constexpr i64 kQuicklyGrownKeys = 512 << 10;
 
@@ -443,6 +445,9 @@ constexpr i64 kManyCountedColumns = 256, kFewestCountedRows = 16;
 // The search for the best few takes this many values as candidates before it has a limit. Each of
 // its later steps is this many times as long as all before.
 constexpr i64 kFirstCandidates = 32, kTopGrowth = 2;
+// The best few of each group are kept in a table up to this k, if it has this many values for each
+// of its places.
+constexpr i64 kMostTabledTop = 16, kValuesPerTopPlace = 4;
 // Ranges are ranked together if they take each value this often; otherwise each is on its own.
 constexpr i64 kRankedOverlap = 3;
 
@@ -459,6 +464,9 @@ constexpr i64 kScanTaskBytes = kHugePage;
 constexpr i64 kScanPartBlocks = 4;
 // Stripes of a scan by group. Each has this many entries for every group, to repay its table.
 constexpr i64 kMostScanStripes = 64, kEntriesPerScanSlot = 64;
+// Each thread takes this many stripes through both passes at a time, so that they are still in
+// cache.
+constexpr i64 kScanStripesAtOnce = 2;
 // A gap of fewer places between two ranges is read with them.
 constexpr i64 kRangeGap = 32;
 

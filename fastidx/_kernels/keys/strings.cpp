@@ -1,39 +1,74 @@
 #include "strings.h"
 
-#include "../core/threads.h"
+#include "../core/dispatch.h"
+#include "../order/sorter.h"
 
 namespace fx {
 namespace {
 
-// A few characters of a string, as a number that orders them. Its lowest bits say how many there
-// are, so that a string comes before any that it begins.
-struct Piece {
-  u64 characters;
-  i64 string;
-  bool operator<(const Piece& other) const { return characters < other.characters; }
+// The strings order[begin] .. order[end - 1], which have the same bytes up to `offset`.
+struct Stretch {
+  i64 begin, end, offset;
 };
 
-u64 characters_at(const String& string, i64 offset, int character) {
-  const i64 most = character == 1 ? 7 : 1, n = clamp((string.size - offset) / character, 0, most);
-  if (character == 4) return n ? string.at<u32>(offset) << 8 | 1 : 0;
-  u64 word = 0;
-  if (n) std::memcpy(&word, string.data + offset, n);
-  return __builtin_bswap64(word) | n;
-}
+// Sorts stretches by their next few characters, and lists the stretches that then still tie.
+class StretchSorter {
+ public:
+  // `pieces` has room for a word for each string.
+  StretchSorter(const StringList& strings, i64* order, u64* pieces, int character)
+      : strings_(strings), order_(order), pieces_(pieces), character_(character) {}
 
-// A long stretch is sorted with a checkpoint now and then, which costs a count of the comparisons.
-void sort_pieces(Piece* begin, Piece* end) {
-  i64 compared = 0;
-  const auto counting = [&](const Piece& a, const Piece& b) {
-    checkpoint_at(++compared);
-    return a < b;
-  };
-  if (end - begin <= kWorkPerCheck) {
-    if (!std::is_sorted(begin, end)) std::sort(begin, end);
-  } else if (!std::is_sorted(begin, end, counting)) {
-    std::sort(begin, end, counting);
+  void sort(Stretch own, std::vector<Stretch>& ties, const Workers* workers = nullptr) {
+    i64* const order = order_ + own.begin;
+    u64* const pieces = pieces_ + own.begin;
+    const i64 n = own.end - own.begin, tasks = workers ? workers->tasks(n) : 1;
+    const auto each = [&](auto visit) {
+      in_parts(workers, n, tasks, [=](i64, i64 begin, i64 end) {
+        for (i64 i = begin; i < end; checkpoint_at(++i)) visit(i);
+      });
+    };
+    each([&](i64 i) { pieces[i] = piece(strings_[order[i]], own.offset); });
+    sorter_.sort(microkernels->order.integers[3], reinterpret_cast<char*>(pieces), n, false,
+                 workers);
+    u64* const sorted = sorter_.spare();
+    each([&](i64 rank) { sorted[rank] = order[sorter_.place(rank)]; });
+    each([&](i64 rank) { order[rank] = sorted[rank], sorted[rank] = sorter_.key(rank); });
+    const auto list_ties = [&](i64 begin, i64 end, std::vector<Stretch>& found) {
+      for (i64 first = begin, last; first < end; checkpoint(last - first), first = last) {
+        for (last = first + 1; last < n && sorted[last] == sorted[first];) ++last;
+        if (last - first > 1 && sorted[first] != kEnded)
+          found.push_back({own.begin + first, own.begin + last, own.offset + piece_bytes()});
+      }
+    };
+    if (!workers) return list_ties(0, n, ties);
+    std::vector<std::vector<Stretch>> found(tasks);
+    in_parts(workers, n, tasks, [&](i64 k, i64 begin, i64 end) {
+      while (begin > 0 && begin < end && sorted[begin] == sorted[begin - 1]) ++begin;
+      list_ties(begin, end, found[k]);
+    });
+    for (const auto& part : found) ties.insert(ties.end(), part.begin(), part.end());
   }
-}
+
+ private:
+  static constexpr u64 kEnded = u64(1) << 63;  // the piece of a string that has no more characters
+  i64 piece_bytes() const { return character_ == 1 ? 7 : 8; }
+
+  // A few characters, as a signed number that orders them. Bytes are followed by their count, so
+  // that a string comes before any that it begins. Strings of wide characters are of one size.
+  u64 piece(const String& string, i64 offset) const {
+    const i64 n = clamp(string.size - offset, 0, piece_bytes());
+    u64 word = 0;
+    if (n) std::memcpy(&word, string.data + offset, n);
+    if (character_ == 1) return (__builtin_bswap64(word) | n) ^ kEnded;
+    return n ? ((word << 32 | word >> 32) << 1 | 1) ^ kEnded : kEnded;
+  }
+
+  const StringList& strings_;
+  i64* order_;
+  u64* pieces_;
+  int character_;
+  Sorter sorter_;
+};
 
 }  // namespace
 
@@ -48,35 +83,35 @@ void StringList::grow(i64 strings, i64 bytes) {
   enlarge(starts_, room_, size_, size_ + strings, 1);
 }
 
-// Sorts by the first characters, and then each stretch of ties by the next ones.
-void StringList::sort(i64* order, int character) const {
-  struct Stretch {
-    Piece *begin, *end;
-    i64 offset;
+// All threads share each long stretch, and then each takes whole ones.
+void StringList::sort(i64* order, i64* ranks, int character) const {
+  const ScratchPool pool(workers_for(mul_sat(size(), 256)));
+  const Workers workers(pool);
+  const auto make_sorter = [&] {
+    return StretchSorter(*this, order, reinterpret_cast<u64*>(ranks), character);
   };
-  const Buffer<Piece> pieces(size());
-  in_pieces(size(), [&](i64 from, i64 to) {
-    for (i64 k = from; k < to; ++k) pieces[k].string = k;
+  parallel_blocks(workers, size(), [=](i64 first, i64 n, Scratch&) {
+    microkernels->index.ramp(order + first, n, first, 1);
   });
-  std::vector<Stretch> left{{pieces.get(), pieces.get() + size(), 0}};
-  while (!left.empty()) {
-    Piece *const begin = left.back().begin, *const end = left.back().end;
-    const i64 offset = left.back().offset;
+  std::vector<Stretch> left{{0, size(), 0}}, shorter;
+  for (StretchSorter sorter = make_sorter(); !left.empty();) {
+    const Stretch own = left.back();
+    const i64 n = own.end - own.begin;
     left.pop_back();
-    in_pieces(end - begin, [&](i64 from, i64 to) {
-      for (Piece* piece = begin + from; piece < begin + to; ++piece)
-        piece->characters = characters_at((*this)[piece->string], offset, character);
-    });
-    sort_pieces(begin, end);
-    checkpoint(16 * (end - begin));
-    for (Piece *first = begin, *last = begin; first < end; first = last) {
-      while (last < end && last->characters == first->characters) ++last;
-      if (last - first > 1 && first->characters != 0)
-        left.push_back({first, last, offset + (character == 1 ? 7 : 4)});
-    }
+    if (n > tuning.tile && n * kBucketsPerThread * workers.size > size())
+      sorter.sort(own, left, &workers);
+    else shorter.push_back(own);
   }
-  in_pieces(size(), [&](i64 from, i64 to) {
-    for (i64 k = from; k < to; ++k) order[k] = pieces[k].string;
+  parallel_ranges(workers, shorter.size(), [&](i64 begin, i64 end, Scratch&) {
+    StretchSorter sorter = make_sorter();
+    for (std::vector<Stretch> ties(shorter.begin() + begin, shorter.begin() + end);
+         !ties.empty();) {
+      const Stretch own = ties.back();
+      ties.pop_back(), sorter.sort(own, ties);
+    }
+  });
+  parallel_blocks(workers, size(), [=](i64 first, i64 n, Scratch&) {
+    for (i64 rank = first; rank < first + n; ++rank) ranks[order[rank]] = rank;
   });
 }
 

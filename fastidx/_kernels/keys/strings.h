@@ -2,7 +2,7 @@
 #pragma once
 #include <cstring>
 
-#include "../core/memory.h"
+#include "../core/threads.h"
 
 namespace fx {
 
@@ -28,8 +28,9 @@ class StringList {
     starts_[k + 1] = start + string.size;
   }
 
-  // Lists the strings' numbers in ascending order. Their characters have 1 byte, or else 4.
-  void sort(i64* order, int character) const;
+  // Lists the strings' numbers in ascending order, and the reverse: the rank of each. Their
+  // characters have 1 byte, or else 4.
+  void sort(i64* order, i64* ranks, int character) const;
 
  private:
   void grow(i64 strings, i64 bytes);
@@ -38,4 +39,5 @@ class StringList {
   Buffer<i64> starts_;
   i64 size_ = 0, room_ = 0, byte_room_ = 0;
 };
-};  // namespace fx
+
+}  // namespace fx

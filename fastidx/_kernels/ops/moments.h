@@ -213,6 +213,9 @@ struct Comoments : CentredOp<Comoments<V, WholeX, WholeY, SkipsNan>, Real<V>> {
   template <class M> FX_INLINE void update(V pair, R, M keep) {
     const auto rare = both(present(pair, keep),
                            of_x.or_unusual(of_y.or_unusual(this->is_due(), pair.im), pair.re));
+    if constexpr (same<R, double>) {  // a table's state is then updated where it lies
+      if (!in_any_lane(rare | (this->n == 0.0))) return add_deviations(pair, present(pair, keep));
+    }
     Comoments next = *this;
     next.update_unchecked(pair, keep);
     if (in_any_lane(rare)) *this = this->merged_where(rare, next.copy(), copy(), pair);
@@ -223,6 +226,9 @@ struct Comoments : CentredOp<Comoments<V, WholeX, WholeY, SkipsNan>, Real<V>> {
     const auto keep = present(pair, wanted);
     const auto is_first = both(keep, this->n == 0.0);
     of_x.at = where(is_first, pair.re, of_x.at), of_y.at = where(is_first, pair.im, of_y.at);
+    add_deviations(pair, keep);
+  }
+  template <class M> FX_INLINE void add_deviations(V pair, M keep) {
     const R dx = where(keep, of_x.deviation(pair.re), R{});
     const R dy = where(keep, of_y.deviation(pair.im), R{});
     x += dx, y += dy, xx += dx * dx, xy += dx * dy, yy += dy * dy;

@@ -15,6 +15,7 @@ class ChunkWorker {
   explicit ChunkWorker(const Results& results)
       : results_(results),
         window_(results),
+        modes_(results.how.statistic == Statistic::mode),
         picked_(results, max(kPicks / results.how.quantiles, 1)) {}
 
   void run(const Ranges& ranges, const Chunk& chunk, i64 entry, i64 slot, Columns column,
@@ -28,6 +29,10 @@ class ChunkWorker {
       counter_.load(results_.keys.loops, keys_.get(), flags, n);
       return slide(ranges, chunk, slot, column, counter_, s,
                    [&](i64 k) { counter_.pick(ranges.own(k) - chunk.low, picked_); });
+    }
+    if (results_.wants_runs()) {
+      modes_.load(results_.keys.loops, keys_.get(), flags, n);
+      return slide(ranges, chunk, slot, column, modes_, s, [&](i64) { modes_.pick(picked_); });
     }
     window_.load(keys_.get(), flags, n);
     RankedWindow::Mover<false> window(window_);
@@ -56,6 +61,7 @@ class ChunkWorker {
   const Results& results_;
   RankedWindow window_;
   RankCounter counter_;
+  ModeCounter modes_;
   Picked picked_;
   i64 room_ = 0;
   Buffer<char> keys_;
@@ -99,9 +105,7 @@ __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape,
 
 void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges& ranges,
                   const Input& in, const OrderSpec& how) {
-  if (out.size() == 0 ||
-      (how.statistic < Statistic::mode && rank_chunks(out, shape, axis, ranges, in, how)))
-    return;
+  if (out.size() == 0 || rank_chunks(out, shape, axis, ranges, in, how)) return;
   rank_slices(out, u64(1) << axis, shape, u64(1) << axis, &ranges, in, how);
 }
 

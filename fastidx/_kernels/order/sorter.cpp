@@ -1,5 +1,7 @@
 #include "sorter.h"
 
+#include <utility>
+
 #include "../core/dispatch.h"
 
 namespace fx {
@@ -36,7 +38,8 @@ bool Sorter::pack(i64 begin, i64 end, bool is_whole, const Workers* workers) {
   if (low >= high && !is_whole) return false;
   // With the top bits 001, an item is also a normal double, which AVX2 compares faster.
   const int bits = place_bits_;
-  const int shift = int(max(64 - __builtin_clzll((high - low) | 1) - (61 - bits), 0));
+  const int range_bits = 64 - __builtin_clzll((high - low) | 1);
+  const int shift = int(max(range_bits - (61 - bits), 0));
   in_parts(workers, n, tasks, [=](i64, i64 first, i64 stop) {
     in_pieces(stop - first, [=](i64 from, i64 to) {
       for (i64 i = first + from; i < first + to; ++i)
@@ -44,12 +47,38 @@ bool Sorter::pack(i64 begin, i64 end, bool is_whole, const Workers* workers) {
             u64(1) << 61 | (spare[i] - low) >> shift << bits | (is_whole ? i : items[i] & places);
     });
   });
-  if (low < high) sort_items(begin, end, workers);
+  if (low < high) sort_items(begin, end, range_bits - shift + bits, workers);
   return shift > 0;
 }
 
-// Threads first split all the pieces, level by level, until each has several to sort.
-void Sorter::sort_items(i64 begin, i64 end, const Workers* workers) {
+std::vector<i64> Sorter::distribute(i64 begin, i64 end, int bits, const Workers& workers) {
+  const i64 n = end - begin, stripes = min(n, workers.size * kKeyStripesPerThread);
+  const int digit =
+      int(clamp(log2_up(divide_up(n, tuning.order_tile)), 1, min(bits, kMostKeyPartBits)));
+  const i64 parts = i64(1) << digit;
+  std::vector<i64> cursors(stripes * parts), cuts(parts + 1, end);
+  const auto each_item = [&, items = items_.get() + begin, shift = bits - digit](auto visit) {
+    in_parts(&workers, n, stripes, [=, &cursors](i64 stripe, i64 first, i64 stop) {
+      in_pieces(stop - first, [=, own = &cursors[stripe * parts]](i64 from, i64 to) {
+        for (i64 i = first + from; i < first + to; ++i)
+          visit(own[items[i] >> shift & (parts - 1)], items[i]);
+      });
+    });
+  };
+  each_item([](i64& count, u64) { ++count; });
+  for (i64 part = 0, total = begin; part < parts; ++part) {
+    cuts[part] = total;
+    for (i64 stripe = 0; stripe < stripes; ++stripe)
+      total += std::exchange(cursors[stripe * parts + part], total);
+  }
+  each_item([spare = spare_.get()](i64& next, u64 item) {
+    prefetch_line(spare + next + 16), spare[next++] = item;
+  });
+  return cuts;
+}
+
+// Pieces that are too long for one thread are split, level by level, and the others sorted.
+void Sorter::sort_items(i64 begin, i64 end, int bits, const Workers* workers) {
   const KeyLoops& loops = microkernels->order.doubles;
   u64 *from = items_.get(), *to = spare_.get();
   const auto finish = [&](i64 first, i64 stop) {
@@ -60,18 +89,28 @@ void Sorter::sort_items(i64 begin, i64 end, const Workers* workers) {
     checkpoint(stop - first);
   };
   if (!workers || workers->size == 1) return finish(begin, end);
-  std::vector<i64> cuts{begin, end};
-  for (; i64(cuts.size()) <= workers->tasks(end - begin); std::swap(from, to)) {
-    std::vector<i64> finer(2 * cuts.size() - 1, end);
-    parallel_for(*workers, cuts.size() - 1, [&](i64 k, int) {
-      const i64 first = finer[2 * k] = cuts[k], n = cuts[k + 1] - first;
+  const std::vector<i64> cuts = distribute(begin, end, bits, *workers);
+  const i64 longest = max((end - begin) / workers->tasks(end - begin), tuning.order_tile);
+  std::vector<std::pair<i64, i64>> pieces;
+  for (size_t k = 1; k < cuts.size(); ++k) pieces.emplace_back(cuts[k - 1], cuts[k]);
+  while (!pieces.empty()) {
+    std::swap(from, to);
+    std::vector<i64> middles(pieces.size(), -1);
+    parallel_for(*workers, pieces.size(), [&](i64 k, int) {
+      const auto [first, stop] = pieces[k];
+      if (stop - first <= longest) return finish(first, stop);
       bool equal;
-      finer[2 * k + 1] =
-          first + (n ? loops.split(as_bytes(to + first), as_bytes(from + first), n, equal) : 0);
+      middles[k] =
+          first + loops.split(as_bytes(to + first), as_bytes(from + first), stop - first, equal);
     });
-    cuts = std::move(finer);
+    std::vector<std::pair<i64, i64>> halves;
+    for (size_t k = 0; k < pieces.size(); ++k) {
+      if (middles[k] < 0) continue;
+      halves.emplace_back(pieces[k].first, middles[k]),
+          halves.emplace_back(middles[k], pieces[k].second);
+    }
+    pieces = std::move(halves);
   }
-  parallel_for(*workers, cuts.size() - 1, [&](i64 k, int) { finish(cuts[k], cuts[k + 1]); });
 }
 
 void Sorter::sort_ties(i64 begin, i64 end) {

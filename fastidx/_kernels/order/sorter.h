@@ -37,7 +37,11 @@ class Sorter {
   u64 ordered(i64 place) const;
   // Returns whether different keys may have become equal items.
   bool pack(i64 begin, i64 end, bool is_whole, const Workers*);
-  void sort_items(i64 begin, i64 end, const Workers*);
+  // Each item has `bits` bits below its constant top ones.
+  void sort_items(i64 begin, i64 end, int bits, const Workers*);
+  // Moves the items to the spare room in the order of their highest bits, and returns where each
+  // value of those starts.
+  std::vector<i64> distribute(i64 begin, i64 end, int bits, const Workers&);
   void sort_ties(i64 begin, i64 end);
 
   Buffer<u64> items_, spare_;

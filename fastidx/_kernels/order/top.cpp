@@ -1,6 +1,7 @@
 // The places of the k best values of each line, or of each group. A vector loop passes over all
 // that cannot beat the k-th best so far, and the few candidates are thinned out by selection.
 #include "lines.h"
+#include "score.h"
 #include "sorter.h"
 
 namespace fx {
@@ -12,10 +13,11 @@ struct Job {
   i64 length, results;  // of the axis, in the values and in `out`
 };
 
-// The candidates of one line, in the order of their places. A lower score is better.
+// The candidates of one line, in the order of their places.
 class Best {
  public:
-  Best(const KeyLoops& loops, const Top& how) : loops_(&loops), k_(how.k), largest_(how.largest) {}
+  Best(const KeyLoops& loops, const Top& how)
+      : loops_(&loops), score_(loops, how), k_(how.k), largest_(how.largest) {}
 
   void clear() { scores_.clear(), places_.clear(), is_full_ = false; }
 
@@ -30,7 +32,7 @@ class Best {
       for (i64 j = 0; j < count; ++j) {
         const i64 i = at + (is_full_ ? s.picks[j] : j);
         if (flags && flags[i] != kPresent) continue;
-        scores_.push_back(score(word_at(keys, i, loops_->size))), places_.push_back(first + i);
+        scores_.push_back(score_(word_at(keys, i, loops_->size))), places_.push_back(first + i);
       }
       if (i64(scores_.size()) >= k_ + (k_ + 1) / 2) thin_out();
     }
@@ -50,14 +52,6 @@ class Best {
   i64 place(i64 candidate) const { return places_[candidate]; }
 
  private:
-  // For doubles this is its own inverse; the key of an integer is the low bytes of its word.
-  i64 signed_word(u64 key) const {
-    const int spare = 64 - 8 * int(loops_->size);
-    const bool is_double = loops_ == &microkernels->order.doubles;
-    return is_double ? key ^ u64(i64(key) >> 63) >> 1 : i64(key << spare) >> spare;
-  }
-  i64 score(u64 key) const { return signed_word(key) ^ -i64(largest_); }
-
   void thin_out() {
     const i64 n = scores_.size(), rank = k_ - 1;
     spare_.resize(2 * n);
@@ -73,11 +67,12 @@ class Best {
       ties -= own == worst, kept += (own < worst) | ((own == worst) & (ties >= 0));
     }
     scores_.resize(k_), places_.resize(k_);
-    worst_ = signed_word(worst ^ -i64(largest_)), is_full_ = true;
+    worst_ = score_.key_of(worst), is_full_ = true;
     checkpoint(n);
   }
 
   const KeyLoops* loops_;
+  Score score_;
   i64 k_;
   bool largest_, is_full_ = false;
   u64 worst_ = 0;  // the key of the k-th best, once it `is_full_`

@@ -387,10 +387,19 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
     countable &= !real || (slide_along(axes.at[k]).step == 1 &&
                            slide_along(axes.at[k]).size <= kLongestCountedSide);
   }
-  const Slide own = slide_along(axes.at[last]);
   const i64 key = a.type.size;
   const i64 widest = wants_rank ? tuning.compared_window : tuning.network_window;
   Way way = values <= widest ? Way::network : Way::ranked;
+  // A step of a ranked window changes a value for each of its rows, so it slides along its length.
+  const auto length = [&](int k) {
+    return slide_along(axes.at[k]).size / slide_along(axes.at[k]).pace();
+  };
+  if (way == Way::ranked && !windows.footprint && !(countable && windowed == 2)) {
+    for (int k = 0, least = 2; k < axes.count; ++k) {
+      if (specs[axes.at[k]] && length(k) > least * length(last)) last = k, least = 1;
+    }
+  }
+  const Slide own = slide_along(axes.at[last]);
   if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kFewestNetworkLanes * 2 &&
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))

@@ -80,21 +80,26 @@ void scan_by_table(const ScanJob& job, const Workers& workers) {
     const Columns c = columns(k);
     const i64 cells = slots * c.count, reduced = job.scan.states ? stripes : stripes - 1;
     job.start(starts.get(), c);
-    parallel_for(workers, reduced, [&](i64 stripe, int worker) {
-      char* const own = &starts[(stripe + 1) * table];
-      loops.clear(own, cells),
-          pass.run(place(stripe), place(stripe + 1), c, own, nullptr, false, workers[worker]);
-    });
-    in_standard_mode([&] {
-      for (i64 at = table; at <= reduced * table; at += table)
-        loops.merge(&starts[at], &starts[at - table], &starts[at], cells);
-    });
+    for (i64 first = 0, each = kScanStripesAtOnce * workers.size; first < stripes; first += each) {
+      const i64 end = min(first + each, stripes), last = min(end, reduced);
+      parallel_for(workers, last - first, [&](i64 task, int worker) {
+        const i64 stripe = first + task;
+        char* const own = &starts[(stripe + 1) * table];
+        loops.clear(own, cells);
+        pass.run(place(stripe), place(stripe + 1), c, own, nullptr, false, workers[worker]);
+      });
+      in_standard_mode([&] {
+        for (i64 at = (first + 1) * table; at <= last * table; at += table)
+          loops.merge(&starts[at], &starts[at - table], &starts[at], cells);
+      });
+      parallel_for(workers, writes ? end - first : 0, [&](i64 task, int worker) {
+        const i64 stripe = first + task;
+        char *own = &starts[stripe * table], *bases = nullptr;
+        if (loops.adds) bases = own, own = &sums[worker * table], loops.clear(own, cells);
+        pass.run(place(stripe), place(stripe + 1), c, own, bases, true, workers[worker]);
+      });
+    }
     job.end(&starts[reduced * table], c);
-    parallel_for(workers, writes ? stripes : 0, [&](i64 stripe, int worker) {
-      char *own = &starts[stripe * table], *bases = nullptr;
-      if (loops.adds) bases = own, own = &sums[worker * table], loops.clear(own, cells);
-      pass.run(place(stripe), place(stripe + 1), c, own, bases, true, workers[worker]);
-    });
   }
 }
 

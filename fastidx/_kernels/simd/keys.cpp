@@ -81,6 +81,36 @@ bool look_up(i64* to, const char* keys, i64 n, const KeyTable& table) {
   return signs < 0;
 }
 
+bool look_up_short(i64* __restrict to, const char* __restrict keys, i64 n, const KeyTable& table) {
+  const KeyTable t = table;
+  const auto key_at = [=](i64 i) {
+    return ShortKey{read<u64>(keys + 16 * i), read<u64>(keys + 16 * i + 8)};
+  };
+  const auto match_short = [=](i64 i) {
+    const Four numbers = read<Four>(t.buckets[to[i]].numbers), codes = numbers & kShortCodeBits;
+    const Four others = (read<Four>(t.buckets[to[i]].keys) ^ i64(key_at(i).rest)) |
+                        (numbers ^ codes ^ i64(key_at(i).head));
+    return Four(others == 0) & codes;
+  };
+  for (i64 i = 0; i < n; ++i) to[i] = t.home(key_at(i));
+  for (i64 i = 0; t.large && i < least(n, kKeysAhead); ++i) prefetch_line(t.buckets + to[i]);
+  Four signs{};
+  i64 i = 0;
+  for (; i + 4 <= n; i += 4) {
+    prefetch<1>(keys + 16 * (n + i));
+    if (t.large && i + kKeysAhead + 4 <= n) {
+      FX_UNROLL for (int u = 0; u < 4; ++u)
+        prefetch_line(t.buckets + to[i + kKeysAhead + u]);
+    }
+    const Four found = or_pairs(or_pairs(match_short(i), match_short(i + 1)),
+                                or_pairs(match_short(i + 2), match_short(i + 3)));
+    const Four codes = Four(Pack<u64, 4>(found) >> kShortCodeShift) - 1;
+    write(to + i, codes), signs |= codes;
+  }
+  for (; i < n; ++i) signs |= to[i] = i64(or_lanes(match_short(i)) >> kShortCodeShift) - 1;
+  return i64(or_lanes(signs)) < 0;
+}
+
 void unify_floats(char* to, const char* from, i64 n) {
   for (i64 i = 0; i < n; ++i) {
     const double x = read<double>(from + 8 * i) + 0.0;
@@ -101,6 +131,54 @@ template <class Visit> FX_INLINE void in_pairs_of_words(i64 size, Visit visit) {
     visit(0, size - 2, u16{});
   } else if (size == 1) {
     visit(0, 0, u8{});
+  }
+}
+
+// Writes the first characters of a padded string as bytes. Returns whether that loses anything.
+template <int Character> FX_INLINE bool cut_padded(char* to, const String& string) {
+  constexpr i64 kept = kShortString * Character;
+  if (string.size == 0) return true;  // it is a null
+  u64 lost = 0;
+  if constexpr (Character == 1) {
+    __builtin_memcpy(to, string.data, kept);
+  } else {
+    Pack<u32, 4> all{};
+    FX_UNROLL for (i64 next = 0; next < kept; next += 16) {
+      const i64 at = least(next, string.size - 16);
+      const auto wide = read<Pack<u32, 4>>(string.data + at);
+      write(to + at / 4, __builtin_convertvector(wide, Pack<u8, 4>)), all |= wide;
+    }
+    lost = or_lanes(all >> 8);
+  }
+  const String rest{string.data + least(kept, string.size), string.size - kept};
+  in_pairs_of_words(rest.size, [&](i64 a, i64 b, auto type) {
+    using T = decltype(type);
+    lost = pinned(lost | rest.at<T>(a) | rest.at<T>(b));
+  });
+  return lost;
+}
+
+void shorten(char* to, const String* strings, i64 n, int character) {
+  for (i64 i = 0; i < n; ++i, to += sizeof(ShortKey)) {
+    const String string = strings[i];
+    prefetch<1>(string.data + 2 * kStreamAhead);
+    write(to, ShortKey{});
+    i64 size = least(string.size, kShortString + 1);
+    if (character) {
+      const bool loses =
+          character == 1 ? cut_padded<1>(to + 4, string) : cut_padded<4>(to + 4, string);
+      size = kShortString + loses;
+    } else {
+#ifdef __AVX512BW__
+      write(to, _mm_slli_si128(_mm_maskz_loadu_epi8(_bzhi_u32(0xfff, size), string.data), 4));
+#else
+      in_pairs_of_words(least(size, kShortString), [&](i64 a, i64 b, auto type) {
+        using T = decltype(type);
+        write(to + 4 + a, T(string.at<T>(a))), write(to + 4 + b, T(string.at<T>(b)));
+      });
+#endif
+    }
+    write(to, u32(size));
   }
 }
 
@@ -158,13 +236,12 @@ bool verify(const String* strings, const i64* codes, i64 n, const char* bytes, c
   return true;
 }
 
-void append_digit(i64* to, const i64* numbers, const char* digits, i64 n, i64 low, i64 count) {
-  // `to` may be either input, but each place is read before it is written.
+void append_digit(i64* numbers, const char* digits, i64 n, i64 low, i64 count) {
   constexpr int N = kLanes<i64>;
   const auto step = [=](i64 i, auto type) {
     using V = decltype(type);
     const V number = read<V>(numbers + i), digit = read<V>(digits + 8 * i) - low;
-    write(to + i, (number | digit) < 0 ? V{} + i64(kNoKey) : number * count + digit);
+    write(numbers + i, (number | digit) < 0 ? V{} + i64(kNoKey) : number * count + digit);
   };
   i64 i = 0;
   for (; i + N <= n; i += N) step(i, Pack<i64, N>{});
@@ -173,8 +250,8 @@ void append_digit(i64* to, const i64* numbers, const char* digits, i64 n, i64 lo
 
 }  // namespace
 
-const KeyMicrokernels key_microkernels = {bin,         look_up, unify_floats,
-                                          fingerprint, verify,  append_digit};
+const KeyMicrokernels key_microkernels = {bin,          look_up,     look_up_short, shorten,
+                                          unify_floats, fingerprint, verify,        append_digit};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -264,14 +264,17 @@ __attribute__((noinline)) void sum_single_values(const RowRuns& runs, char* stat
   const RowRuns in = runs;
   double* const products = reinterpret_cast<double*>(in.held);
   const i64 n = in.bounds[in.count];
-  for (i64 row = 0; row < n; row += step) {
-    ask_for_next_block(in, row);
-    FX_UNROLL for (int k = 0; k < step; ++k) {
-      const i64 at = least(row + k, n - 1);
-      prefetch_line(in.rows[at + in.ahead]);
-      products[row + k] = load<double, 1, T>(in.rows[at]) * in.factors[at];
-    }
+  const auto multiply = [&](i64 row) {
+    const char* const value = in.singles.base + in.singles.offsets[row] * in.singles.scale;
+    products[row] = load<double, 1, T>(value) * in.factors[row];
+  };
+  i64 next = 0;
+  for (; next + step <= n; next += step) {
+    ask_for_next_block(in, next);
+    FX_UNROLL for (int k = 0; k < step; ++k)
+      multiply(next + k);
   }
+  for (; next < n; ++next) multiply(next);
   for (i64 k = 0; k < in.count; ++k) {
     Sum<V> sums[U];
     FX_UNROLL for (int u = 0; u < U; ++u)

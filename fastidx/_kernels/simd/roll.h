@@ -42,16 +42,25 @@ template <template <class> class Op, class A> struct Roller {
     write_window<A, N>(to, state, in.how);
   }
 
+  // A vector at a time: the compiler would copy a large state with a slow string instruction, and
+  // so keep it in memory.
+  static FX_INLINE void assign(void* to, const void* from) {
+    static_assert(sizeof(State) % kVectorBytes == 0);
+    FX_UNROLL for (unsigned at = 0; at < sizeof(State); at += kVectorBytes)
+      write(static_cast<char*>(to) + at, read<Real<V>>(static_cast<const char*>(from) + at));
+  }
+
   template <bool OfStates>
   static FX_INLINE void scan(const RollingTile& in, i64 lane, Prefetcher& next) {
     using Result = decltype(Op<A>().finish({}));
     const i64 item = OfStates ? sizeof(Op<A>) : sizeof(A), row = in.row;
     const i64 result = in.to_states ? sizeof(Op<A>) : sizeof(Result);
-    const auto carry = [=](const char* states, int u) {
-      return states ? read<State>(states + (lane + u * N) * sizeof(Op<A>)) : State::identity();
+    const auto carry = [=](State& state, const char* states, int u) __attribute__((always_inline)) {
+      state = State::identity();
+      if (states) assign(&state, states + (lane + u * N) * sizeof(Op<A>));
     };
-    const auto keep = [=](char* states, int u, const State& state) {
-      if (states) write(states + (lane + u * N) * sizeof(Op<A>), state);
+    const auto keep = [=](char* states, int u, const State& state) __attribute__((always_inline)) {
+      if (states) assign(states + (lane + u * N) * sizeof(Op<A>), &state);
     };
     State* suffixes = reinterpret_cast<State*>(in.suffixes);
     char* out = in.out + lane * result;
@@ -60,13 +69,13 @@ template <template <class> class Op, class A> struct Roller {
       const i64 end = least(begin + in.block, in.rows);
       State state[U];
       FX_UNROLL for (int u = 0; u < U; ++u)
-        state[u] = carry(in.suffix_in, u);
+        carry(state[u], in.suffix_in, u);
       for (i64 r = begin + in.block - 1; r >= begin; --r) {
         next.ask(1);
         FX_UNROLL for (int u = 0; u < U; ++u) {
           take<OfStates, true>(state[u], in.leading.data + r * row + (lane + u * N) * item,
                                (in.position + r) * in.unit, in.leading.mask_gap);
-          suffixes[(r - begin) * U + u] = state[u];
+          assign(&suffixes[(r - begin) * U + u], &state[u]);
         }
         recentre_if_due<OfStates>(state, begin + in.block - r);
       }
@@ -74,11 +83,12 @@ template <template <class> class Op, class A> struct Roller {
         keep(in.suffix_out, u, state[u]);
       if (!in.out) continue;
       FX_UNROLL for (int u = 0; u < U; ++u)
-        state[u] = carry(in.prefix, u);
+        carry(state[u], in.prefix, u);
       for (i64 r = begin; r < end; ++r) {
         if (r == due) {
           FX_UNROLL for (int u = 0; u < U; ++u) {
-            State window = suffixes[(r - begin) * U + u];
+            State window;
+            assign(&window, &suffixes[(r - begin) * U + u]);
             complete(window, state[u], in.size + (in.of_states | in.to_states) * kUncentredValues);
             emit(out + u * N * result, window, (in.position + r) * in.unit, in);
           }

@@ -80,6 +80,11 @@ FX_INLINE bool by_blocks(char* to, i64 to_stride, const char* from, i64 from_str
   const i64 height = (writes_apart ? kPiece : 64) / item;
   for (i64 band = 0; band < rows; band += height) {
     const i64 end = least(rows, band + height), piece = (end - band) * item;
+    // Nor does it foresee a stream that is read down its columns.
+    if (from_stride == columns * item && from_stride <= kPiece) {
+      for (i64 at = band * from_stride; at < end * from_stride; at += 64)
+        prefetch_line(from + at + 2 * kStreamAhead);
+    }
     if (reads_apart)
       ask(from, from_stride, band ? band + kAhead : 0, least(rows, end + kAhead), columns * item);
     for (i64 c = 0; c < columns; c += C) {

@@ -88,6 +88,7 @@ HEADLINES = {
         "weighted 2-D histogram": case(works.histogram_2d, 0.5),
         "weighted means of regions": case(works.regional_means),
     },
+    "tables": {name: case(works.question, 0.625, name=name) for name in works.QUESTIONS},
     "order": {
         "median of all": case(works.median, 2),
         "medians of 5": case(works.median, 0.5, length=5),
@@ -146,6 +147,7 @@ HEADLINES = {
     "dask": {
         "hours to days": case(works.resample, 2),
         "means of months": case(works.resample, 2, period="month"),
+        "a group for each 16 values": case(works.lazy_groups),
     },
 }
 
@@ -346,6 +348,7 @@ SWEEPS = {
             for dtype in ("u1", "f4")
             for s in _sweeps(works.median_filter, {"size": (3, 5, 7, 9, 15, 31)}, dtype=dtype)
         ),
+        *_sweeps(works.median_filter, {"size": ((2, 501), (501, 2))}),
     ],
     "exact": [
         *(
@@ -377,7 +380,9 @@ SWEEPS = {
         *(
             s
             for op in ("sum", "std", "median")
-            for s in _sweeps(works.by_key, {"keys": (2, 100, 10_000, 1_000_000)}, op=op)
+            for s in _sweeps(
+                works.by_key, {"keys": (2, 100, 10_000, 1_000_000), "spread": SPREADS}, op=op
+            )
         ),
         *(
             s

@@ -426,6 +426,16 @@ def sort_labels(indexing, index, values=None):
     return unique, offsets, order.view(values.dtype)[:: 8 // values.itemsize] if is_listed else None
 
 
+def ascending_offsets(labels, i64 extent):
+    """Where each group of a long line of labels starts, if all are in range and they ascend; or None."""
+    cdef k.Array own
+    cdef k.SortedLabels found
+    describe(own, labels)
+    with nogil:
+        found = k.ascending_groups(own, extent)
+    return copy_of(found.groups.offsets, found.groups.count + 1, INT64) if found.groups.count else None
+
+
 def sum_links(work, cnp.ndarray out, cnp.ndarray own, cnp.ndarray others, cnp.ndarray terms, index, cnp.ndarray partners):
     """All the arrays but the index are dense. The tables have two axes; `terms` may have none."""
     cdef k.Array sizes

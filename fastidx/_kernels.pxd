@@ -183,6 +183,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     i64 state_size(Reduction&) except +raise_current
     void fold(Array&, Array&, Array&, WindowSpec*, int, Reduction*, Array&) except +raise_current
     void thin_matmul(Data&, Data&, Array&, flag) except +raise_current
+    SortedLabels ascending_groups(Array&, i64) except +raise_current
     SortedLabels sort_labels(i64*, Array&, Indexing&, Array&) except +raise_current
     void sum_links(LinkTables&, Array&, Indexing&, const i64*, i64) except +raise_current
     flag resolve_index(i64*, Array&, Indexing&) except +raise_current

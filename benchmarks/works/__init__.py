@@ -3,7 +3,16 @@
 from .common import MODULES, Call, Work
 from .exact import exact_groups, exact_sum
 from .indexing import along, gather, lookup, masked, points, scatter
-from .keys import factorize, histogram, histogram_2d, regional_means, resample, statistics, summary
+from .keys import (
+    factorize,
+    histogram,
+    histogram_2d,
+    lazy_groups,
+    regional_means,
+    resample,
+    statistics,
+    summary,
+)
 from .order import group_median, median, median_filter, quantiles, rolling_median
 from .panels import (
     beta_by_key,
@@ -17,6 +26,7 @@ from .panels import (
     top_rows,
     trends,
 )
+from .questions import QUESTIONS, question
 from .reductions import count, groups, reduce, reduce_stack, segments, softmax, vecdot
 from .scans import by_key, by_time, forward_fill, scan
 from .training import jax_step, torch_step
@@ -25,6 +35,7 @@ from .windows import filter_images, fold, rolling
 
 __all__ = [
     "MODULES",
+    "QUESTIONS",
     "Call",
     "Work",
     "along",
@@ -47,6 +58,7 @@ __all__ = [
     "histogram_2d",
     "jax_step",
     "known_keys",
+    "lazy_groups",
     "lookup",
     "masked",
     "median",
@@ -54,6 +66,7 @@ __all__ = [
     "messages",
     "points",
     "quantiles",
+    "question",
     "rank_by_key",
     "rank_rows",
     "reduce",

@@ -132,3 +132,15 @@ def resample(n: int, period: str = "day") -> Work:
             ),
         },
     )
+
+
+def lazy_groups(n: int) -> Work:
+    """Sums by lazy labels, in 16 chunks."""
+    da, size = importlib.import_module("dask.array"), n // 16 + 1
+    labels, values = indices(size, n), data(n, "f8")
+    by, lazy = (da.from_array(a, size, name=False) for a in (labels, values))
+    return Work(
+        lambda: fx.group_reduce(lazy, by, size=size).compute(),
+        16 * n,
+        {"Dask": lambda _: da.bincount(by, lazy, size).compute},
+    )

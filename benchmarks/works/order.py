@@ -84,12 +84,11 @@ def rolling_median(n: int, size: int = 101, dtype: str = "f8", pattern: str = "r
     return Work(partial(fx.rolling, a, size, "median"), 2 * a.nbytes, peers)
 
 
-def median_filter(n: int, size: int = 3, dtype: str = "f4") -> Work:
-    image = data((max(math.isqrt(n), size),) * 2, dtype)
+def median_filter(n: int, size: int | tuple[int, int] = 3, dtype: str = "f4") -> Work:
+    sides = (size, size) if isinstance(size, int) else size
+    image = data((max(math.isqrt(n), *sides),) * 2, dtype)
     peers: dict[str, Any] = {}
-    if dtype == "u1" or (size <= 5 and dtype in ("u2", "f4")):
+    if isinstance(size, int) and (dtype == "u1" or (size <= 5 and dtype in ("u2", "f4"))):
         peers["OpenCV"] = lambda cv2: partial(cv2.medianBlur, image, size)
     keywords = {"align": "center", "border": "edge", "dtype": dtype}
-    return Work(
-        partial(fx.rolling, image, (size, size), "median", **keywords), 2 * image.nbytes, peers
-    )
+    return Work(partial(fx.rolling, image, sides, "median", **keywords), 2 * image.nbytes, peers)

@@ -244,6 +244,9 @@ struct Scan {
 void scan(const Array& out, const Input&, const Scan&, const Reduction&);
 i64 scan_state_size(const char* op, const Reduction&);
 
+// The groups of a line of labels, if all are in range and they ascend. Otherwise there are none.
+SortedLabels ascending_groups(const Array& labels, i64 extent);
+
 // These two take an index into an array of which `sizes` has just the shape.
 // `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
 // `values`; but where the labels ascend, the values are not copied and `groups.order` is null.

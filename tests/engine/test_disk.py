@@ -78,6 +78,27 @@ def test_slabs_are_whole_chunks():
     )
 
 
+@pytest.mark.parametrize("kind", [np.asarray, fx.plan, fx.factorize])
+@pytest.mark.parametrize("days", [1, 2])
+def test_daily_maps_by_day_of_the_year_are_decoded_about_once(kind, days):
+    a, labels = np.random.default_rng(0).integers(0, 9, (16, 5, 6), "u1"), kind(np.arange(16) % 8)
+    file, ops = File(a, (days, 5, 6)), ("mean", "argmax")
+    assert_array_equal(fx.group_reduce(file, labels, ops), fx.group_reduce(a, labels, ops))
+    assert (file.times_read() >= 1).all() and len(file.boxes) <= 16
+
+
+def test_daily_maps_with_empty_groups_and_bad_labels():
+    a, labels = np.random.default_rng(0).integers(0, 9, (16, 5, 6), "u1"), np.arange(16) % 8 * 2 - 1
+    file, keywords = File(a, (1, 5, 6)), {"size": 15, "bounds": "drop"}
+    for op, fill in (("sum", None), ("max", 99)):
+        wanted = fx.group_reduce(a, labels, op, fill=fill, **keywords)
+        assert_array_equal(fx.group_reduce(file, labels, op, fill=fill, **keywords), wanted)
+    with pytest.raises(ValueError, match=r"result\[0, 0, 0\] has no values"):
+        fx.group_reduce(file, labels, "max", **keywords)
+    with pytest.raises(IndexError, match=r"index\[0\] is -1"):
+        fx.group_reduce(file, labels, size=15)
+
+
 def test_empty_files_and_scalars():
     assert fx.sum(File(np.ones((0, 2))), 0).tolist() == [0, 0]
     assert fx.sum(File(np.ones((0, 2))), 1).shape == (0,)

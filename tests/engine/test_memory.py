@@ -85,6 +85,17 @@ def test_summing_a_gigabyte(axis):
             "fx.rolling(values, 20, by=labels, align='center')",
             24 * 16 + 8 + 3 * 2,
         ),
+        (
+            "values, labels = np.ones(2**24), np.arange(2**24) // 2**14",
+            "fx.rolling(values, 20, 'std', by=labels)",
+            8,
+        ),
+        (
+            "values, labels = np.ones(50_000), np.arange(50_000) // 5",
+            "fx.rolling(values, 365, by=labels, align='center', border='reflect')",
+            8,
+        ),
+        (LABELS.format(1000), "fx.top_k(values, 3, by=labels)", 4),
         (TIMED, "fx.rolling(values, 999, on=times, align='trailing')", 8 * 16 + 8),
         ("w = np.ones((2**15, 1024), 'f4')", "fx.fold(w, 2**23 + 768, step=256)", 4),
     ],
@@ -98,6 +109,7 @@ def test_scratch_is_small(setup, call, limit):
     ("call", "limit"),
     [
         ("fx.plan(labels, 10**9)", 36 * 4 + 16),
+        ("fx.plan(labels, 2**40)", 36 * 4 + 16),
         ("fx.group_softmax(values, labels, size=10**9)", 36 * 4),
     ],
 )

@@ -428,10 +428,10 @@ def test_a_damaged_pickle_is_refused(change, words):
 
 
 @pytest.mark.native
-@pytest.mark.parametrize(("distinct", "most"), [(1000, 8), (500_000, 70)])
-def test_factorize_needs_its_codes_and_a_table(distinct, most):
+@pytest.mark.parametrize(("distinct", "most"), [(1000, 40 + 8), (500_000, 80 + 70)])
+def test_factorize_needs_narrow_codes_and_a_table(distinct, most):
     setup = f"keys = np.random.default_rng(0).integers(0, {distinct}, 20_000_000); keys *= 10**9"
-    assert extra_megabytes(setup, "fx.factorize(keys).codes") < most
+    assert extra_megabytes(setup, "fx.factorize(keys)") < most
 
 
 @pytest.mark.native
@@ -468,6 +468,34 @@ def test_a_long_column_of_mostly_new_keys(pattern, kind, sort):
     assert_array_equal(by.keys, distinct if sort else kept[np.sort(firsts)])
     assert_array_equal(by.keys[by.codes[has_key]], kept)
     assert (by.codes[~has_key] == -1).all()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize("distinct", [127, 128, 129, 32_767, 32_768, 32_769])
+def test_codes_widen_as_new_keys_appear(distinct, sort):
+    rng = np.random.default_rng(0)
+    picks = np.concatenate([rng.integers(0, 100, 200_000), np.tile(rng.permutation(distinct), 3)])
+    keys = np.where(rng.random(len(picks)) < 0.001, np.nan, picks * 0.5)
+    by = check(keys, listed(keys), sort, "threaded")
+    assert_array_equal(fx.group_reduce(1, by, "count"), np.bincount(by.codes + 1)[1:])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("kind", ["S", "U", "T", "O", "arrow", "polars"])
+@pytest.mark.parametrize("letters", ["ab\0", "a\xe9\u0161\u0261"])
+def test_short_strings_that_differ_in_one_place(kind, letters):
+    """Those of up to 12 characters are cached whole, and the others are found by their hash."""
+    rng, pool = np.random.default_rng(0), [""]
+    for n in range(1, 15):
+        pool += ["a" * k + x + "a" * (n - k - 1) for k in range(n) for x in letters]
+    keys = [pool[k] for k in rng.integers(0, len(pool), 150_000)]
+    if kind in ("arrow", "polars"):
+        column = needs("pyarrow").array(keys) if kind == "arrow" else needs("polars").Series(keys)
+    else:
+        column = np.array([key.encode() for key in keys] if kind == "S" else keys, kind)
+        keys = column.tolist()
+    check(column, keys, False, "threaded")
 
 
 @given(data=st.data())

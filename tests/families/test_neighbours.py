@@ -163,6 +163,23 @@ def test_long_lines(dtype, order):
             assert got[j] == (window < x[j]).sum() + ((window == x[j]).sum() + 1) / 2
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u8", "i1"])
+def test_the_top_of_long_groups_with_ties_and_extremes(dtype, largest):
+    rng, n, is_float = np.random.default_rng(0), 60_000, dtype[0] == "f"
+    ends = [-np.inf, np.inf, np.nan] if is_float else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    a, by = rng.integers(1, 100, n).astype(dtype), rng.integers(0, 40, n)
+    for label, end in enumerate(ends):
+        a[(by == label) | (rng.random(n) < 0.0003)] = end
+    got = repeatable(lambda: fx.top_k(a, 3, by=by, largest=largest)[1], "threaded")
+    xs = a.tolist()
+    for label in range(40):
+        places = [j for j in np.flatnonzero(by == label) if xs[j] == xs[j]]
+        best = sorted(places, key=xs.__getitem__, reverse=largest)
+        assert got[label].tolist() == [*best, n, n, n][:3]
+
+
 def test_dates_skip_nat():
     t = np.array([5, "NaT", 2, 5], "m8[s]")
     assert_array_equal(fx.rank(t, descending=True), [1.5, np.nan, 3, 1.5])

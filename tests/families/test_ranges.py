@@ -97,6 +97,57 @@ def test_windows_by_key_and_by_time(op, data):
     reference.check(got, expected)
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ["sum", "nanstd", "argmax", "nancount", "nanmedian", "rank", "cov"])
+@FEWER
+@given(st.data())
+def test_long_groups_roll_as_if_each_stood_alone(op, data):
+    draw = Draw(data)
+    lengths = [300, *draw.rng.integers(0, draw.one([3, 9, 200]), 3)]
+    by = np.repeat(draw.one([[0, 1, 2, 5], [3, 0, 2, 1]]), draw.rng.permutation(lengths))
+    by = draw.rng.permutation(by) if draw.chance(3) else by
+    shape, axis = draw.one([((len(by),), 0), ((len(by), 3), 0), ((2, len(by)), 1)])
+    a, other = draw.rng.integers(0, 50, (2, *shape)).astype(draw.one(["f8", "f4", "i2"]))
+    if a.dtype.kind == "f":
+        a[a == 7] = np.nan
+    arrays = {"other": other} if op == "cov" else {}
+    arrays |= {"where": other > 5} if draw.chance(3) else {}
+    size, keywords = draw.one([1, 2, 5]), {"align": draw.one(["trailing", "center", "leading"])}
+    keywords |= {"border": draw.one([None, None, "reflect", "wrap"]), "axis": axis}
+    if op != "nancount":
+        keywords |= {"min_count": draw.one([1, 2, 9]), "fill": -1}
+    got = repeatable(lambda: fx.rolling(a, size, op, by=by, **arrays, **keywords), "tables")
+    for label in np.unique(by):
+        own = {name: x.compress(by == label, axis) for name, x in (arrays | {"a": a}).items()}
+        wanted = fx.rolling(own.pop("a"), size, op, **own, **keywords)
+        assert_allclose(got.compress(by == label, axis), wanted, 1e-6, 1e-9, strict=True)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("border", ["edge", "reflect", "wrap"])
+def test_many_groups_that_are_shorter_than_their_borders(border):
+    rng = np.random.default_rng(0)
+    a, by = rng.integers(0, 99, (400, 2)), rng.integers(0, 90, 400)
+    keywords = {"axis": 0, "align": "center", "border": border}
+    got = repeatable(lambda: fx.rolling(a, 13, "sum", by=by, **keywords), "tables")
+    for label in np.unique(by):
+        padded = np.pad(a[by == label], ((6, 6), (0, 0)), border)
+        assert_array_equal(
+            got[by == label], [padded[k : k + 13].sum(0) for k in range(len(padded) - 12)]
+        )
+
+
+@pytest.mark.cpu
+def test_modes_of_a_million_rising_ranges():
+    """A count of each range by itself would take hours."""
+    a = np.random.default_rng(0).integers(0, 100_000, 10**6)
+    stops = np.arange(1, len(a) + 1)
+    mode, count = fx.segment_reduce(a, stops * 0, ("mode", "nunique"), stops=stops)
+    for stop in (1, 2, 999, 123_456, len(a)):
+        counts = np.bincount(a[:stop])
+        assert (mode[stop - 1], count[stop - 1]) == (counts.argmax(), np.count_nonzero(counts))
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("op", ["nanmean", "nanstd", "nanmax", "nanmedian"])
 def test_long_series_agree_with_pandas(op):

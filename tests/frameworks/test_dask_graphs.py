@@ -166,6 +166,29 @@ def test_many_groups_are_cut_to_the_chunk_size():
         assert_array_equal(computed(result), np.bincount(labels, minlength=3000))
 
 
+def test_many_groups_do_not_take_a_table_for_each_small_chunk():
+    labels, size = np.random.default_rng(0).integers(0, 4000, 20_000), 4000
+    result = fx.group_reduce(da.ones(20_000, chunks=100), da.from_array(labels, 100), size=size)
+    assert_array_equal(computed(result), np.bincount(labels, minlength=size))
+    own = [key for key in result.dask if "group_reduce" in str(key)]
+    assert 0 < len(own) < 20
+
+
+def test_a_histogram_keeps_the_chunks_of_the_other_axes():
+    a = np.random.default_rng(0).random((6, 50, 4))
+    got = fx.histogram(da.from_array(a, (2, 20, 3)), 5, (0, 1), axis=1)[0]
+    assert got.chunks == ((2, 2, 2), (3, 1), (5,))
+    assert_array_equal(computed(got), fx.histogram(a, 5, (0, 1), axis=1)[0])
+
+
+def test_a_scan_by_years_has_no_states_for_the_earlier_years():
+    x, years = da.ones((8, 20_000), chunks=(2, -1)), np.arange(8) // 3
+    small, large = (
+        peak_bytes(lambda by=by: computed(fx.scan(x, by=by))) for by in (years, years + 2000)
+    )
+    assert large < 1.5 * small
+
+
 def test_broadcast_arrays_in_memory_are_not_expanded():
     x, line = da.ones((4000, 4000), chunks=1000), np.arange(4000) % 3
     rows, columns = line[:, None], np.broadcast_to(line, x.shape)

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from machine import needs
+from numpy.testing import assert_allclose
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,11 +39,13 @@ def test_the_sweep():
 def test_the_comparison_and_its_chart(tmp_path):
     needs("matplotlib")
     table = output("compare", "--elements=20000", "--seconds=0", f"--chart={tmp_path}/chart.svg")
-    assert table.count("geometric mean") == 15
+    assert table.count("geometric mean") == 16
     assert "embedding bag" in (tmp_path / "chart.svg").read_text()
 
 
-@pytest.mark.parametrize(("peer", "family"), [("OpenCV", "images"), ("SciPy", "views")])
+@pytest.mark.parametrize(
+    ("peer", "family"), [("OpenCV", "images"), ("SciPy", "views"), ("DuckDB", "tables")]
+)
 def test_the_specialists_can_do_their_cases(peer, family, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     cases, timing = (importlib.import_module(f"benchmarks.{name}") for name in ("cases", "timing"))
@@ -50,6 +54,17 @@ def test_the_specialists_can_do_their_cases(peer, family, monkeypatch):
         work for case in cases.HEADLINES[family].values() if peer in (work := case(20_000)).peers
     ]
     assert len(works) >= 3 and all(timing.peer_times(work, [peer], 0) for work in works)
+
+
+def test_the_answers_to_the_ten_questions_are_those_of_polars(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    works = importlib.import_module("benchmarks.works")
+    for name, question in works.QUESTIONS.items():
+        work = works.question(200_000, name)
+        theirs = work.peers["polars"](needs("polars"))().drop(question.keys)
+        for got, wanted in zip(work.ours(), theirs, strict=True):
+            wanted = np.array(wanted.to_list(), float)
+            assert_allclose(np.sort(got, None), np.sort(wanted, None), atol=1e-9, err_msg=name)
 
 
 def test_the_scaling():

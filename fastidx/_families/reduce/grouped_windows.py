@@ -62,13 +62,16 @@ def roll_in_batches(
     scatter_places(out, order, results, axis)
 
 
-def _are_contiguous(offsets: Array, order: Array) -> bool:
-    return np.array_equal(order[offsets[1:] - 1] - order[offsets[:-1]] + 1, np.diff(offsets))
+def _are_contiguous(offsets: Array, order: Array | None) -> bool:
+    """No `order` stands for all the places in turn."""
+    return order is None or np.array_equal(
+        order[offsets[1:] - 1] - order[offsets[:-1]] + 1, np.diff(offsets)
+    )
 
 
-def suits_plain_rolling(work: RangeReduce, offsets: Array, order: Array) -> bool:
+def suits_plain_rolling(work: RangeReduce, offsets: Array, order: Array | None) -> bool:
     """Whether few windows reach the end of a group, and no more than one line is to be copied."""
-    size, places = work.range_spec.size, len(order)
+    size, places = work.range_spec.size, int(offsets[-1])
     if places < _cpu.threshold("sorted_entries") or 8 * size * (len(offsets) - 1) > places:
         return False
     is_one_line = np.prod(work.shape) == work.shape[work.axis]
@@ -105,17 +108,18 @@ def _ends_of(offsets: Array, reach: int) -> tuple[Array, Array, Array]:
 
 
 def roll_plainly(
-    run: RunRanges, work: RangeReduce, out: Array, inputs: Inputs, offsets: Array, order: Array
+    run: RunRanges, work: RangeReduce, out: Array, inputs: Inputs, offsets: Array, order: Any
 ) -> None:
     """Roll across the groups, and then replace the windows that reach the end of one."""
     size, before = work.range_spec.size, work.range_spec.before
     own, listed, within = _ends_of(offsets, size)
     ends, axis = _room_for(len(listed), work, out)
-    _of_listed(run, work, ends, inputs, own, order[listed])
+    places = listed if order is None else order[listed]
+    _of_listed(run, work, ends, inputs, own, places)
     reaches = (within < before) | (within > np.repeat(np.diff(own), np.diff(own)) - size + before)
-    ends, listed = gather_places(ends, np.flatnonzero(reaches), axis), listed[reaches]
+    ends = gather_places(ends, np.flatnonzero(reaches), axis)
+    listed, places = listed[reaches], places[reaches]
     if _are_contiguous(offsets, order):
-        places = order[listed]
         _roll_across_groups(work, out, inputs)
         scatter_places(out, places, ends, axis)
         return

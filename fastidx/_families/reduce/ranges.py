@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _cpu
 from ..._engine.backends import CPU, Backend, Kernel, backend_of
 from ..._engine.memory import allocate, plain_reduction
 from ..._engine.primitive import Index, Primitive
@@ -159,8 +160,14 @@ def reduce_ranges(
 def _roll_groups_on_cpu(
     work: RangeReduce, out: Array, a: Any, other: Any, index: KernelIndex, where: Array | None
 ) -> None:
+    inputs, groups = (a, other, where), work.range_spec.groups
+    if type(index) is np.ndarray and out.size:
+        offsets = _cpu.ascending_offsets(index, sys.maxsize if groups is None else groups)
+        if offsets is not None and suits_plain_rolling(work, offsets, None):
+            roll_plainly(_run_kernel, work, out, inputs, offsets, None)
+            return
     offsets, order = groups_of(work, index, out)
-    unlabelled, inputs = _unlabelled(work, out, order), (a, other, where)
+    unlabelled = _unlabelled(work, out, order)
     if out.size and suits_plain_rolling(work, offsets, order):
         roll_plainly(_run_kernel, work, out, inputs, offsets, order)
     elif out.size and has_large_borders(work, offsets):

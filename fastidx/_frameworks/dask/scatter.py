@@ -34,6 +34,7 @@ from .graph import (
     item_at,
     places,
     regions_of,
+    room_of,
     split,
 )
 from .partials import Partial, chunk_reduction, finish, merged, states_of
@@ -178,6 +179,20 @@ def _group_grid(sizes: Shape, state_bytes: int, known: Array | None, entries: Gr
     return (tuple(n for span in spans for n in span) or (0,), *((n,) for n in sizes[1:]))
 
 
+def _joined(lengths: Shape, most: int) -> Shape:
+    """Neighbouring chunks are joined up to this length.
+
+    Each ends in states for up to all the slots, which would otherwise cost more than its values.
+    """
+    joined = [lengths[0]]
+    for n in lengths[1:]:
+        if joined[-1] + n <= most:
+            joined[-1] += n
+        else:
+            joined.append(n)
+    return tuple(joined)
+
+
 def _written_back(whole: da.Array, indexing: Indexing, table: da.Array) -> da.Array:
     """`whole`, with a new table in place of its `direct_table`."""
     if indexing.subscript is None:
@@ -222,6 +237,9 @@ def _split(
     row_bytes = max(row_size(before, after) * call.result.dtype.itemsize, 8)
     entries = common_grid(auto_grid(indexing.entries, row_bytes), *terms)
     entries = common_grid(before + entries + after, values, weights, where)[axis:end]
+    if known is None and reduction is not None and len(entries) == 1 and before == after == ():
+        room = min(room_of(x) for x in (values, *terms) if is_dask(x)) if is_dask(terms[0]) else 0
+        entries = (_joined(entries[0], min(_DENSE_RATIO * math.prod(indexing.lengths), room)),)
     grid = before + entries + after
     if table is None:
         assert reduction is not None

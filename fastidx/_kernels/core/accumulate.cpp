@@ -48,8 +48,8 @@ class Accumulator {
                   : min(tuning.cached_bytes / spec_.row, slots / kBucketsPerThread / workers);
       // In rounds, the records never leave the cache, but every bucket's tables last to the end.
       const i64 round = workers * kRoundTiles * tuning.tile, copies = min(stripes_, 2);
-      in_rounds_ = !sparse_ && entries > round && entries >= slots &&
-                   mul_sat(bytes, copies) <= workers * tuning.round_bytes;
+      in_rounds_ = !sparse_ && workers >= tuning.round_threads && entries > round &&
+                   entries >= slots && mul_sat(bytes, copies) <= workers * tuning.round_bytes;
       round_ = in_rounds_ ? round : entries;
       partition_.emplace(round_, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
                          spec_.width * source.item(), spec_.r.positional, workers);

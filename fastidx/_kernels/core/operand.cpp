@@ -173,6 +173,11 @@ const char* Operand::read(Entries e, Columns c, Kind kind, char* buffer, Scratch
   if (cast_to == Kind::raw) cast_to = type_.kind;
   const bool first_cast = !same_bits(type_.kind, cast_to), second_cast = !same_bits(cast_to, kind);
   const char* values = type_.swapped ? nullptr : in_place(e, c);
+  // A conversion is over too soon for the processor to find the stream, and the next block is
+  // likely to be wanted.
+  if (values && (first_cast || second_cast) && large_ && c.count == width_ &&
+      n * type_.size <= kPrefetchedBlock)
+    prefetch({e.first + e.count, e.count});
   if (!values) {
     char* raw = first_cast || second_cast ? s.raw : buffer;
     read_raw(e, c, raw, s);

@@ -297,6 +297,15 @@ void SortedLabels::move_to(i64* to_unique, i64* to_offsets) {
   copy_in_pieces(to_offsets, offsets.get(), count + 1), offsets = {};
 }
 
+SortedLabels ascending_groups(const Array& index, i64 extent) {
+  const ScratchPool pool(workers_for(mul_sat(index.size(), 16)));
+  SortedLabels result;
+  if (!group_ascending(Labels(index, extent, Bounds::drop), {0, index.size(), 0, extent}, pool,
+                       result))
+    result.groups = {};
+  return result;
+}
+
 SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing& ix, const Array& values) {
   const IndexLayout layout(sizes, ix, Data(), false);
   const ScratchPool pool(workers_for(mul_sat(layout.entries, 64)));

@@ -40,6 +40,9 @@ namespace fx {
   X(tally_entries, 2048)                                                                           \
   /* A partition goes in rounds if each thread's share of the states is at most this. */           \
   X(round_bytes, 2 << 20)                                                                          \
+  /* And if it has this many threads: fewer do not fill the memory's bandwidth, and gain nothing.  \
+   */                                                                                              \
+  X(round_threads, 8)                                                                              \
   /* The most states for which a plan's narrow rows are read in order, into a table. */            \
   X(plan_states, 128 << 10)                                                                        \
   /* The most entries of a gather or scatter that skips the strategies, up to kSmallEntries. */    \
@@ -161,6 +164,8 @@ inline i64 nearly_cached_bytes() { return 2 * tuning.cached_bytes; }
 // How far ahead the places of scattered writes are asked for, to cover the latency of memory. An
 // atomic update and the write of a whole row take longer, so fewer of them cover it.
 constexpr i64 kWritesAhead = 32, kAtomicsAhead = 16, kRowWritesAhead = 4;
+// The most bytes that are asked for at once, while the block before them is worked on.
+constexpr i64 kPrefetchedBlock = 8 << 10;
 // After this many bytes of a row, the processor's own prefetcher has found the stream.
 constexpr i64 kRowHeadBytes = 512;
 // Evenly spaced items repay a call of a microkernel from this many on; fewer are listed with the

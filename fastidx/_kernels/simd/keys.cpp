@@ -72,12 +72,20 @@ bool look_up(i64* to, const char* keys, i64 n, const KeyTable& table) {
     const u64 place = read<u64>(keys + 8 * i) - t.low;
     to[i] = place < t.size ? place : t.size;
   }
-  i64 signs = 0;
-  for (i64 i = 0; i < n; ++i) {
+  const auto fetch = [=](i64 i) { to[i] = pinned(t.direct[to[i]]); };
+  i64 i = 0;
+  for (; i + 8 <= n; i += 8) {
     prefetch<1>(keys + 8 * (n + i));
-    if (t.large && i + kKeysAhead < n) prefetch_line(t.direct + to[i + kKeysAhead]);
-    signs |= to[i] = i64(t.direct[to[i]]) - 1;
+    if (t.large && i + kKeysAhead + 8 <= n) {
+      FX_UNROLL for (int u = 0; u < 8; ++u)
+        prefetch_line(t.direct + to[i + kKeysAhead + u]);
+    }
+    FX_UNROLL for (int u = 0; u < 8; ++u)
+      fetch(i + u);
   }
+  for (; i < n; ++i) fetch(i);
+  i64 signs = 0;
+  for (i = 0; i < n; ++i) signs |= --to[i];
   return signs < 0;
 }
 

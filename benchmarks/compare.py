@@ -9,33 +9,48 @@ import fastidx as fx
 from .cases import HEADLINES
 from .timing import best_time, installed_peers, peer_times, read_bandwidth
 
+# For each family and case, the fastest peer's time over ours, and that peer.
+Ratios = dict[str, dict[str, tuple[float, str]]]
 
-def draw(ratios: dict[str, dict[str, tuple[float, str]]], path: Path) -> None:
+
+def _mean(cases: dict[str, tuple[float, str]]) -> float:
+    return statistics.geometric_mean(ratio for ratio, _ in cases.values())
+
+
+def draw(ratios: Ratios, path: Path) -> None:
+    """A row for each family, with a dot for each case."""
     import matplotlib
 
     matplotlib.use("agg")
-    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "fastidx", "font.size": 9}
+    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "fastidx", "font.size": 10}
     from matplotlib import pyplot
 
-    rows = [(f"{family}: {name}", *x) for family, own in ratios.items() for name, x in own.items()]
-    names, values, peers = zip(*rows[::-1], strict=True)
-    figure, axes = pyplot.subplots(figsize=(7.5, 0.8 + 0.21 * len(rows)), layout="constrained")
-    colours = ["#2a7ab0" if x >= 1 else "#c8553d" for x in values]
-    axes.barh(names, [x - 1 for x in values], left=1, color=colours)
-    for k, (x, peer) in enumerate(zip(values, peers, strict=True)):
-        axes.annotate(
-            f"{x:.2f} ({peer})", (max(x, 1), k), (4, 0), textcoords="offset points", va="center"
-        )
+    families = sorted(ratios, key=lambda family: _mean(ratios[family]))
+    figure, axes = pyplot.subplots(figsize=(7.5, 1 + 0.24 * len(families)), layout="constrained")
+    for row, family in enumerate(families):
+        values = [ratio for ratio, _ in ratios[family].values()]
+        colours = ["#2a7ab0" if x >= 1 else "#c8553d" for x in values]
+        axes.scatter(values, [row] * len(values), 28, colours, alpha=0.7, linewidths=0)
+        axes.scatter(_mean(ratios[family]), row, 150, "black", marker="|")
     ticks = [0.5, 1, 2, 4, 8, 16, 32]
     axes.set_xscale("log")
     axes.set_xticks(ticks, map(str, ticks))
-    axes.set(xlim=(min(0.7, 0.9 * min(values)), 2.5 * max(values)), ylim=(-0.7, len(rows) - 0.3))
-    axes.set_xlabel("the fastest peer's time over fastidx's")
+    axes.set_yticks(range(len(families)), families)
+    axes.set_xlabel("times as fast as the fastest peer: each case, and the family's geometric mean")
     axes.minorticks_off()
-    axes.axvline(1, color="black", linewidth=0.8)
+    axes.grid(axis="y", color="0.92")
+    axes.set_axisbelow(True)
+    axes.axvline(1, color="0.4", linewidth=0.8)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(left=False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def summarise(ratios: Ratios) -> None:
+    print("\n| family | cases | ratio | worst case |\n|---|--:|--:|---|")
+    for family, cases in ratios.items():
+        name, (ratio, peer) = min(cases.items(), key=lambda item: item[1])
+        print(f"| {family} | {len(cases)} | {_mean(cases):.2f} | {ratio:.2f}: {name} ({peer}) |")
 
 
 def _milliseconds(seconds: float | None) -> str:
@@ -58,7 +73,7 @@ def main() -> None:
     print(f"The peers are {', '.join(peers)}. Times are in ms.\n")
     columns = ["case", "ratio", "of memory's speed", "fastidx", "NumPy", "fastest peer", "next"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    ratios: dict[str, dict[str, tuple[float, str]]] = {}
+    ratios: Ratios = {}
     for family in args.families or HEADLINES:
         for name, case in HEADLINES[family].items():
             work = case(args.elements)
@@ -79,10 +94,7 @@ def main() -> None:
             cells += [_milliseconds(ours), _milliseconds(times.get("NumPy")), *[*ranked, ""][:2]]
             print(f"| {family}: {name} | {' | '.join(cells)} |", flush=True)
     print(f"\nMemory was read at {min(bandwidths) / 1e9:.0f} to {max(bandwidths) / 1e9:.0f} GB/s.")
-    for family, own in ratios.items():
-        print(
-            f"{family}: geometric mean {statistics.geometric_mean(x for x, _ in own.values()):.2f}"
-        )
+    summarise(ratios)
     if args.chart:
         draw(ratios, args.chart)
 

@@ -6,10 +6,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import fastidx as fx
 
-from . import gpu, works
+from . import works
 from .cases import HEADLINES, SWEEPS, case
+from .gpu.cases import cases as gpu_cases
+from .gpu.libraries import Libraries
 from .timing import best_time, installed_peers, peer_times, read_bandwidth
 
 SIZES = [100_000, 16_000_000]  # from within the cache to far beyond it
@@ -128,7 +132,7 @@ track_import.unit = "ms beyond NumPy's"
 class GPU(_Timed):
     """Skipped where there is none."""
 
-    params = ([each.name for each in gpu.cases(importlib.import_module("numpy"), None, 1 << 14)],)
+    params = ([each.name for each in gpu_cases(Libraries(np, frameworks=False), 1 << 14)],)
     param_names = ("case",)
 
     def setup(self, name: str) -> None:
@@ -137,7 +141,8 @@ class GPU(_Timed):
             self.wait: Callable[[], None] = cupy.cuda.Device().synchronize
         except (ImportError, RuntimeError) as error:
             raise NotImplementedError("there is no GPU") from error
-        self.call = next(each.ours for each in gpu.cases(cupy, None, 1 << 26) if each.name == name)
+        cases = gpu_cases(Libraries(cupy, frameworks=False), 1 << 26)
+        self.call = next(each.ours for each in cases if each.name == name)
         self.time_call(name)  # which compiles
 
     def time_call(self, name: str) -> None:

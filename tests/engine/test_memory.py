@@ -83,7 +83,7 @@ def test_summing_a_gigabyte(axis):
         (
             LABELS.format(1000),
             "fx.rolling(values, 20, by=labels, align='center')",
-            24 * 16 + 8 + 3 * 2,
+            (8 + 8 + 12) * 16 + 8 + 3 * 2,  # the order, the results in it, and their way back
         ),
         (
             "values, labels = np.ones(2**24), np.arange(2**24) // 2**14",

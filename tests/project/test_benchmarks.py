@@ -39,8 +39,8 @@ def test_the_sweep():
 def test_the_comparison_and_its_chart(tmp_path):
     needs("matplotlib")
     table = output("compare", "--elements=20000", "--seconds=0", f"--chart={tmp_path}/chart.svg")
-    assert table.count("geometric mean") == 16
-    assert "embedding bag" in (tmp_path / "chart.svg").read_text()
+    assert table.partition("worst case")[2].count(") |") == 16
+    assert "panels" in (tmp_path / "chart.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_the_answers_to_the_ten_questions_are_those_of_polars(monkeypatch):
             assert_allclose(np.sort(got, None), np.sort(wanted, None), atol=1e-9, err_msg=name)
 
 
-def test_the_scaling():
-    assert "gather: values" in output("scaling", "gather", "--elements=500000", "--seconds=0")
+def test_the_first_calls():
+    assert "running sum" in output("first_calls", "--elements=20000")
 
 
 def test_the_times_by_thread_count():
@@ -86,8 +86,10 @@ def test_the_crowding():
 
 
 def test_the_gpu_benchmark_in_rehearsal():
+    for name in ("torch", "jax", "scipy"):
+        needs(name)
     table = output("gpu", "--rehearse", "--elements=65536")
-    assert "product of a subset" in table and "Error" not in table.partition("Times")[2]
+    assert "training step, small" in table and "Error" not in table.partition("Times")[2]
 
 
 def test_message_passing():

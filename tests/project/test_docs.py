@@ -69,6 +69,19 @@ def test_a_tick_stands_where_a_function_takes_an_op(page, column):
                 assert takes(functions.strip(" `"), op) == ("✓" in cell), (functions, op)
 
 
+def test_the_table_of_defaults():
+    table = (ROOT / "docs/ops.md").read_text().partition("## Defaults")[2].split("\n\n")[1]
+    words = {"must be given": inspect.Parameter.empty, "all axes": None}
+    for names, op, axis in (line.split("|")[1:-1] for line in table.splitlines()[2:]):
+        for name in re.findall(r"\w+", names):
+            known = inspect.signature(getattr(fx, name)).parameters
+            for key, cell in (("op", op.strip(" `")), ("axis", axis.strip())):
+                if cell:
+                    assert known[key].default == (words[cell] if cell in words else eval(cell))
+                else:
+                    assert key not in known
+
+
 def test_the_guide_s_plots_can_be_drawn(tmp_path, monkeypatch):
     for name in ("matplotlib", "skimage", "xarray", "dask", "networkx", "torch"):
         needs(name)

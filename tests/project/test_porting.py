@@ -11,12 +11,12 @@ from machine import needs
 import fastidx as fx
 
 PAGE = (Path(__file__).parents[2] / "docs/porting.md").read_text()
-# torch_scatter has no wheels, and two other rows are not whole calls.
+# A row with dots is not a whole call.
 ROWS = [
     (section.split()[0], *row)
     for section in PAGE.split("\n## ")[1:]
     for row in re.findall(r"^\| `(.+?)` \| `(.+?)` \|", section, re.MULTILINE)
-    if not section.startswith("torch_scatter") and "..." not in row[0]
+    if "..." not in row[0]
 ]
 
 

@@ -279,10 +279,10 @@ def scatter_rows(
 
 
 def scatter_places(out: object, places: object, values: object, axis: int) -> None:
-    """Set these places of an axis, of which none may repeat."""
+    """Set these places of an axis."""
     invoke(
         SCATTER,
-        ScatterOptions(IndexKind.AXIS, axis, "raise", "set", method="atomic"),
+        ScatterOptions(IndexKind.AXIS, axis, "raise", "set"),
         out=out,
         data=values,
         index=places,

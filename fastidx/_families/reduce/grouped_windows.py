@@ -117,8 +117,10 @@ def roll_plainly(
     places = listed if order is None else order[listed]
     _of_listed(run, work, ends, inputs, own, places)
     reaches = (within < before) | (within > np.repeat(np.diff(own), np.diff(own)) - size + before)
-    ends = gather_places(ends, np.flatnonzero(reaches), axis)
-    listed, places = listed[reaches], places[reaches]
+    # Places that ascend are set without scratch, so nothing fails once `out` has been written.
+    kept = np.flatnonzero(reaches)
+    kept = kept[np.argsort(places[kept], stable=True)]
+    ends, listed, places = gather_places(ends, kept, axis), listed[kept], places[kept]
     if _are_contiguous(offsets, order):
         _roll_across_groups(work, out, inputs)
         scatter_places(out, places, ends, axis)

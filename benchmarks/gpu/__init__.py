@@ -1,0 +1,1 @@
+"""The timings on a GPU. `python -m benchmarks.gpu` prints them."""

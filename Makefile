@@ -52,8 +52,9 @@ wheel: .venv/extra-wheel
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/wheel
 
 site: build .venv/extra-site
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet
-	@echo "To read it: $(BIN)/mkdocs serve"
+	$(BIN)/python docs/pages.py
+	$(BIN)/zensical build --clean
+	@echo "To read it: $(BIN)/zensical serve"
 
 peers: build .venv/extra-benchmarks
 	$(BIN)/python -m benchmarks.compare --chart docs/peers.svg

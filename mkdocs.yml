@@ -1,17 +1,11 @@
+# Zensical reads this file. `make site` first collects the pages in docs_dir.
 site_name: fastidx
+docs_dir: build/docs
 site_dir: build/site
 use_directory_urls: false # so that its links also work without a server
 strict: true
-hooks: [docs/hooks.py]
-exclude_docs: |
-  *.py
-  __pycache__/
-validation:
-  omitted_files: warn
-  anchors: warn
 
 theme:
-  name: material
   font: false
   features: [navigation.tabs, navigation.footer]
 extra_css: [site.css]
@@ -27,7 +21,7 @@ plugins:
       handlers:
         python:
           options:
-            extensions: ["docs/hooks.py:SharedParameters"]
+            extensions: ["docs/pages.py:SharedParameters"]
             docstring_style: numpy
             docstring_options: { warn_missing_types: false }
             docstring_section_style: list
@@ -68,6 +62,8 @@ nav:
       - batches.md
       - threads.md
       - memory.md
+      - formats.md
+      - glossary.md
   - Other arrays:
       - Columns and masked arrays: wrappers.md
       - frameworks.md

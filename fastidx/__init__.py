@@ -13,6 +13,7 @@ from ._version import __version__ as __version__
 if _typing.TYPE_CHECKING:
     from ._api.accumulator import Accumulator as Accumulator
     from ._api.at import at as at
+    from ._api.bins import bins as bins
     from ._api.extremes import argmax as argmax
     from ._api.extremes import argmin as argmin
     from ._api.extremes import max as max
@@ -21,6 +22,7 @@ if _typing.TYPE_CHECKING:
     from ._api.extremes import nanargmin as nanargmin
     from ._api.extremes import nanmax as nanmax
     from ._api.extremes import nanmin as nanmin
+    from ._api.factorize import factorize as factorize
     from ._api.gather import gather as gather
     from ._api.gather import gather_along as gather_along
     from ._api.groups import group_reduce as group_reduce
@@ -29,8 +31,6 @@ if _typing.TYPE_CHECKING:
     from ._api.groups import segment_softmax as segment_softmax
     from ._api.histogram import histogram as histogram
     from ._api.labels import Labels as Labels
-    from ._api.labels import bins as bins
-    from ._api.labels import factorize as factorize
     from ._api.neighbours import rank as rank
     from ._api.neighbours import shift as shift
     from ._api.neighbours import top_k as top_k
@@ -76,11 +76,13 @@ else:
     _NAMES = {
         "_api.accumulator": "Accumulator",
         "_api.at": "at",
+        "_api.bins": "bins",
         "_api.extremes": "argmax argmin max min nanargmax nanargmin nanmax nanmin",
+        "_api.factorize": "factorize",
         "_api.gather": "gather gather_along",
         "_api.groups": "group_reduce group_softmax segment_reduce segment_softmax",
         "_api.histogram": "histogram",
-        "_api.labels": "Labels bins factorize",
+        "_api.labels": "Labels",
         "_api.neighbours": "rank shift top_k",
         "_api.order": "median nanmedian nanquantile quantile",
         "_api.plan": "Plan plan",

@@ -51,7 +51,7 @@ from .accumulator_state import (
     unpickled_progress,
     unpickled_settings,
 )
-from .labels import as_groups, has_labels, on_host, origin_of
+from .labels import as_groups, has_labels, origin_of
 from .parameters import documented
 
 _WHO = "Accumulator"
@@ -450,18 +450,18 @@ def _groups_of(index: object) -> tuple[Any, ...]:
     if type(index) is np.ndarray:
         return ()
     return tuple(
-        group and (group[0], tuple(on_host(_WHO, group[0], line) for line in group[1]))
+        group and (group[0], tuple(host.on_host(_WHO, group[0], line) for line in group[1]))
         for group in origin_of(_WHO, index).groups
     )
 
 
 def _concrete(array: Any) -> Any:
     """A framework's array as a NumPy or CuPy array."""
-    adapter = adapters.adapter_of(array)
-    if adapter is None:
+    if adapters.framework_of(array) is None:
         return array
-    values = None if getattr(array, "requires_grad", False) else adapter.values(array)
-    if values is None or values.shape != tuple(array.shape):
+    needs_gradient = getattr(array, "requires_grad", False)
+    values = None if needs_gradient else host.unbatched(_WHO, "a batch", array)
+    if values is None:
         raise TypeError(
             f"{_WHO}: it keeps values, so a batch cannot be lazy or traced, or require a "
             "gradient. Compute or detach it first"

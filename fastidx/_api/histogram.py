@@ -19,7 +19,7 @@ from .._model.operands import Binned
 from .._model.reduce_options import GroupOptions
 from .._model.specs import DType, Shape
 from . import results, sums
-from .labels import make_bins
+from .bins import make_bins
 from .parameters import documented
 
 _WHO = "histogram"

@@ -1,38 +1,26 @@
-"""Labels from raw columns: by their keys, or by bins."""
+"""`Labels`, and the plain index that stands for them in a call."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .._engine import adapters, host
+from .._engine import host
 from .._engine.alignment import require_aligned
 from .._engine.dispatch import invoke
 from .._engine.memory import dense_copy, reduced_to_number
 from .._engine.options import plain_option
 from .._engine.primitive import Primitive
 from .._families.indexing.views import RESOLVE, RESOLVE_LABELS, ResolveOptions
-from .._families.labels.bins import BIN, EDGES, BinOptions, binned, finite_range, narrow_codes
-from .._families.labels.categories import by_categories
-from .._families.labels.coded import Coded
 from .._families.labels.sorting import inferred_size
-from .._families.labels.tuples import factorize_columns
 from .._inputs.axes import Axes, Axis, Origin, axes_of, common_axes, require_keys_as_labels
-from .._inputs.contents import EXACT_INTEGERS, POSITIONS
-from .._inputs.conversion import as_zoned, is_python, read
-from .._inputs.disk import Stored
-from .._inputs.kinds import PYTHON_SCALARS, is_cupy, is_on_disk, kind_of
-from .._inputs.wrappers import refuse_lost_meaning
-from .._inputs.zones import Zone, in_utc, require_same_zone, with_zone, zone_of_time
-from .._model.arguments import as_axis, as_size, is_several
-from .._model.bins import bin_count, edges_of, thresholds_of
-from .._model.dtypes import FLOAT64, INT64
+from .._inputs.conversion import read
+from .._model.arguments import as_axis, as_size
+from .._model.dtypes import INT64
 from .._model.indexing import Bounds, IndexKind, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotConcrete, differ
-from .._model.operands import Binned, HoldsArrays, Operands
-from .parameters import documented
+from .._model.operands import Operands
 
-_BIN, _EDGES = ({"bins": x, "histogram": x.named("histogram")} for x in (BIN, EDGES))
 _FORMAT = 2  # of a pickle; docs/labels.md describes it
 
 
@@ -43,7 +31,7 @@ class Keys(NamedTuple):
     is_tuple: bool  # whether they are shown as one, or else as the only array
 
 
-def _as_int64(codes: Any) -> Any:
+def as_int64(codes: Any) -> Any:
     return codes if codes.dtype == INT64 else dense_copy(codes, INT64)
 
 
@@ -80,7 +68,7 @@ class Labels:
         if not isinstance(self._index, np.ndarray):
             return unshared(self._index)
         if self._codes is None:
-            self._codes = unshared(_as_int64(self._index))
+            self._codes = unshared(as_int64(self._index))
         return self._codes.view()
 
     @property
@@ -266,206 +254,3 @@ def as_index_of(
         if type(part) is Labels and part._keys is not None and not part._keys.is_tuple:
             require_keys_as_labels(who, own, part._keys.arrays[0])
     return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
-
-
-def factorize(keys: object, *, sort: bool = True, categories: object = None) -> Labels:
-    """Turn keys, such as strings, dates or large ids, into labels that count from 0.
-
-    Parameters
-    ----------
-    keys : array_like, column or tuple of them
-        An array, or a column of pandas, polars or Arrow. NaN, NaT, `None`, nulls and masked values
-        get no label. For a tuple, each combination that occurs gets a label. It may hold `Labels`.
-    sort : bool, default True
-        Whether to number the keys in ascending order, or else in order of first appearance.
-        Ordered categories ascend in their own order.
-    categories : array_like, column, tuple of them, or Labels, optional
-        The keys to label by, in their order, and without repeats. Any other key gets no label. So a
-        second table, or the next batch, can share the labels of the first.
-
-    Returns
-    -------
-    Labels
-        Its `codes` hold the label of each entry, and its `keys` the key of each label.
-
-    Examples
-    --------
-    >>> by = fx.factorize(["pear", "fig", None, "pear"])
-    >>> by.keys, by.codes
-    (array(['fig', 'pear'], dtype=object), array([ 1,  0, -1,  1]))
-    >>> fx.group_reduce([1.0, 2.0, 4.0, 8.0], by)
-    array([2., 9.])
-    >>> fx.factorize(["kiwi", "pear"], categories=by).codes
-    array([-1,  1])
-    """
-    parts = keys if isinstance(keys, tuple) else (keys,)
-    arrays = [part._index if type(part) is Labels else part for part in parts]
-    return adapters.untraced(_factorize, tuple(arrays))(keys, bool(sort), categories)  # type: ignore[no-any-return]
-
-
-def _values_of(who: str, name: str, array: Any, advice: str) -> object:
-    """A framework's array as a NumPy or CuPy array."""
-    values = host.concrete(who, name, array)
-    if values is None or values.shape != tuple(array.shape):
-        raise NotConcrete(f"{who}: {name} is lazy or traced, so {advice}")
-    return values
-
-
-def _keys_of(labels: Labels) -> Sequence[object]:
-    """The arrays of keys that Labels give a tuple of keys. A bin's key is its lower edge."""
-    name, lines = labels._origin.groups[0]
-    return lines if name == "keys" else (on_host("factorize", "edges", lines[0])[:-1],)
-
-
-def _as_categories(categories: object) -> tuple[object, ...]:
-    """An array on the host for each array of keys."""
-    lines: list[object] = []
-    for part in categories if isinstance(categories, tuple) else (categories,):
-        if np.isscalar(part):
-            raise TypeError("factorize: categories must be an array, a list or a tuple of those")
-        if type(part) is Labels and part._keys is None:
-            raise TypeError("factorize: the labels of bins have no keys to serve as categories")
-        lines += (
-            _keys_of(part) if type(part) is Labels else [on_host("factorize", "categories", part)]
-        )
-    return tuple(lines)
-
-
-def _factorize(keys: object, sort: bool, categories: object) -> Labels:
-    parts = keys if isinstance(keys, tuple) else (keys,)
-    if isinstance(keys, tuple) and any(np.isscalar(part) for part in parts):
-        raise TypeError("factorize: a tuple must hold arrays of keys; pass single keys as a list")
-    axes, columns, adapter = common_axes("factorize", "keys", parts), [], None
-    for part in parts:
-        column = part._index if type(part) is Labels else part
-        if own := adapters.adapter_of(column):
-            advice = "compute it first, or factorize it outside jit and vmap"
-            column, adapter = _values_of("factorize", "keys", column, advice), own
-        columns.append(
-            Coded(column, part._size, _keys_of(part)) if type(part) is Labels else column
-        )
-    if categories is None:
-        codes, size, found = factorize_columns(tuple(columns), sort)
-    else:
-        codes, size, found = by_categories(tuple(columns), _as_categories(categories))
-    return Labels(
-        codes if adapter is None else adapter.from_host(_as_int64(codes)),
-        size,
-        keys=Keys(found, isinstance(keys, tuple) or len(found) > 1),
-        axes=axes,
-    )
-
-
-@documented
-def bins(x: object, bins: object = 10, range: object = None) -> Labels:
-    """Label each value by the bin that it falls in, as `np.histogram` would count it.
-
-    The bin of each value is stored, so later changes to `x` do not affect the result. To count the
-    values in each bin, `fx.histogram` needs no such memory.
-
-    Parameters
-    ----------
-    x : array_like
-        Numbers, dates or durations. NaN, nulls and values outside the bins get no label.
-    $bins $range
-
-    Returns
-    -------
-    Labels
-        Its `codes` hold the bin of each value, and its `edges` the edges of the bins.
-
-    Examples
-    --------
-    >>> by = fx.bins([0.5, 2.0, 7.0, 1.0], 2, (0, 2))
-    >>> by.edges, by.codes
-    (array([0., 1., 2.]), array([ 0,  1, -1,  1]))
-    """
-    index, size, edges = make_bins("bins", x, bins, range)
-    codes = narrow_codes(index) if type(index) is Binned else index
-    return Labels(codes, size, edges=edges, axes=axes_of(x))
-
-
-def _range_of(who: str, x: object) -> tuple[Any, Any]:
-    return finite_range(who, _values_of(who, "x", x, "range or the edges must be given"))
-
-
-def on_host(who: str, name: str, value: Any) -> Any:
-    """The array of a framework or of CuPy as NumPy's. Any other value stays as it is."""
-    if adapter := adapters.adapter_of(value):
-        return adapter.as_option(who, name, value)
-    return value.get() if is_cupy(value) else value
-
-
-def _without_zone(who: str, name: str, value: object, zone: Zone | None) -> Any:
-    """Edges or a range as NumPy's array, or as a list. They must have the time zone of x."""
-    if value is None or type(value) is int:
-        return value
-    if isinstance(value, list | tuple):
-        if zone is None and PYTHON_SCALARS.issuperset(map(type, value)):
-            return value
-        for item in value:
-            require_same_zone(who, name, zone_of_time(item), "x", zone)
-            if kind_of(item) not in ("python", "numpy"):
-                refuse_lost_meaning(who, name, item, kind_of(item))
-        return value if zone is None else [in_utc(item) for item in value]
-    value = on_host(who, name, value)
-    if is_python(value):
-        return value
-    array, own = as_zoned(who, name, value)
-    if array.ndim:  # or else it is a number of bins
-        require_same_zone(who, name, own, "x", zone)
-    return array
-
-
-def _listed(who: str, name: str, value: object) -> Any:
-    """Edges or a range as an option of a primitive. NumPy's numbers keep their type."""
-    if isinstance(value, list | tuple):
-        return tuple(value)
-    if not is_several(value):
-        return value
-    return adapters.untraced(_items, value)(who, name, value)
-
-
-def _items(who: str, name: str, value: object) -> tuple[Any, ...]:
-    return tuple(_without_zone(who, name, value, None))
-
-
-def _bins_on_host(
-    who: str, x: object, bins: object, span: object, several: bool
-) -> tuple[Any, int, Any]:
-    x, zone = (Stored(who, "x", x), None) if is_on_disk(x) else as_zoned(who, "x", x)
-    bins, span = _without_zone(who, "bins", bins, zone), _without_zone(who, "range", span, zone)
-    size = bin_count(who, bins)
-    span = finite_range(who, x) if span is None and not is_several(bins) else span
-    edges = edges_of(who, x.dtype, bins, span, several)
-    thresholds = thresholds_of(who, edges, x.dtype)
-    if type(x) is Stored and x.dtype.kind in "iu" and thresholds.dtype.kind != "f":
-        # A gap would turn the file's integers into floats, which these thresholds do not suit.
-        if max(-int(edges[0]), int(edges[-1])) < EXACT_INTEGERS:
-            thresholds = edges.astype(FLOAT64)
-        else:
-            x = x.read_as(POSITIONS)
-    return binned(x, thresholds), size, with_zone(edges, zone)
-
-
-def make_bins(
-    who: str, x: Any, bins: object, span: object, several: bool = False
-) -> tuple[Any, int, Any]:
-    """The index that bins `x`, the number of bins, and their edges.
-
-    The index is a Binned, unless `x` is a framework's. With `several`, even edges are those of
-    `np.histogramdd`.
-    """
-    x = x._as_array(who) if isinstance(x, HoldsArrays) else x
-    if adapters.framework_of(x) is None and not is_cupy(x):
-        return _bins_on_host(who, x, bins, span, several)
-    bins, span = _listed(who, "bins", bins), _listed(who, "range", span)
-    size = bin_count(who, bins)
-    if span is None and not is_several(bins):
-        span = adapters.untraced(_range_of, x)(who, x)
-    options = BinOptions(bins, span, several)
-    edges = invoke(_EDGES[who], options, data=x)
-    if is_cupy(x):
-        thresholds = thresholds_of(who, edges_of(who, x.dtype, *options), x.dtype)
-        return binned(x, thresholds), size, edges
-    return invoke(_BIN[who], options, data=x), size, edges

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._engine import adapters
 from .._engine.backends import backend_of, device_of
-from .._engine.host import concrete, concrete_plan
+from .._engine.host import concrete_plan, unbatched
 from .._engine.memory import dense_copy
 from .._engine.options import plain_option
 from .._engine.plans import checked_groups
@@ -59,8 +59,8 @@ class Plan(HoldsArrays):
             index, size, bounds = as_groups("plan", index, size, bounds)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
-            labels = concrete("plan", "index", part)
-            if labels is None or (adapters.framework_of(part) and labels.shape != part.shape):
+            labels = unbatched("plan", "index", part)
+            if labels is None:
                 raise TypeError(
                     "plan: it needs the values of the index, so make the plan outside jit and "
                     "vmap. It has no Dask form, so compute a Dask array first"

@@ -14,7 +14,7 @@ from .._engine.adapters import adapter_of, framework_of
 from .._engine.alignment import require_aligned
 from .._engine.backends import device_of
 from .._engine.dispatch import DIRECT
-from .._engine.host import concrete, trusted
+from .._engine.host import trusted, unbatched
 from .._engine.memory import require_writable, to_host
 from .._families.indexing.gather import array_of_view, copy_view, require_first_axis, require_tensor
 from .._families.indexing.views import (
@@ -257,8 +257,8 @@ def _framework_strided(view: View) -> Any:
     adapter = adapter_of(view.array)
 
     def restride(layout_dummy: Array) -> Array | None:
-        places = concrete("view", "index", view.places)
-        if places is None or places.shape != tuple(view.places.shape):  # as under vmap
+        places = unbatched("view", "index", view.places)
+        if places is None:
             return None
         own = trusted(view._replace(array=layout_dummy, places=to_host(places)))
         return as_strided_view(own, even_spacing(own))

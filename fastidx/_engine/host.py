@@ -195,14 +195,27 @@ def evaluate(primitive: Primitive[Any], operands: Operands, options: tuple[objec
 
 
 def concrete(who: str, name: str, index: object) -> Array | None:
-    """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet."""
-    framework = adapters.framework_of(index)
-    found = (
-        as_index(who, name, index)
-        if framework is None
-        else getattr(adapters, framework).values(index)
-    )
-    return found
+    """An index of any kind as a NumPy or CuPy array, or None if its values are not known yet.
+
+    Under PyTorch's vmap the array holds the whole batch, and so has more axes than the index.
+    """
+    adapter = adapters.adapter_of(index)
+    return as_index(who, name, index) if adapter is None else adapter.values(index)
+
+
+def unbatched(who: str, name: str, array: Any) -> Array | None:
+    """As `concrete`, for a caller that needs the array's own shape. Under vmap it is None."""
+    values = concrete(who, name, array)
+    if values is not None and adapters.framework_of(array) and values.shape != tuple(array.shape):
+        return None
+    return values
+
+
+def on_host(who: str, name: str, value: Any) -> Any:
+    """The array of a framework or of CuPy as NumPy's. Any other value stays as it is."""
+    if adapter := adapters.adapter_of(value):
+        return adapter.as_option(who, name, value)
+    return value.get() if is_cupy(value) else value
 
 
 def concrete_plan(who: str, plan: SortedLabels) -> SortedLabels:

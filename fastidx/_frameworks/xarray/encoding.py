@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from ..._api.labels import factorize
+from ..._api.factorize import factorize
 from ..._model.ops import POSITIONAL, Op, ResultKind, State
 
 Decoder: TypeAlias = Callable[[Any], Any]  # of a Variable of results that are values

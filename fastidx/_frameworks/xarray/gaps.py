@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..._api.labels import Labels, factorize
+from ..._api.factorize import factorize
+from ..._api.labels import Labels
 from ..._api.neighbours import shift
 from ..._api.scan import scan
 from ..._api.windows import rolling

@@ -13,8 +13,9 @@ import numpy as np
 import xarray as xr
 from xarray.groupers import Grouper
 
+from ..._api.factorize import factorize
 from ..._api.gather import gather
-from ..._api.labels import Labels, factorize
+from ..._api.labels import Labels
 from .arguments import Dims, as_keys
 from .gaps import with_gaps
 

@@ -9,7 +9,7 @@ from .._engine import adapters, host
 from .._engine.alignment import require_aligned
 from .._engine.backends import CPU, backend_of, device_of
 from .._engine.dispatch import unwrapped
-from .._engine.exact import finish_states, fixed_point_states, merged_states, run_passes
+from .._engine.exact import finish_states
 from .._engine.first_last import as_words, from_words
 from .._engine.memory import allocate, dense_copy, to_host
 from .._engine.options import plain_option
@@ -22,9 +22,6 @@ from .._families.reduce.batches import (
     BATCH_AXIS_TWO,
     BATCH_GROUPS,
     BATCH_GROUPS_TWO,
-    entries_of,
-    patch_for,
-    take_in,
 )
 from .._inputs.axes import Origin, axes_of
 from .._inputs.contents import Contents, require_exact_total
@@ -37,24 +34,29 @@ from .._model.dtypes import FLOAT64, INT64, INTEGER, fill_value, native
 from .._model.fills import no_values
 from .._model.methods import WITHOUT_ATOMICS, check_method
 from .._model.operands import View, map_leaves
-from .._model.ops import ORDER_OPS, POSITIONAL, ResultKind, State, picks_non_numeric, require_other
+from .._model.ops import ORDER_OPS, ResultKind, State, picks_non_numeric, require_other
 from .._model.reduce_options import GroupOptions, as_ops, require_ddof_used
 from .._model.reducing import weighted_type
 from .._model.specs import DATA, Array, DType
-from .accumulator_state import (
-    BatchForm,
-    Progress,
-    Settings,
-    joined_origin,
+from .accumulator_format import (
     pickled,
     require_known_format,
     unpickled_progress,
     unpickled_settings,
 )
+from .accumulator_state import (
+    WHO,
+    BatchForm,
+    Progress,
+    Settings,
+    after_batch,
+    joined_origin,
+    merged,
+    on_device_of,
+    require_alike,
+)
 from .labels import as_groups, has_labels, origin_of
 from .parameters import documented
-
-_WHO = "Accumulator"
 
 
 @documented
@@ -96,28 +98,28 @@ class Accumulator:
         dtype: Any = None,
         method: str = "deterministic",
     ) -> None:
-        self._ops = as_ops(_WHO, op)
+        self._ops = as_ops(WHO, op)
         for each in self._ops:
             if each.name in ORDER_OPS:
                 raise ValueError(
-                    f'{_WHO}: "{each.name}" needs all its values at once, and has no state'
+                    f'{WHO}: "{each.name}" needs all its values at once, and has no state'
                 )
-            check_method(_WHO, each, method, WITHOUT_ATOMICS)
-        ddof = plain_option(_WHO, "ddof", ddof)
-        require_real(_WHO, "ddof", ddof)
-        require_ddof_used(_WHO, self._ops, ddof)
+            check_method(WHO, each, method, WITHOUT_ATOMICS)
+        ddof = plain_option(WHO, "ddof", ddof)
+        require_real(WHO, "ddof", ddof)
+        require_ddof_used(WHO, self._ops, ddof)
         self._settings = Settings(
             op if isinstance(op, str) else tuple(op),
-            None if size is None else as_size(_WHO, plain_option(_WHO, "size", size)),
-            as_integer(_WHO, "axis", axis),
+            None if size is None else as_size(WHO, plain_option(WHO, "size", size)),
+            as_integer(WHO, "axis", axis),
             float(ddof),
-            plain_option(_WHO, "fill", fill),
+            plain_option(WHO, "fill", fill),
             None if dtype is None else np.dtype(dtype),
             method,
         )
-        self._relates = any(each.state is State.COMOMENTS for each in self._ops)
+        self._takes_other = any(each.state is State.COMOMENTS for each in self._ops)
         of_axis, of_groups = (
-            (BATCH_AXIS_TWO, BATCH_GROUPS_TWO) if self._relates else (BATCH_AXIS, BATCH_GROUPS)
+            (BATCH_AXIS_TWO, BATCH_GROUPS_TWO) if self._takes_other else (BATCH_AXIS, BATCH_GROUPS)
         )
         self._primitive = of_axis if size is None else of_groups
         self._progress: Progress | None = None
@@ -131,10 +133,10 @@ class Accumulator:
     def _checked(
         self, values: Any, weights: object, index: object, bounds: Any, axis: int
     ) -> tuple[list[Call[Any]], list[Request]]:
-        """`values` is an array, a View, or the Contents of a wrapper."""
-        is_weak = type(weights) in PYTHON_SCALARS and not self._relates
+        """Each op's call and request for a batch: an array, a View, or a wrapper's Contents."""
+        is_weak = type(weights) in PYTHON_SCALARS and not self._takes_other
         own = {"bounds": bounds, "axis": axis, "weak": is_weak}
-        options = GroupOptions(**self._settings._asdict() | own, second_is_other=self._relates)
+        options = GroupOptions(**self._settings._asdict() | own, second_is_other=self._takes_other)
         whole = Request(self._primitive, (None, values, weights, index, None), options)
         requests = [
             as_words(request) if picks_non_numeric(op, _type_of(values)) else request
@@ -146,36 +148,41 @@ class Accumulator:
         """Each op's call on an empty batch of this form, which describes its states and result."""
         values = Contents(np.empty((*form.before, 0, *form.after), form.dtype))
         values = _as_if_gaps(values) if form.gaps else values
-        second = form.other if self._relates else form.weights
+        second = form.other if self._takes_other else form.weights
         weights = None if second is None else np.empty((), second)
         index = self._settings.size and (np.empty(0, INT64),) * len(self._settings.size)
         return self._checked(values, weights, index, "raise", len(form.before))[0]
 
     def _form_of(self, work: Any, dtype: DType, requests: list[Request]) -> BatchForm:
-        """`work` is the first op's, and `dtype` that of the values."""
+        """The form of a batch, given the first op's work and the type of the values."""
         if isinstance(work, Reduce):
             shape, reduced = work.shape, range(work.axes[0], work.axes[0] + 1)
         else:
             shape, reduced = work.indexing.shape, work.indexing.entry_axes
-        shape, product = shape[:-1] if picks_non_numeric(self._ops[0], dtype) else shape, None
-        other = None
+        if picks_non_numeric(self._ops[0], dtype):
+            shape = shape[:-1]  # without the axis of the words
+        product = other = None
         for request in requests:
             _, own, weights, *_ = request.operands
-            if weights is not None and self._relates:
+            if weights is not None and self._takes_other:
                 other = native(weights.dtype)
             elif weights is not None:
-                product = weighted_type(_WHO, own.dtype, weights.dtype, request.options.weak)
+                product = weighted_type(WHO, own.dtype, weights.dtype, request.options.weak)
         gaps = dtype.kind in "biu" and any(x.operands[DATA].dtype.kind == "f" for x in requests)
         before, after = shape[: reduced.start], shape[reduced.stop :]
         return BatchForm(before, after, native(dtype), product, gaps, other)
 
     def _contents(self, values: object) -> Contents | Array:
-        """A masked batch counts as one with gaps, as does any after one. So all get one type."""
+        """A batch as an array, or as Contents if it has gaps or ordered categories.
+
+        Gaps turn integers into floats, and all batches need one type. So a masked first batch
+        counts as having gaps, and so does every batch after a first one that had them.
+        """
         now = self._progress
         if type(values) is np.ndarray and not (now and now.form.gaps):
             return values
-        found = read(_WHO, "values", values)
-        refuse_zone(_WHO, "values", found.zone)
+        found = read(WHO, "values", values)
+        refuse_zone(WHO, "values", found.zone)
         has_gaps = now.form.gaps if now else kind_of(values) == "masked"
         if has_gaps and not is_cupy(found.values):
             return _as_if_gaps(found)
@@ -221,25 +228,25 @@ class Accumulator:
         >>> acc.result()  # positions count on through the batches
         np.int64(2)
         """
-        if other is not None and not self._relates:
-            require_other(_WHO, self._ops[0], True, False)
-        if weights is not None and self._relates:
-            raise ValueError(f"{_WHO}: an op of two arrays takes other, and no weights")
+        if other is not None and not self._takes_other:
+            require_other(WHO, self._ops[0], True, False)
+        if weights is not None and self._takes_other:
+            raise ValueError(f"{WHO}: an op of two arrays takes other, and no weights")
         adapters.untraced(self._update, values)(
-            values, index, other if self._relates else weights, bounds
+            values, index, other if self._takes_other else weights, bounds
         )
 
     def _update(self, values: object, index: object, weights: object, bounds: object) -> None:
         if (index is None) != (self._settings.size is None):
             raise ValueError(
-                f"{_WHO}: an update has an index if and only if the accumulator has a size"
+                f"{WHO}: an update has an index if and only if the accumulator has a size"
             )
         require_aligned(
             self._primitive, (None, values, weights, index, None), axis=self._settings.axis
         )
         axes, groups = axes_of(values), () if index is None else _groups_of(index)
         if has_labels(index):
-            index, _, bounds = as_groups(_WHO, index, self._settings.size, bounds)
+            index, _, bounds = as_groups(WHO, index, self._settings.size, bounds)
         given = [
             unwrapped(self._primitive, role, x)
             for role, x in enumerate((None, values, weights, index))
@@ -249,27 +256,24 @@ class Accumulator:
         values = values if type(values) is View else self._contents(values)
         calls, requests = self._checked(values, weights, index, bounds, self._settings.axis)
         form = self._form_of(calls[0].work, _type_of(values), requests)
-        kept = axes[: len(form.before)] + axes[len(axes) - len(form.after) :] if axes else ()
+        kept_axes = axes[: len(form.before)] + axes[len(axes) - len(form.after) :] if axes else ()
         device_likes = [host.gpu_array(self._primitive, request.operands) for request in requests]
         backend = CPU if device_likes[0] is None else backend_of(device_likes[0])
         with self._lock, device_of(device_likes[0]):
             now = self._settled()
             if now is None:
                 states = [
-                    empty_states(_WHO, x.result.shape, x.work.reduction, backend) for x in calls
+                    empty_states(WHO, x.result.shape, x.work.reduction, backend) for x in calls
                 ]
                 now = Progress(form, 0, states, framework=framework)
-            _require_alike(form, now.form, "this batch has", "those before had")
-            if kept or groups:
-                origin = joined_origin(_WHO, now.origin, Origin(kept, groups), "this batch")
+            require_alike(form, now.form, "this batch has", "those before had")
+            if kept_axes or groups:
+                origin = joined_origin(now.origin, Origin(kept_axes, groups), "this batch")
                 now = now._replace(origin=origin)
-            now = _beside(now, device_likes[0])
-            self._progress = run_passes(
-                lambda: _advanced(now, calls, requests),
-                lambda: _advanced(_in_fixed_point(now, calls), calls, requests),
-            )
+            self._progress = after_batch(on_device_of(now, device_likes[0]), calls, requests)
 
     def _snapshot(self) -> Progress | None:
+        """The progress, with copies of its states."""
         with self._lock:
             now = self._settled()
             return now and now._replace(states=list(map(dense_copy, now.states)), spare=None)
@@ -301,14 +305,15 @@ class Accumulator:
     def _merge(self, other: "Accumulator") -> None:
         if not isinstance(other, Accumulator):
             raise TypeError(
-                f"{_WHO}: it can only merge another Accumulator, not {type(other).__name__}"
+                f"{WHO}: it can only merge another Accumulator, not {type(other).__name__}"
             )
         for name, own, theirs in zip(
             Settings._fields, self._settings, other._settings, strict=True
         ):
+            # By `==`, NaN would differ from itself, and the type float64 would equal None.
             if repr(own) != repr(theirs) and not (name == "fill" and own == theirs):
                 raise ValueError(
-                    f"{_WHO}: this one has {name}={own!r}, but the other has {theirs!r}"
+                    f"{WHO}: this one has {name}={own!r}, but the other has {theirs!r}"
                 )
         later = other._snapshot()
         with self._lock:
@@ -316,38 +321,28 @@ class Accumulator:
             if now is None or later is None:
                 self._progress = now or later
                 return
-            _require_alike(later.form, now.form, "the other's batches had", "this one's had")
-            now = now._replace(origin=joined_origin(_WHO, now.origin, later.origin, "the other"))
-            now = _beside(now, later.states[0]) if host.gpu_name(later.states[0]) else now
-            later = _beside(later, now.states[0])
-            with device_of(now.states[0]):
-                for k, call in enumerate(self._calls_for(now.form)):
-                    more, reduction = later.states[k], call.work.reduction
-                    if reduction.state in POSITIONAL:
-                        positions = more[..., -1]
-                        backend_of(more).copy(positions, positions + now.entries, positions >= 0)
-                    now.states[k] = merged_states(now.states[k], more, reduction)
-            self._progress = now._replace(entries=now.entries + later.entries)
+            require_alike(later.form, now.form, "the other's batches had", "this one's had")
+            self._progress = merged(now, later, self._calls_for(now.form))
 
     def _finished(self, op: Any, call: Call[Any], states: Array, now: Progress) -> object:
         backend, fill = backend_of(states), self._settings.fill
         with device_of(states):
-            out = allocate(_WHO, *call.result, backend)
+            out = allocate(WHO, *call.result, backend)
             finish_states(out, states, call.work.reduction, OutMode.OVERWRITTEN)
         if now.form.gaps and op.result_kind is ResultKind.TOTAL and out.dtype == FLOAT64:
             # Each batch was checked alone, but together they may have passed what floats hold.
             totals = abs(to_host(out)[to_host(states)[..., -1] >= 0])
             largest = float(np.fmax.reduce(totals, initial=1))
-            require_exact_total(_WHO, "values", largest, op.state is State.PROD)
+            require_exact_total(WHO, "values", largest, op.state is State.PROD)
         if picks_non_numeric(op, now.form.dtype):
             out = from_words(out, now.form.dtype)
             empty = states[..., 0, -1] < 0
             if fill is not None:
-                out[empty] = fill_value(_WHO, fill, out.dtype).array()
+                out[empty] = fill_value(WHO, fill, out.dtype).array()
             elif empty.any():
-                refuse(no_values(_WHO, op, out.dtype), empty)
+                refuse(no_values(WHO, op, out.dtype), empty)
         if now.framework is not None:
-            return getattr(adapters, now.framework).from_host(out, _WHO)
+            return getattr(adapters, now.framework).from_host(out, WHO)
         return out[()] if backend is CPU else out
 
     def result(self) -> Any:
@@ -383,7 +378,7 @@ class Accumulator:
             form = BatchForm((), (), likely, None, other=likely) if now is None else now.form
             calls = self._calls_for(form)
             now = now or Progress(
-                form, 0, [empty_states(_WHO, x.result.shape, x.work.reduction) for x in calls]
+                form, 0, [empty_states(WHO, x.result.shape, x.work.reduction) for x in calls]
             )
             results = [
                 self._finished(*each, now)
@@ -408,38 +403,12 @@ class Accumulator:
 Accumulator.__module__ = "fastidx"
 
 
-def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) -> Progress:
-    """The progress after a batch. The states of `now` do not change."""
-    after = now._replace(entries=now.entries + entries_of(calls[0].work))
-    if (patch := patch_for(calls, requests, now.states, now.entries)) is not None:
-        return after._replace(patch=patch)
-    new = now.spare or [backend_of(x).empty(x.shape, INT64) for x in now.states]
-    take_in(calls, requests, now.states, new, now.entries)
-    return after._replace(states=new, spare=now.states)
-
-
-def _in_fixed_point(now: Progress, calls: list[Call[Any]]) -> Progress:
-    """The same progress, with the states that the slow pass of an exact sum starts from."""
-    pairs = zip(now.states, calls, strict=True)
-    states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
-    return now._replace(states=states, spare=None)
-
-
-def _require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:
-    if form != wanted or (form.weights is None) != (wanted.weights is None):  # float64 equals None
-        error = ValueError if form[:2] != wanted[:2] else TypeError
-        advice = ". Integers with gaps are taken as floats, so convert every batch to floats"
-        raise error(
-            f"{_WHO}: {has} {form}, but {had} {wanted}{advice * (form.gaps != wanted.gaps)}"
-        )
-
-
 def _type_of(values: View | Contents | Array) -> DType:
     return (values.values if isinstance(values, Contents) else values).dtype
 
 
 def _as_if_gaps(contents: Contents) -> Contents:
-    """Integers in the type that they would get if they had a gap."""
+    """The contents, marked so that integers get the type that they would with a gap."""
     if contents.gaps is not None or contents.values.dtype.kind not in "biu":
         return contents
     return contents._replace(gaps=np.broadcast_to(False, contents.values.shape))
@@ -450,8 +419,8 @@ def _groups_of(index: object) -> tuple[Any, ...]:
     if type(index) is np.ndarray:
         return ()
     return tuple(
-        group and (group[0], tuple(host.on_host(_WHO, group[0], line) for line in group[1]))
-        for group in origin_of(_WHO, index).groups
+        group and (group[0], tuple(host.on_host(WHO, group[0], line) for line in group[1]))
+        for group in origin_of(WHO, index).groups
     )
 
 
@@ -460,29 +429,10 @@ def _concrete(array: Any) -> Any:
     if adapters.framework_of(array) is None:
         return array
     needs_gradient = getattr(array, "requires_grad", False)
-    values = None if needs_gradient else host.unbatched(_WHO, "a batch", array)
+    values = None if needs_gradient else host.unbatched(WHO, "a batch", array)
     if values is None:
         raise TypeError(
-            f"{_WHO}: it keeps values, so a batch cannot be lazy or traced, or require a "
+            f"{WHO}: it keeps values, so a batch cannot be lazy or traced, or require a "
             "gradient. Compute or detach it first"
         )
     return values
-
-
-def _beside(progress: Progress, array: Any) -> Progress:
-    """The progress, with its states on the device of this array.
-
-    States only ever move from the host, where unpickling leaves them.
-    """
-    here, there = host.gpu_name(progress.states[0]), None if array is None else host.gpu_name(array)
-    if here == there:
-        return progress
-    if here is not None:
-        raise TypeError(
-            f"{_WHO}: its states are on {here}, but the new data is on {there or 'the host'}; "
-            "fastidx moves no data between devices"
-        )
-    with device_of(array):
-        return progress._replace(
-            states=list(map(backend_of(array).xp.asarray, progress.states)), spare=None
-        )

@@ -1,24 +1,22 @@
-"""What an Accumulator holds, and the format in which that is pickled."""
+"""What an Accumulator holds, and how a batch or a merge changes it."""
 
-import math
-import zlib
-from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.exact import in_fixed_point
-from .._engine.memory import to_host
-from .._engine.states import words_of
-from .._families.reduce.batches import Patch
-from .._inputs.axes import Axis, Origin, require_same_axes
+from .._engine import host
+from .._engine.backends import backend_of, device_of
+from .._engine.exact import fixed_point_states, merged_states, run_passes
+from .._engine.request import Request
+from .._families.reduce.batches import Patch, entries_of, patch_for, take_in
+from .._inputs.axes import Origin, require_same_axes
 from .._model.calls import Call
 from .._model.dtypes import INT64
-from .._model.ops import WITH_DDOF
+from .._model.ops import POSITIONAL
 from .._model.specs import Array, DType, Shape
 
-_FORMAT = 3  # of a pickle; docs/batches.md describes it
+WHO = "Accumulator"
 
 
 class Settings(NamedTuple):
@@ -39,8 +37,8 @@ class BatchForm(NamedTuple):
     before: Shape  # the lengths of the axes before those that are reduced
     after: Shape
     dtype: DType
-    weights: DType | None  # the type that they and the values are multiplied in
-    gaps: bool = False  # they are integers with gaps, which some op takes as floats
+    weights: DType | None  # the type in which the weights and the values are multiplied
+    gaps: bool = False  # the values are integers with gaps, which some op takes as floats
     other: DType | None = None  # the type of the second array
 
     def __str__(self) -> str:
@@ -65,66 +63,72 @@ class Progress(NamedTuple):
     origin: Origin = Origin()  # the axes that are not reduced, and what the groups stand for
 
 
-def _checksum(state: dict[str, Any]) -> int:
-    """A CRC of all but `fill`, `axes` and `groups`, whose text may differ between versions."""
-    names = ("op", "size", "axis", "ddof", "dtype", "method", "entries", "framework")
-    texts = [str(x) for x in (*(state[name] for name in names), *(state["form"] or ()))]
-    total = zlib.crc32(" ".join(texts).encode())
-    for data in state["states"]:
-        total = zlib.crc32(data, total)
-    return total
+def _advanced(now: Progress, calls: list[Call[Any]], requests: list[Request]) -> Progress:
+    after = now._replace(entries=now.entries + entries_of(calls[0].work))
+    if (patch := patch_for(calls, requests, now.states, now.entries)) is not None:
+        return after._replace(patch=patch)
+    new = now.spare or [backend_of(x).empty(x.shape, INT64) for x in now.states]
+    take_in(calls, requests, now.states, new, now.entries)
+    return after._replace(states=new, spare=now.states)
 
 
-def pickled(settings: Settings, now: Progress | None) -> dict[str, Any]:
-    """The state of a pickle. `now` is None before the first batch, and has no pending patch."""
-    state = {"format": _FORMAT, **settings._asdict(), "form": now and tuple(now.form)}
-    state |= {"entries": now.entries if now else 0, "framework": now and now.framework}
-    state["states"] = (
-        [to_host(x).astype("<i8", copy=False).tobytes() for x in now.states] if now else []
+def _in_fixed_point(now: Progress, calls: list[Call[Any]]) -> Progress:
+    """The same progress, with the states that the slow pass of an exact sum starts from."""
+    pairs = zip(now.states, calls, strict=True)
+    states = [fixed_point_states(x, call.work.reduction) for x, call in pairs]
+    return now._replace(states=states, spare=None)
+
+
+def after_batch(now: Progress, calls: list[Call[Any]], requests: list[Request]) -> Progress:
+    """The progress after a batch, given each op's call on it. The states of `now` do not change."""
+    return run_passes(
+        lambda: _advanced(now, calls, requests),
+        lambda: _advanced(_in_fixed_point(now, calls), calls, requests),
     )
-    axes, groups = now.origin if now else Origin()
-    state |= {"axes": tuple(map(tuple, axes)), "groups": groups}
-    return state | {"checksum": _checksum(state)}
 
 
-def require_known_format(state: object) -> None:
-    version = state.get("format") if isinstance(state, dict) else None
-    if type(version) is int and version > _FORMAT:
-        raise ValueError(f"this accumulator has format {version}; upgrade fastidx to load it")
+def merged(now: Progress, later: Progress, calls: list[Call[Any]]) -> Progress:
+    """The progress after the batches of both. It overwrites their states."""
+    now = now._replace(origin=joined_origin(now.origin, later.origin, "the other"))
+    now = on_device_of(now, later.states[0]) if host.gpu_name(later.states[0]) else now
+    later = on_device_of(later, now.states[0])
+    states = []
+    with device_of(now.states[0]):
+        for call, first, second in zip(calls, now.states, later.states, strict=True):
+            reduction = call.work.reduction
+            if reduction.state in POSITIONAL:
+                positions = second[..., -1]
+                backend_of(second).copy(positions, positions + now.entries, positions >= 0)
+            states.append(merged_states(first, second, reduction))
+    return now._replace(entries=now.entries + later.entries, states=states)
 
 
-def unpickled_settings(state: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of the accumulator, once the checksum has shown the state to be intact."""
-    if state["format"] not in (2, _FORMAT) or state["checksum"] != _checksum(state):
-        raise ValueError("its checksum is wrong")
-    settings = {name: state[name] for name in Settings._fields}
-    if WITH_DDOF.isdisjoint([state["op"]] if isinstance(state["op"], str) else state["op"]):
-        settings["ddof"] = 0  # format 2 may hold one that no op uses
-    return settings
+def on_device_of(progress: Progress, array: Any) -> Progress:
+    """The progress, with its states on the device of this array; None stands for the host.
+
+    States only ever move from the host, where unpickling leaves them.
+    """
+    here, there = host.gpu_name(progress.states[0]), None if array is None else host.gpu_name(array)
+    if here == there:
+        return progress
+    if here is not None:
+        raise TypeError(
+            f"{WHO}: its states are on {here}, but the new data is on {there or 'the host'}; "
+            "fastidx moves no data between devices"
+        )
+    with device_of(array):
+        return progress._replace(
+            states=list(map(backend_of(array).xp.asarray, progress.states)), spare=None
+        )
 
 
-def unpickled_progress(
-    state: dict[str, Any], calls_for: Callable[[BatchForm], list[Call[Any]]]
-) -> Progress | None:
-    """`calls_for` gives each op's call on an empty batch, which has the shape of its states."""
-    if state["form"] is None:
-        return None
-    form, states = BatchForm(*state["form"]), []
-    for call, data in zip(calls_for(form), state["states"], strict=True):
-        shape, words = call.result.shape, words_of(call.work.reduction)
-        if len(data) != 8 * words * math.prod(shape):  # an exact sum that went on in fixed point
-            words = words_of(in_fixed_point(call.work.reduction))
-        states.append(np.frombuffer(data, "<i8").astype(INT64).reshape(*shape, words))
-    origin = _unpickled_origin(state) if state["format"] > 2 else Origin()
-    return Progress(form, state["entries"], states, framework=state["framework"], origin=origin)
-
-
-def _unpickled_origin(state: dict[str, Any]) -> Origin:
-    groups = tuple(state["groups"])
-    for group, size in zip(groups, state["size"] or (), strict=False):
-        if group and any(len(line) != size + (group[0] == "edges") for line in group[1]):
-            raise ValueError("its keys or edges do not fit its size")
-    return Origin(tuple(Axis(*axis) for axis in state["axes"]), groups)
+def require_alike(form: BatchForm, wanted: BatchForm, has: str, had: str) -> None:
+    """`has` and `had` are the words that introduce the two forms in the error."""
+    # NumPy finds the type float64 equal to None, so `!=` alone would miss absent weights.
+    if form != wanted or (form.weights is None) != (wanted.weights is None):
+        error = ValueError if form[:2] != wanted[:2] else TypeError
+        advice = ". Integers with gaps are taken as floats, so convert every batch to floats"
+        raise error(f"{WHO}: {has} {form}, but {had} {wanted}{advice * (form.gaps != wanted.gaps)}")
 
 
 def _are_equal(first: Any, second: object) -> bool:
@@ -137,9 +141,9 @@ def _are_equal(first: Any, second: object) -> bool:
     return types[0][0] is types[1][0] and types[0] == types[1] and bool(first.equals(second))
 
 
-def joined_origin(who: str, own: Origin, new: Origin, name: str) -> Origin:
-    """All that the two know of the results' axes and groups, in which they must not differ."""
-    require_same_axes(who, [("what came before", own.axes, 0), (name, new.axes, 0)])
+def joined_origin(own: Origin, new: Origin, name: str) -> Origin:
+    """The axes and the groups that either origin knows. Where both know one, they must agree."""
+    require_same_axes(WHO, [("what came before", own.axes, 0), (name, new.axes, 0)])
     groups = []
     for before, now in zip_longest(own.groups, new.groups):
         is_same = not (before and now) or (
@@ -148,7 +152,7 @@ def joined_origin(who: str, own: Origin, new: Origin, name: str) -> Origin:
         )
         if not is_same:
             raise ValueError(
-                f"{who}: the labels of {name} have other {now[0]} than those before, so their "
+                f"{WHO}: the labels of {name} have other {now[0]} than those before, so their "
                 "groups are not the same. Give fx.factorize the same categories= for each batch, "
                 "or use fx.bins with fixed edges"
             )

@@ -20,6 +20,7 @@ from .._model.dtypes import INT64
 from .._model.indexing import Bounds, IndexKind, as_bounds, require_axes, require_size_for_each
 from .._model.lengths import NotConcrete, differ
 from .._model.operands import Operands
+from .._model.specs import Array
 
 _FORMAT = 2  # of a pickle; docs/labels.md describes it
 
@@ -28,7 +29,7 @@ class Keys(NamedTuple):
     """The keys of Labels."""
 
     arrays: Sequence[Any]
-    is_tuple: bool  # whether they are shown as one, or else as the only array
+    is_tuple: bool  # `Labels.keys` gives a tuple, or else the only array
 
 
 def as_int64(codes: Any) -> Any:
@@ -51,7 +52,7 @@ class Labels:
     array([0., 1., 2.])
     """
 
-    _origin = Origin()
+    _origin = Origin()  # `axes_of` looks for this on the class
 
     def __init__(
         self, index: Any, size: int, keys: Keys | None = None, edges: object = None, axes: Axes = ()
@@ -118,12 +119,17 @@ class Labels:
 
 
 def _copied(array: object) -> Any:
-    """Arrow's arrays cannot be written, and have no way to copy them."""
+    """A copy of an array of any library. Arrow's cannot be written, and stay as they are."""
     if type(array) is tuple:
         return tuple(map(_copied, array))
     if hasattr(array, "clone"):
         return array.clone()
     return array.copy() if hasattr(array, "copy") else array
+
+
+def read_only_view(array: Array) -> Array:
+    """A view of dense int64 that cannot be made writeable, though the array itself stays so."""
+    return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
 
 
 def unshared(array: Any) -> object:
@@ -135,7 +141,7 @@ def unshared(array: Any) -> object:
     if not isinstance(array, np.ndarray):
         return _copied(array)
     if array.dtype == INT64 and array.flags.c_contiguous:  # codes, which frameworks want writeable
-        return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
+        return read_only_view(array)
     owner: Any = array
     while isinstance(owner, np.ndarray):  # a view can be made writeable again if its base is
         owner.flags.writeable, owner = False, owner.base
@@ -180,7 +186,10 @@ def keys_in(index: Any) -> object:
 
 
 def require_aligned_labels(primitive: Primitive[Any], operands: Operands, axis: object) -> None:
-    """The check of labelled axes, for a function to make before it replaces Labels by codes."""
+    """`require_aligned`, to call before Labels are replaced by their codes, which have no axes.
+
+    It skips the commonest call, in which there is nothing to compare the index's axes with.
+    """
     _, data, weights, index, where = operands
     has_more = weights is not None or not (where is None or where is True)
     if type(data) is not np.ndarray or has_more or type(index) is tuple:
@@ -201,6 +210,7 @@ def _as_codes(who: str, index: object, sizes: Any, bounds: Any, grouping: bool) 
     Any plain array beside the Labels is first resolved with the caller's `bounds`: as labels if
     `grouping`, and else as an index, which may count from the end.
     """
+    as_bounds(who, bounds)  # for its errors, even if there are only Labels
     parts, codes = index if type(index) is tuple else (index,), []
     if len(parts) > 1:
         common_axes(who, "index", parts)  # for its errors
@@ -221,7 +231,6 @@ def _as_codes(who: str, index: object, sizes: Any, bounds: Any, grouping: bool) 
             codes.append(
                 invoke(RESOLVE, ResolveOptions(IndexKind.AXIS, 0, bounds, (size,)), index=part)
             )
-    as_bounds(who, bounds)
     return tuple(codes) if type(index) is tuple else codes[0]
 
 
@@ -243,14 +252,12 @@ def as_index_of(
 ) -> tuple[Any, str]:
     """The plain `index` and `bounds` for Labels that index a table, which has a slot for each."""
     shape = tuple((table if hasattr(table, "shape") else read(who, "a", table).values).shape)
-    count = len(index) if type(index) is tuple else 1
+    parts = index if type(index) is tuple else (index,)
     if axis is None:
         raise ValueError(f"{who}: labels index an axis, so axis cannot be None")
     start = as_axis(who, axis, len(shape))
-    require_axes(who, shape, start, count)
-    for part, own in zip(
-        index if type(index) is tuple else (index,), axes_of(table)[start:], strict=False
-    ):
+    require_axes(who, shape, start, len(parts))
+    for part, own in zip(parts, axes_of(table)[start:], strict=False):
         if type(part) is Labels and part._keys is not None and not part._keys.is_tuple:
             require_keys_as_labels(who, own, part._keys.arrays[0])
-    return _as_codes(who, index, shape[start : start + count], bounds, False), "drop"
+    return _as_codes(who, index, shape[start : start + len(parts)], bounds, False), "drop"

@@ -23,11 +23,10 @@ from .._families.labels.sorting import (
 from .._inputs.axes import Origin
 from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
-from .._model.dtypes import INT64
 from .._model.operands import HoldsArrays, SortedLabels
 from .._model.specs import Array, Shape
 from . import pytrees
-from .labels import as_groups, has_labels, keys_in, origin_of, unshared
+from .labels import as_groups, has_labels, keys_in, origin_of, read_only_view, unshared
 from .parameters import documented
 
 _FORMAT = 2  # of a pickle; docs/groups.md describes it
@@ -37,8 +36,8 @@ _STORED = ("unique", "offsets", "order")
 class Plan(HoldsArrays):
     """Labels that have been checked and sorted, ready for many calls. `fx.plan` makes it.
 
-    Its arrays are int64 and read-only. On a GPU, where no array can be read-only, they are copies.
-    It can be pickled, and is a pytree in PyTorch and JAX.
+    Its arrays are of the kind of its index. NumPy's are int64 and read-only, and the other kinds
+    are copies. It can be pickled, and is a pytree in PyTorch and JAX.
 
     Examples
     --------
@@ -48,7 +47,7 @@ class Plan(HoldsArrays):
     """
 
     _operand: SortedLabels
-    _framework: str | None = None  # whose kind of array it shows
+    _framework: str | None = None  # that of the index, whose kind of array the properties give
     _origin = Origin()
     _keys: Any = None
 
@@ -66,12 +65,15 @@ class Plan(HoldsArrays):
                     "vmap. It has no Dask form, so compute a Dask array first"
                 )
             parts.append(labels)
+            self._framework = adapters.framework_of(part) or self._framework
         size = (
             inferred_size("plan", tuple(parts), bounds)
             if size is None
             else plain_option("plan", "size", size)
         )
         self._operand = sort_labels(tuple(parts), size, bounds)
+        if self._framework is not None:
+            self._framework_plan = getattr(adapters, self._framework).framework_plan(self._operand)
         pytrees.register(Plan)
 
     def _as_array(self, who: str = "view") -> Array:
@@ -85,7 +87,7 @@ class Plan(HoldsArrays):
             return cast(Array, getattr(adapters, self._framework).from_host(array, "plan"))
         if not isinstance(array, np.ndarray):
             return dense_copy(array)
-        return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
+        return read_only_view(array)
 
     @property
     def size(self) -> int | tuple[int, ...]:
@@ -213,13 +215,5 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: object, size: object, bounds: str) -> Plan:
-    origin, keys = origin_of("plan", index), keys_in(index)
-    if of_labels := has_labels(index):
-        index, size, bounds = as_groups("plan", index, size, bounds)
-    made = Plan(index, size, bounds=bounds)
-    made._origin, made._of_labels, made._keys = origin, of_labels, keys
-    for part in index if isinstance(index, tuple) else (index,):
-        made._framework = adapters.framework_of(part) or made._framework
-    if made._framework is not None:
-        made._framework_plan = getattr(adapters, made._framework).framework_plan(made._operand)
-    return made
+    """`untraced` takes a function, and not a class."""
+    return Plan(index, size, bounds=bounds)

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -76,8 +76,11 @@ class Plan(HoldsArrays):
             self._framework_plan = getattr(adapters, self._framework).framework_plan(self._operand)
         pytrees.register(Plan)
 
-    def _as_array(self, who: str = "view") -> Array:
-        return np.array(self, object)  # which the check then refuses, by its type
+    def _as_array(self, who: str = "view") -> NoReturn:
+        raise TypeError(
+            f"{who}: a Plan is no array, and cannot be used here; pass the labels that it was "
+            "made from"
+        )
 
     def _shown(self, array: Array) -> Array:
         """One of its arrays, read-only or copied, since the kernels trust the original."""
@@ -161,9 +164,22 @@ class Plan(HoldsArrays):
             self._operand = _restored(state)
             self._of_labels = state["format"] > 1 and bool(state["of_labels"])
             self._keys = state.get("keys")
+            self._origin = _origin_of_keys(self._keys, len(self._operand.sizes))
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
         pytrees.register(Plan)
+
+
+def _key_arrays(keys: object) -> tuple[object, ...]:
+    return sum(map(_key_arrays, keys), ()) if type(keys) is tuple else (keys,)
+
+
+def _origin_of_keys(keys: Any, count: int) -> Origin:
+    """What the `keys` in a pickle tell of the groups of its `count` arrays of labels."""
+    if keys is None:
+        return Origin()
+    each = keys if count > 1 else (keys,)
+    return Origin(groups=tuple(("keys", _key_arrays(own)) for own in each))
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:

@@ -206,6 +206,26 @@ def test_a_pickle_of_format_3_knows_its_keys():
 
 
 @pytest.mark.cpu
+@pytest.mark.parametrize(
+    "index_of",
+    [
+        fx.factorize,
+        lambda keys: fx.factorize((keys, [5, 6])),
+        lambda keys: (fx.factorize(keys),),
+        lambda keys: (fx.factorize([5, 6]), fx.factorize((keys, keys))),
+    ],
+)
+def test_an_unpickled_plan_knows_its_keys(index_of):
+    plan, other = (fx.plan(index_of(keys)) for keys in (["a", "b"], ["b", "c"]))
+    acc = fx.Accumulator("sum", plan.size)
+    acc.update([1, 2], plan)
+    acc.update([1, 2], pickle.loads(pickle.dumps(plan)))
+    with pytest.raises(ValueError, match="other keys"):
+        acc.update([1, 2], pickle.loads(pickle.dumps(other)))
+    assert acc.result().sum() == 6
+
+
+@pytest.mark.cpu
 def test_threads_may_share_one():
     acc = fx.Accumulator("sum", 5)
     with ThreadPoolExecutor(4) as pool:

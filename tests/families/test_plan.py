@@ -110,3 +110,23 @@ def test_a_plan_is_an_index_of_gather_and_view():
     for call in (fx.gather, fx.view):
         with pytest.raises(ValueError, match="the plan has size"):
             call(table, plan)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    "call",
+    [
+        fx.factorize,
+        lambda plan: fx.factorize((plan, plan)),
+        lambda plan: fx.factorize([0, 1], categories=plan),
+        fx.bins,
+        fx.plan,
+        fx.sum,
+        lambda plan: fx.gather_along([1, 2], plan),
+        lambda plan: fx.group_reduce([1, 2], (plan, [0, 1]), size=(2, 2)),
+        lambda plan: fx.view(plan, [0]),
+    ],
+)
+def test_a_plan_is_refused_by_name_where_an_array_is_needed(call):
+    with pytest.raises(TypeError, match="a Plan is no array"):
+        call(fx.plan([0, 1]))

@@ -1,7 +1,7 @@
 """The description of each parameter that several public functions share.
 
 In a docstring, a line such as `$axis $dtype` stands for those entries of `SHARED`. `documented`
-writes them out when the package is imported, so `help()` shows the whole text.
+writes them out when the function is defined, so `help()` shows the whole text.
 """
 
 from collections.abc import Callable

@@ -218,8 +218,8 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
     Returns
     -------
     Plan
-        Pass it as the index to `scatter`, `gather`, `view`, `group_reduce` or `group_softmax`, or
-        as any function's `by`. Its own `size` and `bounds` hold there.
+        Pass it as the index to `scatter`, `gather`, `view`, `group_reduce`, `group_softmax` or
+        `Accumulator.update`, or as any function's `by`. Its own `size` and `bounds` hold there.
 
     Examples
     --------

@@ -51,12 +51,13 @@ Result_co = TypeVar("Result_co", covariant=True)
 Element = TypeVar("Element", bound=np.generic)
 
 class Keywords(TypedDict, total=False):
-    # Those that any reduction may have.
+    # Every keyword that some reduction over axes has.
     dtype: Any
     out: Any
     keepdims: bool
     where: Any
     initial: Any
+    fill: Any
     weights: Any
     other: Any
     ddof: float

@@ -43,8 +43,8 @@ def get_num_threads() -> int:
 def set_num_threads(n: int) -> None:
     """Set the number of threads that fastidx uses, in the whole process.
 
-    Other libraries are not affected, and no result depends on it. Inside `with fx.num_threads(n)`,
-    the setting lasts only to the end of that block.
+    Other libraries are not affected. No result depends on it, unless `method="atomic"`. Inside
+    `with fx.num_threads(n)`, the setting lasts only to the end of that block.
 
     Parameters
     ----------

@@ -67,9 +67,9 @@ def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> t
     pullback : callable
         It takes the gradient of a loss with respect to `result`: a tuple for several ops, and for
         `top_k` that of the values alone. It returns a gradient for each positional argument, None
-        for those that are not real floats, and then one for `weights=`, `other=` or `mean=` if
-        given. A view's gradient has the shape of the array under it. It reads the arguments and the
-        result, so do not change those first.
+        for those that are not floats, and then one for `weights=`, `other=` or `mean=` if given.
+        Complex numbers are a TypeError. A view's gradient has the shape of the array under it. The
+        pullback reads the arguments and the result, so do not change those first.
 
     Examples
     --------

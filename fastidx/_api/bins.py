@@ -81,7 +81,7 @@ def _without_zone(who: str, name: str, value: object, zone: Zone | None) -> Any:
 
 
 def _listed(who: str, name: str, value: object) -> Any:
-    """Edges or a range as an option of a primitive. NumPy's numbers keep their type."""
+    """Edges or a range as a tuple, to be an option of a primitive. Its numbers keep their type."""
     if isinstance(value, list | tuple):
         return tuple(value)
     if not is_several(value):
@@ -103,7 +103,8 @@ def _bins_on_host(
     edges = edges_of(who, x.dtype, bins, span, several)
     thresholds = thresholds_of(who, edges, x.dtype)
     if type(x) is Stored and x.dtype.kind in "iu" and thresholds.dtype.kind != "f":
-        # A gap would turn the file's integers into floats, which these thresholds do not suit.
+        # A gap would turn the file's integers into floats, which need thresholds of floats. Where
+        # those would be rounded, a gap is refused instead.
         if max(-int(edges[0]), int(edges[-1])) < EXACT_INTEGERS:
             thresholds = edges.astype(FLOAT64)
         else:

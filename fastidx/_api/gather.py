@@ -14,6 +14,7 @@ from .parameters import documented
 
 
 def _may_lack_labels(index: object, bounds: object) -> bool:
+    """Whether the index is Labels or a plan of them, in which a dropped entry gives NaN, not 0."""
     if isinstance(index, HoldsArrays):  # with other bounds, a plan's check refuses them
         return index._of_labels and bounds in ("raise", "drop")
     return has_labels(index)

@@ -48,7 +48,10 @@ def _of_lines(codes: tuple[Any, ...], sizes: tuple[int, ...], values: Any, axis:
 
 
 def _by_place(sizes: Shape, axes: Shape, dtype: DType | None, *arrays: Any) -> Any:
-    """Each line's place is one more label. The arrays are the codes, and then any values."""
+    """A histogram of each line, whose place on each kept axis serves as one more label.
+
+    The arrays are the codes of each coordinate, and then any weights.
+    """
     codes, (values,) = arrays[: len(sizes)], arrays[len(sizes) :] or (1,)
     shape = tuple(codes[0].shape)
     kept = [d for d in range(len(shape)) if d not in axes]
@@ -57,7 +60,7 @@ def _by_place(sizes: Shape, axes: Shape, dtype: DType | None, *arrays: Any) -> A
 
 
 def _of_lazy_lines(codes: tuple[Any, ...], sizes: Shape, values: Any, axes: Shape) -> object:
-    """Adds up the histograms of the chunks, so that the other axes keep theirs."""
+    """Adds up a histogram of each Dask chunk, so that the kept axes keep their chunks."""
     arrays = codes if type(values) is int else (*codes, values)
     weights = 1 if type(values) is int else np.empty(0, values.dtype)
     dtype = _counted((np.empty(0, INT64),), (1,), weights).dtype
@@ -69,6 +72,7 @@ def _of_lazy_lines(codes: tuple[Any, ...], sizes: Shape, values: Any, axes: Shap
 def _counted(
     codes: tuple[object, ...], sizes: Shape, values: object, dtype: DType | None = None
 ) -> Any:
+    """`values` is the weights, or the integer 1 for plain counts."""
     op = "count" if type(values) is int else "sum"
     options = GroupOptions(op, sizes, bounds="drop", dtype=dtype)
     return invoke(_BY_BIN, options, data=values, index=codes)

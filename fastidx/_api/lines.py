@@ -6,7 +6,7 @@ from typing import Any
 from .._engine.adapters import framework_of
 from .._engine.primitive import Primitive
 from .._inputs.conversion import as_zoned
-from .._model.dtypes import INT64, is_time
+from .._model.dtypes import as_ticks, is_time
 from .._model.operands import Operands, SortedLabels, unwrap
 from .._model.ranges import ticks_of
 from .._model.specs import INDEX
@@ -42,11 +42,10 @@ def aligned_by(
 def as_times(who: str, on: object, name: str, length: object) -> tuple[object, Any, bool]:
     """`on` and a length along it as numbers, and whether `on` held dates or durations.
 
-    The length of a duration is a Fraction.
+    A duration becomes a Fraction: its length in the unit of `on`.
     """
     if not framework_of(on):
         on, _ = as_zoned(who, "on", on)  # a duration is the same in any zone
         if is_time(on.dtype):
-            ticks = on.view(INT64.newbyteorder(on.dtype.byteorder))
-            return ticks, ticks_of(who, name, length, on.dtype), True
+            return as_ticks(on), ticks_of(who, name, length, on.dtype), True
     return on, length, False

@@ -15,7 +15,7 @@ _NAMES = ("labels", "unique", "offsets", "order")
 
 
 def _flatten(plan: Any, copy: Callable[[Any], Any]) -> tuple[list[object], str]:
-    """Arrays that the kernels trust are not handed out, but copies of them."""
+    """Its leaves and context. The kernels trust a checked plan's arrays, so those are copied."""
     own = plan._operand
     leaves = [copy(x) if own.checked and not framework_of(x) else x for x in own[:4]]
     return leaves, json.dumps([own.sizes, own.bounds, *["of labels"] * plan._of_labels])

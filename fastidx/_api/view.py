@@ -34,7 +34,7 @@ from .._model.specs import DATA, Array, DType, Shape
 from .labels import as_index_of, has_labels
 from .parameters import documented
 
-_PICKLED = ("_a", "_index", "_axis", "_axes", "_drops")  # the keys of a View's fields
+_PICKLED = ("_a", "_index", "_axis", "_axes", "_drops")  # a pickle's names for a View's fields
 
 
 def _require_writable(view: View) -> None:
@@ -184,7 +184,8 @@ class IndexedView(HoldsArrays, NDArrayOperatorsMixin):
             if shared is None
             else np.asarray(shared, dtype, copy=copy)
         )
-        # Whether it shares memory depends on the index, and so would whether a write reached `a`.
+        # Unless a copy was asked for it is read-only, since a write would reach `a` only for an
+        # evenly spaced index.
         array.flags.writeable = bool(copy)
         return array
 
@@ -267,7 +268,10 @@ def _framework_strided(view: View) -> Any:
 
 
 class FrameworkView(IndexedView):
-    """A view of a tensor or of a JAX array. The framework sees every use of it."""
+    """A view of a tensor or of a JAX array. The framework sees every use of it.
+
+    Pickles name this class by its module, so it must stay in this file.
+    """
 
     __array_ufunc__ = None  # type: ignore[assignment]
 
@@ -382,5 +386,5 @@ def view(
         require_tensor("view", a)
         require_first_axis("view", made.axis, made.axes)
         made = made._replace(sparse_grad=True)
-    is_own = type(made.array) is np.ndarray or framework_of(made.array) is None
-    return IndexedView._of(made) if is_own else FrameworkView(made)
+    is_plain = type(made.array) is np.ndarray or framework_of(made.array) is None
+    return IndexedView._of(made) if is_plain else FrameworkView(made)

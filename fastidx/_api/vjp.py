@@ -28,10 +28,11 @@ from .._model.specs import INDEX, OUT, Array
 from .._model.structure import flatten
 
 Pullback: TypeAlias = Callable[[Any], tuple[Any, ...]]
-_FAMILIES = (
+# The modules whose public functions end in `dispatch`, as `request_of` needs.
+_DIFFERENTIABLE = (
     "gather scatter reduce sums variances extremes groups windows products order scan neighbours"
 )
-_MODULES = {f"fastidx._api.{family}" for family in _FAMILIES.split()}
+_MODULES = {f"fastidx._api.{name}" for name in _DIFFERENTIABLE.split()}
 
 
 def _is_float(x: Any) -> bool:
@@ -87,7 +88,7 @@ def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> t
     if first != "out" and bound.arguments.get("out") is not None:
         raise TypeError("vjp: it changes no argument, so it takes no out")
     request = request_of(function, *args, **keywords)
-    if type(request) is tuple:  # that of top_k's values, and its positions
+    if type(request) is tuple:  # top_k gives the request for its values, and its positions
         values, pullback = _of_one(names, request[0])
         return (values, request[1]), pullback
     if request.primitive.reads_strides:
@@ -99,20 +100,23 @@ def vjp(function: Callable[..., Any], /, *args: object, **keywords: object) -> t
 def request_of(function: Callable[..., Any], /, *args: object, **keywords: object) -> Any:
     """The call that a public function would make.
 
-    Each of them ends in one `dispatch`. This runs a copy of it, in which that only takes notes.
+    Each public function ends in one `dispatch`. This runs a copy of the function, whose `dispatch`
+    returns its arguments.
     """
 
-    def noted(
+    def recorded(
         primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]
     ) -> Request:
         return Request(primitive, operands, primitive.parse(options))
 
-    copy = FunctionType(function.__code__, function.__globals__ | {"dispatch": noted})
+    copy = FunctionType(function.__code__, function.__globals__ | {"dispatch": recorded})
     copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     return copy(*args, **keywords)
 
 
 def _of_several(each: list[tuple[object, Pullback]]) -> tuple[object, Pullback]:
+    """The results of several ops, and a pullback that adds up their gradients."""
+
     def pullback(cotangents: object) -> tuple[Any, ...]:
         if not isinstance(cotangents, tuple | list) or len(cotangents) != len(each):
             raise ValueError(f"vjp: the cotangent must be a tuple of {len(each)}, one for each op")
@@ -131,6 +135,7 @@ def _total(terms: list[Array]) -> Array:
 
 
 def _of_one(names: list[str], request: Request) -> tuple[object, Pullback]:
+    """The result of one op, and a pullback that gives a gradient for each named parameter."""
     primitive, given, options = request
     for name, value in zip(primitive.names, given, strict=True):
         for leaf in flatten((None, None, None, unwrap(value), None))[0]:
@@ -163,7 +168,9 @@ def _of_one(names: list[str], request: Request) -> tuple[object, Pullback]:
             found = {role: d for role, d in gradients(step).items() if role in wanted}
             for role, d in found.items():
                 if type(unwrap(given[role])) is View and type(operands[role]) is not View:
-                    viewed = step._replace(operands=tuple(map(unwrap, given)))  # it was gathered
+                    viewed = step._replace(
+                        operands=tuple(map(unwrap, given))
+                    )  # the call took a copy
                     d = viewed.share(role, d.shape, d)[role]
                 found[role] = _fresh(d, cast(Array, step.g))
         return tuple(found.get(roles[name]) if name in roles else None for name in names)

@@ -31,7 +31,7 @@ class Adapter(Protocol):
         """Whether reading it as a NumPy array would compute it, or lose its gradient."""
 
     def values(self, array: object) -> Any:
-        """The array as a NumPy or CuPy array, or None if its values are not at hand."""
+        """The array as a NumPy or CuPy array, or None if it is lazy or traced."""
 
     def as_option(self, who: str, name: str, array: object) -> Any:
         """The array as a NumPy array, where it stands for a number such as `size`."""

@@ -14,7 +14,10 @@ _ANY = Axis(None, None, 1)
 
 
 def _axis_in(primitive: Primitive[Any], options: tuple[object, ...]) -> object:
-    """The `axis` of a call. For `fx.at` it is where the key's arrays are, or ... if not plain."""
+    """The `axis` of a call. For `fx.at` it is that of the key's first array.
+
+    It is `...` for a key whose arrays lie apart, or that has None or an ellipsis.
+    """
     named = primitive.parse(options)._asdict()
     if named.get("kind") is not IndexKind.KEY:
         return named.get("axis")

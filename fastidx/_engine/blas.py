@@ -12,8 +12,8 @@ from typing import Any
 from .backends import CPU, Backend
 from .steps import one_thread
 
-# It is called as `np.matmul(a, b, out=out)` is.
-BLAS_OVERRIDE: ContextVar[Callable[..., Any] | None] = ContextVar("the lent BLAS", default=None)
+# The framework's product, which is called as `np.matmul(a, b, out=out)` is.
+BLAS_OVERRIDE: ContextVar[Callable[..., Any] | None] = ContextVar("blas_override", default=None)
 
 
 def matmul_of(backend: Backend) -> Callable[..., Any]:

@@ -36,7 +36,7 @@ _SCALARS = frozenset({int, float, type(None)})
 
 def dispatch(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> Any:
     """Run a call. The common kinds of operands take a short way, and all others `_route`."""
-    # The tests of types keep torch.compile, which cannot follow the executor, away from it.
+    # torch.compile cannot follow the executor, so the tests of types keep tensors away from it.
     out, data, weights, index, _ = operands
     main = data if out is None else out
     kind = type(main)
@@ -80,7 +80,7 @@ def unwrapped(primitive: Primitive[Any], role: int, value: object) -> Any:
     """The operand behind an indexed view or a plan, or an array if the primitive takes neither."""
     if role == INDEX and isinstance(value, tuple) and type(value) is not SortedLabels:
         if not primitive.tuples:
-            return list(value)  # which is one array
+            return list(value)  # a tuple of numbers, which is one array here
         return tuple(x._as_array(primitive.who) if isinstance(x, HoldsArrays) else x for x in value)
     if not isinstance(value, HoldsArrays):
         return None if value is True and role == WHERE else value
@@ -120,8 +120,8 @@ def adapter_for(primitive: Primitive[Any], operands: Operands) -> object:
     lazy = [role for role, leaf, _ in found if adapter.is_lazy(leaf)]
     if writes_host and lazy:
         raise TypeError(
-            f"{who}: {names[lazy[0]]} is a {adapter.NAME} array whose values are not at hand, "
-            "so the array to write must be one too"
+            f"{who}: {names[lazy[0]]} is a {adapter.NAME} array whose values NumPy cannot "
+            "read as they are, so the array to write must be one too"
         )
     # Otherwise the framework's arrays are read as NumPy's, which loses nothing.
     scalars = all(_is_scalar(x) for role, x in enumerate(operands) if role != INDEX)
@@ -136,7 +136,7 @@ def _on_disk(requests: list[Request]) -> list[Array]:
             return reduce_stored(calls, [request.operands for request in requests])
 
 
-def _stand_in(who: str, out: Any) -> object:
+def _scratch_like(who: str, out: Any) -> object:
     """A new array like `out`, if that can be written; any other is left for the check to refuse."""
     if out is None or framework_of(out) not in (None, "torch"):
         return out
@@ -162,7 +162,7 @@ def _written(out: Any, result: Any) -> Any:
 def _one_by_one(requests: list[Request], run: Callable[..., Any]) -> tuple[Any, ...]:
     """Make each call on its own. No `out` is written until all have their results."""
     outs, who = [request.operands[OUT] for request in requests], requests[0].primitive.who
-    apart = [x.with_operand(OUT, _stand_in(who, x.operands[OUT])) for x in requests]
+    apart = [x.with_operand(OUT, _scratch_like(who, x.operands[OUT])) for x in requests]
     results = [run(*request) for request in apart]
     return tuple([_written(out, result) for out, result in zip(outs, results, strict=True)])
 
@@ -201,6 +201,7 @@ def _in_framework(adapter: Any, request: Request, given: Operands) -> object:
 
 
 def _route(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
+    """The general way, for lists, wrappers, files, and any mixture of kinds."""
     require_aligned(primitive, given, options)
     several, parsed = primitive.has_several_ops(options), primitive.parse(options)
     operands = tuple([unwrapped(primitive, role, x) for role, x in enumerate(given)])

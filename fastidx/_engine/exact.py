@@ -28,9 +28,8 @@ _PLAIN_TOTAL = Reduction(State.SUM, FLOAT64, to_states=True, exact=Exact(False, 
 
 def run_passes(fast: Callable[[], T], slow: Callable[[], T]) -> T:
     """The result of `fast`, or if that raises NeedsSlowPass, of `slow`."""
-    with suppress(
-        NeedsSlowPass
-    ):  # in an `except` block, the traceback would keep the fast pass's memory
+    # In an `except` block, the traceback would keep the fast pass's memory.
+    with suppress(NeedsSlowPass):
         return fast()
     return slow()
 
@@ -121,15 +120,15 @@ def finish_states(out: Array, states: Array, reduction: Reduction, mode: OutMode
 
 
 def _update(kernel: Kernel, work: Scatter, out: Array, *operands: object) -> None:
-    """The fast pass of a scatter, which must leave `out` as it was if it is in doubt."""
+    """The fast pass of a scatter, which must leave `out` as it was if it raises."""
     assert work.reduction is not None and work.reduction.exact is not None
     if out.size <= math.prod(work.indexing.shape):
         trial = dense_copy(out)
         kernel(work, trial, *operands)
         backend_of(out).copy(out, trial)
     else:  # it is cheaper to add everything twice, which gives the same estimates
-        rehearsal = work.reduction._replace(exact=work.reduction.exact._replace(dry_run=True))
-        kernel(work._replace(reduction=rehearsal), out, *operands)
+        dry_run = work.reduction._replace(exact=work.reduction.exact._replace(dry_run=True))
+        kernel(work._replace(reduction=dry_run), out, *operands)
         kernel(work, out, *operands)
 
 

@@ -62,7 +62,7 @@ def trusted(view: View) -> View:
 
 
 def with_trust(operands: Operands) -> Operands:
-    """Operands on a framework's memory, as ones that the kernels can trust."""
+    """The operands, with every view and plan among them checked, since the kernels will not."""
     return tuple(
         [
             trusted(x) if type(x) is View else trusted_plan(x) if type(x) is SortedLabels else x
@@ -223,6 +223,6 @@ def concrete_plan(who: str, plan: SortedLabels) -> SortedLabels:
     arrays = [concrete(who, "a plan's array", x) for x in plan[:4]]
     if any(x is None for x in arrays):
         raise TypeError(
-            f"{who}: the arrays of this plan are traced, so their values are not at hand"
+            f"{who}: the arrays of this plan are traced, so their values cannot be read"
         )
     return trusted_plan(SortedLabels._make((*arrays, *plan[4:])))

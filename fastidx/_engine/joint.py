@@ -18,9 +18,12 @@ def in_one_pass(
     kernels: Sequence[Kernel],
     results: Sequence[Array],
     inputs: Sequence[tuple[Any, ...]],
-    shares: bool = True,
+    joins_guarded: bool = True,
 ) -> None:
-    """`inputs` has each call's operands from DATA on. Without `shares`, guarded kernels run apart.
+    """Run each call's kernel, those that can as the tasks of one JointPass.
+
+    `inputs` has each call's operands from DATA on. Without `joins_guarded`, a guarded kernel runs
+    on its own, so that it can take its slow pass.
 
     The results must be new arrays, since a bad index may be found after some are written.
     """
@@ -28,7 +31,7 @@ def in_one_pass(
     try:
         for call, kernel, result, own in zip(calls, kernels, results, inputs, strict=True):
             arguments = (call.work, result, *own)
-            if isinstance(kernel, Guarded) and kernel.kernel in _JOINT_KERNELS and shares:
+            if isinstance(kernel, Guarded) and kernel.kernel in _JOINT_KERNELS and joins_guarded:
                 unverified.append((kernel, arguments))
                 kernel = kernel.kernel
             kernel(*arguments, **({"joint": joint} if kernel in _JOINT_KERNELS else {}))
@@ -38,4 +41,4 @@ def in_one_pass(
     except _cpu.BadIndex:
         explain(call.who, call.work, own[2])
     except _cpu.NeedsSlowPass:
-        in_one_pass(explain, calls, kernels, results, inputs, shares=False)
+        in_one_pass(explain, calls, kernels, results, inputs, joins_guarded=False)

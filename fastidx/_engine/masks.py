@@ -12,7 +12,7 @@ from .memory import plain_reduction
 
 
 def needs_filling(x: Specs, op: Op, fill: object) -> bool:
-    """Whether such results need the fill written afterwards; `fill` is the caller's own."""
+    """Whether results that `where` empties need the fill written afterwards, in a second step."""
     return x.where is not None and (op.state in EXTREMES or fill is not None)
 
 

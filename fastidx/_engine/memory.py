@@ -100,7 +100,7 @@ def extremes_of(a: Any) -> tuple[Any, Any]:
 
 
 def has_nan(a: Any) -> bool:
-    """For real numbers in an array or a View."""
+    """Whether an array or a View of real numbers holds a NaN."""
     return a.dtype.kind not in "biu" and math.isnan(_reduced(("max",), a, FLOAT64)[0])
 
 

@@ -82,8 +82,8 @@ class ArrayNamespace:
 
 
 def namespace_of(array: Any) -> ArrayNamespace:
-    framework = adapters.framework_of(array)
-    if framework is None:
+    adapter = adapters.adapter_of(array)
+    if adapter is None:
         return ArrayNamespace(backend_of(array).xp)
-    found: ArrayNamespace = getattr(adapters, framework).namespace(array)
+    found: ArrayNamespace = adapter.namespace(array)
     return found

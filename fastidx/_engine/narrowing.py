@@ -26,7 +26,7 @@ def _range_of(dtype: DType) -> tuple[int, int]:
 
 
 def known_to_hold(dtype: DType, values: Array) -> bool:
-    """A quick test, which makes no temporary array. False does not mean that a value is lost."""
+    """Whether the extremes of the values show that this type holds them. False means "unknown"."""
     if numeric_kind(dtype) is None or values.dtype.kind not in "biuf" or values.itemsize > 8:
         return False
     if is_captured(values):
@@ -40,9 +40,10 @@ def known_to_hold(dtype: DType, values: Array) -> bool:
 
 
 def _changed_by(convert: Any, values: Any) -> object:
+    """The mask that `convert` gives, in which a value that makes it overflow is true as well."""
     try:
         return convert(values)
-    except OverflowError:  # which older versions of NumPy leave to the comparison
+    except OverflowError:  # older versions of NumPy wrap instead, which the comparison finds
         if values.size == 1:
             return np.ones(values.shape, bool)
         halves = np.array_split(values.ravel(), 2)

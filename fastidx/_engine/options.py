@@ -18,8 +18,8 @@ def plain_option(who: str, name: str, value: Any) -> Any:
         return type(value)(plain_option(who, name, item) for item in value)
     if isinstance(value, tuple | range):
         return plain_option(who, name, tuple(value))
-    if framework := adapters.framework_of(value):
-        array = getattr(adapters, framework).as_option(who, name, value)
+    if (adapter := adapters.adapter_of(value)) is not None:
+        array = adapter.as_option(who, name, value)
     elif is_cupy(value):
         raise TypeError(f"{who}: {name} is on a GPU; pass a Python or NumPy scalar")
     elif hasattr(value, "__array__"):

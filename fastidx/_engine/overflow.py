@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._model.calls import OutMode, how_of, with_fills, with_how
-from .._model.dtypes import FLOAT64, INT64, is_time
+from .._model.dtypes import FLOAT64, INT64, as_ticks, is_time
 from .._model.fills import identity_of
 from .._model.layout import unbroadcast
 from .._model.operands import View
@@ -26,10 +26,10 @@ from .states import as_records
 from .unfilled import any_refused, first_place
 
 _NAT = -(2**63)
-_TOO_FAR = 2.0**62  # between a total and its estimate
+_TOO_FAR = 2.0**62  # a total that is further than this from its estimate has wrapped
 # While the magnitudes of a sum's terms add up to less than this, its estimate is near enough.
 _ESTIMATED_BELOW = 2**100
-# The functions that lack one of the two keywords.
+# How to name the result's type, in the functions that do not take both `dtype` and `out`.
 _TYPE_NAMED_BY = {
     "matmul": "out=",
     "gather_matmul": "out=",
@@ -42,22 +42,18 @@ def _array_of(x: object) -> Any:
     return x.array if type(x) is View else x
 
 
-def _changed(x: object, change: Callable[[Any], Any]) -> Any:
+def _mapped(x: object, change: Callable[[Any], Any]) -> Any:
     """An array or a View, with a function applied to its elements."""
     array = _array_of(x)
     new = np.broadcast_to(change(unbroadcast(array)), array.shape)
     return x._replace(array=new) if type(x) is View else new
 
 
-def _ticks(a: Any) -> Any:
-    return a.view(INT64.newbyteorder(a.dtype.byteorder)) if is_time(a.dtype) else a
-
-
 def as_doubles(a: Any) -> Any:
     """A copy as float64, with NaN for NaT."""
-    copy = dense_copy(_ticks(a), FLOAT64)
+    copy = dense_copy(as_ticks(a), FLOAT64)
     if is_time(a.dtype):
-        backend_of(copy).copy(copy, np.asarray(np.nan), dense_copy(_ticks(a), INT64) == _NAT)
+        backend_of(copy).copy(copy, np.asarray(np.nan), dense_copy(as_ticks(a), INT64) == _NAT)
     return copy
 
 
@@ -69,7 +65,7 @@ def _magnitude(x: Any) -> tuple[int, bool]:
     """The greatest magnitude among the values of an array or a View, and whether any is NaT."""
     # A view's whole table is quicker to read, unless the view is smaller.
     is_part = type(x) is View and math.prod(x.shape) < x.array.size
-    values = x._replace(array=_ticks(x.array)) if is_part else _ticks(unbroadcast(_array_of(x)))
+    values = x._replace(array=as_ticks(x.array)) if is_part else as_ticks(unbroadcast(_array_of(x)))
     low, high = extremes_of(values)
     has_nat = is_time(x.dtype) and low == _NAT
     if has_nat:
@@ -91,12 +87,12 @@ def _refuse(overflow: Overflow, state: State, wrapped: Any) -> None:
 
 
 def _compare(overflow: Overflow, state: State, totals: Any, estimates: object) -> None:
-    """An estimate is NaN only where its total is rightly NaT."""
+    """Refuse totals that are far from their estimates. NaT is right only where that is NaN."""
     with np.errstate(all="ignore"):
-        apart = estimates - _ticks(totals)
+        apart = estimates - as_ticks(totals)
         wrapped = (apart > _TOO_FAR) | (apart < -_TOO_FAR)
     if is_time(totals.dtype):
-        wrapped = wrapped | ((_ticks(totals) == _NAT) & (estimates == estimates))
+        wrapped = wrapped | ((as_ticks(totals) == _NAT) & (estimates == estimates))
     _refuse(overflow, state, wrapped)
 
 
@@ -110,9 +106,10 @@ class Terms:
         self.has_nat = False
 
     def surely_fit(self, earlier: int | None = None) -> bool:
-        """`earlier` is the greatest magnitude of what the totals hold already, if anything.
+        """Whether the extremes of the factors show that no total can overflow.
 
-        It reads only as many of the factors as it needs to, from the smallest on.
+        `earlier` is the greatest magnitude of what the totals hold already, if anything. It reads
+        only as many of the factors as it needs to, from the smallest on.
         """
         room = limits_of(self.overflow.dtype)[1]
         if earlier is not None:
@@ -129,15 +126,18 @@ class Terms:
         return False
 
     def require_fit(self, totals: Array, estimate: Callable[..., None]) -> None:
-        """`estimate(out, *factors)` finds the same totals in doubles. It follows `surely_fit`."""
+        """Refuse totals that have wrapped. `surely_fit` must have run first.
+
+        `estimate(out, *factors)` finds the same totals in doubles.
+        """
         estimates, factors = backend_of(totals).empty(totals.shape, FLOAT64), self.factors
         if self.has_nat:
-            factors = (_changed(factors[0], as_doubles), *factors[1:])
+            factors = (_mapped(factors[0], as_doubles), *factors[1:])
         estimate(estimates, *factors)
         _compare(self.overflow, self.state, totals, estimates)
         if factors[1] is not None and math.prod(self.magnitudes) * self.count >= _ESTIMATED_BELOW:
             # Terms that are far beyond the type could hide an overflow as they cancel.
-            estimate(estimates, *(_changed(x, lambda a: abs(as_doubles(a))) for x in factors))
+            estimate(estimates, *(_mapped(x, lambda a: abs(as_doubles(a))) for x in factors))
             _refuse(self.overflow, self.state, estimates >= float(_ESTIMATED_BELOW))
 
 
@@ -164,7 +164,7 @@ def _estimator(kernel: Kernel, work: object, others: Sequence[object]) -> Callab
 def require_totals(
     kernel: Kernel, work: Any, totals: Array, values: object, weights: object, *others: object
 ) -> None:
-    """`totals` is what the kernel has made of a work whose Reduction has an Overflow."""
+    """Refuse wrapped totals, which the kernel made of a work whose Reduction has an Overflow."""
     how = how_of(work)
     terms = Terms(how.overflow, work.op.state, most_values(work), values, weights)
     if not terms.surely_fit(how.initial and _magnitude(how.initial.array())[0]):
@@ -200,14 +200,14 @@ def _totals_of(states: Array, reduction: Reduction) -> Array:
 
 
 def _require_together(reduction: Reduction, first: Any, second: object) -> None:
-    """For two arrays of totals that are about to be added or multiplied."""
+    """Refuse two arrays of totals whose sum or product would overflow."""
     assert reduction.overflow is not None
     state = _op_of(reduction).state
     combine = operator.mul if state is State.PROD else operator.add
     if combine(_magnitude(first)[0], _magnitude(second)[0]) > limits_of(first.dtype)[1]:
         with np.errstate(all="ignore"):
             estimates = combine(as_doubles(first), as_doubles(second))
-            totals = combine(_ticks(first), _ticks(second))
+            totals = combine(as_ticks(first), as_ticks(second))
         _compare(reduction.overflow, state, totals[...].view(first.dtype), estimates)
 
 
@@ -225,7 +225,7 @@ def require_room_for_initial(states: Array, reduction: Reduction) -> None:
 def require_room_for_part(
     kernel: Kernel, work: Any, shape: Shape, start: Array | None, *operands: Any
 ) -> None:
-    """Before a kernel takes values into stored states of this shape, which may hold some."""
+    """Refuse values that would overflow the stored states `start`, or new ones of this shape."""
     reduction, (values, weights, *others) = work.reduction, operands
     if reduction.overflow is None:
         return

@@ -51,7 +51,7 @@ def _reading(request: Request) -> Reading:
     total = op.state.name.lower()
     if type(options) is WindowOptions:
         return Reading(total=total, terms=_window_length(options))
-    # The identity does for a gap, and keeps integers exact, unless the call tells the two apart.
+    # A gap can become the identity, which keeps integers exact, unless the call tells them apart.
     named = options._asdict()
     tells_apart = named.get("fill") is not None or named.get("include_self") is False
     skips = op.skips_nan and not tells_apart and operands[WEIGHTS] is None
@@ -78,7 +78,7 @@ def _is_wrapped(primitive: Primitive[Any], data: object) -> bool:
     if type(data) in (np.ndarray, Stored):
         return False
     if type(data) in (list, tuple):
-        return not primitive.updates  # there, its numbers are to take the type of `out`
+        return not primitive.updates  # in an update, its numbers take the type of `out`
     kind = kind_of(data)
     return kind in WRAPPERS or type(data) is Contents or (kind == "other" and not is_python(data))
 

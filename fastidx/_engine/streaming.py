@@ -112,7 +112,7 @@ def _most_states(calls: list[Call[Any]]) -> int:
 
 def _slab_for(calls: list[Call[Any]], layout: _Layout, stored: list[Stored]) -> Shape:
     most = SLAB_BYTES // sum(max(x.dtype.itemsize, 1) for x in stored)
-    if layout.groups:  # whose kernels may take 16 bytes of scratch for each entry
+    if layout.groups:  # a scatter may take 16 bytes of scratch for each entry
         most = min(most, SLAB_BYTES // 16 * math.prod(layout.shape[d] for d in layout.kept) or 1)
     most_kept = max(_most_states(calls) // max(math.prod(layout.groups), 1), 1)
     return slab_shape(layout.shape, _chunks_in(layout, stored), most, layout.kept, most_kept)
@@ -122,7 +122,7 @@ class _Sweep(NamedTuple):
     """One pass over the kept axes, for some of the groups."""
 
     calls: list[Call[Any]]
-    requests: list[Operands]
+    op_operands: list[Operands]  # those of each call
     layout: _Layout
     groups: Box
     slab: Shape
@@ -143,8 +143,8 @@ def _sweeps_by_group(whole: _Sweep, stored: list[Stored]) -> Iterator[_Sweep]:
     That is so for large chunks with few labels each, such as daily maps by the day of the year. A
     slab with the states of all the groups would hold a small part of such a chunk.
     """
-    calls, requests, layout, _, slab, _ = whole
-    index, chunks = requests[0][INDEX], _chunks_in(layout, stored)
+    calls, op_operands, layout, _, slab, _ = whole
+    index, chunks = op_operands[0][INDEX], _chunks_in(layout, stored)
     index = index.labels if type(index) is SortedLabels else index
     repeats = math.prod(-(-chunks[d] // slab[d]) for d in layout.kept)
     is_line = len(layout.groups) == len(layout.reduced) == 1 and type(index) is np.ndarray
@@ -168,7 +168,7 @@ def _sweeps_by_group(whole: _Sweep, stored: list[Stored]) -> Iterator[_Sweep]:
         slab, labels = _slab_for(calls, own, stored), np.where(wanted, slots - first, -1)
         yield _Sweep(
             [x._replace(work=x.work._replace(indexing=indexing.with_slots(count))) for x in calls],
-            [(*x[:INDEX], labels, *x[INDEX + 1 :]) for x in requests],
+            [(*x[:INDEX], labels, *x[INDEX + 1 :]) for x in op_operands],
             own,
             (slice(first, first + count),),
             slab,
@@ -176,8 +176,8 @@ def _sweeps_by_group(whole: _Sweep, stored: list[Stored]) -> Iterator[_Sweep]:
         )
 
 
-def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands]:
-    """Each operand is read once, however many ops have it."""
+def _read_all(op_operands: list[Operands], box: Box, entries: Box) -> list[Operands]:
+    """Each op's operands, cut to one slab. An operand is read once, however many ops have it."""
     slabs: dict[tuple[int, bool], Any] = {}
 
     def read(role: int, operand: object) -> Any:
@@ -191,13 +191,13 @@ def _read_all(requests: list[Operands], box: Box, entries: Box) -> list[Operands
 
     return [
         (None, *(read(role, own[role]) for role in (DATA, WEIGHTS, INDEX, WHERE)))
-        for own in requests
+        for own in op_operands
     ]
 
 
 def _reduce_tile(sweep: _Sweep, tile: Box) -> list[Array]:
     """Read the slabs at one box of the kept axes, and return the states of each call."""
-    calls, requests, layout = sweep[:3]
+    calls, op_operands, layout = sweep[:3]
     table = layout.table(_shape_of(tile), layout.groups)
     states = [empty_states(call.who, table, call.work.reduction) for call in calls]
     whole = _along(layout.reduced, layout.shape)
@@ -205,7 +205,7 @@ def _reduce_tile(sweep: _Sweep, tile: Box) -> list[Array]:
         parts = dict(zip(layout.kept + layout.reduced, tile + entries, strict=True))
         box = tuple(parts[d] for d in range(len(parts)))
         region = Region(tuple(part.start for part in entries), _shape_of(entries), whole)
-        slabs = _read_all(requests, box, entries)
+        slabs = _read_all(op_operands, box, entries)
         joint = _cpu.JointPass() if len(calls) > 1 else None
         try:
             for call, own, operands in zip(calls, states, slabs, strict=True):
@@ -213,7 +213,7 @@ def _reduce_tile(sweep: _Sweep, tile: Box) -> list[Array]:
             if joint is not None:
                 joint.run()
         except _cpu.BadIndex:
-            who, index = calls[0].who, requests[0][INDEX]
+            who, index = calls[0].who, op_operands[0][INDEX]
             if stored_arrays((None, None, None, index, None)):
                 who, index = f"{who}, in the slab from {region.start}", slabs[0][INDEX]
             explain_index(who, calls[0].work.indexing, index)
@@ -221,12 +221,12 @@ def _reduce_tile(sweep: _Sweep, tile: Box) -> list[Array]:
     return states
 
 
-def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
+def _results(calls: list[Call[Any]], op_operands: list[Operands]) -> list[Array]:
     who, layout = calls[0].who, _Layout.of(calls[0].work)
-    stored = [x for own in requests for x in stored_arrays(own)]
+    stored = [x for own in op_operands for x in stored_arrays(own)]
     slab, kept = _slab_for(calls, layout, stored), _along(layout.kept, layout.shape)
     entries = partial(boxes, _along(layout.reduced, layout.shape), _along(layout.reduced, slab))
-    whole = _Sweep(calls, requests, layout, (slice(None),) * len(layout.groups), slab, entries)
+    whole = _Sweep(calls, op_operands, layout, (slice(None),) * len(layout.groups), slab, entries)
     results = [allocate(who, *call.result, CPU) for call in calls]
     sweeps = _sweeps_by_group(whole, stored)
     for sweep, tile in (
@@ -246,10 +246,10 @@ def _results(calls: list[Call[Any]], requests: list[Operands]) -> list[Array]:
     return results
 
 
-def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]:
+def reduce_stored(calls: list[Call[Any]], op_operands: list[Operands]) -> list[Any]:
     """Run calls that differ only in their ops. No `out` is written until all has been read."""
     who = calls[0].who
-    for call, operands in zip(calls, requests, strict=True):
+    for call, operands in zip(calls, op_operands, strict=True):
         if operands[OUT] is not None:
             require_writable(who, "out", operands[OUT])
         if any(type(x) is View for x in operands):
@@ -259,13 +259,17 @@ def reduce_stored(calls: list[Call[Any]], requests: list[Operands]) -> list[Any]
         if call.work.bounded_by is not None:
             raise TypeError(f"{who}: for an array on disk, initial must fit the array's type")
     results = run_passes(  # the slow pass of an exact sum reads the file again
-        lambda: _results(calls, requests),
-        lambda: _results([x._replace(work=work_in_fixed_point(x.work)) for x in calls], requests),
+        lambda: _results(calls, op_operands),
+        lambda: _results(
+            [x._replace(work=work_in_fixed_point(x.work)) for x in calls], op_operands
+        ),
     )
-    for call, operands, result in zip(calls, requests, results, strict=True):
+    for call, operands, result in zip(calls, op_operands, results, strict=True):
         if call.narrows:
             require_held(who, operands[OUT].dtype, result)
-    for operands, result in zip(requests, results, strict=True):
+    for operands, result in zip(op_operands, results, strict=True):
         if operands[OUT] is not None:
             CPU.copy(operands[OUT], result)
-    return [x if own[OUT] is None else own[OUT] for own, x in zip(requests, results, strict=True)]
+    return [
+        x if own[OUT] is None else own[OUT] for own, x in zip(op_operands, results, strict=True)
+    ]

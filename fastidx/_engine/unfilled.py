@@ -1,6 +1,7 @@
 """Refusing a result that has no values, where its type has no NaN and the call no `fill`.
 
-The kernel runs with a marker as its fill. Most calls end once no result is seen to have that value.
+The kernel runs with a marker as its fill. If some result equals the marker, which is rare, a
+second run with another marker tells the empty results from the real ones.
 """
 
 from typing import Any, NoReturn
@@ -37,7 +38,7 @@ def refuse(message: str, mask: object) -> NoReturn:
 
 
 def refuse_entry(message: str, mask: object) -> NoReturn:
-    """The same for a line of entries."""
+    """As `refuse`, for a mask of one axis, whose `{place}` is the number of an entry."""
     raise ValueError(message.replace("{place}", str(*first_place(mask))))
 
 
@@ -46,11 +47,12 @@ def _words(a: Any) -> Any:
 
 
 def flipped(marker: Scalar) -> Scalar:
+    """A second marker, which differs from the first in every byte."""
     return marker._replace(data=bytes(byte ^ 1 for byte in marker.data))
 
 
 def require_values(kernel: Kernel, work: Any, out: Array, *operands: object) -> None:
-    """`out` is the kernel's dense result, for a work whose Reduction or OrderSpec is unfilled."""
+    """Refuse results without values, in the dense `out` that the kernel has made of this work."""
     how = how_of(work)
     if type(out) is np.ndarray and not _cpu.holds(out, how.fill.data):
         return

@@ -34,7 +34,7 @@ _NUMBER_EXTENSIONS = ("", "arrow.bool8")  # those whose stored numbers are their
 
 
 def _format(field: Field) -> str:
-    """Without the time zone."""
+    """The field's format, without any time zone."""
     return field.format[:3] if field.format.startswith("ts") else field.format
 
 
@@ -127,7 +127,7 @@ def _values(who: str, name: str, field: Field, piece: Piece | None, kind: Kind) 
 
 
 def _holds_objects(source: object, kind: Kind) -> bool:
-    """polars gives Arrow the addresses of Python objects."""
+    """Whether polars holds Python objects here, of which it gives Arrow only the addresses."""
     types = source.dtypes if kind == "polars" and hasattr(source, "dtypes") else []
     return kind == "polars" and "Object" in map(str, types or [getattr(source, "dtype", "")])
 

@@ -80,7 +80,7 @@ class Piece(NamedTuple):
 
     @property
     def identity(self) -> tuple[int, ...]:
-        """It is the same for arrays without children that read the same memory."""
+        """A key that is equal for arrays without children that read the same memory."""
         return (self.own.offset, self.own.length, *self.own.buffers[: self.own.n_buffers])
 
     @property
@@ -91,20 +91,14 @@ class Piece(NamedTuple):
         return Piece(self.own.children[number].contents, self.owner)
 
     def buffer(self, number: int, dtype: Any, count: int) -> Array:
-        """It is read-only, and keeps the memory alive."""
+        """The first items of a buffer, as a read-only array that keeps the memory alive."""
         size = count * np.dtype(dtype).itemsize
         if size == 0:
             return np.empty(0, dtype)
         memory = _Memory()
-        memory.owner, memory.__array_interface__ = (
-            self.owner,
-            {
-                "data": (self.own.buffers[number], True),
-                "shape": (size,),
-                "typestr": "|u1",
-                "version": 3,
-            },
-        )
+        memory.owner = self.owner
+        layout = {"shape": (size,), "typestr": "|u1", "version": 3}
+        memory.__array_interface__ = layout | {"data": (self.own.buffers[number], True)}
         items: Array = np.asarray(memory).view(dtype)
         return items
 
@@ -120,7 +114,10 @@ class _Memory:
 
 
 def _extension(address: int | None) -> str:
-    """The metadata is a count of pairs, and then each key and each value after its length."""
+    """The name of the extension type in a schema's metadata, or "".
+
+    The metadata is a count of pairs, and then each key and each value after its length.
+    """
     if not address:
         return ""
 
@@ -146,11 +143,8 @@ def _field(schema: _Schema) -> Field:
 
 
 def _read_stream(who: str, name: str, capsule: Any) -> tuple[Field, list[Piece]]:
-    address, owner, cleanup = (
-        _capsule_pointer(capsule, b"arrow_array_stream"),
-        _Memory(),
-        ExitStack(),
-    )
+    address = _capsule_pointer(capsule, b"arrow_array_stream")
+    owner, cleanup = _Memory(), ExitStack()
     weakref.finalize(owner, cleanup.close).atexit = False
     stream = _Stream.from_address(address)
 

@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 
 
 def _dimensions(source: Any) -> Any:
-    """Those of a variable of netCDF or zarr."""
+    """The names of the dimensions of a variable of netCDF or zarr."""
     names = getattr(source, "dimensions", None)
     names = names or getattr(getattr(source, "metadata", None), "dimension_names", None)
     if not names and hasattr(source, "metadata") and hasattr(source, "attrs"):
@@ -41,7 +41,7 @@ def _dimensions(source: Any) -> Any:
 
 
 def _labels(index: Any) -> object:
-    """A range can be compared under torch.compile, and unpickled without pandas."""
+    """A RangeIndex becomes a range, which torch.compile can compare, and which needs no pandas."""
     return range(index.start, index.stop, index.step) if is_range_index(index) else index
 
 
@@ -108,7 +108,10 @@ def _require_pair(who: str, name: str, own: Axes, other: str, axes: Axes, shift:
 
 
 def require_same_axes(who: str, arrays: Iterable[tuple[str, Axes, int]]) -> None:
-    """Each array has a name, its axes, and the place of the first among the axes of the call."""
+    """Refuse arrays whose axes differ in name or labels where they meet.
+
+    Each is given as its name, its axes, and the place of the first among the axes of the call.
+    """
     seen: list[tuple[str, Axes, int]] = []
     for name, own, start in arrays:
         for other, axes, first in seen if own else ():
@@ -129,7 +132,7 @@ def _says_all(axes: Axes, own: Axes) -> bool:
 
 
 def require_keys_as_labels(who: str, axis: Axis, keys: Any) -> None:
-    """For the axis of a table that has a row for each key. pandas' default index says nothing."""
+    """Refuse a table with a row for each key, if its index is neither the keys nor a range."""
     if axis.labels is None or type(axis.labels) is range or axis.length != len(keys):
         return
     if not np.array_equal(np.asarray(axis.labels), np.asarray(keys)):

@@ -180,7 +180,7 @@ def _of_list(who: str, keys: list[object]) -> Column:
 
 
 def column_of(who: str, keys: Any) -> Column:
-    """For keys on the host."""
+    """Keys of any kind on the host, as a Column."""
     kind = kind_of(keys)
     if kind in ("pandas", "polars", "arrow", "xarray"):
         refuse_lost_meaning(who, "keys", keys, kind)

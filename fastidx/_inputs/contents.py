@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     """What a call does with an array, as far as that decides what its gaps may become."""
 
     takes_gaps: bool = True  # false for an index or a mask
-    stand_in: int | None = None  # a number that does for a gap; or else it is NaN or NaT
+    stand_in: int | None = None  # the number that replaces a gap; or else it is NaN or NaT
     total: str = ""  # "sum" or "prod", if integers give that exactly
     terms: int | None = None  # the most values in one total, if that is known
     compares: bool = False  # the result depends on which value is the greater

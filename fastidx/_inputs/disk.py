@@ -18,7 +18,7 @@ from .contents import (
     total_bound,
     type_with_gaps,
 )
-from .packing import ATTRIBUTES, Packing, packing_of
+from .packing import ATTRIBUTES, SCALE_ATTRIBUTES, Packing, packing_of
 from .wrappers import contents_of, refuse_lost_meaning
 
 Box: TypeAlias = tuple[slice, ...]
@@ -81,14 +81,14 @@ class Stored:
         self._read_type: DType = source.dtype
         if hasattr(source, "set_auto_maskandscale"):
             _require_decoding(who, name, source)
-        if any(hasattr(source, key) for key in ATTRIBUTES[:3]):
-            # netCDF4 unpacks these into another type than it declares.
+        if any(hasattr(source, key) for key in SCALE_ATTRIBUTES):
+            # netCDF4 unpacks such a variable into another type than it declares.
             self._read_type = np.asarray(source[(slice(0, 1),) * self.ndim]).dtype
         self._packing = _packing(who, name, source)
         self._own_type = self._decoded(Contents(np.empty(0, self._read_type))).values.dtype
         self.dtype = self._own_type
         self._bounds: dict[tuple[int, ...], float] = {}  # of the total of each slab, by its corner
-        self._last: list[tuple[Box, Contents]] = []  # shared with those that `read_as` makes
+        self._last: list[tuple[Box, Contents]] = []  # the last slab; `read_as` shares this list
 
     def read_as(self, reading: Reading) -> "Stored":
         """The same array for another op. A slab that both ask for in turn is read once."""
@@ -172,7 +172,7 @@ def slab_shape(
 
 
 def boxes(shape: Shape, slab: Shape) -> Iterator[Box]:
-    """In C order."""
+    """The boxes that cut an array into slabs of this shape, in C order."""
     lines = (
         [slice(k, min(k + step, n)) for k in range(0, n, step)]
         for n, step in zip(shape, slab, strict=True)

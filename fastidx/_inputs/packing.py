@@ -10,7 +10,9 @@ from .._model.dtypes import FLOAT32, FLOAT64, native
 from .._model.specs import Array, DType
 from .contents import Contents, with_gaps
 
-ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value")
+SCALE_ATTRIBUTES = ("scale_factor", "add_offset", "_Unsigned")
+_GAP_ATTRIBUTES = ("_FillValue", "missing_value")
+ATTRIBUTES = SCALE_ATTRIBUTES + _GAP_ATTRIBUTES
 
 
 class Packing(NamedTuple):
@@ -68,7 +70,7 @@ def packing_of(
         return None
     unsigned = dtype.kind == "i" and given.pop("_Unsigned", "") in ("true", "True", b"true")
     found = {key: _numbers(who, name, key, x) for key, x in given.items() if key != "_Unsigned"}
-    missing = [x for key in ATTRIBUTES[3:] for x in found.get(key, ()) if x == x]
+    missing = [x for key in _GAP_ATTRIBUTES for x in found.get(key, ()) if x == x]
     if dtype.kind == "f":  # the attribute may have more digits than the stored numbers
         with np.errstate(over="ignore"):
             missing = [native(dtype).type(x) for x in missing]

@@ -19,7 +19,7 @@ def is_arrow_backed(held: Any) -> bool:
 
 
 def _of_sparse(held: Any) -> Contents:
-    """Its own conversion makes floats of integers beside a NaN."""
+    """pandas' own conversion of a sparse array makes floats of integers beside a NaN."""
     gaps, stored = np.asarray(held.isna()), held.sp_values
     if stored.dtype.kind not in "biu" or not gaps.any():
         return Contents(np.asarray(held, stored.dtype))

@@ -55,7 +55,7 @@ def _of_masked(value: Any) -> Contents:
 
 
 def _of_xarray(who: str, name: str, value: Any) -> Contents:
-    """It wraps any other array. The attributes of a file stay on it unless xarray decoded them."""
+    """A DataArray wraps any other array, and keeps a file's packing unless xarray decoded it."""
     found = contents_of(who, name, value.data)
     packing = packing_of(who, name, value.attrs, found.values.dtype)
     if packing is None or found.gaps is not None:

@@ -46,7 +46,7 @@ def require_same_zone(who: str, name: str, own: Zone | None, other: str, zone: Z
 
 
 def refuse_zone(who: str, name: str, zone: Zone | None) -> None:
-    """For where times meet NumPy's, or end in an array of NumPy's."""
+    """Refuse times with a zone, where they would meet NumPy's or end in an array of NumPy's."""
     if zone is not None:
         raise ValueError(
             f"{who}: {name} has {_described(zone)}, which would be lost here. Remove it first: "
@@ -55,7 +55,7 @@ def refuse_zone(who: str, name: str, zone: Zone | None) -> None:
 
 
 def _column(times: Array, zone: Zone) -> Any:
-    """The zone came from an object of this library, so it has been imported."""
+    """The times as a column of the library that the zone came from, which is thus imported."""
     if zone.kind == "pandas":
         return sys.modules["pandas"].DatetimeIndex(times).tz_localize("UTC").tz_convert(zone.tz)
     if zone.kind == "polars":

@@ -1,1 +1,1 @@
-"""What a checked call is made of. Nothing here holds an array, or imports another layer."""
+"""What a checked call and its operands are made of. Nothing here imports another layer."""

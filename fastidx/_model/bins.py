@@ -23,7 +23,7 @@ def require_binnable(who: str, dtype: DType) -> None:
 def bin_count(who: str, bins: Any) -> int:
     count = len(bins) - 1 if is_several(bins) else as_integer(who, "bins", bins)
     if count < 1:
-        given = list(bins) if type(bins) is tuple else bins  # a framework's list is one by now
+        given = list(bins) if type(bins) is tuple else bins  # a framework's route made the tuple
         raise ValueError(f"{who}: bins is {given}, but must be 1 or more, or at least two edges")
     if count > sys.maxsize // 16:
         raise ValueError(f"{who}: bins is {count}, but no memory holds so many edges; pass fewer")
@@ -71,7 +71,7 @@ def _given_edges(who: str, bins: object, dtype: DType) -> Array:
 
 def _in_unit(who: str, times: Array, dtype: DType) -> Array:
     """Edges or a range in the unit of `dtype`, rounded down if that is coarser."""
-    with suppress(OverflowError):  # which older versions of NumPy leave to the comparison
+    with suppress(OverflowError):  # older versions of NumPy wrap, which the comparison finds
         floors = times.astype(native(dtype))
         if not np.can_cast(times.dtype, dtype) or (floors.astype(times.dtype) == times).all():
             return floors

@@ -41,6 +41,11 @@ def is_time(dtype: DType) -> bool:
     return dtype.kind in "mM"
 
 
+def as_ticks(a: Any) -> Any:
+    """Dates or durations viewed as int64, which count their unit. Other arrays are unchanged."""
+    return a.view(INT64.newbyteorder(a.dtype.byteorder)) if is_time(a.dtype) else a
+
+
 def require_number(who: str, name: str, dtype: DType) -> NumericKind:
     found = numeric_kind(dtype)
     if found is None:
@@ -84,7 +89,7 @@ def kernels_convert(who: str, name: str, source: DType, target: DType) -> bool:
 
 
 def largest_finite(dtype: DType) -> float:
-    """Of a numeric type. That of bfloat16 counts as float32's, which rounds to it."""
+    """The greatest finite value of a numeric type. bfloat16 counts as float32."""
     if dtype.kind in "biu":
         return 1 if dtype.kind == "b" else np.iinfo(dtype).max
     return float(np.finfo(FLOAT32 if dtype.kind == "V" else dtype).max)

@@ -73,7 +73,7 @@ def fill_of(
     may_be_empty: bool = True,
     advice: str = PASS_FILL,
 ) -> Fill:
-    """For a result of this type. Without `may_be_empty`, every result is known to have values."""
+    """The fill of a result of this type. Without `may_be_empty`, every result has values."""
     if fill is None and op.empty is not None:
         return Fill(identity_of(op, dtype))
     if (held := given_or_gap(who, fill, dtype)) is not None:

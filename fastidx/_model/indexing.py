@@ -43,11 +43,8 @@ class IndexKind(IntEnum):
 # ELLIPSIS, or ARRAY for the next array of the index.
 Key: TypeAlias = tuple[Any, ...]
 ELLIPSIS, ARRAY = "...", "array"
-AXIS, ALONG, KEY = (
-    IndexKind.AXIS,
-    IndexKind.ALONG,
-    IndexKind.KEY,
-)  # which are found faster than a member is
+# A global is found faster than the member of an enum, which counts in a small call.
+AXIS, ALONG, KEY = IndexKind.AXIS, IndexKind.ALONG, IndexKind.KEY
 
 
 class IndexSpec(NamedTuple):

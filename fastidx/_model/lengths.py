@@ -70,6 +70,6 @@ class NotConcrete(TypeError, ValueError):
 def require_known(who: str, shape: Shape) -> None:
     if any(n is UNKNOWN for n in shape):
         raise NotConcrete(
-            f"{who}: the result's shape depends on the values of a mask, which are not at "
-            'hand; use an index of integers, with bounds="drop" to skip some'
+            f"{who}: the result's shape depends on the values of a mask, which is lazy or "
+            'traced; use an index of integers, with bounds="drop" to skip some'
         )

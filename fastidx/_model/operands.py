@@ -22,7 +22,7 @@ class View(NamedTuple):
     places: Any  # int64 flat positions within those axes, -1 where dropped; the kernels trust them
     axis: int
     axes: int
-    drops: bool  # some entry is dropped; on a GPU or in a framework, only that one may be
+    drops: bool  # some entry is dropped; on a GPU or in a framework, some entry may be
     # The number of slots that `places` was checked against, since a framework can resize `array`.
     extent: int = -1
     # These two are for the gradient alone.
@@ -136,9 +136,8 @@ class HoldsArrays:
     """A public object that stands for an operand: an indexed view or a plan."""
 
     _operand: Any
-    _framework_plan: Any = (
-        None  # for a plan made from tensors: the same as tensors, for PyTorch's compiler
-    )
+    # For a plan that was made from tensors: its operand as tensors, for PyTorch's compiler.
+    _framework_plan: Any = None
     _of_labels = False  # it is a plan that was made from Labels, so a dropped entry is a gap
 
     def _as_array(self, who: str = "view") -> Any:

@@ -202,7 +202,7 @@ _QUANTILES = (
     Op("median", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING | Use.WEIGHTS),
     Op("quantile", State.ORDER, ResultKind.MEAN, REAL, None, Use.ROLLING | Use.WEIGHTS),
 )
-_OF_RUNS = (
+_OF_EQUAL_VALUES = (
     Op("mode", State.ORDER, ResultKind.SAME, REAL, None, skips_nan=True),
     Op("nunique", State.ORDER, ResultKind.COUNT, REAL, 0, skips_nan=True),
 )
@@ -219,11 +219,11 @@ def _table(with_nan_form: tuple[Op, ...], others: tuple[Op, ...] = ()) -> dict[s
 OPS = _table(
     tuple(op._replace(uses=op.uses | Use.SCAN) for op in _WITH_NAN_FORM), _WITHOUT_NAN_FORM
 )
-ORDER_OPS = _table(_QUANTILES, _OF_RUNS)
+ORDER_OPS = _table(_QUANTILES, _OF_EQUAL_VALUES)
 _REDUCING = OPS | ORDER_OPS
 _EWM = Op("ewm", State.EWM, ResultKind.MEAN, REAL, None, Use.SCAN)
 _RANK = Op("rank", State.ORDER, ResultKind.SPREAD, REAL, None, Use.ROLLING)
-ALL_OPS = _REDUCING | _table((_EWM, _RANK))  # each of these two has only one use
+ALL_OPS = _REDUCING | _table((_EWM, _RANK))  # "ewm" is only scanned, and "rank" only rolled
 # Variances about a given mean, which takes the place of the weights.
 ABOUT_MEAN = {
     op.name: op._replace(state=State.VARABOUT) for op in OPS.values() if op.state is State.VAR
@@ -290,18 +290,12 @@ def default_type(op: Op, dtype: DType) -> DType:
     if result_kind in INTEGRAL:
         return BOOL if result_kind is ResultKind.TRUTH else INT64
     if numeric_kind(dtype) is INTEGER:
-        return (
-            FLOAT64
-            if result_kind is not ResultKind.TOTAL
-            else UINT64
-            if dtype.kind == "u"
-            else INT64
-        )
-    return (
-        np.dtype(dtype.char.lower())
-        if result_kind is ResultKind.SPREAD and dtype.kind == "c"
-        else dtype
-    )
+        if result_kind is ResultKind.TOTAL:
+            return UINT64 if dtype.kind == "u" else INT64
+        return FLOAT64
+    if result_kind is ResultKind.SPREAD and dtype.kind == "c":
+        return np.dtype(dtype.char.lower())  # the type of its real part
+    return dtype
 
 
 class Exact(NamedTuple):
@@ -309,10 +303,8 @@ class Exact(NamedTuple):
 
     narrow: bool  # the result has less precision than a double
     splits: bool = False  # the values are 64-bit integers, and each is taken as two doubles
-    fixed_point: bool = (
-        False  # the slow pass; the fast one keeps estimates, and may raise NeedsSlowPass
-    )
-    dry_run: bool = False  # write nothing, only to see whether there is a doubt
+    fixed_point: bool = False  # the slow pass; the fast one keeps estimates
+    dry_run: bool = False  # write nothing, only to see whether NeedsSlowPass is raised
 
     @property
     def prefix(self) -> str:
@@ -438,7 +430,7 @@ def reduction_for(who: str, op: Op, source: DType, target: DType) -> Reduction:
         compares = state in EXTREMES and wanted is INTEGER
         cast_to, kind = _compared_in(source, target) if compares else native(target), wanted
     elif state is State.COUNT:
-        pass  # which looks for NaN in the values' own kind
+        pass  # nancount looks for NaN in the values' own kind
     elif result_kind in (ResultKind.TRUTH, ResultKind.COUNT) or (
         result_kind is ResultKind.TOTAL and target == BOOL
     ):

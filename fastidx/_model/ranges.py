@@ -111,7 +111,7 @@ def ticks_of(who: str, name: str, size: Any, dtype: DType) -> Fraction:
 
 
 def require_numbers_along(who: str, name: str, size: object, dtype: DType) -> None:
-    """For `on`, once any dates are integers, and the length along it that is called `name`."""
+    """Check the type of `on`, whose dates are integers by now, and the length called `name`."""
     if numeric_kind(dtype) is None or dtype.kind in "bc":
         raise TypeError(f"{who}: on has type {dtype}, but must hold real numbers or dates")
     if _is_duration(size):

@@ -17,7 +17,8 @@ from .._engine.primitive import PRIMITIVES, Primitive, specs_of
 from .._families.gradients.backward import Backward
 from .._families.gradients.needs import RESULT, needs
 from .._families.gradients.rules import gradients
-from .._families.products import vecdot  # noqa: F401 - the one primitive that no gradient imports
+from .._families.labels import bins  # noqa: F401 - a saved program may name its primitives
+from .._families.products import vecdot  # noqa: F401 - likewise; no gradient imports these two
 from .._model.calls import Call
 from .._model.dtypes import native
 from .._model.indexing import Bounds, IndexKind

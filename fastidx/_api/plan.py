@@ -2,13 +2,13 @@
 
 import math
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from .._engine import adapters
 from .._engine.backends import backend_of, device_of
-from .._engine.host import concrete, concrete_plan
+from .._engine.host import concrete_plan, unbatched
 from .._engine.memory import dense_copy
 from .._engine.options import plain_option
 from .._engine.plans import checked_groups
@@ -23,11 +23,10 @@ from .._families.labels.sorting import (
 from .._inputs.axes import Origin
 from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
-from .._model.dtypes import INT64
 from .._model.operands import HoldsArrays, SortedLabels
 from .._model.specs import Array, Shape
 from . import pytrees
-from .labels import as_groups, has_labels, keys_in, origin_of, unshared
+from .labels import as_groups, has_labels, keys_in, origin_of, read_only_view, unshared
 from .parameters import documented
 
 _FORMAT = 2  # of a pickle; docs/groups.md describes it
@@ -37,8 +36,8 @@ _STORED = ("unique", "offsets", "order")
 class Plan(HoldsArrays):
     """Labels that have been checked and sorted, ready for many calls. `fx.plan` makes it.
 
-    Its arrays are int64 and read-only. On a GPU, where no array can be read-only, they are copies.
-    It can be pickled, and is a pytree in PyTorch and JAX.
+    Its arrays are of the kind of its index. NumPy's are int64 and read-only, and the other kinds
+    are copies. It can be pickled, and is a pytree in PyTorch and JAX.
 
     Examples
     --------
@@ -48,7 +47,7 @@ class Plan(HoldsArrays):
     """
 
     _operand: SortedLabels
-    _framework: str | None = None  # whose kind of array it shows
+    _framework: str | None = None  # that of the index, whose kind of array the properties give
     _origin = Origin()
     _keys: Any = None
 
@@ -59,23 +58,29 @@ class Plan(HoldsArrays):
             index, size, bounds = as_groups("plan", index, size, bounds)
         parts = []
         for part in index if isinstance(index, tuple) else (index,):
-            labels = concrete("plan", "index", part)
-            if labels is None or (adapters.framework_of(part) and labels.shape != part.shape):
+            labels = unbatched("plan", "index", part)
+            if labels is None:
                 raise TypeError(
                     "plan: it needs the values of the index, so make the plan outside jit and "
                     "vmap. It has no Dask form, so compute a Dask array first"
                 )
             parts.append(labels)
+            self._framework = adapters.framework_of(part) or self._framework
         size = (
             inferred_size("plan", tuple(parts), bounds)
             if size is None
             else plain_option("plan", "size", size)
         )
         self._operand = sort_labels(tuple(parts), size, bounds)
+        if self._framework is not None:
+            self._framework_plan = getattr(adapters, self._framework).framework_plan(self._operand)
         pytrees.register(Plan)
 
-    def _as_array(self, who: str = "view") -> Array:
-        return np.array(self, object)  # which the check then refuses, by its type
+    def _as_array(self, who: str = "view") -> NoReturn:
+        raise TypeError(
+            f"{who}: a Plan is no array, and cannot be used here; pass the labels that it was "
+            "made from"
+        )
 
     def _shown(self, array: Array) -> Array:
         """One of its arrays, read-only or copied, since the kernels trust the original."""
@@ -85,7 +90,7 @@ class Plan(HoldsArrays):
             return cast(Array, getattr(adapters, self._framework).from_host(array, "plan"))
         if not isinstance(array, np.ndarray):
             return dense_copy(array)
-        return np.frombuffer(array.reshape(-1).data.toreadonly(), INT64).reshape(array.shape)
+        return read_only_view(array)
 
     @property
     def size(self) -> int | tuple[int, ...]:
@@ -159,9 +164,22 @@ class Plan(HoldsArrays):
             self._operand = _restored(state)
             self._of_labels = state["format"] > 1 and bool(state["of_labels"])
             self._keys = state.get("keys")
+            self._origin = _origin_of_keys(self._keys, len(self._operand.sizes))
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
         pytrees.register(Plan)
+
+
+def _key_arrays(keys: object) -> tuple[object, ...]:
+    return sum(map(_key_arrays, keys), ()) if type(keys) is tuple else (keys,)
+
+
+def _origin_of_keys(keys: Any, count: int) -> Origin:
+    """What the `keys` in a pickle tell of the groups of its `count` arrays of labels."""
+    if keys is None:
+        return Origin()
+    each = keys if count > 1 else (keys,)
+    return Origin(groups=tuple(("keys", _key_arrays(own)) for own in each))
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:
@@ -200,8 +218,8 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
     Returns
     -------
     Plan
-        Pass it as the index to `scatter`, `gather`, `view`, `group_reduce` or `group_softmax`, or
-        as any function's `by`. Its own `size` and `bounds` hold there.
+        Pass it as the index to `scatter`, `gather`, `view`, `group_reduce`, `group_softmax` or
+        `Accumulator.update`, or as any function's `by`. Its own `size` and `bounds` hold there.
 
     Examples
     --------
@@ -213,13 +231,5 @@ def plan(index: object, size: object = None, *, bounds: str = "raise") -> Plan:
 
 
 def _plan(index: object, size: object, bounds: str) -> Plan:
-    origin, keys = origin_of("plan", index), keys_in(index)
-    if of_labels := has_labels(index):
-        index, size, bounds = as_groups("plan", index, size, bounds)
-    made = Plan(index, size, bounds=bounds)
-    made._origin, made._of_labels, made._keys = origin, of_labels, keys
-    for part in index if isinstance(index, tuple) else (index,):
-        made._framework = adapters.framework_of(part) or made._framework
-    if made._framework is not None:
-        made._framework_plan = getattr(adapters, made._framework).framework_plan(made._operand)
-    return made
+    """`untraced` takes a function, and not a class."""
+    return Plan(index, size, bounds=bounds)

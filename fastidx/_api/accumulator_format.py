@@ -16,7 +16,7 @@ from .._model.dtypes import INT64
 from .._model.ops import WITH_DDOF
 from .accumulator_state import BatchForm, Progress, Settings
 
-_FORMAT = 3  # of a pickle; docs/batches.md describes it
+_FORMAT = 3  # of a pickle; docs/formats.md describes it
 
 
 def _checksum(state: dict[str, Any]) -> int:

@@ -136,7 +136,11 @@ def _are_equal(first: Any, second: object) -> bool:
     if first is second:
         return True
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.array_equal(first, second)
+        if first.dtype.kind == second.dtype.kind:
+            return np.array_equal(first, second)
+        # NumPy would round large integers to floats, and take durations for their counts.
+        are_times = first.dtype.kind in "mM" or second.dtype.kind in "mM"
+        return not are_times and first.tolist() == second.tolist()
     types = [(type(x), getattr(x, "dtype", getattr(x, "type", None))) for x in (first, second)]
     return types[0][0] is types[1][0] and types[0] == types[1] and bool(first.equals(second))
 

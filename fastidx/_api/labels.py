@@ -22,7 +22,7 @@ from .._model.lengths import NotConcrete, differ
 from .._model.operands import Operands
 from .._model.specs import Array
 
-_FORMAT = 2  # of a pickle; docs/labels.md describes it
+_FORMAT = 2  # of a pickle; docs/formats.md describes it
 
 
 class Keys(NamedTuple):

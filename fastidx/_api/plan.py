@@ -20,7 +20,7 @@ from .._families.labels.sorting import (
     per_entry,
     sort_labels,
 )
-from .._inputs.axes import Origin
+from .._inputs.axes import Axis, Origin
 from .._inputs.conversion import as_array
 from .._model.arguments import as_integers, as_size
 from .._model.operands import HoldsArrays, SortedLabels
@@ -29,7 +29,7 @@ from . import pytrees
 from .labels import as_groups, has_labels, keys_in, origin_of, read_only_view, unshared
 from .parameters import documented
 
-_FORMAT = 2  # of a pickle; docs/groups.md describes it
+_FORMAT = 2  # of a pickle; docs/formats.md describes it
 _STORED = ("unique", "offsets", "order")
 
 
@@ -149,6 +149,9 @@ class Plan(HoldsArrays):
         own = self._concrete()
         head = {"format": _FORMAT, "size": own.sizes, "bounds": own.bounds, "shape": self.shape}
         head |= {"of_labels": self._of_labels, "keys": None if self._keys is None else self.keys}
+        head["axes"] = tuple(map(tuple, self._origin.axes))
+        if self._keys is None:  # or else those tell the groups
+            head["groups"] = tuple(x and (x[0], unshared(tuple(x[1]))) for x in self._origin.groups)
         arrays = (getattr(own, name) for name in _STORED)
         return head | {
             name: self._shown(x) if self._framework is None else x.copy()
@@ -164,7 +167,7 @@ class Plan(HoldsArrays):
             self._operand = _restored(state)
             self._of_labels = state["format"] > 1 and bool(state["of_labels"])
             self._keys = state.get("keys")
-            self._origin = _origin_of_keys(self._keys, len(self._operand.sizes))
+            self._origin = _restored_origin(state, self._operand)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError("this pickled plan is damaged") from error
         pytrees.register(Plan)
@@ -174,12 +177,14 @@ def _key_arrays(keys: object) -> tuple[object, ...]:
     return sum(map(_key_arrays, keys), ()) if type(keys) is tuple else (keys,)
 
 
-def _origin_of_keys(keys: Any, count: int) -> Origin:
-    """What the `keys` in a pickle tell of the groups of its `count` arrays of labels."""
+def _restored_origin(state: dict[str, Any], plan: SortedLabels) -> Origin:
+    axes, keys = tuple(Axis(*axis) for axis in state.get("axes", ())), state.get("keys")
+    if len(axes) > plan.labels.ndim:
+        raise ValueError("its axes do not fit its shape")
     if keys is None:
-        return Origin()
-    each = keys if count > 1 else (keys,)
-    return Origin(groups=tuple(("keys", _key_arrays(own)) for own in each))
+        return Origin(axes, tuple(state.get("groups", ())))
+    each = keys if len(plan.sizes) > 1 else (keys,)
+    return Origin(axes, tuple(("keys", _key_arrays(own)) for own in each))
 
 
 def _restored(state: dict[str, Any]) -> SortedLabels:

@@ -23,7 +23,8 @@ def as_integer(who: str, name: str, value: Any) -> int:
 
 
 def require_real(who: str, name: str, value: object) -> None:
-    if not isinstance(value, int | float | np.integer | np.floating):
+    is_number = isinstance(value, int | float | np.integer | np.floating)
+    if not is_number or isinstance(value, np.timedelta64):  # which NumPy counts as an integer
         raise TypeError(f"{who}: {name} must be a number, not {value!r}")
 
 

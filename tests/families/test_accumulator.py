@@ -226,6 +226,30 @@ def test_an_unpickled_plan_knows_its_keys(index_of):
 
 
 @pytest.mark.cpu
+def test_an_unpickled_plan_knows_its_edges_and_its_index():
+    pd = needs("pandas")
+    values = pd.Series([1.0, 3.0], ["a", "b"])
+    plans = [fx.plan(fx.bins(values, edges)) for edges in ([0, 2, 4], [0, 2, 5])]
+    plan, other = pickle.loads(pickle.dumps(plans))
+    acc = fx.Accumulator("sum", 2)
+    acc.update(values, plan)
+    with pytest.raises(ValueError, match="other edges"):
+        acc.update(values, other)
+    with pytest.raises(ValueError, match="different indexes"):
+        fx.group_reduce(values[::-1], plan)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("other", [np.array([2.0**53]), np.array([2**53 + 1], "m8[ns]")])
+def test_keys_that_only_numpy_finds_equal(other):
+    acc = fx.Accumulator("sum", 1)
+    acc.update([1], fx.factorize([2**53 + 1]))
+    acc.update([1], fx.factorize(np.array([2**53 + 1], "u8")))
+    with pytest.raises(ValueError, match="other keys"):
+        acc.update([1], fx.factorize(other))
+
+
+@pytest.mark.cpu
 def test_threads_may_share_one():
     acc = fx.Accumulator("sum", 5)
     with ThreadPoolExecutor(4) as pool:

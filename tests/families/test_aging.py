@@ -119,6 +119,8 @@ def test_times_across_the_whole_range():
             TypeError,
             "must be a duration",
         ),
+        ("ewm", {"halflife": np.timedelta64(1, "s")}, TypeError, "halflife must be a number"),
+        ("ewm", {"alpha": np.timedelta64(1, "s")}, TypeError, "alpha must be a number"),
         ("ewm", {"halflife": np.timedelta64(1, "s"), "on": [1, 2, 3]}, TypeError, "is a duration"),
     ],
 )

@@ -89,3 +89,9 @@ def test_errors_name_the_callers_axis():
     with pytest.raises(TypeError, match="subtracted"):
         fx.at(np.zeros(2, bool))[0].subtract(True)
     assert not a.any()
+
+
+@pytest.mark.cpu
+def test_subtracting_durations_names_what_works():
+    with pytest.raises(TypeError, match="add their negatives"):
+        fx.at(np.zeros(2, "m8[s]"))[[0]].subtract(np.timedelta64(1, "s"))

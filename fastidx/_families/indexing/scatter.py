@@ -100,6 +100,8 @@ def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
     is_at = kind is IndexKind.KEY  # where weights are there to subtract
     if is_at and x.weights is not None and x.out.dtype.kind == "b":
         raise TypeError(f"{who}: booleans cannot be subtracted")
+    if is_at and x.weights is not None and x.out.dtype.kind == "m":
+        raise TypeError(f"{who}: subtract takes no durations; add their negatives")
     indexing = indexing_of(who, "a" if is_at else "out", x.out.shape, x.index, kind, axis, bounds)
     op, source, dtype = as_op(who, name, Use.SCATTER), x.data.dtype, x.out.dtype
     check_method(who, op, method)

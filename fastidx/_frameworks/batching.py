@@ -97,6 +97,6 @@ def as_one_call(
     if type(call.work) in _INDEXED and call.work.indexing.index_spec.kind is IndexKind.ALONG:
         operands[INDEX] = operands[INDEX][None]
     whole, structure = flatten(tuple(operands))
-    order_spec = getattr(call.work, "order_spec", None) or getattr(call.work, "how", None)
+    stacks = getattr(calls.how_of(call.work), "stacks", False)  # quantiles come before the batch
     own = tuple(changes.get(name, value) for name, value in options.items())
-    return Staged(primitive, structure, own), whole, int(getattr(order_spec, "stacks", False))
+    return Staged(primitive, structure, own), whole, int(stacks)

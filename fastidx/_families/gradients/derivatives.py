@@ -115,7 +115,8 @@ class Derivative:
             x = x - m.grouping.spread(m.grouping.total(x) / self._at_least_one(count))
         return self._masked(m, x, 0)
 
-    def _over(self, divisor: AnyArray, is_void: AnyArray, y: AnyArray) -> AnyArray:
+    def _quotient(self, y: AnyArray, divisor: AnyArray, is_void: AnyArray) -> AnyArray:
+        """`y / divisor`, or 0 where `is_void`, with no NaN for a second derivative to meet."""
         return self.xp.where(is_void, 0, y / self.xp.where(is_void, 1, divisor))
 
     def powers(self) -> list[AnyArray]:
@@ -125,25 +126,23 @@ class Derivative:
         d = self._centred(m, m.x, count)
         variance = by.total(d * d) / n
         is_void = (variance == 0) | (count < (3 if is_skew else 4) * self.ddof)
-        scale = self._over(self.xp.where(is_void, 1, variance) ** 0.5, is_void, self._ones())
+        scale = self._quotient(self._ones(), self.xp.where(is_void, 1, variance) ** 0.5, is_void)
         z, g = d * by.spread(scale), self.g * scale / n
         skew = by.spread(by.total(z * z * z) / n)
         if is_skew:
             own = 3 * (z * z - 1 - skew * z)
-            g = (
-                self._over(n - 2, is_void, g * self._at_least_one(n * (n - 1)) ** 0.5)
-                if self.ddof
-                else g
-            )
+            if self.ddof:
+                g = self._quotient(g * self._at_least_one(n * (n - 1)) ** 0.5, n - 2, is_void)
         else:
             own = 4 * (z * z * z - skew - by.spread(by.total(z * z * z * z) / n) * z)
-            g = self._over((n - 2) * (n - 3), is_void, g * (n * n - 1)) if self.ddof else g
+            if self.ddof:
+                g = self._quotient(g * (n * n - 1), (n - 2) * (n - 3), is_void)
         return [self._masked(m, own * by.spread(g), 0)]
 
     def before_sqrt(self) -> AnyArray:
         """The cotangent of a standard deviation, turned into that of the variance."""
-        where, flat = self.xp.where, (self.result == 0) | (self.count() == 0)
-        return where(flat, 0, self.g / (2 * where(flat, 1, self.result)))
+        where, is_flat = self.xp.where, (self.result == 0) | (self.count() == 0)
+        return where(is_flat, 0, self.g / (2 * where(is_flat, 1, self.result)))
 
     def logsumexp(self) -> list[AnyArray]:
         where = self.xp.where
@@ -154,7 +153,7 @@ class Derivative:
     def extreme(self, sign: int) -> list[AnyArray]:
         """Elements that tie for the extreme share evenly. NaN wins, so it counts as infinite."""
         if len(self.members) == 1:
-            (m,) = self.members  # where `to_extremes` has a way, `live` masks nothing but NaN
+            (m,) = self.members  # in a grouping with `to_extremes`, `live` masks only NaN
             found = m.grouping.to_extremes(m.x, self.result, self.g, sign * (m.live is None))
             if found is not None:
                 return [found]
@@ -201,8 +200,8 @@ class PairDerivative(Derivative):
         total = _added(m.grouping.total(w * x) for m, x, w in pairs)
         return weight, total / self.xp.where(weight == 0, 1, weight)
 
-    def _divided(self, freedom: AnyArray, is_empty: AnyArray) -> AnyArray:
-        return self._over(freedom, is_empty, self.g)
+    def _divided(self, divisor: AnyArray, is_void: AnyArray) -> AnyArray:
+        return self._quotient(self.g, divisor, is_void)
 
     def _masked_pair(
         self, m: Members, first: AnyArray, second: AnyArray
@@ -240,12 +239,12 @@ class PairDerivative(Derivative):
             g = by.spread(self._divided(self._freedom(count), count == 0))
             return [self._masked_pair(m, dy * g, dx * g)]
         xy, yy = by.total(dx * dy), by.total(dy * dy)
-        on_y = by.spread(self._over(yy, yy == 0, xy))  # the slope
+        on_y = by.spread(self._quotient(xy, yy, yy == 0))  # the slope
         if self.moment is Moment.SLOPE:
             g = by.spread(self._divided(yy, yy == 0))
             return [self._masked_pair(m, dy * g, (dx - 2 * on_y * dy) * g)]
         xx = by.total(dx * dx)
-        on_x, is_flat = by.spread(self._over(xx, xx == 0, xy)), (xx == 0) | (yy == 0)
+        on_x, is_flat = by.spread(self._quotient(xy, xx, xx == 0)), (xx == 0) | (yy == 0)
         roots = [self.xp.where(is_flat, 1, squares) ** 0.5 for squares in (xx, yy)]
         g = by.spread(self._divided(roots[0] * roots[1], is_flat))
         return [self._masked_pair(m, (dy - on_x * dx) * g, (dx - on_y * dy) * g)]

@@ -106,6 +106,8 @@ class Grouping(ABC):
 
     def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         """For each element, the sum over its results of `y * (x - mean)`."""
+        if self.overlaps:  # an element then has no single mean to subtract first
+            return x * self.spread(y) - self.spread(mean * y)
         return (x - self.spread(mean)) * self.spread(y)
 
     def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:

@@ -23,8 +23,7 @@ def is_constant(work: Any) -> bool:
     if not hasattr(work, "op"):
         return False
     if work.op.state is State.ORDER:  # the parts of a quantile are only compared
-        order_spec: Any = work.how if type(work) is calls.RangeReduce else work.order_spec
-        return order_spec.statistic not in (Statistic.QUANTILE, Statistic.MODE)
+        return calls.how_of(work).statistic not in (Statistic.QUANTILE, Statistic.MODE)
     return work.op.result_kind is ResultKind.COUNT or not (
         work.op.state in RULES or work.op.state in DECAYING
     )

@@ -102,9 +102,6 @@ class Rolled(_Sliding):
     def spread(self, y: AnyArray) -> AnyArray:
         return self._backwards(y, "sum", 0)
 
-    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
-        return x * self.spread(y) - self.spread(mean * y)
-
     def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:
         options = PeakOptions(tuple(map(tuple, self.windows)), self.footprint)
         return invoke(PEAK_SUMS, options, data=self.xp.broadcast_to(ones, self.shape), weights=x)

@@ -35,7 +35,7 @@ def _size_to_hold(labels: Any) -> int:
 def inferred_size(who: str, index: object, bounds: object) -> Shape | None:
     """The default `size`: the largest label of each array, plus one.
 
-    It is None for a plan, for bounds that need a given size, and for labels that are not at hand.
+    It is None for a plan, for bounds that need a given size, and for lazy or traced labels.
     """
     if type(bounds) is str and bounds in ("wrap", "clip"):
         return None
@@ -79,8 +79,18 @@ def _check(who: str, x: Specs, options: SortOptions) -> Call[Sort]:
     return Call(who, ShapeDtype(indexing.shape, INT64), Sort(indexing))
 
 
-def sorted_groups(indexing: Indexing, index: object, like: Array) -> tuple[Array, Array, Array]:
-    """`unique`, `offsets` and `order` of a plan or of labels, on the device of `like`."""
+def labels_in(index: Any) -> Any:
+    """The labels of a plan. Any other index is returned as it is."""
+    return index.labels if type(index) is SortedLabels else index
+
+
+def sorted_groups(
+    indexing: Indexing | None, index: object, like: Array
+) -> tuple[Array, Array, Array]:
+    """`unique`, `offsets` and `order` of the groups that occur, on the device of `like`.
+
+    A plan has them already, and needs no `indexing`.
+    """
     if type(index) is SortedLabels:
         return index.unique, index.offsets, index.order
     return backend_of(like).sort_labels(indexing, index)

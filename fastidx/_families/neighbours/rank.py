@@ -15,7 +15,7 @@ from ..._model.order import Ties, require_ordered
 from ..._model.overflow import limits_of
 from ..._model.reducing import chosen_type, fit_result
 from ..._model.specs import Array, ShapeDtype, Specs
-from ..labels.by import groups_by
+from ..labels.by import sorted_by
 from .lines import along_lines, check_lines
 
 _METHODS = {ties.name.lower(): ties for ties in Ties}
@@ -47,7 +47,7 @@ def _check(who: str, x: Specs, options: RankOptions) -> Call[Rank]:
 
 def rank(work: Rank, out: Array, a: Array, _: None, by: object, where: None) -> None:
     backend, is_whole = backend_of(out), numeric_kind(out.dtype) is INTEGER
-    groups = None if by is None else groups_by("rank", by, work.groups, out)
+    groups = None if by is None else sorted_by("rank", by, work.groups, out)
     ranks = allocate("rank", out.shape, FLOAT64, backend) if is_whole else out
     if groups is not None and len(groups[2]) < work.shape[work.axis]:
         backend.copy(ranks, np.asarray(np.nan))

@@ -51,7 +51,7 @@ def _check(who: str, x: Specs, options: ShiftOptions) -> Call[Shift]:
 
 def _long_groups(who: str, work: Shift, by: object, like: Array) -> tuple[Array, int]:
     """Labels for just the groups that have more than n places, and how many those are."""
-    offsets, order = sorted_by(who, by, work.groups, like)
+    _, offsets, order = sorted_by(who, by, work.groups, like)
     is_long = np.diff(offsets) > abs(work.n)
     numbers = np.where(is_long, is_long.cumsum() - 1, -1)
     labels = per_entry(np.empty(work.shape[work.axis], INT64), offsets, order, numbers)
@@ -92,7 +92,7 @@ def shift(
     elif by is None:
         _whole_axis(work, out, a)
     else:
-        groups = sorted_by(who, by, work.groups, out)
+        groups = sorted_by(who, by, work.groups, out)[1:]
         places = backend.shifted_places(*groups, work.shape[work.axis], work.n)
         gather_places(a, places, work.axis, "drop", work.fill.array()[()], out)
 

@@ -19,7 +19,7 @@ from ..._model.lengths import NotConcrete
 from ..._model.order import require_ordered
 from ..._model.specs import Array, Scalar, Shape, ShapeDtype, Specs
 from ..indexing.gather import GATHER_ALONG, GatherOptions
-from ..labels.by import groups_by, label_count
+from ..labels.by import label_count, sorted_by
 from .lines import along_lines, check_lines
 
 
@@ -71,7 +71,7 @@ def top_places(work: TopPlaces, out: Array, a: Array, _: None, by: object, where
             _require_size(work, label_count("top_k", by, work.groups))
             if _cpu.top_places_by_table(work, flat, a, by):
                 return
-        groups = groups_by("top_k", by, work.groups, out)
+        groups = sorted_by("top_k", by, work.groups, out)
         if work.groups is None and len(groups[0]):
             _require_size(work, int(groups[0][-1]) + 1)
         if len(groups[0]) < work.size:

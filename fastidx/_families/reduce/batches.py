@@ -15,10 +15,11 @@ from ..._engine.request import Request
 from ..._engine.states import as_records
 from ..._model.arguments import as_axis
 from ..._model.calls import Call, Reduce, Scatter
-from ..._model.operands import SortedLabels, numbered_groups
+from ..._model.operands import numbered_groups
 from ..._model.ops import Op
 from ..._model.reduce_options import GroupOptions
 from ..._model.specs import DATA, INDEX, WEIGHTS, Array, Specs
+from ..labels.sorting import sorted_groups
 from .check import check_state, reducing
 from .groups import lower_groups, select_groups
 
@@ -105,8 +106,7 @@ def patch_for(
     if math.prod(indexing.entries) * _FEW_ENTRIES >= math.prod(indexing.lengths):
         return None
     try:
-        is_plan = type(index) is SortedLabels
-        unique, offsets, order = index[1:4] if is_plan else CPU.sort_labels(indexing, index)
+        unique, offsets, order = sorted_groups(indexing, index, old[0])
     except _cpu.BadIndex:
         requests[0].primitive.explain(calls[0].who, calls[0].work, index)
     patch = Patch(indexing.axis, np.unravel_index(unique, indexing.lengths), [])

@@ -83,9 +83,8 @@ def groups_of(work: RangeReduce, index: object, like: Array) -> tuple[Array, Any
     """`offsets` and `order` of the groups that windows stay within. Without `by` there is one."""
     if not work.range_spec.grouped:
         return _own_copy(np.array([0, work.shape[work.axis]]), like), None
-    return sorted_by(
-        "rolling", index[0] if type(index) is tuple else index, work.range_spec.groups, like
-    )
+    by = index[0] if type(index) is tuple else index
+    return sorted_by("rolling", by, work.range_spec.groups, like)[1:]
 
 
 def windows_of(range_spec: RangeSpec, index: object, offsets: Array, order: Any) -> Ranges:

@@ -7,12 +7,12 @@ from ..._engine.namespace import ArrayNamespace
 from ..._model.any_array import AnyArray
 from ..._model.calls import Scan
 from ..._model.dtypes import FLOAT32
-from ..._model.operands import SortedLabels
 from ..._model.ops import State
 from ..._model.specs import DATA, INDEX, WHERE
 from ..gradients.backward import Backward, Gradients, fitted, rule
 from ..gradients.derivatives import Derivative, Members, both
 from ..gradients.groupings import SUM, Grouping, Total
+from ..labels.sorting import labels_in
 from .decay import by_and_on
 from .scan import DECAYED_SUMS, SCAN, ScanOptions
 
@@ -34,7 +34,7 @@ class Scanned(Grouping):
     def __init__(self, xp: ArrayNamespace, work: Scan, index: object) -> None:
         super().__init__(xp, work.shape)
         by, self.on = by_and_on(index)
-        self.work, self.labels = work, by.labels if type(by) is SortedLabels else by
+        self.work, self.labels = work, labels_in(by)
 
     def _along(self, x: AnyArray, op: str, backwards: bool = False) -> AnyArray:
         work, whole = self.work, self.xp.broadcast_to(x, self.shape)
@@ -74,9 +74,6 @@ class Scanned(Grouping):
     def ranks(self) -> AnyArray:
         rising = super().ranks()
         return math.prod(self.shape) - 1 - rising if self.work.reverse else rising
-
-    def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
-        return x * self.spread(y) - self.spread(mean * y)
 
     def _within_plateaus(self, x: AnyArray, terms: AnyArray, backwards: bool) -> AnyArray:
         """Running sums that start again wherever `x` reaches a new peak."""

@@ -110,7 +110,7 @@ def _by_table(work: Scan, out: Array, a: Array, second: object, by: object, wher
 def _by_sorting(
     work: Scan, out: Array, a: Array, second: object, by: object, where: object
 ) -> None:
-    groups = None if by is None else sorted_by("scan", by, work.groups, out)
+    groups = None if by is None else sorted_by("scan", by, work.groups, out)[1:]
     backend_of(out).scan(work, out, a, second, groups, where)
 
 

@@ -11,11 +11,11 @@ from ..._model.calls import Call, OutMode, Scatter, SegmentReduce, Softmax
 from ..._model.dtypes import COMPLEX128, FLOAT64
 from ..._model.indexing import group_sizes, grouping_of, index_parts
 from ..._model.lengths import known_true
-from ..._model.operands import Data, KernelIndex, SortedLabels, numbered_groups
+from ..._model.operands import Data, KernelIndex, numbered_groups
 from ..._model.ops import OPS, Reduction, State
 from ..._model.reducing import check_reducing
 from ..._model.specs import DATA, Array, Lengths, PlanSpec, Scalar, Shape, Specs
-from ..labels.sorting import require_numbered, sorted_groups
+from ..labels.sorting import labels_in, require_numbered, sorted_groups
 from ..reduce.segments import check_offsets, raise_bad_offsets
 
 _OP = OPS["logsumexp"]._replace(name="softmax")  # it takes and gives the same types
@@ -54,8 +54,7 @@ def _by_labels(
     backend = backend_of(out)
     scales = allocate("group_softmax", work.table, COMPLEX128, backend)
     backend.scatter(work.scales, scales, values, None, index, None)
-    labels = index.labels if type(index) is SortedLabels else index
-    backend.softmax(out, values, scales, work.scales.indexing, labels)
+    backend.softmax(out, values, scales, work.scales.indexing, labels_in(index))
 
 
 def _by_sorting(

@@ -18,9 +18,10 @@ from ..._engine import host
 from ..._engine.memory import count_selected
 from ..._engine.primitive import Primitive, specs_of
 from ..._families.indexing.gather import array_of_view
+from ..._families.labels.sorting import labels_in
 from ..._inputs.kinds import is_cupy
 from ..._model.lengths import NotConcrete
-from ..._model.operands import Operands, SortedLabels, View, leaves_of
+from ..._model.operands import Operands, View, leaves_of
 from ..._model.specs import INDEX, OUT
 from . import bins, gather, lines, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
 from .bins import count_chunks as count_chunks
@@ -71,10 +72,9 @@ def _device_name(array: Any) -> str | None:
     return "a GPU" if is_cupy(chunk_like(array)) else None
 
 
-def _without_view(who: str, operand: object) -> object:
-    if type(operand) is not View:
-        return operand.labels if type(operand) is SortedLabels else operand
-    return array_of_view(operand, caller=who)
+def _as_arrays(who: str, operand: object) -> object:
+    """A view as a copy, and a plan as its labels, since only plain arrays can be cut in chunks."""
+    return array_of_view(operand, caller=who) if type(operand) is View else labels_in(operand)
 
 
 def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> da.Array:
@@ -93,5 +93,5 @@ def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, .
     host.gpu_array(primitive, operands, _device_name)
     specs = specs_of(operands, count_selected if primitive.masks else None)
     checked = primitive.check(specs, primitive.plain_options(options))
-    arrays = (_without_view(who, operand) for operand in operands)
+    arrays = (_as_arrays(who, operand) for operand in operands)
     return split(checked.work, checked, *arrays)

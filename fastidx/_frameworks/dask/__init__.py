@@ -1,7 +1,8 @@
 """The Dask adapter: it checks a call as any other is checked, and builds a graph of tasks for it.
 
 `graph` has what all graphs share, and `slots` what those with an index do. `partials` merges the
-results of chunks. Each of the other modules registers one kind of work with `split`.
+results of chunks, and `selection` finds the order statistics of huge slices. The other modules
+register kinds of work with `split`.
 
 With CuPy chunks, a kernel runs on the device wherever it reads values. Partial results, and the
 bookkeeping of which chunk needs which, are on the host.
@@ -23,7 +24,9 @@ from ..._inputs.kinds import is_cupy
 from ..._model.lengths import NotConcrete
 from ..._model.operands import Operands, View, leaves_of
 from ..._model.specs import INDEX, OUT
-from . import bins, gather, lines, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
+
+# Importing these registers their kinds of work.
+from . import bins, gather, lines, order, ranges, reduce, rolling, scan, scatter  # noqa: F401
 from .bins import count_chunks as count_chunks
 from .graph import chunk_like, is_dask, no_dask_form, split
 
@@ -52,7 +55,7 @@ def untraced(function: object) -> Any:
 
 
 def from_host(array: object, who: str = "view") -> NoReturn:
-    """The first step towards an indexed view."""
+    """Making an indexed view asks for this first, and Dask has no such views."""
     no_dask_form(who)
 
 

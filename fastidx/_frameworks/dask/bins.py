@@ -1,4 +1,4 @@
-"""Work on each element alone, such as its bin or its slot, and on each chunk alone."""
+"""Bins and histograms, for which each chunk needs no other."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +8,10 @@ import numpy as np
 
 from ..._engine.backends import backend_of
 from ..._families.labels.bins import BIN
-from ..._model.calls import Bin, Call, Edges, Resolve
+from ..._model.calls import Bin, Call, Edges
 from ..._model.dtypes import INT64
 from ..._model.specs import Array, DType, Shape, ShapeDtype
-from .graph import Graph, aligned, common_grid, places, split
-from .slots import Slots, terms_of
+from .graph import Graph, aligned, common_grid, one_chunk, places, split
 
 
 def _bin_chunk(work: Bin, x: Array) -> Array:
@@ -36,24 +35,6 @@ def _split_edges(work: Edges, call: Call[Edges], *unused: object) -> Array:
     return np.frombuffer(work.data, call.result.dtype).copy()
 
 
-@split.register
-def _split_slots(
-    work: Resolve,
-    call: Call[Resolve],
-    _: None,
-    device_like: None,
-    weights: None,
-    index: object,
-    where: None,
-) -> da.Array:
-    indexing = work.indexing
-    terms = terms_of(call.who, indexing, index)
-    entries = common_grid(tuple((n,) for n in indexing.entries), *terms)
-    return Slots(
-        call.who, indexing, terms, None, entries, tuple((n,) for n in indexing.lengths)
-    ).array
-
-
 def count_chunks(
     count: Callable[..., Array], arrays: tuple[Any, ...], axes: Shape, bins: Shape, dtype: DType
 ) -> da.Array:
@@ -65,7 +46,7 @@ def count_chunks(
     inputs = [aligned(x, grid) for x in arrays]
     own = tuple((1,) * len(lengths) if d in axes else lengths for d, lengths in enumerate(grid))
     result = ShapeDtype((*map(sum, own), *bins), dtype)
-    graph = Graph(Call("histogram", result, axes), (*own, *((n,) for n in bins)), *inputs)
+    graph = Graph(Call("histogram", result, axes), (*own, *one_chunk(bins)), *inputs)
     for place in places(grid):
         chunks = (graph.chunk(x, place) for x in inputs)
         graph.add(_count_chunk, count, axes, *chunks, place=place + (0,) * len(bins))

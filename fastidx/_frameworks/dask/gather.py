@@ -8,7 +8,15 @@ import dask.array as da
 from ..._engine.indices import direct_table
 from ..._model.calls import Call, Gather
 from ..._model.specs import Array, ShapeDtype
-from .graph import Graph, auto_grid, backend_for, common_grid, is_dask, places, split
+from .graph import (
+    Graph,
+    auto_grid,
+    backend_for,
+    common_grid,
+    is_dask,
+    places,
+    split,
+)
 from .slots import Slots, known_slots, put, row_size, split_grid, take, terms_of
 
 

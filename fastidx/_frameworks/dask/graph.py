@@ -14,7 +14,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.utils import parse_bytes
 
-from ..._engine.backends import CPU, Backend, backend_of, gpu_backend
+from ..._engine.backends import CPU, Backend, Kernel, backend_of, gpu_backend
+from ..._engine.guards import guarded
 from ..._engine.memory import converted, dense_copy, to_backend
 from ..._engine.narrowing import lost_in
 from ..._engine.states import Region
@@ -82,6 +83,10 @@ def regions_of(grid: Grid) -> dict[Place, Region]:
     return {p: Region(item_at(starts, p), item_at(grid, p), whole) for p in places(grid)}
 
 
+def one_chunk(shape: Shape) -> Grid:
+    return tuple((n,) for n in shape)
+
+
 def auto_grid(shape: Shape, item_bytes: int) -> Grid:
     """Chunks of the size that Dask is configured to prefer."""
     wanted = "auto" if math.prod(shape) else -1
@@ -106,6 +111,7 @@ def room_of(array: Any) -> int:
 
 
 def is_cut(grid: Grid, axes: Iterable[int]) -> bool:
+    """Whether the array has elements, and they lie in several chunks along any of these axes."""
     return any(np.count_nonzero(grid[d]) > 1 for d in axes) and all(map(sum, grid))
 
 
@@ -150,6 +156,15 @@ def aligned(array: Any, grid: Grid) -> da.Array:
     return array.rechunk(own) if is_dask(array) else da.from_array(array, own)
 
 
+def run_kernel(
+    kernel: Kernel, backend: Backend, work: object, result: ShapeDtype, *operands: object
+) -> Array:
+    """A new chunk of the result, with the checks of its values that the executor would make."""
+    out = backend.empty(*result)
+    guarded(kernel, work, backend)(work, out, *operands)
+    return out
+
+
 def _as_declared(who: str, shape: Shape, dtype: DType, chunk: object) -> Array:
     """A chunk, checked against the shape and type that its Dask array declares.
 
@@ -178,7 +193,8 @@ class Graph:
         self.call, self.grid, self.inputs = call, grid, [x for x in inputs if x is not None]
         named = [x if x is None else (x.name, x.chunks) for x in inputs]
         self.name = f"fastidx_{call.who}-{tokenize(repr(call), grid, named, layout)}"
-        self.token = tokenize(self.name)  # another, or Dask names a fused task like one of these
+        # The steps' token must differ from the name's, or Dask gives a fused task a step's key.
+        self.token = tokenize(self.name)
         self.tasks: dict[Any, Task] = {}
         self.backend = backend_for(*map(chunk_like, self.inputs))  # of the result's chunks
 

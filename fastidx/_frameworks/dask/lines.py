@@ -6,7 +6,6 @@ import dask.array as da
 import numpy as np
 
 from ..._engine.backends import Kernel
-from ..._engine.guards import guarded
 from ..._families.neighbours.rank import rank
 from ..._families.neighbours.shift import shift
 from ..._families.neighbours.top import top_places, top_values
@@ -19,8 +18,10 @@ from .graph import (
     common_grid,
     is_dask,
     item_at,
+    one_chunk,
     places,
     room_of,
+    run_kernel,
     split,
     whole_along,
 )
@@ -30,17 +31,16 @@ def _run(
     kernel: Kernel, work: Any, result: ShapeDtype, is_tuple: bool, a: Array, *others: Any
 ) -> Array:
     second, where, *parts = others
-    backend = backend_for(a, second, where)
-    out, index = backend.empty(*result), tuple(parts) if is_tuple else parts[0]
-    guarded(kernel, work, backend)(work, out, np.broadcast_to(a, work.shape), second, index, where)
-    return out
+    backend, index = backend_for(a, second, where), tuple(parts) if is_tuple else parts[0]
+    a = np.broadcast_to(a, work.shape)
+    return run_kernel(kernel, backend, work, result, a, second, index, where)
 
 
 def _line(array: Any) -> da.Array:
     """Labels or times as one chunk that has their whole length."""
-    if array is None or is_dask(array):
-        return aligned(array, (array.shape,)) if is_dask(array) else None
-    return da.from_array(array, -1)
+    if array is None:
+        return None
+    return aligned(array, (array.shape,)) if is_dask(array) else da.from_array(array, -1)
 
 
 def by_whole_lines(
@@ -48,13 +48,13 @@ def by_whole_lines(
 ) -> da.Array:
     """Run a kernel on chunks that are whole along the work's axis.
 
-    Other axes may replace it in the result, and so in the index of TopValues.
+    In the result of `top_k`, and so in the index of TopValues, the groups and k replace that axis.
     """
     work, shape = call.work, call.result.shape
     axis, is_tuple = work.axis, type(index) is tuple
-    grid = common_grid(tuple((n,) for n in work.shape), a, second, where)
+    grid = common_grid(one_chunk(work.shape), a, second, where)
     grid = whole_along(grid, (axis,), room_of(a))
-    own = tuple((n,) for n in shape[axis : len(shape) - len(grid) + axis + 1])
+    own = one_chunk(shape[axis : len(shape) - len(grid) + axis + 1])
     results = (*grid[:axis], *own, *grid[axis + 1 :])
     inputs = [aligned(x, grid) for x in (a, second, where)]
     if type(work) is TopValues:

@@ -1,7 +1,4 @@
-"""Order statistics and overlapping ranges.
-
-They have no state to merge, so each slice, group or range is first brought into one chunk.
-"""
+"""Order statistics: they have no state to merge, so each slice or group is put in one chunk."""
 
 import math
 from operator import getitem
@@ -11,18 +8,13 @@ import dask.array as da
 import numpy as np
 
 from ..._engine.backends import CPU
-from ..._engine.guards import guarded
 from ..._engine.memory import to_host
 from ..._engine.unfilled import flipped, refuse
 from ..._families.reduce.axes import order_axes
 from ..._families.reduce.check import require_weights, stacked
-from ..._families.reduce.listing import ranges_of
-from ..._families.reduce.ranges import run_ranges
-from ..._model.calls import Call, OrderAxes, OrderGroups, RangeReduce, with_fills
-from ..._model.dtypes import INT64
+from ..._model.calls import Call, OrderAxes, OrderGroups, with_fills
 from ..._model.indexing import Bounds, Indexing, grouping_of
 from ..._model.operands import Ranges
-from ..._model.order import OrderSpec
 from ..._model.specs import Array, ArraySpec, Shape, ShapeDtype
 from .graph import (
     Graph,
@@ -32,12 +24,13 @@ from .graph import (
     common_grid,
     edges_of,
     is_cut,
-    is_dask,
     item_at,
     on_gpu,
+    one_chunk,
     places,
     quantile_axis,
     room_of,
+    run_kernel,
     split,
     whole_along,
 )
@@ -45,16 +38,14 @@ from .selection import in_passes
 from .slots import Slots, chunks_of, known_slots, put, row_size, take, terms_of
 
 # The slots that a chunk names, their results, and a mask of those that have no values.
-_Ranked: TypeAlias = tuple[Array, Array, Array]
+_GroupResults: TypeAlias = tuple[Array, Array, Array]
 
 
-def _rank_slices(
+def _order_slices(
     work: OrderAxes, result: ShapeDtype, a: Array, weights: object, where: object
 ) -> Array:
-    backend = backend_for(a)
-    out, a = backend.empty(*result), np.broadcast_to(a, work.shape)
-    guarded(order_axes, work, backend)(work, out, a, weights, None, where)
-    return out
+    backend, a = backend_for(a), np.broadcast_to(a, work.shape)
+    return run_kernel(order_axes, backend, work, result, a, weights, None, where)
 
 
 @split.register
@@ -67,7 +58,7 @@ def _axes(
     index: None,
     where: object,
 ) -> da.Array:
-    grid, axes = common_grid(tuple((n,) for n in work.shape), a, weights), work.axes
+    grid, axes = common_grid(one_chunk(work.shape), a, weights), work.axes
     is_huge = is_cut(grid, axes) and math.prod(work.shape[d] for d in axes) > room_of(a)
     is_huge = is_huge and weights is None  # the passes only count values
     if is_huge:
@@ -88,7 +79,7 @@ def _axes(
     for place, target in targets.items():
         chunks = (graph.chunk(x, place) for x in inputs)
         task = work._replace(shape=item_at(grid, place)), graph.result_at(target), *chunks
-        graph.add(_rank_slices, *task, place=target)
+        graph.add(_order_slices, *task, place=target)
     return graph.array()
 
 
@@ -111,29 +102,33 @@ def _between_groups(slots: Array | None, entries: Grid) -> Grid | None:
     return (tuple(np.diff(edges).tolist()),)
 
 
-def _deal(indexing: Indexing, shape: Shape, hands: int, slots: Array, *arrays: Any) -> list[Any]:
-    """A chunk's slots, values, weights and mask, with one axis of entries, shared out by slot."""
+def _partition(
+    indexing: Indexing, shape: Shape, partitions: int, slots: Array, *arrays: Any
+) -> list[Any]:
+    """A chunk's slots, values, weights and mask, with one axis of entries, partitioned by slot."""
     axis, end = indexing.axis, indexing.entry_axes.stop
     line = np.broadcast_to(to_host(slots), shape[axis:end]).ravel()
     flat, backend = (*shape[:axis], len(line), *shape[end:]), backend_for(*arrays)
     arrays = tuple(x if x is None or backend is CPU else on_gpu(x) for x in arrays)
     rows = [x if x is None else np.broadcast_to(x, shape).reshape(flat) for x in arrays]
-    dealt = np.where(line < 0, -1, line % hands)
-    picks = np.split(dealt.argsort(), np.bincount(dealt + 1, minlength=hands + 1).cumsum())[1:-1]
+    targets = np.where(line < 0, -1, line % partitions)
+    picks = np.split(
+        targets.argsort(), np.bincount(targets + 1, minlength=partitions + 1).cumsum()
+    )[1:-1]
     return [
         (line[own], *(x if x is None else take(x, own, axis, 1) for x in rows)) for own in picks
     ]
 
 
-def _rank_hand(work: OrderGroups, *pieces: tuple[Any, ...]) -> _Ranked:
+def _order_partition(work: OrderGroups, *pieces: tuple[Any, ...]) -> _GroupResults:
     slots, *rows = zip(*pieces, strict=True)
     arrays: Any = [None if x[0] is None else np.concatenate(x, work.indexing.axis) for x in rows]
-    return _rank_chunk(work, arrays[0].shape, np.concatenate(slots), *arrays)
+    return _order_chunk(work, arrays[0].shape, np.concatenate(slots), *arrays)
 
 
-def _rank_chunk(
+def _order_chunk(
     work: OrderGroups, shape: Shape, slots: Array, values: Array, weights: Any, where: object
-) -> _Ranked:
+) -> _GroupResults:
     how, whole = work.order_spec, work.indexing
     require_weights(how, weights)
 
@@ -146,18 +141,18 @@ def _rank_chunk(
     own = work._replace(indexing=into(len(unique)))
     out = backend.empty((len(how.q), *own.indexing.table), how.dtype)
     ranges = Ranges(offsets[:-1], offsets[1:], order)
-    backend.order_groups(own, out, np.broadcast_to(values, shape), weights, ranges, where)
+    operands = np.broadcast_to(values, shape), weights, ranges, where
+    backend.order_groups(own, out, *operands)
     found, lacking = to_host(out), np.asarray(False)
     if how.unfilled and (weights is not None or where is not None):
-        again = backend.empty(out.shape, out.dtype)  # only a result without values can differ
-        backend.order_groups(
-            with_fills(own, flipped), again, np.broadcast_to(values, shape), weights, ranges, where
-        )
+        # As in `require_values`, but `_join` raises, since only it knows a group's place.
+        again = backend.empty(out.shape, out.dtype)
+        backend.order_groups(with_fills(own, flipped), again, *operands)
         lacking = found != to_host(again)
     return to_host(unique), found, lacking
 
 
-def _join(work: OrderGroups, result: ShapeDtype, *parts: _Ranked) -> Array:
+def _join(work: OrderGroups, result: ShapeDtype, *parts: _GroupResults) -> Array:
     out, indexing = np.empty(*result), work.indexing
     if work.order_spec.unfilled:
         empty = np.ones(result.shape, bool)
@@ -184,75 +179,40 @@ def _groups(
     who, indexing, first = call.who, work.indexing, quantile_axis(work.order_spec)
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
-    grid: list[Shape] = [(n,) for n in indexing.shape]
+    grid: list[Shape] = list(one_chunk(indexing.shape))
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
     chunks = common_grid(tuple(grid), values, weights, where)
-    room, hands = room_of(values), 0
+    room, partitions = room_of(values), 0
     if (apart := _between_groups(known, chunks[axis:end])) is not None:
         chunks = (*chunks[:axis], *apart, *chunks[end:])
     elif math.prod(indexing.entries) <= room or not is_cut(chunks, indexing.entry_axes):
         chunks = whole_along(chunks, indexing.entry_axes, room)
-    else:  # each of these many tasks gets some of the groups
-        hands = -(-math.prod(indexing.entries) * row_size(chunks[:axis], chunks[end:]) // room)
+    else:  # a shuffle: each partition gets all the entries of some groups
+        partitions = -(-math.prod(indexing.entries) * row_size(chunks[:axis], chunks[end:]) // room)
     before, entries, after = chunks[:axis], chunks[axis:end], chunks[end:]
-    table = tuple((n,) for n in indexing.lengths)
+    table = one_chunk(indexing.lengths)
     slots = Slots(who, indexing, terms, known, entries, table).array
     inputs = [aligned(x, chunks) for x in (values, weights, where)]
-    graph = Graph(call, first + before + table + after, *inputs, slots, layout=hands)
+    graph = Graph(call, first + before + table + after, *inputs, slots, layout=partitions)
     for i in places(before):
         for j in places(after):
             parts = []
             for own in places(entries):
                 shape, at = item_at(chunks, i + own + j), i + own + j
-                task = (_deal, indexing, shape, hands) if hands else (_rank_chunk, work, shape)
+                task = (
+                    (_partition, indexing, shape, partitions)
+                    if partitions
+                    else (_order_chunk, work, shape)
+                )
                 arrays = (graph.chunk(x, at) for x in inputs)
                 parts.append(graph.add(*task, graph.chunk(slots, own), *arrays))
-            if hands:
+            if partitions:
                 parts = [
-                    graph.add(_rank_hand, work, *(graph.add(getitem, part, k) for part in parts))
-                    for k in range(hands)
+                    graph.add(
+                        _order_partition, work, *(graph.add(getitem, part, k) for part in parts)
+                    )
+                    for k in range(partitions)
                 ]
             place = (0,) * len(first) + i + (0,) * len(table) + j
             graph.add(_join, work, graph.result_at(place), *parts, place=place)
-    return graph.array()
-
-
-def _find_ranges(work: RangeReduce, like: Array, is_tuple: bool, *parts: Array) -> Ranges:
-    return ranges_of(work, parts if is_tuple else parts[0], like)
-
-
-def _reduce_ranges(work: RangeReduce, result: ShapeDtype, *operands: object) -> Array:
-    backend = backend_for(*operands)
-    out = backend.empty(*result)
-    guarded(run_ranges, work, backend)(work, out, *operands)
-    return out
-
-
-@split.register
-def _ranges(
-    work: RangeReduce,
-    call: Call[RangeReduce],
-    out: None,
-    values: object,
-    weights: object,
-    index: Any,
-    where: object,
-) -> da.Array:
-    axis, is_tuple = work.axis, type(index) is tuple
-    grid = common_grid(tuple((n,) for n in work.shape), values, weights, where)
-    grid = whole_along(grid, (axis,), room_of(values))
-    first = quantile_axis(work.how) if isinstance(work.how, OrderSpec) else ()
-    given = index if is_tuple else (index,)
-    parts = [aligned(part, (part.shape,)) for part in given]
-    inputs = [aligned(x, grid) for x in (values, weights, where)]
-    count = call.result.shape[len(first) + axis]
-    graph = Graph(call, (*first, *grid[:axis], (count,), *grid[axis + 1 :]), *inputs, *parts)
-    found = work, graph.backend.empty((0,), INT64), is_tuple
-    if not any(map(is_dask, given)):
-        _find_ranges(*found, *given)  # so that a bad index raises now
-    ranges = graph.add(_find_ranges, *found, *(graph.chunk(x, (0,)) for x in parts))
-    for place in places(grid):
-        own, target = work._replace(shape=item_at(grid, place)), (0,) * len(first) + place
-        chunks = (graph.chunk(x, place) for x in inputs)
-        graph.add(_reduce_ranges, own, graph.result_at(target), *chunks, ranges, place=target)
     return graph.array()

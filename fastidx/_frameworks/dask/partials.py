@@ -56,7 +56,7 @@ def chunk_reduction(work: Reduce | Scatter, source: DType) -> Reduction:
 
 def states_of(kernel_name: str, work: Any, shape: Shape, *operands: object) -> Array:
     """The stored states, of this shape and on the host, that a chunk's work ends in."""
-    index = operands[INDEX - 1]
+    index = operands[INDEX - 1]  # these operands lack `out`
     backend = backend_for(*operands, index.order if type(index) is SortedLabels else None)
     kernel: Kernel = getattr(backend, kernel_name)
     work = work if backend is CPU else unwatched(work)
@@ -130,13 +130,6 @@ def finish(
     old = (out if initial is None else np.broadcast_to(initial.array(), out.shape)).flatten()
     present = np.flatnonzero(states[..., -1] >= 0)
     op = SET if mode is OutMode.EXCLUDED else work.op
-    put(
-        old,
-        present,
-        found.ravel()[present],
-        0,
-        1,
-        op,
-        work.narrows if type(work) is Scatter else "",
-    )
+    narrows = work.narrows if type(work) is Scatter else ""
+    put(old, present, found.ravel()[present], 0, 1, op, narrows)
     CPU.copy(out, old.reshape(out.shape))

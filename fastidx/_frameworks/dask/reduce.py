@@ -11,7 +11,16 @@ from ..._model.calls import Call, OutMode, Reduce
 from ..._model.dtypes import INT64
 from ..._model.ops import Reduction
 from ..._model.specs import Array, ShapeDtype
-from .graph import Graph, aligned, common_grid, item_at, places, regions_of, split
+from .graph import (
+    Graph,
+    aligned,
+    common_grid,
+    item_at,
+    one_chunk,
+    places,
+    regions_of,
+    split,
+)
 from .partials import Partial, chunk_reduction, finish, merged, states_of
 
 
@@ -36,7 +45,7 @@ def _split(
 ) -> da.Array:
     if work.moved_axis is not None:
         a, weights = (np.moveaxis(x, work.moved_axis, -1) for x in (a, weights))
-    grid = common_grid(tuple((n,) for n in work.shape), a, weights, where)
+    grid = common_grid(one_chunk(work.shape), a, weights, where)
     inputs = [aligned(x, grid) for x in (a, weights, where)]
     axes, shape = sorted(work.axes), call.result.shape
     kept = tuple((1,) if d in axes else lengths for d, lengths in enumerate(grid))

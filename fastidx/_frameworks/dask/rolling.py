@@ -7,7 +7,6 @@ from typing import Any
 import dask.array as da
 
 from ..._engine.backends import CPU, gpu_backend
-from ..._engine.guards import guarded
 from ..._families.indexing.gather import gather_places
 from ..._families.reduce.window_order import order_windows, order_windows_on_gpu
 from ..._families.reduce.windows import roll
@@ -26,8 +25,10 @@ from .graph import (
     edges_of,
     is_dask,
     on_gpu,
+    one_chunk,
     places,
     quantile_axis,
+    run_kernel,
     split,
 )
 
@@ -53,9 +54,8 @@ def _roll(
 ) -> Array:
     backend = backend_for(a)
     in_order = order_windows if backend is CPU else order_windows_on_gpu
-    out, kernel = backend.empty(*result), roll if isinstance(work, Rolling) else in_order
-    guarded(kernel, work, backend)(work, out, a, other, None, where)
-    return out
+    kernel = roll if isinstance(work, Rolling) else in_order
+    return run_kernel(kernel, backend, work, result, a, other, None, where)
 
 
 def _in_full(array: Any, grid: Grid, on_device: bool) -> Any:
@@ -102,7 +102,7 @@ def _split(
     _: None,
     where: object,
 ) -> da.Array:
-    chunks = common_grid(tuple((n,) for n in work.shape), a, other, where)
+    chunks = common_grid(one_chunk(work.shape), a, other, where)
     on_device = is_cupy(chunk_like(a))
     a = a if is_dask(a) else _in_full(a, chunks, on_device)
     inputs = [a, *(_in_full(x, chunks, on_device) for x in (other, where))]

@@ -28,6 +28,7 @@ from .graph import (
     common_grid,
     is_dask,
     item_at,
+    one_chunk,
     places,
     split,
 )
@@ -80,7 +81,7 @@ def _with_blanks(blank: Scalar, results: Array, counts: Array) -> Array:
 
 
 def _needs_whole_lines(work: Scan, where: object) -> bool:
-    """Whether a step beside the kernel looks at more than one chunk."""
+    """Whether the decays or the blanks of a chunk depend on others, in a way that no state has."""
     is_refused = where is not None and bool(work.reduction.unfilled)
     return bool(work.halflife) or (
         work.blank is not None and (work.limit is not None or is_refused)
@@ -116,7 +117,7 @@ def _split(
 
 def _scanned(work: Scan, call: Call[Scan], arrays: tuple[object, ...], by: Any) -> Any:
     axis, groups = work.axis, 1 if by is None else work.groups
-    default = [(n,) for n in work.shape]
+    default = list(one_chunk(work.shape))
     if is_dask(by):
         default[axis] = by.chunks[0]
     elif by is not None:

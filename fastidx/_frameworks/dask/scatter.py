@@ -32,6 +32,7 @@ from .graph import (
     common_grid,
     is_dask,
     item_at,
+    one_chunk,
     places,
     regions_of,
     room_of,
@@ -176,7 +177,7 @@ def _group_grid(sizes: Shape, state_bytes: int, known: Array | None, entries: Gr
             cuts.add(int(low))
         reached = max(reached, high)
     spans = (auto_grid((b - a,), state_bytes * unit)[0] for a, b in pairwise(sorted(cuts)))
-    return (tuple(n for span in spans for n in span) or (0,), *((n,) for n in sizes[1:]))
+    return (tuple(n for span in spans for n in span) or (0,), *one_chunk(sizes[1:]))
 
 
 def _joined(lengths: Shape, most: int) -> Shape:
@@ -230,7 +231,7 @@ def _split(
 
     # The axes that are not indexed have the chunks of the table, if there is one already.
     table: Any = None if out is None else direct_table(indexing, out)
-    grid = common_grid(tuple((n,) for n in indexing.shape), values, weights, where)
+    grid = common_grid(one_chunk(indexing.shape), values, weights, where)
     before, indexed, after = (
         (grid[:axis], (), grid[end:]) if out is None else split_grid(table.chunks, indexing)
     )

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, cast
 
+import dask.array as da
 import numpy as np
 
 from ... import _cpu
@@ -29,12 +30,15 @@ from .graph import (
     Place,
     aligned,
     backend_for,
+    common_grid,
     edges_of,
     is_dask,
     item_at,
     no_dask_form,
+    one_chunk,
     places,
     regions_of,
+    split,
 )
 
 _FEW_ENTRIES = 1 << 20  # an index in memory is expanded to this many slots, however small it is
@@ -166,3 +170,19 @@ def split_grid(grid: Grid, indexing: Indexing) -> tuple[Grid, Grid, Grid]:
 def row_size(*grids: Grid) -> int:
     """The most elements that a chunk has along these axes."""
     return math.prod(max(lengths) for grid in grids for lengths in grid)
+
+
+@split.register
+def _split(
+    work: Resolve,
+    call: Call[Resolve],
+    _: None,
+    device_like: None,
+    weights: None,
+    index: object,
+    where: None,
+) -> da.Array:
+    indexing = work.indexing
+    terms = terms_of(call.who, indexing, index)
+    entries = common_grid(one_chunk(indexing.entries), *terms)
+    return Slots(call.who, indexing, terms, None, entries, one_chunk(indexing.lengths)).array

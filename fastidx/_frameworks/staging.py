@@ -1,10 +1,9 @@
 """A call apart from its arrays, which is how PyTorch and JAX trace, store and differentiate one."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,19 @@ import numpy as np
 from .._engine.adapters import framework_of
 from .._engine.host import concrete
 from .._engine.memory import count_selected
-from .._engine.namespace import ArrayNamespace
 from .._engine.primitive import PRIMITIVES, Primitive, specs_of
-from .._families.gradients.backward import Backward
-from .._families.gradients.needs import RESULT, needs
-from .._families.gradients.rules import gradients
-from .._families.products import vecdot  # noqa: F401 - the one primitive that no gradient imports
+
+# A stored program finds its primitive by key. The gradient rules import all but these.
+from .._families.labels import bins  # noqa: F401
+from .._families.neighbours import rank  # noqa: F401
+from .._families.products import vecdot  # noqa: F401
 from .._model.calls import Call
 from .._model.dtypes import native
 from .._model.indexing import Bounds, IndexKind
 from .._model.lengths import UNKNOWN, SymbolicLength
-from .._model.operands import Operands, View
-from .._model.specs import INDEX, ShapeDtype
-from .._model.structure import Structure, data_roles, flatten, plan_leaves, unflatten
+from .._model.operands import Operands
+from .._model.structure import Structure, flatten, plan_leaves, unflatten
+from .tape import Tape
 
 # A saved program holds the JSON. So the primitives' keys, the names of their options and the fields
 # of a Structure are a stored format, and any change to them needs the next number and a migration.
@@ -35,6 +34,7 @@ _TAGS = {enumeration: tag for tag, enumeration in _ENUMERATIONS.items()}
 
 
 def _selected(mask: Any) -> int:
+    """How many entries a mask selects; UNKNOWN if it is traced, or holds a batch of masks."""
     values = concrete("", "", mask)
     known = values is not None and values.shape == tuple(mask.shape)
     return count_selected(values) if known else UNKNOWN  # type: ignore[arg-type]
@@ -57,7 +57,7 @@ class Staged:
         specs = specs_of(self.operands(leaves), selected, numpy_type)
         return self.primitive.check(specs, self.options)
 
-    def tape(self, call: Call[Any], leaves: object) -> "Tape":
+    def tape(self, call: Call[Any], leaves: object) -> Tape:
         return Tape(call, self.structure, self.operands(leaves))
 
     def encode(self) -> tuple[list[int], str]:
@@ -144,61 +144,3 @@ def decode(lengths: Sequence[int], text: str) -> Staged:
         raise ValueError(f"this program was exported in format {version}; {advice}")
     primitive = PRIMITIVES[key].named(who)
     return Staged(primitive, structure, tuple(primitive.options_type(**named)))
-
-
-@lru_cache
-def _roles(structure: Structure, read: frozenset[int]) -> tuple[Any, Any]:
-    """`data_roles`, and the place and role of each leaf whose values a gradient does not read."""
-    roles = tuple(data_roles(structure))
-    unread = (
-        (k, role) for k, role in enumerate(roles) if role in range(INDEX) and role not in read
-    )
-    return roles, tuple(unread)
-
-
-class Tape:
-    """What the backward pass of one call needs, other than arrays: the framework keeps those."""
-
-    def __init__(self, call: Call[object], structure: Structure, operands: Operands) -> None:
-        self.call, self.structure, self.needs = call, structure, needs(call.work, operands)
-        self.roles, unread = _roles(tuple([entry[:2] for entry in structure]), self.needs)
-        self.needs_result = RESULT in self.needs
-        # What is not kept may be changed in place or freed, as with a framework's own operators.
-        self.outlines: dict[int, ShapeDtype] = {}
-        for place, role in unread:
-            x = operands[role].array if type(operands[role]) is View else operands[role]
-            self.outlines[place] = tuple.__new__(ShapeDtype, (tuple(x.shape), x.dtype))
-
-    def kept(self, leaves: Sequence[object]) -> list[Any]:
-        kept = list(leaves)
-        for place in self.outlines:
-            kept[place] = None
-        return kept
-
-    def gradients(
-        self,
-        xp: ArrayNamespace,
-        kept: Sequence[object],
-        result: object,
-        g: Any,
-        asked: Sequence[bool],
-        prepare: Callable[[Any], object] | None = None,
-    ) -> list[Any]:
-        """A gradient or None for each leaf. `asked` flags the leaves that need one.
-
-        The data and the weights go through `prepare` first.
-        """
-        # The rules get a ShapeDtype in the place of each leaf that was not kept.
-        operands = unflatten(map(self.outlines.get, range(len(kept)), kept), self.structure)
-        if prepare is not None:
-            out, data, weights, index, where = operands
-            operands = (
-                out,
-                prepare(data),
-                None if weights is None else prepare(weights),
-                index,
-                where,
-            )
-        wanted: set[Any] = {*compress(self.roles, asked)} - {None}
-        found = gradients(Backward(xp, self.call, operands, result, g, wanted))
-        return [found.get(role) if role in wanted else None for role in self.roles]

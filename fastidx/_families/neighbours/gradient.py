@@ -6,7 +6,6 @@ from ..._model.indexing import Bounds, IndexKind, IndexSpec
 from ..._model.specs import DATA, INDEX
 from ..gradients.backward import Backward, Gradients, rule
 from ..gradients.groupings import scatter_new
-from . import rank  # noqa: F401 - so that a stored program finds its primitive
 from .shift import SHIFT, ShiftOptions
 from .top import in_one_axis
 

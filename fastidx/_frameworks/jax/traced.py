@@ -21,7 +21,8 @@ from ..._model.dtypes import INTEGER, numeric_kind
 from ..._model.lengths import require_known
 from ..._model.specs import DATA, OUT, Array, ShapeDtype
 from ..batching import as_one_call
-from ..staging import Staged, Tape, decode
+from ..staging import Staged, decode
+from ..tape import Tape
 from .arrays import JaxNamespace, varying, varying_axes
 from .kernels import compiled, eagerly
 from .precision import canonical

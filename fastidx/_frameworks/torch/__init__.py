@@ -16,10 +16,11 @@ from ..._model.specs import INDEX, Array
 from ..._model.structure import flatten
 from ..staging import tagged
 from . import scatter_ops as scatter_ops  # which defines operators too
+from .arrays import TorchNamespace
 from .calls import run, run_traced
 from .eager import as_array, direct, direct_view, plain_option
 from .internals import has_values, is_recorded, is_traced, unwatched
-from .memory import PLAIN, TorchNamespace, adopted, copied, in_turn, restrided, shared
+from .memory import PLAIN, adopted, copied, in_turn, restrided, shared
 
 __all__ = ["direct", "direct_view", "restrided"]
 

@@ -8,8 +8,9 @@ from torch.autograd import forward_ad
 
 from ..._families.gradients.forward import tangent_of
 from ..staging import Staged
+from .arrays import TorchNamespace
 from .internals import set_forward_mode
-from .memory import TorchNamespace, numpy_type
+from .memory import numpy_type
 from .operators import Differentiable, batched
 
 

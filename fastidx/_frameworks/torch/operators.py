@@ -18,9 +18,10 @@ from ..._model.lengths import differ, require_known
 from ..._model.operands import Operands, map_leaves
 from ..._model.specs import OUT
 from ..batching import as_one_call
-from ..staging import Staged, Tape, decode
+from ..staging import Staged, decode
+from ..tape import Tape
+from .arrays import TorchNamespace
 from .memory import (
-    TorchNamespace,
     as_result,
     numpy_type,
     on_stream,

@@ -17,7 +17,8 @@ from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
 from ..._model.operands import Operands, View
 from ..._model.specs import DATA, OUT, WEIGHTS, ShapeDtype
 from ..._model.structure import flatten, unflatten
-from ..staging import Tape, snapshots
+from ..staging import snapshots
+from ..tape import Tape
 from .internals import is_traced, plain_apply
 from .memory import FROM_NUMPY, PLAIN, adopted, all_borrowed, copied, numpy_type
 from .operators import leaf_gradients, record

@@ -73,11 +73,8 @@ def migrated(
     names = (_AXES if who in OPS else _ORDER) if is_op else _OPTIONS[key]
     named: dict[str, Any] = dict(zip(names.split(), options, strict=False)) | _IMPLIED.get(key, {})
     if is_op:
-        key, named["op"], named["about_mean"] = (
-            "reduce" + ".about" * bool(variant),
-            who,
-            bool(variant),
-        )
+        key = "reduce.about" if variant else "reduce"
+        named |= {"op": who, "about_mean": bool(variant)}
     elif key == "gather.gaps":
         named["gaps"] = named["gaps"] or "labels"
     elif key == "segment_reduce.ranges" and type(unflatten(count(), structure)[INDEX]) is not tuple:

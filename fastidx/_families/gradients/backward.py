@@ -24,7 +24,7 @@ def reads_values(op: Op) -> bool:
     return RULES[op.state].reads_values or op.skips_nan
 
 
-def _has_one_for_each_row(weights: Any, view: View) -> bool:
+def _is_one_per_entry(weights: Any, view: View) -> bool:
     entries = tuple(view.places.shape)
     return type(weights) is not View and not differ(
         weights.shape, entries + (1,) * (view.ndim - len(entries))
@@ -70,8 +70,8 @@ class Backward(NamedTuple):
             return {}
         x, xp = self.operands[role], self.xp
         own, is_view = tuple(x.shape), type(x) is View
-        is_plain = not is_view and factor is None and type(g) is not View
-        if is_plain and not differ(g.shape, own) and not differ(own, shape):
+        are_arrays = not is_view and factor is None and type(g) is not View
+        if are_arrays and not differ(g.shape, own) and not differ(own, shape):
             return {role: xp.cast(g, x.dtype)}
         padded = (1,) * (len(shape) - len(own)) + own[max(len(own) - len(shape), 0) :]
         axes = tuple(
@@ -166,24 +166,28 @@ class Backward(NamedTuple):
                 "group and by segment"
             )
         if weights is not None and op.state in PAIRED:
-            by = linked(xp, grouping, data, True) if live is None and others is None else None
-            if by is not None and op.state in _LINKED and _has_one_for_each_row(weights, data):
+            by = (
+                linked(xp, grouping, data, checked=True)
+                if live is None and others is None
+                else None
+            )
+            if by is not None and op.state in _LINKED and _is_one_per_entry(weights, data):
                 return self._of_weighted_rows(by), []
             return self._of_pairs(grouping, live, others)
-        is_plain = live is None and others is None and min_count <= 1 and not op.skips_nan
-        if is_plain and op.state is State.SUM:
+        takes_all = live is None and others is None and min_count <= 1 and not op.skips_nan
+        if takes_all and op.state is State.SUM:
             return self.of_sum(grouping, g), []
         if (
             live is None
             and weights is None
             and op.state in _LINKED
-            and not (is_plain and op.state is State.MEAN)
+            and not (takes_all and op.state is State.MEAN)
         ):
             needs_checks = others is not None or op.state not in EXTREMES
             if (by := linked(xp, grouping, data, needs_checks)) is not None:
                 return self._on_table().of_reduction(by, None, others)
         live = fitted(both(live, both(present(data), present(weights))), shape)
-        if is_plain and op.state is State.MEAN:
+        if takes_all and op.state is State.MEAN:
             counted = Derivative(
                 xp,
                 [Members(grouping.per_row() if live is None else grouping, None, live)],

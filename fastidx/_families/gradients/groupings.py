@@ -93,7 +93,7 @@ class Grouping(ABC):
         return None
 
     def to_extremes(self, x: AnyArray, peak: AnyArray, y: AnyArray, sign: int) -> AnyArray | None:
-        """Share `y` evenly among each result's ties in one step; None if it has no such way.
+        """Share `y` evenly among each result's ties in one step, or return None.
 
         NaN is compared as the infinity of this `sign`. With 0, it equals nothing.
         """

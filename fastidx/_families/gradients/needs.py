@@ -22,7 +22,7 @@ def is_constant(work: Any) -> bool:
         return True
     if not hasattr(work, "op"):
         return False
-    if work.op.state is State.ORDER:  # the parts of a quantile are only compared
+    if work.op.state is State.ORDER:  # a gradient only compares with the LOW and HIGH of a quantile
         return calls.how_of(work).statistic not in (Statistic.QUANTILE, Statistic.MODE)
     return work.op.result_kind is ResultKind.COUNT or not (
         work.op.state in RULES or work.op.state in DECAYING

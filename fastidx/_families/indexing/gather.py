@@ -27,8 +27,9 @@ class GatherOptions(NamedTuple):
     bounds: str | Bounds
     fill: object = None
     sparse_grad: bool = False
-    # If given, an entry of -1 is a gap: it gives `fill`, or NaN, or else an error. This is "labels"
-    # for those. For a view it is "copy", or the function that can take no gaps.
+    # Unless this is empty, an entry of -1 is a gap. With "labels" (for a gather by labels) or
+    # "copy" (of a view), a gap gives `fill`, or NaN, or else an error. Any other text is the name
+    # of a function that refuses a view's gaps.
     gaps: str = ""
 
 
@@ -133,7 +134,7 @@ def gather_places(
 
 
 def copy_view(view: View, out: object = None, fill: object = None, gaps: str = "") -> Any:
-    options = (*view.index_spec, fill, view.sparse_grad, gaps)  # this call is often a small one
+    options = (*view.index_spec, fill, view.sparse_grad, gaps)  # a plain tuple is faster
     result = dispatch(GATHER, (out, view.array, None, view.sorted_places, None), options)
     return np.asarray(result) if isinstance(result, np.generic) else result
 

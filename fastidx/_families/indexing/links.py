@@ -25,11 +25,10 @@ from ..._model.specs import DATA, WEIGHTS, Array, ShapeDtype, Specs
 class LinkOptions(NamedTuple):
     what: str  # the name of a Link
     axes: int
-    sign: int
+    sign: int  # NaN is compared as the infinity of this sign; with 0, it equals nothing
 
 
 def _check(who: str, x: Specs, options: LinkOptions) -> Call[Links]:
-    """NaN is compared as the infinity of this sign; with 0, it equals nothing."""
     what, axes, sign = options
     assert x.where is not None and x.weights is not None
     link, own, dtype = Link[what], x.where.shape, x.where.dtype

@@ -97,7 +97,7 @@ class ScatterOptions(NamedTuple):
 def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
     kind, axis, bounds, name, include_self, method = options
     assert x.out is not None
-    is_at = kind is IndexKind.KEY  # where weights are there to subtract
+    is_at = kind is IndexKind.KEY  # `fx.at`, which passes weights only in order to subtract
     if is_at and x.weights is not None and x.out.dtype.kind == "b":
         raise TypeError(f"{who}: booleans cannot be subtracted")
     indexing = indexing_of(who, "a" if is_at else "out", x.out.shape, x.index, kind, axis, bounds)
@@ -172,6 +172,7 @@ def _kernel(work: Scatter, backend: Backend) -> Kernel:
 
 
 def _values_alone(work: Scatter, out: Array, *operands: object) -> None:
+    """The scatter without the old contents of `out`."""
     backend_of(out).scatter(work._replace(mode=OutMode.OVERWRITTEN, atomic=False), out, *operands)
 
 

@@ -163,10 +163,10 @@ def make_view(a: Any, index: Any, axis: object, bounds: Any) -> View:
     # A view of the index's axes of another view is a view of the same array.
     rows = inner.places if adapter is None else xp.as_index(inner.places, array)
     places = copy_view(view_of(rows, places, within, axes, drops), fill=-1)
-    return _with(inner, array, places, inner.axis, drops)
+    return _view_like(inner, array, places, inner.axis, drops)
 
 
-def _with(view: View, array: object, places: object, axis: int, drops: bool = False) -> View:
+def _view_like(view: View, array: object, places: object, axis: int, drops: bool = False) -> View:
     """A view like `view`, of this array and these places, which were picked from its own."""
     made = View(array, places, axis, view.axes, view.drops or drops, view.extent)
     return with_known_drops(made) if type(array) is np.ndarray else made
@@ -194,7 +194,7 @@ def basic_part(view: View, key: tuple[Any, ...]) -> View:
     before, within, after = parts
     array = subscripted(view.array, (*before, *[slice(None)] * view.axes, *after, ...))
     axis = sum(item is None or isinstance(item, slice) for item in before)
-    return _with(view, array, subscripted(view.places, (*within, ...)), axis)
+    return _view_like(view, array, subscripted(view.places, (*within, ...)), axis)
 
 
 def picked_part(view: View, key: Any) -> View:
@@ -206,7 +206,7 @@ def picked_part(view: View, key: Any) -> View:
 
     ndim = 0 if isinstance(key, tuple) else key.ndim if hasattr(key, "ndim") else np.ndim(key)
     if view.axis == 0 and view.places.ndim and ndim == 1:
-        return _with(view, view.array, pick(view.places), 0)
+        return _view_like(view, view.array, pick(view.places), 0)
     # Each element is named by its flat position in the array, which is a sum of a term per axis.
     xp, whole, shape = namespace_of(view.array), tuple(view.array.shape), view.shape
     end, steps = view.axis + view.axes, [math.prod(whole[d + 1 :]) for d in range(len(whole))]
@@ -226,7 +226,7 @@ def update_view(view: View, values: object, op: str) -> None:
 
 
 def _starts_unevenly(view: View) -> bool:
-    """Three places settle it for most indices, without a pass over the rest."""
+    """Whether the first three places are unevenly spaced, which spares most indices a full pass."""
     places = view.places
     if type(places) is not np.ndarray or places.ndim != 1 or view.axes != 1 or not view.array.size:
         return False

@@ -60,7 +60,7 @@ def narrow_codes(index: Binned) -> Array:
     for box in boxes(x.shape, slab_shape(x.shape, x.chunks, streaming.SLAB_BYTES // 8, (), 1)):
         try:
             slab = x[box]
-        except TypeChanged:  # the codes so far are right all the same
+        except TypeChanged:  # `x` now has its new type, and the codes so far are still right
             slab = x[box]
         codes[box] = gather_places(numbers, index.of(slab), bounds="drop", fill=-1)
     return codes

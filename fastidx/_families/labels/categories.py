@@ -32,7 +32,7 @@ def _converted(keys: Array, dtype: DType) -> tuple[Array, Array]:
 
 
 def _joined(known: object, found: object) -> Any:
-    """One array of both, in which keys are equal only if they were."""
+    """The categories and then the keys as one array, in a type that makes no new keys equal."""
     first, second = (read(_WHO, name, x) for name, x in (("categories", known), ("keys", found)))
     a, b = first.values, second.values
     if not (a.size and b.size):

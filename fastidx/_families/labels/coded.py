@@ -22,8 +22,10 @@ class Coded(NamedTuple):
 
 
 class LazyKeys(Sequence[Any]):
-    """Arrays of keys. Making them can take longer than finding the codes, and only one thread can
-    make Python's strings."""
+    """Arrays of keys, made when they are first read.
+
+    Making them can take longer than finding the codes, since only one thread can make strings.
+    """
 
     def __init__(self, count: int, make: Callable[[], Sequence[Any]]) -> None:
         self._count, self._make = count, make

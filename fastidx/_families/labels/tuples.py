@@ -25,7 +25,7 @@ class _Meaning(NamedTuple):
     """What the values 0 to `base - 1` of one digit stand for."""
 
     base: int
-    arrays: int  # of keys; only Labels have several
+    arrays: int  # how many arrays `keys_at` gives; several only for the Labels of a tuple
     keys_at: Callable[[Array], list[Any]]
 
 

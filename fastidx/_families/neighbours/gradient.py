@@ -19,9 +19,7 @@ def _shift(work: Shift, step: Backward) -> Gradients:
 
 @rule.register
 def _top_values(work: TopValues, step: Backward) -> Gradients:
-    flat, along = (
-        in_one_axis(work, tuple(step.g.shape)),
-        IndexSpec(IndexKind.ALONG, work.axis, Bounds.DROP),
-    )
+    flat = in_one_axis(work, tuple(step.g.shape))
+    along = IndexSpec(IndexKind.ALONG, work.axis, Bounds.DROP)
     places, g = step.operands[INDEX].reshape(flat), step.g.reshape(flat)
     return step.share(DATA, work.shape, scatter_new(step.xp, work.shape, along, places, g))

@@ -1,4 +1,4 @@
-"""What the three share: an axis, and perhaps labels for its places."""
+"""What rank, top_k and shift share: an axis, and perhaps labels for its places."""
 
 from collections.abc import Callable
 from typing import Any

@@ -23,7 +23,7 @@ _METHODS = {ties.name.lower(): ties for ties in Ties}
 
 class RankOptions(NamedTuple):
     axis: int = 0
-    groups: int | None = None  # how many, if `by` tells
+    groups: int | None = None  # how many there are, if `by` is Labels or a Plan
     method: str = "average"
     descending: bool = False
     dtype: DTypeLike | None = None

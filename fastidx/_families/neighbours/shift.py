@@ -19,12 +19,12 @@ from ..labels.sorting import per_entry
 from .lines import along_lines, check_lines
 
 _FARTHEST = 2**62  # beyond any axis
-_RING_RATIO = 2  # places in the groups' rings, for each place of the axis
+_RING_RATIO = 2  # the most places in the groups' rings, for each place of the axis
 
 
 class ShiftOptions(NamedTuple):
     axis: int = 0
-    groups: int | None = None  # how many, if `by` tells
+    groups: int | None = None  # how many there are, if `by` is Labels or a Plan
     n: int = 1
     fill: object = None
 
@@ -59,7 +59,8 @@ def _long_groups(who: str, work: Shift, by: object, like: Array) -> tuple[Array,
 
 
 def _on_cpu(who: str, work: Shift, out: Array, a: Array, by: object) -> None:
-    length = work.shape[work.axis]  # all lines share the rings
+    """Each group has a ring of its last n places, which all the lines share."""
+    length = work.shape[work.axis]
     labels, groups = (None, 0) if by is None else dense_labels(who, by, work.groups, length)
     if groups * abs(work.n) > _RING_RATIO * length:
         labels, groups = _long_groups(who, work, by, out)

@@ -25,10 +25,10 @@ from .lines import along_lines, check_lines
 
 class PlaceOptions(NamedTuple):
     axis: int
-    groups: int | None  # how many, if `by` tells
+    groups: int | None  # how many there are, if `by` is Labels or a Plan
     k: int
     largest: bool
-    size: int | None  # that, or else the largest label plus one
+    size: int | None  # `groups`, or else the largest label plus one; None without `by`
 
 
 class ValueOptions(NamedTuple):

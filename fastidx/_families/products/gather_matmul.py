@@ -171,9 +171,8 @@ class OuterOptions(NamedTuple):
 
 
 def _check_outer(who: str, x: Specs, options: OuterOptions) -> Call[OuterSums]:
-    count = options.size
     assert x.weights is not None
-    table, op = (count, x.data.shape[1], x.weights.shape[1]), OPS["sum"]
+    table, op = (options.size, x.data.shape[1], x.weights.shape[1]), OPS["sum"]
     indexing = indexing_of(who, "weights", table, x.index, IndexKind.AXIS, 0, Bounds.RAISE)
     product = native(promote(x.data.dtype, x.weights.dtype))
     reduction = reduction_for(who, op, product, product)._replace(fill=Scalar.zero(product))

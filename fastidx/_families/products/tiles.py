@@ -23,10 +23,10 @@ from ..indexing.views import as_strided_view, basic_part, even_spacing, make_vie
 from ..labels.sorting import sort_labels
 
 Matrix = Any  # an array or a View
-_FIRST = np.zeros((), INT64)
+_FIRST = np.zeros((), INT64)  # an index into a new axis, to copy or add by a gather or a scatter
 
 
-def _under(x: Matrix) -> Array:
+def _array_of(x: Matrix) -> Array:
     return x.array if type(x) is View else x  # type: ignore[no-any-return]
 
 
@@ -71,14 +71,14 @@ class _Tiles:
     def __init__(self, x: Matrix, dtype: DType, elements: int, in_place: bool) -> None:
         self.x = x
         self.buffer = (
-            None if in_place else allocate("matmul", (elements,), dtype, backend_of(_under(x)))
+            None if in_place else allocate("matmul", (elements,), dtype, backend_of(_array_of(x)))
         )
         self.held: tuple[slice, slice] | None = None
 
     def __getitem__(self, key: tuple[slice, slice]) -> Array:
         part = _cut(self.x, *key)
         if self.buffer is None:
-            return _under(part)
+            return _array_of(part)
         tile = self.buffer[: math.prod(part.shape)].reshape(part.shape)
         if key != self.held:
             self.held = None
@@ -108,14 +108,14 @@ def scratch_to_write(elements: int, entries: int) -> int:
 def require_room_for_blas(backend: Backend, multiplications: int) -> None:
     """Raise MemoryError now if memory is short, since OpenBLAS would end the process instead.
 
-    It allocates for each product that it runs on several threads.
+    OpenBLAS allocates for each product that it runs on several threads.
     """
     if backend is CPU and not BLAS_OVERRIDE.get() and multiplications >= CPU.threshold("blas_work"):
         CPU.reserve(CPU.threshold("kernel_scratch"))  # and given back at once
 
 
 def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> None:
-    (m, k), n, backend = a.shape, b.shape[1], backend_of(_under(out))
+    (m, k), n, backend = a.shape, b.shape[1], backend_of(_array_of(out))
     multiply, room = matmul_of(backend), backend.threshold("matrix_tile")
     plain_a, plain_b = suits_blas(a, dtype), suits_blas(b, dtype)
     plain_out = not adds and suits_blas(out, dtype)
@@ -142,7 +142,9 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
         columns, rows = place
         target = _cut(out, rows, columns)
         tile = (
-            _under(target) if plain_out else total[: math.prod(target.shape)].reshape(target.shape)
+            _array_of(target)
+            if plain_out
+            else total[: math.prod(target.shape)].reshape(target.shape)
         )
         for inner in _spans(k, depth) or [slice(0, 0)]:
             x, y = left[rows, inner], right[inner, columns]
@@ -162,7 +164,7 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, dtype: DType, adds: bool) -> No
     write_in_steps(backend, places, write_tile, scratch_to_write(height * width, entries))
 
 
-def _rows_differ(out: View) -> bool:
+def _rows_are_distinct(out: View) -> bool:
     if _cpu.rises(out.places):
         return True
     slots = math.prod(out.array.shape[: out.axes])
@@ -192,17 +194,17 @@ def _strided_if_better(x: Matrix, dtype: DType) -> Matrix:
 
 
 def multiply(a: Matrix, b: Matrix, out: Matrix, product: DType, adds: bool) -> None:
-    is_exact = product is FLOAT64 or product is FLOAT32 or numeric_kind(product) is INTEGER
-    dtype = product if is_exact else promote(product, FLOAT32)
-    if _cpu.suits_thin(a, b, out, dtype) and (type(out) is not View or _rows_differ(out)):
+    has_kernel = product is FLOAT64 or product is FLOAT32 or numeric_kind(product) is INTEGER
+    dtype = product if has_kernel else promote(product, FLOAT32)
+    if _cpu.suits_thin(a, b, out, dtype) and (type(out) is not View or _rows_are_distinct(out)):
         _thin(a, b, out, dtype, adds)
         return
-    backend = backend_of(_under(out))
+    backend = backend_of(_array_of(out))
     if backend is not CPU and backend.multiply_rows(out, a, b, dtype, adds):
         return
-    gone = [flags for flags in (_dropped(a, 1), _dropped(b, 0)) if flags is not None]
-    if gone:
-        present = ~(gone[0] | gone[-1])
+    dropped = [flags for flags in (_dropped(a, 1), _dropped(b, 0)) if flags is not None]
+    if dropped:
+        present = ~(dropped[0] | dropped[-1])
         kept = true_positions(present, count_selected(present))
         a, b = make_view(a, kept, 1, "clip"), make_view(b, kept, 0, "clip")
     if 0 in out.shape:

@@ -40,7 +40,7 @@ from .comparing import compare_exactly
 
 
 def _beside_initial(reduction: Reduction, initial: Scalar) -> Overflow | None:
-    """The check of a total that also takes in this value."""
+    """The overflow check of a total that also takes in `initial`."""
     overflow = reduction.overflow
     if overflow is None:
         return None
@@ -81,11 +81,8 @@ def _require_values(who: str, op: Op, x: Specs, count: int) -> None:
 def _check_axes(who: str, shape: Shape, axis: object, keepdims: object) -> tuple[Shape, Shape]:
     """The reduced axes, and the shape of the result."""
     # As in NumPy, a scalar has an axis 0 or -1 to reduce.
-    axes = (
-        ()
-        if not shape and type(axis) is int and axis in (0, -1)
-        else as_axes(who, axis, len(shape))
-    )
+    is_scalar_axis = not shape and type(axis) is int and axis in (0, -1)
+    axes = () if is_scalar_axis else as_axes(who, axis, len(shape))
     return axes, tuple(
         1 if d in axes else n for d, n in enumerate(shape) if keepdims or d not in axes
     )
@@ -125,11 +122,12 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
         require_number(who, "mean", x.weights.dtype)
         require_broadcast(who, "mean", x.weights.shape, shape)
     weighted = () if options.about_mean else axes  # a given mean broadcasts as in NumPy
-    found, limit = check_state(who, x, op, options, (shape, weighted, kept), watches=True), None
+    found = check_state(who, x, op, options, (shape, weighted, kept), watches=True)
     lacks_values = _may_lack_values(x, count) or found.reduction.skips_nan
     reduction = found.with_fill(
         op, fill, may_be_empty=lacks_values and initial is None, advice=advice
     )
+    limit = None
     if initial is not None:
         if fill is not None:
             raise ValueError(f"{who}: with initial every result has a value, so give no fill")
@@ -141,7 +139,7 @@ def _lower(who: str, x: Specs, op: Op, options: AxesOptions) -> Call[Reduce] | C
     ):
         _require_values(who, op, x, count)
     fills = initial is None and needs_filling(x, op, fill)
-    return found.call(Reduce(shape, axes, op, reduction, False, None, fills, limit))
+    return found.call(Reduce(shape, axes, op, reduction, fills_unmasked=fills, bounded_by=limit))
 
 
 def _compare_with_initial(work: Reduce, out: Array, *operands: object) -> None:

@@ -39,7 +39,7 @@ def reducing(
         if not isinstance(options.op, tuple | list):
             return check_one(who, x, options)
         each = for_each_op(who, options, x.weights is not None)
-        if x.out is not None:  # a tuple of them is taken apart before the check
+        if x.out is not None:  # a single array: a tuple of outs is taken apart before the check
             refuse_outs(who, len(each))
         calls = [
             check_one(who, x if takes else x._replace(weights=None), own) for own, takes in each

@@ -44,7 +44,7 @@ def _reduce(work: calls.Reduce, step: Backward) -> Gradients:
     return step.of_reduction(OverAxes(xp, work.shape, work.axes), None, others)[0]
 
 
-def by_slots(step: Backward, table: Shape, axis: int, slots: AnyArray | Array) -> Indexed:
+def _by_slots(step: Backward, table: Shape, axis: int, slots: AnyArray | Array) -> Indexed:
     """`slots` gives each entry's place along an axis of the table, or -1."""
     indexing: Indexing = indexing_of(
         step.call.who,
@@ -62,7 +62,7 @@ def by_segments(
     work: calls.SegmentReduce | calls.RangeReduce, table: Shape, step: Backward
 ) -> Indexed:
     labels = invoke(SEGMENT_LABELS, LabelOptions(work.shape[work.axis]), index=step.operands[INDEX])
-    return by_slots(step, table, work.axis, labels)
+    return _by_slots(step, table, work.axis, labels)
 
 
 @rule.register
@@ -125,7 +125,7 @@ def _rolling_with_border(work: calls.Rolling, step: Backward) -> Gradients:
         # The places are listed, which fixes any symbolic length of this axis.
         fixed = WindowSpec(*map(operator.index, spec))
         places = covered_places(fixed, operator.index(work.shape[spec.axis]), work.border)
-        gathers.append(by_slots(step, padded.shape, spec.axis, places))
+        gathers.append(_by_slots(step, padded.shape, spec.axis, places))
         padded = padded._replace(shape=gathers[-1].shape)
         x = gathers[-1].spread(x) if reads_values(work.op) else padded
         where = None if where is None else gathers[-1].spread(where)

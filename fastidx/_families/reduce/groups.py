@@ -30,10 +30,8 @@ def lower_groups(
     if op.state is State.ORDER:
         how = check_order(who, x, op, options, (indexing.shape, indexing.entry_axes))
         return order_call(who, x, indexing.table, how, OrderGroups(indexing, op, how))
-    shapes, atomic = (
-        (indexing.shape, indexing.entry_axes, indexing.table),
-        options.method == "atomic" and x.where is None,
-    )
+    shapes = indexing.shape, indexing.entry_axes, indexing.table
+    atomic = options.method == "atomic" and x.where is None
     found = check_state(who, x, op, options, shapes, watches=not atomic)
     result = found.result
     if op.state in EXTREMES and numeric_kind(result.dtype) is INTEGER:
@@ -88,7 +86,7 @@ def order_groups(
         # To sort the values themselves is faster than to read them in the order of their labels.
         unique, offsets, listed = _cpu.sort_labels(indexing, index, values)
         order = None
-        if listed is not None:
+        if listed is not None:  # the values in the order of their labels
             values = listed
         if values.shape != indexing.shape:
             work = work._replace(indexing=indexing._replace(shape=values.shape, entry_dims=1))
@@ -112,8 +110,7 @@ class LineOptions(NamedTuple):
 
 def _check_lines(who: str, x: Specs, options: LineOptions) -> Call[Scatter]:
     """A sum by group for each line along the last axis, which has labels of its own."""
-    size = options.size
-    op, table = OPS["sum"], (*x.index.shape[:-1], size)
+    op, table = OPS["sum"], (*x.index.shape[:-1], options.size)
     indexing = indexing_of(who, "size", table, x.index, IndexKind.ALONG, -1, Bounds.DROP)
     found = check_reducing(who, op, x, indexing.shape, range(0), table, None)
     reduction = found.with_fill(op)

@@ -16,15 +16,13 @@ from .windows import roll
 
 
 class PeakOptions(NamedTuple):
-    windows: Sequence[Shape]
+    windows: Sequence[Shape]  # the fields of a WindowSpec, for each axis
     footprint: object = None
 
 
 def _check_peaks(who: str, x: Specs, options: PeakOptions) -> Call[PeakSums]:
-    """`windows` has the fields of a WindowSpec for each axis. No key may be NaN."""
-    windows = options.windows
     shape = x.data.shape
-    specs = tuple(WindowSpec(operator.index(axis), *rest) for axis, *rest in windows)
+    specs = tuple(WindowSpec(operator.index(axis), *rest) for axis, *rest in options.windows)
     rolling = Rolling(shape, specs, OPS["sum"], Reduction(State.PEAKSUM, COMPLEX128), 0)
     footprint = as_footprint(who, options.footprint, specs)
     rolling = rolling._replace(footprint=footprint, is_plain=not footprint)
@@ -32,7 +30,7 @@ def _check_peaks(who: str, x: Specs, options: PeakOptions) -> Call[PeakSums]:
 
 
 def _sum_at_peaks(work: PeakSums, out: Array, terms: Array, keys: Array, *unused: None) -> None:
-    """The kernel takes a key and a term as the parts of a complex number."""
+    """The kernel takes a key and a term as the parts of a complex number. No key may be NaN."""
     backend = backend_of(out)
     pairs, sums = (allocate("rolling", (*x.shape, 2), FLOAT64, backend) for x in (terms, out))
     backend.copy(pairs[..., 0], keys)

@@ -28,11 +28,11 @@ from .windows import check_min_count, check_windows, short_result
 
 
 def _rolled_axis(who: str, shape: Shape, options: WindowOptions) -> int:
-    name, (_, _, step, axis, align, pad, *_) = "on" if options.timed else "by", options
-    axes = as_axes(who, axis, len(shape))
+    name, align = "on" if options.timed else "by", options.align
+    axes = as_axes(who, options.axis, len(shape))
     if len(axes) != 1:
         raise ValueError(f"{who}: {name} goes with one axis, but there are {len(axes)}; pass axis=")
-    if as_integers(who, "step", step) != (1,) or any(as_pads(who, pad, 1)[0]):
+    if as_integers(who, "step", options.step) != (1,) or any(as_pads(who, options.pad, 1)[0]):
         raise ValueError(
             f"{who}: {name} keeps the length of the axis, so it takes no step and no pad"
         )
@@ -99,7 +99,7 @@ def _unlabelled(work: RangeReduce, out: Array, targets: Array | None) -> Array |
 
 
 def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
-    """This comes last, so that nothing is written if a kernel lacks memory."""
+    """Fill the places without a label; last, so that a kernel that lacks memory writes nothing."""
     assert work.unlabelled is not None
     backend_of(out).copy(out, work.unlabelled.array(), unlabelled)
 
@@ -107,10 +107,8 @@ def _fill(work: RangeReduce, out: Array, unlabelled: Array) -> None:
 def _short_ranges(work: RangeReduce, out: Array, values: Data, ranges: Ranges, where: Array) -> Any:
     """A mask of the results that `where` leaves with too few values."""
     backend = backend_of(out)
-    counts, count = (
-        allocate("rolling", out.shape, INT64, backend),
-        plain_reduction("count", BOOL, INT64),
-    )
+    counts = allocate("rolling", out.shape, INT64, backend)
+    count = plain_reduction("count", BOOL, INT64)
     if ranges.targets is not None:
         backend.copy(counts, np.zeros((), INT64))
     own = work._replace(op=OPS["count"], how=count, min_count=1)

@@ -89,8 +89,7 @@ class LabelOptions(NamedTuple):
 
 
 def _check_labels(who: str, x: Specs, options: LabelOptions) -> Call[SegmentLabels]:
-    length = options.length
-    return Call(who, ShapeDtype((length,), INT64), SegmentLabels(length))
+    return Call(who, ShapeDtype((options.length,), INT64), SegmentLabels(options.length))
 
 
 def _label(
@@ -102,7 +101,7 @@ def _label(
     )
 
 
-# The index of the second is the offsets and the stops.
+# The index of SEGMENT_RANGES is a tuple of the offsets and the stops.
 SEGMENT_REDUCE, SEGMENT_RANGES = (
     Primitive(
         key,

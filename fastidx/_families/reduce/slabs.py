@@ -17,9 +17,8 @@ from ..._model.specs import Array, Shape
 from ..._model.windows import Border, WindowSpec, part_of
 from .padding import broadcast_like, with_border
 
-_Slab: TypeAlias = tuple[
-    Array, tuple[slice, ...], list[WindowSpec]
-]  # its part of the result and of the input
+# A slab's part of the result, its box in the input, and the windows of each of its passes.
+_Slab: TypeAlias = tuple[Array, tuple[slice, ...], list[WindowSpec]]
 
 
 def _boxes(
@@ -102,10 +101,9 @@ def roll_in_slabs(
                 work.op,
                 work.reduction,
                 work.min_count,
-                None,
-                k > 0,
-                not last,
-                units[spec.axis],
+                from_states=k > 0,
+                to_states=not last,
+                unit=units[spec.axis],
             )
             backend.roll(one, target, part, second, None, mask)
             part, second, mask = target, None, None

@@ -18,7 +18,7 @@ def order_windows(work: OrderWindows, out: Array, *operands: object) -> None:
 
 
 def _trimmed(work: OrderWindows) -> OrderWindows:
-    """The same without the pads that all windows have, of which there may be very many."""
+    """The work without the pads that all windows have, of which there may be very many."""
     if work.border or work.footprint:
         return work
     specs = tuple(spec.without_spare_pads(work.shape[spec.axis]) for spec in work.windows)

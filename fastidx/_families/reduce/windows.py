@@ -39,7 +39,7 @@ from .slabs import roll_in_slabs
 from .window_order import order_windows, order_windows_on_gpu
 
 _ALIGNMENTS = ("valid", "trailing", "leading", "center")
-NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no values too
+_NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no values too
 
 
 def _pads(who: str, sizes: Shape, align: Any, pad: object) -> list[Shape] | None:
@@ -75,12 +75,11 @@ def _border(
 def check_windows(
     who: str, shape: Shape, options: WindowOptions
 ) -> tuple[tuple[WindowSpec, ...], list[Shape] | None, Border]:
-    _, size, step, axis, align, pad, *_ = options
-    axes, sizes = window_sizes(who, len(shape), size, axis)
+    axes, sizes = window_sizes(who, len(shape), options.size, options.axis)
     if not axes:
         raise ValueError(f"{who}: there must be an axis to slide along")
-    pads = _pads(who, sizes, align, pad)
-    specs = window_specs(who, shape, axes, sizes, step, 1, pads)
+    pads = _pads(who, sizes, options.align, options.pad)
+    specs = window_specs(who, shape, axes, sizes, options.step, 1, pads)
     return specs, pads, _border(who, options.border, shape, specs, pads)
 
 
@@ -108,15 +107,13 @@ def check_min_count(
     least = 1 if min_count is None else as_integer(who, "min_count", min_count)
     if least < 0:
         raise ValueError(f"{who}: min_count is {least}, but must be 0 or more")
-    if op.result_kind in NEVER_SHORT:
+    if op.result_kind in _NEVER_SHORT:
         return 0, options
     if min_count is not None and options.fill is None and op.result_kind is not ResultKind.POSITION:
         options = options._replace(dtype=_type_with_nan(who, op, x, options.dtype))
     least = min(least, most + 1)
-    return max(least, 1) if op.result_kind in (
-        ResultKind.SAME,
-        ResultKind.POSITION,
-    ) else least, options
+    needs_a_value = op.result_kind in (ResultKind.SAME, ResultKind.POSITION)
+    return max(least, 1) if needs_a_value else least, options
 
 
 def short_result(who: str, op: Op, dtype: DType, fill: object, may_be_short: bool) -> Fill:
@@ -128,12 +125,11 @@ def short_result(who: str, op: Op, dtype: DType, fill: object, may_be_short: boo
 
 def kernels_give(op: Op, result: Scalar) -> bool:
     """Whether a nan op's kernel gives this result by itself, to windows with too few values."""
-    return result == (no_position if op.result_kind is ResultKind.POSITION else gap_of)(
-        result.dtype
-    )
+    is_position = op.result_kind is ResultKind.POSITION
+    return result == (no_position(result.dtype) if is_position else gap_of(result.dtype))
 
 
-def fewest_inside(
+def _fewest_inside(
     specs: tuple[WindowSpec, ...], pads: list[Shape] | None, border: Border, footprint: bytes
 ) -> int:
     """A lower bound on the places of a window that hold values."""
@@ -169,7 +165,7 @@ def _lower(
     footprint = as_footprint(who, options.footprint, specs)
     least, options = check_min_count(who, x, op, options, math.prod(spec.size for spec in specs))
     result = counted_shape(shape, specs)
-    fewest = fewest_inside(specs, pads, border, footprint) if x.where is None else 0
+    fewest = _fewest_inside(specs, pads, border, footprint) if x.where is None else 0
     if op.state is State.ORDER:
         own, is_short = _own_place(who, op, options.align, specs, footprint), fewest < max(least, 1)
         how = check_order(who, x, op, options, (shape, ()), min_count=least, may_be_empty=is_short)

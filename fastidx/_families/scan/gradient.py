@@ -16,7 +16,8 @@ from ..labels.sorting import labels_in
 from .decay import by_and_on
 from .scan import DECAYED_SUMS, SCAN, ScanOptions
 
-_UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}  # what such a place gets, where it is not 0
+# By op, the result of a place without a label. For the other ops it is 0.
+_UNLABELLED = {"prod": 1, "argmax": -1, "max": -1}
 
 
 def _scan(

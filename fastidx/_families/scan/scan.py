@@ -47,7 +47,7 @@ class ScanOptions(NamedTuple):
     alpha: float | None = None
     ddof: float = 0
     dtype: DTypeLike | None = None
-    groups: int | None = None  # how many, if `by` tells
+    groups: int | None = None  # how many there are, if `by` is Labels or a Plan
     fill: object = None
     limit: int | None = None
     halflife: float | None = None
@@ -65,21 +65,22 @@ def _as_limit(who: str, op: Op, limit: object) -> int | None:
 
 
 def _recent(reduction: Reduction, limit: int) -> Reduction:
+    """A forward fill of up to `limit` places, which the kernels read from the field `ddof`."""
     return reduction._replace(state=State.RECENT, skips_nan=True, ddof=float(limit))
 
 
 def _check_op(who: str, x: Specs, op: Op, options: ScanOptions) -> Call[Scan]:
-    _, axis, reverse, _, ddof, dtype, groups, fill, limit, _, has_nat = options
+    ddof, groups, fill = options.ddof, options.groups, options.fill
     require_ddof_used(who, (op,), ddof)
     require_other(who, op, x.weights is not None, False)
     shape, (by, on), masked = x.data.shape, by_and_on(x.index), x.where is not None
-    axis, limit = as_axis(who, axis, len(shape)), _as_limit(who, op, limit)
+    axis, limit = as_axis(who, options.axis, len(shape)), _as_limit(who, op, options.limit)
     alpha, halflife = check_decay(who, op, options.alpha, options.halflife, on)
     if by is not None:
         check_by(who, by, axis, shape[axis])
     if on is not None:
         check_line(who, "on", on, axis, shape[axis])
-    found = check_reducing(who, op, x, shape, [axis], shape, dtype, ddof)
+    found = check_reducing(who, op, x, shape, [axis], shape, options.dtype, ddof)
     reduction, written = found.reduction, found.result.dtype
     if halflife:
         reduction = reduction._replace(state=DECAYING[op.state], domain=COMPLEX128)
@@ -90,14 +91,15 @@ def _check_op(who: str, x: Specs, op: Op, options: ScanOptions) -> Call[Scan]:
     empty = fill_of(who, op, written, fill, may_lack)
     reduction = reduction._replace(fill=unlabelled or empty.fill, unfilled=empty.unfilled)
     if op.empty is None:
-        is_given = reduction.skips_nan and kernels_give(op, empty.fill)
+        kernel_gives_it = reduction.skips_nan and kernels_give(op, empty.fill)
     else:
-        is_given = empty == fill_of(who, op, written)
+        kernel_gives_it = empty == fill_of(who, op, written)
     if limit is not None and reduction.skips_nan:
         reduction = _recent(reduction, limit)
-    blank = empty.fill if may_lack and not is_given else None
-    own = bool(reverse), alpha, groups, blank, unlabelled is None and groups is not None
-    return found.call(Scan(shape, axis, op, reduction, *own, halflife, has_nat, limit))
+    blank = empty.fill if may_lack and not kernel_gives_it else None
+    needs_labels = unlabelled is None and groups is not None
+    own = bool(options.reverse), alpha, groups, blank, needs_labels
+    return found.call(Scan(shape, axis, op, reduction, *own, halflife, options.has_nat, limit))
 
 
 def _by_table(work: Scan, out: Array, a: Array, second: object, by: object, where: object) -> None:

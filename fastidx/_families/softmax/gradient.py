@@ -32,6 +32,7 @@ def _softmax(work: calls.Softmax, step: Backward) -> Gradients:
     means = grouping.total(g, weights=y)
     if type(data) is not View or data.dtype != y.dtype or DATA not in step.wanted:
         return step.share(DATA, shape, y * (g - grouping.spread(means)))
+    # Two sums onto the table under the view, so that no row is stored for each entry.
     first, second = (
         step.share(DATA, shape, z, y)[DATA] for z in (g, grouping.spread_lazily(means))
     )

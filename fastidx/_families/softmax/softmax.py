@@ -18,7 +18,7 @@ from ..._model.specs import DATA, Array, Lengths, PlanSpec, Scalar, Shape, Specs
 from ..labels.sorting import labels_in, require_numbered, sorted_groups
 from ..reduce.segments import check_offsets, raise_bad_offsets
 
-_OP = OPS["logsumexp"]._replace(name="softmax")  # it takes and gives the same types
+_OP = OPS["logsumexp"]._replace(name="softmax")  # whose types softmax shares
 _SCALES = Reduction(State.SOFTMAX, FLOAT64, fill=Scalar.zero(COMPLEX128))
 
 
@@ -35,7 +35,7 @@ class GroupSoftmaxOptions(NamedTuple):
 def _check_groups(who: str, x: Specs, options: GroupSoftmaxOptions) -> Call[Softmax]:
     size, axis, bounds = options
     if size is None and type(x.index) is not PlanSpec and bounds in ("raise", "drop"):
-        # The labels are not at hand. The result's shape does not depend on them, so any will do.
+        # The labels are traced. The result's shape does not depend on the size, so it is huge.
         count = len(index_parts(who, x.index))
         size = (2 ** (62 // count),) * count
     sizes = group_sizes(who, x.index, size, bounds)
@@ -76,8 +76,7 @@ class SegmentSoftmaxOptions(NamedTuple):
 
 
 def _check_segments(who: str, x: Specs, options: SegmentSoftmaxOptions) -> Call[Softmax]:
-    axis = options.axis
-    axis, table = check_offsets(who, x, axis)
+    axis, table = check_offsets(who, x, options.axis)
     scales = SegmentReduce(x.data.shape, axis, _OP, _SCALES)
     return _call(who, x, x.data.shape, Softmax(scales, table))
 

@@ -31,6 +31,7 @@ from .bins import count_chunks as count_chunks
 from .graph import chunk_like, is_dask, no_dask_form, split
 
 NAME = "Dask"
+# Tells `host.as_operands` which arrays to leave as they are.
 _KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
 
 

@@ -25,6 +25,7 @@ from .traced import traced
 
 NAME = "JAX"
 pytrees.register(Plan)
+# Tells `host.as_operands` which arrays to leave as they are.
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, jax.Array), numpy_type=np.dtype)
 
 

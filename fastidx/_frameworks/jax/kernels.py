@@ -18,7 +18,7 @@ from .precision import canonical, copy_result
 
 # For each leaf that is a NumPy array, its shape and type. It comes as bytes, since JAX would narrow
 # it to 32 bits.
-Hosts: TypeAlias = tuple[ShapeDtype | None, ...]
+_NumpyLeaves: TypeAlias = tuple[ShapeDtype | None, ...]
 _TARGET = "fastidx_run"
 
 
@@ -31,18 +31,20 @@ def eagerly(staged: Staged, leaves: Sequence[object]) -> Any:
     return placed(result, [x for x in leaves if type(x) is not np.ndarray])
 
 
-def _restored(leaves: Sequence[object], hosts: Hosts) -> list[object]:
-    pairs = zip(leaves, hosts, strict=True)
+def _restored(leaves: Sequence[object], in_numpy: _NumpyLeaves) -> list[object]:
+    pairs = zip(leaves, in_numpy, strict=True)
     return [
         x if own is None else np.asarray(x).view(own.dtype).reshape(own.shape) for x, own in pairs
     ]
 
 
-def _run(staged: Staged, hosts: Hosts, result: Array, leaves: list[Array]) -> None:
+def _run(staged: Staged, in_numpy: _NumpyLeaves, result: Array, leaves: list[Array]) -> None:
     """Run a call on XLA's buffers. If it updates `out`, XLA passes that buffer as `result`."""
-    operands = host.with_trust(staged.operands(_restored(leaves, hosts) if any(hosts) else leaves))
+    operands = host.with_trust(
+        staged.operands(_restored(leaves, in_numpy) if any(in_numpy) else leaves)
+    )
     if operands[OUT] is not None:
-        if hosts[0] is not None:
+        if in_numpy[0] is not None:
             CPU.copy(result, operands[OUT])
         operands = (result, *operands[1:])
     made = staged.primitive.executor.execute(operands, staged.options, CPU, result)
@@ -53,9 +55,9 @@ def _run(staged: Staged, hosts: Hosts, result: Array, leaves: list[Array]) -> No
 @lru_cache(maxsize=1024)
 def _runner(text: bytes) -> tuple[Callable[..., None], DType, tuple[DType, ...]]:
     spec, described, types = json.loads(text)
-    hosts = tuple(own and ShapeDtype(tuple(own[0]), np.dtype(own[1])) for own in described)
+    in_numpy = tuple(own and ShapeDtype(tuple(own[0]), np.dtype(own[1])) for own in described)
     result, *leaves = map(np.dtype, types)
-    return partial(_run, decode((), spec), hosts), result, tuple(leaves)
+    return partial(_run, decode((), spec), in_numpy), result, tuple(leaves)
 
 
 @cache
@@ -80,12 +82,12 @@ def _name(who: str, dtype: DType) -> str:
 
 def compiled(staged: Staged, result: ShapeDtype, leaves: Sequence[Any]) -> Any:
     """Add the call to a program that is being compiled. It has no derivative."""
-    who, hosts = staged.primitive.who, [type(x) is np.ndarray for x in leaves]
-    pairs = list(zip(leaves, hosts, strict=True))
-    described = [(x.shape, _name(who, x.dtype)) if is_host else None for x, is_host in pairs]
-    buffers = [x.reshape(-1).view(np.uint8) if is_host else x for x, is_host in pairs]
+    who, in_numpy = staged.primitive.who, [type(x) is np.ndarray for x in leaves]
+    pairs = list(zip(leaves, in_numpy, strict=True))
+    described = [(x.shape, _name(who, x.dtype)) if is_numpy else None for x, is_numpy in pairs]
+    buffers = [x.reshape(-1).view(np.uint8) if is_numpy else x for x, is_numpy in pairs]
     types = [_name(who, x.dtype) for x in (result, *buffers)]
     _register()
-    aliases = {0: 0} if staged.operands(leaves)[OUT] is not None and not hosts[0] else {}
+    aliases = {0: 0} if staged.operands(leaves)[OUT] is not None and not in_numpy[0] else {}
     call = jax.ffi.ffi_call(_TARGET, jax.ShapeDtypeStruct(*result), input_output_aliases=aliases)
     return call(*buffers, call=json.dumps([staged.encode()[1], described, types]))

@@ -44,7 +44,10 @@ def _without(constants: Constants, leaves: Sequence[object]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Site:
-    """One call in a trace. JAX's caches keep no callable alive, and so none of its constants."""
+    """One call in a trace.
+
+    It is callable, since JAX's caches keep no callable alive. So they do not keep its constants.
+    """
 
     staged: Staged
     tape: Tape

@@ -28,6 +28,7 @@ from .memory import PLAIN, adopted, copied, numpy_type, on_stream, restrided
 SymbolicLength.register(torch.SymInt)
 decide.register(torch.SymBool, guard_or_false)
 
+# Tells `host.as_operands` which arrays to leave as they are.
 _KEEPS = SimpleNamespace(owns=lambda value: isinstance(value, Tensor), numpy_type=numpy_type)
 
 

@@ -59,7 +59,7 @@ def run_on(device: int, function: Callable[..., Any], *args: object) -> Any:
 
 @contextmanager
 def in_turn(device: int) -> Iterator[None]:
-    """CuPy works on PyTorch's current stream, after what its own has and before what that gets.
+    """CuPy works on PyTorch's current stream, in order with the work on its own stream.
 
     This is for arrays that CuPy also uses outside the block, and so keeps in its own pool.
     """
@@ -74,13 +74,13 @@ def in_turn(device: int) -> Iterator[None]:
 
 
 def dense_copy(array: Any) -> Any:
-    """In PyTorch's memory."""
+    """A dense copy of a CuPy array, in memory from PyTorch's allocator."""
     with in_turn(array.device.id):
         return run_on(array.device.id, array.copy)
 
 
 def as_tensor(array: Any) -> Tensor:
-    """On the array's memory. By way of DLPack, PyTorch would not know its own allocation again."""
+    """A tensor on the array's memory. DLPack would hide from PyTorch that the memory is its own."""
     memory, size = array.data.mem, array.dtype.itemsize
     if not isinstance(memory, _Allocation):
         return torch.from_dlpack(array)

@@ -59,7 +59,7 @@ def as_array(tensor: Any) -> Any:
     return array if array is not None else shared(tensor) if tensor.is_cpu else tensor
 
 
-def _as_array(result: Any) -> Any:
+def _result_array(result: Any) -> Any:
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 
@@ -78,8 +78,10 @@ def run(
     options: tuple[object, ...],
     differentiable: bool,
 ) -> Any:
-    """`arrays` are the operands on borrowed memory. `execute` may decline them, and then so does
-    this, with NotImplemented."""
+    """The result as a tensor, or NotImplemented if `execute` declines the call.
+
+    `arrays` are the operands on borrowed memory.
+    """
     out = operands[OUT]
     in_place = out is not None and not differentiable
     if in_place and not can_write(written := out.array if type(out) is View else out):
@@ -96,11 +98,11 @@ def run(
         result = _from_numpy(array)
     elif type(array) is tuple:
         is_plain = all(x.dtype != UINT64 for x in array)
-        return tuple([adopted(_as_array(x)) for x in array]) if is_plain else NotImplemented
+        return tuple([adopted(_result_array(x)) for x in array]) if is_plain else NotImplemented
     elif array.dtype == UINT64:
-        result = as_result(_as_array(array), *_checked(primitive, arrays, options))
+        result = as_result(_result_array(array), *_checked(primitive, arrays, options))
     else:
-        result = adopted(array := _as_array(array))
+        result = adopted(array := _result_array(array))
     if differentiable:
         call = primitive.executor.check(arrays, options)
         result = with_gradient(call, operands, arrays, array, result)

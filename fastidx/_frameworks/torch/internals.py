@@ -71,5 +71,5 @@ def plain_apply(function: type) -> Any:
 
 
 def stream_handle(device: int) -> int:
-    """Of PyTorch's current stream, in a fiftieth of the time of `torch.cuda.current_stream`."""
+    """The handle of PyTorch's current stream; `torch.cuda.current_stream` is 50 times as slow."""
     return int(torch._C._cuda_getCurrentRawStream(device))

@@ -32,7 +32,7 @@ borrowed, all_borrowed = _BORROWER.array, _BORROWER.arrays
 
 @cache
 def numpy_type(dtype: Any) -> DType:
-    """Of a type of PyTorch's or of NumPy's."""
+    """NumPy's type for a type of either library."""
     if not isinstance(dtype, torch.dtype):
         return np.dtype(dtype)  # type: ignore[no-any-return]
     name = str(dtype).removeprefix("torch.")
@@ -59,7 +59,7 @@ def result_type(call: Call[object], dtype: DType) -> DType:
 
 @cache
 def cuda() -> Any:
-    """The module of that name, which imports CuPy."""
+    """The module `cuda`, loaded on first use since it imports CuPy."""
     return import_module(".cuda", __package__)
 
 
@@ -139,7 +139,7 @@ def on_stream(tensors: list[Tensor], function: Callable[..., Any], *args: object
 
 
 def in_turn(arguments: tuple[object, ...]) -> Any:
-    """The same for making plans, labels and states, whose arrays stay in CuPy's pool."""
+    """A context like `on_stream`, for plans, labels and states, which stay in CuPy's pool."""
     for argument in arguments:
         for part in argument if type(argument) is tuple else (argument,):
             if isinstance(part, Tensor) and part.is_cuda:
@@ -159,6 +159,7 @@ def _matmul(a: Array, b: Array, out: Array) -> Array:
 
 
 def with_own_blas(function: Callable[..., Any], *args: object) -> Any:
+    """Call a function, while its matrix products go to PyTorch's BLAS in place of NumPy's."""
     token = blas.BLAS_OVERRIDE.set(_matmul)
     try:
         return function(*args)

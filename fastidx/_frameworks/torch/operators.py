@@ -163,7 +163,7 @@ def result_of(staged: Staged, call: Call[Any], *leaves: Tensor) -> Tensor:
 
 
 class Differentiable(torch.autograd.Function):
-    """The same with its gradient, in the form that torch.func needs."""
+    """`result_of` with its gradient, in the form that torch.func needs."""
 
     generate_vmap_rule = True
 

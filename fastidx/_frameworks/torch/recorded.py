@@ -91,8 +91,10 @@ _record = plain_apply(_Recorded)
 def with_gradient(
     call: Call[object], operands: Operands, arrays: Operands, array: object, result: Tensor
 ) -> Tensor:
-    """The new tensor `result`, attached. `arrays` and `array` are the operands and the result, as
-    the kernels had them."""
+    """The new tensor `result`, attached to autograd's graph.
+
+    `arrays` and `array` are the operands and the result, as the kernels had them.
+    """
     leaves, structure = flatten(operands)
     if not PLAIN.issuperset(map(type, leaves)):
         leaves = snapshots(operands, copied, adopted)

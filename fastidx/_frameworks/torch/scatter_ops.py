@@ -16,7 +16,7 @@ from .internals import is_forward_mode, is_traced
 from .memory import borrowed, numpy_type, on_stream, shared
 
 Grouping: TypeAlias = Groups | Segments
-_FEW = 4096  # elements that are reduced faster than a result is searched for NaN
+_FEW = 4096  # up to this many elements, a nan op costs less than a search of the result for NaN
 
 
 def _is_integer(dtype: Any) -> bool:
@@ -152,8 +152,8 @@ def deviation(by: Groups, src: Tensor, out: Tensor | None, unbiased: bool) -> Te
 def log_total(by: Groups, src: Tensor, eps: float, empty: float = -math.inf) -> Tensor:
     """The log of each group's sum of exponentials, to which `eps` times the greatest is added."""
     found = by.reduce(src, "logsumexp", fill=empty)
-    peak = by.reduce(src.detach(), "max", fill=-math.inf)
-    gap = (peak - found.detach()).nan_to_num(0.0)
+    greatest = by.reduce(src.detach(), "max", fill=-math.inf)
+    gap = (greatest - found.detach()).nan_to_num(0.0)
     return found + torch.log1p(eps * gap.exp())
 
 

@@ -31,6 +31,7 @@ class Job(NamedTuple):
     along: Callable[[Any, tuple[Op, ...], dict[str, Any]], list[Any]]
     # For a reduction: the lengths of the dimensions that replace `dims`. None for other calls.
     replaced_by: dict[Hashable, int] | None = None
+    # The order in which `along` needs a variable's dimensions.
     arranged: Callable[[Dims], Dims] = tuple
     # It gets each result, with the DataArray that it came from, and gives the final one.
     finished: Callable[[Any, Any], Any] = lambda y, x: y

@@ -11,11 +11,12 @@ from ._api.groups import group_reduce
 from ._api.neighbours import rank
 from ._api.parameters import documented
 from ._api.reduce import reduce
-from ._frameworks.xarray.arguments import Dims, as_dims, as_line, split_operands
+from ._families.reduce.windows import ALIGNMENTS
+from ._frameworks.xarray.arguments import Dims, as_dims, as_line, as_steps, split_operands
 from ._frameworks.xarray.gaps import Keyed, keyed, rolled, scanned, shifted, with_gaps
 from ._frameworks.xarray.groups import OCCURRING, as_groups, spread
 from ._frameworks.xarray.variables import Job, as_variables, results_of
-from ._model.arguments import as_integer, as_integers
+from ._model.arguments import as_integer, as_integers, check_choice
 from ._model.ops import ALL_OPS, Op, Use, as_op
 from ._model.reduce_options import as_ops
 
@@ -156,9 +157,8 @@ class Accessor:
         def finished(y: Any, x: Any) -> Any:
             if not broadcast:
                 return spread(y, groups.grid, keywords.get("fill"))
-            return spread(y, xr.Variable(dims, by.codes), keywords.get("fill")).transpose(
-                ..., *x.dims
-            )
+            codes = xr.Variable(dims, by.codes)
+            return spread(y, codes, keywords.get("fill")).transpose(..., *x.dims)
 
         coords = data.coords if broadcast else _coords_without(data, dims).assign(groups.coords)
         sizes: dict[Hashable, int] = {OCCURRING: by.size}
@@ -201,8 +201,8 @@ class Accessor:
             as in xarray, or just one if it is measured along `on`.
         $accessor_fill $keep_attrs
         **keywords
-            Those of `fx.rolling`, except `axis`, `out` and `pad`. `other` and `where` are
-            DataArrays.
+            Those of `fx.rolling`, except `size`, `axis`, `out` and `pad`. `other` and `where`
+            are DataArrays.
 
         Returns
         -------
@@ -214,12 +214,16 @@ class Accessor:
         >>> xr.DataArray([1, 2, 4], dims="day").fx.rolling({"day": 2}, "sum").values
         array([nan,  3.,  6.])
         """
-        if not isinstance(windows, Mapping) or "pad" in keywords:
-            raise TypeError("rolling: it takes a dict of a size for each dimension, and no pad")
         who, data = "rolling", self._data
+        if not isinstance(windows, Mapping) or keywords.keys() & {"size", "pad"}:
+            raise TypeError(
+                f"{who}: it takes a dict of a size for each dimension, and no size or pad"
+            )
+        if not windows:
+            raise ValueError(f"{who}: windows is empty, but must name a dimension to slide along")
+        check_choice(who, "align", align, ALIGNMENTS)
         dims, operands = as_dims(who, data, tuple(windows)), split_operands(who, data, keywords)
-        steps = as_integers(who, "step", step)
-        hops = dict(zip(dims, steps * len(dims) if len(steps) == 1 else steps, strict=True))
+        steps = as_steps(who, step, dims)
         on = dims[0] if on is None and any(map(_is_duration, windows.values())) else on
         times = None if on is None else as_line(who, "on", data, on, dims)
         groups = self._by(who, by, dims)
@@ -237,15 +241,15 @@ class Accessor:
                 places = int(np.count_nonzero(np.asarray(named["footprint"])))
             needed = places if least is None else least
             named = named | {"size": size, "axis": x.get_axis_num(own), "align": align, "on": times}
-            named["step"] = tuple(hops[d] for d in own)
+            named["step"] = tuple(steps[d] for d in own)
             return rolled(x, ops, groups, needed, not is_padded and needed <= places, named)
 
-        picks = {
-            d: slice(
-                windows[d] - 1 if align == "valid" and on is None else 0, None, max(hops[d], 1)
-            )
-            for d in dims
-        }
+        def window_ends(d: Hashable) -> slice:
+            is_valid = align == "valid" and on is None
+            first = as_integer(who, "size", windows[d]) - 1 if is_valid else 0
+            return slice(first, None, max(steps[d], 1))  # `fx.rolling` refuses a smaller step
+
+        picks = {d: window_ends(d) for d in dims}
         coords = data.coords.to_dataset().isel(picks, missing_dims="ignore").coords
         job = Job(who, as_ops(who, op), dims, keywords, operands, along)
         return self._results(job, op, coords, keep_attrs)

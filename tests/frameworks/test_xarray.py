@@ -310,6 +310,11 @@ def test_attributes_are_dropped_on_request(call):
         (lambda: CUBE.fx.rolling({"time": 2}, "count", q=0.5), ValueError, "q goes with"),
         (lambda: TABLE.fx.reduce("sum", "time"), TypeError, "variable 'bounds'.*drop_vars"),
         (lambda: CUBE.fx.rolling(3), TypeError, "a dict"),
+        (lambda: CUBE.fx.rolling({"time": 2}, size=3), TypeError, "no size"),
+        (lambda: TABLE.fx.rolling({}), ValueError, "windows is empty"),
+        (lambda: CUBE.fx.rolling({"time": 2}, step=(1, 2)), ValueError, "step is"),
+        (lambda: CUBE.fx.rolling({"time": 2}, align=None), ValueError, "align is"),
+        (lambda: CUBE.fx.rolling({"time": "2"}, align="valid"), TypeError, "size must be"),
         (lambda: CUBE.fx.scan("sum", "time", by="zone"), ValueError, "by has the dimensions"),
     ],
 )

@@ -38,14 +38,14 @@ from .padding import without_pads
 from .slabs import roll_in_slabs
 from .window_order import order_windows, order_windows_on_gpu
 
-_ALIGNMENTS = ("valid", "trailing", "leading", "center")
+ALIGNMENTS = ("valid", "trailing", "leading", "center")
 _NEVER_SHORT = (ResultKind.COUNT, ResultKind.TRUTH)  # these have a result for no values too
 
 
 def _pads(who: str, sizes: Shape, align: Any, pad: object) -> list[Shape] | None:
     """None if the caller asked for no padding at all."""
     align = "valid" if align is None else align
-    check_choice(who, "align", align, _ALIGNMENTS)
+    check_choice(who, "align", align, ALIGNMENTS)
     pads = as_pads(who, pad, len(sizes))
     if align == "valid":
         return pads if any(map(any, pads)) else None

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from ..._model.arguments import as_integers
+
 Dims: TypeAlias = tuple[Hashable, ...]
 _OPERANDS = ("weights", "other", "where", "mean")  # the keywords that take a DataArray
 
@@ -18,6 +20,16 @@ def as_dims(who: str, data: Any, dim: object) -> Dims:
         if each not in data.dims:
             raise ValueError(f"{who}: there is no dimension {each!r}, only {tuple(data.dims)}")
     return dims
+
+
+def as_steps(who: str, step: object, dims: Dims) -> dict[Hashable, int]:
+    """The step of the windows along each dimension."""
+    steps = as_integers(who, "step", step)
+    if len(steps) not in (1, len(dims)):
+        raise ValueError(
+            f"{who}: step is {steps}, but must be one number, or one for each of {dims}"
+        )
+    return dict(zip(dims, steps * len(dims) if len(steps) == 1 else steps, strict=True))
 
 
 def _same_coordinate(own: Any, other: Any) -> bool:

@@ -93,6 +93,7 @@ def sorted_groups(
     """
     if type(index) is SortedLabels:
         return index.unique, index.offsets, index.order
+    assert indexing is not None
     return backend_of(like).sort_labels(indexing, index)
 
 

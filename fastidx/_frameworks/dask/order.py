@@ -112,9 +112,8 @@ def _partition(
     arrays = tuple(x if x is None or backend is CPU else on_gpu(x) for x in arrays)
     rows = [x if x is None else np.broadcast_to(x, shape).reshape(flat) for x in arrays]
     targets = np.where(line < 0, -1, line % partitions)
-    picks = np.split(
-        targets.argsort(), np.bincount(targets + 1, minlength=partitions + 1).cumsum()
-    )[1:-1]
+    ends = np.bincount(targets + 1, minlength=partitions + 1).cumsum()
+    picks = np.split(targets.argsort(), ends)[1:-1]  # the first piece has the dropped entries
     return [
         (line[own], *(x if x is None else take(x, own, axis, 1) for x in rows)) for own in picks
     ]
@@ -179,7 +178,7 @@ def _groups(
     who, indexing, first = call.who, work.indexing, quantile_axis(work.order_spec)
     terms, axis, end = terms_of(who, indexing, index), indexing.axis, indexing.entry_axes.stop
     known = known_slots(who, indexing, terms)
-    grid: list[Shape] = list(one_chunk(indexing.shape))
+    grid = list(one_chunk(indexing.shape))
     grid[axis:end] = common_grid(tuple(grid[axis:end]), *terms)
     chunks = common_grid(tuple(grid), values, weights, where)
     room, partitions = room_of(values), 0
@@ -199,20 +198,13 @@ def _groups(
             parts = []
             for own in places(entries):
                 shape, at = item_at(chunks, i + own + j), i + own + j
-                task = (
-                    (_partition, indexing, shape, partitions)
-                    if partitions
-                    else (_order_chunk, work, shape)
-                )
+                shuffle = _partition, indexing, shape, partitions
+                task = shuffle if partitions else (_order_chunk, work, shape)
                 arrays = (graph.chunk(x, at) for x in inputs)
                 parts.append(graph.add(*task, graph.chunk(slots, own), *arrays))
             if partitions:
-                parts = [
-                    graph.add(
-                        _order_partition, work, *(graph.add(getitem, part, k) for part in parts)
-                    )
-                    for k in range(partitions)
-                ]
+                shares = [[graph.add(getitem, x, k) for x in parts] for k in range(partitions)]
+                parts = [graph.add(_order_partition, work, *share) for share in shares]
             place = (0,) * len(first) + i + (0,) * len(table) + j
             graph.add(_join, work, graph.result_at(place), *parts, place=place)
     return graph.array()

@@ -40,9 +40,8 @@ def _restored(leaves: Sequence[object], in_numpy: _NumpyLeaves) -> list[object]:
 
 def _run(staged: Staged, in_numpy: _NumpyLeaves, result: Array, leaves: list[Array]) -> None:
     """Run a call on XLA's buffers. If it updates `out`, XLA passes that buffer as `result`."""
-    operands = host.with_trust(
-        staged.operands(_restored(leaves, in_numpy) if any(in_numpy) else leaves)
-    )
+    arrays = _restored(leaves, in_numpy) if any(in_numpy) else leaves
+    operands = host.with_trust(staged.operands(arrays))
     if operands[OUT] is not None:
         if in_numpy[0] is not None:
             CPU.copy(result, operands[OUT])

@@ -280,11 +280,6 @@ def scatter_rows(
 
 
 def scatter_places(out: object, places: object, values: object, axis: int) -> None:
-    """Set these places of an axis, of which none may repeat."""
-    invoke(
-        SCATTER,
-        ScatterOptions(IndexKind.AXIS, axis, "raise", "set", method="atomic"),
-        out=out,
-        data=values,
-        index=places,
-    )
+    """Set these places of an axis."""
+    options = ScatterOptions(IndexKind.AXIS, axis, "raise", "set")
+    invoke(SCATTER, options, out=out, data=values, index=places)

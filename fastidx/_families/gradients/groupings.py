@@ -93,7 +93,7 @@ class Grouping(ABC):
         return None
 
     def to_extremes(self, x: AnyArray, peak: AnyArray, y: AnyArray, sign: int) -> AnyArray | None:
-        """Share `y` evenly among each result's ties in one step; None if it has no such way.
+        """Share `y` evenly among each result's ties in one step, or return None.
 
         NaN is compared as the infinity of this `sign`. With 0, it equals nothing.
         """
@@ -106,6 +106,8 @@ class Grouping(ABC):
 
     def deviations(self, x: AnyArray, mean: AnyArray, y: AnyArray) -> AnyArray:
         """For each element, the sum over its results of `y * (x - mean)`."""
+        if self.overlaps:  # an element then has no single mean to subtract first
+            return x * self.spread(y) - self.spread(mean * y)
         return (x - self.spread(mean)) * self.spread(y)
 
     def ties(self, x: AnyArray, peak: AnyArray, ones: AnyArray) -> AnyArray:

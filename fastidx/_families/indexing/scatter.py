@@ -97,7 +97,7 @@ class ScatterOptions(NamedTuple):
 def _check(who: str, x: Specs, options: ScatterOptions) -> Call[Scatter]:
     kind, axis, bounds, name, include_self, method = options
     assert x.out is not None
-    is_at = kind is IndexKind.KEY  # where weights are there to subtract
+    is_at = kind is IndexKind.KEY  # `fx.at`, which passes weights only in order to subtract
     if is_at and x.weights is not None and x.out.dtype.kind == "b":
         raise TypeError(f"{who}: booleans cannot be subtracted")
     if is_at and x.weights is not None and x.out.dtype.kind == "m":
@@ -174,6 +174,7 @@ def _kernel(work: Scatter, backend: Backend) -> Kernel:
 
 
 def _values_alone(work: Scatter, out: Array, *operands: object) -> None:
+    """The scatter without the old contents of `out`."""
     backend_of(out).scatter(work._replace(mode=OutMode.OVERWRITTEN, atomic=False), out, *operands)
 
 
@@ -282,10 +283,5 @@ def scatter_rows(
 
 def scatter_places(out: object, places: object, values: object, axis: int) -> None:
     """Set these places of an axis."""
-    invoke(
-        SCATTER,
-        ScatterOptions(IndexKind.AXIS, axis, "raise", "set"),
-        out=out,
-        data=values,
-        index=places,
-    )
+    options = ScatterOptions(IndexKind.AXIS, axis, "raise", "set")
+    invoke(SCATTER, options, out=out, data=values, index=places)

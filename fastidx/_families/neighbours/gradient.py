@@ -6,7 +6,6 @@ from ..._model.indexing import Bounds, IndexKind, IndexSpec
 from ..._model.specs import DATA, INDEX
 from ..gradients.backward import Backward, Gradients, rule
 from ..gradients.groupings import scatter_new
-from . import rank  # noqa: F401 - so that a stored program finds its primitive
 from .shift import SHIFT, ShiftOptions
 from .top import in_one_axis
 
@@ -20,9 +19,7 @@ def _shift(work: Shift, step: Backward) -> Gradients:
 
 @rule.register
 def _top_values(work: TopValues, step: Backward) -> Gradients:
-    flat, along = (
-        in_one_axis(work, tuple(step.g.shape)),
-        IndexSpec(IndexKind.ALONG, work.axis, Bounds.DROP),
-    )
+    flat = in_one_axis(work, tuple(step.g.shape))
+    along = IndexSpec(IndexKind.ALONG, work.axis, Bounds.DROP)
     places, g = step.operands[INDEX].reshape(flat), step.g.reshape(flat)
     return step.share(DATA, work.shape, scatter_new(step.xp, work.shape, along, places, g))

@@ -1,7 +1,8 @@
 """The Dask adapter: it checks a call as any other is checked, and builds a graph of tasks for it.
 
 `graph` has what all graphs share, and `slots` what those with an index do. `partials` merges the
-results of chunks. Each of the other modules registers one kind of work with `split`.
+results of chunks, and `selection` finds the order statistics of huge slices. The other modules
+register kinds of work with `split`.
 
 With CuPy chunks, a kernel runs on the device wherever it reads values. Partial results, and the
 bookkeeping of which chunk needs which, are on the host.
@@ -18,15 +19,19 @@ from ..._engine import host
 from ..._engine.memory import count_selected
 from ..._engine.primitive import Primitive, specs_of
 from ..._families.indexing.gather import array_of_view
+from ..._families.labels.sorting import labels_in
 from ..._inputs.kinds import is_cupy
 from ..._model.lengths import NotConcrete
-from ..._model.operands import Operands, SortedLabels, View, leaves_of
+from ..._model.operands import Operands, View, leaves_of
 from ..._model.specs import INDEX, OUT
-from . import bins, gather, lines, order, reduce, rolling, scan, scatter  # noqa: F401  (they register)
+
+# Importing these registers their kinds of work.
+from . import bins, gather, lines, order, ranges, reduce, rolling, scan, scatter  # noqa: F401
 from .bins import count_chunks as count_chunks
 from .graph import chunk_like, is_dask, no_dask_form, split
 
 NAME = "Dask"
+# Tells `host.as_operands` which arrays to leave as they are.
 _KEEPS = SimpleNamespace(owns=is_dask, numpy_type=np.dtype)
 
 
@@ -51,7 +56,7 @@ def untraced(function: object) -> Any:
 
 
 def from_host(array: object, who: str = "view") -> NoReturn:
-    """The first step towards an indexed view."""
+    """Making an indexed view asks for this first, and Dask has no such views."""
     no_dask_form(who)
 
 
@@ -71,10 +76,9 @@ def _device_name(array: Any) -> str | None:
     return "a GPU" if is_cupy(chunk_like(array)) else None
 
 
-def _without_view(who: str, operand: object) -> object:
-    if type(operand) is not View:
-        return operand.labels if type(operand) is SortedLabels else operand
-    return array_of_view(operand, caller=who)
+def _as_arrays(who: str, operand: object) -> object:
+    """A view as a copy, and a plan as its labels, since only plain arrays can be cut in chunks."""
+    return array_of_view(operand, caller=who) if type(operand) is View else labels_in(operand)
 
 
 def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, ...]) -> da.Array:
@@ -93,5 +97,5 @@ def call(primitive: Primitive[Any], operands: Operands, options: tuple[object, .
     host.gpu_array(primitive, operands, _device_name)
     specs = specs_of(operands, count_selected if primitive.masks else None)
     checked = primitive.check(specs, primitive.plain_options(options))
-    arrays = (_without_view(who, operand) for operand in operands)
+    arrays = (_as_arrays(who, operand) for operand in operands)
     return split(checked.work, checked, *arrays)

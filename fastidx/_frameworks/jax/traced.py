@@ -21,7 +21,8 @@ from ..._model.dtypes import INTEGER, numeric_kind
 from ..._model.lengths import require_known
 from ..._model.specs import DATA, OUT, Array, ShapeDtype
 from ..batching import as_one_call
-from ..staging import Staged, Tape, decode
+from ..staging import Staged, decode
+from ..tape import Tape
 from .arrays import JaxNamespace, varying, varying_axes
 from .kernels import compiled, eagerly
 from .precision import canonical
@@ -43,7 +44,10 @@ def _without(constants: Constants, leaves: Sequence[object]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Site:
-    """One call in a trace. JAX's caches keep no callable alive, and so none of its constants."""
+    """One call in a trace.
+
+    It is callable, since JAX's caches keep no callable alive. So they do not keep its constants.
+    """
 
     staged: Staged
     tape: Tape

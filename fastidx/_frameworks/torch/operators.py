@@ -18,9 +18,10 @@ from ..._model.lengths import differ, require_known
 from ..._model.operands import Operands, map_leaves
 from ..._model.specs import OUT
 from ..batching import as_one_call
-from ..staging import Staged, Tape, decode
+from ..staging import Staged, decode
+from ..tape import Tape
+from .arrays import TorchNamespace
 from .memory import (
-    TorchNamespace,
     as_result,
     numpy_type,
     on_stream,
@@ -162,7 +163,7 @@ def result_of(staged: Staged, call: Call[Any], *leaves: Tensor) -> Tensor:
 
 
 class Differentiable(torch.autograd.Function):
-    """The same with its gradient, in the form that torch.func needs."""
+    """`result_of` with its gradient, in the form that torch.func needs."""
 
     generate_vmap_rule = True
 

@@ -17,7 +17,8 @@ from ..._model.calls import Call, Gather, GatherMatmul, Links, Matmul, OuterSums
 from ..._model.operands import Operands, View
 from ..._model.specs import DATA, OUT, WEIGHTS, ShapeDtype
 from ..._model.structure import flatten, unflatten
-from ..staging import Tape, snapshots
+from ..staging import snapshots
+from ..tape import Tape
 from .internals import is_traced, plain_apply
 from .memory import FROM_NUMPY, PLAIN, adopted, all_borrowed, copied, numpy_type
 from .operators import leaf_gradients, record
@@ -90,8 +91,10 @@ _record = plain_apply(_Recorded)
 def with_gradient(
     call: Call[object], operands: Operands, arrays: Operands, array: object, result: Tensor
 ) -> Tensor:
-    """The new tensor `result`, attached. `arrays` and `array` are the operands and the result, as
-    the kernels had them."""
+    """The new tensor `result`, attached to autograd's graph.
+
+    `arrays` and `array` are the operands and the result, as the kernels had them.
+    """
     leaves, structure = flatten(operands)
     if not PLAIN.issuperset(map(type, leaves)):
         leaves = snapshots(operands, copied, adopted)

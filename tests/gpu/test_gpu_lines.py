@@ -104,6 +104,13 @@ def test_scans_take_one_launch(shape, axis, kernel, op, reverse):
             assert_array_equal(got, fx.scan(a, op, axis=axis, reverse=reverse))
 
 
+@pytest.mark.parametrize(("op", "dtype"), [("var", "c8"), ("nanstd", "c16"), ("nanprod", "c16")])
+def test_a_scan_of_many_columns_with_large_states_fits_in_shared_memory(op, dtype):
+    a = np.exp(1j * np.random.default_rng(0).normal(size=(300, 21))).astype(dtype)
+    with gpu_thresholds("default", typed=True), reaching("scan_lines"):
+        assert_allclose(on_gpu.scan(a, op), fx.scan(a, op), rtol=1e-6)
+
+
 @pytest.mark.parametrize("call", [lambda a: on_gpu.scan(a), lambda a: on_gpu.rolling(a, 99, "sum")])
 def test_the_bits_depend_on_neither_the_run_nor_the_alignment(call):
     a = np.random.default_rng(0).normal(size=40_000) * 10.0 ** (np.arange(40_000) % 17)

@@ -13,13 +13,14 @@ from ..gather.move import add_copy
 from ..groups.offsets import add_labels
 from ..layout import axes_struct, axis_struct
 from ..lines import Groups, Lines, Tiling
-from ..operands import Sink, Source, values_for
+from ..operands import Sink, Source, TypedOp, values_for
 from ..schedule import Schedule, Struct, divide_up, kernel, raw_scalar, scheduled, words
-from ..sources import WARP
+from ..sources import BLOCK, SHARED_BYTES, WARP
 
 _FILE = "scan/scan.cu"
 _COLUMNS_BLOCK = 64
-_WIDEST, _GROUP_RUN = 16, 8
+_WIDEST = 16  # columns of a bundle
+_SHORT_RUN = 8
 
 
 def _scan_columns(
@@ -36,26 +37,41 @@ def _scan_columns(
     )
 
 
+def _shared_bytes(tiling: Tiling, op: TypedOp) -> int:
+    """As `scan_lines` lays them out: the runs, the tile's number, and the carries."""
+    carries = 2 * (tiling.threads // WARP) * tiling.width
+    return tiling.shared_bytes + 16 + carries * op.partial_size
+
+
+def _tiling(lines: Lines, source: Source, sink: Sink) -> Tiling:
+    # A run belongs to one line, so short lines and groups need short runs.
+    is_short = lines.groups or lines.length < 4 * WARP or not source.typed
+    longest = min(_SHORT_RUN if is_short else WARP, tuning.longest_run)
+    item = max(source.itemsize, sink.out.dtype.itemsize)
+    width = min(lines.widest, 4 if sink.op.is_wide else _WIDEST) if source.typed else 1
+    tiling = Tiling.of(width, item, longest)
+    # Only a larger block may ask for more shared memory, and each column has carries of its own.
+    if tiling.threads == BLOCK and _shared_bytes(tiling, sink.op) > SHARED_BYTES:
+        return Tiling.of(width // 2, item, longest)
+    return tiling
+
+
 def _scan_lines(
     schedule: Schedule, work: Scan, lines: Lines, source: Source, sink: Sink, how: Struct
 ) -> None:
-    # A run belongs to one line, so short lines and groups need short runs.
-    longest = _GROUP_RUN if lines.groups or lines.length < 4 * WARP or not source.typed else WARP
-    item = max(source.itemsize, sink.out.dtype.itemsize)
-    width = min(lines.widest, 4 if sink.op.is_wide else _WIDEST) if source.typed else 1
-    tiling = Tiling.of(width, item, min(longest, tuning.longest_run))
+    tiling = _tiling(lines, source, sink)
     name, runs, struct = lines.cut(tiling, reverse=work.reverse)
     tiles, warps = divide_up(runs, tiling.runs), tiling.threads // WARP
-    bits = tuning.chain_bits if width == 1 else min(tuning.chain_bits, 3)
+    bits = tuning.chain_bits if tiling.width == 1 else min(tuning.chain_bits, 3)
     bits = max(bits, divide_up((tiles - 1).bit_length(), warps))  # a warp takes each level
     levels, chain = divide_up((tiles - 1).bit_length(), bits), None
     if levels:
-        chain = schedule.filled((1 + 2 * tiles * width * sink.op.state // 4,), UINT64, 0)
+        chain = schedule.filled((1 + 2 * tiles * tiling.width * sink.op.state // 4,), UINT64, 0)
     types = sink.op.name, source.traits, sink.type, name
     schedule.launch(
         kernel(_FILE, "scan_lines", *types, threads=tiling.threads),
         *(tiles, struct, how, (chain, tiles, levels, bits), source.struct, sink.struct),
-        shared=tiling.shared_bytes + 16 + 2 * warps * width * sink.op.partial_size,
+        shared=_shared_bytes(tiling, sink.op),
     )
 
 

@@ -80,7 +80,7 @@ def dense_strides(shape: Sequence[int], unit: int = 1) -> Shape:
     return tuple(reversed(strides))
 
 
-_PLAIN = Buffer(0, (), (), np.dtype(bool))[5:]
+_DEFAULTS = Buffer(0, (), (), np.dtype(bool))[5:]  # the fields after `misalignment`
 
 
 def _described_bins(index: Binned, memory: list[Any]) -> Buffer:
@@ -126,7 +126,7 @@ def describe(values: Iterable[Any], memory: list[object]) -> tuple[Any, ...]:
         elif isinstance(x, cupy.ndarray):
             pointer = x.data
             misalignment = pointer.ptr % WIDEST_LOAD
-            fields = (len(memory), x.shape, x.strides, x.dtype, misalignment, *_PLAIN)
+            fields = (len(memory), x.shape, x.strides, x.dtype, misalignment, *_DEFAULTS)
             x = tuple.__new__(Buffer, fields)  # in half the time of the constructor
             memory.append(pointer)
         elif (kind := type(x)) is tuple:

@@ -22,7 +22,7 @@ class Limits(NamedTuple):
         return self.multiprocessors * min(self.threads // threads, by_memory)
 
     def share(self, threads: int) -> int:
-        """The shared memory of such a block that still lets a multiprocessor fill up with them."""
+        """The most shared memory of such a block that lets a multiprocessor hold two, if it can."""
         blocks = min(self.threads // threads, 2)
         return max(self.shared_bytes // blocks - _RESERVED_BYTES, self.shared_bytes // 4)
 

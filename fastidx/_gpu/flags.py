@@ -31,7 +31,7 @@ class GraphFlag(NamedTuple):
     memory: Pointer
 
     def is_set(self, is_error: bool) -> bool:
-        """Nobody knows yet. So an error is left to the graph, and any other flag counts as set."""
+        """No kernel has run yet. So the graph reports an error, and other flags count as set."""
         if is_error:
             stop_if_set(self.memory)
         return not is_error
@@ -45,7 +45,7 @@ class Flag(NamedTuple):
     word: Any  # an array of one FLAG
 
     def is_set(self, is_error: bool) -> bool:
-        """After waiting for the current stream."""
+        """Waits for the current stream, and then reads the flag."""
         cupy.cuda.get_current_stream().synchronize()
         return bool(self.word[0])
 

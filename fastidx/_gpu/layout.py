@@ -1,7 +1,7 @@
 """The axes of a piece of work, with each operand's strides along them: the structs of axes.cuh."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .._model.specs import Shape
@@ -55,6 +55,14 @@ def broadcast_strides(a: Buffer, ndim: int, end: int | None = None) -> Shape:
 
 def size(group: Iterable[Axis]) -> int:
     return math.prod(each.length for each in group)
+
+
+def split_axes(group: Sequence[Axis], chosen: Collection[int]) -> tuple[list[Axis], list[Axis]]:
+    """The axes that have these numbers, and the others."""
+    return (
+        [each for d, each in enumerate(group) if d in chosen],
+        [each for d, each in enumerate(group) if d not in chosen],
+    )
 
 
 def nearest_last(group: Iterable[Axis], *operands: str) -> list[Axis]:

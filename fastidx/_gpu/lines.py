@@ -21,7 +21,7 @@ class Groups(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """The struct of this name, and the size of a staged item."""
+    """The struct Tiling of lines.cuh, and the bytes of a staged item."""
 
     length: int
     width: int

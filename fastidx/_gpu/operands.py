@@ -152,12 +152,12 @@ class TypedOp(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        """Too large for a thread to keep many, as the higher moments are."""
+        """Whether a thread can keep only a few such states, as of the higher moments."""
         return self.state > 48
 
     @property
     def is_large(self) -> bool:
-        """Too large for each thread of a block to have one in shared memory, as a FixedPoint is."""
+        """Whether shared memory lacks room for a state for each thread, as of a FixedPoint."""
         return self.partial_size * sources.BLOCK > sources.SHARED_BYTES
 
 

@@ -30,10 +30,8 @@ def _count(
     """The blocks of the kernels, and the struct Mask with its counts summed up."""
     stretch = divide_up(mask.size, tuning.mask_blocks * _WARPS * _ROUND) * _ROUND
     blocks = divide_up(mask.size, stretch * _WARPS)
-    of_blocks, of_warps = (
-        schedule.empty((1, blocks), INT64),
-        schedule.empty((blocks, _WARPS), np.dtype(np.uint32)),
-    )
+    of_blocks = schedule.empty((1, blocks), INT64)
+    of_warps = schedule.empty((blocks, _WARPS), np.dtype(np.uint32))
     flags = merged(layout.axes(mask.shape, mask=mask.strides))
     is_dense = flags == [layout.axis(mask.size, mask=1)] and not mask.misalignment
     rest = mask, stretch, of_blocks, of_warps
@@ -74,9 +72,8 @@ def _move_masked(
     entries = merged(layout.axes(mask.shape, mask=mask.strides, values=a.strides[: mask.ndim]))
     steps = (each.stride("values") for each in entries)
     word = alignment(row, a.misalignment, listed.misalignment, list_stride, *steps)
-    is_dense = row == word == list_stride and entries == [
-        layout.axis(mask.size, mask=1, values=word)
-    ]
+    dense = layout.axis(mask.size, mask=1, values=word)
+    is_dense = row == word == list_stride and entries == [dense]
     blocks, struct = _count(schedule, mask, entries, None)
     chosen = kernel(_FILE, "place_flagged", f"Way::{way}", f"Word<{word}>", is_dense)
     schedule.launch(chosen, blocks, struct, (a, listed, row // word, count, list_stride))

@@ -17,13 +17,13 @@ from .sort import sort_pairs
 
 _FILE = "groups/factorize.cu"
 _SEED = os.urandom(8)  # so that no keys are slow on every run; it changes no result
-_GROWTH = 3  # bits
-_PROBES = 256
+_GROWTH = 3  # a full table starts again with 2 ** this times the places
+_PROBES = 256  # for one key, after which a table that could fill up counts as full
 _CODES = Keys("u64", UINT64, Keying(0, 64, True))  # among which -1 is a gap
 
 
 def _table_struct(table: Struct, entries: int) -> Struct:
-    """`table` has the keys, the first entries and the count."""
+    """The struct KeyTable, from its arrays: the keys, the first entries and the count."""
     keys, firsts, count = table
     most = (keys.size - 1) // 2
     probes = keys.size if entries <= most else _PROBES
@@ -74,8 +74,9 @@ def _number(
 def factorize(
     a: Array, sort: bool, are_codes: bool = False, minor: object = None, size: int = 0
 ) -> tuple[Array, Array]:
-    keys, enough = _CODES if are_codes else keys_for(a.dtype), max(2 * a.size - 1, 1).bit_length()
-    enough = min(enough, keys.keying.bits + 1)
+    keys = _CODES if are_codes else keys_for(a.dtype)
+    # With this many bits, the table has two places for each key that can occur.
+    enough = min(max(2 * a.size - 1, 1).bit_length(), keys.keying.bits + 1)
     bits = min(tuning.first_table_bits, enough)
     while True:
         slots = (1 << bits) + 1
@@ -87,9 +88,7 @@ def factorize(
             break
         del places, firsts, table
         bits = max(min(bits + _GROWTH, enough), bits + 1)
-    codes, distinct = (
-        empty(a.shape, INT64),
-        empty((count,), INT64 if are_codes else native(a.dtype)),
-    )
+    codes = empty(a.shape, INT64)
+    distinct = empty((count,), INT64 if are_codes else native(a.dtype))
     _number(codes, distinct, places, table, keys)
     return codes, distinct

@@ -15,7 +15,8 @@ from ..sources import BATCH, BLOCK
 
 
 def _copy_checked(schedule: Schedule, out: Buffer, offsets: Buffer, length: int) -> None:
-    bad, blocks = None if offsets.from_host else schedule.flag(), divide_up(out.size, BLOCK * BATCH)
+    bad = None if offsets.from_host else schedule.flag()
+    blocks = divide_up(out.size, BLOCK * BATCH)
     schedule.launch(
         kernel("groups/offsets.cu", "copy_checked", element_type(offsets, is_typed(out.shape))),
         blocks,

@@ -34,7 +34,10 @@ class Table:
         return [layout.axis(self._shape[d], **{operand: self._strides[d]}) for d in self._indexed]
 
     def spread(self, *strides: Shape) -> set[int]:
-        """The work's axes of entries, and its other axes along which any of these strides moves."""
+        """The work's axes of entries, and its other axes along which any of these strides moves.
+
+        Along the remaining axes, the lanes, all places go to the same slot.
+        """
         return {d for each in strides for d, step in enumerate(each) if step} | {*self.entry_dims}
 
     def cells(self, spread: Collection[int]) -> tuple[list[Axis], Shape, int]:

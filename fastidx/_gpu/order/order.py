@@ -19,12 +19,12 @@ from .tiles import by_tiles
 from .wavelet import rank_long_windows, rank_overlapping
 
 
-def _sorts(how: OrderSpec) -> bool:
+def _needs_sort(how: OrderSpec) -> bool:
     return bool(how.bad_weights) or how.statistic in (Statistic.MODE, Statistic.NUNIQUE)
 
 
 @scheduled
-def _select(
+def _rank_slices(
     schedule: Schedule,
     how: OrderSpec,
     operands: RankedOperands,
@@ -36,7 +36,7 @@ def _select(
     rank_slices(ranked, Slices.of(ranked, *cuts), longest, total)
 
 
-def _rank(
+def _order_slices(
     how: OrderSpec,
     operands: RankedOperands,
     entry_axes: Shape,
@@ -48,12 +48,12 @@ def _rank(
     out, shape = operands[:2]
     if not out.size or (ranges is not None and not len(ranges.starts)):
         return
-    if _sorts(how):
+    if _needs_sort(how):
         by_sorting(how, operands, entry_axes, slot_axes, ranges)
         return
     entries = math.prod(shape[d] for d in entry_axes)
     cuts = entry_axes, slot_axes, NO_RANGES if ranges is None else tuple(ranges)
-    _select(how, operands, cuts, *(lengths or (entries, entries)))
+    _rank_slices(how, operands, cuts, *(lengths or (entries, entries)))
 
 
 @scheduled
@@ -68,7 +68,7 @@ def order_axes(
     if work.own:
         _rank_own(work, (out, work.shape, a, where))
     else:
-        _rank(work.order_spec, (out, work.shape, a, where, weights), work.axes, slots)
+        _order_slices(work.order_spec, (out, work.shape, a, where, weights), work.axes, slots)
 
 
 def order_groups(
@@ -77,11 +77,13 @@ def order_groups(
     indexing = work.indexing
     slots = tuple(range(indexing.axis, indexing.axis + indexing.axes))
     operands = out, indexing.shape, values, where, weights
-    _rank(work.order_spec, operands, tuple(indexing.entry_axes), slots, ranges)
+    _order_slices(work.order_spec, operands, tuple(indexing.entry_axes), slots, ranges)
 
 
 @scheduled
-def _descend(schedule: Schedule, how: OrderSpec, operands: RankedOperands, *ranges: Any) -> None:
+def _rank_overlapping(
+    schedule: Schedule, how: OrderSpec, operands: RankedOperands, *ranges: Any
+) -> None:
     rank_overlapping(Ranked(schedule, how, *operands), *ranges)
 
 
@@ -91,7 +93,7 @@ def order_ranges(
     how, range_spec, count, lengths = work.how, work.range_spec, len(ranges.starts), None
     operands, length = (out, work.shape, values, where, weights), work.shape[work.axis]
     assert isinstance(how, OrderSpec)
-    if out.size and count and range_spec.source is not RangeSource.OFFSETS and not _sorts(how):
+    if out.size and count and range_spec.source is not RangeSource.OFFSETS and not _needs_sort(how):
         size = range_spec.size
         is_known = range_spec.source is RangeSource.COUNTED and size <= tuning.tiled_window
         longest, total = lengths = (size, size * count) if is_known else measure_ranges(ranges)
@@ -99,9 +101,9 @@ def order_ranges(
         if overlaps or how.statistic is Statistic.RANK:
             most = None if range_spec.source is RangeSource.STOPS else longest
             own = range_spec.before if range_spec.border else -1
-            _descend(how, operands, work.axis, tuple(ranges), most, own)
+            _rank_overlapping(how, operands, work.axis, tuple(ranges), most, own)
             return
-    _rank(how, operands, (work.axis,), (work.axis,), ranges, lengths)
+    _order_slices(how, operands, (work.axis,), (work.axis,), ranges, lengths)
 
 
 @unless_declined

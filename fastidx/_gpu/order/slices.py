@@ -18,11 +18,17 @@ _LONGEST_PIECE = 1 << 30  # so that a block counts in 32 bits
 
 
 def _search_bytes(q: int) -> int:
+    """The size of the struct Search, for q quantiles."""
     return 24 * q + 16
 
 
+def _selection_bytes(q: int, threads: int) -> int:
+    """The size of the struct Selection."""
+    return 4 * q * _BINS * threads + divide_up(_search_bytes(q), 16) * 16 + 8 * BLOCK // WARP
+
+
 def _by_threads(ranked: Ranked, slices: Slices, length: int) -> None:
-    """For the slices of up to this length."""
+    """A thread takes each slice that has up to this length."""
     source, lines, key = ranked.source, layout.size(slices.lines), ranked.keys.dtype.itemsize
     flags: list[str | bool] = [slices.is_ranged]
     name, shared = "rank_up_to", 0
@@ -45,31 +51,30 @@ def _by_threads(ranked: Ranked, slices: Slices, length: int) -> None:
 def _by_blocks(
     ranked: Ranked, slices: Slices, threads: int, held: bool, count: int, listed: Struct = _ALL
 ) -> None:
-    """For up to `count` slices."""
+    """A block takes each of up to `count` slices. If `held`, one fits in its registers."""
     q = 1 if held else min(len(ranked.how.q), tuning.shared_quantiles)
     types = *ranked.types, threads, q, held, slices.is_ranged
     ranked.schedule.launch(
         kernel(_SELECT, "select", *types, threads=threads),
         min(count, tuning.grid if listed is _ALL else divide_up(tuning.threads, threads)),
         *(slices.struct, listed, ranked.source.struct, ranked.struct),
-        shared=4 * q * _BINS * threads + divide_up(_search_bytes(q), 16) * 16 + 8 * BLOCK // WARP,
+        shared=_selection_bytes(q, threads),
     )
 
 
 def _in_pieces(ranked: Ranked, slices: Slices, huge: int, count: int, pieces: Struct) -> None:
-    """For up to `huge` ranges, which have up to `count` pieces."""
+    """Many blocks share each of up to `huge` ranges, which have up to `count` pieces in all."""
     q, lines = min(len(ranked.how.q), tuning.shared_quantiles), layout.size(slices.lines)
-    search = divide_up(_search_bytes(q) + 4, 16) * 16
-    shared = ranked.schedule.filled(
-        (huge * lines,), np.dtype(f"V{8 * q * _BINS * BLOCK + search}"), 0
-    )
+    size = 8 * q * _BINS * BLOCK + divide_up(_search_bytes(q) + 4, 16) * 16  # of the struct Shared
+    of_slices = ranked.schedule.filled((huge * lines,), np.dtype(f"V{size}"), 0)
     for first in range(0, len(ranked.how.q), q):
         for digit in range(divide_up(ranked.keys.keying.bits, _DIGIT_BITS)):
             ranked.schedule.launch(
                 kernel(_SELECT, "select_pass", *ranked.types, q, slices.is_ranged),
                 count * lines,
-                *(slices.struct, pieces, shared, first, digit, ranked.source.struct, ranked.struct),
-                shared=4 * q * _BINS * BLOCK + search + 8 * BLOCK // WARP,
+                *(slices.struct, pieces, of_slices, first, digit),
+                *(ranked.source.struct, ranked.struct),
+                shared=_selection_bytes(q, BLOCK),
             )
 
 
@@ -104,21 +109,18 @@ def rank_own(ranked: Ranked, axes: Shape, own: Shape) -> None:
     steps = (
         [n * stride for stride in ranked.axes[d].strides] for d, n in zip(axes, own, strict=True)
     )
+    offsets = tuple(map(sum, zip(*steps, strict=True)))
     ranked.schedule.launch(
         kernel(_SHORT, "rank_own", *ranked.types),
         divide_up(layout.size(slices.lines), BLOCK),
-        *(
-            slices.struct,
-            tuple(map(sum, zip(*steps, strict=True))),
-            ranked.source.struct,
-            ranked.struct,
-        ),
+        *(slices.struct, offsets, ranked.source.struct, ranked.struct),
     )
 
 
 def rank_slices(ranked: Ranked, slices: Slices, longest: int, total: int) -> None:
     """No range has more than `longest` entries, and together they have at most `total`."""
     lines, is_plain = layout.size(slices.lines), not (slices.is_ranged or ranked.source.sparse)
+    # The longest slices that one thread, one warp and one block take.
     of_thread = tuning.network_bytes // (ranked.keys.dtype.itemsize if is_plain else 8)
     of_warp = max(min(tuning.warp_slice, WARP * _HELD), of_thread)
     piece = min(max(divide_up(total * lines, tuning.blocks), tuning.shortest_piece), _LONGEST_PIECE)

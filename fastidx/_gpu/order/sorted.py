@@ -25,7 +25,7 @@ _FILE = "order/sorted.cu"
 _KINDS = sources.constant(_FILE, "kKinds")
 _RUNS = np.dtype("V24")  # the struct Runs
 _ZERO = Scalar.zero(FLOAT64)
-# Ranks and top places use only the keys and the target of the struct.
+# Ranks and top places use only the keys and the target of the struct OrderSpec.
 _NO_STATISTIC = OrderSpec(
     Statistic.RANK, (0.0,), False, Interpolation.LINEAR, True, False, 1, _ZERO, "", _ZERO
 )
@@ -48,11 +48,8 @@ class _Sorted:
     def __init__(
         self, ranked: Ranked, cuts: Struct, ends: Buffer | None, numbers: _Slab, descending: bool
     ) -> None:
-        self.ranked, self.slab, self.slices = (
-            ranked,
-            (ends, *numbers),
-            Slices.of(ranked, *cuts).struct,
-        )
+        self.ranked, self.slab = ranked, (ends, *numbers)
+        self.slices = Slices.of(ranked, *cuts).struct
         self.size, self.count = numbers.lines * numbers.length, numbers.lines * numbers.ranges
         schedule, keying = ranked.schedule, ranked.keys.keying
         keys, tags, self.keys, self.tags, self.places = (
@@ -94,14 +91,14 @@ class _Sorted:
         return totals
 
 
-def _store_statistic(found: _Sorted, how: OrderSpec) -> None:
+def _store_statistic(found: _Sorted) -> None:
     ranked, read_as = found.ranked, found.ranked.keys.read_as
     if found.weights:
         ends = found.running_totals(), found.struct, found.slices, ranked.struct
         found.launch("store_weighted", [read_as], found.count, *ends)
         return
     runs = ranked.schedule.filled((found.count,), _RUNS, 0)
-    for second in range(1 + (how.statistic is Statistic.MODE)):
+    for second in range(1 + (ranked.how.statistic is Statistic.MODE)):
         found.launch("count_runs", ["i64"], found.size, runs, found.struct, second)
     found.launch(
         "store_runs", [read_as], found.count, runs, found.struct, found.slices, ranked.struct
@@ -118,9 +115,7 @@ def _sort_slab(
     numbers: _Slab,
 ) -> None:
     if isinstance(work, OrderSpec):
-        _store_statistic(
-            _Sorted(Ranked(schedule, work, *operands), cuts, ends, numbers, False), work
-        )
+        _store_statistic(_Sorted(Ranked(schedule, work, *operands), cuts, ends, numbers, False))
         return
     ranked = Ranked(schedule, _NO_STATISTIC, *operands)
     descending = work.descending if isinstance(work, Rank) else work.largest
@@ -174,7 +169,7 @@ def sort_lines(work: Rank | TopPlaces, out: Array, a: Array, groups: Any) -> Non
         ranges = Ranges(offsets[:-1], offsets[1:], order, unique)
     if not (out.size and (ranges is None or len(ranges.starts))):
         return
-    # The results get a first axis, for which those of length 1 make room.
+    # `out` needs a first axis, as for quantiles. Axes of length 1 go, so that it has not too many.
     kept = [d for d, n in enumerate(work.shape) if n != 1 or d == work.axis]
     key = tuple(slice(None) if d in kept else 0 for d in range(a.ndim))
     axes = (kept.index(work.axis),)

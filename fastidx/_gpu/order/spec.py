@@ -20,7 +20,7 @@ RankedOperands: TypeAlias = tuple[Any, ...]
 
 
 class Ranked:
-    """The two ends of an order statistic. `out` has a first axis for the quantiles."""
+    """What an order statistic reads and writes. `out` has a first axis for the quantiles."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Ranked:
     ) -> None:
         self.schedule, self.how, self.keys = schedule, how, keys_for(values.dtype)
         self.source, out = Source(shape, as_numbers(values), mask=where), as_numbers(out)
-        # Its strides locate the weights too, which no key may be multiplied by.
+        # A second Source locates the weights, since one that has them multiplies its values.
         self.weighted = (
             Source(shape, as_numbers(values), weights, where) if weights else self.source
         )

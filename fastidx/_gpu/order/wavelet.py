@@ -59,6 +59,7 @@ def _in_one_matrix(ranked: Ranked, listing: Listing, tile: int) -> None:
         blocks_for(n, 1),
         *(keys, others, n, listing.struct, ranked.source.struct, keying),
     )
+    # The first two levels flag the places that are present and inside, and move no keys.
     masks = -1, -1, *(1 << bit for bit in reversed(range(keying.bits)))
     for number, mask in enumerate(masks):
         level, moves = ((n, span, mask), others if number == 1 else keys, counts), number > 1
@@ -77,7 +78,7 @@ def _in_one_matrix(ranked: Ranked, listing: Listing, tile: int) -> None:
     )
 
 
-def _descend(ranked: Ranked, listing: Listing, longest: int | None) -> None:
+def _by_wavelets(ranked: Ranked, listing: Listing, longest: int | None) -> None:
     tile = _TILE_BYTES // ranked.keys.dtype.itemsize
     if longest is not None and longest <= min(tile * 3 // 4, tuning.tiled_window):
         _in_tiles(ranked, listing, max(longest, 1), tile)
@@ -88,7 +89,7 @@ def _descend(ranked: Ranked, listing: Listing, longest: int | None) -> None:
 def rank_long_windows(ranked: Ranked, spec: WindowSpec, border: Border, own: int) -> None:
     windows = spec.size, spec.step, spec.before, border, own
     listing = Listing.of(ranked, spec.axis, spec.places, spec.windows, NO_RANGES, windows)
-    _descend(ranked, listing, spec.size)
+    _by_wavelets(ranked, listing, spec.size)
 
 
 def rank_overlapping(
@@ -97,6 +98,5 @@ def rank_overlapping(
     """`longest` is None unless the starts ascend, and each is before the end of the listing."""
     starts, _, order, _ = ranges
     line = ranked.axes[axis].length if order is None else order.size
-    _descend(
-        ranked, Listing.of(ranked, axis, line, starts.size, ranges, (0, 1, 0, 0, own)), longest
-    )
+    no_windows = 0, 1, 0, 0, own  # the last fields of the struct Listing
+    _by_wavelets(ranked, Listing.of(ranked, axis, line, starts.size, ranges, no_windows), longest)

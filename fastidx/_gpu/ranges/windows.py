@@ -14,7 +14,8 @@ from ..operands import data_struct, element_type, is_typed, spelling
 from ..schedule import Schedule, Struct, blocks_for, kernel, scheduled
 
 
-def add_counted_windows(
+@scheduled
+def _count_windows(
     schedule: Schedule,
     starts: Buffer,
     stops: Buffer | None,
@@ -30,13 +31,10 @@ def add_counted_windows(
     )
 
 
-_run_count = scheduled(add_counted_windows)
-
-
 def count_windows(offsets: Array, size: int, before: int) -> tuple[Array, Array | None]:
     shape, after = (int(offsets[-1]),), size - 1 - before
     starts, stops = empty(shape, INT64), empty(shape, INT64) if after else None
-    _run_count(starts, stops, offsets, before, after)
+    _count_windows(starts, stops, offsets, before, after)
     return starts, stops
 
 

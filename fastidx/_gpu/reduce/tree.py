@@ -19,7 +19,7 @@ _MOST_IN_SERIES = sources.constant("reduce/tree.cu", "kRun") ** 3 // 2
 
 
 class Periods(NamedTuple):
-    """The struct of this name in tree.cu."""
+    """The struct Periods of tree.cu; `number` is its `count`."""
 
     number: int
     entries: int
@@ -45,7 +45,7 @@ def lanes_at_once(source: Source, op: TypedOp) -> int:
     """How many neighbouring lanes a thread can take with one load."""
     widest = WIDEST_LOAD // source.itemsize
     is_plain = not (source.weights or source.sparse) and source.cast_to in (None, BOOL)
-    if widest == WIDEST_LOAD and op.adds and is_plain:  # each takes just one register
+    if widest == WIDEST_LOAD and op.adds and is_plain:  # a sum of bytes takes one register
         return widest
     states = tuning.register_bytes // (op.partial_size * (1 if op.associative else 3))
     return min(widest, 1 << _log(states))
@@ -70,7 +70,7 @@ class ReductionTree:
     ) -> None:
         self.schedule, self.source, self.sink = schedule, source, sink
         self.entries, self.slot_stride, self.longer = merged(entries), slot_stride, longer
-        # Without entries it is only to `merge`, and the lanes must keep the order of the partials.
+        # A tree without entries only serves `merge`, whose lanes keep the order of the partials.
         self.lanes = source.outer_first(lanes) if entries else merged(lanes)
         self.step, self.pack, self.across, self.tasks_inside = layout.axis(1), 1, False, False
 

@@ -114,11 +114,8 @@ def scan(
     lines = Lines(source, out, work.axis, groups and Groups(*groups))
     how = float(1 - work.alpha), work.min_count
     is_many = lines.columns >= WARP and layout.size(lines.lanes) >= tuning.many_lines
-    if (
-        not (lines.groups or second or where)
-        and source.typed
-        and (is_many or length <= tuning.short_line)
-    ):
+    is_plain = source.typed and not (lines.groups or second or where)
+    if is_plain and (is_many or length <= tuning.short_line):
         _scan_columns(schedule, work, lines, source, sink, how)
     elif not lines.groups or lines.groups.order.size:
         _scan_lines(schedule, work, lines, source, sink, how)

@@ -46,6 +46,7 @@ def _last_of_groups(schedule: Schedule, plan: SortedLabels) -> tuple[Buffer, Buf
 
 
 def _write_all(out: Buffer, values: Buffer, table: Table, labels: Labels, shape: Shape) -> None:
+    """Have every entry write its row, where all entries have the same one."""
     schedule, slots = labels.schedule, table.slots("out")
     if values.dtype != out.dtype:
         given, values = values.unbroadcast(), schedule.empty(values.unbroadcast().shape, out.dtype)
@@ -60,13 +61,8 @@ def _write_all(out: Buffer, values: Buffer, table: Table, labels: Labels, shape:
     schedule.launch(
         kernel("scatter/assign.cu", "write_all", word, labels.type(is_typed(shape))),
         blocks_for(layout.size(elements)),
-        *(
-            axes_struct(elements),
-            labels.struct(),
-            axes_struct(slots),
-            data_struct(values),
-            target_struct(out),
-        ),
+        *(axes_struct(elements), labels.struct(), axes_struct(slots)),
+        *(data_struct(values), target_struct(out)),
     )
 
 
@@ -86,14 +82,11 @@ def assign(
     spread = table.spread(varies, drops)  # along these axes each place has winners of its own
     cells, steps, unit = table.cells(spread)
     axes = layout.axes(shape, out=table.strides, index=varies, cell=steps, **source.strides)
-    entries = [each for d, each in enumerate(axes) if d in spread]
-    lanes = [each for d, each in enumerate(axes) if d not in spread]
+    entries, lanes = layout.split_axes(axes, spread)
 
     are_alike = not (values.rows or any(axes[d].stride("values") for d in table.entry_dims))
-    is_cheap = layout.size(lanes) <= tuning.narrow_row or layout.size(entries) <= 2 * layout.size(
-        cells
-    )
-    if labels and are_alike and is_cheap:
+    has_few_repeats = layout.size(entries) <= 2 * layout.size(cells)
+    if labels and are_alike and (layout.size(lanes) <= tuning.narrow_row or has_few_repeats):
         return _write_all(out, values, table, labels, shape)
     if labels:
         winners, named = _claim(entries, labels, source, unit, layout.size(cells))

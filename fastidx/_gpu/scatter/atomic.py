@@ -42,11 +42,8 @@ def _read_as(reduction: Reduction, stored: DType, source: Source) -> DType:
 def _add_vectors(out: Buffer, elements: Elements) -> bool:
     """Add dense rows of floats four at a time, if the device can and the cache would not help."""
     source, n = elements.source, elements.size
-    if (
-        not out.dtype == source.data.dtype == FLOAT32
-        or source.weights
-        or device.limits().capability < 90
-    ):
+    are_floats = out.dtype == source.data.dtype == FLOAT32
+    if not are_floats or source.weights or device.limits().capability < 90:
         return False
     is_dense = merged(elements.cells.axes) == [layout.axis(out.size, out=out.dtype.itemsize)]
     row = elements.dense_width() if is_dense and elements.values_move else 0
@@ -57,13 +54,8 @@ def _add_vectors(out: Buffer, elements: Elements) -> bool:
     elements.labels.schedule.launch(
         kernel("scatter/atomic.cu", "add_vectors", elements.index_type),
         divide_up(n // 4, BLOCK),
-        *(
-            elements.labels.struct(),
-            source.data,
-            n // 4,
-            divisor_struct(row // 4),
-            target_struct(out),
-        ),
+        *(elements.labels.struct(), source.data, n // 4),
+        *(divisor_struct(row // 4), target_struct(out)),
     )
     return True
 
@@ -86,8 +78,8 @@ def update_atomically(
     if state is State.SUM and _add_vectors(out, elements):
         return
     key = UINT64 if max(elements.size, out.size) >= tuning.narrow_below else np.dtype(np.uint32)
-    line = max(stored.itemsize, 4) + key.itemsize
-    bits = tuning.cache_bits - (line > 12)
+    line = max(stored.itemsize, 4) + key.itemsize  # bytes of a line of the cache, with its tag
+    bits = tuning.cache_bits - (line > 12)  # so that the cache takes at most 48 KB
     spread = min(((1 << bits) // out.size).bit_length() - 1, WARP.bit_length() - 1)
     tile, resident = LARGE_BLOCK * BATCH, device.limits().resident(LARGE_BLOCK, line << bits)
     types = (
@@ -99,12 +91,8 @@ def update_atomically(
     labels.schedule.launch(
         kernel("scatter/atomic.cu", "scatter_atomic", *types, bits, threads=LARGE_BLOCK),
         min(divide_up(elements.size, tile), resident),
-        *(
-            elements.struct(False),
-            axes_struct(elements.cells.axes),
-            max(spread, 0),
-            target_struct(out),
-        ),
+        *(elements.struct(False), axes_struct(elements.cells.axes)),
+        *(max(spread, 0), target_struct(out)),
         shared=line << bits,
     )
 

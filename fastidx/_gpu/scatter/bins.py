@@ -21,14 +21,9 @@ def by_bins(elements: Elements, sink: Sink) -> bool:
     each = warps * max(tuning.entries_per_bin * cells // 2, WARP * BATCH)
     blocks = min(divide_up(elements.size, each), tuning.blocks)
     partials = schedule.empty((blocks * cells * partial_size,), BYTE)
+    types = sink.op.name, elements.source.traits, elements.index_type
     schedule.launch(
-        kernel(
-            "scatter/bins.cu",
-            "fill_bins",
-            sink.op.name,
-            elements.source.traits,
-            elements.index_type,
-        ),
+        kernel("scatter/bins.cu", "fill_bins", *types),
         blocks,
         *(elements.struct(True, elements.cells.elements), cells, partials),
         shared=warps * cells * partial_size,

@@ -11,16 +11,16 @@ from ..operands import Sink
 from ..schedule import blocks_for, kernel
 from .elements import Elements
 
-_CELL = np.dtype("V16")
+_CELL = np.dtype("V16")  # the struct Extremes
 _PASSES = dict.fromkeys((*EXTREMES, State.ANY, State.ALL), 1) | {State.ARGMIN: 2, State.ARGMAX: 2}
 
 
-def has_table(reduction: Reduction) -> bool:
-    """The table does not count its values, as the stored state of a nan form does."""
+def has_extremes(reduction: Reduction) -> bool:
+    """Whether `by_extremes` takes the op. It has no count for the stored state of a nan form."""
     return reduction.state in _PASSES and not (reduction.skips_nan and reduction.to_states)
 
 
-def by_table(
+def by_extremes(
     elements: Elements, reduction: Reduction, sink: Sink, blank: Callable[[], None]
 ) -> None:
     """A hash table writes only the cells that occur, so `blank` is called first to fill `out`."""

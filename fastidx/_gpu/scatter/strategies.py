@@ -19,7 +19,7 @@ from ..segments.tiles import Ends, reduce_tiles
 from .atomic import suits_atomics, update_atomically
 from .bins import by_bins
 from .elements import Elements
-from .extremes import by_table, has_table
+from .extremes import by_extremes, has_extremes
 from .totals import by_totals, has_totals
 
 
@@ -56,7 +56,7 @@ def _scatter(
     varies = labels.strides if labels else (0,) * len(shape)
     spread = table.spread(varies)
     axes = layout.axes(shape, out=table.strides, **source.strides)
-    lanes = [each for d, each in enumerate(axes) if d not in spread]
+    entries, lanes = layout.split_axes(axes, spread)
     cells, steps, unit = table.cells(spread)
 
     if labels:
@@ -71,15 +71,15 @@ def _scatter(
             return update_atomically(work, out, values, weights, labels)
         if is_narrow and by_bins(elements, sink):
             return None
-        if is_narrow and has_table(reduction) and n < tuning.narrow_below:
-            return by_table(elements, reduction, sink, write_blank)
+        if is_narrow and has_extremes(reduction) and n < tuning.narrow_below:
+            return by_extremes(elements, reduction, sink, write_blank)
         keys = [layout.axis(shape[d], index=varies[d], cell=steps[d]) for d in sorted(spread)]
         segments = segments_of_labels(labels, keys, unit, layout.size(cells))
     else:
         segments = segments_of_plan(index)
     if segments.unique and segments.unique.size < layout.size(cells):
         write_blank()
-    entries = [each.with_strides(out=0) for d, each in enumerate(axes) if d in spread]
+    entries = [each.with_strides(out=0) for each in entries]
     return reduce_tiles(schedule, lanes, entries, segments, source, Ends.of(sink, cells))
 
 

@@ -1,7 +1,7 @@
 """Sums, means, counts and variances by index, from exact totals in shared memory.
 
-The three ways here give the same bits, so the choice among them may follow the device. The choice
-between them and a sort may not.
+The three ways here (for few entries, for few cells, and by buckets) give the same bits, so the
+choice among them may follow the device. The choice between them and a sort may not.
 """
 
 from typing import NamedTuple
@@ -42,8 +42,8 @@ class _Totals(NamedTuple):
     name: str
     value: DType
     parts: int
-    usual_words: int  # of a cell
-    most_words: int
+    usual_words: int  # of a cell, for values whose exponents lie close together
+    most_words: int  # for values of any exponents
 
 
 def _value_type(reduction: Reduction, source: Source) -> DType:
@@ -69,12 +69,12 @@ def _totals(reduction: Reduction, source: Source, sink: Sink) -> _Totals:
 
 
 def has_totals(reduction: Reduction) -> bool:
-    """The totals of a variance do not give the centre that a stored state needs."""
+    """Whether `by_totals` takes the op. It has no centre for the stored state of a variance."""
     return reduction.state in _STATES and not (reduction.state is State.VAR and reduction.to_states)
 
 
-def _words(shared_bytes: int) -> int:
-    """The room for cells in this much shared memory, which is cleared 16 bytes at a time."""
+def _room_in(shared_bytes: int) -> int:
+    """The words for cells in this much shared memory, which is cleared 16 bytes at a time."""
     return (shared_bytes - _HEADER) // 16 * 4
 
 
@@ -83,6 +83,11 @@ def _large_kernel(file: str, name: str, shared_bytes: int, *types: str | int) ->
     limits = device.limits()
     resident = limits.resident(LARGE_BLOCK, shared_bytes) // limits.multiprocessors
     return kernel(file, name, *types, threads=LARGE_BLOCK, resident=int(resident))
+
+
+def _results_struct(elements: Elements, sink: Sink) -> Struct:
+    """The struct Results."""
+    return axes_struct(elements.cells.axes), sink.struct
 
 
 def _add_few_entries(
@@ -95,17 +100,13 @@ def _add_few_entries(
     each = divide_up(cells // width, blocks) * width
     listed = count * _PLACE.itemsize
     wanted = max(2 * each * totals.usual_words, totals.most_words)
-    room = min(divide_up(wanted, 4) * 4, _words(limits.shared_bytes - listed))
+    room = min(divide_up(wanted, 4) * 4, _room_in(limits.shared_bytes - listed))
     types = totals.name, elements.reader(), sink.type
     schedule.launch(
         kernel("scatter/few_entries.cu", "add_few_entries", *types, threads=LARGE_BLOCK),
         divide_up(cells, each),
-        *(
-            elements.struct(True, entries + lanes),
-            axes_struct(entries),
-            (divisor_struct(width), each, room),
-        ),
-        *(count.bit_length(), (axes_struct(elements.cells.axes), sink.struct)),
+        *(elements.struct(True, entries + lanes), axes_struct(entries)),
+        *((divisor_struct(width), each, room), count.bit_length(), _results_struct(elements, sink)),
         shared=_HEADER + 4 * room + listed,
     )
     elements.labels.verify()
@@ -113,7 +114,7 @@ def _add_few_entries(
 
 def _tally(elements: Elements, totals: _Totals, table: Buffer, shared_bytes: int) -> None:
     cells = table.size // totals.most_words
-    spread = min(_words(shared_bytes) // cells, WARP).bit_length() - 1
+    spread = min(_room_in(shared_bytes) // cells, WARP).bit_length() - 1
     shared_bytes = 4 * cells << spread
     # A block has to repay the clearing and the merging of its counts.
     blocks = divide_up(elements.size, tuning.entries_per_bin * cells << spread)
@@ -130,7 +131,7 @@ def _add_to_table(elements: Elements, totals: _Totals, table: Buffer, shared_byt
     tiles, fewest = divide_up(elements.size, tile), divide_up(tuning.entries_per_bin * cells, tile)
     each = max(divide_up(tiles, device.limits().resident(LARGE_BLOCK, shared_bytes)), fewest)
     room = min(
-        _words(shared_bytes), 4 * WARP * (cells * totals.usual_words // 2 + totals.most_words)
+        _room_in(shared_bytes), 4 * WARP * (cells * totals.usual_words // 2 + totals.most_words)
     )
     types = totals.name, elements.reader(tile), totals.most_words
     elements.labels.schedule.launch(
@@ -145,23 +146,21 @@ def _add_few_cells(
     elements: Elements, totals: _Totals, sink: Sink, shared_bytes: int, counts_entries: bool
 ) -> None:
     schedule, cells = elements.labels.schedule, sink.out.size
-    table, bins = (
-        schedule.filled((totals.most_words * cells,), _WORD, 0),
-        elements.labels.index.bins,
-    )
+    table = schedule.filled((totals.most_words * cells,), _WORD, 0)
+    bins = elements.labels.index.bins
     tallies = counts_entries and elements.dense_width() == 1 and not (bins and bins.others)
     (_tally if tallies else _add_to_table)(elements, totals, table, shared_bytes)
     elements.labels.verify()
     schedule.launch(
         kernel("scatter/few_cells.cu", "finish_few_cells", totals.name, sink.type),
         divide_up(cells, BLOCK),
-        *(table, (axes_struct(elements.cells.axes), sink.struct)),
+        *(table, _results_struct(elements, sink)),
     )
 
 
 def _bucket_shift(cells: int, totals: _Totals) -> int:
     """A bucket has 2 ** this many cells."""
-    fitting = (_words(device.limits().shared_bytes) // totals.usual_words).bit_length() - 1
+    fitting = (_room_in(device.limits().shared_bytes) // totals.usual_words).bit_length() - 1
     usual = tuning.bucket_shift + (cells >> tuning.bucket_shift > tuning.many_buckets)
     return max(min(usual, fitting), (divide_up(cells, _MOST_BUCKETS) - 1).bit_length())
 
@@ -185,7 +184,7 @@ def _add_by_buckets(elements: Elements, totals: _Totals, sink: Sink) -> None:
     estimate = divide_up(tiles, 1 << sample_shift) * tile << sample_shift
 
     room = min(
-        _words(limits.shared_bytes), max(totals.usual_words << shift, totals.most_words + 3 & ~3)
+        _room_in(limits.shared_bytes), max(totals.usual_words << shift, totals.most_words + 3 & ~3)
     )
     shared_bytes = _HEADER + 4 * room
     part_size = max(n // limits.resident(LARGE_BLOCK, shared_bytes), tuning.bucket_part)
@@ -213,16 +212,15 @@ def _add_by_buckets(elements: Elements, totals: _Totals, sink: Sink) -> None:
     elements.labels.verify()
     schedule.launch(
         _large_kernel(file, "add_buckets", shared_bytes, totals.name, sink.type),
-        *(tasks.size, buckets, tasks, room, (axes_struct(elements.cells.axes), sink.struct)),
+        *(tasks.size, buckets, tasks, room, _results_struct(elements, sink)),
         shared=shared_bytes,
     )
 
 
 def by_totals(elements: Elements, spread: set[int], reduction: Reduction, sink: Sink) -> bool:
     """Scatter by exact totals, if the shapes suit that. `spread` has the axes of the entries."""
-    n, cells, axes = elements.size, sink.out.size, elements.cells.elements
-    entries = [each for d, each in enumerate(axes) if d in spread]
-    lanes = [each for d, each in enumerate(axes) if d not in spread]
+    n, cells = elements.size, sink.out.size
+    entries, lanes = layout.split_axes(elements.cells.elements, spread)
     width, totals = layout.size(lanes), _totals(reduction, elements.source, sink)
     if n >= tuning.narrow_below or cells > max(tuning.cells_per_element * n, tuning.few_elements):
         return False
@@ -236,7 +234,7 @@ def by_totals(elements: Elements, spread: set[int], reduction: Reduction, sink: 
         return False
     limits = device.limits()
     for shared_bytes in (limits.share(LARGE_BLOCK), limits.shared_bytes):
-        if cells <= tuning.few_cells and cells * totals.usual_words < _words(shared_bytes):
+        if cells <= tuning.few_cells and cells * totals.usual_words < _room_in(shared_bytes):
             counts_entries = (
                 reduction.ones and reduction.state is State.SUM and totals.value == INT32
             )

@@ -75,9 +75,8 @@ class _Reduction:
             return None
         if segments.rows:
             return segments.rows, data.row_stride
-        is_list = entry.stride("value_rows") == data.rows.dtype.itemsize and not entry.stride(
-            "values"
-        )
+        is_dense = entry.stride("value_rows") == data.rows.dtype.itemsize
+        is_list = is_dense and not entry.stride("values")
         return (data.rows, data.row_stride) if is_list and not segments.order else None
 
     def _listing(self, rows: tuple[Buffer | None, int] | None) -> tuple[str, Struct]:
@@ -85,18 +84,11 @@ class _Reduction:
         order, weights = self.segments.order, self.source.weights
         follows = bool(weights and weights.rows)
         stride = weights.row_stride if weights and follows else self.entries[0].stride("weights")
-        name = (
-            "Dynamic" if rows is None else f"i{8 * rows[0].dtype.itemsize}" if rows[0] else "void"
-        )
+        listed, row_stride = rows or (None, 0)
+        name = "Dynamic" if rows is None else f"i{8 * listed.dtype.itemsize}" if listed else "void"
         long_order = order is not None and order.dtype.itemsize == 8
-        return name, (
-            order,
-            long_order,
-            *(rows or (None, 0)),
-            stride,
-            follows,
-            axes_struct(self.entries),
-        )
+        entries = axes_struct(self.entries)
+        return name, (order, long_order, listed, row_stride, stride, follows, entries)
 
     def _tiles(self, size: int) -> tuple[int, Struct]:
         """How many tiles there are, and the struct Segments."""
@@ -122,7 +114,7 @@ class _Reduction:
             shift += _FAN_IN_BITS
 
     def _lanes_at_once(self) -> int:
-        """How many lanes a thread of wide.cu takes. That changes no result, so addresses count."""
+        """The lanes for a thread of wide.cu. They change no result, so may depend on addresses."""
         source, lane = self.source, self.lanes[-1]
         if "Dynamic" in source.traits:
             return 1
@@ -138,6 +130,7 @@ class _Reduction:
         return max(int(pack), 1)
 
     def wide(self) -> None:
+        """A warp takes each tile, for up to 32 packs of lanes."""
         op, source, width = self.ends.op, self.source, layout.size(self.lanes)
         # Short tiles fill the device, and long ones leave less to join.
         size = self.items * divide_up(width, 2 * WARP) // tuning.wide_tiles
@@ -145,13 +138,10 @@ class _Reduction:
         (tiles, segments), (rows, listing) = self._tiles(size), self._listing(self._rows())
         pack = self._lanes_at_once()
         loaded = pack * source.itemsize * (2 if source.weights else 1)
-        in_flight = (
-            1
-            if "Dynamic" in source.traits or op.is_large
-            else 8
-            if loaded <= 8 and op.state <= 24
-            else 4
-        )
+        if "Dynamic" in source.traits or op.is_large:
+            in_flight = 1
+        else:
+            in_flight = 8 if loaded <= 8 and op.state <= 24 else 4
         lanes = [*self.lanes[:-1], self.lanes[-1].in_steps_of(pack)]
         types = op.name, source.traits, rows, self.ends.name, pack, in_flight
         self.schedule.launch(
@@ -163,7 +153,7 @@ class _Reduction:
         self._join(tiles, segments, listing)
 
     def narrow(self, width: int) -> None:
-        """A block takes `width` neighbours of the innermost lanes."""
+        """A block takes each tile, for `width` neighbours of the innermost lanes."""
         op, source, lane = self.ends.op, self.source, self.lanes[-1]
         size = max(tuning.staged_bytes // max(op.accumulator.itemsize, 8) // width, 1)
         rows, item = self._rows(), source.data.dtype.itemsize

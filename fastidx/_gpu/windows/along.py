@@ -51,13 +51,8 @@ def along_lines(
     lines = Lines(source, sink.out, spec.axis, groups)
     state = sink.op.state if source.of_states else sliding_state(sink.op, reduction)
     item = max(source.itemsize, sink.out.dtype.itemsize)
-    tiling = _tiling(
-        lines,
-        spec.size,
-        16 if state <= 8 else 8 if state <= 32 else 2 if sink.op.is_wide else 4,
-        item,
-        state,
-    )
+    longest = 16 if state <= 8 else 8 if state <= 32 else 2 if sink.op.is_wide else 4
+    tiling = _tiling(lines, spec.size, longest, item, state)
     if tiling is None:
         return False
     name, runs, struct = lines.cut(tiling, spec.size - 1, spec.before, border)
@@ -91,12 +86,10 @@ def along_times(
     if tiling is None:
         return False
     name, runs, struct = lines.cut(tiling, size - 1, size - 1)
-    each, types = (
-        tiling.runs - divide_up(size - 1, tiling.length),
-        (sink.op.name, source.traits, sink.type),
-    )
+    each = tiling.runs - divide_up(size - 1, tiling.length)
+    types = sink.op.name, source.traits, sink.type, name
     schedule.launch(
-        kernel("windows/along.cu", "roll_by_time", *types, name, threads=tiling.threads),
+        kernel("windows/along.cu", "roll_by_time", *types, threads=tiling.threads),
         divide_up(runs, each),
         *(struct, (size, each, float(work.min_count)), starts, source.struct, sink.struct),
         shared=tiling.shared_bytes + tiling.threads * (tiling.length + 1) * state,

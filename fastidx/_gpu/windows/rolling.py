@@ -35,7 +35,7 @@ class _Line(NamedTuple):
     array: Buffer
     states: bool  # it holds states, and not values or results
     unit: int = 0  # what a place adds to a position; 0 for states that hold their whole position
-    other: Buffer | None = None  # these two go with values
+    other: Buffer | None = None  # this and `where` are only for a line of values
     where: Buffer | None = None
 
 
@@ -55,7 +55,7 @@ class _Rolling:
         strides = tuple(dense[order.index(d)] for d in range(like.ndim))
         return _Line(room._replace(strides=strides), True)
 
-    def _ends(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
+    def _source_and_sink(self, to: _Line, line: _Line) -> tuple[Source, Sink]:
         a, cast_to = line.array, self.reduction.cast_to
         source = Source(
             a.shape, a, line.other, line.where, cast_to, unit=line.unit, of_states=line.states
@@ -80,7 +80,7 @@ class _Rolling:
             first=rest or spec.step,
             second=spec.step - rest if each == 2 else 0,
         )
-        reduce_along(self.schedule, self.axis, *self._ends(pieces, line), segments)
+        reduce_along(self.schedule, self.axis, *self._source_and_sink(pieces, line), segments)
         return pieces, spec._replace(size=size, step=each, before=0)
 
     def _with_border(self, a: Buffer, spec: WindowSpec) -> Buffer:
@@ -105,9 +105,10 @@ class _Rolling:
         )
 
     def run(self, to: _Line, line: _Line, spec: WindowSpec) -> None:
-        if not to.array.size or along_lines(
-            self.schedule, spec, self.border, self.reduction, self.min_count, *self._ends(to, line)
-        ):
+        if not to.array.size:
+            return
+        how = self.border, self.reduction, self.min_count
+        if along_lines(self.schedule, spec, *how, *self._source_and_sink(to, line)):
             return
         if self.border:
             line = line._replace(array=self._with_border(line.array, spec))
@@ -123,7 +124,7 @@ class _Rolling:
         if step > 2 and size > max(tuning.short_window // tuning.stepped_ratio, 2):
             return self._roll(to, *self._pieces(line, spec), origin, pitch)
 
-        source, sink = self._ends(to, line)
+        source, sink = self._source_and_sink(to, line)
         longest = 2 if sink.op.is_wide else _RUN
         run = longest if step <= 2 and size >= longest * step else 1
         runs, cores, shared = divide_up(spec.windows, run), None, (run - 1) * step
@@ -184,7 +185,7 @@ def roll(
     index: None,
     where: Buffer | None,
 ) -> None:
-    """Only plain work may have a border, and a footprint goes with no pads either."""
+    """Work has a border only if it `is_plain`, and with a footprint it has no pads at all."""
     if not out.size:
         return
     a, windows = values_for(schedule, work.reduction, a), work.windows

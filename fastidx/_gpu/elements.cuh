@@ -79,8 +79,8 @@ FX_OUTLINE void write_bytes(char* to, Word16 word, int size, int flip) {
   }
 }
 
-// An element of any type, by way of the kind `cast_to` unless that is raw. Each use is a single
-// call, since the number of calls decides how long a kernel for any type takes to compile.
+// Reads an element of any type as an A, by way of the kind `cast_to` unless that is raw. Each use
+// is one call, since their number decides how long a kernel for any type takes to compile.
 template <class A>
 FX_OUTLINE A read_as(const char* from, int kind, int size, int flip, int cast_to) {
   Number number = decode(read_bytes(from, size, flip), kind);

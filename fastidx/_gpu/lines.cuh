@@ -71,8 +71,8 @@ template <class T, class F, class To, class Op> struct Run {
       const auto start = [&](i64 g) { return (lines.offsets[g] + g * lines.spare) / kLength; };
       i64 low = 0, high = lines.groups;
       while (high - low > 1) (start((low + high) / 2) <= run ? low : high) = (low + high) / 2;
-      run -= start(low), listed = lines.offsets[low],
-                         count = length = lines.offsets[low + 1] - listed;
+      run -= start(low), listed = lines.offsets[low];
+      count = length = lines.offsets[low + 1] - listed;
     }
     const bool exists = bundle < lines.bundles.size;
     at = lines.bundles.locate(exists ? bundle : 0), place = run * kLength;
@@ -101,8 +101,7 @@ template <class T, class F, class To, class Op> struct Run {
     return shared<Stretch>() + of_results * T::runs;
   }
   static FX_INLINE i64* listings() { return reinterpret_cast<i64*>(stretches(true) + T::runs); }
-  // Item k from a run's start on. A gap after each run puts neighbouring threads on different
-  // banks.
+  // Item k from a run's start on. A gap after each run keeps threads on different banks.
   template <class Own> FX_INLINE Own& staged(int run, int k) const {
     Item* const items = reinterpret_cast<Item*>(listings() + T::runs);
     return reinterpret_cast<Own&>(items[(run * (kLength + 1) + k + k / kLength) * kWidth + column]);

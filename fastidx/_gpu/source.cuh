@@ -141,12 +141,8 @@ template <class F, int N, int U> struct Batch {
   // twice their registers.
   FX_INLINE void convert_late() {
     if constexpr (!same<typename F::T, Dynamic> && sizeof(values[0]) >= 4) {
-      FX_UNROLL for (auto& pack : values) {
-        auto words = bit_cast<Words<sizeof(pack) / 4>>(pack);
-        FX_UNROLL for (u32& word : words.at)
-          asm volatile("" : "+r"(word));
-        pack = bit_cast<Pack<typename F::T, N>>(words);
-      }
+      FX_UNROLL for (auto& pack : values)
+        hide_from_compiler(pack);
     }
   }
 
@@ -174,14 +170,13 @@ template <class F, int N, int U> struct Batch {
     }
   }
 
-  // One number of a pair. A `Whole` one keeps the bits of an int64, into whose range a uint64
-  // moves.
+  // One number of a pair. If it is `Whole`, the double holds the bits of an int64; a uint64 is
+  // moved into that range by taking 2^63 from it.
   template <bool Whole, class P>
   static FX_INLINE double part(const P& pack, int i, const Type& type) {
-    if constexpr (!Whole) return pack.template get<double>(i, type);
-    else
-      return bit_cast<double>(pack.template get<u64>(i, type) ^ u64(Kind(type.kind) == Kind::uint64)
-                                                                    << 63);
+    [[maybe_unused]] const u64 top_bit = u64(Kind(type.kind) == Kind::uint64) << 63;
+    if constexpr (Whole) return bit_cast<double>(pack.template get<u64>(i, type) ^ top_bit);
+    else return pack.template get<double>(i, type);
   }
   // A value and its second number, for the ops of pairs.
   template <class Op> FX_INLINE Complex<double> pair(int u, int i) const {
@@ -237,7 +232,8 @@ template <class F, int N, int U> struct Batch {
     FX_UNROLL for (int i = 0; i < N; ++i) {
       const float x = value<float>(u, i);
       const u32 bits = bit_cast<u32>(magnitude(x));
-      least = bits - 1 < least ? bits - 1 : least, greatest = bits > greatest ? bits : greatest,
+      least = bits - 1 < least ? bits - 1 : least;  // a zero wraps around, and so is left out
+      greatest = bits > greatest ? bits : greatest;
       sum += x;
     }
     if (greatest - least > kSpread) return false;

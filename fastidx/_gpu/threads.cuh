@@ -1,4 +1,5 @@
-// What the threads of a warp or a block do together. Every thread of it must make each call.
+// What all kernels share. A function here that shuffles, votes or has a barrier must be called by
+// every thread of the warp or the block.
 #pragma once
 #include "../_kernels/ops/numbers.h"
 
@@ -64,7 +65,15 @@ template <class T> FX_INLINE T shuffle(T value, int from) {
 
 // The value itself, in a form that the assembler keeps in a register. It would rather compute it
 // again wherever it is used.
-template <class T> FX_INLINE T settled(T value) { return shuffle(value, lane()); }
+template <class T> FX_INLINE T in_register(T value) { return shuffle(value, lane()); }
+
+// Leaves the value as it is, but keeps the compiler from working on it any earlier than here.
+template <class T> FX_INLINE void hide_from_compiler(T& value) {
+  auto words = bit_cast<Words<sizeof(T) / 4>>(value);
+  FX_UNROLL for (u32& word : words.at)
+    asm volatile("" : "+r"(word));
+  value = bit_cast<T>(words);
+}
 
 // A mask of the lanes that have this lane's key of `bits` bits, or of itself if not `present`.
 // A ballot for each bit costs the same for any keys; __match_any_sync is slow when they differ.

@@ -62,7 +62,7 @@ struct Rows {
   i64 words, capacity, list_stride;
 };
 
-// With `Dense`, so are the flags, the array and the list, and a row is one word.
+// With `Dense`, the flags, the array and the list are all dense, and a row is one word.
 template <Way What, class T, bool Dense>
 FX_KERNEL place_flagged(FX_FIXED Mask mask, FX_FIXED Rows rows) {
   constexpr int U = Dense && sizeof(T) <= 8 ? kFlagsEach : kBatch, kRound = kWarp * U;

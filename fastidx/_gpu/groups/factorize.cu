@@ -5,8 +5,8 @@
 
 namespace fx {
 
-// It has 2^bits places, which hold the key of a gap while they are free, and one more for the
-// greatest integer, which has that key. All of it starts as bytes of 0xff.
+// The table has 2^bits places, which hold the key of a gap while they are free, and one more for
+// the greatest integer, which has that key. `keys` and `firsts` start as bytes of 0xff.
 struct KeyTable {
   void* keys;
   u64* firsts;  // null, or the first entry that has each key
@@ -97,9 +97,7 @@ template <class K> FX_KERNEL list_taken(FX_FIXED KeyTable table, u64* count, i64
     const u64 k = shuffle(lane() ? 0 : atomicAdd(count, u64(__popc(taken))), 0) +
                   __popc(taken & earlier_lanes());
     if (key == kGap<K>) continue;
-    by[k] = table.firsts          ? table.firsts[place]
-            : place < table.end() ? key
-                                  : kGap<K>,
+    by[k] = table.firsts ? table.firsts[place] : place < table.end() ? key : kGap<K>;
     places[k] = place;
   }
 }

@@ -140,7 +140,7 @@ FX_KERNEL find_runs(const K* keys, i64 n, i64 cells, i64* unique, i64* offsets, 
   }
 }
 
-// Leaves the empty groups of find_runs out. `unique` comes with the numbers of the others.
+// Leaves the empty groups of find_runs out. `unique` first holds the numbers of the others.
 template <class T>
 FX_KERNEL keep_groups(T* unique, T* offsets, i64 groups, const T* all_unique,
                       const T* all_offsets) {

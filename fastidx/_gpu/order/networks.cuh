@@ -53,12 +53,8 @@ template <int N, class K> struct Network {
 
   template <class A, class To> FX_INLINE void store(const OrderSpec& how, i64 offset, int inside) {
     // Or else the compiler would sort before it chooses between this and `store_median`.
-    FX_UNROLL for (K& key : keys) {
-      auto words = bit_cast<Words<sizeof(K) / 4>>(key);
-      FX_UNROLL for (u32& word : words.at)
-        asm volatile("" : "+r"(word));
-      key = bit_cast<K>(words);
-    }
+    FX_UNROLL for (K& key : keys)
+      hide_from_compiler(key);
     sort();
     int present = inside;
     if (how.keying.has_gaps) {

@@ -9,13 +9,15 @@ constexpr int kHeldKeys = 16;  // that a thread can keep in its registers from p
 
 // What is known after a pass. A key has the digits so far, and a rank counts the keys with those.
 template <int Q> struct Search {
-  u64 keys[Q], highs[Q];  // in the last pass, the latter first holds the complement of `above`
+  // The keys of each quantile's two neighbours. From the last `count` until the last `narrow`,
+  // `highs` holds the complement of `above` instead, so that atomicMax finds the least.
+  u64 keys[Q], highs[Q];
   i64 ranks[Q];
   u64 absent;
   i64 present;
 };
 
-// It lies in shared memory. Every thread of the block calls each function.
+// A block's selection, in shared memory. Every thread of the block calls each function.
 template <class A, int Threads, int Q> struct Selection {
   using K = Unsigned<A>;
   static constexpr int kBins = kBinsPerThread * Threads, kBits = Threads == kWarp ? 8 : 11;
@@ -25,7 +27,7 @@ template <class A, int Threads, int Q> struct Selection {
   u64 room[kBlock / kWarp];
 
   struct Digit {
-    int shift, end;  // it has the bits from the former up to the latter
+    int shift, end;  // the digit has the bits from `shift` up to `end`
     bool is_first;
     FX_INLINE Digit(const Keying& keying, int pass)
         : shift(int(most(keying.bits - (pass + 1) * kBits, 0))),
@@ -34,8 +36,8 @@ template <class A, int Threads, int Q> struct Selection {
   };
 
   // `each_key(take)` calls `take` for this thread's keys, and returns how many were absent. The
-  // first pass leaves gaps out, and has one row of counts. The last also finds the least key
-  // `above` those that it counts, less the first that is, in case that is a quantile's neighbour.
+  // first pass leaves gaps out, and has one row of counts. The last pass also finds `above`:
+  // how far the least key beyond the counted span is from its end. That key may be a neighbour.
   template <class EachKey> FX_INLINE void count(Digit digit, EachKey each_key) {
     FX_ROLLED for (int q = 0; q < (digit.is_first ? 1 : Q); ++q) {
       FX_UNROLL for (int k = 0; k < kBinsPerThread / 4; ++k)

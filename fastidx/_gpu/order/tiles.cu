@@ -86,10 +86,8 @@ FX_KERNEL rank_tiles(FX_FIXED Tiles f, FX_FIXED Source source, FX_FIXED OrderSpe
   if (z >= Z::threads * Z::run || left >= f.x.windows || top >= f.y.windows || front >= f.z.windows)
     return;
   const Slide& along = Z::run > 1 ? f.z : Y::run > 1 ? f.y : f.x;
-  const int count = int(least(along.windows - (Z::run > 1   ? front
-                                               : Y::run > 1 ? top
-                                                            : left),
-                              kRun));
+  const i64 first_window = Z::run > 1 ? front : Y::run > 1 ? top : left;
+  const int count = int(least(along.windows - first_window, kRun));
   const K* const corner = tile + z * Z::step * kFrame + y * Y::step * kRow + x * X::step;
   const i64 out = at[Operand::out] + z * f.z.out_stride + y * f.y.out_stride + x * f.x.out_stride;
   constexpr int kNext = Z::run > 1 ? kFrame : Y::run > 1 ? kRow : 1;

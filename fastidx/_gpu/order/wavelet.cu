@@ -106,8 +106,9 @@ template <class W> struct Matrix {
     FX_ROLLED for (int k = 0; k < how.quantiles; ++k) {
       how.store<A, To>(out, k, present, inside, [&](Rank rank) {
         Neighbours<K> found{};
-        FX_ROLLED for (i64 own = rank.high(); own >= rank.low; --own)
-            found = {find<K>(low, high, W(own), int(how.keying.bits)), found.low};
+        FX_ROLLED for (i64 own = rank.high(); own >= rank.low; --own) {
+          found = {find<K>(low, high, W(own), int(how.keying.bits)), found.low};
+        }
         return found;
       });
     }
@@ -178,12 +179,14 @@ FX_KERNEL rank_in_tiles(FX_FIXED Listing listing, i64 longest, FX_FIXED Source s
       tile.keys[u] = moved[Own::place(u)];
   }
   const i64 end = listing.first_from(origin + owned);
-  FX_ROLLED for (i64 k = listing.first_from(origin) + threadIdx.x; k < end; k += kWaveletBlock)
-      matrix.store<A, To>(listing, k, origin, how);
+  FX_ROLLED for (i64 k = listing.first_from(origin) + threadIdx.x; k < end; k += kWaveletBlock) {
+    matrix.store<A, To>(listing, k, origin, how);
+  }
 }
 
 // The other kernels build one matrix of all the places, in global memory, with two launches for
-// each level. `absent` gets the key of a gap at each such place. Both arrays have whole tiles.
+// each level. `absent` gets the key of a gap at each absent place, and 0 elsewhere. Both arrays
+// have whole tiles.
 template <class A, class F>
 FX_KERNEL list_keys(Unsigned<A>* keys, Unsigned<A>* absent, i64 count, FX_FIXED Listing listing,
                     FX_FIXED Source source, FX_FIXED Keying keying) {

@@ -113,8 +113,8 @@ constexpr int kDepth = 16;  // the places of the inner axis that a block holds a
 template <class T, bool Aligned, int Halves> FX_KERNEL multiply_tiles(FX_FIXED Product p) {
   using V = Vector<T, Aligned>;
   constexpr int N = V::N, kHeight = 32 * N, kAcross = 16 * Halves;
-  constexpr int kOfA = kHeight * kDepth / N / kBlock,
-                kOfB = kDepth * kAcross / kBlock;  // a thread's loads
+  // A thread's loads from each factor.
+  constexpr int kOfA = kHeight * kDepth / N / kBlock, kOfB = kDepth * kAcross / kBlock;
   V(*const of_a)[32] = shared<V[32]>();
   V(*const of_b)[kAcross] = reinterpret_cast<V(*)[kAcross]>(of_a + kDepth);
   const int t = threadIdx.x, across = t % 16, down = t / 16, inner = int(p.inner),

@@ -91,8 +91,9 @@ struct Chain {
   }
 };
 
-// After the Run's, shared memory has the tile's number in 16 bytes, and then a Carry of each column
-// for every warp, and for every level, of which there are no more. The kernel may work in place.
+// After the Run's part, shared memory has 16 bytes for the tile's number and for whether the tile
+// continues a line. Then it has a Carry of each column for every warp, and one for every level;
+// there are no more levels than warps. The kernel may work in place.
 template <class R, class F, class To, class T>
 FX_KERNEL scan_lines(FX_FIXED Lines lines, FX_FIXED Scanning how, FX_FIXED Chain chain,
                      FX_FIXED Source source, FX_FIXED Sink sink) {
@@ -136,12 +137,13 @@ FX_KERNEL scan_lines(FX_FIXED Lines lines, FX_FIXED Scanning how, FX_FIXED Chain
 
   // The first warp needs the total of all, and the others that of the warps before them.
   Carry<Op> warps = Carry<Op>::nothing();
-  FX_ROLLED for (int w = 0; w < (warp() ? warp() : kWarps); ++w) warps =
-      warps.then(of_warps[w * kWidth + run.column]);
+  FX_ROLLED for (int w = 0; w < (warp() ? warp() : kWarps); ++w) {
+    warps = warps.then(of_warps[w * kWidth + run.column]);
+  }
   if (warp()) start = warps.then(start);
 
-  // A warp finds each level's share of the start. The first goes on for as long as the tile is the
-  // last of its parent.
+  // Warp w finds the share of level w in the start. Warp 0 also publishes the tile's total, and
+  // that of each higher node which ends with this tile.
   FX_ROLLED for (int level = warp(); level < chain.levels; ++level) {
     const u32 node = tile >> level * chain.bits, last = (1 << chain.bits) - 1;
     if (warp() == 0 && lane() < kWidth)
@@ -154,8 +156,9 @@ FX_KERNEL scan_lines(FX_FIXED Lines lines, FX_FIXED Scanning how, FX_FIXED Chain
     warps = found.then(warps);
   }
   __syncthreads();
-  FX_ROLLED for (int level = 0; continues && level < chain.levels; ++level) start =
-      of_levels[level * kWidth + run.column].then(start);
+  FX_ROLLED for (int level = 0; continues && level < chain.levels; ++level) {
+    start = of_levels[level * kWidth + run.column].then(start);
+  }
 
   Op op = own.restarts ? Op::identity() : start.op;
   take_run(op, [&](int k) {

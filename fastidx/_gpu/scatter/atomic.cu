@@ -129,7 +129,7 @@ FX_KERNEL scatter_atomic(FX_FIXED Scatter work, FX_FIXED Axes cells, i64 spread,
   for (int k = threadIdx.x; k < kLines; k += kLargeBlock) tags[k] = kFree;
   __syncthreads();
 
-  const u32 copy = settled(threadIdx.x & ((1 << spread) - 1));
+  const u32 copy = in_register(threadIdx.x & ((1 << spread) - 1));
   const K tiles = K((work.axes.size + kTile - 1) / kTile);
   FX_ROLLED for (K tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     Reader::template read_tile<kLargeBlock, kBatch>(

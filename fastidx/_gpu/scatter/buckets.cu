@@ -43,11 +43,10 @@ FX_KERNEL split(FX_FIXED Scatter work, FX_FIXED Buckets buckets) {
   Extent extent{};
   FX_UNROLL for (int k = 0; k < Each; ++k)
     cells[k] = count << shift, own[k] = {};
-  Reader::template read_tile<Threads, Each>(work, blockIdx.x,
-                                            [&](int k, u32 cell, const auto& batch, int u) {
-                                              if (Sums::read(batch, u, own[k]))
-                                                cells[k] = cell, extent.take(own[k]);
-                                            });
+  const auto take = [&](int k, u32 cell, const auto& batch, int u) {
+    if (Sums::read(batch, u, own[k])) cells[k] = cell, extent.take(own[k]);
+  };
+  Reader::template read_tile<Threads, Each>(work, blockIdx.x, take);
   __syncthreads();
   if constexpr (Sums::Of::floats && Sums::kParts) extent.add_to(tile_extent);
   FX_UNROLL for (int k = 0; k < Each; k += 2) {
@@ -69,8 +68,9 @@ FX_KERNEL split(FX_FIXED Scatter work, FX_FIXED Buckets buckets) {
   u32 sum = 0, total;
   FX_ROLLED for (int k = 0; k < each; ++k) sum += own_counts[k];
   sum = sum_before<Threads>(sum, total, room);
-  FX_ROLLED for (int k = 0; k < each; ++k) sum += own_counts[k],
-      own_counts[k] = sum - own_counts[k];
+  FX_ROLLED for (int k = 0; k < each; ++k) {
+    sum += own_counts[k], own_counts[k] = sum - own_counts[k];
+  }
   __syncthreads();
 
   FX_UNROLL for (int k = 0; k < Each; ++k) {
@@ -94,7 +94,7 @@ FX_KERNEL split(FX_FIXED Scatter work, FX_FIXED Buckets buckets) {
   write_back(places, buckets.places);
 }
 
-// A part takes every `parts`-th tile. A task of no parts is idle.
+// One block's part of a bucket: its piece of every `parts`-th tile. A task of no parts is idle.
 struct alignas(16) Task {
   u32 bucket, part, parts, table;
 };

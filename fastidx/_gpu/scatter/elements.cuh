@@ -15,14 +15,14 @@ struct Scatter {
 
 // The layout of most large scatters, whose addresses need no arithmetic: a dense index, and dense
 // rows of `Width` values and weights, or a single value for all. A `Width` of 0 stands for any
-// other.
+// other layout.
 template <int Width, bool SingleValue> struct Dense {
   static constexpr int width = Width;
   static constexpr bool single_value = SingleValue;
 };
 
 // How a scatter is read: its SourceTraits, the type of its index, its Dense, and the type of a
-// cell.
+// cell's number.
 template <class F_, class I_, class D, class K_ = u32> struct Reading {
   using F = F_;
   using I = I_;

@@ -25,11 +25,11 @@ FX_KERNEL add_few_cells(FX_FIXED Scatter work, i64 cell_count, i64 tiles_each, i
   const u32 first = blockIdx.x * u32(tiles_each);
   const u32 end = u32(least(first + tiles_each, (work.axes.size + kTile - 1) / kTile));
   const auto each_value = [&](u32 tile, auto take) {
-    Reader::template read_tile<kLargeBlock, kBatch>(work, tile,
-                                                    [&](int, u32 cell, const auto& batch, int u) {
-                                                      V x;
-                                                      if (Sums::read(batch, u, x)) take(cell, x);
-                                                    });
+    const auto read = [&](int, u32 cell, const auto& batch, int u) {
+      V x;
+      if (Sums::read(batch, u, x)) take(cell, x);
+    };
+    Reader::template read_tile<kLargeBlock, kBatch>(work, tile, read);
   };
 
   Sums sums = Sums::covering({}, int(count_bits));
@@ -49,7 +49,7 @@ FX_KERNEL add_few_cells(FX_FIXED Scatter work, i64 cell_count, i64 tiles_each, i
   const int gap = sums.words() * cells | 1;
   const int copies = 1 << (31 - __clz(int(least(int(room) / gap, kWarp))));
   u32* const words = reinterpret_cast<u32*>(shared<Word16>() + 1);
-  const Cells own{words + settled((threadIdx.x & (copies - 1)) * gap), settled(cells)},
+  const Cells own{words + in_register((threadIdx.x & (copies - 1)) * gap), in_register(cells)},
       all{words, cells};
   clear(words, copies * gap);
   __syncthreads();

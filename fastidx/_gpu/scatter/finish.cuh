@@ -19,7 +19,7 @@ FX_INLINE double nearest_double(const Integer& sum, u32 marks) {
 }
 
 // digit * 2^(32 place), which must not underflow.
-FX_INLINE double worth(i32 digit, int place) {
+FX_INLINE double digit_value(i32 digit, int place) {
   const double half = bit_cast<double>(u64(1023 + 16 * place) << 52);
   return digit * half * half;
 }
@@ -28,7 +28,7 @@ FX_INLINE double worth(i32 digit, int place) {
 FX_INLINE void add_to(Estimate<double>& total, const Integer& sum) {
   FX_ROLLED for (int k = sum.end - 1; k >= sum.first; --k) {
     if (!sum.at(k)) continue;
-    const double x = worth(sum.at(k), k);
+    const double x = digit_value(sum.at(k), k);
     total.add(x);
     if (!is_finite(x)) total.slack = highest<double>();
   }
@@ -36,13 +36,13 @@ FX_INLINE void add_to(Estimate<double>& total, const Integer& sum) {
 FX_INLINE void add_to(FixedPoint<double>& total, const Integer& sum) {
   FX_ROLLED for (int k = sum.first; k < sum.end; ++k) {
     if (!sum.at(k)) continue;
-    total.digits.add(k < 0 ? digit_pair(worth(sum.at(k), k))
+    total.digits.add(k < 0 ? digit_pair(digit_value(sum.at(k), k))
                            : digit_pair(double(sum.at(k)), 32 * k));
     total.count(1);
   }
 }
 
-// The field `second` of a Var whose centre is the mean itself, from n times that.
+// The field `second` of a Var whose centre is the mean itself. `scaled` is n times that sum.
 FX_INLINE double second_moment(const Head& scaled, double n) {
   if (scaled.is_zero()) return 0;
   const double x = scaled.value().high,

@@ -17,7 +17,7 @@ FX_KERNEL tally(FX_FIXED Index index, i64 entries, i64 spread, u32* table) {
   for (u32 k = threadIdx.x; k < words; k += kLargeBlock) counts[k] = 0;
   __syncthreads();
 
-  u32* const own = counts + settled(lane() & ((1 << spread) - 1));
+  u32* const own = counts + in_register(lane() & ((1 << spread) - 1));
   const auto count = [&](u32 slot) { atomicAdd(own + (slot << spread), 1u); };
   // Whether an item's slot is known without more work.
   const auto is_sure = [&] {

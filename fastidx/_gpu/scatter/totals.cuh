@@ -65,8 +65,8 @@ template <class R, class V> struct Totals {
   using T = Real<V>;
   using Of = Terms<T>;
   static constexpr int kParts = Op::integral ? 0 : 1 + is_complex<V>;
-  static constexpr int kCount = kParts > 0,
-                       kSums = kCount + Op::counts;  // the places of these words
+  // The words of the count and of the first sum. Word 0 has the marks, if there are any sums.
+  static constexpr int kCount = kParts > 0, kSums = kCount + Op::counts;
 
   static constexpr int kGrain = Op::centred ? 16 : 32;  // `low` starts a digit of the widest sum
 
@@ -148,8 +148,8 @@ template <class R, class V> struct Totals {
       atomicOr(cell.words, mark_of(x) << 4 * part);
     }
   }
-  // For values that are known to fit. If another stream changes one so that it does not, it is
-  // lost.
+  // For values that are known to fit. One that no longer does, as another stream has changed it,
+  // is lost.
   FX_INLINE void take(Cells cell, V value) const {
     take(cell, value, [](int, T) {});
   }

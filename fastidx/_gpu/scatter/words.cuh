@@ -106,9 +106,9 @@ struct Integer {
 
 // As much of an integer as its rounding depends on. The digits come one by one, the lowest first.
 struct Head {
-  i32 leading[3] = {}, rest = 0;  // `rest` is the next digit that is not 0
-  int top = 0;                    // the place of the first of `leading`
-  i32 recent[2] = {}, before = 0;
+  i32 leading[3] = {}, rest = 0;   // `rest` is the next digit that is not 0
+  int top = 0;                     // the place of the first of `leading`
+  i32 recent[2] = {}, before = 0;  // the last two digits, and the last earlier one that is not 0
 
   static FX_INLINE Head of(const Integer& x) {
     Head head;
@@ -116,9 +116,10 @@ struct Head {
     return head;
   }
   FX_INLINE void take(int place, i32 digit) {
-    if (digit)
-      leading[0] = digit, leading[1] = recent[0], leading[2] = recent[1], rest = before,
-      top = place;
+    if (digit) {
+      leading[0] = digit, leading[1] = recent[0], leading[2] = recent[1];
+      rest = before, top = place;
+    }
     if (recent[1]) before = recent[1];
     recent[1] = recent[0], recent[0] = digit;
   }
@@ -127,9 +128,8 @@ struct Head {
   // The number rounds as value() * 2^exponent() does.
   FX_INLINE DoubleDouble<double> value() const {
     const auto first = exact_sum(leading[0] * 0x1p64, leading[1] * 0x1p32);
-    return exact_sum(first.high, first.low + (leading[2] + (rest > 0   ? 0.25
-                                                            : rest < 0 ? -0.25
-                                                                       : 0)));
+    const double sticky = rest > 0 ? 0.25 : rest < 0 ? -0.25 : 0;  // only breaks ties
+    return exact_sum(first.high, first.low + (leading[2] + sticky));
   }
   FX_INLINE int exponent() const { return 32 * (top - 2); }
   FX_INLINE double rounded() const { return scaled_and_rounded(value(), exponent(), false); }

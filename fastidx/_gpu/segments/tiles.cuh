@@ -36,8 +36,8 @@ struct Segments {
 
 // The offsets count places in a listing of the entries.
 struct Listing {
-  const void*
-      order;  // the entry at each place: u32 or, with `long_order`, i64; null if it is the place
+  // The entry at each place: u32 or, with `long_order`, i64. Null if each entry is its own place.
+  const void* order;
   i64 long_order;
   // For a kernel that is compiled for a `List` other than Dynamic, the values of place k are in row
   // `rows[k]`, or in row k if that type is void. A negative row is dropped. The weights have the

@@ -7,7 +7,7 @@
 namespace fx {
 
 struct Window {
-  i64 size, runs;  // the latter is how many of a block's have results
+  i64 size, runs;  // `runs` counts those of a block's runs that have results
   double min_count;
 
   template <class Op> FX_INLINE bool lacks_values(const Op& op, int places) const {
@@ -101,8 +101,8 @@ FX_KERNEL roll_lines(FX_FIXED Lines lines, FX_FIXED Window window, FX_FIXED Sour
 }
 
 // Windows by time. The one that ends at a listed place starts at the place that `starts` holds for
-// it, and has at most `window.size`. After the Run's, shared memory has the total of each thread's
-// run, and then the states of its windows.
+// it, and has at most `window.size`. After the Run's part, shared memory has the total of each
+// thread's run, and then the states of its windows.
 template <class R, class F, class To, class T>
 FX_KERNEL roll_by_time(FX_FIXED Lines lines, FX_FIXED Window window, const i64* starts,
                        FX_FIXED Source source, FX_FIXED Sink sink) {

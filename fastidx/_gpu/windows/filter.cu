@@ -27,7 +27,7 @@ struct Shape {
 constexpr int kFilterPlaces = 64;  // the most along y and z that a tile reads
 constexpr int kFilterPitch = 260;  // room for a row of a tile, in items
 
-// Shared memory has the offsets of kFilterPlaces, and then N + 1 rows of states, which later hold
+// Shared memory has kFilterPlaces offsets, and then N + 1 rows of states, which later hold
 // the results. With `Pads`, some places are outside the array, and have no border.
 template <class R, class F, class To, class G, bool Pads>
 FX_KERNEL filter(FX_FIXED Filter f, FX_FIXED Source source, FX_FIXED Sink sink) {

@@ -84,6 +84,7 @@ HEADLINES = {
         "factorize a million integers": case(works.factorize, 0.5, distinct=1 / 8),
         "factorize 10,000 strings": case(works.factorize, 0.5, distinct=10_000, kind="U"),
         "five statistics by id": case(works.statistics, 0.3),
+        "median and moving mean by ticker": case(works.trades, 0.625),
         "histogram": case(works.histogram),
         "weighted 2-D histogram": case(works.histogram_2d, 0.5),
         "weighted means of regions": case(works.regional_means),

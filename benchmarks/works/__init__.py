@@ -12,6 +12,7 @@ from .keys import (
     resample,
     statistics,
     summary,
+    trades,
 )
 from .order import group_median, median, median_filter, quantiles, rolling_median
 from .panels import (
@@ -88,6 +89,7 @@ __all__ = [
     "summary",
     "top_rows",
     "torch_step",
+    "trades",
     "trends",
     "vecdot",
 ]

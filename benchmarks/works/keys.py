@@ -64,6 +64,28 @@ def statistics(n: int, distinct: float = 0.02) -> Work:
     )
 
 
+def trades(n: int) -> Work:
+    """The README's job: each ticker's median price, and its moving mean at each trade."""
+    rng = np.random.default_rng(0)
+    tickers, prices = rng.choice([f"T{k}" for k in range(1000)], n), rng.lognormal(size=n)
+
+    def ours() -> Any:
+        by = fx.factorize(tickers)
+        return fx.group_reduce(prices, by, "median"), fx.rolling(prices, 20, "mean", by=by)
+
+    def by_pandas(pd: Any) -> Any:
+        frame = pd.DataFrame({"ticker": tickers, "price": prices})
+        return lambda: ((by := frame.groupby("ticker").price).median(), by.rolling(20, 1).mean())
+
+    def by_polars(pl: Any) -> Any:
+        frame = pl.DataFrame({"ticker": tickers, "price": prices})
+        smooth = pl.col("price").rolling_mean(20, min_samples=1).over("ticker")
+        return lambda: (frame.group_by("ticker").median().sort("ticker"), frame.select(smooth))
+
+    peers = {"pandas": by_pandas, "polars": by_polars}
+    return Work(ours, tickers.nbytes + 2 * prices.nbytes, peers)
+
+
 def histogram(n: int, bins: int = 1000, dtype: str = "f8", edges: str = "even") -> Work:
     x = data(n, dtype)
     span = (0, 100 if x.dtype.kind in "iu" else 1)

@@ -98,7 +98,8 @@ def multiply_rows(out: object, a: Any, b: Any, dtype: DType, adds: bool) -> bool
     # cuBLAS multiplies faster, but needs a copy of each view, and one of the product to add it.
     copied = inner * (type(a) is View) + columns * (type(out) is View or adds)
     repays = 0 < inner * columns * dtype.itemsize <= tuning.product_ratio * copied
-    if not (repays and 0 < rows * columns < tuning.narrow_below) or (type(b) is View and b.drops):
+    is_narrow = 0 < rows * columns < tuning.narrow_below and inner < tuning.narrow_below
+    if not (repays and is_narrow) or (type(b) is View and b.drops):
         return False
     slots = 0
     if type(out) is View and not (out.plan and len(out.plan.unique) == len(out.plan.order)):

@@ -363,6 +363,28 @@ def test_a_signal_handler_can_make_a_large_call_within_another():
     assert run_python(code, OMP_NUM_THREADS="2").split() == ["2097152.0"] * 3
 
 
+def test_a_bad_index_in_one_call_does_not_cancel_the_call_of_a_signal_handler():
+    code = """
+        import signal, time
+        a, index, sums = np.ones(2**21), np.zeros(2**25, np.int16), []
+        table, index[-1] = np.ones(4, np.uint8), 9
+        def handle(*_):
+            time.sleep(0.5)  # meanwhile the other thread finds the bad index
+            sums.append(fx.sum(a))
+        signal.signal(signal.SIGALRM, handle)
+        fx.gather(table, index[:-1])
+        time.sleep(0.1)  # so that the kernel looks at its first chance
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        try:
+            fx.gather(table, index)
+        except IndexError:
+            while not sums:
+                time.sleep(0.01)
+            print(*sums)
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "2097152.0"
+
+
 @linux
 @pytest.mark.native
 def test_every_family_runs_on_a_small_stack():

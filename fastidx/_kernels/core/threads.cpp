@@ -33,7 +33,8 @@ struct ThreadState {
   i64 work = 0;
   bool tracing = false, has_used_openmp = false;
   ThreadTrace trace{};
-  std::atomic<bool>* failed = nullptr;  // of the parallel step that this thread is working in
+  bool in_step = false;  // it is working in a parallel step, or in a signal handler within one
+  std::atomic<bool>* failed = nullptr;  // whether that step has failed; null within the handler
   Clock::time_point polled{};
 };
 thread_local ThreadState self;
@@ -76,6 +77,7 @@ class StandardFloats {
   u64 saved_;
 };
 
+// Ends a task whose step has failed. Only Step catches it.
 struct Cancelled {};
 
 // Throws if Ctrl-C was pressed. It looks only now and then, since that takes the GIL.
@@ -83,7 +85,11 @@ void poll(ThreadState& state) {
   const auto now = Clock::now();
   if (now - state.polled < std::chrono::milliseconds(kPollMilliseconds)) return;
   state.polled = now;
-  if (interrupt_hook && interrupt_hook()) throw Interrupted{};
+  // A signal handler may make a call of its own, which a failure of this step must not cancel.
+  std::atomic<bool>* const failed = std::exchange(state.failed, nullptr);
+  const bool raised = interrupt_hook && interrupt_hook();
+  state.failed = failed;
+  if (raised) throw Interrupted{};
 }
 
 // One parallel step: its tasks, and what has gone wrong in them.
@@ -111,7 +117,7 @@ class Step {
 
  private:
   template <class Work> void guarded(Work work) noexcept {
-    self.failed = &failed_;
+    self.in_step = true, self.failed = &failed_;
     try {
       work();
     } catch (const Interrupted&) {
@@ -119,7 +125,7 @@ class Step {
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
-    self.failed = nullptr;
+    self.in_step = false, self.failed = nullptr;
   }
 
   const i64 tasks_;
@@ -219,7 +225,7 @@ int default_threads() {
 // A forked child has only the thread that forked it, and would wait for the others forever. So
 // those that this thread's steps have started end first.
 void end_threads() {
-  if (self.failed) return;  // a signal handler forks within a step
+  if (self.in_step) return;  // a signal handler forks within a step
   end_team(pthread_getspecific(own_team)), pthread_setspecific(own_team, nullptr);
   end_openmp_threads();
 }
@@ -310,7 +316,7 @@ void checkpoint(i64 elements) {
 
 void run_tasks(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
   // A step within a step, such as that of a signal handler's call, finds the helpers busy.
-  if (workers > 1 && !self.failed)
+  if (workers > 1 && !self.in_step)
     return (self.tracing ? run_traced : run_in_parallel)(tasks, workers, run, context);
   const StandardFloats mode;
   for (i64 k = 0; k < tasks; ++k) run(context, k, 0);

@@ -213,3 +213,12 @@ def test_an_alpha_of_one_forgets_even_infinities():
     x = np.array([1, np.inf, np.nan, 2])
     np.testing.assert_array_equal(fx.scan(x, "ewm", alpha=1), x)
     np.testing.assert_array_equal(fx.scan(x, "nanewm", alpha=1), [1, np.inf, np.inf, 2])
+
+
+@pytest.mark.parametrize("op", ["nanmean", "nanfirst", "nanlast"])
+@pytest.mark.parametrize("by", [None, [0, 0, 1]])
+def test_a_complex_place_without_values_gets_the_gap_of_an_empty_group(op, by):
+    z = np.array([np.nan, complex(1, np.nan), 1 + 2j])
+    expected = fx.group_reduce(z, [0, 1, 2], op)
+    got = fx.scan(z, op, by=by)
+    assert_array_equal(got.view(float), expected.view(float))

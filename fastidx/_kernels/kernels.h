@@ -77,6 +77,10 @@ struct Reduction {
   JointPass* joint = nullptr;  // for those three kernels: it may be left to do the work later
 
   bool stateful() const { return to_states || start.given; }
+  // The kind that these values have once they are cast.
+  Kind kind_after_cast(const Array& values) const {
+    return cast_to == Kind::raw ? values.type.kind : cast_to;
+  }
 };
 
 // `fresh`: nobody else sees `out`, so a bad index need not be found before the first write.
@@ -251,8 +255,8 @@ SortedLabels ascending_groups(const Array& labels, i64 extent);
 // `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
 // `values`; but where the labels ascend, the values are not copied and `groups.order` is null.
 SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing&, const Array& values);
-// Writes the slot of each entry to the dense `out`, -1 where dropped; returns whether any may be.
-bool resolve_index(i64* out, const Array& sizes, const Indexing&);
+// Writes the slot of each entry to the dense `out`, -1 where dropped.
+void resolve_index(i64* out, const Array& sizes, const Indexing&);
 // The same for one small, dense array of indices that are all in range, as `gather_small` is for
 // `gather`. If it returns false, it may have written to `out`.
 bool resolve_small(i64* out, const Array& sizes, const Indexing&);

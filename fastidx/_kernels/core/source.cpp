@@ -11,7 +11,7 @@ namespace {
 
 const Reducer& fastest_reducer(const Input& in, const Reduction& what) {
   if (in.weights.array.given) return find_reducer(what.op, what.domain, what.domain, true);
-  const Kind element = what.cast_to == Kind::raw ? in.values.array.type.kind : what.cast_to;
+  const Kind element = what.kind_after_cast(in.values.array);
   const Reducer& reducer = find_reducer(what.op, what.domain, element, in.mask.given);
   return reducer.positional && in.values.drops ? find_reducer(what.op, what.domain, element, true)
                                                : reducer;

@@ -72,13 +72,11 @@ __attribute__((noinline)) void tally_slots(const Array& out, const Indexing& ix,
       int(min(workers_for(mul_sat(layout.entries, 16)), layout.entries / slots)));
   const Buffer<i64> counts(pool.size() * row), occurring(slots);
   std::fill_n(counts.get(), pool.size() * row, 0);
-  const i64 tasks = Workers(pool).tasks(layout.entries);
-  parallel_for(pool, tasks, [&](i64 task, int worker) {
-    labels.blocks(share(layout.entries, task, tasks), share(layout.entries, task + 1, tasks),
-                  tuning.block, pool[worker], [&](i64, Labels::Slots block) {
-                    microkernels->index.count(counts.get() + worker * row, block.slots.list,
-                                              block.slots.count, slots);
-                  });
+  parallel_shares(pool, layout.entries, [&](i64 begin, i64 end, int worker) {
+    labels.blocks(begin, end, tuning.block, pool[worker], [&](i64, Labels::Slots block) {
+      microkernels->index.count(counts.get() + worker * row, block.slots.list, block.slots.count,
+                                slots);
+    });
   });
   i64 n = 0;
   for (i64 slot = 0; slot < slots; ++slot) {

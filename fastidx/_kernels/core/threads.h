@@ -61,12 +61,18 @@ template <class Work> void in_standard_mode(const Work& work) {
   run_tasks(1, 1, run_task<decltype(task)>, &task);
 }
 
-// Calls range(begin, end, scratch) on parts that cover 0 .. n - 1.
-template <class Range> void parallel_ranges(const Workers& workers, i64 n, const Range& range) {
+// Calls range(begin, end, worker) on parts that cover 0 .. n - 1.
+template <class Range> void parallel_shares(const Workers& workers, i64 n, const Range& range) {
   const i64 tasks = workers.tasks(n);
   parallel_for(workers, tasks, [&](i64 k, int worker) {
-    range(share(n, k, tasks), share(n, k + 1, tasks), workers[worker]);
+    range(share(n, k, tasks), share(n, k + 1, tasks), worker);
   });
+}
+
+// As parallel_shares, but `range` gets the worker's scratch in place of its number.
+template <class Range> void parallel_ranges(const Workers& workers, i64 n, const Range& range) {
+  parallel_shares(workers, n,
+                  [&](i64 begin, i64 end, int worker) { range(begin, end, workers[worker]); });
 }
 
 // Calls block(first, count, scratch) on blocks of at most kTile that cover 0 .. n - 1.

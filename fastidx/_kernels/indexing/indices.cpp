@@ -1,26 +1,21 @@
 // Kernels that work on an index alone.
-#include <atomic>
-
 #include "../core/labels.h"
 
 namespace fx {
 
-bool resolve_index(i64* out, const Array& sizes, const Indexing& ix) {
+void resolve_index(i64* out, const Array& sizes, const Indexing& ix) {
   const IndexLayout layout(sizes, ix, Data(), false);
   const Labels labels(sizes, ix, layout);
-  // Threads are slow to join here: views often feed BLAS, whose threads idle ones would hold up.
+  // The cost is set low, for few threads: views often feed BLAS, which waiting threads hold up.
   const ScratchPool pool(workers_for(mul_sat(layout.entries, 3)));
-  std::atomic<bool> any{false};
   parallel_ranges(pool, layout.entries, [&](i64 begin, i64 end, Scratch& s) {
     for (i64 at = begin; at < end; at += tuning.block) {
       const i64 n = min(tuning.block, end - at);
       checkpoint(n);
       if (!labels.decode(at, n, out + at, s).drops) continue;
-      any = true;
       for (i64 i = at; i < at + n; ++i) out[i] = max(out[i], -1);
     }
   });
-  return any;
 }
 
 i64 find_bad_index(const Array& index, i64 extent, Bounds bounds) {

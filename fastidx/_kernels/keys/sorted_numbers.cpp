@@ -23,7 +23,7 @@ void sort_words(Sorter& sorter, u64* words, i64 n, Ordering ordered, const Worke
                   [=](i64 first, i64 count, Scratch&) {
                     for (i64 k = first; k < first + count; ++k) words[k] = ordered(words[k]);
                   });
-  sorter.sort(microkernels->order.integers[3], reinterpret_cast<char*>(words), n, false, &workers);
+  sorter.sort(microkernels->order.int64s(), reinterpret_cast<char*>(words), n, false, &workers);
 }
 
 }  // namespace

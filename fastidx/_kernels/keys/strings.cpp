@@ -28,8 +28,7 @@ class StretchSorter {
       });
     };
     each([&](i64 i) { pieces[i] = piece(strings_[order[i]], own.offset); });
-    sorter_.sort(microkernels->order.integers[3], reinterpret_cast<char*>(pieces), n, false,
-                 workers);
+    sorter_.sort(microkernels->order.int64s(), reinterpret_cast<char*>(pieces), n, false, workers);
     u64* const sorted = sorter_.spare();
     each([&](i64 rank) { sorted[rank] = order[sorter_.place(rank)]; });
     each([&](i64 rank) { order[rank] = sorted[rank], sorted[rank] = sorter_.key(rank); });

@@ -106,6 +106,7 @@ struct OrderMicrokernels {
   // The first counts a column in 8 bits and a window in 16, and the second in twice as many.
   HistogramLoops histograms, wide_histograms;
   KeyLoops integers[4], doubles;  // the former by the log of their size
+  const KeyLoops& int64s() const { return integers[3]; }
   // With `rounds`, the results are int64, rounded half to even.
   void (*interpolate)(char* to, const char* low, const char* high, const double* shares, i64 n,
                       bool rounds);

@@ -89,10 +89,9 @@ __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape,
   const i64 count = chunks.size(), all = batches * count * width;
   const ScratchPool pool(workers_for(mul_sat(i64(covered), batches * width * 64)));
   std::vector<std::optional<ChunkWorker>> workers(pool.size());
-  const i64 tasks = Workers(pool).tasks(all);
-  parallel_for(pool, tasks, [&](i64 task, int k) {
+  parallel_shares(pool, all, [&](i64 begin, i64 end, int k) {
     if (!workers[k]) workers[k].emplace(results);
-    for (i64 at = share(all, task, tasks); at < share(all, task + 1, tasks); ++at) {
+    for (i64 at = begin; at < end; ++at) {
       const i64 batch = at / width / count;
       workers[k]->run(ranges, chunks[at / width % count], batch * shape.shape[axis],
                       batch * out.shape[axis + 1], {at % width, 1}, pool[k]);

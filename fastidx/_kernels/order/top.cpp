@@ -45,7 +45,7 @@ class Best {
   // Sorts the candidates, and returns how many of them are results.
   i64 finish(Sorter& sorter) {
     if (i64(scores_.size()) > k_) thin_out();
-    sorter.sort(microkernels->order.integers[3], reinterpret_cast<char*>(scores_.data()),
+    sorter.sort(microkernels->order.int64s(), reinterpret_cast<char*>(scores_.data()),
                 scores_.size());
     return scores_.size();
   }
@@ -56,9 +56,9 @@ class Best {
     const i64 n = scores_.size(), rank = k_ - 1;
     spare_.resize(2 * n);
     u64 found;
-    microkernels->order.integers[3].select(
-        &found, &rank, 1, reinterpret_cast<char*>(scores_.data()), n,
-        reinterpret_cast<char*>(&spare_[0]), reinterpret_cast<char*>(&spare_[n]));
+    microkernels->order.int64s().select(&found, &rank, 1, reinterpret_cast<char*>(scores_.data()),
+                                        n, reinterpret_cast<char*>(&spare_[0]),
+                                        reinterpret_cast<char*>(&spare_[n]));
     const i64 worst = found;
     i64 ties = k_ - std::count_if(scores_.begin(), scores_.end(), [=](i64 x) { return x < worst; });
     for (i64 i = 0, kept = 0; i < n; ++i) {

@@ -427,11 +427,9 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
   for (const Slide& slide : job.slides) tiles *= slide.tiles();
   const ScratchPool pool(workers_for(mul_sat(out.size(), key * min(values, kKeyRow))));
   std::vector<std::optional<TileWorker>> workers(pool.size());
-  const i64 tasks = Workers(pool).tasks(tiles);
-  parallel_for(pool, tasks, [&](i64 task, int k) {
+  parallel_shares(pool, tiles, [&](i64 begin, i64 end, int k) {
     if (!workers[k]) workers[k].emplace(job);
-    for (i64 tile = share(tiles, task, tasks); tile < share(tiles, task + 1, tasks); ++tile)
-      workers[k]->run(tile, pool[k]);
+    for (i64 tile = begin; tile < end; ++tile) workers[k]->run(tile, pool[k]);
   });
 }
 

@@ -144,9 +144,9 @@ void reduce_ranges(const Array& out, const Shape& shape, int axis, const Ranges&
                      Buffer<char>(most * lanes * size_of(loops.result)), Buffer<i64>(most),
                      Buffer<u8>(most * lanes + 64)});
   }
-  const i64 count = chunks.size(), all = batches * count * strips, tasks = Workers(pool).tasks(all);
-  parallel_for(pool, tasks, [&](i64 task, int worker) {
-    for (i64 at = share(all, task, tasks); at < share(all, task + 1, tasks); ++at) {
+  const i64 count = chunks.size();
+  parallel_shares(pool, batches * count * strips, [&](i64 begin, i64 end, int worker) {
+    for (i64 at = begin; at < end; ++at) {
       const i64 first = at % strips * lanes;
       reduce_chunk(*job, chunks[at / strips % count], at / strips / count,
                    {first, min(lanes, width - first)}, rooms[worker], pool[worker]);

@@ -33,7 +33,7 @@ struct Job {
         finisher(filter.finisher_for(out.type.kind)),
         out(out),
         a(a),
-        cast_to(what.cast_to == Kind::raw ? a.type.kind : what.cast_to),
+        cast_to(what.kind_after_cast(a)),
         border(windows.border),
         how(what.how),
         source{a.data, a.type.size, {plan.axes, {}}},
@@ -366,9 +366,7 @@ bool roll_by_filter(const Array& out, const Array& a, const Windows& windows,
   for (int d = 0; d < plan->axes; ++d) tiles *= divide_up(plan->axis[d].count, plan->axis[d].tile);
   const ScratchPool pool(int(min(tiles, workers_for(2 * job.traffic))));
   const Buffer<char> memory(pool.size() * job.bytes());
-  const i64 tasks = Workers(pool).tasks(tiles);
-  parallel_for(pool, tasks, [&](i64 task, int worker) {
-    const i64 begin = share(tiles, task, tasks), end = share(tiles, task + 1, tasks);
+  parallel_shares(pool, tiles, [&](i64 begin, i64 end, int worker) {
     std::optional<Tile> pair[2];
     const auto open = [&](i64 k) {
       return &pair[k % 2].emplace(job, k, memory.get() + worker * job.bytes());

@@ -9,7 +9,6 @@ namespace {
 
 // The narrowest filter that is exact for so many values in a window.
 const Filter* find_filter(Kind element, i64 values, const Reduction& what) {
-  if (what.cast_to != Kind::raw) element = what.cast_to;
   for (const Reducer* r :
        {&find_reducer(what.op, what.domain, element, false), &wide_reducer(what)}) {
     for (const Filter* filter : r->filters.by_width) {
@@ -27,7 +26,7 @@ std::optional<FilterPlan> FilterPlan::of(const Array& out, const Array& a, const
   if (!plan->list_axes(out, a, windows)) return {};
   i64 values = 1;
   for (int d = 0; d < plan->axes; ++d) values = mul_sat(values, plan->axis[d].size);
-  plan->filter = find_filter(a.type.kind, values, what);
+  plan->filter = find_filter(what.kind_after_cast(a), values, what);
   // Scans have fields of 8 bytes. They store states between two axes, and copy near a border.
   const int passes = 3 * windows.axes - 2 + (windows.border != Border::none);
   if (!plan->filter || !plan->plan_passes() || !plan->plan_tiles(windows.border) ||

@@ -168,7 +168,7 @@ class Worker final : WindowTile::Stage {
 
 // The narrowest that is exact. One that needs the count will not do if windows differ in it.
 const Filter& filter_for(const Input& in, i64 values, bool differ, const Reduction& what) {
-  const Kind element = what.cast_to == Kind::raw ? in.values.array.type.kind : what.cast_to;
+  const Kind element = what.kind_after_cast(in.values.array);
   for (const Filter* filter : find_reducer(what.op, what.domain, element, false).filters.by_width) {
     if (filter && values <= filter->most_values && !(differ && filter->needs_count)) return *filter;
   }
@@ -231,10 +231,8 @@ void roll_footprint(const Array& out, const Input& in, const Windows& windows,
   std::vector<Worker> workers;
   workers.reserve(pool.size());
   while (int(workers.size()) < pool.size()) workers.emplace_back(*job);
-  const i64 tasks = Workers(pool).tasks(tiles);
-  parallel_for(pool, tasks, [&](i64 task, int k) {
-    for (i64 tile = share(tiles, task, tasks); tile < share(tiles, task + 1, tasks); ++tile)
-      workers[k].run(tile, pool[k]);
+  parallel_shares(pool, tiles, [&](i64 begin, i64 end, int k) {
+    for (i64 tile = begin; tile < end; ++tile) workers[k].run(tile, pool[k]);
   });
 }
 

@@ -79,9 +79,8 @@ void scan_across_lines(const ScanJob& job, const Workers& workers) {
           : clamp(kScanTile / job.length / kScanLanes, 1, kScanStrip / kScanLanes) * kScanLanes;
   const i64 strips = divide_up(job.lines, strip), each = strip * job.loops.state_size;
   const Buffer<char> states(workers.size * each);
-  const i64 tasks = workers.tasks(strips);
-  parallel_for(workers, tasks, [&](i64 task, int worker) {
-    for (i64 k = share(strips, task, tasks); k < share(strips, task + 1, tasks); ++k)
+  parallel_shares(workers, strips, [&](i64 begin, i64 end, int worker) {
+    for (i64 k = begin; k < end; ++k)
       scan_strip(job, {k * strip, min(strip, job.lines - k * strip)}, &states[worker * each],
                  workers[worker]);
   });

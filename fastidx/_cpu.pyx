@@ -38,7 +38,7 @@ class NeedsSlowPass(ArithmeticError):
     """A fast pass cannot vouch for a result: that of an exact sum, or of a sum of small integers."""
 
 
-k.bad_index_error, k.doubt_error = <void*>BadIndex, <void*>NeedsSlowPass
+k.bad_index_error, k.slow_pass_error = <void*>BadIndex, <void*>NeedsSlowPass
 MAX_THREADS = k.kMaxThreads
 UNLIMITED = k.kUnlimited
 cdef object Binned = _Binned, SortedLabels = _SortedLabels

@@ -51,7 +51,7 @@ def order_axes(work, out, a, weights, index, where, /):
     describe(to, out)
     held = describe_ordered(&data, a, weights, where)
     with nogil:
-        k.rank_slices(to, reduced if to.ndim > whole.ndim else 0, whole, reduced, NULL, data, how.it)
+        k.order_slices(to, reduced if to.ndim > whole.ndim else 0, whole, reduced, NULL, data, how.it)
 
 
 def order_groups(work, out, values, weights, ranges, where, /):
@@ -67,7 +67,7 @@ def order_groups(work, out, values, weights, ranges, where, /):
     describe_ranges(&groups, ranges)
     held = describe_ordered(&data, values, weights, where)
     with nogil:
-        k.rank_slices(to, slots, whole, entries, &groups, data, how.it)
+        k.order_slices(to, slots, whole, entries, &groups, data, how.it)
 
 
 def order_ranges(work, out, values, weights, ranges, where, /):

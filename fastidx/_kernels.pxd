@@ -7,7 +7,7 @@ cdef extern from "boundary.h" nogil:
     flag interrupted "fx::interrupted"() noexcept
     unsigned long main_thread "fx::main_thread"
     void* bad_index_error "fx::bad_index_error"
-    void* doubt_error "fx::doubt_error"
+    void* slow_pass_error "fx::slow_pass_error"
 
 cdef extern from "core/bins.h":
     pass
@@ -151,7 +151,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     void reduce_ranges(Array&, Shape&, int, Ranges&, Input&, const char*, Reduction&, i64) except +raise_current
     void count_windows(i64*, i64*, Groups&, i64, i64) except +raise_current
     void measure_windows(i64*, Groups&, Array&, Array&, flag) except +raise_current
-    void rank_slices(Array&, u64, Shape&, u64, Ranges*, Input&, OrderSpec&) except +raise_current
+    void order_slices(Array&, u64, Shape&, u64, Ranges*, Input&, OrderSpec&) except +raise_current
     void order_ranges(Array&, Shape&, int, Ranges&, Input&, OrderSpec&) except +raise_current
     void order_windows(Array&, Input&, Windows&, OrderSpec&) except +raise_current
     void scan(Array&, Input&, Scan&, Reduction&) except +raise_current

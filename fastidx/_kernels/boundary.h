@@ -26,7 +26,7 @@ class IndexTerms {
 };
 
 inline unsigned long main_thread = 0;
-inline void *bad_index_error = nullptr, *doubt_error = nullptr;
+inline void *bad_index_error = nullptr, *slow_pass_error = nullptr;
 
 // Runs pending signal handlers, which only the main thread may do.
 inline bool interrupted() noexcept {
@@ -45,7 +45,7 @@ inline void raise_current() {
   } catch (const BadIndex&) {
     PyErr_SetString(static_cast<PyObject*>(bad_index_error), "an index is out of range");
   } catch (const NeedsSlowPass&) {
-    PyErr_SetNone(static_cast<PyObject*>(doubt_error));
+    PyErr_SetNone(static_cast<PyObject*>(slow_pass_error));
   } catch (const std::bad_alloc&) {
     PyErr_SetString(PyExc_MemoryError,
                     "fastidx could not allocate scratch memory. Nothing was written.");

@@ -20,7 +20,7 @@ struct SortedLabels {
   Groups groups;
   Buffer<i64> unique, offsets, order;
 
-  // Copies these two out. Each is freed before the next is copied, so that only one is held twice.
+  // Copies out `unique` and `offsets`, and frees each at once, so that only one is held twice.
   void move_to(i64* unique, i64* offsets);
 };
 
@@ -51,12 +51,11 @@ struct Input {
 
 class JointPass;
 
-// A reduction can start from stored states and end in them. One is a raw item: the state of the
-// op's wide reducer, which follows from `op`, `domain` and `cast_to` alone, and then an int64
-// position.
-// That is -1 if no value has been taken in, whatever the state holds; else the position that an arg
-// op, `first` or `last` has chosen, which a caller may renumber; else 0. An op that orders uint64
-// values needs an unsigned `cast_to`.
+// A reduction can start from stored states and end in them. A stored state is a raw item: the state
+// of the op's wide reducer, which follows from `op`, `domain` and `cast_to` alone, and then an
+// int64 position. The position is -1 if no value has been taken in, whatever the state holds; else
+// the one that an arg op, `first` or `last` has chosen, which a caller may renumber; else 0. An op
+// that orders uint64 values needs an unsigned `cast_to`.
 struct Reduction {
   int op = 0;
   Kind domain = Kind::float64;
@@ -69,12 +68,12 @@ struct Reduction {
   // For `reduce`, `reduce_segments`, and `scatter` with OutMode::overwritten.
   bool to_states = false;  // `out` gets stored states, in every slot; `initial` is not used
   Array start;  // stored states of the shape of `out`, which they may be; they precede the values
-  i64 first_position = 0;  // with either of those, it is added to the positions of the values
+  i64 first_position = 0;  // with stored states, it is added to the positions of the values
 
   bool dry_run = false;  // for an Estimate, in a `scatter` that keeps the old values: it writes
                          // nothing, and so only finds out whether there would be a NeedsSlowPass
 
-  JointPass* joint = nullptr;  // for those three kernels: it may be left to do the work later
+  JointPass* joint = nullptr;  // if given, the kernel may leave its work to this pass
 
   bool stateful() const { return to_states || start.given; }
   // The kind that these values have once they are cast.
@@ -198,10 +197,11 @@ struct OrderSpec {
   Array fill, nan;  // in the type of `out`
 };
 
-// Of ranges of the entries of the axes in `entry_axes`, where `out` has those of `slot_axes` in
-// their place. Without ranges, of all the entries. It may write `out` before it runs out of memory.
-void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes, const Ranges*,
-                 const Input&, const OrderSpec&);
+// The statistic of each range of the entries, or without ranges of them all. The entries are the
+// axes in `entry_axes`, and `out` has those of `slot_axes` in their place. It may write `out`
+// before it runs out of memory.
+void order_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
+                  const Ranges*, const Input&, const OrderSpec&);
 void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges&, const Input&,
                   const OrderSpec&);
 void order_windows(const Array& out, const Input&, const Windows&, const OrderSpec&);
@@ -220,7 +220,8 @@ struct Top {
 // The axis of `out` has k places for each slot, and those of slots without a group are not written.
 // Where there are fewer than k values, a place is the length of the axis.
 void top_places(const Array& out, const Array& a, int axis, const Groups*, const Top&);
-// The same for a single line, given its labels, if it suits that way. It writes every slot.
+// top_places_by_table does the same for a single line, given its labels, and writes every slot. It
+// may be called only if suits_top_table.
 bool suits_top_table(i64 length, i64 groups, i64 k);
 void top_places_by_table(const Array& out, const Array& a, int axis, const Array& labels,
                          i64 groups, const Top&);
@@ -251,7 +252,8 @@ i64 scan_state_size(const char* op, const Reduction&);
 // The groups of a line of labels, if all are in range and they ascend. Otherwise there are none.
 SortedLabels ascending_groups(const Array& labels, i64 extent);
 
-// These two take an index into an array of which `sizes` has just the shape.
+// From here to sum_links, `sizes` is the array that the index points into; only its shape is read.
+
 // `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
 // `values`; but where the labels ascend, the values are not copied and `groups.order` is null.
 SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing&, const Array& values);

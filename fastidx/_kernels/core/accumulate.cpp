@@ -15,7 +15,7 @@ namespace {
 // Holds the scratch for parts of one size, so that no later part can fail for want of memory.
 class Accumulator {
  public:
-  // With `joint`, it works side by side with others, and so has their stripes and its own memory.
+  // With `joint`, it takes turns with other ops, so it has their stripes and cannot borrow scratch.
   Accumulator(const Labels& labels, const Source& source, const TableSpec& spec, i64 entries,
               i64 slots, int workers, bool joint)
       : labels_(labels),
@@ -50,8 +50,8 @@ class Accumulator {
       const i64 round = workers * kRoundTiles * tuning.tile, copies = min(stripes_, 2);
       in_rounds_ = !sparse_ && workers >= tuning.round_threads && entries > round &&
                    entries >= slots && mul_sat(bytes, copies) <= workers * tuning.round_bytes;
-      round_ = in_rounds_ ? round : entries;
-      partition_.emplace(round_, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
+      round_entries_ = in_rounds_ ? round : entries;
+      partition_.emplace(round_entries_, slots, int(min(log2_up(floor_power_of_two(wanted)), 31)),
                          spec_.width * source.item(), spec_.r.positional, workers);
       const i64 range = partition_->bucket_slots();
       table_bytes_ =
@@ -67,7 +67,8 @@ class Accumulator {
   void run(const Part& part, const Workers& workers) {
     base_ = memory_.get() ? memory_.get() : workers[0].states + kRowStateBytes;
     if (partition_) {
-      for (i64 first = 0; first < part.entries; first += round_) run_round(part, first, workers);
+      for (i64 first = 0; first < part.entries; first += round_entries_)
+        run_round(part, first, workers);
     } else if (sparse_) {
       in_standard_mode([&] { hash_all(part, workers); });
     } else {
@@ -79,7 +80,7 @@ class Accumulator {
     }
   }
 
-  // Runs several on the same part. Those with tables take turns with the entries of each stripe.
+  // Runs several ops on one part. Those with dense tables take turns with each stripe's entries.
   // An op that needs no table for each stripe has one for each worker.
   static void run_jointly(std::vector<Accumulator>& all, const Part& part, const Workers& workers) {
     std::vector<Accumulator*> striped;
@@ -126,11 +127,12 @@ class Accumulator {
 
   // Partitions the entries from the part's `first` on, and takes them in.
   void run_round(const Part& part, i64 first, const Workers& workers) {
-    const Part own{part.first + first, min(round_, part.entries - first), part.base, part.slots};
+    const Part own{part.first + first, min(round_entries_, part.entries - first), part.base,
+                   part.slots};
     partition_->fill(labels_, own, block_, workers,
                      [&](Entries entries, Scratch& s) { return values(entries, s); });
     if (sparse_) spec_.sink.prefill(part.base, part.slots, workers);
-    ++rounds_;
+    ++round_number_;
     parallel_for(workers, partition_->buckets(), [&](i64 k, int worker) {
       if (sparse_) return hash_bucket(part, k, worker, workers[worker]);
       const i64 bucket = in_rounds_ ? claim_bucket(worker, workers.size) : k;
@@ -143,7 +145,9 @@ class Accumulator {
   i64 claim_bucket(int worker, int workers) {
     const i64 buckets = partition_->buckets();
     for (i64 bucket = share(buckets, worker, workers) % buckets;; bucket = (bucket + 1) % buckets) {
-      if (claims_[bucket] != rounds_ && claims_[bucket].exchange(rounds_) != rounds_) return bucket;
+      if (claims_[bucket] != round_number_ &&
+          claims_[bucket].exchange(round_number_) != round_number_)
+        return bucket;
     }
   }
 
@@ -268,7 +272,8 @@ class Accumulator {
   i64 block_, stripes_, joint_stripes_, tables_, table_bytes_;
   bool sparse_, in_rounds_ = false;
   std::optional<Partition<u32>> partition_;
-  i64 round_ = 0, rounds_ = 0;  // the entries that it takes at a time, and how often it has done so
+  i64 round_entries_ = 0;  // that the partition takes at a time
+  i64 round_number_ = 0;   // counts on through all parts, so that `claims_` needs no clearing
   std::vector<std::optional<DenseTable>> bucket_tables_;
   std::vector<std::atomic<i64>> claims_;  // for each bucket, the last round in which it was taken
   Buffer<char> memory_;

@@ -47,8 +47,7 @@ class Labels {
   Slots decode(i64 first, i64 n, i64* buffer, Scratch&) const;
   // Lists the dropped entries of a block in scratch.list.
   static Entries list_dropped(i64 first, Entries slots, Scratch&);
-  // Leaves the dropped ones out of `slots`, which is in scratch.slots, and returns the entries
-  // left.
+  // Takes the dropped ones out of `slots`, which is in scratch.slots; returns the entries left.
   static Entries keep_present(i64 first, Entries& slots, Scratch&);
 
   // Entries whose slots are base + index[i] if that is in 0 .. extent - 1. It takes a single index.

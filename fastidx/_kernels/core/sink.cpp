@@ -68,7 +68,7 @@ Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Redu
 Sink::Sink(const Array& array, const Matrix& slots, const Reducer& r, const Reduction& what,
            OutMode mode, const Array* presence)
     : Sink(array, slots, r, what.stateful() ? wide_reducer(what) : r, what, mode) {
-  rehearses_ = what.dry_run;
+  dry_run_ = what.dry_run;
   if (!what.stateful()) return;
   if (mode != OutMode::overwritten)
     throw std::logic_error("fastidx cannot take both stored states and the old values of out");
@@ -232,7 +232,7 @@ void Sink::finish(Entries slots, Columns c, char* states, Vacant vacant, const P
     r.include(states, earlier.read(slots, c, r.accumulator, s.weights, s), n);
   }
   bool gaps = r.finish(states, n, how_, s.values, s.empty);
-  if (rehearses_) return;
+  if (dry_run_) return;
   if (r.seeks) {
     i64* found = reinterpret_cast<i64*>(s.values);
     for (i64 i = 0; i < n; ++i) found[i] = found[i] < 0 ? -1 : positions(found[i]);

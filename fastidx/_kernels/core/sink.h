@@ -112,8 +112,8 @@ class Sink {
   FinishOptions how_;
   Operand initial_;
   const Reducer* writer_;  // one that finishes these states straight into `out`, or null
-  const char* fill_;  // one item of `out`, or null
-  bool rehearses_ = false;
+  const char* fill_;       // one item of `out`, or null
+  bool dry_run_ = false;
   std::optional<Stored> stored_;
 };
 

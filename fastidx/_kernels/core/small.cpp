@@ -38,8 +38,7 @@ struct Rows {
     }
   }
 
-  // Lists each entry's slot, and returns whether the call is small and all are in range as they
-  // are.
+  // Lists each entry's slot. Returns whether the call is small and no entry needs a bounds mode.
   bool list(i64* to, const Array& table, const Indexing& ix) const {
     if (ix.axis != 0 || ix.along || !ix.index || entries == 0 || width == 0 ||
         entries > min(tuning.small_entries, kSmallEntries) || !is_dense(table))

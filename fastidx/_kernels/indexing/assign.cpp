@@ -61,8 +61,7 @@ struct Assignment {
     });
   }
 
-  // Copies the rows of the winners: winner(k, slot) gives the k-th one's entry, or -1, and its
-  // slot.
+  // Copies the winners' rows. winner(k, slot) sets the k-th slot, and returns its entry or -1.
   template <class Winner> void copy_winners(i64 count, i64 batches, Winner winner) const {
     parallel_ranges(pool, batches * count, [&](i64 begin, i64 end, Scratch& s) {
       i64 batch = begin < end ? begin / count : 0, k = begin - batch * count;

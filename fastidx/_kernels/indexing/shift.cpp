@@ -8,9 +8,9 @@ namespace fx {
 namespace {
 
 // For each group, a ring of its last n places, and where in that the oldest is. -1 is none.
-class Recent {
+class GroupRings {
  public:
-  Recent(i64 groups, i64 n) : n_(n), places_(groups * n, -1), oldest_(n > 1 ? groups : 0) {}
+  GroupRings(i64 groups, i64 n) : n_(n), places_(groups * n, -1), oldest_(n > 1 ? groups : 0) {}
 
   // Notes a place, and returns the one that is n before it.
   FX_INLINE i64 pass(i64 group, i64 place) {
@@ -26,7 +26,7 @@ class Recent {
     places_[(group + 1) * n_ - ++counts[group]] = place;
     return true;
   }
-  void precede(const Recent& earlier, std::vector<i64>& counts) {
+  void precede(const GroupRings& earlier, std::vector<i64>& counts) {
     for (i64 k = places_.size() - 1; k >= 0; --k) precede(k / n_, earlier.places_[k], counts);
   }
 
@@ -61,9 +61,9 @@ void shift_all(const Job& job, const Workers& workers) {
 }
 
 // The rings that each stripe starts from. A stripe is read from its end, until its rings are full.
-std::vector<Recent> starts_of(const Job& job, const Labels& labels, i64 groups, i64 stripes,
-                              const Workers& workers) {
-  std::vector<Recent> starts(stripes, Recent(groups, job.n));
+std::vector<GroupRings> starts_of(const Job& job, const Labels& labels, i64 groups, i64 stripes,
+                                  const Workers& workers) {
+  std::vector<GroupRings> starts(stripes, GroupRings(groups, job.n));
   std::vector<std::vector<i64>> counts(stripes, std::vector<i64>(stripes > 1 ? groups : 0));
   parallel_for(workers, stripes - 1, [&](i64 k, int worker) {
     Scratch& s = workers[worker];
@@ -83,13 +83,13 @@ std::vector<Recent> starts_of(const Job& job, const Labels& labels, i64 groups, 
   return starts;
 }
 
-void shift_block(const Job& job, const Labels& labels, Recent& recent, Entries e, i64 first_batch,
-                 i64 end_batch, Scratch& s) {
+void shift_block(const Job& job, const Labels& labels, GroupRings& rings, Entries e,
+                 i64 first_batch, i64 end_batch, Scratch& s) {
   labels.decode(e.first, e.count, s.slots, s);
   i64 gaps = 0;
   for (i64 j = 0, i = job.backwards ? e.count - 1 : 0; j < e.count;
        ++j, i += 1 - 2 * job.backwards) {
-    const i64 source = s.slots[i] < 0 ? -1 : recent.pass(s.slots[i], e.first + i);
+    const i64 source = s.slots[i] < 0 ? -1 : rings.pass(s.slots[i], e.first + i);
     s.entries[i] = source < 0 ? e.first + i : source;
     s.list[gaps] = e.first + i, gaps += source < 0;
   }
@@ -106,7 +106,7 @@ void shift_groups(const Job& job, const Labels& labels, i64 groups, const Worker
   const i64 wanted = workers.tasks(job.batches * job.length);
   const i64 stripes = clamp(job.length / kEntriesPerScanSlot / max(groups * job.n, 1), 1, wanted);
   const i64 bands = clamp(workers.size / stripes, 1, job.batches);
-  std::vector<Recent> starts = starts_of(job, labels, groups, stripes, workers);
+  std::vector<GroupRings> starts = starts_of(job, labels, groups, stripes, workers);
   for (i64 k = stripes; k < bands * stripes; ++k) starts.push_back(starts[k % stripes]);
   parallel_for(workers, bands * stripes, [&](i64 task, int worker) {
     const i64 k = task % stripes, band = task / stripes, end = share(job.length, k + 1, stripes);

@@ -15,7 +15,8 @@
 namespace fx {
 namespace {
 
-struct Collision {};
+// Two strings have one fingerprint, or another thread has changed the column.
+struct StartAgain {};
 
 // A run of entries with one key that the table lacks.
 struct Miss {
@@ -35,7 +36,7 @@ class Factorizer::Job {
         pool_(workers_for(mul_sat(count_, keys_.has_strings() ? 128 : 32))) {}
 
   void run() const {
-    if (count_ > owner_.count_ - base_) throw Collision{};  // the column has changed
+    if (count_ > owner_.count_ - base_) throw StartAgain{};  // the column has changed
     owner_.has_strings_ = keys_.has_strings();
     if (owner_.first_rows_) collect_strings(clamp(owner_.verified_ - base_, 0, count_));
     else store_words(owner_.is_key_.get() ? 0 : run_rounds());
@@ -64,21 +65,24 @@ class Factorizer::Job {
       i64 absent = 0;
       for (i64 k = 0; k < tasks; ++k) absent += add(misses.get() + k * task, missed[k], start, end);
       const double more = keys_to_come(end - start, absent, known, done);
-      if (are_many(more)) return owner_.leave_dictionary(done, owner_.size() + more, pool_), end;
+      if (repay_splitting(more))
+        return owner_.leave_dictionary(done, owner_.size() + more, pool_), end;
       if (keys_.has_strings())
         owner_.short_strings_.update(owner_.strings_, owner_.count_ - done, keys_, pool_);
     }
     return count_;
   }
 
-  // An estimate, after a round of some rows, of which `absent` had none of the `known` keys.
+  // Estimates the distinct keys in the rest of the column, after a round of `rows` rows of which
+  // `absent` had none of the `known` keys.
   double keys_to_come(i64 rows, i64 absent, i64 known, i64 done) const {
     // New keys may go on at this rate; but if all are equally frequent, the hits show their number.
     const double at_this_rate = double(owner_.size() - known) / rows * (owner_.count_ - done);
     return std::min(at_this_rate, double(known + 1) * absent / (rows - absent + 1));
   }
 
-  bool are_many(double keys) const {
+  // Whether so many keys to come are numbered sooner by FirstRows than by the dictionary.
+  bool repay_splitting(double keys) const {
     if (owner_.size() < tuning.split_keys || owner_.count_ > FirstRows::kMostRows) return false;
     const double cost = owner_.dictionary_.table().buckets ? kHashedKeyCost : kDirectKeyCost;
     return keys * cost * get_threads() > owner_.count_;
@@ -90,6 +94,7 @@ class Factorizer::Job {
                     [&](i64 first, i64 n, Scratch& s) { visit(Entries{start + first, n}, s); });
   }
 
+  // Stores the words of the keys from `start` on in place of their codes, for `finish` to number.
   void store_words(i64 start) const {
     each_block(start, [&](Entries e, Scratch& s) {
       i64* const words = owner_.codes_.words() + base_ + e.first;
@@ -131,7 +136,7 @@ class Factorizer::Job {
     parallel_for(pool_, tasks, [&](i64 k, int) {
       i64 at = starts[k];
       each_first(k, [&](i64 code, String string) {
-        if (string.size > starts[k + 1] - at) throw Collision{};  // the column has changed
+        if (string.size > starts[k + 1] - at) throw StartAgain{};  // the column has changed
         known.put(code, at, string), at += string.size;
       });
     });
@@ -143,7 +148,7 @@ class Factorizer::Job {
   void verify(const String* found, const i64* codes, i64 n, bool large) const {
     const StringList& known = owner_.strings_;
     if (!microkernels->key.verify(found, codes, n, known.bytes(), known.starts(), large))
-      throw Collision{};
+      throw StartAgain{};
   }
 
   // Writes the codes of a block, lists its misses from `next` on, and returns where they end.
@@ -193,7 +198,8 @@ class Factorizer::Job {
     return next;
   }
 
-  // For some misses of the round from `start` to `end`. Returns the number of their entries.
+  // Adds the keys of n misses of the round from `start` to `end`, and writes their codes. Returns
+  // the number of their entries.
   i64 add(Miss* misses, i64 n, i64 start, i64 end) const {
     Dictionary& dictionary = owner_.dictionary_;
     StringList& known = owner_.strings_;
@@ -204,7 +210,7 @@ class Factorizer::Job {
       if (!keys_.has_strings()) continue;
       const String string = keys_.string_at(start + misses[k].first);
       if (code == known.size()) known.push(string);
-      else if (!(known[code] == string)) throw Collision{};
+      else if (!(known[code] == string)) throw StartAgain{};
     }
     owner_.codes_.widen(dictionary.size(), base_ + end, pool_);
     i64 entries = 0;
@@ -223,7 +229,7 @@ class Factorizer::Job {
 bool Factorizer::add(const KeyChunk& chunk) {
   try {
     Job(*this, chunk).run();
-  } catch (const Collision&) {
+  } catch (const StartAgain&) {
     return false;
   }
   return true;

@@ -34,13 +34,14 @@ class Factorizer {
   i64 size() const;
   // Lists the keys that are numbers. If they are to be sorted, this makes the codes final.
   void write_numbers(u64* to) const;
-  // These two are the last calls.
+  // Each leaves its member empty, so nothing but the other may be called afterwards.
   Codes* take_codes() { return new Codes(std::move(codes_)); }
   StringList* take_strings() { return new StringList(std::move(strings_)); }
 
  private:
   class Job;
-  // Of each key so far, `codes_` holds its word instead, as it will for the others.
+  // Gives up the dictionary: the codes of the first `rows` become their keys' words again. `keys`
+  // estimates the distinct ones in the whole column.
   void leave_dictionary(i64 rows, double keys, const Workers&);
 
   u64 seed_;
@@ -51,7 +52,7 @@ class Factorizer {
   Dictionary dictionary_;
   StringList strings_;
   ShortStrings short_strings_;
-  // Where many keys are new, these take the dictionary's place.
+  // Where many keys are new, the members below take the dictionary's place.
   Buffer<u8> is_key_;
   bool prefers_sorting_ = false;
   std::optional<FirstRows> first_rows_;

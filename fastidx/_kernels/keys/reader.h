@@ -44,7 +44,7 @@ class KeyReader {
     return !chunk_.valid || chunk_.valid[bit / 8] >> bit % 8 & 1;
   }
 
-  // These take up to kTile entries. The first also leaves any strings `listed`.
+  // The next three take up to kTile entries. For strings, `words` also leaves them in listed().
   const char* words(Entries, Scratch&) const;
   const String* strings(Entries, Scratch&) const;
   const char* short_keys(Entries, Scratch&) const;  // of consecutive entries

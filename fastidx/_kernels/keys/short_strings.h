@@ -21,7 +21,9 @@ class ShortStrings {
   void rebuild(i64 strings, const Workers&);
   void insert(const ShortKey&, i64 code);
 
-  i64 known_ = 0, seen_ = 0, held_ = 0, capacity_ = 0;
+  // The distinct strings so far, those of them that it has been offered, and those that it holds.
+  i64 known_ = 0, seen_ = 0, held_ = 0;
+  i64 capacity_ = 0;  // the strings that its table is made for
   Buffer<KeyBucket> buckets_;
   KeyTable table_{};
 };

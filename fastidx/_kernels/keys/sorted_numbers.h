@@ -13,8 +13,8 @@ struct SortedNumbers {
   i64 size = 0;
 };
 
-// For a column with few repeats, this is sooner done than finding the distinct words and sorting
-// those. `codes` holds the word of each row, and gets its code.
+// Sorts all the rows. For a column with few repeats, that is faster than finding the distinct words
+// and sorting those. `codes` holds the word of each row, and gets its code.
 SortedNumbers number_by_sorting(Codes& codes, i64 rows, Kind);
 
 }  // namespace fx

@@ -7,18 +7,18 @@ namespace fx {
 namespace {
 
 // The strings order[begin] .. order[end - 1], which have the same bytes up to `offset`.
-struct Stretch {
+struct TiedStrings {
   i64 begin, end, offset;
 };
 
-// Sorts stretches by their next few characters, and lists the stretches that then still tie.
-class StretchSorter {
+// Sorts tied strings by their next few characters, and lists those that then still tie.
+class TieSorter {
  public:
   // `pieces` has room for a word for each string.
-  StretchSorter(const StringList& strings, i64* order, u64* pieces, int character)
+  TieSorter(const StringList& strings, i64* order, u64* pieces, int character)
       : strings_(strings), order_(order), pieces_(pieces), character_(character) {}
 
-  void sort(Stretch own, std::vector<Stretch>& ties, const Workers* workers = nullptr) {
+  void sort(TiedStrings own, std::vector<TiedStrings>& ties, const Workers* workers = nullptr) {
     i64* const order = order_ + own.begin;
     u64* const pieces = pieces_ + own.begin;
     const i64 n = own.end - own.begin, tasks = workers ? workers->tasks(n) : 1;
@@ -32,7 +32,7 @@ class StretchSorter {
     u64* const sorted = sorter_.spare();
     each([&](i64 rank) { sorted[rank] = order[sorter_.place(rank)]; });
     each([&](i64 rank) { order[rank] = sorted[rank], sorted[rank] = sorter_.key(rank); });
-    const auto list_ties = [&](i64 begin, i64 end, std::vector<Stretch>& found) {
+    const auto list_ties = [&](i64 begin, i64 end, std::vector<TiedStrings>& found) {
       for (i64 first = begin, last; first < end; checkpoint(last - first), first = last) {
         for (last = first + 1; last < n && sorted[last] == sorted[first];) ++last;
         if (last - first > 1 && sorted[first] != kEnded)
@@ -40,7 +40,7 @@ class StretchSorter {
       }
     };
     if (!workers) return list_ties(0, n, ties);
-    std::vector<std::vector<Stretch>> found(tasks);
+    std::vector<std::vector<TiedStrings>> found(tasks);
     in_parts(workers, n, tasks, [&](i64 k, i64 begin, i64 end) {
       while (begin > 0 && begin < end && sorted[begin] == sorted[begin - 1]) ++begin;
       list_ties(begin, end, found[k]);
@@ -82,19 +82,19 @@ void StringList::grow(i64 strings, i64 bytes) {
   enlarge(starts_, room_, size_, size_ + strings, 1);
 }
 
-// All threads share each long stretch, and then each takes whole ones.
+// All threads share each large set of tied strings, and then each takes whole sets.
 void StringList::sort(i64* order, i64* ranks, int character) const {
   const ScratchPool pool(workers_for(mul_sat(size(), 256)));
   const Workers workers(pool);
   const auto make_sorter = [&] {
-    return StretchSorter(*this, order, reinterpret_cast<u64*>(ranks), character);
+    return TieSorter(*this, order, reinterpret_cast<u64*>(ranks), character);
   };
   parallel_blocks(workers, size(), [=](i64 first, i64 n, Scratch&) {
     microkernels->index.ramp(order + first, n, first, 1);
   });
-  std::vector<Stretch> left{{0, size(), 0}}, shorter;
-  for (StretchSorter sorter = make_sorter(); !left.empty();) {
-    const Stretch own = left.back();
+  std::vector<TiedStrings> left{{0, size(), 0}}, shorter;
+  for (TieSorter sorter = make_sorter(); !left.empty();) {
+    const TiedStrings own = left.back();
     const i64 n = own.end - own.begin;
     left.pop_back();
     if (n > tuning.tile && n * kBucketsPerThread * workers.size > size())
@@ -102,10 +102,10 @@ void StringList::sort(i64* order, i64* ranks, int character) const {
     else shorter.push_back(own);
   }
   parallel_ranges(workers, shorter.size(), [&](i64 begin, i64 end, Scratch&) {
-    StretchSorter sorter = make_sorter();
-    for (std::vector<Stretch> ties(shorter.begin() + begin, shorter.begin() + end);
+    TieSorter sorter = make_sorter();
+    for (std::vector<TiedStrings> ties(shorter.begin() + begin, shorter.begin() + end);
          !ties.empty();) {
-      const Stretch own = ties.back();
+      const TiedStrings own = ties.back();
       ties.pop_back(), sorter.sort(own, ties);
     }
   });

@@ -69,8 +69,8 @@ KeyRuns runs_of(const KeyLoops& loops, char* keys, i64 n, i64 present, const Wor
   return all;
 }
 
-void rank_by_copying(const Results& results, Entries e, Columns c, Picked& picked,
-                     const Workers& workers) {
+void order_by_copying(const Results& results, Entries e, Columns c, Picked& picked,
+                      const Workers& workers) {
   const Keys& keys = results.keys;
   const Buffer<char> copy(mul_sat(e.count, keys.loops.size) + 8);
   Selector selector(results);
@@ -200,8 +200,8 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
 
 // One pass counts the keys around each bracket, and keeps those within. A column whose brackets
 // miss is copied after all. The sample has no say in any result.
-bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& picked,
-                      const Workers& workers) {
+bool order_by_brackets(const Results& results, Entries e, Columns c, Picked& picked,
+                       const Workers& workers) {
   const Keys& keys = results.keys;
   const i64 size = keys.loops.size, n = max(i64(std::pow(double(e.count), 2 / 3.0) / 2), 1);
   const Buffer<i64> places(n);
@@ -253,21 +253,21 @@ bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& pick
         if ((done = resolved == i64(ranks.size())))
           add_found(picked, census.present, ranks, found.data());
       });
-    if (!done) rank_by_copying(results, e, {c.first + j, 1}, picked, workers);
+    if (!done) order_by_copying(results, e, {c.first + j, 1}, picked, workers);
   }
   return true;
 }
 
 }  // namespace
 
-void rank_long_slice(const Results& results, Entries e, Columns c, Picked& picked,
-                     const Workers& workers) {
-  if (results.wants_runs() || !rank_by_brackets(results, e, c, picked, workers))
-    rank_by_copying(results, e, c, picked, workers);
+void order_long_slice(const Results& results, Entries e, Columns c, Picked& picked,
+                      const Workers& workers) {
+  if (results.wants_runs() || !order_by_brackets(results, e, c, picked, workers))
+    order_by_copying(results, e, c, picked, workers);
 }
 
-void rank_by_counting(const Results& results, Entries e, Columns c, Picked& picked,
-                      const Workers& workers) {
+void order_by_counting(const Results& results, Entries e, Columns c, Picked& picked,
+                       const Workers& workers) {
   const Operand& values = results.keys.values();
   const Kind kind = values.kind() == Kind::boolean ? Kind::uint8 : values.kind();
   const i64 size = size_of(kind), distinct = i64(1) << 8 * size,

@@ -69,9 +69,9 @@ class ChunkWorker {
 };
 
 // Returns false if the ranges overlap too little to repay ranking their values.
-__attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape, int axis,
-                                           const Ranges& ranges, const Input& in,
-                                           const OrderSpec& how) {
+__attribute__((noinline)) bool order_chunks(const Array& out, const Shape& shape, int axis,
+                                            const Ranges& ranges, const Input& in,
+                                            const OrderSpec& how) {
   const std::vector<Chunk> chunks = chunks_of(ranges, tuning.order_tile / 2);
   double taken = 0, covered = 0;
   i64 longest = 0;
@@ -104,8 +104,8 @@ __attribute__((noinline)) bool rank_chunks(const Array& out, const Shape& shape,
 
 void order_ranges(const Array& out, const Shape& shape, int axis, const Ranges& ranges,
                   const Input& in, const OrderSpec& how) {
-  if (out.size() == 0 || rank_chunks(out, shape, axis, ranges, in, how)) return;
-  rank_slices(out, u64(1) << axis, shape, u64(1) << axis, &ranges, in, how);
+  if (out.size() == 0 || order_chunks(out, shape, axis, ranges, in, how)) return;
+  order_slices(out, u64(1) << axis, shape, u64(1) << axis, &ranges, in, how);
 }
 
 }  // namespace fx

@@ -89,8 +89,8 @@ class SliceWorker {
       weighted_.pick(e, {c.first + j, 1}, picked_, workers);
     for (i64 j = 0; !job_.weights && j < c.count; j += kSliceStrip) {
       const Columns part{c.first + j, min(kSliceStrip, c.count - j)};
-      (job_.is_counted(e.count) ? rank_by_counting : rank_long_slice)(job_.results, e, part,
-                                                                      picked_, workers);
+      (job_.is_counted(e.count) ? order_by_counting : order_long_slice)(job_.results, e, part,
+                                                                        picked_, workers);
     }
   }
 
@@ -246,8 +246,8 @@ __attribute__((noinline)) void run(const Job& job, i64 total, i64 longest_networ
 
 }  // namespace
 
-void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
-                 const Ranges* given, const Input& in, const OrderSpec& how) {
+void order_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
+                  const Ranges* given, const Input& in, const OrderSpec& how) {
   if (out.size() == 0 || (given && given->count == 0)) return;
   const Guide guide{in, shape.ndim};
   Axes kept, reduced, slotted;

@@ -46,8 +46,8 @@ void add_found(Picked&, i64 count, const std::vector<i64>& ranks, const u64* fou
 
 // These take one slice of some columns, on all of the workers, and add a result for each column.
 // By counting each value, for a type of at most 16 bits.
-void rank_by_counting(const Results&, Entries, Columns, Picked&, const Workers&);
+void order_by_counting(const Results&, Entries, Columns, Picked&, const Workers&);
 // By reading it where it lies, or else by a copy.
-void rank_long_slice(const Results&, Entries, Columns, Picked&, const Workers&);
+void order_long_slice(const Results&, Entries, Columns, Picked&, const Workers&);
 
 }  // namespace fx

@@ -345,13 +345,13 @@ void plan_tiles(Job& job) {
   fit(last, max(windows * last.size, least) / last.pace());
 }
 
-__attribute__((noinline)) bool rank_by_view(const Array& out, const Array& a,
-                                            const Windows& windows, const OrderSpec& how) {
+__attribute__((noinline)) bool order_by_view(const Array& out, const Array& a,
+                                             const Windows& windows, const OrderSpec& how) {
   WindowView view;
   if (!view.describe(out.shape + 1, a, windows) || view.values > kRankedOverlap * view.apart ||
       view.values <= tuning.network_window)
     return false;
-  rank_slices(out, 0, view.in.values.array, view.axes, nullptr, view.in, how);
+  order_slices(out, 0, view.in.values.array, view.axes, nullptr, view.in, how);
   return true;
 }
 
@@ -362,7 +362,8 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
   const Array& a = in.values.array;
   const bool wants_rank = how.statistic == Statistic::rank;
   const bool is_plain = !windows.footprint && !wants_rank;
-  if (out.size() == 0 || (is_plain && !in.mask.given && rank_by_view(out, a, windows, how))) return;
+  if (out.size() == 0 || (is_plain && !in.mask.given && order_by_view(out, a, windows, how)))
+    return;
   const Guide guide{in, a.ndim};
   const WindowSpec* specs[kMaxDims] = {};
   Axes axes;

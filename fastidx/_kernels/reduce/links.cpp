@@ -16,8 +16,7 @@ struct Job {
   i64 slot(i64 k) const { return k < 0 ? -1 : k < groups.count ? groups.unique[k] : rows; }
   i64 length(i64 k) const { return groups.offsets[k + 1] - groups.offsets[k]; }
 
-  // Adds the other rows of these places of the order to the n in s.list, and returns how many it
-  // has.
+  // Appends the partners of these places of the order to the n in s.list; returns the new count.
   i64 list(i64 begin, i64 end, i64 n, Scratch& s) const {
     const i64 *const order = groups.order, last = groups.offsets[groups.count] - 1;
     for (i64 at = begin; at < end; ++at) {

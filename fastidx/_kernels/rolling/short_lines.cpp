@@ -1,5 +1,5 @@
-// Scans of lines that are too few and too short to repay the set-up of scans.cpp, one at a time. A
-// stretch of one is copied to a buffer with its padding, and one transposition makes a tile of
+// Scans of lines that are too few and too short to repay the set-up of van_herk.cpp, one at a time.
+// A stretch of a line is copied to a buffer with its padding, and one transposition makes a tile of
 // kRollLanes spans.
 #include <cstring>
 

@@ -1,5 +1,6 @@
-// Rolling windows along one axis. Vectors run across lanes: separate lines of the array, or, since
-// the axis is cut into spans, separate stretches of one long line.
+// Rolling windows along one axis, by the scans of van Herk, Gil and Werman: a window is a suffix of
+// one block and a prefix of the next. Vectors run across lanes: separate lines of the array, or,
+// since the axis is cut into spans, separate stretches of one long line.
 #include <cstring>
 #include <optional>
 #include <stdexcept>
@@ -138,9 +139,9 @@ class Rolling {
     return 4 * tile_bytes() + out_bytes() + suffix_bytes() + (pieces() + 1) * carry_bytes();
   }
 
-  // Calls visit(lanes, low, high) for each run of lanes that has the same rows, of first .. end -
-  // 1, inside an axis of `length` whose spans start `span` apart at `origin`; in pieces that fit a
-  // buffer.
+  // Calls visit(lanes, rows) on those of the rows from `first` to before `end` that lie inside an
+  // axis of `length`, whose spans start `span` apart at `origin`. Each call has a run of lanes with
+  // the same such rows, and fits a buffer.
   template <class Visit>
   void inside(Columns c, i64 first, i64 end, i64 span, i64 origin, i64 length, Visit visit) const {
     const auto range = [&](i64 lane) {

@@ -9,7 +9,7 @@ std::vector<Chunk> chunks_of(const Ranges& ranges, i64 least) {
   // ranges that ends with its part is joined with the first chunk of the next.
   const i64 parts = divide_up(ranges.count, kWorkPerPiece);
   const auto is_full = [=](const Chunk& chunk, i64 start, i64 stop) {
-    return stop - chunk.low > least && start - chunk.low >= (kRankedWindows - 1) * chunk.longest;
+    return stop - chunk.low > least && start - chunk.low >= (kChunkRanges - 1) * chunk.longest;
   };
   const auto continues = [&](i64 k) {
     const i64 start = ranges.starts[k], stop = ranges.stop(k - 1);

@@ -1,7 +1,10 @@
-// Every threshold that picks a strategy, with the reason for its value. Tests lower them so that
-// small inputs reach every path. None may make the order of a float sum depend on the thread count.
-// The numbers that shape a microkernel's loops, such as its lanes and unrolling, stand beside that
-// microkernel.
+// The thresholds that pick a strategy, each with the reason for its value. None may make the order
+// of a float sum depend on the thread count.
+//
+// FX_TUNING lists those that tests lower, so that small inputs reach every path. The constants
+// after it are those of core/ and of the families built on it; keys/, order/, rolling/, fold/ and
+// scan/ each have a tuning.h for theirs. The numbers that shape a microkernel's loops, such as its
+// lanes and unrolling, stand beside that microkernel.
 #pragma once
 #include "integers.h"
 
@@ -40,8 +43,7 @@ namespace fx {
   X(tally_entries, 2048)                                                                           \
   /* A partition goes in rounds if each thread's share of the states is at most this. */           \
   X(round_bytes, 2 << 20)                                                                          \
-  /* And if it has this many threads: fewer do not fill the memory's bandwidth, and gain nothing.  \
-   */                                                                                              \
+  /* Rounds also need this many threads: fewer do not fill the memory's bandwidth. */              \
   X(round_threads, 8)                                                                              \
   /* The most states for which a plan's narrow rows are read in order, into a table. */            \
   X(plan_states, 128 << 10)                                                                        \
@@ -53,8 +55,7 @@ namespace fx {
   X(split_keys, 32 << 10)                                                                          \
   /* The keys of such a part: they and their table fit the L2 cache. */                            \
   X(part_keys, 24 << 10)                                                                           \
-  /* Integer keys of up to this range get a place each, however few occur: it fits the L2 cache.   \
-   */                                                                                              \
+  /* Integer keys in this range get a place each, however few occur: they fit the L2 cache. */     \
   X(direct_keys, 32 << 10)                                                                         \
   /* Bits kept of a string's fingerprint if the seed is even. Tests lower it, for collisions. */   \
   X(fingerprint_bits, 64)                                                                          \
@@ -73,10 +74,11 @@ namespace fx {
   X(bracket_margin, 4)                                                                             \
   /* Slices of bytes are counted from this length on, and 16-bit integers from 256 times it. */    \
   X(counted_length, 512)                                                                           \
-  /* The most values of a window for a network, and the most bytes of one that is kept sorted. */  \
+  /* The most values of a window that a network sorts. */                                          \
   X(network_window, 81)                                                                            \
   /* For a rolling rank, up to this many values are each compared with the window's own. */        \
   X(compared_window, 1024)                                                                         \
+  /* The most bytes of a window that is kept sorted. */                                            \
   X(sorted_window, 1024)                                                                           \
   /* From this many values on, histograms beat a network for 2-D windows of bytes. */              \
   X(counted_window, 75)                                                                            \
@@ -284,30 +286,18 @@ inline i64 shortest_segment_run(i64 width) {
   return width > kNarrowRow ? min(tuning.segment_run, 8) : tuning.segment_run;
 }
 constexpr i64 kShortestSetRun = 4;
+// Words that are split by their hash or their highest bits go to at most 2^kMostSplitBits parts, or
+// the lines being written would leave the L2 cache.
+constexpr i64 kMostSplitBits = 10;
+// The stripes of such a split for each thread, so that one slow core does not hold up the rest.
+constexpr i64 kSplitStripesPerThread = 4;
 
-// ---- Keys and bins
+// ---- Bins
 
 // Bins count as even while no edge is this share of a bin from its place.
 constexpr double kEvenMargin = 0.25;
 // Other bins get this many cells each, so that few share one, while the cells fit the L2 cache.
 constexpr i64 kCellsPerBin = 8, kMostBinCells = 32 << 10;
-// Tasks in a round of keys: enough to repay its barrier, but few keys miss twice within one.
-constexpr i64 kKeyTasksPerThread = 16, kMostKeyTasks = 512;
-// Keys get a place each if their range is at most this many times their number. That takes no more
-// memory than a hash table.
-constexpr i64 kDirectRatio = 8;
-// Adding a key to a hash table on one thread takes as long as splitting this many keys does. A
-// place for each key costs the second number.
-constexpr double kHashedKeyCost = 8, kDirectKeyCost = 0.5;
-// A split writes to at most 2 to this power of parts, or their lines would leave the L2 cache.
-constexpr i64 kMostKeyPartBits = 10, kKeyStripesPerThread = 4;
-// Keys that are to be sorted, and occur less than this often, are numbered by sorting all the rows.
-constexpr double kSortedRepeats = 4;
-// Short strings are cached while there are at most so many, with so many rows to come for each.
-constexpr i64 kMostShortStrings = 384 << 10, kRowsPerShortString = 2;
-// A table of fewer keys than this grows four times at once, and a larger one twice.
-constexpr i64 kQuicklyGrownKeys = 512 << 10;
-
 // ---- Several ops at once
 
 // A shared task reads at least this many times the bytes of the states that it leaves, and there
@@ -363,116 +353,13 @@ constexpr i64 kShortestDense = 64, kLongestDense = 1 << 18;
 // Up to this inner size, writing the result costs more than computing it in double precision.
 constexpr i64 kWideProductInner = 4;
 
-// ---- Rolling windows and fold
+// ---- Ranges and shifts
 
-// Windows with so many values each, which start so many values apart, are reduced one by one if
-// each value is then read about once, and there are enough to repay a window's own cost. The other
-// ways cost more for long windows, so those may be read a few times.
-inline bool is_worth_reducing(double values, double apart) {
-  const double reads = values < 16 ? 0.25 : values < 256 ? 1.25 : values < 1024 ? 2 : 4;
-  return values <= reads * apart;
-}
-// A filter merges up to this many taps for each place that it advances; more take several passes.
-constexpr i64 kDirectTaps = 5;
-// Storing a row of states and loading it again costs about as much as this many taps.
-constexpr double kPassTaps = 1.5;
-// A tile spans this many times the overlap of its windows with the next tile's, if it can.
-constexpr i64 kTileOverlaps = 6;
-// Tiles that overlap along an outer axis are tall, and fit the L2 cache. None exceeds the second.
-inline i64 tall_tile_bytes() { return 3 * tuning.filter_tile; }
-constexpr i64 kLargestFilterTile = 1 << 20;
-// The least bytes of a tile's row, and of the dense run that windows with a step are taken from.
-constexpr i64 kFilterRowBytes = 256, kSteppedRunBytes = 32;
-// The longest block whose suffixes are all held at once; longer ones are scanned in pieces.
-constexpr i64 kHeldRows = 512;
-// With fewer lines than this, a tile's lanes are spans of one line, so that few are left empty.
-constexpr i64 kFewLines = 32;
-// Lanes to cut a call into, enough to share among many threads; more where tiles are wide.
-constexpr i64 kLanesWanted = 1024, kDenseLanesWanted = 4096;
-// Wide tiles go side by side down a band of rows. In a band of this many rows, or windows, the
-// pages that the system has cleared for the first are still in cache for the last.
-inline i64 band_rows(i64 size) { return max(512, mul_sat(size, 10)); }
-// A span shorter than this does not repay the set-up of its tile.
-constexpr i64 kShortestSpan = 64;
-// Lanes of a tile where neighbouring lines are neighbours in memory, or are shorter than a span.
-// Longer pieces of a row are read faster, so it has twice as many while a window of them fits.
-constexpr i64 kWideTile = 64;
-// Values of a wide tile and rows of a narrow one, with which it and its results stay in cache.
-constexpr i64 kWideTileValues = 8192, kNarrowTileRows = 256;
-// Rows a multiple of this apart would push each other out of the cache, so they are staged.
-constexpr i64 kClashingStride = 2048;
-// A lane of rolling windows spans this many window sizes, to repay its overlap with the next. For
-// windows beyond the second number, that would leave too few lanes.
-constexpr i64 kSpanSizes = 4, kSmallWindow = 64;
-// The span of a short line's lanes: with the first, a tile and its results fit the L1 cache, and
-// with the second, a tile fits a staging buffer.
-constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
-// Short lines are taken one by one if each has this many windows for every other line. Each has a
-// set-up of its own, and many lines fill the lanes of a tile by themselves.
-constexpr i64 kWindowsPerLine = 6;
-// Up to this length, a single line with pads is taken that way rather than by a filter.
-constexpr i64 kShortPaddedLine = 3000;
-// The most places, and windows over them, that a fold takes at a time: their states fit the L1
-// cache, and their sums stay within the 256 roundings that the error bound allows.
-constexpr i64 kFoldWidth = 512, kFoldCovers = 256;
-// The cost of an element of a fold whose vectors run along `run` of them, `stride` bytes apart and
-// `out` apart in the result: its share of a stretch's set-up, and of cache lines.
-inline double fold_cost(i64 run, i64 stride, i64 out, i64 item) {
-  return 60.0 / run + (stride == item ? 0.3 : 1 + (stride > 512)) + (out > 64);
-}
-
-// ---- Order statistics
-
-// Long slices that lie side by side are read this many at a time, to use whole cache lines, as long
-// as their copies take no more than this many bytes.
-constexpr i64 kSliceStrip = 16, kSliceStripBytes = 4 << 20;
-// A network needs at least this many slices side by side to beat a selection in each.
-constexpr i64 kFewestNetworkLanes = 4;
-// The values that a thread picks, for all quantiles together, before it writes their results.
-constexpr i64 kPicks = 2048;
-// Up to this many quantiles are selected sooner than 16-bit integers are counted, and bytes are
-// counted for them only from this many times `counted_length` on.
-constexpr i64 kFewQuantiles = 2, kFewQuantilesFactor = 16;
-// A slice is copied after all if its brackets would hold more than this share of it.
-constexpr double kMostBracketed = 0.25;
-// Keys that a thread collects for a bracket at a time, so that threads seldom meet at its list.
-constexpr i64 kBracketBatch = 512;
-// A tile of windows spans this many of them, so that few values are sorted twice.
-constexpr i64 kRankedWindows = 4;
-// A lane of sorted windows spans this many of them, since it starts by filling one.
-constexpr i64 kSortedWindows = 12;
-// From this many values on, keeping a window sorted beats a network.
-constexpr i64 kShortestSortedWindow = 10;
-// The longest side of a window that goes by histograms: moving their band reads all its columns.
-constexpr i64 kLongestCountedSide = 4096;
-// A window of this many columns needs this many rows, or its histograms would outweigh its ranks.
-constexpr i64 kManyCountedColumns = 256, kFewestCountedRows = 16;
-// The search for the best few takes this many values as candidates before it has a limit. Each of
-// its later steps is this many times as long as all before.
-constexpr i64 kFirstCandidates = 32, kTopGrowth = 2;
-// The best few of each group are kept in a table up to this k, if it has this many values for each
-// of its places.
-constexpr i64 kMostTabledTop = 16, kValuesPerTopPlace = 4;
-// Ranges are ranked together if they take each value this often; otherwise each is on its own.
-constexpr i64 kRankedOverlap = 3;
-
-// ---- Scans and ranges
-
-// With fewer lines than this, the lanes of a scan are stretches of one line.
-constexpr i64 kFewScanLines = 64;
-// The widest strip of lines that lie side by side, and the values of a tile, for the L1 cache.
-constexpr i64 kScanStrip = 1024, kScanTile = 2048;
-// A thread takes this many bytes of a line at a time, so that no two clear the same huge page.
-constexpr i64 kScanTaskBytes = kHugePage;
-// A scan along a line sums it in parts of this many blocks, and then sums the parts. That rounds
-// less than one long chain would.
-constexpr i64 kScanPartBlocks = 4;
-// Stripes of a scan by group. Each has this many entries for every group, to repay its table.
-constexpr i64 kMostScanStripes = 64, kEntriesPerScanSlot = 64;
-// Each thread takes this many stripes through both passes at a time, so that they are still in
-// cache.
-constexpr i64 kScanStripesAtOnce = 2;
 // A gap of fewer places between two ranges is read with them.
 constexpr i64 kRangeGap = 32;
+// A chunk spans this many times its longest range, so that few values are read by two chunks.
+constexpr i64 kChunkRanges = 4;
+// A stripe of a shift by group has this many entries for each place of its rings, to repay them.
+constexpr i64 kEntriesPerRingPlace = 64;
 
 }  // namespace fx

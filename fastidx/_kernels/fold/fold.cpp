@@ -6,6 +6,7 @@
 #include "../core/sink.h"
 #include "../core/source.h"
 #include "../ops/cover.h"
+#include "tuning.h"
 
 namespace fx {
 namespace {

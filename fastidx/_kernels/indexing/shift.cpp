@@ -104,7 +104,7 @@ void shift_block(const Job& job, const Labels& labels, GroupRings& rings, Entrie
 
 void shift_groups(const Job& job, const Labels& labels, i64 groups, const Workers& workers) {
   const i64 wanted = workers.tasks(job.batches * job.length);
-  const i64 stripes = clamp(job.length / kEntriesPerScanSlot / max(groups * job.n, 1), 1, wanted);
+  const i64 stripes = clamp(job.length / kEntriesPerRingPlace / max(groups * job.n, 1), 1, wanted);
   const i64 bands = clamp(workers.size / stripes, 1, job.batches);
   std::vector<GroupRings> starts = starts_of(job, labels, groups, stripes, workers);
   for (i64 k = stripes; k < bands * stripes; ++k) starts.push_back(starts[k % stripes]);

@@ -1,6 +1,7 @@
 #include "dictionary.h"
 
 #include "../core/threads.h"
+#include "tuning.h"
 
 namespace fx {
 

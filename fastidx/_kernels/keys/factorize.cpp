@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "../runtime.h"
+#include "tuning.h"
 
 namespace fx {
 namespace {

@@ -16,9 +16,9 @@ class FirstRows::Job {
         is_key_(is_key),
         n_(n),
         pool_(workers_for(mul_sat(n, 64))),
-        stripe_(round_up(divide_up(n + 1, pool_.size() * kKeyStripesPerThread), 64)),
+        stripe_(round_up(divide_up(n + 1, pool_.size() * kSplitStripesPerThread), 64)),
         stripes_(divide_up(n + 1, stripe_)),
-        bits_(int(clamp(log2_up(divide_up(n, tuning.part_keys)), 1, kMostKeyPartBits))),
+        bits_(int(clamp(log2_up(divide_up(n, tuning.part_keys)), 1, kMostSplitBits))),
         parts_(i64(1) << bits_),
         hash_{nullptr, nullptr, 0, 0, seed, 0, false} {}
 

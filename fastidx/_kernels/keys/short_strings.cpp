@@ -1,5 +1,7 @@
 #include "short_strings.h"
 
+#include "tuning.h"
+
 namespace fx {
 
 void ShortStrings::update(const StringList& known, i64 rows, const KeyReader& reader,

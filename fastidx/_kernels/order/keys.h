@@ -5,6 +5,7 @@
 #include "../core/operand.h"
 #include "../kernels.h"
 #include "microkernels.h"
+#include "tuning.h"
 
 namespace fx {
 

@@ -46,7 +46,7 @@ class Lines {
     if (width == 0 || batches_ == 0 || groups_.count == 0) return;
     const i64 typical = divide_up(listed, groups_.count) + 1;
     const i64 strip = clamp(kSliceStripBytes / 16 / typical, 1,
-                            min(width, max(kSliceStrip, kWideTile / typical)));
+                            min(width, max(kSliceStrip, kFewestStripValues / typical)));
     const i64 strips = divide_up(width, strip), lines = batches_ * strips;
     const ScratchPool pool(workers_for(mul_sat(mul_sat(listed, batches_ * width), 32)));
     const Workers all(pool);

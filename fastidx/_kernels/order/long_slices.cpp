@@ -180,7 +180,7 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
     held += clamp(ends[k], 0, present) * (k % 2 ? 1 : -1);
     if (ends[k] >= 0 && ends[k] < present) ranks.push_back(ends[k]);
   }
-  if (double(held) > kMostBracketed * double(n) + kShortestRun) return false;
+  if (double(held) > kMostBracketed * double(n) + kBracketSlack) return false;
   Selector selector(results);
   const u64* key = ranks.empty() ? nullptr : selector.select(sample, n, ranks, true);
   const auto end = [&](i64 rank) {
@@ -191,7 +191,7 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
   for (size_t k = 0; k < ends.size(); k += 2) {
     // Twice what the sample suggests, and some more, is far less likely than a miss.
     const i64 sampled = clamp(ends[k + 1], 0, present) - clamp(ends[k], 0, present);
-    const i64 room = min(length, mul_sat(2 * sampled + kShortestRun, divide_up(length, n)));
+    const i64 room = min(length, mul_sat(2 * sampled + kBracketSlack, divide_up(length, n)));
     const u64 low = end(ends[k]), high = end(ends[k + 1]);
     brackets.emplace_back(results.keys.loops, low, high, low == high ? 0 : room, workers);
   }

@@ -196,7 +196,7 @@ i64 shortest_counted(const Input& in, const OrderSpec& how) {
 std::vector<i64> cut_ranges(const Ranges& ranges, i64 total, i64 tasks) {
   std::vector<i64> cuts{0};
   for (i64 k = 0, work = 0; k < ranges.count; ++k) {
-    work += ranges.stop(k) - ranges.starts[k] + kShortestRun;
+    work += ranges.stop(k) - ranges.starts[k] + kSliceSetUp;
     if (work >= total / tasks || k + 1 == ranges.count) cuts.push_back(k + 1), work = 0;
   }
   return cuts;
@@ -271,12 +271,12 @@ void order_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry
   i64 total = 0, longest = 0, slots = 1;
   for (i64 k = 0; k < ranges.count; ++k) {
     const i64 length = ranges.stop(k) - ranges.starts[k];
-    total = min(total + length + kShortestRun, i64(1) << 61), longest = max(longest, length);
+    total = min(total + length + kSliceSetUp, i64(1) << 61), longest = max(longest, length);
   }
   for (const int axis : slotted) slots *= out.shape[axis + 1];
 
   // Short slices go side by side, wherever they lie.
-  const i64 typical = total / ranges.count - kShortestRun, item = in.values.array.type.size;
+  const i64 typical = total / ranges.count - kSliceSetUp, item = in.values.array.type.size;
   const i64 rows =
       tuning.network_rows / (item == 8 ? 2 : 1) / (item >= 4 && has_quantiles(how, 1) ? 2 : 1);
   Matrix values(shape), results(out);

@@ -52,9 +52,9 @@ bool Sorter::pack(i64 begin, i64 end, bool is_whole, const Workers* workers) {
 }
 
 std::vector<i64> Sorter::distribute(i64 begin, i64 end, int bits, const Workers& workers) {
-  const i64 n = end - begin, stripes = min(n, workers.size * kKeyStripesPerThread);
+  const i64 n = end - begin, stripes = min(n, workers.size * kSplitStripesPerThread);
   const int digit =
-      int(clamp(log2_up(divide_up(n, tuning.order_tile)), 1, min(bits, kMostKeyPartBits)));
+      int(clamp(log2_up(divide_up(n, tuning.order_tile)), 1, min(bits, kMostSplitBits)));
   const i64 parts = i64(1) << digit;
   std::vector<i64> cursors(stripes * parts), cuts(parts + 1, end);
   const auto each_item = [&, items = items_.get() + begin, shift = bits - digit](auto visit) {

@@ -401,7 +401,7 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
     }
   }
   const Slide own = slide_along(axes.at[last]);
-  if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kFewestNetworkLanes * 2 &&
+  if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kMostSortedQuantiles &&
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))
     way = Way::sorted;

@@ -181,12 +181,12 @@ void plan_tiles(Job& job) {
   for (int axis = job.slides.size() - 2; axis >= 0; --axis) {
     Slide& slide = job.slides[axis];
     if (slide.size == 1) continue;
-    const i64 times = others > job.strip || job.values > kWorkPerPiece ? 1 : kRankedWindows;
+    const i64 times = others > job.strip || job.values > kWorkPerPiece ? 1 : kFootprintWindows;
     slide.tile = clamp(times * slide.size / slide.pace(), 1, slide.windows);
     others = mul_sat(others, slide.extent(slide.tile));
   }
   Slide& last = job.slides.back();
-  const i64 least = (job.values > kWorkPerPiece ? 1 : kRankedWindows) * last.size;
+  const i64 least = (job.values > kWorkPerPiece ? 1 : kFootprintWindows) * last.size;
   last.tile = clamp(max(fitting / others, least) / last.pace(), 1, last.windows);
 }
 

@@ -1,6 +1,7 @@
 // The strategies of rolling windows.
 #pragma once
 #include "../kernels.h"
+#include "tuning.h"
 
 namespace fx {
 

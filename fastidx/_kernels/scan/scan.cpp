@@ -55,7 +55,7 @@ void scan(const Array& out, const Input& in, const Scan& scan, const Reduction& 
   if (scan.labels.given || !job.loops.lanes.scan_tile) scan_by_table(job, pool);
   else if (along && job.loops.lanes.fill_gaps && !scan.states) scan_by_filling(job, pool);
   else if (along && job.loops.lanes.scan_run) scan_along_lines(job, pool);
-  else if (lines < kFewestNetworkLanes || (few && length >= 4 * kScanLanes * tuning.scan_stretch))
+  else if (lines < kFewestScanLines || (few && length >= 4 * kScanLanes * tuning.scan_stretch))
     scan_by_stretches(job, pool);
   else scan_across_lines(job, pool);
 }

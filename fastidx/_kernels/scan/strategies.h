@@ -5,6 +5,7 @@
 
 #include "../core/labels.h"
 #include "scanners.h"
+#include "tuning.h"
 
 namespace fx {
 

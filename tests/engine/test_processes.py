@@ -348,6 +348,7 @@ def test_a_signal_handler_can_make_a_large_call_within_another():
     code = """
         import signal
         a, sums = np.ones(2**21), []
+        fx.sum(a)  # its modules must not still be loading when the signal comes
         def handle(*_):
             sums.append(fx.sum(a))
             if len(sums) == 3:

@@ -69,8 +69,8 @@ KeyRuns runs_of(const KeyLoops& loops, char* keys, i64 n, i64 present, const Wor
   return all;
 }
 
-void rank_by_copying(const Results& results, Entries e, Columns c, Picked& picked,
-                     const Workers& workers) {
+void order_by_copying(const Results& results, Entries e, Columns c, Picked& picked,
+                      const Workers& workers) {
   const Keys& keys = results.keys;
   const Buffer<char> copy(mul_sat(e.count, keys.loops.size) + 8);
   Selector selector(results);
@@ -180,7 +180,7 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
     held += clamp(ends[k], 0, present) * (k % 2 ? 1 : -1);
     if (ends[k] >= 0 && ends[k] < present) ranks.push_back(ends[k]);
   }
-  if (double(held) > kMostBracketed * double(n) + kShortestRun) return false;
+  if (double(held) > kMostBracketed * double(n) + kBracketSlack) return false;
   Selector selector(results);
   const u64* key = ranks.empty() ? nullptr : selector.select(sample, n, ranks, true);
   const auto end = [&](i64 rank) {
@@ -191,7 +191,7 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
   for (size_t k = 0; k < ends.size(); k += 2) {
     // Twice what the sample suggests, and some more, is far less likely than a miss.
     const i64 sampled = clamp(ends[k + 1], 0, present) - clamp(ends[k], 0, present);
-    const i64 room = min(length, mul_sat(2 * sampled + kShortestRun, divide_up(length, n)));
+    const i64 room = min(length, mul_sat(2 * sampled + kBracketSlack, divide_up(length, n)));
     const u64 low = end(ends[k]), high = end(ends[k + 1]);
     brackets.emplace_back(results.keys.loops, low, high, low == high ? 0 : room, workers);
   }
@@ -200,8 +200,8 @@ bool place_brackets(const Results& results, char* sample, i64 n, i64 present, i6
 
 // One pass counts the keys around each bracket, and keeps those within. A column whose brackets
 // miss is copied after all. The sample has no say in any result.
-bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& picked,
-                      const Workers& workers) {
+bool order_by_brackets(const Results& results, Entries e, Columns c, Picked& picked,
+                       const Workers& workers) {
   const Keys& keys = results.keys;
   const i64 size = keys.loops.size, n = max(i64(std::pow(double(e.count), 2 / 3.0) / 2), 1);
   const Buffer<i64> places(n);
@@ -253,21 +253,21 @@ bool rank_by_brackets(const Results& results, Entries e, Columns c, Picked& pick
         if ((done = resolved == i64(ranks.size())))
           add_found(picked, census.present, ranks, found.data());
       });
-    if (!done) rank_by_copying(results, e, {c.first + j, 1}, picked, workers);
+    if (!done) order_by_copying(results, e, {c.first + j, 1}, picked, workers);
   }
   return true;
 }
 
 }  // namespace
 
-void rank_long_slice(const Results& results, Entries e, Columns c, Picked& picked,
-                     const Workers& workers) {
-  if (results.wants_runs() || !rank_by_brackets(results, e, c, picked, workers))
-    rank_by_copying(results, e, c, picked, workers);
+void order_long_slice(const Results& results, Entries e, Columns c, Picked& picked,
+                      const Workers& workers) {
+  if (results.wants_runs() || !order_by_brackets(results, e, c, picked, workers))
+    order_by_copying(results, e, c, picked, workers);
 }
 
-void rank_by_counting(const Results& results, Entries e, Columns c, Picked& picked,
-                      const Workers& workers) {
+void order_by_counting(const Results& results, Entries e, Columns c, Picked& picked,
+                       const Workers& workers) {
   const Operand& values = results.keys.values();
   const Kind kind = values.kind() == Kind::boolean ? Kind::uint8 : values.kind();
   const i64 size = size_of(kind), distinct = i64(1) << 8 * size,

@@ -89,8 +89,8 @@ class SliceWorker {
       weighted_.pick(e, {c.first + j, 1}, picked_, workers);
     for (i64 j = 0; !job_.weights && j < c.count; j += kSliceStrip) {
       const Columns part{c.first + j, min(kSliceStrip, c.count - j)};
-      (job_.is_counted(e.count) ? rank_by_counting : rank_long_slice)(job_.results, e, part,
-                                                                      picked_, workers);
+      (job_.is_counted(e.count) ? order_by_counting : order_long_slice)(job_.results, e, part,
+                                                                        picked_, workers);
     }
   }
 
@@ -196,7 +196,7 @@ i64 shortest_counted(const Input& in, const OrderSpec& how) {
 std::vector<i64> cut_ranges(const Ranges& ranges, i64 total, i64 tasks) {
   std::vector<i64> cuts{0};
   for (i64 k = 0, work = 0; k < ranges.count; ++k) {
-    work += ranges.stop(k) - ranges.starts[k] + kShortestRun;
+    work += ranges.stop(k) - ranges.starts[k] + kSliceSetUp;
     if (work >= total / tasks || k + 1 == ranges.count) cuts.push_back(k + 1), work = 0;
   }
   return cuts;
@@ -246,8 +246,8 @@ __attribute__((noinline)) void run(const Job& job, i64 total, i64 longest_networ
 
 }  // namespace
 
-void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
-                 const Ranges* given, const Input& in, const OrderSpec& how) {
+void order_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_axes,
+                  const Ranges* given, const Input& in, const OrderSpec& how) {
   if (out.size() == 0 || (given && given->count == 0)) return;
   const Guide guide{in, shape.ndim};
   Axes kept, reduced, slotted;
@@ -271,12 +271,12 @@ void rank_slices(const Array& out, u64 slot_axes, const Shape& shape, u64 entry_
   i64 total = 0, longest = 0, slots = 1;
   for (i64 k = 0; k < ranges.count; ++k) {
     const i64 length = ranges.stop(k) - ranges.starts[k];
-    total = min(total + length + kShortestRun, i64(1) << 61), longest = max(longest, length);
+    total = min(total + length + kSliceSetUp, i64(1) << 61), longest = max(longest, length);
   }
   for (const int axis : slotted) slots *= out.shape[axis + 1];
 
   // Short slices go side by side, wherever they lie.
-  const i64 typical = total / ranges.count - kShortestRun, item = in.values.array.type.size;
+  const i64 typical = total / ranges.count - kSliceSetUp, item = in.values.array.type.size;
   const i64 rows =
       tuning.network_rows / (item == 8 ? 2 : 1) / (item >= 4 && has_quantiles(how, 1) ? 2 : 1);
   Matrix values(shape), results(out);

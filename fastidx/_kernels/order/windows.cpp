@@ -345,13 +345,13 @@ void plan_tiles(Job& job) {
   fit(last, max(windows * last.size, least) / last.pace());
 }
 
-__attribute__((noinline)) bool rank_by_view(const Array& out, const Array& a,
-                                            const Windows& windows, const OrderSpec& how) {
+__attribute__((noinline)) bool order_by_view(const Array& out, const Array& a,
+                                             const Windows& windows, const OrderSpec& how) {
   WindowView view;
   if (!view.describe(out.shape + 1, a, windows) || view.values > kRankedOverlap * view.apart ||
       view.values <= tuning.network_window)
     return false;
-  rank_slices(out, 0, view.in.values.array, view.axes, nullptr, view.in, how);
+  order_slices(out, 0, view.in.values.array, view.axes, nullptr, view.in, how);
   return true;
 }
 
@@ -362,7 +362,8 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
   const Array& a = in.values.array;
   const bool wants_rank = how.statistic == Statistic::rank;
   const bool is_plain = !windows.footprint && !wants_rank;
-  if (out.size() == 0 || (is_plain && !in.mask.given && rank_by_view(out, a, windows, how))) return;
+  if (out.size() == 0 || (is_plain && !in.mask.given && order_by_view(out, a, windows, how)))
+    return;
   const Guide guide{in, a.ndim};
   const WindowSpec* specs[kMaxDims] = {};
   Axes axes;
@@ -400,7 +401,7 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
     }
   }
   const Slide own = slide_along(axes.at[last]);
-  if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kFewestNetworkLanes * 2 &&
+  if (is_plain && windowed == 1 && own.step == 1 && how.quantiles <= kMostSortedQuantiles &&
       (way == Way::ranked || values >= kShortestSortedWindow) &&
       values <= tuning.sorted_window / max(key, 4))
     way = Way::sorted;
@@ -427,11 +428,9 @@ void order_windows(const Array& out, const Input& in, const Windows& windows,
   for (const Slide& slide : job.slides) tiles *= slide.tiles();
   const ScratchPool pool(workers_for(mul_sat(out.size(), key * min(values, kKeyRow))));
   std::vector<std::optional<TileWorker>> workers(pool.size());
-  const i64 tasks = Workers(pool).tasks(tiles);
-  parallel_for(pool, tasks, [&](i64 task, int k) {
+  parallel_shares(pool, tiles, [&](i64 begin, i64 end, int k) {
     if (!workers[k]) workers[k].emplace(job);
-    for (i64 tile = share(tiles, task, tasks); tile < share(tiles, task + 1, tasks); ++tile)
-      workers[k]->run(tile, pool[k]);
+    for (i64 tile = begin; tile < end; ++tile) workers[k]->run(tile, pool[k]);
   });
 }
 

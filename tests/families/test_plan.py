@@ -101,6 +101,16 @@ def test_a_damaged_or_newer_pickle_is_refused(damage):
         fx.Plan.__new__(fx.Plan).__setstate__(state)
 
 
+@pytest.mark.parametrize("low", [0, 2**40, 2**62 - 50])
+@pytest.mark.parametrize("span", [1, 50])
+def test_labels_in_a_small_stretch_of_a_huge_range(low, span):
+    labels = np.random.default_rng(0).integers(low, low + span, 300)
+    labels[::7] = -1
+    order = repeatable(lambda: fx.plan(labels, 2**62, bounds="drop").order, "tables")
+    assert_array_equal(order, np.argsort(labels, stable=True)[43:])
+    assert_array_equal(fx.plan(labels, 2**62, bounds="drop").unique, np.unique(labels)[1:])
+
+
 def test_a_plan_is_an_index_of_gather_and_view():
     table, labels = np.arange(12.0).reshape(2, 2, 3), (np.array([1, 0, 1]), np.array([2, -1, 0]))
     plan, expected = fx.plan(labels, (2, 3), bounds="drop"), [[5, 0, 3], [11, 0, 9]]

@@ -29,6 +29,8 @@ bool decode_index(const Operand& index, Entries, Columns, i64 extent, Bounds, i6
 // Some consecutive entries, and the range of slots that they can reach.
 struct Part {
   i64 first, entries, base, slots;
+  // Whether the range was found by reading the index, which another thread may change since.
+  bool is_measured = false;
 };
 
 class Labels {

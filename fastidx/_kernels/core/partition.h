@@ -99,8 +99,10 @@ template <class Key> class Partition {
         prefetch_line(reinterpret_cast<char*>(keys_.get() + t * tile_ + at) + i);
       for (i64 i = 0; i < size * payload_size_; i += 64)
         prefetch_line(payloads_.get() + (t * tile_ + at) * payload_size_ + i);
-      for (i64 i = 0; (decoded.drops || base) && i < size; ++i)
-        block[i] = block[i] == kDropped ? spare : block[i] + base;
+      for (i64 i = 0; (decoded.drops || base || part_.is_measured) && i < size; ++i) {
+        const u64 slot = u64(block[i]) + u64(base);  // of a dropped entry, beyond the part
+        block[i] = slot < u64(part_.slots) ? i64(slot) : spare;
+      }
       for (i64 i = 0; i < size; ++i) ranks[at + i] = starts[u64(block[i]) >> shift]++;
     }
     for (i64 b = 0, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));

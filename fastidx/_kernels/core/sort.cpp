@@ -172,6 +172,32 @@ bool visit_ascending(const Labels& labels, const Part& part, const Workers& work
   return rising;
 }
 
+// The same entries, with only the slots from their least to their greatest. Ids and times often lie
+// in a small stretch of a huge range, and would otherwise all fall into one bucket of a partition.
+Part measured(const Labels& labels, const Part& part, const Workers& workers) {
+  std::vector<std::pair<u64, i64>> ends(workers.size, {UINT64_MAX, -1});
+  const i64 tasks = label_tasks(part, workers);
+  parallel_for(workers, tasks, [&](i64 task, int worker) {
+    auto& own = ends[worker];
+    const auto entry = [&](i64 k) { return part.first + share(part.entries, k, tasks); };
+    labels.blocks(entry(task), entry(task + 1), tuning.block, workers[worker],
+                  [&](i64, Labels::Slots block) {
+                    u64 low = UINT64_MAX;  // kDropped is high if unsigned, and low if signed
+                    i64 high = -1;
+                    for (i64 i = 0; i < block.slots.count; ++i) {
+                      low = std::min(low, u64(block.slots.list[i]));
+                      high = max(high, block.slots.list[i]);
+                    }
+                    if (high < 0) return;
+                    own.first = std::min(own.first, low + block.slots.first);
+                    own.second = max(own.second, high + block.slots.first);
+                  });
+  });
+  auto [low, high] = ends[0];
+  for (const auto& own : ends) low = std::min(low, own.first), high = max(high, own.second);
+  return high < 0 ? part : Part{part.first, part.entries, i64(low), high - i64(low) + 1, true};
+}
+
 }  // namespace
 
 bool looks_like_runs(const Labels& labels, const Part& part, i64 length, const Workers& workers) {
@@ -221,14 +247,17 @@ bool group_ascending(const Labels& labels, const Part& part, const Workers& work
   return true;
 }
 
-SortedLabels group_by_slot(const Labels& labels, const Part& part, const Workers& workers,
+SortedLabels group_by_slot(const Labels& labels, const Part& whole, const Workers& workers,
                            Listing listing) {
   SortedLabels result;
-  if (group_ascending(labels, part, workers, result)) return result;
+  if (group_ascending(labels, whole, workers, result)) return result;
+  const bool is_sparse =
+      whole.entries >= tuning.sorted_entries && whole.slots / tuning.sparse_ratio > whole.entries;
+  const Part part = is_sparse ? measured(labels, whole, workers) : whole;
   const i64 stripes = clamp(part.entries / (part.slots / 2 + 1) / 2, 1, workers.size);
   // With few slots, the cache holds the line that each is writing, however long the order is.
   const bool streams = part.slots * 64 <= tuning.cached_bytes && part.entries < i64(1) << 32;
-  if (part.slots <= min(kCountedRatio * part.entries, tuning.cached_bytes) &&
+  if (!part.is_measured && part.slots <= min(kCountedRatio * part.entries, tuning.cached_bytes) &&
       (part.entries * 8 <= tuning.private_bytes || streams) &&
       workers.size <= kThreadsPerStripe * stripes) {
     return group_by_counting(labels, part, stripes, workers, listing);

@@ -21,7 +21,7 @@ def serial_seconds(call: Call) -> float:
             _cpu.trace_threads(True)
             start = time.perf_counter()
             call()
-            found.append(time.perf_counter() - start - _cpu.trace_threads(False)[0])
+            found.append(time.perf_counter() - start - _cpu.trace_threads(False))
     return min(found)
 
 

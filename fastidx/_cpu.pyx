@@ -583,8 +583,7 @@ def swap_local_threads(int threads):
 
 
 def trace_threads(bint on):
-    cdef k.ThreadTrace found = k.trace_threads(on)
-    return found.elapsed, found.shortest
+    return k.trace_threads(on)
 
 
 def instruction_sets():

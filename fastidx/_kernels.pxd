@@ -205,9 +205,7 @@ cdef extern from "runtime.h" namespace "fx" nogil:
     int get_threads()
     void set_threads(int)
     int swap_local_threads(int)
-    cdef struct ThreadTrace:
-        double elapsed, shortest
-    ThreadTrace trace_threads(flag)
+    double trace_threads(flag)
     int isa_count()
     const char* isa_name(int)
     int current_isa()

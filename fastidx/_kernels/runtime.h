@@ -20,13 +20,9 @@ void set_threads(int threads);
 // Overrides the count for calls from this thread (0: no override), and returns the last override.
 int swap_local_threads(int threads);
 
-// Seconds that this thread's calls have spent in parallel regions, and the least that those could
-// have taken with a core for each thread.
-struct ThreadTrace {
-  double elapsed, shortest;
-};
-// Starts or ends a trace, for benchmarks, and returns what the last one has found.
-ThreadTrace trace_threads(bool on);
+// Starts or ends a trace, for benchmarks. Returns the seconds that this thread's calls spent in
+// parallel steps during the last one.
+double trace_threads(bool on);
 
 // The instruction sets that are built in and that this processor has, from the lowest up.
 // No kernel may run before one is selected.

@@ -1,6 +1,5 @@
 #include "threads.h"
 
-#include <ctime>
 #include <exception>
 #include <new>
 #include <utility>
@@ -32,7 +31,7 @@ struct ThreadState {
   int chosen_threads = 0;
   i64 work = 0;
   bool tracing = false, has_used_openmp = false;
-  ThreadTrace trace{};
+  double traced_seconds = 0;
   bool in_step = false;  // it is working in a parallel step, or in a signal handler within one
   std::atomic<bool>* failed = nullptr;  // whether that step has failed; null within the handler
   Clock::time_point polled{};
@@ -237,27 +236,10 @@ void run_in_parallel(i64 tasks, int workers, void (*run)(const void*, i64, int),
   step.rethrow();
 }
 
-// The processor time that this thread has used, in seconds.
-double thread_time() {
-  timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return double(now.tv_sec) + double(now.tv_nsec) * 1e-9;
-}
-
 void run_traced(i64 tasks, int workers, void (*run)(const void*, i64, int), const void* context) {
-  std::mutex lock;
-  double total = 0, longest = 0;
-  const auto timed = [&](i64 k, int worker) {
-    const double start = thread_time();
-    run(context, k, worker);
-    const double taken = thread_time() - start;
-    const std::lock_guard<std::mutex> held(lock);
-    total += taken, longest = std::max(longest, taken);
-  };
   const auto start = Clock::now();
-  run_in_parallel(tasks, workers, run_task<decltype(timed)>, &timed);
-  self.trace.elapsed += std::chrono::duration<double>(Clock::now() - start).count();
-  self.trace.shortest += std::max(longest, total / workers);
+  run_in_parallel(tasks, workers, run, context);
+  self.traced_seconds += std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 }  // namespace
@@ -296,9 +278,9 @@ int swap_local_threads(int threads) {
   return threads;
 }
 
-ThreadTrace trace_threads(bool on) {
+double trace_threads(bool on) {
   self.tracing = on;
-  return std::exchange(self.trace, {});
+  return std::exchange(self.traced_seconds, 0.0);
 }
 
 int workers_for(i64 bytes) {

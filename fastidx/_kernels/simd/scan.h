@@ -108,7 +108,34 @@ template <template <class> class Op, class A, int N> struct Scans {
       return false;
     }
     bool skipped = false;
-    for (i64 k = 0; k < in.count; ++k, row += step) {
+    i64 k = 0;
+    // A sum costs less than the tests below, so they are made once for a cache line of entries.
+    if constexpr (Single && adds) {
+      const auto take_lines = [&](auto has_results) __attribute__((always_inline)) {
+        for (; k + 8 <= in.count; k += 8) {
+          prefetch<1>(in.values.data + k * sizeof(A) + kStreamAhead);
+          prefetch<1>(in.slots + k * 8 + kStreamAhead);
+          FX_UNROLL for (int u = 0; u < 8; ++u) {
+            const u64 slot = pinned(read<i64>(in.slots + 8 * (k + u)));
+            if (__builtin_expect(slot >= u64(in.extent), 0)) {
+              skipped = true;
+              continue;
+            }
+            State state = states[slot];
+            take_in<A, 1, A>(state, in.values.data + (k + u) * sizeof(A), R(0), 0);
+            states[slot] = state;
+            if constexpr (has_results)
+              finish(in.results + (k + u) * sizeof(Result), state, bases + slot, in.options.how);
+          }
+        }
+        row = k;
+      };
+      if (!in.reverse && !in.prefetch) {
+        if (!in.results) take_lines(std::false_type());
+        else if (bases) take_lines(std::true_type());
+      }
+    }
+    for (; k < in.count; ++k, row += step) {
       const i64 slot = Single || in.slots ? pinned(read<i64>(in.slots + 8 * row)) : 0;
       if (in.prefetch && k + kSlotsAhead < in.count)
         prefetch_line(reinterpret_cast<const char*>(

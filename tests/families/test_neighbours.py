@@ -1,6 +1,8 @@
 """Ranks, the top few, shifts and rolling ranks, against plain loops."""
 
+import itertools
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -232,3 +234,20 @@ def test_bad_input_writes_nothing(call, error, text):
     with pytest.raises(error, match=text):
         call(out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u4", "i8", "u8", "f4", "M8[s]"])
+def test_ranks_of_a_narrow_range(method, dtype):
+    """Such values are counted. They lie at either end of their type, or have gaps among them."""
+    steps = np.random.default_rng(0).integers(0, 9, 6000)
+    if np.dtype(dtype).kind in "iu":
+        limits, steps = np.iinfo(dtype), steps.astype(dtype)
+        lines = [limits.min + steps, limits.max - steps, np.append(steps, steps.dtype.type(100))]
+    else:
+        line = (steps + 2**23).astype(dtype)
+        gap = np.array(None).astype(dtype)
+        lines = [line, np.where(steps == 4, gap, line), np.full(99, gap)]
+    for a, descending in itertools.product(lines, (False, True)):
+        got = repeatable(partial(fx.rank, a, method=method, descending=descending), "threaded")
+        assert_array_equal(got, list(plain_ranks(list(a), method, descending)))

@@ -1,6 +1,6 @@
 // The rank of each value within its line, or its group.
+#include "counted_ranks.h"
 #include "lines.h"
-#include "sorter.h"
 
 namespace fx {
 namespace {
@@ -61,21 +61,20 @@ class RankWorker {
       i64 equal = is_present(first);
       checkpoint_at(stop = first + 1);
       for (; stop < end && sorter_.is_tied(stop); checkpoint_at(++stop)) equal += is_present(stop);
-      before.distinct += equal > 0;
-      double rank = ties == Ties::dense ? double(before.distinct)
-                    : ties == Ties::average
-                        ? double(2 * before.values + equal + 1) / 2
-                        : double(before.values + (ties == Ties::max ? equal : 1));
+      double rank = rank_of_tie(ties, before.values, before.distinct, equal);
       for (i64 k = first; Writes && k < stop; ++k) {
         ranks[sorter_.place(k)] = is_present(k) ? rank : not_a_number();
         if (ties == Ties::ordinal) rank += is_present(k);
       }
-      before.values += equal;
+      before.values += equal, before.distinct += equal > 0;
     }
     return before;
   }
 
   void rank(const char* keys, const u8* flags, i64 n, double* ranks, const Workers* team) {
+    if (n >= kFewestCountedRanks && &keys_.loops != &microkernels->order.doubles &&
+        rank_by_counting(keys, keys_.loops.size, flags, n, how_, ranks, team, tables_))
+      return;
     sorter_.sort(keys_.loops, keys, n, how_.descending, team);
     if (!team) return void(rank_part<true>(0, n, {}, flags, ranks));
     const i64 tasks = team->tasks(n);
@@ -101,6 +100,7 @@ class RankWorker {
   Buffer<char> staged_;
   Buffer<u8> flags_;
   Buffer<double> ranks_;
+  std::vector<double> tables_;
 };
 
 }  // namespace

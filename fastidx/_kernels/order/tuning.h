@@ -35,6 +35,11 @@ constexpr i64 kFirstCandidates = 32, kTopGrowth = 2;
 // The best few of each group are kept in a table up to this k, if it has this many values for each
 // of its places.
 constexpr i64 kMostTabledTop = 16, kValuesPerTopPlace = 4;
+// Ranks are found by counting if the keys' range is at most this. The first few keys show whether
+// that can be so.
+constexpr i64 kMostRankCounts = 1 << 16, kRankSample = 4;
+// Shorter lines are sorted, whatever their range.
+constexpr i64 kFewestCountedRanks = 32;
 // Ranges are ranked together if they take each value this often; otherwise each is on its own.
 constexpr i64 kRankedOverlap = 3;
 // Very short groups are read in wider strips, of at least this many values.

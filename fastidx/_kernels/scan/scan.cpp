@@ -43,7 +43,8 @@ void scan(const Array& out, const Input& in, const Scan& scan, const Reduction& 
                     what.fill.data,
                     length,
                     lines,
-                    side_by_side};
+                    side_by_side,
+                    out.given && std::abs(out.strides[scan.axis]) > out.type.size};
   if (!job.loops.scan_entries) throw std::logic_error("fastidx has no scan for this op");
   if (scan.states && scan.position == 0) job.loops.clear(scan.states, lines * scan.slots);
   if (length == 0 || lines == 0) return;

@@ -18,7 +18,8 @@ struct ScanJob {
   ScanOptions options;
   const char* fill;
   i64 length, lines;
-  bool side_by_side;  // neighbouring lines are nearer in memory than neighbouring places
+  bool side_by_side;         // neighbouring lines are nearer in memory than neighbouring places
+  bool writes_side_by_side;  // the same, in the result
 
   // The n places from the k-th on, in the order of the scan.
   Entries places(i64 k, i64 n) const { return {scan.reverse ? length - k - n : k, n}; }

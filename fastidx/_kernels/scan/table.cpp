@@ -50,8 +50,10 @@ void scan_by_table(const ScanJob& job, const Workers& workers) {
   const i64 slots = job.scan.slots, size = loops.state_size;
   std::optional<Labels> labels;
   if (job.scan.labels.given) labels.emplace(job.scan.labels, slots, Bounds::drop);
-  // Kept states go by line, so each line is then on its own.
-  const i64 strip = job.side_by_side && !job.scan.states
+  // One line at a time would pass over the whole result for each. But kept states go by line.
+  const bool in_strips =
+      job.side_by_side || (labels && job.writes_side_by_side && job.lines > kFewestScanLines);
+  const i64 strip = in_strips && !job.scan.states
                         ? clamp(tuning.cached_bytes / size / max(slots, 1),
                                 min(job.lines, kNarrowRow), min(job.lines, kFewScanLines))
                         : 1;

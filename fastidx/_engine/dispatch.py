@@ -10,6 +10,7 @@ from numpy import ndarray
 from .._inputs.conversion import as_out
 from .._inputs.disk import TypeChanged
 from .._inputs.kinds import WRAPPERS, kind_of, may_be_cupy
+from .._inputs.plain_columns import plain_column
 from .._inputs.zones import with_zone
 from .._model.any_array import AnyArray
 from .._model.operands import HoldsArrays, Operands, SortedLabels, View, leaves_of, with_codes
@@ -51,7 +52,8 @@ def dispatch(primitive: Primitive[Any], operands: Operands, options: tuple[objec
             if result is not NotImplemented:
                 return result
         adapter = adapters.under(index if main is None else main)
-        result = NotImplemented if adapter is None else adapter.direct(primitive, operands, options)
+        short_way = _on_columns if adapter is None else adapter.direct
+        result = short_way(primitive, operands, options)
         return _route(primitive, operands, options) if result is NotImplemented else result
     except NotNumbers:
         pass
@@ -59,6 +61,20 @@ def dispatch(primitive: Primitive[Any], operands: Operands, options: tuple[objec
     if primitive.has_several_ops(options):
         return _one_by_one(request.for_each_op(), dispatch)
     return first_or_last(request, dispatch)
+
+
+def _on_columns(primitive: Primitive[Any], given: Operands, options: tuple[object, ...]) -> Any:
+    """Run a call on plain columns and NumPy arrays; return NotImplemented for any other."""
+    operands, columns = list(given), 0
+    for role, x in enumerate(given):
+        if x is None or x is True or type(x) is ndarray:
+            continue
+        if role == OUT or (array := plain_column(x)) is None:
+            return NotImplemented
+        operands[role], columns = array, columns + 1
+    if columns > 1:
+        require_aligned(primitive, given, options)
+    return primitive.executor.execute(tuple(operands), options) if columns else NotImplemented
 
 
 def invoke(

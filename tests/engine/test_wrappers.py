@@ -364,3 +364,24 @@ def test_weights_that_look_like_those_of_the_rows(call):
     assert call(np.ones((2, 2)), weights[:, None]).tolist() == [[1, 1], [10, 10]]
     assert call(np.ones((2, 2)), weights[None]).tolist() == [[1, 10], [1, 10]]
     assert call(np.ones((3, 2)), weights).tolist() == [[1, 10]] * 3
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "f4", "f8"])
+@pytest.mark.parametrize(
+    "maker", ["pandas.Series", "polars.Series", "pyarrow.array"], ids=lambda name: name[:-6]
+)
+def test_a_plain_column_takes_the_short_way(maker, dtype, monkeypatch):
+    module, name = maker.split(".")
+    column = getattr(needs(module), name)
+    values, labels = np.arange(9, dtype=dtype), np.arange(9) % 2
+    calls = [
+        lambda x, k: fx.sum(x),
+        lambda x, k: fx.gather(x, k),
+        lambda x, k: fx.group_reduce(x, k, "max", size=2),
+        lambda x, k: fx.scan(x, "max", by=k),
+        lambda x, k: fx.rolling(x, 2, "median"),
+    ]
+    expected = [call(values[2:], labels[2:]) for call in calls]
+    monkeypatch.setattr("fastidx._engine.dispatch._route", None)
+    for call, own in zip(calls, expected, strict=True):
+        assert_array_equal(call(column(values)[2:], column(labels)[2:]), own, strict=True)

@@ -119,7 +119,7 @@ def roll_plainly(
     reaches = (within < before) | (within > np.repeat(np.diff(own), np.diff(own)) - size + before)
     # Places that ascend are set without scratch, so nothing fails once `out` has been written.
     kept = np.flatnonzero(reaches)
-    kept = kept[np.argsort(places[kept], stable=True)]
+    kept = kept[np.argsort(places[kept])]
     ends, listed, places = gather_places(ends, kept, axis), listed[kept], places[kept]
     if _are_contiguous(offsets, order):
         _roll_across_groups(work, out, inputs)

@@ -32,7 +32,7 @@ def draw(ratios: Ratios, path: Path) -> None:
         colours = ["#2a7ab0" if x >= 1 else "#c8553d" for x in values]
         axes.scatter(values, [row] * len(values), 28, colours, alpha=0.7, linewidths=0)
         axes.scatter(_mean(ratios[family]), row, 150, "black", marker="|")
-    ticks = [0.5, 1, 2, 4, 8, 16, 32]
+    ticks = [0.5, 1, 2, 4, 8, 16, 32, 64, 128]
     axes.set_xscale("log")
     axes.set_xticks(ticks, map(str, ticks))
     axes.set_yticks(range(len(families)), families)

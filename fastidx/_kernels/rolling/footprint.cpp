@@ -3,6 +3,7 @@
 // long row, with a filter's microkernels; the states between its rows' windows are never read.
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "../core/arrange.h"
 #include "../core/source.h"
@@ -29,15 +30,15 @@ class Worker final : WindowTile::Stage {
  public:
   explicit Worker(const Job& job) : job_(job), filter_(job.filter), tile_(job.slides, job.windows) {
     room_ = round_up(most_staged(job.slides, job.strip), kPadding) + 5 * kPadding;
-    const i64 bytes = mul_sat(room_, 4 * filter_.fields * filter_.field_size + 1 + 2 * kMaxItem);
-    memory_ = Buffer<char>(bytes);
-    fill_in_pieces(memory_.get(), bytes, '\0');
+    uncleared_ = mul_sat(room_, 4 * filter_.fields * filter_.field_size + 1 + 2 * kMaxItem);
+    memory_ = Buffer<char>(uncleared_);
     for (size_t k = 0; k < tile_.runs().size(); ++k) by_size_.push_back(k);
     std::stable_sort(by_size_.begin(), by_size_.end(),
                      [&](i64 a, i64 b) { return tile_.runs()[a].size < tile_.runs()[b].size; });
   }
 
   void run(i64 number, Scratch& s) {
+    fill_in_pieces(memory_.get(), std::exchange(uncleared_, 0), '\0');
     const i64 width = job_.source.width(), strips = divide_up(width, job_.strip);
     const i64 first = number % strips * job_.strip;
     columns_ = {first, min(job_.strip, width - first)};
@@ -158,6 +159,7 @@ class Worker final : WindowTile::Stage {
   const Filter& filter_;
   WindowTile tile_;
   Buffer<char> memory_;
+  i64 uncleared_;  // its bytes, until the worker's own thread has cleared them
   std::vector<i64> by_size_;  // the numbers of the runs
   i64 room_;                  // for so many values in each array
   Columns columns_{};

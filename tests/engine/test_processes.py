@@ -308,9 +308,12 @@ def test_bound_threads_whose_stacks_do_not_fit_are_done_without():
 
 
 THREADS = """
-    import os, time
+    import glob, os, time
     def states():
-        stats = (open(f"/proc/self/task/{x}/stat").read() for x in os.listdir("/proc/self/task"))
+        try:
+            stats = [open(path).read() for path in glob.glob("/proc/self/task/*/stat")]
+        except (FileNotFoundError, ProcessLookupError):  # a thread has just ended
+            return states()
         return sorted(stat.rpartition(")")[2].split()[0] for stat in stats)
     def settled(wanted):
         return any(states() == wanted or time.sleep(0.01) for _ in range(3000))

@@ -78,7 +78,7 @@ def test_summing_a_gigabyte(axis):
         (NOISE, "fx.rolling(a[: 2**23], 10_001, 'median')", 12),
         (NOISE, "fx.scan(a, 'std', out=a)", 4),
         (NOISE, "fx.scan(a.reshape(2**12, -1), 'nanlast', reverse=True)", 4),
-        (LABELS.format(1000), "fx.scan(values, by=labels)", 4),
+        (LABELS.format(1000), "fx.scan(values, by=labels)", 4 + 2),  # and the result's last page
         (LABELS.format(1000), "fx.group_reduce(values, labels, 'median')", 12 * 16 + 8),
         (
             LABELS.format(1000),

@@ -204,7 +204,7 @@ int usual_threads() {
   static const int cores = std::max(int(std::thread::hardware_concurrency()), 1);
   return cores;
 }
-bool binds_threads() { return false; }
+[[maybe_unused]] bool binds_threads() { return false; }
 bool suits_openmp(int) { return false; }
 void run_on_openmp(Step&, int) {}
 void end_openmp_threads() {}

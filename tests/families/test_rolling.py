@@ -302,3 +302,11 @@ def test_an_empty_axis_keeps_its_length(op, align):
     for shape, size, axis in [((0,), 3, 0), ((0,), 1, 0), ((4, 0), 3, 1), ((0, 4), (3, 2), None)]:
         result = fx.rolling(np.zeros(shape), size, op, axis=axis, align=align)
         assert (result.shape, result.dtype) == (shape, dtype)
+
+
+@pytest.mark.parametrize("op", ["nansum", "nanprod", "nanmean"])
+@pytest.mark.parametrize("options", [{}, {"by": [0] * 4}, {"footprint": [True, True]}], ids=str)
+def test_a_complex_window_without_values_gets_the_gap_of_an_empty_group(op, options):
+    z = np.array([np.nan, complex(1, np.nan), np.nan, 1 + 2j])
+    got = fx.rolling(z, 2, op, align="trailing", min_count=1, **options)
+    assert_array_equal(got.view(float), [np.nan, 0] * 3 + [1, 2])

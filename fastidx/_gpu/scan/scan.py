@@ -107,10 +107,7 @@ def scan(
     source = Source(
         work.shape, values_for(schedule, reduction, a), second, where, reduction.cast_to
     )
-    own = reduction
-    if out.dtype.kind == "c" and work.blank is None:  # the CPU's gap is NaN in both parts
-        own = reduction._replace(fill=Scalar.of(np.array(complex(np.nan, np.nan), out.dtype)))
-    sink = Sink(schedule, out, own, source.typed)
+    sink = Sink(schedule, out, reduction, source.typed)
     lines = Lines(source, out, work.axis, groups and Groups(*groups))
     how = float(1 - work.alpha), work.min_count
     is_many = lines.columns >= WARP and layout.size(lines.lanes) >= tuning.many_lines

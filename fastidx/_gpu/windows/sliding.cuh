@@ -90,7 +90,7 @@ template <class Op> FX_INLINE auto window_result(const Sink& sink, const Op& op,
   auto result = sink.result(op);
   using Result = decltype(result);
   if constexpr (Op::counts && (Op::integral || is_float<Result>)) {
-    if (op.n < min_count) result = splat<Result>(Op::integral ? -1 : not_a_number());
+    if (op.n < min_count) result = from_real<Result>(Op::integral ? -1 : not_a_number());
   } else if constexpr (Op::skips_nan) {
     if (op.n < min_count) result = lowest<Result>();  // NaT
   }

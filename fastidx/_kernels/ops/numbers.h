@@ -118,10 +118,13 @@ template <class V, class S> FX_INLINE V splat(S value) {
   else return V(Scalar<V>(value) - V{});
 }
 
-template <class V> FX_INLINE V one() {
-  if constexpr (is_complex<V>) return {one<Real<V>>(), Real<V>{}};
-  else return splat<V>(1);
+// A real number in every lane. If V is complex, its imaginary part is 0.
+template <class V, class S> FX_INLINE V from_real(S value) {
+  if constexpr (is_complex<V>) return {splat<Real<V>>(value), Real<V>{}};
+  else return splat<V>(value);
 }
+
+template <class V> FX_INLINE V one() { return from_real<V>(1); }
 
 template <class V> FX_INLINE V highest() {
   using S = Scalar<V>;

@@ -34,9 +34,6 @@ template <template <class> class Op, class A, int N> struct Scans {
         sum.merge(state), state = sum;
       }
     }
-    if constexpr (is_complex<Result> && State::counts) {  // the gap is NaN+0j, as in a group
-      if (state.n < how.min_count) return write(to, Result{not_a_number(), 0});
-    }
     write_window<A, N>(to, state, how);
   }
 

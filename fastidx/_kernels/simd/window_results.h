@@ -42,7 +42,7 @@ FX_INLINE void write_window(char* to, const State& state, const FinishOptions& h
   using Result = decltype(result);
   if constexpr (State::counts && !State::weighted && is_float<Result>) {
     result = where(state.n < splat<decltype(state.n)>(how.min_count),
-                   splat<Result>(State::integral ? -1 : not_a_number()), result);
+                   from_real<Result>(State::integral ? -1 : not_a_number()), result);
   } else if constexpr (State::skips_nan && !State::weighted) {
     result = where(state.n < splat<decltype(state.n)>(how.min_count),
                    State::integral ? splat<Result>(-1) : lowest<Result>(), result);

@@ -37,6 +37,17 @@ constexpr i64 kKeysAhead = 48;
 struct KeyBucket {
   u64 keys[4];
   i64 numbers[4];  // each key's code plus 1; 0 where there is none
+
+  // Takes the first free place, if there is one. Other threads may claim places meanwhile, but none
+  // may look for a key.
+  FX_INLINE bool claim(u64 key, i64 number) {
+    int used = 0;
+    for (const i64& own : numbers) used += __atomic_load_n(&own, __ATOMIC_RELAXED) != 0;
+    for (int i = used; i < 4; ++i) {
+      if (__sync_bool_compare_and_swap(numbers + i, 0, number)) return keys[i] = key, true;
+    }
+    return false;
+  }
 };
 
 // A string of up to kShortString characters, laid out as Arrow's view of one: its size in 32 bits,

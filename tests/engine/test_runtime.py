@@ -5,10 +5,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from machine import run_python
+from machine import run_python, thresholds
 from threadpoolctl import threadpool_limits
 
 import fastidx as fx
@@ -265,20 +266,30 @@ def test_flushing_subnormals_elsewhere_changes_nothing():
     assert run_python(code, OMP_NUM_THREADS="2") == "10000 0"
 
 
-@pytest.mark.parametrize("shape", [(50,), (200_000,), (5000, 40)])
-def test_an_index_that_changes_during_a_call_stays_inside_the_arrays(shape):
-    room, index = np.zeros((3, *shape)), np.random.default_rng(0).integers(0, shape[0], 40_000)
+@contextmanager
+def changing(a, step):
+    """Another thread keeps adding `step` to `a`, and taking it off again."""
     done = threading.Event()
 
     def meddle():
         while not done.is_set():
-            index[::7] += shape[0]
-            index[::7] -= shape[0]
+            np.add(a, step, out=a)
+            np.subtract(a, step, out=a)
 
     thread = threading.Thread(target=meddle)
     thread.start()
     try:
-        room[[0, 2]] = -1
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("shape", [(50,), (200_000,), (5000, 40)])
+def test_an_index_that_changes_during_a_call_stays_inside_the_arrays(shape):
+    room, index = np.zeros((3, *shape)), np.random.default_rng(0).integers(0, shape[0], 40_000)
+    room[[0, 2]] = -1
+    with changing(index[::7], shape[0]):
         for op in ["sum", "set", "gather"] * 10:
             try:
                 if op == "gather":
@@ -287,7 +298,12 @@ def test_an_index_that_changes_during_a_call_stays_inside_the_arrays(shape):
                     fx.scatter(room[1], index, 1, op)
             except IndexError:
                 continue
-    finally:
-        done.set()
-        thread.join()
     assert (room[[0, 2]] == -1).all()
+
+
+def test_keys_that_change_during_a_call_get_codes_in_range():
+    keys = np.random.default_rng(0).integers(0, 8000, 24_000) << 30
+    with changing(keys, 1 << 30), thresholds("threaded"), fx.num_threads(3):
+        for _ in range(300):
+            by = fx.factorize(keys, sort=False)
+            assert by.codes.max() < by.size == len(np.unique(by.keys))

@@ -119,6 +119,21 @@ def test_tables_that_grow_and_change_their_kind(step, sort):
     assert_array_equal(by.codes, order.argsort()[inverse])
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("threads", [1, 3, 16])
+@pytest.mark.parametrize("kind", ["narrow", "wide", "short strings", "long strings"])
+def test_threads_that_add_new_keys_together(kind, threads):
+    numbers = np.random.default_rng(0).integers(0, 60_000, 800_000)
+    pool = np.arange(60_000) * (1 if kind == "narrow" else 10**6 + 3)
+    if "strings" in kind:
+        pool = np.char.zfill(pool.astype("S11"), 11 if "short" in kind else 20)
+    _, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+    with fx.num_threads(threads):
+        by = fx.factorize(pool[numbers], sort=False)
+    assert_array_equal(by.keys, pool[numbers[np.sort(first)]])
+    assert_array_equal(by.codes, first.argsort().argsort()[inverse])
+
+
 def test_the_ends_of_the_types():
     low, high = np.iinfo("i8").min, np.iinfo("i8").max
     check(np.array([high, low, 0, low]), [high, low, 0, low], True)

@@ -39,6 +39,11 @@ struct Workers {
   Workers(const ScratchPool& all) : pool(all), first(0), size(all.size()) {}
   Workers(const ScratchPool& all, int worker) : pool(all), first(worker), size(1) {}
   Scratch& operator[](int worker) const { return pool[first + worker]; }
+  // As many of them as work of about `bytes` deserves.
+  Workers for_bytes(i64 bytes) const {
+    Workers some = *this;
+    return some.size = std::min(size, workers_for(bytes)), some;
+  }
   // Into how many tasks to cut n things.
   i64 tasks(i64 n) const { return clamp(n, 1, size == 1 ? 1 : size * kTasksPerThread); }
 };

@@ -1,6 +1,6 @@
 // Numbers words of 64 bits in the order in which they are added.
 #pragma once
-#include "../core/memory.h"
+#include "../core/threads.h"
 
 namespace fx {
 
@@ -14,45 +14,24 @@ class Dictionary {
   i64 size() const { return size_; }
   const u64* words() const { return words_.get(); }
   const KeyTable& table() const { return table_; }
+  // Whether so many words, in the range of today's, would have a place each.
+  bool is_direct_with(i64 words) const;
 
-  void prefetch(u64 word) const {
-    if (table_.buckets) prefetch_line(table_.buckets + table_.home(word));
-    else if (word - table_.low < table_.size) prefetch_line(table_.direct + (word - table_.low));
-  }
-
-  // The word's code, which is the old size if it is new.
-  i64 add(u64 word) {
-    const i64 code = insert(word, size());
-    if (code < size()) return code;
-    if (size_ == room_) make_room();
-    words_[size_++] = word;
-    lowest_ = std::min(lowest_, i64(word)), highest_ = std::max(highest_, i64(word));
-    if (table_.buckets ? size() > capacity_ : word - table_.low >= table_.size) rebuild();
-    return code;
-  }
+  // Adds n words that it lacks, which may repeat, and replaces each by its code.
+  void add(i64* words, i64 n, const Workers&);
 
  private:
+  void add_in_turn(i64* words, i64 n, const Workers&);
+  void add_at_once(i64* words, i64 n, const Workers&);
   // Gives the word this code, unless it has one or there is no place for it.
-  i64 insert(u64 word, i64 code) const {
-    if (!table_.buckets) {
-      if (word - table_.low >= table_.size) return code;
-      u32& number = table_.direct[word - table_.low];
-      if (number == 0) number = u32(code + 1);
-      return number - 1;
-    }
-    for (u64 at = table_.home(word);; at = table_.after(at)) {
-      KeyBucket& bucket = table_.buckets[at];
-      i64 number = 0, used = 0;  // without branches, which would be mispredicted
-      for (int i = 0; i < 4; ++i)
-        number |= bucket.numbers[i] & -i64(bucket.keys[i] == word), used += bucket.numbers[i] != 0;
-      if (number) return number - 1;
-      if (used == 4) continue;
-      bucket.keys[used] = word, bucket.numbers[used] = code + 1;
-      return code;
-    }
-  }
-  void make_room();
-  void rebuild();
+  i64 insert(u64 word, i64 code) const;
+  void prefetch(u64 word) const;
+  u64 range() const { return size_ == 0 ? 0 : u64(highest_) - u64(lowest_); }
+  bool has_outgrown_table() const;
+  void make_room(i64 words);
+  void rebuild(const Workers&);
+  // Puts the words from this code on in the table, which has room for them.
+  void place_from(i64 code, const Workers&) const;
 
   Buffer<u64> words_;
   i64 size_ = 0, room_ = 0;

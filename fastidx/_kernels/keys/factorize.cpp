@@ -1,7 +1,7 @@
 // The keys are taken in rounds. All threads look a round's keys up in one table, which nobody
-// changes meanwhile. One thread then adds those that were not found, in order. So codes are final
-// as soon as they are written, no thread count changes them, and there is one table however many
-// threads there are. A string is looked up by its fingerprint, and then compared with the one
+// changes meanwhile. Those that were not found are then numbered in order, and added. So codes are
+// final as soon as they are written, no thread count changes them, and there is one table however
+// many threads there are. A string is looked up by its fingerprint, and then compared with the one
 // found.
 //
 // If the rounds show that many keys are still to come, the table is given up. The keys' words are
@@ -11,21 +11,10 @@
 #include <utility>
 
 #include "../runtime.h"
+#include "misses.h"
 #include "tuning.h"
 
 namespace fx {
-namespace {
-
-// Two strings have one fingerprint, or another thread has changed the column.
-struct StartAgain {};
-
-// A run of entries with one key that the table lacks.
-struct Miss {
-  u64 word;          // or, once the key has been added, its code
-  u32 first, count;  // `first` counts from the start of the round
-};
-
-}  // namespace
 
 class Factorizer::Job {
  public:
@@ -48,23 +37,22 @@ class Factorizer::Job {
   // Returns how many keys have been taken, which is all unless the table is given up.
   i64 run_rounds() const {
     const i64 task = tuning.key_task, most = min(kKeyTasksPerThread * pool_.size(), kMostKeyTasks);
-    const Buffer<Miss> misses(min(count_, most * task));
-    std::vector<i64> missed(most);
+    Misses misses(min(count_, most * task));
     // Rounds start short, since nearly all keys of the first one miss.
     for (i64 start = 0, tasks = 1 + base_ / task; start < count_;
          start += tasks * task, tasks *= 2) {
       tasks = min(min(tasks, most), divide_up(count_ - start, task));
+      misses.start_round(tasks);
       parallel_for(pool_, tasks, [&](i64 k, int worker) {
-        Miss *const first = misses.get() + k * task, *last = first;
+        Miss* last = misses.begin(k);
         const i64 begin = start + k * task, end = min(count_, begin + task);
         for (i64 at = begin; at < end; at += tuning.block)
           last = look_up({at, min(tuning.block, end - at)}, start, last, pool_[worker]);
-        missed[k] = last - first;
+        misses.end_at(k, last);
         checkpoint(end - begin);
       });
       const i64 known = owner_.size(), end = min(count_, start + tasks * task), done = base_ + end;
-      i64 absent = 0;
-      for (i64 k = 0; k < tasks; ++k) absent += add(misses.get() + k * task, missed[k], start, end);
+      const i64 absent = add(misses, start, end);
       const double more = keys_to_come(end - start, absent, known, done);
       if (repay_splitting(more))
         return owner_.leave_dictionary(done, owner_.size() + more, pool_), end;
@@ -85,8 +73,12 @@ class Factorizer::Job {
   // Whether so many keys to come are numbered sooner by FirstRows than by the dictionary.
   bool repay_splitting(double keys) const {
     if (owner_.size() < tuning.split_keys || owner_.count_ > FirstRows::kMostRows) return false;
-    const double cost = owner_.dictionary_.table().buckets ? kHashedKeyCost : kDirectKeyCost;
-    return keys * cost * get_threads() > owner_.count_;
+    const Dictionary& known = owner_.dictionary_;
+    const double rows = owner_.count_ / std::max(keys, 1.0);
+    if (known.is_direct_with(known.size() + i64(keys))) return rows < kRowsPerDirectKey;
+    const i64* const words = reinterpret_cast<const i64*>(known.words());
+    return rows < kRowsPerHashedKey ||
+           (rows < kRowsPerAscendingKey && std::is_sorted(words, words + known.size()));
   }
 
   // Calls visit(entries, scratch) on blocks of the keys from `start` on, in parallel.
@@ -126,21 +118,8 @@ class Factorizer::Job {
         }
       });
     };
-    std::vector<i64> starts(tasks + 1, known.starts()[known.size()]);
-    parallel_for(pool_, tasks, [&](i64 k, int) {
-      i64 bytes = 0;
-      each_first(k, [&](i64, String string) { bytes += string.size; });
-      starts[k + 1] = bytes;
-    });
-    for (i64 k = 0; k < tasks; ++k) starts[k + 1] += starts[k];
-    known.extend(firsts.before(base_ + count_) - known.size(), starts[tasks] - starts[0]);
-    parallel_for(pool_, tasks, [&](i64 k, int) {
-      i64 at = starts[k];
-      each_first(k, [&](i64 code, String string) {
-        if (string.size > starts[k + 1] - at) throw StartAgain{};  // the column has changed
-        known.put(code, at, string), at += string.size;
-      });
-    });
+    const i64 count = firsts.before(base_ + count_) - known.size();
+    if (!known.append(count, pool_, tasks, each_first)) throw StartAgain{};
     each_block(start, [&](Entries e, Scratch& s) {
       verify(keys_.strings(e, s), codes + e.first, e.count, true);
     });
@@ -199,25 +178,13 @@ class Factorizer::Job {
     return next;
   }
 
-  // Adds the keys of n misses of the round from `start` to `end`, and writes their codes. Returns
+  // Adds the keys that the round from `start` to `end` has missed, and writes their codes. Returns
   // the number of their entries.
-  i64 add(Miss* misses, i64 n, i64 start, i64 end) const {
-    Dictionary& dictionary = owner_.dictionary_;
-    StringList& known = owner_.strings_;
-    for (i64 k = 0; k < min(n, kKeysAhead); ++k) dictionary.prefetch(misses[k].word);
-    for (i64 k = 0; k < n; ++k) {
-      if (k + kKeysAhead < n) dictionary.prefetch(misses[k + kKeysAhead].word);
-      const i64 code = misses[k].word = dictionary.add(misses[k].word);
-      if (!keys_.has_strings()) continue;
-      const String string = keys_.string_at(start + misses[k].first);
-      if (code == known.size()) known.push(string);
-      else if (!(known[code] == string)) throw StartAgain{};
-    }
-    owner_.codes_.widen(dictionary.size(), base_ + end, pool_);
-    i64 entries = 0;
-    for (i64 k = 0; k < n; entries += misses[k++].count)
-      owner_.codes_.fill(base_ + start + misses[k].first, misses[k].count, misses[k].word);
-    checkpoint(4 * n);
+  i64 add(Misses& misses, i64 start, i64 end) const {
+    if (!misses.add_to(owner_.dictionary_, pool_)) return 0;
+    owner_.codes_.widen(owner_.size(), base_ + end, pool_);
+    const i64 entries = misses.write_codes(owner_.codes_, base_ + start, pool_);
+    if (keys_.has_strings()) misses.copy_strings(owner_.strings_, keys_, start, pool_);
     return entries;
   }
 
@@ -254,7 +221,9 @@ bool Factorizer::finish() {
   const i64 rows = std::exchange(done_, 0);
   if (prefers_sorting_ && rows == count_ && !std::memchr(is_key_.get(), 0, rows))
     is_key_ = {}, sorted_numbers_ = number_by_sorting(codes_, rows, sorted_);
-  else first_rows_.emplace(codes_.words(), is_key_.get(), rows, seed_);
+  else
+    first_rows_.emplace(codes_.words(), is_key_.get(), rows, seed_,
+                        ScratchPool(workers_for(mul_sat(rows, kNewKeyBytes))));
   is_key_ = {};
   return has_strings_;
 }

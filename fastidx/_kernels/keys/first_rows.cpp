@@ -6,17 +6,19 @@
 #include <atomic>
 #include <utility>
 
+#include "tuning.h"
+
 namespace fx {
 
 class FirstRows::Job {
  public:
-  Job(FirstRows& owner, i64* words, const u8* is_key, i64 n, u64 seed)
+  Job(FirstRows& owner, i64* words, const u8* is_key, i64 n, u64 seed, const Workers& workers)
       : owner_(owner),
         words_(words),
         is_key_(is_key),
         n_(n),
-        pool_(workers_for(mul_sat(n, 64))),
-        stripe_(round_up(divide_up(n + 1, pool_.size() * kSplitStripesPerThread), 64)),
+        workers_(workers.for_bytes(mul_sat(n, kNewKeyBytes))),
+        stripe_(round_up(divide_up(n + 1, workers_.size * kSplitStripesPerThread), 64)),
         stripes_(divide_up(n + 1, stripe_)),
         bits_(int(clamp(log2_up(divide_up(n, tuning.part_keys)), 1, kMostSplitBits))),
         parts_(i64(1) << bits_),
@@ -30,7 +32,7 @@ class FirstRows::Job {
       return number([](i64, i64 firsts) { return firsts - 1; });
     }
     split();
-    parallel_for(pool_, parts_, [&](i64 part, int) { find_first_rows(part); });
+    parallel_for(workers_, parts_, [&](i64 part, int) { find_first_rows(part); });
     split_words_ = {};
     fetch_first_rows();
     split_rows_ = {};
@@ -40,7 +42,7 @@ class FirstRows::Job {
  private:
   // Calls visit(stripe, begin, end) for each stripe, in parallel.
   template <class Visit> void each_stripe(Visit visit) const {
-    parallel_for(pool_, stripes_,
+    parallel_for(workers_, stripes_,
                  [&](i64 k, int) { visit(k, k * stripe_, min(n_, (k + 1) * stripe_)); });
   }
 
@@ -194,7 +196,7 @@ class FirstRows::Job {
   i64* const words_;
   const u8* const is_key_;
   const i64 n_;
-  const ScratchPool pool_;
+  const Workers workers_;
   const i64 stripe_, stripes_;  // they also cover row n, for `before`
   const int bits_;
   const i64 parts_;
@@ -204,8 +206,8 @@ class FirstRows::Job {
   Buffer<u32> split_rows_;
 };
 
-FirstRows::FirstRows(i64* words, const u8* is_key, i64 n, u64 seed) {
-  Job(*this, words, is_key, n, seed).run();
+FirstRows::FirstRows(i64* words, const u8* is_key, i64 n, u64 seed, const Workers& workers) {
+  Job(*this, words, is_key, n, seed, workers).run();
 }
 
 }  // namespace fx

@@ -10,7 +10,7 @@ class FirstRows {
   static constexpr i64 kMostRows = UINT32_MAX - 1;
 
   // Replaces each of the n words by its code, or by -1 where `is_key` is 0.
-  FirstRows(i64* words, const u8* is_key, i64 n, u64 seed);
+  FirstRows(i64* words, const u8* is_key, i64 n, u64 seed, const Workers&);
 
   i64 size() const { return size_; }
   // The distinct words, by their codes.

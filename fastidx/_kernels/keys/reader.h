@@ -52,12 +52,6 @@ class KeyReader {
   // Writes the ShortKey of each of some strings of this column.
   void shorten(char* to, const String*, i64 n) const;
 
-  String string_at(i64 entry) const {
-    String found{};
-    with_layout([&](auto locate) { found = locate(entry); });
-    return found;
-  }
-
   // Calls visit(locate), where locate(entry) gives that string, or throws BadIndex if it leaves its
   // buffer. The loops within then test no layout.
   template <class Visit> FX_INLINE void with_layout(Visit visit) const {

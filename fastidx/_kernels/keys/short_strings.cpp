@@ -1,5 +1,7 @@
 #include "short_strings.h"
 
+#include <atomic>
+
 #include "tuning.h"
 
 namespace fx {
@@ -12,18 +14,15 @@ void ShortStrings::update(const StringList& known, i64 rows, const KeyReader& re
       are_long)
     return;
   if (known_ > capacity_) rebuild(known_, workers);
-  Scratch& s = workers[0];
-  String* const strings = KeyReader::listed(s);
-  const ShortKey* const keys = reinterpret_cast<ShortKey*>(s.mask);
-  for (i64 n; seen_ < known_; seen_ += n) {
-    n = min(kTile, known_ - seen_);
-    for (i64 i = 0; i < n; ++i) strings[i] = known[seen_ + i];
+  std::atomic<i64> held{held_};
+  const i64 fresh = known_ - seen_;
+  parallel_blocks(workers.for_bytes(fresh * kNewKeyBytes), fresh, [&](i64 at, i64 n, Scratch& s) {
+    String* const strings = KeyReader::listed(s);
+    for (i64 i = 0; i < n; ++i) strings[i] = known[seen_ + at + i];
     reader.shorten(s.mask, strings, n);
-    for (i64 i = 0; i < n; ++i) {
-      if (i + kKeysAhead < n) prefetch_line(table_.buckets + table_.home(keys[i + kKeysAhead]));
-      insert(keys[i], seen_ + i);
-    }
-  }
+    held += insert(reinterpret_cast<ShortKey*>(s.mask), n, seen_ + at);
+  });
+  seen_ = known_, held_ = held;
 }
 
 void ShortStrings::rebuild(i64 strings, const Workers& workers) {
@@ -34,17 +33,20 @@ void ShortStrings::rebuild(i64 strings, const Workers& workers) {
   buckets_ = {}, buckets_ = Buffer<KeyBucket>(table_.size), table_.buckets = buckets_.get();
   table_.large = i64(table_.size * sizeof(KeyBucket)) > nearly_cached_bytes();
   parallel_blocks(
-      table_.large ? workers : Workers(workers.pool, workers.first), table_.size,
+      workers.for_bytes(table_.size * sizeof(KeyBucket)), table_.size,
       [&](i64 first, i64 n, Scratch&) { std::fill_n(table_.buckets + first, n, KeyBucket{}); });
 }
 
-void ShortStrings::insert(const ShortKey& key, i64 code) {
-  KeyBucket& bucket = table_.buckets[table_.home(key)];
-  int used = 0;
-  for (const i64 number : bucket.numbers) used += number != 0;
-  if (used == 4 || u32(key.head) > kShortString) return;
-  bucket.keys[used] = key.rest, bucket.numbers[used] = key.head | (code + 1) << kShortCodeShift;
-  ++held_;
+i64 ShortStrings::insert(const ShortKey* keys, i64 n, i64 first_code) const {
+  const auto bucket = [&](i64 i) { return table_.buckets + table_.home(keys[i]); };
+  i64 held = 0;
+  for (i64 i = 0; i < min(n, kKeysAhead); ++i) prefetch_line(bucket(i));
+  for (i64 i = 0; i < n; ++i) {
+    if (i + kKeysAhead < n) prefetch_line(bucket(i + kKeysAhead));
+    const i64 number = keys[i].head | (first_code + i + 1) << kShortCodeShift;
+    held += u32(keys[i].head) <= kShortString && bucket(i)->claim(keys[i].rest, number);
+  }
+  return held;
 }
 
 }  // namespace fx

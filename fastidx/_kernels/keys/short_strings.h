@@ -19,7 +19,8 @@ class ShortStrings {
 
  private:
   void rebuild(i64 strings, const Workers&);
-  void insert(const ShortKey&, i64 code);
+  // Takes in strings with consecutive codes, and returns how many of them found a place.
+  i64 insert(const ShortKey*, i64 n, i64 first_code) const;
 
   // The distinct strings so far, those of them that it has been offered, and those that it holds.
   i64 known_ = 0, seen_ = 0, held_ = 0;

@@ -30,7 +30,7 @@ void sort_words(Sorter& sorter, u64* words, i64 n, Ordering ordered, const Worke
 
 void sort_distinct(u64* to, const u64* words, i64 n, Kind kind, const Codes& codes, i64 rows) {
   const ScratchPool pool(workers_for(mul_sat(n, 128) + mul_sat(rows, 16)));
-  const Workers workers = workers_for(mul_sat(n, 128)) > 1 ? Workers(pool) : Workers(pool, 0);
+  const Workers workers = Workers(pool).for_bytes(mul_sat(n, 128));
   const Ordering ordered(kind);
   std::atomic<bool> falls{false};
   parallel_blocks(workers, n, [&](i64 first, i64 count, Scratch&) {

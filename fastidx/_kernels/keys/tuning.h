@@ -10,9 +10,14 @@ constexpr i64 kKeyTasksPerThread = 16, kMostKeyTasks = 512;
 // Keys get a place each if their range is at most this many times their number. That takes no more
 // memory than a hash table.
 constexpr i64 kDirectRatio = 8;
-// Adding a key to a hash table on one thread takes as long as splitting this many keys does. A
-// place for each key costs the second number.
-constexpr double kHashedKeyCost = 8, kDirectKeyCost = 0.5;
+// Numbering a new key takes about as long as moving this many bytes.
+constexpr i64 kNewKeyBytes = 64;
+// From so many threads on, they number a round's new keys sooner together than one of them does:
+// for a hash table, and for a place for each key.
+constexpr int kHashedKeyThreads = 3, kDirectKeyThreads = 6;
+// A column is split by hash, and needs no dictionary, if it has fewer rows than this for each key
+// to come: for a hash table, for a place for each key, and for keys that have ascended so far.
+constexpr double kRowsPerHashedKey = 8, kRowsPerDirectKey = 1.5, kRowsPerAscendingKey = 64;
 // Keys that are to be sorted, and occur less than this often, are numbered by sorting all the rows.
 constexpr double kSortedRepeats = 4;
 // Short strings are cached while there are at most so many, with so many rows to come for each.

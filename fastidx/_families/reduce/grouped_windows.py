@@ -102,9 +102,12 @@ def _ends_of(offsets: Array, reach: int) -> tuple[Array, Array, Array]:
     lengths = np.diff(offsets)
     kept = np.minimum(lengths, 2 * reach)
     own = np.concatenate([[0], np.cumsum(kept)])
-    group = np.repeat(np.arange(len(kept)), kept)
-    within = np.arange(own[-1]) - own[group]
-    return own, offsets[group] + within + (within >= reach) * (lengths - kept)[group], within
+    heads = np.minimum(kept, reach)
+    numbers = np.arange(own[-1])
+    # Each head, and each tail, lies at one distance from where its places are listed.
+    distances = np.stack([offsets[:-1] - own[:-1], offsets[1:] - own[1:]], 1)
+    listed = numbers + np.repeat(distances.ravel(), np.stack([heads, kept - heads], 1).ravel())
+    return own, listed, numbers - np.repeat(own[:-1], kept)
 
 
 def roll_plainly(
@@ -117,11 +120,11 @@ def roll_plainly(
     places = listed if order is None else order[listed]
     _of_listed(run, work, ends, inputs, own, places)
     reaches = (within < before) | (within > np.repeat(np.diff(own), np.diff(own)) - size + before)
-    # Places that ascend are set without scratch, so nothing fails once `out` has been written.
     kept = np.flatnonzero(reaches)
-    kept = kept[np.argsort(places[kept])]
-    ends, listed, places = gather_places(ends, kept, axis), listed[kept], places[kept]
     if _are_contiguous(offsets, order):
+        # Places that ascend are set without scratch, so nothing fails once `out` has been written.
+        kept = kept[np.argsort(places[kept])]
+        ends, places = gather_places(ends, kept, axis), places[kept]
         _roll_across_groups(work, out, inputs)
         scatter_places(out, places, ends, axis)
         return
@@ -133,5 +136,5 @@ def roll_plainly(
     results, _ = _room_for(len(order), work, out)
     _roll_across_groups(work._replace(shape=shape), results, lined_up)
     del lined_up
-    scatter_places(results, listed, ends, axis)
+    scatter_places(results, listed[kept], gather_places(ends, kept, axis), axis)
     scatter_places(out, order, results, axis)

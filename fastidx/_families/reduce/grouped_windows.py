@@ -102,12 +102,9 @@ def _ends_of(offsets: Array, reach: int) -> tuple[Array, Array, Array]:
     lengths = np.diff(offsets)
     kept = np.minimum(lengths, 2 * reach)
     own = np.concatenate([[0], np.cumsum(kept)])
-    heads = np.minimum(kept, reach)
-    numbers = np.arange(own[-1])
-    # Each head, and each tail, lies at one distance from where its places are listed.
-    distances = np.stack([offsets[:-1] - own[:-1], offsets[1:] - own[1:]], 1)
-    listed = numbers + np.repeat(distances.ravel(), np.stack([heads, kept - heads], 1).ravel())
-    return own, listed, numbers - np.repeat(own[:-1], kept)
+    group = np.repeat(np.arange(len(kept)), kept)
+    within = np.arange(own[-1]) - own[group]
+    return own, offsets[group] + within + (within >= reach) * (lengths - kept)[group], within
 
 
 def roll_plainly(

@@ -209,8 +209,7 @@ class Accumulator {
   }
 
   void merge_all(const Part& part, const Workers& workers) const {
-    const bool few = workers_for(mul_sat(part.slots * stripes_, 2 * spec_.row)) == 1;
-    parallel_ranges(few ? Workers(workers.pool, workers.first) : workers, part.slots,
+    parallel_ranges(workers.for_bytes(mul_sat(part.slots * stripes_, 2 * spec_.row)), part.slots,
                     [&](i64 begin, i64 end, Scratch& s) { merge_stripes(part, begin, end, s); });
   }
 

@@ -190,8 +190,7 @@ void Labels::validate(const Array& array, const Indexing& ix, const Workers& wor
       distinct.shape[distinct.ndim] = index.shape[d],
       distinct.strides[distinct.ndim++] = index.strides[d];
     const Labels labels(distinct, extent, ix.bounds);
-    const bool small = workers_for(mul_sat(distinct.size(), 8)) == 1;
-    parallel_ranges(small ? Workers(workers.pool, workers.first) : workers, distinct.size(),
+    parallel_ranges(workers.for_bytes(mul_sat(distinct.size(), 8)), distinct.size(),
                     [&](i64 begin, i64 end, Scratch& s) {
                       labels.blocks(begin, end, tuning.block, s, [](i64, const Slots&) {});
                     });

@@ -19,6 +19,11 @@ bool Dictionary::is_direct_with(i64 words) const {
   return range() < u64(min(longest, INT32_MAX / 3));
 }
 
+bool Dictionary::ascends() const {
+  const i64* const own = reinterpret_cast<const i64*>(words());
+  return std::is_sorted(own, own + size_);
+}
+
 void Dictionary::add(i64* words, i64 n, const Workers& workers) {
   const int threads = workers.for_bytes(n * kNewKeyBytes).size;
   if (threads >= (is_direct_with(size_ + n) ? kDirectKeyThreads : kHashedKeyThreads))

@@ -16,6 +16,8 @@ class Dictionary {
   const KeyTable& table() const { return table_; }
   // Whether so many words, in the range of today's, would have a place each.
   bool is_direct_with(i64 words) const;
+  // Whether the words came in the order that spares FirstRows its split: as signed numbers.
+  bool ascends() const;
 
   // Adds n words that it lacks, which may repeat, and replaces each by its code.
   void add(i64* words, i64 n, const Workers&);

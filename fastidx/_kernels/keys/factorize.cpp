@@ -76,9 +76,7 @@ class Factorizer::Job {
     const Dictionary& known = owner_.dictionary_;
     const double rows = owner_.count_ / std::max(keys, 1.0);
     if (known.is_direct_with(known.size() + i64(keys))) return rows < kRowsPerDirectKey;
-    const i64* const words = reinterpret_cast<const i64*>(known.words());
-    return rows < kRowsPerHashedKey ||
-           (rows < kRowsPerAscendingKey && std::is_sorted(words, words + known.size()));
+    return rows < kRowsPerHashedKey || (rows < kRowsPerAscendingKey && known.ascends());
   }
 
   // Calls visit(entries, scratch) on blocks of the keys from `start` on, in parallel.
@@ -118,8 +116,7 @@ class Factorizer::Job {
         }
       });
     };
-    const i64 count = firsts.before(base_ + count_) - known.size();
-    if (!known.append(count, pool_, tasks, each_first)) throw StartAgain{};
+    known.append(firsts.before(base_ + count_) - known.size(), pool_, tasks, each_first);
     each_block(start, [&](Entries e, Scratch& s) {
       verify(keys_.strings(e, s), codes + e.first, e.count, true);
     });
@@ -211,8 +208,8 @@ void Factorizer::leave_dictionary(i64 rows, double keys, const Workers& workers)
     for (i64 row = first; row < first + n; ++row)
       is_key_[row] = codes[row] >= 0, codes[row] = words[max(codes[row], 0)];
   });
-  prefers_sorting_ = sorted_ != Kind::raw && keys * kSortedRepeats > count_ &&
-                     !std::is_sorted(words, words + dictionary_.size());
+  prefers_sorting_ =
+      sorted_ != Kind::raw && keys * kSortedRepeats > count_ && !dictionary_.ascends();
   dictionary_ = Dictionary(seed_, 0), short_strings_ = ShortStrings(seed_);
 }
 

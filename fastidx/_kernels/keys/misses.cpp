@@ -1,5 +1,7 @@
 #include "misses.h"
 
+#include <atomic>
+
 #include "tuning.h"
 
 namespace fx {
@@ -53,8 +55,7 @@ void Misses::copy_strings(StringList& strings, const KeyReader& reader, i64 entr
     });
   };
   const auto each_first = [&](i64 task, auto visit) { each_string(task, true, visit); };
-  if (!strings.append(lists_.back().keys - known_, sharing(workers), lists_.size(), each_first))
-    throw StartAgain{};
+  strings.append(lists_.back().keys - known_, sharing(workers), lists_.size(), each_first);
   parallel_for(sharing(workers), lists_.size(), [&](i64 task, int) {
     each_string(task, false, [&](i64 code, String string) {
       if (!(strings[code] == string)) throw StartAgain{};

@@ -7,9 +7,6 @@
 
 namespace fx {
 
-// Two strings have one fingerprint, or another thread has changed the column.
-struct StartAgain {};
-
 // A run of entries with one key.
 struct Miss {
   u64 word;

@@ -1,11 +1,13 @@
 // A list that holds a copy of each distinct string.
 #pragma once
-#include <atomic>
 #include <cstring>
 
 #include "../core/threads.h"
 
 namespace fx {
+
+// Two strings have one fingerprint, or another thread has changed the column.
+struct StartAgain {};
 
 class StringList {
  public:
@@ -15,13 +17,13 @@ class StringList {
   const char* bytes() const { return bytes_.get(); }
   const i64* starts() const { return starts_.get(); }
   void push(const String& string) {
-    if (size_ == room_ || starts_[size_] + string.size > byte_room_) grow(1, string.size);
-    put(size_, starts_[size_], string), ++size_;
+    const i64 start = starts_[size_];
+    extend(1, string.size), put(size_ - 1, start, string);
   }
 
   // Appends `count` strings. each(task, visit) calls visit(number, string) for a task's share of
-  // them, in order. Returns false if the strings grew meanwhile.
-  template <class Each> bool append(i64 count, const Workers& workers, i64 tasks, Each each) {
+  // them, in order. Throws StartAgain if the strings grew meanwhile.
+  template <class Each> void append(i64 count, const Workers& workers, i64 tasks, Each each) {
     std::vector<i64> ends(tasks + 1, starts_[size_]);
     parallel_for(workers, tasks, [&](i64 k, int) {
       i64 bytes = 0;
@@ -29,16 +31,14 @@ class StringList {
       ends[k + 1] = bytes;
     });
     for (i64 k = 0; k < tasks; ++k) ends[k + 1] += ends[k];
-    grow(count, ends[tasks] - ends[0]), size_ += count;
-    std::atomic<bool> fits{true};
+    extend(count, ends[tasks] - ends[0]);
     parallel_for(workers, tasks, [&](i64 k, int) {
       i64 at = ends[k];
       each(k, [&](i64 number, String string) {
-        if (string.size > ends[k + 1] - at) return void(fits = false);
+        if (string.size > ends[k + 1] - at) throw StartAgain{};
         put(number, at, string), at += string.size;
       });
     });
-    return fits;
   }
 
   // Lists the strings' numbers in ascending order, and the reverse: the rank of each. Their
@@ -46,7 +46,11 @@ class StringList {
   void sort(i64* order, i64* ranks, int character) const;
 
  private:
-  // Makes room for so many more, if there is none.
+  // Makes room for more strings, which threads may then `put`, each after the one before it.
+  void extend(i64 strings, i64 bytes) {
+    if (size_ + strings > room_ || starts_[size_] + bytes > byte_room_) grow(strings, bytes);
+    size_ += strings;
+  }
   void grow(i64 strings, i64 bytes);
   void put(i64 k, i64 start, const String& string) {
     if (string.size) std::memcpy(bytes_.get() + start, string.data, string.size);

@@ -12,8 +12,8 @@ constexpr i64 kKeyTasksPerThread = 16, kMostKeyTasks = 512;
 constexpr i64 kDirectRatio = 8;
 // Numbering a new key takes about as long as moving this many bytes.
 constexpr i64 kNewKeyBytes = 64;
-// From so many threads on, they number a round's new keys sooner together than one of them does:
-// for a hash table, and for a place for each key.
+// From so many threads on, they number a round's new keys together: for a hash table, and for a
+// place for each key. Two were timed, and are slower than one; these numbers are estimates.
 constexpr int kHashedKeyThreads = 3, kDirectKeyThreads = 6;
 // A column is split by hash, and needs no dictionary, if it has fewer rows than this for each key
 // to come: for a hash table, for a place for each key, and for keys that have ascended so far.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from emulator import Fault, machine
+from emulator.device import Kernel, Memory, compile_kernel
 from machine import bits, gpu_thresholds
 from mirror import download, to_device
 
@@ -120,6 +121,20 @@ def test_a_planted_bug_is_found(monkeypatch, call, right, wrong, fault):
     forget_kernels()
     with pytest.raises(Fault, match=fault):
         call()
+
+
+def test_a_race_on_any_byte_of_a_word_is_found():
+    source = """
+        __global__ void kernel(char* bytes, long long place) {
+          if (threadIdx.x == 0) bytes[place] = 1;
+          if (threadIdx.x == 1) *reinterpret_cast<long long*>(bytes) = 2;
+        }"""
+    kernel, memory = Kernel(compile_kernel(source, "kernel")), Memory(16)
+    for _ in range(10):  # for both orders of the two threads
+        kernel((1,), (32,), (memory, np.int64(8)))
+        for place in np.arange(8, dtype=np.int64):
+            with pytest.raises(Fault, match="race in global"):
+                kernel((1,), (32,), (memory, place))
 
 
 def test_a_wrong_argument_type_in_the_launch_code_is_found(monkeypatch):

@@ -227,7 +227,7 @@ class Machine:
 
     @cached_property
     def runtime(self):
-        code = compile_library((HERE / "runtime.cpp").read_text(), ["-O2", "-U_FORTIFY_SOURCE"])
+        code = compile_library((HERE / "runtime.cpp").read_text(), ["-O2"])
         library = load_library(code, ctypes.RTLD_GLOBAL)
         library.emulator_launch.restype = ctypes.c_char_p
         return library

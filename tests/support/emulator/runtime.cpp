@@ -1,6 +1,5 @@
 // Runs a kernel's threads as fibers, a block at a time, and watches each access to memory. The
 // kernels are compiled with -fsanitize=thread,alignment, whose hooks are defined here.
-#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -13,7 +12,9 @@
 #include <random>
 #include <vector>
 
-constexpr int kMostThreads = 1024, kWarp = 32, kSharedBytes = 227 << 10, kStackBytes = 128 << 10;
+constexpr int kMostThreads = 1024, kWarp = 32, kSharedBytes = 227 << 10;
+// An odd number of cache lines, so that the tops of the stacks do not evict each other.
+constexpr int kStackBytes = (128 << 10) + 7 * 64;
 
 namespace fx {
 alignas(16) char shared_memory[kSharedBytes];
@@ -67,9 +68,10 @@ struct Warp : Barrier {
   unsigned values[2][kWarp], votes[2], turn = 0;
 };
 
+using Context = void* [5];  // of __builtin_setjmp, which saves less than the C library's
+
 struct Fiber {
-  jmp_buf context;
-  char* stack = nullptr;
+  Context context;
   bool fresh = true;               // must start from the top of its stack
   Known known, released, offered;  // since its last fence; at that fence; and from its next on
 };
@@ -79,25 +81,29 @@ std::vector<Region*> touched;
 std::map<uintptr_t, Known> released_at;  // by the address of an atomic
 Region shared{}, *recent = &shared;
 Fiber fibers[kMostThreads];
+alignas(64) char stacks[kMostThreads][kStackBytes];
 Warp warps[kMostThreads / kWarp];
 Barrier block;
 std::vector<int> runnable;
 std::minstd_rand shuffler;
-jmp_buf scheduler;
+Context host;
 unsigned builtins[4], &thread = builtins[0], &block_number = builtins[1], &threads = builtins[2];
 uint32_t now, finished, looks;
 void (*kernel)(void**);
 void** arguments;
 char fault[256];
 
+[[noreturn, gnu::noinline]] void run_another();
+
 void yield() {
-  if (!_setjmp(fibers[thread].context)) _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(fibers[thread].context)) run_another();
 }
 
 template <class... T> [[noreturn]] void fail(const char* format, T... values) {
   const int n = std::snprintf(fault, sizeof fault, "block %u, thread %u: ", block_number, thread);
   std::snprintf(fault + n, sizeof fault - n, format, values...);
-  _longjmp(scheduler, 1);
+  runnable.clear();
+  run_another();
 }
 
 void fiber_main() {
@@ -108,18 +114,21 @@ void fiber_main() {
   }
 }
 
-void resume(int chosen) {
-  thread = chosen;
-  if (_setjmp(scheduler)) return;
+// Goes on with a thread that is drawn from those that can run. If none can, the block is over.
+void run_another() {
+  if (runnable.empty()) __builtin_longjmp(host, 1);
+  std::swap(runnable[uint32_t(shuffler()) % uint32_t(runnable.size())], runnable.back());
+  thread = runnable.back();
+  runnable.pop_back();
   Fiber& fiber = fibers[thread];
-  if (!fiber.fresh) _longjmp(fiber.context, 1);
-  if (!fiber.stack) fiber.stack = static_cast<char*>(std::malloc(kStackBytes));
+  if (!fiber.fresh) __builtin_longjmp(fiber.context, 1);
   static ucontext_t start;
   getcontext(&start);
-  start.uc_stack.ss_sp = fiber.stack, start.uc_stack.ss_size = kStackBytes;
+  start.uc_stack.ss_sp = stacks[thread], start.uc_stack.ss_size = kStackBytes;
   makecontext(&start, fiber_main, 0);
   fiber.fresh = false;
   setcontext(&start);
+  std::abort();
 }
 
 // Returns whether this thread was the last to come.
@@ -138,7 +147,7 @@ bool wait_at(Barrier& barrier, size_t members, bool orders_memory) {
 }
 
 // Every lane hands in a value; returns which of the two sets of them to read.
-unsigned exchange(unsigned mask, unsigned value) {
+[[gnu::always_inline]] inline unsigned exchange(unsigned mask, unsigned value) {
   if (mask != ~0u) fail("%s", "only whole warps are emulated");
   Warp& warp = warps[thread / kWarp];
   const unsigned turn = warp.turn;
@@ -151,18 +160,21 @@ unsigned exchange(unsigned mask, unsigned value) {
   return turn;
 }
 
-bool is_ordered(Stamp earlier, uint32_t self) {
-  if (!earlier.time || earlier.thread == self) return true;
-  if (earlier.thread / threads != block_number) {
-    for (const Known* known : {&fibers[thread].known, &warps[thread / kWarp].known, &block.known}) {
-      if (known->has(Known::kThread, earlier.thread, earlier.time) ||
-          known->has(Known::kWholeWarp, earlier.thread / kWarp, earlier.time) ||
-          known->has(Known::kBlock, earlier.thread / threads, earlier.time)) {
-        return true;
-      }
+// For an access by another block.
+bool is_known(Stamp earlier) {
+  for (const Known* known : {&fibers[thread].known, &warps[thread / kWarp].known, &block.known}) {
+    if (known->has(Known::kThread, earlier.thread, earlier.time) ||
+        known->has(Known::kWholeWarp, earlier.thread / kWarp, earlier.time) ||
+        known->has(Known::kBlock, earlier.thread / threads, earlier.time)) {
+      return true;
     }
-    return false;
   }
+  return false;
+}
+
+inline bool is_ordered(Stamp earlier, uint32_t self) {
+  if (!earlier.time || earlier.thread == self) return true;
+  if (earlier.thread - block_number * threads >= threads) return is_known(earlier);
   return earlier.time < block.passed ||
          (earlier.thread / kWarp == self / kWarp && earlier.time < warps[thread / kWarp].passed);
 }
@@ -180,9 +192,7 @@ Region& region_of(uintptr_t at, size_t size, Access access) {
   return *recent;
 }
 
-void watch(const void* place, size_t size, Access access) {
-  const uintptr_t at = uintptr_t(place);
-  if (at - uintptr_t(fibers[thread].stack) < kStackBytes) return;
+void watch_region(uintptr_t at, size_t size, Access access) {
   Region& region = region_of(at, size, access);
   if (!region.history) {
     region.history = (History*)std::calloc(region.end - region.begin + 3, sizeof(History));
@@ -195,14 +205,24 @@ void watch(const void* place, size_t size, Access access) {
          &region == &shared ? "shared" : "global", kAccessNames[access],
          kAccessNames[earlier.access], earlier.thread % threads, earlier.thread / threads);
   };
-  for (History *h = region.history + (at - region.begin), *end = h + size; h < end; ++h) {
+  for (History *h = region.history + (at - region.begin), *end = h + size; h < end;) {
+    History* unlike = h + 1;  // bytes with the same history are checked as one
+    while (unlike < end && !std::memcmp(unlike, h, sizeof *h)) ++unlike;
     check(h->write);
     for (const Stamp other : h->others) {
       if (access == kWrite || other.access != access) check(other);
     }
-    if (access == kWrite) *h = {own, {}};
-    else h->others[!is_ordered(h->others[0], own.thread)] = own;
+    const int replaced = !is_ordered(h->others[0], own.thread);
+    for (; h < unlike; ++h) {
+      if (access == kWrite) *h = {own, {}};
+      else h->others[replaced] = own;
+    }
   }
+}
+
+inline void watch(const void* place, size_t size, Access access) {
+  const uintptr_t at = uintptr_t(place);
+  if (at - uintptr_t(stacks[thread]) >= kStackBytes) watch_region(at, size, access);
 }
 
 // Now and then another thread gets in first, so that a compare-and-swap can fail.
@@ -236,12 +256,7 @@ void run_block(size_t shared_bytes) {
   for (Fiber* f = fibers; f < fibers + threads; ++f) f->known = f->released = f->offered = {};
   runnable.resize(threads);
   std::iota(runnable.begin(), runnable.end(), 0);
-  while (!runnable.empty() && !*fault) {
-    std::swap(runnable[shuffler() % runnable.size()], runnable.back());
-    const int chosen = runnable.back();
-    runnable.pop_back();
-    resume(chosen);
-  }
+  if (!__builtin_setjmp(host)) run_another();
   if (!*fault && finished < threads) {
     std::snprintf(fault, sizeof fault, "block %u: %u threads wait for others that never come",
                   block_number, threads - finished);

@@ -14,7 +14,7 @@ demo: build .venv/extra-demo
 
 # The workers share the cores, where PyTorch's idle threads would spin for milliseconds.
 test test-all sanitize: export GOMP_SPINCOUNT = 3000
-pytest = -m pytest -n auto --maxprocesses 8
+pytest = -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 test: build .venv/extra-test
 	$(BIN)/python $(pytest) --core

@@ -196,6 +196,18 @@ def test_median_filters_of_images(dtype, size):
 
 
 @pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("side", [3, 5])
+def test_every_window_of_a_square_median_that_shares_its_columns(dtype, side):
+    """Two values test a network best: each window is then close to the threshold of its median."""
+    rng = np.random.default_rng(side)
+    for shape, high in (((40, 1300), 2), ((9, 333, 3), 99), ((7, 60, 40), 99), ((30, 11), 99)):
+        a = rng.integers(0, high, shape).astype(dtype)
+        got = repeatable(lambda a=a: fx.rolling(a, (side,) * 2, "median", axis=(0, 1), dtype=dtype))
+        assert_array_equal(got, np.median(sliding_window_view(a, (side,) * 2, (0, 1)), (-2, -1)))
+
+
+@pytest.mark.cpu
 @pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
 @pytest.mark.parametrize("size", [(2, 2), (6, 9), (255, 3), (2, 255), (255, 255)])
 def test_histograms_follow_a_quantile_that_jumps(dtype, size):

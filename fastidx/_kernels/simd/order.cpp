@@ -119,14 +119,86 @@ template <class K> struct Loops {
     }
   }
 
+  // The bytes from each column to the next if the taps are a square of this side, or else 0.
+  static i64 gap_in_square(const char* const* taps, int side) {
+    const i64 gap = taps[1] - taps[0];
+    for (int j = 0; j < side * side; ++j) {
+      if (gap <= 0 || gap > kMostGap || taps[j] != taps[j / side * side] + j % side * gap) return 0;
+    }
+    return gap;
+  }
+  static constexpr i64 kMostGap = 256;
+
+  // Calls visit(offset) on vectors that cover so many bytes, the last overlapping those before it.
+  template <class Visit> static FX_INLINE void cover(i64 bytes, Visit visit) {
+    for (i64 at = 0; at < bytes; at += kVectorBytes) visit(least(at, bytes - kVectorBytes));
+  }
+
+  // Batcher's merge of two sorted lists, whose items lie `Step` apart.
+  template <int M, int N, int Step = 1> static FX_INLINE void merge(V* to, const V* a, const V* b) {
+    if constexpr (M == 0 || N == 0 || M + N == 2) {
+      FX_UNROLL for (int i = 0; i < M + N; ++i)
+        to[i] = i < M ? a[i * Step] : b[(i - M) * Step];
+      if constexpr (M == 1 && N == 1) order(to[0], to[1]);
+    } else {
+      constexpr int odds = M / 2 + N / 2, evens = M + N - odds;
+      V even[evens], odd[odds];
+      merge<(M + 1) / 2, (N + 1) / 2, 2 * Step>(even, a, b);
+      merge<M / 2, N / 2, 2 * Step>(odd, a + Step, b + Step);
+      to[0] = even[0], to[M + N - 1] = even[evens - 1];
+      FX_UNROLL for (int i = 0; i < odds; ++i) {
+        to[2 * i + 1] = odd[i];
+        if (i + 1 < evens) order(to[2 * i + 1], to[2 * i + 2] = even[i + 1]);
+      }
+    }
+  }
+
+  // Each column of a 5 x 5 window is sorted once, and merged once with the next. A window is two
+  // such pairs and a column, and only the middle six of the pairs' twenty can be its median.
+  template <int... I>
+  static void median_of_5_by_5(char* to, const char* const* taps, i64 gap, i64 bytes,
+                               Upcoming upcoming, std::integer_sequence<int, I...>) {
+    constexpr i64 kPiece = 512;
+    alignas(64) char columns[5][kPiece + 4 * kMostGap], pairs[10][kPiece + 2 * kMostGap];
+    const char* const rows[] = {taps[0], taps[5], taps[10], taps[15], taps[20]};
+    for (i64 first = 0; first < bytes; first += kPiece) {
+      const i64 n = least(kPiece, (bytes - first + kVectorBytes - 1) / kVectorBytes * kVectorBytes);
+      cover(n + 4 * gap, [&](i64 at) __attribute__((always_inline)) {
+        V x[5];
+        ask_for(upcoming.values, first + at);
+        FX_UNROLL for (int r = 0; r < 5; ++r)
+          x[r] = read<V>(rows[r] + first + at);
+        (order(x[kNetwork<5>.at[I].low], x[kNetwork<5>.at[I].high]), ...);
+        FX_UNROLL for (int r = 0; r < 5; ++r)
+          write(columns[r] + at, x[r]);
+      });
+      cover(n + 2 * gap, [&](i64 at) __attribute__((always_inline)) {
+        V left[5], right[5], both[10];
+        FX_UNROLL for (int r = 0; r < 5; ++r)
+          left[r] = read<V>(columns[r] + at), right[r] = read<V>(columns[r] + at + gap);
+        merge<5, 5>(both, left, right);
+        FX_UNROLL for (int r = 0; r < 10; ++r)
+          write(pairs[r] + at, both[r]);
+      });
+      for (i64 at = 0; at < n; at += kVectorBytes) {
+        V left[10], right[10], all[20];
+        ask_for(upcoming.results, first + at);
+        FX_UNROLL for (int r = 0; r < 10; ++r)
+          left[r] = read<V>(pairs[r] + at), right[r] = read<V>(pairs[r] + at + 2 * gap);
+        merge<10, 10>(all, left, right);
+        V middle = all[12];
+        FX_UNROLL for (int r = 0; r < 5; ++r)
+          middle = smaller(middle, larger(all[11 - r], read<V>(columns[r] + at + 4 * gap)));
+        write(to + first + at, middle);
+      }
+    }
+  }
+
   // Each column of a 3 x 3 window is sorted once, for the three windows that have it. The median is
   // then that of the highest low, the middle middle and the lowest high.
-  static bool median_of_square(char* to, const char* const* taps, i64 bytes, Upcoming upcoming) {
-    constexpr i64 kPiece = 2048, kMostGap = 256;
-    const i64 gap = taps[1] - taps[0];
-    for (int j = 0; j < 9; ++j) {
-      if (gap <= 0 || gap > kMostGap || taps[j] != taps[j / 3 * 3] + j % 3 * gap) return false;
-    }
+  static void median_of_3_by_3(char* to, const char* const* taps, i64 gap, i64 bytes,
+                               Upcoming upcoming) {
+    constexpr i64 kPiece = 2048;
     const auto middle = [](V a, V b, V c) {
       return larger(smaller(a, b), smaller(larger(a, b), c));
     };
@@ -134,14 +206,13 @@ template <class K> struct Loops {
     alignas(64) char sorted[3][kPiece + 2 * kMostGap];
     for (i64 first = 0; first < bytes; first += kPiece) {
       const i64 n = least(kPiece, (bytes - first + kVectorBytes - 1) / kVectorBytes * kVectorBytes);
-      for (i64 next = 0; next < n + 2 * gap; next += kVectorBytes) {
-        const i64 at = least(next, n + 2 * gap - kVectorBytes);
+      cover(n + 2 * gap, [&](i64 at) __attribute__((always_inline)) {
         V a = read<V>(rows[0] + first + at), b = read<V>(rows[1] + first + at),
           c = read<V>(rows[2] + first + at);
         ask_for(upcoming.values, first + at);
         order(a, b), order(b, c), order(a, b);
         write(sorted[0] + at, a), write(sorted[1] + at, b), write(sorted[2] + at, c);
-      }
+      });
       for (i64 at = 0; at < n; at += kVectorBytes) {
         ask_for(upcoming.results, first + at);
         const auto x = [&](int rank, int column) {
@@ -152,12 +223,16 @@ template <class K> struct Loops {
                      smaller(smaller(x(2, 0), x(2, 1)), x(2, 2))));
       }
     }
-    return true;
   }
 
   template <int... N>
   static bool median(char* to, const char* const* taps, i64 n, i64 bytes, Upcoming upcoming) {
-    if (n == 9 && median_of_square(to, taps, bytes, upcoming)) return true;
+    if (const i64 gap = n == 9 ? gap_in_square(taps, 3) : 0)
+      return median_of_3_by_3(to, taps, gap, bytes, upcoming), true;
+    if (const i64 gap = n == 25 ? gap_in_square(taps, 5) : 0; gap && bytes >= 8 * gap) {
+      constexpr auto comparators = std::make_integer_sequence<int, kNetwork<5>.count>();
+      return median_of_5_by_5(to, taps, gap, bytes, upcoming, comparators), true;
+    }
     return ((n == N && (median_of<N>(to, taps, bytes, upcoming,
                                      std::make_integer_sequence<int, kNetwork<N>.count>()),
                         true)) ||

@@ -101,12 +101,12 @@ def test_a_build_for_one_instruction_set_says_why_it_cannot_run():
 )
 @pytest.mark.native
 def test_the_compiler_has_fused_no_product():
-    """Also in code for other processors than this. The one allowed is vector.h's, by 1."""
+    """Also in code for other processors than this. Those allowed are vector.h's, by 1 or -1."""
     code = subprocess.check_output(
         ["objdump", "--disassemble", "--no-show-raw-insn", _cpu.__file__]
     )
     assert b"addsd" in code
-    assert set(re.findall(rb"vfn?m(?:add|sub)\w+", code)) <= {b"vfmadd231pd"}
+    assert set(re.findall(rb"vfn?m(?:add|sub)\w+", code)) <= {b"vfmadd231pd", b"vfmadd231ps"}
 
 
 def test_the_module_prints_the_configuration():

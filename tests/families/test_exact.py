@@ -112,6 +112,17 @@ def test_floats_that_a_plain_sum_in_doubles_only_just_holds():
         assert repeatable(lambda a=a: fx.sum(a, dtype=float, method="exact")) == a[5]
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("top", [-950, -20, 3, 4, 950])
+def test_doubles_that_two_biased_sums_only_just_hold(top):
+    """Equal values fill the range of the sums, and cancel but for a far smaller one."""
+    large = (2**53 - 1) * 2.0 ** (top - 53)
+    for gap in range(30, 50):
+        a = np.repeat([large, -large], 4096)
+        a[[5, 4102, 1000, 7000]] = large / 2**gap, 0, large * 64, large * -64
+        assert repeatable(lambda a=a: fx.sum(a, method="exact")) == a[5]
+
+
 def test_a_fixed_point_carries():
     a = np.concatenate([np.full(9000, MAX), [1 / 3], np.full(9000, -MAX)])
     assert fx.sum(a, method="exact") == 1 / 3

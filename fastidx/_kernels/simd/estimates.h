@@ -85,13 +85,48 @@ template <template <class> class Op, class A, class T> struct Estimates {
     return true;
   }
 
+  // The same for float64. Each value is added to a sum that starts far above it, and what that
+  // rounds off to a second one, 46 bits further down. Neither then loses anything of what it takes.
+  // The values must be below `limit`, a power of two, which is adjusted if they do not suit it.
+  static FX_INLINE bool took_doubles(InLanes& lanes, const char* from, i64 apart, double& limit) {
+    using V = Vector<double>;
+    for (;;) {
+      const V starts[] = {splat<V>(limit * 0x1.8p6), splat<V>(limit * 0x1.8p-40)};
+      V sums[2][2] = {{starts[0], starts[0]}, {starts[1], starts[1]}}, greatest{};
+      Bits<V> lost{};
+      for (int at = 0; at < kBlockBytes; at += kVectorBytes) {
+        FX_UNROLL for (int s = 0; s < kStreams; ++s) {
+          const V x = read<V>(from + s * apart + at), size = magnitude(x);
+          greatest = size > greatest ? size : greatest;
+          lost |= Bits<V>(add_leaving(sums[1][s % 2], add_leaving(sums[0][s % 2], x)));
+        }
+      }
+      if (!in_any_lane(greatest >= limit) && !or_lanes(lost << 1)) {
+        // These sums have no -0, which matters only if all values are that.
+        if (!in_any_lane(greatest > 0.0) && read<u64>(from) >> 63) return false;
+        FX_UNROLL for (int k = 0; k < 2; ++k)
+          lanes.states[k].parts[0].add((sums[k][0] - starts[k]) + (sums[k][1] - starts[k]));
+        if constexpr (State::counts) lanes.states[0].n += kDepth;
+        return true;
+      }
+      double top = 0;
+      for (int i = 0; i < N; ++i) top = greatest[i] > top ? greatest[i] : top;
+      const double suitable = bit_cast<double>(bit_cast<u64>(top) & 0x7ffull << 52) * 8;
+      if (suitable == limit || suitable < 0x1p-900 || suitable > 0x1p900) return limit = 0, false;
+      limit = suitable;
+    }
+  }
+
   static FX_NOINLINE State long_run(const char* data, i64 n) {
     const i64 apart = n * sizeof(T) / kStreams / kBlockBytes * kBlockBytes;
     InLanes lanes;
     lanes.start();
+    [[maybe_unused]] double limit = 8;  // 0 once a block has suited none
     for (i64 at = 0; at < apart; at += kBlockBytes) {
       if constexpr (same<T, float>) {
         if (took_floats(lanes, data + at, apart)) continue;
+      } else {
+        if (limit > 0 && took_doubles(lanes, data + at, apart, limit)) continue;
       }
       take_block(lanes, data + at, apart);
     }

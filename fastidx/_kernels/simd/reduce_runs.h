@@ -103,12 +103,10 @@ struct HalfSum {
     // Adding to the bias rounds each value to a multiple of 2^-3, and a float holds 8 of those
     // exactly. It also holds the sum of what 16 such roundings leave over.
     const auto bias = splat<Vector<float>>(0x1.8p20);
-    Vector<float> high[] = {bias, bias}, low{};
-    FX_UNROLL for (int k = 0; k < step / N; ++k) {
-      const auto x = load_halves<N>(from + k * N * sizeof(Half)), sum = high[k % 2] + x;
-      low += x - (sum - high[k % 2]), high[k % 2] = sum;
-    }
-    for (const Vector<float> part : {(high[0] - bias) + (high[1] - bias), low})
+    Vector<float> high[] = {bias, bias}, low[2] = {};
+    FX_UNROLL for (int k = 0; k < step / N; ++k)
+      low[k % 2] += add_leaving(high[k % 2], load_halves<N>(from + k * N * sizeof(Half)));
+    for (const Vector<float> part : {(high[0] - bias) + (high[1] - bias), low[0] + low[1]})
       total += part_as<double>(part, 0) + part_as<double>(part, 1);
   }
   // Takes in the elements from i on.

@@ -29,14 +29,14 @@ template <template <class> class Op, class T, int N> struct RelatedColumns {
 // second numbers. Each then needs only three sums. Returns false if the run is not such a one.
 template <template <class> class Op, class T>
 bool relate_plainly(const RowRuns& in, i64 first, i64 last, char* states) {
-  constexpr int N = kLanes<double>, kMostRows = kUncentredValues;
-  constexpr i64 streams = 8;
+  constexpr int N = kLanes<double>, U = 2, kMostRows = kUncentredValues;
+  constexpr int streams = 8;
   using R = Vector<double>;
   using Single = Op<Complex<double>>;
   struct Sums {
     R centre, x, xx, xy;
   };
-  static_assert(kRowStateBytes / sizeof(Single) / N * sizeof(Sums) < kHeldBytes / 2);
+  static_assert((kRowStateBytes / sizeof(Single) / N + U) * sizeof(Sums) < kHeldBytes / 2);
   if (last == first || last - first > kMostRows || in.width < N) return false;
   Single shared = Single::identity();
   double seconds[kMostRows];
@@ -50,29 +50,42 @@ bool relate_plainly(const RowRuns& in, i64 first, i64 last, char* states) {
 
   Sums* const held = reinterpret_cast<Sums*>(in.held);
   decltype(R{} == R{}) unusual{};
-  for (i64 begin = first; begin < last; begin += streams) {
-    const i64 end = least(last, begin + streams);
-    for (i64 column = 0; column < in.width; column += N) {
-      const i64 at = least(column, in.width - N) * sizeof(T);
-      Sums sums = begin > first ? held[column / N]
-                                : Sums{load<double, N, T>(in.rows[first] + at), R{}, R{}, R{}};
-      for (i64 row = begin; row < end; ++row) {
-        if (in.ahead) prefetch_line(in.rows[row + in.ahead] + at);
-        const R x = load<double, N, T>(in.rows[row] + at), d = x - sums.centre;
-        sums.x += d, sums.xx += d * d, sums.xy += d * seconds[row - first];
-        // No finite float32 is extreme, and an infinite one makes the sums NaN either way.
-        if constexpr (same<T, double>) unusual |= Centre<R, false>::is_extreme(x);
+  const auto start_of = [&](i64 k) { return least(k * N, in.width - N); };
+  const i64 vectors = (in.width + U * N - 1) / (U * N) * U;
+  for (i64 k = 0; k < vectors; ++k)
+    held[k] = {load<double, N, T>(in.rows[first] + start_of(k) * sizeof(T)), R{}, R{}, R{}};
+  const auto take_rows = [&](i64 row, auto count) __attribute__((always_inline)) {
+    constexpr int kCount = decltype(count)::value;
+    const char* const* const rows = in.rows + row;
+    for (i64 k = 0; k < vectors; k += U) {
+      Sums sums[U] = {held[k], held[k + 1]};
+      FX_UNROLL for (int r = 0; r < kCount; ++r) {
+        prefetch<U * N * sizeof(T)>(in.rows[row + in.ahead + r] + k * N * sizeof(T));
+        FX_UNROLL for (int u = 0; u < U; ++u) {
+          const R x = load<double, N, T>(rows[r] + start_of(k + u) * sizeof(T));
+          const R d = add<-1>(x, sums[u].centre, true);
+          // Pinned, or the compiler would finish one vector's long chains before the other's.
+          sums[u].x = pinned(sums[u].x + d), sums[u].xx = pinned(sums[u].xx + d * d);
+          sums[u].xy = pinned(sums[u].xy + d * seconds[row - first + r]);
+          // No finite float32 is extreme, and an infinite one makes the sums NaN either way.
+          if constexpr (same<T, double>) unusual |= Centre<R, false>::is_extreme(x);
+        }
       }
-      held[column / N] = sums;
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        held[k + u].x = sums[u].x, held[k + u].xx = sums[u].xx, held[k + u].xy = sums[u].xy;
     }
-  }
-  for (i64 column = 0; column < in.width; column += N) {
-    const Sums& sums = held[column / N];
+  };
+  i64 row = first;
+  for (; row + streams <= last; row += streams)
+    take_rows(row, std::integral_constant<int, streams>());
+  for (; row < last; ++row) take_rows(row, std::integral_constant<int, 1>());
+  for (i64 k = 0; k < vectors; ++k) {
+    const Sums sums = held[k];
     if constexpr (Single::skips_nan) unusual |= sums.x != sums.x;
-    for (i64 i = 0, at = least(column, in.width - N); i < N; ++i) {
-      shared.of_x.at = sums.centre[i], shared.x = sums.x[i];
-      shared.xx = sums.xx[i], shared.xy = sums.xy[i];
-      write(states + (at + i) * sizeof(Single), shared);
+    FX_UNROLL for (int i = 0; i < N; ++i) {
+      Single& own = reinterpret_cast<Single*>(states)[start_of(k) + i];
+      own = shared;
+      own.of_x.at = sums.centre[i], own.x = sums.x[i], own.xx = sums.xx[i], own.xy = sums.xy[i];
     }
   }
   return !in_any_lane(unusual);

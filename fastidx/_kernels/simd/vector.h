@@ -144,16 +144,26 @@ template <class To, int N, class From> FX_INLINE Pack<To, N> widen(From x) {
   } else return __builtin_convertvector(x, Result);
 }
 
-// a + b, to the bit; as b * 1 + a if `spare`. AMD's processors convert floats on their adders while
-// their multipliers idle. It is assembly so that the compiler still may not fuse anything itself.
-template <class V> FX_INLINE V add(V a, V b, [[maybe_unused]] bool spare) {
+// a + Sign * b, to the bit; as a product and a sum if `spare`. AMD's processors add and convert
+// floats on the same two units, while their multipliers idle. It is assembly so that the compiler
+// still may not fuse anything itself.
+template <int Sign = 1, class V> FX_INLINE V add(V a, V b, [[maybe_unused]] bool spare) {
 #if defined(__AVX2__) && !defined(FX_VECTOR_BYTES)
   if (spare) {
-    asm("vfmadd231pd %2, %1, %0" : "+v"(a) : "v"(one<V>()), "v"(b));
+    if constexpr (same<Scalar<V>, float>)
+      asm("vfmadd231ps %2, %1, %0" : "+v"(a) : "v"(splat<V>(Sign)), "v"(b));
+    else asm("vfmadd231pd %2, %1, %0" : "+v"(a) : "v"(splat<V>(Sign)), "v"(b));
     return a;
   }
 #endif
-  return a + b;
+  return Sign > 0 ? a + b : a - b;
+}
+
+// Adds x to `sum`, which must be the greater in magnitude, and returns what was rounded off.
+template <class V> FX_INLINE V add_leaving(V& sum, V x) {
+  const V before = sum;
+  sum += x;
+  return add(add<-1>(before, sum, true), x, true);
 }
 
 template <int N> FX_INLINE Pack<float, N> load_halves(const char* from) {

@@ -86,9 +86,10 @@ class Rolling {
     const i64 wanted = max(
         lanes_.dense ? min(windows / kDenseLanesWanted, band_rows(size)) : windows / kLanesWanted,
         kShortestSpan);
-    span_ = min(round_up(max(wanted, size <= kSmallWindow ? kSpanSizes * size : 1), size),
-                starts_ + spec.step - 1);
-    span_ = max(span_ / spec.step, 1) * spec.step;
+    // They are of one length, since the last takes as long as any other, however few it holds.
+    const i64 least = max(wanted, size <= kSmallWindow ? kSpanSizes * size : size);
+    const i64 even = divide_up(starts_, max(starts_ / least, 1));
+    span_ = round_up(min(round_up(even, size), starts_), spec.step);
     lanes_.spans = divide_up(starts_, span_);
     from_ = lanes_.operand(a, spec.axis, span_, -spec.before);
     if (in.weights.array.given || in.mask.given)

@@ -226,6 +226,47 @@ template <template <class> class Op, class A> struct Roller {
     });
   }
 
+  // As scan(), for short windows of pairs that are not extreme. Their states fill the registers, so
+  // it takes one vector at a time. Finishing has a loop of its own: its roots and quotients take so
+  // long that the processor must be at work on several.
+  static FX_INLINE void scan_related(const RollingTile& in, i64 lane, Prefetcher& next) {
+    struct Held {
+      Real<V> n, at_x, at_y, x, y, xx, xy, yy;
+      FX_INLINE void keep(const State& s) {
+        n = s.n, at_x = s.of_x.at, at_y = s.of_y.at;
+        x = s.x, y = s.y, xx = s.xx, xy = s.xy, yy = s.yy;
+      }
+      FX_INLINE State state() const {
+        return {{{}, n}, {at_x, one<Real<V>>()}, {at_y, one<Real<V>>()}, x, y, xx, xy, yy};
+      }
+    };
+    using Fast = typename Unchecked<Op>::template Form<V>;
+    Held* const held = reinterpret_cast<Held*>(in.suffixes);
+    for (i64 begin = 0, due = in.first_output, done = 0; begin < in.rows; begin += in.size) {
+      const i64 count = least(in.size, in.rows - begin), skipped = due - begin, before = done;
+      for (i64 own = lane; own < lane + kRollLanes; own += N) {
+        const auto take = [&](Fast& state, const Block& rows,
+                              i64 r) __attribute__((always_inline)) {
+          take_in<A, N, A>(state, rows.data + (begin + r) * in.row + own * sizeof(A), Position{},
+                           rows.mask_gap);
+        };
+        Fast part = Fast::identity();
+        for (i64 r = in.size - 1; r >= 0; --r) take(part, in.leading, r), held[r].keep(part);
+        part = Fast::identity();
+        for (i64 r = 0; r < count; ++r) {
+          Fast window{held[r].state()};
+          window.join(part), held[r].keep(window), take(part, in.trailing, r);
+          if (own == lane) next.ask(2);
+        }
+        done = before;
+        for (due = begin + skipped; due < begin + count; due += in.step, ++done) {
+          write_window<A, N>(in.out + done * in.out_row + own * sizeof(double),
+                             Fast{held[due - begin].state()}, in.how);
+        }
+      }
+    }
+  }
+
   static void roll(const RollingTile& tile) {
     const RollingTile in = tile;  // a local copy, which the stores cannot alias
     Prefetcher next(*in.ahead);
@@ -251,7 +292,7 @@ template <template <class> class Op, class A> struct Roller {
       if constexpr (relates_doubles<State>) {
         if (in.size <= kUncentredValues && !in.of_states && !in.to_states &&
             !has_extreme_values(in, lane, State::X::kHuge)) {
-          Roller<Unchecked<Op>::template Form, A>::template scan<false>(in, lane, next);
+          scan_related(in, lane, next);
           continue;
         }
       }

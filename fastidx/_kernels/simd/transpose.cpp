@@ -100,6 +100,24 @@ FX_INLINE bool by_blocks(char* to, i64 to_stride, const char* from, i64 from_str
   return true;
 }
 
+// Between kRollLanes lines of 8-byte items and a dense tile that has a lane for each. With one side
+// known, the loop has little to do but move the items.
+template <bool ToTile>
+bool transpose_tile(char* to, const char* from, i64 line_stride, i64 length) {
+  constexpr int N = kSquare<u64>;
+  constexpr i64 row = kRollLanes * 8;
+  const auto move = [=](i64 at) __attribute__((always_inline)) {
+    FX_UNROLL for (int lane = 0; lane < kRollLanes; lane += N) {
+      const i64 in_lines = lane * line_stride + at * 8, in_tile = at * row + lane * 8;
+      if (ToTile) transpose_square<u64>(to + in_tile, row, from + in_lines, line_stride);
+      else transpose_square<u64>(to + in_lines, line_stride, from + in_tile, row);
+    }
+  };
+  if (length < N) return false;
+  for (i64 at = 0; at < length - N; at += N) move(at);
+  return move(length - N), true;
+}
+
 // Dense rows of a few items, which the compiler parts by shuffles.
 template <class T, int Columns>
 bool part_columns(char* __restrict to, i64 to_stride, const char* __restrict from, i64 rows) {
@@ -131,6 +149,10 @@ void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 r
              : columns == 3 ? part_columns<T, 3>(to, to_stride, from, rows)
                             : columns == 4 && part_columns<T, 4>(to, to_stride, from, rows);
     }
+    if (sizeof(T) == 8 && rows == kRollLanes && to_stride == rows * size)
+      return transpose_tile<true>(to, from, from_stride, columns);
+    if (sizeof(T) == 8 && columns == kRollLanes && from_stride == columns * size)
+      return transpose_tile<false>(to, from, to_stride, rows);
 #ifdef __AVX512F__
     if (sizeof(T) == 8 && by_blocks<8, 4>(to, to_stride, from, from_stride, rows, columns, 8,
                                           [](auto... all) { transpose_8_by_4(all...); }))

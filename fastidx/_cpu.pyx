@@ -521,13 +521,12 @@ def list_nonzero(out, mask):
 
 
 cpdef checked_offsets(offsets, i64 length):
-    ends = cnp.PyArray_FROMANY(offsets, cnp.NPY_INT64, 1, 1, cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST)
-    cdef const i64* at = integers(ends)
-    cdef i64 count = cnp.PyArray_SIZE(ends), signs = at[0], i
-    for i in range(1, count):
-        signs |= (at[i] - at[i - 1]) | at[i]
-    if signs < 0 or at[count - 1] > length:
-        raise BadIndex
+    cdef k.Array given
+    describe(given, offsets)
+    cdef cnp.npy_intp count = given.size()
+    cdef cnp.ndarray ends = new_array(INT64, 1, &count, NULL, NULL, 0)
+    with nogil:
+        k.copy_offsets(<i64*>ends.data, given, length)
     return ends
 
 

@@ -186,6 +186,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     SortedLabels ascending_groups(Array&, i64) except +raise_current
     SortedLabels sort_labels(i64*, Array&, Indexing&, Array&) except +raise_current
     void sum_links(LinkTables&, Array&, Indexing&, const i64*, i64) except +raise_current
+    void copy_offsets(i64*, Array&, i64) except +raise_current
     void resolve_index(i64*, Array&, Indexing&) except +raise_current
     i64 find_bad_index(Array&, i64, Bounds) except +raise_current
     void list_nonzero(i64*, i64, Array&) except +raise_current

@@ -257,6 +257,8 @@ SortedLabels ascending_groups(const Array& labels, i64 extent);
 // `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
 // `values`; but where the labels ascend, the values are not copied and `groups.order` is null.
 SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing&, const Array& values);
+// Copies the offsets of segments. Throws BadIndex unless they rise, from 0 to at most `length`.
+void copy_offsets(i64* out, const Array& offsets, i64 length);
 // Writes the slot of each entry to the dense `out`, -1 where dropped.
 void resolve_index(i64* out, const Array& sizes, const Indexing&);
 // The same for one small, dense array of indices that are all in range, as `gather_small` is for

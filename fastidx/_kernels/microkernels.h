@@ -104,6 +104,19 @@ struct RollingTile {
   char *suffix_out, *prefix;
 };
 
+// The windows that vectors along a line take side by side, on every instruction set.
+constexpr int kLineLanes = 4;
+
+// At least kLineLanes whole windows of dense doubles, of at least that size. Those of the `head`
+// come before them and lack their first values, and those of the `tail` lack their last.
+struct RollingLine {
+  const char* values;
+  char* results;
+  i64 size, head, count, tail;
+  FinishOptions how;
+  char* held;  // room for `size` states, aligned
+};
+
 // Evenly spaced places, whose states or values a pass of a filter merges.
 struct Taps {
   const char* data;
@@ -210,6 +223,7 @@ struct Reducer {
   bool (*has_lost)(const char* states, i64 n);  // whether any is not exact; null but for Estimates
   void (*roll)(const RollingTile&);             // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
+  void (*roll_line)(const RollingLine&);  // null but for sums and extremes of doubles
   Filters filters;
 
   bool is_large() const { return state_size > kMaxStateBytes; }
@@ -239,6 +253,8 @@ struct Picks {
   enum Reads { cached, scattered, streamed } reads;  // streamed: most of each small table is picked
 };
 
+constexpr i64 kStreamedUnit = 16;
+
 struct MoveMicrokernels {
   // Returns how many it copied: it stops at a slot that is not below the limit.
   i64 (*pick)(char* to, const Picks&);
@@ -251,6 +267,12 @@ struct MoveMicrokernels {
   void (*swap)(char* data, i64 n, i64 size);
   // Copies one item of up to 8 bytes to the places whose flags are not zero.
   void (*fill_where)(char* to, const char* item, const char* flags, i64 n, i64 size);
+  // As `take`, to dense items that go straight to memory, which saves reading their cache lines
+  // first. `to` and `size` are multiples of kStreamedUnit.
+  void (*stream)(char* to, const Places& from, i64 size);
+  // Copies those of n dense items of 4 or 8 bytes whose flags are not zero, but at most `most`,
+  // and returns how many. It may spoil the rest of the `most`.
+  i64 (*compress)(char* to, i64 most, const char* from, const u8* flags, i64 n, i64 size);
 };
 
 // With one table, each count of a value that recurs would wait for the last. The 8 spare counts

@@ -140,3 +140,26 @@ def test_arrays_that_would_be_misread_are_refused():
         fx.gather([1], [0], out=[0])
     with pytest.raises(TypeError, match="losing the fraction"):
         fx.gather([1.5], [0], out=np.zeros(1, int))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("dtype", ["u2", "f4", "f8"])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.98, 1])
+def test_a_long_mask_selects_by_whole_vectors(dtype, share):
+    rng = np.random.default_rng(0)
+    a = np.arange(9001).astype(dtype)
+    mask = ((rng.random(9001) < share) * rng.integers(1, 256, 9001)).astype(np.uint8).view(bool)
+    assert_array_equal(repeatable(lambda: fx.gather(a, mask), "threaded"), a[mask])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("width", [8, 9, 12, 200])
+@pytest.mark.parametrize("shift", [0, 1, 4])
+def test_rows_that_are_streamed_past_the_cache(width, shift):
+    rng = np.random.default_rng(width)
+    a, index = rng.random((2, 30, width + 1), np.float32)[..., 1:], rng.integers(0, 31, 70)
+    expected = np.pad(a, [(0, 0), (0, 1), (0, 0)])[:, index]
+    out = np.ones(expected.size + 5, np.float32)
+    own = out[shift : shift + expected.size].reshape(expected.shape)
+    repeatable(lambda: fx.gather(a, index, 1, bounds="drop", fill=0, out=own), "partitions")
+    assert_array_equal(out, np.pad(expected.ravel(), (shift, 5 - shift), constant_values=1))

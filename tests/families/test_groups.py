@@ -7,7 +7,7 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inputs import FLOATS, GROUP_OPS, Draw, types_for
-from machine import THRESHOLDS, bits, repeatable
+from machine import THRESHOLDS, bits, repeatable, thresholds
 from numpy.testing import assert_allclose, assert_array_equal
 from remedies import remedied
 
@@ -228,6 +228,15 @@ def test_bad_offsets_are_named_and_write_nothing(error, message, offsets):
     with pytest.raises(error, match=message):
         fx.segment_reduce([1, 2, 3], offsets, out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.cpu
+def test_offsets_that_decrease_are_found_in_and_between_blocks():
+    for place in range(1, 50):
+        offsets = np.arange(1, 51, dtype=np.int32)
+        offsets[place] -= 2
+        with thresholds("tables"), pytest.raises(ValueError, match=rf"offsets\[{place}\] is"):
+            fx.segment_reduce(np.ones(50), offsets)
 
 
 @pytest.mark.parametrize("size", [10**14, 2**63, 10**30])

@@ -310,3 +310,39 @@ def test_a_complex_window_without_values_gets_the_gap_of_an_empty_group(op, opti
     z = np.array([np.nan, complex(1, np.nan), np.nan, 1 + 2j])
     got = fx.rolling(z, 2, op, align="trailing", min_count=1, **options)
     assert_array_equal(got.view(float), [np.nan, 0] * 3 + [1, 2])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ["sum", "mean", "nansum", "nanmean", "min", "max"])
+def test_vectors_along_a_line_see_every_special_value(op):
+    """Sums of small integers are exact, so the bits must be those of each window alone."""
+    rng = np.random.default_rng(0)
+    for _ in range(120):
+        size = int(rng.integers(4, rng.choice([14, 70])))
+        length = 3 * size + int(rng.integers(2, 90))
+        a = rng.choice([0.0, 1.0, 2.0], (rng.choice([1, 3]), length), p=[0.9, 0.05, 0.05])
+        a = 0.0 - a if op == "max" else a
+        a[0, rng.choice([0, size, -1, -4, rng.integers(length)])] = rng.choice([np.nan, -0.0])
+        if op == "max" and rng.random() < 0.5:
+            a[a == 0] *= -1
+        before, after = (int(rng.choice([0, size - 1, rng.integers(size)])) for _ in range(2))
+        least = int(rng.choice([1, size // 2, size]))
+        keywords = {"axis": (1,), "pad": [(before, after)], "min_count": least}
+        got = repeatable(
+            lambda: fx.rolling(a, (size,), op, **keywords), rng.choice(["scans", "tables"])
+        )
+        for k in range(got.shape[1]):
+            window = a[:, max(k - before, 0) : k - before + size]
+            count = (window == window).sum(1) if op.startswith("nan") else window.shape[1]
+            expected = np.where(count < least, np.nan, getattr(fx, op)(window, 1))
+            assert bits(got[:, k]) == bits(expected)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("size", [12, 101, 2047, 2048, 2049])
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8"])
+def test_long_lines_are_rolled_in_pieces(size, dtype):
+    a = np.random.default_rng(size).integers(0, 99, 20_003)
+    expected = np.convolve(a, np.ones(size, int))
+    got = repeatable(lambda: fx.rolling(a.astype(dtype), size, "sum", pad=size - 1), "threaded")
+    assert_array_equal(got, expected)

@@ -162,6 +162,21 @@ def test_a_sparse_product_at_every_width(width, dtype):
         assert_array_equal(got, expected)
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("step", [1, -3])
+def test_a_sparse_product_with_a_vector_has_rows_of_every_length(step):
+    rng = np.random.default_rng(0)
+    offsets = np.cumsum([0, *rng.permutation([*range(70), *[3] * 99, 1023, 1024, 1025, 3000])])
+    x = rng.integers(-9, 9, 150).astype(float)[::step]
+    columns, weights = rng.integers(0, 50, offsets[-1]), rng.integers(-9, 9, offsets[-1]) / 2
+    weights[offsets[80]] = np.nan  # which must stay in its own row
+    got = repeatable(
+        lambda: fx.segment_reduce(fx.view(x, columns), offsets, weights=weights), "threaded"
+    )
+    terms = x[columns] * weights
+    assert_array_equal(got, [terms[a:b].sum() for a, b in itertools.pairwise(offsets)])
+
+
 def test_an_evenly_spaced_index_gives_a_strided_array():
     a, index = np.arange(10), np.arange(3)[:, None] * 2 + np.arange(5)
     strided = fx.view(a, index).strided

@@ -41,7 +41,12 @@ class SegmentList {
     for (i64 k = segment % g_.count; n < most; k = 0) {
       const i64 *const offsets = g_.offsets + k, count = min(most - n, g_.count - k);
       const i64 start = offsets[0] - end;
-      for (i64 i = 0; i < count; ++i) {
+      i64 i = 0;
+      for (; i + 8 < count && offsets[i + 8] - start <= min(total, offsets[i] - start + longest);
+           i += 8) {
+        for (int j = 0; j < 8; ++j) ends[n + i + j] = offsets[i + j + 1] - start;
+      }
+      for (; i < count; ++i) {
         end = offsets[i + 1] - start;
         if (offsets[i + 1] - offsets[i] > longest || end > total) return n + i;
         ends[n + i] = end;
@@ -126,7 +131,7 @@ struct SegmentBlocking {
     const i64 staged =
         clamp(kTile / 2 / clamp(list.longest_possible(), 1, longer * tuning.row_chunk),
               kNarrowestStaged / longer, kWidestStaged);
-    chunk *= longer;
+    chunk *= factors && width == 1 ? kSingleValueRows : longer;
     transposes = sink.is_transposed() && list.longest_possible() <= kTransposedLength;
     const i64 longest = transposes ? kTransposedTile : kMaxRowWidth;
     const i64 fitting = kRowStateBytes / r.state_size, unit = r.is_large() || longer > 1 ? 16 : 64;

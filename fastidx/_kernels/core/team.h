@@ -24,11 +24,8 @@ class Signal {
  public:
   // Returns whether `happened()` came true within about `milliseconds`.
   template <class Happened> bool wait(i64 milliseconds, Happened happened) {
-    using Clock = std::chrono::steady_clock;
-    const auto end = Clock::now() + std::chrono::microseconds(kAwakeMicroseconds);
-    for (; Clock::now() < end; std::this_thread::yield()) {
-      if (happened()) return true;
-    }
+    if (crowded_ > 0) --crowded_;
+    else if (stays_awake_for(happened)) return true;
     std::unique_lock<std::mutex> held(lock_);
     asleep_ = true;
     const bool found = woken_.wait_for(held, std::chrono::milliseconds(milliseconds), happened);
@@ -44,6 +41,19 @@ class Signal {
   }
 
  private:
+  template <class Happened> bool stays_awake_for(Happened happened) {
+    using Clock = std::chrono::steady_clock;
+    constexpr std::chrono::microseconds awake(kAwakeMicroseconds);
+    for (auto now = Clock::now(), end = now + awake; now < end;) {
+      if (happened()) return true;
+      const auto before = now;
+      std::this_thread::yield();
+      if ((now = Clock::now()) - before > awake) crowded_ = kCrowdedWaits;
+    }
+    return false;
+  }
+
+  int crowded_ = 0;  // waits that are still to begin with sleep
   std::atomic<bool> asleep_{false};
   std::mutex lock_;
   std::condition_variable woken_;

@@ -20,6 +20,10 @@ namespace fx {
   X(row_chunk, 64)                                                                                 \
   /* Up to this many rolling windows, a few lines are taken one by one, with less set-up. */       \
   X(short_lines, 64 << 10)                                                                         \
+  /* Windows that vectors take along a line at a time. Converted, they fit the L1 cache. */        \
+  X(line_windows, 2048)                                                                            \
+  /* The longest of those windows, whose states fit a microkernel's own room. */                   \
+  X(line_window_size, 2048)                                                                        \
   /* What scans along one axis cost, in a filter's merges of wide states for each value. */        \
   X(filter_cost, 15)                                                                               \
   /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */                \
@@ -139,6 +143,9 @@ constexpr i64 kPollMilliseconds = 100, kNapMilliseconds = 25;
 // Waking takes tens of microseconds, so a waiting thread stays awake for this long. That also spans
 // the Python between two calls.
 constexpr i64 kAwakeMicroseconds = 300;
+// If yielding gives the core away for longer than that, another library's thread is spinning on it.
+// Only a sleeper gets it back in time, so a thread then sleeps at once in this many of its waits.
+constexpr int kCrowdedWaits = 32;
 // A helper that has no work sleeps until it is woken, or for this long.
 constexpr i64 kHelperSleepMilliseconds = 3'600'000;
 // The helpers that each worker wakes. Each takes a few microseconds of its time.
@@ -191,6 +198,10 @@ constexpr i64 kPicksToReorder = 2;
 inline i64 resident_bytes() { return tuning.private_bytes / 4; }
 // The widths of those strips: narrower ones decode the index too often, and wider gain nothing.
 constexpr i64 kNarrowestStrip = 16, kWidestStrip = 256;
+// A result of this size leaves the cache before it can be used, so its rows are streamed to memory
+// if each has at least the second number of bytes.
+inline i64 streamed_bytes() { return 2 * tuning.private_bytes; }
+constexpr i64 kStreamedRow = 32;
 // Dense rows are cut only beyond this width, so that threads can share a few huge ones.
 constexpr i64 kDenseStrip = 16 * kTile;
 // A small batch is read ahead in order if it has this many entries, and one for each cache line.
@@ -329,6 +340,8 @@ constexpr i64 kDotBlock = 512;
 // Chunks are this much longer where rounding allows, to merge less often. The first two are per
 // byte of an item; an arg op reads a chunk twice, the second time from the L1 cache.
 constexpr i64 kLongRunBytes = 32, kLongSeekBytes = 8, kLongRows = 4;
+// The same for single values with a factor each, which are summed in 8 lanes.
+constexpr i64 kSingleValueRows = 16;
 // Widths of a staged tile: narrower rows break the stream of reads, and wider ones leave the cache.
 constexpr i64 kNarrowestStaged = 128, kWidestStaged = 512;
 // Up to this many values for each result, writing results in another order than that of their

@@ -83,8 +83,9 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
                         ? kSharedBlocks * tuning.block
                         : tuning.block;
   const i64 entries = layout.batches * layout.entries, slots = layout.batches * layout.slots;
-  const bool words = row <= 8 && to.reads_as(from.kind()) && !from.type().swapped && slots > 0 &&
-                     to.dense_ahead(0) >= entries && from.dense_ahead(0) >= slots;
+  const bool copies =
+      to.reads_as(from.kind()) && !from.type().swapped && to.dense_ahead(0) >= entries;
+  const bool words = copies && row <= 8 && slots > 0 && from.dense_ahead(0) >= slots;
   const Picker picker{words ? labels.direct_batches(layout) : Labels::DirectIndex{},
                       layout.shared,
                       layout.entries,
@@ -96,6 +97,9 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
                                                           : Picks::cached};
   if (picker.direct.count == 0 && AlongTiles::suit(a, ix, layout, result))
     return std::make_unique<AlongTiles>(a, ix, out)->gather(pool);
+  const bool past_cache = mul_sat(entries, row) >= streamed_bytes() && row >= kStreamedRow &&
+                          (row | std::uintptr_t(out.data)) % kStreamedUnit == 0 && copies &&
+                          to.width() <= width && from.has_dense_rows();
   for_each_range(entries, to.width(), width, pool, [&](i64 begin, i64 end, Columns c, Scratch& s) {
     labels.blocks(picker.run(begin, end), end, block, s, [&](i64 first, Labels::Slots found) {
       if (streams && first % layout.entries == 0)
@@ -106,7 +110,9 @@ void gather(const Array& out, const Array& a, const Indexing& ix, const Array& f
         copy_rows(to, dropped, filler, dropped, c, s);
         here = Labels::keep_present(first, found.slots, s);
       }
-      copy_rows(to, here, from, found.slots, c, s);
+      if (past_cache && !found.drops)
+        microkernels->move.stream(to.in_place(here, c), from.locate(found.slots, s), row);
+      else copy_rows(to, here, from, found.slots, c, s);
     });
   });
 }

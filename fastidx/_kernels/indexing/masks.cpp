@@ -4,11 +4,22 @@
 namespace fx {
 namespace {
 
-// Calls visit(rank, first, count, scratch) in parallel on blocks of the mask from `first` on, with
-// the places of their true entries in scratch.picks. `rank` of those precede the block. Should
+// A block of a mask, from its entry `first` on. `rank` true entries precede it.
+struct MaskBlock {
+  const u8* flags;
+  i64 first, count, rank;
+  i64 most;  // true entries that may be taken from it
+
+  // Lists the places of those in scratch.picks, and returns how many.
+  i64 list(Scratch& s) const {
+    return min(microkernels->index.nonzero(s.picks, flags, count), most);
+  }
+};
+
+// Calls visit(block, scratch) in parallel, which returns how many true entries it took. Should
 // another thread change the mask, there are still `capacity` in all.
 template <class Visit>
-void for_each_true(const Array& mask, i64 capacity, i64 bytes_each, Visit visit) {
+void for_each_block(const Array& mask, i64 capacity, i64 bytes_each, Visit visit) {
   const Operand flags(mask, Flat(mask));
   const i64 size = mask.size();
   const ScratchPool pool(workers_for(mul_sat(size, 2) + mul_sat(capacity, bytes_each)));
@@ -38,19 +49,19 @@ void for_each_true(const Array& mask, i64 capacity, i64 bytes_each, Visit visit)
     i64 rank = starts[task];
     const i64 end = starts[task + 1];
     visit_blocks(task, s, [&](i64 at, const u8* bytes, i64 n) {
-      const i64 found = min(microkernels->index.nonzero(s.picks, bytes, n), end - rank);
-      if (found) visit(rank, at, found, s);
-      rank += found;
+      if (rank < end) rank += visit(MaskBlock{bytes, at, n, rank, end - rank}, s);
     });
-    for (s.picks[0] = 0; rank < end; ++rank) visit(rank, 0, 1, s);
+    for (const u8 yes = 1; rank < end; ++rank) visit(MaskBlock{&yes, 0, 1, rank, 1}, s);
   });
 }
 
 }  // namespace
 
 void list_nonzero(i64* out, i64 capacity, const Array& mask) {
-  for_each_true(mask, capacity, 8, [=](i64 rank, i64 first, i64 count, Scratch& s) {
-    for (i64 i = 0; i < count; ++i) out[rank + i] = first + s.picks[i];
+  for_each_block(mask, capacity, 8, [=](const MaskBlock& block, Scratch& s) {
+    const i64 count = block.list(s);
+    for (i64 i = 0; i < count; ++i) out[block.rank + i] = block.first + s.picks[i];
+    return count;
   });
 }
 
@@ -69,17 +80,24 @@ void gather_masked(const Array& out, const Array& a, const Array& mask) {
                      to.dense_ahead(0) >= capacity && to.reads_as(from.kind()) &&
                      !from.type().swapped;
   if (streams) from.assume_cached();
-  for_each_true(mask, capacity, 2 * row, [&](i64 rank, i64 first, i64 count, Scratch& s) {
+  for_each_block(mask, capacity, 2 * row, [&](const MaskBlock& block, Scratch& s) {
     const Columns all{0, to.width()};
+    const auto [flags, first, n, rank, most] = block;
+    if (words && row >= 4) {
+      return microkernels->move.compress(to.in_place({rank, 1}, all), most,
+                                         from.in_place({first, 1}, all), flags, n, row);
+    }
+    const i64 count = block.list(s);
     if (words) {
       const char* slots = reinterpret_cast<const char*>(s.picks);
-      return void(microkernels->move.pick(
+      return microkernels->move.pick(
           to.in_place({rank, 1}, all),
           {slots, 4, count, kMaskBlock, kMaskBlock, from.in_place({first, 1}, all), row, false,
-           count, max(count, 8), Picks::streamed}));
+           count, max(count, 8), Picks::streamed});
     }
     std::copy_n(s.picks, count, s.list);
-    copy_rows(to, {rank, count}, from, {first, count, s.list}, all, s);
+    if (count) copy_rows(to, {rank, count}, from, {first, count, s.list}, all, s);
+    return count;
   });
 }
 

@@ -359,13 +359,15 @@ template <class V> struct Var : Moments<Floating<V>> {
   // For a single state that may take any number of values in a row. The centre moves after 32, 96,
   // 224, ... of them. While no value has been tiny or huge, the check changes no bit.
   template <bool Checked> FX_INLINE void update_in_series(V x) {
-    if (__builtin_expect(bit_cast<u64>(this->n + 32) << 12 == 0, false)) {  // a power of two
+    if (__builtin_expect(is_due(), false)) {
       if (this->n == 0) return void(*this = of_value(x));
       recentre();
     }
     if constexpr (Checked) update(x, 0, Always{});
     else Sums::update(difference(x, centre), 0, Always{});
   }
+
+  FX_INLINE bool is_due() const { return bit_cast<u64>(this->n + 32) << 12 == 0; }  // a power of 2
 
   // These two are for callers that know the squares to be in range, or find out afterwards.
   // Returns the deviation that it took in.

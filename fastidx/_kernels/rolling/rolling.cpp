@@ -5,12 +5,21 @@
 namespace fx {
 namespace {
 
+bool is_padded(const Trimmed& spec) {
+  return spec.before > 0 || (spec.count - 1) * spec.step + spec.size > spec.length;
+}
+
 // A filter would spend as long on the two ends of such a line as on the rest. It still wins with
 // one pass, and with narrow lanes.
 bool is_short_padded_line(const Trimmed& spec, i64 results, i64 item) {
-  const bool padded = spec.before > 0 || (spec.count - 1) * spec.step + spec.size > spec.length;
-  return padded && results == spec.count && spec.length <= kShortPaddedLine &&
+  return is_padded(spec) && results == spec.count && spec.length <= kShortPaddedLine &&
          spec.size > kDirectTaps && item >= 4;
+}
+
+// Whether vectors along each line would beat a filter, which takes short lines as one long one.
+bool outgrows_filters(const Trimmed& spec, i64 item) {
+  return spec.size >= (item < 8 ? kNarrowFilterWindow : kFilterWindow) &&
+         (is_padded(spec) || spec.count >= kFilterLine);
 }
 
 }  // namespace
@@ -33,12 +42,14 @@ void roll(const Array& out, const Input& in, const WindowSpec& spec, const Rolli
   const Trimmed trimmed(spec, a.shape[spec.axis], out.shape[spec.axis]);
   // Only the scans take a second array or a mask.
   if (in.weights.array.given || in.mask.given) return roll_by_scans(out, in, trimmed, pass, what);
-  if (is_short_padded_line(trimmed, out.size(), a.type.size) &&
-      roll_short_lines(out, a, trimmed, pass, what))
-    return;
+  const bool is_short = is_short_padded_line(trimmed, out.size(), a.type.size);
+  const bool lines_lead = is_short || outgrows_filters(trimmed, a.type.size);
+  if (lines_lead && roll_along_lines(out, a, trimmed, pass, what)) return;
+  if (is_short && roll_short_lines(out, a, trimmed, pass, what)) return;
   if (!pass.of_states && !pass.to_states &&
       roll_at_once(out, a, {&spec, 1, Border::none, pass.min_count}, what))
     return;
+  if (!lines_lead && roll_along_lines(out, a, trimmed, pass, what)) return;
   if (!roll_short_lines(out, a, trimmed, pass, what)) roll_by_scans(out, in, trimmed, pass, what);
 }
 

@@ -56,13 +56,6 @@ class ShortLines {
     return clamp(kSpanSizes * spec.size, kShortSpan, kLongestShortSpan);
   }
 
-  static Operand by_line(const Array& a, int axis) {
-    Matrix matrix(a);
-    matrix.entries.push_range(0, axis), matrix.entries.push_range(axis + 1, a.ndim);
-    matrix.columns.push(axis);
-    return Operand(a, matrix);
-  }
-
   // Places first .. first + n - 1 of a line, with zeros where they are outside it.
   const char* read(i64 line, i64 first, i64 n, char* buffer, Scratch& s) const {
     const i64 item = size_of(r_.accumulator), low = clamp(-first, 0, n),

@@ -1,5 +1,6 @@
 // The strategies of rolling windows.
 #pragma once
+#include "../core/operand.h"
 #include "../kernels.h"
 #include "tuning.h"
 
@@ -45,6 +46,14 @@ inline Stretch stretch_at(i64 place, i64 length, Border border) {
   return at < length ? Stretch{at, 1, length - at} : Stretch{period - twice - at, -1, period - at};
 }
 
+// An array as a matrix with a row for each line along the axis.
+inline Operand by_line(const Array& a, int axis) {
+  Matrix matrix(a);
+  matrix.entries.push_range(0, axis), matrix.entries.push_range(axis + 1, a.ndim);
+  matrix.columns.push(axis);
+  return Operand(a, matrix);
+}
+
 // Fills the mask of a scan's tile where a place is inside the array. Repeated, it is an ordinary
 // nonzero number of any type.
 constexpr int kInsideByte = 0x3f;
@@ -54,6 +63,8 @@ void roll_by_scans(const Array& out, const Input&, const Trimmed&, const Rolling
                    const Reduction&);
 // These write nothing, and return false, if the windows do not suit them.
 bool roll_short_lines(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
+                      const Reduction&);
+bool roll_along_lines(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
                       const Reduction&);
 bool roll_by_filter(const Array& out, const Array& a, const Windows&, const Reduction&);
 bool roll_by_reducing(const Array& out, const Array& a, const Windows&, const Reduction&);

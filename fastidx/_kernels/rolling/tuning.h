@@ -52,6 +52,13 @@ constexpr i64 kShortSpan = 128, kLongestShortSpan = 1000;
 constexpr i64 kWindowsPerLine = 6;
 // Up to this length, a single line with pads is taken that way rather than by a filter.
 constexpr i64 kShortPaddedLine = 3000;
+// A piece of a line has `line_windows` for each so many places that it shares with the next.
+constexpr i64 kLineOverlap = 128;
+// A filter is faster than that below this size of window, or the second if its values are narrower
+// than doubles; and for unpadded lines of fewer windows than the third.
+constexpr i64 kFilterWindow = 12, kNarrowFilterWindow = 96, kFilterLine = 128;
+// Many lines with fewer windows than this are faster side by side.
+constexpr i64 kShortestRolledLine = 64;
 // A tile of a footprint spans this many windows along an axis, to repay its overlap.
 constexpr i64 kFootprintWindows = 4;
 

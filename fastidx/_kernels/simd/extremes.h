@@ -6,6 +6,10 @@
 namespace fx {
 inline namespace FX_ISA {
 
+// 1 for a state that keeps the greatest of its values of type A, -1 for the least, and otherwise 0.
+template <class State, class A>
+constexpr int extreme_sign = std::is_base_of_v<Max<A>, State> - std::is_base_of_v<Min<A>, State>;
+
 // The least and the greatest magnitude in each lane of doubles, zeros and NaN aside.
 template <class R> struct Magnitudes {
   R low = one<R>(), high = one<R>();

@@ -1,6 +1,6 @@
 // Copies of items, which need only their size.
+#include "parting.h"
 #include "tables.h"
-#include "vector.h"
 
 namespace fx {
 inline namespace FX_ISA {
@@ -126,6 +126,18 @@ void take(char* to, i64 stride, const Places& from, i64 size, bool fetch) {
   });
 }
 
+void stream(char* to, const Places& from, i64 size) {
+#ifdef __SSE2__
+  visit_places(from, Long{size}, true, [=](i64 i, const char* item) {
+    for (i64 at = 0; at < size; at += kStreamedUnit)
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + i * size + at), read<__m128i>(item + at));
+  });
+  _mm_sfence();
+#else
+  take(to, size, from, size, true);
+#endif
+}
+
 void put(const Places& to, const char* from, i64 stride, i64 size, bool fetch) {
   by_size(size, [&](auto move) {
     visit_places(to, move, fetch, [=](i64 i, char* item) { move(item, from + i * stride); });
@@ -225,6 +237,28 @@ i64 pick(char* to, const Picks& picks) {
   return done;
 }
 
+template <class T> i64 compress_as(char* to, i64 most, const char* from, const u8* flags, i64 n) {
+  i64 i = 0, count = 0;
+#ifdef __AVX2__
+  constexpr int N = 32 / sizeof(T);
+  for (; i + 32 <= n && count + 32 <= most; i += 32) {
+    const u32 set = _mm256_movemask_epi8(__m256i(pinned(read<Pack<u8, 32>>(flags + i)) != 0));
+    FX_UNROLL for (int k = 0; k < 32; k += N) {
+      const u32 bits = set >> k & ((1 << N) - 1);
+      write(to + count * sizeof(T), parted_by(read<Pack<T, N>>(from + (i + k) * sizeof(T)), bits));
+      count += __builtin_popcount(bits);
+    }
+  }
+#endif
+  for (; i < n && count < most; count += flags[i++] != 0)
+    write(to + count * sizeof(T), read<T>(from + i * sizeof(T)));
+  return count;
+}
+
+i64 compress(char* to, i64 most, const char* from, const u8* flags, i64 n, i64 size) {
+  return (size == 4 ? compress_as<u32> : compress_as<u64>)(to, most, from, flags, n);
+}
+
 void swap(char* data, i64 n, i64 size) {
   by_word(size, [=](auto word) {
     using T = decltype(word);
@@ -253,7 +287,8 @@ void fill_where(char* __restrict to, const char* item, const char* __restrict fl
 
 }  // namespace
 
-const MoveMicrokernels move_microkernels = {pick, copy, take, put, transpose, swap, fill_where};
+const MoveMicrokernels move_microkernels = {pick, copy,       take,   put,     transpose,
+                                            swap, fill_where, stream, compress};
 
 }  // namespace FX_ISA
 }  // namespace fx

@@ -227,6 +227,8 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   constexpr bool one_line = U * N * sizeof(T) <= 64;  // its ends are all of it, so both go to L1
   const RowRuns in = runs;
   const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / (one_line ? 3 : 2);
+  // Rows that follow each other are a stream, which asking for their ends would only break up.
+  const bool apart = in.ahead && in.rows[in.ahead] != in.rows[0] + in.ahead * (last_byte + 1);
   i64 at[U];
   FX_UNROLL for (int u = 0; u < U; ++u)
     at[u] = u < U - 4 ? u * N : least(u * N, in.width - N);
@@ -239,7 +241,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       if (in.ahead) {
         const char *const far = in.rows[row + in.ahead], *const near = in.rows[row + nearer];
         if constexpr (one_line) prefetch_line(far), prefetch_line(far + last_byte);
-        else prefetch_far(far), prefetch_far(far + last_byte);
+        else if (apart) prefetch_far(far), prefetch_far(far + last_byte);
         FX_UNROLL for (int u = 0; u < U; u += 64 / (N * sizeof(T)))
           prefetch_line(near + at[u] * sizeof(T));
         prefetch_line(near + last_byte);
@@ -255,41 +257,58 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   }
 }
 
-// The same for single values. Their products are listed first, so that a vector can take the rest
-// of a run: the end of a loop over each short one would be mispredicted.
+// The same for single values. Their products are listed first, so that vectors can take the rest of
+// a run: the end of a loop over each short one would be mispredicted. Listing and summing take
+// turns, which keeps the reads from memory steady.
 template <class T>
 __attribute__((noinline)) void sum_single_values(const RowRuns& runs, char* states) {
   constexpr int N = kLanes<double>, step = 8, U = step / N;
+  constexpr i64 kRunsAtOnce = 16, kLead = 32;  // a product is not loaded while it is being stored
   using V = Vector<double>;
   const RowRuns in = runs;
   double* const products = reinterpret_cast<double*>(in.held);
   const i64 n = in.bounds[in.count];
-  const auto multiply = [&](i64 row) {
-    const char* const value = in.singles.base + in.singles.offsets[row] * in.singles.scale;
-    products[row] = load<double, 1, T>(value) * in.factors[row];
-  };
-  i64 next = 0;
-  for (; next + step <= n; next += step) {
-    ask_for_next_block(in, next);
-    FX_UNROLL for (int k = 0; k < step; ++k)
-      multiply(next + k);
-  }
-  for (; next < n; ++next) multiply(next);
-  for (i64 k = 0; k < in.count; ++k) {
-    Sum<V> sums[U];
-    FX_UNROLL for (int u = 0; u < U; ++u)
-      sums[u] = sums[u].identity();
-    i64 row = in.bounds[k];
-    do {
-      FX_UNROLL for (int u = 0; u < 2 * U; ++u, row += N)
-        sums[u % U].update(read<V>(products + row), V{},
-                           iota<V>() < double(in.bounds[k + 1] - row));
-    } while (row < in.bounds[k + 1]);
-    FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
-      FX_UNROLL for (int u = 0; u < half; ++u)
-        sums[u].merge(sums[u + half]);
+  const auto list = [&](i64 row, i64 end, i64 scale) __attribute__((always_inline)) {
+    const auto value = [&](i64 i) {
+      return read<T>(in.singles.base + in.singles.offsets[i] * scale);
+    };
+    for (; row < end && row + step <= n; row += step) {
+      ask_for_next_block(in, row);
+      FX_UNROLL for (int u = 0; u < step; u += 2) {
+        const T pair[] = {value(row + u), value(row + u + 1)};
+        write(products + row + u, load<double, 2, T>(reinterpret_cast<const char*>(pair)) *
+                                      read<Pack<double, 2>>(in.factors + row + u));
+      }
     }
-    write(states + k * sizeof(double), merge_lanes<Sum<double>, double, N>(sums[0]));
+    for (; row < end; ++row) products[row] = convert<double>(value(row)) * in.factors[row];
+    return row;
+  };
+  // 16 products from `row` on, of which the first `left` count, as 8 sums.
+  const auto take = [&](V(&sums)[U], i64 row, i64 left) __attribute__((always_inline)) {
+    FX_UNROLL for (int u = 0; u < 2 * U; ++u) {
+      const auto counts = iota<Vector<i32>>() / 2 + u * N < i32(left);
+      sums[u % U] +=
+          V(counts ? read<Vector<i32>>(products + row + u * N) : Vector<i32>(splat<V>(-0.0)));
+    }
+  };
+  for (i64 k = 0, listed = 0; k < in.count;) {
+    const i64 last = least(k + kRunsAtOnce, in.count), end = least(in.bounds[last] + kLead, n);
+    listed = in.singles.scale == sizeof(T) ? list(listed, end, sizeof(T))
+                                           : list(listed, end, in.singles.scale);
+    for (; k < last; ++k) {
+      V sums[U];
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        sums[u] = splat<V>(-0.0);
+      const i64 first = in.bounds[k], stop = in.bounds[k + 1];
+      take(sums, first, stop - first);
+      for (i64 row = first + 2 * step; __builtin_expect(row < stop, false); row += 2 * step)
+        take(sums, row, stop - row);
+      FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
+        FX_UNROLL for (int u = 0; u < half; ++u)
+          sums[u] += sums[u + half];
+      }
+      write(states + k * sizeof(double), merge_lanes<Sum<double>, double, N>(Sum<V>{{}, sums[0]}));
+    }
   }
 }
 

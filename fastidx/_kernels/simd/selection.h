@@ -3,22 +3,10 @@
 #pragma once
 #include "../core/threads.h"
 #include "../order/microkernels.h"
-#include "vector.h"
+#include "parting.h"
 
 namespace fx {
 inline namespace FX_ISA {
-
-// For each mask of N lanes, the 32-bit words of the lanes that are set, and then of the others.
-template <int N> struct Partings {
-  u8 words[1 << N][8] = {};
-  constexpr Partings() {
-    for (int mask = 0; mask < 1 << N; ++mask) {
-      for (int turn = 0, next = 0; turn < 16; ++turn) {
-        if ((mask >> turn % 8 * N / 8 & 1) == (turn < 8)) words[mask][next++] = u8(turn % 8);
-      }
-    }
-  }
-};
 
 template <class K> struct Selection {
   static constexpr i64 kShort = sizeof(K) == 8 ? 16 : 32;  // up to here, sort_short is faster
@@ -26,16 +14,13 @@ template <class K> struct Selection {
 
 #ifdef __AVX2__
   static constexpr int N = 32 / sizeof(K);
-  static constexpr Partings<N> kPartings{};
   using V = Pack<K, N>;
 
   // Moves the lanes where a comparison holds to the front, and counts them.
   template <class M> static FX_INLINE V parted(V x, M holds, i64& count) {
-    const int mask =
-        N == 8 ? _mm256_movemask_ps(__m256(holds)) : _mm256_movemask_pd(__m256d(holds));
-    count = __builtin_popcount(mask);
-    const __m256i words = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<i64>(kPartings.words[mask])));
-    return V(_mm256_permutevar8x32_epi32(__m256i(x), words));
+    const u32 bits = lane_bits(holds);
+    count = __builtin_popcount(bits);
+    return parted_by(x, bits);
   }
 #else
   static constexpr int N = 1;

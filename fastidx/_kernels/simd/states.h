@@ -156,7 +156,7 @@ template <class State, class A> struct States {
   // The scalar update of nanmin and nanmax branches on the values, and no compiler vectorises it.
   // This updates as much of a row as fills vectors, and returns how much that is.
   template <class T> static FX_INLINE i64 update_extremes(State* own, const char* row, i64 width) {
-    constexpr int sign = std::is_base_of_v<Max<A>, State> - std::is_base_of_v<Min<A>, State>;
+    constexpr int sign = extreme_sign<State, A>;
     i64 j = 0;
     if constexpr (sign != 0 && State::skips_nan && std::is_floating_point_v<A>) {
       constexpr int N = least(kLanes<A>, 4);
@@ -171,6 +171,23 @@ template <class State, class A> struct States {
       }
     }
     return j;
+  }
+
+  // These two update a whole state as one vector, with the bits of its own update.
+  static constexpr bool kCountsSum = std::is_base_of_v<Counted<double, Sum<double>>, State>;
+  static FX_INLINE void count_and_add(State& state, double x) {
+    using Pair = Pack<double, 2>;
+    Pair own{x, 1};
+    if constexpr (State::skips_nan) own = is_number(Pair{x, x}) ? own : Pair{-0.0, 0};
+    write(&state, read<Pair>(&state) + own);
+  }
+
+  static FX_INLINE void add_deviation(Var<double>& state, double x) {
+    using Four = Pack<double, 4>;
+    if (__builtin_expect(state.is_due(), false)) return state.template update_in_series<false>(x);
+    const Four d = splat<Four>(x) - splat<Four>(state.centre);
+    write(&state, read<Four>(&state) +
+                      shuffled<0, 1, 6, 7>(shuffled<0, 5, 2, 3>(d, d * d), Four{0, 0, 1, -0.0}));
   }
 
   // Makes the updates from number `i` on. Width is 0 if it is not known at compile time, and
@@ -210,8 +227,12 @@ template <class State, class A> struct States {
             continue;
         }
         if constexpr (State::exponential) pending.update(state, x);
+        else if constexpr (kCountsSum) count_and_add(state, x);
         else if constexpr (!State::centred) state.update(x, at, Always{});
-        else if (!State::skips_nan || is_number(x)) state.template update_in_series<Checked>(x);
+        else if (State::skips_nan && !is_number(x)) continue;
+        else if constexpr (same<A, double> && !Checked && kVectorBytes > 16)
+          add_deviation(state, x);
+        else state.template update_in_series<Checked>(x);
       }
       return true;
     };

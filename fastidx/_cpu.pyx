@@ -65,10 +65,27 @@ include "_cpu_memory.pxi"
 xp = np
 
 
+cdef bint threads_can_copy(cnp.ndarray out, cnp.ndarray a) except -1:
+    """Whether these are large, dense arrays of like numbers, which lie apart."""
+    return (cnp.PyArray_NBYTES(out) >= k.tuning.bytes_per_thread
+            and cnp.PyArray_SAMESHAPE(out, a) and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_ISCARRAY_RO(a)
+            and (cnp.PyArray_ISINTEGER(out) and cnp.PyArray_ISINTEGER(a)
+                 or same_type(out, a) and kind_of(a.descr) != Kind.raw)
+            and not np.may_share_memory(out, a))
+
+
 def copy(out, source, where=True):
-    if where is True and cnp.PyArray_CheckExact(out) and cnp.PyArray_CheckExact(source) and same_type(out, source):
-        cnp.PyArray_CopyInto(out, source)  # no cast can warn, and silencing one takes a microsecond
-        return
+    cdef k.Array to, given
+    if where is True and cnp.PyArray_CheckExact(out) and cnp.PyArray_CheckExact(source):
+        if threads_can_copy(out, source):
+            describe(to, out)
+            describe(given, source)
+            with nogil:
+                k.copy_array(to, given)
+            return
+        if same_type(out, source):
+            cnp.PyArray_CopyInto(out, source)  # no cast can warn, and silencing one takes a microsecond
+            return
     with np.errstate(all="ignore"):
         np.copyto(out, source, casting="unsafe", where=where)
 

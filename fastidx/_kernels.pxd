@@ -186,6 +186,7 @@ cdef extern from "kernels.h" namespace "fx" nogil:
     SortedLabels ascending_groups(Array&, i64) except +raise_current
     SortedLabels sort_labels(i64*, Array&, Indexing&, Array&) except +raise_current
     void sum_links(LinkTables&, Array&, Indexing&, const i64*, i64) except +raise_current
+    void copy_array(Array&, Array&) except +raise_current
     void copy_offsets(i64*, Array&, i64) except +raise_current
     void resolve_index(i64*, Array&, Indexing&) except +raise_current
     i64 find_bad_index(Array&, i64, Bounds) except +raise_current
@@ -195,7 +196,7 @@ cdef extern from "core/tuning.h" namespace "fx":
     const i64 kTableRow
     const u64 kKeepsGil
     cppclass Tuning:
-        i64 joint_values, plan_states, sparse_ratio, thin_inner, thin_bytes, tiny_inner
+        i64 bytes_per_thread, joint_values, plan_states, sparse_ratio, thin_inner, thin_bytes, tiny_inner
     Tuning tuning
 
 cdef extern from "runtime.h" namespace "fx" nogil:

@@ -257,6 +257,8 @@ SortedLabels ascending_groups(const Array& labels, i64 extent);
 // `order` has room for a word for each entry. It gets their numbers, or else the bytes of their
 // `values`; but where the labels ascend, the values are not copied and `groups.order` is null.
 SortedLabels sort_labels(i64* order, const Array& sizes, const Indexing&, const Array& values);
+// Copies numbers to an array of the same shape that lies apart, converting them if there is a Cast.
+void copy_array(const Array& out, const Array& a);
 // Copies the offsets of segments. Throws BadIndex unless they rise, from 0 to at most `length`.
 void copy_offsets(i64* out, const Array& offsets, i64 length);
 // Writes the slot of each entry to the dense `out`, -1 where dropped.

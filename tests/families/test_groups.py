@@ -239,6 +239,22 @@ def test_offsets_that_decrease_are_found_in_and_between_blocks():
             fx.segment_reduce(np.ones(50), offsets)
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ["sum", "mean", "nansum", "nanmean"])
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_runs_of_one_label_keep_the_order_of_their_values(op, dtype):
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.resize([3, 0, 5, -1, 1], 60), rng.integers(17, 60, 60)).astype(dtype)
+    values = rng.normal(size=len(labels))
+    values[labels == 5] = -0.0  # whose sum is the identity, and yet no fill
+    values[::7] *= np.nan if op.startswith("nan") else 1
+    kept = (labels >= 0) & (values == values)
+    total, count = (np.bincount(labels[kept], x, 7) for x in (values[kept], None))
+    expected = np.where(count, total / np.maximum(count, 1) if "mean" in op else total, 9)
+    got = repeatable(lambda: fx.group_reduce(values, labels, op, size=7, fill=9, bounds="drop"))
+    assert_array_equal(got, expected)
+
+
 @pytest.mark.parametrize("size", [10**14, 2**63, 10**30])
 def test_a_size_too_large_to_allocate(size):
     with pytest.raises(MemoryError):

@@ -24,7 +24,7 @@ template <class Key> class Partition {
         payloads_(mul_sat(entries, payload_size)),
         starts_(mul_sat(divide_up(entries, tile_), buckets_ + 2)),
         decoded_(workers * tile_),
-        ranks_(workers * tile_) {}
+        cursors_(workers * cursor_row()) {}
 
   i64 buckets() const { return buckets_; }
   i64 bucket_slots() const { return i64(1) << shift_; }
@@ -40,17 +40,15 @@ template <class Key> class Partition {
       Scratch& s = workers[worker];
       const i64 first = t * tile_, n = min(tile_, part.entries - first);
       i64* slots = decoded_.get() + worker * tile_;
-      u32* const ranks = ranks_.get() + worker * tile_;
-      const u32* starts = count(labels, t, n, slots, ranks, s);
+      u32* const cursors = cursors_.get() + worker * cursor_row();
+      count(labels, t, n, slots, cursors, s);
       for (i64 at = 0; at < n; at += block) {
         const i64 size = min(block, n - at);
         const char* payloads =
             payload_size_ ? payload(Entries{part.first + first + at, size}, s) : nullptr;
-        if (payload_size_ == 4)
-          place<4>(slots + at, ranks + at, size, starts, first, payloads, s.list);
-        else if (payload_size_ == 8)
-          place<8>(slots + at, ranks + at, size, starts, first, payloads, s.list);
-        else place<0>(slots + at, ranks + at, size, starts, first, payloads, s.list);
+        if (payload_size_ == 4) place<4>(slots + at, size, cursors, first, payloads, s.list);
+        else if (payload_size_ == 8) place<8>(slots + at, size, cursors, first, payloads, s.list);
+        else place<0>(slots + at, size, cursors, first, payloads, s.list);
         u32* const places = places_.get();
         for (i64 i = 0; places && i < size; ++i) places[first + s.list[i]] = u32(at + i);
       }
@@ -82,43 +80,57 @@ template <class Key> class Partition {
   }
 
  private:
-  // Decodes a tile, notes each entry's rank in its bucket, and returns the tile's row of `starts_`.
-  // Dropped entries go last.
-  const u32* count(const Labels& labels, i64 t, i64 n, i64* slots, u32* ranks, Scratch& s) const {
-    u32* starts = starts_.get() + t * (buckets_ + 2);
-    std::fill_n(starts, buckets_ + 2, 0);
+  i64 cursor_row() const { return round_up(buckets_ + 2, 32); }  // no two workers share a line
+
+  // Decodes a tile, and finds where each bucket starts in it. Dropped entries go last.
+  void count(const Labels& labels, i64 t, i64 n, i64* slots, u32* cursors, Scratch& s) const {
+    std::fill_n(cursors, buckets_ + 2, 0);
     const int shift = shift_;
-    const i64 spare = u64(buckets_) << shift;
+    const i64 spare = u64(buckets_) << shift, payload_size = payload_size_;
+    const Key* const keys = keys_.get() + t * tile_;
+    const char* const payloads = payloads_.get() + t * tile_ * payload_size;
     for (i64 at = 0; at < n; at += tuning.block) {
-      const i64 size = min(tuning.block, n - at);
-      i64* block = slots + at;
-      const auto decoded = labels.decode(part_.first + t * tile_ + at, size, block, s);
+      const i64 end = min(at + tuning.block, n);
+      const auto decoded = labels.decode(part_.first + t * tile_ + at, end - at, slots + at, s);
       const i64 base = decoded.slots.first - part_.base;
-      // The records' lines are asked for in order now, since they will be written in no order.
-      for (i64 i = 0; i < size * i64(sizeof(Key)); i += 64)
-        prefetch_line(reinterpret_cast<char*>(keys_.get() + t * tile_ + at) + i);
-      for (i64 i = 0; i < size * payload_size_; i += 64)
-        prefetch_line(payloads_.get() + (t * tile_ + at) * payload_size_ + i);
-      for (i64 i = 0; (decoded.drops || base || part_.is_measured) && i < size; ++i) {
-        const u64 slot = u64(block[i]) + u64(base);  // of a dropped entry, beyond the part
-        block[i] = slot < u64(part_.slots) ? i64(slot) : spare;
+      for (i64 i = at; (decoded.drops || base || part_.is_measured) && i < end; ++i) {
+        const u64 slot = u64(slots[i]) + u64(base);  // of a dropped entry, beyond the part
+        slots[i] = slot < u64(part_.slots) ? i64(slot) : spare;
       }
-      for (i64 i = 0; i < size; ++i) ranks[at + i] = starts[u64(block[i]) >> shift]++;
+      i64 i = at;
+      for (; i + 8 <= end; i += 8) {
+        // The records' lines are asked for in order now, since they will be written in no order.
+        prefetch_line(keys + i);
+        for (i64 k = 0; k < 8 * payload_size; k += 64)
+          prefetch_line(payloads + i * payload_size + k);
+        u64 buckets[8];  // read first, so that none waits for a count's store
+        for (int k = 0; k < 8; ++k) buckets[k] = u64(slots[i + k]) >> shift;
+        for (int k = 0; k < 8; ++k) ++cursors[buckets[k]];
+      }
+      for (; i < end; ++i) ++cursors[u64(slots[i]) >> shift];
     }
-    for (i64 b = 0, total = 0; b < buckets_ + 2; ++b) total += std::exchange(starts[b], u32(total));
-    return starts;
+    for (i64 b = 0, total = 0; b < buckets_ + 2; ++b)
+      total += std::exchange(cursors[b], u32(total));
+    std::copy_n(cursors, buckets_ + 2, starts_.get() + t * (buckets_ + 2));
   }
 
   // Writes records, and lists where each went. Size is that of a payload, or 0 for any.
   template <int Size>
-  void place(const i64* slots, const u32* ranks, i64 n, const u32* starts, i64 first,
-             const char* from, i64* list) const {
+  void place(const i64* slots, i64 n, u32* cursors, i64 first, const char* from, i64* list) const {
     const int shift = shift_;
     const i64 mask = bucket_slots() - 1;
     Key* const keys = keys_.get() + first;
     char* const payloads = payloads_.get() + first * payload_size_;
-    // Two loops: in one, each load of a start would wait to learn where the last record went.
-    for (i64 i = 0; i < n; ++i) list[i] = starts[u64(slots[i]) >> shift] + ranks[i];
+    // Two loops: in one, each load of a cursor would wait to learn where the last record went.
+    i64 done = 0;
+    for (; done + 8 <= n; done += 8) {
+      if (Size > 0) prefetch_line(from + done * Size);
+      u64 buckets[8];
+      for (int k = 0; k < 8; ++k) buckets[k] = u64(slots[done + k]) >> shift;
+      for (int k = 0; k < 8; ++k) list[done + k] = cursors[buckets[k]]++;
+    }
+    for (; done < n; ++done) list[done] = cursors[u64(slots[done]) >> shift]++;
+#pragma GCC unroll 4
     for (i64 i = 0; i < n; ++i) {
       const i64 to = list[i];
       keys[to] = Key(slots[i] & mask);
@@ -151,7 +163,7 @@ template <class Key> class Partition {
   Buffer<char> payloads_;
   Buffer<u32> starts_;
   Buffer<i64> decoded_;
-  Buffer<u32> ranks_;
+  Buffer<u32> cursors_;
 };
 
 }  // namespace fx

@@ -2,52 +2,10 @@
 
 #include <atomic>
 
-#include "partition.h"
+#include "bucket_sort.h"
 
 namespace fx {
 namespace {
-
-struct Record {
-  i64 slot, entry;
-};
-
-// Sorts stably by the low `bits` of the slot, and returns which of the two arrays holds the result.
-Record* radix_sort(Record* records, Record* spare, i64 n, int bits, Scratch& s) {
-  if (n <= kInsertionSort) {
-    for (i64 i = 1; i < n; ++i) {
-      for (i64 j = i; j > 0 && records[j - 1].slot > records[j].slot; --j)
-        std::swap(records[j - 1], records[j]);
-    }
-    return records;
-  }
-  // A pass writes all over `spare` at once, and could then fault in a gigabyte between checkpoints.
-  in_pieces(n, [=](i64 begin, i64 end) {
-    for (i64 i = begin; i < end; i += 4096 / sizeof(Record)) spare[i].slot = 0;
-  });
-  const i64 passes = divide_up(bits, clamp(log2_up(n), kFewestDigitBits, kMostDigitBits)),
-            digit = divide_up(bits, max(passes, 1));
-  const i64 mask = (i64(1) << digit) - 1;
-  for (i64 shift = 0; shift < bits; shift += digit) {
-    i64 *const starts = s.slots, *const to = s.list;
-    std::fill_n(starts, mask + 1, 0);
-    in_pieces(n, [=](i64 begin, i64 end) {
-      for (i64 i = begin; i < end; ++i) ++starts[records[i].slot >> shift & mask];
-    });
-    if (starts[records[0].slot >> shift & mask] == n) continue;
-    for (i64 d = 0, total = 0; d <= mask; ++d) total += std::exchange(starts[d], total);
-    in_pieces(n, [=](i64 begin, i64 end) {
-      // In two loops, as in Partition::place.
-      for (i64 at = begin; at < end; at += kPlacedRecords) {
-        const i64 count = min(kPlacedRecords, end - at);
-        for (i64 i = 0; i < count; ++i) to[i] = starts[records[at + i].slot >> shift & mask]++;
-        for (i64 i = 0; i < count; ++i) spare[to[i]] = records[at + i];
-      }
-    });
-    std::swap(records, spare);
-    checkpoint(n);
-  }
-  return records;
-}
 
 // The share of a sample's entries that have the slot of the one before, or -1 if any slot falls.
 double sample_repeats(const Labels& labels, const Part& part, Scratch& s) {
@@ -277,37 +235,17 @@ SortedLabels group_by_slot(const Labels& labels, const Part& whole, const Worker
   }
   i64* const all = room_for_order(result, listing, starts[buckets]);
   result.unique = Buffer<i64>(room[buckets] + 1), result.offsets = Buffer<i64>(room[buckets] + 1);
-  std::vector<std::pair<i64, Buffer<Record>>> buffers(workers.size);
+  std::vector<BucketSorter> sorters(workers.size);
   parallel_for(workers, buckets, [&](i64 b, int worker) {
-    const i64 n = starts[b + 1] - starts[b];
-    auto& [capacity, buffer] = buffers[worker];
-    if (n > capacity) capacity = n + n / 4, buffer = Buffer<Record>(2 * capacity);
-    Record* records = buffer.get();
-    partition.pieces(b, 0, partition.tiles(), [&](const auto& piece) {
-      for (i64 i = 0; i < piece.count; ++i)
-        *records++ = {i64(piece.keys[i]), piece.places ? piece.first + piece.places[i]
-                                                       : i64(word_at(piece.payloads, i, 8))};
-      checkpoint(piece.count);
-    });
-    Record* sorted = radix_sort(buffer.get(), records, n, partition.shift(), workers[worker]);
-    Record* heads = sorted == buffer.get() ? records : buffer.get();
-    i64 *const order = all + starts[b], groups = 0;
-    in_pieces(n, [&](i64 begin, i64 end) {
-      i64 k = groups, last = begin ? sorted[begin - 1].slot : -1;
-      for (i64 i = begin; i < end; last = sorted[i++].slot) {
-        order[i] = sorted[i].entry;
-        heads[k] = {sorted[i].slot, i};
-        k += sorted[i].slot != last;
-      }
-      groups = k;
-    });
-    in_pieces(groups, [&](i64 begin, i64 end) {
-      for (i64 k = begin; k < end; ++k) {
-        result.unique[room[b] + k] = part.base + (b << partition.shift()) + heads[k].slot;
-        result.offsets[room[b] + k] = starts[b] + heads[k].entry;
-      }
-    });
-    found[b] = groups;
+    const Bucket bucket{partition,
+                        b,
+                        part.base + (b << partition.shift()),
+                        starts[b],
+                        starts[b + 1] - starts[b],
+                        all,
+                        result.unique.get() + room[b],
+                        result.offsets.get() + room[b]};
+    found[b] = sorters[worker].sort(bucket, workers[worker]);
   });
   i64 count = 0;
   for (i64 b = 0; b < buckets; count += found[b++]) {

@@ -273,8 +273,11 @@ constexpr i64 kWinnersRatio = 4;
 // Threads share a row in strips of at least a page, so that they seldom meet in a cache line.
 constexpr i64 kSetStripBytes = 4096;
 // One thread that writes directly is as fast as this many that partition, while `out` is in cache.
+// A partition on one thread pays only far beyond that.
 constexpr i64 kDirectSetThreads = 4;
-inline i64 direct_set_bytes() { return 4 * tuning.private_bytes; }
+inline i64 direct_set_bytes(int threads) {
+  return tuning.private_bytes * (threads > 1 ? 1 : 8) / 2;
+}
 
 // ---- Sorting labels
 

@@ -170,7 +170,8 @@ void assign(const Array& out, const Indexing& ix, const Data& values) {
     return job.by_groups(sorted.groups, batches);
   if (serial && layout.batches == 1 && ascends(labels, part, pool)) return job.ascending(labels);
   if (serial && wide) return job.by_groups(group_by_slot(labels, part, pool).groups, batches);
-  if (serial && (pool.size() > kDirectSetThreads || mul_sat(job.slots, row) > direct_set_bytes()))
+  if (serial &&
+      (pool.size() > kDirectSetThreads || mul_sat(job.slots, row) > direct_set_bytes(pool.size())))
     return job.by_partition(labels);
   Labels::validate(out, ix, pool);
   job.in_order(labels);

@@ -80,13 +80,17 @@ SortedNumbers number_by_sorting(Codes& codes, i64 rows, Kind kind) {
 
   codes = {}, codes = Codes(rows, result.size), result.words = Buffer<u64>(result.size);
   in_parts(&workers, rows, tasks, [&, sorted, rows](i64 task, i64 begin, i64 end) {
-    u64 *const distinct = result.words.get(), spare;
-    i64 code = starts[task] - 1;
-    for (i64 rank = begin; rank < end; checkpoint_at(++rank)) {
-      codes.prefetch(sorter.place(min(rank + kKeysAhead, rows - 1)));
-      code += rank == 0 || sorted[rank] != sorted[rank - 1];
-      *(code < starts[task] ? &spare : distinct + code) = ordered(sorted[rank]);
+    u64* const distinct = result.words.get();
+    u64 last = begin ? sorted[begin - 1] : ~sorted[0];
+    i64 rank = begin, code = starts[task] - 1;
+    // The task before writes the word that this one starts in.
+    for (; rank < end && sorted[rank] == last; checkpoint_at(++rank))
       codes.fill(sorter.place(rank), 1, code);
+    for (; rank < end; checkpoint_at(++rank)) {
+      codes.prefetch(sorter.place(min(rank + kKeysAhead, rows - 1)));
+      const u64 word = sorted[rank];
+      code += word != last, last = word;
+      distinct[code] = ordered(word), codes.fill(sorter.place(rank), 1, code);
     }
   });
   return result;

@@ -154,7 +154,9 @@ template <int Character> FX_INLINE bool cut_padded(char* to, const String& strin
     FX_UNROLL for (i64 next = 0; next < kept; next += 16) {
       const i64 at = least(next, string.size - 16);
       const auto wide = read<Pack<u32, 4>>(string.data + at);
-      write(to + at / 4, __builtin_convertvector(wide, Pack<u8, 4>)), all |= wide;
+      const auto bytes = Pack<u8, 16>(wide);  // compilers would convert one lane at a time
+      const auto low = shuffled<0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12>(bytes, bytes);
+      write<u32>(to + at / 4, Pack<u32, 4>(low)[0]), all |= wide;
     }
     lost = or_lanes(all >> 8);
   }

@@ -1,5 +1,6 @@
 // Loops over arrays of an op's states.
 #pragma once
+#include "../ops/pairs.h"
 #include "exponentials.h"
 #include "extremes.h"
 
@@ -190,6 +191,9 @@ template <class State, class A> struct States {
                       shuffled<0, 1, 6, 7>(shuffled<0, 5, 2, 3>(d, d * d), Four{0, 0, 1, -0.0}));
   }
 
+  static constexpr bool kOnlyAdds = std::is_base_of_v<Sum<double>, State> ||
+                                    std::is_base_of_v<WeightedMean<Complex<double>>, State>;
+
   // Makes the updates from number `i` on. Width is 0 if it is not known at compile time, and
   // kVectors for add_row. Slot is void if the slots' type is not known then. Otherwise rows of
   // one value are taken four at a time, and the last few are left.
@@ -237,12 +241,34 @@ template <class State, class A> struct States {
       return true;
     };
     constexpr int U = Width == 1 && !same<Slot, void> ? 4 : 1;
+    // Updates of one slot each wait for the store before. So if a sample shows runs, U updates of
+    // one slot are made in registers.
+    constexpr i64 kSample = 32;
+    i64 repeats = 0;
+    for (i64 k = 0; U > 1 && kOnlyAdds && k < kSample && in.count >= 16 * kSample; ++k)
+      repeats += slot_at(k) == slot_at(k + 1);
+    const auto took_run = [&](i64 i) __attribute__((always_inline)) {
+      const u64 slot = pinned(slot_at(i));
+      u64 differs = slot >= u64(in.extent);
+      FX_UNROLL for (int u = 1; u < U; ++u)
+        differs |= slot ^ slot_at(i + u);
+      if (differs) return false;
+      State state = states[slot];
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        state.update(load<A, 1, T>(in.values + (i + u) * sizeof(T)), {}, Always{});
+      states[slot] = state;
+      if (!State::counts && in.marks) in.marks[slot] = 1;
+      return true;
+    };
     for (; i + U <= in.count; i += U) {
       prefetch<1>(in.slots + i * slot_size + kStreamAhead);
       prefetch<1>(in.values + i * width * sizeof(T) + kStreamAhead);
       if (i + kSlotsAhead + U <= in.prefetched) {
         FX_UNROLL for (int u = 0; u < U; ++u)
           ask(i + kSlotsAhead + u);
+      }
+      if constexpr (U > 1 && kOnlyAdds) {
+        if (__builtin_expect(repeats >= kSample / 8 * 7, false) && took_run(i)) continue;
       }
       FX_UNROLL for (int u = 0; u < U; ++u) {
         if (!apply(i + u)) return i + u;

@@ -1,7 +1,8 @@
 """Puts every C++ file through other compilers, with warnings as errors. Run `make compilers`.
 
 Those of conda-forge only check the files, which finds most faults in seconds; they are left in
-build/compilers for a full build. Zig's compiles the kernels for macOS on ARM.
+build/compilers for a full build. The one that BUILT_BY names is only installed, for a caller that
+goes on to such a build. Zig's compiles the kernels for macOS on ARM.
 """
 
 import os
@@ -55,6 +56,8 @@ def main() -> None:
     passed = []
     for name in CONDA_FORGE:
         compiler = installed(name)
+        if name == os.environ.get("BUILT_BY"):
+            continue
         title = subprocess.check_output([compiler, "--version"], text=True).splitlines()[0]
         flags = ["-fsyntax-only", "-isystem", sysconfig.get_path("include")]
         passed.append(run_all(title, [compiler, *flags], units))

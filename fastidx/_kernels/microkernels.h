@@ -117,6 +117,19 @@ struct RollingLine {
   char* held;  // room for `size` states, aligned
 };
 
+// A dense row of `width` lanes, each with a state of one double.
+struct RollingRow {
+  char* states;         // which become the earlier ones with the values taken in
+  const char* earlier;  // null for none; they may be the same
+  const char* values;   // null for a pad
+  i64 width;
+  // If there are results, each is first made of its suffix and its earlier state.
+  const char* suffixes;
+  char* results;
+  i64 count;  // of the values in those windows
+  FinishOptions how;
+};
+
 // Evenly spaced places, whose states or values a pass of a filter merges.
 struct Taps {
   const char* data;
@@ -224,6 +237,7 @@ struct Reducer {
   void (*roll)(const RollingTile&);             // null but for wide reducers of the rolling ops
   void (*clear_carries)(char* carries, i64 lanes);
   void (*roll_line)(const RollingLine&);  // null but for sums and extremes of doubles
+  void (*roll_row)(const RollingRow&);    // the same, and null if they skip NaN
   Filters filters;
 
   bool is_large() const { return state_size > kMaxStateBytes; }

@@ -346,3 +346,19 @@ def test_long_lines_are_rolled_in_pieces(size, dtype):
     expected = np.convolve(a, np.ones(size, int))
     got = repeatable(lambda: fx.rolling(a.astype(dtype), size, "sum", pad=size - 1), "threaded")
     assert_array_equal(got, expected)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("op", ["sum", "mean", "min", "max"])
+@pytest.mark.parametrize(("width", "tuning"), [(5, "tables"), (67, "tables"), (2101, "scans")])
+def test_whole_rows_are_rolled_like_single_lines(op, width, tuning):
+    rng = np.random.default_rng(width)
+    for _ in range(12):
+        size, length = int(rng.integers(1, 40)), int(rng.integers(1, 70))
+        a = rng.choice([0, -0.0, 1, 5, np.nan], (length, width), p=[0.6, 0.3, 0.05, 0.04, 0.01])
+        a = a.astype(rng.choice(["f8", "f4", ">f8"]))[:: rng.choice([1, -1])]
+        before, after = (int(rng.choice([0, rng.integers(2 * size)])) for _ in range(2))
+        keywords = {"pad": [(before, max(after, size - length - before))]}
+        keywords["min_count"] = int(rng.choice([1, size]))
+        got = repeatable(lambda: fx.rolling(a, (size,), op, axis=(0,), **keywords), tuning)
+        assert bits(got.T) == bits(fx.rolling(a.T.copy(), (size,), op, axis=(1,), **keywords))

@@ -18,7 +18,7 @@ from fastidx import _cpu
 # With these, a few hundred elements reach the strategies that are meant for millions.
 _TINY = {"bytes_per_thread": 8, "run_chunk": 64, "row_chunk": 4, "block": 16, "tile": 16}
 _TINY |= {"short_lines": 0, "small_entries": 0, "filter_cost": 0, "tally_entries": 0}
-_TINY |= {"line_windows": 8}
+_TINY |= {"line_windows": 8, "rolled_row": 3, "rolled_bytes": 8192}
 _SPLIT = {"split_keys": 4, "part_keys": 16, "round_bytes": 4096, "round_threads": 3}
 _TINY |= {"key_task": 8, "direct_keys": 4, "joint_bytes": 256, "joint_values": 0, "segment_run": 4}
 THRESHOLDS = {

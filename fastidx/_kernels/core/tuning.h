@@ -24,6 +24,10 @@ namespace fx {
   X(line_windows, 2048)                                                                            \
   /* The longest of those windows, whose states fit a microkernel's own room. */                   \
   X(line_window_size, 2048)                                                                        \
+  /* Rolling goes by whole rows if they have this many lanes, which repay a step's set-up. */      \
+  X(rolled_row, 128)                                                                               \
+  /* The most bytes of a window of such rows: a core's share of the L3 cache. */                   \
+  X(rolled_bytes, 2 << 20)                                                                         \
   /* What scans along one axis cost, in a filter's merges of wide states for each value. */        \
   X(filter_cost, 15)                                                                               \
   /* Bytes of states in a filter's tile. Smaller ones do not repay their set-up. */                \
@@ -242,12 +246,14 @@ constexpr i64 kRoundTiles = 2;
 // Buckets per thread, so that uneven ones even out.
 constexpr i64 kBucketsPerThread = 4;
 // Whether rows are added to a table of states, rather than sorted first. Beyond the L2 cache, that
-// pays for two cache lines of states if there are several stripes.
+// pays for two cache lines of states if there are several stripes, and for more if
+// the table is well within the L3 cache and has many rows for each slot.
 inline bool suits_table(i64 entries, i64 slots, i64 width, i64 state_size) {
   if (width <= kNarrowRow || width > kTableRow) return width <= kNarrowRow;
   const i64 row = width * state_size, bytes = mul_sat(slots, row);
   return bytes <= nearly_cached_bytes() ||
-         (row <= 128 && bytes <= tuning.private_bytes && entries / 4 >= slots);
+         (row <= 128 && bytes <= tuning.private_bytes && entries / 4 >= slots) ||
+         (bytes <= tuning.private_bytes / 4 && entries / 16 >= slots);
 }
 // Stripes give threads tables of their own. Each must be long enough to pay for clearing and
 // merging its table, which also keeps all tables together in proportion to the index.

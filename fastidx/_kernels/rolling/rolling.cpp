@@ -50,6 +50,7 @@ void roll(const Array& out, const Input& in, const WindowSpec& spec, const Rolli
       roll_at_once(out, a, {&spec, 1, Border::none, pass.min_count}, what))
     return;
   if (!lines_lead && roll_along_lines(out, a, trimmed, pass, what)) return;
+  if (roll_by_rows(out, a, trimmed, pass, what)) return;
   if (!roll_short_lines(out, a, trimmed, pass, what)) roll_by_scans(out, in, trimmed, pass, what);
 }
 

@@ -66,6 +66,8 @@ bool roll_short_lines(const Array& out, const Array& a, const Trimmed&, const Ro
                       const Reduction&);
 bool roll_along_lines(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
                       const Reduction&);
+bool roll_by_rows(const Array& out, const Array& a, const Trimmed&, const RollingPass&,
+                  const Reduction&);
 bool roll_by_filter(const Array& out, const Array& a, const Windows&, const Reduction&);
 bool roll_by_reducing(const Array& out, const Array& a, const Windows&, const Reduction&);
 

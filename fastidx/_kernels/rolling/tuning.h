@@ -59,6 +59,9 @@ constexpr i64 kLineOverlap = 128;
 constexpr i64 kFilterWindow = 12, kNarrowFilterWindow = 96, kFilterLine = 128;
 // Many lines with fewer windows than this are faster side by side.
 constexpr i64 kShortestRolledLine = 64;
+// The most lanes of a row that is rolled whole: a prefix of that length stays in the L1 cache.
+// A strip of a longer row is a stream only if it has this many times `rolled_row`.
+constexpr i64 kLongestRolledRow = 2048, kShortestStrip = 4;
 // A tile of a footprint spans this many windows along an axis, to repay its overlap.
 constexpr i64 kFootprintWindows = 4;
 

@@ -226,7 +226,7 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
   constexpr bool spare = !Scaled && U < 16;  // add() needs an idle multiplier and a register
   constexpr bool one_line = U * N * sizeof(T) <= 64;  // its ends are all of it, so both go to L1
   const RowRuns in = runs;
-  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / (one_line ? 3 : 2);
+  const i64 last_byte = in.width * sizeof(T) - 1, nearer = in.ahead / 2;
   // Rows that follow each other are a stream, which asking for their ends would only break up.
   const bool apart = in.ahead && in.rows[in.ahead] != in.rows[0] + in.ahead * (last_byte + 1);
   i64 at[U];
@@ -240,11 +240,14 @@ __attribute__((noinline)) void sum_whole_rows(const RowRuns& runs, char* states)
       if (Scaled) ask_for_next_block(in, row);
       if (in.ahead) {
         const char *const far = in.rows[row + in.ahead], *const near = in.rows[row + nearer];
-        if constexpr (one_line) prefetch_line(far), prefetch_line(far + last_byte);
-        else if (apart) prefetch_far(far), prefetch_far(far + last_byte);
-        FX_UNROLL for (int u = 0; u < U; u += 64 / (N * sizeof(T)))
-          prefetch_line(near + at[u] * sizeof(T));
-        prefetch_line(near + last_byte);
+        if constexpr (one_line) {
+          prefetch_line(far), prefetch_line(far + last_byte);
+        } else {
+          if (apart) prefetch_far(far), prefetch_far(far + last_byte);
+          FX_UNROLL for (int u = 0; u < U; u += 64 / (N * sizeof(T)))
+            prefetch_line(near + at[u] * sizeof(T));
+          prefetch_line(near + last_byte);
+        }
       }
       const char* from = in.rows[row];
       FX_UNROLL for (int u = 0; u < U; ++u) {

@@ -104,8 +104,10 @@ struct HalfSum {
     // exactly. It also holds the sum of what 16 such roundings leave over.
     const auto bias = splat<Vector<float>>(0x1.8p20);
     Vector<float> high[] = {bias, bias}, low[2] = {};
-    FX_UNROLL for (int k = 0; k < step / N; ++k)
-      low[k % 2] += add_leaving(high[k % 2], load_halves<N>(from + k * N * sizeof(Half)));
+    FX_UNROLL for (int k = 0; k < step / N; ++k) {
+      const auto rest = add_leaving(high[k % 2], load_halves<N>(from + k * N * sizeof(Half)));
+      low[k % 2] = pinned(low[k % 2] + rest);  // or the compiler leaves all these sums to the end
+    }
     for (const Vector<float> part : {(high[0] - bias) + (high[1] - bias), low[0] + low[1]})
       total += part_as<double>(part, 0) + part_as<double>(part, 1);
   }

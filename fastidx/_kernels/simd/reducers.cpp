@@ -4,7 +4,7 @@
 #include "reduce_rows.h"
 #include "related_rows.h"
 #include "roll.h"
-#include "roll_line.h"
+#include "roll_row.h"
 #include "states.h"
 #include "tables.h"
 #include "type_sets.h"
@@ -90,10 +90,12 @@ struct Builder : TypeSets<Builder> {
     }
     enter_shared_loops<Op, A, T>(r);
     if constexpr (State::rounds_once && !is_fixed_point) Estimates<Op, A, T>::enter(r);
-    r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr, r.roll_line = nullptr;
+    r.settled = nullptr, r.roll = nullptr, r.clear_carries = nullptr, r.roll_line = nullptr,
+    r.roll_row = nullptr;
     if constexpr (State::rolls && same<A, T> && sizeof(Scalar<A>) == 8) {
       r.roll = Roller<Op, A>::roll, r.clear_carries = Roller<Op, A>::clear;
       if constexpr (same<A, double> && rolls_along_lines<State>) r.roll_line = LineRoller<Op>::roll;
+      if constexpr (same<A, double> && rolls_by_rows<State>) r.roll_row = RowRoller<Op>::roll;
     }
     r.finish_into = nullptr, r.finish_picked = nullptr, r.finish_changed = nullptr;
     if constexpr (!State::counts && !State::positional && !State::rounds_once &&

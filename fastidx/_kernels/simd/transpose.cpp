@@ -149,14 +149,15 @@ void transpose(char* to, i64 to_stride, const char* from, i64 from_stride, i64 r
              : columns == 3 ? part_columns<T, 3>(to, to_stride, from, rows)
                             : columns == 4 && part_columns<T, 4>(to, to_stride, from, rows);
     }
-    if (sizeof(T) == 8 && rows == kRollLanes && to_stride == rows * size)
-      return transpose_tile<true>(to, from, from_stride, columns);
-    if (sizeof(T) == 8 && columns == kRollLanes && from_stride == columns * size)
-      return transpose_tile<false>(to, from, to_stride, rows);
 #ifdef __AVX512F__
     if (sizeof(T) == 8 && by_blocks<8, 4>(to, to_stride, from, from_stride, rows, columns, 8,
                                           [](auto... all) { transpose_8_by_4(all...); }))
       return true;
+#else
+    if (sizeof(T) == 8 && rows == kRollLanes && to_stride == rows * size)
+      return transpose_tile<true>(to, from, from_stride, columns);
+    if (sizeof(T) == 8 && columns == kRollLanes && from_stride == columns * size)
+      return transpose_tile<false>(to, from, to_stride, rows);
 #endif
     return by_blocks<N, N>(to, to_stride, from, from_stride, rows, columns, sizeof(T),
                            [](auto... all) { transpose_square<T>(all...); });

@@ -1,5 +1,6 @@
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -329,7 +330,7 @@ def test_vectors_along_a_line_see_every_special_value(op):
         least = int(rng.choice([1, size // 2, size]))
         keywords = {"axis": (1,), "pad": [(before, after)], "min_count": least}
         got = repeatable(
-            lambda: fx.rolling(a, (size,), op, **keywords), rng.choice(["scans", "tables"])
+            partial(fx.rolling, a, (size,), op, **keywords), rng.choice(["scans", "tables"])
         )
         for k in range(got.shape[1]):
             window = a[:, max(k - before, 0) : k - before + size]
@@ -360,5 +361,5 @@ def test_whole_rows_are_rolled_like_single_lines(op, width, tuning):
         before, after = (int(rng.choice([0, rng.integers(2 * size)])) for _ in range(2))
         keywords = {"pad": [(before, max(after, size - length - before))]}
         keywords["min_count"] = int(rng.choice([1, size]))
-        got = repeatable(lambda: fx.rolling(a, (size,), op, axis=(0,), **keywords), tuning)
+        got = repeatable(partial(fx.rolling, a, (size,), op, axis=(0,), **keywords), tuning)
         assert bits(got.T) == bits(fx.rolling(a.T.copy(), (size,), op, axis=(1,), **keywords))

@@ -246,8 +246,8 @@ constexpr i64 kRoundTiles = 2;
 // Buckets per thread, so that uneven ones even out.
 constexpr i64 kBucketsPerThread = 4;
 // Whether rows are added to a table of states, rather than sorted first. Beyond the L2 cache, that
-// pays for two cache lines of states if there are several stripes, and for more if
-// the table is well within the L3 cache and has many rows for each slot.
+// pays for two cache lines of states if there are several stripes, and for more if the table is
+// well within the L3 cache and has many rows for each slot.
 inline bool suits_table(i64 entries, i64 slots, i64 width, i64 state_size) {
   if (width <= kNarrowRow || width > kTableRow) return width <= kNarrowRow;
   const i64 row = width * state_size, bytes = mul_sat(slots, row);

@@ -67,7 +67,7 @@ xp = np
 
 cdef bint threads_can_copy(cnp.ndarray out, cnp.ndarray a) except -1:
     """Whether these are large, dense arrays of like numbers, which lie apart."""
-    return (cnp.PyArray_NBYTES(out) >= k.tuning.bytes_per_thread
+    return (cnp.PyArray_NBYTES(out) + cnp.PyArray_NBYTES(a) >= 2 * k.tuning.bytes_per_thread
             and cnp.PyArray_SAMESHAPE(out, a) and cnp.PyArray_ISCARRAY(out) and cnp.PyArray_ISCARRAY_RO(a)
             and (cnp.PyArray_ISINTEGER(out) and cnp.PyArray_ISINTEGER(a)
                  or same_type(out, a) and kind_of(a.descr) != Kind.raw)

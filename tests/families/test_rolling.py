@@ -100,8 +100,9 @@ def test_short_lines_are_padded_like_long_ones(op):
         keywords["pad"] = [(before, max(after, size - length - before))]
         with thresholds("tables"):
             expected = remedied(fx.rolling, a, (size,), op, **keywords)
-        with thresholds("scans"):
-            assert_array_equal(remedied(fx.rolling, a, (size,), op, **keywords), expected)
+        for way in ("scans", "short lines"):
+            with thresholds(way):
+                assert_array_equal(remedied(fx.rolling, a, (size,), op, **keywords), expected)
 
 
 @pytest.mark.cpu

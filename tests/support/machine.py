@@ -30,6 +30,7 @@ THRESHOLDS = {
 }
 _ROLLING_THRESHOLDS = {
     "scans": {"bytes_per_thread": 8, "filter_cost": 0},
+    "short lines": {"bytes_per_thread": 8, "filter_cost": 0, "line_window_size": 0},
     "filters": {"bytes_per_thread": 8, "filter_cost": 1 << 20, "filter_tile": 64}
     | {"line_window_size": 0},
 }

@@ -173,6 +173,12 @@ template <class M, class V> FX_INLINE V where(M mask, V yes, V no) {
   else return mask ? yes : no;
 }
 
+// The lesser or, with a positive sign, the greater. Where neither is, as beside a NaN, it is `own`.
+template <int Sign, class V> FX_INLINE V extreme_of(V own, V other) {
+  if constexpr (Sign < 0) return other < own ? other : own;
+  else return other > own ? other : own;
+}
+
 template <class M, class N> FX_INLINE auto both(M a, N b) {
   if constexpr (same<M, Always>) return b;
   else return N(a & b);

@@ -442,8 +442,7 @@ template <class V, int Sign> struct Extremum : OpDefaults {
   }
   FX_INLINE void merge(const Extremum& other) {
     if constexpr (is_float<V>) best = float_min(best, other.best);
-    else if constexpr (Sign < 0) best = other.best < best ? other.best : best;
-    else best = other.best > best ? other.best : best;
+    else best = extreme_of<Sign>(best, other.best);
   }
   FX_INLINE V finish(const FinishOptions&) const { return negated ? V(-best) : best; }
 };

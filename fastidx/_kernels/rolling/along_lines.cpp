@@ -37,8 +37,6 @@ bool roll_along_lines(const Array& out, const Array& a, const Trimmed& spec,
   const auto start = [&](i64 k) {
     return k == pieces ? whole : share(whole / kLineLanes, k, pieces) * kLineLanes;
   };
-  FinishOptions how = what.how;
-  how.min_count = pass.min_count;
   const ScratchPool pool(workers_for(mul_sat(out.size(), 16)));
   parallel_ranges(pool, lines * pieces, [&](i64 begin, i64 end, Scratch& s) {
     for (i64 task = begin; task < end; ++task) {
@@ -49,7 +47,7 @@ bool roll_along_lines(const Array& out, const Array& a, const Trimmed& spec,
       char* const own = to.reads_as(r.result) ? to.in_place(line, results) : nullptr;
       r.roll_line({from.read(line, {first, count + spec.size - 1}, r.accumulator, s.values, s,
                              what.cast_to),
-                   own ? own : s.states, spec.size, before, count, after, how, s.held});
+                   own ? own : s.states, spec.size, before, count, after, what.how, s.held});
       for (i64 at = 0; !own && at < results.count; at += kTile) {
         to.write(line, {results.first + at, min(kTile, results.count - at)}, s.states + 8 * at,
                  r.result, s);

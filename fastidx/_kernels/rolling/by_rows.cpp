@@ -7,14 +7,6 @@
 namespace fx {
 namespace {
 
-// An array as a matrix with a row for each place along the axis.
-Operand by_place(const Array& a, int axis) {
-  Matrix matrix(a);
-  matrix.entries.push(axis);
-  matrix.columns.push_range(0, axis), matrix.columns.push_range(axis + 1, a.ndim);
-  return Operand(a, matrix);
-}
-
 struct RowScans {
   const Reducer& r;
   const Trimmed& spec;
@@ -59,9 +51,7 @@ bool roll_by_rows(const Array& out, const Array& a, const Trimmed& spec, const R
     return false;
   const Operand from = by_place(a, spec.axis), to = by_place(out, spec.axis);
   if (!from.has_dense_rows() || !to.has_dense_rows()) return false;
-  FinishOptions how = what.how;
-  how.min_count = pass.min_count;
-  const RowScans scans{r, spec, from, to, what.cast_to, how};
+  const RowScans scans{r, spec, from, to, what.cast_to, what.how};
   const ScratchPool pool(workers_for(mul_sat(lines, 16 * (spec.count + spec.size))));
   // No bit depends on the strips, so there may be more of them where there are few blocks.
   const i64 blocks = divide_up(spec.count, spec.size);

@@ -40,18 +40,21 @@ void roll(const Array& out, const Input& in, const WindowSpec& spec, const Rolli
   if (out.size() == 0) return;
   const Array& a = in.values.array;
   const Trimmed trimmed(spec, a.shape[spec.axis], out.shape[spec.axis]);
+  Reduction counted = what;
+  counted.how.min_count = pass.min_count;
   // Only the scans take a second array or a mask.
-  if (in.weights.array.given || in.mask.given) return roll_by_scans(out, in, trimmed, pass, what);
+  if (in.weights.array.given || in.mask.given)
+    return roll_by_scans(out, in, trimmed, pass, counted);
+  const auto by = [&](auto strategy) { return strategy(out, a, trimmed, pass, counted); };
   const bool is_short = is_short_padded_line(trimmed, out.size(), a.type.size);
-  const bool lines_lead = is_short || outgrows_filters(trimmed, a.type.size);
-  if (lines_lead && roll_along_lines(out, a, trimmed, pass, what)) return;
-  if (is_short && roll_short_lines(out, a, trimmed, pass, what)) return;
+  // A filter comes first, but for the windows that these two take faster.
+  if ((is_short || outgrows_filters(trimmed, a.type.size)) && by(roll_along_lines)) return;
+  if (is_short && by(roll_short_lines)) return;
   if (!pass.of_states && !pass.to_states &&
       roll_at_once(out, a, {&spec, 1, Border::none, pass.min_count}, what))
     return;
-  if (!lines_lead && roll_along_lines(out, a, trimmed, pass, what)) return;
-  if (roll_by_rows(out, a, trimmed, pass, what)) return;
-  if (!roll_short_lines(out, a, trimmed, pass, what)) roll_by_scans(out, in, trimmed, pass, what);
+  if (!by(roll_along_lines) && !by(roll_by_rows) && !by(roll_short_lines))
+    roll_by_scans(out, in, trimmed, pass, counted);
 }
 
 }  // namespace fx

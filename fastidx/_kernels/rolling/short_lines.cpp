@@ -96,8 +96,7 @@ class ShortLines {
     tile.ahead = &nothing, tile.lanes = kRollLanes, tile.size = tile.block = size, tile.step = step,
     tile.unit = pass_.unit;
     tile.row = row, tile.out_row = kRollLanes * result, tile.suffixes = s.states;
-    tile.how = what_.how, tile.how.min_count = pass_.min_count,
-    tile.origin = spec_.skipped * pass_.unit;
+    tile.how = what_.how, tile.origin = spec_.skipped * pass_.unit;
     const auto scan_rows = [&](i64 begin, i64 end, i64 mask_gap) {
       if (begin == end) return;
       const i64 done = step == 1 ? begin : divide_up(begin, step);

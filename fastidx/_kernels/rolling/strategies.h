@@ -46,18 +46,21 @@ inline Stretch stretch_at(i64 place, i64 length, Border border) {
   return at < length ? Stretch{at, 1, length - at} : Stretch{period - twice - at, -1, period - at};
 }
 
-// An array as a matrix with a row for each line along the axis.
-inline Operand by_line(const Array& a, int axis) {
+// An array as a matrix with a row for each line along the axis, or else for each place of it.
+inline Operand by_line(const Array& a, int axis, bool transposed = false) {
   Matrix matrix(a);
-  matrix.entries.push_range(0, axis), matrix.entries.push_range(axis + 1, a.ndim);
-  matrix.columns.push(axis);
+  auto& lines = transposed ? matrix.columns : matrix.entries;
+  lines.push_range(0, axis), lines.push_range(axis + 1, a.ndim);
+  (transposed ? matrix.entries : matrix.columns).push(axis);
   return Operand(a, matrix);
 }
+inline Operand by_place(const Array& a, int axis) { return by_line(a, axis, true); }
 
 // Fills the mask of a scan's tile where a place is inside the array. Repeated, it is an ordinary
 // nonzero number of any type.
 constexpr int kInsideByte = 0x3f;
 
+// The strategies that take a pass find its `min_count` in the reduction.
 // Each window is a suffix of one block and a prefix of the next, whatever its size.
 void roll_by_scans(const Array& out, const Input&, const Trimmed&, const RollingPass&,
                    const Reduction&);

@@ -266,7 +266,7 @@ class Rolling {
     tile.lanes = width_, tile.size = size, tile.step = spec_.step, tile.unit = pass_.unit,
     tile.suffixes = suffixes, tile.row = width_ * item_;
     tile.of_states = pass_.of_states, tile.to_states = pass_.to_states, tile.how = what_.how;
-    tile.how.min_count = pass_.min_count, tile.origin = spec_.skipped * pass_.unit;
+    tile.origin = spec_.skipped * pass_.unit;
     for (i64 first = 0; size <= kHeldRows && first < starts; first += rows_) {
       Lookahead ahead;
       look_ahead(ahead, c, first);

@@ -287,11 +287,10 @@ __attribute__((noinline)) void sum_single_values(const RowRuns& runs, char* stat
     return row;
   };
   // 16 products from `row` on, of which the first `left` count, as 8 sums.
-  const auto take = [&](V(&sums)[U], i64 row, i64 left) __attribute__((always_inline)) {
+  const auto take = [&](Sum<V>(&sums)[U], i64 row, i64 left) __attribute__((always_inline)) {
     FX_UNROLL for (int u = 0; u < 2 * U; ++u) {
       const auto counts = iota<Vector<i32>>() / 2 + u * N < i32(left);
-      sums[u % U] +=
-          V(counts ? read<Vector<i32>>(products + row + u * N) : Vector<i32>(splat<V>(-0.0)));
+      sums[u % U].update(read<V>(products + row + u * N), V{}, Vector<i64>(counts) < 0);
     }
   };
   for (i64 k = 0, listed = 0; k < in.count;) {
@@ -299,18 +298,18 @@ __attribute__((noinline)) void sum_single_values(const RowRuns& runs, char* stat
     listed = in.singles.scale == sizeof(T) ? list(listed, end, sizeof(T))
                                            : list(listed, end, in.singles.scale);
     for (; k < last; ++k) {
-      V sums[U];
+      Sum<V> sums[U];
       FX_UNROLL for (int u = 0; u < U; ++u)
-        sums[u] = splat<V>(-0.0);
+        sums[u] = Sum<V>::identity();
       const i64 first = in.bounds[k], stop = in.bounds[k + 1];
       take(sums, first, stop - first);
       for (i64 row = first + 2 * step; __builtin_expect(row < stop, false); row += 2 * step)
         take(sums, row, stop - row);
       FX_UNROLL for (int half = U / 2; half > 0; half /= 2) {
         FX_UNROLL for (int u = 0; u < half; ++u)
-          sums[u] += sums[u + half];
+          sums[u].merge(sums[u + half]);
       }
-      write(states + k * sizeof(double), merge_lanes<Sum<double>, double, N>(Sum<V>{{}, sums[0]}));
+      write(states + k * sizeof(double), merge_lanes<Sum<double>, double, N>(sums[0]));
     }
   }
 }

@@ -230,7 +230,7 @@ template <template <class> class Op, class A> struct Roller {
   // it takes one vector at a time. Finishing has a loop of its own: its roots and quotients take so
   // long that the processor must be at work on several.
   static FX_INLINE void scan_related(const RollingTile& in, i64 lane, Prefetcher& next) {
-    struct Held {
+    struct Held {  // a state without its two scales, which are 1
       Real<V> n, at_x, at_y, x, y, xx, xy, yy;
       FX_INLINE void keep(const State& s) {
         n = s.n, at_x = s.of_x.at, at_y = s.of_y.at;
@@ -243,7 +243,8 @@ template <template <class> class Op, class A> struct Roller {
     using Fast = typename Unchecked<Op>::template Form<V>;
     Held* const held = reinterpret_cast<Held*>(in.suffixes);
     for (i64 begin = 0, due = in.first_output, done = 0; begin < in.rows; begin += in.size) {
-      const i64 count = least(in.size, in.rows - begin), skipped = due - begin, before = done;
+      const i64 count = least(in.size, in.rows - begin);
+      const i64 outputs = (begin + count - due + in.step - 1) / in.step;
       for (i64 own = lane; own < lane + kRollLanes; own += N) {
         const auto take = [&](Fast& state, const Block& rows,
                               i64 r) __attribute__((always_inline)) {
@@ -258,12 +259,12 @@ template <template <class> class Op, class A> struct Roller {
           window.join(part), held[r].keep(window), take(part, in.trailing, r);
           if (own == lane) next.ask(2);
         }
-        done = before;
-        for (due = begin + skipped; due < begin + count; due += in.step, ++done) {
-          write_window<A, N>(in.out + done * in.out_row + own * sizeof(double),
-                             Fast{held[due - begin].state()}, in.how);
+        for (i64 k = 0; k < outputs; ++k) {
+          write_window<A, N>(in.out + (done + k) * in.out_row + own * sizeof(double),
+                             Fast{held[due - begin + k * in.step].state()}, in.how);
         }
       }
+      due += outputs * in.step, done += outputs;
     }
   }
 

@@ -18,10 +18,7 @@ template <class V, int Sign> struct HastyExtremum {
   V best;
   static FX_INLINE HastyExtremum identity() { return {Sign < 0 ? highest<V>() : lowest<V>()}; }
   FX_INLINE void update(V x, V, Always) { merge({x}); }
-  FX_INLINE void merge(const HastyExtremum& other) {
-    if constexpr (Sign < 0) best = other.best < best ? other.best : best;
-    else best = other.best > best ? other.best : best;
-  }
+  FX_INLINE void merge(const HastyExtremum& other) { best = extreme_of<Sign>(best, other.best); }
 };
 
 // With `Hasty`, it merges bare sums or extremes without a count, and gives up if it meets a value

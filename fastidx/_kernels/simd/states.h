@@ -174,7 +174,11 @@ template <class State, class A> struct States {
     return j;
   }
 
-  // These two update a whole state as one vector, with the bits of its own update.
+  // These two update a whole state as one vector, with the bits of its own update. They rely on the
+  // order of its fields.
+  static_assert(Mean<double>{{{{}, 1}, 2}}.n == 2 && sizeof(Mean<double>) == 16);
+  static_assert(Var<double>{{{}, 1, 2, 3}, 4}.second == 2 && Var<double>{{{}, 1, 2, 3}, 4}.n == 3 &&
+                sizeof(Var<double>) == 32);
   static constexpr bool kCountsSum = std::is_base_of_v<Counted<double, Sum<double>>, State>;
   static FX_INLINE void count_and_add(State& state, double x) {
     using Pair = Pack<double, 2>;

@@ -91,9 +91,24 @@ def reduced_to_number(name: str, a: Array, dtype: DType) -> int:
     return int(result.view(INT64) if is_time(dtype) else result)
 
 
+def is_small_index(a: Any) -> bool:
+    return type(a) is np.ndarray and a.size <= _SMALL and a.dtype == INT64 and a.flags.carray
+
+
+def largest_label(labels: Array) -> int:
+    """The largest of some integers, or -1 if any is negative."""
+    if is_small_index(labels):
+        least, most = _cpu.extremes_of(labels)
+        return most if least >= 0 else -1
+    # As unsigned numbers the negative ones are the largest, so one pass finds both.
+    unsigned = np.dtype(labels.dtype.str.replace("i", "u"))
+    most = reduced_to_number("max", labels.view(unsigned), native(unsigned))
+    return -1 if labels.dtype.kind == "i" and most > np.iinfo(labels.dtype).max else most
+
+
 def extremes_of(a: Any) -> tuple[Any, Any]:
     """Bounds of the real numbers in an array or a View, NaN aside, as Python's numbers."""
-    if type(a) is np.ndarray and a.size <= _SMALL and a.dtype == INT64 and a.flags.carray:
+    if is_small_index(a):
         return _cpu.extremes_of(a)
     least, most = _reduced(("nanmin", "nanmax"), a, native(a.dtype))
     return least.item(), most.item()

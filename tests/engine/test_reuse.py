@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import fastidx as fx
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-N = 2**21 + 3  # doubles, which are just enough to be reused
+N = 2**21 + 3  # doubles, which are enough to be reused
 
 MEASURES = """
 import resource
@@ -64,6 +64,20 @@ def test_old_contents_never_show(call):
     del dirty
     result = call()
     assert result.shape == (N,) and result[-1] == 2 and not result[:-1].any()
+
+
+@linux
+@pytest.mark.native
+def test_results_of_a_few_megabytes_that_are_deleted_together_need_no_new_pages():
+    first, later = numbers("""
+        step = lambda: [result(6) for _ in range(6)]
+        start = faults()
+        step()
+        middle = faults()
+        step()
+        print(middle - start, faults() - middle)
+    """)
+    assert first >= 18 and later < first / 3
 
 
 @linux

@@ -385,3 +385,4 @@ def test_a_plain_column_takes_the_short_way(maker, dtype, monkeypatch):
     monkeypatch.setattr("fastidx._engine.dispatch._route", None)
     for call, own in zip(calls, expected, strict=True):
         assert_array_equal(call(column(values)[2:], column(labels)[2:]), own, strict=True)
+    assert fx.gather(column(values)[2:], column(labels == 1)[2:]).tolist() == [3, 5, 7]

@@ -199,6 +199,9 @@ def test_by_labels_of_keys_and_bins():
         ),
         ({"by": np.array([0.0, 1, 2])}, TypeError, "fx.factorize"),
         ({"by": np.int8([0, -1, 2])}, IndexError, r"by\[1\] is -1"),
+        ({"by": np.array([0, 1, -256], ">i2")}, IndexError, r"by\[2\] is -256"),
+        ({"by": np.array([0, 7, -1, 7, 2, 7])[::2]}, IndexError, r"by\[1\] is -1"),
+        ({"by": np.uint64([0, 2**63, 2])}, IndexError, r"by\[1\] is 9223372036854775808"),
         ({"axis": 1}, np.exceptions.AxisError, "axis 1"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.memory import extremes_of, to_host
+from ..._engine.memory import extremes_of, largest_label, to_host
 from ..._engine.unfilled import refuse_entry
 from ..._model.dtypes import INT64
 from ..._model.fills import no_label
@@ -24,9 +24,8 @@ def label_count(who: str, labels: Array, groups: int | None) -> int:
     """`groups`, or else the largest label plus one. It raises for a negative label."""
     if groups is not None or not labels.size:
         return groups or 0
-    least, most = extremes_of(labels)
-    if least >= 0 and most < _MOST_LABELS:
-        return int(most) + 1
+    if 0 <= (most := largest_label(labels)) < _MOST_LABELS:
+        return most + 1
     own = to_host(labels)
     k = int(np.argmax((own < 0) | (own >= _MOST_LABELS)))
     raise IndexError(

@@ -87,10 +87,16 @@ def one_chunk(shape: Shape) -> Grid:
     return tuple((n,) for n in shape)
 
 
+def _chunk_bytes() -> int:
+    return int(parse_bytes(dask.config.get("array.chunk-size")))
+
+
 def auto_grid(shape: Shape, item_bytes: int) -> Grid:
     """Chunks of the size that Dask is configured to prefer."""
-    wanted = "auto" if math.prod(shape) else -1
-    return tuple(da.core.normalize_chunks(wanted, shape, dtype=f"V{np.clip(item_bytes, 1, 2**30)}"))
+    item_bytes = min(max(item_bytes, 1), 2**30)
+    if math.prod(shape) * item_bytes <= _chunk_bytes():
+        return one_chunk(shape)
+    return tuple(da.core.normalize_chunks("auto", shape, dtype=f"V{item_bytes}"))
 
 
 def common_grid(default: Grid, *arrays: Any) -> Grid:
@@ -105,9 +111,7 @@ def common_grid(default: Grid, *arrays: Any) -> Grid:
 def room_of(array: Any) -> int:
     """How many of the array's elements a task may hold: a chunk of Dask's size, or of its own."""
     own = math.prod(array.chunksize) if is_dask(array) else 0
-    return max(
-        int(parse_bytes(dask.config.get("array.chunk-size"))) // array.dtype.itemsize, own, 1
-    )
+    return max(_chunk_bytes() // array.dtype.itemsize, own, 1)
 
 
 def is_cut(grid: Grid, axes: Iterable[int]) -> bool:

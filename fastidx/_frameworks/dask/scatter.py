@@ -76,6 +76,11 @@ def _reduce_chunk(
     return Partial(present, np.moveaxis(renumbered(states, work.reduction, region), axis, 0))
 
 
+def _reduce_between(ends: tuple[int, int], *given: Any) -> Partial:
+    """Two steps in one task. If Dask fused them, it would order them again each time it ran them."""
+    return _reduce_chunk(*given).between(*ends)
+
+
 def _reduce_whole_groups(
     work: Scatter,
     shape: Shape,
@@ -263,8 +268,12 @@ def _split(
                 graph.add(_reduce_whole_groups, work, *shapes, first, *chunks, place=target)
                 del parts[sole[own]]
                 continue
-            part = graph.add(_reduce_chunk, on_chunk, item_at(grid, place), region, *chunks)
-            for k in slots.named[own]:
+            given, named = (on_chunk, item_at(grid, place), region, *chunks), slots.named[own]
+            if len(named) == 1 < len(slots.ranges):
+                parts[named[0]].append(graph.add(_reduce_between, slots.ranges[named[0]], *given))
+                continue
+            part = graph.add(_reduce_chunk, *given)
+            for k in named:
                 share = (Partial.between, part, *slots.ranges[k])
                 parts[k].append(graph.add(*share) if len(slots.ranges) > 1 else part)
         for k, found in parts.items():

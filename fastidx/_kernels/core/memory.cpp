@@ -60,7 +60,7 @@ class KeptBlocks {
       if (block.size >= size && (!best || block.size < best->size)) best = &block;
     }
     if (!best)
-      return shrink_to(max(total_ - size, size < kReusedResult ? kFirmlyKept : 0)), nullptr;
+      return shrink_to(max(total_ - size, size < kSmallBlock ? kFirmlyKept : 0)), nullptr;
     best->start += size, best->size -= size, total_ -= size;
     return best->start - size;
   }

@@ -170,8 +170,11 @@ constexpr i64 kHugePage = 2 << 20;
 constexpr i64 kKeptBlocks = 16, kMostKept = 1 << 30, kKeptShare = 8;
 // Beyond this many bytes of them, the system may take their pages. Offering those costs a little.
 constexpr i64 kFirmlyKept = 64 << 20;
-// Results from this size on are made of those blocks. malloc reuses the memory of smaller ones.
-constexpr i64 kReusedResult = 16 << 20;
+// A new block below this size pushes out none of those bytes.
+constexpr i64 kSmallBlock = 16 << 20;
+// Results from this size on are made of those blocks. malloc would give their memory back to the
+// system whenever several are deleted together, as at the end of a training step.
+constexpr i64 kReusedResult = 4 << 20;
 // A table up to this size is served by the L2 cache often enough to do without prefetching.
 inline i64 nearly_cached_bytes() { return 2 * tuning.cached_bytes; }
 // How far ahead the places of scattered writes are asked for, to cover the latency of memory. An

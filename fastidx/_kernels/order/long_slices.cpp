@@ -12,7 +12,8 @@ namespace {
 // Calls visit(worker, column, keys, flags, n) on the pieces of each column, in any order.
 template <class Visit>
 void visit_pieces(const Keys& keys, Entries e, Columns c, const Workers& workers, Visit visit) {
-  const i64 height = round_up(kTile / 2 / c.count, 16), tasks = workers.tasks(e.count / height);
+  const i64 piece = c.count == 1 ? kVisitedBytes / max(keys.loops.size, 2) : kTile / 2;
+  const i64 height = round_up(piece / c.count, 16), tasks = workers.tasks(e.count / height);
   parallel_for(workers, tasks, [&](i64 task, int worker) {
     Scratch& s = workers[worker];
     u8* const flags = reinterpret_cast<u8*>(s.mask);

@@ -50,5 +50,7 @@ constexpr i64 kSliceSetUp = 16;
 constexpr i64 kBracketSlack = 16;
 // The most quantiles that are picked from sorted windows; more go by ranks or by a network.
 constexpr i64 kMostSortedQuantiles = 8;
+// A long slice is visited in pieces of keys that stay in the L1 cache beside the values to come.
+constexpr i64 kVisitedBytes = 8 << 10;
 
 }  // namespace fx

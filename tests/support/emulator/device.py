@@ -1,12 +1,14 @@
 """The emulated device: its memory, its compiler and its launches."""
 
+import atexit
 import ctypes
 import hashlib
 import random
+import re
 import subprocess
 import tempfile
 import weakref
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +64,35 @@ def load_library(code, mode=ctypes.DEFAULT_MODE):
         return ctypes.PyDLL(file.name, mode)
 
 
+def _pieces(source):
+    """The stretches of a source that each come from one file."""
+    return [piece.strip() for piece in re.split(r"^(?=#line )", source, flags=re.MULTILINE)]
+
+
+@cache
+def _precompiled(text):
+    """The path of a header with this text, which has its compiled form beside it."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    (header := Path(folder.name, "common.h")).write_text(text)
+    subprocess.run([*COMMON, *KERNEL_FLAGS, "-c", "-x", "c++-header", header], check=True)
+    return header
+
+
 def compile_kernel(source, kernel):
+    """Most kernels include the same headers, and to read those takes a good part of their time."""
+    from fastidx._gpu import sources
+
     prelude = (HERE / "cuda.h").read_text().replace("#pragma once", "")
-    return compile_library(f"{prelude}{source}\nEXPORT_KERNEL({kernel})\n", KERNEL_FLAGS)
+    pieces = _pieces(source)
+    common = _pieces(sources.text("source.cuh").removesuffix("using namespace fx;\n"))[1:]
+    if not set(common) <= set(pieces):
+        return compile_library(f"{prelude}{source}\nEXPORT_KERNEL({kernel})\n", KERNEL_FLAGS)
+    axes = re.search("#define FX_INNER_AXES .*", source)[0]
+    header = _precompiled("\n".join([prelude, axes, *common]))
+    rest = "\n".join(piece for piece in pieces if piece not in common)
+    flags = [*KERNEL_FLAGS, "-Winvalid-pch", "-include", header]
+    return compile_library(f"{rest}\nEXPORT_KERNEL({kernel})\n", flags)
 
 
 class Memory:

@@ -82,6 +82,26 @@ def test_results_of_a_few_megabytes_that_are_deleted_together_need_no_new_pages(
 
 @linux
 @pytest.mark.native
+def test_a_loop_whose_small_results_split_the_large_block_comes_to_need_no_new_pages():
+    first, later = numbers("""
+        def step():
+            small, middle = result(20), result(40)
+            del small
+            return middle, result(160)
+        start = faults()
+        step()
+        first = faults() - start
+        for _ in range(3):
+            step()
+        start = faults()
+        step()
+        print(first, faults() - start)
+    """)
+    assert first >= 100 and later < first / 5
+
+
+@linux
+@pytest.mark.native
 def test_later_results_of_any_smaller_size_need_no_new_pages():
     first, later = numbers("""
         start = faults()

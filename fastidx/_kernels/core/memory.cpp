@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
 namespace fx {
 namespace {
@@ -51,21 +52,20 @@ const i64 most_kept =
 // Blocks for later calls, which then need not wait for the system to clear new pages.
 class KeptBlocks {
  public:
-  // The start of the smallest block that is large enough, or null. In that case, as much is let go
-  // as is about to be mapped, so that keeping blocks hardly raises the peak. Small blocks of
-  // several sizes would then keep pushing each other out, so they get some slack.
+  // The start of the smallest block that is large enough, or null.
   char* take(i64 size) {
     Pages* best = nullptr;
+    used_ += size;
     for (Pages& block : blocks_) {
       if (block.size >= size && (!best || block.size < best->size)) best = &block;
     }
-    if (!best)
-      return shrink_to(max(total_ - size, size < kSmallBlock ? kFirmlyKept : 0)), nullptr;
+    if (!best) return make_room(size), nullptr;
     best->start += size, best->size -= size, total_ -= size;
     return best->start - size;
   }
 
   void keep(Pages added, i64 most) {
+    used_ -= added.size;
     if (added.size > most) return unmap(added), shrink_to(most);
     shrink_to(most - added.size);
     total_ += added.size;
@@ -98,6 +98,19 @@ class KeptBlocks {
   }
 
  private:
+  // Lets go as much as is about to be mapped, so that keeping blocks hardly raises the peak. Blocks
+  // of several sizes could then push each other out for ever. So small ones get some slack, and
+  // nothing is let go for the same request with as much in use as before, which marks a loop.
+  void make_room(i64 size) {
+    const Request request{size, used_};
+    if (std::count(unmet_, unmet_ + kKeptBlocks, request)) return;
+    unmet_[misses_++ % kKeptBlocks] = request;
+    shrink_to(max(total_ - size, size < kSmallBlock ? kFirmlyKept : 0));
+  }
+
+  using Request = std::pair<i64, i64>;
+  Request unmet_[kKeptBlocks] = {};  // the latest
+  i64 misses_ = 0, used_ = 0;
   Pages blocks_[kKeptBlocks] = {};
   i64 total_ = 0;
 };

@@ -35,15 +35,22 @@ void Codes::write(i64 first, i64 n, const i64* codes) const {
 }
 
 void Codes::renumber(const i64* numbers, i64 keys, const Workers& workers) const {
-  const bool large = keys * 8 > nearly_cached_bytes();
-  parallel_blocks(workers, keys ? count_ : 0, [=](i64 first, i64 n, Scratch& s) {
-    const i64* const codes = read(first, n, s.slots);
-    i64* const found = s.list;
-    for (i64 i = 0; i < n; ++i) {
-      if (large && i + kKeysAhead < n) prefetch_line(numbers + max(codes[i + kKeysAhead], 0));
-      found[i] = numbers[max(codes[i], 0)] | codes[i] >> 63;
-    }
-    write(first, n, found);
+  by_type([&](auto minus_one) {
+    using Code = decltype(minus_one);
+    const Buffer<Code> memory(keys + 1);  // narrow, for the cache, and with a place for -1
+    Code* const table = memory.get() + 1;
+    table[-1] = minus_one;
+    parallel_blocks(workers.for_bytes(keys * 16), keys, [=](i64 first, i64 n, Scratch&) {
+      std::copy_n(numbers + first, n, table + first);
+    });
+    const i64 ahead = keys * item() > nearly_cached_bytes() ? kKeysAhead : INT64_MAX;
+    parallel_blocks(workers, keys ? count_ : 0, [=](i64 first, i64 n, Scratch&) {
+      Code *const codes = reinterpret_cast<Code*>(data()) + first, *const new_codes = table;
+      i64 i = 0;
+      for (; i < n - ahead; ++i)
+        prefetch_line(new_codes + codes[i + kKeysAhead]), codes[i] = new_codes[codes[i]];
+      _Pragma("GCC unroll 8") for (; i < n; ++i) codes[i] = new_codes[codes[i]];
+    });
   });
 }
 

@@ -22,19 +22,23 @@ class Codes {
   void write(i64 first, i64 n, const i64* codes) const;
   // Sets a few codes, one by one.
   void fill(i64 first, i64 n, i64 code) const {
-    const auto fill_as = [=](auto word) {
-      std::fill_n(reinterpret_cast<decltype(word)*>(data()) + first, n, word);
-    };
-    if (kind_ == Kind::int8) fill_as(i8(code));
-    else if (kind_ == Kind::int16) fill_as(i16(code));
-    else if (kind_ == Kind::int32) fill_as(i32(code));
-    else fill_as(code);
+    by_type([=](auto minus_one) {
+      using Code = decltype(minus_one);
+      std::fill_n(reinterpret_cast<Code*>(data()) + first, n, Code(code));
+    });
   }
   void prefetch(i64 row) const { prefetch_line(data() + row * item()); }
   // Replaces each code but -1 by numbers[code]. Both are below `keys`.
   void renumber(const i64* numbers, i64 keys, const Workers&) const;
 
  private:
+  // Calls use(-1), in the type of the codes.
+  template <class Use> void by_type(const Use& use) const {
+    if (kind_ == Kind::int8) use(i8(-1));
+    else if (kind_ == Kind::int16) use(i16(-1));
+    else if (kind_ == Kind::int32) use(i32(-1));
+    else use(i64(-1));
+  }
   static Kind kind_for(i64 keys);
 
   i64 count_ = 0;

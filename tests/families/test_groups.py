@@ -277,3 +277,10 @@ def test_sorted_labels_in_short_and_long_runs(width, run):
     halves = np.full((40_000, 1), 0.5, "f4")
     got = repeatable(lambda: fx.group_reduce(values, labels, size=size + 1, weights=halves))
     assert_array_equal(got, sums / 2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "size"), [([-1, -3], 0), ([-1, 0], 1), ([0, 0], 1), ([-2, 4], 5)]
+)
+def test_the_default_size_holds_the_largest_label_that_is_not_dropped(labels, size):
+    assert fx.group_reduce(np.ones(2), np.array(labels), bounds="drop").shape == (size,)

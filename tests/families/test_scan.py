@@ -225,3 +225,15 @@ def test_a_complex_place_without_values_gets_the_gap_of_an_empty_group(op, by):
     expected = fx.group_reduce(z, [0, 1, 2], op)
     got = fx.scan(z, op, by=by)
     assert_array_equal(got.view(float), expected.view(float))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("op", "ufunc"), [("sum", np.add), ("min", np.minimum), ("max", np.maximum)]
+)
+def test_threads_that_share_a_line_of_integers_start_from_the_right_totals(op, ufunc, reverse):
+    walk = np.random.default_rng(0).integers(-9, 10, 20_005).cumsum()
+    way = slice(None, None, -1 if reverse else 1)
+    got = repeatable(lambda: fx.scan(walk, op, reverse=reverse), "threaded")
+    assert_array_equal(got, ufunc.accumulate(walk[way])[way])

@@ -77,7 +77,7 @@ def _reduce_chunk(
 
 
 def _reduce_between(ends: tuple[int, int], *given: Any) -> Partial:
-    """Two steps in one task. If Dask fused them, it would order them again each time it ran them."""
+    """Two steps in one task. If Dask fused them, it would order them again at every run."""
     return _reduce_chunk(*given).between(*ends)
 
 

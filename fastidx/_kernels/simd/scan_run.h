@@ -96,12 +96,32 @@ template <template <class> class Op, class A> struct RunScan {
     before.merge(last_of(own[U - 1]));
   }
 
+  // Takes in the whole groups lane by lane, for an op that no order changes. Returns their places.
+  static FX_INLINE i64 take_unordered(const ScanRun& in, State& before) {
+    const i64 count = in.count - in.count % kScanGroup;
+    const char* const values = in.values + 8 * (in.reverse ? in.count - count : 0);
+    State own[U];
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      own[u] = State::identity();
+    for (i64 i = 0; i < count; i += kScanGroup) {
+      prefetch<1>(values + 8 * i + kStreamAhead);
+      FX_UNROLL for (int u = 0; u < U; ++u)
+        own[u].update(read<V>(values + 8 * (i + u * N)), V{}, Always{});
+    }
+    FX_UNROLL for (int u = 0; u < U; ++u)
+      before.merge(last_of(prefixes(own[u])));
+    return count;
+  }
+
   static void scan(const ScanRun& run) {
     const ScanRun in = run;  // a local copy, which the stores cannot alias
     const State base = in_every_lane(in.base);
     State before = in_every_lane(in.state);
     const i64 rest = in.count % kScanGroup, ahead = in.reverse ? -kStreamAhead : kStreamAhead;
-    for (i64 k = 0; k + kScanGroup <= in.count; k += kScanGroup) {
+    i64 first = 0;
+    if constexpr (!is_float<A> && (State::adds || extreme_sign<Op<A>, A> != 0))
+      first = in.results ? 0 : take_unordered(in, before);
+    for (i64 k = first; k + kScanGroup <= in.count; k += kScanGroup) {
       const i64 i = in.reverse ? in.count - kScanGroup - k : k;
       prefetch<1>(in.values + 8 * i + ahead);
       scan_group(in, in.results ? in.results + i * sizeof(Result) : nullptr, in.values + 8 * i,

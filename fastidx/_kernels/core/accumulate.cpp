@@ -32,9 +32,12 @@ class Accumulator {
     const i64 largest = tuning.private_bytes / (spec_.r.is_large()             ? 8
                                                 : stripes_ == 1 && workers > 1 ? 2
                                                                                : 1);
+    const i64 records = mul_sat(entries, sizeof(u32) + spec_.width * source.item());
+    const bool beats_records = !spec_.r.is_large() && may_miss_cache(workers, stripes_, bytes) &&
+                               stripes_ * bytes <= records;
     // Bins go to tables of any size, since a partition would store the bin of every entry, and bins
     // are meant to need no memory for each entry.
-    const bool fits = bytes <= tuning.cached_bytes ||
+    const bool fits = bytes <= tuning.cached_bytes || beats_records ||
                       (labels.is_binned() && entries > slots && !spec_.r.is_large()) ||
                       (bytes <= largest && workers <= kThreadsPerStripe * stripes_);
     if (sparse_ ? entries <= tuning.tile / 2 : fits) {

@@ -268,6 +268,11 @@ inline i64 stripes_for(i64 entries, i64 slots, i64 width) {
   return floor_power_of_two(min(
       min(affordable, 256), min(entries / tuning.tile, mul_sat(entries, width) / tuning.tile / 2)));
 }
+// Two threads cannot fill the memory's bandwidth, so up to twice `private_bytes` they lose less by
+// a table's cache misses than by the second pass of a partition.
+inline bool may_miss_cache(int workers, i64 stripes, i64 table_bytes) {
+  return workers <= min(stripes, 2) && table_bytes <= 2 * tuning.private_bytes;
+}
 // The states of a range of ascending slots leave most of the cache to the values that stream by.
 inline i64 range_bytes() { return tuning.cached_bytes / 4; }
 // Small batches share the set-up of a table, up to these many blocks of entries and of slots.

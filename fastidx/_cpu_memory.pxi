@@ -12,6 +12,7 @@ cdef extern from "result_memory.h" namespace "fx":
         pass
     Handler result_handler
     const i64 kReusedResult
+    bint is_worth_reusing(double)
 
 REUSED_BYTES = kReusedResult
 cdef object HANDLER = PyCapsule_New(&result_handler, "mem_handler", NULL)
@@ -22,7 +23,7 @@ def empty(tuple shape, dtype, /):
     cdef double size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length
-    if size < kReusedResult or PyDataMem_GetHandler() is not <object>PyDataMem_DefaultHandler:
+    if not is_worth_reusing(size) or PyDataMem_GetHandler() is not <object>PyDataMem_DefaultHandler:
         return np.empty(shape, dtype)
     usual = PyDataMem_SetHandler(HANDLER)
     try:

@@ -3,6 +3,8 @@
 #pragma once
 #include <numpy/ndarraytypes.h>
 
+#include <cmath>
+
 #include "core/memory.h"
 
 namespace fx {
@@ -17,6 +19,12 @@ struct ResultHeader {
   static constexpr size_t kRoom = 4096;
   static ResultHeader* of(void* data) { return static_cast<ResultHeader*>(data) - 1; }
 };
+
+// Whether a result is large enough, and whole huge pages add at most a quarter to it.
+inline bool is_worth_reusing(double bytes) {
+  const double pages = std::ceil((bytes + ResultHeader::kRoom) / kHugePage);
+  return bytes >= kReusedResult && pages * kHugePage <= 1.25 * bytes;
+}
 
 inline void* allocate_result(void*, size_t bytes) {
   if (bytes > INT64_MAX / 2) return nullptr;

@@ -39,6 +39,12 @@ def test_a_result_owns_its_data_and_can_be_resized(size):
     assert not result[N:].any()
 
 
+@pytest.mark.parametrize(("megabytes", "reused"), [(3, False), (4, False), (5, True), (8, True)])
+def test_whole_pages_add_at_most_a_quarter_to_a_result(megabytes, reused):
+    result = fx.scan(np.ones(megabytes << 17))
+    assert (np._core.multiarray.get_handler_name(result) == "fastidx") == reused
+
+
 def test_numpy_s_own_arrays_keep_their_allocator():
     before = np._core.multiarray.get_handler_name()
     assert np._core.multiarray.get_handler_name(fx.scan(np.ones(N))) == "fastidx"
@@ -70,7 +76,7 @@ def test_old_contents_never_show(call):
 @pytest.mark.native
 def test_results_of_a_few_megabytes_that_are_deleted_together_need_no_new_pages():
     first, later = numbers("""
-        step = lambda: [result(6) for _ in range(6)]
+        step = lambda: [result(7) for _ in range(6)]
         start = faults()
         step()
         middle = faults()

@@ -21,8 +21,9 @@ void unmap(Pages block) {
   if (block.size) munmap(block.start, block.size);
 }
 
-// Null if the system refuses.
-char* map(i64 size) {
+// Null if the system refuses. If a large block uses under half of its last huge page, that is made
+// of small pages, so that the rest takes no memory.
+char* map(i64 size, [[maybe_unused]] i64 used) {
   void* const found =
       mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (found == MAP_FAILED) return nullptr;
@@ -31,6 +32,8 @@ char* map(i64 size) {
   unmap({start - before, before}), unmap({start + size, kHugePage - before});
 #ifdef MADV_HUGEPAGE
   madvise(start, size, MADV_HUGEPAGE);
+  if (used >= kSmallBlock && size - used > kHugePage / 2)
+    madvise(start + size - kHugePage, kHugePage, MADV_NOHUGEPAGE);
 #endif
   return start;
 }
@@ -127,11 +130,12 @@ template <class Use> bool with_kept(Use use) {
   return true;
 }
 
-Allocation huge_pages(i64 size) {
+Allocation huge_pages(i64 bytes) {
+  const i64 size = round_up(bytes, kHugePage);
   char* start = nullptr;
   with_kept([&](KeptBlocks& kept) { start = kept.take(size); });
-  if (!start) start = map(size);
-  if (!start && with_kept([](KeptBlocks& kept) { kept.shrink_to(0); })) start = map(size);
+  if (!start) start = map(size, bytes);
+  if (!start && with_kept([](KeptBlocks& kept) { kept.shrink_to(0); })) start = map(size, bytes);
   return {start, Release{size}};
 }
 
@@ -164,8 +168,7 @@ Allocation allocate(i64 bytes, void*& data) {
   const auto small = [](i64 size) { return std::malloc(size + 64); };
 #endif
   if (bytes > INT64_MAX / 2) throw std::bad_alloc();
-  Allocation block = huge ? huge_pages(round_up(bytes, kHugePage))
-                          : Allocation(small(round_up(bytes, 64)), Release{0});
+  Allocation block = huge ? huge_pages(bytes) : Allocation(small(round_up(bytes, 64)), Release{0});
   if (!block) throw std::bad_alloc();
   data = reinterpret_cast<void*>((std::uintptr_t(block.get()) + 63) & -std::uintptr_t(64));
   return block;

@@ -170,7 +170,7 @@ constexpr i64 kHugePage = 2 << 20;
 constexpr i64 kKeptBlocks = 16, kMostKept = 1 << 30, kKeptShare = 8;
 // Beyond this many bytes of them, the system may take their pages. Offering those costs a little.
 constexpr i64 kFirmlyKept = 64 << 20;
-// A new block below this size pushes out none of those bytes.
+// A new block below this size pushes out none of those bytes, and has only huge pages.
 constexpr i64 kSmallBlock = 16 << 20;
 // Results from this size on are made of those blocks. malloc would give their memory back to the
 // system whenever several are deleted together, as at the end of a training step.

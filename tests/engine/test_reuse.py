@@ -17,8 +17,10 @@ MEASURES = """
 import resource
 def megabytes(field, file="status"):
     return int(open("/proc/self/" + file).read().split(field + ":")[1].split()[0]) / 1024
-def faults():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+def faults(step):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    step()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 def result(size):
     return fx.scan(np.broadcast_to(1.0, size << 17), "max")
 fx.set_num_threads(1)
@@ -77,11 +79,7 @@ def test_old_contents_never_show(call):
 def test_results_of_a_few_megabytes_that_are_deleted_together_need_no_new_pages():
     first, later = numbers("""
         step = lambda: [result(7) for _ in range(6)]
-        start = faults()
-        step()
-        middle = faults()
-        step()
-        print(middle - start, faults() - middle)
+        print(faults(step), faults(step))
     """)
     assert first >= 18 and later < first / 3
 
@@ -94,14 +92,8 @@ def test_a_loop_whose_small_results_split_the_large_block_comes_to_need_no_new_p
             small, middle = result(20), result(40)
             del small
             return middle, result(160)
-        start = faults()
-        step()
-        first = faults() - start
-        for _ in range(3):
-            step()
-        start = faults()
-        step()
-        print(first, faults() - start)
+        counts = [faults(step) for _ in range(5)]
+        print(counts[0], counts[-1])
     """)
     assert first >= 100 and later < first / 5
 
@@ -110,13 +102,11 @@ def test_a_loop_whose_small_results_split_the_large_block_comes_to_need_no_new_p
 @pytest.mark.native
 def test_later_results_of_any_smaller_size_need_no_new_pages():
     first, later = numbers("""
-        start = faults()
-        result(200)
-        middle = faults()
-        both = result(120), result(60)
-        del both
-        result(200)
-        print(middle - start, faults() - middle)
+        def smaller_then_whole():
+            both = result(120), result(60)
+            del both
+            result(200)
+        print(faults(lambda: result(200)), faults(smaller_then_whole))
     """)
     assert first >= 100 and later < first / 3
 

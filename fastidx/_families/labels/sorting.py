@@ -10,7 +10,7 @@ from ... import _cpu
 from ..._engine import adapters, host
 from ..._engine.backends import backend_of, device_of
 from ..._engine.dispatch import dispatch
-from ..._engine.memory import dense_copy, is_small_index
+from ..._engine.memory import dense_copy, is_small_index, largest_label
 from ..._engine.primitive import Index, Primitive
 from ..._inputs.contents import POSITIONS
 from ..._inputs.disk import Stored
@@ -27,10 +27,8 @@ from ..reduce.axes import BY_NAME
 def _size_to_hold(labels: Any) -> int:
     if 0 in labels.shape or labels.dtype.kind not in "iub":  # a wrong type is for the check to name
         return 0
-    if is_small_index(labels):
-        least, most = _cpu.extremes_of(labels)
-        if most > 0 or least == 0:  # else all may be negative
-            return most + 1
+    if is_small_index(labels) and (most := largest_label(labels)) >= 0:
+        return most + 1
     data = labels if type(labels) is Stored else unbroadcast(labels)
     largest = dispatch(BY_NAME["max"], (None, data, None, None, None), ("max",))
     return max(int(largest) + 1, 0)
